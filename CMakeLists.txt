@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.24)
+project(wick VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WICK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(WICK_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# Tensors, backends, ops, weight files and layers.
+wick_add_library(wick_core core)
+target_link_libraries(wick_core PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+foreach(folder core cpu cuda runtime ops formats nn)
+  add_subdirectory(src/${folder})
+endforeach()
+
+# Downloads, text, models and the engine.
+wick_add_library(wick wick)
+target_link_libraries(wick PUBLIC wick::core PRIVATE CURL::libcurl PCRE2::8BIT utf8proc::utf8proc)
+foreach(folder io text models engine)
+  add_subdirectory(src/${folder})
+endforeach()
+
+add_subdirectory(src/cli)
+
+if(WICK_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()

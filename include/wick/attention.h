@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "wick/tensor.h"
+
+namespace wick {
+
+/// Query i of a sequence stands at position p = i + keys - queries, so the last query faces the
+/// last key. Its score for key j is `scale` × q·k, then capped, then biased, then masked.
+struct AttentionOptions {
+  /// 1 / sqrt(head dim) unless given.
+  std::optional<float> scale;
+  /// Keeps j ≤ p.
+  bool causal = false;
+  /// Keeps p - window_left ≤ j ≤ p + window_right. -1 is unlimited.
+  std::int64_t window_left = -1;
+  std::int64_t window_right = -1;
+  /// If positive, a score s becomes softcap × tanh(s / softcap).
+  float softcap = 0;
+  /// f32 [heads] or [batch, heads]: adds -slope × |p - j|.
+  Tensor alibi_slopes;
+  /// f32 [heads]: one more score in each softmax, which has no value.
+  Tensor sinks;
+  /// Broadcasts to [batch, heads, max queries, max keys]. A bool mask keeps the true positions;
+  /// one in f32 or in the queries' dtype is added to the scores.
+  Tensor mask;
+
+  /// i32 [batch + 1]: sequence b owns rows [offsets[b], offsets[b + 1]) of packed queries.
+  Tensor query_offsets;
+  /// With packed queries: no sequence has more. 0 stands for their total, which may be slower.
+  std::int64_t max_queries = 0;
+  /// i32 [batch + 1]: the same for packed keys and values.
+  Tensor key_offsets;
+  /// i32 [batch]: how many of each sequence's keys count. The rest may hold anything, even NaN.
+  Tensor key_lengths;
+  /// i32 [batch, pages]: the pages of each sequence, in order. Needs `key_lengths`.
+  Tensor block_table;
+
+  /// If set, receives the natural log of each softmax's denominator, as f32: [batch, heads,
+  /// queries], or [heads, total] for packed queries. It is -inf for a fully masked row.
+  Tensor* log_sum_exp = nullptr;
+};
+
+/// softmax(q kᵀ) v, without storing the scores. Fully masked rows give zeros.
+///
+///   q      [batch, queries, heads, dim], or packed as [total, heads, dim]
+///   k, v   [batch, keys, kv heads, dim], packed as [total, kv heads, dim], or paged as
+///          [pages, page size, kv heads, dim] with a page size that is a power of two
+///
+/// `heads` is a multiple of `kv heads`. The result has q's shape, with v's last dimension.
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options = {});
+
+}  // namespace wick

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace wick {
+
+enum class DType : std::uint8_t { f32, f16, bf16, i64, i32, u8, boolean };
+
+/// "f32", "bf16", "bool" and so on.
+std::string_view to_string(DType dtype);
+
+/// Bytes per element.
+std::int64_t size_of(DType dtype);
+
+constexpr bool is_floating_point(DType dtype) {
+  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
+}
+
+/// The dtype that stores a C++ type.
+template <typename T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, float>) {
+    return DType::f32;
+  } else if constexpr (std::is_same_v<T, std::int64_t>) {
+    return DType::i64;
+  } else if constexpr (std::is_same_v<T, std::int32_t>) {
+    return DType::i32;
+  } else {
+    static_assert(std::is_same_v<T, std::uint8_t>, "use float, int64_t, int32_t or uint8_t");
+    return DType::u8;
+  }
+}
+
+}  // namespace wick

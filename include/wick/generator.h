@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wick/chat.h"
+#include "wick/device.h"
+#include "wick/dtype.h"
+#include "wick/hub.h"
+#include "wick/tokenizer.h"
+
+namespace wick {
+
+struct GeneratorOptions {
+  HubOptions hub;
+  /// Device::open("auto") unless given.
+  std::optional<Device> device;
+  /// Of the activations and the KV cache. Unless given, what suits the device and the weights.
+  std::optional<DType> dtype;
+  /// The most tokens in a prompt and its reply together. 0 means the model's own limit, or as much
+  /// of it as fits in memory.
+  std::int64_t context = 0;
+  /// The most bytes for the KV cache. 0 means what is free.
+  std::int64_t kv_memory = 0;
+};
+
+/// Sampling settings that are left out come from the model's generation_config.json.
+struct GenerateOptions {
+  /// Unless given, the reply runs until it ends or the context is full.
+  std::optional<std::int64_t> max_tokens;
+  /// 0 always takes the likeliest token.
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repeat_penalty;
+  /// Random unless given.
+  std::optional<std::uint64_t> seed;
+  /// The reply ends before the first of these.
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  /// Receives the text as it is made, in whole characters.
+  std::function<void(std::string_view)> on_text;
+  /// Setting it, from any thread or a signal handler, ends the reply within a step or two.
+  const std::atomic<bool>* cancel = nullptr;
+};
+
+enum class FinishReason : std::uint8_t { stop, length, cancelled };
+
+std::string_view to_string(FinishReason reason);
+
+struct Completion {
+  std::string text;
+  /// The new tokens, and their log-probabilities before temperature and penalties.
+  std::vector<TokenId> tokens;
+  std::vector<float> logprobs;
+  std::int64_t prompt_tokens = 0;
+  /// How many of those were still in the cache from the call before.
+  std::int64_t cached_tokens = 0;
+  FinishReason finish_reason = FinishReason::length;
+  /// Until the first token, and from then until the last.
+  double prefill_seconds = 0;
+  double decode_seconds = 0;
+};
+
+/// A language model, loaded and ready. It serves one call at a time, and keeps its cache between
+/// them: a prompt that continues the last conversation pays only for what is new.
+class Generator {
+ public:
+  /// `model` is a hub id, a folder or a weight file.
+  explicit Generator(std::string_view model, const GeneratorOptions& options = {});
+  ~Generator();
+  Generator(Generator&&) noexcept;
+  Generator& operator=(Generator&&) noexcept;
+
+  Completion generate(std::string_view prompt, const GenerateOptions& options = {});
+  /// From exact ids. This one also serves a model without a tokenizer, and then gives no text.
+  Completion generate(const std::vector<TokenId>& prompt, const GenerateOptions& options = {});
+  Completion chat(const std::vector<Message>& messages, const GenerateOptions& options = {});
+
+  const Tokenizer& tokenizer() const;
+  /// The most tokens in a prompt and its reply together.
+  std::int64_t context() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace wick

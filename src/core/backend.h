@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "core/kernel_args.h"
+#include "wick/device.h"
+#include "wick/ops.h"
+
+namespace wick {
+
+/// A copy to the host that may still be under way. Calling it waits, and gives the bytes, which
+/// stay valid for as long as the function does.
+using PendingDownload = std::function<std::span<const std::byte>()>;
+
+/// One device's memory, queue and kernels. Work runs in the order it is given.
+///
+/// Backends only compute: `ops/` has checked the arguments, has allocated the outputs, and calls no
+/// kernel whose output is empty. Tensors have any strides unless a comment says otherwise.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  static Backend& of(Device device) { return *device.backend_; }
+  static Backend& of(const Tensor& tensor) { return of(tensor.device()); }
+  Device device() { return Device(*this); }
+
+  /// "cpu" or "cuda:N".
+  virtual std::string name() const = 0;
+  /// The hardware in words, for reports.
+  virtual std::string description() const = 0;
+  /// Whether the host can read and write this device's addresses.
+  virtual bool is_host() const = 0;
+  /// The dtype that activations are best kept in, for weights stored as `stored`.
+  virtual DType compute_dtype(DType stored) const = 0;
+  /// The dtype that weights stored as `stored` are best kept in, beside `compute` activations.
+  virtual DType weight_dtype(DType stored, DType compute) const = 0;
+
+  // Memory.
+
+  /// Aligned to 64 bytes, and never null. Throws if the device has too little memory.
+  virtual std::shared_ptr<void> allocate(std::int64_t bytes) = 0;
+  /// How many more bytes could be allocated now.
+  virtual std::int64_t free_memory() = 0;
+  /// Queues a copy from the host. `source` may be reused as soon as this returns.
+  virtual void upload(const void* source, void* target, std::int64_t bytes) = 0;
+  /// Copies to the host, after all earlier work.
+  virtual void download(const void* source, void* target, std::int64_t bytes) = 0;
+  /// Queues a small copy to the host, so that more work can be queued before waiting for it.
+  virtual PendingDownload download_later(const void* source, std::int64_t bytes) = 0;
+  virtual void synchronize() = 0;
+  /// Measures the bytes per second that bandwidth shares refer to: a copy's reads plus writes on a
+  /// GPU, plain reads on the CPU.
+  virtual double measure_bandwidth() = 0;
+
+  // Recording.
+
+  /// Returns a function that does what `step` does. A GPU records the step's kernels, without
+  /// running them, into a graph that owns the step's temporaries. So `step` neither uploads nor
+  /// downloads, and keeps its inputs and results in tensors that were allocated before.
+  virtual std::function<void()> capture(std::function<void()> step) { return step; }
+  /// Gets ready, in parallel, every kernel that `work` would launch, and runs none of them.
+  /// A backend that compiles nothing does not call `work` at all.
+  virtual void prepare(const std::function<void()>& /*work*/) {}
+
+  // Kernels. Elementwise operands have the shape of `out`.
+
+  /// Converts between any two dtypes, as PyTorch does.
+  virtual void copy(const Tensor& x, const Tensor& out) = 0;
+  /// Element i of the contiguous `out` becomes start + i × step.
+  virtual void fill(Scalar start, std::int64_t step, const Tensor& out) = 0;
+  /// Element i of the contiguous float `out` becomes deviation × sqrt(-2 log u) × cos(2π v), where
+  /// u and v are `uniform` of the low and the high half of split_mix(stream_key(seed, 0), i).
+  virtual void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) = 0;
+  /// One dtype throughout. Only neg, abs and relu see integers, and none sees bool.
+  virtual void unary(UnaryOp op, const Tensor& x, const Tensor& out) = 0;
+  /// `a` and `b` have out's dtype, or for comparisons one dtype and a bool `out`. Beside f16 or
+  /// bf16, either may also be an f32 scalar, expanded. div sees only floats, and sub no bool.
+  virtual void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) = 0;
+  virtual void where(const Tensor& condition, const Tensor& a, const Tensor& b,
+                     const Tensor& out) = 0;
+  /// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 for sum and mean. `out` is i64 for
+  /// argmax and for sums of integers, and otherwise has x's dtype. NaN is the highest value, and
+  /// argmax gives the first of equals.
+  virtual void reduce(ReduceOp op, const Tensor& x, const Tensor& out) = 0;
+  /// Contiguous float [rows, n].
+  virtual void softmax(const Tensor& x, bool log, const Tensor& out) = 0;
+  /// Float [rows, n] with dense rows, to a contiguous `out`.
+  virtual void norm(const Tensor& x, const Norm& norm, const Tensor& out) = 0;
+  /// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
+  /// `out` has x's dtype, or both are floats.
+  virtual void index_select(const Tensor& x, const Tensor& index, const Tensor& out) = 0;
+  /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
+  virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
+  virtual void linear(const LinearArgs& args) = 0;
+  virtual void rotate_and_cache(const RotaryArgs& args) = 0;
+  virtual void attention(const AttentionArgs& args) = 0;
+  virtual void sample(const SampleArgs& args) = 0;
+};
+
+}  // namespace wick

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "wick/dtype.h"
+#include "wick/error.h"
+#include "wick/shape.h"
+
+namespace wick {
+
+[[noreturn]] void throw_error(fmt::string_view format, fmt::format_args args);
+void emit_warning(fmt::string_view format, fmt::format_args args);
+
+/// Throws an Error. Start with the op or file: `fail("matmul: cannot multiply {} by {}", a, b)`.
+template <typename... Args>
+[[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
+  throw_error(format, fmt::make_format_args(args...));
+}
+
+/// Passes a message to the warning handler.
+template <typename... Args>
+void warn(fmt::format_string<const Args&...> format, const Args&... args) {
+  emit_warning(format, fmt::make_format_args(args...));
+}
+
+/// Text from a user or a file, fit for a message: in quotes, cut short, control characters escaped.
+std::string quote(std::string_view text);
+
+/// "512 B", "1.5 GiB".
+std::string format_bytes(std::int64_t bytes);
+
+/// A path in UTF-8, with control characters escaped.
+std::string to_string(const std::filesystem::path& path);
+
+template <typename T>
+struct ToStringFormatter : fmt::formatter<fmt::string_view> {
+  auto format(const T& value, fmt::format_context& context) const {
+    const std::string text(to_string(value));
+    return fmt::formatter<fmt::string_view>::format(text, context);
+  }
+};
+
+}  // namespace wick
+
+template <>
+struct fmt::formatter<wick::DType> : wick::ToStringFormatter<wick::DType> {};
+template <>
+struct fmt::formatter<wick::Shape> : wick::ToStringFormatter<wick::Shape> {};
+template <>
+struct fmt::formatter<std::filesystem::path> : wick::ToStringFormatter<std::filesystem::path> {};

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "core/sampling_row.h"
+#include "wick/attention.h"
+#include "wick/tensor.h"
+
+// What `ops/` hands to a backend. It is all checked and on one device, and an undefined tensor is
+// an argument left out. "Rows are dense" means that the last stride is 1.
+namespace wick {
+
+enum class UnaryOp : std::uint8_t {
+  neg,
+  abs,
+  exp,
+  log,
+  sqrt,
+  rsqrt,
+  sin,
+  cos,
+  tanh,
+  sigmoid,
+  relu,
+  silu,
+  gelu,
+  gelu_tanh
+};
+enum class BinaryOp : std::uint8_t { add, sub, mul, div, maximum, minimum, eq, ne, lt, le };
+enum class ReduceOp : std::uint8_t { sum, mean, max, argmax };
+
+/// RMSNorm, or LayerNorm if `centered`. The weight and the bias are contiguous, in x's dtype.
+struct Norm {
+  Tensor weight;
+  Tensor bias;
+  float eps = 0;
+  bool centered = false;
+};
+
+/// y = norm(x) · weightsᵀ + bias, where the rows of the weights are stacked in order. Then
+///   with `gated`:  out = activation(first half of y) × second half of y + residual
+///   otherwise:     out = activation(y) + residual
+struct LinearArgs {
+  static constexpr std::size_t kMaxParts = 3;
+
+  /// [tokens, in]; rows are dense.
+  Tensor x;
+  /// Contiguous [rows, in] parts of one dtype: x's, or any float dtype if x is f32.
+  /// `gated` has two of one shape.
+  std::span<const Tensor> weights;
+  /// Contiguous, in x's dtype, with one element for each row of the weights.
+  Tensor bias;
+  const Norm* norm = nullptr;
+  /// relu, silu, gelu or gelu_tanh.
+  std::optional<UnaryOp> activation;
+  bool gated = false;
+  /// Contiguous, with the shape and dtype of `out`.
+  Tensor residual;
+  /// Contiguous [tokens, columns], in x's dtype or f32.
+  Tensor out;
+};
+
+/// Rotates q and k by position, and stores k and v in a paged cache.
+/// Element i < n = inverse_frequencies.size(0) of a head turns with element i + n, by the angle
+/// position × inverse_frequencies[i], computed in f32. Elements from 2n on stay as they are.
+struct RotaryArgs {
+  /// [tokens, heads, dim], [tokens, kv heads, dim] and [tokens, kv heads, dim]; rows are dense.
+  Tensor q, k, v;
+  /// Contiguous i32 [tokens].
+  Tensor positions;
+  /// Contiguous f32 [n].
+  Tensor inverse_frequencies;
+  /// Multiplies the sine and the cosine, as YaRN asks.
+  float magnitude = 1;
+  /// Contiguous i32 [tokens]: the cache row of each token. A row out of range is skipped.
+  Tensor cache_rows;
+  /// Contiguous [rows, kv heads, dim].
+  Tensor key_cache, value_cache;
+  /// Contiguous, with q's shape.
+  Tensor rotated_q;
+};
+
+struct AttentionArgs {
+  /// Always four dimensions: packed tensors come as [1, total, heads, dim]. Rows are dense.
+  Tensor q, k, v;
+  std::int64_t batch = 0;
+  /// As the user gave them, except that `scale` and `max_queries` are set, `causal` is folded into
+  /// `window_right`, the windows are below 2^30, `alibi_slopes` and `mask` are expanded to their
+  /// full rank, and the one-dimensional tensors are contiguous.
+  AttentionOptions options;
+  /// [batch or 1, queries, heads, value dim]; rows are dense.
+  Tensor out;
+  /// Contiguous f32 [batch or 1, heads, queries].
+  Tensor log_sum_exp;
+};
+
+/// Draws one token for each row of logits; see SamplingRow.
+struct SampleArgs {
+  /// Contiguous f32 [rows, vocabulary]. Kernels may overwrite it.
+  Tensor logits;
+  /// Contiguous i32 [rows, SamplingRow::kWords], holding a SamplingRow each.
+  Tensor rows;
+  /// Contiguous i32 [slots, vocabulary]: how often a slot's sequence holds each token. It is read,
+  /// and counts the new token, only for rows with a penalty.
+  Tensor counts;
+  /// i32 [slots] and f32 [slots], contiguous. A row writes its slot: the token, and its
+  /// log-probability before the penalty, the temperature and the filters.
+  Tensor tokens, logprobs;
+};
+
+}  // namespace wick

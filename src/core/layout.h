@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "wick/tensor.h"
+
+// Arithmetic on shapes and strides. `op` names the caller in errors.
+namespace wick {
+
+Shape contiguous_strides(const Shape& shape);
+
+/// `dim` within [0, rank), where a negative one counts from the end.
+int wrap_dim(std::string_view op, std::int64_t dim, int rank);
+
+Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
+
+/// `shape` with its -1, if it has one, replaced so that it holds as many elements as `from`.
+Shape infer_shape(std::string_view op, const Shape& from, Shape shape);
+
+/// The strides that show x's elements as `shape`, if any do.
+std::optional<Shape> view_strides(const Tensor& x, const Shape& shape);
+
+/// Tensors of one shape as a loop nest, with dimensions merged wherever all of them allow it.
+/// There is always at least one dimension.
+struct LoopNest {
+  static constexpr int kMaxOperands = 4;
+
+  LoopNest(std::initializer_list<const Tensor*> operands);
+
+  Shape shape;
+  std::array<Shape, kMaxOperands> strides;
+};
+
+}  // namespace wick

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <bitset>
+
+#include "core/fail.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+
+namespace wick {
+
+Tensor Tensor::view(const Shape& shape) const {
+  const Shape sizes = infer_shape("view", this->shape(), shape);
+  const std::optional<Shape> steps = view_strides(*this, sizes);
+  if (!steps) {
+    fail("view: {} with strides {} cannot be seen as {}; use reshape", this->shape(), strides(),
+         sizes);
+  }
+  return as_strided(*this, sizes, *steps);
+}
+
+Tensor Tensor::permute(const Shape& dims) const {
+  Shape sizes;
+  Shape steps;
+  std::bitset<Shape::kMaxRank> seen;
+  for (const std::int64_t given : dims) {
+    const int d = wrap_dim("permute", given, dim());
+    seen.set(d);
+    sizes.push_back(shape()[d]);
+    steps.push_back(strides()[d]);
+  }
+  if (dims.rank() != dim() || static_cast<int>(seen.count()) != dim()) {
+    fail("permute: {} does not name each dimension of {} once", dims, shape());
+  }
+  return as_strided(*this, sizes, steps);
+}
+
+Tensor Tensor::transpose(int dim0, int dim1) const {
+  const int a = wrap_dim("transpose", dim0, dim());
+  const int b = wrap_dim("transpose", dim1, dim());
+  Shape sizes = shape();
+  Shape steps = strides();
+  std::swap(sizes[a], sizes[b]);
+  std::swap(steps[a], steps[b]);
+  return as_strided(*this, sizes, steps);
+}
+
+Tensor Tensor::narrow(int dim, std::int64_t start, std::int64_t length) const {
+  const int d = wrap_dim("narrow", dim, this->dim());
+  const std::int64_t first = start < 0 ? start + shape()[d] : start;
+  if (first < 0 || length < 0 || length > shape()[d] - first) {
+    fail("narrow: {} elements from {} do not fit dimension {} of {}", length, start, d, shape());
+  }
+  return slice(d, first, first + length);
+}
+
+Tensor Tensor::slice(int dim, std::int64_t start, std::int64_t end, std::int64_t step) const {
+  const int d = wrap_dim("slice", dim, this->dim());
+  if (step <= 0) fail("slice: the step must be positive, but is {}", step);
+  const std::int64_t extent = shape()[d];
+  const auto bound = [&](std::int64_t index) {
+    return std::clamp<std::int64_t>(index < 0 ? index + extent : index, 0, extent);
+  };
+  const std::int64_t first = bound(start);
+  Shape sizes = shape();
+  Shape steps = strides();
+  sizes[d] = bound(end) > first ? (bound(end) - first - 1) / step + 1 : 0;
+  if (sizes[d] > 1) steps[d] *= step;
+  return as_strided(*this, sizes, steps, first * strides()[d]);
+}
+
+Tensor Tensor::select(int dim, std::int64_t index) const {
+  const int d = wrap_dim("select", dim, this->dim());
+  if (index < -shape()[d] || index >= shape()[d]) {
+    fail("select: index {} is out of range for dimension {} of {}", index, d, shape());
+  }
+  return narrow(d, index, 1).squeeze(d);
+}
+
+Tensor Tensor::squeeze(int dim) const {
+  const int d = wrap_dim("squeeze", dim, std::max(this->dim(), 1));
+  if (this->dim() == 0 || shape()[d] != 1) return *this;
+  Shape sizes = shape();
+  Shape steps = strides();
+  sizes.erase(d);
+  steps.erase(d);
+  return as_strided(*this, sizes, steps);
+}
+
+Tensor Tensor::unsqueeze(int dim) const {
+  const int d = wrap_dim("unsqueeze", dim, this->dim() + 1);
+  Shape sizes = shape();
+  Shape steps = strides();
+  steps.insert(d, d < sizes.rank() ? sizes[d] * steps[d] : 1);
+  sizes.insert(d, 1);
+  return as_strided(*this, sizes, steps);
+}
+
+Tensor Tensor::expand(const Shape& shape) const {
+  const Shape& from = this->shape();
+  if (shape == from) return *this;
+  const int added = shape.rank() - from.rank();
+  if (added < 0) fail("expand: cannot expand {} to {}", from, shape);
+  Shape sizes = shape;
+  Shape steps = shape;
+  for (int d = 0; d < shape.rank(); ++d) {
+    const bool kept = d >= added && (shape[d] == -1 || shape[d] == from[d - added]);
+    const bool repeated = shape[d] >= 0 && (d < added || from[d - added] == 1);
+    if (!kept && !repeated) fail("expand: cannot expand {} to {}", from, shape);
+    if (kept) sizes[d] = from[d - added];
+    steps[d] = kept ? strides()[d - added] : 0;
+  }
+  return as_strided(*this, sizes, steps);
+}
+
+}  // namespace wick

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/backend.h"
+
+// What the rest of wick knows of the CUDA backend.
+namespace wick::cuda {
+
+/// Whether this machine seems to have an NVIDIA GPU, usable or not.
+bool gpu_present();
+
+/// The backend of a GPU, opened on first use and kept. Throws with the cause and its remedy.
+Backend& open_gpu(int index);
+
+/// A backend that stands in for a GPU of an architecture such as "sm_86". It compiles every kernel
+/// and checks every launch, but runs nothing: its addresses are fake and its downloads are zeros.
+Backend& open_dry_run(std::string_view architecture);
+
+/// The kernels that a CUDA backend has compiled or loaded so far, in sorted order.
+std::vector<std::string> kernel_names(Backend& backend);
+
+/// What `wick doctor` shows.
+struct Report {
+  struct Library {
+    std::string name;
+    /// What it is needed for.
+    std::string purpose;
+    /// Empty if it was not found; `problem` then says where it was sought and how to get it.
+    std::string path;
+    std::string version;
+    std::string problem;
+  };
+  struct Gpu {
+    std::string name;
+    std::string architecture;
+    std::int64_t memory = 0;
+  };
+
+  std::vector<Library> libraries;
+  std::vector<Gpu> gpus;
+  /// Why no GPU can be used, or empty.
+  std::string problem;
+  std::string kernel_cache;
+};
+
+Report report();
+
+}  // namespace wick::cuda

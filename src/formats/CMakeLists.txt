@@ -1,0 +1,1 @@
+target_sources(wick_core PRIVATE json.cpp)

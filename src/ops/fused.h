@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/kernel_args.h"
+
+// The fused ops that layers are made of; core/kernel_args.h says what each computes.
+// None of them uploads or downloads, so all can be captured.
+namespace wick {
+
+struct LinearOptions {
+  const Norm* norm = nullptr;
+  Tensor bias;
+  std::optional<UnaryOp> activation;
+  bool gated = false;
+  const Tensor* residual = nullptr;
+  /// Gives f32 whatever x's dtype is, as logits want.
+  bool f32_output = false;
+};
+
+/// [..., in] to [..., columns].
+Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights, const LinearOptions& options);
+
+Tensor normalize(const Tensor& x, const Norm& norm);
+
+/// The rows of a [vocabulary, width] table at `ids`, as `dtype`.
+Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype);
+
+/// Normal values of the given deviation, made on out's device.
+void fill_normal(const Tensor& out, std::uint64_t seed, float deviation);
+
+struct Rotation {
+  Tensor inverse_frequencies;
+  float magnitude = 1;
+};
+
+/// Rotates [tokens, heads, dim] by position.
+Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation);
+
+struct CacheWrite {
+  /// [pages, page size, kv heads, dim].
+  Tensor keys, values;
+  /// i32 [tokens]: page × page size + offset, or -1 to skip a token.
+  Tensor rows;
+};
+
+/// Stores the rotated k and the plain v in a cache, and returns the rotated q.
+Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache);
+
+void sample(const SampleArgs& args);
+
+}  // namespace wick

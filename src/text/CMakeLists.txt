@@ -1,0 +1,2 @@
+add_subdirectory(jinja)
+add_subdirectory(tokenizer)

@@ -1,0 +1,22 @@
+include(GoogleTest)
+
+add_library(wick_test_support STATIC support/devices.cpp support/files.cpp)
+wick_configure(wick_test_support)
+target_include_directories(wick_test_support PUBLIC .)
+target_link_libraries(wick_test_support PUBLIC wick::core GTest::gmock GTest::gtest_main rapidcheck)
+
+# One program per folder, so that a GPU machine can be handed just the ones it needs.
+function(wick_add_tests name library)
+  add_executable(${name}_test ${ARGN})
+  wick_configure(${name}_test)
+  target_link_libraries(${name}_test PRIVATE ${library} wick_test_support)
+  if(NOT MSVC)
+    # Test bodies gain nothing from the optimizer, and compile three times as fast without it.
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()
+
+foreach(folder core cpu cuda ops formats io tokenizer chat models engine)
+  add_subdirectory(${folder})
+endforeach()

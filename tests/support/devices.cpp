@@ -1,0 +1,12 @@
+#include "support/devices.h"
+
+#include "cuda/cuda.h"
+
+namespace wick::test {
+
+void DeviceTest::SetUp() {
+  if (GetParam() == "cuda" && !cuda::gpu_present()) GTEST_SKIP() << "no NVIDIA GPU";
+  device_ = Device::open(GetParam());
+}
+
+}  // namespace wick::test
