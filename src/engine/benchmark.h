@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "wick/generator.h"
+
+namespace wick {
+
+/// A workload of random prompts. The defaults are the reference workload.
+struct BenchmarkOptions {
+  /// A context of 0 means just what the workload needs.
+  GeneratorOptions generator;
+  std::int64_t prompt_tokens = 502;
+  /// At least 2: the first token ends the prefill, and the others are the decode.
+  std::int64_t new_tokens = 200;
+  /// How many sequences run at once.
+  std::int64_t batch = 1;
+  float temperature = 2;
+  std::uint64_t seed = 0;
+  /// Untimed runs, and then the timed ones.
+  int warm_ups = 1;
+  int repeats = 3;
+};
+
+/// Times are medians, and rates count the tokens of the whole batch.
+struct BenchmarkResult {
+  /// From submitting the prompts until the host has every sequence's first token.
+  double prefill_ms = 0;
+  double prefill_tokens_per_s = 0;
+  double decode_tokens_per_s = 0;
+  /// (weight_bytes + kv_bytes) × decode steps per second ÷ bandwidth.
+  double bandwidth_share = 0;
+  /// In bytes per second, as Backend::measure_bandwidth gave it before the model was loaded.
+  double bandwidth = 0;
+  /// What one decode step must read: the weights less a table that only serves lookups, and the
+  /// batch's keys and values at their mean length.
+  std::int64_t weight_bytes = 0;
+  std::int64_t kv_bytes = 0;
+  /// The hardware in words.
+  std::string device;
+  DType dtype = DType::f32;
+};
+
+/// Times the engine that Generator runs, sampling included. `model` is named as for a Generator,
+/// or is a config file ending in .json, which stands for random weights.
+BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& options = {});
+
+}  // namespace wick
