@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "io/model_source.h"
+#include "wick/tokenizer.h"
+
+namespace wick {
+
+/// The model's tokenizer, or nothing if it has no tokenizer.json. A named file that is a tokenizer
+/// is used itself; any other named file stands for the tokenizer.json beside it.
+std::optional<Tokenizer> load_tokenizer(ModelSource& source);
+
+}  // namespace wick
