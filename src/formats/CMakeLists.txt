@@ -1,1 +1,2 @@
-target_sources(wick_core PRIVATE json.cpp)
+target_sources(wick_core PRIVATE
+  inner_path.cpp json.cpp safetensors.cpp safetensors_header.cpp shard_index.cpp)

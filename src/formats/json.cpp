@@ -1,5 +1,7 @@
 #include "formats/json.h"
 
+#include <set>
+
 #include "core/fail.h"
 #include "core/files.h"
 
@@ -46,6 +48,44 @@ Value parse(std::string_view text, std::string_view source) {
   }
 }
 
+/// Listens to the parser, which by itself keeps the last of two equal keys.
+class DuplicateKeyCheck final : public Json::json_sax_t {
+ public:
+  explicit DuplicateKeyCheck(std::string_view source) : source_(source) {}
+
+  bool start_object(std::size_t) override {
+    open_objects_.emplace_back();
+    return true;
+  }
+  bool key(std::string& name) override {
+    if (!open_objects_.back().insert(name).second) {
+      fail("{}: the key {} occurs twice", source_, quote(name));
+    }
+    return true;
+  }
+  bool end_object() override {
+    open_objects_.pop_back();
+    return true;
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(std::int64_t) override { return true; }
+  bool number_unsigned(std::uint64_t) override { return true; }
+  bool number_float(double, const std::string&) override { return true; }
+  bool string(std::string&) override { return true; }
+  bool binary(binary_t&) override { return true; }
+  bool start_array(std::size_t) override { return true; }
+  bool end_array() override { return true; }
+  bool parse_error(std::size_t, const std::string&, const Json::exception&) override {
+    return false;
+  }
+
+ private:
+  std::string_view source_;
+  std::vector<std::set<std::string>> open_objects_;
+};
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
@@ -54,6 +94,13 @@ Json parse_json(std::string_view text, std::string_view source) {
 
 OrderedJson parse_ordered_json(std::string_view text, std::string_view source) {
   return parse<OrderedJson>(text, source);
+}
+
+Json parse_unambiguous_json(std::string_view text, std::string_view source) {
+  Json json = parse_json(text, source);
+  DuplicateKeyCheck check(source);
+  Json::sax_parse(text, &check);
+  return json;
 }
 
 Json read_json(const std::filesystem::path& path) {

@@ -17,6 +17,8 @@ inline constexpr std::int64_t kMaxJsonFileBytes = std::int64_t{256} << 20;
 /// Parses untrusted text, which may start with a byte-order mark. `source` names it in errors.
 Json parse_json(std::string_view text, std::string_view source);
 OrderedJson parse_ordered_json(std::string_view text, std::string_view source);
+/// As `parse_json`, but a key that occurs twice in one object is an error.
+Json parse_unambiguous_json(std::string_view text, std::string_view source);
 
 Json read_json(const std::filesystem::path& path);
 
