@@ -1,0 +1,146 @@
+#include "ops/arguments.h"
+
+#include <algorithm>
+#include <string>
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+
+namespace wick {
+namespace {
+
+/// The product of the sizes in [first, last).
+std::int64_t product(const Shape& shape, int first, int last) {
+  std::int64_t result = 1;
+  for (int d = first; d < last; ++d) result *= shape[d];
+  return result;
+}
+
+std::string describe_pattern(const Shape& pattern) {
+  std::string text;
+  for (const std::int64_t size : pattern) {
+    if (!text.empty()) text += ", ";
+    text += size == kAnySize ? "any" : std::to_string(size);
+  }
+  return "[" + text + "]";
+}
+
+}  // namespace
+
+Argument::Argument(std::string_view op, std::string_view name, const Tensor& tensor)
+    : op_(op), name_(name), tensor_(&tensor) {
+  if (!tensor.defined()) reject("be a tensor", "is undefined");
+}
+
+void Argument::reject(std::string_view requirement, std::string_view finding) const {
+  fail("{}: {} must {}, but {}", op_, name_, requirement, finding);
+}
+
+const Argument& Argument::dtype_in(std::initializer_list<DType> expected) const {
+  if (std::ranges::find(expected, tensor_->dtype()) != expected.end()) return *this;
+  std::string requirement = "be ";
+  for (const DType& dtype : expected) {
+    if (&dtype != expected.begin()) requirement += &dtype + 1 == expected.end() ? " or " : ", ";
+    requirement += to_string(dtype);
+  }
+  reject(requirement, fmt::format("is {}", tensor_->dtype()));
+}
+
+const Argument& Argument::parameter_for(DType activations) const {
+  return activations == DType::f32 ? floating() : dtype(activations);
+}
+
+const Argument& Argument::min_rank(int rank) const {
+  if (tensor_->dim() >= rank) return *this;
+  reject(fmt::format("have {} or more dimensions", rank), fmt::format("is {}", tensor_->shape()));
+}
+
+const Argument& Argument::shape(const Shape& expected, std::string_view meaning) const {
+  const auto fits = [](std::int64_t size, std::int64_t wanted) {
+    return wanted == kAnySize || size == wanted;
+  };
+  if (std::ranges::equal(tensor_->shape(), expected, fits)) return *this;
+  std::string requirement = fmt::format("be {}", meaning);
+  if (std::ranges::count(expected, kAnySize) < expected.rank()) {
+    requirement += " = " + describe_pattern(expected);
+  }
+  reject(requirement, fmt::format("is {}", tensor_->shape()));
+}
+
+const Argument& Argument::broadcasts_to(const Shape& target) const {
+  const Shape& sizes = tensor_->shape();
+  const int added = target.rank() - sizes.rank();
+  const auto fits = [](std::int64_t size, std::int64_t wanted) {
+    return size == 1 || size == wanted;
+  };
+  if (added >= 0 && std::equal(sizes.begin(), sizes.end(), target.begin() + added, fits)) {
+    return *this;
+  }
+  reject(fmt::format("broadcast to {}", target), fmt::format("is {}", sizes));
+}
+
+const Argument& Argument::contiguous() const {
+  if (tensor_->is_contiguous()) return *this;
+  reject("be contiguous",
+         fmt::format("is {} with strides {}", tensor_->shape(), tensor_->strides()));
+}
+
+const Argument& Argument::writable() const {
+  if (is_frozen(*tensor_)) reject("be writable", "is a frozen weight");
+  const Shape& sizes = tensor_->shape();
+  const Shape& strides = tensor_->strides();
+  for (int d = 0; d < sizes.rank(); ++d) {
+    if (strides[d] == 0 && sizes[d] > 1 && sizes.numel() > 0) {
+      reject("be writable", fmt::format("is expanded: {} with strides {}", sizes, strides));
+    }
+  }
+  return *this;
+}
+
+Argument Arguments::operator()(std::string_view name, const Tensor& tensor) {
+  const Argument argument(op_, name, tensor);
+  if (first_ == nullptr) {
+    first_name_ = name;
+    first_ = &tensor;
+  } else if (tensor.device() != first_->device()) {
+    argument.reject(fmt::format("be on {} like {}", first_->device().name(), first_name_),
+                    fmt::format("is on {}", tensor.device().name()));
+  }
+  return argument;
+}
+
+int wrap_dim_of(std::string_view op, const Tensor& x, int dim) {
+  return x.dim() == 0 && (dim == 0 || dim == -1) ? 0 : wrap_dim(op, dim, x.dim());
+}
+
+Tensor fold_around(const Tensor& x, int dim) {
+  const Shape& sizes = x.shape();
+  const Shape folded = {product(sizes, 0, dim), sizes.rank() == 0 ? 1 : sizes[dim],
+                        product(sizes, dim + 1, sizes.rank())};
+  return as_strided(x.contiguous(), folded, contiguous_strides(folded));
+}
+
+Tensor with_dense_rows(const Tensor& x) {
+  const int last = x.dim() - 1;
+  if (x.strides()[last] == 1) return x;
+  if (x.shape()[last] > 1) return x.contiguous();
+  Shape strides = x.strides();
+  strides[last] = 1;
+  return as_strided(x, x.shape(), strides);
+}
+
+Tensor as_rows(const Tensor& x) {
+  const int last = x.dim() - 1;
+  return with_dense_rows(x.reshape({product(x.shape(), 0, last), x.shape()[last]}));
+}
+
+Tensor contiguous_as(const Tensor& x, DType dtype) {
+  if (!x.defined() || (x.dtype() == dtype && x.is_contiguous())) return x;
+  Tensor out = Tensor::empty(x.shape(), dtype, x.device());
+  if (out.numel() > 0) Backend::of(x).copy(x, out);
+  return out;
+}
+
+}  // namespace wick

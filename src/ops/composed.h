@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "ops/fused.h"
+
+// Each fused op again, in primitive ops: the definition that its kernels must agree with. These
+// take the same arguments, assume that they are valid, compute in f32 and round once.
+namespace wick::composed {
+
+Tensor softmax(const Tensor& x, int dim);
+Tensor log_softmax(const Tensor& x, int dim);
+Tensor normalize(const Tensor& x, const Norm& norm);
+Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights, const LinearOptions& options);
+Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation);
+Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache);
+
+/// Reads the offsets and the lengths on the host, so it cannot be captured.
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options = {});
+
+}  // namespace wick::composed

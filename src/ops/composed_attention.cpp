@@ -1,0 +1,131 @@
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "ops/composed.h"
+#include "wick/ops.h"
+
+namespace wick {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Tensor scalar_beside(const Tensor& x, double value) {
+  return full({}, value, x.dtype(), x.device());
+}
+
+/// Finds each sequence's rows in a fixed, packed or paged tensor.
+class Sequences {
+ public:
+  Sequences(const Tensor& offsets, const Tensor& lengths, Tensor block_table)
+      : block_table_(std::move(block_table)) {
+    if (offsets.defined()) offsets_ = offsets.to_vector<std::int64_t>();
+    if (lengths.defined()) lengths_ = lengths.to_vector<std::int64_t>();
+  }
+
+  /// [rows, ...] of sequence b. It is a view unless x is paged.
+  Tensor of(const Tensor& x, std::int64_t b) const {
+    const Tensor rows = block_table_.defined() ? gather_pages(x, b)
+                        : offsets_.empty()     ? x.select(0, b)
+                                               : x.slice(0, offsets_[b], offsets_[b + 1]);
+    return lengths_.empty() ? rows : rows.slice(0, 0, lengths_[b]);
+  }
+
+ private:
+  Tensor gather_pages(const Tensor& x, std::int64_t b) const {
+    const Tensor pages = block_table_.select(0, b).slice(0, 0, ceil_div(lengths_[b], x.size(1)));
+    return index_select(x, 0, pages).view({pages.numel() * x.size(1), x.size(2), x.size(3)});
+  }
+
+  std::vector<std::int64_t> offsets_;
+  std::vector<std::int64_t> lengths_;
+  Tensor block_table_;
+};
+
+/// [rows, own heads, dim] as f32 [heads, rows, dim], where neighbouring heads share one.
+Tensor by_head(const Tensor& x, std::int64_t heads) {
+  const Tensor shared = x.to(DType::f32).transpose(0, 1).unsqueeze(1);
+  return shared.expand({-1, heads / x.size(1), -1, -1}).reshape({heads, x.size(0), x.size(2)});
+}
+
+/// The part of a mask for the [heads, queries, keys] scores of sequence b.
+Tensor mask_for(Tensor mask, std::int64_t b, const Tensor& scores) {
+  while (mask.dim() < 4) mask = mask.unsqueeze(0);
+  mask = mask.select(0, mask.size(0) == 1 ? 0 : b);
+  return mask.slice(1, 0, scores.size(1)).slice(2, 0, scores.size(2));
+}
+
+/// Caps, biases and masks the [heads, queries, keys] scores of sequence b.
+Tensor adjust(Tensor scores, std::int64_t b, const AttentionOptions& options) {
+  const std::int64_t queries = scores.size(1);
+  const std::int64_t keys = scores.size(2);
+  const Tensor positions = arange(queries, DType::i64, scores.device()) + (keys - queries);
+  const Tensor ahead = arange(keys, DType::i64, scores.device()) - positions.unsqueeze(1);
+  const auto keep = [&](const Tensor& kept) {
+    scores = where(kept, scores, scalar_beside(scores, -kInfinity));
+  };
+  const auto keep_within = [&](const Tensor& distance, std::int64_t window) {
+    if (window < 0 || window >= queries + keys) return;
+    keep(le(distance, scalar_beside(distance, static_cast<double>(window))));
+  };
+
+  if (options.softcap > 0) scores = tanh(scores / options.softcap) * options.softcap;
+  if (const Tensor& slopes = options.alibi_slopes; slopes.defined()) {
+    const Tensor own = slopes.dim() == 2 ? slopes.select(0, b) : slopes;
+    scores = scores - own.unsqueeze(1).unsqueeze(2) * abs(ahead);
+  }
+  if (options.mask.defined()) {
+    const Tensor mask = mask_for(options.mask, b, scores);
+    if (mask.dtype() == DType::boolean) {
+      keep(mask);
+    } else {
+      scores = scores + mask;
+    }
+  }
+  keep_within(-ahead, options.window_left);
+  keep_within(ahead, options.causal ? 0 : options.window_right);
+  return scores;
+}
+
+/// [heads, queries, 1]: the log of each softmax's denominator.
+Tensor log_denominators(const Tensor& scores, const Tensor& sinks) {
+  const Tensor sink = sinks.defined() ? sinks.view({-1, 1, 1}) : scalar_beside(scores, -kInfinity);
+  const Tensor all = cat({scores, sink.expand({scores.size(0), scores.size(1), 1})}, 2);
+  const Tensor lowest = scalar_beside(all, std::numeric_limits<float>::lowest());
+  const Tensor highest = maximum(amax(all, 2, true), lowest);
+  return highest + log(sum(exp(all - highest), 2, true));
+}
+
+}  // namespace
+
+Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                           const AttentionOptions& options) {
+  const Sequences queries(options.query_offsets, {}, {});
+  const Sequences keys(options.key_offsets, options.key_lengths, options.block_table);
+  const std::int64_t batch = q.dim() == 3 ? options.query_offsets.numel() - 1 : q.size(0);
+  const std::int64_t heads = q.size(-2);
+  const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.size(-1))));
+
+  Shape shape = q.shape();
+  shape[q.dim() - 1] = v.size(-1);
+  Tensor out = zeros(shape, q.dtype(), q.device());
+  shape.erase(q.dim() - 1);
+  const Tensor log_sum_exp = full(shape, -kInfinity, DType::f32, q.device());
+  for (std::int64_t b = 0; b < batch; ++b) {
+    const Tensor products =
+        matmul(by_head(queries.of(q, b), heads), by_head(keys.of(k, b), heads).transpose(1, 2));
+    const Tensor scores = adjust(products * scale, b, options);
+    const Tensor totals = log_denominators(scores, options.sinks);
+    // A fully masked row's total is -inf, and its weights have to be 0, not NaN.
+    const Tensor lowest = scalar_beside(totals, std::numeric_limits<float>::lowest());
+    const Tensor weights = exp(scores - maximum(totals, lowest));
+    queries.of(out, b).copy_(matmul(weights, by_head(keys.of(v, b), heads)).transpose(0, 1));
+    queries.of(log_sum_exp, b).copy_(totals.squeeze(2).transpose(0, 1));
+  }
+  if (options.log_sum_exp != nullptr)
+    *options.log_sum_exp = log_sum_exp.transpose(-2, -1).contiguous();
+  return out;
+}
+
+}  // namespace wick

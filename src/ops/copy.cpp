@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cstdint>
+
+#include "core/backend.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+#include "ops/arguments.h"
+
+namespace wick {
+namespace {
+
+/// Converting on the way to a GPU takes at most this much of its memory beyond the target.
+constexpr std::int64_t kMaxStagingBytes = std::int64_t{64} << 20;
+
+/// The addresses [begin, end) that a tensor with elements reaches.
+struct Extent {
+  explicit Extent(const Tensor& x) : begin(reinterpret_cast<std::uintptr_t>(x.data())) {
+    std::int64_t last = 0;
+    for (int d = 0; d < x.dim(); ++d) last += (x.shape()[d] - 1) * x.strides()[d];
+    end = begin + static_cast<std::uintptr_t>((last + 1) * size_of(x.dtype()));
+  }
+
+  bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
+
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+void copy_within_device(const Tensor& source, const Tensor& target) {
+  Backend& backend = Backend::of(target);
+  Tensor input = source;
+  if (Extent(source).overlaps(Extent(target))) {
+    input = Tensor::empty(source.shape(), source.dtype(), source.device());
+    backend.copy(source, input);
+  }
+  backend.copy(input.expand(target.shape()), target);
+}
+
+/// Moves the bytes of one contiguous tensor into another, on another device.
+void transfer(const Tensor& source, const Tensor& target) {
+  if (source.device().is_cpu()) {
+    Backend::of(target).upload(source.data(), target.data(), byte_size(source));
+  } else if (target.device().is_cpu()) {
+    Backend::of(source).download(source.data(), target.data(), byte_size(source));
+  } else {
+    transfer(source.to(Device::cpu()), target);
+  }
+}
+
+/// Moves a flat tensor piece by piece, and converts each piece on the target's device.
+void transfer_and_convert(const Tensor& source, const Tensor& target) {
+  const std::int64_t count = source.numel();
+  const std::int64_t piece = std::min(count, kMaxStagingBytes / size_of(source.dtype()));
+  const Tensor staging = Tensor::empty({piece}, source.dtype(), target.device());
+  for (std::int64_t first = 0; first < count; first += piece) {
+    const std::int64_t length = std::min(piece, count - first);
+    const Tensor staged = staging.narrow(0, 0, length);
+    transfer(source.narrow(0, first, length), staged);
+    Backend::of(target).copy(staged, target.narrow(0, first, length));
+  }
+}
+
+void copy_between_devices(const Tensor& source, const Tensor& target) {
+  if (!target.is_contiguous() || source.numel() != target.numel()) {
+    copy_within_device(source.to(target.device()), target);
+  } else if (source.dtype() == target.dtype()) {
+    transfer(source.contiguous(), target);
+  } else {
+    transfer_and_convert(source.contiguous().view({-1}), target.view({-1}));
+  }
+}
+
+}  // namespace
+
+void Tensor::copy_(const Tensor& source) const {
+  Argument("copy_", "the target", *this).writable();
+  Argument("copy_", "source", source).broadcasts_to(shape());
+  if (numel() == 0) return;
+  if (source.device() == device()) {
+    copy_within_device(source, *this);
+  } else {
+    copy_between_devices(source, *this);
+  }
+}
+
+Tensor Tensor::reshape(const Shape& shape) const {
+  if (shape == this->shape()) return *this;
+  const Shape sizes = infer_shape("reshape", this->shape(), shape);
+  if (const auto steps = view_strides(*this, sizes)) return as_strided(*this, sizes, *steps);
+  return as_strided(contiguous(), sizes, contiguous_strides(sizes));
+}
+
+Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
+
+Tensor Tensor::to(DType dtype) const {
+  return dtype == this->dtype() ? *this : contiguous_as(*this, dtype);
+}
+
+Tensor Tensor::to(Device device) const {
+  if (device == this->device()) return *this;
+  Tensor moved = empty(shape(), dtype(), device);
+  moved.copy_(*this);
+  return moved;
+}
+
+void Tensor::read(void* values, DType dtype) const {
+  const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), values);
+  wrap_memory(borrowed, shape(), contiguous_strides(shape()), dtype, Device::cpu()).copy_(*this);
+}
+
+}  // namespace wick

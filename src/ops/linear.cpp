@@ -1,0 +1,106 @@
+#include <array>
+#include <vector>
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "ops/composed.h"
+#include "ops/norm.h"
+
+namespace wick {
+namespace {
+
+using Activation = Tensor (*)(const Tensor&);
+
+/// Null for an op that is no activation.
+Activation activation_of(UnaryOp op) {
+  switch (op) {
+    case UnaryOp::relu: return relu;
+    case UnaryOp::silu: return silu;
+    case UnaryOp::gelu: return gelu;
+    case UnaryOp::gelu_tanh: return gelu_tanh;
+    default: return nullptr;
+  }
+}
+
+/// Returns how many rows the weights have in all.
+std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Tensor> weights,
+                           bool gated) {
+  if (weights.empty() || weights.size() > LinearArgs::kMaxParts) {
+    fail("linear: weights must have 1 to {} parts, but has {}", LinearArgs::kMaxParts,
+         weights.size());
+  }
+  if (gated && weights.size() != 2) {
+    fail("linear: gated weights must have 2 parts, but have {}", weights.size());
+  }
+  check("weight", weights[0]).parameter_for(x.dtype());
+  std::int64_t rows = 0;
+  for (const Tensor& part : weights) {
+    check("weight", part).dtype(weights[0].dtype()).shape({kAnySize, x.size(-1)}, "[out, in]");
+    rows += part.size(0);
+  }
+  if (gated) check("the second gated weight", weights[1]).shape(weights[0].shape(), "[out, in]");
+  return rows;
+}
+
+}  // namespace
+
+Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
+                    const LinearOptions& options) {
+  Arguments check("linear");
+  check("x", x).floating().min_rank(1);
+  const std::int64_t rows = check_weights(check, x, weights, options.gated);
+  if (options.bias.defined()) {
+    check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
+  }
+  if (options.activation && activation_of(*options.activation) == nullptr) {
+    fail("linear: activation must be relu, silu, gelu or gelu_tanh");
+  }
+  Shape shape = x.shape();
+  shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
+  const DType dtype = options.f32_output ? DType::f32 : x.dtype();
+  if (options.residual != nullptr) {
+    check("residual", *options.residual).dtype(dtype).shape(shape, "the result's shape");
+  }
+  const Norm norm = options.norm != nullptr ? checked_norm(check, x, *options.norm) : Norm{};
+  // Without inputs there is no product for a kernel to compute.
+  if (x.size(-1) == 0) return composed::fused_linear(x, weights, options);
+
+  Tensor out = Tensor::empty(shape, dtype, x.device());
+  if (out.numel() == 0) return out;
+  std::array<Tensor, LinearArgs::kMaxParts> parts;
+  std::size_t count = 0;
+  for (const Tensor& part : weights) {
+    if (part.numel() > 0) parts[count++] = part.contiguous();
+  }
+  Backend::of(x).linear({
+      .x = as_rows(x),
+      .weights = std::span(parts).first(count),
+      .bias = contiguous_as(options.bias, x.dtype()),
+      .norm = options.norm != nullptr ? &norm : nullptr,
+      .activation = options.activation,
+      .gated = options.gated,
+      .residual = options.residual != nullptr ? as_rows(options.residual->contiguous()) : Tensor(),
+      .out = as_rows(out),
+  });
+  return out;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return fused_linear(x, {&weight, 1}, {.bias = bias});
+}
+
+Tensor composed::fused_linear(const Tensor& x, std::span<const Tensor> weights,
+                              const LinearOptions& options) {
+  Tensor y = x.to(DType::f32);
+  if (options.norm != nullptr) y = composed::normalize(y, *options.norm);
+  y = matmul(y, cat({weights.begin(), weights.end()}).to(DType::f32).transpose(0, 1));
+  if (options.bias.defined()) y = y + options.bias;
+  const std::int64_t columns = options.gated ? y.size(-1) / 2 : y.size(-1);
+  Tensor out = y.narrow(-1, 0, columns);
+  if (options.activation) out = activation_of(*options.activation)(out);
+  if (options.gated) out = out * y.narrow(-1, columns, columns);
+  if (options.residual != nullptr) out = out + *options.residual;
+  return options.f32_output ? out : out.to(x.dtype());
+}
+
+}  // namespace wick

@@ -1,0 +1,99 @@
+#include "core/backend.h"
+#include "core/fail.h"
+#include "ops/arguments.h"
+#include "ops/composed.h"
+
+namespace wick {
+namespace {
+
+void check_rotation(Arguments& check, std::string_view name, const Tensor& x,
+                    const Tensor& positions, const Rotation& rotation) {
+  check(name, x).floating().shape({kAnySize, kAnySize, kAnySize}, "[tokens, heads, dim]");
+  check("positions", positions).dtype(DType::i32).shape({x.size(0)}, "[tokens]");
+  const Argument frequencies = check("inverse_frequencies", rotation.inverse_frequencies);
+  frequencies.dtype(DType::f32).shape({kAnySize}, "[pairs]");
+  if (const std::int64_t pairs = rotation.inverse_frequencies.size(0); pairs > x.size(2) / 2) {
+    frequencies.reject(fmt::format("have at most dim / 2 = {} elements", x.size(2) / 2),
+                       fmt::format("has {}", pairs));
+  }
+}
+
+/// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
+Tensor cache_rows_of(const Tensor& pages) {
+  return pages.view({pages.size(0) * pages.size(1), pages.size(2), pages.size(3)});
+}
+
+/// cache[rows[t]] = values[t], as a gather: each cache row looks for a token that names it.
+void store_rows(const Tensor& values, const Tensor& rows, const Tensor& cache) {
+  if (values.numel() == 0) return;
+  const Tensor named = eq(arange(cache.size(0), DType::i32, cache.device()).unsqueeze(1), rows);
+  const Tensor written = amax(named, 1, true).unsqueeze(2);
+  cache.copy_(where(written, index_select(values, 0, argmax(named, 1)), cache));
+}
+
+}  // namespace
+
+Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
+  Arguments check("rotate");
+  check_rotation(check, "x", x, positions, rotation);
+  return composed::rotate(x, positions, rotation);
+}
+
+Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache) {
+  Arguments check("rotate_and_cache");
+  check_rotation(check, "q", q, positions, rotation);
+  const std::int64_t tokens = q.size(0);
+  const std::int64_t dim = q.size(2);
+  check("k", k).dtype(q.dtype()).shape({tokens, kAnySize, dim}, "[tokens, kv heads, dim]");
+  check("v", v).dtype(q.dtype()).shape(k.shape(), "[tokens, kv heads, dim]");
+  const auto check_cache = [&](std::string_view name, const Tensor& pages, const Shape& shape) {
+    const Argument argument = check(name, pages);
+    argument.dtype(q.dtype()).shape(shape, "[pages, page size, kv heads, dim]");
+    argument.contiguous().writable();
+  };
+  check_cache("the key cache", cache.keys, {kAnySize, kAnySize, k.size(1), dim});
+  check_cache("the value cache", cache.values, cache.keys.shape());
+  check("rows", cache.rows).dtype(DType::i32).shape({tokens}, "[tokens]");
+  if (q.size(1) == 0 || k.size(1) == 0) {
+    fail("rotate_and_cache: q and k must have heads, but are {} and {}", q.shape(), k.shape());
+  }
+
+  Tensor rotated = Tensor::empty(q.shape(), q.dtype(), q.device());
+  if (rotated.numel() == 0) return rotated;
+  Backend::of(q).rotate_and_cache({
+      .q = with_dense_rows(q),
+      .k = with_dense_rows(k),
+      .v = with_dense_rows(v),
+      .positions = positions.contiguous(),
+      .inverse_frequencies = rotation.inverse_frequencies.contiguous(),
+      .magnitude = rotation.magnitude,
+      .cache_rows = cache.rows.contiguous(),
+      .key_cache = cache_rows_of(cache.keys),
+      .value_cache = cache_rows_of(cache.values),
+      .rotated_q = rotated,
+  });
+  return rotated;
+}
+
+Tensor composed::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
+  const std::int64_t pairs = rotation.inverse_frequencies.size(0);
+  const Tensor angles = (positions.unsqueeze(1) * rotation.inverse_frequencies).unsqueeze(1);
+  const Tensor cosine = cos(angles) * rotation.magnitude;
+  const Tensor sine = sin(angles) * rotation.magnitude;
+  const Tensor first = x.narrow(2, 0, pairs);
+  const Tensor second = x.narrow(2, pairs, pairs);
+  const Tensor rest = x.slice(2, 2 * pairs, x.size(2));
+  return cat({first * cosine - second * sine, second * cosine + first * sine, rest}, 2)
+      .to(x.dtype());
+}
+
+Tensor composed::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
+                                  const Tensor& positions, const Rotation& rotation,
+                                  const CacheWrite& cache) {
+  store_rows(composed::rotate(k, positions, rotation), cache.rows, cache_rows_of(cache.keys));
+  store_rows(v, cache.rows, cache_rows_of(cache.values));
+  return composed::rotate(q, positions, rotation);
+}
+
+}  // namespace wick
