@@ -24,6 +24,8 @@ class ModelSource {
   virtual std::optional<std::filesystem::path> named_file() const { return std::nullopt; }
   /// A local path to `file`, downloaded if need be, or nothing if the model has no such file.
   virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
+  /// What to add to "has no FILE" when `find` could search only the cache. Otherwise empty.
+  virtual std::string missing_hint() const { return {}; }
 
   /// As `find`, but a missing file is an error.
   std::filesystem::path require(std::string_view file);

@@ -1,0 +1,187 @@
+#include "io/hub_cache.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <random>
+#include <thread>
+
+#include "core/fail.h"
+#include "io/hub_names.h"
+#include "io/hub_settings.h"
+
+namespace wick::hub {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr std::int64_t kMaxRefBytes = 1024;
+/// Tells backup programs to skip the folder; see https://bford.info/cachedir/.
+constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";
+
+/// An exclusive flock, which the system releases however the process ends.
+class FileLock {
+ public:
+  FileLock(const fs::path& path, std::string_view file) {
+    constexpr auto kPollInterval = 20ms;
+    constexpr auto kQuietPolls = 2s / kPollInterval;
+    for (std::int64_t polls = 0; !try_lock(path); ++polls) {
+      if (polls == kQuietPolls) warn("waiting for another process that is downloading {}", file);
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+
+  /// False on a file system that has no locks.
+  bool held() const { return file_.has_value(); }
+
+ private:
+  bool try_lock(const fs::path& path) {
+    file_.emplace(path, O_RDWR | O_CREAT);
+    if (::flock(file_->get(), LOCK_EX | LOCK_NB) != 0) {
+      const bool busy = errno == EWOULDBLOCK || errno == EINTR;
+      file_.reset();
+      return !busy;
+    }
+    // Some holders delete the file as they release it, and a lock on that one excludes nobody.
+    struct stat status{};
+    return ::fstat(file_->get(), &status) != 0 || status.st_nlink > 0;
+  }
+
+  std::optional<FileDescriptor> file_;
+};
+
+std::string folder_name(std::string_view repo) {
+  std::string name = fmt::format("models--{}", repo);
+  if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
+    name.replace(slash, 1, "--");
+  }
+  return name;
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool has_size(const fs::path& path, std::int64_t size) {
+  std::error_code ignored;
+  return fs::file_size(path, ignored) == static_cast<std::uintmax_t>(size);
+}
+
+bool try_write(const fs::path& path, std::string_view content) {
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  try {
+    write_file(path, content);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Only a lock's holder may resume. The name is wick's own, because other programs fill theirs out
+/// of order.
+fs::path partial_path(fs::path blob, const FileLock& lock) {
+  return blob += lock.held() ? ".wick.incomplete"
+                             : fmt::format(".{:08x}.incomplete", std::random_device{}());
+}
+
+bool try_link(const fs::path& blob, const fs::path& entry) {
+  std::error_code error;
+  if (!is_file(entry)) fs::remove(entry, error);  // A link whose blob was deleted.
+  fs::create_symlink(blob.lexically_relative(entry.parent_path()), entry, error);
+  return is_file(entry);
+}
+
+}  // namespace
+
+Cache::Cache(fs::path root, std::string_view repo)
+    : root_(std::move(root)),
+      folder_(root_ / folder_name(repo)),
+      locks_(root_ / ".locks" / folder_name(repo)) {}
+
+fs::path Cache::snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
+
+std::optional<std::string> Cache::commit_of(std::string_view revision) const {
+  std::string commit(revision);
+  if (!is_commit(commit)) {
+    const fs::path ref = folder_ / "refs" / revision;
+    try {
+      commit = ascii::trim(read_file(ref, kMaxRefBytes));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+  std::error_code ignored;
+  if (!is_commit(commit) || fs::is_empty(snapshot(commit), ignored) || ignored) return std::nullopt;
+  return commit;
+}
+
+std::optional<fs::path> Cache::find(std::string_view commit, std::string_view file) const {
+  fs::path entry = snapshot(commit) / file;
+  return is_file(entry) ? std::optional(std::move(entry)) : std::nullopt;
+}
+
+bool Cache::is_absent(std::string_view commit, std::string_view file) const {
+  return is_file(folder_ / ".no_exist" / commit / file);
+}
+
+void Cache::note_commit(std::string_view revision, std::string_view commit) const {
+  if (!is_commit(revision) && commit_of(revision) != commit) {
+    try_write(folder_ / "refs" / revision, commit);
+  }
+}
+
+void Cache::note_absent(std::string_view commit, std::string_view file) const {
+  try_write(folder_ / ".no_exist" / commit / file, "");
+}
+
+void Cache::create_folders(const fs::path& entry) const {
+  fs::create_directories(locks_);
+  fs::create_directories(folder_ / "blobs");
+  fs::create_directories(entry.parent_path());
+  if (const fs::path tag = root_ / "CACHEDIR.TAG"; !is_file(tag)) try_write(tag, kCacheTag);
+}
+
+void Cache::check_room(std::string_view file, std::int64_t bytes) const {
+  std::error_code error;
+  const fs::space_info space = fs::space(folder_, error);
+  // Some network file systems report no capacity at all.
+  if (error || space.capacity == 0 || space.free >= static_cast<std::uintmax_t>(bytes)) return;
+  fail(
+      "{}: {} needs {} more, but the disk has {} free; make room, or set HF_HUB_CACHE to a folder "
+      "on another disk",
+      root_, file, format_bytes(bytes), format_bytes(static_cast<std::int64_t>(space.available)));
+}
+
+fs::path Cache::store(std::string_view commit, std::string_view file, const Blob& blob,
+                      const std::function<void(PartialFile&)>& download) const try {
+  fs::path entry = snapshot(commit) / file;
+  create_folders(entry);
+  const FileLock lock(locks_ / (blob.etag + ".lock"), file);
+  if (is_file(entry)) return entry;
+
+  const fs::path content = folder_ / "blobs" / blob.etag;
+  const fs::path unfinished = partial_path(content, lock);
+  const bool is_new = !has_size(content, blob.size);
+  if (is_new) {
+    PartialFile partial(unfinished);
+    if (partial.size() > blob.size) partial.clear();
+    check_room(file, blob.size - partial.size());
+    download(partial);
+    partial.finish(content);
+  }
+  if (use_symlinks() && try_link(content, entry)) return entry;
+  // Other snapshots may link to a blob that was here before.
+  if (!is_new) fs::copy_file(content, unfinished, fs::copy_options::overwrite_existing);
+  fs::rename(is_new ? content : unfinished, entry);
+  return entry;
+} catch (const fs::filesystem_error& error) {
+  fail("{}: cannot store {}: {}; set HF_HUB_CACHE to a writable folder with enough room", root_,
+       file, error.code().message());
+}
+
+}  // namespace wick::hub

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "io/partial_file.h"
+
+namespace wick::hub {
+
+/// One version of one file's content.
+struct Blob {
+  std::string etag;
+  std::int64_t size = 0;
+};
+
+/// One model's part of the cache, laid out and locked as huggingface_hub does it:
+///
+///     .locks/models--OWNER--NAME/ETAG.lock
+///     models--OWNER--NAME/refs/REVISION           holds a commit
+///                         blobs/ETAG              the content
+///                         snapshots/COMMIT/FILE   a relative link to a blob
+///                         .no_exist/COMMIT/FILE   empty; the commit has no such file
+///
+/// Every name given to it has been checked to be safe in a path.
+class Cache {
+ public:
+  Cache(std::filesystem::path root, std::string_view repo);
+
+  /// The commit that `revision` stood for last, if any of its files are here.
+  std::optional<std::string> commit_of(std::string_view revision) const;
+  std::optional<std::filesystem::path> find(std::string_view commit, std::string_view file) const;
+  bool is_absent(std::string_view commit, std::string_view file) const;
+
+  // These two only spare later requests, so they give up quietly in a read-only cache.
+  void note_commit(std::string_view revision, std::string_view commit) const;
+  void note_absent(std::string_view commit, std::string_view file) const;
+
+  /// Adds a file to a snapshot. Unless the blob is here, or another process brings it meanwhile,
+  /// `download` is called to complete it.
+  std::filesystem::path store(std::string_view commit, std::string_view file, const Blob& blob,
+                              const std::function<void(PartialFile&)>& download) const;
+
+ private:
+  std::filesystem::path snapshot(std::string_view commit) const;
+  void create_folders(const std::filesystem::path& entry) const;
+  void check_room(std::string_view file, std::int64_t bytes) const;
+
+  std::filesystem::path root_;
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+}  // namespace wick::hub
