@@ -1,0 +1,237 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "cpu/attention_tile.h"
+#include "cpu/operations.h"
+#include "cpu/thread_pool.h"
+
+namespace wick::cpu {
+namespace {
+
+constexpr Index kTileQueries = 96;
+// A sequence with a single tile of queries is split along its keys instead. Where depends only on
+// its length, so that neither the threads nor the rest of the batch change its result.
+constexpr Index kMinSplitKeys = 4 * kKeyBlock;
+constexpr Index kMaxSplits = 32;
+
+RowRange packed_rows(std::string_view name, const Tensor& offsets, Index sequence, Index total) {
+  const Index begin = data_as<int>(offsets)[sequence];
+  const Index end = data_as<int>(offsets)[sequence + 1];
+  if (begin < 0 || end < begin || end > total) {
+    fail("attention: {} must rise from 0 to at most {}, but sequence {} runs from {} to {}", name,
+         total, sequence, begin, end);
+  }
+  return {0, begin, end - begin};
+}
+
+/// The keys [begin, end) that the windows leave to the tokens from `first` to `last`.
+std::pair<Index, Index> visible_keys(const AttentionOptions& options, const Sequence& sequence,
+                                     Index first, Index last) {
+  const Index keys = sequence.keys.count;
+  const Index begin = options.window_left < 0 ? 0 : sequence.position(first) - options.window_left;
+  const Index end =
+      options.window_right < 0 ? keys : sequence.position(last) + options.window_right + 1;
+  return {std::clamp<Index>(begin, 0, keys), std::clamp<Index>(end, 0, keys)};
+}
+
+/// Pages behind the window are never read, and may be gone.
+void check_pages(const AttentionProblem& problem, const Sequence& sequence) {
+  const Index pages = problem.k.shape[0];
+  const Index page_size = problem.k.shape[1];
+  const auto [begin, end] = visible_keys(problem.options, sequence, 0, sequence.queries.count - 1);
+  for (Index key = begin; key < end; key = round_up(key + 1, page_size)) {
+    const int page = sequence.page(key / page_size);
+    if (page < 0 || page >= pages) {
+      fail("attention: block_table gives page {} to sequence {}, but there are {} pages", page,
+           sequence.index, pages);
+    }
+  }
+}
+
+Sequence locate(const AttentionProblem& problem, Index index) {
+  const AttentionOptions& options = problem.options;
+  Sequence sequence{index, {index, 0, problem.q.shape[1]}, {index, 0, problem.k.shape[1]}};
+  if (options.query_offsets.defined()) {
+    sequence.queries =
+        packed_rows("query_offsets", options.query_offsets, index, problem.q.shape[1]);
+    if (sequence.queries.count > options.max_queries) {
+      fail("attention: sequence {} has {} queries, but max_queries is {}", index,
+           sequence.queries.count, options.max_queries);
+    }
+  }
+  if (options.key_offsets.defined()) {
+    sequence.keys = packed_rows("key_offsets", options.key_offsets, index, problem.k.shape[1]);
+  }
+  if (options.block_table.defined()) {
+    sequence.pages = data_as<int>(options.block_table) + index * options.block_table.stride(0);
+    sequence.page_step = options.block_table.stride(1);
+    sequence.keys.count *= options.block_table.size(1);
+  }
+  if (options.key_lengths.defined()) {
+    const Index length = data_as<int>(options.key_lengths)[index];
+    if (length < 0 || length > sequence.keys.count) {
+      fail("attention: key_lengths gives {} keys to sequence {}, which has room for {}", length,
+           index, sequence.keys.count);
+    }
+    sequence.keys.count = length;
+  }
+  if (sequence.queries.count == 0) return sequence;
+  if (options.mask.defined() && sequence.keys.count > options.mask.size(3)) {
+    fail("attention: sequence {} has {} keys, but the mask covers {}", index, sequence.keys.count,
+         options.mask.size(3));
+  }
+  if (sequence.pages != nullptr) check_pages(problem, sequence);
+  return sequence;
+}
+
+/// Takes a later split of the same queries into `result`.
+void merge(const TileResult& split, Index queries, const TileResult& result) {
+  const Kernels& simd = kernels();
+  const Index dim = result.totals.stride;
+  for (Index i = 0; i < queries; ++i) {
+    const float top = std::max(result.softmax.highest[i], split.softmax.highest[i]);
+    for (const TileResult* part : {&result, &split}) {
+      const float decay = std::exp(std::exchange(part->softmax.highest[i], top) - top);
+      part->softmax.sum[i] *= decay;
+      simd.shift_scale(part->totals[i], dim, 0, decay, part->totals[i]);
+    }
+    result.softmax.sum[i] += split.softmax.sum[i];
+    simd.binary(BinaryOp::add, result.totals[i], split.totals[i], dim, result.totals[i]);
+  }
+}
+
+class Attention {
+ public:
+  explicit Attention(const AttentionArgs& args) : args_(args), problem_(args), out_(args.out) {
+    sequences_.reserve(args.batch);
+    for (Index i = 0; i < args.batch; ++i) sequences_.push_back(locate(problem_, i));
+    for (const Sequence& sequence : sequences_) {
+      for (Index head = 0; head < problem_.k.shape[2]; ++head) plan(sequence, head);
+    }
+  }
+
+  void run() const {
+    clear_unowned_rows();
+    const Index dim = out_.dim();
+    const Scratch split_results(split_floats_);
+    const auto split_result = [&](const Task& task) {
+      return TileResult(split_results.data() + task.split_offset, task.tile.queries, dim);
+    };
+    const Index count = std::ssize(tasks_);
+    parallel_for(count, cost_ / std::max<Index>(count, 1), [&](Index begin, Index end) {
+      for (const Task& task : std::span(tasks_).subspan(begin, end - begin)) {
+        if (task.splits > 1) {
+          attend(problem_, task.tile, split_result(task));
+          continue;
+        }
+        const Scratch memory(TileResult::floats(task.tile.queries, dim));
+        const TileResult result(memory.data(), task.tile.queries, dim);
+        attend(problem_, task.tile, result);
+        finish(task.tile, result);
+      }
+    });
+    for (Index i = 0; i < count; i += tasks_[i].splits) {
+      const Task& first = tasks_[i];
+      for (Index j = 1; j < first.splits; ++j) {
+        merge(split_result(tasks_[i + j]), first.tile.queries, split_result(first));
+      }
+      if (first.splits > 1) finish(first.tile, split_result(first));
+    }
+  }
+
+ private:
+  struct Task {
+    Tile tile;
+    /// How many neighbouring tasks share the queries. If several, their results are kept to merge.
+    Index splits;
+    Index split_offset;
+  };
+
+  void plan(const Sequence& sequence, Index kv_head) {
+    const Index queries = sequence.queries.count * problem_.group;
+    // Later queries see more keys, and threads finish together if the short tasks come last.
+    for (Index index = ceil_div(queries, kTileQueries) - 1; index >= 0; --index) {
+      const Index first = index * kTileQueries;
+      const Index count = std::min(kTileQueries, queries - first);
+      const auto [begin, end] = visible_keys(problem_.options, sequence, first / problem_.group,
+                                             (first + count - 1) / problem_.group);
+      const Index keys = std::max<Index>(end - begin, 1);
+      const Index step =
+          count < queries ? keys : std::max(kMinSplitKeys, round_up(keys / kMaxSplits, kKeyBlock));
+      const Index splits = ceil_div(keys, step);
+      for (Index key = begin; key < begin + keys; key += step) {
+        const Tile tile{&sequence, kv_head, first, count, key, std::min(end, key + step)};
+        tasks_.push_back({tile, splits, split_floats_});
+        if (splits > 1) split_floats_ += TileResult::floats(count, out_.dim());
+      }
+      cost_ += keys * count * (problem_.q.dim() + out_.dim());
+    }
+  }
+
+  /// Adds the sinks, divides, and writes the output.
+  void finish(const Tile& tile, const TileResult& result) const {
+    const float* sinks = data_as<float>(problem_.options.sinks);
+    const RowRange& rows = tile.sequence->queries;
+    for (Index i = 0; i < tile.queries; ++i) {
+      const Index row = rows.first + (tile.first_query + i) / problem_.group;
+      const Index head = tile.kv_head * problem_.group + (tile.first_query + i) % problem_.group;
+      float top = result.softmax.highest[i];
+      float sum = result.softmax.sum[i];
+      float decay = 1;
+      if (sinks != nullptr) {
+        top = std::max(top, sinks[head]);
+        decay = std::exp(result.softmax.highest[i] - top);
+        sum = sum * decay + std::exp(sinks[head] - top);
+      }
+      float* totals = result.totals[i];
+      if (result.softmax.sum[i] == 0) {
+        std::fill_n(totals, out_.dim(), 0.0F);
+      } else {
+        kernels().shift_scale(totals, out_.dim(), 0, decay / sum, totals);
+      }
+      write(totals, out_.dim(), out_.at(rows.batch, row, head));
+      if (log_sum_exp_ != nullptr) log_sum_exp(rows.batch, row, head) = top + std::log(sum);
+    }
+  }
+
+  /// Packed rows before the first sequence and after the last count as fully masked.
+  void clear_unowned_rows() const {
+    if (!problem_.options.query_offsets.defined()) return;
+    const int* offsets = data_as<int>(problem_.options.query_offsets);
+    const auto clear = [&](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        for (Index head = 0; head < out_.shape[2]; ++head) {
+          std::fill_n(out_.at(0, row, head).data, out_.dim() * out_.elements.size, std::byte{0});
+          if (log_sum_exp_ == nullptr) continue;
+          log_sum_exp(0, row, head) = -std::numeric_limits<float>::infinity();
+        }
+      }
+    };
+    if (args_.batch == 0) return clear(0, out_.shape[1]);
+    clear(0, offsets[0]);
+    clear(offsets[args_.batch], out_.shape[1]);
+  }
+
+  float& log_sum_exp(Index batch, Index row, Index head) const {
+    return log_sum_exp_[(batch * out_.shape[2] + head) * out_.shape[1] + row];
+  }
+
+  const AttentionArgs& args_;
+  AttentionProblem problem_;
+  HeadRows out_;
+  float* log_sum_exp_ = data_as<float>(args_.log_sum_exp);
+  std::vector<Sequence> sequences_;
+  std::vector<Task> tasks_;
+  Index split_floats_ = 0;
+  Index cost_ = 0;
+};
+
+}  // namespace
+
+void attention(const AttentionArgs& args) { Attention(args).run(); }
+
+}  // namespace wick::cpu

@@ -1,0 +1,103 @@
+#include "cpu/gemm.h"
+
+#include <algorithm>
+
+#include "cpu/thread_pool.h"
+
+namespace wick::cpu {
+namespace {
+
+// The packed rows of a block and its result stay in the L2 cache.
+constexpr Index kMaxBlockRows = 128;
+constexpr Index kMinBlockRows = 32;
+constexpr Index kMaxBlockColumns = 528;
+constexpr Index kBlocksPerThread = 4;
+/// Keeps packed rows out of each other's cache sets.
+constexpr Index kRowPadding = 16;
+
+}  // namespace
+
+Matrix Matrix::transposed() const {
+  Matrix result{elements, elements.step, columns, rows};
+  result.elements.step = stride;
+  return result;
+}
+
+void pack(const Matrix& matrix, Rows<float> out) {
+  const Kernels& simd = kernels();
+  if (matrix.elements.step == 1) {
+    return simd.widen(matrix.stored_rows(), matrix.rows, matrix.columns, out);
+  }
+  if (matrix.stride != 1) {
+    for (Index row = 0; row < matrix.rows; ++row) {
+      read_into(matrix.elements + row * matrix.stride, matrix.columns, out[row]);
+    }
+    return;
+  }
+  constexpr Index kColumns = 16;
+  constexpr Index kRows = 256;
+  float buffer[kColumns * kRows];
+  for (Index column = 0; column < matrix.columns; column += kColumns) {
+    for (Index row = 0; row < matrix.rows; row += kRows) {
+      const Matrix dense = matrix
+                               .block(row, std::min(kRows, matrix.rows - row), column,
+                                      std::min(kColumns, matrix.columns - column))
+                               .transposed();
+      simd.widen(dense.stored_rows(), dense.rows, dense.columns, {buffer, kRows});
+      simd.transpose({buffer, kRows}, dense.rows, dense.columns, out.from(row, column));
+    }
+  }
+}
+
+void pad_to_vectors(Rows<float> panel, Index rows, Index columns) {
+  const Index padding = round_up(columns, kernels().lanes) - columns;
+  for (Index row = 0; padding > 0 && row < rows; ++row) {
+    std::fill_n(panel[row] + columns, padding, 0.0F);
+  }
+}
+
+Index max_dot_rows() { return 12; }
+
+Blocking::Blocking(Index count, Index total_rows, Index total_columns) : rows(kMaxBlockRows) {
+  const Index threads = thread_pool().size();
+  const Index wanted = threads == 1 ? 1 : threads * kBlocksPerThread;
+  const Index panel = kernels().tile_columns;
+  columns = round_up(ceil_div(total_columns, ceil_div(total_columns, kMaxBlockColumns)), panel);
+  const auto too_few = [&] {
+    return count * ceil_div(total_rows, rows) * ceil_div(total_columns, columns) < wanted;
+  };
+  while (too_few() && rows > kMinBlockRows) rows /= 2;
+  while (too_few() && columns > panel) columns = round_up(columns / 2, panel);
+}
+
+BlockProduct::BlockProduct(std::span<const Matrix> a, Panels b, Index columns)
+    : panel_width_(kernels().tile_columns) {
+  const Kernels& simd = kernels();
+  for (const Matrix& part : a) rows_ += part.rows;
+  result_ = Scratch(rows_ * round_up(columns, panel_width_));
+
+  const Index total_depth = a[0].columns;
+  const Index step = std::min(kDepth, round_up(total_depth, simd.lanes));
+  const Scratch memory(rows_ * (step + kRowPadding));
+  const Rows<float> packed{memory.data(), step + kRowPadding};
+  for (Index k = 0; k < total_depth; k += step) {
+    const Index depth = std::min(step, total_depth - k);
+    Index row = 0;
+    for (const Matrix& part : a) {
+      pack(part.block(0, part.rows, k, depth), packed.from(row));
+      row += part.rows;
+    }
+    for (Index column = 0; column < columns; column += panel_width_) {
+      const Index width = std::min(panel_width_, columns - column);
+      simd.multiply({.a = packed,
+                     .b = b(k, depth, column, width),
+                     .c = panel(column),
+                     .rows = rows_,
+                     .columns = round_up(width, simd.lanes),
+                     .depth = depth,
+                     .accumulate = k > 0});
+    }
+  }
+}
+
+}  // namespace wick::cpu

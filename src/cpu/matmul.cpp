@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "cpu/gemm.h"
+#include "cpu/operations.h"
+#include "cpu/thread_pool.h"
+
+namespace wick::cpu {
+namespace {
+
+/// Multiply-adds that take as long as reading one element.
+constexpr Index kProductsPerRead = 4;
+
+Matrix matrix_of(const Tensor& x, Index batch) {
+  const Shape& strides = x.strides();
+  return {Elements(x, strides[2]) + batch * strides[0], strides[1], x.shape()[1], x.shape()[2]};
+}
+
+void write_rows(Rows<const float> values, const Matrix& out) {
+  for (Index row = 0; row < out.rows; ++row) {
+    write(values[row], out.columns, out.elements + row * out.stride);
+  }
+}
+
+/// For few rows of `a`, and a `b` with dense columns.
+void multiply_by_dots(const Matrix& a, const Matrix& b, const Matrix& out) {
+  const Scratch memory(a.rows * (a.columns + b.columns));
+  const Rows<float> packed{memory.data(), a.columns};
+  const Rows<float> result{packed[a.rows], b.columns};
+  pack(a, packed);
+  kernels().dot_rows(packed, a.rows, b.transposed().stored_rows(), b.columns, a.columns, result);
+  write_rows(result, out);
+}
+
+void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
+  const Index panel_width = kernels().tile_columns;
+  const Scratch memory(std::min(b.rows, BlockProduct::kDepth) * panel_width);
+  const auto pack_panel = [&](Index row, Index depth, Index column, Index width) {
+    const Rows<float> panel{memory.data(), panel_width};
+    pack(b.block(row, depth, column, width), panel);
+    pad_to_vectors(panel, depth, width);
+    return panel;
+  };
+  const BlockProduct product({&a, 1}, pack_panel, b.columns);
+  for (Index column = 0; column < out.columns; column += panel_width) {
+    const Index width = std::min(panel_width, out.columns - column);
+    write_rows(product.panel(column), out.block(0, out.rows, column, width));
+  }
+}
+
+}  // namespace
+
+void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+  const Index m = a.size(1);
+  const Index k = a.size(2);
+  const Index n = b.size(2);
+  const Blocking blocking(a.size(0), m, n);
+  const Index row_blocks = ceil_div(m, blocking.rows);
+  const Index blocks = row_blocks * ceil_div(n, blocking.columns);
+  const bool by_dots = b.stride(1) == 1 && std::min(m, n) <= max_dot_rows();
+  const Index cost = std::min(m, blocking.rows) * std::min(n, blocking.columns) * k;
+  parallel_for(a.size(0) * blocks, cost / kProductsPerRead, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index batch = task / blocks;
+      const Index row = task % row_blocks * blocking.rows;
+      const Index column = task % blocks / row_blocks * blocking.columns;
+      const Index rows = std::min(blocking.rows, m - row);
+      const Index columns = std::min(blocking.columns, n - column);
+      (by_dots ? multiply_by_dots : multiply_by_panels)(
+          matrix_of(a, batch).row_range(row, rows),
+          matrix_of(b, batch).block(0, k, column, columns),
+          matrix_of(out, batch).block(row, rows, column, columns));
+    }
+  });
+}
+
+}  // namespace wick::cpu

@@ -1,0 +1,124 @@
+#include "cpu/memory.h"
+
+#include <hwy/base.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+#include <optional>
+#include <vector>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+
+namespace wick::cpu {
+namespace {
+
+constexpr std::align_val_t kAlignment{64};
+constexpr std::int64_t kMiB = 1 << 20;
+/// Blocks from this size on are mapped. AddressSanitizer can only guard those from the heap.
+constexpr std::int64_t kLargeBlock = HWY_IS_ASAN ? 64 * kMiB : kMiB / 16;
+/// The system promises more than it has, and kills the process that takes it up on that. So blocks
+/// from this size on are checked against the free memory first.
+constexpr std::int64_t kCheckedBlock = 64 * kMiB;
+constexpr std::int64_t kMaxSpareBytes = 256 * kMiB;
+constexpr std::size_t kMaxSpareBlocks = 256;
+
+struct Block {
+  void* data;
+  std::int64_t bytes;
+};
+
+/// Freed mappings, oldest first. Each serves requests down to half its size.
+class SpareBlocks {
+ public:
+  SpareBlocks() { blocks_.reserve(kMaxSpareBlocks + 1); }
+
+  std::optional<Block> take(std::int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    // Of the closest fits the newest, which is the likeliest to be in a cache.
+    auto best = blocks_.end();
+    for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
+      const std::int64_t limit = best == blocks_.end() ? 2 * bytes : best->bytes;
+      if (block->bytes >= bytes && block->bytes <= limit) best = block;
+    }
+    if (best == blocks_.end()) {
+      // The new block will serve in place of these, which would pile up as requests grow.
+      unmap_if([&](const Block& block) { return block.bytes < bytes && 2 * block.bytes > bytes; });
+      return std::nullopt;
+    }
+    const Block block = *best;
+    blocks_.erase(best);
+    bytes_ -= block.bytes;
+    return block;
+  }
+
+  void give(Block block) {
+    if (block.bytes > kMaxSpareBytes / 2) return unmap(block);
+    const std::lock_guard lock(mutex_);
+    blocks_.push_back(block);
+    bytes_ += block.bytes;
+    while (bytes_ > kMaxSpareBytes || blocks_.size() > kMaxSpareBlocks) {
+      unmap_if([oldest = blocks_[0].data](const Block& spare) { return spare.data == oldest; });
+    }
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    unmap_if([](const Block&) { return true; });
+  }
+
+ private:
+  static void unmap(Block block) { munmap(block.data, block.bytes); }
+
+  template <typename Predicate>
+  void unmap_if(Predicate unwanted) {
+    std::erase_if(blocks_, [&](const Block& block) {
+      if (!unwanted(block)) return false;
+      unmap(block);
+      bytes_ -= block.bytes;
+      return true;
+    });
+  }
+
+  std::mutex mutex_;
+  std::vector<Block> blocks_;
+  std::int64_t bytes_ = 0;
+};
+
+SpareBlocks& spare_blocks() {
+  // Never destroyed, since static tensors may be freed later.
+  static SpareBlocks& blocks = *new SpareBlocks;
+  return blocks;
+}
+
+Allocation try_allocate(std::int64_t bytes) {
+  if (bytes < kLargeBlock) return {::operator new(bytes, kAlignment, std::nothrow), {bytes}};
+  if (bytes <= kMaxSpareBytes) {
+    if (const auto spare = spare_blocks().take(bytes)) return {spare->data, {spare->bytes}};
+  }
+  if (bytes >= kCheckedBlock && bytes > free_memory()) return nullptr;
+  bytes = round_up(bytes, kLargeBlock);
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return {data == MAP_FAILED ? nullptr : data, {bytes}};
+}
+
+}  // namespace
+
+void Deallocate::operator()(void* data) const noexcept {
+  if (bytes < kLargeBlock) return ::operator delete(data, kAlignment);
+  spare_blocks().give({data, bytes});
+}
+
+Allocation allocate(std::int64_t bytes) {
+  if (Allocation memory = try_allocate(bytes)) return memory;
+  spare_blocks().clear();
+  if (Allocation memory = try_allocate(bytes)) return memory;
+  fail(
+      "cpu: out of memory: cannot allocate {} with {} free; use a smaller model, context or batch, "
+      "or close other programs",
+      format_bytes(bytes), format_bytes(free_memory()));
+}
+
+}  // namespace wick::cpu

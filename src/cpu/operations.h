@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/backend.h"
+
+// The work behind the Backend methods of the same names, which are described there.
+namespace wick::cpu {
+
+double measure_bandwidth();
+
+// elementwise.cpp
+void copy(const Tensor& x, const Tensor& out);
+void fill(Scalar start, std::int64_t step, const Tensor& out);
+void fill_normal(std::uint64_t seed, float deviation, const Tensor& out);
+void unary(UnaryOp op, const Tensor& x, const Tensor& out);
+void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out);
+void where(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& out);
+
+// rows.cpp
+void softmax(const Tensor& x, bool log, const Tensor& out);
+void norm(const Tensor& x, const Norm& norm, const Tensor& out);
+void index_select(const Tensor& x, const Tensor& index, const Tensor& out);
+
+// A file each.
+void reduce(ReduceOp op, const Tensor& x, const Tensor& out);
+void matmul(const Tensor& a, const Tensor& b, const Tensor& out);
+void linear(const LinearArgs& args);
+void rotate_and_cache(const RotaryArgs& args);
+void attention(const AttentionArgs& args);
+void sample(const SampleArgs& args);
+
+}  // namespace wick::cpu

@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/fail.h"
+#include "cpu/elements.h"
+#include "cpu/operations.h"
+#include "cpu/thread_pool.h"
+
+namespace wick::cpu {
+namespace {
+
+/// Fills each row of a contiguous `out` by compute(row of x, n, f32 result).
+void map_rows(const Tensor& x, const Tensor& out,
+              FunctionRef<void(const Elements&, Index, float*)> compute) {
+  constexpr Index kPasses = 3;
+  const Index n = x.size(1);
+  const Index stride = x.stride(0);
+  const Elements source(x);
+  const Elements target(out);
+  parallel_for(x.size(0), kPasses * n, [&](Index begin, Index end) {
+    const Scratch buffer = target.dtype == DType::f32 ? Scratch() : Scratch(n);
+    for (Index row = begin; row < end; ++row) {
+      float* result = (target + row * n).array_or(buffer.data());
+      compute(source + row * stride, n, result);
+      write(result, n, target + row * n);
+    }
+  });
+}
+
+}  // namespace
+
+void softmax(const Tensor& x, bool log, const Tensor& out) {
+  const Kernels& simd = kernels();
+  map_rows(x, out, [&](const Elements& row, Index n, float* result) {
+    const float* values = read(row, n, result);
+    const float highest = simd.highest(values, n);
+    if (log) {
+      // Subtracting in two steps keeps the small logarithm from being lost in a large maximum.
+      simd.shift_scale(values, n, -highest, 1, result);
+      simd.shift_scale(result, n, -std::log(simd.sum_exp(result, n, 0, nullptr)), 1, result);
+    } else {
+      simd.shift_scale(result, n, 0, 1 / simd.sum_exp(values, n, highest, result), result);
+    }
+  });
+}
+
+void norm(const Tensor& x, const Norm& norm, const Tensor& out) { map_rows(x, out, RowNorm(norm)); }
+
+void index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
+  const Index n = x.size(1);
+  const Index inner = x.size(2);
+  const Index picks = index.numel();
+  const Elements source(x);
+  const Elements indices(index);
+  const Elements target(out);
+  parallel_for(x.size(0) * picks, inner, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      Index pick = 0;
+      read_into(indices + row % picks, 1, &pick);
+      if (pick < 0 || pick >= n)
+        fail("index_select: index {} is out of range for size {}", pick, n);
+      const Elements from = source + (row / picks * n + pick) * inner;
+      const Elements to = target + row * inner;
+      if (from.dtype == to.dtype) {
+        move_elements(from, inner, to);
+        continue;
+      }
+      float buffer[kChunk];
+      for (Index i = 0; i < inner; i += kChunk) {
+        const Index count = std::min(kChunk, inner - i);
+        write(read(from + i, count, (to + i).array_or(buffer)), count, to + i);
+      }
+    }
+  });
+}
+
+}  // namespace wick::cpu

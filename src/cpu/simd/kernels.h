@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/kernel_args.h"
+
+// The inner loops of the CPU backend. Only they are compiled once per instruction set; checks,
+// blocking and threads are ordinary code that calls them through a table.
+namespace wick::cpu {
+
+using Index = std::int64_t;
+
+/// Rows of dense floats, `stride` elements apart.
+template <typename T>
+struct Rows {
+  T* data;
+  Index stride;
+
+  T* operator[](Index row) const { return data + row * stride; }
+  Rows from(Index row, Index column = 0) const { return {(*this)[row] + column, stride}; }
+  operator Rows<const T>() const { return {data, stride}; }
+};
+
+/// The same in any float dtype, aligned to an element only.
+struct StoredRows {
+  const void* data;
+  DType dtype;
+  Index stride;
+};
+
+/// c = a b, or c += a b. Elements of `a` are broadcast one by one, so it may have any strides.
+struct Product {
+  Rows<const float> a;
+  Index a_step = 1;
+  Rows<const float> b;
+  Rows<float> c;
+  Index rows;
+  /// A multiple of `Kernels::lanes`.
+  Index columns;
+  Index depth;
+  bool accumulate = false;
+};
+
+/// The running softmax of some queries: each one's highest score and sum of exp(score - highest).
+struct RunningSoftmax {
+  float* highest;
+  float* sum;
+};
+
+/// Counts are arbitrary, pointers need no alignment, and `out` may be an input of the same shape.
+struct Kernels {
+  std::string_view name;
+  /// Floats in a vector.
+  Index lanes;
+  /// The tile of a Product that is held in registers.
+  Index tile_rows;
+  Index tile_columns;
+
+  // Moving and converting.
+
+  void (*widen)(StoredRows x, Index rows, Index columns, Rows<float> out);
+  void (*narrow)(const float* x, Index n, DType dtype, void* out);
+  /// out[j][i] = x[i][j]. They must not overlap.
+  void (*transpose)(Rows<const float> x, Index rows, Index columns, Rows<float> out);
+  /// Reads a multiple of 1 KiB as `streams` interleaved runs, and returns the OR of its words.
+  std::uint32_t (*scan)(const std::uint32_t* words, Index n, Index streams);
+
+  // Elementwise.
+
+  void (*unary)(UnaryOp op, const float* x, Index n, float* out);
+  /// A comparison gives 0 or 1.
+  void (*binary)(BinaryOp op, const float* a, const float* b, Index n, float* out);
+  /// out = (x + shift) × factor.
+  void (*shift_scale)(const float* x, Index n, float shift, float factor, float* out);
+  /// Turns x[i] with x[i + n], for i < n.
+  void (*rotate)(const float* x, const float* cos, const float* sin, Index n, float* out);
+
+  // Along a row.
+
+  float (*sum)(const float* x, Index n);
+  /// NaN if there is one.
+  float (*highest)(const float* x, Index n);
+  /// The index of the first element that equals `value`, or is NaN as `value` is; else n.
+  Index (*find)(const float* x, Index n, float value);
+  /// Returns the sum of exp(x - highest), and stores the terms unless `out` is null.
+  float (*sum_exp)(const float* x, Index n, float highest, float* out);
+  /// The number, or the sum, of the elements above `floor`.
+  float (*count_above)(const float* x, Index n, float floor);
+  float (*sum_above)(const float* x, Index n, float floor);
+  /// `weight` and `bias` may be null.
+  void (*normalize)(const float* x, Index n, const float* weight, const float* bias, float eps,
+                    bool centered, float* out);
+
+  // Products.
+
+  void (*multiply)(const Product& product);
+  /// out[i][j] = x[i] · w[j]. It reads `w` once, so it suits an `x` of few rows.
+  void (*dot_rows)(Rows<const float> x, Index x_rows, StoredRows w, Index w_rows, Index depth,
+                   Rows<float> out);
+  /// Takes [keys, queries] scores into a running softmax, turns them into weights, and rescales the
+  /// [dim, queries] `totals` to match. `queries` is a multiple of `lanes`.
+  void (*softmax_columns)(Rows<float> scores, Index keys, Index queries, RunningSoftmax softmax,
+                          Rows<float> totals, Index dim);
+};
+
+/// The tables that this processor can run, best first.
+std::vector<const Kernels*> supported_kernels();
+
+/// The first of `supported` that is no better than the instruction set named `cap`.
+const Kernels& choose_kernels(std::span<const Kernels* const> supported, std::string_view cap);
+
+/// The best table that WICK_CPU_ISA allows.
+const Kernels& kernels();
+
+}  // namespace wick::cpu

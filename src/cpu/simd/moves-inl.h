@@ -1,0 +1,83 @@
+// Kernels that move and convert. A part of kernels.cpp.
+namespace wick::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename From, typename To>
+HWY_INLINE void convert(const From* from, Index n, To* to) {
+  transform(n, to, [](Floats x) HWY_ATTR { return x; }, from);
+}
+
+void widen(StoredRows x, Index rows, Index columns, Rows<float> out) {
+  with_elements(x.data, x.dtype, [=](const auto* data) HWY_ATTR {
+    for (Index row = 0; row < rows; ++row) convert(data + row * x.stride, columns, out[row]);
+  });
+}
+
+void narrow(const float* x, Index n, DType dtype, void* out) {
+  if (dtype == DType::f16) return convert(x, n, static_cast<F16*>(out));
+  if (dtype == DType::bf16) return convert(x, n, static_cast<Bf16*>(out));
+  convert(x, n, static_cast<float*>(out));
+}
+
+HWY_INLINE void transpose_singly(Rows<const float> x, Index rows, Index columns, Rows<float> out) {
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < columns; ++j) out[j][i] = x[i][j];
+  }
+}
+
+HWY_INLINE void transpose_4x4(Rows<const float> x, Rows<float> out) {
+#if HWY_TARGET == HWY_SCALAR
+  transpose_singly(x, 4, 4, out);
+#else
+  constexpr hn::FixedTag<float, 4> kFour;
+  const auto a = hn::LoadU(kFour, x[0]);
+  const auto b = hn::LoadU(kFour, x[1]);
+  const auto c = hn::LoadU(kFour, x[2]);
+  const auto d = hn::LoadU(kFour, x[3]);
+  const auto ac01 = hn::InterleaveLower(kFour, a, c);
+  const auto ac23 = hn::InterleaveUpper(kFour, a, c);
+  const auto bd01 = hn::InterleaveLower(kFour, b, d);
+  const auto bd23 = hn::InterleaveUpper(kFour, b, d);
+  hn::StoreU(hn::InterleaveLower(kFour, ac01, bd01), kFour, out[0]);
+  hn::StoreU(hn::InterleaveUpper(kFour, ac01, bd01), kFour, out[1]);
+  hn::StoreU(hn::InterleaveLower(kFour, ac23, bd23), kFour, out[2]);
+  hn::StoreU(hn::InterleaveUpper(kFour, ac23, bd23), kFour, out[3]);
+#endif
+}
+
+void transpose(Rows<const float> x, Index rows, Index columns, Rows<float> out) {
+  const Index whole_rows = rows / 4 * 4;
+  const Index whole_columns = columns / 4 * 4;
+  for (Index i = 0; i < whole_rows; i += 4) {
+    for (Index j = 0; j < whole_columns; j += 4) transpose_4x4(x.from(i, j), out.from(j, i));
+  }
+  if (whole_columns < columns) {
+    transpose_singly(x.from(0, whole_columns), whole_rows, columns - whole_columns,
+                     out.from(whole_columns));
+  }
+  if (whole_rows < rows) {
+    transpose_singly(x.from(whole_rows), rows - whole_rows, columns, out.from(0, whole_rows));
+  }
+}
+
+std::uint32_t scan(const std::uint32_t* words, Index n, Index streams) {
+  constexpr Index kLine = kCacheLine / sizeof(std::uint32_t);
+  constexpr Index kAhead = 2048;
+  const Index length = n / streams;
+  Words seen = word(0);
+  for (Index i = 0; i < length; i += kLine) {
+    for (const std::uint32_t* line = words + i; line < words + n; line += length) {
+      prefetch(line, kAhead);
+      WICK_UNROLL
+      for (Index j = 0; j < kLine; j += kLanes) seen = hn::Or(seen, hn::LoadU(kU32, line + j));
+    }
+  }
+  std::uint32_t lanes[kLanes];
+  hn::StoreU(seen, kU32, lanes);
+  std::uint32_t result = 0;
+  for (const std::uint32_t lane : lanes) result |= lane;
+  return result;
+}
+
+}  // namespace
+}  // namespace wick::cpu::HWY_NAMESPACE
