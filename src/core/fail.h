@@ -39,8 +39,7 @@ std::string to_string(const std::filesystem::path& path);
 template <typename T>
 struct ToStringFormatter : fmt::formatter<fmt::string_view> {
   auto format(const T& value, fmt::format_context& context) const {
-    const std::string text(to_string(value));
-    return fmt::formatter<fmt::string_view>::format(text, context);
+    return fmt::format_to(context.out(), "{}", to_string(value));
   }
 };
 
