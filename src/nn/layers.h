@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nn/weights.h"
+#include "ops/fused.h"
+
+namespace wick {
+
+/// One projection, or several of the same input that run as one.
+class Linear {
+ public:
+  /// Loads `weight`, and `bias` if asked, from under each part's name.
+  Linear(const Weights& weights, const std::vector<Weights::Part>& parts, std::int64_t inputs,
+         bool bias = false);
+  /// Over a matrix that is loaded already, such as a tied embedding table.
+  Linear(std::string name, Tensor weight);
+
+  /// The parts' outputs side by side, unless `options` gates one by the other.
+  Tensor forward(const Tensor& x, LinearOptions options = {}) const;
+
+  /// The parts, in order.
+  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<Tensor>& weights() const { return weights_; }
+
+ private:
+  std::vector<std::string> names_;
+  std::vector<Tensor> weights_;
+  Tensor bias_;
+};
+
+class Embedding {
+ public:
+  Embedding(const Weights& weights, std::int64_t count, std::int64_t width)
+      : table_(weights.matrix("weight", count, width)), dtype_(weights.dtype()) {}
+
+  Tensor forward(const Tensor& ids) const { return embedding(table_, ids, dtype_); }
+  const Tensor& table() const { return table_; }
+
+ private:
+  Tensor table_;
+  DType dtype_;
+};
+
+Norm load_rms_norm(const Weights& weights, std::int64_t width, float eps);
+
+}  // namespace wick
