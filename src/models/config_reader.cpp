@@ -1,0 +1,131 @@
+#include "models/config_reader.h"
+
+#include <cmath>
+
+#include "core/fail.h"
+#include "formats/json.h"
+
+namespace wick {
+namespace {
+
+std::string describe(const Json& value) {
+  if (value.is_string()) return quote(value.get_ref<const std::string&>());
+  if (value.is_array()) return "a list";
+  return value.is_object() ? "an object" : value.dump();
+}
+
+bool is_within(const Json* value, double min, double max) {
+  return value && value->is_number() && value->get<double>() >= min && value->get<double>() <= max;
+}
+
+}  // namespace
+
+ConfigReader::ConfigReader(std::shared_ptr<const Json> object, std::string location)
+    : object_(std::move(object)), location_(std::move(location)) {}
+
+ConfigReader ConfigReader::open(const std::filesystem::path& path) {
+  auto root = std::make_shared<const Json>(read_json(path));
+  if (!root->is_object()) {
+    fail("{}: expected a JSON object, but found {}; download the file again", path,
+         describe(*root));
+  }
+  return {std::move(root), to_string(path) + ": "};
+}
+
+const Json* ConfigReader::find(std::string_view key) const {
+  const auto found = object_->find(key);
+  return found == object_->end() || found->is_null() ? nullptr : &*found;
+}
+
+bool ConfigReader::has(std::string_view key) const { return find(key) != nullptr; }
+bool ConfigReader::is_null(std::string_view key) const {
+  return object_->contains(key) && !has(key);
+}
+bool ConfigReader::is_object(std::string_view key) const {
+  return has(key) && find(key)->is_object();
+}
+bool ConfigReader::empty() const { return object_->empty(); }
+
+void ConfigReader::refuse(std::string_view key, std::string_view complaint) const {
+  fail("{}{} {}", location_, key, complaint);
+}
+
+void ConfigReader::mismatch(std::string_view key, const Json* value,
+                            std::string_view expected) const {
+  refuse(key, fmt::format("must be {}, but is {}; correct it, or download the file again", expected,
+                          value ? describe(*value) : "missing"));
+}
+
+std::int64_t ConfigReader::to_integer(std::string_view key, const Json* value,
+                                      Range<std::int64_t> range) const {
+  // Some tools write 4096 as 4096.0.
+  if (!is_within(value, static_cast<double>(range.min), static_cast<double>(range.max)) ||
+      std::trunc(value->get<double>()) != value->get<double>()) {
+    mismatch(key, value, fmt::format("an integer from {} to {}", range.min, range.max));
+  }
+  return value->get<std::int64_t>();
+}
+
+std::string ConfigReader::to_text(std::string_view key, const Json* value) const {
+  if (!value->is_string()) mismatch(key, value, "a string");
+  return value->get<std::string>();
+}
+
+std::int64_t ConfigReader::integer(std::string_view key, Range<std::int64_t> range,
+                                   std::optional<std::int64_t> fallback) const {
+  return fallback && !has(key) ? *fallback : to_integer(key, find(key), range);
+}
+
+double ConfigReader::number(std::string_view key, Range<double> range,
+                            std::optional<double> fallback) const {
+  const Json* value = find(key);
+  if (fallback && !value) return *fallback;
+  if (!is_within(value, range.min, range.max)) {
+    mismatch(key, value, fmt::format("a number from {:g} to {:g}", range.min, range.max));
+  }
+  return value->get<double>();
+}
+
+bool ConfigReader::flag(std::string_view key, bool fallback) const {
+  const Json* value = find(key);
+  if (!value) return fallback;
+  if (!value->is_boolean()) mismatch(key, value, "true or false");
+  return value->get<bool>();
+}
+
+std::string ConfigReader::text(std::string_view key, std::string_view fallback) const {
+  return has(key) ? to_text(key, find(key)) : std::string(fallback);
+}
+
+std::vector<const Json*> ConfigReader::elements(std::string_view key) const {
+  std::vector<const Json*> elements;
+  if (const Json* value = find(key); value && value->is_array()) {
+    for (const Json& element : *value) elements.push_back(&element);
+  } else if (value) {
+    elements.push_back(value);
+  }
+  return elements;
+}
+
+std::vector<std::int64_t> ConfigReader::integers(std::string_view key,
+                                                 Range<std::int64_t> range) const {
+  std::vector<std::int64_t> values;
+  for (const Json* element : elements(key)) values.push_back(to_integer(key, element, range));
+  return values;
+}
+
+std::vector<std::string> ConfigReader::texts(std::string_view key) const {
+  std::vector<std::string> values;
+  for (const Json* element : elements(key)) values.push_back(to_text(key, element));
+  return values;
+}
+
+ConfigReader ConfigReader::object(std::string_view key) const {
+  const Json* value = find(key);
+  if (value && !value->is_object()) mismatch(key, value, "an object");
+  return {value ? std::shared_ptr<const Json>(object_, value)
+                : std::make_shared<const Json>(Json::object()),
+          fmt::format("{}{}.", location_, key)};
+}
+
+}  // namespace wick

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace wick {
+
+/// An object in a configuration file. Every value is checked as it is read, and a fault names the
+/// file, the key, what was found and what was expected. A null counts as a key that is left out.
+class ConfigReader {
+ public:
+  template <typename T>
+  struct Range {
+    T min, max;
+  };
+
+  static ConfigReader open(const std::filesystem::path& path);
+
+  bool has(std::string_view key) const;
+  /// Whether the key is there, and null.
+  bool is_null(std::string_view key) const;
+  bool is_object(std::string_view key) const;
+
+  // A key that is left out gives `fallback`, and is an error without one.
+
+  std::int64_t integer(std::string_view key, Range<std::int64_t> range,
+                       std::optional<std::int64_t> fallback = {}) const;
+  double number(std::string_view key, Range<double> range,
+                std::optional<double> fallback = {}) const;
+  bool flag(std::string_view key, bool fallback) const;
+  std::string text(std::string_view key, std::string_view fallback) const;
+
+  // A key that is left out gives an empty list or object. A lone value counts as a list of one.
+
+  std::vector<std::int64_t> integers(std::string_view key, Range<std::int64_t> range) const;
+  std::vector<std::string> texts(std::string_view key) const;
+  ConfigReader object(std::string_view key) const;
+  bool empty() const;
+
+  /// Throws "<file>: <key> <complaint>".
+  [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
+
+ private:
+  ConfigReader(std::shared_ptr<const nlohmann::json> object, std::string location);
+
+  const nlohmann::json* find(std::string_view key) const;
+  std::vector<const nlohmann::json*> elements(std::string_view key) const;
+  std::int64_t to_integer(std::string_view key, const nlohmann::json* value,
+                          Range<std::int64_t> range) const;
+  std::string to_text(std::string_view key, const nlohmann::json* value) const;
+  [[noreturn]] void mismatch(std::string_view key, const nlohmann::json* value,
+                             std::string_view expected) const;
+
+  std::shared_ptr<const nlohmann::json> object_;
+  /// What precedes a key in messages: the file, and the keys that lead here.
+  std::string location_;
+};
+
+}  // namespace wick

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "models/config_reader.h"
+#include "wick/tokenizer.h"
+
+namespace wick {
+
+/// How a token is chosen; SamplingRow says what each setting does. The defaults are greedy.
+struct Sampling {
+  static constexpr ConfigReader::Range<double> kTemperature{0, 1e6};
+  static constexpr ConfigReader::Range<double> kShare{0, 1};
+  static constexpr ConfigReader::Range<double> kPenalty{1e-3, 1e3};
+
+  float temperature = 0;
+  int top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repeat_penalty = 1;
+
+  /// Throws if a setting is out of its range.
+  void check() const;
+};
+
+/// How a model's authors would have it generate.
+struct GenerationConfig {
+  /// From config.json and generation_config.json. Older models have only the first.
+  static GenerationConfig read(const ConfigReader& model,
+                               const std::optional<ConfigReader>& generation);
+
+  /// Any of these ends a reply.
+  std::vector<TokenId> end_tokens;
+  Sampling sampling;
+};
+
+}  // namespace wick
