@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/engine_options.h"
+#include "models/decoder.h"
+
+namespace wick {
+
+/// How large a KV cache is.
+struct CachePlan {
+  /// The most tokens in one sequence.
+  std::int64_t context = 0;
+  /// For each group of layers.
+  std::vector<std::int64_t> pages;
+  /// How many sequences of that length fit at once.
+  std::int64_t full_sequences = 0;
+};
+
+/// Fits a cache into `memory` bytes, which must also hold the weights and a step's temporaries.
+/// It is for `model_context` tokens, or fewer if need be, unless the options insist on a context.
+/// Throws, with the remedy, if that cannot be done.
+CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_context,
+                     const EngineOptions& options, std::int64_t memory);
+
+}  // namespace wick

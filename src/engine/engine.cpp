@@ -1,0 +1,126 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace wick {
+namespace {
+
+void check(const EngineOptions& options) {
+  if (options.context < 0 || options.context == 1 || options.context > kMaxContext) {
+    fail("context: expected 2 to {} tokens, or 0 for the model's own, but got {}", kMaxContext,
+         options.context);
+  }
+  if (options.kv_memory < 0) {
+    fail("kv_memory: expected a size, or 0 for what is free, but got {}", options.kv_memory);
+  }
+  if (options.slots < 1 || options.slots > EngineOptions::kMaxSlots) {
+    fail("batch: expected 1 to {} sequences, but got {}", EngineOptions::kMaxSlots, options.slots);
+  }
+}
+
+}  // namespace
+
+EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
+  EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
+  // The host would gain nothing from running ahead or padding, and would pay for both.
+  if (!Backend::of(device).is_host()) {
+    result.chunk = 2048;
+    result.steps_in_flight = 2;
+    result.capture = true;
+    result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
+  }
+  return result;
+}
+
+struct Engine::Loaded {
+  Decoder decoder;
+  Decoder::Footprint footprint;
+  CachePlan plan;
+  EngineOptions options;
+};
+
+Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
+                            EngineOptions options) {
+  check(options);
+  options.chunk = std::max(options.chunk, options.slots);
+  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+  Backend& backend = Backend::of(weights.device());
+  const std::int64_t memory = backend.free_memory();
+  plan_cache(footprint, config.context, options, memory);  // Fails now rather than after loading.
+
+  Decoder decoder(config, weights);
+  // Weights may have taken more than their size, or, if they are mapped, may not count as used.
+  const CachePlan plan =
+      plan_cache(footprint, config.context, options,
+                 std::min(memory, backend.free_memory() + footprint.weight_bytes));
+  if (plan.context > config.context) {
+    warn("the context of {} tokens is beyond the {} that the model was made for", plan.context,
+         config.context);
+  } else if (options.context == 0 && plan.context < config.context) {
+    warn("the context is shortened from {} to {} tokens, so that the KV cache fits in memory",
+         config.context, plan.context);
+  }
+  return {std::move(decoder), footprint, plan, options};
+}
+
+Engine::Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options)
+    : Engine(load(config, weights, options), config.vocabulary, weights.device()) {}
+
+Engine::Engine(Loaded loaded, std::int64_t vocabulary, Device device)
+    : vocabulary_(vocabulary),
+      steps_in_flight_(loaded.options.steps_in_flight),
+      footprint_(std::move(loaded.footprint)),
+      plan_(std::move(loaded.plan)),
+      scheduler_(footprint_.cache, plan_, loaded.options),
+      runner_(std::move(loaded.decoder), vocabulary, footprint_.cache, plan_, loaded.options,
+              device) {}
+
+RequestId Engine::submit(Request request) {
+  if (request.prompt.empty()) fail("generate: the prompt is empty; give at least one token");
+  for (const TokenId token : request.prompt) {
+    if (token < 0 || token >= vocabulary_) {
+      fail("generate: token id {} is out of range; this model's vocabulary has ids from 0 to {}",
+           token, vocabulary_ - 1);
+    }
+  }
+  const std::int64_t room = plan_.context - std::ssize(request.prompt);
+  if (room < 1) {
+    fail(
+        "generate: a prompt of {} tokens leaves no room for a reply in the context of {}; "
+        "shorten it, or set a larger context",
+        request.prompt.size(), plan_.context);
+  }
+  request.max_tokens = std::min(request.max_tokens.value_or(room), room);
+  if (*request.max_tokens < 1) {
+    fail("generate: max_tokens must be at least 1, but is {}", *request.max_tokens);
+  }
+  request.sampling.check();
+  return scheduler_.submit(std::move(request));
+}
+
+std::vector<Event> Engine::advance() {
+  while (std::ssize(in_flight_) < steps_in_flight_) {
+    Step step = scheduler_.plan();
+    if (step.rows.empty()) break;
+    StepRunner::PendingDraws draws = runner_.launch(step);
+    in_flight_.push_back({std::move(step), std::move(draws)});
+  }
+  if (in_flight_.empty()) return {};
+  const InFlight oldest = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  return scheduler_.complete(oldest.step, oldest.draws());
+}
+
+std::vector<Event> Engine::step() {
+  try {
+    return advance();
+  } catch (...) {
+    in_flight_.clear();
+    scheduler_.clear();
+    throw;
+  }
+}
+
+}  // namespace wick

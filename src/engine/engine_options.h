@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "wick/generator.h"
+
+namespace wick {
+
+struct EngineOptions {
+  static constexpr std::int64_t kMaxSlots = 1024;
+
+  /// The user's limits, with the way of stepping that suits the device.
+  static EngineOptions from(const GeneratorOptions& options, Device device);
+
+  /// As in GeneratorOptions.
+  std::int64_t context = 0;
+  std::int64_t kv_memory = 0;
+  /// How many requests may run at once.
+  std::int64_t slots = 1;
+  /// Lets a request take over the pages of the last one that ended, as far as their tokens agree.
+  bool reuse_prefix = true;
+
+  /// The most tokens in a step. A longer prompt takes several.
+  std::int64_t chunk = 512;
+  /// With 2, a step is queued before the tokens of the one before are read.
+  std::int64_t steps_in_flight = 1;
+  /// Pads decode steps to a few batch sizes, and records each size once.
+  bool capture = false;
+  /// Bytes to leave free for the backend's own use.
+  std::int64_t spare_memory = 0;
+};
+
+}  // namespace wick

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "models/generation_config.h"
+#include "wick/generator.h"
+
+namespace wick {
+
+enum class RequestId : std::uint64_t {};
+
+struct Request {
+  std::vector<TokenId> prompt;
+  /// Unless given, and in any case, the reply ends when the context is full.
+  std::optional<std::int64_t> max_tokens;
+  Sampling sampling;
+  std::uint64_t seed = 0;
+  /// Any of these ends the reply, as its last token.
+  std::vector<TokenId> end_tokens;
+};
+
+/// One new token of a request.
+struct Event {
+  RequestId request{};
+  TokenId token = 0;
+  float logprob = 0;
+  /// How much of the prompt was found in the cache.
+  std::int64_t cached_tokens = 0;
+  /// Set on the last token.
+  std::optional<FinishReason> finish;
+  /// If set, there is no token, and the request has ended.
+  std::string error;
+};
+
+}  // namespace wick

@@ -1,0 +1,144 @@
+#include "engine/step_layout.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/sampling_row.h"
+
+namespace wick {
+namespace {
+
+/// Sections start on 16 bytes.
+constexpr std::int64_t kAlignment = 4;
+/// Below this, dividing by the temperature could overflow, and the draw is as good as greedy.
+constexpr float kLeastTemperature = 1e-6F;
+
+std::int32_t word(std::int64_t value) { return static_cast<std::int32_t>(value); }
+
+SamplingRow sampling_row(const Step::Row& row) {
+  const Request& request = row.sequence->request;
+  const Sampling& sampling = request.sampling;
+  return {.slot = row.sequence->slot,
+          .repeat_penalty = sampling.repeat_penalty,
+          .temperature = sampling.temperature < kLeastTemperature ? 0 : sampling.temperature,
+          .top_k = sampling.top_k,
+          .top_p = sampling.top_p,
+          .min_p = sampling.min_p,
+          .seed_low = static_cast<unsigned>(request.seed),
+          .seed_high = static_cast<unsigned>(request.seed >> 32),
+          .draw = static_cast<unsigned>(row.draw())};
+}
+
+}  // namespace
+
+StepShape StepShape::of(const Step& step) {
+  StepShape shape{.rows = std::ssize(step.rows)};
+  for (const Step::Row& row : step.rows) {
+    shape.tokens += row.end - row.start;
+    shape.samples += row.samples() ? 1 : 0;
+    shape.max_queries = std::max(shape.max_queries, row.end - row.start);
+  }
+  return shape;
+}
+
+StepLayout::StepLayout(const Limits& limits, const StepShape& shape)
+    : limits_(limits),
+      shape_(shape),
+      size_(2 * limits.slots),
+      known_tokens_(reserve(shape.tokens)),
+      token_sources_(reserve(shape.tokens)),
+      positions_(reserve(shape.tokens)),
+      query_offsets_(reserve(shape.rows + 1)),
+      key_lengths_(reserve(shape.rows)),
+      cache_rows_(reserve(limits.groups * shape.tokens)),
+      logit_rows_(reserve(shape.samples)),
+      sampling_rows_(reserve(shape.samples * SamplingRow::kWords)),
+      block_tables_(reserve(limits.pages * limits.groups * shape.rows)) {}
+
+std::int64_t StepLayout::reserve(std::int64_t words) {
+  const std::int64_t start = round_up(size_, kAlignment);
+  size_ = start + words;
+  return start;
+}
+
+void StepLayout::pack_tokens(const Step& step, std::span<std::int32_t> words) const {
+  std::int64_t token = 0;
+  for (std::int64_t r = 0; r < shape_.rows; ++r) {
+    // A row of padding has token 0 at position 0, stores nothing and sees no keys.
+    const Step::Row row = r < std::ssize(step.rows) ? step.rows[r] : Step::Row{.end = 1};
+    const Sequence* sequence = row.sequence;
+    words[query_offsets_ + r] = word(token);
+    words[key_lengths_ + r] = sequence ? word(row.end) : 0;
+    for (std::int64_t position = row.start; position < row.end; ++position, ++token) {
+      const bool on_device = sequence && position == std::ssize(sequence->tokens);
+      words[known_tokens_ + token] = sequence && !on_device ? sequence->tokens[position] : 0;
+      words[token_sources_ + token] = on_device ? sequence->slot : word(known_tokens_ + token);
+      words[positions_ + token] = word(position);
+      for (std::int64_t group = 0; group < limits_.groups; ++group) {
+        words[cache_rows_ + group * shape_.tokens + token] =
+            sequence ? sequence->tables.cache_row(group, position) : -1;
+      }
+    }
+  }
+  words[query_offsets_ + shape_.rows] = word(token);
+}
+
+void StepLayout::pack_samples(const Step& step, std::span<std::int32_t> words) const {
+  // When every row's logits are computed, those that are not wanted are skipped.
+  const bool every_row = shape_.samples == shape_.rows;
+  for (std::int64_t r = 0, sample = 0; r < shape_.rows; ++r) {
+    const bool wanted = r < std::ssize(step.rows) && step.rows[r].samples();
+    if (!wanted && !every_row) continue;
+    const SamplingRow row = wanted ? sampling_row(step.rows[r]) : SamplingRow{};
+    std::memcpy(&words[sampling_rows_ + sample * SamplingRow::kWords], &row, sizeof row);
+    words[logit_rows_ + sample++] = words[query_offsets_ + r + 1] - 1;
+  }
+}
+
+/// Returns the end of the part in use.
+std::int64_t StepLayout::pack_block_tables(const Step& step, std::span<std::int32_t> words) const {
+  std::int64_t longest = 0;
+  for (const Step::Row& row : step.rows) longest = std::max(longest, row.end);
+  const std::int64_t stride = limits_.groups * shape_.rows;
+  const std::span tables = words.subspan(block_tables_, ceil_div(longest, kPageSize) * stride);
+  std::ranges::fill(tables, 0);
+  for (std::int64_t group = 0; group < limits_.groups; ++group) {
+    for (std::int64_t r = 0; r < std::ssize(step.rows); ++r) {
+      const std::span pages = step.rows[r].sequence->tables.pages(group);
+      for (std::int64_t i = 0; i < ceil_div(step.rows[r].end, kPageSize); ++i) {
+        tables[i * stride + group * shape_.rows + r] = pages[i];
+      }
+    }
+  }
+  return block_tables_ + std::ssize(tables);
+}
+
+std::span<const std::int32_t> StepLayout::pack(const Step& step,
+                                               std::span<std::int32_t> words) const {
+  pack_tokens(step, words);
+  pack_samples(step, words);
+  return words.first(pack_block_tables(step, words)).subspan(upload_start());
+}
+
+StepLayout::Inputs StepLayout::view(const Tensor& buffer) const {
+  const auto section = [&](std::int64_t start, const Shape& shape) {
+    return buffer.narrow(0, start, shape.numel()).view(shape);
+  };
+  Inputs inputs{.token_sources = section(token_sources_, {shape_.tokens}),
+                .batch = {.positions = section(positions_, {shape_.tokens}),
+                          .query_offsets = section(query_offsets_, {shape_.rows + 1}),
+                          .max_queries = shape_.max_queries,
+                          .key_lengths = section(key_lengths_, {shape_.rows})},
+                .logit_rows = section(logit_rows_, {shape_.samples}),
+                .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};
+  const Tensor cache_rows = section(cache_rows_, {limits_.groups, shape_.tokens});
+  const Tensor tables = section(block_tables_, {limits_.pages, limits_.groups, shape_.rows});
+  for (std::int64_t group = 0; group < limits_.groups; ++group) {
+    inputs.batch.paging.push_back(
+        {cache_rows.select(0, group), tables.select(1, group).transpose(0, 1)});
+  }
+  return inputs;
+}
+
+}  // namespace wick

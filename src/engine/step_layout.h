@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "engine/step.h"
+#include "nn/batch.h"
+
+namespace wick {
+
+/// The sizes that a step's kernels are launched with.
+struct StepShape {
+  static StepShape of(const Step& step);
+  /// One token for each row, all sampled.
+  static StepShape decode(std::int64_t rows) { return {rows, rows, rows, 1}; }
+
+  std::int64_t tokens = 0;
+  std::int64_t rows = 0;
+  /// How many rows have their last token's logits sampled.
+  std::int64_t samples = 0;
+  std::int64_t max_queries = 0;
+};
+
+/// Where a step's data lie in the one i32 buffer that the host and the device share.
+///
+///   written by the sampler   each slot's newest token; its log-probability, as f32
+///   uploaded for each step   the tokens that the host knows; for each token, the index in this
+///                            buffer of its id; positions; query offsets; key lengths; cache rows;
+///                            logit rows; SamplingRows; block tables, as [page, group, row]
+///
+/// So a step can take its tokens from the step before without waiting for the host, and only the
+/// start of the block tables, the part in use, has to be uploaded.
+class StepLayout {
+ public:
+  /// What stays the same from step to step.
+  struct Limits {
+    std::int64_t slots = 0;
+    std::int64_t groups = 0;
+    /// In the longest block table.
+    std::int64_t pages = 0;
+  };
+  /// Views of the buffer.
+  struct Inputs {
+    Tensor token_sources;
+    /// Without its ids.
+    Batch batch;
+    Tensor logit_rows;
+    Tensor sampling_rows;
+  };
+
+  StepLayout(const Limits& limits, const StepShape& shape);
+
+  /// In words.
+  std::int64_t size() const { return size_; }
+  std::int64_t upload_start() const { return known_tokens_; }
+
+  /// Writes the step into the host's copy of the buffer, and returns the words to upload.
+  /// If this is a decode shape with more rows than the step, the rest become rows to skip.
+  std::span<const std::int32_t> pack(const Step& step, std::span<std::int32_t> words) const;
+  Inputs view(const Tensor& buffer) const;
+
+ private:
+  std::int64_t reserve(std::int64_t words);
+  void pack_tokens(const Step& step, std::span<std::int32_t> words) const;
+  void pack_samples(const Step& step, std::span<std::int32_t> words) const;
+  std::int64_t pack_block_tables(const Step& step, std::span<std::int32_t> words) const;
+
+  Limits limits_;
+  StepShape shape_;
+  std::int64_t size_ = 0;
+  // Where each section starts.
+  std::int64_t known_tokens_, token_sources_, positions_, query_offsets_, key_lengths_, cache_rows_,
+      logit_rows_, sampling_rows_, block_tables_;
+};
+
+}  // namespace wick

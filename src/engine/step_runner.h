@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "core/backend.h"
+#include "engine/cache_plan.h"
+#include "engine/step_layout.h"
+
+namespace wick {
+
+/// Runs steps on the device: one upload, the model, the sampler, and one download that it does
+/// not wait for.
+class StepRunner {
+ public:
+  /// Calling it waits for a step, and gives what it drew, by slot.
+  using PendingDraws = std::function<std::vector<Draw>()>;
+
+  /// Gets every kernel ready that any step will need, and records the decode steps.
+  StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShape& shape,
+             const CachePlan& plan, const EngineOptions& options, Device device);
+  /// Waits for the steps in flight.
+  ~StepRunner();
+  StepRunner(const StepRunner&) = delete;
+  StepRunner& operator=(const StepRunner&) = delete;
+
+  PendingDraws launch(const Step& step);
+
+  const KvCache& cache() const { return cache_; }
+
+ private:
+  void run(const StepShape& shape) const;
+  void count_prompt(const Sequence& sequence) const;
+
+  Backend& backend_;
+  Decoder decoder_;
+  KvCache cache_;
+  StepLayout::Limits limits_;
+  /// The host's copy of `buffer_`; see StepLayout.
+  std::vector<std::int32_t> staging_;
+  Tensor buffer_;
+  /// What the sampler writes: views of the buffer, and [slots, vocabulary].
+  Tensor tokens_, logprobs_, counts_;
+  /// The recorded decode steps, by their rows.
+  std::map<std::int64_t, std::function<void()>> graphs_;
+};
+
+}  // namespace wick
