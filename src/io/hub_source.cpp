@@ -70,7 +70,11 @@ class HubSource final : public ModelSource {
     const bool unlisted = revision_.files && !revision_.files->contains(file);
     const FileInfo info =
         unlisted ? FileInfo{.surely_absent = true} : client_->look_up(commit, file);
-    if (info.surely_absent) cache_.note_absent(commit, file);
+    if (info.surely_absent) {
+      cache_.note_absent(commit, file);
+    } else if (!info.blob && revision_.files) {
+      warn("{}: the hub lists {} but does not serve it", repo_, file);
+    }
     if (!info.blob) return std::nullopt;
     return cache_.store(commit, file, *info.blob, [&](PartialFile& partial) {
       const auto report = [&] {

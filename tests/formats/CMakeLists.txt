@@ -1,0 +1,6 @@
+wick_add_tests(formats wick::core json_test.cpp safetensors_test.cpp)
+
+# Lets tests/reference/test_safetensors.py pass files through wick.
+add_executable(resave_safetensors resave_safetensors.cpp)
+wick_configure(resave_safetensors)
+target_link_libraries(resave_safetensors PRIVATE wick::core)

@@ -1,0 +1,165 @@
+"""The wick binary against a hub on loopback: a cache shared with huggingface_hub, TLS, and
+processes that race or are killed."""
+
+import hashlib
+import json
+import os
+import ssl
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
+import pytest
+from tokenizers import Tokenizer, models
+
+REPO = "acme/tiny"
+COMMIT = "a" * 40
+FILE = "tokenizer.json"
+CONTENT = Tokenizer(models.BPE({"a": 0, "b": 1}, [])).to_str().encode() + b" " * 100_000
+ETAG = hashlib.sha256(CONTENT).hexdigest()
+HALF = len(CONTENT) // 2
+COMMAND = ["tokenize", "-m", REPO, "-p", "ba"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path.startswith("/api/"):
+            body = json.dumps({"sha": COMMIT, "siblings": [{"rfilename": FILE}]}).encode()
+            self.start(200, len(body))
+            self.wfile.write(body)
+            return
+        offset = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        self.server.downloads.append(offset)
+        span = {"Content-Range": f"bytes {offset}-{len(CONTENT) - 1}/{len(CONTENT)}"}
+        self.start(206 if offset else 200, len(CONTENT) - offset, span if offset else {})
+        self.wfile.write(CONTENT[offset:HALF])
+        self.server.second_half.wait()
+        self.wfile.write(CONTENT[max(offset, HALF) :])
+
+    def do_HEAD(self):
+        self.start(200, len(CONTENT), {"ETag": f'"{ETAG}"'})
+
+    def start(self, status, length, headers=None):
+        self.send_response(status)
+        for name, value in {
+            "Content-Length": length,
+            "X-Repo-Commit": COMMIT,
+            **(headers or {}),
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+class Hub(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.cache = home / "hub"
+        self.downloads = []
+        self.second_half = threading.Event()
+        self.second_half.set()
+
+    def python_download(self, file=FILE, **options):
+        return huggingface_hub.hf_hub_download(
+            REPO, file, cache_dir=self.cache, endpoint=self.url, token=False, **options
+        )
+
+    def wait_for_first_half(self):
+        deadline = time.monotonic() + 60
+        while [f.stat().st_size for f in self.cache.glob("*/blobs/*.incomplete")] != [HALF]:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    for name in [
+        name for name in os.environ if name.startswith(("HF_", "HUGGINGFACE_", "TRANSFORMERS_"))
+    ]:
+        monkeypatch.delenv(name)
+    with Hub(tmp_path) as server:
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.second_half.set()
+        server.shutdown()
+
+
+def test_python_reads_what_wick_cached(wick, hub):
+    assert wick.json(*COMMAND)["ids"] == [1, 0]
+    with open(hub.python_download(local_files_only=True), "rb") as file:
+        assert file.read() == CONTENT
+    hub.python_download()
+    assert hub.downloads == [0]
+    scan = huggingface_hub.scan_cache_dir(hub.cache)
+    assert scan.warnings == []
+    assert [(repo.repo_id, list(repo.refs)) for repo in scan.repos] == [(REPO, ["main"])]
+
+
+def test_wick_reads_what_python_cached(wick, hub):
+    hub.python_download()
+    assert wick.json(*COMMAND, env={"HF_HUB_OFFLINE": "1"})["ids"] == [1, 0]
+    assert wick.json(*COMMAND)["ids"] == [1, 0]
+    assert hub.downloads == [0]
+
+
+def test_python_waits_for_wicks_lock(wick, hub):
+    hub.second_half.clear()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(wick.json, *COMMAND, timeout=60)
+        hub.wait_for_first_half()
+        second = pool.submit(hub.python_download)
+        time.sleep(0.5)  # Long enough to start a second download, were it not locked out.
+        hub.second_half.set()
+    assert first.result()["ids"] == [1, 0]
+    assert os.path.getsize(second.result()) == len(CONTENT)
+    assert hub.downloads == [0]
+
+
+def test_killed_download_looks_unfinished_and_resumes(wick, hub):
+    hub.second_half.clear()
+    with subprocess.Popen([wick.binary, *COMMAND], stderr=subprocess.DEVNULL) as process:
+        try:
+            hub.wait_for_first_half()
+        finally:
+            process.kill()
+    assert not list(hub.cache.glob("*/snapshots/*/*"))
+    assert "HF_HUB_OFFLINE" in wick.error(*COMMAND, env={"HF_HUB_OFFLINE": "1"})
+    hub.second_half.set()
+    assert wick.json(*COMMAND)["ids"] == [1, 0]
+    assert hub.downloads == [0, HALF]
+
+
+def test_sixteen_processes_share_one_download(wick, hub):
+    hub.second_half.clear()
+    threading.Timer(1, hub.second_half.set).start()
+    with ThreadPoolExecutor(16) as pool:
+        results = list(pool.map(lambda _: wick.json(*COMMAND)["ids"], range(16)))
+    assert results == [[1, 0]] * 16
+    assert hub.downloads == [0]
+
+
+@pytest.mark.parametrize("variable", ["CURL_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_certificates_are_checked(wick, hub, tmp_path, monkeypatch, variable):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = ["openssl", *request.split(), "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    hub.socket = context.wrap_socket(hub.socket, server_side=True)
+    monkeypatch.setenv("HF_ENDPOINT", hub.url.replace("http:", "https:"))
+    monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
+
+    assert "set CURL_CA_BUNDLE" in wick.error(*COMMAND)
+    assert wick.json(*COMMAND, env={variable: str(certificate)})["ids"] == [1, 0]
