@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.25)
 project(wick VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WICK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)

@@ -1,16 +1,66 @@
+# Each library comes from the system if it is there and new enough, and is fetched otherwise.
+include(FetchContent)
+
+# wick_dependency(<package> <GitHub repository> <tag> [FIND <find_package argument>...]
+#                 [OPTIONS <variable>=<value>...]), where the options configure a fetched copy.
+function(wick_dependency package repository tag)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "FIND;OPTIONS")
+  # Makes option() and set(CACHE) yield to the variables below.
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
+  foreach(option IN LISTS arg_OPTIONS ITEMS BUILD_SHARED_LIBS=OFF BUILD_TESTING=OFF)
+    string(REPLACE "=" ";" name_and_value ${option})
+    set(${name_and_value})
+  endforeach()
+  FetchContent_Declare(${package}
+    GIT_REPOSITORY https://github.com/${repository}.git
+    GIT_TAG ${tag}
+    SYSTEM
+    FIND_PACKAGE_ARGS ${arg_FIND})
+  FetchContent_MakeAvailable(${package})
+endfunction()
+
+# Gives a fetched library the name that the installed one has.
+function(wick_alias name fetched)
+  if(NOT TARGET ${name})
+    add_library(${name} ALIAS ${fetched})
+  endif()
+endfunction()
+
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR}/modules)
 find_package(Threads REQUIRED)
-find_package(hwy REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(CURL REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
-add_library(PCRE2::8BIT ALIAS PkgConfig::PCRE2)
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
-add_library(utf8proc::utf8proc ALIAS PkgConfig::UTF8PROC)
+
+wick_dependency(hwy google/highway 1.2.0 FIND 1.0.3
+  OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF HWY_ENABLE_TESTS=OFF)
+wick_alias(hwy::hwy hwy)
+
+wick_dependency(fmt fmtlib/fmt 10.1.1 FIND 9 OPTIONS FMT_INSTALL=OFF)
+wick_dependency(nlohmann_json nlohmann/json v3.11.3 FIND 3.11)
+wick_dependency(CLI11 CLIUtils/CLI11 v2.4.1 FIND 2.1)
+
+wick_dependency(CURL curl/curl curl-8_14_1 FIND 7.68
+  OPTIONS BUILD_CURL_EXE=OFF BUILD_EXAMPLES=OFF BUILD_LIBCURL_DOCS=OFF BUILD_MISC_DOCS=OFF
+    CURL_DISABLE_INSTALL=ON CURL_USE_LIBPSL=OFF CURL_USE_LIBSSH2=OFF ENABLE_CURL_MANUAL=OFF
+    HTTP_ONLY=ON)
+
+wick_dependency(PCRE2 PCRE2Project/pcre2 pcre2-10.46
+  OPTIONS PCRE2_BUILD_PCRE2GREP=OFF PCRE2_BUILD_TESTS=OFF PCRE2_SHOW_REPORT=OFF
+    PCRE2_STATIC_PIC=ON PCRE2_SUPPORT_JIT=ON)
+wick_alias(PCRE2::8BIT pcre2-8-static)
+
+wick_dependency(utf8proc JuliaStrings/utf8proc v2.9.0 OPTIONS UTF8PROC_INSTALL=OFF)
+wick_alias(utf8proc::utf8proc utf8proc)
+
 if(WICK_BUILD_TESTS)
-  find_package(GTest REQUIRED)
-  find_package(rapidcheck REQUIRED)
-  find_package(benchmark REQUIRED)
+  wick_dependency(GTest google/googletest v1.16.0 FIND 1.11 CONFIG OPTIONS INSTALL_GTEST=OFF)
+  # RapidCheck makes no releases.
+  wick_dependency(rapidcheck emil-e/rapidcheck a5724ea5b0b00147109b0605c377f1e54c353ba2
+    OPTIONS RC_ENABLE_GTEST=ON)
+  if(TARGET rapidcheck_gtest)
+    # An installed copy has <rapidcheck/gtest.h> beside its other headers.
+    get_target_property(folders rapidcheck_gtest INTERFACE_INCLUDE_DIRECTORIES)
+    target_include_directories(rapidcheck SYSTEM INTERFACE ${folders})
+  endif()
+  wick_dependency(benchmark google/benchmark v1.9.1
+    OPTIONS BENCHMARK_ENABLE_INSTALL=OFF BENCHMARK_ENABLE_TESTING=OFF BENCHMARK_ENABLE_WERROR=OFF)
 endif()
