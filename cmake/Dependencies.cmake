@@ -8,7 +8,7 @@ function(wick_dependency package repository tag)
   # Makes option() and set(CACHE) yield to the variables below.
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
-  foreach(option IN LISTS arg_OPTIONS ITEMS BUILD_SHARED_LIBS=OFF BUILD_TESTING=OFF)
+  foreach(option BUILD_SHARED_LIBS=OFF BUILD_STATIC_LIBS=ON BUILD_TESTING=OFF ${arg_OPTIONS})
     string(REPLACE "=" ";" name_and_value ${option})
     set(${name_and_value})
   endforeach()
