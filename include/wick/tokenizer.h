@@ -43,6 +43,8 @@ class Tokenizer {
   std::optional<TokenId> token_to_id(std::string_view token) const;
 
  private:
+  friend class DecodeStream;
+
   std::shared_ptr<const Impl> impl_;
 };
 
@@ -52,6 +54,9 @@ class DecodeStream {
   /// `context` is what came before, such as a prompt: it gives no text, but decides the spacing.
   explicit DecodeStream(Tokenizer tokenizer, std::span<const TokenId> context = {},
                         const DecodeOptions& options = {});
+  DecodeStream(DecodeStream&&) noexcept;
+  DecodeStream& operator=(DecodeStream&&) noexcept;
+  ~DecodeStream();
 
   /// The text that this id completes, which may be empty.
   std::string push(TokenId id);
@@ -59,8 +64,9 @@ class DecodeStream {
   std::string finish();
 
  private:
-  Tokenizer tokenizer_;
-  DecodeOptions options_;
+  struct State;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace wick

@@ -1,0 +1,24 @@
+target_sources(wick PRIVATE
+  added_tokens.cpp
+  bpe.cpp
+  charsmap.cpp
+  decoders.cpp
+  decoding.cpp
+  document.cpp
+  field.cpp
+  load.cpp
+  merges.cpp
+  model.cpp
+  normal_forms.cpp
+  normalizers.cpp
+  oniguruma.cpp
+  pattern.cpp
+  pre_tokenizers.cpp
+  read_pipeline.cpp
+  text.cpp
+  tokenizer.cpp
+  unicode.cpp
+  unigram.cpp
+  vocabulary.cpp
+  word_piece.cpp
+)

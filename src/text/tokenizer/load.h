@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "io/model_source.h"
 #include "wick/tokenizer.h"
@@ -10,5 +11,8 @@ namespace wick {
 /// The model's tokenizer, or nothing if it has no tokenizer.json. A named file that is a tokenizer
 /// is used itself; any other named file stands for the tokenizer.json beside it.
 std::optional<Tokenizer> load_tokenizer(ModelSource& source);
+
+/// The tokenizer that the text of a tokenizer.json defines. `name` names it in errors.
+Tokenizer parse_tokenizer(std::string_view json, std::string_view name);
 
 }  // namespace wick

@@ -1,0 +1,180 @@
+#include "text/tokenizer/merges.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <queue>
+
+#include "core/fail.h"
+#include "text/tokenizer/bounds.h"
+
+namespace wick::tokenization {
+namespace {
+
+/// Up to here, searching all pairs for each merge beats keeping a queue.
+constexpr std::size_t kMaxScannedSymbols = 96;
+
+/// Hands out candidate merges by rank, then by position. A heap of millions misses the cache at
+/// every level, so candidates wait in one list per rank, and each list is swept from left to right.
+/// Only the few that arise behind the sweep's rank go through a heap.
+class MergeQueue {
+ public:
+  struct Candidate {
+    std::uint32_t rank;
+    std::int32_t position;
+
+    bool operator>(const Candidate& other) const {
+      return rank != other.rank ? rank > other.rank : position > other.position;
+    }
+  };
+
+  void push(Candidate candidate) {
+    if (!sweep_.empty() && candidate.rank <= sweep_rank_) {
+      urgent_.push(candidate);
+    } else {
+      waiting_[candidate.rank].push_back(candidate.position);
+    }
+  }
+
+  std::optional<Candidate> pop() {
+    const bool sweeping = swept_ < sweep_.size();
+    if (!urgent_.empty() && (!sweeping || next_in_sweep() > urgent_.top())) {
+      const Candidate candidate = urgent_.top();
+      urgent_.pop();
+      return candidate;
+    }
+    if (!sweeping && !start_sweep()) return std::nullopt;
+    return Candidate{sweep_rank_, sweep_[swept_++]};
+  }
+
+ private:
+  Candidate next_in_sweep() const { return {sweep_rank_, sweep_[swept_]}; }
+
+  bool start_sweep() {
+    if (waiting_.empty()) return false;
+    sweep_rank_ = waiting_.begin()->first;
+    sweep_ = std::move(waiting_.begin()->second);
+    waiting_.erase(waiting_.begin());
+    if (!std::ranges::is_sorted(sweep_)) std::ranges::stable_sort(sweep_);
+    swept_ = 0;
+    return true;
+  }
+
+  std::map<std::uint32_t, std::vector<std::int32_t>> waiting_;
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> urgent_;
+  std::vector<std::int32_t> sweep_;
+  std::uint32_t sweep_rank_ = 0;
+  std::size_t swept_ = 0;
+};
+
+}  // namespace
+
+void MergeList::add(std::string_view left, std::string_view right) {
+  if (size() == kMaxMerges) fail("there are more merges than the limit of {}", kMaxMerges);
+  for (const std::string_view side : {left, right}) {
+    bytes_ += side;
+    bounds_.push_back(bytes_.size());
+  }
+}
+
+MergeTable::MergeTable(const Vocabulary& vocabulary, const MergeList& merges,
+                       std::string_view prefix)
+    : ranks_(merges.size()), edges_(vocabulary.end_id()) {
+  vocabulary.for_each([&](std::string_view token, TokenId id) {
+    if (token.empty()) return;
+    edges_[id] = {static_cast<std::uint8_t>(token.front()),
+                  static_cast<std::uint8_t>(token.back())};
+  });
+  results_.reserve(merges.size());
+  for (std::size_t i = 0; i < merges.size(); ++i) {
+    const std::string_view left = merges.left(i);
+    const std::string_view right = merges.right(i);
+    const auto id_of = [&](std::string_view token) {
+      const TokenId id = vocabulary.find(token);
+      if (id == kNone) {
+        fail("the merge of {} and {} needs the token {}, which is not in the vocabulary",
+             quote(left), quote(right), quote(token));
+      }
+      return id;
+    };
+    const TokenId left_id = id_of(left);
+    const TokenId right_id = id_of(right);
+    if (!right.starts_with(prefix)) {
+      fail("the merge of {} and {} lacks the prefix {} on its right side", quote(left),
+           quote(right), quote(prefix));
+    }
+    results_.push_back(prefix.empty()
+                           ? id_of(merges.joined(i))
+                           : id_of(std::string(left).append(right.substr(prefix.size()))));
+    ranks_.set(IdMap::pair_key(left_id, right_id), static_cast<std::int32_t>(i));
+    closable_seams_[seam(left_id, right_id)] = true;
+  }
+}
+
+std::size_t MergeTable::apply(std::span<TokenId> symbols) const {
+  std::size_t kept = 0;
+  for (std::size_t begin = 0, end = 1; begin < symbols.size(); begin = end++) {
+    while (end < symbols.size() && closable_seams_[seam(symbols[end - 1], symbols[end])]) ++end;
+    const std::span part = symbols.subspan(begin, end - begin);
+    const std::size_t size =
+        part.size() <= kMaxScannedSymbols ? apply_by_scanning(part) : apply_by_queue(part);
+    for (const TokenId id : part.first(size)) symbols[kept++] = id;
+  }
+  return kept;
+}
+
+std::size_t MergeTable::apply_by_scanning(std::span<TokenId> symbols) const {
+  std::array<Rank, kMaxScannedSymbols> ranks;  // Of each symbol with the next.
+  std::size_t pairs = symbols.size() - 1;
+  for (std::size_t i = 0; i < pairs; ++i) ranks[i] = rank(symbols[i], symbols[i + 1]);
+  while (pairs > 0) {
+    const auto best = static_cast<std::size_t>(
+        std::min_element(ranks.data(), ranks.data() + pairs) - ranks.data());
+    if (ranks[best] == kNoRank) break;
+    symbols[best] = results_[ranks[best]];
+    for (std::size_t i = best + 1; i < pairs; ++i) {
+      symbols[i] = symbols[i + 1];
+      ranks[i - 1] = ranks[i];
+    }
+    --pairs;
+    if (best > 0) ranks[best - 1] = rank(symbols[best - 1], symbols[best]);
+    if (best < pairs) ranks[best] = rank(symbols[best], symbols[best + 1]);
+  }
+  return pairs + 1;
+}
+
+std::size_t MergeTable::apply_by_queue(std::span<TokenId> symbols) const {
+  struct Link {
+    std::int32_t previous;
+    std::int32_t next;
+    Rank rank;  // With the next symbol. A candidate of another rank is out of date.
+  };
+  const auto count = static_cast<std::int32_t>(symbols.size());
+  std::vector<Link> links(symbols.size());
+  MergeQueue queue;
+  const auto offer = [&](std::int32_t position) {
+    Link& link = links[position];
+    link.rank = link.next < count ? rank(symbols[position], symbols[link.next]) : kNoRank;
+    if (link.rank != kNoRank) queue.push({link.rank, position});
+  };
+  for (std::int32_t i = 0; i < count; ++i) {
+    links[i] = {i - 1, i + 1, kNoRank};
+    offer(i);
+  }
+  while (const std::optional<MergeQueue::Candidate> candidate = queue.pop()) {
+    const std::int32_t position = candidate->position;
+    Link& link = links[position];
+    if (link.rank != candidate->rank) continue;
+    symbols[position] = results_[link.rank];
+    links[link.next].rank = kNoRank;
+    link.next = links[link.next].next;
+    if (link.next < count) links[link.next].previous = position;
+    if (link.previous >= 0) offer(link.previous);
+    offer(position);
+  }
+  std::size_t kept = 0;
+  for (std::int32_t i = 0; i < count; i = links[i].next) symbols[kept++] = symbols[i];
+  return kept;
+}
+
+}  // namespace wick::tokenization

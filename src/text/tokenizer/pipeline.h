@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/decoding.h"
+#include "text/tokenizer/model.h"
+#include "text/tokenizer/normalizers.h"
+#include "text/tokenizer/pre_tokenizers.h"
+#include "wick/tokenizer.h"
+
+namespace wick::tokenization {
+
+/// The ids that go around a text when special tokens are added.
+struct Markers {
+  std::vector<TokenId> before;
+  std::vector<TokenId> after;
+};
+
+/// All that defines a tokenizer, whatever file it came from, in the order that a text meets it.
+struct Pipeline {
+  std::vector<AddedToken> added_tokens;
+  std::vector<Normalizer> normalizers;
+  std::vector<PreTokenizer> pre_tokenizers;
+  std::unique_ptr<const Model> model;
+  Markers markers;
+  std::vector<Decoder> decoders;
+};
+
+Tokenizer make_tokenizer(Pipeline pipeline);
+
+}  // namespace wick::tokenization

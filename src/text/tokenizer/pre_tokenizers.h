@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "text/tokenizer/pattern.h"
+#include "text/tokenizer/text.h"
+
+namespace wick::tokenization {
+
+/// Cuts the words of a text into smaller ones, and may respell them.
+using PreTokenizer = std::function<void(Text&, Words&, Matcher&)>;
+
+/// What becomes of the matches that a text is split at.
+enum class Delimiter { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
+
+/// Which words get a space marker in front, if they have none.
+enum class PrependScheme { kAlways, kFirst, kNever };
+
+struct MetaspaceOptions {
+  char32_t replacement = U'▁';
+  PrependScheme prepend_scheme = PrependScheme::kAlways;
+  bool split = true;
+};
+
+namespace pre_tokenizers {
+
+/// With `invert`, the delimiters are the stretches between the matches.
+PreTokenizer split(Pattern pattern, Delimiter delimiter, bool invert = false);
+PreTokenizer split_at_chars(std::function<bool(char32_t)> is_delimiter, Delimiter delimiter);
+PreTokenizer fixed_length(std::size_t chars);
+/// Keeps runs of word characters and runs of other visible characters.
+PreTokenizer whitespace();
+std::vector<PreTokenizer> bert();
+std::vector<PreTokenizer> byte_level(bool add_prefix_space, bool use_regex);
+std::vector<PreTokenizer> metaspace(const MetaspaceOptions& options);
+
+}  // namespace pre_tokenizers
+}  // namespace wick::tokenization

@@ -1,0 +1,313 @@
+#include "text/tokenizer/read_pipeline.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "core/fail.h"
+#include "text/tokenizer/decoders.h"
+#include "text/tokenizer/field.h"
+
+namespace wick::tokenization {
+namespace {
+
+/// The stages that `field` stands for, with each Sequence replaced by those in its `list`.
+std::vector<Field> flatten(const Field& field, std::string_view list) {
+  if (!field) return {};
+  if (field["type"].string() != "Sequence") return {field};
+  std::vector<Field> stages;
+  for (const Field& item : field[list].items()) {
+    std::ranges::move(flatten(item, list), std::back_inserter(stages));
+    if (stages.size() > kMaxStages) {
+      field.refuse(fmt::format("more stages than the limit of {}", kMaxStages));
+    }
+  }
+  return stages;
+}
+
+template <typename Stage>
+std::vector<Stage> read_stages(const std::vector<Field>& fields,
+                               std::vector<Stage> (*read)(const Field&)) {
+  std::vector<Stage> stages;
+  for (const Field& field : fields) std::ranges::move(read(field), std::back_inserter(stages));
+  return stages;
+}
+
+std::string read_base64(const Field& field) {
+  constexpr std::string_view kAlphabet =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const std::string_view text = field.string();
+  std::string bytes;
+  std::size_t bits = 0;
+  int bit_count = 0;
+  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
+    const std::size_t value = kAlphabet.find(digit);
+    if (value == std::string_view::npos) field.refuse("not valid base64");
+    bits = bits << 6 | value;
+    bit_count += 6;
+    if (bit_count >= 8) bytes.push_back(static_cast<char>(bits >> (bit_count -= 8)));
+  }
+  return bytes;
+}
+
+/// A string that a stage adds to tokens or looks for in them.
+std::string read_affix(const Field& field, std::string_view fallback) {
+  std::string affix = field.string_or(fallback);
+  if (affix.size() > kMaxAffixBytes) {
+    field.refuse(fmt::format("longer than the limit of {} bytes", kMaxAffixBytes));
+  }
+  return affix;
+}
+
+Pattern read_pattern(const Field& stage) {
+  const Field pattern = stage["pattern"];
+  return pattern["Regex"] ? Pattern::regex(pattern["Regex"].string())
+                          : Pattern::literal(pattern["String"].string());
+}
+
+Delimiter read_behavior(const Field& field) {
+  return field.choice<Delimiter>({{"Removed", Delimiter::kRemoved},
+                                  {"Isolated", Delimiter::kIsolated},
+                                  {"MergedWithPrevious", Delimiter::kMergedWithPrevious},
+                                  {"MergedWithNext", Delimiter::kMergedWithNext},
+                                  {"Contiguous", Delimiter::kContiguous}});
+}
+
+MetaspaceOptions read_metaspace(const Field& stage) {
+  MetaspaceOptions options{.replacement = stage["replacement"].character(),
+                           .split = stage["split"].boolean_or(true)};
+  if (const Field scheme = stage["prepend_scheme"]) {
+    options.prepend_scheme = scheme.choice<PrependScheme>({{"always", PrependScheme::kAlways},
+                                                           {"first", PrependScheme::kFirst},
+                                                           {"never", PrependScheme::kNever}});
+  }
+  if (!stage["add_prefix_space"].boolean_or(true)) {  // The old spelling.
+    if (stage["prepend_scheme"] && options.prepend_scheme != PrependScheme::kNever) {
+      stage.refuse("add_prefix_space contradicts prepend_scheme");
+    }
+    options.prepend_scheme = PrependScheme::kNever;
+  }
+  return options;
+}
+
+std::vector<Normalizer> read_normalizer(const Field& stage) {
+  using namespace normalizers;
+  const std::string& type = stage["type"].string();
+  if (type == "NFC") return {unicode(Form::kNfc)};
+  if (type == "NFD") return {unicode(Form::kNfd)};
+  if (type == "NFKC") return {unicode(Form::kNfkc)};
+  if (type == "NFKD") return {unicode(Form::kNfkd)};
+  if (type == "Lowercase") return {lowercase()};
+  if (type == "StripAccents") return {strip_accents()};
+  if (type == "Nmt") return {nmt()};
+  if (type == "ByteLevel") return {byte_level()};
+  if (type == "Prepend") return {prepend(stage["prepend"].string())};
+  if (type == "Replace") return {replace(read_pattern(stage), stage["content"].string())};
+  if (type == "Precompiled") return {precompiled(read_base64(stage["precompiled_charsmap"]))};
+  if (type == "Strip") {
+    return {strip(stage["strip_left"].boolean_or(true), stage["strip_right"].boolean_or(true))};
+  }
+  if (type == "BertNormalizer") {
+    const bool lower = stage["lowercase"].boolean_or(true);
+    return bert({.clean_text = stage["clean_text"].boolean_or(true),
+                 .handle_chinese_chars = stage["handle_chinese_chars"].boolean_or(true),
+                 .strip_accents = stage["strip_accents"].boolean_or(lower),
+                 .lowercase = lower});
+  }
+  stage["type"].unsupported();
+}
+
+std::vector<PreTokenizer> read_pre_tokenizer(const Field& stage) {
+  using namespace pre_tokenizers;
+  const std::string& type = stage["type"].string();
+  if (type == "BertPreTokenizer") return bert();
+  if (type == "Metaspace") return metaspace(read_metaspace(stage));
+  if (type == "Whitespace") return {whitespace()};
+  if (type == "WhitespaceSplit") return {split_at_chars(is_whitespace, Delimiter::kRemoved)};
+  if (type == "ByteLevel") {
+    return byte_level(stage["add_prefix_space"].boolean_or(true),
+                      stage["use_regex"].boolean_or(true));
+  }
+  if (type == "Split") {
+    return {split(read_pattern(stage), read_behavior(stage["behavior"]),
+                  stage["invert"].boolean_or(false))};
+  }
+  if (type == "Punctuation") {
+    const Field behavior = stage["behavior"];
+    return {
+        split_at_chars(is_punctuation, behavior ? read_behavior(behavior) : Delimiter::kIsolated)};
+  }
+  if (type == "Digits") {
+    const bool apart = stage["individual_digits"].boolean_or(false);
+    return {split_at_chars(is_numeric, apart ? Delimiter::kIsolated : Delimiter::kContiguous)};
+  }
+  if (type == "CharDelimiterSplit") {
+    const char32_t delimiter = stage["delimiter"].character();
+    return {split_at_chars([=](char32_t code) { return code == delimiter; }, Delimiter::kRemoved)};
+  }
+  if (type == "FixedLength") {
+    if (stage["length"].is_zero()) stage["length"].refuse("must be at least 1");
+    return {fixed_length(stage["length"].count())};
+  }
+  stage["type"].unsupported();
+}
+
+Decoder read_decoder(const Field& stage) {
+  using namespace decoders;
+  const std::string& type = stage["type"].string();
+  if (type == "ByteLevel") return byte_level();
+  if (type == "ByteFallback") return byte_fallback();
+  if (type == "Fuse") return fuse();
+  if (type == "Metaspace") return metaspace(read_metaspace(stage));
+  if (type == "Replace") return replace(read_pattern(stage), stage["content"].string());
+  if (type == "BPEDecoder") return end_of_word(read_affix(stage["suffix"], "</w>"));
+  if (type == "Strip") {
+    return strip(stage["content"].character(), stage["start"].count(), stage["stop"].count());
+  }
+  if (type == "WordPiece") {
+    return word_piece(read_affix(stage["prefix"], "##"), stage["cleanup"].boolean_or(true));
+  }
+  stage["type"].unsupported();
+}
+
+std::vector<Decoder> read_decoders(const Field& field) {
+  if (!field) return {decoders::spaces()};
+  std::vector<Decoder> result;
+  for (const Field& stage : flatten(field, "decoders")) {
+    Decoder decoder = read_decoder(stage);
+    if (decoder.needs_whole_tokens && std::ranges::any_of(result, &Decoder::fuses)) {
+      stage.refuse(fmt::format("this {} is not supported after Fuse or ByteLevel",
+                               quote(stage["type"].string())));
+    }
+    result.push_back(std::move(decoder));
+  }
+  return result;
+}
+
+TokenId read_id(const Field& field) { return static_cast<TokenId>(field.count(kMaxTokens - 1)); }
+
+Markers read_template(const Field& stage) {
+  Markers markers;
+  int texts = 0;
+  for (const Field& piece : stage["single"].items()) {
+    if (const Field sequence = piece["Sequence"]) {
+      if (sequence["id"].string() != "A") sequence["id"].unsupported();
+      ++texts;
+      continue;
+    }
+    const Field token = stage["special_tokens"].entry(piece["SpecialToken"]["id"].string());
+    for (const Field& id : token["ids"].items()) {
+      (texts == 0 ? markers.before : markers.after).push_back(read_id(id));
+    }
+    if (markers.before.size() + markers.after.size() > kMaxStages) {
+      stage.refuse(fmt::format("more special tokens than the limit of {}", kMaxStages));
+    }
+  }
+  if (texts != 1) stage["single"].refuse("only a template that holds the text once is supported");
+  return markers;
+}
+
+Markers read_cls_and_sep(const Field& stage) {
+  const auto read = [](const Field& field) {
+    const std::vector<Field> pair = field.items();
+    if (pair.size() != 2) field.refuse("expected [token, id]");
+    return read_id(pair[1]);
+  };
+  return {.before = {read(stage["cls"])}, .after = {read(stage["sep"])}};
+}
+
+Markers read_markers(const Field& field) {
+  std::optional<Markers> markers;
+  for (const Field& stage : flatten(field, "processors")) {
+    const std::string& type = stage["type"].string();
+    if (type == "ByteLevel") continue;  // It only trims offsets.
+    if (markers) stage.refuse("a second stage that adds special tokens is not supported");
+    if (type == "TemplateProcessing") {
+      markers = read_template(stage);
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      markers = read_cls_and_sep(stage);
+    } else {
+      stage["type"].unsupported();
+    }
+  }
+  return markers.value_or(Markers{});
+}
+
+std::vector<AddedToken> read_added_tokens(const Field& field) {
+  std::vector<AddedToken> tokens;
+  if (!field) return tokens;
+  for (const Field& item : field.items()) {
+    read_id(item["id"]);  // Only checked: `tokenizers` numbers the tokens itself.
+    const bool special = item["special"].boolean_or(false);
+    tokens.push_back({.content = item["content"].string(),
+                      .special = special,
+                      .normalized = item["normalized"].boolean_or(!special),
+                      .lstrip = item["lstrip"].boolean_or(false),
+                      .rstrip = item["rstrip"].boolean_or(false),
+                      .single_word = item["single_word"].boolean_or(false)});
+  }
+  return tokens;
+}
+
+BpeOptions read_bpe_options(const Field& model) {
+  if (const Field dropout = model["dropout"]; dropout && !dropout.is_zero()) {
+    dropout.refuse("random merges are for training and are not supported; set it to null");
+  }
+  if (!model["merges"].is_array()) model["merges"].refuse("expected a list");
+  const Field unknown = model["unk_token"];
+  return {.unknown_token = unknown ? std::optional(unknown.string()) : std::nullopt,
+          .continuing_subword_prefix = read_affix(model["continuing_subword_prefix"], ""),
+          .end_of_word_suffix = read_affix(model["end_of_word_suffix"], ""),
+          .fuse_unknown = model["fuse_unk"].boolean_or(false),
+          .byte_fallback = model["byte_fallback"].boolean_or(false),
+          .ignore_merges = model["ignore_merges"].boolean_or(false)};
+}
+
+/// Old files do not name their model, which then shows in its fields.
+std::string model_type(const Field& model) {
+  if (model["type"]) return model["type"].string();
+  if (model["merges"]) return "BPE";
+  if (model["vocab"].is_array()) return "Unigram";
+  return model["max_input_chars_per_word"] ? "WordPiece" : "WordLevel";
+}
+
+std::unique_ptr<Model> read_model(const Field& model, Document& document) {
+  const std::string type = model_type(model);
+  Vocabulary& vocabulary = document.vocabulary;
+  if (type == "BPE") {
+    return make_bpe(std::move(vocabulary), document.merges, read_bpe_options(model));
+  }
+  if (type == "Unigram") {
+    return make_unigram(std::move(vocabulary), std::move(document.scores),
+                        {.unknown_id = model["unk_id"] ? read_id(model["unk_id"]) : kNone,
+                         .byte_fallback = model["byte_fallback"].boolean_or(false)});
+  }
+  if (type == "WordPiece") {
+    return make_word_piece(
+        std::move(vocabulary),
+        {.unknown_token = model["unk_token"].string(),
+         .continuing_subword_prefix = read_affix(model["continuing_subword_prefix"], "##"),
+         .max_word_chars = model["max_input_chars_per_word"].count()});
+  }
+  if (type == "WordLevel")
+    return make_word_level(std::move(vocabulary), model["unk_token"].string());
+  model["type"].unsupported();
+}
+
+}  // namespace
+
+Pipeline read_pipeline(Document document) {
+  if (!document.has_model()) fail("this is not a tokenizer, since it has no model.vocab");
+  const Field root(*document.json);
+  if (root["version"].string_or("1.0") != "1.0") root["version"].unsupported();
+  return {
+      .added_tokens = read_added_tokens(root["added_tokens"]),
+      .normalizers = read_stages(flatten(root["normalizer"], "normalizers"), read_normalizer),
+      .pre_tokenizers =
+          read_stages(flatten(root["pre_tokenizer"], "pretokenizers"), read_pre_tokenizer),
+      .model = read_model(root["model"], document),
+      .markers = read_markers(root["post_processor"]),
+      .decoders = read_decoders(root["decoder"]),
+  };
+}
+
+}  // namespace wick::tokenization

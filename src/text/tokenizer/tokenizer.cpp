@@ -1,0 +1,129 @@
+#include "wick/tokenizer.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "text/tokenizer/pipeline.h"
+
+namespace wick {
+
+using namespace tokenization;
+
+struct Tokenizer::Impl {
+  Pipeline pipeline;
+  AddedTokens added;
+
+  explicit Impl(Pipeline parts)
+      : pipeline(std::move(parts)),
+        added(std::move(pipeline.added_tokens), vocabulary(), pipeline.normalizers) {}
+
+  const Vocabulary& vocabulary() const { return pipeline.model->vocabulary(); }
+
+  /// Appends the ids of one text, without markers.
+  void encode(std::string_view input, std::vector<TokenId>& ids) const {
+    Matcher matcher;
+    for (const auto& [span, id] : added.split(input, false)) {
+      if (id != kNone) {
+        ids.push_back(id);
+        continue;
+      }
+      Text text = Text::from_input(span.of(input), span.begin == 0);
+      normalize(pipeline.normalizers, text, matcher);
+      encode_normalized(text, matcher, ids);
+    }
+  }
+
+  void encode_normalized(const Text& whole, Matcher& matcher, std::vector<TokenId>& ids) const {
+    for (const auto& [span, id] : added.split(whole.bytes, true)) {
+      if (id != kNone) {
+        ids.push_back(id);
+        continue;
+      }
+      Text text = whole.slice(span);
+      Words words = {{0, text.bytes.size()}};
+      for (const PreTokenizer& stage : pipeline.pre_tokenizers) stage(text, words, matcher);
+      pipeline.model->encode(text.bytes, words, ids);
+    }
+  }
+
+  void decode(std::span<const TokenId> ids, const DecodeOptions& options, Decoding& out) const {
+    for (const TokenId id : ids) {
+      std::optional<std::string_view> token = added.spelling(id);
+      if (!token && vocabulary().contains(id)) token = vocabulary().token(id);
+      if (token && !(options.skip_special_tokens && added.is_special(*token))) out.push(*token);
+    }
+  }
+};
+
+Tokenizer tokenization::make_tokenizer(Pipeline pipeline) {
+  return Tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(pipeline)));
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+  if (text.size() > kMaxTextBytes) {
+    fail("tokenizer: the text is longer than the limit of {}; encode it in parts",
+         format_bytes(kMaxTextBytes));
+  }
+  if (const std::size_t valid = scan_utf8(text).valid; valid < text.size()) {
+    fail("tokenizer: the text is not valid UTF-8 at byte {} (0x{:02X}); convert it to UTF-8", valid,
+         static_cast<unsigned char>(text[valid]));
+  }
+  const Markers none;
+  const Markers& markers = options.add_special_tokens ? impl_->pipeline.markers : none;
+  std::vector<TokenId> ids = markers.before;
+  impl_->encode(text, ids);
+  ids.insert(ids.end(), markers.after.begin(), markers.after.end());
+  return ids;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> ids, const DecodeOptions& options) const {
+  Decoding decoding(impl_->pipeline.decoders);
+  impl_->decode(ids, options, decoding);
+  decoding.finish();
+  return decoding.take();
+}
+
+std::int64_t Tokenizer::vocab_size() const {
+  return std::max(impl_->vocabulary().end_id(), impl_->added.end_id());
+}
+
+std::optional<TokenId> Tokenizer::token_to_id(std::string_view token) const {
+  TokenId id = impl_->added.find(token);
+  if (id == kNone) id = impl_->vocabulary().find(token);
+  return id != kNone ? std::optional(id) : std::nullopt;
+}
+
+struct DecodeStream::State {
+  std::shared_ptr<const Tokenizer::Impl> tokenizer;
+  DecodeOptions options;
+  Decoding decoding;
+
+  State(std::shared_ptr<const Tokenizer::Impl> impl, const DecodeOptions& decode_options)
+      : tokenizer(std::move(impl)),
+        options(decode_options),
+        decoding(tokenizer->pipeline.decoders) {}
+
+  std::string push(std::span<const TokenId> ids) {
+    tokenizer->decode(ids, options, decoding);
+    return decoding.take();
+  }
+};
+
+DecodeStream::DecodeStream(Tokenizer tokenizer, std::span<const TokenId> context,
+                           const DecodeOptions& options)
+    : state_(std::make_unique<State>(std::move(tokenizer.impl_), options)) {
+  state_->push(context);
+}
+
+DecodeStream::DecodeStream(DecodeStream&&) noexcept = default;
+DecodeStream& DecodeStream::operator=(DecodeStream&&) noexcept = default;
+DecodeStream::~DecodeStream() = default;
+
+std::string DecodeStream::push(TokenId id) { return state_->push({&id, 1}); }
+
+std::string DecodeStream::finish() {
+  state_->decoding.finish();
+  return state_->decoding.take();
+}
+
+}  // namespace wick
