@@ -1,2 +1,3 @@
+target_sources(wick PRIVATE chat_template.cpp conversation.cpp)
 add_subdirectory(jinja)
 add_subdirectory(tokenizer)

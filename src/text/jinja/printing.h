@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/jinja/value.h"
+
+namespace wick::jinja {
+
+/// Python's str() and repr(). What Python prints with an address, such as a method, is refused.
+std::string str(const Value& value);
+std::string repr(const Value& value);
+
+/// The value as markup: a string with &, <, > and quotes escaped, unless it is markup already.
+Value escape(const Value& value);
+
+/// The arguments of Python's json.dumps.
+struct JsonStyle {
+  bool ensure_ascii = false;
+  bool sort_keys = false;
+  std::optional<std::string> indent;
+  std::string item_separator = ", ";
+  std::string key_separator = ": ";
+};
+
+std::string to_json(const Value& value, const JsonStyle& style);
+
+}  // namespace wick::jinja

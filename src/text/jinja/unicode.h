@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Python's string operations, on valid UTF-8. Each pays for its work from the budget.
+namespace wick::jinja {
+
+bool is_utf8(std::string_view text);
+std::u32string decode(std::string_view text);
+std::string encode(char32_t character);
+std::string encode(std::u32string_view characters);
+std::int64_t count_characters(std::string_view text);
+
+bool is_space(char32_t character);
+bool is_printable(char32_t character);
+bool is_letter(char32_t character);
+bool is_digit(char32_t character);
+bool is_upper(std::string_view text);
+bool is_lower(std::string_view text);
+
+std::string upper(std::string_view text);
+std::string lower(std::string_view text);
+std::string capitalize(std::string_view text);
+std::string title(std::string_view text);
+
+/// The characters to strip; without them, white space.
+using StripSet = std::optional<std::string_view>;
+std::string_view strip_left(std::string_view text, StripSet set = {});
+std::string_view strip_right(std::string_view text, StripSet set = {});
+std::string_view strip(std::string_view text, StripSet set = {});
+
+/// Byte offsets, or npos.
+std::size_t find_text(std::string_view text, std::string_view needle, std::size_t from = 0);
+std::size_t find_last_text(std::string_view text, std::string_view needle);
+std::size_t find_space(std::string_view text);
+
+/// A negative `count` replaces every match.
+std::string replace(std::string_view text, std::string_view old, std::string_view replacement,
+                    std::int64_t count);
+std::vector<std::string_view> split_lines(std::string_view text, bool keep_ends);
+
+}  // namespace wick::jinja
