@@ -34,11 +34,9 @@ class HubSource final : public ModelSource {
     return path;
   }
 
-  std::string missing_hint() const override {
-    return offline_remedy_.empty() ? "" : fmt::format(" in the cache; {}", offline_remedy_);
-  }
-
  private:
+  std::string_view offline_remedy() const override { return offline_remedy_; }
+
   /// Sets either `client_` and the hub's present commit, or `offline_remedy_`.
   void connect() {
     const bool cached = !revision_.commit.empty();

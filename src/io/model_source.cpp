@@ -57,7 +57,13 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
 
 fs::path ModelSource::require(std::string_view file) {
   if (std::optional<fs::path> path = find(file)) return *path;
-  fail("{}: has no {}{}", name(), file, missing_hint());
+  fail_missing(file, "name a model that has one");
+}
+
+void ModelSource::fail_missing(std::string_view what, std::string_view remedy) const {
+  const fs::path model(name());
+  if (offline_remedy().empty()) fail("{}: has no {}; {}", model, what, remedy);
+  fail("{}: has no {} in the cache; {}", model, what, offline_remedy());
 }
 
 }  // namespace wick

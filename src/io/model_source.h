@@ -24,11 +24,15 @@ class ModelSource {
   virtual std::optional<std::filesystem::path> named_file() const { return std::nullopt; }
   /// A local path to `file`, downloaded if need be, or nothing if the model has no such file.
   virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
-  /// What to add to "has no FILE" when `find` could search only the cache. Otherwise empty.
-  virtual std::string missing_hint() const { return {}; }
 
   /// As `find`, but a missing file is an error.
   std::filesystem::path require(std::string_view file);
+  /// Throws "NAME: has no WHAT; REMEDY", with another remedy if only a cache could be searched.
+  [[noreturn]] void fail_missing(std::string_view what, std::string_view remedy) const;
+
+ private:
+  /// How to reach the files that are not cached, if they are out of reach. Otherwise empty.
+  virtual std::string_view offline_remedy() const { return {}; }
 };
 
 }  // namespace wick

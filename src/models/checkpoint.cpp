@@ -26,8 +26,8 @@ ConfigReader open_config(ModelSource& source) {
     fail("{}: this kind of file is not supported; name a .safetensors file or its folder", *file);
   }
   if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
-  fail("{}: has no config.json; use a model in transformers' format, with safetensors weights",
-       quote(source.name()));
+  source.fail_missing("config.json",
+                      "use a model in transformers' format, with safetensors weights");
 }
 
 TensorMap open_checkpoint(ModelSource& source) {
@@ -40,10 +40,9 @@ TensorMap open_checkpoint(ModelSource& source) {
     for (const std::string& shard : shard_files(*index)) source.find(shard);
     return load_safetensors(*index);
   }
-  fail(
-      "{}: has no model.safetensors or model.safetensors.index.json; download the weights, or "
-      "convert them to safetensors with transformers' save_pretrained",
-      quote(source.name()));
+  source.fail_missing(
+      "model.safetensors or model.safetensors.index.json",
+      "download the weights, or convert them to safetensors with transformers' save_pretrained");
 }
 
 }  // namespace wick

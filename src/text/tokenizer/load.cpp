@@ -36,11 +36,10 @@ bool looks_like_json(const fs::path& path) {
 
 Tokenizer require_tokenizer(ModelSource& source) {
   if (std::optional<Tokenizer> tokenizer = load_tokenizer(source)) return *std::move(tokenizer);
-  fail(
-      "{}: has no tokenizer.json. If it has a tokenizer.model, vocab.json or vocab.txt, convert "
-      "that with Python's transformers: "
-      "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)",
-      source.name());
+  source.fail_missing(
+      "tokenizer.json",
+      "if it has a tokenizer.model, vocab.json or vocab.txt, convert that with Python's "
+      "transformers: AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
 }
 
 }  // namespace
