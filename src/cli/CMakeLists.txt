@@ -1,0 +1,21 @@
+add_executable(wick_cli
+  arguments.cpp
+  bench.cpp
+  chat.cpp
+  console.cpp
+  doctor.cpp
+  generate.cpp
+  inputs.cpp
+  main.cpp
+  reply.cpp
+  tokenize.cpp
+  values.cpp)
+wick_configure(wick_cli)
+target_link_libraries(wick_cli PRIVATE wick::wick CLI11::CLI11)
+set_target_properties(wick_cli PROPERTIES OUTPUT_NAME wick)
+
+set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}")
+if(NOT MSVC)
+  # CLI11 runs once, for a millisecond, and takes far longer to optimize.
+  set_property(SOURCE arguments.cpp PROPERTY COMPILE_OPTIONS -O0)
+endif()

@@ -1,0 +1,245 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <limits>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/values.h"
+#include "core/fail.h"
+
+namespace wick::cli {
+namespace {
+
+using Action = std::function<void()>;
+
+constexpr std::int64_t kMaxCount = std::numeric_limits<std::int32_t>::max();
+constexpr std::int64_t kMaxThreads = 1024;
+
+/// Adds flags under one heading of a command's help.
+class Flags {
+ public:
+  Flags(CLI::App& app, std::string heading) : app_(app), heading_(std::move(heading)) {}
+
+  /// A flag with a value, which `take` receives as it was typed, and may refuse with an Error.
+  CLI::Option* value(const std::string& names, const std::string& placeholder,
+                     const std::string& help, std::function<void(const std::string&)> take) {
+    const auto callback = [names, take = std::move(take)](const CLI::results_t& values) {
+      try {
+        for (const std::string& text : values) take(text);
+      } catch (const Error& error) {
+        throw CLI::ValidationError(names.substr(names.rfind(',') + 1), error.what());
+      }
+      return true;
+    };
+    return app_.add_option(names, callback, help)->type_name(placeholder)->group(heading_);
+  }
+
+  template <typename Target>
+  CLI::Option* text(const std::string& names, const std::string& placeholder, Target& target,
+                    const std::string& help) {
+    return value(names, placeholder, help, [&target](const std::string& text) { target = text; });
+  }
+
+  template <typename Target>
+  CLI::Option* count(const std::string& names, Target& target, std::int64_t least,
+                     const std::string& help, std::int64_t most = kMaxCount) {
+    return value(names, "N", help, [&target, least, most](const std::string& text) {
+      target = static_cast<int>(parse_count(text, least, most));
+    });
+  }
+
+  template <typename Target>
+  CLI::Option* number(const std::string& names, Target& target, Interval interval,
+                      const std::string& help) {
+    return value(names, "X", help, [&target, interval](const std::string& text) {
+      target = parse_number(text, interval);
+    });
+  }
+
+  template <typename Target, typename Parse>
+  CLI::Option* parsed(const std::string& names, const std::string& placeholder, Target& target,
+                      Parse parse, const std::string& help) {
+    return value(names, placeholder, help,
+                 [&target, parse](const std::string& text) { target = parse(text); });
+  }
+
+  CLI::Option* toggle(const std::string& names, bool& target, const std::string& help) {
+    return app_.add_flag_callback(names, [&target] { target = true; }, help)->group(heading_);
+  }
+
+ private:
+  CLI::App& app_;
+  std::string heading_;
+};
+
+void add_source_flags(CLI::App& app, ModelFlags& model, const std::string& help) {
+  Flags flags(app, "Model");
+  flags.parsed("-m,--model", "MODEL", model.name, parse_nonempty, help)->required();
+  flags.parsed("--revision", "NAME", model.revision, parse_nonempty,
+               "A branch, tag or commit on the hub (default: main)");
+}
+
+void add_device_flags(Flags flags, ModelFlags& model) {
+  flags.parsed("--device", "NAME", model.device, parse_device,
+               "auto (default), cpu, cuda or cuda:N");
+  flags.parsed("--dtype", "NAME", model.dtype, parse_dtype, "auto (default), f32, f16 or bf16");
+  flags.count("--threads", model.threads, 0, "CPU threads (default: every usable core)",
+              kMaxThreads);
+}
+
+void add_decoder_flags(CLI::App& app, ModelFlags& model,
+                       const std::string& help = "A Hugging Face id, a folder or a weight file") {
+  add_source_flags(app, model, help);
+  Flags flags(app, "Model");
+  add_device_flags(flags, model);
+  flags.count("--context", model.context, 0, "The most tokens in a prompt and its reply together");
+  flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
+               "The most memory for the KV cache, such as 512M or 2GiB");
+}
+
+void add_sampling_flags(CLI::App& app, GenerateOptions& sampling) {
+  Flags flags(app, "Sampling (defaults come from the model's generation_config.json)");
+  flags.count("-n,--sample-len,--max-tokens", sampling.max_tokens, 1,
+              "The most new tokens (default: until the reply ends)");
+  flags.number("--temperature", sampling.temperature, {}, "0 always takes the likeliest token");
+  flags.count("--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all");
+  flags.number("--top-p", sampling.top_p, {.with_zero = false, .most = 1},
+               "Keep the likeliest tokens that add up to this probability");
+  flags.number("--min-p", sampling.min_p, {.most = 1},
+               "Keep tokens at least this share as likely as the likeliest");
+  flags.number("--repeat-penalty", sampling.repeat_penalty, {.with_zero = false},
+               "Above 1, discourages tokens that have appeared");
+  flags.parsed("--seed", "N", sampling.seed, parse_seed,
+               "Makes sampling repeatable (default: random)");
+  flags
+      .value(
+          "--stop", "TEXT", "End the reply before this text; may be repeated",
+          [&sampling](const std::string& text) { sampling.stop.push_back(parse_nonempty(text)); })
+      ->take_all();
+  flags.toggle("--ignore-eos", sampling.ignore_eos, "Go on past the model's end token");
+}
+
+/// Adds -p and --prompt-file, of which exactly one, or else `other`, has to be given.
+void add_prompt_flags(CLI::App& app, PromptFlags& prompt,
+                      const std::function<CLI::Option*(Flags&)>& other) {
+  Flags flags(app, "Prompt");
+  CLI::Option* text = flags.text("-p,--prompt", "TEXT", prompt.text, "The prompt");
+  CLI::Option* file = flags.text("--prompt-file", "FILE", prompt.file,
+                                 "The prompt as a file's exact bytes; - is standard input");
+  CLI::Option* third = other(flags);
+  app.parse_complete_callback([=] {
+    if (text->count() + file->count() + third->count() != 1) {
+      throw CLI::ValidationError("give exactly one of --prompt, --prompt-file and " +
+                                 third->get_name());
+    }
+  });
+}
+
+void add_flags(CLI::App& app, GenerateCommand& command) {
+  add_decoder_flags(app, command.model);
+  add_prompt_flags(app, command.prompt, [&](Flags& flags) {
+    return flags.parsed("--prompt-ids", "IDS", command.prompt_ids, parse_ids,
+                        "The prompt as exact token ids, such as 1,2,3");
+  });
+  Flags flags(app, "Prompt");
+  CLI::Option* chat = flags.toggle("--chat", command.chat, "Send the prompt as a user's message");
+  chat->excludes("--prompt-ids");
+  flags.text("--system", "TEXT", command.system, "The system message")->needs(chat);
+  add_sampling_flags(app, command.sampling);
+}
+
+void add_flags(CLI::App& app, ChatCommand& command) {
+  add_decoder_flags(app, command.model);
+  Flags(app, "Prompt").text("--system", "TEXT", command.system, "The system message");
+  add_sampling_flags(app, command.sampling);
+  app.footer("Each line is one turn. Ctrl-C stops a reply; at the prompt, Ctrl-C or Ctrl-D exits.");
+}
+
+void add_flags(CLI::App& app, TokenizeCommand& command) {
+  add_source_flags(app, command.model, "A Hugging Face id, a folder or a tokenizer.json");
+  add_prompt_flags(app, command.prompt, [&](Flags& flags) {
+    return flags.text("--messages", "FILE", command.messages_file,
+                      "A chat request in JSON, to render by the model's template");
+  });
+  Flags(app, "Prompt").toggle("--no-special", command.no_special, "Add no start or end token");
+
+  // These change nothing here, but a script can pass the same flags to every command.
+  Flags hidden(app, "");
+  add_device_flags(hidden, command.model);
+  hidden.value("--seed", "N", "", parse_seed);
+}
+
+void add_flags(CLI::App& app, BenchCommand& command) {
+  add_decoder_flags(app, command.model,
+                    "A Hugging Face id or a folder; a bare config.json means random weights");
+  BenchmarkOptions& workload = command.workload;
+  const auto help = [](std::string_view text, auto fallback) {
+    return fmt::format("{} (default: {})", text, fallback);
+  };
+  Flags flags(app, "Workload");
+  flags.count("--prompt-tokens", workload.prompt_tokens, 1,
+              help("Tokens in each prompt", workload.prompt_tokens));
+  flags.count("--new-tokens", workload.new_tokens, 2,
+              help("Tokens in each reply", workload.new_tokens));
+  flags.count("--batch", workload.batch, 1, help("Sequences at once", workload.batch));
+  flags.number("--temperature", workload.temperature, {},
+               help("0 is greedy", workload.temperature));
+  flags.parsed("--seed", "N", workload.seed, parse_seed,
+               help("Of the prompts and the sampling", workload.seed));
+  flags.count("--warm-ups", workload.warm_ups, 0, help("Untimed runs", workload.warm_ups));
+  flags.count("--repeats", workload.repeats, 1,
+              help("Timed runs, of which the median counts", workload.repeats));
+}
+
+void add_flags(CLI::App& /*app*/, DoctorCommand& /*command*/) {}
+
+template <typename Command>
+void add_command(CLI::App& wick, Action& chosen, const std::string& name, const std::string& help) {
+  const auto command = std::make_shared<Command>();
+  CLI::App& app = *wick.add_subcommand(name, help)->group("Commands");
+  Flags(app, "Options").toggle("--json", command->json, "Print the result as JSON");
+  add_flags(app, *command);
+  app.final_callback([command, &chosen] { chosen = [command] { run(*command); }; });
+}
+
+}  // namespace
+
+Action parse_arguments(int argc, const char* const* argv) {
+  CLI::App wick("wick runs machine-learning models on the CPU and on NVIDIA GPUs.", "wick");
+  wick.set_version_flag("--version", "wick " WICK_VERSION, "Print the version and exit");
+  wick.require_subcommand(0, 1);
+  wick.get_formatter()->label("SUBCOMMAND", "COMMAND");
+
+  Action chosen;
+  add_command<GenerateCommand>(wick, chosen, "generate",
+                               "Continue a prompt, or answer it with --chat");
+  add_command<ChatCommand>(wick, chosen, "chat", "Hold a conversation with a model");
+  add_command<TokenizeCommand>(wick, chosen, "tokenize", "Print the token ids of a text or a chat");
+  add_command<BenchCommand>(wick, chosen, "bench", "Measure how fast a model generates");
+  add_command<DoctorCommand>(wick, chosen, "doctor",
+                             "Show the CPU's features and what CUDA libraries were found");
+  wick.footer(
+      "Example:\n"
+      "  wick generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat -p \"Why is the sky "
+      "blue?\"\n\n"
+      "`wick COMMAND --help` lists a command's flags.");
+
+  try {
+    wick.parse(argc, argv);
+    if (!chosen) throw CLI::ValidationError("name a command, such as generate or chat");
+    return chosen;
+  } catch (const CLI::CallForVersion& version) {
+    return [text = std::string(version.what())] { print(text + "\n"); };
+  } catch (const CLI::CallForHelp&) {
+    return [text = wick.help()] { print(text); };
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> given = wick.get_subcommands();
+    const std::string command = given.empty() ? "wick" : "wick " + given.front()->get_name();
+    throw UsageError(fmt::format("{}; see `{} --help`", error.what(), command));
+  }
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,41 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "core/fail.h"
+
+namespace wick::cli {
+
+void run(const BenchCommand& command) {
+  BenchmarkOptions workload = command.workload;
+  workload.generator = prepare_generator(command.model);
+  const BenchmarkResult result = benchmark(command.model.name, workload);
+
+  if (command.json) {
+    return print_json({{"prefill_ms", result.prefill_ms},
+                       {"prefill_tokens_per_s", result.prefill_tokens_per_s},
+                       {"decode_tokens_per_s", result.decode_tokens_per_s},
+                       {"bandwidth_share", result.bandwidth_share},
+                       {"bandwidth_bytes_per_s", result.bandwidth},
+                       {"weight_bytes", result.weight_bytes},
+                       {"kv_bytes", result.kv_bytes},
+                       {"device", result.device},
+                       {"dtype", to_string(result.dtype)},
+                       {"prompt_tokens", workload.prompt_tokens},
+                       {"new_tokens", workload.new_tokens},
+                       {"batch", workload.batch}});
+  }
+  print(fmt::format("device     {}, {}\n", result.device, result.dtype));
+  print(fmt::format("workload   {} prompt tokens, {} new tokens, batch of {}\n",
+                    workload.prompt_tokens, workload.new_tokens, workload.batch));
+  print(fmt::format("prefill    {:.1f} ms, {:.1f} tokens/s\n", result.prefill_ms,
+                    result.prefill_tokens_per_s));
+  print(fmt::format("decode     {:.1f} tokens/s\n", result.decode_tokens_per_s));
+  print(
+      fmt::format("bandwidth  {:.1f}% of {:.1f} GB/s; a step reads {} of weights and {} of cache\n",
+                  result.bandwidth_share * 100, result.bandwidth / 1e9,
+                  format_bytes(result.weight_bytes), format_bytes(result.kv_bytes)));
+}
+
+}  // namespace wick::cli

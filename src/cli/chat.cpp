@@ -1,0 +1,141 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "cli/reply.h"
+#include "core/fail.h"
+
+namespace wick::cli {
+namespace {
+
+std::atomic<bool> replying = false;
+std::atomic<bool> interrupted = false;
+
+void on_interrupt(int /*signal*/) {
+  if (replying) {
+    interrupted = true;
+    return;
+  }
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, "\n", 1);
+  _exit(0);  // Nothing is buffered or unsaved between replies.
+}
+
+void handle_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = on_interrupt;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+/// The next line that is not blank, or nothing at the end of the input.
+std::optional<std::string> read_turn() {
+  const bool interactive = isatty(STDIN_FILENO) != 0;
+  while (std::feof(stdin) == 0) {
+    if (interactive) std::fputs("> ", stderr);
+    std::string line;
+    for (int c = std::getchar(); c != EOF && c != '\n'; c = std::getchar()) {
+      if (std::ssize(line) == kMaxInputBytes) {
+        fail("a line of input is longer than the limit of {}", format_bytes(kMaxInputBytes));
+      }
+      line += static_cast<char>(c);
+    }
+    if (std::ferror(stdin) != 0) fail("cannot read standard input");
+    if (interactive && std::feof(stdin) != 0) report("");
+    // A file from Windows has these.
+    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    if (line.ends_with('\r')) line.pop_back();
+    if (line.find_first_not_of(" \t") != std::string::npos) return line;
+  }
+  return std::nullopt;
+}
+
+class Session {
+ public:
+  explicit Session(const ChatCommand& command)
+      : command_(command),
+        history_(opening(command)),
+        template_(checked_template(command)),
+        generator_(command.model.name, prepare_generator(command.model)) {}
+
+  void answer(const std::string& text) {
+    try {
+      history_ = fitted_history(text);
+    } catch (const Error& error) {
+      return report(fmt::format("error: {}; this turn is left out", error.what()));
+    }
+    GenerateOptions options = with_streaming(command_.sampling, command_.json);
+    options.cancel = &interrupted;
+    interrupted = false;
+    replying = true;
+    const Completion reply = generator_.chat(history_, options);
+    replying = false;
+    finish_reply(reply, command_.json);
+    history_.push_back({"assistant", reply.text});
+  }
+
+ private:
+  static std::vector<Message> opening(const ChatCommand& command) {
+    if (!command.system) return {};
+    return {{"system", *command.system}};
+  }
+
+  /// Fails before the weights load if the template is missing, or would reject every turn.
+  static ChatTemplate checked_template(const ChatCommand& command) {
+    ChatTemplate chat_template(command.model.name, hub_options(command.model));
+    std::vector<Message> trial = opening(command);
+    trial.push_back({"user", "Hello"});
+    chat_template.render(trial);
+    return chat_template;
+  }
+
+  std::int64_t count_tokens(const std::vector<Message>& messages) const {
+    const std::string prompt = template_.render(messages);
+    return std::ssize(generator_.tokenizer().encode(prompt, {.add_special_tokens = false}));
+  }
+
+  /// The history and the new message, less as many of the oldest turns as leave room for a reply.
+  std::vector<Message> fitted_history(const std::string& text) const {
+    const std::int64_t context = generator_.context();
+    const std::int64_t room = std::min(command_.sampling.max_tokens.value_or(context), context / 4);
+    const std::ptrdiff_t first_turn = command_.system ? 1 : 0;
+    std::vector<Message> messages = history_;
+    messages.push_back({"user", text});
+
+    std::int64_t tokens = count_tokens(messages);
+    int forgotten = 0;
+    for (; tokens + room > context && std::ssize(messages) > first_turn + 1; ++forgotten) {
+      messages.erase(messages.begin() + first_turn, messages.begin() + first_turn + 2);
+      tokens = count_tokens(messages);
+    }
+    if (tokens >= context) {
+      fail("the message needs {} tokens, but the context holds {}; shorten it or raise --context",
+           tokens, context);
+    }
+    if (forgotten > 0) {
+      warn("the context of {} tokens is full, so the oldest {} forgotten", context,
+           forgotten == 1 ? "turn is" : fmt::format("{} turns are", forgotten));
+    }
+    return messages;
+  }
+
+  const ChatCommand& command_;
+  std::vector<Message> history_;
+  ChatTemplate template_;
+  Generator generator_;
+};
+
+}  // namespace
+
+void run(const ChatCommand& command) {
+  Session session(command);
+  handle_interrupts();
+  while (const std::optional<std::string> text = read_turn()) session.answer(*text);
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/benchmark.h"
+#include "wick/generator.h"
+
+// Each subcommand is a struct of its checked flags, and a `run` in the file of its name.
+namespace wick::cli {
+
+struct ModelFlags {
+  std::string name;
+  std::string revision = "main";
+  std::string device = "auto";
+  std::optional<DType> dtype;
+  int threads = 0;
+  std::int64_t context = 0;
+  std::int64_t kv_memory = 0;
+};
+
+/// At most one of these is given.
+struct PromptFlags {
+  std::optional<std::string> text;
+  std::optional<std::string> file;
+};
+
+struct GenerateCommand {
+  ModelFlags model;
+  PromptFlags prompt;
+  std::vector<TokenId> prompt_ids;
+  bool chat = false;
+  std::optional<std::string> system;
+  GenerateOptions sampling;
+  bool json = false;
+};
+
+struct ChatCommand {
+  ModelFlags model;
+  std::optional<std::string> system;
+  GenerateOptions sampling;
+  bool json = false;
+};
+
+struct TokenizeCommand {
+  ModelFlags model;
+  PromptFlags prompt;
+  std::optional<std::string> messages_file;
+  bool no_special = false;
+  bool json = false;
+};
+
+struct BenchCommand {
+  ModelFlags model;
+  BenchmarkOptions workload;
+  bool json = false;
+};
+
+struct DoctorCommand {
+  bool json = false;
+};
+
+void run(const GenerateCommand& command);
+void run(const ChatCommand& command);
+void run(const TokenizeCommand& command);
+void run(const BenchCommand& command);
+void run(const DoctorCommand& command);
+
+}  // namespace wick::cli

@@ -1,0 +1,115 @@
+#include "cli/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "core/fail.h"
+
+namespace wick::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Stderr, which a download's bar shares with messages from any thread.
+class StatusStream {
+ public:
+  void line(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    end_bar();
+    write(fmt::format("{}\n", text));
+  }
+
+  void download(std::string_view file, std::int64_t done, std::int64_t total) {
+    const std::lock_guard lock(mutex_);
+    const Clock::time_point now = Clock::now();
+    if (file != download_.file) {
+      end_bar();
+      download_ = {.file = std::string(file), .started = now, .resumed_at = done};
+    }
+    const bool known = total > 0;
+    const double share =
+        known ? std::clamp(static_cast<double>(done) / static_cast<double>(total), 0.0, 1.0) : 0;
+    const int tenth = static_cast<int>(share * 10);
+    const bool redraw = terminal_ && tenth < 10 && now - download_.shown >= kRedrawInterval;
+    if (tenth == download_.tenth && !redraw) return;
+    download_.tenth = tenth;
+    download_.shown = now;
+
+    const std::string name = to_string(std::filesystem::path(file));
+    const std::string amount =
+        known ? fmt::format("{:3}% of {}", static_cast<int>(share * 100), format_bytes(total))
+              : format_bytes(done);
+    if (!terminal_) return write(fmt::format("downloading {}: {}\n", name, amount));
+    // Less than 80 columns in all, because a line that wraps cannot be redrawn.
+    const std::string bar(static_cast<std::size_t>(share * 14), '#');
+    write(fmt::format("\r{:.32} [{:<14}] {}{}\x1b[K", name, bar, amount, rate(done, now)));
+    bar_open_ = true;
+    if (tenth == 10) end_bar();
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kRedrawInterval{100};
+
+  struct Download {
+    std::string file;
+    Clock::time_point started;
+    std::int64_t resumed_at = 0;
+    Clock::time_point shown;
+    int tenth = -1;
+  };
+
+  /// A failure to write to stderr has nowhere to be told.
+  static void write(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+  void end_bar() {
+    if (std::exchange(bar_open_, false)) write("\n");
+  }
+
+  std::string rate(std::int64_t done, Clock::time_point now) const {
+    if (now - download_.started < kRedrawInterval || done < download_.resumed_at) return {};
+    const double seconds = std::chrono::duration<double>(now - download_.started).count();
+    const double bytes = static_cast<double>(done - download_.resumed_at) / seconds;
+    return fmt::format(" {:.0f} MB/s", bytes / 1e6);
+  }
+
+  std::mutex mutex_;
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool bar_open_ = false;
+  Download download_;
+};
+
+StatusStream& status_stream() {
+  static StatusStream stream;
+  return stream;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (text.empty()) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
+  }
+  if (errno == EPIPE) throw OutputClosed();
+  fail("cannot write to standard output: {}", std::generic_category().message(errno));
+}
+
+void print_json(const nlohmann::ordered_json& result) {
+  // A path need not be UTF-8.
+  print(result.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n");
+}
+
+void report(std::string_view line) { status_stream().line(line); }
+
+void report_download(std::string_view file, std::int64_t done, std::int64_t total) {
+  status_stream().download(file, done, total);
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <nlohmann/json_fwd.hpp>
+#include <string_view>
+
+// Results go to stdout, and everything else to stderr.
+namespace wick::cli {
+
+/// The reader of stdout has had enough, as `head` does. That is no failure.
+class OutputClosed : public std::exception {};
+
+/// Writes to stdout at once. Throws OutputClosed, or an Error if the text could not be written.
+void print(std::string_view text);
+void print_json(const nlohmann::ordered_json& result);
+
+/// Writes one line to stderr.
+void report(std::string_view line);
+
+/// Shows a download on stderr: as a bar on a terminal, else as a line for every tenth.
+void report_download(std::string_view file, std::int64_t done, std::int64_t total);
+
+}  // namespace wick::cli

@@ -1,0 +1,115 @@
+#include "cli/values.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "core/fail.h"
+
+namespace wick::cli {
+namespace {
+
+/// Nothing unless all of `text` is one number.
+template <typename Number>
+std::optional<Number> read(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+[[noreturn]] void reject(std::string_view text, std::string_view expected) {
+  fail("expected {}, found {}", expected, quote(text));
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::optional<double> bytes_per_unit(std::string unit) {
+  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  if (unit.empty() || unit == "b") return 1;
+  const std::size_t prefix = std::string_view("kmgt").find(unit.front());
+  const std::string rest = unit.substr(1);
+  const bool binary = rest.empty() || rest == "i" || rest == "ib";
+  if (prefix == std::string_view::npos || (!binary && rest != "b")) return std::nullopt;
+  return std::pow(binary ? 1024.0 : 1000.0, static_cast<double>(prefix + 1));
+}
+
+}  // namespace
+
+float parse_number(std::string_view text, Interval interval) {
+  const std::optional<float> number = read<float>(text);
+  if (number && (interval.with_zero ? *number >= 0 : *number > 0) && *number <= interval.most) {
+    return *number;
+  }
+  std::string expected = interval.with_zero ? "a number of at least 0" : "a number above 0";
+  if (interval.most < Interval().most) expected += fmt::format(" and at most {}", interval.most);
+  reject(text, expected);
+}
+
+std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most) {
+  const std::optional<std::int64_t> count = read<std::int64_t>(text);
+  if (count && *count >= least && *count <= most) return *count;
+  reject(text, fmt::format("a whole number from {} to {}", least, most));
+}
+
+std::uint64_t parse_seed(std::string_view text) {
+  if (const std::optional<std::uint64_t> seed = read<std::uint64_t>(text)) return *seed;
+  reject(text, "a whole number from 0 to 2^64 - 1");
+}
+
+std::int64_t parse_size(std::string_view text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const double bytes = read<double>(text.substr(0, digits)).value_or(0) *
+                       bytes_per_unit(std::string(trim(text.substr(digits)))).value_or(0);
+  if (bytes < 1 || bytes >= 0x1p63) reject(text, "a size such as 512M or 2GiB");
+  return static_cast<std::int64_t>(bytes);
+}
+
+std::vector<TokenId> parse_ids(std::string_view text) {
+  std::string_view rest = trim(text);
+  if (rest.starts_with('[') && rest.ends_with(']')) rest = trim(rest.substr(1, rest.size() - 2));
+  std::vector<TokenId> ids;
+  do {
+    const std::string_view word = rest.substr(0, rest.find_first_of(", \t\r\n"));
+    const std::optional<TokenId> id = read<TokenId>(word);
+    if (!id || *id < 0) reject(word.empty() ? text : word, "token ids such as 1,2,3");
+    ids.push_back(*id);
+    rest = trim(rest.substr(word.size()));
+    if (rest.starts_with(',')) rest = trim(rest.substr(1));
+  } while (!rest.empty());
+  return ids;
+}
+
+std::string format_ids(const std::vector<TokenId>& ids) {
+  std::string text;
+  for (const TokenId id : ids) text += (text.empty() ? "" : ",") + std::to_string(id);
+  return text;
+}
+
+std::string parse_device(std::string_view text) {
+  constexpr std::string_view kIndexed = "cuda:";
+  const bool indexed =
+      text.starts_with(kIndexed) && read<std::uint16_t>(text.substr(kIndexed.size()));
+  if (indexed || text == "auto" || text == "cpu" || text == "cuda") return std::string(text);
+  reject(text, "auto, cpu, cuda or cuda:N");
+}
+
+std::optional<DType> parse_dtype(std::string_view text) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    if (text == to_string(dtype)) return dtype;
+  }
+  if (text != "auto") reject(text, "auto, f32, f16 or bf16");
+  return std::nullopt;
+}
+
+std::string parse_nonempty(std::string_view text) {
+  if (text.empty()) fail("must not be empty");
+  return std::string(text);
+}
+
+}  // namespace wick::cli

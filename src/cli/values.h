@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wick/dtype.h"
+#include "wick/tokenizer.h"
+
+// The values of flags. Each parser throws an Error that says what it expected.
+namespace wick::cli {
+
+/// From zero up.
+struct Interval {
+  bool with_zero = true;
+  float most = std::numeric_limits<float>::max();
+};
+
+float parse_number(std::string_view text, Interval interval);
+std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most);
+std::uint64_t parse_seed(std::string_view text);
+/// Bytes. As for dd, 2G and 2GiB count in 1024s, and 2GB in 1000s.
+std::int64_t parse_size(std::string_view text);
+/// Separated by commas or spaces, and perhaps in brackets, as Python and JSON print them.
+std::vector<TokenId> parse_ids(std::string_view text);
+std::string format_ids(const std::vector<TokenId>& ids);
+std::string parse_device(std::string_view text);
+/// Nothing for "auto".
+std::optional<DType> parse_dtype(std::string_view text);
+std::string parse_nonempty(std::string_view text);
+
+}  // namespace wick::cli
