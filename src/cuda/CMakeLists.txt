@@ -1,1 +1,24 @@
-target_sources(wick_core PRIVATE cuda.cpp)
+target_sources(wick_core PRIVATE
+  api/cublas_lt.cpp api/driver.cpp api/nvrtc.cpp api/shared_library.cpp
+  backend.cpp blas.cpp compiler.cpp context.cpp cuda.cpp disk_cache.cpp driver_gpu.cpp
+  dry_run_gpu.cpp kernel.cpp kernel_set.cpp memory_pool.cpp staging.cpp target.cpp
+  launch/attention.cpp launch/attention_mma.cpp launch/attention_problem.cpp
+  launch/elementwise.cpp launch/linear.cpp launch/matmul.cpp
+  launch/rotary.cpp launch/rows.cpp launch/sample.cpp)
+
+# Device code goes into the library as text, to be compiled where it runs.
+set(root ${PROJECT_SOURCE_DIR}/src)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${root} kernels/*.cuh kernels/*.h)
+list(APPEND kernels core/noise.h core/sampling_row.h)
+list(TRANSFORM kernels PREPEND ${root}/ OUTPUT_VARIABLE kernel_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
+set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DROOT=${root} "-DFILES=${kernels}" -DOUTPUT=${embedded} -P ${script}
+  DEPENDS ${script} ${kernel_paths}
+  COMMENT "Embedding the CUDA kernels"
+  VERBATIM)
+add_library(wick_kernels OBJECT ${embedded})
+wick_configure(wick_kernels)
+target_sources(wick_core PRIVATE $<TARGET_OBJECTS:wick_kernels>)

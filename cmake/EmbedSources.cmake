@@ -1,0 +1,27 @@
+# Writes OUTPUT, a C++ file that holds the text of FILES, which are relative to ROOT.
+# Arrays of bytes, unlike string literals, have no length limit in any compiler.
+set(arrays "")
+set(entries "")
+foreach(name IN LISTS FILES)
+  file(READ "${ROOT}/${name}" bytes HEX)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
+  string(MAKE_C_IDENTIFIER "${name}" identifier)
+  string(APPEND arrays "constexpr char ${identifier}[] = {${bytes}0};\n")
+  string(APPEND entries "    {\"${name}\", ${identifier}},\n")
+endforeach()
+
+file(WRITE "${OUTPUT}" "#include \"cuda/embedded_sources.h\"
+
+namespace wick::cuda {
+namespace {
+
+${arrays}
+constexpr EmbeddedSource kSources[] = {
+${entries}};
+
+}  // namespace
+
+std::span<const EmbeddedSource> embedded_sources() { return kSources; }
+
+}  // namespace wick::cuda
+")

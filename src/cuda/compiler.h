@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cuda/kernel.h"
+#include "cuda/target.h"
+
+namespace wick::cuda {
+
+/// All that decides a kernel's code, beside the embedded headers.
+struct CompileJob {
+  /// `params_bytes` is the size of the host's parameter struct, which the kernel's has to match.
+  CompileJob(const Kernel& kernel, std::size_t params_bytes, const Target& for_target);
+
+  std::string name;
+  std::string symbol;
+  std::string source;
+  std::vector<std::string> options;
+  Target target;
+};
+
+/// Runs NVRTC. Any number of threads may do so at once. A failure's message holds the log.
+KernelImage compile(const CompileJob& job);
+
+}  // namespace wick::cuda

@@ -1,0 +1,115 @@
+#include "cuda/context.h"
+
+#include <limits>
+#include <utility>
+
+#include "core/fail.h"
+
+namespace wick::cuda {
+namespace {
+
+/// Gives a variable another value until the end of a scope.
+template <typename T>
+class Override {
+ public:
+  Override(T& variable, T value)
+      : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
+  ~Override() { variable_ = std::move(previous_); }
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+
+ private:
+  T& variable_;
+  T previous_;
+};
+
+void check_limits(const KernelSet::Entry& entry, const Launch& shape, const Target& target) {
+  const auto require = [&](const char* what, std::int64_t value, std::int64_t low,
+                           std::int64_t high) {
+    if (value < low || value > high) {
+      fail("cuda: cannot launch {} on {} with {} {}: the range is {} to {}", entry.job.name,
+           target.name(), value, what, low, high);
+    }
+  };
+  require("blocks along x", shape.grid[0], 1, std::numeric_limits<std::int32_t>::max());
+  require("blocks along y", shape.grid[1], 1, 65535);
+  require("blocks along z", shape.grid[2], 1, 65535);
+  require("threads", shape.threads, 1, std::min(entry.max_threads, 1024));
+  require("bytes of shared memory", shape.shared_bytes + entry.static_shared_bytes, 0,
+          target.shared_bytes);
+}
+
+}  // namespace
+
+Context::Context(std::unique_ptr<Gpu> gpu)
+    : gpu_(std::move(gpu)), kernels_(*gpu_), pool_(std::make_shared<MemoryPool>(*gpu_)) {}
+
+Gpu& Context::gpu() {
+  if (graph_pool_) fail("capture: a captured step cannot copy to or from the host, or wait");
+  return *gpu_;
+}
+
+std::shared_ptr<void> Context::allocate(std::int64_t bytes) {
+  std::shared_ptr<void> memory = (graph_pool_ ? graph_pool_ : pool_)->allocate(bytes);
+  if (!memory && !graph_pool_) {
+    pool_->trim();
+    memory = pool_->allocate(bytes);
+  }
+  if (!memory) {
+    fail(
+        "cuda: out of memory: {} more is needed, and the GPU has {} free. Use a smaller model, "
+        "context or batch, or end other programs on the GPU.",
+        format_bytes(bytes), format_bytes(gpu_->free_memory()));
+  }
+  return memory;
+}
+
+std::int64_t Context::free_memory() {
+  gpu().synchronize();
+  pool_->trim();
+  return gpu_->free_memory();
+}
+
+void Context::launch(KernelSet::Entry& entry, const Launch& shape, const void* params) {
+  const Gpu::Function function = preparing_ ? nullptr : kernels_.function(entry);
+  check_limits(entry, shape, target());
+  if (!preparing_) gpu_->launch(function, shape, params);
+}
+
+bool Context::compiles(KernelSet::Entry& entry) {
+  if (!preparing_ && !entry.built()) kernels_.build_pending();
+  if (!entry.failure.empty() && !std::exchange(entry.failure_reported, true)) {
+    warn("using a slower, portable kernel: {}", entry.failure.substr(0, entry.failure.find('\n')));
+  }
+  return entry.failure.empty();
+}
+
+bool Context::multiply(const Product& product) {
+  if (product.input == DType::bf16 && !target().has_bf16()) return false;
+  return gpu_->has_blas() && (preparing_ || gpu_->multiply(product));
+}
+
+std::function<void()> Context::capture(const std::function<void()>& step) {
+  if (preparing_) return step;
+  Gpu& recorder = gpu();
+  const auto memory = std::make_shared<MemoryPool>(recorder);
+  const Override scope(graph_pool_, memory);
+  // The step is kept too, since it may hold the tensors that the graph reads.
+  return [this, step, memory, replay = recorder.record(step)] {
+    if (preparing_ || graph_pool_) {
+      step();
+    } else {
+      replay();
+    }
+  };
+}
+
+void Context::prepare(const std::function<void()>& work) {
+  // A kernel that fails to compile sends the next round to its stand-in.
+  do {
+    const Override scope(preparing_, true);
+    work();
+  } while (!kernels_.build_pending());
+}
+
+}  // namespace wick::cuda

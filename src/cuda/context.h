@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "cuda/gpu.h"
+#include "cuda/kernel_set.h"
+#include "cuda/memory_pool.h"
+
+namespace wick::cuda {
+
+/// What launchers work with: one GPU with its memory and its kernels. One thread at a time.
+class Context {
+ public:
+  explicit Context(std::unique_ptr<Gpu> gpu);
+
+  const Target& target() const { return gpu_->target(); }
+  const KernelSet& kernels() const { return kernels_; }
+  /// For copies and waits, which a graph cannot hold: throws while one is recorded.
+  Gpu& gpu();
+
+  /// Throws if the GPU has too little memory.
+  std::shared_ptr<void> allocate(std::int64_t bytes);
+  std::int64_t free_memory();
+
+  /// Checks the launch against the target's limits, and queues it.
+  template <typename Params>
+  void launch(const Kernel& kernel, const Launch& shape, const Params& params) {
+    launch(kernels_.entry(kernel, sizeof(Params)), shape, &params);
+  }
+
+  /// Tells `prepare` of a kernel that only some sizes launch.
+  template <typename Params>
+  void expect(const Kernel& kernel) {
+    if (preparing_) kernels_.entry(kernel, sizeof(Params));
+  }
+
+  /// Whether a kernel that has a portable stand-in compiles. If it does not, this warns once.
+  template <typename Params>
+  bool compiles(const Kernel& kernel) {
+    return compiles(kernels_.entry(kernel, sizeof(Params)));
+  }
+
+  /// Queues a product on cuBLASLt. False if that is missing or cannot do it on the target.
+  bool multiply(const Product& product);
+
+  // As in Backend.
+  std::function<void()> capture(const std::function<void()>& step);
+  void prepare(const std::function<void()>& work);
+
+ private:
+  void launch(KernelSet::Entry& entry, const Launch& shape, const void* params);
+  bool compiles(KernelSet::Entry& entry);
+
+  std::unique_ptr<Gpu> gpu_;
+  KernelSet kernels_;
+  std::shared_ptr<MemoryPool> pool_;
+  /// Set while a graph is recorded: the memory that it will own.
+  std::shared_ptr<MemoryPool> graph_pool_;
+  bool preparing_ = false;
+};
+
+}  // namespace wick::cuda

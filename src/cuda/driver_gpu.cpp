@@ -1,0 +1,232 @@
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "core/environment.h"
+#include "core/fail.h"
+#include "cuda/api/driver.h"
+#include "cuda/blas.h"
+#include "cuda/gpu.h"
+#include "cuda/staging.h"
+
+namespace wick::cuda {
+namespace {
+
+using driver::api;
+using driver::check;
+using driver::ContextScope;
+
+int device_at(int index) {
+  if (const int count = gpu_count(); index < 0 || index >= count) {
+    fail("cuda: there is no GPU {}: the driver shows {}{}", index, count,
+         env("CUDA_VISIBLE_DEVICES") ? "; check CUDA_VISIBLE_DEVICES" : "");
+  }
+  int device = 0;
+  check(api().device_get(&device, index), "find the GPU");
+  return device;
+}
+
+Target target_for(const GpuInfo& info) {
+  Target target = Target::of(info.capability);
+  if (const auto name = env("WICK_CUDA_ARCH")) {
+    const Target asked = Target::parse(*name);
+    if (asked.capability > target.capability) {
+      fail("cuda: WICK_CUDA_ARCH asks for {}, but this GPU is only {}", asked.name(),
+           target.name());
+    }
+    target.emulated = asked.capability != target.capability;
+    target.capability = asked.capability;
+    target.shared_bytes = std::min(target.shared_bytes, asked.shared_bytes);
+  }
+  target.multiprocessors = info.multiprocessors;
+  return target;
+}
+
+/// The context that other CUDA libraries in the process use too. It is never released.
+driver::Context primary_context(int index) {
+  driver::Context context = nullptr;
+  check(api().context_retain(&context, device_at(index)), "open the GPU");
+  return context;
+}
+
+driver::Stream create_stream(driver::Context context) {
+  const ContextScope scope(context);
+  driver::Stream stream = nullptr;
+  check(api().stream_create(&stream, driver::kStreamNonBlocking), "create a stream");
+  return stream;
+}
+
+class DriverGpu final : public Gpu {
+ public:
+  explicit DriverGpu(int index)
+      : info_(gpu_info(index)),
+        target_(target_for(info_)),
+        context_(primary_context(index)),
+        stream_(create_stream(context_)),
+        staging_(context_, stream_) {}
+
+  const Target& target() const override { return target_; }
+
+  std::string description() const override {
+    return target_.emulated ? fmt::format("{} as {}", info_.name, target_.name()) : info_.name;
+  }
+
+  std::byte* allocate(std::int64_t bytes) override {
+    const ContextScope scope(context_);
+    void* memory = nullptr;
+    const driver::Result result = api().memory_allocate(&memory, bytes);
+    if (result == driver::kOutOfMemory) return nullptr;
+    check(result, "allocate memory");
+    return static_cast<std::byte*>(memory);
+  }
+
+  void free(std::byte* memory) override {
+    const ContextScope scope(context_);
+    api().memory_free(memory);
+  }
+
+  std::int64_t free_memory() override {
+    const ContextScope scope(context_);
+    std::size_t available = 0;
+    std::size_t total = 0;
+    check(api().memory_info(&available, &total), "measure free memory");
+    return static_cast<std::int64_t>(available);
+  }
+
+  void upload(const void* source, void* target, std::int64_t bytes) override {
+    staging_.upload(source, target, bytes);
+  }
+
+  void download(const void* source, void* target, std::int64_t bytes) override {
+    const ContextScope scope(context_);
+    check(api().copy_to_host(target, source, bytes, stream_), "copy from the GPU");
+    synchronize();
+  }
+
+  PendingDownload download_later(const void* source, std::int64_t bytes) override {
+    return staging_.download_later(source, bytes);
+  }
+
+  void copy(const void* source, void* target, std::int64_t bytes) override {
+    const ContextScope scope(context_);
+    check(api().copy_on_device(target, source, bytes, stream_), "copy on the GPU");
+  }
+
+  void synchronize() override {
+    const ContextScope scope(context_);
+    check(api().stream_synchronize(stream_), "finish the queued work");
+  }
+
+  Function load(const KernelImage& image, const std::string& symbol) override {
+    const ContextScope scope(context_);
+    const std::string action = fmt::format("load {}, compiled by {}", symbol, image.compiler);
+    driver::Module module = nullptr;
+    check(api().module_load(&module, image.code.c_str()), action);
+    driver::Function function = nullptr;
+    check(api().module_function(&function, module, symbol.c_str()), action);
+    int static_bytes = 0;
+    check(api().function_attribute(&static_bytes, driver::kStaticSharedBytes, function), action);
+    check(api().function_set_attribute(function, driver::kMaxDynamicSharedBytes,
+                                       target_.shared_bytes - static_bytes),
+          action);
+    return reinterpret_cast<Function>(function);
+  }
+
+  void launch(Function function, const Launch& launch, const void* params) override {
+    const ContextScope scope(context_);
+    // Every kernel calls wait_for_inputs(), so each may start while the one before it drains.
+    driver::LaunchAttribute overlap{driver::kProgrammaticStreamSerialization, {1}};
+    const auto grid = [&](int axis) { return static_cast<unsigned>(launch.grid[axis]); };
+    const driver::LaunchConfig config{.grid = {grid(0), grid(1), grid(2)},
+                                      .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                                      .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
+                                      .stream = stream_,
+                                      .attributes = &overlap,
+                                      .attribute_count = target_.has_dependent_launch() ? 1U : 0U};
+    void* arguments = const_cast<void*>(params);
+    check(api().launch(&config, reinterpret_cast<driver::Function>(function), &arguments, nullptr),
+          "launch a kernel");
+  }
+
+  std::function<void()> record(const std::function<void()>& work) override {
+    const ContextScope scope(context_);
+    // The relaxed mode lets `work` allocate memory and load kernels.
+    check(api().begin_capture(stream_, driver::kCaptureRelaxed), "start a graph");
+    driver::Graph graph = nullptr;
+    try {
+      work();
+    } catch (...) {
+      if (api().end_capture(stream_, &graph) == 0) api().graph_destroy(graph);
+      throw;
+    }
+    check(api().end_capture(stream_, &graph), "record a graph");
+    driver::GraphExec executable = nullptr;
+    const driver::Result result = api().graph_instantiate(&executable, graph, 0);
+    api().graph_destroy(graph);
+    check(result, "build a graph");
+    const std::shared_ptr<driver::GraphExecHandle> owned(executable, api().graph_exec_destroy);
+    return [this, owned] {
+      const ContextScope replaying(context_);
+      check(api().graph_launch(owned.get(), stream_), "launch a graph");
+    };
+  }
+
+  bool has_blas() override {
+    if (!std::exchange(blas_sought_, true)) {
+      const ContextScope scope(context_);
+      try {
+        blas_.emplace();
+      } catch (const Error& error) {
+        warn("{} Until then, large matrix products are slow.", error.what());
+      }
+    }
+    return blas_.has_value();
+  }
+
+  bool multiply(const Product& product) override {
+    const ContextScope scope(context_);
+    return blas_->multiply(product, stream_);
+  }
+
+ private:
+  GpuInfo info_;
+  Target target_;
+  driver::Context context_;
+  driver::Stream stream_;
+  Staging staging_;
+  bool blas_sought_ = false;
+  std::optional<Blas> blas_;
+};
+
+}  // namespace
+
+int gpu_count() {
+  const driver::Result started = api().init(0);
+  if (started == driver::kNoDevice) return 0;
+  check(started, "start the NVIDIA driver (see whether nvidia-smi works)");
+  int count = 0;
+  check(api().device_count(&count), "count the GPUs");
+  return count;
+}
+
+GpuInfo gpu_info(int index) {
+  const int device = device_at(index);
+  const auto attribute = [&](int which) {
+    int value = 0;
+    check(api().device_attribute(&value, which, device), "query the GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(api().device_name(name.data(), name.size() - 1, device), "query the GPU");
+  std::size_t memory = 0;
+  check(api().device_memory(&memory, device), "query the GPU");
+  return {.name = name.data(),
+          .capability = 10 * attribute(driver::kComputeCapabilityMajor) +
+                        attribute(driver::kComputeCapabilityMinor),
+          .multiprocessors = attribute(driver::kMultiprocessorCount),
+          .memory = static_cast<std::int64_t>(memory)};
+}
+
+std::unique_ptr<Gpu> open_driver_gpu(int index) { return std::make_unique<DriverGpu>(index); }
+
+}  // namespace wick::cuda

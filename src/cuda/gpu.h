@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/backend.h"
+#include "cuda/kernel.h"
+#include "cuda/kernels/params.h"
+#include "cuda/target.h"
+
+namespace wick::cuda {
+
+/// out = a × b + addend, where a and b have one dtype and a stride of 1 each.
+struct Product {
+  MatmulParams params;
+  DType input;
+  DType output;
+};
+
+/// One GPU and one queue on it: all that wick asks of the driver and of NVIDIA's libraries.
+/// Only `allocate` and `free` may be called from several threads at once.
+class Gpu {
+ public:
+  using Function = struct FunctionHandle*;
+
+  virtual ~Gpu() = default;
+
+  virtual const Target& target() const = 0;
+  virtual std::string description() const = 0;
+
+  /// Null if there is too little memory.
+  virtual std::byte* allocate(std::int64_t bytes) = 0;
+  virtual void free(std::byte* memory) = 0;
+  virtual std::int64_t free_memory() = 0;
+
+  // As in Backend.
+  virtual void upload(const void* source, void* target, std::int64_t bytes) = 0;
+  virtual void download(const void* source, void* target, std::int64_t bytes) = 0;
+  virtual PendingDownload download_later(const void* source, std::int64_t bytes) = 0;
+  virtual void copy(const void* source, void* target, std::int64_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// The function stays loaded for good.
+  virtual Function load(const KernelImage& image, const std::string& symbol) = 0;
+  virtual void launch(Function function, const Launch& launch, const void* params) = 0;
+  /// Records what `work` queues, and returns a function that queues it again.
+  virtual std::function<void()> record(const std::function<void()>& work) = 0;
+
+  /// Whether cuBLASLt is there. If it is not, this warns once.
+  virtual bool has_blas() = 0;
+  /// False if cuBLASLt has no kernel for this product.
+  virtual bool multiply(const Product& product) = 0;
+};
+
+/// How many GPUs the driver shows. Throws if it cannot say.
+int gpu_count();
+
+struct GpuInfo {
+  std::string name;
+  int capability = 0;
+  int multiprocessors = 0;
+  std::int64_t memory = 0;
+};
+
+GpuInfo gpu_info(int index);
+
+/// A real GPU. With WICK_CUDA_ARCH set, it acts as that older architecture.
+std::unique_ptr<Gpu> open_driver_gpu(int index);
+
+/// A stand-in with fake addresses, which runs nothing.
+std::unique_ptr<Gpu> make_dry_run_gpu(const Target& target);
+
+}  // namespace wick::cuda

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "cuda/kernels/attention/softmax.cuh"
+
+namespace wick::cuda {
+
+/// Attention in plain f32 arithmetic, for f32 tensors and for whatever tensor cores cannot take:
+/// any head dim, any alignment.
+///
+/// A warp takes one query and head. For each 32 keys, a lane first scores one key, and then sums
+/// its own columns of all their values.
+template <typename T, int kDim, int kValueDim, typename Scores, bool kPaged, int kWidth>
+struct ExactAttention {
+  using Params = AttentionParams;
+  static constexpr int kColumns = ceil_div(kValueDim, kWarpSize);
+
+  static float dot(const T* q, const T* k) {
+    Vec<float, kWidth> sums{};
+#pragma unroll 4
+    for (int d = 0; d < kDim; d += kWidth) {
+      const auto a = load_floats<T, kWidth>(q, d);
+      const auto b = load_floats<T, kWidth>(k, d);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) sums[i] += a[i] * b[i];
+    }
+#pragma unroll
+    for (int i = 1; i < kWidth; ++i) sums[0] += sums[i];
+    return sums[0];
+  }
+
+  static void run(const Params& p) {
+    begin_kernel();
+    const i64 index = thread_in_grid() / kWarpSize;
+    if (index >= i64{p.batch} * p.heads * p.max_queries) return;
+    const int query = index % p.max_queries;
+    const int head = index / p.max_queries % p.heads;
+    const Sequence sequence = Sequence::at(p, index / p.max_queries / p.heads);
+    if (query >= sequence.queries) return;
+    const T* q = sequence.query_row<const T>(p.q, query, head);
+    const KeyRange visible = sequence.visible(p, query);
+    const typename Scores::Row scoring(p, sequence, query, head);
+    const auto row_of = [&](const SequencesRef& x, int key) {
+      return sequence.key_row<const T, kPaged>(p, x, sequence.page_of(p, key), key, head / p.group);
+    };
+
+    float top = -kInfinity;
+    float total = 0;
+    float sums[kColumns] = {};
+    for (int first = visible.begin; first < visible.end; first += kWarpSize) {
+      const int key = first + lane_index();
+      const float score = key < visible.end
+                              ? scoring.template score<true>(p, p.scale, dot(q, row_of(p.k, key)),
+                                                             key, sequence.keys)
+                              : -kInfinity;
+      const float highest = fmaxf(top, warp_reduce(score, Larger{}));
+      const float shift = highest == -kInfinity ? 0 : highest;
+      const float decay = expf(top - shift);
+      const float weight = expf(score - shift);
+      top = highest;
+      total = total * decay + warp_reduce(weight, Plus{});
+
+      float added[kColumns] = {};
+      for (int lane = 0; lane < min(kWarpSize, visible.end - first); ++lane) {
+        const float share = __shfl_sync(kAllLanes, weight, lane);
+        const T* v = row_of(p.v, first + lane) + lane_index();
+#pragma unroll
+        for (int i = 0; i < kColumns; ++i) {
+          if (i * kWarpSize + lane_index() < kValueDim) added[i] += share * widen(v[i * kWarpSize]);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kColumns; ++i) sums[i] = sums[i] * decay + added[i];
+    }
+
+    const RowResult result = RowResult::of(p, head, 0, top, total);
+    T* out = sequence.query_row<T>(p.out, query, head) + lane_index();
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      if (i * kWarpSize + lane_index() < kValueDim)
+        out[i * kWarpSize] = convert<T>(sums[i] * result.factor);
+    }
+    if (p.log_sum_exp && lane_index() == 0) {
+      p.log_sum_exp[sequence.statistic(p, query, head)] = result.log_sum_exp;
+    }
+  }
+};
+
+}  // namespace wick::cuda

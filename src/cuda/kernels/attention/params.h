@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cuda/kernels/params.h"
+
+// What the attention launchers pass to their kernels; see AttentionOptions for the meanings.
+namespace wick::cuda {
+
+/// [batch, rows, heads, dim]. For a paged cache, a batch entry is a page; a packed tensor has a
+/// batch stride of 0.
+struct SequencesRef {
+  void* data;
+  i64 batch_stride, row_stride, head_stride;
+};
+
+struct AttentionParams {
+  /// Stands for no window.
+  static constexpr int kUnlimited = 1 << 30;
+
+  SequencesRef q, k, v, out;
+  /// [batch or 1, heads, query_rows].
+  float* log_sum_exp;
+
+  const int* query_offsets;
+  const int* key_offsets;
+  const int* key_lengths;
+  const int* block_table;
+  i64 table_batch_stride, table_page_stride;
+
+  const float* alibi_slopes;
+  i64 alibi_batch_stride, alibi_head_stride;
+  const float* sinks;
+  const void* mask;
+  /// By batch, head, query and key.
+  i64 mask_strides[4];
+
+  int batch, heads, value_dim;
+  /// Query heads for each KV head.
+  int group;
+  /// How many heads of a group share a tile, interleaved row by row.
+  int packed_heads;
+  /// q's second dimension, and the most of it that one sequence has.
+  int query_rows, max_queries;
+  /// k's second dimension, or all that a block table can address; and the most for one sequence.
+  int key_rows, max_keys;
+  int pages, page_shift;
+  int window_left, window_right;
+  float scale, softcap;
+
+  /// With more than one split, each takes a share of the keys and writes here, for a merge.
+  int splits;
+  /// [batch or 1, heads, query_rows, splits, value_dim].
+  float* split_out;
+  /// [batch or 1, heads, query_rows, splits].
+  float* split_log_sum_exp;
+};
+
+}  // namespace wick::cuda

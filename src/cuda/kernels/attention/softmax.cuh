@@ -1,0 +1,78 @@
+#pragma once
+
+#include "cuda/kernels/attention/scores.cuh"
+
+namespace wick::cuda {
+
+/// How a row ends: what its accumulated values are multiplied by, and its log-sum-exp.
+struct RowResult {
+  float factor;
+  float log_sum_exp;
+
+  /// `sum` adds up exp(score - top). A sink counts in the first split only.
+  static RowResult of(const AttentionParams& p, int head, int split, float top, float sum) {
+    if (p.sinks && split == 0) {
+      const float sink = p.sinks[head];
+      const float both = fmaxf(top, sink);
+      if (both > -kInfinity) {
+        const float share = expf(top - both);
+        const float total = sum * share + expf(sink - both);
+        return {share / total, both + logf(total)};
+      }
+    }
+    return sum == 0 ? RowResult{0, -kInfinity} : RowResult{1 / sum, top + logf(sum)};
+  }
+};
+
+/// The softmax of a thread's two rows, one block of keys at a time.
+///
+/// kScaled says whether the scores hold the scale already. The four lanes that share a row agree on
+/// its maximum at every block, but add up their sums only at the end.
+template <bool kScaled>
+class OnlineSoftmax {
+ public:
+  explicit OnlineSoftmax(float scale = 1) : scale_(kScaled ? 1 : scale) {}
+
+  /// Replaces scores by exp(score - the highest so far).
+  template <int N>
+  void absorb(float (&s)[N]) {
+    const float to_log2 = scale_ * kLog2E;
+    float top[2] = {top_[0], top_[1]};
+#pragma unroll
+    for (int i = 0; i < N; ++i) top[half_of(i)] = fmaxf(top[half_of(i)], s[i]);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float highest = warp_reduce<4>(top[half], Larger{});
+      top[half] = highest == -kInfinity ? 0 : highest;  // Keeps a masked row free of NaN.
+      decay_[half] = fast_exp2((top_[half] - top[half]) * to_log2);
+      top_[half] = highest;
+      sum_[half] *= decay_[half];
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      // A mask may add -3e38, which only the first form survives; the second is one instruction.
+      const float shift = top[half_of(i)];
+      s[i] = fast_exp2(kScaled ? (s[i] - shift) * to_log2 : fmaf(s[i], to_log2, -shift * to_log2));
+      sum_[half_of(i)] += s[i];
+    }
+  }
+
+  /// Brings what was accumulated before the last `absorb` to its maximum.
+  template <int N>
+  void rescale(float (&values)[N]) const {
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] *= decay_[half_of(i)];
+  }
+
+  RowResult finish(const AttentionParams& p, int half, int head, int split) const {
+    return RowResult::of(p, head, split, top_[half] * scale_, warp_reduce<4>(sum_[half], Plus{}));
+  }
+
+ private:
+  float scale_;
+  float top_[2] = {-kInfinity, -kInfinity};
+  float sum_[2] = {0, 0};
+  float decay_[2] = {0, 0};
+};
+
+}  // namespace wick::cuda

@@ -1,0 +1,135 @@
+#pragma once
+
+// What launchers pass to kernels. The host and NVRTC both compile this file, so it includes nothing
+// and uses plain arrays. Sizes and strides count elements; a null pointer is an argument left out.
+namespace wick::cuda {
+
+using i64 = long long;
+
+/// The bytes that one thread moves with one instruction.
+inline constexpr int kVectorBytes = 16;
+
+struct ElementwiseParams {
+  static constexpr int kMaxOperands = 4;
+  static constexpr int kMaxRank = 8;
+  /// How many elements a thread takes at once when the operands are `dense`.
+  static constexpr int kWidth = 8;
+
+  /// The result first.
+  void* data[kMaxOperands];
+  i64 strides[kMaxOperands][kMaxRank];
+  i64 sizes[kMaxRank];
+  i64 count;
+  int rank;
+  /// Whether all operands are contiguous and aligned for vectors.
+  bool dense;
+};
+
+struct FillParams {
+  void* out;
+  i64 count;
+  i64 integer_start;
+  i64 step;
+  double real_start;
+  bool is_integer;
+};
+
+struct NormalParams {
+  void* out;
+  i64 count;
+  unsigned long long key;
+  float deviation;
+};
+
+/// For kernels that work along the middle of [outer, n, inner].
+struct AxisParams {
+  const void* x;
+  void* out;
+  i64 outer, n, inner;
+};
+
+struct IndexParams {
+  AxisParams axis;
+  const void* index;
+  i64 indices;
+};
+
+struct NormParams {
+  const void* x;
+  const void* weight;
+  const void* bias;
+  void* out;
+  i64 n, row_stride;
+  float eps;
+};
+
+struct MatrixRef {
+  void* data;
+  i64 batch_stride, row_stride, column_stride;
+};
+
+/// out[m, n] = a[m, k] × b[k, n] + addend, which is laid out as `out` is.
+struct MatmulParams {
+  MatrixRef a, b, out;
+  const void* addend;
+  i64 batch, m, n, k;
+};
+
+/// What follows the product in a linear layer; see LinearArgs.
+struct EpilogueParams {
+  const void* bias;
+  const void* residual;
+  void* out;
+  i64 tokens, columns;
+};
+
+struct FinishLinearParams {
+  const void* products;
+  EpilogueParams epilogue;
+};
+
+struct GemvParams {
+  static constexpr int kMaxParts = 3;
+
+  const void* x;
+  i64 x_stride;
+  const void* norm_weight;
+  float eps;
+  const void* weights[kMaxParts];
+  /// The first output column of each part; `columns` for a part that is not there.
+  int first_column[kMaxParts];
+  /// Whether the weights may be read before the kernel in front has finished.
+  bool frozen_weights;
+  EpilogueParams epilogue;
+};
+
+struct HeadsRef {
+  const void* data;
+  i64 token_stride, head_stride;
+};
+
+struct RotaryParams {
+  HeadsRef q, k, v;
+  const int* positions;
+  const float* inverse_frequencies;
+  const int* cache_rows;
+  void* rotated_q;
+  void* key_cache;
+  void* value_cache;
+  i64 cache_size;
+  int heads, kv_heads, dim, pairs;
+  float magnitude;
+};
+
+struct SampleParams {
+  static constexpr int kThreads = 1024;
+
+  const float* logits;
+  const void* rows;
+  int* counts;
+  int* tokens;
+  float* logprobs;
+  int vocabulary, slots;
+};
+
+}  // namespace wick::cuda

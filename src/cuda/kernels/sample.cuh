@@ -1,0 +1,162 @@
+#pragma once
+
+#include "core/noise.h"
+#include "core/sampling_row.h"
+#include "cuda/kernels/threads.cuh"
+
+namespace wick::cuda {
+
+/// A block draws one row's token, in a few passes over the logits and without sorting them.
+///
+/// Every filter keeps the logits from some floor up. Top-k's floor comes from a radix selection.
+/// Top-p's is never computed: a winner that proves to be outside the nucleus raises the floor above
+/// itself, and since the noise stays the same, the first winner inside is the nucleus's own.
+struct Sample {
+  using Params = SampleParams;
+
+  struct Candidate {
+    float score;
+    int token;
+  };
+
+  struct Better {
+    Candidate operator()(Candidate a, Candidate b) const {
+      return a.score > b.score || (a.score == b.score && a.token < b.token) ? a : b;
+    }
+  };
+
+  const SamplingRow row;
+  const float* logits;
+  /// Null without a penalty.
+  int* counts;
+  int vocabulary;
+
+  float raw(int token) const { return fmaxf(logits[token], -kInfinity); }
+
+  float penalized(int token, float logit) const {
+    if (counts == nullptr || counts[token] <= 0) return logit;
+    return logit > 0 ? logit / row.repeat_penalty : logit * row.repeat_penalty;
+  }
+
+  /// Calls `visit(token, raw logit)`, with several loads in flight.
+  void for_each_logit(auto visit) const {
+    constexpr int kAtOnce = 8;
+    for (int first = threadIdx.x; first < vocabulary; first += kAtOnce * Params::kThreads) {
+      float loaded[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        loaded[i] = raw(min(first + i * Params::kThreads, vocabulary - 1));
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (first + i * Params::kThreads < vocabulary)
+          visit(first + i * Params::kThreads, loaded[i]);
+      }
+    }
+  }
+
+  Candidate best_by(auto score) const {
+    const Candidate none{-kInfinity, vocabulary};
+    Candidate best = none;
+    for_each_logit(
+        [&](int token, float logit) { best = Better{}(best, {score(token, logit), token}); });
+    return block_reduce(best, none, Better{});
+  }
+
+  float sum_of(auto term) const {
+    float sum = 0;
+    for_each_logit([&](int token, float logit) { sum += term(token, logit); });
+    return block_sum(sum);
+  }
+
+  /// Bits that order as the floats do.
+  static u32 sort_key(float x) {
+    const u32 bits = __float_as_uint(x);
+    return bits >> 31 ? ~bits : bits | 0x80000000;
+  }
+  static float from_sort_key(u32 key) { return __uint_as_float(key >> 31 ? key << 1 >> 1 : ~key); }
+
+  /// Fixes the k-th highest logit's key a byte at a time, from the top.
+  float kth_highest(int k) const {
+    constexpr int kBins = 256;
+    __shared__ int histogram[kBins];
+    __shared__ int chosen_bin;
+    __shared__ int above_chosen;
+    u32 prefix = 0;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+      if (threadIdx.x < kBins) histogram[threadIdx.x] = 0;
+      __syncthreads();
+      for_each_logit([&](int token, float logit) {
+        const u32 key = sort_key(penalized(token, logit)) >> shift;
+        if (key / kBins == prefix) atomicAdd(&histogram[key % kBins], 1);
+      });
+      __syncthreads();
+      if (threadIdx.x < kBins && histogram[threadIdx.x] > 0) {
+        int above = 0;
+        for (int bin = threadIdx.x + 1; bin < kBins; ++bin) above += histogram[bin];
+        if (above < k && k <= above + histogram[threadIdx.x]) {
+          chosen_bin = threadIdx.x;
+          above_chosen = above;
+        }
+      }
+      __syncthreads();
+      prefix = prefix * kBins + chosen_bin;
+      k -= above_chosen;
+    }
+    return from_sort_key(prefix);
+  }
+
+  /// `top` is the highest logit after the penalty.
+  int draw(float top) const {
+    const float sharpness = fminf(1 / row.temperature, 0x1p127F);
+    const auto mass_from = [&](float lowest) {
+      return sum_of([&](int token, float logit) {
+        const float x = penalized(token, logit);
+        return x >= lowest ? __expf((x - top) * sharpness) : 0;
+      });
+    };
+    float floor = row.top_k > 0 && row.top_k < vocabulary ? kth_highest(row.top_k) : -kInfinity;
+    const float nucleus = row.top_p < 1 ? row.top_p * mass_from(floor) : 0;
+    if (row.min_p > 0) floor = clamp(top + row.temperature * logf(row.min_p), floor, top);
+
+    const u64 key = noise::stream_key(row.seed(), row.draw);
+    while (true) {
+      const Candidate winner = best_by([&](int token, float logit) {
+        const float x = penalized(token, logit);
+        if (x < floor) return -kInfinity;
+        const float wait = -log1pf(-noise::uniform(noise::split_mix(key, token)));
+        return (x - top) * sharpness - __logf(wait);
+      });
+      const float logit = penalized(winner.token, raw(winner.token));
+      if (!(row.top_p < 1 && logit < top)) return winner.token;
+      floor = nextafterf(logit, kInfinity);
+      if (mass_from(floor) < nucleus) return winner.token;
+    }
+  }
+
+  static void run(const Params& p) {
+    begin_kernel();
+    const SamplingRow row = static_cast<const SamplingRow*>(p.rows)[blockIdx.x];
+    if (row.slot < 0 || row.slot >= p.slots) return;
+    const Sample s{row, p.logits + i64{blockIdx.x} * p.vocabulary,
+                   row.repeat_penalty != 1 ? p.counts + i64{row.slot} * p.vocabulary : nullptr,
+                   p.vocabulary};
+
+    const Candidate top = s.best_by([](int /*token*/, float logit) { return logit; });
+    const float total =
+        s.sum_of([&](int /*token*/, float logit) { return __expf(logit - top.score); });
+    const Candidate likeliest =
+        s.counts ? s.best_by([&](int token, float logit) { return s.penalized(token, logit); })
+                 : top;
+    const bool draws = row.temperature > 0 && isfinite(likeliest.score);
+    const int token = draws ? s.draw(likeliest.score) : likeliest.token;
+
+    __syncthreads();  // Every thread has read the counts.
+    if (threadIdx.x != 0) return;
+    p.tokens[row.slot] = token;
+    p.logprobs[row.slot] = s.raw(token) - top.score - logf(total);
+    if (s.counts) ++s.counts[token];
+  }
+};
+
+}  // namespace wick::cuda

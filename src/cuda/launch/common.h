@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "cuda/launch/launchers.h"
+
+namespace wick::cuda::launch {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kThreads = 256;
+
+/// The struct in kernels/functions.cuh. A dtype's own name is its type's name in kernels.
+inline std::string_view function_name(UnaryOp op) {
+  constexpr std::array kNames = {"Neg", "Abs",  "Exp",     "Log",  "Sqrt", "Rsqrt", "Sin",
+                                 "Cos", "Tanh", "Sigmoid", "Relu", "Silu", "Gelu",  "GeluTanh"};
+  return kNames.at(static_cast<std::size_t>(op));
+}
+
+/// For a kernel whose threads stride over `items`.
+inline Launch over_items(std::int64_t items) {
+  constexpr std::int64_t kMaxBlocks = 1 << 20;
+  return {.grid = {std::min(ceil_div(items, kThreads), kMaxBlocks), 1, 1}, .threads = kThreads};
+}
+
+/// Whether every row of x starts on a multiple of `elements`, up to the widest load. The last
+/// dimension is left to the caller. An undefined tensor passes.
+inline bool rows_are_aligned(const Tensor& x, std::int64_t elements) {
+  if (!x.defined()) return true;
+  auto bits = reinterpret_cast<std::uintptr_t>(x.data());
+  for (int d = 0; d + 1 < x.dim(); ++d) {
+    if (x.size(d) > 1) bits |= x.stride(d) * size_of(x.dtype());
+  }
+  return bits % std::min<std::int64_t>(elements * size_of(x.dtype()), kVectorBytes) == 0;
+}
+
+/// `width` if all these tensors' dense rows can be moved that many elements at a time, else 1.
+inline int vector_width(int width, std::initializer_list<Tensor> tensors) {
+  const bool fits = std::ranges::all_of(tensors, [&](const Tensor& x) {
+    return !x.defined() || (x.size(-1) % width == 0 && rows_are_aligned(x, width));
+  });
+  return fits ? width : 1;
+}
+
+/// A size that a kernel holds in 32 bits.
+inline int to_int(std::int64_t value, std::string_view what) {
+  constexpr std::int64_t kLimit = (std::int64_t{1} << 30) - 1;
+  if (value > kLimit) fail("cuda: {} is {}, above the limit of {}", what, value, kLimit);
+  return static_cast<int>(value);
+}
+
+}  // namespace wick::cuda::launch

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cuda/context.h"
+
+// One function for each kernel family of Backend. Each picks a variant and a launch shape.
+namespace wick::cuda::launch {
+
+void copy(Context& context, const Tensor& x, const Tensor& out);
+void fill(Context& context, Scalar start, std::int64_t step, const Tensor& out);
+void fill_normal(Context& context, std::uint64_t seed, float deviation, const Tensor& out);
+void unary(Context& context, UnaryOp op, const Tensor& x, const Tensor& out);
+void binary(Context& context, BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out);
+void where(Context& context, const Tensor& condition, const Tensor& a, const Tensor& b,
+           const Tensor& out);
+
+void reduce(Context& context, ReduceOp op, const Tensor& x, const Tensor& out);
+void softmax(Context& context, const Tensor& x, bool log, const Tensor& out);
+void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out);
+void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out);
+
+/// Takes any mix of float dtypes. `addend` is laid out as `out` is, whose rows are dense.
+void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& out,
+            const Tensor& addend = {});
+void linear(Context& context, const LinearArgs& args);
+void rotate_and_cache(Context& context, const RotaryArgs& args);
+void attention(Context& context, const AttentionArgs& args);
+void sample(Context& context, const SampleArgs& args);
+
+}  // namespace wick::cuda::launch

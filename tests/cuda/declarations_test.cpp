@@ -1,0 +1,93 @@
+#include <gtest/gtest.h>
+
+#ifndef WICK_HAS_CUDA_HEADERS
+
+TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's headers were not found"; }
+
+#else
+
+#include <cublasLt.h>
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <type_traits>
+#include <vector>
+
+#include "cuda/api/cublas_lt.h"
+#include "cuda/api/driver.h"
+#include "cuda/api/nvrtc.h"
+
+namespace wick::cuda {
+namespace {
+
+/// The size of a value, which is all that the calling convention knows of integers and pointers.
+template <typename T>
+std::size_t passed_as() {
+  static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T>);
+  return sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+}
+
+template <typename Result, typename... Parameters>
+std::vector<std::size_t> signature(Result (* /*function*/)(Parameters...)) {
+  return {passed_as<Result>(), passed_as<Parameters>()...};
+}
+
+#define EXPECT_SIGNATURE(name, symbol, ...)                                                 \
+  EXPECT_EQ(signature(std::add_pointer_t<__VA_ARGS__>{}), signature(decltype(&::symbol){})) \
+      << #symbol;
+
+#define EXPECT_FIELD(Ours, ours, Theirs, theirs) \
+  EXPECT_EQ(offsetof(Ours, ours), offsetof(Theirs, theirs))
+
+TEST(Declarations, FunctionsMatchTheToolkit){WICK_DRIVER_FUNCTIONS(EXPECT_SIGNATURE)
+                                                 WICK_NVRTC_FUNCTIONS(EXPECT_SIGNATURE)
+                                                     WICK_CUBLAS_LT_FUNCTIONS(EXPECT_SIGNATURE)}
+
+TEST(Declarations, StructsMatchTheToolkit) {
+  EXPECT_EQ(sizeof(driver::LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_FIELD(driver::LaunchAttribute, value, CUlaunchAttribute, value);
+  EXPECT_EQ(sizeof(driver::LaunchConfig), sizeof(CUlaunchConfig));
+  EXPECT_FIELD(driver::LaunchConfig, block, CUlaunchConfig, blockDimX);
+  EXPECT_FIELD(driver::LaunchConfig, shared_bytes, CUlaunchConfig, sharedMemBytes);
+  EXPECT_FIELD(driver::LaunchConfig, stream, CUlaunchConfig, hStream);
+  EXPECT_FIELD(driver::LaunchConfig, attributes, CUlaunchConfig, attrs);
+  EXPECT_FIELD(driver::LaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
+  EXPECT_EQ(sizeof(cublas_lt::Algorithm), sizeof(cublasLtMatmulAlgo_t));
+  EXPECT_EQ(sizeof(cublas_lt::Heuristic), sizeof(cublasLtMatmulHeuristicResult_t));
+}
+
+TEST(Declarations, DriverConstantsMatchTheToolkit) {
+  EXPECT_EQ(driver::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(driver::kNoDevice, CUDA_ERROR_NO_DEVICE);
+  EXPECT_EQ(driver::kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  EXPECT_EQ(driver::kComputeCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  EXPECT_EQ(driver::kComputeCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(driver::kStaticSharedBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  EXPECT_EQ(driver::kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  EXPECT_EQ(driver::kProgrammaticStreamSerialization,
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(driver::kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
+  EXPECT_EQ(driver::kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(driver::kEventDisableTiming, CU_EVENT_DISABLE_TIMING);
+}
+
+TEST(Declarations, BlasConstantsMatchTheToolkit) {
+  EXPECT_EQ(cublas_lt::kF32, CUDA_R_32F);
+  EXPECT_EQ(cublas_lt::kF16, CUDA_R_16F);
+  EXPECT_EQ(cublas_lt::kBF16, CUDA_R_16BF);
+  EXPECT_EQ(cublas_lt::kComputeF32, CUBLAS_COMPUTE_32F);
+  EXPECT_EQ(cublas_lt::kTransposeA, CUBLASLT_MATMUL_DESC_TRANSA);
+  EXPECT_EQ(cublas_lt::kTransposeB, CUBLASLT_MATMUL_DESC_TRANSB);
+  EXPECT_EQ(cublas_lt::kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);
+  EXPECT_EQ(cublas_lt::kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
+  EXPECT_EQ(cublas_lt::kMaxWorkspaceBytes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+  EXPECT_EQ(cublas_lt::kReductionSchemeMask, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+  EXPECT_EQ(cublas_lt::kMinAlignmentA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
+  EXPECT_EQ(cublas_lt::kMinAlignmentA + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+  EXPECT_EQ(cublas_lt::kReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+}
+
+}  // namespace
+}  // namespace wick::cuda
+
+#endif
