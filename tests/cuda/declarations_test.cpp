@@ -32,16 +32,26 @@ std::vector<std::size_t> signature(Result (* /*function*/)(Parameters...)) {
   return {passed_as<Result>(), passed_as<Parameters>()...};
 }
 
-#define EXPECT_SIGNATURE(name, symbol, ...)                                                 \
-  EXPECT_EQ(signature(std::add_pointer_t<__VA_ARGS__>{}), signature(decltype(&::symbol){})) \
-      << #symbol;
+#define EXPECT_SIGNATURE(name, symbol, ...) \
+  EXPECT_EQ(signature(decltype(Api::name){}), signature(decltype(&::symbol){})) << #symbol;
 
 #define EXPECT_FIELD(Ours, ours, Theirs, theirs) \
   EXPECT_EQ(offsetof(Ours, ours), offsetof(Theirs, theirs))
 
-TEST(Declarations, FunctionsMatchTheToolkit){WICK_DRIVER_FUNCTIONS(EXPECT_SIGNATURE)
-                                                 WICK_NVRTC_FUNCTIONS(EXPECT_SIGNATURE)
-                                                     WICK_CUBLAS_LT_FUNCTIONS(EXPECT_SIGNATURE)}
+TEST(Declarations, DriverFunctionsMatchTheToolkit) {
+  using driver::Api;
+  WICK_DRIVER_FUNCTIONS(EXPECT_SIGNATURE)
+}
+
+TEST(Declarations, NvrtcFunctionsMatchTheToolkit) {
+  using nvrtc::Api;
+  WICK_NVRTC_FUNCTIONS(EXPECT_SIGNATURE)
+}
+
+TEST(Declarations, BlasFunctionsMatchTheToolkit) {
+  using cublas_lt::Api;
+  WICK_CUBLAS_LT_FUNCTIONS(EXPECT_SIGNATURE)
+}
 
 TEST(Declarations, StructsMatchTheToolkit) {
   EXPECT_EQ(sizeof(driver::LaunchAttribute), sizeof(CUlaunchAttribute));
