@@ -1,6 +1,6 @@
 include(GoogleTest)
 
-add_library(wick_test_support STATIC support/devices.cpp support/files.cpp)
+add_library(wick_test_support STATIC support/devices.cpp support/files.cpp support/tiny_model.cpp)
 wick_configure(wick_test_support)
 target_include_directories(wick_test_support PUBLIC .)
 target_link_libraries(wick_test_support PUBLIC wick::core GTest::gmock GTest::gtest_main rapidcheck)

@@ -1,0 +1,46 @@
+#include "engine/benchmark.h"
+
+#include "support/devices.h"
+#include "support/tiny_model.h"
+
+namespace wick {
+namespace {
+
+class BenchmarkTest : public test::DeviceTest {};
+
+TEST_P(BenchmarkTest, CountsWhatADecodeStepReads) {
+  const test::TinyModel model(test::kMixedWindows);
+  std::filesystem::remove(model.path("model.safetensors"));
+  const BenchmarkResult result = benchmark(model.path("config.json").string(),
+                                           {.generator = {.device = device(), .dtype = DType::f32},
+                                            .prompt_tokens = 90,
+                                            .new_tokens = 20,
+                                            .batch = 3,
+                                            .repeats = 1});
+  constexpr std::int64_t kLayer = 96 * (2 + 256 + 128 + 128 + 256 + 3 * 160);
+  EXPECT_EQ(result.weight_bytes, 4 * (2 * kLayer + 96 + 128 * 96));
+  EXPECT_EQ(result.kv_bytes, 3 * (70 + 100) * 2 * 128 * 4);
+  EXPECT_DOUBLE_EQ(result.prefill_tokens_per_s * result.prefill_ms / 1000, 270);
+  EXPECT_GT(result.decode_tokens_per_s, 0);
+  EXPECT_DOUBLE_EQ(
+      result.bandwidth_share * result.bandwidth,
+      static_cast<double>(result.weight_bytes + result.kv_bytes) * result.decode_tokens_per_s / 3);
+}
+
+TEST_P(BenchmarkTest, RefusesWhatCannotRun) {
+  test::TinyModel model;
+  const auto run = [&](BenchmarkOptions options) {
+    options.generator.device = device();
+    benchmark(model.path("config.json").string(), options);
+  };
+  EXPECT_ERROR(run({.new_tokens = 1}), "new_tokens must be from 2");
+  EXPECT_ERROR(run({.batch = 0}), "batch");
+  EXPECT_ERROR(run({.generator = {.context = 100}}), "702 tokens do not fit the context of 100");
+  model.change_config(R"({"hidden_size": 1048576, "intermediate_size": 1048576})");
+  EXPECT_ERROR(run({}), "not enough memory");
+}
+
+ON_EVERY_DEVICE(BenchmarkTest);
+
+}  // namespace
+}  // namespace wick

@@ -1,0 +1,181 @@
+#include <fmt/core.h>
+
+#include "models/decoder_config.h"
+#include "models/generation_config.h"
+#include "support/files.h"
+
+namespace wick {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+
+ConfigReader parse(const std::string& text) {
+  const test::TempDir folder;
+  return ConfigReader::open(folder.write("config.json", text));
+}
+
+/// A small Llama's config with more entries. Of a repeated key, the last counts.
+DecoderConfig read(std::string_view more) {
+  return DecoderConfig::read(parse(fmt::format(
+      R"({{"model_type": "llama", "vocab_size": 100, "hidden_size": 640, "intermediate_size": 32,
+           "num_hidden_layers": 2, "num_attention_heads": 16, {}}})",
+      more)));
+}
+
+TEST(DecoderConfig, LeftOutKeysGetTransformersDefaults) {
+  const DecoderConfig llama = read(R"("head_dim": null, "rope_scaling": null)");
+  EXPECT_EQ(llama.kv_heads, 16);
+  EXPECT_EQ(llama.head_dim, 40);
+  EXPECT_EQ(llama.context, 2048);
+  EXPECT_EQ(llama.rope.theta, 10000);
+  EXPECT_EQ(llama.norm_eps, 1e-6F);
+  EXPECT_FALSE(llama.tied_embeddings);
+
+  const DecoderConfig mistral = read(R"("model_type": "mistral")");
+  EXPECT_EQ(mistral.kv_heads, 8);
+  EXPECT_THAT(mistral.windows, ElementsAre(4096, 4096));
+}
+
+TEST(DecoderConfig, StatedHeadDimWins) { EXPECT_EQ(read(R"("head_dim": 128.0)").head_dim, 128); }
+
+TEST(DecoderConfig, ArchitectureStandsInForModelType) {
+  EXPECT_EQ(read(R"("model_type": null, "architectures": ["MistralForCausalLM"])").kv_heads, 8);
+}
+
+TEST(DecoderConfig, Windows) {
+  EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": null)").windows, Each(0));
+  EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": 2047)").windows, Each(2047));
+  EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": 9,
+                      "layer_types": ["full_attention", "sliding_attention"])")
+                  .windows,
+              ElementsAre(0, 9));
+}
+
+TEST(DecoderConfig, RopeInOldAndNewSpellings) {
+  EXPECT_EQ(read(R"("rope_theta": 500)").rope.theta, 500);
+  EXPECT_EQ(read(R"("rope_theta": 500, "rope_parameters": {"rope_theta": 7})").rope.theta, 7);
+  for (
+      const char* spelling :
+      {R"("rope_theta": 7, "rope_scaling": {"type": "linear", "factor": 4})",
+       R"("rope_theta": 7, "rope_scaling": {"rope_type": "linear", "type": "x", "factor": 4})",
+       R"("rope_parameters": {"rope_type": "linear", "factor": 4, "rope_theta": 7})",
+       R"("rope_parameters": {"rope_theta": 7}, "rope_scaling": {"type": "linear", "factor": 4})"}) {
+    const Rope rope = read(spelling).rope;
+    EXPECT_EQ(rope.theta, 7) << spelling;
+    EXPECT_EQ(std::get<Rope::Linear>(rope.scaling).factor, 4) << spelling;
+  }
+}
+
+TEST(DecoderConfig, DTypeInOldAndNewSpellings) {
+  EXPECT_EQ(read(R"("torch_dtype": "float16")").stored_dtype, DType::f16);
+  EXPECT_EQ(read(R"("dtype": "bfloat16")").stored_dtype, DType::bf16);
+}
+
+TEST(DecoderConfig, RefusesByName) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("model_type": "mamba")", R"(model_type is "mamba", which is not supported)"},
+      {R"("model_type": null)", "model_type is missing"},
+      {R"("architectures": ["LlamaForSequenceClassification"])", "ForSequenceClassification"},
+      {R"("quantization_config": {"quant_method": "awq"})", R"(quantization_config is "awq")"},
+      {R"("hidden_act": "xielu")", R"(hidden_act is "xielu")"},
+      {R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(rope_scaling.type is "dynamic")"},
+      {R"("rope_scaling": {"type": "su"})", "longrope"},
+      {R"("rope_parameters": {"full_attention": {}})", "rope_parameters.full_attention"},
+      {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor"},
+      {R"("model_type": "mistral", "layer_types": ["conv", "conv"])", R"("conv")"},
+  };
+  for (const auto& entry : cases) EXPECT_ERROR(read(entry.first), entry.second);
+}
+
+TEST(DecoderConfig, ChecksEveryValue) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("vocab_size": null)", "vocab_size must be an integer from 1 to 4194304, but is missing"},
+      {R"("hidden_size": -1)", "hidden_size must be an integer from 1"},
+      {R"("hidden_size": "640")", R"(but is "640")"},
+      {R"("hidden_size": 640.5)", "but is 640.5"},
+      {R"("hidden_size": 8)", "head_dim must be even"},
+      {R"("head_dim": 33)", "head_dim must be even"},
+      {R"("intermediate_size": 18446744073709551615)", "intermediate_size"},
+      {R"("num_hidden_layers": 1e300)", "num_hidden_layers"},
+      {R"("num_attention_heads": 0)", "num_attention_heads"},
+      {R"("num_key_value_heads": 3)", "does not divide the 16"},
+      {R"("max_position_embeddings": 0)", "max_position_embeddings"},
+      {R"("rms_norm_eps": -1)", "rms_norm_eps must be a number from 0 to 1"},
+      {R"("rope_theta": 0)", "rope_theta"},
+      {R"("rope_scaling": [])", "rope_scaling must be an object, but is a list"},
+      {R"("rope_scaling": {"type": "linear", "factor": 0})", "rope_scaling.factor"},
+      {R"("rope_scaling": {"type": "llama3", "factor": 8})", "rope_scaling.low_freq_factor"},
+      {R"("tie_word_embeddings": "yes")", "must be true or false"},
+      {R"("architectures": [null])", "architectures must be a string"},
+      {R"("model_type": "mistral", "sliding_window": 0)", "sliding_window"},
+      {R"("model_type": "mistral", "layer_types": ["full_attention"])", "1 entries for 2 layers"},
+  };
+  for (const auto& entry : cases) EXPECT_ERROR(read(entry.first), entry.second);
+  EXPECT_ERROR(parse("[1]"), "config.json: expected a JSON object");
+}
+
+TEST(DecoderConfig, ReadsPublishedLlama3) {
+  REQUIRE_TEST_DATA();
+  const DecoderConfig config =
+      DecoderConfig::read(ConfigReader::open(test::test_data() / "configs/Meta-Llama-3.1-8B.json"));
+  EXPECT_EQ(config.kv_heads, 8);
+  EXPECT_EQ(config.context, 131072);
+  EXPECT_EQ(config.windows.size(), 32U);
+
+  // From transformers: one that is kept, two that are blended, and one that is slowed.
+  const auto frequencies =
+      config.rope.rotation(config.head_dim, Device::cpu()).inverse_frequencies.to_vector<float>();
+  ASSERT_EQ(frequencies.size(), 64U);
+  EXPECT_FLOAT_EQ(frequencies[1], 0.814617217F);
+  EXPECT_FLOAT_EQ(frequencies[30], 0.00137189368F);
+  EXPECT_FLOAT_EQ(frequencies[33], 0.00031269365F);
+  EXPECT_FLOAT_EQ(frequencies[63], 3.06892588e-07F);
+}
+
+TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
+  REQUIRE_TEST_DATA();
+  const std::pair<const char*, const char*> cases[] = {{"Mixtral-8x7B-v0.1", "mixtral"},
+                                                       {"Qwen2.5-7B-Instruct", "qwen2"},
+                                                       {"Qwen3-0.6B", "qwen3"},
+                                                       {"Qwen3-30B-A3B", "qwen3_moe"},
+                                                       {"Qwen3-32B-FP8", "fp8"},
+                                                       {"Qwen3.5-27B", "qwen3_5"},
+                                                       {"gemma-4-26B-A4B", "gemma4"},
+                                                       {"gpt-oss-20b", "mxfp4"},
+                                                       {"phi-4", "phi3"},
+                                                       {"whisper-large-v3", "whisper"}};
+  for (const auto& [name, cause] : cases) {
+    const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));
+    EXPECT_ERROR(DecoderConfig::read(json), fmt::format("\"{}\", which is not supported", cause));
+  }
+}
+
+TEST(GenerationConfig, EndTokensComeFromBothFiles) {
+  const ConfigReader model = parse(R"({"eos_token_id": 7})");
+  EXPECT_THAT(GenerationConfig::read(model, {}).end_tokens, ElementsAre(7));
+  EXPECT_THAT(GenerationConfig::read(model, parse(R"({"eos_token_id": [9, 3, -1]})")).end_tokens,
+              ElementsAre(3, 7, 9));
+  EXPECT_ERROR(GenerationConfig::read(parse(R"({"eos_token_id": "</s>"})"), {}), "eos_token_id");
+}
+
+TEST(GenerationConfig, IsGreedyWithoutDoSample) {
+  const auto sampling = [](const std::string& text) {
+    return GenerationConfig::read(parse("{}"), parse(text)).sampling;
+  };
+  EXPECT_EQ(sampling(R"({"temperature": 0.5})").temperature, 0);
+  EXPECT_EQ(sampling(R"({"do_sample": true})").temperature, 1);
+  const Sampling full = sampling(R"({"do_sample": true, "temperature": 0.5, "top_k": 20,
+                                     "top_p": 0.75, "min_p": 0.25, "repetition_penalty": 1.5})");
+  EXPECT_EQ(std::tie(full.temperature, full.top_k, full.top_p, full.min_p, full.repeat_penalty),
+            std::tuple(0.5F, 20, 0.75F, 0.25F, 1.5F));
+  EXPECT_ERROR(sampling(R"({"top_p": 2})"), "top_p must be a number from 0 to 1");
+}
+
+TEST(GenerationConfig, OldModelsKeepItInTheirConfig) {
+  const ConfigReader model = parse(R"({"do_sample": true, "temperature": 0.5})");
+  EXPECT_EQ(GenerationConfig::read(model, {}).sampling.temperature, 0.5F);
+}
+
+}  // namespace
+}  // namespace wick

@@ -1,0 +1,118 @@
+"""A faulty model or request ends with status 1 and one message. A merely untidy one works."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from decoders import change_config, generate, write_model
+from safetensors.torch import load_file, save_file
+
+INDEX = "model.safetensors.index.json"
+FIRST_SHARD = "model-00001-of-00002.safetensors"
+NORM = "model.norm.weight"
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 269060552\n"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("model"), max_shard_size="300KB")
+
+
+@pytest.fixture
+def model(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "mon modèle (1)")
+
+
+def refusal(wick, model, *flags, ids="1,2,3"):
+    message = wick.error("generate", "-m", model, "--device", "cpu", "--prompt-ids", ids, *flags)
+    assert len(message.splitlines()) == 1, message
+    return message
+
+
+def replace_norm(model, tensor):
+    index = json.loads((model / INDEX).read_text())
+    shard = model / index["weight_map"][NORM]
+    tensors = {name: t.clone() for name, t in load_file(shard).items() if name != NORM}
+    if tensor is None:
+        del index["weight_map"][NORM]
+    else:
+        tensors[NORM] = tensor
+    save_file(tensors, shard)
+    (model / INDEX).write_text(json.dumps(index))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        (FIRST_SHARD, lambda data: data[:-10], FIRST_SHARD),
+        (FIRST_SHARD, lambda data: data[:20], FIRST_SHARD),
+        (FIRST_SHARD, lambda data: b"", FIRST_SHARD),
+        (FIRST_SHARD, lambda data: b"\xff" * 8 + data[8:], FIRST_SHARD),
+        (FIRST_SHARD, lambda data: data.replace(b"[64,64]", b"[64,65]", 1), FIRST_SHARD),
+        (FIRST_SHARD, lambda data: LFS_POINTER.encode(), "git lfs pull"),
+        (INDEX, lambda data: b"[]", INDEX),
+        ("config.json", lambda data: data[:-5], "config.json: not valid JSON"),
+        ("config.json", lambda data: b"[" * 100_000, "nested deeper than the limit"),
+        ("config.json", lambda data: data.decode().encode("utf-16"), "save it as UTF-8"),
+        ("generation_config.json", lambda data: b'{"top_k": "all"}', "top_k must be an integer"),
+    ],
+)
+def test_damaged_file(wick, model, file, damage, cause):
+    (model / file).write_bytes(damage((model / file).read_bytes()))
+    assert cause in refusal(wick, model)
+
+
+@pytest.mark.parametrize("file", [FIRST_SHARD, INDEX, "config.json"])
+def test_missing_file(wick, model, file):
+    (model / file).unlink()
+    assert file in refusal(wick, model)
+
+
+@pytest.mark.parametrize(
+    ("tensor", "cause"),
+    [
+        (None, f'no tensor "{NORM}"'),
+        (torch.ones(65), "has shape [65], but config.json implies [64]"),
+        (torch.ones(64, dtype=torch.int32), "is stored as i32"),
+        (torch.full([64], torch.nan), "not finite"),
+    ],
+)
+def test_faulty_tensor(wick, model, tensor, cause):
+    replace_norm(model, tensor)
+    assert cause in refusal(wick, model)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model_type": "mamba"}, '"mamba", which is not supported'),
+        ({"quantization_config": {"quant_method": "gptq"}}, '"gptq", which is not supported'),
+        ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic", which is not supported'),
+        ({"hidden_size": 2**62}, "hidden_size must be an integer from"),
+        ({"vocab_size": 4_000_000}, "config.json implies [4000000, 64]"),
+    ],
+)
+def test_faulty_config(wick, model, changes, cause):
+    change_config(model, changes)
+    assert cause in refusal(wick, model)
+
+
+def test_faulty_request(wick, model):
+    assert "token id 211 is out of range" in refusal(wick, model, ids="1,211")
+    assert "no room for a reply in the context of 3" in refusal(wick, model, "--context", 3)
+
+
+def test_no_memory(wick, model):
+    assert "raise kv_memory" in refusal(wick, model, "--context", 4096, "--kv-memory", 100_000)
+    change_config(model, {"hidden_size": 65536, "head_dim": 64, "intermediate_size": 2**20})
+    change_config(model, {"num_hidden_layers": 1000})
+    assert "not enough memory" in wick.error("bench", "-m", model / "config.json")
+
+
+def test_byte_order_marks_crlf_spaces_and_accents(wick, original, model):
+    for path in model.glob("*.json"):
+        text = json.dumps(json.loads(path.read_text()), indent=2)
+        path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    tokens = [generate(wick, m, [1, 2], "--device", "cpu")["tokens"] for m in (model, original)]
+    assert tokens[0] == tokens[1]

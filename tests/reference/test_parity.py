@@ -1,0 +1,120 @@
+"""In f32 on the CPU, wick's log-probabilities are those of transformers."""
+
+import pytest
+import torch
+from decoders import (
+    change_config,
+    distance,
+    generate,
+    load,
+    logprobs,
+    random_prompt,
+    write_model,
+)
+from huggingface_hub import snapshot_download
+from transformers import AutoTokenizer
+
+TOLERANCE = 1e-3
+F32 = ("--device", "cpu", "--dtype", "f32")
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+MISTRAL = {"model_type": "mistral", "num_key_value_heads": 2, "head_dim": 16}
+ORIGINAL = {"original_max_position_embeddings": 128, "factor": 32.0}
+LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0, **ORIGINAL}
+YARN = {"rope_type": "yarn", **ORIGINAL}
+UNSCALED = {"rope_scaling": None, "rope_parameters": None}
+PLAIN_YARN = {"rope_scaling": YARN}
+
+# A config with a feature, and the change that takes the feature away. Those that shape the weights
+# have none, since they could not be overlooked.
+FEATURES = {
+    "plain": ({}, None),
+    "grouped_queries": ({"num_key_value_heads": 2}, None),
+    "one_kv_head": ({"num_key_value_heads": 1}, None),
+    "tied_embeddings": ({"tie_word_embeddings": True}, None),
+    "head_dim": ({"head_dim": 40}, None),
+    "attention_bias": ({"attention_bias": True}, {"attention_bias": False}),
+    "mlp_bias": ({"mlp_bias": True}, {"mlp_bias": False}),
+    "norm_eps": ({"rms_norm_eps": 0.01}, {"rms_norm_eps": 1e-6}),
+    "relu": ({"hidden_act": "relu"}, {"hidden_act": "silu"}),
+    "gelu": ({"hidden_act": "gelu"}, {"hidden_act": "silu"}),
+    "gelu_tanh": ({"hidden_act": "gelu_pytorch_tanh"}, {"hidden_act": "silu"}),
+    "window": ({**MISTRAL, "sliding_window": 37}, {"sliding_window": 38}),
+    "null_window": ({**MISTRAL, "sliding_window": None}, {"sliding_window": 37}),
+    "alternating_windows": (
+        {**MISTRAL, "sliding_window": 37, "layer_types": ["full_attention", "sliding_attention"]},
+        {"layer_types": ["sliding_attention"] * 2},
+    ),
+    "old_theta": ({"rope_theta": 5e5}, {"rope_theta": 1e4}),
+    "new_theta": ({"rope_theta": 1e4, "rope_parameters": {"rope_theta": 5e5}}, UNSCALED),
+    "old_linear": ({"rope_scaling": {"type": "linear", "factor": 4.0}}, UNSCALED),
+    "new_linear": ({"rope_parameters": {"rope_type": "linear", "factor": 4.0}}, UNSCALED),
+    "old_llama3": ({"rope_theta": 500.0, "rope_scaling": LLAMA3}, UNSCALED),
+    "new_llama3": ({"rope_parameters": {**LLAMA3, "rope_theta": 1e4}}, UNSCALED),
+    "old_yarn": ({"rope_scaling": {"type": "yarn", **ORIGINAL}}, UNSCALED),
+    "new_yarn": ({"rope_parameters": {**YARN, "rope_theta": 1e4}}, UNSCALED),
+    "yarn_betas": ({"rope_scaling": {**YARN, "beta_fast": 4, "beta_slow": 0.1}}, PLAIN_YARN),
+    "yarn_untruncated": ({"rope_scaling": {**YARN, "truncate": False}}, PLAIN_YARN),
+    "yarn_attention_factor": ({"rope_scaling": {**YARN, "attention_factor": 0.8}}, PLAIN_YARN),
+    "yarn_mscale": ({"rope_scaling": {**YARN, "mscale": 1, "mscale_all_dim": 0.7}}, PLAIN_YARN),
+}
+
+
+def check_parity(wick, folder, prompt):
+    reply = generate(wick, folder, prompt, *F32)
+    assert distance(reply["logprobs"], logprobs(load(folder), prompt, reply["tokens"])) < TOLERANCE
+    return reply
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_config_feature(wick, tmp_path, feature):
+    config, removal = FEATURES[feature]
+    prompt = random_prompt(180)
+    reply = check_parity(wick, write_model(tmp_path, config), prompt)
+    if removal:
+        change_config(tmp_path, removal)
+        without = logprobs(load(tmp_path), prompt, reply["tokens"])
+        assert distance(reply["logprobs"], without) > 10 * TOLERANCE
+
+
+@pytest.mark.parametrize("feature", ["old_llama3", "alternating_windows"])
+def test_prompt_of_several_chunks(wick, tmp_path, feature):
+    check_parity(wick, write_model(tmp_path, FEATURES[feature][0]), random_prompt(1600))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_sharded_files_as_transformers_saves_them(wick, tmp_path, dtype):
+    source = write_model(tmp_path / "source", {"attention_bias": True, "rope_scaling": LLAMA3})
+    saved = tmp_path / "saved"
+    load(source, dtype).save_pretrained(saved, max_shard_size="40KB")
+    assert len(list(saved.glob("*.safetensors"))) > 2
+    check_parity(wick, saved, random_prompt(70))
+
+
+def test_repeat_penalty(wick, tmp_path):
+    prompt = random_prompt(100)
+    reply = wick.json(
+        *("generate", "-m", write_model(tmp_path), "--prompt-ids", ",".join(map(str, prompt))),
+        *("-n", 30, "--repeat-penalty", 1.5, "--ignore-eos", *F32),
+    )
+    expected = load(tmp_path).generate(
+        torch.tensor([prompt]), max_new_tokens=30, repetition_penalty=1.5, eos_token_id=None
+    )
+    assert reply["tokens"] == expected[0, len(prompt) :].tolist()
+
+
+def test_real_model(wick):
+    try:
+        folder = snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"])
+    except Exception as error:  # The hub's client has no common base class for its failures.
+        pytest.skip(f"{REAL_MODEL} cannot be downloaded: {error}")
+    question = "Why is the sky blue?"
+    reply = wick.json("generate", "-m", folder, "--chat", "-p", question, "-n", 40, *F32)
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    messages = [{"role": "user", "content": question}]
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    assert reply["prompt_tokens"] == len(prompt)
+    assert reply["text"] == tokenizer.decode(reply["tokens"], skip_special_tokens=True)
+    assert "light" in reply["text"]
+    assert distance(reply["logprobs"], logprobs(load(folder), prompt, reply["tokens"])) < TOLERANCE
