@@ -28,28 +28,28 @@ void report_rate(State& state, const char* name, std::int64_t per_iteration) {
                           benchmark::Counter::kIsIterationInvariantRate};
 }
 
-/// Hands out matrices from a pool far larger than the caches, as a model's weights are. They are
-/// aligned no better than in a safetensors file.
-class ColdWeights {
+/// Hands out tensors from a pool far larger than the caches, as a model's weights are.
+class ColdTensors {
  public:
-  explicit ColdWeights(DType dtype) : pool_(Tensor::empty({kPoolRows, kRowSize}, dtype)) {
+  /// Tensors start `misalignment` elements past a cache line.
+  ColdTensors(DType dtype, std::int64_t misalignment)
+      : pool_(Tensor::empty({kPoolRows, kRowSize}, dtype)), start_(misalignment), used_(start_) {
     pool_.copy_(randn({kRowSize}, 1) * 0.02);
   }
 
-  Tensor next(std::int64_t rows, std::int64_t columns) {
-    if (used_ + rows * columns > pool_.numel()) used_ = kMisalignment;
-    return pool_.view({-1})
-        .narrow(0, std::exchange(used_, used_ + rows * columns), rows * columns)
-        .view({rows, columns});
+  Tensor next(const Shape& shape) {
+    if (used_ + shape.numel() > pool_.numel()) used_ = start_;
+    used_ += shape.numel();
+    return pool_.view({-1}).narrow(0, used_ - shape.numel(), shape.numel()).view(shape);
   }
 
  private:
-  static constexpr std::int64_t kPoolRows = 400;
+  static constexpr std::int64_t kPoolRows = 256;
   static constexpr std::int64_t kRowSize = 1 << 20;
-  static constexpr std::int64_t kMisalignment = 4;
 
   Tensor pool_;
-  std::int64_t used_ = kMisalignment;
+  std::int64_t start_;
+  std::int64_t used_;
 };
 
 void read_bandwidth(State& state) {
@@ -62,19 +62,20 @@ BENCHMARK(read_bandwidth)->Iterations(1);
 /// The four fused products of a decoder layer.
 template <DType kDType>
 void layer_linears(State& state) {
-  static ColdWeights weights(kDType);
+  // A safetensors file aligns them to 8 bytes.
+  static ColdTensors weights(kDType, 4);
   const std::int64_t tokens = state.range(0);
   const Tensor x = randn({tokens, kHidden}, 2);
   const Norm norm{.weight = ones({kHidden}), .eps = 1e-5F};
   for ([[maybe_unused]] auto _ : state) {
-    const std::vector qkv = {weights.next(kHidden, kHidden), weights.next(kKvWidth, kHidden),
-                             weights.next(kKvWidth, kHidden)};
+    const std::vector qkv = {weights.next({kHidden, kHidden}), weights.next({kKvWidth, kHidden}),
+                             weights.next({kKvWidth, kHidden})};
     fused_linear(x, qkv, {.norm = &norm});
-    fused_linear(x, std::vector{weights.next(kHidden, kHidden)}, {.residual = &x});
-    const std::vector gate_up = {weights.next(kMlp, kHidden), weights.next(kMlp, kHidden)};
+    fused_linear(x, std::vector{weights.next({kHidden, kHidden})}, {.residual = &x});
+    const std::vector gate_up = {weights.next({kMlp, kHidden}), weights.next({kMlp, kHidden})};
     const Tensor inner =
         fused_linear(x, gate_up, {.norm = &norm, .activation = UnaryOp::silu, .gated = true});
-    fused_linear(inner, std::vector{weights.next(kHidden, kMlp)}, {.residual = &x});
+    fused_linear(inner, std::vector{weights.next({kHidden, kMlp})}, {.residual = &x});
   }
   constexpr std::int64_t kWeights = kHidden * (2 * kHidden + 2 * kKvWidth + 3 * kMlp);
   report_rate(state, "bytes", kWeights * size_of(kDType));
@@ -111,7 +112,7 @@ BENCHMARK(prefill_attention)
 /// One query against a paged cache, which is cold, as it is after a model's weights have passed.
 void decode_attention(State& state) {
   constexpr std::int64_t kPageSize = 16;
-  static ColdWeights caches(DType::f32);
+  static ColdTensors caches(DType::f32, 0);
   const std::int64_t keys = state.range(0);
   const std::int64_t kv_heads = state.range(1);
   const std::int64_t dim = kHidden / kHeads;
@@ -119,8 +120,8 @@ void decode_attention(State& state) {
   const Tensor q = randn({1, 1, kHeads, dim}, 1);
   const AttentionOptions options{.key_lengths = full({1}, static_cast<double>(keys), DType::i32),
                                  .block_table = arange(shape[0], DType::i32).unsqueeze(0)};
-  const auto next_cache = [&] { return caches.next(keys, kv_heads * dim).view(shape); };
-  for ([[maybe_unused]] auto _ : state) attention(q, next_cache(), next_cache(), options);
+  for ([[maybe_unused]] auto _ : state)
+    attention(q, caches.next(shape), caches.next(shape), options);
   report_rate(state, "bytes", 2 * shape.numel() * size_of(DType::f32));
 }
 BENCHMARK(decode_attention)

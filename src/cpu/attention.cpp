@@ -12,7 +12,7 @@
 namespace wick::cpu {
 namespace {
 
-constexpr Index kTileQueries = 96;
+constexpr Index kTileQueries = 192;
 // A sequence with a single tile of queries is split along its keys instead. Where depends only on
 // its length, so that neither the threads nor the rest of the batch change its result.
 constexpr Index kMinSplitKeys = 4 * kKeyBlock;
@@ -28,21 +28,12 @@ RowRange packed_rows(std::string_view name, const Tensor& offsets, Index sequenc
   return {0, begin, end - begin};
 }
 
-/// The keys [begin, end) that the windows leave to the tokens from `first` to `last`.
-std::pair<Index, Index> visible_keys(const AttentionOptions& options, const Sequence& sequence,
-                                     Index first, Index last) {
-  const Index keys = sequence.keys.count;
-  const Index begin = options.window_left < 0 ? 0 : sequence.position(first) - options.window_left;
-  const Index end =
-      options.window_right < 0 ? keys : sequence.position(last) + options.window_right + 1;
-  return {std::clamp<Index>(begin, 0, keys), std::clamp<Index>(end, 0, keys)};
-}
-
 /// Pages behind the window are never read, and may be gone.
 void check_pages(const AttentionProblem& problem, const Sequence& sequence) {
   const Index pages = problem.k.shape[0];
   const Index page_size = problem.k.shape[1];
-  const auto [begin, end] = visible_keys(problem.options, sequence, 0, sequence.queries.count - 1);
+  const auto [begin, end] =
+      problem.visible_keys(sequence, 0, sequence.queries.count * problem.group);
   for (Index key = begin; key < end; key = round_up(key + 1, page_size)) {
     const int page = sequence.page(key / page_size);
     if (page < 0 || page >= pages) {
@@ -122,18 +113,19 @@ class Attention {
       return TileResult(split_results.data() + task.split_offset, task.tile.queries, dim);
     };
     const Index count = std::ssize(tasks_);
-    parallel_for(count, cost_ / std::max<Index>(count, 1), [&](Index begin, Index end) {
-      for (const Task& task : std::span(tasks_).subspan(begin, end - begin)) {
-        if (task.splits > 1) {
-          attend(problem_, task.tile, split_result(task));
-          continue;
-        }
-        const Scratch memory(TileResult::floats(task.tile.queries, dim));
-        const TileResult result(memory.data(), task.tile.queries, dim);
-        attend(problem_, task.tile, result);
-        finish(task.tile, result);
-      }
-    });
+    const auto run_task = [&](Index i) {
+      const Task& task = tasks_[i];
+      if (task.splits > 1) return attend(problem_, task.tile, split_result(task));
+      const Scratch memory(TileResult::floats(task.tile.queries, dim));
+      const TileResult result(memory.data(), task.tile.queries, dim);
+      attend(problem_, task.tile, result);
+      finish(task.tile, result);
+    };
+    if (work_ > kMinSharedWork) {
+      thread_pool().run(count, run_task);
+    } else {
+      for (Index i = 0; i < count; ++i) run_task(i);
+    }
     for (Index i = 0; i < count; i += tasks_[i].splits) {
       const Task& first = tasks_[i];
       for (Index j = 1; j < first.splits; ++j) {
@@ -157,18 +149,18 @@ class Attention {
     for (Index index = ceil_div(queries, kTileQueries) - 1; index >= 0; --index) {
       const Index first = index * kTileQueries;
       const Index count = std::min(kTileQueries, queries - first);
-      const auto [begin, end] = visible_keys(problem_.options, sequence, first / problem_.group,
-                                             (first + count - 1) / problem_.group);
+      const auto [begin, end] = problem_.visible_keys(sequence, first, count);
       const Index keys = std::max<Index>(end - begin, 1);
       const Index step =
           count < queries ? keys : std::max(kMinSplitKeys, round_up(keys / kMaxSplits, kKeyBlock));
       const Index splits = ceil_div(keys, step);
       for (Index key = begin; key < begin + keys; key += step) {
-        const Tile tile{&sequence, kv_head, first, count, key, std::min(end, key + step)};
+        const Tile tile{&sequence, kv_head, problem_.group,           first,
+                        count,     key,     std::min(end, key + step)};
         tasks_.push_back({tile, splits, split_floats_});
         if (splits > 1) split_floats_ += TileResult::floats(count, out_.dim());
       }
-      cost_ += keys * count * (problem_.q.dim() + out_.dim());
+      work_ += keys * count * (problem_.q.dim() + out_.dim());
     }
   }
 
@@ -177,8 +169,8 @@ class Attention {
     const float* sinks = data_as<float>(problem_.options.sinks);
     const RowRange& rows = tile.sequence->queries;
     for (Index i = 0; i < tile.queries; ++i) {
-      const Index row = rows.first + (tile.first_query + i) / problem_.group;
-      const Index head = tile.kv_head * problem_.group + (tile.first_query + i) % problem_.group;
+      const Index row = rows.first + tile.token(i);
+      const Index head = tile.head(i);
       float top = result.softmax.highest[i];
       float sum = result.softmax.sum[i];
       float decay = 1;
@@ -227,7 +219,7 @@ class Attention {
   std::vector<Sequence> sequences_;
   std::vector<Task> tasks_;
   Index split_floats_ = 0;
-  Index cost_ = 0;
+  Index work_ = 0;
 };
 
 }  // namespace

@@ -4,230 +4,237 @@
 #include <cmath>
 #include <limits>
 
-#include "core/arithmetic.h"
-#include "core/tensor_impl.h"
 #include "cpu/gemm.h"
+#include "cpu/lookahead.h"
 
 namespace wick::cpu {
 namespace {
 
-constexpr float kMasked = -std::numeric_limits<float>::infinity();
 /// Where a running maximum starts. It is finite, so that a masked score's distance is not NaN.
 constexpr float kLowest = std::numeric_limits<float>::lowest();
 
-/// The scores of a tile's queries for a block of keys, stored either way round.
-struct Scores {
-  float& at(Index query, Index key) const { return data[query * query_step + key * key_step]; }
+/// The same queries, with at most `count` of the keys from `first` on.
+Tile with_keys(Tile tile, Index first, Index count) {
+  tile.end_key = std::clamp(tile.end_key, first, first + count);
+  tile.first_key = first;
+  return tile;
+}
 
-  float* data;
-  Index query_step, key_step;
-  Index first_key, keys;
-  /// How many floats from `data` on are initialized.
-  Index size;
-};
-
-class TileAttention {
- public:
-  TileAttention(const AttentionProblem& problem, const Tile& tile)
-      : problem_(problem), options_(problem.options), tile_(tile), sequence_(*tile.sequence) {}
-
-  /// Vectors run across the queries: Sᵀ = K Qᵀ and Oᵀ += Vᵀ Pᵀ. So keys and values need no
-  /// transposing, the dims no padding, and the softmax no sums across lanes.
-  void run_wide(const TileResult& result) const {
-    const Index width = round_up(tile_.queries, simd_.lanes);
-    const Index key_stride = round_up(std::max(dim_, value_dim_), simd_.lanes);
-    const Scratch memory((2 + 2 * dim_ + value_dim_ + kKeyBlock) * width + kKeyBlock * key_stride);
-    const RunningSoftmax softmax{memory.data(), memory.data() + width};
-    const Rows<float> queries{softmax.sum + width, width};
-    const Rows<float> totals = queries.from(dim_);
-    const Rows<float> scores = totals.from(value_dim_);
-    const Rows<float> block{scores[kKeyBlock], key_stride};
-    const Rows<float> query_rows{block[kKeyBlock], dim_};
-
-    read_queries(query_rows);
-    std::fill(query_rows[tile_.queries], query_rows[width], 0.0F);
-    simd_.transpose(query_rows, width, dim_, queries);
-    start(softmax, width, totals[0], value_dim_ * width);
-    for (Index first = tile_.first_key; first < tile_.end_key; first += kKeyBlock) {
-      const Index keys = std::min(kKeyBlock, tile_.end_key - first);
-      read_block(problem_.k, first, keys, block);
-      simd_.multiply(
-          {.a = block, .b = queries, .c = scores, .rows = keys, .columns = width, .depth = dim_});
-      adjust({scores.data, 1, width, first, keys, keys * width});
-      simd_.softmax_columns(scores, keys, width, softmax, totals, value_dim_);
-      read_block(problem_.v, first, keys, block);
-      simd_.multiply({.a = {block.data, 1},
-                      .a_step = block.stride,
-                      .b = scores,
-                      .c = totals,
-                      .rows = value_dim_,
-                      .columns = width,
-                      .depth = keys,
-                      .accumulate = true});
+/// Calls visit(index in the tile, rows, count) for each evenly spaced run of a tile's keys or
+/// values.
+template <typename Visit>
+void for_each_run(const HeadRows& x, const Tile& tile, Visit visit) {
+  const Sequence& sequence = *tile.sequence;
+  for (Index key = tile.first_key; key < tile.end_key;) {
+    RowRange run{sequence.keys.batch, sequence.keys.first + key, tile.end_key - key};
+    if (sequence.pages != nullptr) {
+      const Index page_size = x.shape[1];
+      run.batch = sequence.page(key / page_size);
+      run.first = key % page_size;
+      run.count = std::min(run.count, page_size - run.first);
     }
-    std::copy_n(softmax.highest, tile_.queries, result.softmax.highest);
-    std::copy_n(softmax.sum, tile_.queries, result.softmax.sum);
-    simd_.transpose(totals, value_dim_, tile_.queries, result.totals);
+    const Elements rows = x.at(run.batch, run.first, tile.kv_head);
+    visit(key - tile.first_key, StoredRows{rows.data, rows.dtype, x.strides[1]}, run.count);
+    key += run.count;
+  }
+}
+
+void read_keys(const HeadRows& x, const Tile& tile, Rows<float> out) {
+  for_each_run(x, tile, [&](Index key, StoredRows rows, Index count) {
+    kernels().widen(rows, count, x.dim(), out.from(key));
+  });
+}
+
+void expect_keys(const HeadRows& x, const Tile& tile, Lookahead& lookahead) {
+  for_each_run(x, tile,
+               [&](Index, StoredRows rows, Index count) { lookahead.add(rows, count, x.dim()); });
+}
+
+/// Reads the queries, scaled.
+void read_queries(const AttentionProblem& problem, const Tile& tile, Rows<float> out) {
+  const RowRange& rows = tile.sequence->queries;
+  const Index dim = problem.q.dim();
+  for (Index i = 0; i < tile.queries; ++i) {
+    const Elements row = problem.q.at(rows.batch, rows.first + tile.token(i), tile.head(i));
+    kernels().shift_scale(read(row, dim, out[i]), dim, 0, *problem.options.scale, out[i]);
+  }
+}
+
+/// As many queries as the product kernel's tile is wide. Vectors run across them: Sᵀ = K Qᵀ and
+/// Oᵀ += Vᵀ Pᵀ. So keys and values need no transposing, the dims no padding, and the softmax no
+/// sums across lanes.
+class QueryPanel {
+ public:
+  static Index floats(const AttentionProblem& problem) {
+    return (2 + problem.q.dim() + problem.v.dim()) * kernels().tile_columns;
   }
 
-  /// For too few queries to fill a vector, as in decoding: vectors run along the dims.
-  void run_narrow(const TileResult& result) const {
-    const Index count = tile_.queries;
-    const Index width = round_up(value_dim_, simd_.lanes);
-    const Scratch memory((kKeyBlock + count) * width + count * (kKeyBlock + dim_));
-    const Rows<float> values{memory.data(), width};
-    const Rows<float> totals = values.from(kKeyBlock);
-    const Rows<float> queries{totals[count] + count * kKeyBlock, dim_};
-    const RunningSoftmax& softmax = result.softmax;
+  /// Panel number `index` of a tile, whose state is in `memory` with that of the others.
+  QueryPanel(const AttentionProblem& problem, const Tile& tile, Index index, float* memory)
+      : problem_(problem), tile_(tile), offset_(index * simd_.tile_columns) {
+    tile_.first_query += offset_;
+    tile_.queries = std::min(simd_.tile_columns, tile.queries - offset_);
+    width_ = round_up(tile_.queries, simd_.lanes);
+    const Rows<float> state{memory + index * floats(problem), width_};
+    softmax_ = {state[0], state[1]};
+    queries_ = state.from(2);
+    totals_ = queries_.from(problem.q.dim());
+  }
 
-    read_queries(queries);
-    start(softmax, count, totals[0], count * width);
-    for (Index first = tile_.first_key; first < tile_.end_key; first += kKeyBlock) {
-      const Index keys = std::min(kKeyBlock, tile_.end_key - first);
-      const Rows<float> scores{totals[count], keys};
-      for_each_run(problem_.k, first, keys, [&](Index key, StoredRows rows, Index n) {
-        simd_.dot_rows(queries, count, rows, n, dim_, scores.from(0, key));
-      });
-      adjust({scores.data, keys, 1, first, keys, count * keys});
-      for (Index i = 0; i < count; ++i) {
-        const float top = std::max(softmax.highest[i], simd_.highest(scores[i], keys));
-        const float decay = std::exp(std::exchange(softmax.highest[i], top) - top);
-        softmax.sum[i] = softmax.sum[i] * decay + simd_.sum_exp(scores[i], keys, top, scores[i]);
-        simd_.shift_scale(totals[i], width, 0, decay, totals[i]);
-      }
-      read_block(problem_.v, first, keys, values);
-      pad_to_vectors(values, keys, value_dim_);
-      simd_.multiply({.a = scores,
-                      .b = values,
-                      .c = totals,
-                      .rows = count,
-                      .columns = width,
-                      .depth = keys,
-                      .accumulate = true});
-    }
-    for (Index i = 0; i < count; ++i) std::copy_n(totals[i], value_dim_, result.totals[i]);
+  /// `buffer` has room for the panel's queries.
+  void start(Rows<float> buffer) const {
+    read_queries(problem_, tile_, buffer);
+    std::fill(buffer[tile_.queries], buffer[width_], 0.0F);
+    simd_.transpose(buffer, width_, problem_.q.dim(), queries_);
+    simd_.fill(kLowest, width_, softmax_.highest);
+    simd_.fill(0, width_, softmax_.sum);
+    simd_.fill(0, problem_.v.dim() * width_, totals_.data);
+  }
+
+  /// Takes in the keys and values of `block` that the windows leave to these queries.
+  void step(const Tile& block, Rows<const float> keys, Rows<const float> values, float* buffer,
+            CacheLines upcoming) const {
+    const auto [begin, end] =
+        problem_.visible_keys(*tile_.sequence, tile_.first_query, tile_.queries);
+    const Index first = std::max(begin, block.first_key);
+    const Index count = std::min(end, block.end_key) - first;
+    if (count <= 0) return;
+    const Index skipped = first - block.first_key;
+    const Rows<float> scores{buffer, width_};
+    simd_.multiply({.a = keys.from(skipped),
+                    .b = queries_,
+                    .c = scores,
+                    .rows = count,
+                    .columns = width_,
+                    .depth = problem_.q.dim(),
+                    .upcoming = upcoming.first(upcoming.size() / 2)});
+    adjust_scores(problem_.options, with_keys(tile_, first, count), {buffer, 1, width_});
+    simd_.softmax_columns(scores, count, width_, softmax_, totals_, problem_.v.dim());
+    simd_.multiply({.a = {values[skipped], 1},
+                    .a_step = values.stride,
+                    .b = scores,
+                    .c = totals_,
+                    .rows = problem_.v.dim(),
+                    .columns = width_,
+                    .depth = count,
+                    .accumulate = true,
+                    .upcoming = upcoming.subspan(upcoming.size() / 2)});
+  }
+
+  void finish(const TileResult& result) const {
+    std::copy_n(softmax_.highest, tile_.queries, result.softmax.highest + offset_);
+    std::copy_n(softmax_.sum, tile_.queries, result.softmax.sum + offset_);
+    simd_.transpose(totals_, problem_.v.dim(), tile_.queries, result.totals.from(offset_));
   }
 
  private:
-  Index token(Index query) const { return (tile_.first_query + query) / problem_.group; }
-  Index head(Index query) const {
-    return tile_.kv_head * problem_.group + (tile_.first_query + query) % problem_.group;
-  }
-
-  static void start(RunningSoftmax softmax, Index queries, float* totals, Index total_count) {
-    std::fill_n(softmax.highest, queries, kLowest);
-    std::fill_n(softmax.sum, queries, 0.0F);
-    std::fill_n(totals, total_count, 0.0F);
-  }
-
-  void read_queries(Rows<float> out) const {
-    const RowRange& rows = sequence_.queries;
-    for (Index i = 0; i < tile_.queries; ++i) {
-      const Elements row = problem_.q.at(rows.batch, rows.first + token(i), head(i));
-      simd_.shift_scale(read(row, dim_, out[i]), dim_, 0, *options_.scale, out[i]);
-    }
-  }
-
-  /// Calls visit(index in the block, rows, count) for each evenly spaced run of keys or values.
-  template <typename Visit>
-  void for_each_run(const HeadRows& x, Index first, Index count, Visit visit) const {
-    for (Index done = 0; done < count;) {
-      RowRange run{sequence_.keys.batch, sequence_.keys.first + first + done, count - done};
-      if (sequence_.pages != nullptr) {
-        const Index page_size = x.shape[1];
-        run.batch = sequence_.page(run.first / page_size);
-        run.first %= page_size;
-        run.count = std::min(run.count, page_size - run.first);
-      }
-      const Elements rows = x.at(run.batch, run.first, tile_.kv_head);
-      visit(done, StoredRows{rows.data, rows.dtype, x.strides[1]}, run.count);
-      done += run.count;
-    }
-  }
-
-  void read_block(const HeadRows& x, Index first, Index count, Rows<float> out) const {
-    for_each_run(x, first, count, [&](Index key, StoredRows rows, Index n) {
-      simd_.widen(rows, n, x.dim(), out.from(key));
-    });
-  }
-
-  void adjust(const Scores& scores) const {
-    if (options_.softcap > 0) {
-      simd_.shift_scale(scores.data, scores.size, 0, 1 / options_.softcap, scores.data);
-      simd_.unary(UnaryOp::tanh, scores.data, scores.size, scores.data);
-      simd_.shift_scale(scores.data, scores.size, 0, options_.softcap, scores.data);
-    }
-    if (options_.alibi_slopes.defined()) add_alibi(scores);
-    if (options_.mask.defined()) apply_mask(scores);
-    apply_window(scores);
-  }
-
-  void add_alibi(const Scores& scores) const {
-    const Shape& strides = options_.alibi_slopes.strides();
-    const float* slopes = data_as<float>(options_.alibi_slopes) + sequence_.index * strides[0];
-    for (Index i = 0; i < tile_.queries; ++i) {
-      const float slope = slopes[head(i) * strides[1]];
-      const Index facing = sequence_.position(token(i)) - scores.first_key;
-      for (Index key = 0; key < scores.keys; ++key) {
-        scores.at(i, key) -= slope * static_cast<float>(std::abs(facing - key));
-      }
-    }
-  }
-
-  void apply_mask(const Scores& scores) const {
-    const Shape& strides = options_.mask.strides();
-    const Elements mask = Elements(options_.mask, strides[3]) +
-                          (sequence_.index * strides[0] + scores.first_key * strides[3]);
-    for (Index i = 0; i < tile_.queries; ++i) {
-      const Elements row = mask + (head(i) * strides[1] + token(i) * strides[2]);
-      if (row.dtype == DType::boolean) {
-        for (Index key = 0; key < scores.keys; ++key) {
-          if (row.data[key * row.step] == std::byte{0}) scores.at(i, key) = kMasked;
-        }
-      } else {
-        float buffer[kKeyBlock];
-        const float* biases = read(row, scores.keys, buffer);
-        for (Index key = 0; key < scores.keys; ++key) scores.at(i, key) += biases[key];
-      }
-    }
-  }
-
-  /// Each key is hidden from the queries before some token, and from those after another.
-  void apply_window(const Scores& scores) const {
-    const auto first_query_at = [&](Index position) {
-      const Index query = (position - sequence_.position(0)) * problem_.group - tile_.first_query;
-      return std::clamp<Index>(query, 0, tile_.queries);
-    };
-    const auto hide = [&](Index key, Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) scores.at(i, key) = kMasked;
-    };
-    for (Index key = scores.keys - 1; options_.window_right >= 0 && key >= 0; --key) {
-      const Index end = first_query_at(scores.first_key + key - options_.window_right);
-      if (end == 0) break;
-      hide(key, 0, end);
-    }
-    for (Index key = 0; options_.window_left >= 0 && key < scores.keys; ++key) {
-      const Index begin = first_query_at(scores.first_key + key + options_.window_left + 1);
-      if (begin == tile_.queries) break;
-      hide(key, begin, tile_.queries);
-    }
-  }
-
   const Kernels& simd_ = kernels();
   const AttentionProblem& problem_;
-  const AttentionOptions& options_;
-  const Tile& tile_;
-  const Sequence& sequence_;
-  const Index dim_ = problem_.q.dim();
-  const Index value_dim_ = problem_.v.dim();
+  Tile tile_;
+  Index offset_;
+  Index width_;
+  RunningSoftmax softmax_;
+  Rows<float> queries_, totals_;
 };
+
+/// Widens each block of keys and values once, and takes every panel of queries through it.
+void attend_in_panels(const AttentionProblem& problem, const Tile& tile, const TileResult& result) {
+  const Kernels& simd = kernels();
+  const Index panels = ceil_div(tile.queries, simd.tile_columns);
+  const Index stride = odd_cache_lines(std::max(problem.k.dim(), problem.v.dim()));
+  const Scratch state(panels * QueryPanel::floats(problem));
+  const Scratch memory(kKeyBlock * (2 * stride + simd.tile_columns));
+  const Rows<float> keys{memory.data(), stride};
+  const Rows<float> values = keys.from(kKeyBlock);
+  const auto panel = [&](Index i) { return QueryPanel(problem, tile, i, state.data()); };
+
+  for (Index i = 0; i < panels; ++i) panel(i).start(keys);
+  Lookahead lookahead;
+  for (Index first = tile.first_key; first < tile.end_key; first += kKeyBlock) {
+    const Tile block = with_keys(tile, first, kKeyBlock);
+    const Tile next = with_keys(tile, block.end_key, kKeyBlock);
+    read_keys(problem.k, block, keys);
+    read_keys(problem.v, block, values);
+    lookahead.clear();
+    expect_keys(problem.k, next, lookahead);
+    expect_keys(problem.v, next, lookahead);
+    for (Index i = 0; i < panels; ++i) {
+      panel(i).step(block, keys, values, values[kKeyBlock], lookahead.take(panels - i));
+    }
+  }
+  for (Index i = 0; i < panels; ++i) panel(i).finish(result);
+}
+
+/// For too few queries to fill a vector, as in decoding: vectors run along the dims. While the keys
+/// are multiplied the values are fetched, and the other way round.
+void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const TileResult& result) {
+  constexpr Index kKeys = 64;
+  const Kernels& simd = kernels();
+  const Index count = tile.queries;
+  const Index dim = problem.q.dim();
+  const Index value_dim = problem.v.dim();
+  const Index width = round_up(value_dim, simd.lanes);
+  const Scratch memory((kKeys + count) * width + count * (kKeys + dim));
+  const Rows<float> values{memory.data(), width};
+  const Rows<float> totals = values.from(kKeys);
+  const Rows<float> queries{totals[count] + count * kKeys, dim};
+  const RunningSoftmax& softmax = result.softmax;
+
+  read_queries(problem, tile, queries);
+  simd.fill(kLowest, count, softmax.highest);
+  simd.fill(0, count, softmax.sum);
+  simd.fill(0, count * width, totals.data);
+  Lookahead lookahead;
+  for (Index first = tile.first_key; first < tile.end_key; first += kKeys) {
+    const Tile block = with_keys(tile, first, kKeys);
+    const Index keys = block.keys();
+    const Rows<float> scores{totals[count], keys};
+    lookahead.clear();
+    expect_keys(problem.v, block, lookahead);
+    for_each_run(problem.k, block, [&](Index key, StoredRows rows, Index n) {
+      simd.dot_rows(queries, count, rows, n, dim, scores.from(0, key),
+                    lookahead.take(ceil_div(keys - key, n)));
+    });
+    adjust_scores(problem.options, block, {scores.data, keys, 1});
+    for (Index i = 0; i < count; ++i) {
+      if (const float top = simd.highest(scores[i], keys); top > softmax.highest[i]) {
+        const float decay = std::exp(std::exchange(softmax.highest[i], top) - top);
+        softmax.sum[i] *= decay;
+        simd.shift_scale(totals[i], width, 0, decay, totals[i]);
+      }
+      softmax.sum[i] += simd.sum_exp(scores[i], keys, softmax.highest[i], scores[i]);
+    }
+    read_keys(problem.v, block, values);
+    pad_to_vectors(values, keys, value_dim);
+    lookahead.clear();
+    expect_keys(problem.k, with_keys(tile, block.end_key, kKeys), lookahead);
+    simd.multiply({.a = scores,
+                   .b = values,
+                   .c = totals,
+                   .rows = count,
+                   .columns = width,
+                   .depth = keys,
+                   .accumulate = true,
+                   .upcoming = lookahead.take(1)});
+  }
+  for (Index i = 0; i < count; ++i) std::copy_n(totals[i], value_dim, result.totals[i]);
+}
 
 }  // namespace
 
+std::pair<Index, Index> AttentionProblem::visible_keys(const Sequence& sequence, Index first,
+                                                       Index count) const {
+  const Index keys = sequence.keys.count;
+  const Index earliest = sequence.position(first / group);
+  const Index latest = sequence.position((first + count - 1) / group);
+  const Index begin = options.window_left < 0 ? 0 : earliest - options.window_left;
+  const Index end = options.window_right < 0 ? keys : latest + options.window_right + 1;
+  return {std::clamp<Index>(begin, 0, keys), std::clamp<Index>(end, 0, keys)};
+}
+
 void attend(const AttentionProblem& problem, const Tile& tile, const TileResult& result) {
-  constexpr Index kMaxNarrowQueries = 8;
-  const TileAttention attention(problem, tile);
-  tile.queries <= kMaxNarrowQueries ? attention.run_narrow(result) : attention.run_wide(result);
+  constexpr Index kMaxRowQueries = 8;
+  (tile.queries <= kMaxRowQueries ? attend_in_rows : attend_in_panels)(problem, tile, result);
 }
 
 }  // namespace wick::cpu

@@ -22,16 +22,6 @@ struct HeadRows {
   const Shape& strides;
 };
 
-struct AttentionProblem {
-  explicit AttentionProblem(const AttentionArgs& args)
-      : options(args.options), q(args.q), k(args.k), v(args.v), group(q.shape[2] / k.shape[2]) {}
-
-  const AttentionOptions& options;
-  HeadRows q, k, v;
-  /// Heads per KV head.
-  Index group;
-};
-
 /// Consecutive rows at one index of a tensor's first dimension.
 struct RowRange {
   Index batch, first, count;
@@ -50,13 +40,34 @@ struct Sequence {
   Index page_step = 1;
 };
 
+struct AttentionProblem {
+  explicit AttentionProblem(const AttentionArgs& args)
+      : options(args.options), q(args.q), k(args.k), v(args.v), group(q.shape[2] / k.shape[2]) {}
+
+  /// The keys [begin, end) that the windows leave to `count` queries from `first` on.
+  std::pair<Index, Index> visible_keys(const Sequence& sequence, Index first, Index count) const;
+
+  const AttentionOptions& options;
+  HeadRows q, k, v;
+  /// Heads per KV head.
+  Index group;
+};
+
 /// Some queries of one sequence and KV head, and the keys to take them through.
 struct Tile {
+  /// The token in its sequence, and the head, of the tile's query number `i`.
+  Index token(Index i) const { return (first_query + i) / group; }
+  Index head(Index i) const { return kv_head * group + (first_query + i) % group; }
+  Index keys() const { return end_key - first_key; }
+
   const Sequence* sequence;
-  Index kv_head;
+  Index kv_head, group;
   Index first_query, queries;
   Index first_key, end_key;
 };
+
+/// Keys in a step of a tile.
+constexpr Index kKeyBlock = 128;
 
 /// A tile's result before it is divided by the softmax's denominator.
 struct TileResult {
@@ -69,8 +80,16 @@ struct TileResult {
   Rows<float> totals;
 };
 
-/// Keys in a step of a tile.
-constexpr Index kKeyBlock = 128;
+/// The scores of a tile of at most kKeyBlock keys, stored either way round.
+struct Scores {
+  float& at(Index query, Index key) const { return data[query * query_step + key * key_step]; }
+
+  float* data;
+  Index query_step, key_step;
+};
+
+/// Caps, biases and masks scores.
+void adjust_scores(const AttentionOptions& options, const Tile& tile, const Scores& scores);
 
 void attend(const AttentionProblem& problem, const Tile& tile, const TileResult& result);
 

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <chrono>
 #include <cstring>
 
@@ -17,6 +19,9 @@ double measure_bandwidth() {
   const Index tasks = std::max<Index>(1, std::min(kBufferBytes, free_memory() / 2) / kTaskBytes);
   const Allocation buffer = allocate(tasks * kTaskBytes);
   auto* words = static_cast<std::uint32_t*>(buffer.get());
+#ifdef MADV_HUGEPAGE
+  madvise(words, tasks * kTaskBytes, MADV_HUGEPAGE);
+#endif
   // Pages that were never written all share one page of zeros.
   thread_pool().run(tasks, [&](Index i) { std::memset(words + i * kTaskWords, 1, kTaskBytes); });
 

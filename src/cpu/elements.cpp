@@ -74,8 +74,7 @@ void read_into(const Elements& from, Index n, float* out) {
   if (from.step == 0) {
     float value = 0;
     widen(from.data, 1, &value);
-    std::fill_n(out, n, value);
-    return;
+    return kernels().fill(value, n, out);
   }
   float buffer[kChunk];
   for (Index i = 0; i < n; i += kChunk) {

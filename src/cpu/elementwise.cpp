@@ -5,7 +5,7 @@
 
 #include "core/layout.h"
 #include "core/noise.h"
-#include "cpu/elements.h"
+#include "cpu/gemm.h"
 #include "cpu/operations.h"
 #include "cpu/thread_pool.h"
 
@@ -132,9 +132,39 @@ void where_run(const Runs& runs, Index n) {
   }
 }
 
+/// Copies floats to f32 in tiles, if that is a transposition of one matrix or of a batch of them.
+bool copy_transposed(const Tensor& x, const Tensor& out) {
+  constexpr Index kMinSide = 8;
+  constexpr Index kStripRows = 64;
+  if (!is_floating_point(x.dtype()) || out.dtype() != DType::f32) return false;
+  const LoopNest nest{&x, &out};
+  const int rank = nest.shape.rank();
+  if (rank != 2 && rank != 3) return false;
+  const Index rows = nest.shape[rank - 2];
+  const Index columns = nest.shape[rank - 1];
+  const Shape& from = nest.strides[0];
+  const Shape& to = nest.strides[1];
+  if (from[rank - 2] != 1 || to[rank - 1] != 1 || std::min(rows, columns) < kMinSide) return false;
+
+  const Matrix source{Elements(x, from[rank - 1]), 1, rows, columns};
+  const Rows<float> target{static_cast<float*>(out.data()), to[rank - 2]};
+  const Index strips = ceil_div(rows, kStripRows);
+  const Index batches = rank == 3 ? nest.shape[0] : 1;
+  parallel_for(batches * strips, std::min(rows, kStripRows) * columns, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const Index row = i % strips * kStripRows;
+      Matrix strip = source.row_range(row, std::min(kStripRows, rows - row));
+      strip.elements = strip.elements + i / strips * from[0];
+      pack(strip, target.from(row, i / strips * to[0]));
+    }
+  });
+  return true;
+}
+
 }  // namespace
 
 void copy(const Tensor& x, const Tensor& out) {
+  if (copy_transposed(x, out)) return;
   for_each_run({&x, &out}, [](const Runs& runs, Index n) {
     if (runs[0].dtype == runs[1].dtype) return move_elements(runs[0], n, runs[1]);
     is_floating_point(runs[0].dtype) ? convert_run<float>(runs, n) : convert_run<Index>(runs, n);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/lookahead.h"
 #include "cpu/thread_pool.h"
 
 namespace wick::cpu {
@@ -12,8 +13,6 @@ constexpr Index kMaxBlockRows = 128;
 constexpr Index kMinBlockRows = 32;
 constexpr Index kMaxBlockColumns = 528;
 constexpr Index kBlocksPerThread = 4;
-/// Keeps packed rows out of each other's cache sets.
-constexpr Index kRowPadding = 16;
 
 }  // namespace
 
@@ -70,22 +69,31 @@ Blocking::Blocking(Index count, Index total_rows, Index total_columns) : rows(kM
   while (too_few() && columns > panel) columns = round_up(columns / 2, panel);
 }
 
-BlockProduct::BlockProduct(std::span<const Matrix> a, Panels b, Index columns)
+BlockProduct::BlockProduct(std::span<const Matrix> a, Panels b, Index columns,
+                           std::span<const Matrix> next_a)
     : panel_width_(kernels().tile_columns) {
   const Kernels& simd = kernels();
   for (const Matrix& part : a) rows_ += part.rows;
   result_ = Scratch(rows_ * round_up(columns, panel_width_));
 
   const Index total_depth = a[0].columns;
-  const Index step = std::min(kDepth, round_up(total_depth, simd.lanes));
-  const Scratch memory(rows_ * (step + kRowPadding));
-  const Rows<float> packed{memory.data(), step + kRowPadding};
+  const Index step = std::min(kDepth, total_depth);
+  const Scratch memory(rows_ * odd_cache_lines(step));
+  const Rows<float> packed{memory.data(), odd_cache_lines(step)};
+  Lookahead lookahead;
   for (Index k = 0; k < total_depth; k += step) {
     const Index depth = std::min(step, total_depth - k);
     Index row = 0;
     for (const Matrix& part : a) {
       pack(part.block(0, part.rows, k, depth), packed.from(row));
       row += part.rows;
+    }
+    lookahead.clear();
+    const Index next_k = k + step < total_depth ? k + step : 0;
+    for (const Matrix& part : next_k > 0 ? a : next_a) {
+      if (part.elements.step != 1) continue;
+      const Matrix next = part.block(0, part.rows, next_k, std::min(step, total_depth - next_k));
+      lookahead.add(next.stored_rows(), next.rows, next.columns);
     }
     for (Index column = 0; column < columns; column += panel_width_) {
       const Index width = std::min(panel_width_, columns - column);
@@ -95,7 +103,8 @@ BlockProduct::BlockProduct(std::span<const Matrix> a, Panels b, Index columns)
                      .rows = rows_,
                      .columns = round_up(width, simd.lanes),
                      .depth = depth,
-                     .accumulate = k > 0});
+                     .accumulate = k > 0,
+                     .upcoming = lookahead.take(ceil_div(columns - column, panel_width_))});
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/arithmetic.h"
 #include "cpu/elements.h"
 #include "cpu/function_ref.h"
 
@@ -35,6 +36,12 @@ void pack(const Matrix& matrix, Rows<float> out);
 /// Zeroes the columns from `columns` up to a whole number of vectors.
 void pad_to_vectors(Rows<float> panel, Index rows, Index columns);
 
+/// A stride for rows of `columns` floats that spreads them over all sets of a cache.
+constexpr Index odd_cache_lines(Index columns) {
+  constexpr Index kLine = kCacheLine / sizeof(float);
+  return (ceil_div(columns, kLine) | 1) * kLine;
+}
+
 /// Up to this many rows, a product is fastest as dot products that stream the other operand.
 Index max_dot_rows();
 
@@ -56,8 +63,8 @@ class BlockProduct {
   /// Gives `depth` rows of the panel that starts at `column`, padded to whole vectors.
   using Panels = FunctionRef<Rows<const float>(Index row, Index depth, Index column, Index width)>;
 
-  /// The rows of `a` are those of its parts, stacked.
-  BlockProduct(std::span<const Matrix> a, Panels b, Index columns);
+  /// The rows of `a` are those of its parts, stacked. `next_a` is prefetched for the next block.
+  BlockProduct(std::span<const Matrix> a, Panels b, Index columns, std::span<const Matrix> next_a);
 
   /// The columns of the result that belong to the panel that starts at `column`.
   Rows<float> panel(Index column) const { return {result_.data() + column * rows_, panel_width_}; }

@@ -11,8 +11,11 @@ namespace {
 
 /// Tokens packed at once, which bounds the temporary memory.
 constexpr Index kMaxPackedTokens = 1056;
-/// Rows of the weights that a thread takes at a time, with few tokens.
-constexpr Index kDotBlockRows = 64;
+/// Threads share the output's columns in multiples of this.
+constexpr Index kColumnUnit = 16;
+/// The most columns in a block with few tokens, when long runs of the weights read fastest.
+constexpr Index kDotBlockColumns = 256;
+static_assert(kDotBlockColumns <= kChunk);
 
 /// Some columns of the output, and the rows of the weights that give them: one range, or with a
 /// gate one of each half.
@@ -23,6 +26,12 @@ struct Block {
   Index columns;
   std::array<Matrix, 2> ranges;
   std::size_t range_count;
+};
+
+/// Consecutive tokens, normalized and transposed into panels.
+struct PackedTokens {
+  float* panels;
+  Index first, count;
 };
 
 class Linear {
@@ -58,52 +67,67 @@ class Linear {
     const Scratch input(tokens_ * depth_);
     const Rows<float> x{input.data(), depth_};
     for (Index token = 0; token < tokens_; ++token) read_token(token, x[token]);
-    const Index step = kDotBlockRows / halves_;
-    parallel_for(block_count(step), kDotBlockRows * depth_, [&](Index begin, Index end) {
-      const Scratch memory(tokens_ * kDotBlockRows);
-      const Rows<float> y{memory.data(), kDotBlockRows};
-      for (Index i = begin; i < end; ++i) {
-        const Block block = block_at(i, step);
+    parallel_for(units(), kColumnUnit * halves_ * depth_, [&](Index begin, Index end) {
+      const Index end_column = std::min(columns_, end * kColumnUnit);
+      const Index stride = std::min(kDotBlockColumns, end_column) * halves_;
+      const Scratch memory(tokens_ * stride);
+      const Rows<float> y{memory.data(), stride};
+      for (Index column = begin * kColumnUnit; column < end_column;) {
+        const Block block = block_at(column, std::min(kDotBlockColumns, end_column - column));
         for (Index half = 0; half < halves_; ++half) {
           simd_.dot_rows(x, tokens_, block.ranges[half].stored_rows(), block.columns, depth_,
-                         y.from(0, half * block.columns));
+                         y.from(0, half * block.columns), {});
         }
         for (Index token = 0; token < tokens_; ++token) finish(token, block, y[token]);
+        column += block.columns;
       }
     });
   }
 
   /// Many tokens: computes weights · xᵀ, where all threads share the panels of xᵀ.
-  void run_by_panels(Index first, Index tokens) const {
-    const Index panel_width = simd_.tile_columns;
-    const Scratch packed = pack_tokens(first, tokens);
-    const Blocking blocking(1, columns_ * halves_, tokens);
-    const Index step = blocking.rows / halves_;
-    const Index blocks = block_count(step);
-    thread_pool().run(blocks * ceil_div(tokens, blocking.columns), [&](Index task) {
-      const Block block = block_at(task % blocks, step);
-      const Index begin = task / blocks * blocking.columns;
-      const Index count = std::min(blocking.columns, tokens - begin);
-      const auto panels = [&](Index row, Index /*depth*/, Index column, Index /*width*/) {
-        return panel(packed, tokens, begin + column).from(row);
-      };
-      const BlockProduct product(block.weights(), panels, count);
-
-      const Index rows = block.columns * halves_;
-      const Scratch memory(panel_width * rows);
-      const Rows<float> y{memory.data(), rows};
-      for (Index column = 0; column < count; column += panel_width) {
-        const Index width = std::min(panel_width, count - column);
-        simd_.transpose(product.panel(column), rows, width, y);
-        for (Index i = 0; i < width; ++i) finish(first + begin + column + i, block, y[i]);
+  void run_by_panels(Index first, Index count) const {
+    const Scratch memory = pack_tokens(first, count);
+    const Blocking blocking(1, columns_ * halves_, count);
+    const Index items = ceil_div(count, blocking.columns) * units();
+    parallel_for(items, kColumnUnit * halves_ * depth_, [&](Index item, Index end) {
+      while (item < end) {
+        const Index token = item / units() * blocking.columns;
+        const PackedTokens tokens{memory.data() + token * depth_, first + token,
+                                  std::min(blocking.columns, count - token)};
+        const Index unit = item % units();
+        const Index end_unit = std::min(units(), unit + end - item);
+        multiply(tokens, unit * kColumnUnit, std::min(columns_, end_unit * kColumnUnit),
+                 blocking.rows / halves_);
+        item += end_unit - unit;
       }
     });
   }
 
-  /// The panel that starts at `token`, of `tokens` that were packed.
-  Rows<float> panel(const Scratch& packed, Index tokens, Index token) const {
-    const Index width = std::min(simd_.tile_columns, round_up(tokens - token, simd_.lanes));
-    return {packed.data() + token * depth_, width};
+  /// Computes the columns [begin, end) for some tokens, `step` at a time.
+  void multiply(const PackedTokens& tokens, Index begin, Index end, Index step) const {
+    const Index panel_width = simd_.tile_columns;
+    const auto panels = [&](Index row, Index /*depth*/, Index token, Index /*width*/) {
+      return panel(tokens, token).from(row);
+    };
+    const Scratch memory(panel_width * step * halves_);
+    for (Block block = block_at(begin, std::min(step, end - begin)); block.columns > 0;) {
+      const Index next_column = block.column + block.columns;
+      const Block next = block_at(next_column, std::min(step, end - next_column));
+      const BlockProduct product(block.weights(), panels, tokens.count, next.weights());
+      const Rows<float> y{memory.data(), block.columns * halves_};
+      for (Index token = 0; token < tokens.count; token += panel_width) {
+        const Index width = std::min(panel_width, tokens.count - token);
+        simd_.transpose(product.panel(token), y.stride, width, y);
+        for (Index i = 0; i < width; ++i) finish(tokens.first + token + i, block, y[i]);
+      }
+      block = next;
+    }
+  }
+
+  /// The panel that starts at `token`. The last one is no wider than it has to be.
+  Rows<float> panel(const PackedTokens& tokens, Index token) const {
+    const Index width = std::min(simd_.tile_columns, round_up(tokens.count - token, simd_.lanes));
+    return {tokens.panels + token * depth_, width};
   }
 
   Scratch pack_tokens(Index first, Index tokens) const {
@@ -117,7 +141,8 @@ class Linear {
         for (Index i = 0; i < count; ++i) read_token(first + token + i, x[i]);
         std::fill(x[count], x[lanes], 0.0F);
         const Index column = token % simd_.tile_columns;
-        simd_.transpose(x, lanes, depth_, panel(packed, tokens, token - column).from(0, column));
+        simd_.transpose(x, lanes, depth_,
+                        panel({packed.data(), first, tokens}, token - column).from(0, column));
       }
     });
     return packed;
@@ -128,22 +153,15 @@ class Linear {
     norm_ ? (*norm_)(row, depth_, out) : read_into(row, depth_, out);
   }
 
-  /// Blocks have up to `step` columns, and never straddle two parts.
-  Index block_count(Index step) const {
-    Index count = 0;
-    for (const Matrix& part : parts_) count += ceil_div(part.rows, step);
-    return count / halves_;
-  }
+  Index units() const { return ceil_div(columns_, kColumnUnit); }
 
-  Block block_at(Index index, Index step) const {
-    Index column = 0;
+  /// Up to `most` columns from `column` on; a block ends where a part of the weights does.
+  Block block_at(Index column, Index most) const {
+    if (most == 0) return {};
+    Index row = column;
     const Matrix* part = parts_.data();
-    for (; index * step >= part->rows; ++part) {
-      index -= ceil_div(part->rows, step);
-      column += part->rows;
-    }
-    const Index row = index * step;
-    Block block{column + row, std::min(step, part->rows - row), {}, std::size_t(halves_)};
+    for (; row >= part->rows; ++part) row -= part->rows;
+    Block block{column, std::min(most, part->rows - row), {}, static_cast<std::size_t>(halves_)};
     for (Index half = 0; half < halves_; ++half) {
       block.ranges[half] = part[half].row_range(row, block.columns);
     }

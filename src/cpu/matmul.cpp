@@ -27,7 +27,8 @@ void multiply_by_dots(const Matrix& a, const Matrix& b, const Matrix& out) {
   const Rows<float> packed{memory.data(), a.columns};
   const Rows<float> result{packed[a.rows], b.columns};
   pack(a, packed);
-  kernels().dot_rows(packed, a.rows, b.transposed().stored_rows(), b.columns, a.columns, result);
+  kernels().dot_rows(packed, a.rows, b.transposed().stored_rows(), b.columns, a.columns, result,
+                     {});
   write_rows(result, out);
 }
 
@@ -40,7 +41,7 @@ void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
     pad_to_vectors(panel, depth, width);
     return panel;
   };
-  const BlockProduct product({&a, 1}, pack_panel, b.columns);
+  const BlockProduct product({&a, 1}, pack_panel, b.columns, {});
   for (Index column = 0; column < out.columns; column += panel_width) {
     const Index width = std::min(panel_width, out.columns - column);
     write_rows(product.panel(column), out.block(0, out.rows, column, width));

@@ -9,6 +9,8 @@
 namespace wick::cpu {
 namespace {
 
+constexpr Index kRowsPerSum = 32;
+
 /// A reduction under way.
 template <typename T>
 class Reduction {
@@ -75,6 +77,15 @@ void reduce_columns(ReduceOp op, const Elements& x, Index n, Index stride, Index
   T buffer[kChunk];
   for (Index row = 0; row < n; ++row) {
     const T* values = read(x + row * stride, width, buffer);
+    if constexpr (std::is_same_v<T, float>) {
+      // A few rows at a time are added as vectors, before their sum goes into the f64 total.
+      for (const Index end = std::min(n, row + kRowsPerSum); adds(op) && row + 1 < end; ++row) {
+        float next[kChunk];
+        kernels().binary(BinaryOp::add, values, read(x + (row + 1) * stride, width, next), width,
+                         buffer);
+        values = buffer;
+      }
+    }
     if (adds(op)) {
       for (Index i = 0; i < width; ++i) reductions[i].add(values[i]);
     } else {

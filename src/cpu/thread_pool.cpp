@@ -119,4 +119,19 @@ ThreadPool& thread_pool() {
   return pool;
 }
 
+void share_ranges(std::int64_t count, std::int64_t fewest,
+                  FunctionRef<void(std::int64_t, std::int64_t)> body) {
+  const std::int64_t threads =
+      std::min<std::int64_t>(thread_pool().size(), ceil_div(count, fewest));
+  if (threads == 1) return body(0, count);
+  std::atomic<std::int64_t> next = 0;
+  thread_pool().run(threads, [&](std::int64_t /*thread*/) {
+    for (std::int64_t begin = next; begin < count; begin = next) {
+      const std::int64_t share = std::max(fewest, (count - begin) / (2 * threads));
+      const std::int64_t end = std::min(count, begin + share);
+      if (next.compare_exchange_strong(begin, end)) body(begin, end);
+    }
+  });
+}
+
 }  // namespace wick::cpu

@@ -34,7 +34,7 @@ class ThreadPool {
   void run(std::int64_t count, Task task);
 
  private:
-  static constexpr std::size_t kCacheLine = 64;
+  static constexpr std::size_t kOwnCacheLine = 64;
   // `state_` holds the job's number, whether it may still be joined, and how many workers are in
   // it.
   static constexpr std::uint64_t kOpen = 1U << 16;
@@ -58,29 +58,32 @@ class ThreadPool {
   std::condition_variable changed_;
   std::exception_ptr error_;
 
-  alignas(kCacheLine) std::atomic<std::uint64_t> state_ = 0;
+  alignas(kOwnCacheLine) std::atomic<std::uint64_t> state_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<int> sleepers_ = 0;
   const Task* task_ = nullptr;
   std::int64_t count_ = 0;
-  alignas(kCacheLine) std::atomic<std::int64_t> next_ = 0;
+  alignas(kOwnCacheLine) std::atomic<std::int64_t> next_ = 0;
 };
 
 /// The pool that all kernels share.
 ThreadPool& thread_pool();
 
-/// Calls body(begin, end) on ranges that cover [0, count), where an item is about as much work as
-/// reading `cost` elements. Work too small to repay sharing runs at once on the caller.
+/// Work is measured in elements read. Less than this does not repay handing it to another thread.
+constexpr std::int64_t kMinSharedWork = 32768;
+
+/// Shares [0, count) out in ranges of at least `fewest` items. They start long, which suits memory,
+/// and shrink, so that the threads finish together.
+void share_ranges(std::int64_t count, std::int64_t fewest,
+                  FunctionRef<void(std::int64_t, std::int64_t)> body);
+
+/// Calls body(begin, end) on ranges that cover [0, count), for items of `work` each. Where the
+/// ranges end depends on timing, so results must not.
 template <typename Body>
-void parallel_for(std::int64_t count, std::int64_t cost, const Body& body) {
-  constexpr std::int64_t kMinTaskCost = 32768;
-  constexpr std::int64_t kTasksPerThread = 64;
-  const std::int64_t fewest = ceil_div(kMinTaskCost, std::max<std::int64_t>(cost, 1));
+void parallel_for(std::int64_t count, std::int64_t work, const Body& body) {
+  const std::int64_t fewest = ceil_div(kMinSharedWork, std::max<std::int64_t>(work, 1));
   if (count <= fewest) return body(std::int64_t{0}, count);
-  ThreadPool& pool = thread_pool();
-  const std::int64_t step = std::max(fewest, count / (kTasksPerThread * pool.size()));
-  pool.run(ceil_div(count, step),
-           [&](std::int64_t task) { body(task * step, std::min(count, (task + 1) * step)); });
+  share_ranges(count, fewest, body);
 }
 
 }  // namespace wick::cpu

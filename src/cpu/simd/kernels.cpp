@@ -6,6 +6,8 @@
 #include <cstring>
 #include <limits>
 
+#include "core/arithmetic.h"
+
 // Leaves AVX-512, AVX2, NEON and the compiler's baseline. Better targets have lower bits, so the
 // two ranges take out the later kinds of AVX-512, and all of SVE, in any version of Highway.
 #undef HWY_DISABLED_TARGETS
@@ -42,6 +44,7 @@ constexpr Kernels kTable = {
     .lanes = kLanes,
     .tile_rows = kTileRows,
     .tile_columns = kTileVectors * kLanes,
+    .fill = fill,
     .widen = widen,
     .narrow = narrow,
     .transpose = transpose,

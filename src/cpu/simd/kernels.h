@@ -13,6 +13,11 @@ namespace wick::cpu {
 
 using Index = std::int64_t;
 
+constexpr Index kCacheLine = 64;
+
+/// Addresses to prefetch. They need not be valid.
+using CacheLines = std::span<const std::uintptr_t>;
+
 /// Rows of dense floats, `stride` elements apart.
 template <typename T>
 struct Rows {
@@ -42,6 +47,7 @@ struct Product {
   Index columns;
   Index depth;
   bool accumulate = false;
+  CacheLines upcoming = {};
 };
 
 /// The running softmax of some queries: each one's highest score and sum of exp(score - highest).
@@ -61,6 +67,7 @@ struct Kernels {
 
   // Moving and converting.
 
+  void (*fill)(float value, Index n, float* out);
   void (*widen)(StoredRows x, Index rows, Index columns, Rows<float> out);
   void (*narrow)(const float* x, Index n, DType dtype, void* out);
   /// out[j][i] = x[i][j]. They must not overlap.
@@ -99,7 +106,7 @@ struct Kernels {
   void (*multiply)(const Product& product);
   /// out[i][j] = x[i] · w[j]. It reads `w` once, so it suits an `x` of few rows.
   void (*dot_rows)(Rows<const float> x, Index x_rows, StoredRows w, Index w_rows, Index depth,
-                   Rows<float> out);
+                   Rows<float> out, CacheLines upcoming);
   /// Takes [keys, queries] scores into a running softmax, turns them into weights, and rescales the
   /// [dim, queries] `totals` to match. `queries` is a multiple of `lanes`.
   void (*softmax_columns)(Rows<float> scores, Index keys, Index queries, RunningSoftmax softmax,

@@ -7,6 +7,10 @@ HWY_INLINE void convert(const From* from, Index n, To* to) {
   transform(n, to, [](Floats x) HWY_ATTR { return x; }, from);
 }
 
+void fill(float value, Index n, float* out) {
+  transform(n, out, [=]() HWY_ATTR { return splat(value); });
+}
+
 void widen(StoredRows x, Index rows, Index columns, Rows<float> out) {
   with_elements(x.data, x.dtype, [=](const auto* data) HWY_ATTR {
     for (Index row = 0; row < rows; ++row) convert(data + row * x.stride, columns, out[row]);
@@ -62,12 +66,11 @@ void transpose(Rows<const float> x, Index rows, Index columns, Rows<float> out) 
 
 std::uint32_t scan(const std::uint32_t* words, Index n, Index streams) {
   constexpr Index kLine = kCacheLine / sizeof(std::uint32_t);
-  constexpr Index kAhead = 2048;
   const Index length = n / streams;
   Words seen = word(0);
   for (Index i = 0; i < length; i += kLine) {
     for (const std::uint32_t* line = words + i; line < words + n; line += length) {
-      prefetch(line, kAhead);
+      prefetch_stream(line);
       WICK_UNROLL
       for (Index j = 0; j < kLine; j += kLanes) seen = hn::Or(seen, hn::LoadU(kU32, line + j));
     }

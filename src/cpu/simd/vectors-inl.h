@@ -23,7 +23,6 @@ using Words = hn::Vec<decltype(kU32)>;
 constexpr Index kLanes = hn::MaxLanes(kF32);
 constexpr bool kIsNeon = HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
 constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || kIsNeon ? 32 : 16;
-constexpr Index kCacheLine = 64;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
@@ -39,9 +38,10 @@ HWY_INLINE Words bits_of(Floats x) { return hn::BitCast(kU32, x); }
 HWY_INLINE Floats from_bits(Words bits) { return hn::BitCast(kF32, bits); }
 HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(kF32, x)); }
 
-/// Fetches the line `bytes` past `base`, which need not exist.
-HWY_INLINE void prefetch(const void* base, Index bytes) {
-  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+/// Asks for the memory a fixed way ahead of a stream that is being read. It need not exist.
+HWY_INLINE void prefetch_stream(const void* position) {
+  constexpr std::uintptr_t kAhead = 2048;
+  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(position) + kAhead));
 }
 
 HWY_INLINE Words load_halves(const void* from) {
