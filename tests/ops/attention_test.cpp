@@ -1,0 +1,92 @@
+#include "wick/attention.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <limits>
+
+#include "support/devices.h"
+#include "wick/ops.h"
+
+// Results small enough to work out on paper, so that the sweep's reference is not the only witness.
+namespace wick::test {
+namespace {
+
+using ::testing::Each;
+using ::testing::FloatNear;
+using ::testing::Pointwise;
+
+constexpr std::int64_t kDim = 8;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+class Attention : public DeviceTest {
+ protected:
+  Tensor floats(const std::vector<float>& values) const {
+    return Tensor::from(values, {std::ssize(values)}, device());
+  }
+
+  /// Every product is 0 and value j is j + 1, so each query gives the mean of what it sees.
+  void expect_means(std::int64_t queries, std::int64_t keys, AttentionOptions options,
+                    const std::vector<float>& means, const std::vector<float>& denominators) const {
+    const Tensor v =
+        (arange(keys, DType::f32, device()) + 1).view({1, keys, 1, 1}).expand({1, keys, 1, kDim});
+    Tensor log_sum_exp;
+    options.log_sum_exp = &log_sum_exp;
+    const Tensor out = attention(zeros({1, queries, 1, kDim}, DType::f32, device()), v, v, options);
+    EXPECT_THAT(out.select(3, 0).to_vector<float>(), Pointwise(FloatNear(1e-5F), means));
+    EXPECT_EQ(log_sum_exp.shape(), (Shape{1, 1, queries}));
+    EXPECT_THAT(exp(log_sum_exp).to_vector<float>(), Pointwise(FloatNear(1e-5F), denominators));
+  }
+};
+
+TEST_P(Attention, TheLastQueryFacesTheLastKey) {
+  expect_means(2, 4, {.causal = true}, {2, 2.5}, {3, 4});
+  expect_means(3, 2, {.causal = true}, {0, 1, 1.5}, {0, 1, 2});
+}
+
+TEST_P(Attention, WindowsIncludeTheirEnds) {
+  expect_means(3, 5, {.window_left = 1, .window_right = 1}, {3, 4, 4.5}, {3, 3, 2});
+  expect_means(2, 5, {.causal = true, .window_left = 0, .window_right = 3}, {4, 5}, {1, 1});
+}
+
+TEST_P(Attention, HugeWindowsAreUnlimited) {
+  constexpr std::int64_t kHuge = std::numeric_limits<std::int64_t>::max();
+  for (const std::int64_t window : {kHuge, std::int64_t{1} << 32, (std::int64_t{1} << 30) - 1}) {
+    expect_means(2, 3, {.window_left = window, .window_right = window}, {2, 2}, {3, 3});
+  }
+}
+
+TEST_P(Attention, AlibiHalvesEachStepBack) {
+  expect_means(1, 3, {.alibi_slopes = floats({std::log(2.0F)})}, {(0.25F + 1 + 3) / 1.75F}, {1.75});
+}
+
+TEST_P(Attention, ASinkTakesItsShareAndStaysWhenAllKeysAreMasked) {
+  const Tensor sinks = floats({std::log(2.0F)});
+  expect_means(3, 2, {.causal = true, .sinks = sinks}, {0, 1.0F / 3, 0.75}, {2, 3, 4});
+  expect_means(1, 0, {.sinks = sinks}, {0}, {2});
+}
+
+TEST_P(Attention, MasksBroadcastFromFewerDimensions) {
+  expect_means(2, 3, {.mask = floats({1, 0, 0}).to(DType::boolean)}, {1, 1}, {1, 1});
+  expect_means(2, 3, {.mask = floats({-kInfinity, 0}).view({2, 1})}, {0, 2}, {0, 3});
+}
+
+TEST_P(Attention, AMaskOfTheLowestFloatHidesKeys) {
+  const float lowest = std::numeric_limits<float>::lowest();
+  expect_means(1, 3, {.mask = floats({lowest, 0, 0})}, {2.5}, {2});
+}
+
+TEST_P(Attention, TakesEmptyInputs) {
+  expect_means(0, 3, {}, {}, {});
+  expect_means(2, 0, {}, {0, 0}, {0, 0});
+}
+
+TEST_P(Attention, ScoresBeyondF16DoNotOverflow) {
+  const Tensor x = full({1, 20, 1, 64}, 200, DType::f16, device());
+  EXPECT_THAT(attention(x, x, x, {.causal = true}).to_vector<float>(), Each(FloatNear(200, 0.25F)));
+}
+
+ON_EVERY_DEVICE(Attention);
+
+}  // namespace
+}  // namespace wick::test

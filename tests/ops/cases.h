@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ops/trials.h"
+
+// Seeded cases for every op, which any device can run.
+namespace wick::test {
+
+/// Cases that belong together. The name is also their seed.
+struct Suite {
+  std::string name;
+  std::function<void(Trials&)> run;
+};
+
+/// One for each row of the op table.
+std::vector<Suite> op_table_suites();
+std::vector<Suite> linear_suites();
+std::vector<Suite> rotary_suites();
+std::vector<Suite> sampling_suites();
+/// One for each variant.
+std::vector<Suite> attention_suites();
+
+/// What came of running a suite.
+struct Outcome {
+  int cases = 0;
+  /// A description of the cases that failed, or nothing.
+  std::string failures;
+};
+
+Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
+
+// These launch every case and read no result, which suits a dry-run device and Backend::prepare.
+// They describe the cases that threw, and return nothing if none did.
+
+[[nodiscard]] std::string launch_op_table(Device device);
+/// Linear, rotation and sampling.
+[[nodiscard]] std::string launch_fused_cases(Device device);
+[[nodiscard]] std::string launch_attention_variants(Device device);
+
+}  // namespace wick::test

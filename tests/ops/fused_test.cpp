@@ -1,0 +1,11 @@
+#include "ops/register.h"
+
+namespace wick::test {
+namespace {
+
+[[maybe_unused]] const bool kRegistered = register_suites("FusedLinear", linear_suites()) &&
+                                          register_suites("RotateAndCache", rotary_suites()) &&
+                                          register_suites("SampledTokens", sampling_suites());
+
+}  // namespace
+}  // namespace wick::test

@@ -1,0 +1,10 @@
+#include "ops/register.h"
+
+namespace wick::test {
+namespace {
+
+// The table itself is in op_table.cpp.
+[[maybe_unused]] const bool kRegistered = register_suites("OpTable", op_table_suites());
+
+}  // namespace
+}  // namespace wick::test

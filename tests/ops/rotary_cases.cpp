@@ -1,0 +1,157 @@
+#include <array>
+#include <cmath>
+
+#include "core/fail.h"
+#include "ops/cases.h"
+#include "ops/composed.h"
+#include "ops/reference.h"
+
+namespace wick::test {
+namespace {
+
+constexpr std::int64_t kLastPosition = 131072;
+constexpr std::int64_t kPageSize = 4;
+
+struct Heads {
+  std::string_view name;
+  std::int64_t queries;
+  std::int64_t keys;
+  std::int64_t dim;
+  /// How many pairs of elements turn.
+  std::int64_t pairs;
+  float magnitude = 1;
+};
+
+constexpr std::array<Heads, 6> kHeads = {{{"dim64_gqa", 9, 3, 64, 32},
+                                          {"dim128_mha", 8, 8, 128, 64},
+                                          {"dim256_mqa_scaled", 4, 1, 256, 128, 1.25F},
+                                          {"dim80_partial_scaled", 4, 2, 80, 16, 0.75F},
+                                          {"dim7_partial", 3, 1, 7, 3},
+                                          {"dim16_no_rotation", 2, 2, 16, 0}}};
+
+Expected rotated(const Array& x, const Array& positions, const Array& frequencies,
+                 double magnitude) {
+  const std::int64_t pairs = frequencies.shape[0];
+  Expected result = exactly(x);
+  for (std::int64_t head = 0; head < x.shape[0] * x.shape[1]; ++head) {
+    for (std::int64_t i = 0; i < pairs; ++i) {
+      const double angle =
+          round_to(DType::f32, positions.values[head / x.shape[1]] * frequencies.values[i]);
+      const std::int64_t at = head * x.shape[2] + i;
+      const double a = x.values[at] * magnitude;
+      const double b = x.values[at + pairs] * magnitude;
+      const double error = 8 * reference::kEpsilon * (std::abs(a) + std::abs(b));
+      result.elements[at] = {a * std::cos(angle) - b * std::sin(angle), error};
+      result.elements[at + pairs] = {b * std::cos(angle) + a * std::sin(angle), error};
+    }
+  }
+  return result;
+}
+
+/// The cache after each token's values went to its row, if it has that row.
+Expected stored(const Array& cache, const Expected& tokens, const Array& rows) {
+  const std::int64_t width = cache.shape[2] * cache.shape[3];
+  Expected result = exactly(cache);
+  for (std::int64_t token = 0; token < rows.shape[0]; ++token) {
+    const auto row = static_cast<std::int64_t>(rows.values[token]);
+    if (row < 0 || row >= cache.shape[0] * kPageSize) continue;
+    std::copy_n(&tokens.elements[token * width], width, &result.elements[row * width]);
+  }
+  return result;
+}
+
+/// Distinct rows, with some tokens skipped by -1 and by the first row past the end.
+Array draw_rows(Random& random, std::int64_t tokens, std::int64_t capacity) {
+  const std::vector<std::int64_t> order = random.permutation(capacity);
+  Array rows{{tokens}, DType::i32};
+  for (std::int64_t token = 0; token < tokens; ++token) {
+    rows.values.push_back(static_cast<double>(token % 7 == 2   ? -1
+                                              : token % 7 == 4 ? capacity
+                                                               : order[token]));
+  }
+  return rows;
+}
+
+Array draw_positions(Random& random, std::int64_t tokens) {
+  Array positions{{tokens}, DType::i32};
+  for (std::int64_t token = 0; token < tokens; ++token) {
+    const std::int64_t last = token % 2 == 0 ? kLastPosition : 300;
+    positions.values.push_back(static_cast<double>(token == 1   ? 0
+                                                   : token == 3 ? kLastPosition
+                                                                : random.between(0, last)));
+  }
+  return positions;
+}
+
+Array inverse_frequencies(std::int64_t pairs) {
+  Array frequencies{{pairs}, DType::f32};
+  for (std::int64_t i = 0; i < pairs; ++i) {
+    const double exponent = -static_cast<double>(i) / static_cast<double>(pairs);
+    frequencies.values.push_back(round_to(DType::f32, std::pow(500000, exponent)));
+  }
+  return frequencies;
+}
+
+void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t tokens, Layout layout) {
+  Random& random = trials.random();
+  Array q = random.normal({tokens, heads.queries, heads.dim}, dtype);
+  Array k = random.normal({tokens, heads.keys, heads.dim}, dtype);
+  Array v = random.normal(k.shape, dtype);
+  Array keys = random.normal({tokens / kPageSize + 2, kPageSize, heads.keys, heads.dim}, dtype);
+  Array values = random.normal(keys.shape, dtype);
+  Array rows = draw_rows(random, tokens, keys.shape[0] * kPageSize);
+  Array positions = draw_positions(random, tokens);
+  Array frequencies = inverse_frequencies(heads.pairs);
+
+  const std::array inputs = {trials.place("q", q, layout), trials.place("k", k, layout),
+                             trials.place("v", v, layout),
+                             trials.place("positions", positions, layout)};
+  const Rotation rotation{trials.place("inverse_frequencies", frequencies, layout),
+                          heads.magnitude};
+  const auto run = [&](const std::string& label, decltype(rotate_and_cache)* op) {
+    const CacheWrite cache{place(keys, Layout::contiguous, trials.device()),
+                           place(values, Layout::contiguous, trials.device()),
+                           place(rows, layout, trials.device())};
+    const Tensor result = op(inputs[0], inputs[1], inputs[2], inputs[3], rotation, cache);
+    if (!trials.checks_values()) return;
+    trials.expect(label + "q", result, rotated(q, positions, frequencies, heads.magnitude));
+    trials.expect(label + "key cache", cache.keys,
+                  stored(keys, rotated(k, positions, frequencies, heads.magnitude), rows));
+    trials.expect(label + "value cache", cache.values, stored(values, exactly(v), rows));
+  };
+  run("", rotate_and_cache);
+  if (trials.checks_composed()) run("composed ", composed::rotate_and_cache);
+
+  const Tensor alone = rotate(inputs[1], inputs[3], rotation);
+  if (trials.checks_values())
+    trials.expect("rotate(k)", alone, rotated(k, positions, frequencies, heads.magnitude));
+}
+
+void sweep(Trials& trials, const Heads& heads, DType dtype) {
+  const auto attempt = [&](std::int64_t tokens, Layout layout) {
+    trials.attempt(fmt::format("rotate_and_cache, {} tokens, {}", tokens, to_string(layout)),
+                   [&] { run_case(trials, heads, dtype, tokens, layout); });
+  };
+  for (const std::int64_t tokens : {0, 1, 5}) attempt(tokens, Layout::contiguous);
+  if (trials.small()) return;
+  attempt(130, Layout::contiguous);
+  for (const Layout layout : {Layout::padded_rows, Layout::odd_rows, Layout::heads_first,
+                              Layout::misaligned, Layout::stepped}) {
+    attempt(9, layout);
+  }
+}
+
+}  // namespace
+
+std::vector<Suite> rotary_suites() {
+  std::vector<Suite> suites;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    for (const Heads& heads : kHeads) {
+      suites.push_back({fmt::format("{}_{}", dtype, heads.name),
+                        [=](Trials& trials) { sweep(trials, heads, dtype); }});
+    }
+  }
+  return suites;
+}
+
+}  // namespace wick::test

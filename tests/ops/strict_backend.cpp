@@ -1,0 +1,188 @@
+#include "ops/strict_backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/fail.h"
+
+#define REQUIRE(condition) \
+  if (!(condition)) fail("{}: the contract needs {}", __func__, #condition)
+
+namespace wick::test {
+namespace {
+
+Backend& host() { return Backend::of(Device::cpu()); }
+
+bool is(const Tensor& x, const Shape& shape, DType dtype) {
+  return x.shape() == shape && x.dtype() == dtype;
+}
+bool is_packed(const Tensor& x, const Shape& shape, DType dtype) {
+  return is(x, shape, dtype) && x.is_contiguous();
+}
+bool is_absent_or_packed(const Tensor& x, const Shape& shape, DType dtype) {
+  return !x.defined() || is_packed(x, shape, dtype);
+}
+bool is_output(const Tensor& x) { return x.numel() > 0 && x.is_contiguous(); }
+bool has_dense_rows(const Tensor& x, int rank) { return x.dim() == rank && x.stride(-1) == 1; }
+bool is_float(const Tensor& x) { return is_floating_point(x.dtype()); }
+
+bool is_f32_scalar(const Tensor& x) {
+  for (int d = 0; d < x.dim(); ++d) {
+    if (x.size(d) > 1 && x.stride(d) != 0) return false;
+  }
+  return x.dtype() == DType::f32;
+}
+
+bool suits(const Norm& norm, const Tensor& x) {
+  return is_packed(norm.weight, {x.size(1)}, x.dtype()) &&
+         is_absent_or_packed(norm.bias, {x.size(1)}, x.dtype());
+}
+
+}  // namespace
+
+std::shared_ptr<void> StrictBackend::allocate(std::int64_t bytes) {
+  traffic_.allocations.push_back(bytes);
+  return host().allocate(bytes);
+}
+
+void StrictBackend::upload(const void* source, void* target, std::int64_t bytes) {
+  traffic_.uploads.push_back(bytes);
+  std::memcpy(target, source, bytes);
+}
+
+void StrictBackend::download(const void* source, void* target, std::int64_t bytes) {
+  traffic_.downloads.push_back(bytes);
+  std::memcpy(target, source, bytes);
+}
+
+PendingDownload StrictBackend::download_later(const void* source, std::int64_t bytes) {
+  traffic_.downloads.push_back(bytes);
+  return host().download_later(source, bytes);
+}
+
+void StrictBackend::copy(const Tensor& x, const Tensor& out) {
+  REQUIRE(out.numel() > 0 && x.shape() == out.shape());
+  REQUIRE(x.device() == device() && out.device() == device());
+  ++traffic_.copies;
+  host().copy(x, out);
+}
+
+void StrictBackend::fill(Scalar start, std::int64_t step, const Tensor& out) {
+  REQUIRE(is_output(out));
+  host().fill(start, step, out);
+}
+
+void StrictBackend::fill_normal(std::uint64_t /*seed*/, float /*deviation*/, const Tensor& out) {
+  REQUIRE(is_output(out) && is_float(out));
+}
+
+void StrictBackend::unary(UnaryOp op, const Tensor& x, const Tensor& out) {
+  REQUIRE(out.numel() > 0 && is(x, out.shape(), out.dtype()) && x.dtype() != DType::boolean);
+  REQUIRE(is_float(x) || op == UnaryOp::neg || op == UnaryOp::abs || op == UnaryOp::relu);
+}
+
+void StrictBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
+  REQUIRE(out.numel() > 0 && a.shape() == out.shape() && b.shape() == out.shape());
+  if (op >= BinaryOp::eq) {
+    REQUIRE(a.dtype() == b.dtype() && out.dtype() == DType::boolean);
+    return;
+  }
+  REQUIRE(a.dtype() == out.dtype() || b.dtype() == out.dtype());
+  for (const Tensor& x : {a, b})
+    REQUIRE(x.dtype() == out.dtype() || (is_float(out) && is_f32_scalar(x)));
+  REQUIRE(op != BinaryOp::div || is_float(out));
+  REQUIRE(op != BinaryOp::sub || out.dtype() != DType::boolean);
+}
+
+void StrictBackend::where(const Tensor& condition, const Tensor& a, const Tensor& b,
+                          const Tensor& out) {
+  REQUIRE(out.numel() > 0 && is(condition, out.shape(), DType::boolean));
+  REQUIRE(is(a, out.shape(), out.dtype()) && is(b, out.shape(), out.dtype()));
+}
+
+void StrictBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
+  const bool counts = op == ReduceOp::argmax || (op == ReduceOp::sum && !is_float(x));
+  REQUIRE(x.dim() == 3 && x.is_contiguous());
+  REQUIRE(x.size(1) > 0 || op == ReduceOp::sum || op == ReduceOp::mean);
+  REQUIRE(is_output(out) && is(out, {x.size(0), x.size(2)}, counts ? DType::i64 : x.dtype()));
+}
+
+void StrictBackend::softmax(const Tensor& x, bool /*log*/, const Tensor& out) {
+  REQUIRE(is_output(out) && is_float(out) && out.dim() == 2 &&
+          is_packed(x, out.shape(), out.dtype()));
+}
+
+void StrictBackend::norm(const Tensor& x, const Norm& norm, const Tensor& out) {
+  REQUIRE(is_float(x) && has_dense_rows(x, 2) && suits(norm, x));
+  REQUIRE(is_output(out) && is(out, x.shape(), x.dtype()));
+}
+
+void StrictBackend::index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
+  REQUIRE(x.dim() == 3 && x.is_contiguous() && index.dim() == 1 && index.is_contiguous());
+  REQUIRE(index.dtype() == DType::i32 || index.dtype() == DType::i64);
+  REQUIRE(is_output(out) && is(out, {x.size(0), index.size(0), x.size(2)},
+                               is_float(x) && is_float(out) ? out.dtype() : x.dtype()));
+}
+
+void StrictBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+  REQUIRE(is_output(out) && is_float(out) && out.dim() == 3 && a.size(2) > 0);
+  REQUIRE(is(a, {out.size(0), out.size(1), a.size(2)}, out.dtype()));
+  REQUIRE(is(b, {out.size(0), a.size(2), out.size(2)}, out.dtype()));
+}
+
+void StrictBackend::linear(const LinearArgs& args) {
+  const Tensor& x = args.x;
+  REQUIRE(has_dense_rows(x, 2) && x.size(1) > 0 && (args.norm == nullptr || suits(*args.norm, x)));
+  std::int64_t rows = 0;
+  for (const Tensor& part : args.weights) {
+    REQUIRE(is_packed(part, {part.size(0), x.size(1)}, args.weights[0].dtype()) &&
+            part.numel() > 0);
+    REQUIRE(part.dtype() == x.dtype() || x.dtype() == DType::f32);
+    rows += part.size(0);
+  }
+  const Shape shape = {x.size(0), args.gated ? rows / 2 : rows};
+  REQUIRE(is_absent_or_packed(args.bias, {rows}, x.dtype()));
+  REQUIRE(is_output(args.out) &&
+          (is(args.out, shape, x.dtype()) || is(args.out, shape, DType::f32)));
+  REQUIRE(is_absent_or_packed(args.residual, shape, args.out.dtype()));
+}
+
+void StrictBackend::rotate_and_cache(const RotaryArgs& args) {
+  const Shape tokens = {args.q.size(0)};
+  const Shape cache = {args.key_cache.size(0), args.k.size(1), args.k.size(2)};
+  REQUIRE(has_dense_rows(args.q, 3) && has_dense_rows(args.k, 3) && has_dense_rows(args.v, 3));
+  REQUIRE(is_packed(args.positions, tokens, DType::i32) &&
+          is_packed(args.cache_rows, tokens, DType::i32));
+  REQUIRE(args.inverse_frequencies.is_contiguous());
+  REQUIRE(is_packed(args.key_cache, cache, args.q.dtype()) &&
+          is_packed(args.value_cache, cache, args.q.dtype()));
+  REQUIRE(is_output(args.rotated_q) && is(args.rotated_q, args.q.shape(), args.q.dtype()));
+}
+
+void StrictBackend::attention(const AttentionArgs& args) {
+  const AttentionOptions& options = args.options;
+  const std::int64_t heads = args.q.size(2);
+  for (const Tensor& x : {args.q, args.k, args.v, args.out})
+    REQUIRE(has_dense_rows(x, 4) && x.numel() > 0);
+  REQUIRE(options.scale && options.max_queries > 0 &&
+          (!options.causal || options.window_right == 0));
+  REQUIRE(std::max(options.window_left, options.window_right) < (1 << 30));
+  REQUIRE(!options.alibi_slopes.defined() ||
+          is(options.alibi_slopes, {args.batch, heads}, DType::f32));
+  REQUIRE(!options.mask.defined() ||
+          (options.mask.size(0) == args.batch && options.mask.size(1) == heads &&
+           options.mask.size(2) >= options.max_queries));
+  REQUIRE(is_absent_or_packed(options.sinks, {heads}, DType::f32));
+  REQUIRE(is_absent_or_packed(options.query_offsets, {args.batch + 1}, DType::i32));
+  REQUIRE(is_absent_or_packed(options.key_offsets, {args.batch + 1}, DType::i32));
+  REQUIRE(is_absent_or_packed(options.key_lengths, {args.batch}, DType::i32));
+  REQUIRE(
+      is_absent_or_packed(args.log_sum_exp, {args.q.size(0), heads, args.q.size(1)}, DType::f32));
+}
+
+void StrictBackend::sample(const SampleArgs& args) {
+  for (const Tensor& x : {args.logits, args.rows, args.counts, args.tokens, args.logprobs})
+    REQUIRE(is_output(x));
+}
+
+}  // namespace wick::test
