@@ -37,8 +37,10 @@ class StatusStream {
     const double share =
         known ? std::clamp(static_cast<double>(done) / static_cast<double>(total), 0.0, 1.0) : 0;
     const int tenth = static_cast<int>(share * 10);
-    const bool redraw = terminal_ && tenth < 10 && now - download_.shown >= kRedrawInterval;
-    if (tenth == download_.tenth && !redraw) return;
+    const bool advanced = tenth != download_.tenth;
+    const bool due = terminal_ ? now - download_.shown >= kRedrawInterval
+                               : advanced && now - download_.shown >= kLineInterval;
+    if (!(tenth == 10 ? advanced : due)) return;
     download_.tenth = tenth;
     download_.shown = now;
 
@@ -56,6 +58,7 @@ class StatusStream {
 
  private:
   static constexpr std::chrono::milliseconds kRedrawInterval{100};
+  static constexpr std::chrono::seconds kLineInterval{1};
 
   struct Download {
     std::string file;

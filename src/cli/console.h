@@ -18,7 +18,7 @@ void print_json(const nlohmann::ordered_json& result);
 /// Writes one line to stderr.
 void report(std::string_view line);
 
-/// Shows a download on stderr: as a bar on a terminal, else as a line for every tenth.
+/// Shows a download on stderr: as a bar on a terminal, else as a line now and then.
 void report_download(std::string_view file, std::int64_t done, std::int64_t total);
 
 }  // namespace wick::cli

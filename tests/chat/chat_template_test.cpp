@@ -1,0 +1,168 @@
+#include "text/chat_template.h"
+
+#include <thread>
+
+#include "core/fail.h"
+#include "support/files.h"
+
+namespace wick {
+namespace {
+
+class ChatTemplateTest : public ::testing::Test {
+ protected:
+  ChatTemplate load() const { return ChatTemplate(to_string(folder_.path())); }
+
+  ChatTemplate with_source(std::string_view source) const {
+    folder_.write("chat_template.jinja", source);
+    return load();
+  }
+
+  ChatTemplate with_config(std::string_view config) const {
+    folder_.write("tokenizer_config.json", config);
+    return load();
+  }
+
+  /// Renders a request of one message.
+  std::string render_message(std::string_view source, const std::string& message) const {
+    return with_source(source).render_request("[" + message + "]");
+  }
+
+  test::TempDir folder_;
+  const std::vector<Message> hello_ = {{"user", "Hello"}};
+};
+
+TEST_F(ChatTemplateTest, TheTemplateFileComesBeforeTheConfig) {
+  EXPECT_EQ(with_config(R"({"chat_template": "config", "bos_token": "<s>"})").render(hello_),
+            "config");
+  EXPECT_EQ(with_source("{{ bos_token }}file\n").render(hello_), "<s>file");
+}
+
+TEST_F(ChatTemplateTest, FilesMayHaveAByteOrderMarkAndWindowsLineEnds) {
+  folder_.write("tokenizer_config.json", "\xEF\xBB\xBF{\r\n\"eos_token\": \"</s>\"\r\n}\r\n");
+  EXPECT_EQ(with_source("\xEF\xBB\xBFone\r\n{{ eos_token }}\r\n").render(hello_), "one\n</s>");
+}
+
+TEST_F(ChatTemplateTest, SpecialTokensAreStringsOrObjects) {
+  const ChatTemplate chat = with_config(R"({
+    "chat_template": "{{ [bos_token, eos_token, pad_token, add_bos_token, image_token, eoi_token] }}",
+    "bos_token": {"__type": "AddedToken", "content": "<s>"}, "eos_token": "</s>", "pad_token": null,
+    "add_bos_token": true, "image_token": "<i>", "extra_special_tokens": {"eoi_token": "</i>"}})");
+  EXPECT_EQ(chat.render(hello_), "['<s>', '</s>', Undefined, Undefined, '<i>', '</i>']");
+}
+
+TEST_F(ChatTemplateTest, OnlyOlderModelsTakeTokensFromTheirOwnFile) {
+  folder_.write("special_tokens_map.json", R"({"eos_token": {"content": "map"}})");
+  const std::string config = R"({"chat_template": "{{ eos_token }}", "eos_token": "config")";
+  EXPECT_EQ(with_config(config + "}").render(hello_), "map");
+  EXPECT_EQ(with_config(config + R"(, "added_tokens_decoder": {}})").render(hello_), "config");
+}
+
+TEST_F(ChatTemplateTest, ToolsChooseAmongNamedTemplates) {
+  const std::string request = R"({"messages": [{"role": "user", "content": ""}], "tools": [{}]})";
+  const ChatTemplate listed = with_config(R"({"chat_template": [
+    {"name": "rag", "template": "{% broken"}, {"name": "tool_use", "template": "tools"},
+    {"name": "default", "template": "plain"}]})");
+  EXPECT_EQ(listed.render(hello_), "plain");
+  EXPECT_EQ(listed.render_request(request), "tools");
+  EXPECT_ERROR(with_config(R"({"chat_template": {"rag": ""}})").render(hello_), "\"default\"");
+
+  EXPECT_EQ(with_source("file").render_request(request), "file");
+  std::filesystem::create_directory(folder_.path() / "additional_chat_templates");
+  folder_.write("additional_chat_templates/tool_use.jinja", "tool file");
+  EXPECT_EQ(load().render_request(request), "tool file");
+}
+
+TEST_F(ChatTemplateTest, AMissingOrMalformedTemplateIsNamed) {
+  EXPECT_FALSE(load_chat_template(*ModelSource::open(to_string(folder_.path()))));
+  EXPECT_ERROR(with_config(R"({"chat_template": null})"), "has no chat template");
+  EXPECT_ERROR(with_config("[]"), "tokenizer_config.json: expected a JSON object");
+  EXPECT_ERROR(with_config(R"({"chat_template": [1]})"), "chat_template must be a string");
+  EXPECT_ERROR(with_source("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
+}
+
+TEST_F(ChatTemplateTest, ARefusedTemplateFailsOnlyWhenItIsUsed) {
+  const ChatTemplate chat = with_source("\n{% include 'other' %}");
+  EXPECT_ERROR(chat.render(hello_), R"(chat_template.jinja: line 2: the tag "include")");
+}
+
+TEST_F(ChatTemplateTest, MessagesAreNeverTemplates) {
+  const std::string text = "{{ 1 + 1 }} {% raw %} %s {} \\n";
+  EXPECT_EQ(with_source("{{ messages[0].content }}").render({{"user", text}}), text);
+}
+
+TEST_F(ChatTemplateTest, TheRequestSetsVariables) {
+  const ChatTemplate chat = with_source("{{ [add_generation_prompt, tools, documents, think] }}");
+  EXPECT_EQ(chat.render(hello_), "[True, None, None, Undefined]");
+  EXPECT_EQ(chat.render_request(R"({"model": "m", "messages": [{"role": "user"}], "tools": null,
+    "add_generation_prompt": false, "chat_template_kwargs": {"think": false}})"),
+            "[False, None, None, False]");
+}
+
+TEST_F(ChatTemplateTest, NullContentIsLeftOutUnlessTheTemplateNeedsAString) {
+  const std::string message = R"({"role": "assistant", "content": null, "tool_calls": null})";
+  EXPECT_EQ(render_message("{{ messages }}", message), "[{'role': 'assistant'}]");
+  EXPECT_EQ(render_message("{{ '<' + messages[0].content.strip() + '>' }}", message), "<>");
+}
+
+TEST_F(ChatTemplateTest, EveryTextPartIsKept) {
+  EXPECT_EQ(render_message("{{ messages[0].content | trim }}", R"({"role": "user", "content": [
+    {"type": "text", "text": "One. "}, {"type": "text", "text": "Two."}]})"),
+            "One. Two.");
+  EXPECT_ERROR(render_message("", R"({"role": "user", "content": [{"type": "image_url"}]})"),
+               R"(messages[0] has a content part of type "image_url")");
+  EXPECT_EQ(render_message("{{ messages[0].content | tojson }}",
+                           R"({"role": "tool", "content": [1, {"type": "cat"}]})"),
+            R"([1, {"type": "cat"}])");
+}
+
+TEST_F(ChatTemplateTest, ArgumentsInAStringAreParsed) {
+  const auto call = [](const std::string& arguments) {
+    return R"({"role": "assistant", "tool_calls": [{"function": {"arguments": )" + arguments +
+           "}}]}";
+  };
+  const std::string as_json = "{{ messages[0].tool_calls[0].function.arguments | tojson }}";
+  EXPECT_EQ(render_message(as_json, call(R"("{\"z\":1,\"a\":\"é\"}")")), R"({"z": 1, "a": "é"})");
+  EXPECT_EQ(render_message(as_json, call(R"("")")), "{}");
+  EXPECT_EQ(render_message(as_json, call(R"("{\"cut")")), R"("{\"cut")");
+  EXPECT_EQ(render_message("{{ '>' + messages[0].tool_calls[0].function.arguments }}",
+                           call(R"("{\"z\":1}")")),
+            R"(>{"z":1})");
+}
+
+TEST_F(ChatTemplateTest, ReasoningGoesByBothNames) {
+  EXPECT_EQ(render_message("{{ messages[0].thinking }} {{ messages[0].reasoning_content }}",
+                           R"({"role": "assistant", "reasoning": "hm"})"),
+            "hm hm");
+}
+
+TEST_F(ChatTemplateTest, ABadRequestIsNamed) {
+  const ChatTemplate chat = with_source("");
+  const std::string start = R"({"messages": [{"role": "user"}], )";
+  EXPECT_ERROR(chat.render({}), "there are no messages");
+  EXPECT_ERROR(chat.render({{"user", "caf\xE9"}}), "messages[0] is not UTF-8");
+  EXPECT_ERROR(chat.render_request("{"), "not valid JSON");
+  EXPECT_ERROR(chat.render_request("1"), "the request must be an object, but is a number");
+  EXPECT_ERROR(chat.render_request("{}"), "messages must be an array, but is missing");
+  EXPECT_ERROR(chat.render_request(R"(["hi"])"), "messages[0] must be an object");
+  EXPECT_ERROR(chat.render_request(R"([{"content": "hi"}])"), "messages[0].role must be a string");
+  EXPECT_ERROR(chat.render_request(start + R"("tools": {}})"), "tools must be an array");
+  EXPECT_ERROR(chat.render_request(start + R"("tools": [1]})"), "each tool must be an object");
+  EXPECT_ERROR(chat.render_request(start + R"("add_generation_prompt": "no"})"), "a boolean");
+  EXPECT_ERROR(chat.render_request(start + R"("continue_final_message": true})"), "not supported");
+  EXPECT_ERROR(chat.render_request(std::string(1000, '[')), "nested deeper");
+}
+
+TEST_F(ChatTemplateTest, ThreadsShareOneTemplate) {
+  const ChatTemplate chat = with_source(
+      "{% set ns = namespace(s='') %}{% for i in range(500) %}"
+      "{% set ns.s = ns.s ~ messages[0].content %}{% endfor %}{{ ns.s }}");
+  std::vector<std::jthread> threads;
+  for (const char letter : {'a', 'b', 'c', 'd'}) {
+    threads.emplace_back([&chat, letter] {
+      EXPECT_EQ(chat.render({{"user", {letter}}}), std::string(500, letter));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace wick

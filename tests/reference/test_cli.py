@@ -1,0 +1,319 @@
+"""The command line as a user meets it: flags, streams, exit statuses and signals."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer, decoders, models, processors
+
+# A token is a character, so a prompt's length shows what is in it.
+ALPHABET = "abcdefghijklmnopqrstuvwxyzH :;"
+WIDTH = 32
+CONFIG = {
+    "model_type": "llama",
+    "vocab_size": len(ALPHABET),
+    "hidden_size": WIDTH,
+    "intermediate_size": WIDTH,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "max_position_embeddings": 500_000,
+}
+TEMPLATE = "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}assistant:"
+# The model has no end token, so without -n a reply takes minutes.
+SAMPLING = ["--device", "cpu", "--temperature", "1", "--seed", "1"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("petit modèle")
+    (folder / "config.json").write_text(json.dumps({**CONFIG, "eos_token_id": None}))
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(ALPHABET)}, []))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.post_processor = processors.TemplateProcessing("H $A", special_tokens=[("H", 26)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+    layer = "model.layers.0."
+    shapes = {name: (len(ALPHABET), WIDTH) for name in ("model.embed_tokens", "lm_head")}
+    shapes |= {f"{layer}self_attn.{name}_proj": (WIDTH, WIDTH) for name in "qkvo"}
+    shapes |= {f"{layer}mlp.{name}_proj": (WIDTH, WIDTH) for name in ("gate", "up", "down")}
+    norms = ["model.norm", layer + "input_layernorm", layer + "post_attention_layernorm"]
+    rng = np.random.default_rng(0)
+    weights = {name: rng.normal(0, 0.2, shape) for name, shape in shapes.items()}
+    weights |= {name: np.ones(WIDTH) for name in norms}
+    tensors = {f"{name}.weight": array.astype(np.float32) for name, array in weights.items()}
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
+@contextlib.contextmanager
+def running(*command, **streams):
+    with subprocess.Popen(command, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(descriptor, pattern):
+    text = b""
+    while not re.search(pattern, text):
+        assert select.select([descriptor], [], [], 60)[0], text
+        piece = os.read(descriptor, 4096)
+        assert piece, text
+        text += piece
+    return text.decode()
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("", "name a command"),
+        ("dance", "dance"),
+        ("doctor --verbose", "--verbose"),
+        ("generate -p hi", "--model"),
+        ("generate -m M", "exactly one of"),
+        ("generate -m M -p", "--prompt"),
+        ("generate -m M -p why so", "so"),
+        ("generate -m M -p a -p b", "--prompt"),
+        ("generate -m M -p a --prompt-file f", "exactly one of"),
+        ("generate -m M -p a --prompt-ids 1", "exactly one of"),
+        ("generate -m M --chat --prompt-ids 1", "--chat"),
+        ("generate -m M -p a --system s", "--chat"),
+        *((f"generate -m M --prompt-ids {ids}", "1,2,3") for ids in ("1,x", "1,,2", "-1", "1e99")),
+        *(
+            (f"generate -m M -p a --{flag} {value}", f"--{flag}: expected")
+            for flag, values in {
+                "device": "tpu cuda: cuda:-1 cuda:1x",
+                "dtype": "f64 i32",
+                "threads": "-1 1.5 99999",
+                "context": "-1 99999999999999999999",
+                "kv-memory": "lots 0 2X -1G 1..5G 99999999T",
+                "max-tokens": "0 -3 ten",
+                "temperature": "-1 nan inf 0,7",
+                "top-k": "-1",
+                "top-p": "0 2",
+                "min-p": "1.1",
+                "repeat-penalty": "0",
+                "seed": "-1 18446744073709551616",
+            }.items()
+            for value in values.split()
+        ),
+        ("chat -m M -p hi", "-p"),
+        ("tokenize -m M", "--messages"),
+        ("tokenize -m M -p a --messages f", "exactly one of"),
+        ("bench -m M --new-tokens 1", "--new-tokens"),
+        ("bench -m M --batch 0", "--batch"),
+    ],
+)
+def test_wrong_usage_exits_2_before_anything_loads(wick, tmp_path, line, named):
+    run = wick.run(*(tmp_path / "absent" if word == "M" else word for word in line.split()))
+    assert (run.returncode, run.stdout) == (2, "")
+    assert named in run.stderr and "--help" in run.stderr and run.stderr.count("\n") == 1
+
+
+def test_help_and_version(wick):
+    assert re.fullmatch(r"wick \d+\.\d+\.\d+\n", wick.run("--version").stdout)
+    for command in ("generate", "chat", "tokenize", "bench", "doctor"):
+        assert command in wick.run("--help").stdout
+        run = wick.run(command, "--help")
+        assert (run.returncode, run.stderr) == (0, "")
+        assert f"wick {command}" in run.stdout and "--json" in run.stdout
+
+
+def test_a_failure_exits_1_with_one_message(wick, model, tmp_path):
+    absent = tmp_path / "absent"
+    for command in (
+        ["generate", "-m", absent, "-p", "a"],
+        ["generate", "-m", model, "--prompt-file", absent],
+        ["tokenize", "-m", model, "--messages", absent],
+        ["chat", "-m", absent],
+        ["bench", "-m", absent],
+    ):
+        run = wick.run(*command, "--device", "cpu", stdin="")
+        assert (run.returncode, run.stdout) == (1, "")
+        assert re.fullmatch(r"error: .*absent.*\n", run.stderr)
+
+
+def test_tokenize(wick, model, tmp_path):
+    tokenize = ["tokenize", "-m", model]
+    assert wick.run(*tokenize, "-p", "cab").stdout == "26,2,0,1\n"
+    assert wick.json(*tokenize, "-p", "cab", "--no-special") == {"ids": [2, 0, 1], "text": "cab"}
+    assert wick.json(*tokenize, "-p", "")["ids"] == [26]
+    (tmp_path / "prompt").write_text(" a ")
+    assert wick.json(*tokenize, "--prompt-file", tmp_path / "prompt")["text"] == "H a "
+    assert wick.json(*tokenize, "--prompt-file", "-", stdin=" a ")["text"] == "H a "
+
+
+@pytest.mark.parametrize(
+    "text", ["-x", "--json", "[a,b]", "{}", "%%", "--", "++", " ", '"a"', "a\nb"]
+)
+def test_a_prompt_is_taken_as_typed(wick, tmp_path, text):
+    letters = sorted(set(text))
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert wick.json("tokenize", "-m", tmp_path, "-p", text)["ids"] == list(
+        map(letters.index, text)
+    )
+
+
+def test_generate_prints_text_or_json(wick, model):
+    command = ["generate", "-m", model, *SAMPLING]
+    reply = wick.json(*command, "-p", "abc", "-n", 20)
+    assert reply["text"] == "".join(ALPHABET[token] for token in reply["tokens"])
+    assert len(reply["tokens"]) == len(reply["logprobs"]) == 20
+    assert (reply["prompt_tokens"], reply["finish_reason"]) == (4, "length")
+    assert len(reply["timings"]) == 4 and min(reply["timings"].values()) > 0
+
+    for prompt in (["-p", "abc"], ["--prompt-ids", "26,0,1,2"], ["--prompt-ids", "[26, 0, 1, 2]"]):
+        run = wick.run(*command, *prompt, "--sample-len", 20)
+        assert run.stdout == reply["text"] + "\n"
+        assert "20 tokens" in run.stderr
+
+
+def test_generate_chat_applies_the_template(wick, model):
+    flags = ["--chat", "--system", "be", "-p", "hi", "-n", 1]
+    reply = wick.json("generate", "-m", model, *flags)
+    assert reply["prompt_tokens"] == len("system:be;user:hi;assistant:")
+
+
+def test_a_model_without_a_tokenizer_prints_ids(wick, model, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).write_bytes((model / name).read_bytes())
+    command = ["generate", "-m", tmp_path, "--prompt-ids", "1", "-n", 3, *SAMPLING]
+    assert json.loads(f"[{wick.run(*command).stdout}]") == wick.json(*command)["tokens"]
+
+
+def test_stop_strings_are_never_printed(wick, model):
+    command = ["generate", "-m", model, "-p", "a", "-n", 40, *SAMPLING]
+    text = wick.json(*command)["text"]
+    stop = text[20:24]
+    command += ["--stop", "[a,b]", "--stop", stop, "--stop", "{}"]
+    assert wick.run(*command).stdout == text[: text.index(stop)] + "\n"
+    assert wick.json(*command)["finish_reason"] == "stop"
+    assert wick.run(*command, "--stop", "").returncode == 2
+
+
+def test_kv_memory_takes_units_and_warnings_reach_stderr(wick, model):
+    def warning(size):
+        run = wick.run("generate", "-m", model, "-p", "a", "-n", 1, "--kv-memory", size, *SAMPLING)
+        assert run.returncode == 0, run.stderr
+        return re.findall("warning: .*context.*", run.stderr)
+
+    assert warning("1048576") == warning("1M") == warning("1 MiB") == warning("1024k") != []
+    assert warning("1500000") == warning("1.5MB") != warning("1.5M")
+    assert warning("2GiB") == []
+
+
+def test_text_streams_and_a_closed_pipe_ends_quietly(wick, model):
+    command = [wick.binary, "generate", "-m", model, "-p", "a", *SAMPLING]
+    with running(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        read_until(process.stdout.fileno(), b".")
+        process.stdout.close()
+        assert process.wait(60) == 0
+        assert process.stderr.read() == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_failed_write_is_a_failure(wick, model):
+    generate = ["generate", "-m", model, "-p", "a", "-n", "2", *SAMPLING]
+    for command in (["--help"], ["doctor"], generate, [*generate, "--json"]):
+        with open("/dev/full", "w") as full:
+            run = subprocess.run([wick.binary, *command], stdout=full, stderr=subprocess.PIPE)
+        assert run.returncode == 1
+        assert re.fullmatch(b"error: cannot write to standard output: .+\n", run.stderr)
+
+
+def chat(wick, model, lines, *flags):
+    run = wick.run("chat", "-m", model, "-n", 8, "--json", *SAMPLING, *flags, stdin=lines)
+    assert run.returncode == 0, run.stderr
+    return [json.loads(line) for line in run.stdout.splitlines()], run.stderr
+
+
+def test_chat_keeps_its_history_and_cache(wick, model):
+    lines = "\ufeffhello there\r\n\n  \nand then"
+    (first, second), _ = chat(wick, model, lines, "--system", "be")
+    prompt = "system:be;user:hello there;assistant:"
+    assert (first["prompt_tokens"], first["cached_tokens"]) == (len(prompt), 0)
+    assert second["cached_tokens"] >= len(prompt)
+
+    prompt += first["text"] + ";user:and then;assistant:"
+    ids = ",".join(str(ALPHABET.index(letter)) for letter in prompt)
+    alone = wick.json("generate", "-m", model, "--prompt-ids", ids, "-n", 8, *SAMPLING)
+    assert (second["prompt_tokens"], second["text"]) == (len(prompt), alone["text"])
+
+    run = wick.run("chat", "-m", model, "-n", 8, *SAMPLING, "--system", "be", stdin=lines)
+    assert run.stdout == f"{first['text']}\n{second['text']}\n"
+
+
+def test_chat_survives_a_message_that_does_not_fit(wick, model):
+    replies, messages = chat(wick, model, f"a\n{'b' * 100}\nc\n", "--context", 64)
+    assert [reply["prompt_tokens"] for reply in replies] == [17, 17 + 8 + 18]
+    assert "needs 116 tokens, but the context holds 64" in messages
+
+
+def test_chat_forgets_the_oldest_turns_when_the_context_is_full(wick, model):
+    replies, messages = chat(wick, model, "a\n" * 4, "--context", 64, "--system", "be")
+    assert [reply["prompt_tokens"] for reply in replies] == [27, 53, 53, 53]
+    assert messages.count("the oldest turn is forgotten") == 2
+
+
+def test_chat_survives_a_line_that_is_not_utf8(wick, model):
+    command = [wick.binary, "chat", "-m", model, "-n", "3", *SAMPLING]
+    run = subprocess.run(command, input=b"caf\xe9\nhi\n", capture_output=True)
+    assert (run.returncode, len(run.stdout)) == (0, 4)
+    assert b"not UTF-8" in run.stderr
+
+
+@pytest.mark.parametrize("key", ["Ctrl-C", "Ctrl-D"])
+def test_ctrl_c_stops_the_reply_and_at_the_prompt_exits(wick, model, key):
+    terminal, line = pty.openpty()
+    command = [wick.binary, "chat", "-m", model, *SAMPLING]
+    with running(*command, stdin=line, stdout=line, stderr=line) as process:
+        os.close(line)
+        read_until(terminal, b"> $")
+        for _ in range(2):
+            os.write(terminal, b"hi\n")
+            read_until(terminal, b"hi\r\n.")
+            process.send_signal(signal.SIGINT)
+            read_until(terminal, b"cancelled.*\n> $")
+        if key == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+        else:
+            os.write(terminal, b"\x04")
+        assert process.wait(60) == 0
+    os.close(terminal)
+
+
+def test_bench_takes_a_bare_config(wick, model):
+    command = ["bench", "-m", model / "config.json", "--prompt-tokens", 8, "--new-tokens", 4]
+    figures = wick.json(*command, "--batch", 2, "--repeats", 1)
+    assert figures["prefill_tokens_per_s"] * figures["prefill_ms"] == pytest.approx(16 * 1000)
+    assert figures["decode_tokens_per_s"] > 0 and figures["bandwidth_share"] > 0
+    assert re.search(r"^decode .* tokens/s$", wick.run(*command).stdout, re.MULTILINE)
+
+
+def test_doctor(wick):
+    report, text = wick.json("doctor"), wick.run("doctor").stdout
+    assert report["cpu"]["instruction_set"] in report["cpu"]["supported"]
+    assert report["cpu"]["instruction_set"] in text
+    assert report["cuda"]["available"] or report["cuda"]["problem"] in text
+    for library in report["cuda"]["libraries"]:
+        assert library["name"] in text and (library["path"] or library["problem"]) in text
+
+
+def test_the_example_prints_what_the_command_does(wick, model):
+    example = wick.binary.with_name("generate_example")
+    if not example.exists():
+        pytest.skip("the examples are not built")
+    run = subprocess.run([example, model, "hi"], capture_output=True, text=True, check=True)
+    assert run.stdout == wick.run("generate", "-m", model, "--chat", "-p", "hi", "-n", 100).stdout
