@@ -39,7 +39,7 @@ struct AttentionOptions {
   Tensor block_table;
 
   /// If set, receives the natural log of each softmax's denominator, as f32: [batch, heads,
-  /// queries], or [heads, total] for packed queries. It is -inf for a fully masked row.
+  /// queries], or [heads, total] for packed queries. A fully masked row has its sink, or -inf.
   Tensor* log_sum_exp = nullptr;
 };
 

@@ -7,18 +7,6 @@
 #include "ops/composed.h"
 
 namespace wick {
-namespace {
-
-Tensor run_norm(std::string_view name, const Tensor& x, const Norm& norm) {
-  Arguments check(name);
-  check("x", x).floating().min_rank(1);
-  const Norm ready = checked_norm(check, x, norm);
-  Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
-  if (out.numel() > 0) Backend::of(x).norm(as_rows(x), ready, as_rows(out));
-  return out;
-}
-
-}  // namespace
 
 Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
   const Shape width = {x.size(-1)};
@@ -34,7 +22,12 @@ Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
 }
 
 Tensor normalize(const Tensor& x, const Norm& norm) {
-  return run_norm(norm.centered ? "layer_norm" : "rms_norm", x, norm);
+  Arguments check(norm.centered ? "layer_norm" : "rms_norm");
+  check("x", x).floating().min_rank(1);
+  const Norm ready = checked_norm(check, x, norm);
+  Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
+  if (out.numel() > 0) Backend::of(x).norm(as_rows(x), ready, as_rows(out));
+  return out;
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float eps) {

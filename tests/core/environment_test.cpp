@@ -1,0 +1,55 @@
+#include "core/environment.h"
+
+#include <thread>
+
+#include "support/files.h"
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace wick::test {
+namespace {
+
+constexpr const char* kName = "WICK_TEST_VARIABLE";
+
+TEST(Environment, AnEmptyVariableIsUnset) {
+  EXPECT_EQ(env(kName), std::nullopt);
+  const ScopedEnv set(kName, "a b");
+  EXPECT_EQ(env(kName), "a b");
+  const ScopedEnv emptied(kName, "");
+  EXPECT_EQ(env(kName), std::nullopt);
+}
+
+TEST(Environment, FlagsAreReadInAnyCase) {
+  const auto flag = [](const char* value) {
+    const ScopedEnv set(kName, value);
+    return env_flag(kName);
+  };
+  for (const char* value : {"1", "on", "Yes", "TRUE"}) EXPECT_TRUE(flag(value)) << value;
+  for (const char* value : {"", "0", "off", "2", "é"}) EXPECT_FALSE(flag(value)) << value;
+}
+
+TEST(Environment, TheCacheFolderFollowsXdgThenHome) {
+  const ScopedEnv no_xdg("XDG_CACHE_HOME", std::nullopt);
+  const ScopedEnv no_home("HOME", std::nullopt);
+  EXPECT_EQ(user_cache_folder(), std::nullopt);
+  const ScopedEnv home("HOME", "/home/me");
+  EXPECT_EQ(user_cache_folder(), "/home/me/.cache");
+  const ScopedEnv xdg("XDG_CACHE_HOME", "/fast");
+  EXPECT_EQ(user_cache_folder(), "/fast");
+}
+
+#ifdef __linux__
+TEST(Environment, UsableCoresFollowTheAffinityMask) {
+  std::thread([] {
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(usable_cores(), 1);
+  }).join();
+}
+#endif
+
+}  // namespace
+}  // namespace wick::test
