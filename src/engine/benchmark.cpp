@@ -41,7 +41,15 @@ EngineOptions engine_options(const BenchmarkOptions& options, Device device) {
   }
   result.slots = options.batch;
   result.reuse_prefix = false;
+  result.check();
   return result;
+}
+
+void require_whole_batch(const CachePlan& plan, std::int64_t batch) {
+  if (plan.full_sequences < batch) {
+    fail("bench: memory holds the KV cache of {} sequences, not {}; use a smaller batch or context",
+         plan.full_sequences, batch);
+  }
 }
 
 Timing run_once(Engine& engine, std::int64_t vocabulary, const BenchmarkOptions& options,
@@ -103,14 +111,17 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
                               ? Weights::random(config.stored_dtype, quote(model), target)
                               : Weights(open_checkpoint(*source), quote(model), target);
 
-  BenchmarkResult result{.bandwidth = Backend::of(device).measure_bandwidth(),
-                         .device = Backend::of(device).description(),
+  // What cannot fit fails before anything is measured or loaded.
+  Backend& backend = Backend::of(device);
+  require_whole_batch(
+      plan_cache(Decoder::survey(config, weights), config.context, limits, backend.free_memory()),
+      options.batch);
+
+  BenchmarkResult result{.bandwidth = backend.measure_bandwidth(),
+                         .device = backend.description(),
                          .dtype = weights.dtype()};
   Engine engine(config, weights, limits);
-  if (engine.plan().full_sequences < options.batch) {
-    fail("bench: memory holds the KV cache of {} sequences, not {}; use a smaller batch or context",
-         engine.plan().full_sequences, options.batch);
-  }
+  require_whole_batch(engine.plan(), options.batch);
 
   std::mt19937_64 random(options.seed);
   std::vector<Timing> timings;

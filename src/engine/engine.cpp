@@ -7,32 +7,25 @@
 namespace wick {
 namespace {
 
-void check(const EngineOptions& options) {
-  if (options.context < 0 || options.context == 1 || options.context > kMaxContext) {
-    fail("context: expected 2 to {} tokens, or 0 for the model's own, but got {}", kMaxContext,
-         options.context);
+void warn_of_surprises(const DecoderConfig& config, const Weights& weights,
+                       const Decoder::Footprint& footprint, const EngineOptions& options,
+                       const CachePlan& plan) {
+  if (const std::vector<std::string>& unused = footprint.unused_tensors; !unused.empty()) {
+    warn(
+        "{}: config.json has no use for {} of the tensors, such as {}; it may not belong to these "
+        "weights",
+        weights.source(), unused.size(), quote(unused.front()));
   }
-  if (options.kv_memory < 0) {
-    fail("kv_memory: expected a size, or 0 for what is free, but got {}", options.kv_memory);
-  }
-  if (options.slots < 1 || options.slots > EngineOptions::kMaxSlots) {
-    fail("batch: expected 1 to {} sequences, but got {}", EngineOptions::kMaxSlots, options.slots);
+  if (plan.context > config.context) {
+    warn("the context of {} tokens is beyond the {} that the model was made for", plan.context,
+         config.context);
+  } else if (options.context == 0 && plan.context < config.context) {
+    warn("the context is shortened from {} to {} tokens, so that the KV cache fits in memory",
+         config.context, plan.context);
   }
 }
 
 }  // namespace
-
-EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
-  EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
-  // The host would gain nothing from running ahead or padding, and would pay for both.
-  if (!Backend::of(device).is_host()) {
-    result.chunk = 2048;
-    result.steps_in_flight = 2;
-    result.capture = true;
-    result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
-  }
-  return result;
-}
 
 struct Engine::Loaded {
   Decoder decoder;
@@ -43,7 +36,7 @@ struct Engine::Loaded {
 
 Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
                             EngineOptions options) {
-  check(options);
+  options.check();
   options.chunk = std::max(options.chunk, options.slots);
   const Decoder::Footprint footprint = Decoder::survey(config, weights);
   Backend& backend = Backend::of(weights.device());
@@ -55,13 +48,7 @@ Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
   const CachePlan plan =
       plan_cache(footprint, config.context, options,
                  std::min(memory, backend.free_memory() + footprint.weight_bytes));
-  if (plan.context > config.context) {
-    warn("the context of {} tokens is beyond the {} that the model was made for", plan.context,
-         config.context);
-  } else if (options.context == 0 && plan.context < config.context) {
-    warn("the context is shortened from {} to {} tokens, so that the KV cache fits in memory",
-         config.context, plan.context);
-  }
+  warn_of_surprises(config, weights, footprint, options, plan);
   return {std::move(decoder), footprint, plan, options};
 }
 

@@ -11,6 +11,8 @@ struct EngineOptions {
 
   /// The user's limits, with the way of stepping that suits the device.
   static EngineOptions from(const GeneratorOptions& options, Device device);
+  /// Throws if a limit is out of its range.
+  void check() const;
 
   /// As in GeneratorOptions.
   std::int64_t context = 0;

@@ -146,6 +146,7 @@ class ScopedRequest {
 
 struct Generator::Impl {
   Impl(ModelSource& source, const GeneratorOptions& options) : name(quote(source.name())) {
+    EngineOptions{.context = options.context, .kv_memory = options.kv_memory}.check();
     const ConfigReader json = open_config(source);
     const DecoderConfig config = DecoderConfig::read(json);
     const auto generation = source.find("generation_config.json");

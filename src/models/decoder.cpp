@@ -1,6 +1,5 @@
 #include "models/decoder.h"
 
-#include "core/fail.h"
 #include "core/tensor_impl.h"
 
 namespace wick {
@@ -22,18 +21,6 @@ std::vector<DecoderLayer> load_layers(const DecoderConfig& config, const Weights
                         SelfAttention{config.heads, config.kv_heads, window, rotation});
   }
   return layers;
-}
-
-void warn_of_unused(std::vector<std::string> names, const std::string& source) {
-  // A second copy of a tied table, and the frequencies that old checkpoints hold, are harmless.
-  std::erase_if(names, [](const std::string& name) {
-    return name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
-  });
-  if (names.empty()) return;
-  warn(
-      "{}: config.json has no use for {} of the tensors, such as {}; it may not belong to these "
-      "weights",
-      source, names.size(), quote(names.front()));
 }
 
 }  // namespace
@@ -91,7 +78,10 @@ Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& w
   Weights::Survey survey = weights.survey([&](const Weights& counting) {
     table_bytes = byte_size(Decoder(config, counting).embedding_.table());
   });
-  warn_of_unused(std::move(survey.unused), weights.source());
+  // A second copy of a tied table, and the frequencies that old checkpoints hold, are harmless.
+  std::erase_if(survey.unused, [](const std::string& name) {
+    return name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
+  });
 
   // As if a layer freed nothing: four vectors of the model's width; q, k and v, the rotated q and
   // the attended values; and the gate, the up projection and their product.
@@ -102,7 +92,8 @@ Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& w
           .streamed_bytes = survey.bytes - (config.tied_embeddings ? 0 : table_bytes),
           .token_bytes = token_elements * size_of(weights.dtype()),
           .logit_bytes = config.vocabulary * size_of(DType::f32),
-          .cache = {config.windows, config.kv_heads, config.head_dim, weights.dtype()}};
+          .cache = {config.windows, config.kv_heads, config.head_dim, weights.dtype()},
+          .unused_tensors = std::move(survey.unused)};
 }
 
 }  // namespace wick

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "models/decoder_config.h"
@@ -38,9 +39,11 @@ class Decoder {
     std::int64_t token_bytes = 0;
     std::int64_t logit_bytes = 0;
     CacheShape cache;
+    /// A sign that the config and the weights do not belong together.
+    std::vector<std::string> unused_tensors;
   };
 
-  /// Checks every tensor's name, shape and dtype, and warns of those that are left over.
+  /// Checks every tensor's name, shape and dtype.
   static Footprint survey(const DecoderConfig& config, const Weights& weights);
 
   Decoder(const DecoderConfig& config, const Weights& weights);

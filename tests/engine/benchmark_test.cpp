@@ -36,6 +36,7 @@ TEST_P(BenchmarkTest, RefusesWhatCannotRun) {
   EXPECT_ERROR(run({.new_tokens = 1}), "new_tokens must be from 2");
   EXPECT_ERROR(run({.batch = 0}), "batch");
   EXPECT_ERROR(run({.generator = {.context = 100}}), "702 tokens do not fit the context of 100");
+  EXPECT_ERROR(run({.generator = {.kv_memory = 4 << 20}, .batch = 9}), "sequences, not 9");
   model.change_config(R"({"hidden_size": 1048576, "intermediate_size": 1048576})");
   EXPECT_ERROR(run({}), "not enough memory");
 }

@@ -66,8 +66,9 @@ def load(folder, dtype=torch.float32):
 @torch.no_grad()
 def logprobs(model, prompt, tokens):
     """Of each of `tokens`, after the prompt and the tokens before it."""
-    logits = model(torch.tensor([prompt + tokens[:-1]]), logits_to_keep=len(tokens)).logits[0]
-    return logits.float().log_softmax(-1)[range(len(tokens)), tokens]
+    ids = torch.tensor([prompt + tokens[:-1]], device=model.device)
+    logits = model(ids, logits_to_keep=len(tokens)).logits[0]
+    return logits.float().cpu().log_softmax(-1)[range(len(tokens)), tokens]
 
 
 def distance(actual, expected):

@@ -14,6 +14,7 @@ import torch
 from decoders import distance, generate, load, logprobs, random_prompt, write_model
 
 DEVICE = os.environ.get("WICK_TEST_DEVICE", "cuda")
+PEER_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 pytestmark = pytest.mark.skipif(DEVICE != "cpu" and not HAS_GPU, reason="no NVIDIA GPU")
 
@@ -83,6 +84,6 @@ def test_logprobs(folders, replies, model, dtype, architecture):
     exact = logprobs(load(folder), prompt, reply["tokens"])
     bound = 1e-3
     if dtype != "f32":
-        theirs = logprobs(load(folder, DTYPES[dtype]), prompt, reply["tokens"])
+        theirs = logprobs(load(folder, DTYPES[dtype]).to(PEER_DEVICE), prompt, reply["tokens"])
         bound = 2 * distance(theirs, exact) + 2 * ulp(exact.abs().mean().item(), DTYPES[dtype])
     assert distance(reply["logprobs"], exact) <= bound

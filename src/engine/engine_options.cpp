@@ -1,0 +1,34 @@
+#include "engine/engine_options.h"
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "models/decoder_config.h"
+
+namespace wick {
+
+EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
+  EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
+  // The host would gain nothing from running ahead or padding, and would pay for both.
+  if (!Backend::of(device).is_host()) {
+    result.chunk = 2048;
+    result.steps_in_flight = 2;
+    result.capture = true;
+    result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
+  }
+  return result;
+}
+
+void EngineOptions::check() const {
+  if (context < 0 || context == 1 || context > kMaxContext) {
+    fail("context: expected 2 to {} tokens, or 0 for the model's own, but got {}", kMaxContext,
+         context);
+  }
+  if (kv_memory < 0) {
+    fail("kv_memory: expected a size, or 0 for what is free, but got {}", kv_memory);
+  }
+  if (slots < 1 || slots > kMaxSlots) {
+    fail("batch: expected 1 to {} sequences, but got {}", kMaxSlots, slots);
+  }
+}
+
+}  // namespace wick
