@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr std::int64_t kMaxRefBytes = 1024;
+constexpr std::string_view kRemedy = "set HF_HUB_CACHE to a writable folder with enough room";
 /// Tells backup programs to skip the folder; see https://bford.info/cachedir/.
 constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
@@ -39,7 +40,11 @@ class FileLock {
 
  private:
   bool try_lock(const fs::path& path) {
-    file_.emplace(path, O_RDWR | O_CREAT);
+    try {
+      file_.emplace(path, O_RDWR | O_CREAT);
+    } catch (const Error& error) {
+      fail("{}; {}", error.what(), kRemedy);
+    }
     if (::flock(file_->get(), LOCK_EX | LOCK_NB) != 0) {
       const bool busy = errno == EWOULDBLOCK || errno == EINTR;
       file_.reset();
@@ -180,8 +185,7 @@ fs::path Cache::store(std::string_view commit, std::string_view file, const Blob
   fs::rename(is_new ? content : unfinished, entry);
   return entry;
 } catch (const fs::filesystem_error& error) {
-  fail("{}: cannot store {}: {}; set HF_HUB_CACHE to a writable folder with enough room", root_,
-       file, error.code().message());
+  fail("{}: cannot store {}: {}; {}", root_, file, error.code().message(), kRemedy);
 }
 
 }  // namespace wick::hub

@@ -170,6 +170,10 @@ TEST_F(HubCache, DiskTroubleNamesTheRemedy) {
   };
   EXPECT_ERROR(fetch(kWeights), "needs 7.8 EiB more");
 
+  const fs::path lock = cache() / ".locks/models--acme--tiny" / (etag(kWeights) + ".lock");
+  fs::remove(lock);
+  fs::create_directory(lock);
+  EXPECT_ERROR(fetch(kWeights), "set HF_HUB_CACHE to a writable folder");
   set("HF_HUB_CACHE", home_.write("a file", "").string());
   EXPECT_ERROR(fetch(kWeights), "set HF_HUB_CACHE to a writable folder");
 }
