@@ -39,7 +39,10 @@ std::string to_string(const std::filesystem::path& path);
 template <typename T>
 struct ToStringFormatter : fmt::formatter<fmt::string_view> {
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    // Not fmt::format_to, which Clang 19 cannot link against a fmt 9 that GCC built.
+    auto out = context.out();
+    for (const char c : to_string(value)) *out++ = c;
+    return out;
   }
 };
 
