@@ -31,7 +31,8 @@ list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR}/modules)
 find_package(Threads REQUIRED)
 
 wick_dependency(hwy google/highway 1.2.0 FIND 1.0.3
-  OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF HWY_ENABLE_TESTS=OFF)
+  OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF
+    HWY_ENABLE_TESTS=OFF)
 wick_alias(hwy::hwy hwy)
 
 wick_dependency(fmt fmtlib/fmt 10.1.1 FIND 9 OPTIONS FMT_INSTALL=OFF)
@@ -52,7 +53,9 @@ wick_dependency(utf8proc JuliaStrings/utf8proc v2.9.0 OPTIONS UTF8PROC_INSTALL=O
 wick_alias(utf8proc::utf8proc utf8proc)
 
 if(WICK_BUILD_TESTS)
-  wick_dependency(GTest google/googletest v1.16.0 FIND 1.11 CONFIG OPTIONS INSTALL_GTEST=OFF)
+  # Under the name GTest, FetchContent's gtest_SOURCE_DIR would hide the project's own.
+  wick_dependency(googletest google/googletest v1.16.0 FIND 1.11 NAMES GTest
+    OPTIONS INSTALL_GTEST=OFF)
   # RapidCheck makes no releases.
   wick_dependency(rapidcheck emil-e/rapidcheck a5724ea5b0b00147109b0605c377f1e54c353ba2
     OPTIONS RC_ENABLE_GTEST=ON)
