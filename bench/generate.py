@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Runs `wick bench` and transformers in turns, on one config with random weights."""
+"""Runs `wick bench` and transformers in turns, on one config with random weights.
+
+wick's peak RSS is never below the 1 GiB that it reads, and frees again, to measure the CPU's
+bandwidth, so it says nothing about smaller models.
+"""
 
 import argparse
 import json

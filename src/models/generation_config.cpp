@@ -1,6 +1,7 @@
 #include "models/generation_config.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/fail.h"
@@ -12,7 +13,8 @@ namespace {
 constexpr ConfigReader::Range<std::int64_t> kIdOrNone{-1, std::numeric_limits<TokenId>::max()};
 
 void check_range(std::string_view name, float value, ConfigReader::Range<double> range) {
-  if (!(value >= static_cast<float>(range.min) && value <= static_cast<float>(range.max))) {
+  if (std::isnan(value) || value < static_cast<float>(range.min) ||
+      value > static_cast<float>(range.max)) {
     fail("generate: {} must be from {:g} to {:g}, but is {}", name, range.min, range.max, value);
   }
 }

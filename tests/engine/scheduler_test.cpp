@@ -18,6 +18,7 @@ Request request(std::int64_t prompt, std::int64_t max_tokens) {
 
 std::vector<std::pair<std::int64_t, std::int64_t>> spans(const Step& step) {
   std::vector<std::pair<std::int64_t, std::int64_t>> result;
+  result.reserve(step.rows.size());
   for (const Step::Row& row : step.rows) result.emplace_back(row.start, row.end);
   return result;
 }
@@ -91,9 +92,11 @@ TEST_P(SchedulerUnderLoad, EveryQuerySeesItsOwnKeysAndAllPagesComeBack) {
   Scheduler scheduler({.windows = {50, 0}}, {.pages = {6, 16}},
                       {.slots = 3, .reuse_prefix = reuse, .chunk = 32, .steps_in_flight = 2});
   std::mt19937 random(1);
+  const auto up_to = [&](int most) { return std::uniform_int_distribution(1, most)(random); };
   std::map<RequestId, std::int64_t> owed;
   for (int i = 0; i < 60; ++i) {
-    Request next = request(1 + random() % (i % 2 == 0 ? 500 : 60), 1 + random() % 20);
+    Request next = request(up_to(i % 2 == 0 ? 500 : 60), 1);
+    next.max_tokens = up_to(20);
     next.prompt[random() % next.prompt.size()] = 8;
     owed[scheduler.submit(next)] = *next.max_tokens;
   }

@@ -115,9 +115,9 @@ TEST_P(DecoderTest, InterleavedSequencesOnShuffledPagesEqualTheirUncachedSoloRun
     CachedRun run(Decoder::survey(config_, weights(dtype)).cache, sequences_, device());
     for (const Ids& counts : std::vector<Ids>{
              {63, 3, 100}, {1, 1, 1}, {1, 59, 2}, {130, 1, 24}, {1, 1, 1}, {1, 1, 1}, {3, 1, 1}}) {
-      std::vector<Tensor> pieces;
+      std::vector<Tensor> pieces(counts.size());
       for (std::size_t s = 0; s < counts.size(); ++s) {
-        pieces.push_back(expected[s].narrow(0, run.length(s), counts[s]));
+        pieces[s] = expected[s].narrow(0, run.length(s), counts[s]);
       }
       expect_near(run.advance(decoder, counts), cat(pieces), dtype);
     }
