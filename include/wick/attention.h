@@ -24,8 +24,11 @@ struct AttentionOptions {
   /// f32 [heads]: one more score in each softmax, which has no value.
   Tensor sinks;
   /// Broadcasts to [batch, heads, max queries, max keys]. A bool mask keeps the true positions;
-  /// one in f32 or in the queries' dtype is added to the scores.
+  /// one in f32 or in the result's dtype is added to the scores.
   Tensor mask;
+  /// Only for f8_e4m3 inputs: what the stored values are multiplied by, 1 unless given. Positive
+  /// f32 that broadcasts to [batch, kv heads].
+  Tensor q_descale, k_descale, v_descale;
 
   /// i32 [batch + 1]: sequence b owns rows [offsets[b], offsets[b + 1]) of packed queries.
   Tensor query_offsets;
@@ -49,7 +52,8 @@ struct AttentionOptions {
 ///   k, v   [batch, keys, kv heads, dim], packed as [total, kv heads, dim], or paged as
 ///          [pages, page size, kv heads, dim] with a page size that is a power of two
 ///
-/// `heads` is a multiple of `kv heads`. The result has q's shape, with v's last dimension.
+/// `heads` is a multiple of `kv heads`. The result has q's shape, with v's last dimension, and the
+/// inputs' dtype: f32, f16 or bf16. f8_e4m3 inputs give bf16.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options = {});
 

@@ -6,7 +6,9 @@
 
 namespace wick {
 
-enum class DType : std::uint8_t { f32, f16, bf16, i64, i32, u8, boolean };
+/// f8_e4m3, PyTorch's float8_e4m3fn, is for storage: it has views and copies, converts to and from
+/// the three float dtypes (to the nearest even value, saturating at ±448), and feeds `attention`.
+enum class DType : std::uint8_t { f32, f16, bf16, i64, i32, u8, boolean, f8_e4m3 };
 
 /// "f32", "bf16", "bool" and so on.
 std::string_view to_string(DType dtype);
@@ -14,6 +16,7 @@ std::string_view to_string(DType dtype);
 /// Bytes per element.
 std::int64_t size_of(DType dtype);
 
+/// Whether ops compute in this dtype as floats, which they do not in f8_e4m3.
 constexpr bool is_floating_point(DType dtype) {
   return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
 }

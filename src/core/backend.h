@@ -56,6 +56,10 @@ class Backend {
   /// GPU, plain reads on the CPU.
   virtual double measure_bandwidth() = 0;
 
+  /// Does `work`. A GPU queues its kernels and temporaries on the caller's `stream`, null being the
+  /// default stream. `work` neither uploads nor downloads, and no tensor it allocates outlives it.
+  virtual void on_stream(void* /*stream*/, const std::function<void()>& work) { work(); }
+
   // Recording.
 
   /// Returns a function that does what `step` does. A GPU records the step's kernels, without
@@ -68,7 +72,8 @@ class Backend {
 
   // Kernels. Elementwise operands have the shape of `out`.
 
-  /// Converts between any two dtypes, as PyTorch does.
+  /// Converts between any two dtypes, as PyTorch does. f8_e4m3 comes only beside itself or a float
+  /// dtype; values round to the nearest even and saturate at ±448, and NaN stays NaN.
   virtual void copy(const Tensor& x, const Tensor& out) = 0;
   /// Element i of the contiguous `out` becomes start + i × step.
   virtual void fill(Scalar start, std::int64_t step, const Tensor& out) = 0;
@@ -98,6 +103,7 @@ class Backend {
   virtual void linear(const LinearArgs& args) = 0;
   virtual void rotate_and_cache(const RotaryArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;
+  virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
   virtual void sample(const SampleArgs& args) = 0;
 };
 

@@ -11,8 +11,14 @@ struct DTypeInfo {
 };
 
 // In the order of the enum.
-constexpr std::array<DTypeInfo, 7> kDTypes = {
-    {{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i64", 8}, {"i32", 4}, {"u8", 1}, {"bool", 1}}};
+constexpr std::array<DTypeInfo, 8> kDTypes = {{{"f32", 4},
+                                               {"f16", 2},
+                                               {"bf16", 2},
+                                               {"i64", 8},
+                                               {"i32", 4},
+                                               {"u8", 1},
+                                               {"bool", 1},
+                                               {"f8_e4m3", 1}}};
 
 }  // namespace
 

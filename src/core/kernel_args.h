@@ -87,13 +87,25 @@ struct AttentionArgs {
   Tensor q, k, v;
   std::int64_t batch = 0;
   /// As the user gave them, except that `scale` and `max_queries` are set, `causal` is folded into
-  /// `window_right`, the windows are below 2^30, `alibi_slopes` and `mask` are expanded to their
-  /// full rank, and the one-dimensional tensors are contiguous.
+  /// `window_right`, the windows are below 2^30, `alibi_slopes`, `mask` and the descales are
+  /// expanded to their full rank, and the one-dimensional tensors are contiguous.
   AttentionOptions options;
-  /// [batch or 1, queries, heads, value dim]; rows are dense.
+  /// [batch or 1, queries, heads, value dim], in q's dtype or bf16 for f8_e4m3; rows are dense.
   Tensor out;
   /// Contiguous f32 [batch or 1, heads, queries].
   Tensor log_sum_exp;
+};
+
+/// The gradients of attention's q, k and v, given that of its result.
+struct AttentionBackwardArgs {
+  static constexpr std::int64_t kMaxDim = 256;
+
+  /// In f32, f16 or bf16, not paged, with dims up to kMaxDim. Its `out` and `log_sum_exp` are
+  /// inputs here, and the sinks enter only through the latter.
+  AttentionArgs forward;
+  /// With the shapes and the dtype of out, q, k and v; rows are dense. Keys that no query sees get
+  /// zeros, those past `key_lengths` too.
+  Tensor grad_out, grad_q, grad_k, grad_v;
 };
 
 /// Draws one token for each row of logits; see SamplingRow.

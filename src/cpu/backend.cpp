@@ -83,6 +83,9 @@ class CpuBackend final : public Backend {
   void linear(const LinearArgs& args) override { cpu::linear(args); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
   void attention(const AttentionArgs& args) override { cpu::attention(args); }
+  void attention_backward(const AttentionBackwardArgs& args) override {
+    cpu::attention_backward(args);
+  }
   void sample(const SampleArgs& args) override { cpu::sample(args); }
 };
 

@@ -26,6 +26,7 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& out);
 void linear(const LinearArgs& args);
 void rotate_and_cache(const RotaryArgs& args);
 void attention(const AttentionArgs& args);
+void attention_backward(const AttentionBackwardArgs& args);
 void sample(const SampleArgs& args);
 
 }  // namespace wick::cpu

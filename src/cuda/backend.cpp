@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/fail.h"
 #include "cuda/launch/launchers.h"
 
 namespace wick::cuda {
@@ -112,6 +113,10 @@ void CudaBackend::rotate_and_cache(const RotaryArgs& args) {
 }
 
 void CudaBackend::attention(const AttentionArgs& args) { launch::attention(*context(), args); }
+
+void CudaBackend::attention_backward(const AttentionBackwardArgs& /*args*/) {
+  fail("attention_backward: there is no CUDA kernel for it yet");
+}
 
 void CudaBackend::sample(const SampleArgs& args) { launch::sample(*context(), args); }
 

@@ -58,6 +58,7 @@ class CudaBackend final : public Backend {
   void linear(const LinearArgs& args) override;
   void rotate_and_cache(const RotaryArgs& args) override;
   void attention(const AttentionArgs& args) override;
+  void attention_backward(const AttentionBackwardArgs& args) override;
   void sample(const SampleArgs& args) override;
 
  private:

@@ -24,13 +24,14 @@ struct DTypeName {
   std::string_view name;
 };
 
-constexpr std::array<DTypeName, 7> kDTypeNames = {{{DType::f32, "F32"},
+constexpr std::array<DTypeName, 8> kDTypeNames = {{{DType::f32, "F32"},
                                                    {DType::f16, "F16"},
                                                    {DType::bf16, "BF16"},
                                                    {DType::i64, "I64"},
                                                    {DType::i32, "I32"},
                                                    {DType::u8, "U8"},
-                                                   {DType::boolean, "BOOL"}}};
+                                                   {DType::boolean, "BOOL"},
+                                                   {DType::f8_e4m3, "F8_E4M3"}}};
 
 /// One tensor's part of the header.
 class EntryReader {

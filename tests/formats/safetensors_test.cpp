@@ -112,7 +112,7 @@ TEST_F(Safetensors, RefusesBadFiles) {
       {file_of(entry("a", "F32", "4294967296,4294967296", "0,0")), "too many elements"},
       {file_of(entry("a", "U8", "1,1,1,1,1,1,1,1,1", "0,1"), "1"), "limit of 8"},
       {file_of(entry("a", "U8", "1000000000000000", "0,1000000000000000")), "truncated"},
-      {file_of(entry("a", "F8_E4M3", "1", "0,1"), "1"), "\"F8_E4M3\", which is not supported"},
+      {file_of(entry("a", "F8_E5M2", "1", "0,1"), "1"), "\"F8_E5M2\", which is not supported"},
       {file_of(R"("a":3)"), "no valid \"dtype\""}};
   for (const auto& bad : cases) {
     EXPECT_ERROR(load(bad.first), bad.second);

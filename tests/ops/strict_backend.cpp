@@ -63,6 +63,8 @@ PendingDownload StrictBackend::download_later(const void* source, std::int64_t b
 void StrictBackend::copy(const Tensor& x, const Tensor& out) {
   REQUIRE(out.numel() > 0 && x.shape() == out.shape());
   REQUIRE(x.device() == device() && out.device() == device());
+  if (x.dtype() != out.dtype() && (x.dtype() == DType::f8_e4m3 || out.dtype() == DType::f8_e4m3))
+    REQUIRE(is_float(x) || is_float(out));
   ++traffic_.copies;
   host().copy(x, out);
 }
@@ -172,12 +174,27 @@ void StrictBackend::attention(const AttentionArgs& args) {
   REQUIRE(!options.mask.defined() ||
           (options.mask.size(0) == args.batch && options.mask.size(1) == heads &&
            options.mask.size(2) >= options.max_queries));
+  for (const Tensor& descale : {options.q_descale, options.k_descale, options.v_descale})
+    REQUIRE(!descale.defined() || is(descale, {args.batch, args.k.size(2)}, DType::f32));
   REQUIRE(is_absent_or_packed(options.sinks, {heads}, DType::f32));
   REQUIRE(is_absent_or_packed(options.query_offsets, {args.batch + 1}, DType::i32));
   REQUIRE(is_absent_or_packed(options.key_offsets, {args.batch + 1}, DType::i32));
   REQUIRE(is_absent_or_packed(options.key_lengths, {args.batch}, DType::i32));
   REQUIRE(
       is_absent_or_packed(args.log_sum_exp, {args.q.size(0), heads, args.q.size(1)}, DType::f32));
+}
+
+void StrictBackend::attention_backward(const AttentionBackwardArgs& args) {
+  const AttentionArgs& forward = args.forward;
+  attention(forward);
+  REQUIRE(is_float(forward.q) && forward.log_sum_exp.defined());
+  REQUIRE(!forward.options.block_table.defined());
+  REQUIRE(std::max(forward.q.size(3), forward.v.size(3)) <= AttentionBackwardArgs::kMaxDim);
+  for (const auto& [gradient, x] : {std::pair(args.grad_out, forward.out),
+                                    {args.grad_q, forward.q},
+                                    {args.grad_k, forward.k},
+                                    {args.grad_v, forward.v}})
+    REQUIRE(has_dense_rows(gradient, 4) && is(gradient, x.shape(), x.dtype()));
 }
 
 void StrictBackend::sample(const SampleArgs& args) {

@@ -51,6 +51,7 @@ class StrictBackend final : public Backend {
   void linear(const LinearArgs& args) override;
   void rotate_and_cache(const RotaryArgs& args) override;
   void attention(const AttentionArgs& args) override;
+  void attention_backward(const AttentionBackwardArgs& args) override;
   void sample(const SampleArgs& args) override;
 
  private:
