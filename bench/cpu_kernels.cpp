@@ -81,7 +81,7 @@ void layer_linears(State& state) {
   report_rate(state, "bytes", kWeights * size_of(kDType));
   report_rate(state, "flops", 2 * kWeights * tokens);
 }
-BENCHMARK(layer_linears<DType::bf16>)->RangeMultiplier(2)->Range(1, 512)->UseRealTime();
+BENCHMARK(layer_linears<DType::bf16>)->RangeMultiplier(2)->Range(1, 512)->Arg(24)->UseRealTime();
 BENCHMARK(layer_linears<DType::f16>)->Arg(1)->Arg(128)->UseRealTime();
 
 void square_matmul(State& state) {

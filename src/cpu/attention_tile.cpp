@@ -1,6 +1,7 @@
 #include "cpu/attention_tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -20,23 +21,35 @@ Tile with_keys(Tile tile, Index first, Index count) {
   return tile;
 }
 
-/// Calls visit(index in the tile, rows, count) for each evenly spaced run of a tile's keys or
-/// values.
+/// Where a key, or its value, is stored.
+Elements locate_key(const HeadRows& x, const Tile& tile, Index key) {
+  const Sequence& sequence = *tile.sequence;
+  if (sequence.pages == nullptr) {
+    return x.at(sequence.keys.batch, sequence.keys.first + key, tile.kv_head);
+  }
+  const auto page_size = static_cast<std::uint64_t>(x.shape[1]);
+  return x.at(sequence.page(key >> std::countr_zero(page_size)), key & (x.shape[1] - 1),
+              tile.kv_head);
+}
+
+/// Calls visit(index in the tile, rows, count) for each evenly spaced run of its keys or values.
 template <typename Visit>
 void for_each_run(const HeadRows& x, const Tile& tile, Visit visit) {
-  const Sequence& sequence = *tile.sequence;
   for (Index key = tile.first_key; key < tile.end_key;) {
-    RowRange run{sequence.keys.batch, sequence.keys.first + key, tile.end_key - key};
-    if (sequence.pages != nullptr) {
-      const Index page_size = x.shape[1];
-      run.batch = sequence.page(key / page_size);
-      run.first = key % page_size;
-      run.count = std::min(run.count, page_size - run.first);
-    }
-    const Elements rows = x.at(run.batch, run.first, tile.kv_head);
-    visit(key - tile.first_key, StoredRows{rows.data, rows.dtype, x.strides[1]}, run.count);
-    key += run.count;
+    const Index page_end = (key | (x.shape[1] - 1)) + 1;
+    const Index end =
+        tile.sequence->pages == nullptr ? tile.end_key : std::min(tile.end_key, page_end);
+    const Elements rows = locate_key(x, tile, key);
+    visit(key - tile.first_key, StoredRows{rows.data, rows.dtype, x.strides[1]}, end - key);
+    key = end;
   }
+}
+
+/// The bytes from `rows` to a later key of the tile, or 0 if the tile ends before it.
+Index distance(StoredRows rows, const HeadRows& x, const Tile& tile, Index key) {
+  if (key >= tile.end_key) return 0;
+  return static_cast<Index>(reinterpret_cast<std::uintptr_t>(locate_key(x, tile, key).data) -
+                            reinterpret_cast<std::uintptr_t>(rows.data));
 }
 
 void read_keys(const HeadRows& x, const Tile& tile, Rows<float> out) {
@@ -174,9 +187,8 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
   const Index dim = problem.q.dim();
   const Index value_dim = problem.v.dim();
   const Index width = round_up(value_dim, simd.lanes);
-  const Scratch memory((kKeys + count) * width + count * (kKeys + dim));
-  const Rows<float> values{memory.data(), width};
-  const Rows<float> totals = values.from(kKeys);
+  const Scratch memory(count * (width + kKeys + dim));
+  const Rows<float> totals{memory.data(), width};
   const Rows<float> queries{totals[count] + count * kKeys, dim};
   const RunningSoftmax& softmax = result.softmax;
 
@@ -184,16 +196,13 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
   simd.fill(kLowest, count, softmax.highest);
   simd.fill(0, count, softmax.sum);
   simd.fill(0, count * width, totals.data);
-  Lookahead lookahead;
   for (Index first = tile.first_key; first < tile.end_key; first += kKeys) {
     const Tile block = with_keys(tile, first, kKeys);
     const Index keys = block.keys();
     const Rows<float> scores{totals[count], keys};
-    lookahead.clear();
-    expect_keys(problem.v, block, lookahead);
     for_each_run(problem.k, block, [&](Index key, StoredRows rows, Index n) {
-      simd.dot_rows(queries, count, rows, n, dim, scores.from(0, key),
-                    lookahead.take(ceil_div(keys - key, n)));
+      const Index ahead = distance(rows, problem.v, tile, first + key);
+      simd.dot_rows(queries, count, rows, n, dim, ahead, scores.from(0, key));
     });
     adjust_scores(problem.options, block, {scores.data, keys, 1});
     for (Index i = 0; i < count; ++i) {
@@ -204,18 +213,10 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
       }
       softmax.sum[i] += simd.sum_exp(scores[i], keys, softmax.highest[i], scores[i]);
     }
-    read_keys(problem.v, block, values);
-    pad_to_vectors(values, keys, value_dim);
-    lookahead.clear();
-    expect_keys(problem.k, with_keys(tile, block.end_key, kKeys), lookahead);
-    simd.multiply({.a = scores,
-                   .b = values,
-                   .c = totals,
-                   .rows = count,
-                   .columns = width,
-                   .depth = keys,
-                   .accumulate = true,
-                   .upcoming = lookahead.take(1)});
+    for_each_run(problem.v, block, [&](Index key, StoredRows rows, Index n) {
+      const Index ahead = distance(rows, problem.k, tile, first + key + kKeys);
+      simd.add_rows(scores.from(0, key), count, rows, n, value_dim, ahead, totals);
+    });
   }
   for (Index i = 0; i < count; ++i) std::copy_n(totals[i], value_dim, result.totals[i]);
 }

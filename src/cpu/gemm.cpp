@@ -16,12 +16,6 @@ constexpr Index kBlocksPerThread = 4;
 
 }  // namespace
 
-Matrix Matrix::transposed() const {
-  Matrix result{elements, elements.step, columns, rows};
-  result.elements.step = stride;
-  return result;
-}
-
 void pack(const Matrix& matrix, Rows<float> out) {
   const Kernels& simd = kernels();
   if (matrix.elements.step == 1) {
@@ -33,8 +27,8 @@ void pack(const Matrix& matrix, Rows<float> out) {
     }
     return;
   }
-  constexpr Index kColumns = 16;
-  constexpr Index kRows = 256;
+  constexpr Index kColumns = 64;
+  constexpr Index kRows = 64;
   float buffer[kColumns * kRows];
   for (Index column = 0; column < matrix.columns; column += kColumns) {
     for (Index row = 0; row < matrix.rows; row += kRows) {
@@ -48,14 +42,10 @@ void pack(const Matrix& matrix, Rows<float> out) {
   }
 }
 
-void pad_to_vectors(Rows<float> panel, Index rows, Index columns) {
-  const Index padding = round_up(columns, kernels().lanes) - columns;
-  for (Index row = 0; padding > 0 && row < rows; ++row) {
-    std::fill_n(panel[row] + columns, padding, 0.0F);
-  }
+Index max_dot_rows() {
+  // Panels are padded to whole vectors, and reach their speed only with two of them.
+  return std::max<Index>(kernels().lanes * 3 / 2, 6);
 }
-
-Index max_dot_rows() { return 12; }
 
 Blocking::Blocking(Index count, Index total_rows, Index total_columns) : rows(kMaxBlockRows) {
   const Index threads = thread_pool().size();

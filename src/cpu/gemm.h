@@ -25,16 +25,17 @@ struct Matrix {
     return {elements + (row * stride + column * elements.step), stride, row_count, column_count};
   }
   Matrix row_range(Index row, Index count) const { return block(row, count, 0, columns); }
-  Matrix transposed() const;
+  Matrix transposed() const {
+    Matrix result{elements, elements.step, columns, rows};
+    result.elements.step = stride;
+    return result;
+  }
   /// For a matrix with dense rows.
   StoredRows stored_rows() const { return {elements.data, elements.dtype, stride}; }
 };
 
 /// Copies a matrix to f32 rows.
 void pack(const Matrix& matrix, Rows<float> out);
-
-/// Zeroes the columns from `columns` up to a whole number of vectors.
-void pad_to_vectors(Rows<float> panel, Index rows, Index columns);
 
 /// A stride for rows of `columns` floats that spreads them over all sets of a cache.
 constexpr Index odd_cache_lines(Index columns) {

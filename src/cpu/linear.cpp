@@ -76,7 +76,7 @@ class Linear {
         const Block block = block_at(column, std::min(kDotBlockColumns, end_column - column));
         for (Index half = 0; half < halves_; ++half) {
           simd_.dot_rows(x, tokens_, block.ranges[half].stored_rows(), block.columns, depth_,
-                         y.from(0, half * block.columns), {});
+                         kStreamAhead, y.from(0, half * block.columns));
         }
         for (Index token = 0; token < tokens_; ++token) finish(token, block, y[token]);
         column += block.columns;

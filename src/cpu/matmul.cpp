@@ -27,8 +27,26 @@ void multiply_by_dots(const Matrix& a, const Matrix& b, const Matrix& out) {
   const Rows<float> packed{memory.data(), a.columns};
   const Rows<float> result{packed[a.rows], b.columns};
   pack(a, packed);
-  kernels().dot_rows(packed, a.rows, b.transposed().stored_rows(), b.columns, a.columns, result,
-                     {});
+  kernels().dot_rows(packed, a.rows, b.transposed().stored_rows(), b.columns, a.columns,
+                     kStreamAhead, result);
+  write_rows(result, out);
+}
+
+/// For few rows of `a`, and a `b` with dense rows.
+void multiply_by_rows(const Matrix& a, const Matrix& b, const Matrix& out) {
+  constexpr Index kStep = 8;
+  const Kernels& simd = kernels();
+  const Index width = round_up(b.columns, simd.lanes);
+  const Scratch memory(a.rows * (width + a.columns));
+  const Rows<float> result{memory.data(), width};
+  const Rows<float> packed{result[a.rows], a.columns};
+  pack(a, packed);
+  simd.fill(0, a.rows * width, result.data);
+  for (Index k = 0; k < b.rows; k += kStep) {
+    const Matrix rows = b.row_range(k, std::min(kStep, b.rows - k));
+    simd.add_rows(packed.from(0, k), a.rows, rows.stored_rows(), rows.rows, b.columns,
+                  kStep * b.stride * b.elements.size, result);
+  }
   write_rows(result, out);
 }
 
@@ -37,8 +55,9 @@ void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
   const Scratch memory(std::min(b.rows, BlockProduct::kDepth) * panel_width);
   const auto pack_panel = [&](Index row, Index depth, Index column, Index width) {
     const Rows<float> panel{memory.data(), panel_width};
+    const Index padding = round_up(width, kernels().lanes) - width;
     pack(b.block(row, depth, column, width), panel);
-    pad_to_vectors(panel, depth, width);
+    for (Index i = 0; padding > 0 && i < depth; ++i) std::fill_n(panel[i] + width, padding, 0.0F);
     return panel;
   };
   const BlockProduct product({&a, 1}, pack_panel, b.columns, {});
@@ -57,7 +76,9 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   const Blocking blocking(a.size(0), m, n);
   const Index row_blocks = ceil_div(m, blocking.rows);
   const Index blocks = row_blocks * ceil_div(n, blocking.columns);
-  const bool by_dots = b.stride(1) == 1 && std::min(m, n) <= max_dot_rows();
+  auto* multiply = multiply_by_panels;
+  if (b.stride(2) == 1 && m <= max_dot_rows()) multiply = multiply_by_rows;
+  if (b.stride(1) == 1 && std::min(m, n) <= max_dot_rows()) multiply = multiply_by_dots;
   const Index cost = std::min(m, blocking.rows) * std::min(n, blocking.columns) * k;
   parallel_for(a.size(0) * blocks, cost / kProductsPerRead, [&](Index begin, Index end) {
     for (Index task = begin; task < end; ++task) {
@@ -66,10 +87,9 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
       const Index column = task % blocks / row_blocks * blocking.columns;
       const Index rows = std::min(blocking.rows, m - row);
       const Index columns = std::min(blocking.columns, n - column);
-      (by_dots ? multiply_by_dots : multiply_by_panels)(
-          matrix_of(a, batch).row_range(row, rows),
-          matrix_of(b, batch).block(0, k, column, columns),
-          matrix_of(out, batch).block(row, rows, column, columns));
+      multiply(matrix_of(a, batch).row_range(row, rows),
+               matrix_of(b, batch).block(0, k, column, columns),
+               matrix_of(out, batch).block(row, rows, column, columns));
     }
   });
 }

@@ -16,7 +16,7 @@ struct Sizes {
 std::vector<Sizes> edge_sizes() {
   std::vector<Sizes> sizes = {{1057, 3, 5}, {2, 1057, 3}, {130, 131, 17}, {50, 35, 1025}};
   for (std::int64_t m = 1; m <= 65; ++m) sizes.push_back({m, 15, 19});
-  for (const std::int64_t m : {1, 7, 17}) {
+  for (const std::int64_t m : {1, 7, 25}) {
     for (const std::int64_t n : {1, 2, 3, 4, 5, 8, 16, 31, 33, 48, 49, 64, 65, 129, 257}) {
       sizes.push_back({m, n, 33});
     }

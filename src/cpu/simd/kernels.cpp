@@ -31,7 +31,8 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/moves-inl.h"
 #include "cpu/simd/elementwise-inl.h"
 #include "cpu/simd/rows-inl.h"
-#include "cpu/simd/products-inl.h"
+#include "cpu/simd/gemm-inl.h"
+#include "cpu/simd/gemv-inl.h"
 // clang-format on
 
 namespace wick::cpu::HWY_NAMESPACE {
@@ -62,6 +63,7 @@ constexpr Kernels kTable = {
     .normalize = normalize,
     .multiply = multiply,
     .dot_rows = dot_rows,
+    .add_rows = add_rows,
     .softmax_columns = softmax_columns,
 };
 

@@ -15,6 +15,9 @@ using Index = std::int64_t;
 
 constexpr Index kCacheLine = 64;
 
+/// How many bytes ahead a long run of memory is best prefetched.
+constexpr Index kStreamAhead = 2048;
+
 /// Addresses to prefetch. They need not be valid.
 using CacheLines = std::span<const std::uintptr_t>;
 
@@ -104,9 +107,14 @@ struct Kernels {
   // Products.
 
   void (*multiply)(const Product& product);
-  /// out[i][j] = x[i] · w[j]. It reads `w` once, so it suits an `x` of few rows.
-  void (*dot_rows)(Rows<const float> x, Index x_rows, StoredRows w, Index w_rows, Index depth,
-                   Rows<float> out, CacheLines upcoming);
+  /// The next two suit an `x` of few rows: they read `w` once, as it is stored, and meanwhile
+  /// prefetch what lies `ahead` bytes further on.
+  /// out = x wᵀ, for a `w` of [rows, columns].
+  void (*dot_rows)(Rows<const float> x, Index x_rows, StoredRows w, Index rows, Index columns,
+                   Index ahead, Rows<float> out);
+  /// out += x w. The rows of `out` are padded to whole vectors.
+  void (*add_rows)(Rows<const float> x, Index x_rows, StoredRows w, Index rows, Index columns,
+                   Index ahead, Rows<float> out);
   /// Takes [keys, queries] scores into a running softmax, turns them into weights, and rescales the
   /// [dim, queries] `totals` to match. `queries` is a multiple of `lanes`.
   void (*softmax_columns)(Rows<float> scores, Index keys, Index queries, RunningSoftmax softmax,

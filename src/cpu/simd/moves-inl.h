@@ -52,8 +52,12 @@ HWY_INLINE void transpose_4x4(Rows<const float> x, Rows<float> out) {
 void transpose(Rows<const float> x, Index rows, Index columns, Rows<float> out) {
   const Index whole_rows = rows / 4 * 4;
   const Index whole_columns = columns / 4 * 4;
-  for (Index i = 0; i < whole_rows; i += 4) {
-    for (Index j = 0; j < whole_columns; j += 4) transpose_4x4(x.from(i, j), out.from(j, i));
+  // Sixteen rows at a time fill whole cache lines of `out`.
+  for (Index top = 0; top < whole_rows; top += 16) {
+    const Index bottom = std::min(top + 16, whole_rows);
+    for (Index j = 0; j < whole_columns; j += 4) {
+      for (Index i = top; i < bottom; i += 4) transpose_4x4(x.from(i, j), out.from(j, i));
+    }
   }
   if (whole_columns < columns) {
     transpose_singly(x.from(0, whole_columns), whole_rows, columns - whole_columns,
@@ -70,7 +74,7 @@ std::uint32_t scan(const std::uint32_t* words, Index n, Index streams) {
   Words seen = word(0);
   for (Index i = 0; i < length; i += kLine) {
     for (const std::uint32_t* line = words + i; line < words + n; line += length) {
-      prefetch_stream(line);
+      prefetch(line, kStreamAhead);
       WICK_UNROLL
       for (Index j = 0; j < kLine; j += kLanes) seen = hn::Or(seen, hn::LoadU(kU32, line + j));
     }

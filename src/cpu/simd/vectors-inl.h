@@ -1,11 +1,14 @@
 // Loading and storing vectors of floats. A part of kernels.cpp.
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
+// Arrays of vectors stay in registers only if every loop over them is unrolled and inlined.
 #undef WICK_UNROLL
+#undef WICK_INLINE_LAMBDA
 #if HWY_COMPILER_GCC || HWY_COMPILER_CLANG
 #define WICK_UNROLL _Pragma("GCC unroll 8")
+#define WICK_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
 #else
 #define WICK_UNROLL
+#define WICK_INLINE_LAMBDA
 #endif
 
 namespace wick::cpu::HWY_NAMESPACE {
@@ -38,10 +41,9 @@ HWY_INLINE Words bits_of(Floats x) { return hn::BitCast(kU32, x); }
 HWY_INLINE Floats from_bits(Words bits) { return hn::BitCast(kF32, bits); }
 HWY_INLINE float sum_of_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(kF32, x)); }
 
-/// Asks for the memory a fixed way ahead of a stream that is being read. It need not exist.
-HWY_INLINE void prefetch_stream(const void* position) {
-  constexpr std::uintptr_t kAhead = 2048;
-  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(position) + kAhead));
+/// The memory `ahead` bytes past `position` need not exist.
+HWY_INLINE void prefetch(const void* position, Index ahead) {
+  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(position) + ahead));
 }
 
 HWY_INLINE Words load_halves(const void* from) {
@@ -122,6 +124,28 @@ HWY_INLINE void transform(Index n, Out* out, Function function, const Inputs*...
   Index i = 0;
   for (; i + kLanes <= n; i += kLanes) store(function(load(inputs + i)...), out + i);
   if (i < n) store_some(function(load_some(inputs + i, n - i)...), n - i, out + i);
+}
+
+template <int kRows, int kColumns>
+HWY_INLINE void clear(Floats (&tile)[kRows][kColumns]) {
+  WICK_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    WICK_UNROLL
+    for (int j = 0; j < kColumns; ++j) tile[i][j] = splat(0);
+  }
+}
+
+template <int kRows, int kColumns>
+HWY_INLINE void store_tile(const Floats (&tile)[kRows][kColumns], bool accumulate,
+                           Rows<float> out) {
+  WICK_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    WICK_UNROLL
+    for (int j = 0; j < kColumns; ++j) {
+      float* to = out[i] + j * kLanes;
+      store(accumulate ? hn::Add(tile[i][j], load(to)) : tile[i][j], to);
+    }
+  }
 }
 
 /// Calls `function` with `data` as a pointer to elements of a float dtype.
