@@ -29,6 +29,8 @@ class Bpe final : public Model {
         continue;
       }
       const std::size_t start = ids.size();
+      // A long word would otherwise be copied again and again as its symbols arrive.
+      if (word.size() > ids.capacity()) ids.reserve(start + word.size());
       append_symbols(word, ids);
       ids.resize(start + merges_.apply(std::span(ids).subspan(start)));
     }

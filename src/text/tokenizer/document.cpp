@@ -196,7 +196,7 @@ class DocumentReader {
 
 bool Document::has_model() const {
   const auto model = json->find("model");
-  return model != json->end() && model->contains("vocab");
+  return model != json->end() && model->contains("vocab") && model->at("vocab").is_structured();
 }
 
 Document parse_document(std::string_view text, std::string_view source) {

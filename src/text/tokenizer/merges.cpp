@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <queue>
 
 #include "core/fail.h"
@@ -144,37 +145,34 @@ std::size_t MergeTable::apply_by_scanning(std::span<TokenId> symbols) const {
 }
 
 std::size_t MergeTable::apply_by_queue(std::span<TokenId> symbols) const {
-  struct Link {
-    std::int32_t previous;
-    std::int32_t next;
-    Rank rank;  // With the next symbol. A candidate of another rank is out of date.
-  };
+  // A merged symbol keeps its id in its first cell. Its other cells are negative, and the second
+  // and the last hold minus its width, so that neighbours are found with no memory for links.
   const auto count = static_cast<std::int32_t>(symbols.size());
-  std::vector<Link> links(symbols.size());
-  MergeQueue queue;
-  const auto offer = [&](std::int32_t position) {
-    Link& link = links[position];
-    link.rank = link.next < count ? rank(symbols[position], symbols[link.next]) : kNoRank;
-    if (link.rank != kNoRank) queue.push({link.rank, position});
+  const auto next = [&](std::int32_t i) {
+    return i + 1 < count && symbols[i + 1] < 0 ? i - symbols[i + 1] : i + 1;
   };
-  for (std::int32_t i = 0; i < count; ++i) {
-    links[i] = {i - 1, i + 1, kNoRank};
-    offer(i);
-  }
+  const auto previous = [&](std::int32_t i) { return i + std::min(symbols[i - 1], -1); };
+  const auto rank_at = [&](std::int32_t i) {
+    return symbols[i] >= 0 && next(i) < count ? rank(symbols[i], symbols[next(i)]) : kNoRank;
+  };
+  MergeQueue queue;
+  const auto offer = [&](std::int32_t i) {
+    if (const Rank found = rank_at(i); found != kNoRank) queue.push({found, i});
+  };
+
+  for (std::int32_t i = 0; i < count; ++i) offer(i);
   while (const std::optional<MergeQueue::Candidate> candidate = queue.pop()) {
-    const std::int32_t position = candidate->position;
-    Link& link = links[position];
-    if (link.rank != candidate->rank) continue;
-    symbols[position] = results_[link.rank];
-    links[link.next].rank = kNoRank;
-    link.next = links[link.next].next;
-    if (link.next < count) links[link.next].previous = position;
-    if (link.previous >= 0) offer(link.previous);
-    offer(position);
+    const std::int32_t left = candidate->position;
+    if (rank_at(left) != candidate->rank) continue;  // One of the two has been merged since.
+    const std::int32_t right = next(left);
+    const std::int32_t end = next(right);
+    symbols[left] = results_[candidate->rank];
+    symbols[left + 1] = symbols[right] = symbols[end - 1] = left - end;
+    if (left > 0) offer(previous(left));
+    offer(left);
   }
-  std::size_t kept = 0;
-  for (std::int32_t i = 0; i < count; i = links[i].next) symbols[kept++] = symbols[i];
-  return kept;
+  const auto dropped = std::ranges::remove_if(symbols, [](TokenId cell) { return cell < 0; });
+  return symbols.size() - dropped.size();
 }
 
 }  // namespace wick::tokenization

@@ -124,7 +124,9 @@ class Translator {
     while (const std::optional<std::string> suffix = quantifier()) {
       if (count == kMaxPatternDepth) refuse("too many quantifiers in a row");
       if (count++ > 0) atom = fmt::format("(?:{})", atom);
-      atom.append(*suffix).append(kCallout);
+      // The callout in front marks where a run starts, so that the one behind sees its length.
+      const bool is_run = !suffix->starts_with('?');
+      atom = fmt::format("{}{}{}{}", is_run ? kCallout : "", atom, *suffix, kCallout);
     }
     return atom;
   }

@@ -1,6 +1,7 @@
 #include "wick/tokenizer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "text/tokenizer/pipeline.h"
@@ -29,17 +30,18 @@ struct Tokenizer::Impl {
       }
       Text text = Text::from_input(span.of(input), span.begin == 0);
       normalize(pipeline.normalizers, text, matcher);
-      encode_normalized(text, matcher, ids);
+      encode_normalized(std::move(text), matcher, ids);
     }
   }
 
-  void encode_normalized(const Text& whole, Matcher& matcher, std::vector<TokenId>& ids) const {
+  void encode_normalized(Text whole, Matcher& matcher, std::vector<TokenId>& ids) const {
     for (const auto& [span, id] : added.split(whole.bytes, true)) {
       if (id != kNone) {
         ids.push_back(id);
         continue;
       }
-      Text text = whole.slice(span);
+      const bool is_whole = span.end - span.begin == whole.bytes.size();
+      Text text = is_whole ? std::exchange(whole, {}) : whole.slice(span);
       Words words = {{0, text.bytes.size()}};
       for (const PreTokenizer& stage : pipeline.pre_tokenizers) stage(text, words, matcher);
       pipeline.model->encode(text.bytes, words, ids);

@@ -28,6 +28,8 @@ utf8proc_category_t category_in_unicode_8(char32_t code) {
     case 0x1171E: return UTF8PROC_CATEGORY_MN;
     case 0x1885:
     case 0x1886: return UTF8PROC_CATEGORY_LO;
+    case 0x1CF2:
+    case 0x1CF3:
     case 0xA9BD: return UTF8PROC_CATEGORY_MC;
     default: return category(code);
   }
@@ -113,7 +115,9 @@ bool is_word(char32_t code) {
 }
 
 bool is_mark(char32_t code) {
-  return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME);
+  const utf8proc_category_t then = category_in_unicode_8(code);
+  return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME) ||
+         then == UTF8PROC_CATEGORY_MC;
 }
 
 bool is_nonspacing_mark(char32_t code) {
