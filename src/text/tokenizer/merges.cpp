@@ -56,7 +56,7 @@ class MergeQueue {
     sweep_rank_ = waiting_.begin()->first;
     sweep_ = std::move(waiting_.begin()->second);
     waiting_.erase(waiting_.begin());
-    if (!std::ranges::is_sorted(sweep_)) std::ranges::stable_sort(sweep_);
+    if (!std::ranges::is_sorted(sweep_)) std::ranges::sort(sweep_);
     swept_ = 0;
     return true;
   }

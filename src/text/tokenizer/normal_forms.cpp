@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "text/tokenizer/normalizers.h"
 
@@ -36,7 +37,7 @@ class Cluster {
       if (composes_ && items_.size() == 1 && absorb(code)) return;
       write();
     }
-    items_.push_back({code, order, origin});
+    items_.push_back({code, order, items_.size(), origin});
   }
 
   void flush() {
@@ -48,6 +49,7 @@ class Cluster {
   struct Item {
     Code code;
     int order;  // The canonical combining class.
+    std::size_t arrival;
     std::size_t origin;
   };
 
@@ -61,7 +63,8 @@ class Cluster {
   void settle() {
     if (items_.size() < 2) return;
     if (!std::ranges::is_sorted(items_, {}, &Item::order)) {
-      std::ranges::stable_sort(items_, {}, &Item::order);
+      std::ranges::sort(items_, {},
+                        [](const Item& item) { return std::pair(item.order, item.arrival); });
     }
     if (!composes_) return;
     std::size_t kept = 1;

@@ -251,8 +251,8 @@ class Translator {
 
   /// Reads an escape that stands for many characters, if one is next.
   std::optional<CharSet> class_escape(std::string_view more_word_chars) {
-    const CharSet word{fmt::format("{}{}", kWordChars, more_word_chars)};
-    const CharSet hex_digit{"0-9A-Fa-f"};
+    CharSet word{fmt::format("{}{}", kWordChars, more_word_chars)};
+    CharSet hex_digit{"0-9A-Fa-f"};
     if (accept("\\s")) return CharSet{"\\p{White_Space}"};  // PCRE2's \s includes U+180E.
     if (accept("\\S")) return CharSet{"\\P{White_Space}"};
     if (accept("\\d")) return CharSet{"\\p{Nd}"};

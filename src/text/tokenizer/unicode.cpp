@@ -115,9 +115,10 @@ bool is_word(char32_t code) {
 }
 
 bool is_mark(char32_t code) {
-  const utf8proc_category_t then = category_in_unicode_8(code);
-  return has_category(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME) ||
-         then == UTF8PROC_CATEGORY_MC;
+  const bool became_mark_in_unicode_9 = within(code, 0x1885, 0x1886);  // This table is newer.
+  const utf8proc_category_t found = category_in_unicode_8(code);
+  return (found >= UTF8PROC_CATEGORY_MN && found <= UTF8PROC_CATEGORY_ME) ||
+         became_mark_in_unicode_9;
 }
 
 bool is_nonspacing_mark(char32_t code) {
