@@ -26,15 +26,19 @@ class Flags {
   /// A flag with a value, which `take` receives as it was typed, and may refuse with an Error.
   CLI::Option* value(const std::string& names, const std::string& placeholder,
                      const std::string& help, std::function<void(const std::string&)> take) {
-    const auto callback = [names, take = std::move(take)](const CLI::results_t& values) {
+    // A check sees the very text, whereas a callback gets CLI11's reading of "{}" and "[a,b]".
+    const auto check = [take = std::move(take)](const std::string& text) -> std::string {
       try {
-        for (const std::string& text : values) take(text);
+        take(text);
+        return {};
       } catch (const Error& error) {
-        throw CLI::ValidationError(names.substr(names.rfind(',') + 1), error.what());
+        return error.what();
       }
-      return true;
     };
-    return app_.add_option(names, callback, help)->type_name(placeholder)->group(heading_);
+    return app_.add_option(names, CLI::callback_t(), help)
+        ->check(check)
+        ->type_name(placeholder)
+        ->group(heading_);
   }
 
   template <typename Target>
@@ -102,7 +106,7 @@ void add_decoder_flags(CLI::App& app, ModelFlags& model,
 
 void add_sampling_flags(CLI::App& app, GenerateOptions& sampling) {
   Flags flags(app, "Sampling (defaults come from the model's generation_config.json)");
-  flags.count("-n,--sample-len,--max-tokens", sampling.max_tokens, 1,
+  flags.count("-n,--max-tokens,--sample-len", sampling.max_tokens, 1,
               "The most new tokens (default: until the reply ends)");
   flags.number("--temperature", sampling.temperature, {}, "0 always takes the likeliest token");
   flags.count("--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all");
@@ -127,8 +131,8 @@ void add_prompt_flags(CLI::App& app, PromptFlags& prompt,
                       const std::function<CLI::Option*(Flags&)>& other) {
   Flags flags(app, "Prompt");
   CLI::Option* text = flags.text("-p,--prompt", "TEXT", prompt.text, "The prompt");
-  CLI::Option* file = flags.text("--prompt-file", "FILE", prompt.file,
-                                 "The prompt as a file's exact bytes; - is standard input");
+  CLI::Option* file = flags.parsed("--prompt-file", "FILE", prompt.file, parse_nonempty,
+                                   "The prompt as a file's exact bytes; - is standard input");
   CLI::Option* third = other(flags);
   app.parse_complete_callback([=] {
     if (text->count() + file->count() + third->count() != 1) {
@@ -161,8 +165,8 @@ void add_flags(CLI::App& app, ChatCommand& command) {
 void add_flags(CLI::App& app, TokenizeCommand& command) {
   add_source_flags(app, command.model, "A Hugging Face id, a folder or a tokenizer.json");
   add_prompt_flags(app, command.prompt, [&](Flags& flags) {
-    return flags.text("--messages", "FILE", command.messages_file,
-                      "A chat request in JSON, to render by the model's template");
+    return flags.parsed("--messages", "FILE", command.messages_file, parse_nonempty,
+                        "A chat request in JSON, to render by the model's template");
   });
   Flags(app, "Prompt").toggle("--no-special", command.no_special, "Add no start or end token");
 
@@ -205,6 +209,33 @@ void add_command(CLI::App& wick, Action& chosen, const std::string& name, const 
   app.final_callback([command, &chosen] { chosen = [command] { run(*command); }; });
 }
 
+bool takes_value(const CLI::App& wick, const std::string& flag) {
+  const auto has_it = [&](const CLI::App* command) {
+    const CLI::Option* option = command->get_option_no_throw(flag);
+    return option != nullptr && option->get_items_expected_min() > 0;
+  };
+  return flag.starts_with('-') && !wick.get_subcommands(has_it).empty();
+}
+
+/// In the order that CLI11 wants, and with `--flag=` spelt as `--flag ""`: CLI11 would pass over
+/// the empty value and take the next argument for it.
+std::vector<std::string> reversed_arguments(const CLI::App& wick, int argc,
+                                            const char* const* argv) {
+  std::vector<std::string> words;
+  bool is_value = false;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    const std::string flag = word.substr(0, word.size() - 1);
+    if (!is_value && word.ends_with('=') && takes_value(wick, flag)) {
+      words.insert(words.end(), {flag, std::string()});
+    } else {
+      words.push_back(word);
+    }
+    is_value = !is_value && takes_value(wick, word);
+  }
+  return {words.rbegin(), words.rend()};
+}
+
 }  // namespace
 
 Action parse_arguments(int argc, const char* const* argv) {
@@ -228,7 +259,7 @@ Action parse_arguments(int argc, const char* const* argv) {
       "`wick COMMAND --help` lists a command's flags.");
 
   try {
-    wick.parse(argc, argv);
+    wick.parse(reversed_arguments(wick, argc, argv));
     if (!chosen) throw CLI::ValidationError("name a command, such as generate or chat");
     return chosen;
   } catch (const CLI::CallForVersion& version) {
@@ -238,7 +269,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> given = wick.get_subcommands();
     const std::string command = given.empty() ? "wick" : "wick " + given.front()->get_name();
-    throw UsageError(fmt::format("{}; see `{} --help`", error.what(), command));
+    throw UsageError(fmt::format("{}; see `{} --help`", escape_controls(error.what()), command));
   }
 }
 

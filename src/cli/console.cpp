@@ -44,7 +44,7 @@ class StatusStream {
     download_.tenth = tenth;
     download_.shown = now;
 
-    const std::string name = to_string(std::filesystem::path(file));
+    const std::string name = escape_controls(file);
     const std::string amount =
         known ? fmt::format("{:3}% of {}", static_cast<int>(share * 100), format_bytes(total))
               : format_bytes(done);

@@ -16,19 +16,6 @@ WarningSink& warning_sink() {
   return sink;
 }
 
-std::string escape_controls(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7F) {
-      escaped += fmt::format("\\x{:02x}", byte);
-    } else {
-      escaped += c;
-    }
-  }
-  return escaped;
-}
-
 }  // namespace
 
 void set_warning_handler(std::function<void(std::string_view)> handler) {
@@ -45,6 +32,19 @@ void emit_warning(fmt::string_view format, fmt::format_args args) {
   const auto handler = warning_sink().handler;
   lock.unlock();  // The handler may call back into wick.
   if (handler) handler(fmt::vformat(format, args));
+}
+
+std::string escape_controls(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte < 0x20 || byte == 0x7F) {
+      escaped += fmt::format("\\x{:02x}", byte);
+    } else {
+      escaped += c;
+    }
+  }
+  return escaped;
 }
 
 std::string quote(std::string_view text) {

@@ -27,6 +27,9 @@ void warn(fmt::format_string<const Args&...> format, const Args&... args) {
   emit_warning(format, fmt::make_format_args(args...));
 }
 
+/// Writes control characters as \xNN, so that they cannot act on a terminal or split a log line.
+std::string escape_controls(std::string_view text);
+
 /// Text from a user or a file, fit for a message: in quotes, cut short, control characters escaped.
 std::string quote(std::string_view text);
 

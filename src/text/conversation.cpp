@@ -145,24 +145,30 @@ Value with_parsed_arguments(const Value& message) {
   return with(message, "tool_calls", std::move(parsed));
 }
 
+/// Only the assistant may leave out its content: elsewhere, that is more likely a misspelt key.
 Value with_content(const Value& message) {
-  return get(message, "content").is(Type::none) ? with(message, "content", "") : message;
+  const Value* content = jinja::find(message.entries(), "content");
+  const bool is_empty =
+      content != nullptr ? content->is(Type::none) : get(message, "role").text() == "assistant";
+  return is_empty ? with(message, "content", "") : message;
 }
 
-Value for_each(const Value& messages, Value (*change)(const Value&)) {
-  List changed;
-  for (const Value& message : messages.items()) changed.push_back(change(message));
-  return changed;
+List with_all_arguments_parsed(List messages) {
+  for (Value& message : messages) message = with_parsed_arguments(message);
+  return messages;
 }
 
-std::vector<Value> spell(List messages) {
+std::vector<Value> spell(const List& messages) {
   if (messages.empty()) fail("{}: there are no messages", kSource);
-  for (std::size_t i = 0; i < messages.size(); ++i) messages[i] = normalize(messages[i], i);
-  const Value as_sent = std::move(messages);
-  const Value parsed = for_each(as_sent, with_parsed_arguments);
+  List as_sent;
+  List filled;
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    as_sent.push_back(normalize(messages[i], i));
+    filled.push_back(normalize(with_content(messages[i]), i));
+  }
   std::vector<Value> spellings;
-  for (const Value& spelling :
-       {parsed, for_each(parsed, with_content), as_sent, for_each(as_sent, with_content)}) {
+  for (const Value& spelling : List{with_all_arguments_parsed(as_sent),
+                                    with_all_arguments_parsed(filled), as_sent, filled}) {
     const auto is_same = [&](const Value& other) { return jinja::equal(spelling, other); };
     if (std::none_of(spellings.begin(), spellings.end(), is_same)) spellings.push_back(spelling);
   }
@@ -184,7 +190,7 @@ Conversation::Conversation(const std::vector<Message>& plain_messages)
     }
     messages.emplace_back(Entries{{"role", role}, {"content", content}});
   }
-  spellings = spell(std::move(messages));
+  spellings = spell(messages);
 }
 
 Conversation::Conversation(std::string_view json) {

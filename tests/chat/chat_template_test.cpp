@@ -102,6 +102,9 @@ TEST_F(ChatTemplateTest, NullContentIsLeftOutUnlessTheTemplateNeedsAString) {
   const std::string message = R"({"role": "assistant", "content": null, "tool_calls": null})";
   EXPECT_EQ(render_message("{{ messages }}", message), "[{'role': 'assistant'}]");
   EXPECT_EQ(render_message("{{ '<' + messages[0].content.strip() + '>' }}", message), "<>");
+  EXPECT_ERROR(
+      render_message("{{ '<' + messages[0].content }}", R"({"role": "user", "text": "a"})"),
+      R"(has no "content")");
 }
 
 TEST_F(ChatTemplateTest, EveryTextPartIsKept) {

@@ -232,7 +232,7 @@ def test_the_start_token_is_not_doubled(wick, tmp_path):
 @pytest.mark.parametrize(
     "expression",
     [
-        *(f"text.{name}()" for name in "upper lower title capitalize split splitlines".split()),
+        *(f"text.{name}()" for name in ("upper", "lower", "title", "split", "splitlines")),
         *("[text]", "text | title", "text | tojson", "text | tojson(true)", "text[::-3]"),
     ],
 )

@@ -80,6 +80,8 @@ def read_until(descriptor, pattern):
         ("", "name a command"),
         ("dance", "dance"),
         ("doctor --verbose", "--verbose"),
+        ("doctor \x1b[31m", "\\x1b[31m"),
+        ("generate --model= -p a", "must not be empty"),
         ("generate -p hi", "--model"),
         ("generate -m M", "exactly one of"),
         ("generate -m M -p", "--prompt"),
@@ -148,14 +150,14 @@ def test_tokenize(wick, model, tmp_path):
     tokenize = ["tokenize", "-m", model]
     assert wick.run(*tokenize, "-p", "cab").stdout == "26,2,0,1\n"
     assert wick.json(*tokenize, "-p", "cab", "--no-special") == {"ids": [2, 0, 1], "text": "cab"}
-    assert wick.json(*tokenize, "-p", "")["ids"] == [26]
+    assert wick.json(*tokenize, "-p", "")["ids"] == wick.json(*tokenize, "--prompt=")["ids"] == [26]
     (tmp_path / "prompt").write_text(" a ")
     assert wick.json(*tokenize, "--prompt-file", tmp_path / "prompt")["text"] == "H a "
     assert wick.json(*tokenize, "--prompt-file", "-", stdin=" a ")["text"] == "H a "
 
 
 @pytest.mark.parametrize(
-    "text", ["-x", "--json", "[a,b]", "{}", "%%", "--", "++", " ", '"a"', "a\nb"]
+    "text", ["-x", "--json", "[a,b]", "{}", "%%", "--", "++", "--prompt=", " ", '"a"', "a\nb"]
 )
 def test_a_prompt_is_taken_as_typed(wick, tmp_path, text):
     letters = sorted(set(text))

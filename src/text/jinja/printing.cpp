@@ -1,7 +1,7 @@
 #include "text/jinja/printing.h"
 
-#include <algorithm>
 #include <cmath>
+#include <list>
 
 #include "core/fail.h"
 #include "text/jinja/budget.h"
@@ -118,11 +118,10 @@ class JsonWriter {
   }
 
   void write_dict(const Entries& entries) {
-    std::vector<const Entries::value_type*> order;
+    std::list<const Entries::value_type*> order;
     for (const auto& entry : entries) order.push_back(&entry);
     if (style_.sort_keys) {
-      std::stable_sort(order.begin(), order.end(),
-                       [](const auto* a, const auto* b) { return less(a->first, b->first); });
+      order.sort([](const auto* a, const auto* b) { return less(a->first, b->first); });
     }
     write_all("{", order, "}", [&](const auto* entry) {
       write_string(entry->first.is(Type::string) ? entry->first.text() : scalar(entry->first));
@@ -136,10 +135,11 @@ class JsonWriter {
                  WriteItem write_item) {
     out_ << open;
     ++level_;
-    for (std::size_t i = 0; i < items.size(); ++i) {
-      if (i > 0) out_ << style_.item_separator;
+    std::string_view separator;
+    for (const auto& item : items) {
+      out_ << std::exchange(separator, style_.item_separator);
       start_line();
-      write_item(items[i]);
+      write_item(item);
     }
     --level_;
     if (!items.empty()) start_line();

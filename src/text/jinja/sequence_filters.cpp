@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <list>
 #include <numeric>
 
 #include "core/fail.h"
@@ -58,9 +59,10 @@ List keys_of(const List& items, Arguments& arguments) {
 }
 
 List sorted(const List& items, const List& keys, bool reverse) {
-  std::vector<std::size_t> order(items.size());
+  // A list sorts stably, and safely even if a NaN leaves the keys without an order.
+  std::list<std::size_t> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  order.sort([&](std::size_t a, std::size_t b) {
     // Testing for equality first lets equal keys be of a type that has no order.
     return !equal(keys[a], keys[b]) && less(keys[reverse ? b : a], keys[reverse ? a : b]);
   });
