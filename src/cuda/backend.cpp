@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/fail.h"
 #include "cuda/launch/launchers.h"
 
 namespace wick::cuda {
@@ -63,6 +62,10 @@ std::function<void()> CudaBackend::capture(std::function<void()> step) {
 
 void CudaBackend::prepare(const std::function<void()>& work) { context()->prepare(work); }
 
+void CudaBackend::on_stream(void* stream, const std::function<void()>& work) {
+  context()->on_stream(stream, work);
+}
+
 void CudaBackend::copy(const Tensor& x, const Tensor& out) { launch::copy(*context(), x, out); }
 
 void CudaBackend::fill(Scalar start, std::int64_t step, const Tensor& out) {
@@ -114,8 +117,8 @@ void CudaBackend::rotate_and_cache(const RotaryArgs& args) {
 
 void CudaBackend::attention(const AttentionArgs& args) { launch::attention(*context(), args); }
 
-void CudaBackend::attention_backward(const AttentionBackwardArgs& /*args*/) {
-  fail("attention_backward: there is no CUDA kernel for it yet");
+void CudaBackend::attention_backward(const AttentionBackwardArgs& args) {
+  launch::attention_backward(*context(), args);
 }
 
 void CudaBackend::sample(const SampleArgs& args) { launch::sample(*context(), args); }

@@ -43,6 +43,7 @@ class CudaBackend final : public Backend {
 
   std::function<void()> capture(std::function<void()> step) override;
   void prepare(const std::function<void()>& work) override;
+  void on_stream(void* stream, const std::function<void()>& work) override;
 
   void copy(const Tensor& x, const Tensor& out) override;
   void fill(Scalar start, std::int64_t step, const Tensor& out) override;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kEntryPoint = R"(#include "cuda/kernels/{file}.cuh"
 using namespace wick::cuda;
+{definitions}
 using Instance = {type};
 static_assert(sizeof(Instance::Params) == {params_bytes}, "the host passes other parameters");
 extern "C" __global__ void __launch_bounds__({max_threads}, {min_blocks})
@@ -69,6 +70,7 @@ CompileJob::CompileJob(const Kernel& kernel, std::size_t params_bytes, const Tar
     : name(kernel.type),
       symbol(kernel.symbol()),
       source(fmt::format(kEntryPoint, fmt::arg("file", kernel.file), fmt::arg("type", kernel.type),
+                         fmt::arg("definitions", kernel.definitions ? kernel.definitions() : ""),
                          fmt::arg("params_bytes", params_bytes),
                          fmt::arg("max_threads", kernel.max_threads),
                          fmt::arg("min_blocks", kernel.min_blocks), fmt::arg("symbol", symbol))),

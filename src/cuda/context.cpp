@@ -4,24 +4,10 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "cuda/override.h"
 
 namespace wick::cuda {
 namespace {
-
-/// Gives a variable another value until the end of a scope.
-template <typename T>
-class Override {
- public:
-  Override(T& variable, T value)
-      : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
-  ~Override() { variable_ = std::move(previous_); }
-  Override(const Override&) = delete;
-  Override& operator=(const Override&) = delete;
-
- private:
-  T& variable_;
-  T previous_;
-};
 
 void check_limits(const KernelSet::Entry& entry, const Launch& shape, const Target& target) {
   const auto require = [&](const char* what, std::int64_t value, std::int64_t low,
@@ -34,6 +20,8 @@ void check_limits(const KernelSet::Entry& entry, const Launch& shape, const Targ
   require("blocks along x", shape.grid[0], 1, std::numeric_limits<std::int32_t>::max());
   require("blocks along y", shape.grid[1], 1, 65535);
   require("blocks along z", shape.grid[2], 1, 65535);
+  require("blocks to a cluster", shape.cluster, 1, target.capability >= 90 ? 8 : 1);
+  require("blocks beyond the last cluster", shape.grid[0] % shape.cluster, 0, 0);
   require("threads", shape.threads, 1, std::min(entry.max_threads, 1024));
   require("bytes of shared memory", shape.shared_bytes + entry.static_shared_bytes, 0,
           target.shared_bytes);
@@ -50,10 +38,14 @@ Gpu& Context::gpu() {
 }
 
 std::shared_ptr<void> Context::allocate(std::int64_t bytes) {
-  std::shared_ptr<void> memory = (graph_pool_ ? graph_pool_ : pool_)->allocate(bytes);
+  const auto attempt = [&] {
+    if (on_other_stream_) return gpu_->allocate_on_stream(bytes);
+    return (graph_pool_ ? graph_pool_ : pool_)->allocate(bytes);
+  };
+  std::shared_ptr<void> memory = attempt();
   if (!memory && !graph_pool_) {
     pool_->trim();
-    memory = pool_->allocate(bytes);
+    memory = attempt();
   }
   if (!memory) {
     fail(
@@ -102,6 +94,11 @@ std::function<void()> Context::capture(const std::function<void()>& step) {
       replay();
     }
   };
+}
+
+void Context::on_stream(void* stream, const std::function<void()>& work) {
+  const Override scope(on_other_stream_, true);
+  gpu().on_stream(stream, work);
 }
 
 void Context::prepare(const std::function<void()>& work) {

@@ -41,12 +41,15 @@ class Context {
     return compiles(kernels_.entry(kernel, sizeof(Params)));
   }
 
+  TensorMap tensor_map(const TensorBoxes& boxes) { return gpu_->tensor_map(boxes); }
+
   /// Queues a product on cuBLASLt. False if that is missing or cannot do it on the target.
   bool multiply(const Product& product);
 
   // As in Backend.
   std::function<void()> capture(const std::function<void()>& step);
   void prepare(const std::function<void()>& work);
+  void on_stream(void* stream, const std::function<void()>& work);
 
  private:
   void launch(KernelSet::Entry& entry, const Launch& shape, const void* params);
@@ -58,6 +61,7 @@ class Context {
   /// Set while a graph is recorded: the memory that it will own.
   std::shared_ptr<MemoryPool> graph_pool_;
   bool preparing_ = false;
+  bool on_other_stream_ = false;
 };
 
 }  // namespace wick::cuda

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "cuda/api/driver.h"
 #include "cuda/blas.h"
 #include "cuda/gpu.h"
+#include "cuda/override.h"
 #include "cuda/staging.h"
 
 namespace wick::cuda {
@@ -56,10 +58,21 @@ driver::Stream create_stream(driver::Context context) {
   return stream;
 }
 
+driver::MemoryPool create_stream_pool(int index) {
+  const driver::MemoryPoolProperties properties{.device = index};
+  driver::MemoryPool pool = nullptr;
+  check(api().pool_create(&pool, &properties), "create a memory pool");
+  // By default, the pool would give its memory back at every wait.
+  std::uint64_t kept_bytes = std::uint64_t{1} << 30;
+  check(api().pool_set(pool, driver::kReleaseThreshold, &kept_bytes), "create a memory pool");
+  return pool;
+}
+
 class DriverGpu final : public Gpu {
  public:
   explicit DriverGpu(int index)
-      : info_(gpu_info(index)),
+      : index_(index),
+        info_(gpu_info(index)),
         target_(target_for(info_)),
         context_(primary_context(index)),
         stream_(create_stream(context_)),
@@ -135,14 +148,19 @@ class DriverGpu final : public Gpu {
   void launch(Function function, const Launch& launch, const void* params) override {
     const ContextScope scope(context_);
     // Every kernel calls wait_for_inputs(), so each may start while the one before it drains.
-    driver::LaunchAttribute overlap{driver::kProgrammaticStreamSerialization, {1}};
+    std::array<driver::LaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (target_.has_dependent_launch())
+      attributes[count++] = {driver::kProgrammaticStreamSerialization, {1}};
+    if (launch.cluster > 1)
+      attributes[count++] = {driver::kClusterDimension, {launch.cluster, 1, 1}};
     const auto grid = [&](int axis) { return static_cast<unsigned>(launch.grid[axis]); };
     const driver::LaunchConfig config{.grid = {grid(0), grid(1), grid(2)},
                                       .block = {static_cast<unsigned>(launch.threads), 1, 1},
                                       .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
                                       .stream = stream_,
-                                      .attributes = &overlap,
-                                      .attribute_count = target_.has_dependent_launch() ? 1U : 0U};
+                                      .attributes = attributes.data(),
+                                      .attribute_count = count};
     void* arguments = const_cast<void*>(params);
     check(api().launch(&config, reinterpret_cast<driver::Function>(function), &arguments, nullptr),
           "launch a kernel");
@@ -171,6 +189,41 @@ class DriverGpu final : public Gpu {
     };
   }
 
+  TensorMap tensor_map(const TensorBoxes& boxes) override {
+    const ContextScope scope(context_);
+    std::array<unsigned, 4> box{};
+    std::ranges::transform(boxes.box, box.begin(),
+                           [](std::int64_t size) { return static_cast<unsigned>(size); });
+    constexpr std::array<unsigned, 4> kEveryElement = {1, 1, 1, 1};
+    TensorMap map{};
+    check(
+        api().encode_tensor_map(
+            &map, boxes.element_bytes == 1 ? driver::kTensorOfBytes : driver::kTensorOfWords, 4,
+            boxes.data, boxes.sizes.data(), boxes.strides.data(), box.data(), kEveryElement.data(),
+            /*interleave=*/0, driver::kSwizzle128, driver::kPromoteToL2By128, /*fill with NaN=*/0),
+        "describe a tensor to TMA");
+    return map;
+  }
+
+  void on_stream(void* stream, const std::function<void()>& work) override {
+    const Override scope(stream_, static_cast<driver::Stream>(stream));
+    work();
+  }
+
+  std::shared_ptr<void> allocate_on_stream(std::int64_t bytes) override {
+    const ContextScope scope(context_);
+    if (stream_pool_ == nullptr) stream_pool_ = create_stream_pool(index_);
+    void* memory = nullptr;
+    const driver::Result result =
+        api().pool_allocate(&memory, std::max<std::int64_t>(bytes, 1), stream_pool_, stream_);
+    if (result == driver::kOutOfMemory) return nullptr;
+    check(result, "allocate memory");
+    return {memory, [context = context_, stream = stream_](void* freed) {
+              const ContextScope freeing(context);
+              api().pool_free(freed, stream);
+            }};
+  }
+
   bool has_blas() override {
     if (!std::exchange(blas_sought_, true)) {
       const ContextScope scope(context_);
@@ -189,11 +242,13 @@ class DriverGpu final : public Gpu {
   }
 
  private:
+  int index_;
   GpuInfo info_;
   Target target_;
   driver::Context context_;
   driver::Stream stream_;
   Staging staging_;
+  driver::MemoryPool stream_pool_ = nullptr;
   bool blas_sought_ = false;
   std::optional<Blas> blas_;
 };

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -63,6 +64,28 @@ class DryRunGpu final : public Gpu {
   std::function<void()> record(const std::function<void()>& work) override {
     work();
     return [] {};
+  }
+
+  TensorMap tensor_map(const TensorBoxes& boxes) override {
+    const auto is_stride = [](std::int64_t bytes) {
+      return bytes % 16 == 0 && bytes > 0 && bytes >> 40 == 0;
+    };
+    const auto is_extent = [](std::int64_t size) { return size >= 1 && size <= 256; };
+    if (reinterpret_cast<std::uintptr_t>(boxes.data) % 16 != 0 ||
+        std::ranges::min(boxes.sizes) < 1 || !std::ranges::all_of(boxes.strides, is_stride) ||
+        !std::ranges::all_of(boxes.box, is_extent)) {
+      fail("cuda: TMA cannot copy boxes of {} from {} with strides of {} bytes", Shape(boxes.box),
+           Shape(boxes.sizes), Shape(boxes.strides));
+    }
+    return {};
+  }
+
+  void on_stream(void* /*stream*/, const std::function<void()>& work) override { work(); }
+
+  std::shared_ptr<void> allocate_on_stream(std::int64_t bytes) override {
+    std::byte* memory = allocate(bytes);
+    if (memory == nullptr) return nullptr;
+    return {memory, [this](std::byte* freed) { free(freed); }};
   }
 
   bool has_blas() override { return true; }

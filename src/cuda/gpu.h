@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -17,6 +18,17 @@ struct Product {
   MatmulParams params;
   DType input;
   DType output;
+};
+
+/// A four-dimensional tensor, innermost dimension first, and the boxes that TMA copies from it into
+/// PanelTiles.
+struct TensorBoxes {
+  void* data;
+  std::int64_t element_bytes;
+  std::array<std::int64_t, 4> sizes;
+  /// In bytes, of the three outer dimensions.
+  std::array<std::int64_t, 3> strides;
+  std::array<std::int64_t, 4> box;
 };
 
 /// One GPU and one queue on it: all that wick asks of the driver and of NVIDIA's libraries.
@@ -47,6 +59,14 @@ class Gpu {
   virtual void launch(Function function, const Launch& launch, const void* params) = 0;
   /// Records what `work` queues, and returns a function that queues it again.
   virtual std::function<void()> record(const std::function<void()>& work) = 0;
+
+  virtual TensorMap tensor_map(const TensorBoxes& boxes) = 0;
+
+  /// Sends the launches of `work` to a stream that is not wick's.
+  virtual void on_stream(void* stream, const std::function<void()>& work) = 0;
+  /// Memory that follows the current stream's order, even into another library's graph.
+  /// Null if there is too little.
+  virtual std::shared_ptr<void> allocate_on_stream(std::int64_t bytes) = 0;
 
   /// Whether cuBLASLt is there. If it is not, this warns once.
   virtual bool has_blas() = 0;

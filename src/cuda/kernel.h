@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,10 @@ struct Kernel {
   /// Launch bounds, which set the register budget. They follow from the type.
   int max_threads = 256;
   int min_blocks = 1;
+
+  /// Writes code that the type needs and no header can hold. It is called once, before the kernel
+  /// is first compiled, and follows from the type too.
+  std::function<std::string()> definitions;
 
   /// The name of its entry point.
   std::string symbol() const;
@@ -41,6 +46,8 @@ struct Launch {
   std::array<std::int64_t, 3> grid{1, 1, 1};
   int threads = 256;
   int shared_bytes = 0;
+  /// How many neighbouring blocks along x form a cluster.
+  int cluster = 1;
 };
 
 }  // namespace wick::cuda

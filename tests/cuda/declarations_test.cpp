@@ -16,6 +16,7 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #include "cuda/api/cublas_lt.h"
 #include "cuda/api/driver.h"
 #include "cuda/api/nvrtc.h"
+#include "cuda/kernels/params.h"
 
 namespace wick::cuda {
 namespace {
@@ -62,6 +63,9 @@ TEST(Declarations, StructsMatchTheToolkit) {
   EXPECT_FIELD(driver::LaunchConfig, stream, CUlaunchConfig, hStream);
   EXPECT_FIELD(driver::LaunchConfig, attributes, CUlaunchConfig, attrs);
   EXPECT_FIELD(driver::LaunchConfig, attribute_count, CUlaunchConfig, numAttrs);
+  EXPECT_EQ(sizeof(driver::MemoryPoolProperties), sizeof(CUmemPoolProps));
+  EXPECT_FIELD(driver::MemoryPoolProperties, device, CUmemPoolProps, location.id);
+  EXPECT_EQ(sizeof(TensorMap), sizeof(CUtensorMap));
   EXPECT_EQ(sizeof(cublas_lt::Algorithm), sizeof(cublasLtMatmulAlgo_t));
   EXPECT_EQ(sizeof(cublas_lt::Heuristic), sizeof(cublasLtMatmulHeuristicResult_t));
 }
@@ -76,6 +80,14 @@ TEST(Declarations, DriverConstantsMatchTheToolkit) {
   EXPECT_EQ(driver::kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   EXPECT_EQ(driver::kProgrammaticStreamSerialization,
             CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_EQ(driver::kClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  EXPECT_EQ(driver::kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+  EXPECT_EQ(driver::MemoryPoolProperties::kPinned, CU_MEM_ALLOCATION_TYPE_PINNED);
+  EXPECT_EQ(driver::MemoryPoolProperties::kOnDevice, CU_MEM_LOCATION_TYPE_DEVICE);
+  EXPECT_EQ(driver::kTensorOfBytes, CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  EXPECT_EQ(driver::kTensorOfWords, CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  EXPECT_EQ(driver::kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_EQ(driver::kPromoteToL2By128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
   EXPECT_EQ(driver::kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(driver::kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(driver::kEventDisableTiming, CU_EVENT_DISABLE_TIMING);

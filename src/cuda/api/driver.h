@@ -17,6 +17,7 @@ using Module = struct ModuleHandle*;
 using Function = struct FunctionHandle*;
 using Graph = struct GraphHandle*;
 using GraphExec = struct GraphExecHandle*;
+using MemoryPool = struct MemoryPoolHandle*;
 
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNoDevice = 100;
@@ -25,10 +26,27 @@ inline constexpr int kComputeCapabilityMajor = 75;
 inline constexpr int kComputeCapabilityMinor = 76;
 inline constexpr int kStaticSharedBytes = 1;
 inline constexpr int kMaxDynamicSharedBytes = 8;
+inline constexpr int kClusterDimension = 4;
 inline constexpr int kProgrammaticStreamSerialization = 6;
 inline constexpr int kCaptureRelaxed = 2;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
+inline constexpr int kReleaseThreshold = 4;
+inline constexpr int kTensorOfBytes = 0;
+inline constexpr int kTensorOfWords = 1;
+inline constexpr int kSwizzle128 = 3;
+inline constexpr int kPromoteToL2By128 = 2;
+
+struct MemoryPoolProperties {
+  static constexpr int kPinned = 1;
+  static constexpr int kOnDevice = 1;
+
+  int allocation_type = kPinned;
+  int handle_types = 0;
+  int location_type = kOnDevice;
+  int device = 0;
+  std::array<std::uint64_t, 9> unused{};
+};
 
 struct LaunchAttribute {
   int id;
@@ -61,6 +79,10 @@ struct LaunchConfig {
   X(memory_info, cuMemGetInfo_v2, Result(std::size_t*, std::size_t*)) \
   X(memory_allocate, cuMemAlloc_v2, Result(void**, std::size_t)) \
   X(memory_free, cuMemFree_v2, Result(void*)) \
+  X(pool_create, cuMemPoolCreate, Result(MemoryPool*, const MemoryPoolProperties*)) \
+  X(pool_set, cuMemPoolSetAttribute, Result(MemoryPool, int, void*)) \
+  X(pool_allocate, cuMemAllocFromPoolAsync, Result(void**, std::size_t, MemoryPool, Stream)) \
+  X(pool_free, cuMemFreeAsync, Result(void*, Stream)) \
   X(pinned_allocate, cuMemHostAlloc, Result(void**, std::size_t, unsigned)) \
   X(pinned_free, cuMemFreeHost, Result(void*)) \
   X(copy_to_device, cuMemcpyHtoDAsync_v2, Result(void*, const void*, std::size_t, Stream)) \
@@ -82,6 +104,9 @@ struct LaunchConfig {
   X(module_function, cuModuleGetFunction, Result(Function*, Module, const char*)) \
   X(function_attribute, cuFuncGetAttribute, Result(int*, int, Function)) \
   X(function_set_attribute, cuFuncSetAttribute, Result(Function, int, int)) \
+  X(encode_tensor_map, cuTensorMapEncodeTiled, \
+    Result(void*, int, unsigned, void*, const std::int64_t*, const std::int64_t*, const unsigned*, \
+           const unsigned*, int, int, int, int)) \
   X(launch, cuLaunchKernelEx, Result(const LaunchConfig*, Function, void**, void**))
 // clang-format on
 

@@ -40,7 +40,11 @@ struct Elementwise {
 
   static void run_strided(const Params& p, i64 index) {
     i64 offsets[kOperands] = {};
-    for (int d = p.rank - 1; d >= 0; --d) {
+    // Constant indices only: ptxas 13.0 gets the addresses of parameters wrong in unrolled loops
+    // with a variable start.
+#pragma unroll
+    for (int d = Params::kMaxRank - 1; d >= 0; --d) {
+      if (d >= p.rank) continue;
       const i64 outer = d > 0 ? index / p.sizes[d] : 0;
       const i64 position = index - outer * p.sizes[d];
 #pragma unroll

@@ -9,6 +9,11 @@ using i64 = long long;
 /// The bytes that one thread moves with one instruction.
 inline constexpr int kVectorBytes = 16;
 
+/// What the driver makes of a tensor's layout, for Hopper's TMA.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+};
+
 struct ElementwiseParams {
   static constexpr int kMaxOperands = 4;
   static constexpr int kMaxRank = 8;

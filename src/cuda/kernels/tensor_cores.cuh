@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/kernels/threads.cuh"
+#include "cuda/kernels/tiles.cuh"
 
 // Warp-wide matrix products with mma.sync, from Turing on.
 //
@@ -18,6 +18,13 @@ constexpr int column_of(int i) { return 8 * (i / 4) + i % 2; }
 inline int first_column_of_thread() { return 2 * (lane_index() % 4); }
 inline int row_of_thread(int half) { return lane_index() / 4 + 8 * half; }
 
+/// Accumulators stay in registers only if every loop over them unrolls, which a range-for may not.
+template <int N>
+void clear(float (&c)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) c[i] = 0;
+}
+
 /// Turing's tensor cores know only f16, so bf16 is converted on its way to them.
 template <typename T>
 using MmaType = Choose<(kArch >= 80), T, f16>;
@@ -25,26 +32,28 @@ using MmaType = Choose<(kArch >= 80), T, f16>;
 /// A 16 × 16 operand: the A of one product, or the B of two neighbouring ones.
 using Fragment = Vec<u32, 4>;
 
-inline u32 shared_address(const void* pointer) {
-  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+/// The 16 × 16 square at (row, column) of a 16-bit tile, a quarter at a time.
+template <bool kDownFirst, bool kTranspose>
+Fragment load_square(auto tile, u32 row, u32 column) {
+  const u32 lane = lane_index();
+  const u32 down = kDownFirst ? lane / 8 % 2 : lane / 16;
+  const u32 across = kDownFirst ? lane / 16 : lane / 8 % 2;
+  const u32 address = tile.at(8 * down + lane % 8, 2 * column + kVectorBytes * across);
+  return load_matrices<kTranspose>(address + row * tile.kRowBytes);
 }
 
-/// Four 8 × 8 matrices; lane l gives the address of row l % 8 of matrix l / 8.
-template <bool kTranspose>
-Fragment load_matrices(u32 address) {
-  Fragment f;
-  if constexpr (kTranspose) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(address)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(address)
-                 : "memory");
-  }
-  return f;
+// An operand's 16 lines from `line`, which become rows or columns of the product, at `depth`.
+
+template <Depth kDepth>
+Fragment load_a(auto tile, int line, int depth) {
+  return kDepth == Depth::across ? load_square<true, false>(tile, line, depth)
+                                 : load_square<false, true>(tile, depth, line);
+}
+
+template <Depth kDepth>
+Fragment load_b(auto tile, int line, int depth) {
+  return kDepth == Depth::across ? load_square<false, false>(tile, line, depth)
+                                 : load_square<true, true>(tile, depth, line);
 }
 
 /// c[16 × 8] += a[16 × 8] × b[8 × 8].
@@ -81,11 +90,27 @@ void mma(float* c, const Fragment& a, const Fragment& b) {
   mma_k16<T>(c + 4, a, b[2], b[3]);
 }
 
-/// Rounds 16 columns of a product into the A operand of the next. Nothing crosses lanes.
+inline u32 pack_e4m3(float a, float b, float c, float d) {
+  u32 word;
+  asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+      " cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high};}"
+      : "=r"(word)
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+  return word;
+}
+
+/// Rounds 32 bytes' worth of a product's columns into the A operand of the next, with nothing
+/// crossing lanes. For 8 bits, that orders each 16 columns as 0, 1, 8, 9, 2, 3, 10, 11, and so on;
+/// B has to follow suit.
 template <typename T>
 Fragment to_operand(const float* c) {
-  using M = MmaType<T>;
-  return {pack<M>(c[0], c[1]), pack<M>(c[2], c[3]), pack<M>(c[4], c[5]), pack<M>(c[6], c[7])};
+  if constexpr (sizeof(T) == 1) {
+    return {pack_e4m3(c[0], c[1], c[4], c[5]), pack_e4m3(c[2], c[3], c[6], c[7]),
+            pack_e4m3(c[8], c[9], c[12], c[13]), pack_e4m3(c[10], c[11], c[14], c[15])};
+  } else {
+    using M = MmaType<T>;
+    return {pack<M>(c[0], c[1]), pack<M>(c[2], c[3]), pack<M>(c[4], c[5]), pack<M>(c[6], c[7])};
+  }
 }
 
 }  // namespace wick::cuda

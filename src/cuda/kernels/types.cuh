@@ -19,6 +19,10 @@ struct bf16 {
   u16 bits;
 };
 
+struct f8_e4m3 {
+  u8 bits;
+};
+
 inline constexpr int kArch = __CUDA_ARCH__ / 10;
 inline constexpr float kInfinity = __builtin_bit_cast(float, 0x7F800000);
 inline constexpr float kLog2E = 1.4426950408889634F;
@@ -44,10 +48,6 @@ struct Choice<false, A, B> {
 template <bool kCondition, typename A, typename B>
 using Choose = typename Choice<kCondition, A, B>::Type;
 
-/// The type that arithmetic on T is done in.
-template <typename T>
-using Wide = Choose<kIsHalf<T>, float, T>;
-
 template <typename T>
 constexpr T ceil_div(T value, T divisor) {
   return (value + divisor - 1) / divisor;
@@ -64,6 +64,12 @@ inline float widen(f16 x) {
   return wide;
 }
 inline float widen(bf16 x) { return __uint_as_float(u32{x.bits} << 16); }
+/// Moved into an f16's fields, the exponent is 8 too low, for subnormal numbers too.
+inline float widen(f8_e4m3 x) {
+  const u16 magnitude = x.bits & 0x7F;
+  const u16 bits = (x.bits & 0x80) << 8 | (magnitude == 0x7F ? 0x7E00 : magnitude << 7);
+  return widen(f16{bits}) * 256;
+}
 template <typename T>
 T widen(T x) {
   return x;
@@ -86,6 +92,15 @@ inline bf16 round_to_bf16(float x) {
 #endif
 }
 
+/// Saturates at ±448.
+inline f8_e4m3 round_to_e4m3(float x) {
+  const float magnitude = fminf(fabsf(x), 448);
+  const u32 bits = __float_as_uint(magnitude) - ((127 - 7) << 23);
+  const u32 rounded = magnitude < 0x1p-6F ? __float2uint_rn(magnitude * 0x1p9F)
+                                          : (bits + 0x7FFFF + (bits >> 20 & 1)) >> 20;
+  return {static_cast<u8>((__float_as_uint(x) >> 24 & 0x80) | (x != x ? 0x7F : rounded))};
+}
+
 template <typename To, typename From>
 To convert(From x) {
   if constexpr (kSame<To, From>) {
@@ -94,6 +109,8 @@ To convert(From x) {
     return round_to_f16(static_cast<float>(widen(x)));
   } else if constexpr (kSame<To, bf16>) {
     return round_to_bf16(static_cast<float>(widen(x)));
+  } else if constexpr (kSame<To, f8_e4m3>) {
+    return round_to_e4m3(widen(x));
   } else if constexpr (kSame<To, u8> && kIsFloat<From>) {
     return static_cast<u8>(static_cast<i64>(widen(x)));  // Wraps, as PyTorch does.
   } else {

@@ -6,20 +6,13 @@ namespace {
 
 void attend_exactly(Context& context, const AttentionProblem& problem) {
   const AttentionParams& p = problem.params;
-  const std::string type = fmt::format(
-      "ExactAttention<{}, {}, {}, {}, {}, {}>", problem.dtype, problem.dim, problem.value_dim,
-      problem.scoring, problem.paged, vector_width(4, {problem.args.q, problem.args.k}));
+  const std::string type =
+      fmt::format("ExactAttention<{}, {}, {}, {}, {}, {}, {}>", problem.dtype,
+                  problem.args.out.dtype(), problem.dim, problem.value_dim, problem.scoring,
+                  problem.paged, vector_width(4, {problem.args.q, problem.args.k}));
   const std::int64_t warps = std::int64_t{p.batch} * p.heads * p.max_queries;
   context.launch({"attention/exact", type}, {.grid = {ceil_div(warps, kThreads / kWarpSize), 1, 1}},
                  p);
-}
-
-/// x itself, unless its rows do not start on 16 bytes.
-Tensor aligned(Context& context, const Tensor& x) {
-  if (rows_are_aligned(x, kVectorBytes)) return x;
-  Tensor moved = Tensor::empty(x.shape(), x.dtype(), x.device());
-  copy(context, x, moved);
-  return moved;
 }
 
 }  // namespace
@@ -29,9 +22,15 @@ void attention(Context& context, const AttentionArgs& args) {
     attend_exactly(context, AttentionProblem(args));
     return;
   }
+  // Only Hopper's kernel reads FP8, so it takes FP8's decode steps too.
+  if (args.q.dtype() == DType::f8_e4m3 && try_hopper_attention(context, AttentionProblem(args)))
+    return;
   AttentionArgs ready = args;
-  for (Tensor* input : {&ready.q, &ready.k, &ready.v}) *input = aligned(context, *input);
-  attend_with_mma(context, AttentionProblem(ready));
+  for (Tensor* input : {&ready.q, &ready.k, &ready.v})
+    *input = aligned_as(context, *input, args.out.dtype());
+  const AttentionProblem problem(ready);
+  if (problem.is_decode() || !try_hopper_attention(context, problem))
+    attend_with_mma(context, problem);
 }
 
 }  // namespace wick::cuda::launch

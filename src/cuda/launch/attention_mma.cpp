@@ -9,7 +9,7 @@ namespace {
 constexpr int kWarpRows = 16;
 /// Wider values do not fit the registers, and are shared between blocks.
 constexpr int kMaxValueColumns = 256;
-constexpr int kMaxSplits = 128;
+constexpr int kDecodeWarpsPerMultiprocessor = 3;
 
 /// The template arguments of MmaAttention that decide its speed.
 struct Tiling {
@@ -24,20 +24,18 @@ struct Tiling {
     const auto row_bytes = [](int columns) {
       return 2 * static_cast<int>(round_up(columns, 16)) + kVectorBytes;
     };
-    return rows() * row_bytes(dim) + stages * keys * (row_bytes(dim) + row_bytes(value_dim));
+    return AttentionParams::kControlBytes + rows() * row_bytes(dim) +
+           stages * keys * (row_bytes(dim) + row_bytes(value_dim));
   }
 };
-
-bool is_decode(const AttentionParams& p) {
-  return p.max_queries == 1 || std::int64_t{p.max_queries} * p.group <= kWarpRows;
-}
 
 /// Fastest first. Registers decide what is listed, and shared memory which is taken.
 std::vector<Tiling> tilings(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
-  if (is_decode(problem.params)) {
+  if (problem.is_decode()) {
     if (!target.has_async_copy()) return {{1, 1, 16, 1}};
-    return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
+    return {{1, 1, widest <= 128 ? 32 : 16, 2},
+            {1, 1, 16, 1}};
   }
   std::vector<Tiling> all;
   if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
@@ -47,23 +45,20 @@ std::vector<Tiling> tilings(const AttentionProblem& problem, const Target& targe
   return all;
 }
 
-/// Splits the keys between blocks when the tiles alone would leave the GPU idle. Only sizes that
-/// the host knows count, never the lengths, so that the launch can be captured.
-int splits_for(const AttentionProblem& problem, const Tiling& tiling, int shared_bytes,
-               const Target& target) {
-  const AttentionParams& p = problem.params;
-  const std::int64_t tiles = problem.tiles(tiling.rows());
-  const std::int64_t keys = std::min<std::int64_t>(
-      p.max_keys, std::int64_t{p.window_left} + p.max_queries + p.window_right);
-  std::int64_t splits = 0;
-  if (is_decode(p)) {
-    const int resident = std::clamp(target.shared_bytes / (shared_bytes + 1024), 1, 8);
-    splits = std::min(resident * target.multiprocessors / tiles, keys / tiling.keys);
-  } else {
-    splits =
-        std::min(target.multiprocessors / tiles, keys / std::max(4 * tiling.keys, p.max_queries));
-  }
-  return static_cast<int>(std::clamp<std::int64_t>(splits, 1, kMaxSplits));
+/// As many heads of a group as leave few rows idle, since a tile holds whole queries.
+int heads_to_pack(const AttentionParams& p, int rows) {
+  int heads = std::min(p.group, p.max_queries == 1 ? rows : std::max(kWarpRows, rows / 8));
+  while (p.group % heads != 0) --heads;
+  return heads;
+}
+
+std::int64_t splits_for(const AttentionProblem& problem, const Tiling& tiling,
+                        const Target& target) {
+  if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
+  // Enough warps to keep the memory busy; more only add to the merge.
+  const std::int64_t warps =
+      kDecodeWarpsPerMultiprocessor * target.multiprocessors;
+  return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
 }
 
 std::string_view paging_of(const AttentionProblem& problem, const Tiling& tiling) {
@@ -81,23 +76,9 @@ void attend_with_mma(Context& context, AttentionProblem problem) {
     return candidate.shared_bytes(problem.dim, value_columns) <= target.shared_bytes;
   });
   const int shared_bytes = tiling.shared_bytes(problem.dim, value_columns);
-  problem.pack_heads(tiling.rows());
   AttentionParams& p = problem.params;
-  p.splits = splits_for(problem, tiling, shared_bytes, target);
-
-  constexpr int kMergeWarps = 8;
-  const Kernel merge{
-      "attention/merge",
-      fmt::format("MergeSplits<{}, {}, {}>", problem.dtype, p.value_dim, kMergeWarps),
-      kMergeWarps * kWarpSize};
-  context.expect<AttentionParams>(merge);
-  std::shared_ptr<void> parts;
-  if (p.splits > 1) {
-    const std::int64_t rows = problem.args.q.size(0) * p.heads * p.query_rows * p.splits;
-    parts = context.allocate(rows * (p.value_dim + 1) * size_of(DType::f32));
-    p.split_out = static_cast<float*>(parts.get());
-    p.split_log_sum_exp = p.split_out + rows * p.value_dim;
-  }
+  p.packed_heads = heads_to_pack(p, tiling.rows());
+  const SplitKeys split(context, problem, splits_for(problem, tiling, target));
 
   const int threads = tiling.warps * kWarpSize;
   const std::string type =
@@ -110,12 +91,7 @@ void attend_with_mma(Context& context, AttentionProblem problem) {
        .threads = threads,
        .shared_bytes = shared_bytes},
       p);
-  if (p.splits > 1) {
-    context.launch(merge,
-                   {.grid = {std::int64_t{p.batch} * p.max_queries * p.heads, 1, 1},
-                    .threads = merge.max_threads},
-                   p);
-  }
+  split.merge();
 }
 
 }  // namespace wick::cuda::launch

@@ -8,9 +8,13 @@ namespace wick::cuda::launch {
 namespace {
 
 constexpr int kMaxTensorCoreDim = 512;
+constexpr int kWarpRows = 16;
+constexpr int kMaxSplits = 128;
+constexpr int kMergeWarps = 8;
 
-SequencesRef sequences_of(const Tensor& x) {
-  return {x.data(), x.size(0) > 1 ? x.stride(0) : 0, x.stride(1), x.stride(2)};
+AttentionParams::Descale descale_of(const Tensor& x) {
+  if (!x.defined()) return {};
+  return {data_as<float>(x), x.stride(0), x.stride(1)};
 }
 
 int window_of(std::int64_t window) {
@@ -31,6 +35,9 @@ AttentionParams params_of(const AttentionArgs& args) {
                     .alibi_slopes = data_as<float>(options.alibi_slopes),
                     .sinks = data_as<float>(options.sinks),
                     .mask = data_as<void>(options.mask),
+                    .q_descale = descale_of(options.q_descale),
+                    .k_descale = descale_of(options.k_descale),
+                    .v_descale = descale_of(options.v_descale),
                     .batch = to_int(args.batch, "attention's batch"),
                     .heads = to_int(args.q.size(2), "attention's head count"),
                     .value_dim = to_int(args.v.size(3), "attention's value dim"),
@@ -77,16 +84,57 @@ AttentionProblem::AttentionProblem(const AttentionArgs& arguments)
       paged(params.block_table != nullptr),
       scoring(scoring_of(args.options)) {}
 
-void AttentionProblem::pack_heads(int rows) {
-  // A tile holds whole queries, so packing too many heads would leave rows idle.
-  const int most = params.max_queries == 1 ? rows : std::max(16, rows / 8);
-  params.packed_heads = std::min(params.group, most);
-  while (params.group % params.packed_heads != 0) --params.packed_heads;
+bool AttentionProblem::is_decode() const {
+  return params.max_queries == 1 || std::int64_t{params.max_queries} * params.group <= kWarpRows;
+}
+
+std::int64_t AttentionProblem::visible_keys() const {
+  return std::min<std::int64_t>(params.max_keys,
+                                std::int64_t{params.window_left} + params.max_queries);
 }
 
 std::int64_t AttentionProblem::tiles(int rows) const {
   return ceil_div(params.max_queries, rows / params.packed_heads) * params.batch *
          (params.heads / params.packed_heads);
+}
+
+std::int64_t AttentionProblem::prefill_splits(int rows, int keys, const Target& target) const {
+  const std::int64_t worthwhile = visible_keys() / std::max(4 * keys, params.max_queries);
+  return std::max<std::int64_t>(std::min(target.multiprocessors / tiles(rows), worthwhile), 1);
+}
+
+SplitKeys::SplitKeys(Context& context, AttentionProblem& problem, std::int64_t splits)
+    : context_(context),
+      params_(problem.params),
+      kernel_{"attention/merge",
+              fmt::format("MergeSplits<{}, {}, {}>", problem.args.out.dtype(), problem.value_dim,
+                          kMergeWarps),
+              kMergeWarps * kWarpSize} {
+  context.expect<AttentionParams>(kernel_);
+  AttentionParams& p = problem.params;
+  p.splits = static_cast<int>(std::clamp<std::int64_t>(splits, 1, kMaxSplits));
+  if (p.splits == 1) return;
+  const std::int64_t rows = problem.args.q.size(0) * p.heads * p.query_rows * p.splits;
+  parts_ = context.allocate(rows * (p.value_dim + 1) * size_of(DType::f32));
+  p.split_out = static_cast<float*>(parts_.get());
+  p.split_log_sum_exp = p.split_out + rows * p.value_dim;
+}
+
+void SplitKeys::merge() const {
+  if (!parts_) return;
+  const std::int64_t rows = std::int64_t{params_.batch} * params_.heads * params_.max_queries;
+  context_.launch(kernel_, {.grid = {rows, 1, 1}, .threads = kernel_.max_threads}, params_);
+}
+
+SequencesRef sequences_of(const Tensor& x) {
+  return {x.data(), x.size(0) > 1 ? x.stride(0) : 0, x.stride(1), x.stride(2)};
+}
+
+Tensor aligned_as(Context& context, const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype && rows_are_aligned(x, kVectorBytes)) return x;
+  Tensor moved = Tensor::empty(x.shape(), dtype, x.device());
+  copy(context, x, moved);
+  return moved;
 }
 
 bool suits_tensor_cores(const AttentionArgs& args) {

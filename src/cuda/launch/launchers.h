@@ -24,6 +24,7 @@ void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& ou
 void linear(Context& context, const LinearArgs& args);
 void rotate_and_cache(Context& context, const RotaryArgs& args);
 void attention(Context& context, const AttentionArgs& args);
+void attention_backward(Context& context, const AttentionBackwardArgs& args);
 void sample(Context& context, const SampleArgs& args);
 
 }  // namespace wick::cuda::launch

@@ -9,7 +9,8 @@ namespace wick::cuda {
 ///
 /// A warp takes one query and head. For each 32 keys, a lane first scores one key, and then sums
 /// its own columns of all their values.
-template <typename T, int kDim, int kValueDim, typename Scores, bool kPaged, int kWidth>
+template <typename T, typename Out, int kDim, int kValueDim, typename Scores, bool kPaged,
+          int kWidth>
 struct ExactAttention {
   using Params = AttentionParams;
   static constexpr int kColumns = ceil_div(kValueDim, kWarpSize);
@@ -30,17 +31,17 @@ struct ExactAttention {
 
   static void run(const Params& p) {
     begin_kernel();
-    const i64 index = thread_in_grid() / kWarpSize;
-    if (index >= i64{p.batch} * p.heads * p.max_queries) return;
-    const int query = index % p.max_queries;
-    const int head = index / p.max_queries % p.heads;
-    const Sequence sequence = Sequence::at(p, index / p.max_queries / p.heads);
-    if (query >= sequence.queries) return;
+    const SingleQuery work = SingleQuery::at(p, thread_in_grid() / kWarpSize);
+    if (!work.exists) return;
+    const Sequence& sequence = work.sequence;
+    const int query = work.query;
+    const int head = work.head;
+    const Scales scales = Scales::at(p, sequence.batch, head / p.group);
     const T* q = sequence.query_row<const T>(p.q, query, head);
     const KeyRange visible = sequence.visible(p, query);
     const typename Scores::Row scoring(p, sequence, query, head);
     const auto row_of = [&](const SequencesRef& x, int key) {
-      return sequence.key_row<const T, kPaged>(p, x, sequence.page_of(p, key), key, head / p.group);
+      return sequence.key_row<const T, kPaged>(p, x, key, head / p.group);
     };
 
     float top = -kInfinity;
@@ -48,10 +49,11 @@ struct ExactAttention {
     float sums[kColumns] = {};
     for (int first = visible.begin; first < visible.end; first += kWarpSize) {
       const int key = first + lane_index();
-      const float score = key < visible.end
-                              ? scoring.template score<true>(p, p.scale, dot(q, row_of(p.k, key)),
-                                                             key, sequence.keys)
-                              : -kInfinity;
+      float score = -kInfinity;
+      if (key < visible.end) {
+        score = Scores::template cap<true>(p, scales.score, dot(q, row_of(p.k, key)));
+        score = scoring.bias(p, score, key, sequence.keys);
+      }
       const float highest = fmaxf(top, warp_reduce(score, Larger{}));
       const float shift = highest == -kInfinity ? 0 : highest;
       const float decay = expf(top - shift);
@@ -73,11 +75,11 @@ struct ExactAttention {
     }
 
     const RowResult result = RowResult::of(p, head, 0, top, total);
-    T* out = sequence.query_row<T>(p.out, query, head) + lane_index();
+    Out* out = sequence.query_row<Out>(p.out, query, head) + lane_index();
 #pragma unroll
     for (int i = 0; i < kColumns; ++i) {
       if (i * kWarpSize + lane_index() < kValueDim)
-        out[i * kWarpSize] = convert<T>(sums[i] * result.factor);
+        out[i * kWarpSize] = convert<Out>(sums[i] * result.factor * scales.value);
     }
     if (p.log_sum_exp && lane_index() == 0) {
       p.log_sum_exp[sequence.statistic(p, query, head)] = result.log_sum_exp;

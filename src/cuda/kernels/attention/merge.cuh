@@ -18,10 +18,8 @@ struct MergeSplits {
   static void run(const Params& p) {
     __shared__ alignas(kVectorBytes) float of_warp[kWarps][kValueDim];
     begin_kernel();
-    const int head = blockIdx.x % p.heads;
-    const int query = blockIdx.x / p.heads % p.max_queries;
-    const Sequence sequence = Sequence::at(p, blockIdx.x / p.heads / p.max_queries);
-    if (query >= sequence.queries) return;
+    const auto [sequence, query, head, exists] = SingleQuery::at(p, blockIdx.x);
+    if (!exists) return;
     const i64 row = sequence.statistic(p, query, head);
     const float* parts = p.split_log_sum_exp + row * p.splits;
 
@@ -56,7 +54,7 @@ struct MergeSplits {
     }
     __syncthreads();
 
-    T* out = sequence.query_row<T>(p.out, query, head);
+    T* out = sequence.template query_row<T>(p.out, query, head);
     for (int i = threadIdx.x; i < kValueDim; i += kWarps * kWarpSize) {
       float sum = 0;
 #pragma unroll

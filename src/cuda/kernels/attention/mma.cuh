@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/kernels/attention/output.cuh"
-#include "cuda/kernels/shared_tile.cuh"
+#include "cuda/kernels/tile_loader.cuh"
 
 namespace wick::cuda {
 
@@ -25,25 +25,44 @@ class MmaAttention {
     const u32 tiles = ceil_div(p.max_queries, Work::queries_per_tile(p, kRows));
     const u32 head_groups = p.heads / p.packed_heads;
     const u32 rest = blockIdx.x / tiles / head_groups;
-    const Work work = Work::at<kRows, kKeys>(p, Sequence::at(p, rest / p.splits),
-                                             blockIdx.x / tiles % head_groups,
-                                             tiles - 1 - blockIdx.x % tiles, rest % p.splits);
-    if (!work.is_empty()) MmaAttention(p, work).attend();
+    if (threadIdx.x == 0) {
+      const Sequence sequence = Sequence::at(p, rest / p.splits);
+      const Work work = Work::at<kRows, kKeys>(p, sequence, blockIdx.x / tiles % head_groups,
+                                               tiles - 1 - blockIdx.x % tiles, rest % p.splits);
+      control() = {work, sequence.key_head<const T, kPaged>(p.k, work.kv_head),
+                   sequence.key_head<const T, kPaged>(p.v, work.kv_head) + first_value_column()};
+    }
+    __syncthreads();
+    if (!control().work.is_empty()) MmaAttention(p).attend();
   }
 
  private:
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kRows = kWarps * kWarpTiles * kMmaRows;
   static constexpr bool kPaged = kPaging != Paging::none;
-  using QueryTile = SharedTile<kRows, kDim>;
-  using KeyTile = SharedTile<kKeys, kDim>;
-  using ValueTile = SharedTile<kKeys, kValueDim>;
+  using QueryTile = PaddedTile<kRows, 2 * kDim>;
+  using KeyTile = PaddedTile<kKeys, 2 * kDim>;
+  using ValueTile = PaddedTile<kKeys, 2 * kValueDim>;
+  static constexpr int kTileBytes =
+      QueryTile::kBytes + kStages * (KeyTile::kBytes + ValueTile::kBytes);
+
   using ScoreTiles = float[kWarpTiles][kKeys / 2];
-  using OutputTiles = float[kWarpTiles][ValueTile::kPaddedColumns / 2];
+  using OutputTiles = float[kWarpTiles][ValueTile::kBytesAcross / 4];
   static_assert(kArch >= 80 || kStages == 1);
 
-  MmaAttention(const Params& params, const Work& work)
-      : p(params), work_(work), kv_head_(work.kv_head(p)) {}
+  /// What all threads need alike. Shared memory holds it for them, since registers are short.
+  struct Control {
+    Work work;
+    const T* keys;
+    const T* values;
+  };
+
+  static Control& control() {
+    static_assert(sizeof(Control) <= Params::kControlBytes);
+    return *reinterpret_cast<Control*>(dynamic_shared + kTileBytes);
+  }
+
+  explicit MmaAttention(const Params& params) : p(params), work_(control().work) {}
 
   static int warp_row(int tile) { return (warp_index() * kWarpTiles + tile) * kMmaRows; }
   static QueryTile queries() { return {shared_address(dynamic_shared)}; }
@@ -55,7 +74,7 @@ class MmaAttention {
 
   void load_queries() const {
     TileLoader<T, QueryTile, kThreads> loader;
-    loader.start(queries(), [&](int first, int more) {
+    loader.start(queries(), kDim, [&](int first, int more) {
       const QueryRow row = work_.row(p, first + more);
       return SourceRow<T>{work_.sequence.query_row<const T>(p.q, row.query, row.head), row.valid};
     });
@@ -69,32 +88,33 @@ class MmaAttention {
   }
 
   /// Keys that no row sees load as zeros: their slots may hold NaN, and 0 × NaN is NaN.
-  auto rows_of(const SequencesRef& x, int block, int first_column) const {
-    return [=, &x, this](int first, int more) {
-      const auto address = [&](int page, int key) {
-        return work_.sequence.key_row<const T, kPaged>(p, x, page, key, kv_head_) + first_column;
+  auto rows_of(const SequencesRef& x, const T* head, int block) const {
+    const KeyRange seen = work_.some_see;
+    const int first_key = block * kKeys;
+    if constexpr (kPaging == Paging::by_key) {
+      return [=, &x, this](int first, int more) {
+        const int key = first_key + first + more;
+        const int page = seen.contains(key) ? work_.sequence.page_of(p, key) : 0;
+        return SourceRow<T>{head + offset_of_key<true>(p, x, page, key), seen.contains(key)};
       };
-      const int key = block * kKeys + first + more;
-      const bool valid = work_.some_see.contains(key);
-      if constexpr (kPaging == Paging::by_key) {
-        return SourceRow<T>{address(valid ? work_.sequence.page_of(p, key) : 0, key), valid};
-      } else {
-        return SourceRow<T>{address(page_, key - more) + more * x.row_stride, valid};
-      }
-    };
+    } else {
+      return StridedRows<T>{head + offset_of_key<kPaged>(p, x, page_, first_key), x.row_stride,
+                            seen.begin - first_key, seen.end - first_key};
+    }
   }
 
   void start_keys(int block) {
     page_ = next_page_;
     next_page_ = page_of_block(block + 1);
-    if (block < work_.end_block) key_loader_.start(keys(block), rows_of(p.k, block, 0));
+    if (block < work_.end_block)
+      key_loader_.start(keys(block), kDim, rows_of(p.k, control().keys, block));
     commit_copies();
   }
 
   void start_values(int block) {
     if (block < work_.end_block) {
       const int columns = kValueDim < 256 ? kValueDim : p.value_dim - first_value_column();
-      value_loader_.start(values(block), rows_of(p.v, block, first_value_column()), columns);
+      value_loader_.start(values(block), columns, rows_of(p.v, control().values, block));
     }
     commit_copies();
   }
@@ -106,14 +126,14 @@ class MmaAttention {
 
   static void multiply_keys(KeyTile k, ScoreTiles& s) {
 #pragma unroll
-    for (int depth = 0; depth < KeyTile::kPaddedColumns; depth += kMmaDepth) {
+    for (int depth = 0; depth < kDim; depth += kMmaDepth) {
       Fragment q[kWarpTiles];
 #pragma unroll
       for (int tile = 0; tile < kWarpTiles; ++tile)
-        q[tile] = queries().a_with_depth_across(warp_row(tile), depth);
+        q[tile] = load_a<Depth::across>(queries(), warp_row(tile), depth);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
-        const Fragment b = k.b_with_depth_across(key, depth);
+        const Fragment b = load_b<Depth::across>(k, key, depth);
 #pragma unroll
         for (int tile = 0; tile < kWarpTiles; ++tile) mma<T>(&s[tile][key / 2], q[tile], b);
       }
@@ -128,8 +148,8 @@ class MmaAttention {
       for (int tile = 0; tile < kWarpTiles; ++tile)
         weights[tile] = to_operand<T>(&s[tile][key / 2]);
 #pragma unroll
-      for (int column = 0; column < ValueTile::kPaddedColumns; column += 16) {
-        const Fragment b = v.b_with_depth_down(key, column);
+      for (int column = 0; column < kValueDim; column += 16) {
+        const Fragment b = load_b<Depth::down>(v, column, key);
 #pragma unroll
         for (int tile = 0; tile < kWarpTiles; ++tile)
           mma<T>(&out[tile][column / 2], weights[tile], b);
@@ -147,13 +167,11 @@ class MmaAttention {
       start_keys(work_.first_block + ahead);
     }
 
-    Scores scoring[kWarpTiles];
-    OnlineSoftmax<Scores::kScaled> softmax[kWarpTiles];
+    OnlineSoftmax<Scores::kScaled, T> softmax[kWarpTiles];
     OutputTiles out = {};
 #pragma unroll
     for (int tile = 0; tile < kWarpTiles; ++tile) {
-      scoring[tile] = Scores(p, work_, warp_row(tile));
-      softmax[tile] = OnlineSoftmax<Scores::kScaled>(p.scale);
+      softmax[tile] = OnlineSoftmax<Scores::kScaled, T>(work_.scales.score);
     }
 
 #pragma unroll 1
@@ -165,7 +183,8 @@ class MmaAttention {
       multiply_keys(keys(block), s);
 #pragma unroll
       for (int tile = 0; tile < kWarpTiles; ++tile) {
-        scoring[tile].apply(p, work_, p.scale, block * kKeys, s[tile]);
+        if (!Scores::kScaled && !work_.needs_masking(block * kKeys, kKeys)) break;
+        Scores(p, work_, warp_row(tile)).apply(p, work_, block * kKeys, s[tile]);
       }
 
       value_loader_.finish(values(block));
@@ -187,8 +206,7 @@ class MmaAttention {
   }
 
   const Params& p;
-  const Work work_;
-  const int kv_head_;
+  const Work& work_;
   /// Of the newest K tile, whose V tile comes next, and of the one after it.
   int page_ = 0;
   int next_page_ = 0;

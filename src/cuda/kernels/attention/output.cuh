@@ -42,13 +42,13 @@ void store_row(T* row, int columns, const float (&values)[N], int half, float fa
 /// result, or as one split's part of it.
 template <typename T, typename Softmax, int N>
 void store_output(const AttentionParams& p, const Work& work, int warp_row, int first_column,
-                  const Softmax& softmax, const float (&values)[N], float value_scale = 1) {
+                  const Softmax& softmax, const float (&values)[N]) {
   const int columns = min(2 * N, p.value_dim - first_column);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const QueryRow row = work.row(p, warp_row + row_of_thread(half));
     const RowResult result = softmax.finish(p, half, row.head, work.split);
-    const float factor = result.factor * value_scale;
+    const float factor = result.factor * work.scales.value;
     const i64 statistic = work.sequence.statistic(p, row.query, row.head) * p.splits + work.split;
     float* log_sum_exp = p.splits == 1 ? p.log_sum_exp : p.split_log_sum_exp;
     if (log_sum_exp && row.valid && first_column + first_column_of_thread() == 0) {

@@ -15,6 +15,8 @@ struct SequencesRef {
 struct AttentionParams {
   /// Stands for no window.
   static constexpr int kUnlimited = 1 << 30;
+  /// The shared memory that follows the tiles of MmaAttention.
+  static constexpr int kControlBytes = 128;
 
   SequencesRef q, k, v, out;
   /// [batch or 1, heads, query_rows].
@@ -32,6 +34,12 @@ struct AttentionParams {
   const void* mask;
   /// By batch, head, query and key.
   i64 mask_strides[4];
+
+  /// Of q, k and v: [batch, kv heads].
+  struct Descale {
+    const float* data;
+    i64 batch_stride, head_stride;
+  } q_descale, k_descale, v_descale;
 
   int batch, heads, value_dim;
   /// Query heads for each KV head.
@@ -52,6 +60,33 @@ struct AttentionParams {
   float* split_out;
   /// [batch or 1, heads, query_rows, splits].
   float* split_log_sum_exp;
+};
+
+struct HopperParams {
+  /// The shared memory that follows the tiles.
+  static constexpr int kControlBytes = 1024;
+
+  /// Each is [batch, rows, heads, dim].
+  TensorMap q, k, v;
+  AttentionParams attention;
+  /// Starts at 0 and counts the tiles handed out. Without it, blocks take tiles in turns.
+  unsigned* next_tile;
+  unsigned tiles;
+  /// See Schedule.
+  int section_heads;
+};
+
+struct BackwardParams {
+  /// The shared memory that follows the tiles.
+  static constexpr int kControlBytes = 1280;
+
+  AttentionParams forward;
+  SequencesRef grad_out, grad_q, grad_k, grad_v;
+  /// [batch or 1, heads, query_rows].
+  float* delta;
+  /// [batch or 1, heads, query_rows, dim].
+  float* grad_q_sums;
+  int dim;
 };
 
 }  // namespace wick::cuda

@@ -23,6 +23,20 @@ struct Scoring {
   static constexpr bool kSoftcap = kHasSoftcap;
   static constexpr bool kScaled = kSoftcap || kAlibi || !kSame<Mask, NoMask> || kScaleFirst;
 
+  /// The scaled and capped dot product.
+  template <bool kExact = false>
+  static float cap(const AttentionParams& p, float scale, float dot) {
+    if constexpr (!kSoftcap) return dot * scale;
+    return p.softcap * (kExact ? tanhf(dot * scale / p.softcap)
+                               : fast_tanh(dot * __fdividef(scale, p.softcap)));
+  }
+
+  /// The derivative of the cap, from its result.
+  static float slope_of_cap(const AttentionParams& p, float capped) {
+    const float tanh = __fdividef(capped, p.softcap);
+    return kSoftcap ? 1 - tanh * tanh : 1;
+  }
+
   /// One query's view of the keys.
   struct Row {
     int position;
@@ -41,16 +55,11 @@ struct Scoring {
       }
     }
 
-    template <bool kExact = false>
-    float score(const AttentionParams& p, float scale, float dot, int key, int keys) const {
-      float s = dot * scale;
-      if constexpr (kSoftcap) {
-        s = p.softcap *
-            (kExact ? tanhf(s / p.softcap) : fast_tanh(dot * __fdividef(scale, p.softcap)));
-      }
+    /// Adds ALiBi and the mask. Keys from `keys` on give something that the caller discards.
+    float bias(const AttentionParams& p, float s, int key, int keys) const {
       if constexpr (kAlibi) s -= slope * fabsf(static_cast<float>(position - key));
       if constexpr (!kSame<Mask, NoMask>) {
-        const Mask entry = mask[min(key, keys - 1) * p.mask_strides[3]];
+        const Mask entry = mask[(key < keys ? key : 0) * p.mask_strides[3]];
         if constexpr (kSame<Mask, bool>) return entry ? s : -kInfinity;
         s += widen(entry);
       }
@@ -61,7 +70,6 @@ struct Scoring {
   /// A thread's two rows of a product.
   Row rows[2];
 
-  Scoring() = default;
   Scoring(const AttentionParams& p, const Work& work, int warp_row) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -72,13 +80,13 @@ struct Scoring {
 
   /// Turns a thread's accumulators, for the keys from `first_key` on, into scores.
   template <int N>
-  void apply(const AttentionParams& p, const Work& work, float scale, int first_key,
-             float (&s)[N]) const {
+  void apply(const AttentionParams& p, const Work& work, int first_key, float (&s)[N]) const {
     const int key = first_key + first_column_of_thread();
     if constexpr (kScaled) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        s[i] = rows[half_of(i)].score(p, scale, s[i], key + column_of(i), work.sequence.keys);
+        s[i] = rows[half_of(i)].bias(p, cap(p, work.scales.score, s[i]), key + column_of(i),
+                                     work.sequence.keys);
       }
     }
     if (!work.needs_masking(first_key, 2 * N)) return;

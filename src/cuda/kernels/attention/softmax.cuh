@@ -28,12 +28,12 @@ struct RowResult {
 ///
 /// kScaled says whether the scores hold the scale already. The four lanes that share a row agree on
 /// its maximum at every block, but add up their sums only at the end.
-template <bool kScaled>
+template <bool kScaled, typename Weight>
 class OnlineSoftmax {
  public:
   explicit OnlineSoftmax(float scale = 1) : scale_(kScaled ? 1 : scale) {}
 
-  /// Replaces scores by exp(score - the highest so far).
+  /// Replaces scores by their weights, relative to about the highest score so far.
   template <int N>
   void absorb(float (&s)[N]) {
     const float to_log2 = scale_ * kLog2E;
@@ -42,7 +42,8 @@ class OnlineSoftmax {
     for (int i = 0; i < N; ++i) top[half_of(i)] = fmaxf(top[half_of(i)], s[i]);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const float highest = warp_reduce<4>(top[half], Larger{});
+      float highest = warp_reduce<4>(top[half], Larger{});
+      if ((highest - top_[half]) * to_log2 <= kSlack) highest = top_[half];
       top[half] = highest == -kInfinity ? 0 : highest;  // Keeps a masked row free of NaN.
       decay_[half] = fast_exp2((top_[half] - top[half]) * to_log2);
       top_[half] = highest;
@@ -52,7 +53,8 @@ class OnlineSoftmax {
     for (int i = 0; i < N; ++i) {
       // A mask may add -3e38, which only the first form survives; the second is one instruction.
       const float shift = top[half_of(i)];
-      s[i] = fast_exp2(kScaled ? (s[i] - shift) * to_log2 : fmaf(s[i], to_log2, -shift * to_log2));
+      s[i] = fast_exp2(kScaled ? (s[i] - shift) * to_log2 + kBoost
+                               : fmaf(s[i], to_log2, kBoost - shift * to_log2));
       sum_[half_of(i)] += s[i];
     }
   }
@@ -60,15 +62,23 @@ class OnlineSoftmax {
   /// Brings what was accumulated before the last `absorb` to its maximum.
   template <int N>
   void rescale(float (&values)[N]) const {
+    if (__all_sync(kAllLanes, decay_[0] == 1 && decay_[1] == 1)) return;
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] *= decay_[half_of(i)];
   }
 
   RowResult finish(const AttentionParams& p, int half, int head, int split) const {
-    return RowResult::of(p, head, split, top_[half] * scale_, warp_reduce<4>(sum_[half], Plus{}));
+    return RowResult::of(p, head, split, top_[half] * scale_ - kBoost / kLog2E,
+                         warp_reduce<4>(sum_[half], Plus{}));
   }
 
  private:
+  /// e4m3 would lose small weights, so all are raised by 2^kBoost, towards its largest value.
+  static constexpr float kBoost = sizeof(Weight) == 1 ? 8 : 0;
+  /// The reference moves only when a score passes it by more than this power of two. Most blocks
+  /// then need no rescaling, and the weights still fit their type.
+  static constexpr float kSlack = sizeof(Weight) == 1 ? 0.75F : 6;
+
   float scale_;
   float top_[2] = {-kInfinity, -kInfinity};
   float sum_[2] = {0, 0};

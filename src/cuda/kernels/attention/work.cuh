@@ -13,6 +13,14 @@ struct KeyRange {
   bool contains(int key) const { return key >= begin && key < end; }
 };
 
+/// How far a key lies from the start of its head.
+template <bool kPaged>
+i64 offset_of_key(const AttentionParams& p, const SequencesRef& x, int page, u32 key) {
+  if constexpr (!kPaged) return key * x.row_stride;
+  return static_cast<u32>(clamp(page, 0, p.pages - 1)) * x.batch_stride +
+         (key & ((1 << p.page_shift) - 1)) * x.row_stride;
+}
+
 /// One sequence's rows. Offsets and lengths come from device memory, where nobody has checked
 /// them, so they are clamped to the tensors.
 struct Sequence {
@@ -55,20 +63,73 @@ struct Sequence {
     return (i64{p.query_offsets ? 0 : batch} * p.heads + head) * p.query_rows + query_start + query;
   }
 
-  /// The page that holds a key, or without paging, the batch entry.
   int page_of(const AttentionParams& p, int key) const {
-    if (p.block_table == nullptr) return batch;
     const i64 entry = batch * p.table_batch_stride + (key >> p.page_shift) * p.table_page_stride;
     return p.block_table[entry];
   }
 
   template <typename T, bool kPaged>
-  T* key_row(const AttentionParams& p, const SequencesRef& x, int page, int key,
-             int kv_head) const {
-    const int row = kPaged ? key & ((1 << p.page_shift) - 1) : key_start + key;
-    return static_cast<T*>(x.data) +
-           (kPaged ? clamp(page, 0, p.pages - 1) : batch) * x.batch_stride + row * x.row_stride +
-           kv_head * x.head_stride;
+  T* key_head(const SequencesRef& x, int kv_head) const {
+    const i64 start = kPaged ? 0 : batch * x.batch_stride + key_start * x.row_stride;
+    return static_cast<T*>(x.data) + start + kv_head * x.head_stride;
+  }
+
+  template <typename T, bool kPaged = false>
+  T* key_row(const AttentionParams& p, const SequencesRef& x, int key, int kv_head) const {
+    return key_head<T, kPaged>(x, kv_head) +
+           offset_of_key<kPaged>(p, x, kPaged ? page_of(p, key) : 0, key);
+  }
+};
+
+/// Numbers the tiles of packed sequences: each sequence gets consecutive slots, one for each of its
+/// tiles and at most one more. That wastes little, and needs no prefix sum.
+struct Slots {
+  const int* offsets;
+  int sequences, rows, rows_per_tile;
+
+  int first(int sequence) const {
+    return clamp(offsets[sequence], 0, rows) / rows_per_tile + sequence;
+  }
+  int count(int sequence) const { return max(first(sequence + 1) - first(sequence), 1); }
+
+  int sequence_with(int slot) const {
+    int low = 0;
+    for (int high = sequences; high - low > 1;) {
+      const int middle = (low + high) / 2;
+      if (first(middle) <= slot) {
+        low = middle;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+};
+
+/// For kernels that take one query and head at a time, numbered over [batch, heads, max_queries].
+struct SingleQuery {
+  Sequence sequence;
+  int query, head;
+  bool exists;
+
+  static SingleQuery at(const AttentionParams& p, i64 number) {
+    const i64 line = number / p.max_queries;
+    if (line >= i64{p.batch} * p.heads) return {};
+    const Sequence sequence = Sequence::at(p, line / p.heads);
+    const int query = number % p.max_queries;
+    return {sequence, query, static_cast<int>(line % p.heads), query < sequence.queries};
+  }
+};
+
+/// What the scores and the values of one sequence and KV head are multiplied by.
+struct Scales {
+  float score, value;
+
+  static Scales at(const AttentionParams& p, int batch, int kv_head) {
+    const auto of = [&](const AttentionParams::Descale& x) {
+      return x.data ? x.data[batch * x.batch_stride + kv_head * x.head_stride] : 1;
+    };
+    return {p.scale * of(p.q_descale) * of(p.k_descale), of(p.v_descale)};
   }
 };
 
@@ -89,6 +150,8 @@ struct Work {
   KeyRange some_see, all_see;
   /// This split's blocks of keys.
   int first_block, end_block;
+  int kv_head;
+  Scales scales;
 
   static int queries_per_tile(const AttentionParams& p, int rows) { return rows / p.packed_heads; }
 
@@ -98,6 +161,8 @@ struct Work {
     Work w{sequence, head_group * p.packed_heads, tile * queries_per_tile(p, kRows)};
     w.queries = min(queries_per_tile(p, kRows), sequence.queries - w.first_query);
     w.split = split;
+    w.kv_head = w.first_head / p.group;
+    w.scales = Scales::at(p, sequence.batch, w.kv_head);
     const KeyRange first = sequence.visible(p, w.first_query);
     const KeyRange last = sequence.visible(p, w.first_query + w.queries - 1);
     w.some_see = {first.begin, last.end};
@@ -111,7 +176,6 @@ struct Work {
   }
 
   bool is_empty() const { return queries <= 0; }
-  int kv_head(const AttentionParams& p) const { return first_head / p.group; }
 
   QueryRow row(const AttentionParams& p, int index) const {
     const int query = p.packed_heads == 1 ? index : index / p.packed_heads;

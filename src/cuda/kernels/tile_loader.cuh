@@ -1,0 +1,106 @@
+#pragma once
+
+#include "cuda/kernels/tiles.cuh"
+
+namespace wick::cuda {
+
+/// Values beyond f16's range become its largest.
+inline u32 bf16_pair_to_f16(u32 pair) {
+  constexpr float kLargest = 65504;
+  const float2 wide = unpack<bf16>(pair);
+  return pack<f16>(clamp(wide.x, -kLargest, kLargest), clamp(wide.y, -kLargest, kLargest));
+}
+
+/// Where one row of a tile comes from. A row that is not valid is never read, and becomes zeros.
+template <typename T>
+struct SourceRow {
+  const T* data;
+  bool valid;
+};
+
+/// Evenly spaced rows, of which those in [begin, end) are valid.
+template <typename T>
+struct StridedRows {
+  const T* data;
+  i64 stride;
+  int begin, end;
+
+  SourceRow<T> operator()(int first, int more) const {
+    const T* row = data + first * stride;
+    return {row + more * stride, more >= begin - first && more < end - first};
+  }
+};
+
+/// Brings tiles from global memory while the block computes; eight threads share a row.
+///
+/// From Ampere on, `start` issues cp.async and `finish` is empty. Turing has no cp.async: there
+/// `start` loads into registers and `finish` stores them, so one tile can be under way at a time.
+/// Either way, the tile is there after `finish`, `wait_for_copies` and a barrier.
+template <typename T, typename Tile, int kThreads>
+class TileLoader {
+ public:
+  /// `source(first, more)` gives the SourceRow of row first + more, where `first` is the same for
+  /// all of a thread's rows and `more` for all threads. Columns from `columns` on become zeros.
+  void start(Tile tile, int columns, auto source) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (!has_row(pass)) continue;
+      const SourceRow<T> from = source(row(0), pass * kRowsPerPass);
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        if (!has_column(step)) continue;
+        const bool valid =
+            from.valid && ((step + 1) * kColumnsPerStep <= columns || column(step) < columns);
+        const T* address = from.data + column(0) + step * kColumnsPerStep;
+        if constexpr (kArch >= 80) {
+          copy_async(target(tile, pass, step), address, valid);
+        } else {
+          staged_[pass][step] =
+              valid ? *reinterpret_cast<const Vec<u32, 4>*>(address) : Vec<u32, 4>{};
+        }
+      }
+    }
+  }
+
+  void finish(Tile tile) {
+    if constexpr (kArch < 80) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+#pragma unroll
+        for (int step = 0; step < kSteps; ++step) {
+          Vec<u32, 4> vector = staged_[pass][step];
+#pragma unroll
+          for (u32& pair : vector.values) pair = kSame<T, bf16> ? bf16_pair_to_f16(pair) : pair;
+          if (has_row(pass) && has_column(step)) store_shared(target(tile, pass, step), vector);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr u32 kLanes = 8;
+  static constexpr int kWidth = kVectorBytes / sizeof(T);
+  static constexpr int kColumns = Tile::kBytesAcross / sizeof(T);
+  static constexpr int kRowsPerPass = kThreads / kLanes;
+  static constexpr int kColumnsPerStep = kLanes * kWidth;
+  static constexpr int kPasses = ceil_div(Tile::kRows, kRowsPerPass);
+  static constexpr int kSteps = ceil_div(kColumns, kColumnsPerStep);
+
+  static int row(int pass) { return threadIdx.x / kLanes + pass * kRowsPerPass; }
+  static int column(int step) { return threadIdx.x % kLanes * kWidth + step * kColumnsPerStep; }
+  static u32 target(Tile tile, int pass, int step) {
+    // In both layouts, whole passes and steps only add a constant.
+    const u32 further = Tile{0}.at(pass * kRowsPerPass, step * kColumnsPerStep * sizeof(T));
+    return tile.at(row(0), column(0) * sizeof(T)) + further;
+  }
+  static bool has_row(int pass) {
+    return (pass + 1) * kRowsPerPass <= Tile::kRows || row(pass) < Tile::kRows;
+  }
+  static bool has_column(int step) {
+    return (step + 1) * kColumnsPerStep <= kColumns || column(step) < kColumns;
+  }
+
+  Vec<u32, 4> staged_[kPasses][kSteps];
+};
+
+}  // namespace wick::cuda

@@ -1,0 +1,176 @@
+#include <bit>
+#include <numeric>
+
+#include "cuda/launch/attention_problem.h"
+#include "cuda/launch/common.h"
+#include "cuda/launch/wgmma.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+constexpr int kConsumerRows = 64;
+constexpr int kWarpgroupSize = 128;
+constexpr int kPanelRowBytes = 128;
+constexpr int kMaxDim = 256;
+/// Smaller pages would take too many copies.
+constexpr int kMinPageSize = 16;
+/// How much of the L2 cache the keys and values of a section of heads may fill.
+constexpr std::int64_t kSectionBytes = std::int64_t{24} << 20;
+
+/// The template arguments of HopperShared that decide its speed.
+struct Tiling {
+  int consumers;
+  int keys;
+  int query_stages = 1;
+  int stages = 2;
+
+  int rows() const { return consumers * kConsumerRows; }
+};
+
+bool is_fp8(const AttentionProblem& problem) { return problem.dtype == DType::f8_e4m3; }
+
+int value_columns(const AttentionProblem& problem) {
+  return static_cast<int>(round_up(problem.value_dim, 16));
+}
+
+bool suits(const AttentionProblem& problem) {
+  const auto is_repeated = [](const Tensor& x) {
+    return std::ranges::any_of(std::array{0, 1, 2},
+                               [&](int d) { return x.size(d) > 1 && x.stride(d) == 0; });
+  };
+  return problem.dim <= kMaxDim && problem.value_dim <= kMaxDim &&
+         (!problem.paged || problem.args.k.size(1) >= kMinPageSize) &&
+         std::ranges::all_of(
+             std::array{problem.args.q, problem.args.k, problem.args.v},
+             [&](const Tensor& x) { return rows_are_aligned(x, kVectorBytes) && !is_repeated(x); });
+}
+
+int shared_bytes(const AttentionProblem& problem, const Tiling& tiling) {
+  const auto tile = [&](int rows, int columns) {
+    return rows * static_cast<int>(round_up(columns * size_of(problem.dtype), kPanelRowBytes));
+  };
+  const int transposed = is_fp8(problem) ? tile(value_columns(problem), tiling.keys) : 0;
+  return tiling.query_stages * tile(tiling.rows(), problem.dim) + HopperParams::kControlBytes +
+         tiling.stages *
+             (tile(tiling.keys, problem.dim) + tile(tiling.keys, problem.value_dim) + transposed);
+}
+
+Tiling tiling_for(const AttentionProblem& problem, const Target& target) {
+  const int widest = std::max(problem.dim, problem.value_dim);
+  // Scores that are capped or biased take more registers.
+  const bool plain = problem.args.options.softcap == 0 && !problem.args.options.mask.defined();
+  Tiling tiling{2, 128};
+  if (is_fp8(problem)) {
+    if (problem.value_dim > 128) tiling.keys = plain ? 96 : 64;
+  } else if (widest <= 64) {
+    tiling.consumers = plain ? 3 : 2;
+  } else if (widest > 192) {
+    tiling.keys = problem.paged || !plain ? 64 : 80;
+  } else if (problem.value_dim > 128) {
+    tiling.keys = 96;
+  }
+  tiling = {tiling.consumers, tiling.keys,
+            2, 2};
+  if (shared_bytes(problem, tiling) > target.shared_bytes) tiling.query_stages = 1;
+  return tiling;
+}
+
+/// Whether all tiles take equally long.
+bool is_uniform(const AttentionParams& p) {
+  return p.window_left == AttentionParams::kUnlimited &&
+         p.window_right == AttentionParams::kUnlimited && p.query_offsets == nullptr &&
+         p.key_offsets == nullptr && p.key_lengths == nullptr;
+}
+
+/// As Schedule numbers them.
+std::int64_t scheduled_tiles(const AttentionProblem& problem, const Tiling& tiling) {
+  const AttentionParams& p = problem.params;
+  if (p.query_offsets == nullptr) return problem.tiles(tiling.rows()) * p.splits;
+  const std::int64_t slots = p.query_rows / (tiling.rows() / p.packed_heads) + p.batch;
+  return slots * (p.heads / p.packed_heads) * p.splits;
+}
+
+int section_heads(const AttentionProblem& problem) {
+  const AttentionParams& p = problem.params;
+  const std::int64_t keys =
+      p.key_offsets != nullptr ? std::max(p.max_queries, p.key_rows / p.batch) : p.max_keys;
+  const std::int64_t head_bytes = keys * (problem.dim + problem.value_dim) * size_of(problem.dtype);
+  const auto kv_heads = std::bit_floor<std::uint64_t>(
+      std::max<std::int64_t>(kSectionBytes / head_bytes, 1));
+  return static_cast<int>(std::min<std::int64_t>(
+      static_cast<std::int64_t>(kv_heads) * (p.group / p.packed_heads), 1 << 20));
+}
+
+/// Boxes of one panel, `rows` rows and `heads` heads.
+TensorMap map_of(Context& context, const Tensor& x, int rows, int heads) {
+  const std::int64_t element = size_of(x.dtype());
+  const auto stride = [&](int d) { return x.size(d) > 1 ? x.stride(d) * element : kVectorBytes; };
+  return context.tensor_map({.data = x.data(),
+                             .element_bytes = element,
+                             .sizes = {x.size(3), x.size(2), x.size(1), x.size(0)},
+                             .strides = {stride(2), stride(1), stride(0)},
+                             .box = {kPanelRowBytes / element, heads, rows, 1}});
+}
+
+}  // namespace
+
+bool try_hopper_attention(Context& context, AttentionProblem problem) {
+  const Target& target = context.target();
+  if (!target.has_wgmma() || !suits(problem)) return false;
+  AttentionParams& p = problem.params;
+  const Tiling tiling = tiling_for(problem, target);
+  p.packed_heads = std::gcd(p.group, kConsumerRows);
+  const std::int64_t splits = problem.prefill_splits(tiling.rows(), tiling.keys, target);
+
+  // Two blocks can share their loads if they always work on the same keys.
+  const bool paired = is_uniform(p) && splits == 1 &&
+                      ceil_div(p.max_queries, tiling.rows() / p.packed_heads) % 2 == 0;
+  const int cluster = paired ? 2 : 1;
+  const int box_rows =
+      problem.paged ? std::gcd(tiling.keys, 1 << p.page_shift) : tiling.keys / cluster;
+  const bool ragged = p.key_offsets != nullptr || p.key_lengths != nullptr;
+  const std::string shared =
+      fmt::format("HopperShared<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
+                  problem.dim, value_columns(problem), tiling.consumers, tiling.keys,
+                  tiling.query_stages, tiling.stages, box_rows, cluster, problem.paged, ragged);
+  const Kernel kernel{
+      .file = "attention/hopper",
+      .type =
+          fmt::format("HopperAttention<{}, {}, {}, {}, {}, {}>", shared, problem.scoring,
+                      problem.args.out.dtype(), 1 != 0, 0 != 0,
+                      tiling.consumers == 3 ? 32 : 40),
+      .max_threads = (tiling.consumers + 1) * kWarpgroupSize,
+      .definitions = [dtype = problem.dtype, keys = tiling.keys, columns = value_columns(problem)] {
+        return wgmma_definitions(dtype, {keys, columns});
+      }};
+  if (!context.compiles<HopperParams>(kernel)) return false;
+
+  const SplitKeys split(context, problem, splits);
+  HopperParams params{
+      .q = map_of(context, problem.args.q, kConsumerRows / p.packed_heads, p.packed_heads),
+      .k = map_of(context, problem.args.k, box_rows, 1),
+      .v = map_of(context, problem.args.v, box_rows, 1),
+      .attention = p,
+      .tiles =
+          static_cast<unsigned>(to_int(scheduled_tiles(problem, tiling), "attention's tile count")),
+      .section_heads = 1};
+  Tensor next_tile;
+  if (!is_uniform(p)) {
+    next_tile = Tensor::empty({1}, DType::i32, problem.args.q.device());
+    fill(context, 0, 0, next_tile);
+    params.next_tile = data_as<unsigned>(next_tile);
+    params.section_heads = section_heads(problem);
+  }
+  const std::int64_t blocks =
+      std::min<std::int64_t>(params.tiles, target.multiprocessors / cluster * cluster);
+  context.launch(kernel,
+                 {.grid = {blocks, 1, 1},
+                  .threads = kernel.max_threads,
+                  .shared_bytes = shared_bytes(problem, tiling),
+                  .cluster = cluster},
+                 params);
+  split.merge();
+  return true;
+}
+
+}  // namespace wick::cuda::launch
