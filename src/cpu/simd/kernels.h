@@ -75,7 +75,7 @@ struct Kernels {
   void (*narrow)(const float* x, Index n, DType dtype, void* out);
   /// out[j][i] = x[i][j]. They must not overlap.
   void (*transpose)(Rows<const float> x, Index rows, Index columns, Rows<float> out);
-  /// Reads a multiple of 1 KiB as `streams` interleaved runs, and returns the OR of its words.
+  /// Reads a multiple of 1 KiB as 1, 2, 4 or 8 interleaved runs, and returns the OR of its words.
   std::uint32_t (*scan)(const std::uint32_t* words, Index n, Index streams);
 
   // Elementwise.

@@ -68,17 +68,30 @@ void transpose(Rows<const float> x, Index rows, Index columns, Rows<float> out) 
   }
 }
 
-std::uint32_t scan(const std::uint32_t* words, Index n, Index streams) {
+/// Each stream gets load instructions of its own, since stride prefetchers track instructions.
+template <int kStreams>
+HWY_INLINE Words scan_streams(const std::uint32_t* words, Index n) {
   constexpr Index kLine = kCacheLine / sizeof(std::uint32_t);
-  const Index length = n / streams;
+  const Index length = n / kStreams;
   Words seen = word(0);
   for (Index i = 0; i < length; i += kLine) {
-    for (const std::uint32_t* line = words + i; line < words + n; line += length) {
+    WICK_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      const std::uint32_t* line = words + stream * length + i;
       prefetch(line, kStreamAhead);
-      WICK_UNROLL
-      for (Index j = 0; j < kLine; j += kLanes) seen = hn::Or(seen, hn::LoadU(kU32, line + j));
+      Words bits = hn::LoadU(kU32, line);
+      for (Index j = kLanes; j < kLine; j += kLanes) bits = hn::Or(bits, hn::LoadU(kU32, line + j));
+      seen = hn::Or(seen, bits);
     }
   }
+  return seen;
+}
+
+std::uint32_t scan(const std::uint32_t* words, Index n, Index streams) {
+  const Words seen = streams == 8   ? scan_streams<8>(words, n)
+                     : streams == 4 ? scan_streams<4>(words, n)
+                     : streams == 2 ? scan_streams<2>(words, n)
+                                    : scan_streams<1>(words, n);
   std::uint32_t lanes[kLanes];
   hn::StoreU(seen, kU32, lanes);
   std::uint32_t result = 0;
