@@ -3,7 +3,6 @@
 #include <limits>
 #include <vector>
 
-#include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "cpu/attention_tile.h"
 #include "cpu/operations.h"
@@ -17,67 +16,6 @@ constexpr Index kTileQueries = 192;
 // its length, so that neither the threads nor the rest of the batch change its result.
 constexpr Index kMinSplitKeys = 4 * kKeyBlock;
 constexpr Index kMaxSplits = 32;
-
-RowRange packed_rows(std::string_view name, const Tensor& offsets, Index sequence, Index total) {
-  const Index begin = data_as<int>(offsets)[sequence];
-  const Index end = data_as<int>(offsets)[sequence + 1];
-  if (begin < 0 || end < begin || end > total) {
-    fail("attention: {} must rise from 0 to at most {}, but sequence {} runs from {} to {}", name,
-         total, sequence, begin, end);
-  }
-  return {0, begin, end - begin};
-}
-
-/// Pages behind the window are never read, and may be gone.
-void check_pages(const AttentionProblem& problem, const Sequence& sequence) {
-  const Index pages = problem.k.shape[0];
-  const Index page_size = problem.k.shape[1];
-  const auto [begin, end] =
-      problem.visible_keys(sequence, 0, sequence.queries.count * problem.group);
-  for (Index key = begin; key < end; key = round_up(key + 1, page_size)) {
-    const int page = sequence.page(key / page_size);
-    if (page < 0 || page >= pages) {
-      fail("attention: block_table gives page {} to sequence {}, but there are {} pages", page,
-           sequence.index, pages);
-    }
-  }
-}
-
-Sequence locate(const AttentionProblem& problem, Index index) {
-  const AttentionOptions& options = problem.options;
-  Sequence sequence{index, {index, 0, problem.q.shape[1]}, {index, 0, problem.k.shape[1]}};
-  if (options.query_offsets.defined()) {
-    sequence.queries =
-        packed_rows("query_offsets", options.query_offsets, index, problem.q.shape[1]);
-    if (sequence.queries.count > options.max_queries) {
-      fail("attention: sequence {} has {} queries, but max_queries is {}", index,
-           sequence.queries.count, options.max_queries);
-    }
-  }
-  if (options.key_offsets.defined()) {
-    sequence.keys = packed_rows("key_offsets", options.key_offsets, index, problem.k.shape[1]);
-  }
-  if (options.block_table.defined()) {
-    sequence.pages = data_as<int>(options.block_table) + index * options.block_table.stride(0);
-    sequence.page_step = options.block_table.stride(1);
-    sequence.keys.count *= options.block_table.size(1);
-  }
-  if (options.key_lengths.defined()) {
-    const Index length = data_as<int>(options.key_lengths)[index];
-    if (length < 0 || length > sequence.keys.count) {
-      fail("attention: key_lengths gives {} keys to sequence {}, which has room for {}", length,
-           index, sequence.keys.count);
-    }
-    sequence.keys.count = length;
-  }
-  if (sequence.queries.count == 0) return sequence;
-  if (options.mask.defined() && sequence.keys.count > options.mask.size(3)) {
-    fail("attention: sequence {} has {} keys, but the mask covers {}", index, sequence.keys.count,
-         options.mask.size(3));
-  }
-  if (sequence.pages != nullptr) check_pages(problem, sequence);
-  return sequence;
-}
 
 /// Takes a later split of the same queries into `result`.
 void merge(const TileResult& split, Index queries, const TileResult& result) {
@@ -97,9 +35,11 @@ void merge(const TileResult& split, Index queries, const TileResult& result) {
 
 class Attention {
  public:
-  explicit Attention(const AttentionArgs& args) : args_(args), problem_(args), out_(args.out) {
-    sequences_.reserve(args.batch);
-    for (Index i = 0; i < args.batch; ++i) sequences_.push_back(locate(problem_, i));
+  explicit Attention(const AttentionArgs& args)
+      : args_(args),
+        problem_(args),
+        out_(args.out),
+        sequences_(locate_sequences(problem_, args.batch)) {
     for (const Sequence& sequence : sequences_) {
       for (Index head = 0; head < problem_.k.shape[2]; ++head) plan(sequence, head);
     }
@@ -167,6 +107,7 @@ class Attention {
   /// Adds the sinks, divides, and writes the output.
   void finish(const Tile& tile, const TileResult& result) const {
     const float* sinks = data_as<float>(problem_.options.sinks);
+    const float descale = tile.descale(problem_.options.v_descale);
     const RowRange& rows = tile.sequence->queries;
     for (Index i = 0; i < tile.queries; ++i) {
       const Index row = rows.first + tile.token(i);
@@ -183,7 +124,7 @@ class Attention {
       if (result.softmax.sum[i] == 0) {
         std::fill_n(totals, out_.dim(), 0.0F);
       } else {
-        kernels().shift_scale(totals, out_.dim(), 0, decay / sum, totals);
+        kernels().shift_scale(totals, out_.dim(), 0, descale * decay / sum, totals);
       }
       write(totals, out_.dim(), out_.at(rows.batch, row, head));
       if (log_sum_exp_ != nullptr) log_sum_exp(rows.batch, row, head) = top + std::log(sum);
@@ -224,6 +165,15 @@ class Attention {
 
 }  // namespace
 
-void attention(const AttentionArgs& args) { Attention(args).run(); }
+void attention(const AttentionArgs& args) {
+  if (args.q.dtype() != DType::f8_e4m3) return Attention(args).run();
+  // bf16 holds every f8_e4m3 value exactly.
+  AttentionArgs widened = args;
+  for (Tensor* input : {&widened.q, &widened.k, &widened.v}) {
+    const Tensor stored = std::exchange(*input, Tensor::empty(input->shape(), DType::bf16));
+    copy(stored, *input);
+  }
+  Attention(widened).run();
+}
 
 }  // namespace wick::cpu

@@ -67,9 +67,12 @@ void expect_keys(const HeadRows& x, const Tile& tile, Lookahead& lookahead) {
 void read_queries(const AttentionProblem& problem, const Tile& tile, Rows<float> out) {
   const RowRange& rows = tile.sequence->queries;
   const Index dim = problem.q.dim();
+  const AttentionOptions& options = problem.options;
+  const float scale =
+      *options.scale * tile.descale(options.q_descale) * tile.descale(options.k_descale);
   for (Index i = 0; i < tile.queries; ++i) {
     const Elements row = problem.q.at(rows.batch, rows.first + tile.token(i), tile.head(i));
-    kernels().shift_scale(read(row, dim, out[i]), dim, 0, *problem.options.scale, out[i]);
+    kernels().shift_scale(read(row, dim, out[i]), dim, 0, scale, out[i]);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "cpu/elements.h"
 
@@ -53,12 +54,21 @@ struct AttentionProblem {
   Index group;
 };
 
+/// Throws if an offset, a length or a page is out of range.
+std::vector<Sequence> locate_sequences(const AttentionProblem& problem, Index batch);
+
 /// Some queries of one sequence and KV head, and the keys to take them through.
 struct Tile {
   /// The token in its sequence, and the head, of the tile's query number `i`.
   Index token(Index i) const { return (first_query + i) / group; }
   Index head(Index i) const { return kv_head * group + (first_query + i) % group; }
   Index keys() const { return end_key - first_key; }
+  /// This sequence's and KV head's element of an optional descale.
+  float descale(const Tensor& descales) const {
+    if (!descales.defined()) return 1;
+    const Index at = sequence->index * descales.stride(0) + kv_head * descales.stride(1);
+    return static_cast<const float*>(descales.data())[at];
+  }
 
   const Sequence* sequence;
   Index kv_head, group;

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "cpu/fp8.h"
+
 namespace wick::cpu {
 namespace {
 
@@ -67,6 +69,9 @@ void move_elements(const Elements& from, Index n, const Elements& to) {
 }
 
 void read_into(const Elements& from, Index n, float* out) {
+  if (from.dtype == DType::f8_e4m3) {
+    return convert<std::uint8_t, float>(from.data, from.step, n, out, 1, fp8::widen);
+  }
   const auto widen = [&](const void* dense, Index count, float* to) {
     kernels().widen({dense, from.dtype, 0}, 1, count, {to, 0});
   };
@@ -103,6 +108,8 @@ void write(const float* values, Index n, const Elements& to) {
       return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, kTruncate<Index>);
     case DType::boolean:
       return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, kIsNonzero);
+    case DType::f8_e4m3:
+      return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, fp8::narrow);
     default: return write_floats(values, n, to);
   }
 }

@@ -167,7 +167,8 @@ void copy(const Tensor& x, const Tensor& out) {
   if (copy_transposed(x, out)) return;
   for_each_run({&x, &out}, [](const Runs& runs, Index n) {
     if (runs[0].dtype == runs[1].dtype) return move_elements(runs[0], n, runs[1]);
-    is_floating_point(runs[0].dtype) ? convert_run<float>(runs, n) : convert_run<Index>(runs, n);
+    const bool real = is_floating_point(runs[0].dtype) || runs[0].dtype == DType::f8_e4m3;
+    real ? convert_run<float>(runs, n) : convert_run<Index>(runs, n);
   });
 }
 

@@ -29,9 +29,12 @@ std::string describe_pattern(const Shape& pattern) {
 
 }  // namespace
 
-Argument::Argument(std::string_view op, std::string_view name, const Tensor& tensor)
+Argument::Argument(std::string_view op, std::string_view name, const Tensor& tensor, Fp8 fp8)
     : op_(op), name_(name), tensor_(&tensor) {
   if (!tensor.defined()) reject("be a tensor", "is undefined");
+  if (fp8 == Fp8::refused && tensor.dtype() == DType::f8_e4m3) {
+    reject("be converted to f32, f16 or bf16 first", "is f8_e4m3, which is only for storage");
+  }
 }
 
 void Argument::reject(std::string_view requirement, std::string_view finding) const {
@@ -87,6 +90,11 @@ const Argument& Argument::contiguous() const {
          fmt::format("is {} with strides {}", tensor_->shape(), tensor_->strides()));
 }
 
+const Argument& Argument::dense_rows() const {
+  if (tensor_->stride(-1) == 1 || tensor_->size(-1) <= 1 || tensor_->numel() == 0) return *this;
+  reject("have a last stride of 1", fmt::format("has strides {}", tensor_->strides()));
+}
+
 const Argument& Argument::writable() const {
   if (is_frozen(*tensor_)) reject("be writable", "is a frozen weight");
   const Shape& sizes = tensor_->shape();
@@ -100,7 +108,7 @@ const Argument& Argument::writable() const {
 }
 
 Argument Arguments::operator()(std::string_view name, const Tensor& tensor) {
-  const Argument argument(op_, name, tensor);
+  const Argument argument(op_, name, tensor, fp8_);
   if (first_ == nullptr) {
     first_name_ = name;
     first_ = &tensor;

@@ -12,10 +12,14 @@ namespace wick {
 /// In an expected shape, stands for any size.
 constexpr std::int64_t kAnySize = -1;
 
+/// Few ops take f8_e4m3, so an argument is refused in that dtype unless its op says otherwise.
+enum class Fp8 : std::uint8_t { refused, accepted };
+
 /// One defined argument. Each method throws, naming the op and the argument, unless it holds.
 class Argument {
  public:
-  Argument(std::string_view op, std::string_view name, const Tensor& tensor);
+  Argument(std::string_view op, std::string_view name, const Tensor& tensor,
+           Fp8 fp8 = Fp8::refused);
 
   const Argument& dtype(DType expected) const { return dtype_in({expected}); }
   const Argument& dtype_in(std::initializer_list<DType> expected) const;
@@ -27,6 +31,7 @@ class Argument {
   const Argument& shape(const Shape& expected, std::string_view meaning) const;
   const Argument& broadcasts_to(const Shape& target) const;
   const Argument& contiguous() const;
+  const Argument& dense_rows() const;
   /// Is neither frozen nor expanded.
   const Argument& writable() const;
 
@@ -46,13 +51,14 @@ class Argument {
 ///   check("weight", weight).dtype(x.dtype());
 class Arguments {
  public:
-  explicit Arguments(std::string_view op) : op_(op) {}
+  explicit Arguments(std::string_view op, Fp8 fp8 = Fp8::refused) : op_(op), fp8_(fp8) {}
 
   Argument operator()(std::string_view name, const Tensor& tensor);
   std::string_view op() const { return op_; }
 
  private:
   std::string_view op_;
+  Fp8 fp8_;
   std::string_view first_name_;
   const Tensor* first_ = nullptr;
 };

@@ -1,11 +1,10 @@
-#include "wick/attention.h"
+#include "ops/attention.h"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
+#include <utility>
 
-#include "core/backend.h"
 #include "core/fail.h"
 #include "ops/arguments.h"
 
@@ -19,12 +18,14 @@ constexpr std::int64_t kUnlimitedWindow = std::int64_t{1} << 30;
 struct Sizes {
   std::int64_t batch = 0;
   std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
   std::int64_t max_queries = 0;
   std::int64_t max_keys = 0;
 };
 
 Sizes check_queries(Arguments& check, const Tensor& q, const AttentionOptions& options) {
-  const Argument queries = check("q", q).floating();
+  const Argument queries =
+      check("q", q).dtype_in({DType::f32, DType::f16, DType::bf16, DType::f8_e4m3});
   if (!options.query_offsets.defined()) {
     queries.shape({kAnySize, kAnySize, kAnySize, kAnySize},
                   "[batch, queries, heads, dim] without query_offsets");
@@ -35,7 +36,7 @@ Sizes check_queries(Arguments& check, const Tensor& q, const AttentionOptions& o
   offsets.dtype(DType::i32).shape({kAnySize}, "[batch + 1]");
   if (options.query_offsets.numel() == 0) offsets.reject("be [batch + 1]", "is [0]");
   if (options.max_queries < 0) {
-    fail("attention: max_queries must be 0 or more, but is {}", options.max_queries);
+    fail("{}: max_queries must be 0 or more, but is {}", check.op(), options.max_queries);
   }
   return {.batch = options.query_offsets.numel() - 1,
           .heads = q.size(1),
@@ -46,15 +47,15 @@ Sizes check_queries(Arguments& check, const Tensor& q, const AttentionOptions& o
 std::int64_t check_paged_keys(Arguments& check, const Tensor& k, std::int64_t batch,
                               std::int64_t dim, const AttentionOptions& options) {
   if (options.key_offsets.defined()) {
-    fail("attention: keys are either packed or paged, but got key_offsets and block_table");
+    fail("{}: keys are either packed or paged, but got key_offsets and block_table", check.op());
   }
-  if (!options.key_lengths.defined()) fail("attention: block_table needs key_lengths");
+  if (!options.key_lengths.defined()) fail("{}: block_table needs key_lengths", check.op());
   check("block_table", options.block_table)
       .dtype(DType::i32)
       .shape({batch, kAnySize}, "[batch, pages]");
   check("k", k).shape({kAnySize, kAnySize, kAnySize, dim}, "[pages, page size, kv heads, dim]");
   if (!std::has_single_bit(static_cast<std::uint64_t>(k.size(1)))) {
-    fail("attention: the page size of k must be a power of two, but is {}", k.size(1));
+    fail("{}: the page size of k must be a power of two, but is {}", check.op(), k.size(1));
   }
   return options.block_table.size(1) * k.size(1);
 }
@@ -85,17 +86,35 @@ Sizes check_inputs(Arguments& check, const Tensor& q, const Tensor& k, const Ten
   values[k.dim() - 1] = kAnySize;
   check("v", v).dtype(q.dtype()).shape(values, "k's shape, with any dim");
   if (q.size(-1) == 0 || v.size(-1) == 0) {
-    fail("attention: q and v must have a dim above 0, but are {} and {}", q.shape(), v.shape());
+    fail("{}: q and v must have a dim above 0, but are {} and {}", check.op(), q.shape(),
+         v.shape());
   }
-  if (const std::int64_t kv_heads = k.size(-2); kv_heads == 0 || sizes.heads % kv_heads != 0) {
-    fail("attention: q's heads must be a multiple of k's {}, but are {}", kv_heads, sizes.heads);
+  sizes.kv_heads = k.size(-2);
+  if (sizes.kv_heads == 0 || sizes.heads % sizes.kv_heads != 0) {
+    fail("{}: q's heads must be a multiple of k's {}, but are {}", check.op(), sizes.kv_heads,
+         sizes.heads);
   }
   return sizes;
 }
 
-std::int64_t checked_window(std::string_view name, std::int64_t window) {
-  if (window < -1) fail("attention: {} must be -1 (unlimited) or more, but is {}", name, window);
+std::int64_t checked_window(const Arguments& check, std::string_view name, std::int64_t window) {
+  if (window < -1)
+    fail("{}: {} must be -1 (unlimited) or more, but is {}", check.op(), name, window);
   return window < kUnlimitedWindow ? window : -1;
+}
+
+DType result_dtype_for(const Tensor& q) {
+  return q.dtype() == DType::f8_e4m3 ? DType::bf16 : q.dtype();
+}
+
+Shape result_shape_for(const Tensor& q, const Tensor& v) {
+  Shape shape = q.shape();
+  shape[q.dim() - 1] = v.size(-1);
+  return shape;
+}
+
+Shape log_sum_exp_shape_for(const Tensor& q) {
+  return q.dim() == 3 ? Shape{q.size(1), q.size(0)} : Shape{q.size(0), q.size(2), q.size(1)};
 }
 
 /// Checks what changes the scores, and returns the options as kernels take them.
@@ -103,13 +122,13 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
                                  AttentionOptions options) {
   if (!options.scale) options.scale = 1 / std::sqrt(static_cast<float>(q.size(-1)));
   if (!std::isfinite(*options.scale)) {
-    fail("attention: scale must be finite, but is {}", *options.scale);
+    fail("{}: scale must be finite, but is {}", check.op(), *options.scale);
   }
   if (!std::isfinite(options.softcap) || options.softcap < 0) {
-    fail("attention: softcap must be finite and 0 or more, but is {}", options.softcap);
+    fail("{}: softcap must be finite and 0 or more, but is {}", check.op(), options.softcap);
   }
-  options.window_left = checked_window("window_left", options.window_left);
-  options.window_right = checked_window("window_right", options.window_right);
+  options.window_left = checked_window(check, "window_left", options.window_left);
+  options.window_right = checked_window(check, "window_right", options.window_right);
   if (options.causal) options.window_right = 0;
   options.max_queries = std::min(sizes.max_queries, q.size(-3));
 
@@ -126,8 +145,19 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
   if (Tensor& mask = options.mask; mask.defined()) {
     const Shape scores = {sizes.batch, sizes.heads, sizes.max_queries, sizes.max_keys};
     const Argument argument = check("mask", mask).broadcasts_to(scores);
-    if (mask.dtype() != q.dtype()) argument.dtype_in({DType::boolean, DType::f32});
+    if (mask.dtype() != result_dtype_for(q)) argument.dtype_in({DType::boolean, DType::f32});
     mask = mask.expand(scores);
+  }
+  for (const auto& [name, descale] : {std::pair("q_descale", &options.q_descale),
+                                      {"k_descale", &options.k_descale},
+                                      {"v_descale", &options.v_descale}}) {
+    if (!descale->defined()) continue;
+    const Shape each = {sizes.batch, sizes.kv_heads};
+    const Argument argument = check(name, *descale).dtype(DType::f32).broadcasts_to(each);
+    if (q.dtype() != DType::f8_e4m3) {
+      argument.reject("come with f8_e4m3 inputs", fmt::format("q is {}", q.dtype()));
+    }
+    *descale = descale->expand(each);
   }
   for (Tensor* list :
        {&options.sinks, &options.query_offsets, &options.key_offsets, &options.key_lengths}) {
@@ -138,48 +168,96 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
 
 Tensor as_batched(const Tensor& x) { return with_dense_rows(x.dim() == 3 ? x.unsqueeze(0) : x); }
 
-/// Without keys, every row is fully masked, and its softmax holds only the sink.
-void attend_to_nothing(const AttentionArgs& args) {
-  Backend& backend = Backend::of(args.out);
-  backend.fill(0, 0, args.out);
-  if (!args.log_sum_exp.defined()) return;
-  if (args.options.sinks.defined()) {
-    args.log_sum_exp.copy_(args.options.sinks.unsqueeze(1));
-  } else {
-    backend.fill(-std::numeric_limits<double>::infinity(), 0, args.log_sum_exp);
-  }
-}
-
-}  // namespace
-
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
-                 const AttentionOptions& options) {
-  Arguments check("attention");
+/// Everything but the results.
+AttentionArgs checked_inputs(Arguments& check, const Tensor& q, const Tensor& k, const Tensor& v,
+                             const AttentionOptions& options) {
   const Sizes sizes = check_inputs(check, q, k, v, options);
   AttentionArgs args{.batch = sizes.batch, .options = checked_options(check, q, sizes, options)};
   args.q = as_batched(q);
   args.k = as_batched(k);
   args.v = as_batched(v);
-  Shape shape = q.shape();
-  shape[q.dim() - 1] = v.size(-1);
-  Tensor out = Tensor::empty(shape, q.dtype(), q.device());
-  args.out = as_batched(out);
-  if (options.log_sum_exp != nullptr) {
-    args.log_sum_exp =
-        Tensor::empty({args.q.size(0), sizes.heads, args.q.size(1)}, DType::f32, q.device());
-  }
+  return args;
+}
 
-  if (out.numel() > 0) {
-    if (sizes.batch == 0 || sizes.max_keys == 0 || k.numel() == 0) {
-      attend_to_nothing(args);
-    } else {
-      Backend::of(q).attention(args);
-    }
+Argument check_out(Arguments& check, std::string_view name, const Tensor& out, const Tensor& q,
+                   const Tensor& v) {
+  return check(name, out)
+      .dtype(result_dtype_for(q))
+      .shape(result_shape_for(q, v), "q's shape, with v's dim");
+}
+
+Argument check_log_sum_exp(Arguments& check, const Tensor& log_sum_exp, const Tensor& q) {
+  return check("log_sum_exp", log_sum_exp)
+      .dtype(DType::f32)
+      .shape(log_sum_exp_shape_for(q), q.dim() == 3 ? "[heads, total]" : "[batch, heads, queries]")
+      .contiguous();
+}
+
+void attach(const AttentionResult& result, AttentionArgs& args) {
+  args.out = as_batched(result.out);
+  const Tensor& totals = result.log_sum_exp;
+  if (totals.defined()) args.log_sum_exp = totals.dim() == 2 ? totals.unsqueeze(0) : totals;
+}
+
+}  // namespace
+
+AttentionArgs checked_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                const AttentionOptions& options, const AttentionResult& result) {
+  Arguments check("attention", Fp8::accepted);
+  AttentionArgs args = checked_inputs(check, q, k, v, options);
+  check_out(check, "out", result.out, q, v).dense_rows().writable();
+  if (result.log_sum_exp.defined()) check_log_sum_exp(check, result.log_sum_exp, q).writable();
+  attach(result, args);
+  return args;
+}
+
+AttentionBackwardArgs checked_attention_backward(const Tensor& q, const Tensor& k, const Tensor& v,
+                                                 const AttentionOptions& options,
+                                                 const AttentionResult& result,
+                                                 const AttentionGradients& gradients) {
+  Arguments check("attention_backward");
+  if (options.block_table.defined()) {
+    fail("attention_backward: block_table must be left out, since paged keys have no gradient");
   }
+  check("q", q).floating();
+  AttentionBackwardArgs args{.forward = checked_inputs(check, q, k, v, options)};
+  for (const auto& [name, x] : {std::pair("q", &q), {"v", &v}}) {
+    if (x->size(-1) <= AttentionBackwardArgs::kMaxDim) continue;
+    check(name, *x).reject(fmt::format("have a dim of at most {}", AttentionBackwardArgs::kMaxDim),
+                           fmt::format("is {}", x->shape()));
+  }
+  check_out(check, "out", result.out, q, v);
+  check_log_sum_exp(check, result.log_sum_exp, q);
+  check_out(check, "grad_out", gradients.out, q, v);
+  const auto checked_gradient = [&](std::string_view name, const Tensor& gradient,
+                                    const Tensor& x) {
+    check(name, gradient)
+        .dtype(x.dtype())
+        .shape(x.shape(), "its input's shape")
+        .dense_rows()
+        .writable();
+    return as_batched(gradient);
+  };
+  args.grad_q = checked_gradient("grad_q", gradients.q, q);
+  args.grad_k = checked_gradient("grad_k", gradients.k, k);
+  args.grad_v = checked_gradient("grad_v", gradients.v, v);
+  args.grad_out = as_batched(gradients.out);
+  attach(result, args.forward);
+  return args;
+}
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options) {
+  Arguments check("attention", Fp8::accepted);
+  AttentionArgs args = checked_inputs(check, q, k, v, options);
+  AttentionResult result{Tensor::empty(result_shape_for(q, v), result_dtype_for(q), q.device())};
   if (options.log_sum_exp != nullptr) {
-    *options.log_sum_exp = q.dim() == 3 ? args.log_sum_exp.squeeze(0) : args.log_sum_exp;
+    result.log_sum_exp = Tensor::empty(log_sum_exp_shape_for(q), DType::f32, q.device());
   }
-  return out;
+  attach(result, args);
+  run_attention(args);
+  if (options.log_sum_exp != nullptr) *options.log_sum_exp = result.log_sum_exp;
+  return result.out;
 }
 
 }  // namespace wick

@@ -43,9 +43,9 @@ class Sequences {
   Tensor block_table_;
 };
 
-/// [rows, own heads, dim] as f32 [heads, rows, dim], where neighbouring heads share one.
+/// [rows, own heads, dim] as [heads, rows, dim], where neighbouring heads share one.
 Tensor by_head(const Tensor& x, std::int64_t heads) {
-  const Tensor shared = x.to(DType::f32).transpose(0, 1).unsqueeze(1);
+  const Tensor shared = x.transpose(0, 1).unsqueeze(1);
   return shared.expand({-1, heads / x.size(1), -1, -1}).reshape({heads, x.size(0), x.size(2)});
 }
 
@@ -107,20 +107,30 @@ Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
   const std::int64_t heads = q.size(-2);
   const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.size(-1))));
 
+  const Tensor wide_q = q.to(DType::f32);
+  const Tensor wide_k = k.to(DType::f32);
+  const Tensor wide_v = v.to(DType::f32);
+
   Shape shape = q.shape();
   shape[q.dim() - 1] = v.size(-1);
-  Tensor out = zeros(shape, q.dtype(), q.device());
+  Tensor out = zeros(shape, q.dtype() == DType::f8_e4m3 ? DType::bf16 : q.dtype(), q.device());
   shape.erase(q.dim() - 1);
   const Tensor log_sum_exp = full(shape, -kInfinity, DType::f32, q.device());
   for (std::int64_t b = 0; b < batch; ++b) {
-    const Tensor products =
-        matmul(by_head(queries.of(q, b), heads), by_head(keys.of(k, b), heads).transpose(1, 2));
+    const auto operand = [&](const Tensor& rows, const Tensor& descale) {
+      if (!descale.defined()) return by_head(rows, heads);
+      const Tensor factors = descale.expand({batch, k.size(-2)}).narrow(0, b, 1).unsqueeze(2);
+      return by_head(rows, heads) * by_head(factors, heads);
+    };
+    const Tensor products = matmul(operand(queries.of(wide_q, b), options.q_descale),
+                                   operand(keys.of(wide_k, b), options.k_descale).transpose(1, 2));
     const Tensor scores = adjust(products * scale, b, options);
     const Tensor totals = log_denominators(scores, options.sinks);
     // A fully masked row's total is -inf, and its weights have to be 0, not NaN.
     const Tensor lowest = scalar_beside(totals, std::numeric_limits<float>::lowest());
     const Tensor weights = exp(scores - maximum(totals, lowest));
-    queries.of(out, b).copy_(matmul(weights, by_head(keys.of(v, b), heads)).transpose(0, 1));
+    const Tensor values = operand(keys.of(wide_v, b), options.v_descale);
+    queries.of(out, b).copy_(matmul(weights, values).transpose(0, 1));
     queries.of(log_sum_exp, b).copy_(totals.squeeze(2).transpose(0, 1));
   }
   if (options.log_sum_exp != nullptr)

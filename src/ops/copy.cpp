@@ -2,6 +2,7 @@
 #include <cstdint>
 
 #include "core/backend.h"
+#include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "ops/arguments.h"
@@ -25,6 +26,13 @@ struct Extent {
   std::uintptr_t begin;
   std::uintptr_t end;
 };
+
+void check_conversion(std::string_view op, DType from, DType to) {
+  if (from == to || is_floating_point(from) || is_floating_point(to)) return;
+  if (from == DType::f8_e4m3 || to == DType::f8_e4m3) {
+    fail("{}: cannot convert {} to {}; go through f32, f16 or bf16", op, from, to);
+  }
+}
 
 void copy_within_device(const Tensor& source, const Tensor& target) {
   Backend& backend = Backend::of(target);
@@ -73,8 +81,9 @@ void copy_between_devices(const Tensor& source, const Tensor& target) {
 }  // namespace
 
 void Tensor::copy_(const Tensor& source) const {
-  Argument("copy_", "the target", *this).writable();
-  Argument("copy_", "source", source).broadcasts_to(shape());
+  Argument("copy_", "the target", *this, Fp8::accepted).writable();
+  Argument("copy_", "source", source, Fp8::accepted).broadcasts_to(shape());
+  check_conversion("copy_", source.dtype(), dtype());
   if (numel() == 0) return;
   if (source.device() == device()) {
     copy_within_device(source, *this);
@@ -93,6 +102,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
 Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
 
 Tensor Tensor::to(DType dtype) const {
+  check_conversion("to", this->dtype(), dtype);
   return dtype == this->dtype() ? *this : contiguous_as(*this, dtype);
 }
 
@@ -104,6 +114,7 @@ Tensor Tensor::to(Device device) const {
 }
 
 void Tensor::read(void* values, DType dtype) const {
+  check_conversion("to_vector", this->dtype(), dtype);
   const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), values);
   wrap_memory(borrowed, shape(), contiguous_strides(shape()), dtype, Device::cpu()).copy_(*this);
 }

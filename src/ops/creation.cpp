@@ -19,6 +19,11 @@ Scalar element_of(double value, DType dtype) {
   return static_cast<std::int64_t>(whole);
 }
 
+void refuse_fp8(std::string_view op, DType dtype) {
+  if (dtype != DType::f8_e4m3) return;
+  fail("{}: dtype cannot be f8_e4m3, which is only for storage; convert from a float dtype", op);
+}
+
 Tensor filled(const Shape& shape, Scalar start, std::int64_t step, DType dtype, Device device) {
   Tensor out = Tensor::empty(shape, dtype, device);
   if (out.numel() > 0) Backend::of(device).fill(start, step, out);
@@ -28,20 +33,24 @@ Tensor filled(const Shape& shape, Scalar start, std::int64_t step, DType dtype, 
 }  // namespace
 
 Tensor full(const Shape& shape, double value, DType dtype, Device device) {
+  refuse_fp8("full", dtype);
   return filled(shape, element_of(value, dtype), 0, dtype, device);
 }
 
 Tensor zeros(const Shape& shape, DType dtype, Device device) {
+  refuse_fp8("zeros", dtype);
   return full(shape, 0, dtype, device);
 }
 
 Tensor ones(const Shape& shape, DType dtype, Device device) {
+  refuse_fp8("ones", dtype);
   return full(shape, 1, dtype, device);
 }
 
 Tensor arange(std::int64_t end, DType dtype, Device device) {
   if (end < 0) fail("arange: end must be 0 or more, but is {}", end);
   if (dtype == DType::boolean) fail("arange: dtype must be a number type, but is bool");
+  refuse_fp8("arange", dtype);
   return filled({end}, 0, 1, dtype, device);
 }
 
