@@ -160,7 +160,8 @@ TEST(BadArguments, ToSample) {
 TEST(BadArguments, AsAttentionInputs) {
   const Tensor q = ones({2, 3, 4, 8});
   const Tensor k = ones({2, 5, 2, 8});
-  EXPECT_ERROR(attention(q.to(i32), k, k), "attention: q must be f32, f16 or bf16, but is i32");
+  EXPECT_ERROR(attention(q.to(i32), k, k),
+               "attention: q must be f32, f16, bf16 or f8_e4m3, but is i32");
   EXPECT_ERROR(attention(q, k.to(f16), k), "attention: k must be f32, but is f16");
   EXPECT_ERROR(attention(q, k, k.to(bf16)), "attention: v must be f32, but is bf16");
   EXPECT_ERROR(attention(q.select(0, 0), k, k),

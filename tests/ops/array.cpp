@@ -21,6 +21,7 @@ struct FloatFormat {
 
 constexpr FloatFormat format_of(DType dtype) {
   if (dtype == DType::f16) return {0x1p-10, 0x1p-14, 0x1p16};
+  if (dtype == DType::f8_e4m3) return {0x1p-3, 0x1p-6, 0x1p9};
   return {dtype == DType::bf16 ? 0x1p-7 : 0x1p-23, 0x1p-126, 0x1p128};
 }
 
@@ -53,6 +54,7 @@ double round_to(DType dtype, double value) {
     case DType::u8: return static_cast<std::uint8_t>(static_cast<std::int64_t>(value));
     case DType::i32: return static_cast<std::int32_t>(static_cast<std::int64_t>(value));
     case DType::i64: return std::trunc(value);
+    case DType::f8_e4m3: value = std::clamp(value, -448.0, 448.0); break;
     default: break;
   }
   if (!std::isfinite(value)) return value;

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <limits>
 
-#include "core/arithmetic.h"
 #include "core/fail.h"
+#include "ops/attention.h"
+#include "ops/attention_batches.h"
 #include "ops/attention_reference.h"
-#include "ops/attention_variants.h"
 #include "ops/cases.h"
 #include "ops/composed.h"
 
@@ -15,112 +15,8 @@ namespace {
 
 using enum AttentionVariant::Feature;
 using Sequence = reference::Attention::Sequence;
-using Counts = std::vector<std::int64_t>;
 
 constexpr double kUnused = std::numeric_limits<double>::quiet_NaN();
-
-struct Length {
-  std::int64_t queries;
-  std::int64_t keys;
-};
-using Batch = std::vector<Length>;
-
-/// A length at the edge of a tile, or one off.
-std::int64_t near_edge(Random& random, std::int64_t largest = 256) {
-  constexpr std::array<std::int64_t, 10> kEdges = {16, 32, 64, 80, 96, 112, 128, 176, 192, 256};
-  const std::int64_t edge =
-      random.pick(std::span(kEdges.begin(), std::ranges::upper_bound(kEdges, largest)));
-  return edge + random.between(-1, 1);
-}
-
-std::vector<Batch> draw_batches(Random& random) {
-  const std::int64_t square = near_edge(random);
-  const std::int64_t prefix = near_edge(random, 128);
-  return {
-      {{1, 1}, {0, 5}, {3, 0}, {2, 1}},
-      {{3, 0}, {1, 2}, {0, 0}},
-      // Decoding.
-      {{1, random.between(1000, 4100)}},
-      {{1, near_edge(random)},
-       {1, 0},
-       {1, random.between(300, 700)},
-       {1, 1},
-       {1, near_edge(random)}},
-      {{random.between(2, 4), random.between(300, 1500)},
-       {random.between(1, 4), near_edge(random)}},
-      // Prompts: whole, after a cached part, with more queries than keys, and beside decoding.
-      {{square, square}},
-      {{near_edge(random, 64), random.between(300, 600)}},
-      {{prefix + near_edge(random, 64), prefix}},
-      {{near_edge(random, 96), near_edge(random)},
-       {1, near_edge(random)},
-       {random.between(5, 15), near_edge(random, 64)}},
-  };
-}
-
-/// Where a variant has no way to give each sequence its own length, all take the first one's.
-Batch fit(Batch batch, const AttentionVariant& variant) {
-  for (Length& length : batch) {
-    if (!variant.has(kPackedQueries)) length.queries = batch[0].queries;
-    if (!variant.has(kPackedKeys | kKeyLengths) && variant.page_size == 0)
-      length.keys = batch[0].keys;
-  }
-  return batch;
-}
-
-Array integers(const Counts& values) {
-  return {{std::ssize(values)}, DType::i32, {values.begin(), values.end()}};
-}
-
-/// Where the rows of the sequences go in a tensor.
-struct Arrangement {
-  /// The dimensions before the heads.
-  Shape leading;
-  /// For each sequence, the place of each of its rows.
-  std::vector<Counts> places;
-  /// The offsets or the block table.
-  Array index;
-  /// The most rows that the shapes allow a sequence.
-  std::int64_t capacity = 0;
-};
-
-/// Fixed or packed, with `spare` unused rows after each sequence.
-Arrangement in_order(const Counts& lengths, bool packed, std::int64_t spare) {
-  const std::int64_t longest = std::ranges::max(lengths) + spare;
-  Arrangement result;
-  Counts offsets = {0};
-  for (const std::int64_t length : lengths) {
-    Counts& places = result.places.emplace_back();
-    for (std::int64_t row = 0; row < length; ++row) places.push_back(offsets.back() + row);
-    offsets.push_back(offsets.back() + (packed ? length + spare : longest));
-  }
-  result.leading = packed ? Shape{offsets.back()} : Shape{std::ssize(lengths), longest};
-  result.index = integers(offsets);
-  result.capacity = packed ? offsets.back() : longest;
-  return result;
-}
-
-/// In shuffled pages. The table's unused entries are -1, or name a page that is unused.
-Arrangement in_pages(Random& random, const Counts& lengths, const AttentionVariant& variant) {
-  const std::int64_t size = variant.page_size;
-  const std::int64_t columns = ceil_div(std::ranges::max(lengths), size) + random.between(0, 3);
-  std::int64_t pages = 1;
-  for (const std::int64_t length : lengths) pages += ceil_div(length, size);
-  Counts free = random.permutation(pages);
-  const double unused = variant.has(kTransposedTable) ? -1 : static_cast<double>(free.front());
-  Arrangement result{.leading = {pages, size},
-                     .index = constant_array({std::ssize(lengths), columns}, DType::i32, unused),
-                     .capacity = columns * size};
-  for (std::int64_t b = 0; b < std::ssize(lengths); ++b) {
-    Counts& places = result.places.emplace_back();
-    for (std::int64_t first = 0; first < lengths[b]; first += size, free.pop_back()) {
-      result.index.values[b * columns + first / size] = static_cast<double>(free.back());
-      for (std::int64_t row = 0; row < std::min(size, lengths[b] - first); ++row)
-        places.push_back(free.back() * size + row);
-    }
-  }
-  return result;
-}
 
 /// One batch of one variant: the problem as the reference sees it, and as wick does.
 class AttentionCase {
@@ -136,35 +32,93 @@ class AttentionCase {
     return text + fmt::format(", window {} {}", problem_.window_left, problem_.window_right);
   }
 
-  void run() {
-    draw_sequences();
-    const Tensor q = place_rows("q", &Sequence::q, arrange_queries());
-    const Arrangement keys = arrange_keys();
-    const Tensor k = place_rows("k", &Sequence::k, keys);
-    const Tensor v = place_rows("v", &Sequence::v, keys);
-    draw_biases();
-    if (variant_.has(kBoolMask | kAddedMask | kF32Mask)) draw_mask(keys.capacity);
+  void run_forward() {
+    const auto [q, k, v] = place_inputs();
     if (variant_.has(kLogSumExp)) options_.log_sum_exp = &log_sum_exp_;
-
     const Tensor out = attention(q, k, v, options_);
     if (!trials_.checks_values()) return;
-    reference::Attended expected = reference::attend(problem_);
-    expected.out.shape = q.shape();
-    expected.out.shape[q.dim() - 1] = variant_.value_dim;
-    expected.log_sum_exp.shape = q.shape();
-    expected.log_sum_exp.shape.erase(q.dim() - 1);
-    expect("", out, expected);
+    const bool fp8 = variant_.dtype == DType::f8_e4m3;
+    if (fp8) expect("FP8 ", out, reference::attend_in_fp8(problem_));
+    // Only a GPU multiplies in FP8, so the CPU meets the bound of bf16 as well.
+    if (!fp8 || trials_.device().is_cpu()) {
+      const reference::Attended expected = reference::attend(problem_);
+      expect("", out, expected);
+      if (trials_.checks_composed())
+        expect("composed ", composed::attention(q, k, v, options_), expected);
+    }
     trials_.expect("repeated out", attention(q, k, v, options_), exactly(fetch(out)));
-    if (trials_.checks_composed())
-      expect("composed ", composed::attention(q, k, v, options_), expected);
+  }
+
+  void run_backward() {
+    const auto [q, k, v] = place_inputs();
+    for (Sequence& sequence : problem_.sequences) {
+      sequence.grad_out =
+          random_.normal({sequence.q.shape[0], variant_.heads, variant_.value_dim}, variant_.dtype);
+    }
+    const Tensor grad_out = place_rows("grad_out", &Sequence::grad_out, queries_);
+    options_.log_sum_exp = &log_sum_exp_;
+    const Tensor out = attention(q, k, v, options_);
+    const auto differentiate = [&](const std::array<Tensor, 3>& x) {
+      const std::array gradients = {unwritten(x[0]), unwritten(x[1]), unwritten(x[2])};
+      run_attention(
+          checked_attention_backward(x[0], x[1], x[2], options_, {out, log_sum_exp_},
+                                     {grad_out, gradients[0], gradients[1], gradients[2]}));
+      return gradients;
+    };
+    const std::array gradients = differentiate({q, k, v});
+    if (!trials_.checks_values()) return;
+    const std::array expected = reference::differentiate(problem_);
+    constexpr std::array kNames = {"grad_q", "grad_k", "grad_v"};
+    for (std::size_t i = 0; i < kNames.size(); ++i) {
+      trials_.expect(kNames[i], gradients[i], spread(expected[i], i == 0 ? queries_ : keys_));
+    }
+    // A GPU may add in any order.
+    if (!trials_.device().is_cpu()) return;
+    const std::array again = differentiate({q, k, v});
+    for (std::size_t i = 0; i < kNames.size(); ++i) {
+      trials_.expect("a repeated gradient", again[i], exactly(fetch(gradients[i])));
+    }
   }
 
  private:
+  std::array<Tensor, 3> place_inputs() {
+    draw_sequences();
+    queries_ = arrange_queries();
+    const Tensor q = place_rows("q", &Sequence::q, queries_);
+    keys_ = arrange_keys();
+    const Tensor k = place_rows("k", &Sequence::k, keys_);
+    const Tensor v = place_rows("v", &Sequence::v, keys_);
+    draw_biases();
+    if (variant_.has(kBoolMask | kAddedMask | kF32Mask)) draw_mask(keys_.capacity);
+    return {q, k, v};
+  }
+
+  Tensor unwritten(const Tensor& like) const {
+    Array values = constant_array(like.shape(), like.dtype(), kUnused);
+    return place(values, variant_.layout, trials_.device());
+  }
+
+  /// Moves the rows of all sequences to their places, with exact zeros between them.
+  static Expected spread(const Expected& rows, const Arrangement& arrangement) {
+    Expected all{arrangement.leading, rows.dtype, {}, rows.includes_rounding};
+    for (int d = 1; d < rows.shape.rank(); ++d) all.shape.push_back(rows.shape[d]);
+    all.elements.resize(all.shape.numel());
+    auto next = rows.elements.begin();
+    for (const Counts& places : arrangement.places) {
+      for (const std::int64_t place : places) {
+        const std::int64_t width = rows.shape.numel() / rows.shape[0];
+        std::copy_n(next, width, all.elements.begin() + place * width);
+        next += width;
+      }
+    }
+    return all;
+  }
+
   void expect(const std::string& label, const Tensor& out, const reference::Attended& expected) {
-    trials_.expect(label + "out", out, expected.out);
+    trials_.expect(label + "out", out, spread(expected.out, queries_));
     if (!variant_.has(kLogSumExp)) return;
     trials_.expect(label + "log_sum_exp, heads last", log_sum_exp_.transpose(-2, -1),
-                   expected.log_sum_exp);
+                   spread(expected.log_sum_exp, queries_));
   }
 
   Counts lengths(std::int64_t Length::* member) const {
@@ -186,15 +140,31 @@ class AttentionCase {
     problem_.softcap = options_.softcap;
   }
 
+  /// Returns the deviation that the stored values need, for the descaled ones to have about 1.
+  double draw_descale(std::string_view name, Tensor& given, std::optional<Array>& known) {
+    constexpr double kStoredDeviation = 32;
+    if (!variant_.has(kDescales) || random_.one_in(5)) return 1;
+    const Shape each = {std::ssize(batch_), variant_.kv_heads};
+    const std::array<Shape, 5> shapes = {each, each, Shape{each[1]}, Shape{each[0], 1}, Shape{}};
+    Array descale = random_.normal(random_.pick(shapes), DType::f32, 0.25 / kStoredDeviation,
+                                   1 / kStoredDeviation);
+    given = trials_.place(name, descale);
+    known = broadcast_array(descale, each);
+    return kStoredDeviation;
+  }
+
   void draw_sequences() {
     // Large queries give a peaked softmax, whose running maximum keeps changing.
-    const double deviation = random_.one_in(2) ? 1 : 3;
+    const double peak = random_.one_in(2) ? 1 : 3;
+    const double q = peak * draw_descale("q_descale", options_.q_descale, problem_.q_descale);
+    const double k = draw_descale("k_descale", options_.k_descale, problem_.k_descale);
+    const double v = draw_descale("v_descale", options_.v_descale, problem_.v_descale);
+    const DType dtype = variant_.dtype;
     for (const Length& length : batch_) {
       problem_.sequences.push_back(
-          {random_.normal({length.queries, variant_.heads, variant_.dim}, variant_.dtype,
-                          deviation),
-           random_.normal({length.keys, variant_.kv_heads, variant_.dim}, variant_.dtype),
-           random_.normal({length.keys, variant_.kv_heads, variant_.value_dim}, variant_.dtype)});
+          {random_.normal({length.queries, variant_.heads, variant_.dim}, dtype, q),
+           random_.normal({length.keys, variant_.kv_heads, variant_.dim}, dtype, k),
+           random_.normal({length.keys, variant_.kv_heads, variant_.value_dim}, dtype, v)});
     }
   }
 
@@ -269,7 +239,7 @@ class AttentionCase {
     }
     const DType dtype = variant_.has(kBoolMask)  ? DType::boolean
                         : variant_.has(kF32Mask) ? DType::f32
-                                                 : variant_.dtype;
+                                                 : reference::result_dtype(problem_);
     Array mask =
         dtype == DType::boolean ? constant_array(shape, dtype, 1) : random_.normal(shape, dtype);
     for (std::int64_t i = 0; i < std::ssize(mask.values); ++i) {
@@ -287,17 +257,27 @@ class AttentionCase {
   Batch batch_;
   reference::Attention problem_;
   AttentionOptions options_;
+  Arrangement queries_, keys_;
   Tensor log_sum_exp_;
   std::int64_t mask_rows_ = 0;
 };
 
-void sweep(Trials& trials, const AttentionVariant& variant, bool decodes_when_small) {
-  const Batch small = decodes_when_small ? Batch{{1, 300}, {1, 17}} : Batch{{37, 70}, {3, 19}};
-  for (const Batch& batch :
-       trials.small() ? std::vector<Batch>{small} : draw_batches(trials.random())) {
-    AttentionCase one(trials, variant, fit(batch, variant));
-    trials.attempt(one.title(), [&] { one.run(); });
+std::vector<Batch> batches_for(Trials& trials, const AttentionVariant& variant, bool decodes) {
+  if (variant.has(kSplit)) {
+    return trials.small() ? std::vector<Batch>{{{1, 2000}}} : draw_long_batches(trials.random());
   }
+  if (!trials.small()) return draw_batches(trials.random());
+  return {decodes ? Batch{{1, 300}, {1, 17}} : Batch{{37, 70}, {3, 19}}};
+}
+
+/// `decodes` chooses the one case that WICK_TEST_SMALL leaves.
+Suite sweep(const AttentionVariant& variant, void (AttentionCase::*pass)(), bool decodes) {
+  return {variant.name(), [=](Trials& trials) {
+            for (const Batch& batch : batches_for(trials, variant, decodes)) {
+              AttentionCase one(trials, variant, fit(batch, variant));
+              trials.attempt(one.title(), [&] { (one.*pass)(); });
+            }
+          }};
 }
 
 }  // namespace
@@ -305,8 +285,15 @@ void sweep(Trials& trials, const AttentionVariant& variant, bool decodes_when_sm
 std::vector<Suite> attention_suites() {
   std::vector<Suite> suites;
   for (const AttentionVariant& variant : attention_variants()) {
-    const bool decodes = suites.size() % 3 == 1;
-    suites.push_back({variant.name(), [=](Trials& trials) { sweep(trials, variant, decodes); }});
+    suites.push_back(sweep(variant, &AttentionCase::run_forward, suites.size() % 3 == 1));
+  }
+  return suites;
+}
+
+std::vector<Suite> attention_backward_suites() {
+  std::vector<Suite> suites;
+  for (const AttentionVariant& variant : attention_backward_variants()) {
+    suites.push_back(sweep(variant, &AttentionCase::run_backward, false));
   }
   return suites;
 }

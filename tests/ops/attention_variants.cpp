@@ -84,6 +84,48 @@ constexpr auto kVariants = std::to_array<AttentionVariant>({
     {f32, 512, 512, 2, 1, 256, kDecoder},
     {f16, 128, 128, 4, 2, 32,
      kPackedQueries | kWindow | kScale | kSoftcap | kAlibi | kSinks | kF32Mask | kLogSumExp},
+    // FP8.
+    {f8_e4m3, 64, 64, 2, 2, 0, 0},
+    {f8_e4m3, 128, 128, 4, 2, 0, kDescales | kLogSumExp},
+    {f8_e4m3, 128, 128, 2, 2, 0, kCausal | kDescales, Layout::heads_first},
+    {f8_e4m3, 256, 256, 2, 1, 0, kCausal | kDescales},
+    {f8_e4m3, 48, 48, 4, 2, 0, kKeyLengths | kAddedMask | kDescales},
+    {f8_e4m3, 64, 64, 4, 2, 0, kPacked | kWindow | kAlibi | kSinks | kDescales | kLogSumExp},
+    {f8_e4m3, 128, 128, 4, 1, 0, kPacked | kCausal | kDescales},
+    {f8_e4m3, 256, 256, 2, 2, 0, kPacked | kKeyLengths | kScale},
+    {f8_e4m3, 64, 64, 8, 2, 64, kDecoder | kTransposedTable | kDescales},
+    {f8_e4m3, 128, 128, 4, 2, 64, kDecoder | kDescales},
+    {f8_e4m3, 256, 256, 2, 1, 64, kDecoder | kWindowLeft | kDescales},
+    {f8_e4m3, 128, 128, 8, 2, 64, kDecoder | kSoftcap | kDescales | kSplit | kLogSumExp},
+});
+
+constexpr auto kBackwardVariants = std::to_array<AttentionVariant>({
+    // Fixed lengths.
+    {f16, 64, 64, 2, 2, 0, 0},
+    {bf16, 64, 64, 4, 2, 0, kCausal},
+    {bf16, 128, 128, 2, 2, 0, 0},
+    {bf16, 128, 128, 2, 2, 0, kCausal, Layout::heads_first},
+    {f16, 128, 128, 4, 1, 0, kCausal | kWindowLeft},
+    {bf16, 256, 256, 1, 1, 0, 0},
+    {bf16, 256, 256, 2, 1, 0, kCausal},
+    {f16, 256, 256, 2, 1, 0, kWindow | kSoftcap},
+    {f16, 32, 32, 6, 2, 0, kCausal | kAlibi | kScale},
+    {bf16, 40, 40, 2, 2, 0, kBoolMask},
+    {f16, 80, 80, 2, 1, 0, kKeyLengths | kAddedMask},
+    {bf16, 96, 96, 4, 2, 0, kKeyLengths | kCausal | kSinks, Layout::padded_rows},
+    {f16, 160, 160, 2, 2, 0, kWindowRight | kF32Mask},
+    {bf16, 192, 128, 2, 2, 0, kCausal},
+    {f32, 64, 64, 4, 2, 0, kCausal},
+    {f32, 40, 40, 2, 1, 0, kKeyLengths | kWindow | kBoolMask | kSinks},
+    // Packed.
+    {f16, 64, 64, 2, 2, 0, kPacked},
+    {bf16, 128, 128, 4, 2, 0, kPacked | kCausal},
+    {bf16, 32, 32, 8, 1, 0, kPacked | kKeyLengths | kWindow},
+    {f16, 96, 96, 2, 1, 0, kPacked | kCausal | kSoftcap | kAlibi},
+    {f16, 192, 128, 2, 1, 0, kPacked | kScale},
+    {bf16, 160, 160, 2, 1, 0, kPackedQueries | kKeyLengths | kCausal | kWindowLeft},
+    {bf16, 80, 80, 2, 2, 0, kPackedKeys | kSoftcap | kSinks},
+    {f32, 256, 256, 2, 1, 0, kPacked | kCausal | kSoftcap | kAlibi},
 });
 
 }  // namespace
@@ -93,7 +135,8 @@ std::string AttentionVariant::name() const {
   constexpr std::array kWords = {
       "packed_queries", "packed_keys",  "key_lengths", "transposed_table", "causal",
       "window_left",    "window_right", "scale",       "softcap",          "alibi",
-      "sinks",          "bool_mask",    "added_mask",  "f32_mask",         "lse"};
+      "sinks",          "bool_mask",    "added_mask",  "f32_mask",         "lse",
+      "descales",       "split"};
   std::string text = fmt::format("{}_dim{}", dtype, dim);
   if (value_dim != dim) text += fmt::format("v{}", value_dim);
   text += fmt::format("_heads{}on{}", heads, kv_heads);
@@ -107,5 +150,6 @@ std::string AttentionVariant::name() const {
 }
 
 std::span<const AttentionVariant> attention_variants() { return kVariants; }
+std::span<const AttentionVariant> attention_backward_variants() { return kBackwardVariants; }
 
 }  // namespace wick::test

@@ -26,10 +26,13 @@ struct AttentionVariant {
     kAlibi = 1U << 9,
     kSinks = 1U << 10,
     kBoolMask = 1U << 11,
-    /// An additive mask in the queries' dtype.
+    /// An additive mask in the result's dtype.
     kAddedMask = 1U << 12,
     kF32Mask = 1U << 13,
     kLogSumExp = 1U << 14,
+    kDescales = 1U << 15,
+    /// Only a few queries and thousands of keys, which a GPU splits among its blocks.
+    kSplit = 1U << 16,
   };
 
   bool has(unsigned feature) const { return (features & feature) != 0; }
@@ -44,10 +47,11 @@ struct AttentionVariant {
   /// 0 unless the keys are paged.
   std::int64_t page_size;
   unsigned features;
-  /// Of q, k and v.
+  /// Of q, k and v, and of their gradients.
   Layout layout = Layout::contiguous;
 };
 
 std::span<const AttentionVariant> attention_variants();
+std::span<const AttentionVariant> attention_backward_variants();
 
 }  // namespace wick::test

@@ -29,6 +29,12 @@ std::string launch_fused_cases(Device device) {
          launch(sampling_suites(), device);
 }
 
-std::string launch_attention_variants(Device device) { return launch(attention_suites(), device); }
+std::string launch_attention_variants(Device device) {
+  return launch(attention_suites(), device) + launch(large_attention_suites(), device);
+}
+
+std::string launch_attention_backward_variants(Device device) {
+  return launch(attention_backward_suites(), device);
+}
 
 }  // namespace wick::test

@@ -22,6 +22,9 @@ std::vector<Suite> rotary_suites();
 std::vector<Suite> sampling_suites();
 /// One for each variant.
 std::vector<Suite> attention_suites();
+std::vector<Suite> attention_backward_suites();
+/// With enough heads for each block of a persistent kernel to take several tiles.
+std::vector<Suite> large_attention_suites();
 
 /// What came of running a suite.
 struct Outcome {
@@ -39,5 +42,6 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
 /// Linear, rotation and sampling.
 [[nodiscard]] std::string launch_fused_cases(Device device);
 [[nodiscard]] std::string launch_attention_variants(Device device);
+[[nodiscard]] std::string launch_attention_backward_variants(Device device);
 
 }  // namespace wick::test

@@ -34,6 +34,9 @@ class Contract : public ::testing::Test {
 TEST_F(Contract, IsKeptByTheOpTable) { expect_kept_by(launch_op_table); }
 TEST_F(Contract, IsKeptByTheFusedCases) { expect_kept_by(launch_fused_cases); }
 TEST_F(Contract, IsKeptByTheAttentionVariants) { expect_kept_by(launch_attention_variants); }
+TEST_F(Contract, IsKeptByTheBackwardVariants) {
+  expect_kept_by(launch_attention_backward_variants);
+}
 
 TEST_F(Contract, ScalarsAreNotUploaded) {
   const Tensor x = empty({4});

@@ -36,6 +36,23 @@ double half_value(std::uint32_t bits) {
   return (bits & kHalfSign) != 0 ? -value : value;
 }
 
+constexpr std::uint32_t kFp8Sign = 0x80;
+constexpr std::uint32_t kFp8Nan = 0x7F;
+
+std::uint32_t fp8_bits(double value) {
+  if (std::isnan(value)) return kFp8Nan;
+  const double step = ulp(DType::f8_e4m3, value);
+  const double size = 8 * (std::ilogb(step) + 9) + std::abs(value) / step;
+  return (std::signbit(value) ? kFp8Sign : 0) | static_cast<std::uint32_t>(size);
+}
+
+double fp8_value(std::uint32_t bits) {
+  const auto size = static_cast<int>(bits & ~kFp8Sign);
+  if (size == kFp8Nan) return std::numeric_limits<double>::quiet_NaN();
+  const double value = size < 8 ? std::ldexp(size, -9) : std::ldexp(8 + size % 8, size / 8 - 10);
+  return (bits & kFp8Sign) != 0 ? -value : value;
+}
+
 /// Elements of one dtype as a device stores them.
 class Buffer {
  public:
@@ -49,6 +66,7 @@ class Buffer {
       case DType::f32: return store<float>(index, value);
       case DType::f16: return store<std::uint16_t>(index, half_bits(value));
       case DType::bf16: return store<std::uint16_t>(index, bits_of(value) >> 16);
+      case DType::f8_e4m3: return store<std::uint8_t>(index, fp8_bits(value));
       case DType::i64: return store<std::int64_t>(index, value);
       case DType::i32: return store<std::int32_t>(index, value);
       default: return store<std::uint8_t>(index, value);
@@ -61,6 +79,7 @@ class Buffer {
       case DType::f16: return half_value(load<std::uint16_t>(index));
       case DType::bf16:
         return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(index)} << 16);
+      case DType::f8_e4m3: return fp8_value(load<std::uint8_t>(index));
       case DType::i64: return static_cast<double>(load<std::int64_t>(index));
       case DType::i32: return load<std::int32_t>(index);
       default: return load<std::uint8_t>(index);
