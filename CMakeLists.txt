@@ -10,14 +10,15 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-# Tensors, backends, ops, weight files and layers.
+# Tensors, backends, ops, weight files, layers and the C API.
 wick_add_library(wick_core core)
 target_link_libraries(wick_core PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-foreach(folder core cpu cuda runtime ops formats nn)
+foreach(folder core cpu cuda runtime ops formats nn capi)
   add_subdirectory(src/${folder})
 endforeach()
 

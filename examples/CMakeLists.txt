@@ -9,3 +9,11 @@ wick_add_example(tensors wick::core)
 
 add_test(NAME Example.Tensors COMMAND tensors_example)
 set_tests_properties(Example.Tensors PROPERTIES PASS_REGULAR_EXPRESSION "^0.269 0.731 0.047 0.953")
+
+add_executable(attention_example attention.c)
+target_link_libraries(attention_example PRIVATE wick::c)
+set_target_properties(attention_example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(attention_example PRIVATE $<$<C_COMPILER_ID:GNU,Clang>:-pedantic-errors>)
+add_test(NAME Example.Attention COMMAND attention_example)
+set_tests_properties(Example.Attention PROPERTIES
+  PASS_REGULAR_EXPRESSION "^out 1.000 2.340 3.510, grad_v 1.578 0.918 0.503")
