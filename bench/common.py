@@ -1,4 +1,4 @@
-"""What the generation benchmarks share."""
+"""What the benchmarks share."""
 
 import argparse
 from pathlib import Path
