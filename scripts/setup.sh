@@ -2,7 +2,7 @@
 # Set-up that scripts/wick and scripts/test share.
 
 cache=${XDG_CACHE_HOME:-~/.cache}/wick
-PATH=$cache/cmake/bin:$PATH
+PATH=$cache/cmake/bin:$PATH:$cache/cuda/bin
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 
@@ -85,4 +85,13 @@ install_build_tools() {
   need ninja
   ensure_compiler
   ensure_cmake
+}
+
+# Installs the NVIDIA packages that `wick doctor` asks for. wick finds them through the PATH.
+install_gpu_libraries() {
+  local packages
+  mapfile -t packages < <("$1" doctor | grep -oP '(?<=pip install )nvidia-[a-z0-9-]+' | sort -u)
+  ((${#packages[@]})) || return 0
+  say "installing ${packages[*]} in $cache/cuda"
+  create_venv "$cache/cuda" && "$cache/cuda/bin/python" -m pip install --quiet "${packages[@]}"
 }

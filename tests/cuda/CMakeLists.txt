@@ -1,5 +1,6 @@
-wick_add_tests(cuda wick::core
-  context_test.cpp declarations_test.cpp disk_cache_test.cpp library_test.cpp memory_pool_test.cpp)
+wick_add_tests(cuda wick_op_cases
+  compile_test.cpp context_test.cpp declarations_test.cpp disk_cache_test.cpp library_test.cpp
+  memory_pool_test.cpp)
 
 # The toolkit's headers, where they exist, check wick's own declarations. Nothing links against it.
 find_path(WICK_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)

@@ -158,7 +158,7 @@ void clear(Context& context, const Tensor& x) {
 
 void attention_backward(Context& context, const AttentionBackwardArgs& args) {
   // The kernels write only the keys that count.
-  if (args.forward.options.key_lengths.defined()) {
+  if (args.forward.options.key_lengths.defined() || args.forward.options.key_offsets.defined()) {
     clear(context, args.grad_k);
     clear(context, args.grad_v);
   }

@@ -138,7 +138,7 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
       .type =
           fmt::format("HopperAttention<{}, {}, {}, {}, {}, {}>", shared, problem.scoring,
                       problem.args.out.dtype(), 1 != 0, 0 != 0,
-                      tiling.consumers == 3 ? 32 : 40),
+                      tiling.consumers == 3 ? 32 : (is_fp8(problem) ? 56 : 40)),
       .max_threads = (tiling.consumers + 1) * kWarpgroupSize,
       .definitions = [dtype = problem.dtype, keys = tiling.keys, columns = value_columns(problem)] {
         return wgmma_definitions(dtype, {keys, columns});
