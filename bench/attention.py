@@ -120,7 +120,8 @@ class Sections:
         out, work = unwritten(q), self._operations(q, causal)
         contenders = {"wick": Contender(self.wick.attention(q, k, v, out, causal=causal), work)}
         for name, (backend, heads_first) in self.peers.items():
-            call = partial(sdpa, *(for_sdpa(x, heads_first) for x in inputs), is_causal=causal)
+            own = [for_sdpa(x, heads_first) for x in inputs]
+            call = partial(sdpa, own[0], own[1], own[2], is_causal=causal)
             contenders[name] = Contender(call, work, partial(sdpa_kernel, backend))
         ratios = [("wick", name) for name in self.peers]
         return Row(contenders, ratios, lambda: row_error((out, reference(q, k, v, causal))))
@@ -188,7 +189,7 @@ class Sections:
         def peer(backend: SDPBackend, heads_first: bool) -> Callable[[], list[torch.Tensor]]:
             leaves = [for_sdpa(x, heads_first).detach().requires_grad_() for x in (q, k, v)]
             with sdpa_kernel(backend):
-                result = sdpa(*leaves, is_causal=causal)
+                result = sdpa(leaves[0], leaves[1], leaves[2], is_causal=causal)
             gradient = torch.empty_like(result).copy_(for_sdpa(grad_out))
             return partial(torch.autograd.grad, result, leaves, gradient, retain_graph=True)
 

@@ -23,7 +23,7 @@ LAYERS = [
 ]
 LEVELS = {folder: level for level, row in enumerate(LAYERS) for folder in row}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
-STANDARD_HEADER = re.compile(r"[a-z_]+")
+STANDARD_HEADER = re.compile(r"[a-z_]+|stdint\.h")
 SUFFIXES = {".c", ".cpp", ".cuh", ".h"}
 
 

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
-DTYPES = [*FLOATS, torch.int64, torch.int32, torch.uint8, torch.bool]
+DTYPES = [*FLOATS, torch.float8_e4m3fn, torch.int64, torch.int32, torch.uint8, torch.bool]
 
 
 @pytest.fixture
