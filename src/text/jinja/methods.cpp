@@ -59,7 +59,8 @@ Value split_text(std::string_view text, const Value& separator, std::int64_t spl
   if (!at_spaces && separator.text().empty()) fail("cannot split at an empty separator");
   List parts;
   while (true) {
-    if (at_spaces && (text = strip_left(text)).empty()) break;
+    if (at_spaces) text = strip_left(text);
+    if (at_spaces && text.empty()) break;
     std::size_t at = kNowhere;
     if (std::ssize(parts) != splits) {
       at = at_spaces ? find_space(text) : find_text(text, separator.text());

@@ -85,7 +85,7 @@ std::u32string to_title(char32_t c) {
 }
 
 bool ends_word(std::u32string_view text, std::size_t index) {
-  const auto cased_next = [](auto first, auto last) {
+  const auto cased_next = [](const auto& first, const auto& last) {
     const auto found = std::find_if_not(first, last, is_case_ignorable);
     return found != last && is_cased(*found);
   };
