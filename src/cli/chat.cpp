@@ -61,7 +61,9 @@ class Session {
       : command_(command),
         history_(opening(command)),
         template_(checked_template(command)),
-        generator_(command.model.name, prepare_generator(command.model)) {}
+        generator_(command.model.name, prepare_generator(command.model)) {
+    generator_.tokenizer();  // Fails now if there is none, rather than at every turn.
+  }
 
   void answer(const std::string& text) {
     try {

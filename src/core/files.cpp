@@ -42,6 +42,10 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (size == 0) return;
   void* data =
       ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  if (data == MAP_FAILED && errno == ENOMEM) {
+    fail("{}: not enough memory to map its {}; raise the limit on virtual memory (ulimit -v)", path,
+         format_bytes(status.st_size));
+  }
   if (data == MAP_FAILED) fail_with_errno(path, "map into memory");
   bytes_ = {static_cast<std::byte*>(data), size};
 }

@@ -19,6 +19,8 @@ namespace {
 struct TextFiles {
   std::optional<Tokenizer> tokenizer;
   std::optional<ChatTemplate> chat_template;
+  /// Why there is no tokenizer. Only calls with text have to know.
+  std::exception_ptr tokenizer_failure;
   /// Why there is no template. Only chats have to know.
   std::exception_ptr chat_failure;
   /// The tokenizer's end token, which ends a turn even where the model's configs omit it.
@@ -40,12 +42,12 @@ std::optional<TokenId> find_end_of_turn(ModelSource& source, const Tokenizer& to
 
 TextFiles load_text_files(ModelSource& source) {
   TextFiles files{.tokenizer = load_tokenizer(source)};
-  if (!files.tokenizer) return files;
   try {
+    if (!files.tokenizer) fail_without_tokenizer(source);
     files.chat_template = require_chat_template(source);
     files.end_of_turn = find_end_of_turn(source, *files.tokenizer);
   } catch (const Error&) {
-    files.chat_failure = std::current_exception();
+    (files.tokenizer ? files.chat_failure : files.tokenizer_failure) = std::current_exception();
   }
   return files;
 }
@@ -145,7 +147,7 @@ class ScopedRequest {
 }  // namespace
 
 struct Generator::Impl {
-  Impl(ModelSource& source, const GeneratorOptions& options) : name(quote(source.name())) {
+  Impl(ModelSource& source, const GeneratorOptions& options) {
     EngineOptions{.context = options.context, .kv_memory = options.kv_memory}.check();
     const ConfigReader json = open_config(source);
     const DecoderConfig config = DecoderConfig::read(json);
@@ -153,6 +155,7 @@ struct Generator::Impl {
     defaults = GenerationConfig::read(
         json, generation ? std::optional(ConfigReader::open(*generation)) : std::nullopt);
     TensorMap tensors = open_checkpoint(source);
+    const std::string name = quote(source.name());
 
     // From here on, only that thread uses the source.
     auto loading = std::async(std::launch::async, load_text_files, std::ref(source));
@@ -163,12 +166,7 @@ struct Generator::Impl {
   }
 
   const Tokenizer& tokenizer() const {
-    if (!text.tokenizer) {
-      fail(
-          "{}: has no tokenizer.json, so it takes and gives only token ids; add that file to use "
-          "text",
-          name);
-    }
+    if (!text.tokenizer) std::rethrow_exception(text.tokenizer_failure);
     return *text.tokenizer;
   }
 
@@ -195,7 +193,6 @@ struct Generator::Impl {
     return reply.finish(FinishReason::cancelled);
   }
 
-  std::string name;
   GenerationConfig defaults;
   TextFiles text;
   std::optional<Engine> engine;

@@ -159,10 +159,8 @@ std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
 ChatTemplate require_chat_template(ModelSource& source) {
   std::optional<ChatTemplate> found = load_chat_template(source);
   if (!found) {
-    fail(
-        "{} has no chat template, neither as chat_template.jinja nor in tokenizer_config.json; use "
-        "its instruct or chat variant, or give it a plain prompt",
-        quote(source.name()));
+    source.fail_missing("chat template (chat_template.jinja, or one in tokenizer_config.json)",
+                        "use its instruct or chat variant, or give it a plain prompt");
   }
   return *std::move(found);
 }

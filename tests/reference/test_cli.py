@@ -5,7 +5,9 @@ import json
 import os
 import pty
 import re
+import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -193,6 +195,40 @@ def test_a_model_without_a_tokenizer_prints_ids(wick, model, tmp_path):
         (tmp_path / name).write_bytes((model / name).read_bytes())
     command = ["generate", "-m", tmp_path, "--prompt-ids", "1", "-n", 3, *SAMPLING]
     assert json.loads(f"[{wick.run(*command).stdout}]") == wick.json(*command)["tokens"]
+
+
+@pytest.mark.parametrize("command", [["generate", "-p", "a"], ["chat"]])
+def test_text_without_a_tokenizer_is_a_failure(wick, model, tmp_path, command):
+    shutil.copytree(model, tmp_path / "m", ignore=shutil.ignore_patterns("tokenizer.json"))
+    message = wick.error(*command, "-m", tmp_path / "m", *SAMPLING, stdin="a\nb\n")
+    assert re.fullmatch(r"error: .*has no tokenizer.json.*save_pretrained.*\n", message)
+
+
+@pytest.mark.parametrize(
+    ("file", "named"),
+    [("tokenizer.json", "tokenizer.json"), ("chat_template.jinja", "chat template")],
+)
+def test_offline_a_missing_file_is_blamed_on_the_cache(wick, model, tmp_path, file, named):
+    repo, commit = tmp_path / "models--acme--tiny", "a" * 40
+    shutil.copytree(model, repo / "snapshots" / commit, ignore=shutil.ignore_patterns(file))
+    command = ["generate", "-m", "acme/tiny", "--revision", commit, "--chat", "-p", "a", *SAMPLING]
+    message = wick.error(*command, env={"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"})
+    assert f"has no {named}" in message and "in the cache; unset HF_HUB_OFFLINE" in message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+def test_weights_beyond_the_address_space_name_the_remedy(wick, model, tmp_path):
+    shutil.copy(model / "config.json", tmp_path)
+    with open(tmp_path / "model.safetensors", "wb") as file:
+        file.truncate(2**31)
+    run = subprocess.run(
+        [wick.binary, "generate", "-m", tmp_path, "-p", "a", *SAMPLING],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 1
+    assert "not enough memory to map its 2.0 GiB" in run.stderr and "ulimit -v" in run.stderr
 
 
 def test_stop_strings_are_never_printed(wick, model):

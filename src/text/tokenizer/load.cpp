@@ -36,10 +36,7 @@ bool looks_like_json(const fs::path& path) {
 
 Tokenizer require_tokenizer(ModelSource& source) {
   if (std::optional<Tokenizer> tokenizer = load_tokenizer(source)) return *std::move(tokenizer);
-  source.fail_missing(
-      "tokenizer.json",
-      "if it has a tokenizer.model, vocab.json or vocab.txt, convert that with Python's "
-      "transformers: AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
+  fail_without_tokenizer(source);
 }
 
 }  // namespace
@@ -52,6 +49,13 @@ std::optional<Tokenizer> load_tokenizer(ModelSource& source) {
   const std::optional<fs::path> path = source.find(kFileName);
   if (!path) return std::nullopt;
   return build(read_document(*path), to_string(*path));
+}
+
+void fail_without_tokenizer(const ModelSource& source) {
+  source.fail_missing(
+      kFileName,
+      "if it has a tokenizer.model, vocab.json or vocab.txt, convert that with Python's "
+      "transformers: AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
 }
 
 Tokenizer parse_tokenizer(std::string_view json, std::string_view name) {

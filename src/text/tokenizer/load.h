@@ -12,6 +12,9 @@ namespace wick {
 /// is used itself; any other named file stands for the tokenizer.json beside it.
 std::optional<Tokenizer> load_tokenizer(ModelSource& source);
 
+/// Says that the model has no tokenizer.json, and how to get one.
+[[noreturn]] void fail_without_tokenizer(const ModelSource& source);
+
 /// The tokenizer that the text of a tokenizer.json defines. `name` names it in errors.
 Tokenizer parse_tokenizer(std::string_view json, std::string_view name);
 
