@@ -19,11 +19,8 @@ struct Message {
 /// Encode the result without adding special tokens. Any number of threads may use one at once.
 class ChatTemplate {
  public:
-  struct Impl;
-
   /// `model` is a hub id or a folder. Throws if the model has no chat template.
   explicit ChatTemplate(std::string_view model, const HubOptions& hub = {});
-  explicit ChatTemplate(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   /// The prompt, up to where the assistant's reply starts.
   std::string render(const std::vector<Message>& messages) const;
@@ -32,7 +29,11 @@ class ChatTemplate {
   std::string render_request(std::string_view json) const;
 
  private:
-  std::shared_ptr<const Impl> impl_;
+  friend struct ChatTemplateImpl;
+  explicit ChatTemplate(std::shared_ptr<const struct ChatTemplateImpl> impl)
+      : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const ChatTemplateImpl> impl_;
 };
 
 }  // namespace wick

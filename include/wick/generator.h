@@ -89,7 +89,10 @@ class Generator {
   std::int64_t context() const;
 
  private:
+  friend class GeneratorLoader;
   struct Impl;
+  explicit Generator(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

@@ -11,7 +11,8 @@ namespace wick {
 struct HubOptions {
   /// A branch, tag or commit.
   std::string revision = "main";
-  /// Called while a file downloads, with the bytes it has and the bytes it needs.
+  /// Called while a file downloads, with the bytes it has and the bytes it needs. Calls may come
+  /// on a thread that wick started, but one at a time, and only while the model is being opened.
   std::function<void(std::string_view file, std::int64_t done, std::int64_t total)> on_progress;
 };
 

@@ -27,11 +27,8 @@ struct DecodeOptions {
 /// any number of threads may use one at once.
 class Tokenizer {
  public:
-  struct Impl;
-
   /// `model` is a hub id, a folder or a tokenizer.json.
   explicit Tokenizer(std::string_view model, const HubOptions& hub = {});
-  explicit Tokenizer(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   /// Never pads or truncates. Throws if `text` is not UTF-8.
   std::vector<TokenId> encode(std::string_view text, const EncodeOptions& options = {}) const;
@@ -44,8 +41,10 @@ class Tokenizer {
 
  private:
   friend class DecodeStream;
+  friend struct TokenizerImpl;
+  explicit Tokenizer(std::shared_ptr<const struct TokenizerImpl> impl) : impl_(std::move(impl)) {}
 
-  std::shared_ptr<const Impl> impl_;
+  std::shared_ptr<const TokenizerImpl> impl_;
 };
 
 /// Decodes ids as they arrive, and holds back a character until all its bytes are there.

@@ -9,6 +9,8 @@
 #include "cli/console.h"
 #include "cli/values.h"
 #include "core/fail.h"
+#include "engine/engine_options.h"
+#include "models/generation_config.h"
 
 namespace wick::cli {
 namespace {
@@ -48,19 +50,18 @@ class Flags {
   }
 
   template <typename Target>
-  CLI::Option* count(const std::string& names, Target& target, std::int64_t least,
-                     const std::string& help, std::int64_t most = kMaxCount) {
-    return value(names, "N", help, [&target, least, most](const std::string& text) {
-      target = static_cast<int>(parse_count(text, least, most));
+  CLI::Option* count(const std::string& names, Target& target, CountRange range,
+                     const std::string& help) {
+    return value(names, "N", help, [&target, range](const std::string& text) {
+      target = static_cast<int>(parse_count(text, range));
     });
   }
 
   template <typename Target>
-  CLI::Option* number(const std::string& names, Target& target, Interval interval,
+  CLI::Option* number(const std::string& names, Target& target, NumberRange range,
                       const std::string& help) {
-    return value(names, "X", help, [&target, interval](const std::string& text) {
-      target = parse_number(text, interval);
-    });
+    return value(names, "X", help,
+                 [&target, range](const std::string& text) { target = parse_number(text, range); });
   }
 
   template <typename Target, typename Parse>
@@ -90,8 +91,8 @@ void add_device_flags(Flags flags, ModelFlags& model) {
   flags.parsed("--device", "NAME", model.device, parse_device,
                "auto (default), cpu, cuda or cuda:N");
   flags.parsed("--dtype", "NAME", model.dtype, parse_dtype, "auto (default), f32, f16 or bf16");
-  flags.count("--threads", model.threads, 0, "CPU threads (default: every usable core)",
-              kMaxThreads);
+  flags.count("--threads", model.threads, {0, kMaxThreads},
+              "CPU threads (default: every usable core)");
 }
 
 void add_decoder_flags(CLI::App& app, ModelFlags& model,
@@ -99,22 +100,25 @@ void add_decoder_flags(CLI::App& app, ModelFlags& model,
   add_source_flags(app, model, help);
   Flags flags(app, "Model");
   add_device_flags(flags, model);
-  flags.count("--context", model.context, 0, "The most tokens in a prompt and its reply together");
+  flags.parsed("--context", "N", model.context, parse_context,
+               "The most tokens in a prompt and its reply together");
   flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
                "The most memory for the KV cache, such as 512M or 2GiB");
 }
 
 void add_sampling_flags(CLI::App& app, GenerateOptions& sampling) {
   Flags flags(app, "Sampling (defaults come from the model's generation_config.json)");
-  flags.count("-n,--max-tokens,--sample-len", sampling.max_tokens, 1,
+  flags.count("-n,--max-tokens,--sample-len", sampling.max_tokens, {1, kMaxCount},
               "The most new tokens (default: until the reply ends)");
-  flags.number("--temperature", sampling.temperature, {}, "0 always takes the likeliest token");
-  flags.count("--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all");
-  flags.number("--top-p", sampling.top_p, {.with_zero = false, .most = 1},
+  flags.number("--temperature", sampling.temperature, Sampling::kTemperature,
+               "0 always takes the likeliest token");
+  flags.count("--top-k", sampling.top_k, {0, kMaxCount},
+              "Keep the N likeliest tokens; 0 keeps all");
+  flags.number("--top-p", sampling.top_p, Sampling::kShare,
                "Keep the likeliest tokens that add up to this probability");
-  flags.number("--min-p", sampling.min_p, {.most = 1},
+  flags.number("--min-p", sampling.min_p, Sampling::kShare,
                "Keep tokens at least this share as likely as the likeliest");
-  flags.number("--repeat-penalty", sampling.repeat_penalty, {.with_zero = false},
+  flags.number("--repeat-penalty", sampling.repeat_penalty, Sampling::kPenalty,
                "Above 1, discourages tokens that have appeared");
   flags.parsed("--seed", "N", sampling.seed, parse_seed,
                "Makes sampling repeatable (default: random)");
@@ -184,17 +188,19 @@ void add_flags(CLI::App& app, BenchCommand& command) {
     return fmt::format("{} (default: {})", text, fallback);
   };
   Flags flags(app, "Workload");
-  flags.count("--prompt-tokens", workload.prompt_tokens, 1,
+  flags.count("--prompt-tokens", workload.prompt_tokens, BenchmarkOptions::kPromptTokens,
               help("Tokens in each prompt", workload.prompt_tokens));
-  flags.count("--new-tokens", workload.new_tokens, 2,
+  flags.count("--new-tokens", workload.new_tokens, BenchmarkOptions::kNewTokens,
               help("Tokens in each reply", workload.new_tokens));
-  flags.count("--batch", workload.batch, 1, help("Sequences at once", workload.batch));
-  flags.number("--temperature", workload.temperature, {},
+  flags.count("--batch", workload.batch, EngineOptions::kSlots,
+              help("Sequences at once", workload.batch));
+  flags.number("--temperature", workload.temperature, Sampling::kTemperature,
                help("0 is greedy", workload.temperature));
   flags.parsed("--seed", "N", workload.seed, parse_seed,
                help("Of the prompts and the sampling", workload.seed));
-  flags.count("--warm-ups", workload.warm_ups, 0, help("Untimed runs", workload.warm_ups));
-  flags.count("--repeats", workload.repeats, 1,
+  flags.count("--warm-ups", workload.warm_ups, BenchmarkOptions::kWarmUps,
+              help("Untimed runs", workload.warm_ups));
+  flags.count("--repeats", workload.repeats, BenchmarkOptions::kRepeats,
               help("Timed runs, of which the median counts", workload.repeats));
 }
 

@@ -10,6 +10,7 @@ namespace wick::cli {
 void run(const BenchCommand& command) {
   BenchmarkOptions workload = command.workload;
   workload.generator = prepare_generator(command.model);
+  workload.generator.device = Device::open(command.model.device);
   const BenchmarkResult result = benchmark(command.model.name, workload);
 
   if (command.json) {

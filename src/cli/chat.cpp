@@ -57,12 +57,9 @@ std::optional<std::string> read_turn() {
 
 class Session {
  public:
-  explicit Session(const ChatCommand& command)
-      : command_(command),
-        history_(opening(command)),
-        template_(checked_template(command)),
-        generator_(command.model.name, prepare_generator(command.model)) {
-    generator_.tokenizer();  // Fails now if there is none, rather than at every turn.
+  Session(const ChatCommand& command, GeneratorLoader& loader)
+      : command_(command), text_(loader.text()), generator_(loader.load()) {
+    if (command.system) history_.push_back({"system", *command.system});
   }
 
   void answer(const std::string& text) {
@@ -82,37 +79,22 @@ class Session {
   }
 
  private:
-  static std::vector<Message> opening(const ChatCommand& command) {
-    if (!command.system) return {};
-    return {{"system", *command.system}};
-  }
-
-  /// Fails before the weights load if the template is missing, or would reject every turn.
-  static ChatTemplate checked_template(const ChatCommand& command) {
-    ChatTemplate chat_template(command.model.name, hub_options(command.model));
-    std::vector<Message> trial = opening(command);
-    trial.push_back({"user", "Hello"});
-    chat_template.render(trial);
-    return chat_template;
-  }
-
   std::int64_t count_tokens(const std::vector<Message>& messages) const {
-    const std::string prompt = template_.render(messages);
-    return std::ssize(generator_.tokenizer().encode(prompt, {.add_special_tokens = false}));
+    return std::ssize(text_.encode_chat(messages));
   }
 
   /// The history and the new message, less as many of the oldest turns as leave room for a reply.
   std::vector<Message> fitted_history(const std::string& text) const {
     const std::int64_t context = generator_.context();
     const std::int64_t room = std::min(command_.sampling.max_tokens.value_or(context), context / 4);
-    const std::ptrdiff_t first_turn = command_.system ? 1 : 0;
+    const std::ptrdiff_t oldest = command_.system ? 1 : 0;
     std::vector<Message> messages = history_;
     messages.push_back({"user", text});
 
     std::int64_t tokens = count_tokens(messages);
     int forgotten = 0;
-    for (; tokens + room > context && std::ssize(messages) > first_turn + 1; ++forgotten) {
-      messages.erase(messages.begin() + first_turn, messages.begin() + first_turn + 2);
+    for (; tokens + room > context && std::ssize(messages) > oldest + 1; ++forgotten) {
+      messages.erase(messages.begin() + oldest, messages.begin() + oldest + 2);
       tokens = count_tokens(messages);
     }
     if (tokens >= context) {
@@ -128,14 +110,17 @@ class Session {
 
   const ChatCommand& command_;
   std::vector<Message> history_;
-  ChatTemplate template_;
+  TextFiles text_;
   Generator generator_;
 };
 
 }  // namespace
 
 void run(const ChatCommand& command) {
-  Session session(command);
+  GeneratorLoader loader = open_model(command.model);
+  // What refuses the shortest of messages would refuse every turn.
+  loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
+  Session session(command, loader);
   handle_interrupts();
   while (const std::optional<std::string> text = read_turn()) session.answer(*text);
 }

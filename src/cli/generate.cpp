@@ -3,34 +3,26 @@
 #include "cli/inputs.h"
 #include "cli/reply.h"
 #include "cli/values.h"
-#include "wick/error.h"
 
 namespace wick::cli {
 namespace {
 
-bool has_tokenizer(const Generator& generator) {
-  try {
-    generator.tokenizer();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 Completion complete(const GenerateCommand& command) {
   const std::string prompt = read_prompt(command.prompt);
   const GenerateOptions options = with_streaming(command.sampling, command.json);
-  Generator generator(command.model.name, prepare_generator(command.model));
-  if (!command.prompt_ids.empty()) {
-    Completion completion = generator.generate(command.prompt_ids, options);
-    if (!command.json && !has_tokenizer(generator)) print(format_ids(completion.tokens));
-    return completion;
+  GeneratorLoader loader = open_model(command.model);
+  const TextFiles& text = loader.text();
+  if (command.chat) {
+    const std::vector<Message> messages = first_turn(command.system, prompt);
+    loader.check(text.encode_chat(messages), options);
+    return loader.load().chat(messages, options);
   }
-  if (!command.chat) return generator.generate(prompt, options);
-  std::vector<Message> messages;
-  if (command.system) messages.push_back({"system", *command.system});
-  messages.push_back({"user", prompt});
-  return generator.chat(messages, options);
+  const std::vector<TokenId> ids =
+      command.prompt_ids.empty() ? text.tokenizer().encode(prompt) : command.prompt_ids;
+  loader.check(ids, options);
+  Completion completion = loader.load().generate(ids, options);
+  if (!command.json && !text.has_tokenizer()) print(format_ids(completion.tokens));
+  return completion;
 }
 
 }  // namespace

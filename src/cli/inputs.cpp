@@ -20,10 +20,18 @@ HubOptions hub_options(const ModelFlags& model) {
 GeneratorOptions prepare_generator(const ModelFlags& model) {
   set_num_threads(model.threads);
   return {.hub = hub_options(model),
-          .device = Device::open(model.device),
           .dtype = model.dtype,
           .context = model.context,
           .kv_memory = model.kv_memory};
+}
+
+GeneratorLoader open_model(const ModelFlags& model) {
+  return {model.name, prepare_generator(model), model.device};
+}
+
+std::vector<Message> first_turn(const std::optional<std::string>& system, const std::string& text) {
+  if (!system) return {{"user", text}};
+  return {{"system", *system}, {"user", text}};
 }
 
 }  // namespace wick::cli

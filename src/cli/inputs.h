@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
+#include "engine/generator_loader.h"
 
 // From the flags that commands share to what the library takes.
 namespace wick::cli {
@@ -16,7 +19,13 @@ std::string read_prompt(const PromptFlags& prompt);
 
 HubOptions hub_options(const ModelFlags& model);
 
-/// Sets the thread count and opens the device.
+/// Also sets the thread count. The device is left to be opened.
 GeneratorOptions prepare_generator(const ModelFlags& model);
+
+/// Opens the device and all of the model but its weights.
+GeneratorLoader open_model(const ModelFlags& model);
+
+/// The system message, if there is one, and then the user's.
+std::vector<Message> first_turn(const std::optional<std::string>& system, const std::string& text);
 
 }  // namespace wick::cli

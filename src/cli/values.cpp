@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "engine/engine_options.h"
 
 namespace wick::cli {
 namespace {
@@ -41,20 +42,23 @@ std::optional<double> bytes_per_unit(std::string unit) {
 
 }  // namespace
 
-float parse_number(std::string_view text, Interval interval) {
+float parse_number(std::string_view text, NumberRange range) {
   const std::optional<float> number = read<float>(text);
-  if (number && (interval.with_zero ? *number >= 0 : *number > 0) && *number <= interval.most) {
+  if (number && *number >= static_cast<float>(range.min) &&
+      *number <= static_cast<float>(range.max)) {
     return *number;
   }
-  std::string expected = interval.with_zero ? "a number of at least 0" : "a number above 0";
-  if (interval.most < Interval().most) expected += fmt::format(" and at most {}", interval.most);
-  reject(text, expected);
+  reject(text, fmt::format("a number from {} to {}", range.min, range.max));
 }
 
-std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most) {
+std::int64_t parse_count(std::string_view text, CountRange range) {
   const std::optional<std::int64_t> count = read<std::int64_t>(text);
-  if (count && *count >= least && *count <= most) return *count;
-  reject(text, fmt::format("a whole number from {} to {}", least, most));
+  if (count && *count >= range.min && *count <= range.max) return *count;
+  reject(text, fmt::format("a whole number from {} to {}", range.min, range.max));
+}
+
+std::int64_t parse_context(std::string_view text) {
+  return text == "0" ? 0 : parse_count(text, EngineOptions::kContext);
 }
 
 std::uint64_t parse_seed(std::string_view text) {

@@ -1,26 +1,25 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "models/config_reader.h"
 #include "wick/dtype.h"
 #include "wick/tokenizer.h"
 
 // The values of flags. Each parser throws an Error that says what it expected.
 namespace wick::cli {
 
-/// From zero up.
-struct Interval {
-  bool with_zero = true;
-  float most = std::numeric_limits<float>::max();
-};
+using NumberRange = ConfigReader::Range<double>;
+using CountRange = ConfigReader::Range<std::int64_t>;
 
-float parse_number(std::string_view text, Interval interval);
-std::int64_t parse_count(std::string_view text, std::int64_t least, std::int64_t most);
+float parse_number(std::string_view text, NumberRange range);
+std::int64_t parse_count(std::string_view text, CountRange range);
+/// A number of tokens, or 0 for the model's own.
+std::int64_t parse_context(std::string_view text);
 std::uint64_t parse_seed(std::string_view text);
 /// Bytes. As for dd, 2G and 2GiB count in 1024s, and 2GB in 1000s.
 std::int64_t parse_size(std::string_view text);

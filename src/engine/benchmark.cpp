@@ -17,15 +17,16 @@ struct Timing {
 };
 
 void check(const BenchmarkOptions& options) {
-  const auto require = [](std::string_view name, std::int64_t value, std::int64_t least) {
-    if (value < least || value > kMaxContext) {
-      fail("bench: {} must be from {} to {}, but is {}", name, least, kMaxContext, value);
+  const auto require = [](std::string_view name, std::int64_t value,
+                          BenchmarkOptions::Range range) {
+    if (value < range.min || value > range.max) {
+      fail("bench: {} must be from {} to {}, but is {}", name, range.min, range.max, value);
     }
   };
-  require("prompt_tokens", options.prompt_tokens, 1);
-  require("new_tokens", options.new_tokens, 2);
-  require("warm_ups", options.warm_ups, 0);
-  require("repeats", options.repeats, 1);
+  require("prompt_tokens", options.prompt_tokens, BenchmarkOptions::kPromptTokens);
+  require("new_tokens", options.new_tokens, BenchmarkOptions::kNewTokens);
+  require("warm_ups", options.warm_ups, BenchmarkOptions::kWarmUps);
+  require("repeats", options.repeats, BenchmarkOptions::kRepeats);
   Sampling{.temperature = options.temperature}.check();
 }
 
@@ -109,14 +110,14 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const Weights::Target target{device, options.generator.dtype};
   const Weights weights = names_config(*source)
                               ? Weights::random(config.stored_dtype, quote(model), target)
-                              : Weights(open_checkpoint(*source), quote(model), target);
+                              : Weights::open(fetch_checkpoint(*source), quote(model), target);
 
   // What cannot fit fails before anything is measured or loaded.
-  Backend& backend = Backend::of(device);
   require_whole_batch(
-      plan_cache(Decoder::survey(config, weights), config.context, limits, backend.free_memory()),
+      plan_cache(Decoder::survey(config, weights), config.context, limits, weights.memory_before()),
       options.batch);
 
+  Backend& backend = Backend::of(device);
   BenchmarkResult result{.bandwidth = backend.measure_bandwidth(),
                          .device = backend.description(),
                          .dtype = weights.dtype()};

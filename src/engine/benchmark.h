@@ -4,16 +4,23 @@
 #include <string>
 #include <string_view>
 
+#include "models/decoder_config.h"
 #include "wick/generator.h"
 
 namespace wick {
 
 /// A workload of random prompts. The defaults are the reference workload.
 struct BenchmarkOptions {
+  using Range = ConfigReader::Range<std::int64_t>;
+  static constexpr Range kPromptTokens{1, kMaxContext};
+  /// The first token ends the prefill, and the others are the decode.
+  static constexpr Range kNewTokens{2, kMaxContext};
+  static constexpr Range kWarmUps{0, kMaxContext};
+  static constexpr Range kRepeats{1, kMaxContext};
+
   /// A context of 0 means just what the workload needs.
   GeneratorOptions generator;
   std::int64_t prompt_tokens = 502;
-  /// At least 2: the first token ends the prefill, and the others are the decode.
   std::int64_t new_tokens = 200;
   /// How many sequences run at once.
   std::int64_t batch = 1;

@@ -39,15 +39,14 @@ Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
   options.check();
   options.chunk = std::max(options.chunk, options.slots);
   const Decoder::Footprint footprint = Decoder::survey(config, weights);
-  Backend& backend = Backend::of(weights.device());
-  const std::int64_t memory = backend.free_memory();
+  const std::int64_t memory = weights.memory_before();
   plan_cache(footprint, config.context, options, memory);  // Fails now rather than after loading.
 
   Decoder decoder(config, weights);
   // Weights may have taken more than their size, or, if they are mapped, may not count as used.
-  const CachePlan plan =
-      plan_cache(footprint, config.context, options,
-                 std::min(memory, backend.free_memory() + footprint.weight_bytes));
+  const std::int64_t left = Backend::of(weights.device()).free_memory();
+  const CachePlan plan = plan_cache(footprint, config.context, options,
+                                    std::min(memory, left + footprint.weight_bytes));
   warn_of_surprises(config, weights, footprint, options, plan);
   return {std::move(decoder), footprint, plan, options};
 }
@@ -65,20 +64,8 @@ Engine::Engine(Loaded loaded, std::int64_t vocabulary, Device device)
               device) {}
 
 RequestId Engine::submit(Request request) {
-  if (request.prompt.empty()) fail("generate: the prompt is empty; give at least one token");
-  for (const TokenId token : request.prompt) {
-    if (token < 0 || token >= vocabulary_) {
-      fail("generate: token id {} is out of range; this model's vocabulary has ids from 0 to {}",
-           token, vocabulary_ - 1);
-    }
-  }
+  check_prompt(request.prompt, vocabulary_, plan_.context);
   const std::int64_t room = plan_.context - std::ssize(request.prompt);
-  if (room < 1) {
-    fail(
-        "generate: a prompt of {} tokens leaves no room for a reply in the context of {}; "
-        "shorten it, or set a larger context",
-        request.prompt.size(), plan_.context);
-  }
   request.max_tokens = std::min(request.max_tokens.value_or(room), room);
   if (*request.max_tokens < 1) {
     fail("generate: max_tokens must be at least 1, but is {}", *request.max_tokens);

@@ -2,7 +2,6 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
-#include "models/decoder_config.h"
 
 namespace wick {
 
@@ -19,15 +18,15 @@ EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device
 }
 
 void EngineOptions::check() const {
-  if (context < 0 || context == 1 || context > kMaxContext) {
-    fail("context: expected 2 to {} tokens, or 0 for the model's own, but got {}", kMaxContext,
-         context);
+  if (context != 0 && (context < kContext.min || context > kContext.max)) {
+    fail("context: expected {} to {} tokens, or 0 for the model's own, but got {}", kContext.min,
+         kContext.max, context);
   }
   if (kv_memory < 0) {
     fail("kv_memory: expected a size, or 0 for what is free, but got {}", kv_memory);
   }
-  if (slots < 1 || slots > kMaxSlots) {
-    fail("batch: expected 1 to {} sequences, but got {}", kMaxSlots, slots);
+  if (slots < kSlots.min || slots > kSlots.max) {
+    fail("batch: expected {} to {} sequences, but got {}", kSlots.min, kSlots.max, slots);
   }
 }
 

@@ -2,12 +2,15 @@
 
 #include <cstdint>
 
+#include "models/decoder_config.h"
 #include "wick/generator.h"
 
 namespace wick {
 
 struct EngineOptions {
-  static constexpr std::int64_t kMaxSlots = 1024;
+  /// A context holds at least one token of the prompt and one of the reply.
+  static constexpr ConfigReader::Range<std::int64_t> kContext{2, kMaxContext};
+  static constexpr ConfigReader::Range<std::int64_t> kSlots{1, 1024};
 
   /// The user's limits, with the way of stepping that suits the device.
   static EngineOptions from(const GeneratorOptions& options, Device device);

@@ -1,55 +1,27 @@
 #include "wick/generator.h"
 
-#include <exception>
 #include <future>
 #include <random>
 
 #include "core/fail.h"
 #include "engine/engine.h"
+#include "engine/generator_loader.h"
 #include "engine/stop_filter.h"
 #include "engine/stopwatch.h"
 #include "models/checkpoint.h"
-#include "text/chat_template.h"
-#include "text/tokenizer/load.h"
 
 namespace wick {
 namespace {
 
-/// What a model has for turning text into tokens.
-struct TextFiles {
-  std::optional<Tokenizer> tokenizer;
-  std::optional<ChatTemplate> chat_template;
-  /// Why there is no tokenizer. Only calls with text have to know.
-  std::exception_ptr tokenizer_failure;
-  /// Why there is no template. Only chats have to know.
-  std::exception_ptr chat_failure;
-  /// The tokenizer's end token, which ends a turn even where the model's configs omit it.
-  std::optional<TokenId> end_of_turn;
-};
-
-std::optional<TokenId> find_end_of_turn(ModelSource& source, const Tokenizer& tokenizer) {
-  for (const std::string_view file : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    const auto path = source.find(file);
-    if (!path) continue;
-    const ConfigReader json = ConfigReader::open(*path);
-    if (!json.has("eos_token")) continue;
-    return tokenizer.token_to_id(json.is_object("eos_token")
-                                     ? json.object("eos_token").text("content", "")
-                                     : json.text("eos_token", ""));
-  }
-  return std::nullopt;
+GenerationConfig read_defaults(ModelSource& source, const ConfigReader& config) {
+  const auto path = source.find("generation_config.json");
+  return GenerationConfig::read(config,
+                                path ? std::optional(ConfigReader::open(*path)) : std::nullopt);
 }
 
-TextFiles load_text_files(ModelSource& source) {
-  TextFiles files{.tokenizer = load_tokenizer(source)};
-  try {
-    if (!files.tokenizer) fail_without_tokenizer(source);
-    files.chat_template = require_chat_template(source);
-    files.end_of_turn = find_end_of_turn(source, *files.tokenizer);
-  } catch (const Error&) {
-    (files.tokenizer ? files.chat_failure : files.tokenizer_failure) = std::current_exception();
-  }
-  return files;
+/// Stop strings are sought in the decoded reply.
+void check_stop_strings(const TextFiles& text, const GenerateOptions& options) {
+  if (!options.stop.empty()) text.tokenizer();
 }
 
 Sampling choose_sampling(const GenerateOptions& options, const Sampling& defaults) {
@@ -74,12 +46,13 @@ std::uint64_t random_seed() {
 /// Builds a completion, and streams its text.
 class Reply {
  public:
-  Reply(const std::optional<Tokenizer>& tokenizer, const std::vector<TokenId>& prompt,
-        const GenerateOptions& options)
+  Reply(const TextFiles& text, const std::vector<TokenId>& prompt, const GenerateOptions& options)
       : on_text_(options.on_text),
         filter_(options.stop),
         completion_{.prompt_tokens = std::ssize(prompt)} {
-    if (tokenizer) stream_.emplace(*tokenizer, prompt, DecodeOptions{.skip_special_tokens = true});
+    if (text.has_tokenizer()) {
+      stream_.emplace(text.tokenizer(), prompt, DecodeOptions{.skip_special_tokens = true});
+    }
   }
 
   /// Returns why the reply ends, if it does.
@@ -147,33 +120,14 @@ class ScopedRequest {
 }  // namespace
 
 struct Generator::Impl {
-  Impl(ModelSource& source, const GeneratorOptions& options) {
-    EngineOptions{.context = options.context, .kv_memory = options.kv_memory}.check();
-    const ConfigReader json = open_config(source);
-    const DecoderConfig config = DecoderConfig::read(json);
-    const auto generation = source.find("generation_config.json");
-    defaults = GenerationConfig::read(
-        json, generation ? std::optional(ConfigReader::open(*generation)) : std::nullopt);
-    TensorMap tensors = open_checkpoint(source);
-    const std::string name = quote(source.name());
-
-    // From here on, only that thread uses the source.
-    auto loading = std::async(std::launch::async, load_text_files, std::ref(source));
-    const Device device = options.device ? *options.device : Device::open("auto");
-    engine.emplace(config, Weights(std::move(tensors), name, {device, options.dtype}),
-                   EngineOptions::from(options, device));
-    text = loading.get();
-  }
-
-  const Tokenizer& tokenizer() const {
-    if (!text.tokenizer) std::rethrow_exception(text.tokenizer_failure);
-    return *text.tokenizer;
-  }
+  Impl(GenerationConfig generation, TextFiles files, const DecoderConfig& config,
+       const Weights& weights, const EngineOptions& options)
+      : defaults(std::move(generation)), text(std::move(files)), engine(config, weights, options) {}
 
   Completion complete(const std::vector<TokenId>& prompt, const GenerateOptions& options,
                       std::optional<TokenId> end_token = {}) {
     const ExclusiveCall call(busy);
-    if (!options.stop.empty()) tokenizer();
+    check_stop_strings(text, options);
     Request request{.prompt = prompt,
                     .max_tokens = options.max_tokens,
                     .sampling = choose_sampling(options, defaults.sampling),
@@ -183,10 +137,10 @@ struct Generator::Impl {
       if (end_token) request.end_tokens.push_back(*end_token);
     }
 
-    const ScopedRequest running(*engine, std::move(request));
-    Reply reply(text.tokenizer, prompt, options);
+    const ScopedRequest running(engine, std::move(request));
+    Reply reply(text, prompt, options);
     while (!options.cancel || !*options.cancel) {
-      for (const Event& event : engine->step()) {
+      for (const Event& event : engine.step()) {
         if (const auto reason = reply.add(event)) return reply.finish(*reason);
       }
     }
@@ -195,13 +149,42 @@ struct Generator::Impl {
 
   GenerationConfig defaults;
   TextFiles text;
-  std::optional<Engine> engine;
+  Engine engine;
   std::atomic<bool> busy = false;
 };
 
-Generator::Generator(std::string_view model, const GeneratorOptions& options)
-    : impl_(std::make_unique<Impl>(*ModelSource::open(model, options.hub), options)) {}
+GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions options,
+                                 std::string_view device)
+    : options_(std::move(options)), source_(ModelSource::open(model, options_.hub)) {
+  EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
+  const ConfigReader json = open_config(*source_);
+  config_ = DecoderConfig::read(json);
+  defaults_ = read_defaults(*source_, json);
 
+  // A tokenizer and a GPU both take a while to open.
+  auto text = std::async(std::launch::async, [this] { return TextFiles(*source_); });
+  if (!options_.device) options_.device = Device::open(device);
+  text_ = text.get();
+}
+
+void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptions& options) const {
+  check_stop_strings(*text_, options);
+  check_prompt(prompt, config_.vocabulary,
+               options_.context > 0 ? options_.context : config_.context);
+}
+
+Generator GeneratorLoader::load() {
+  const Device device = *options_.device;
+  const Weights weights =
+      Weights::open(fetch_checkpoint(*source_), quote(source_->name()), {device, options_.dtype});
+  return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, config_, weights,
+                                                     EngineOptions::from(options_, device)));
+}
+
+Generator::Generator(std::string_view model, const GeneratorOptions& options)
+    : Generator(GeneratorLoader(model, options).load()) {}
+
+Generator::Generator(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Generator::~Generator() = default;
 Generator::Generator(Generator&&) noexcept = default;
 Generator& Generator::operator=(Generator&&) noexcept = default;
@@ -215,16 +198,11 @@ Completion Generator::generate(const std::vector<TokenId>& prompt, const Generat
 }
 
 Completion Generator::chat(const std::vector<Message>& messages, const GenerateOptions& options) {
-  const Tokenizer& encoder = tokenizer();
-  const TextFiles& text = impl_->text;
-  if (text.chat_failure) std::rethrow_exception(text.chat_failure);
-  const std::string prompt = text.chat_template->render(messages);
-  return impl_->complete(encoder.encode(prompt, {.add_special_tokens = false}), options,
-                         text.end_of_turn);
+  return impl_->complete(impl_->text.encode_chat(messages), options, impl_->text.end_of_turn());
 }
 
-const Tokenizer& Generator::tokenizer() const { return impl_->tokenizer(); }
-std::int64_t Generator::context() const { return impl_->engine->plan().context; }
+const Tokenizer& Generator::tokenizer() const { return impl_->text.tokenizer(); }
+std::int64_t Generator::context() const { return impl_->engine.plan().context; }
 
 std::string_view to_string(FinishReason reason) {
   if (reason == FinishReason::stop) return "stop";

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Request {
   /// Any of these ends the reply, as its last token.
   std::vector<TokenId> end_tokens;
 };
+
+/// Throws unless the prompt has tokens, all in the vocabulary, and leaves room for a reply.
+void check_prompt(std::span<const TokenId> prompt, std::int64_t vocabulary, std::int64_t context);
 
 /// One new token of a request.
 struct Event {

@@ -30,15 +30,13 @@ ConfigReader open_config(ModelSource& source) {
                       "use a model in transformers' format, with safetensors weights");
 }
 
-TensorMap open_checkpoint(ModelSource& source) {
-  if (const auto file = source.named_file(); file && is_weight_file(*file)) {
-    return load_safetensors(*file);
-  }
-  if (const auto file = source.find("model.safetensors")) return load_safetensors(*file);
+fs::path fetch_checkpoint(ModelSource& source) {
+  if (const auto file = source.named_file(); file && is_weight_file(*file)) return *file;
+  if (const auto file = source.find("model.safetensors")) return *file;
   if (const auto index = source.find("model.safetensors.index.json")) {
     // This fetches the shards. Loading reports one that is missing.
     for (const std::string& shard : shard_files(*index)) source.find(shard);
-    return load_safetensors(*index);
+    return *index;
   }
   source.fail_missing(
       "model.safetensors or model.safetensors.index.json",

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <filesystem>
+
 #include "io/model_source.h"
 #include "models/config_reader.h"
-#include "wick/safetensors.h"
 
 // Finding a model's configuration and weights among its files.
 namespace wick {
@@ -13,7 +14,8 @@ bool names_config(const ModelSource& source);
 /// The configuration file that was named, or else config.json.
 ConfigReader open_config(ModelSource& source);
 
-/// The weight file that was named, or else the model's own, downloaded if need be and mapped.
-TensorMap open_checkpoint(ModelSource& source);
+/// The weight file that was named, or else the model's own, downloaded if need be. For sharded
+/// weights it is their index.
+std::filesystem::path fetch_checkpoint(ModelSource& source);
 
 }  // namespace wick

@@ -32,6 +32,10 @@ DType activation_dtype(DType stored, const Weights::Target& target) {
   return target.dtype.value_or(Backend::of(target.device).compute_dtype(stored));
 }
 
+std::int64_t free_memory(const Weights::Target& target) {
+  return Backend::of(target.device).free_memory();
+}
+
 Shape with_rows(std::int64_t rows, Shape row_shape) {
   row_shape.insert(0, rows);
   return row_shape;
@@ -59,6 +63,7 @@ struct Weights::Checkpoint {
   Device device;
   DType stored;
   DType dtype;
+  std::int64_t memory_before;
 };
 
 struct Weights::Tally {
@@ -69,16 +74,26 @@ struct Weights::Tally {
 Weights::Weights(std::shared_ptr<const Checkpoint> checkpoint)
     : checkpoint_(std::move(checkpoint)) {}
 
-Weights::Weights(TensorMap tensors, std::string source, const Target& target) {
+Weights::Weights(TensorMap tensors, std::string source, const Target& target,
+                 std::int64_t memory_before) {
   const DType stored = prevailing_dtype(tensors);
-  checkpoint_ =
-      std::make_shared<Checkpoint>(Checkpoint{std::move(tensors), std::move(source), target.device,
-                                              stored, activation_dtype(stored, target)});
+  checkpoint_ = std::make_shared<Checkpoint>(
+      Checkpoint{std::move(tensors), std::move(source), target.device, stored,
+                 activation_dtype(stored, target), memory_before});
+}
+
+Weights::Weights(TensorMap tensors, std::string source, const Target& target)
+    : Weights(std::move(tensors), std::move(source), target, free_memory(target)) {}
+
+Weights Weights::open(const std::filesystem::path& file, std::string source, const Target& target) {
+  const std::int64_t memory_before = free_memory(target);
+  return {load_safetensors(file), std::move(source), target, memory_before};
 }
 
 Weights Weights::random(DType stored, std::string source, const Target& target) {
-  return Weights(std::make_shared<Checkpoint>(Checkpoint{
-      std::nullopt, std::move(source), target.device, stored, activation_dtype(stored, target)}));
+  return Weights(std::make_shared<Checkpoint>(
+      Checkpoint{std::nullopt, std::move(source), target.device, stored,
+                 activation_dtype(stored, target), free_memory(target)}));
 }
 
 Weights Weights::operator/(std::string_view name) const {
@@ -90,6 +105,7 @@ Weights Weights::operator/(std::string_view name) const {
 const std::string& Weights::source() const { return checkpoint_->source; }
 Device Weights::device() const { return checkpoint_->device; }
 DType Weights::dtype() const { return checkpoint_->dtype; }
+std::int64_t Weights::memory_before() const { return checkpoint_->memory_before; }
 
 bool Weights::contains(std::string_view name) const {
   return !checkpoint_->tensors || checkpoint_->tensors->contains(prefix_ + std::string(name));

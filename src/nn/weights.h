@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -36,6 +37,8 @@ class Weights {
 
   /// `source` names the checkpoint in errors.
   Weights(TensorMap tensors, std::string source, const Target& target);
+  /// Maps a safetensors file, or the shards of an index.
+  static Weights open(const std::filesystem::path& file, std::string source, const Target& target);
   /// Any tensor that is asked for, made up on the device as if it had been stored as `stored`.
   static Weights random(DType stored, std::string source, const Target& target);
 
@@ -44,6 +47,9 @@ class Weights {
   const std::string& source() const;
   Device device() const;
   DType dtype() const;
+  /// The bytes that the device had free before these weights took any. Under a limit on address
+  /// space, mapping the file takes them already.
+  std::int64_t memory_before() const;
   bool contains(std::string_view name) const;
 
   /// One [rows, columns] matrix for each part, in the dtype that the backend keeps weights in.
@@ -63,6 +69,7 @@ class Weights {
   struct Tally;
 
   explicit Weights(std::shared_ptr<const Checkpoint> checkpoint);
+  Weights(TensorMap tensors, std::string source, const Target& target, std::int64_t memory_before);
 
   std::vector<Tensor> find(std::span<const Part> parts, const Shape& row_shape) const;
   Tensor stack(std::span<const Part> parts, std::span<const Tensor> stored, const Shape& row_shape,

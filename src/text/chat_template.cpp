@@ -100,10 +100,14 @@ void add_special_tokens(jinja::Entries& tokens, const Json& settings) {
 
 }  // namespace
 
-struct ChatTemplate::Impl {
+struct ChatTemplateImpl {
   std::string model;
   NamedTemplates templates;
   jinja::Entries special_tokens;
+
+  static ChatTemplate wrap(std::shared_ptr<const ChatTemplateImpl> impl) {
+    return ChatTemplate(std::move(impl));
+  }
 
   const jinja::Template& choose(bool has_tools) const {
     auto found = has_tools ? templates.find("tool_use") : templates.end();
@@ -136,7 +140,7 @@ struct ChatTemplate::Impl {
 };
 
 std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
-  auto impl = std::make_shared<ChatTemplate::Impl>();
+  auto impl = std::make_shared<ChatTemplateImpl>();
   impl->model = source.name();
   const Settings config(source, "tokenizer_config.json");
   add_template_file(impl->templates, "default", source, "chat_template.jinja");
@@ -153,7 +157,7 @@ std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
   if (!config.json.contains("added_tokens_decoder")) {
     add_special_tokens(impl->special_tokens, Settings(source, "special_tokens_map.json").json);
   }
-  return ChatTemplate(std::move(impl));
+  return ChatTemplateImpl::wrap(std::move(impl));
 }
 
 ChatTemplate require_chat_template(ModelSource& source) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "support/devices.h"
 #include "support/tiny_model.h"
@@ -15,6 +16,12 @@ namespace {
 using test::TinyModel;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+
+template <typename T>
+constexpr bool kShowsImpl = requires { typename T::Impl; };
+static_assert(!kShowsImpl<Generator> && !kShowsImpl<Tokenizer> && !kShowsImpl<ChatTemplate>);
+static_assert(!std::is_constructible_v<Tokenizer, std::shared_ptr<const TokenizerImpl>>);
+static_assert(!std::is_constructible_v<ChatTemplate, std::shared_ptr<const ChatTemplateImpl>>);
 
 constexpr std::string_view kPrompt = "Why is the sky blue?";
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import pty
 import re
@@ -14,7 +15,7 @@ import sys
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, processors
 
 # A token is a character, so a prompt's length shows what is in it.
@@ -100,14 +101,14 @@ def read_until(descriptor, pattern):
                 "device": "tpu cuda: cuda:-1 cuda:1x",
                 "dtype": "f64 i32",
                 "threads": "-1 1.5 99999",
-                "context": "-1 99999999999999999999",
+                "context": "-1 1 16777217 99999999999999999999",
                 "kv-memory": "lots 0 2X -1G 1..5G 99999999T",
                 "max-tokens": "0 -3 ten",
-                "temperature": "-1 nan inf 0,7",
+                "temperature": "-1 nan inf 0,7 1e30",
                 "top-k": "-1",
-                "top-p": "0 2",
+                "top-p": "-0.1 2",
                 "min-p": "1.1",
-                "repeat-penalty": "0",
+                "repeat-penalty": "0 1e-9 1001",
                 "seed": "-1 18446744073709551616",
             }.items()
             for value in values.split()
@@ -117,12 +118,30 @@ def read_until(descriptor, pattern):
         ("tokenize -m M -p a --messages f", "exactly one of"),
         ("bench -m M --new-tokens 1", "--new-tokens"),
         ("bench -m M --batch 0", "--batch"),
+        ("bench -m M --batch 5000", "from 1 to 1024"),
+        ("bench -m M --temperature 1e30", "--temperature"),
+        *(
+            (f"bench -m M --{flag} 16777217", f"--{flag}")
+            for flag in ("prompt-tokens", "new-tokens", "warm-ups", "repeats")
+        ),
     ],
 )
 def test_wrong_usage_exits_2_before_anything_loads(wick, tmp_path, line, named):
     run = wick.run(*(tmp_path / "absent" if word == "M" else word for word in line.split()))
     assert (run.returncode, run.stdout) == (2, "")
     assert named in run.stderr and "--help" in run.stderr and run.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--context 2 --temperature 0 --top-p 0 --min-p 0 --repeat-penalty 1e-3",
+        "--context 0 --temperature 1e6 --top-p 1 --min-p 1 --repeat-penalty 1e3",
+    ],
+)
+def test_the_ends_of_each_range_are_accepted(wick, model, flags):
+    reply = wick.json("generate", "-m", model, "--prompt-ids", 1, "-n", 1, *flags.split())
+    assert len(reply["tokens"]) == 1
 
 
 def test_help_and_version(wick):
@@ -197,11 +216,42 @@ def test_a_model_without_a_tokenizer_prints_ids(wick, model, tmp_path):
     assert json.loads(f"[{wick.run(*command).stdout}]") == wick.json(*command)["tokens"]
 
 
-@pytest.mark.parametrize("command", [["generate", "-p", "a"], ["chat"]])
-def test_text_without_a_tokenizer_is_a_failure(wick, model, tmp_path, command):
-    shutil.copytree(model, tmp_path / "m", ignore=shutil.ignore_patterns("tokenizer.json"))
-    message = wick.error(*command, "-m", tmp_path / "m", *SAMPLING, stdin="a\nb\n")
-    assert re.fullmatch(r"error: .*has no tokenizer.json.*save_pretrained.*\n", message)
+@pytest.mark.parametrize(
+    ("line", "files", "cause"),
+    [
+        ("generate -p a", {}, "has no model.safetensors"),
+        ("chat", {}, "has no model.safetensors"),
+        *(
+            (line, {"tokenizer.json": content}, cause)
+            for line in ("generate -p a", "generate --prompt-ids 1 --stop a", "chat")
+            for content, cause in [(None, "no tokenizer.json.*save_pretrained"), ("{", "tokenizer")]
+        ),
+        *(
+            (line, {"chat_template.jinja": content}, cause)
+            for line in ("generate --chat -p a", "chat")
+            for content, cause in [(None, "has no chat template"), ("{% if %}", "template.jinja")]
+        ),
+        ("generate --prompt-ids 1,30", {}, "token id 30 is out of range"),
+        ("generate -p abc --context 4", {}, "4 tokens leaves no room .* context of 4"),
+        ("generate --chat -p a --context 17", {}, "17 tokens leaves no room"),
+        ("chat --system be --context 27", {}, "27 tokens leaves no room"),
+        (
+            "generate -p abc",
+            {"config.json": json.dumps({**CONFIG, "max_position_embeddings": 4})},
+            "context of 4",
+        ),
+    ],
+)
+def test_a_request_is_refused_before_the_weights_are_sought(
+    wick, model, tmp_path, line, files, cause
+):
+    folder = shutil.copytree(model, tmp_path / "m", ignore=shutil.ignore_patterns("*.safetensors"))
+    for name, content in files.items():
+        (folder / name).unlink()
+        if content:
+            (folder / name).write_text(content)
+    message = wick.error(*line.split(), "-m", folder, *SAMPLING, stdin="a\nb\n")
+    assert re.fullmatch(f"error: .*{cause}.*\n", message)
 
 
 @pytest.mark.parametrize(
@@ -216,17 +266,45 @@ def test_offline_a_missing_file_is_blamed_on_the_cache(wick, model, tmp_path, fi
     assert f"has no {named}" in message and "in the cache; unset HF_HUB_OFFLINE" in message
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
-def test_weights_beyond_the_address_space_name_the_remedy(wick, model, tmp_path):
-    shutil.copy(model / "config.json", tmp_path)
-    with open(tmp_path / "model.safetensors", "wb") as file:
-        file.truncate(2**31)
-    run = subprocess.run(
-        [wick.binary, "generate", "-m", tmp_path, "-p", "a", *SAMPLING],
+def run_in_a_gib_of_address_space(wick, *args):
+    if sys.platform != "linux":
+        pytest.skip("needs RLIMIT_AS")
+    return subprocess.run(
+        [wick.binary, *args, "--threads", "1", *SAMPLING],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
         capture_output=True,
         text=True,
     )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "generate --prompt-ids 1 -n 1 --context 64",
+        "bench --prompt-tokens 1 --new-tokens 2 --repeats 1",
+    ],
+)
+def test_mapped_weights_count_once_against_the_address_space(wick, model, tmp_path, line):
+    vocabulary = 600 * 2**20 // (2 * WIDTH * 4)  # Two tables of f32 that fit once, but not twice.
+    (tmp_path / "config.json").write_text(json.dumps({**CONFIG, "vocab_size": vocabulary}))
+    header, size = {}, 0
+    for name, tensor in load_file(model / "model.safetensors").items():
+        shape = [vocabulary if side == len(ALPHABET) else side for side in tensor.shape]
+        start, size = size, size + 4 * math.prod(shape)
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, size]}
+    text = json.dumps(header).encode().ljust(4096)
+    with open(tmp_path / "model.safetensors", "wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.truncate(file.tell() + size)  # Zeros that take no room on the disk.
+    run = run_in_a_gib_of_address_space(wick, *line.split(), "-m", tmp_path)
+    assert run.returncode == 0, run.stderr
+
+
+def test_weights_beyond_the_address_space_name_the_remedy(wick, model, tmp_path):
+    shutil.copy(model / "config.json", tmp_path)
+    with open(tmp_path / "model.safetensors", "wb") as file:
+        file.truncate(2**31)
+    run = run_in_a_gib_of_address_space(wick, "generate", "-m", tmp_path, "--prompt-ids", "1")
     assert run.returncode == 1
     assert "not enough memory to map its 2.0 GiB" in run.stderr and "ulimit -v" in run.stderr
 

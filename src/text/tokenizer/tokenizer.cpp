@@ -10,13 +10,17 @@ namespace wick {
 
 using namespace tokenization;
 
-struct Tokenizer::Impl {
+struct TokenizerImpl {
   Pipeline pipeline;
   AddedTokens added;
 
-  explicit Impl(Pipeline parts)
+  explicit TokenizerImpl(Pipeline parts)
       : pipeline(std::move(parts)),
         added(std::move(pipeline.added_tokens), vocabulary(), pipeline.normalizers) {}
+
+  static Tokenizer make(Pipeline parts) {
+    return Tokenizer(std::make_shared<const TokenizerImpl>(std::move(parts)));
+  }
 
   const Vocabulary& vocabulary() const { return pipeline.model->vocabulary(); }
 
@@ -58,7 +62,7 @@ struct Tokenizer::Impl {
 };
 
 Tokenizer tokenization::make_tokenizer(Pipeline pipeline) {
-  return Tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(pipeline)));
+  return TokenizerImpl::make(std::move(pipeline));
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
@@ -96,11 +100,11 @@ std::optional<TokenId> Tokenizer::token_to_id(std::string_view token) const {
 }
 
 struct DecodeStream::State {
-  std::shared_ptr<const Tokenizer::Impl> tokenizer;
+  std::shared_ptr<const TokenizerImpl> tokenizer;
   DecodeOptions options;
   Decoding decoding;
 
-  State(std::shared_ptr<const Tokenizer::Impl> impl, const DecodeOptions& decode_options)
+  State(std::shared_ptr<const TokenizerImpl> impl, const DecodeOptions& decode_options)
       : tokenizer(std::move(impl)),
         options(decode_options),
         decoding(tokenizer->pipeline.decoders) {}

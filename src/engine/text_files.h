@@ -1,0 +1,34 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "io/model_source.h"
+#include "wick/chat.h"
+#include "wick/tokenizer.h"
+
+namespace wick {
+
+/// What a model has for turning text into tokens. What it lacks fails only the calls that need it.
+class TextFiles {
+ public:
+  /// Throws if the tokenizer is there, but broken.
+  explicit TextFiles(ModelSource& source);
+
+  bool has_tokenizer() const { return tokenizer_.has_value(); }
+  const Tokenizer& tokenizer() const;
+  /// The prompt that asks for the assistant's next reply.
+  std::vector<TokenId> encode_chat(const std::vector<Message>& messages) const;
+  /// The tokenizer's end token, which ends a turn even where the model's configs omit it.
+  std::optional<TokenId> end_of_turn() const { return end_of_turn_; }
+
+ private:
+  std::optional<Tokenizer> tokenizer_;
+  std::optional<ChatTemplate> chat_template_;
+  std::optional<TokenId> end_of_turn_;
+  /// Why there is no tokenizer or, if there is one, why the model cannot chat.
+  std::exception_ptr failure_;
+};
+
+}  // namespace wick
