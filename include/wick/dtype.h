@@ -8,13 +8,41 @@ namespace wick {
 
 /// f8_e4m3, PyTorch's float8_e4m3fn, is for storage: it has views and copies, converts to and from
 /// the three float dtypes (to the nearest even value, saturating at ±448), and feeds `attention`.
-enum class DType : std::uint8_t { f32, f16, bf16, i64, i32, u8, boolean, f8_e4m3 };
+///
+/// From q4_0 on, the dtypes are GGUF's block formats, for weights. A tensor in one is contiguous,
+/// and its rows are whole blocks. It has the views that keep rows whole and in order, converts to
+/// and from the float dtypes, and feeds `linear`.
+enum class DType : std::uint8_t {
+  f32,
+  f16,
+  bf16,
+  i64,
+  i32,
+  u8,
+  boolean,
+  f8_e4m3,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  q8_0,
+  q2_k,
+  q3_k,
+  q4_k,
+  q5_k,
+  q6_k,
+  iq4_nl,
+  mxfp4
+};
 
 /// "f32", "bf16", "bool" and so on.
 std::string_view to_string(DType dtype);
 
-/// Bytes per element.
+/// The bytes in a block of `block_size` elements, which is one element unless they are quantized.
 std::int64_t size_of(DType dtype);
+std::int64_t block_size(DType dtype);
+
+constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
 
 /// Whether ops compute in this dtype as floats, which they do not in f8_e4m3.
 constexpr bool is_floating_point(DType dtype) {

@@ -96,7 +96,8 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& index);
 // Layers.
 
 Tensor matmul(const Tensor& a, const Tensor& b);
-/// x · weightᵀ + bias. With an f32 `x`, the weight may stay in f16 or bf16.
+/// x · weightᵀ + bias. With an f32 `x`, the weight may stay in f16 or bf16. It may also be
+/// quantized, and then the CPU rounds x to 8 bits, in blocks.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 /// The norms work over the last dimension.
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float eps = 1e-6F);

@@ -60,6 +60,12 @@ class Backend {
   /// default stream. `work` neither uploads nor downloads, and no tensor it allocates outlives it.
   virtual void on_stream(void* /*stream*/, const std::function<void()>& work) { work(); }
 
+  /// A copy of a contiguous weight, here or on the host, in the layout that this backend's kernels
+  /// read. It is a quantized [rows, in], or [experts, rows, in] in a float or a quantized dtype.
+  /// The result has the same shape and dtype, is frozen, and is marked as packed. A backend that
+  /// reads float experts as they are returns them unmarked, and without a copy if it can.
+  virtual Tensor pack(const Tensor& weight) = 0;
+
   // Recording.
 
   /// Returns a function that does what `step` does. A GPU records the step's kernels, without
@@ -74,6 +80,7 @@ class Backend {
 
   /// Converts between any two dtypes, as PyTorch does. f8_e4m3 comes only beside itself or a float
   /// dtype; values round to the nearest even and saturate at ±448, and NaN stays NaN.
+  /// Only on the host, one of the two may be quantized but not packed, beside a contiguous float.
   virtual void copy(const Tensor& x, const Tensor& out) = 0;
   /// Element i of the contiguous `out` becomes start + i × step.
   virtual void fill(Scalar start, std::int64_t step, const Tensor& out) = 0;
@@ -96,11 +103,12 @@ class Backend {
   /// Float [rows, n] with dense rows, to a contiguous `out`.
   virtual void norm(const Tensor& x, const Norm& norm, const Tensor& out) = 0;
   /// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
-  /// `out` has x's dtype, or both are floats.
+  /// `out` has x's dtype, or both are floats. A packed x is [n, inner], beside a float `out`.
   virtual void index_select(const Tensor& x, const Tensor& index, const Tensor& out) = 0;
   /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
   virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
   virtual void linear(const LinearArgs& args) = 0;
+  virtual void experts(const ExpertsArgs& args) = 0;
   virtual void rotate_and_cache(const RotaryArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;
   virtual void attention_backward(const AttentionBackwardArgs& args) = 0;

@@ -48,7 +48,7 @@ struct LinearArgs {
   /// [tokens, in]; rows are dense.
   Tensor x;
   /// Contiguous [rows, in] parts of one dtype: x's, or any float dtype if x is f32.
-  /// `gated` has two of one shape.
+  /// Or else each is quantized, in a dtype of its own, and packed. `gated` has two of one shape.
   std::span<const Tensor> weights;
   /// Contiguous, in x's dtype, with one element for each row of the weights.
   Tensor bias;
@@ -60,6 +60,26 @@ struct LinearArgs {
   Tensor residual;
   /// Contiguous [tokens, columns], in x's dtype or f32.
   Tensor out;
+};
+
+/// A mixture of gated MLPs. Each token takes the `active` experts with its highest logits, the
+/// first of equals, each with its share in the softmax of all logits, or only of theirs if
+/// `renormalize`:
+///   out = residual + Σ share × (activation(x · gateᵀ) × (x · upᵀ)) · downᵀ
+struct ExpertsArgs {
+  static constexpr std::int64_t kMaxExperts = 1024;
+  static constexpr std::int64_t kMaxActive = 32;
+
+  /// Contiguous [tokens, width], and f32 [tokens, experts].
+  Tensor x, logits;
+  std::int64_t active = 0;
+  bool renormalize = true;
+  /// From `Backend::pack`: [experts, hidden, width] twice, and [experts, width, hidden]. Each is
+  /// quantized, or has x's dtype, or any float dtype if x is f32.
+  Tensor gate, up, down;
+  UnaryOp activation = UnaryOp::silu;
+  /// Contiguous, with the shape and dtype of x.
+  Tensor residual, out;
 };
 
 /// Rotates q and k by position, and stores k and v in a paged cache.
@@ -74,6 +94,9 @@ struct RotaryArgs {
   Tensor inverse_frequencies;
   /// Multiplies the sine and the cosine, as YaRN asks.
   float magnitude = 1;
+  /// RMSNorms over each head of q and of k, before the rotation. Both are given, or neither.
+  const Norm* q_norm = nullptr;
+  const Norm* k_norm = nullptr;
   /// Contiguous i32 [tokens]: the cache row of each token. A row out of range is skipped.
   Tensor cache_rows;
   /// Contiguous [rows, kv heads, dim].

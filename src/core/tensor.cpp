@@ -6,6 +6,25 @@
 #include "core/tensor_impl.h"
 
 namespace wick {
+namespace {
+
+Tensor whole_rows(const Tensor& x, const Shape& shape, const Shape& strides, std::int64_t offset) {
+  const TensorImpl& base = TensorImpl::of(x);
+  Tensor view = TensorImpl::make({base.storage, base.data, shape, strides, base.dtype});
+  if (base.storage->packed && (shape != base.shape || !view.is_contiguous())) {
+    fail("view: a weight that is packed for {} has no views", x.device().name());
+  }
+  if (view.dim() == 0 || view.size(-1) != x.size(-1) || !view.is_contiguous()) {
+    fail(
+        "view: a {} tensor keeps its rows whole and in order, so {} cannot be seen as {} with "
+        "strides {}; convert it to f32, f16 or bf16 first",
+        base.dtype, base.shape, shape, strides);
+  }
+  const std::int64_t skipped = shape.numel() == 0 ? 0 : byte_size({offset}, base.dtype);
+  return TensorImpl::make({base.storage, base.data + skipped, shape, strides, base.dtype});
+}
+
+}  // namespace
 
 const TensorImpl& TensorImpl::of(const Tensor& tensor) {
   if (!tensor.impl_) fail("tensor: used before it was given a value");
@@ -27,6 +46,8 @@ Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape
 
 Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, std::int64_t offset) {
   const TensorImpl& base = TensorImpl::of(x);
+  if (is_quantized(base.dtype) || base.storage->packed)
+    return whole_rows(x, shape, strides, offset);
   std::byte* data = shape.numel() == 0 ? base.data : base.data + offset * size_of(base.dtype);
   return TensorImpl::make({base.storage, data, shape, strides, base.dtype});
 }
@@ -38,14 +59,27 @@ void freeze(const Tensor& x) {
 
 bool is_frozen(const Tensor& x) { return TensorImpl::of(x).storage->frozen; }
 
+bool is_packed(const Tensor& x) { return TensorImpl::of(x).storage->packed; }
+
+Tensor reinterpret(const Tensor& x, DType dtype) {
+  const TensorImpl& base = TensorImpl::of(x);
+  const std::int64_t row_bytes = byte_size({x.size(-1)}, base.dtype);
+  if (is_packed(x) || !x.is_contiguous() || row_bytes % size_of(dtype) != 0) {
+    fail("reinterpret: cannot see this {} {} as {}", base.dtype, base.shape, dtype);
+  }
+  Shape shape = base.shape;
+  shape[x.dim() - 1] = row_bytes / size_of(dtype) * block_size(dtype);
+  return TensorImpl::make({base.storage, base.data, shape, contiguous_strides(shape), dtype});
+}
+
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
-  auto memory = Backend::of(device).allocate(shape.numel() * size_of(dtype));
+  auto memory = Backend::of(device).allocate(byte_size(shape, dtype));
   return wrap_memory(std::move(memory), shape, contiguous_strides(shape), dtype, device);
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                           Device device) {
-  const std::int64_t needed = shape.numel() * size_of(dtype);
+  const std::int64_t needed = byte_size(shape, dtype);
   if (std::ssize(bytes) != needed) {
     fail("from: {} {} takes {} bytes, but got {}", dtype, shape, needed, bytes.size());
   }

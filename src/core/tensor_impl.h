@@ -13,6 +13,8 @@ struct Storage {
   std::shared_ptr<void> memory;
   /// Set on loaded weights: no queued kernel writes them, so a GPU may fetch them early.
   bool frozen = false;
+  /// Set by `Backend::pack`: the memory is in that backend's own layout, and has no views.
+  bool packed = false;
 };
 
 /// What a Tensor points to.
@@ -45,6 +47,14 @@ T* data_as(const Tensor& x) {
   return x.defined() ? static_cast<T*>(x.data()) : nullptr;
 }
 
-inline std::int64_t byte_size(const Tensor& x) { return x.numel() * size_of(x.dtype()); }
+/// What a contiguous tensor takes. Throws if its rows are not whole blocks.
+std::int64_t byte_size(const Shape& shape, DType dtype);
+inline std::int64_t byte_size(const Tensor& x) { return byte_size(x.shape(), x.dtype()); }
+
+bool is_packed(const Tensor& x);
+
+/// A contiguous tensor that is not packed, seen in another dtype whose rows take as many bytes.
+/// As u8, a quantized tensor has every view and copy.
+Tensor reinterpret(const Tensor& x, DType dtype);
 
 }  // namespace wick

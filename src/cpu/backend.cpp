@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "core/environment.h"
+#include "core/fail.h"
 #include "cpu/cpu.h"
 #include "cpu/memory.h"
 #include "cpu/operations.h"
@@ -81,6 +82,10 @@ class CpuBackend final : public Backend {
     cpu::matmul(a, b, out);
   }
   void linear(const LinearArgs& args) override { cpu::linear(args); }
+  Tensor pack(const Tensor& weight) override {
+    fail("cpu: {} weights are not supported yet", weight.dtype());
+  }
+  void experts(const ExpertsArgs& /*args*/) override { fail("cpu: experts are not supported yet"); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
   void attention(const AttentionArgs& args) override { cpu::attention(args); }
   void attention_backward(const AttentionBackwardArgs& args) override {

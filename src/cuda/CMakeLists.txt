@@ -10,7 +10,7 @@ target_sources(wick_core PRIVATE
 # Device code goes into the library as text, to be compiled where it runs.
 set(root ${PROJECT_SOURCE_DIR}/src)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${root} kernels/*.cuh kernels/*.h)
-list(APPEND kernels core/noise.h core/sampling_row.h)
+list(APPEND kernels core/blocks.h core/noise.h core/sampling_row.h)
 list(TRANSFORM kernels PREPEND ${root}/ OUTPUT_VARIABLE kernel_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
 set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake)

@@ -29,11 +29,15 @@ std::string describe_pattern(const Shape& pattern) {
 
 }  // namespace
 
-Argument::Argument(std::string_view op, std::string_view name, const Tensor& tensor, Fp8 fp8)
+Argument::Argument(std::string_view op, std::string_view name, const Tensor& tensor,
+                   Accepts accepts)
     : op_(op), name_(name), tensor_(&tensor) {
   if (!tensor.defined()) reject("be a tensor", "is undefined");
-  if (fp8 == Fp8::refused && tensor.dtype() == DType::f8_e4m3) {
-    reject("be converted to f32, f16 or bf16 first", "is f8_e4m3, which is only for storage");
+  const DType dtype = tensor.dtype();
+  if ((dtype != DType::f8_e4m3 && !is_quantized(dtype)) || accepts == Accepts::all) return;
+  if (accepts != (is_quantized(dtype) ? Accepts::quantized : Accepts::fp8)) {
+    reject("be converted to f32, f16 or bf16 first",
+           fmt::format("is {}, which is only for storage", dtype));
   }
 }
 
@@ -52,6 +56,7 @@ const Argument& Argument::dtype_in(std::initializer_list<DType> expected) const 
 }
 
 const Argument& Argument::parameter_for(DType activations) const {
+  if (is_quantized(tensor_->dtype())) return *this;
   return activations == DType::f32 ? floating() : dtype(activations);
 }
 
@@ -107,8 +112,8 @@ const Argument& Argument::writable() const {
   return *this;
 }
 
-Argument Arguments::operator()(std::string_view name, const Tensor& tensor) {
-  const Argument argument(op_, name, tensor, fp8_);
+Argument Arguments::operator()(std::string_view name, const Tensor& tensor, Accepts accepts) {
+  const Argument argument(op_, name, tensor, accepts);
   if (first_ == nullptr) {
     first_name_ = name;
     first_ = &tensor;

@@ -12,19 +12,20 @@ namespace wick {
 /// In an expected shape, stands for any size.
 constexpr std::int64_t kAnySize = -1;
 
-/// Few ops take f8_e4m3, so an argument is refused in that dtype unless its op says otherwise.
-enum class Fp8 : std::uint8_t { refused, accepted };
+/// Few ops take f8_e4m3 or a quantized dtype, so an argument is refused in them unless its op says
+/// otherwise.
+enum class Accepts : std::uint8_t { plain, fp8, quantized, all };
 
 /// One defined argument. Each method throws, naming the op and the argument, unless it holds.
 class Argument {
  public:
   Argument(std::string_view op, std::string_view name, const Tensor& tensor,
-           Fp8 fp8 = Fp8::refused);
+           Accepts accepts = Accepts::plain);
 
   const Argument& dtype(DType expected) const { return dtype_in({expected}); }
   const Argument& dtype_in(std::initializer_list<DType> expected) const;
   const Argument& floating() const { return dtype_in({DType::f32, DType::f16, DType::bf16}); }
-  /// Has the activations' dtype, or any float dtype beside f32 activations.
+  /// Has the activations' dtype, any float dtype beside f32 activations, or a quantized one.
   const Argument& parameter_for(DType activations) const;
   const Argument& min_rank(int rank) const;
   /// `meaning` names the dimensions, as in "[tokens, heads]".
@@ -51,14 +52,18 @@ class Argument {
 ///   check("weight", weight).dtype(x.dtype());
 class Arguments {
  public:
-  explicit Arguments(std::string_view op, Fp8 fp8 = Fp8::refused) : op_(op), fp8_(fp8) {}
+  explicit Arguments(std::string_view op, Accepts accepts = Accepts::plain)
+      : op_(op), accepts_(accepts) {}
 
-  Argument operator()(std::string_view name, const Tensor& tensor);
+  Argument operator()(std::string_view name, const Tensor& tensor) {
+    return (*this)(name, tensor, accepts_);
+  }
+  Argument operator()(std::string_view name, const Tensor& tensor, Accepts accepts);
   std::string_view op() const { return op_; }
 
  private:
   std::string_view op_;
-  Fp8 fp8_;
+  Accepts accepts_;
   std::string_view first_name_;
   const Tensor* first_ = nullptr;
 };

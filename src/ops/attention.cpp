@@ -203,7 +203,7 @@ void attach(const AttentionResult& result, AttentionArgs& args) {
 
 AttentionArgs checked_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                 const AttentionOptions& options, const AttentionResult& result) {
-  Arguments check("attention", Fp8::accepted);
+  Arguments check("attention", Accepts::fp8);
   AttentionArgs args = checked_inputs(check, q, k, v, options);
   check_out(check, "out", result.out, q, v).dense_rows().writable();
   if (result.log_sum_exp.defined()) check_log_sum_exp(check, result.log_sum_exp, q).writable();
@@ -248,7 +248,7 @@ AttentionBackwardArgs checked_attention_backward(const Tensor& q, const Tensor& 
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
-  Arguments check("attention", Fp8::accepted);
+  Arguments check("attention", Accepts::fp8);
   AttentionArgs args = checked_inputs(check, q, k, v, options);
   AttentionResult result{Tensor::empty(result_shape_for(q, v), result_dtype_for(q), q.device())};
   if (options.log_sum_exp != nullptr) {

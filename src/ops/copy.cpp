@@ -6,6 +6,7 @@
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "ops/arguments.h"
+#include "ops/fused.h"
 
 namespace wick {
 namespace {
@@ -29,7 +30,7 @@ struct Extent {
 
 void check_conversion(std::string_view op, DType from, DType to) {
   if (from == to || is_floating_point(from) || is_floating_point(to)) return;
-  if (from == DType::f8_e4m3 || to == DType::f8_e4m3) {
+  if (from == DType::f8_e4m3 || to == DType::f8_e4m3 || is_quantized(from) || is_quantized(to)) {
     fail("{}: cannot convert {} to {}; go through f32, f16 or bf16", op, from, to);
   }
 }
@@ -78,14 +79,36 @@ void copy_between_devices(const Tensor& source, const Tensor& target) {
   }
 }
 
+/// Blocks are made and read on the host.
+void copy_quantized(const Tensor& source, const Tensor& target) {
+  if (is_packed(source)) {
+    Argument("copy_", "source", source, Accepts::all).shape({kAnySize, kAnySize}, "[rows, in]");
+    Argument("copy_", "the target of a packed weight", target).floating();
+    target.copy_(
+        embedding(source, arange(source.size(0), DType::i32, source.device()), target.dtype()));
+  } else if (source.dtype() == target.dtype()) {
+    Argument("copy_", "source", source, Accepts::all).shape(target.shape(), "the target's shape");
+    reinterpret(target, DType::u8).copy_(reinterpret(source, DType::u8));
+  } else if (target.device().is_cpu() && target.is_contiguous() &&
+             source.shape() == target.shape()) {
+    Backend::of(target).copy(source.to(Device::cpu()).contiguous(), target);
+  } else if (is_quantized(source.dtype())) {
+    target.copy_(source.to(Device::cpu()).to(target.dtype()));
+  } else {
+    target.copy_(source.to(Device::cpu()).expand(target.shape()).to(target.dtype()));
+  }
+}
+
 }  // namespace
 
 void Tensor::copy_(const Tensor& source) const {
-  Argument("copy_", "the target", *this, Fp8::accepted).writable();
-  Argument("copy_", "source", source, Fp8::accepted).broadcasts_to(shape());
+  Argument("copy_", "the target", *this, Accepts::all).writable();
+  Argument("copy_", "source", source, Accepts::all).broadcasts_to(shape());
   check_conversion("copy_", source.dtype(), dtype());
   if (numel() == 0) return;
-  if (source.device() == device()) {
+  if (is_quantized(source.dtype()) || is_quantized(dtype())) {
+    copy_quantized(source, *this);
+  } else if (source.device() == device()) {
     copy_within_device(source, *this);
   } else {
     copy_between_devices(source, *this);
@@ -103,7 +126,10 @@ Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
 
 Tensor Tensor::to(DType dtype) const {
   check_conversion("to", this->dtype(), dtype);
-  return dtype == this->dtype() ? *this : contiguous_as(*this, dtype);
+  if (dtype == this->dtype()) return *this;
+  Tensor converted = empty(shape(), dtype, device());
+  converted.copy_(*this);
+  return converted;
 }
 
 Tensor Tensor::to(Device device) const {

@@ -19,7 +19,11 @@ struct LinearOptions {
   bool f32_output = false;
 };
 
-/// [..., in] to [..., columns].
+/// A quantized [rows, in] matrix, or [experts, rows, in] in any dtype, laid out for `device`'s
+/// kernels. The ops below do this on every call to a weight that has not been through it.
+Tensor pack(const Tensor& weight, Device device);
+
+/// [..., in] to [..., columns]. Quantized parts may differ in dtype, but do not mix with floats.
 Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights, const LinearOptions& options);
 
 Tensor normalize(const Tensor& x, const Norm& norm);

@@ -17,9 +17,13 @@ Tensor gather(std::string_view op, const Tensor& x, int dim, const Tensor& index
   if (out.numel() == 0) return out;
   if (x.numel() == 0)
     fail("{}: cannot select from the empty dimension {} of {}", op, dim, x.shape());
-  const Tensor source = fold_around(x, dim);
-  Backend::of(x).index_select(source, index.contiguous().reshape({index.numel()}),
-                              out.view({source.size(0), index.numel(), source.size(2)}));
+  const Tensor indices = index.contiguous().reshape({index.numel()});
+  if (is_quantized(x.dtype())) {
+    Backend::of(x).index_select(pack(x, x.device()), indices, out.view({1, -1, x.size(1)}));
+  } else {
+    const Tensor source = fold_around(x, dim);
+    Backend::of(x).index_select(source, indices, out.view({source.size(0), -1, source.size(2)}));
+  }
   return out;
 }
 
@@ -71,7 +75,9 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& index) {
 
 Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype) {
   Arguments check("embedding");
-  check("table", table).floating().shape({kAnySize, kAnySize}, "[vocabulary, width]");
+  check("table", table, Accepts::quantized)
+      .parameter_for(DType::f32)
+      .shape({kAnySize, kAnySize}, "[vocabulary, width]");
   check("ids", ids).dtype_in({DType::i32, DType::i64});
   if (!is_floating_point(dtype))
     fail("embedding: dtype must be f32, f16 or bf16, but is {}", dtype);

@@ -3,6 +3,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
 
@@ -32,17 +33,35 @@ std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Te
   if (gated && weights.size() != 2) {
     fail("linear: gated weights must have 2 parts, but have {}", weights.size());
   }
-  check("weight", weights[0]).parameter_for(x.dtype());
+  check("weight", weights[0], Accepts::quantized).parameter_for(x.dtype());
   std::int64_t rows = 0;
   for (const Tensor& part : weights) {
-    check("weight", part).dtype(weights[0].dtype()).shape({kAnySize, x.size(-1)}, "[out, in]");
+    const Argument argument = check("weight", part, Accepts::quantized);
+    if (!is_quantized(part.dtype()) || !is_quantized(weights[0].dtype()))
+      argument.dtype(weights[0].dtype());
+    argument.shape({kAnySize, x.size(-1)}, "[out, in]");
     rows += part.size(0);
   }
-  if (gated) check("the second gated weight", weights[1]).shape(weights[0].shape(), "[out, in]");
+  if (gated) {
+    check("the second gated weight", weights[1], Accepts::quantized)
+        .shape(weights[0].shape(), "[out, in]");
+  }
   return rows;
 }
 
 }  // namespace
+
+Tensor pack(const Tensor& weight, Device device) {
+  const Argument argument("pack", "weight", weight, Accepts::quantized);
+  if (is_packed(weight) && weight.device() == device) return weight;
+  if (is_packed(weight)) argument.reject("be in its stored layout", "is packed for another device");
+  argument.parameter_for(DType::f32);
+  if (weight.dim() != 2 || !is_quantized(weight.dtype())) {
+    argument.shape({kAnySize, kAnySize, kAnySize}, "[experts, out, in], or a quantized matrix");
+  }
+  const Tensor source = weight.device().is_cpu() ? weight : weight.to(device);
+  return Backend::of(device).pack(source.contiguous());
+}
 
 Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
                     const LinearOptions& options) {
@@ -70,7 +89,8 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   std::array<Tensor, LinearArgs::kMaxParts> parts;
   std::size_t count = 0;
   for (const Tensor& part : weights) {
-    if (part.numel() > 0) parts[count++] = part.contiguous();
+    if (part.numel() == 0) continue;
+    parts[count++] = is_quantized(part.dtype()) ? pack(part, x.device()) : part.contiguous();
   }
   Backend::of(x).linear({
       .x = as_rows(x),
@@ -93,7 +113,9 @@ Tensor composed::fused_linear(const Tensor& x, std::span<const Tensor> weights,
                               const LinearOptions& options) {
   Tensor y = x.to(DType::f32);
   if (options.norm != nullptr) y = composed::normalize(y, *options.norm);
-  y = matmul(y, cat({weights.begin(), weights.end()}).to(DType::f32).transpose(0, 1));
+  std::vector<Tensor> parts;
+  for (const Tensor& part : weights) parts.push_back(part.to(DType::f32));
+  y = matmul(y, cat(parts).transpose(0, 1));
   if (options.bias.defined()) y = y + options.bias;
   const std::int64_t columns = options.gated ? y.size(-1) / 2 : y.size(-1);
   Tensor out = y.narrow(-1, 0, columns);

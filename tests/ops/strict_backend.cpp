@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 
 #define REQUIRE(condition) \
   if (!(condition)) fail("{}: the contract needs {}", __func__, #condition)
@@ -195,6 +196,20 @@ void StrictBackend::attention_backward(const AttentionBackwardArgs& args) {
                                     {args.grad_k, forward.k},
                                     {args.grad_v, forward.v}})
     REQUIRE(has_dense_rows(gradient, 4) && is(gradient, x.shape(), x.dtype()));
+}
+
+Tensor StrictBackend::pack(const Tensor& weight) {
+  REQUIRE(weight.is_contiguous() && !is_packed(weight));
+  REQUIRE(weight.dim() == 3 || (weight.dim() == 2 && is_quantized(weight.dtype())));
+  Tensor packed = Tensor::empty(weight.shape(), weight.dtype(), device());
+  freeze(packed);
+  TensorImpl::of(packed).storage->packed = true;
+  return packed;
+}
+
+void StrictBackend::experts(const ExpertsArgs& args) {
+  for (const Tensor& x : {args.x, args.logits, args.out}) REQUIRE(is_output(x));
+  for (const Tensor& x : {args.gate, args.up, args.down}) REQUIRE(is_packed(x));
 }
 
 void StrictBackend::sample(const SampleArgs& args) {

@@ -37,6 +37,8 @@ class StrictBackend final : public Backend {
   void synchronize() override {}
   double measure_bandwidth() override { return 0; }
 
+  Tensor pack(const Tensor& weight) override;
+
   void copy(const Tensor& x, const Tensor& out) override;
   void fill(Scalar start, std::int64_t step, const Tensor& out) override;
   void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) override;
@@ -49,6 +51,7 @@ class StrictBackend final : public Backend {
   void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override;
   void matmul(const Tensor& a, const Tensor& b, const Tensor& out) override;
   void linear(const LinearArgs& args) override;
+  void experts(const ExpertsArgs& args) override;
   void rotate_and_cache(const RotaryArgs& args) override;
   void attention(const AttentionArgs& args) override;
   void attention_backward(const AttentionBackwardArgs& args) override;

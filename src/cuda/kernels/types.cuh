@@ -24,7 +24,7 @@ struct f8_e4m3 {
 };
 
 inline constexpr int kArch = __CUDA_ARCH__ / 10;
-inline constexpr float kInfinity = __builtin_bit_cast(float, 0x7F800000);
+inline constexpr float kInfinity = 1.0F / 0.0F;
 inline constexpr float kLog2E = 1.4426950408889634F;
 
 template <typename A, typename B>

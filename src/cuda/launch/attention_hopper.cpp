@@ -69,8 +69,7 @@ Tiling tiling_for(const AttentionProblem& problem, const Target& target) {
   } else if (problem.value_dim > 128) {
     tiling.keys = 96;
   }
-  tiling = {tiling.consumers, tiling.keys,
-            2, 2};
+  tiling = {tiling.consumers, tiling.keys, 2, 2};
   if (shared_bytes(problem, tiling) > target.shared_bytes) tiling.query_stages = 1;
   return tiling;
 }
@@ -95,8 +94,8 @@ int section_heads(const AttentionProblem& problem) {
   const std::int64_t keys =
       p.key_offsets != nullptr ? std::max(p.max_queries, p.key_rows / p.batch) : p.max_keys;
   const std::int64_t head_bytes = keys * (problem.dim + problem.value_dim) * size_of(problem.dtype);
-  const auto kv_heads = std::bit_floor<std::uint64_t>(
-      std::max<std::int64_t>(kSectionBytes / head_bytes, 1));
+  const auto kv_heads =
+      std::bit_floor<std::uint64_t>(std::max<std::int64_t>(kSectionBytes / head_bytes, 1));
   return static_cast<int>(std::min<std::int64_t>(
       static_cast<std::int64_t>(kv_heads) * (p.group / p.packed_heads), 1 << 20));
 }
@@ -135,10 +134,9 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
                   tiling.query_stages, tiling.stages, box_rows, cluster, problem.paged, ragged);
   const Kernel kernel{
       .file = "attention/hopper",
-      .type =
-          fmt::format("HopperAttention<{}, {}, {}, {}, {}, {}>", shared, problem.scoring,
-                      problem.args.out.dtype(), 1 != 0, 0 != 0,
-                      tiling.consumers == 3 ? 32 : (is_fp8(problem) ? 56 : 40)),
+      .type = fmt::format("HopperAttention<{}, {}, {}, {}, {}, {}>", shared, problem.scoring,
+                          problem.args.out.dtype(), 1 != 0, 0 != 0,
+                          tiling.consumers == 3 ? 32 : (is_fp8(problem) ? 56 : 40)),
       .max_threads = (tiling.consumers + 1) * kWarpgroupSize,
       .definitions = [dtype = problem.dtype, keys = tiling.keys, columns = value_columns(problem)] {
         return wgmma_definitions(dtype, {keys, columns});

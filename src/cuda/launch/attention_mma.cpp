@@ -34,8 +34,7 @@ std::vector<Tiling> tilings(const AttentionProblem& problem, const Target& targe
   const int widest = std::max(problem.dim, problem.value_dim);
   if (problem.is_decode()) {
     if (!target.has_async_copy()) return {{1, 1, 16, 1}};
-    return {{1, 1, widest <= 128 ? 32 : 16, 2},
-            {1, 1, 16, 1}};
+    return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
   }
   std::vector<Tiling> all;
   if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
@@ -56,8 +55,7 @@ std::int64_t splits_for(const AttentionProblem& problem, const Tiling& tiling,
                         const Target& target) {
   if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
   // Enough warps to keep the memory busy; more only add to the merge.
-  const std::int64_t warps =
-      kDecodeWarpsPerMultiprocessor * target.multiprocessors;
+  const std::int64_t warps = kDecodeWarpsPerMultiprocessor * target.multiprocessors;
   return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
 }
 

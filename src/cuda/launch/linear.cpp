@@ -64,8 +64,7 @@ bool try_gemv(Context& context, const LinearArgs& args) {
   const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
   const std::int64_t columns = ceil_div(kVectorsPerThread, per_column);
   // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
-  const std::int64_t registers =
-      4 * columns * per_column + (tokens == 1 ? 32 : 64);
+  const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
       static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
   const std::string type =
