@@ -130,6 +130,17 @@ std::optional<fs::path> Cache::find(std::string_view commit, std::string_view fi
   return is_file(entry) ? std::optional(std::move(entry)) : std::nullopt;
 }
 
+std::vector<std::string> Cache::list(std::string_view commit) const {
+  const fs::path folder = snapshot(commit);
+  std::vector<std::string> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (is_file(*entry)) files.push_back(entry->path().lexically_relative(folder).string());
+  }
+  return files;
+}
+
 bool Cache::is_absent(std::string_view commit, std::string_view file) const {
   return is_file(folder_ / ".no_exist" / commit / file);
 }

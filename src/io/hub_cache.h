@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/partial_file.h"
 
@@ -33,6 +34,7 @@ class Cache {
   /// The commit that `revision` stood for last, if any of its files are here.
   std::optional<std::string> commit_of(std::string_view revision) const;
   std::optional<std::filesystem::path> find(std::string_view commit, std::string_view file) const;
+  std::vector<std::string> list(std::string_view commit) const;
   bool is_absent(std::string_view commit, std::string_view file) const;
 
   // These two only spare later requests, so they give up quietly in a read-only cache.

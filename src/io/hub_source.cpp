@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 class HubSource final : public ModelSource {
  public:
-  HubSource(std::string_view repo, HubOptions options)
+  HubSource(std::string_view repo, HubOptions options, bool needs_list)
       : repo_(repo), options_(std::move(options)), cache_(cache_folder(), repo) {
     if (!is_inner_path(options_.revision)) {
       fail("{}: expected a branch, tag or commit as the revision, but got {}", repo_,
@@ -21,7 +21,7 @@ class HubSource final : public ModelSource {
     }
     revision_.commit = cache_.commit_of(options_.revision).value_or("");
     // A commit never changes, so the hub need not hear of one until a file is missing.
-    if (revision_.commit != options_.revision) connect();
+    if (revision_.commit != options_.revision || needs_list) connect();
   }
 
   const std::string& name() const override { return repo_; }
@@ -32,6 +32,11 @@ class HubSource final : public ModelSource {
     if (!path && !cache_.is_absent(revision_.commit, file)) path = fetch(file);
     if (path && client_) cache_.note_commit(options_.revision, revision_.commit);
     return path;
+  }
+
+  std::vector<std::string> list() override {
+    if (!revision_.files) return cache_.list(revision_.commit);
+    return {revision_.files->begin(), revision_.files->end()};
   }
 
  private:
@@ -93,8 +98,9 @@ class HubSource final : public ModelSource {
 
 }  // namespace
 
-std::unique_ptr<ModelSource> open(std::string_view repo, const HubOptions& options) {
-  return std::make_unique<HubSource>(repo, options);
+std::unique_ptr<ModelSource> open(std::string_view repo, const HubOptions& options,
+                                  bool needs_list) {
+  return std::make_unique<HubSource>(repo, options, needs_list);
 }
 
 }  // namespace wick::hub

@@ -1,6 +1,8 @@
 #include "io/model_source.h"
 
 #include "core/fail.h"
+#include "formats/gguf.h"
+#include "io/gguf_choice.h"
 #include "io/hub_names.h"
 #include "io/hub_source.h"
 
@@ -38,21 +40,62 @@ class LocalSource final : public ModelSource {
     return is_present(path) ? std::optional(std::move(path)) : std::nullopt;
   }
 
+  std::vector<std::string> list() override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry(folder_ / ".", error), end; entry != end;
+         entry.increment(error)) {
+      names.push_back(entry->path().filename().string());
+    }
+    return names;
+  }
+
  private:
   std::string name_;
   fs::path folder_;
   std::optional<fs::path> file_;
 };
 
-}  // namespace
+struct TaggedName {
+  std::string_view name;
+  std::string_view tag;
+};
 
-std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubOptions& options) {
+/// A path that exists may have colons of its own.
+TaggedName split_tag(std::string_view name) {
+  const std::size_t colon = name.rfind(':');
+  if (colon == std::string_view::npos || colon + 1 == name.size() || is_present(name))
+    return {name};
+  const std::string_view front = name.substr(0, colon);
+  std::error_code ignored;
+  const bool takes_tag =
+      is_present(front) ? fs::is_directory(front, ignored) : hub::is_repo_id(front);
+  return takes_tag ? TaggedName{front, name.substr(colon + 1)} : TaggedName{name};
+}
+
+std::unique_ptr<ModelSource> open_files(const TaggedName& model, const HubOptions& options) {
+  const auto& [name, tag] = model;
   if (is_present(name)) return std::make_unique<LocalSource>(name);
-  if (!hub::is_repo_id(name) || name.ends_with(".safetensors") || name.ends_with(".json")) {
+  const bool is_file_name = name.ends_with(".safetensors") || name.ends_with(".json") ||
+                            (name.ends_with(".gguf") && tag.empty());
+  if (!hub::is_repo_id(name) || is_file_name) {
     fail("{}: no such file or folder; name one that exists, or a hub id such as owner/model",
          quote(name));
   }
-  return hub::open(name, options);
+  return hub::open(name, options, /*needs_list=*/!tag.empty());
+}
+
+}  // namespace
+
+std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubOptions& options) {
+  const TaggedName model = split_tag(name);
+  std::unique_ptr<ModelSource> source = open_files(model, options);
+  if (const std::optional<fs::path> file = source->named_file(); !file) {
+    source->gguf_file_ = choose_gguf(*source, model.tag);
+  } else if (gguf::is_gguf(*file)) {
+    source->gguf_file_ = gguf::PartName(file->filename().string()).part(1);
+  }
+  return source;
 }
 
 fs::path ModelSource::require(std::string_view file) {
@@ -64,6 +107,25 @@ void ModelSource::fail_missing(std::string_view what, std::string_view remedy) c
   const fs::path model(name());
   if (offline_remedy().empty()) fail("{}: has no {}; {}", model, what, remedy);
   fail("{}: has no {} in the cache; {}", model, what, offline_remedy());
+}
+
+const gguf::Metadata* ModelSource::gguf_metadata() {
+  if (gguf_file_.empty()) return nullptr;
+  if (!gguf_metadata_) gguf_metadata_ = gguf::read_metadata(require_part(1));
+  return &*gguf_metadata_;
+}
+
+fs::path ModelSource::fetch_gguf() {
+  const int count = gguf::PartName(gguf_file_).count;
+  for (int number = 2; number <= count; ++number) require_part(number);
+  return require_part(1);
+}
+
+fs::path ModelSource::require_part(int number) {
+  const gguf::PartName name(gguf_file_);
+  if (std::optional<fs::path> path = find(name.part(number))) return *path;
+  fail_missing(fmt::format("part {} of {}, {}", number, name.count, quote(name.part(number))),
+               "a split model needs all its parts in one folder");
 }
 
 }  // namespace wick
