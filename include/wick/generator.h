@@ -28,6 +28,9 @@ struct GeneratorOptions {
   std::int64_t context = 0;
   /// The most bytes for the KV cache. 0 means what is free.
   std::int64_t kv_memory = 0;
+  /// Quantizes the weights as they are loaded: "f16", "q8_0", "q4_0", "q4_k_m", "q5_k_m" or "q6_k".
+  /// Empty leaves them as they are stored.
+  std::string quantization;
 };
 
 /// Sampling settings that are left out come from the model's generation_config.json.

@@ -7,6 +7,8 @@
 
 #include <array>
 #include <cerrno>
+#include <map>
+#include <mutex>
 #include <random>
 #include <system_error>
 
@@ -23,6 +25,20 @@ namespace {
 std::filesystem::path temporary_beside(std::filesystem::path path) {
   return path += fmt::format(".{:08x}.incomplete", std::random_device{}());
 }
+
+/// The end and the beginning of each mapped file.
+struct Mappings {
+  std::mutex mutex;
+  std::map<std::uintptr_t, std::uintptr_t> begin_by_end;
+};
+
+Mappings& mappings() {
+  // Never destroyed, since static tensors may be freed later.
+  static Mappings& all = *new Mappings;
+  return all;
+}
+
+std::uintptr_t address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 }  // namespace
 
@@ -48,10 +64,25 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   }
   if (data == MAP_FAILED) fail_with_errno(path, "map into memory");
   bytes_ = {static_cast<std::byte*>(data), size};
+  const std::lock_guard lock(mappings().mutex);
+  mappings().begin_by_end.emplace(address(data) + size, address(data));
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+  if (bytes_.empty()) return;
+  const std::lock_guard lock(mappings().mutex);
+  mappings().begin_by_end.erase(address(bytes_.data()) + bytes_.size());
+  ::munmap(bytes_.data(), bytes_.size());
+}
+
+void MappedFile::release(std::span<const std::byte> bytes) {
+  const std::uintptr_t begin = address(bytes.data());
+  const std::uintptr_t end = begin + bytes.size();
+  const std::lock_guard lock(mappings().mutex);
+  const auto file = mappings().begin_by_end.lower_bound(end);
+  if (bytes.empty() || file == mappings().begin_by_end.end() || begin < file->second) return;
+  const std::uintptr_t page = begin - begin % static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+  ::madvise(reinterpret_cast<void*>(page), end - page, MADV_DONTNEED);
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path)

@@ -34,6 +34,10 @@ class MappedFile {
 
   std::span<std::byte> bytes() const { return bytes_; }
 
+  /// Frees the pages around `bytes` if they lie in a mapped file, and leaves other memory alone.
+  /// They are read from the file again when next used, so changes to them are lost.
+  static void release(std::span<const std::byte> bytes);
+
  private:
   std::span<std::byte> bytes_;
 };

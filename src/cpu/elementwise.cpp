@@ -7,6 +7,7 @@
 #include "core/noise.h"
 #include "cpu/gemm.h"
 #include "cpu/operations.h"
+#include "cpu/quantized/convert.h"
 #include "cpu/thread_pool.h"
 
 namespace wick::cpu {
@@ -164,6 +165,8 @@ bool copy_transposed(const Tensor& x, const Tensor& out) {
 }  // namespace
 
 void copy(const Tensor& x, const Tensor& out) {
+  if (is_quantized(x.dtype())) return dequantize(x, out);
+  if (is_quantized(out.dtype())) return quantize(x, out);
   if (copy_transposed(x, out)) return;
   for_each_run({&x, &out}, [](const Runs& runs, Index n) {
     if (runs[0].dtype == runs[1].dtype) return move_elements(runs[0], n, runs[1]);

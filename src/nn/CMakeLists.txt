@@ -1,1 +1,1 @@
-target_sources(wick_core PRIVATE batch.cpp kv_cache.cpp layers.cpp rope.cpp self_attention.cpp weights.cpp)
+target_sources(wick_core PRIVATE batch.cpp kv_cache.cpp layers.cpp random_weights.cpp rope.cpp self_attention.cpp stored_tensor.cpp weights.cpp)

@@ -7,63 +7,42 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "nn/random_weights.h"
 #include "ops/fused.h"
 
 namespace wick {
 namespace {
 
-/// What transformers initializes its models with.
-constexpr float kRandomDeviation = 0.02F;
-
-/// The float dtype that holds the most elements.
-DType prevailing_dtype(const TensorMap& tensors) {
+/// The float dtype that holds the most elements. Blocks count as f16, like their units.
+DType prevailing_dtype(const StoredTensors& tensors) {
   std::map<DType, std::int64_t> elements{{DType::f32, 0}};
   for (const auto& [name, tensor] : tensors) {
-    if (is_floating_point(tensor.dtype())) elements[tensor.dtype()] += tensor.numel();
+    const DType dtype = is_quantized(tensor.dtype()) ? DType::f16 : tensor.dtype();
+    if (is_floating_point(dtype)) elements[dtype] += tensor.shape().numel();
   }
   return std::ranges::max_element(elements, {}, [](const auto& e) { return e.second; })->first;
 }
 
-DType activation_dtype(DType stored, const Weights::Target& target) {
-  if (target.dtype && !is_floating_point(*target.dtype)) {
-    fail("dtype: expected f32, f16 or bf16, but got {}", *target.dtype);
-  }
-  return target.dtype.value_or(Backend::of(target.device).compute_dtype(stored));
-}
-
-std::int64_t free_memory(const Weights::Target& target) {
-  return Backend::of(target.device).free_memory();
-}
-
-Shape with_rows(std::int64_t rows, Shape row_shape) {
-  row_shape.insert(0, rows);
-  return row_shape;
-}
-
 /// A tensor of that shape which takes no memory.
 Tensor placeholder(const Shape& shape, DType dtype) {
-  return Tensor::empty({}, dtype).expand(shape);
-}
-
-void make_up(const Tensor& tensor, const std::string& path) {
-  if (tensor.dim() == 1 && !path.ends_with("bias")) {
-    Backend::of(tensor).fill(1, 0, tensor);
-  } else {
-    fill_normal(tensor, std::hash<std::string>()(path), kRandomDeviation);
-  }
+  if (!is_quantized(dtype)) return Tensor::empty({}, dtype).expand(shape);
+  return wrap_memory(nullptr, shape, contiguous_strides(shape), dtype, Device::cpu());
 }
 
 }  // namespace
 
 struct Weights::Checkpoint {
-  /// None for random weights.
-  std::optional<TensorMap> tensors;
+  /// One of these two is set.
+  std::optional<StoredTensors> tensors;
+  std::shared_ptr<RandomWeights> random;
   std::string source;
-  Device device;
+  Target target;
   DType stored;
-  DType dtype;
   std::int64_t memory_before;
+  bool wide_range = false;
+  Mix mix;
 };
 
 struct Weights::Tally {
@@ -71,29 +50,69 @@ struct Weights::Tally {
   std::set<std::string> paths;
 };
 
-Weights::Weights(std::shared_ptr<const Checkpoint> checkpoint)
-    : checkpoint_(std::move(checkpoint)) {}
+/// A tensor that has been checked but not read. A placeholder if the weights are random.
+struct Weights::Found {
+  std::string path;
+  StoredTensor tensor;
 
-Weights::Weights(TensorMap tensors, std::string source, const Target& target,
-                 std::int64_t memory_before) {
-  const DType stored = prevailing_dtype(tensors);
-  checkpoint_ = std::make_shared<Checkpoint>(
-      Checkpoint{std::move(tensors), std::move(source), target.device, stored,
-                 activation_dtype(stored, target), memory_before});
+  std::int64_t rows() const { return tensor.shape()[0]; }
+  DType dtype() const { return tensor.dtype(); }
+  bool is_quantized() const { return wick::is_quantized(dtype()); }
+
+  /// A dtype that holds all the parts' values.
+  static DType common_dtype(std::span<const Found> parts) {
+    const DType first = parts.front().dtype();
+    return std::ranges::count(parts, first, &Found::dtype) == std::ssize(parts) ? first
+                                                                                : DType::f32;
+  }
+};
+
+Weights::Weights(Checkpoint checkpoint)
+    : checkpoint_(std::make_shared<Checkpoint>(std::move(checkpoint))) {
+  if (!is_floating_point(dtype())) fail("dtype: expected f32, f16 or bf16, but got {}", dtype());
 }
 
-Weights::Weights(TensorMap tensors, std::string source, const Target& target)
-    : Weights(std::move(tensors), std::move(source), target, free_memory(target)) {}
+Weights::Weights(const TensorMap& tensors, std::string source, const Target& target)
+    : Weights(open([&] { return as_stored(tensors); }, std::move(source), target)) {}
+
+Weights Weights::open(const std::function<StoredTensors()>& map, std::string source,
+                      const Target& target) {
+  const std::int64_t memory_before = Backend::of(target.device).free_memory();
+  StoredTensors tensors = map();
+  const DType stored = prevailing_dtype(tensors);
+  return Weights({std::move(tensors), nullptr, std::move(source), target, stored, memory_before});
+}
 
 Weights Weights::open(const std::filesystem::path& file, std::string source, const Target& target) {
-  const std::int64_t memory_before = free_memory(target);
-  return {load_safetensors(file), std::move(source), target, memory_before};
+  return open([&] { return as_stored(load_safetensors(file)); }, std::move(source), target);
 }
 
 Weights Weights::random(DType stored, std::string source, const Target& target) {
-  return Weights(std::make_shared<Checkpoint>(
-      Checkpoint{std::nullopt, std::move(source), target.device, stored,
-                 activation_dtype(stored, target), free_memory(target)}));
+  return Weights({std::nullopt, std::make_shared<RandomWeights>(), std::move(source), target,
+                  stored, Backend::of(target.device).free_memory()});
+}
+
+Weights Weights::with(const std::function<void(Checkpoint&)>& change) const {
+  auto checkpoint = std::make_shared<Checkpoint>(*checkpoint_);
+  change(*checkpoint);
+  Weights changed = *this;
+  changed.checkpoint_ = std::move(checkpoint);
+  return changed;
+}
+
+Weights Weights::adapted(const std::function<void(StoredTensors&)>& edit) const {
+  return checkpoint_->tensors ? with([&](Checkpoint& c) { edit(*c.tensors); }) : *this;
+}
+
+Weights Weights::with_wide_range() const {
+  return with([](Checkpoint& c) { c.wide_range = true; });
+}
+
+Weights Weights::quantized(Mix mix) const {
+  return with([&](Checkpoint& c) {
+    c.mix = std::move(mix);
+    c.stored = DType::f16;
+  });
 }
 
 Weights Weights::operator/(std::string_view name) const {
@@ -103,82 +122,119 @@ Weights Weights::operator/(std::string_view name) const {
 }
 
 const std::string& Weights::source() const { return checkpoint_->source; }
-Device Weights::device() const { return checkpoint_->device; }
-DType Weights::dtype() const { return checkpoint_->dtype; }
+Device Weights::device() const { return checkpoint_->target.device; }
 std::int64_t Weights::memory_before() const { return checkpoint_->memory_before; }
+
+DType Weights::dtype() const {
+  if (checkpoint_->target.dtype) return *checkpoint_->target.dtype;
+  const Backend& backend = Backend::of(device());
+  const DType usual = backend.compute_dtype(checkpoint_->stored);
+  if (usual != DType::f16 || !checkpoint_->wide_range) return usual;
+  return backend.compute_dtype(DType::bf16) == DType::bf16 ? DType::bf16 : DType::f32;
+}
 
 bool Weights::contains(std::string_view name) const {
   return !checkpoint_->tensors || checkpoint_->tensors->contains(prefix_ + std::string(name));
 }
 
-/// The stored tensors, checked; placeholders if the weights are random.
-std::vector<Tensor> Weights::find(std::span<const Part> parts, const Shape& row_shape) const {
-  std::vector<Tensor> found;
-  for (const Part& part : parts) {
-    const std::string path = prefix_ + part.name;
-    const Shape shape = with_rows(part.rows, row_shape);
-    if (!contains(part.name)) {
-      fail(
-          "{}: the weights have no tensor {}; they are incomplete or do not belong to this "
-          "config.json, so download the model again",
-          source(), quote(path));
-    }
-    const Tensor tensor = checkpoint_->tensors ? checkpoint_->tensors->at(path)
-                                               : placeholder(shape, checkpoint_->stored);
-    if (!is_floating_point(tensor.dtype())) {
-      fail("{}: tensor {} is stored as {}; use a checkpoint in f32, f16 or bf16", source(),
-           quote(path), tensor.dtype());
-    }
-    if (tensor.shape() != shape) {
-      fail(
-          "{}: tensor {} has shape {}, but config.json implies {}; use the config.json that came "
-          "with these weights",
-          source(), quote(path), tensor.shape(), shape);
-    }
-    if (tally_) tally_->paths.insert(path);
-    found.push_back(tensor);
+Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
+  const std::string path = prefix_ + std::string(name);
+  if (!checkpoint_->tensors) return {path, placeholder(shape, checkpoint_->stored)};
+  if (!contains(name)) {
+    fail(
+        "{}: the weights have no tensor {}; they are incomplete or do not belong to this "
+        "config.json, so download the model again",
+        source(), quote(path));
+  }
+  const StoredTensor& tensor = checkpoint_->tensors->at(path);
+  if (!is_floating_point(tensor.dtype()) && !is_quantized(tensor.dtype())) {
+    fail("{}: tensor {} is stored as {}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
+         source(), quote(path), tensor.dtype());
+  }
+  if (tensor.shape() != shape) {
+    fail(
+        "{}: tensor {} has shape {}, but config.json implies {}; use the config.json that came "
+        "with these weights",
+        source(), quote(path), tensor.shape(), shape);
+  }
+  if (tally_) tally_->paths.insert(path);
+  return {path, tensor};
+}
+
+Weights::Found Weights::find_matrix(std::string_view name, const Shape& shape) const {
+  Found found = find(name, shape);
+  if (checkpoint_->mix) {
+    found.tensor = found.tensor.converted(checkpoint_->mix(found.path, shape[shape.rank() - 1]));
   }
   return found;
 }
 
-/// The parts, one after the other, in a new allocation on the device.
-Tensor Weights::stack(std::span<const Part> parts, std::span<const Tensor> stored,
-                      const Shape& row_shape, DType dtype) const {
-  std::int64_t rows = 0;
-  for (const Part& part : parts) rows += part.rows;
-  const Shape shape = with_rows(rows, row_shape);
-  if (tally_) {
-    tally_->bytes += shape.numel() * size_of(dtype);
-    return placeholder(shape, dtype);
+Tensor Weights::read(const Found& found) const {
+  if (checkpoint_->random) {
+    Tensor made = Tensor::empty(found.tensor.shape(), found.dtype(),
+                                found.is_quantized() ? Device::cpu() : device());
+    checkpoint_->random->fill(made, found.path);
+    return made;
   }
-  Tensor whole = Tensor::empty(shape, dtype, device());
-  for (std::int64_t i = 0, row = 0; i < std::ssize(parts); row += parts[i++].rows) {
-    const Tensor target = whole.narrow(0, row, parts[i].rows);
-    if (checkpoint_->tensors) {
-      target.copy_(stored[i]);
-    } else {
-      make_up(target, prefix_ + parts[i].name);
-    }
+  try {
+    return found.tensor.read();
+  } catch (const Error& error) {
+    fail("{}: tensor {}: {}", source(), quote(found.path), error.what());
+  }
+}
+
+Tensor Weights::counted(const Shape& shape, DType dtype) const {
+  tally_->bytes += byte_size(shape, dtype);
+  return placeholder(shape, dtype);
+}
+
+/// The parts, one after the other, in a new allocation.
+Tensor Weights::stack(std::span<const Found> parts, DType dtype, Device device) const {
+  Shape shape = parts.front().tensor.shape();
+  for (const Found& part : parts.subspan(1)) shape[0] += part.rows();
+  if (tally_) return counted(shape, dtype);
+  Tensor whole = Tensor::empty(shape, dtype, device);
+  for (std::int64_t row = 0; const Found& part : parts) {
+    const Tensor target = whole.narrow(0, row, part.rows());
+    checkpoint_->random ? checkpoint_->random->fill(target, part.path) : target.copy_(read(part));
+    part.tensor.release();
+    row += part.rows();
   }
   freeze(whole);
   return whole;
 }
 
-std::vector<Tensor> Weights::matrices(std::span<const Part> parts, std::int64_t columns) const {
-  std::vector<Tensor> tensors = find(parts, {columns});
-  const auto all_are = [&](DType dtype) {
-    return std::ranges::all_of(tensors, [&](const Tensor& t) { return t.dtype() == dtype; });
-  };
-  const DType stored = all_are(tensors.front().dtype()) ? tensors.front().dtype() : DType::f32;
-  const DType kept = Backend::of(device()).weight_dtype(stored, dtype());
+Tensor Weights::packed(const Found& found) const {
+  if (tally_) return counted(found.tensor.shape(), found.dtype());
+  Tensor result = pack(read(found), device());
+  freeze(result);
+  found.tensor.release();
+  return result;
+}
 
-  if (!tally_ && checkpoint_->tensors && tensors.front().device() == device() && all_are(kept)) {
-    for (Tensor& tensor : tensors) freeze(tensor = tensor.contiguous());
+std::vector<Tensor> Weights::matrices(std::span<const Part> parts, std::int64_t columns) const {
+  std::vector<Found> found;
+  for (const Part& part : parts) found.push_back(find_matrix(part.name, {part.rows, columns}));
+  std::vector<Tensor> tensors;
+  if (std::ranges::all_of(found, &Found::is_quantized)) {
+    for (const Found& part : found) tensors.push_back(packed(part));
     return tensors;
   }
-  const Tensor whole = stack(parts, tensors, {columns}, kept);
-  for (std::int64_t i = 0, row = 0; i < std::ssize(parts); row += parts[i++].rows) {
-    tensors[i] = whole.narrow(0, row, parts[i].rows);
+
+  const DType kept = Backend::of(device()).weight_dtype(Found::common_dtype(found), dtype());
+  const bool readable = checkpoint_->tensors && device().is_cpu() &&
+                        std::ranges::count(found, kept, &Found::dtype) == std::ssize(found);
+  if (readable && !tally_) {
+    for (const Found& part : found) {
+      freeze(tensors.emplace_back(read(part).contiguous().to(device())));
+      part.tensor.release();
+    }
+    return tensors;
+  }
+  const Tensor whole = stack(found, kept, device());
+  for (std::int64_t row = 0; const Found& part : found) {
+    tensors.push_back(whole.narrow(0, row, part.rows()));
+    row += part.rows();
   }
   return tensors;
 }
@@ -187,8 +243,29 @@ Tensor Weights::matrix(std::string_view name, std::int64_t rows, std::int64_t co
   return matrices(std::array{Part{std::string(name), rows}}, columns).front();
 }
 
+Tensor Weights::experts(std::string_view name, std::int64_t count, std::int64_t rows,
+                        std::int64_t columns) const {
+  const Shape shape{count, rows, columns};
+  std::vector<Found> found;
+  if (contains(name)) {
+    found.push_back(find_matrix(name, shape));
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) {
+      found.push_back(find_matrix(fmt::format("{}.{}", i, name), {rows, columns}));
+    }
+  }
+  const DType stored = Found::common_dtype(found);
+  const bool blocks = is_quantized(stored);
+  const DType kept = blocks ? stored : Backend::of(device()).weight_dtype(stored, dtype());
+  if (tally_) return counted(shape, kept);
+  if (contains(name) && kept == stored) return packed(found.front());
+  return pack(stack(found, kept, blocks ? Device::cpu() : device()).view(shape), device());
+}
+
 Tensor Weights::vector(std::span<const Part> parts) const {
-  return stack(parts, find(parts, {}), {}, dtype());
+  std::vector<Found> found;
+  for (const Part& part : parts) found.push_back(find(part.name, {part.rows}));
+  return stack(found, dtype(), device());
 }
 
 Tensor Weights::vector(std::string_view name, std::int64_t size) const {

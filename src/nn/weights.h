@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "wick/safetensors.h"
+#include "nn/stored_tensor.h"
 
 namespace wick {
 
@@ -34,13 +34,26 @@ class Weights {
     /// Stored tensors that nothing asked for.
     std::vector<std::string> unused;
   };
+  /// The dtype to give the matrix at a path, whose rows are `columns` long.
+  using Mix = std::function<DType(std::string_view path, std::int64_t columns)>;
 
   /// `source` names the checkpoint in errors.
-  Weights(TensorMap tensors, std::string source, const Target& target);
+  Weights(const TensorMap& tensors, std::string source, const Target& target);
+  /// The tensors that `map` finds in some files.
+  static Weights open(const std::function<StoredTensors()>& map, std::string source,
+                      const Target& target);
   /// Maps a safetensors file, or the shards of an index.
   static Weights open(const std::filesystem::path& file, std::string source, const Target& target);
   /// Any tensor that is asked for, made up on the device as if it had been stored as `stored`.
   static Weights random(DType stored, std::string source, const Target& target);
+
+  /// These weights after `edit` has renamed, split or transformed the stored tensors, by their
+  /// whole paths. Random weights have none, and stay as they are.
+  Weights adapted(const std::function<void(StoredTensors&)>& edit) const;
+  /// These weights for a model whose activations outgrow f16, which is then never the default.
+  Weights with_wide_range() const;
+  /// These weights with each matrix converted, as it is loaded, to the dtype that `mix` gives it.
+  Weights quantized(Mix mix) const;
 
   Weights operator/(std::string_view name) const;
 
@@ -54,8 +67,12 @@ class Weights {
 
   /// One [rows, columns] matrix for each part, in the dtype that the backend keeps weights in.
   /// They alias the checkpoint if the device can read it, and else lie adjacent in one allocation.
+  /// Quantized parts are packed one by one, unless a part in floats makes floats of them all.
   std::vector<Tensor> matrices(std::span<const Part> parts, std::int64_t columns) const;
   Tensor matrix(std::string_view name, std::int64_t rows, std::int64_t columns) const;
+  /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
+  Tensor experts(std::string_view name, std::int64_t count, std::int64_t rows,
+                 std::int64_t columns) const;
   /// The parts joined into one vector, in the activations' dtype.
   Tensor vector(std::span<const Part> parts) const;
   Tensor vector(std::string_view name, std::int64_t size) const;
@@ -67,13 +84,17 @@ class Weights {
  private:
   struct Checkpoint;
   struct Tally;
+  struct Found;
 
-  explicit Weights(std::shared_ptr<const Checkpoint> checkpoint);
-  Weights(TensorMap tensors, std::string source, const Target& target, std::int64_t memory_before);
+  explicit Weights(Checkpoint checkpoint);
+  Weights with(const std::function<void(Checkpoint&)>& change) const;
 
-  std::vector<Tensor> find(std::span<const Part> parts, const Shape& row_shape) const;
-  Tensor stack(std::span<const Part> parts, std::span<const Tensor> stored, const Shape& row_shape,
-               DType dtype) const;
+  Found find(std::string_view name, const Shape& shape) const;
+  Found find_matrix(std::string_view name, const Shape& shape) const;
+  Tensor read(const Found& found) const;
+  Tensor stack(std::span<const Found> parts, DType dtype, Device device) const;
+  Tensor packed(const Found& found) const;
+  Tensor counted(const Shape& shape, DType dtype) const;
 
   std::shared_ptr<const Checkpoint> checkpoint_;
   std::string prefix_;

@@ -1,0 +1,92 @@
+#include "nn/stored_tensor.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/files.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+
+namespace wick {
+namespace {
+
+/// How many elements are converted at a time.
+constexpr std::int64_t kSlab = std::int64_t{1} << 21;
+
+void release_pages(const Tensor& x) {
+  if (x.device().is_cpu() && x.is_contiguous()) {
+    MappedFile::release({data_as<const std::byte>(x), static_cast<std::size_t>(byte_size(x))});
+  }
+}
+
+Tensor convert(const Tensor& x, DType dtype) {
+  Tensor result = Tensor::empty(x.shape(), dtype);
+  if (x.numel() == 0) return result;
+  const std::int64_t columns = x.dim() == 0 ? 1 : x.size(-1);
+  const Tensor from = x.reshape({-1, columns});
+  const Tensor to = result.view({-1, columns});
+  const std::int64_t step = std::max<std::int64_t>(kSlab / columns, 1);
+  for (std::int64_t row = 0; row < from.size(0); row += step) {
+    const std::int64_t rows = std::min(step, from.size(0) - row);
+    const Tensor slab = from.narrow(0, row, rows);
+    to.narrow(0, row, rows).copy_(is_quantized(x.dtype()) ? slab.to(DType::f32) : slab);
+    release_pages(slab);
+  }
+  return result;
+}
+
+}  // namespace
+
+StoredTensor::StoredTensor(Tensor source)
+    : source_(std::move(source)), shape_(source_.shape()), dtype_(source_.dtype()) {}
+
+StoredTensor StoredTensor::transformed(const Shape& shape, DType dtype, Transform transform) const {
+  StoredTensor result = *this;
+  result.make_ = [before = *this, transform = std::move(transform)] {
+    return transform(before.read());
+  };
+  result.shape_ = shape;
+  result.dtype_ = dtype;
+  return result;
+}
+
+StoredTensor StoredTensor::narrow(int dim, std::int64_t start, std::int64_t length) const {
+  dim = wrap_dim("narrow", dim, shape_.rank());
+  const bool cuts_blocks = is_quantized(dtype_) && dim == shape_.rank() - 1;
+  if (cuts_blocks || start < 0 || length < 0 || length > shape_[dim] - start) {
+    fail("narrow: cannot take {} from {} on along dimension {} of a {} {}", length, start, dim,
+         dtype_, shape_);
+  }
+  Shape shape = shape_;
+  shape[dim] = length;
+  return transformed(shape, dtype_, [=](const Tensor& x) {
+    if (!is_quantized(x.dtype())) return x.narrow(dim, start, length);
+    const Tensor bytes = reinterpret(x, DType::u8).narrow(dim, start, length);
+    return reinterpret(bytes.contiguous(), x.dtype());
+  });
+}
+
+StoredTensor StoredTensor::transposed() const {
+  Shape shape = shape_;
+  std::swap(shape[wrap_dim("transpose", -2, shape.rank())], shape[shape.rank() - 1]);
+  const DType dtype = is_quantized(dtype_) ? DType::f32 : dtype_;
+  return converted(dtype).transformed(shape, dtype,
+                                      [](const Tensor& x) { return x.transpose(-2, -1); });
+}
+
+StoredTensor StoredTensor::converted(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  return transformed(shape_, dtype, [dtype](const Tensor& x) { return convert(x, dtype); });
+}
+
+Tensor StoredTensor::read() const {
+  Tensor result = make_ ? make_() : source_;
+  if (result.shape() != shape_ || result.dtype() != dtype_) {
+    fail("read: expected a {} {}, but got a {} {}", dtype_, shape_, result.dtype(), result.shape());
+  }
+  return result;
+}
+
+void StoredTensor::release() const { release_pages(source_); }
+
+}  // namespace wick

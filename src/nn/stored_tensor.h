@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "wick/safetensors.h"
+
+namespace wick {
+
+/// A tensor of a checkpoint, with whatever has to be done to it on loading. Its shape and dtype
+/// are known at once, and the work waits for `read`, so that only one tensor is in hand at a time.
+class StoredTensor {
+ public:
+  using Transform = std::function<Tensor(const Tensor&)>;
+
+  /// Implicit, as most tensors are used as they are.
+  StoredTensor(Tensor source);
+
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+
+  /// What `transform` makes of this tensor, which must have that shape and dtype.
+  StoredTensor transformed(const Shape& shape, DType dtype, Transform transform) const;
+  /// Along any dimension but a quantized tensor's last.
+  StoredTensor narrow(int dim, std::int64_t start, std::int64_t length) const;
+  /// With the last two dimensions swapped. Blocks run along rows, so quantized ones become f32.
+  StoredTensor transposed() const;
+  /// From any float or quantized dtype to any other, a few rows at a time.
+  StoredTensor converted(DType dtype) const;
+
+  /// May be a view of the checkpoint, with any strides.
+  Tensor read() const;
+  /// Frees the memory that reading from a mapped file took. The tensor stays readable.
+  void release() const;
+
+ private:
+  Tensor source_;
+  /// Empty if the source is used as it is.
+  std::function<Tensor()> make_;
+  Shape shape_;
+  DType dtype_;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+inline StoredTensors as_stored(const TensorMap& tensors) {
+  return {tensors.begin(), tensors.end()};
+}
+
+}  // namespace wick
