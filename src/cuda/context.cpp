@@ -34,6 +34,8 @@ Context::Context(std::unique_ptr<Gpu> gpu)
 
 Gpu& Context::gpu() {
   if (graph_pool_) fail("capture: a captured step cannot copy to or from the host, or wait");
+  if (on_other_stream_)
+    fail("cuda: work on a caller's stream cannot copy to or from the host, or wait");
   return *gpu_;
 }
 
@@ -78,12 +80,14 @@ bool Context::compiles(KernelSet::Entry& entry) {
 
 bool Context::multiply(const Product& product) {
   if (product.input == DType::bf16 && !target().has_bf16()) return false;
+  if (on_other_stream_) return false;  // cuBLASLt's workspace follows wick's own stream.
   return gpu_->has_blas() && (preparing_ || gpu_->multiply(product));
 }
 
 std::function<void()> Context::capture(const std::function<void()>& step) {
   if (preparing_) return step;
   Gpu& recorder = gpu();
+  pool_->trim();  // It cannot give memory back once the recording has begun.
   const auto memory = std::make_shared<MemoryPool>(recorder);
   const Override scope(graph_pool_, memory);
   // The step is kept too, since it may hold the tensors that the graph reads.
@@ -97,8 +101,9 @@ std::function<void()> Context::capture(const std::function<void()>& step) {
 }
 
 void Context::on_stream(void* stream, const std::function<void()>& work) {
+  Gpu& queue = gpu();
   const Override scope(on_other_stream_, true);
-  gpu().on_stream(stream, work);
+  queue.on_stream(stream, work);
 }
 
 void Context::prepare(const std::function<void()>& work) {

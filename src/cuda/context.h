@@ -16,8 +16,10 @@ class Context {
 
   const Target& target() const { return gpu_->target(); }
   const KernelSet& kernels() const { return kernels_; }
-  /// For copies and waits, which a graph cannot hold: throws while one is recorded.
+  /// For copies and waits, which a graph cannot hold: throws while one is recorded, and on a
+  /// caller's stream.
   Gpu& gpu();
+  bool is_recording() const { return graph_pool_ != nullptr; }
 
   /// Throws if the GPU has too little memory.
   std::shared_ptr<void> allocate(std::int64_t bytes);

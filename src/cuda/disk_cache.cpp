@@ -28,14 +28,16 @@ class Hash {
   std::uint64_t value_ = 0xCBF29CE484222325;
 };
 
-Hash hash_of_headers() {
+std::string hash_of_headers() {
   Hash hash;
   for (const EmbeddedSource& header : embedded_sources()) hash.add(header.name).add(header.text);
-  return hash;
+  return hash.hex();
 }
 
+/// Other versions of wick have other folders, so that theirs never pass for this one's kernels.
 std::string subfolder(const Target& target) {
-  return target.name() + (target.emulated ? "-ptx" : "");
+  static const std::string headers = hash_of_headers();
+  return fmt::format("{}{}-{}", target.name(), target.emulated ? "-ptx" : "", headers);
 }
 
 std::string_view take_field(std::string_view& entry) {
@@ -53,9 +55,8 @@ std::optional<std::filesystem::path> DiskCache::default_folder() {
 }
 
 std::filesystem::path DiskCache::path_of(const CompileJob& job) const {
-  static const Hash headers = hash_of_headers();
   const std::string architecture = subfolder(job.target);
-  Hash key = headers;
+  Hash key;
   key.add(job.source).add(architecture);
   for (const std::string& option : job.options) key.add(option);
   return *folder_ / architecture / fmt::format("{}-{}.kernel", job.symbol, key.hex());

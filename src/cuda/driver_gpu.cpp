@@ -150,7 +150,7 @@ class DriverGpu final : public Gpu {
     // Every kernel calls wait_for_inputs(), so each may start while the one before it drains.
     std::array<driver::LaunchAttribute, 2> attributes{};
     unsigned count = 0;
-    if (target_.has_dependent_launch())
+    if (target_.has_dependent_launch() && graphs_keep_dependent_launch_)
       attributes[count++] = {driver::kProgrammaticStreamSerialization, {1}};
     if (launch.cluster > 1)
       attributes[count++] = {driver::kClusterDimension, {launch.cluster, 1, 1}};
@@ -225,15 +225,21 @@ class DriverGpu final : public Gpu {
   }
 
   bool has_blas() override {
-    if (!std::exchange(blas_sought_, true)) {
-      const ContextScope scope(context_);
+    if (!has_blas_.has_value()) {
       try {
-        blas_.emplace();
+        cublas_lt::api();
+        has_blas_ = true;
       } catch (const Error& error) {
+        has_blas_ = false;
         warn("{} Until then, large matrix products are slow.", error.what());
       }
     }
-    return blas_.has_value();
+    if (*has_blas_ && !blas_) {
+      // This may run out of memory, which is no reason not to try again.
+      const ContextScope scope(context_);
+      blas_.emplace();
+    }
+    return *has_blas_;
   }
 
   bool multiply(const Product& product) override {
@@ -249,7 +255,9 @@ class DriverGpu final : public Gpu {
   driver::Stream stream_;
   Staging staging_;
   driver::MemoryPool stream_pool_ = nullptr;
-  bool blas_sought_ = false;
+  /// Drivers before 12.3 refuse to record it, and any stream may be recording.
+  bool graphs_keep_dependent_launch_ = api().version() >= 12030;
+  std::optional<bool> has_blas_;
   std::optional<Blas> blas_;
 };
 

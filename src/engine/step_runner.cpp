@@ -25,7 +25,7 @@ std::vector<std::int64_t> decode_buckets(std::int64_t slots) {
 }
 
 /// Steps that between them need every kernel. A backend may choose kernels by the number of tokens,
-/// rows or queries, but treats all alike from 17 on, and all from 5 to 16 like one of their ends.
+/// rows or queries, but treats those from 5 to 16, and those from 17 on, like one of their ends.
 std::vector<StepShape> representative_shapes(const EngineOptions& options, std::int64_t context) {
   const auto sizes_up_to = [](std::int64_t limit) {
     std::set<std::int64_t> sizes{limit};

@@ -17,7 +17,8 @@ CompileJob job_for(const std::string& type, std::string_view architecture = "sm_
 class DiskCacheTest : public ::testing::Test {
  protected:
   std::filesystem::path only_entry() const {
-    return *std::filesystem::directory_iterator(folder.path() / "sm_80");
+    using Files = std::filesystem::directory_iterator;
+    return *Files(*Files(folder.path()));
   }
 
   const test::TempDir folder;
@@ -60,6 +61,13 @@ TEST_F(DiskCacheTest, AnyDamageMakesAnEntryMissing) {
       EXPECT_FALSE(cache.find(job)) << "byte " << i;
     }
   }
+}
+
+TEST_F(DiskCacheTest, AnotherVersionsKernelsDoNotCount) {
+  std::filesystem::create_directories(folder.path() / "sm_80-0123456789abcdef");
+  EXPECT_FALSE(cache.has_kernels_for(job.target));
+  cache.store(job, image);
+  EXPECT_TRUE(cache.has_kernels_for(job.target));
 }
 
 TEST_F(DiskCacheTest, AnUnwritableFolderCostsOnlyTime) {
