@@ -21,7 +21,7 @@ constexpr std::int64_t kSectionBytes = std::int64_t{24} << 20;
 struct Tiling {
   int consumers;
   int keys;
-  int query_stages = 1;
+  int query_stages = 2;
   int stages = 2;
 
   int rows() const { return consumers * kConsumerRows; }
@@ -55,6 +55,11 @@ int shared_bytes(const AttentionProblem& problem, const Tiling& tiling) {
              (tile(tiling.keys, problem.dim) + tile(tiling.keys, problem.value_dim) + transposed);
 }
 
+bool is_unmasked(const AttentionParams& p) {
+  return p.window_left == AttentionParams::kUnlimited &&
+         p.window_right == AttentionParams::kUnlimited;
+}
+
 Tiling tiling_for(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
   // Scores that are capped or biased take more registers.
@@ -64,21 +69,23 @@ Tiling tiling_for(const AttentionProblem& problem, const Target& target) {
     if (problem.value_dim > 128) tiling.keys = plain ? 96 : 64;
   } else if (widest <= 64) {
     tiling.consumers = plain ? 3 : 2;
+    tiling.stages = 4;
   } else if (widest > 192) {
     tiling.keys = problem.paged || !plain ? 64 : 80;
   } else if (problem.value_dim > 128) {
     tiling.keys = 96;
+  } else if (widest <= 128 && plain && is_unmasked(problem.params) && !problem.paged) {
+    tiling.keys = 176;
   }
-  tiling = {tiling.consumers, tiling.keys, 2, 2};
+
   if (shared_bytes(problem, tiling) > target.shared_bytes) tiling.query_stages = 1;
   return tiling;
 }
 
 /// Whether all tiles take equally long.
 bool is_uniform(const AttentionParams& p) {
-  return p.window_left == AttentionParams::kUnlimited &&
-         p.window_right == AttentionParams::kUnlimited && p.query_offsets == nullptr &&
-         p.key_offsets == nullptr && p.key_lengths == nullptr;
+  return is_unmasked(p) && p.query_offsets == nullptr && p.key_offsets == nullptr &&
+         p.key_lengths == nullptr;
 }
 
 /// As Schedule numbers them.
@@ -122,7 +129,7 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
   const std::int64_t splits = problem.prefill_splits(tiling.rows(), tiling.keys, target);
 
   // Two blocks can share their loads if they always work on the same keys.
-  const bool paired = is_uniform(p) && splits == 1 &&
+  const bool paired = is_uniform(p) && splits == 1 && problem.dim > 64 &&
                       ceil_div(p.max_queries, tiling.rows() / p.packed_heads) % 2 == 0;
   const int cluster = paired ? 2 : 1;
   const int box_rows =
@@ -134,8 +141,8 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
                   tiling.query_stages, tiling.stages, box_rows, cluster, problem.paged, ragged);
   const Kernel kernel{
       .file = "attention/hopper",
-      .type = fmt::format("HopperAttention<{}, {}, {}, {}, {}, {}>", shared, problem.scoring,
-                          problem.args.out.dtype(), 1 != 0, 0 != 0,
+      .type = fmt::format("HopperAttention<{}, {}, {}, {}>", shared, problem.scoring,
+                          problem.args.out.dtype(),
                           tiling.consumers == 3 ? 32 : (is_fp8(problem) ? 56 : 40)),
       .max_threads = (tiling.consumers + 1) * kWarpgroupSize,
       .definitions = [dtype = problem.dtype, keys = tiling.keys, columns = value_columns(problem)] {

@@ -55,7 +55,11 @@ std::int64_t splits_for(const AttentionProblem& problem, const Tiling& tiling,
                         const Target& target) {
   if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
   // Enough warps to keep the memory busy; more only add to the merge.
-  const std::int64_t warps = kDecodeWarpsPerMultiprocessor * target.multiprocessors;
+  const int resident =
+      target.shared_bytes /
+      tiling.shared_bytes(problem.dim, std::min(problem.value_dim, kMaxValueColumns));
+  const std::int64_t warps =
+      std::min(kDecodeWarpsPerMultiprocessor, resident) * target.multiprocessors;
   return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
 }
 

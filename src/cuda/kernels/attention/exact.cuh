@@ -82,7 +82,7 @@ struct ExactAttention {
         out[i * kWarpSize] = convert<Out>(sums[i] * result.factor * scales.value);
     }
     if (p.log_sum_exp && lane_index() == 0) {
-      p.log_sum_exp[sequence.statistic(p, query, head)] = result.log_sum_exp;
+      p.log_sum_exp[sequence.statistic(p, query, head)] = result.log_sum_exp();
     }
   }
 };

@@ -10,7 +10,7 @@ namespace wick::cuda {
 /// Each step issues Q Kᵀ for the next block of keys and P V for the last one, and does the softmax
 /// of the first while the second runs. The steps go on across tiles, so the tensor cores never
 /// drain. The consumers issue in turns, which puts one's softmax under the others' products.
-template <typename Shared, typename Scores, typename Out, bool kTakeTurns, bool kEarly>
+template <typename Shared, typename Scores, typename Out>
 class HopperConsumer {
  public:
   HopperConsumer(const AttentionParams& params, int index) : p(params), index_(index) {}
@@ -33,17 +33,15 @@ class HopperConsumer {
         absorb(tile);
         finish_values();
         to_weights();
-        if (!kEarly) softmax_.rescale(out_);
       }
       const Softmax finished = softmax_;
+      softmax_.rescale(out_);
       if (shared().work(++tile_).is_empty()) {
-        if (kEarly) softmax_.rescale(out_);
         multiply_values();
         finish_values();
         store(finished);
         return;
       }
-      if (kEarly) softmax_.rescale(out_);
       tile = start_tile();
       multiply_both(false);
       absorb(tile);
@@ -72,16 +70,13 @@ class HopperConsumer {
   int warp_row() const { return index_ * kWgmmaRows + warp_index() % kWarpgroupWarps * kMmaRows; }
 
   // Barrier 0 belongs to __syncthreads.
-  void wait_for_turn() const {
-    if constexpr (kTakeTurns) sync_at(1 + index_, 2 * kWarpgroupSize);
-  }
+  void wait_for_turn() const { sync_at(1 + index_, 2 * kWarpgroupSize); }
   void pass_turn() const {
-    if constexpr (kTakeTurns)
-      arrive_at(index_ + 1 == Shared::kConsumers ? 1 : 2 + index_, 2 * kWarpgroupSize);
+    arrive_at(index_ + 1 == Shared::kConsumers ? 1 : 2 + index_, 2 * kWarpgroupSize);
   }
 
   Tile start_tile() {
-    const Work& work = shared().works[tile_ % 2];
+    const Work& work = shared().known_work(tile_);
     softmax_ = Softmax(work.scales.score);
     const Tile tile{work, Scores(p, work, warp_row()), work.first_block};
     queries_ = __shfl_sync(kAllLanes, Shared::query_tile(index_, tile_).base, 0);
@@ -127,7 +122,7 @@ class HopperConsumer {
   void multiply_both(bool same_tile) {
     wait_for_turn();
     multiply_keys();
-    if (kEarly && same_tile) softmax_.rescale(out_);
+    if (same_tile) softmax_.rescale(out_);
     multiply_values();
     pass_turn();
     wait_for_products<1>(s_);
@@ -163,7 +158,7 @@ class HopperConsumer {
 
   /// Stores the tile before `tile_`, and clears the accumulators for the next.
   void store(const Softmax& softmax) {
-    store_output<Out>(p, shared().works[(tile_ - 1) % 2], warp_row(), 0, softmax, out_);
+    store_output<Out>(p, shared().known_work(tile_ - 1), warp_row(), 0, softmax, out_);
     arrive_as_warp(shared().schedule.emptied(tile_ - 1));
     clear(out_);
   }
@@ -183,8 +178,7 @@ class HopperConsumer {
 
 /// Flash attention for Hopper: one persistent block for each multiprocessor, made of a producer
 /// warpgroup and two or three consumers, which get nearly all its registers.
-template <typename Shared, typename Scores, typename Out, bool kTakeTurns, bool kEarly,
-          int kProducerRegisters>
+template <typename Shared, typename Scores, typename Out, int kProducerRegisters>
 struct HopperAttention {
   using Params = HopperParams;
   static constexpr int kRegistersAtLaunch = 512 / (Shared::kConsumers + 1) / 8 * 8;
@@ -201,8 +195,7 @@ struct HopperAttention {
       HopperProducer<Shared>(params).run();
     } else {
       grow_registers_to<kConsumerRegisters>();
-      HopperConsumer<Shared, Scores, Out, kTakeTurns, kEarly>(params.attention, warpgroup - 1)
-          .run();
+      HopperConsumer<Shared, Scores, Out>(params.attention, warpgroup - 1).run();
     }
     // A block's barriers have to outlive the other blocks' arrivals.
     if constexpr (Shared::kCluster > 1) sync_cluster<Shared::kCluster>();

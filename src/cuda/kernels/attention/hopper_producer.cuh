@@ -32,7 +32,7 @@ class HopperProducer {
 
   static void publish(u32 item, const Work& work) {
     Shared& shared = Shared::get();
-    shared.works[shared.schedule.stage(item)] = work;
+    shared.known_work(item) = work;
     shared.schedule.filled(item).arrive();
   }
 
@@ -49,7 +49,7 @@ class HopperProducer {
           work.sequence.keys = min(work.sequence.keys, work.first_block * kKeys);
         }
         publish(item, work);
-        load_queries(item, Shared::get().works[item % 2]);
+        load_queries(item, Shared::get().known_work(item));
         Shared::get().schedule.wait_for_room(++item);
       }
       number = gridDim.x + (hopper.next_tile ? atomicAdd(hopper.next_tile, 1) : number);

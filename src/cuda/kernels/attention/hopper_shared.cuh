@@ -27,6 +27,8 @@ struct HopperShared {
   static constexpr int kCluster = kClusterSize;
   static constexpr bool kPaged = kIsPaged;
   static constexpr bool kRagged = kIsRagged;
+  /// How many tiles are known at a time, and so how far ahead their loads can start.
+  static constexpr int kTilesAhead = 2;
   static constexpr int kRows = kConsumers * kWgmmaRows;
 
   /// wgmma reads an 8-bit V only with its keys across, so V is transposed into a second ring.
@@ -76,8 +78,9 @@ struct HopperShared {
   /// Waits for the block's tile number `item`. An empty Work ends the schedule.
   const Work& work(u32 item) {
     schedule.wait_until_filled(item);
-    return works[schedule.stage(item)];
+    return known_work(item);
   }
+  Work& known_work(u32 item) { return works[schedule.stage(item)]; }
 
   /// Tells the loaders of all the cluster's blocks that this warp is done with a K or V tile.
   static void release(Barrier& emptied) {
@@ -88,8 +91,8 @@ struct HopperShared {
     }
   }
 
-  Work works[2];
-  Ring<2> schedule;
+  Work works[kTilesAhead];
+  Ring<kTilesAhead> schedule;
   Ring<kQueryStages> queries[kConsumers];
   Ring<kStages> keys;
   Ring<kStages> values;

@@ -49,16 +49,19 @@ void store_output(const AttentionParams& p, const Work& work, int warp_row, int 
     const QueryRow row = work.row(p, warp_row + row_of_thread(half));
     const RowResult result = softmax.finish(p, half, row.head, work.split);
     const float factor = result.factor * work.scales.value;
-    const i64 statistic = work.sequence.statistic(p, row.query, row.head) * p.splits + work.split;
+    const auto statistic = [&] {
+      return work.sequence.statistic(p, row.query, row.head) * p.splits + work.split;
+    };
     float* log_sum_exp = p.splits == 1 ? p.log_sum_exp : p.split_log_sum_exp;
     if (log_sum_exp && row.valid && first_column + first_column_of_thread() == 0) {
-      log_sum_exp[statistic] = result.log_sum_exp;
+      log_sum_exp[statistic()] = result.log_sum_exp();
     }
     if (p.splits == 1) {
       T* out = work.sequence.query_row<T>(p.out, row.query, row.head) + first_column;
       store_row(out, row.valid ? columns : 0, values, half, factor);
-    } else if (row.valid && result.log_sum_exp != -kInfinity) {
-      float* out = p.split_out + statistic * p.value_dim + first_column + first_column_of_thread();
+    } else if (row.valid && result.sum != 0) {
+      float* out =
+          p.split_out + statistic() * p.value_dim + first_column + first_column_of_thread();
 #pragma unroll
       for (int i = 2 * half; i < N; i += 4) {
         if (column_of(i) >= columns) break;

@@ -4,12 +4,14 @@
 
 namespace wick::cuda {
 
-/// How a row ends: what its accumulated values are multiplied by, and its log-sum-exp.
+/// How a row ends: what its accumulated values are multiplied by, and its sum of exp(score - top).
 struct RowResult {
   float factor;
-  float log_sum_exp;
+  float top, sum;
 
-  /// `sum` adds up exp(score - top). A sink counts in the first split only.
+  float log_sum_exp() const { return sum == 0 ? -kInfinity : top + logf(sum); }
+
+  /// A sink counts in the first split only.
   static RowResult of(const AttentionParams& p, int head, int split, float top, float sum) {
     if (p.sinks && split == 0) {
       const float sink = p.sinks[head];
@@ -17,10 +19,10 @@ struct RowResult {
       if (both > -kInfinity) {
         const float share = expf(top - both);
         const float total = sum * share + expf(sink - both);
-        return {share / total, both + logf(total)};
+        return {share / total, both, total};
       }
     }
-    return sum == 0 ? RowResult{0, -kInfinity} : RowResult{1 / sum, top + logf(sum)};
+    return {sum == 0 ? 0 : 1 / sum, top, sum};
   }
 };
 

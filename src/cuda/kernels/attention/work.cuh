@@ -158,8 +158,12 @@ struct Work {
   template <int kRows, int kKeys>
   static Work at(const AttentionParams& p, const Sequence& sequence, int head_group, int tile,
                  int split) {
-    Work w{sequence, head_group * p.packed_heads, tile * queries_per_tile(p, kRows)};
-    w.queries = min(queries_per_tile(p, kRows), sequence.queries - w.first_query);
+    // Under a causal mask, idle rows cost least in the first tile. They move there by whole blocks.
+    const int per_tile = queries_per_tile(p, kRows);
+    const int idle = (per_tile - 1 - (sequence.queries + per_tile - 1) % per_tile) / kKeys * kKeys;
+    const int end_query = (tile + 1) * per_tile - idle;
+    Work w{sequence, head_group * p.packed_heads, max(end_query - per_tile, 0)};
+    w.queries = min(end_query, sequence.queries) - w.first_query;
     w.split = split;
     w.kv_head = w.first_head / p.group;
     w.scales = Scales::at(p, sequence.batch, w.kv_head);
