@@ -4,7 +4,8 @@ target_sources(wick_core PRIVATE
   dry_run_gpu.cpp kernel.cpp kernel_set.cpp memory_pool.cpp staging.cpp target.cpp
   launch/attention.cpp launch/attention_backward.cpp launch/attention_hopper.cpp
   launch/attention_mma.cpp launch/attention_problem.cpp
-  launch/elementwise.cpp launch/linear.cpp launch/matmul.cpp
+  launch/elementwise.cpp launch/experts.cpp launch/linear.cpp launch/matmul.cpp
+  launch/packed_linear.cpp launch/repack.cpp
   launch/rotary.cpp launch/rows.cpp launch/sample.cpp launch/wgmma.cpp)
 
 # Device code goes into the library as text, to be compiled where it runs.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/fail.h"
 #include "cuda/launch/launchers.h"
 
 namespace wick::cuda {
@@ -113,12 +112,10 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
 void CudaBackend::linear(const LinearArgs& args) { launch::linear(*context(), args); }
 
 Tensor CudaBackend::pack(const Tensor& weight) {
-  fail("cuda: {} weights are not supported yet", weight.dtype());
+  return launch::pack(*context(), weight, device());
 }
 
-void CudaBackend::experts(const ExpertsArgs& /*args*/) {
-  fail("cuda: experts are not supported yet");
-}
+void CudaBackend::experts(const ExpertsArgs& args) { launch::experts(*context(), args); }
 
 void CudaBackend::rotate_and_cache(const RotaryArgs& args) {
   launch::rotate_and_cache(*context(), args);

@@ -1,17 +1,9 @@
 #pragma once
 
 #include "cuda/kernels/linear_epilogue.cuh"
+#include "cuda/kernels/streaming.cuh"
 
 namespace wick::cuda {
-
-/// Reads 16 bytes that nobody writes and that will not be read again soon.
-inline Vec<u32, 4> load_streaming(const void* address) {
-  Vec<u32, 4> v;
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-               : "l"(address));
-  return v;
-}
 
 /// A whole linear layer for up to kTokens tokens, at the speed its weights can be read.
 ///
@@ -53,7 +45,7 @@ struct Gemv {
       const Weight* source = weight_row(p, row);
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        if (is_inside(step)) weights[row][step] = load_streaming(source + depth_at(step));
+        if (is_inside(step)) weights[row][step] = load_streaming<4>(source + depth_at(step));
       }
     }
   }

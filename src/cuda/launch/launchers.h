@@ -22,6 +22,8 @@ void index_select(Context& context, const Tensor& x, const Tensor& index, const 
 void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& out,
             const Tensor& addend = {});
 void linear(Context& context, const LinearArgs& args);
+Tensor pack(Context& context, const Tensor& weight, Device device);
+void experts(Context& context, const ExpertsArgs& args);
 void rotate_and_cache(Context& context, const RotaryArgs& args);
 void attention(Context& context, const AttentionArgs& args);
 void attention_backward(Context& context, const AttentionBackwardArgs& args);

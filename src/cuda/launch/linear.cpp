@@ -1,24 +1,20 @@
 #include <vector>
 
-#include "cuda/launch/common.h"
+#include "cuda/launch/linear_common.h"
+#include "cuda/launch/packed.h"
 
 namespace wick::cuda::launch {
 namespace {
 
 constexpr int kMaxGemvTokens = 4;
 /// A thread holds its weights in registers: about this many vectors, and never more than the most.
-constexpr std::int64_t kVectorsPerThread = 8;
+constexpr std::int64_t kVectorsPerThread = 16;
 constexpr std::int64_t kMaxVectorsPerThread = 32;
 
-std::string epilogue_type(const LinearArgs& args) {
-  return fmt::format("Epilogue<{}, {}, {}, {}>", args.x.dtype(), args.out.dtype(),
-                     args.activation ? function_name(*args.activation) : "Identity", args.gated);
-}
-
-EpilogueParams epilogue_params(const LinearArgs& args) {
-  return {data_as<void>(args.bias), data_as<void>(args.residual), args.out.data(), args.out.size(0),
-          args.out.size(1)};
-}
+/// Up to here, reading packed weights once for each 32 tokens beats unpacking them for cuBLASLt.
+constexpr std::int64_t kMaxPackedTokens = 128;
+/// They are unpacked about this much at a time.
+constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
 
 /// The same layer with its norm done already.
 LinearArgs after_norm(Context& context, LinearArgs args) {
@@ -29,7 +25,22 @@ LinearArgs after_norm(Context& context, LinearArgs args) {
   return args;
 }
 
-/// False if the layer does not suit the kernel.
+/// Other norms than this kind get a kernel of their own.
+bool is_plain_rms(const Norm& norm) { return !norm.centered && !norm.bias.defined(); }
+
+// Each of these two returns false if the layer does not suit its kernel.
+
+bool try_packed(Context& context, const LinearArgs& args) {
+  const std::int64_t tokens = args.x.size(0);
+  const int most = max_task_slots(context.target(), args.x.dtype());
+  if (tokens > (most == 1 ? kMaxGemvTokens : kMaxPackedTokens)) return false;
+  const int task_slots = tokens == 1 ? 1 : (tokens <= 8 ? 8 : (tokens <= 16 ? 16 : 32));
+  multiply_packed(context,
+                  args.norm && !is_plain_rms(*args.norm) ? after_norm(context, args) : args,
+                  {.task_slots = std::min(task_slots, most), .slots = tokens});
+  return true;
+}
+
 bool try_gemv(Context& context, const LinearArgs& args) {
   const std::int64_t tokens = args.x.size(0);
   const std::int64_t depth = args.x.size(1);
@@ -42,8 +53,7 @@ bool try_gemv(Context& context, const LinearArgs& args) {
       !std::ranges::all_of(args.weights, is_aligned)) {
     return false;
   }
-  if (args.norm &&
-      (args.norm->centered || args.norm->bias.defined() || !is_aligned(args.norm->weight))) {
+  if (args.norm && (!is_plain_rms(*args.norm) || !is_aligned(args.norm->weight))) {
     return try_gemv(context, after_norm(context, args));
   }
 
@@ -62,7 +72,8 @@ bool try_gemv(Context& context, const LinearArgs& args) {
   }
 
   const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
-  const std::int64_t columns = ceil_div(kVectorsPerThread, per_column);
+  const std::int64_t columns =
+      ceil_div(tokens == 1 ? kVectorsPerThread : kVectorsPerThread / 2, per_column);
   // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
@@ -79,8 +90,8 @@ bool try_gemv(Context& context, const LinearArgs& args) {
 std::vector<Tensor> join_adjacent(std::span<const Tensor> parts) {
   std::vector<Tensor> joined;
   for (const Tensor& part : parts) {
-    if (part.numel() == 0) continue;
-    if (!joined.empty() && TensorImpl::of(joined.back()).storage == TensorImpl::of(part).storage &&
+    if (!joined.empty() && !is_packed(part) &&
+        TensorImpl::of(joined.back()).storage == TensorImpl::of(part).storage &&
         data_as<std::byte>(joined.back()) + byte_size(joined.back()) == part.data()) {
       const std::int64_t depth = part.size(1);
       joined.back() =
@@ -95,13 +106,28 @@ std::vector<Tensor> join_adjacent(std::span<const Tensor> parts) {
 void multiply_parts(Context& context, const LinearArgs& args, const Tensor& products,
                     const Tensor& addend) {
   std::int64_t column = 0;
-  for (const Tensor& weight : join_adjacent(args.weights)) {
+  const auto multiply = [&](const Tensor& weight) {
     const auto columns_of = [&](const Tensor& x) {
       return x.defined() ? x.narrow(1, column, weight.size(0)).unsqueeze(0) : x;
     };
     matmul(context, args.x.unsqueeze(0), weight.transpose(0, 1).unsqueeze(0), columns_of(products),
            columns_of(addend));
     column += weight.size(0);
+  };
+  for (const Tensor& weight : join_adjacent(args.weights)) {
+    if (!is_packed(weight)) {
+      multiply(weight);
+      continue;
+    }
+    const std::int64_t rows = weight.size(0);
+    const std::int64_t slices = ceil_div(byte_size(weight.shape(), args.x.dtype()), kUnpackedBytes);
+    const std::int64_t slice = round_up(ceil_div(rows, slices), kBandRows);
+    for (std::int64_t first = 0; first < rows; first += slice) {
+      const Tensor unpacked = Tensor::empty({std::min(slice, rows - first), weight.size(1)},
+                                            args.x.dtype(), args.x.device());
+      unpack(context, weight, first, unpacked);
+      multiply(unpacked);
+    }
   }
 }
 
@@ -126,7 +152,8 @@ void gemm(Context& context, const LinearArgs& args) {
 }  // namespace
 
 void linear(Context& context, const LinearArgs& args) {
-  if (!try_gemv(context, args)) gemm(context, args.norm ? after_norm(context, args) : args);
+  if (is_packed(args.weights.front()) ? try_packed(context, args) : try_gemv(context, args)) return;
+  gemm(context, args.norm ? after_norm(context, args) : args);
 }
 
 }  // namespace wick::cuda::launch

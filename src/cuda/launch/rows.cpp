@@ -1,4 +1,4 @@
-#include "cuda/launch/common.h"
+#include "cuda/launch/packed.h"
 
 // The kernels that work along one dimension.
 namespace wick::cuda::launch {
@@ -45,6 +45,10 @@ void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out
 }
 
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {
+  if (is_packed(x)) {
+    look_up(context, x, index, out);
+    return;
+  }
   const int width = vector_width(8, {x, out});
   const std::string type =
       fmt::format("IndexSelect<{}, {}, {}, {}>", x.dtype(), index.dtype(), out.dtype(), width);
