@@ -7,6 +7,7 @@ add_executable(wick_cli
   generate.cpp
   inputs.cpp
   main.cpp
+  perplexity.cpp
   reply.cpp
   tokenize.cpp
   values.cpp)

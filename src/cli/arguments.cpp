@@ -10,7 +10,9 @@
 #include "cli/values.h"
 #include "core/fail.h"
 #include "engine/engine_options.h"
+#include "engine/perplexity.h"
 #include "models/generation_config.h"
+#include "models/quantization.h"
 
 namespace wick::cli {
 namespace {
@@ -19,6 +21,7 @@ using Action = std::function<void()>;
 
 constexpr std::int64_t kMaxCount = std::numeric_limits<std::int32_t>::max();
 constexpr std::int64_t kMaxThreads = 1024;
+constexpr const char* kModelHelp = "A Hugging Face id, a folder or a weight file";
 
 /// Adds flags under one heading of a command's help.
 class Flags {
@@ -95,11 +98,17 @@ void add_device_flags(Flags flags, ModelFlags& model) {
               "CPU threads (default: every usable core)");
 }
 
-void add_decoder_flags(CLI::App& app, ModelFlags& model,
-                       const std::string& help = "A Hugging Face id, a folder or a weight file") {
+void add_weight_flags(CLI::App& app, ModelFlags& model, const std::string& help = kModelHelp) {
   add_source_flags(app, model, help);
   Flags flags(app, "Model");
   add_device_flags(flags, model);
+  flags.parsed("--quant", "TYPE", model.quantization, parse_quantization,
+               "Quantize while loading: " + Quantization::names());
+}
+
+void add_decoder_flags(CLI::App& app, ModelFlags& model, const std::string& help = kModelHelp) {
+  add_weight_flags(app, model, help);
+  Flags flags(app, "Model");
   flags.parsed("--context", "N", model.context, parse_context,
                "The most tokens in a prompt and its reply together");
   flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
@@ -204,6 +213,16 @@ void add_flags(CLI::App& app, BenchCommand& command) {
               help("Timed runs, of which the median counts", workload.repeats));
 }
 
+void add_flags(CLI::App& app, PerplexityCommand& command) {
+  add_weight_flags(app, command.model);
+  Flags flags(app, "Text");
+  flags.parsed("-f,--file", "FILE", command.file, parse_nonempty, "The text; - is standard input")
+      ->required();
+  flags.count("--context", command.model.context, {PerplexityOptions::kMinContext, kMaxContext},
+              fmt::format("Tokens in a chunk (default: {})", PerplexityOptions::kUsualContext));
+  Flags(app, "").value("--seed", "N", "", parse_seed);
+}
+
 void add_flags(CLI::App& /*app*/, DoctorCommand& /*command*/) {}
 
 template <typename Command>
@@ -256,6 +275,8 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command<ChatCommand>(wick, chosen, "chat", "Hold a conversation with a model");
   add_command<TokenizeCommand>(wick, chosen, "tokenize", "Print the token ids of a text or a chat");
   add_command<BenchCommand>(wick, chosen, "bench", "Measure how fast a model generates");
+  add_command<PerplexityCommand>(wick, chosen, "perplexity",
+                                 "Measure how well a model predicts a text");
   add_command<DoctorCommand>(wick, chosen, "doctor",
                              "Show the CPU's features and what CUDA libraries were found");
   wick.footer(

@@ -19,6 +19,7 @@ struct ModelFlags {
   int threads = 0;
   std::int64_t context = 0;
   std::int64_t kv_memory = 0;
+  std::string quantization;
 };
 
 /// At most one of these is given.
@@ -58,6 +59,12 @@ struct BenchCommand {
   bool json = false;
 };
 
+struct PerplexityCommand {
+  ModelFlags model;
+  std::string file;
+  bool json = false;
+};
+
 struct DoctorCommand {
   bool json = false;
 };
@@ -66,6 +73,7 @@ void run(const GenerateCommand& command);
 void run(const ChatCommand& command);
 void run(const TokenizeCommand& command);
 void run(const BenchCommand& command);
+void run(const PerplexityCommand& command);
 void run(const DoctorCommand& command);
 
 }  // namespace wick::cli

@@ -17,7 +17,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Stderr, which a download's bar shares with messages from any thread.
+/// Stderr, which a progress bar shares with messages from any thread.
 class StatusStream {
  public:
   void line(std::string_view text) {
@@ -26,32 +26,36 @@ class StatusStream {
     write(fmt::format("{}\n", text));
   }
 
-  void download(std::string_view file, std::int64_t done, std::int64_t total) {
+  void show(const Progress& progress) {
+    const auto& [action, file, done, total, unit] = progress;
     const std::lock_guard lock(mutex_);
     const Clock::time_point now = Clock::now();
-    if (file != download_.file) {
+    if (file != task_.file) {
       end_bar();
-      download_ = {.file = std::string(file), .started = now, .resumed_at = done};
+      task_ = {.file = std::string(file), .started = now, .resumed_at = done};
     }
     const bool known = total > 0;
     const double share =
         known ? std::clamp(static_cast<double>(done) / static_cast<double>(total), 0.0, 1.0) : 0;
     const int tenth = static_cast<int>(share * 10);
-    const bool advanced = tenth != download_.tenth;
-    const bool due = terminal_ ? now - download_.shown >= kRedrawInterval
-                               : advanced && now - download_.shown >= kLineInterval;
+    const bool advanced = tenth != task_.tenth;
+    const bool due = terminal_ ? now - task_.shown >= kRedrawInterval
+                               : advanced && now - task_.shown >= kLineInterval;
     if (!(tenth == 10 ? advanced : due)) return;
-    download_.tenth = tenth;
-    download_.shown = now;
+    task_.tenth = tenth;
+    task_.shown = now;
 
     const std::string name = escape_controls(file);
+    const std::string whole =
+        unit.empty() ? format_bytes(total) : fmt::format("{} {}", total, unit);
     const std::string amount =
-        known ? fmt::format("{:3}% of {}", static_cast<int>(share * 100), format_bytes(total))
+        known ? fmt::format("{:3}% of {}", static_cast<int>(share * 100), whole)
               : format_bytes(done);
-    if (!terminal_) return write(fmt::format("downloading {}: {}\n", name, amount));
+    if (!terminal_) return write(fmt::format("{} {}: {}\n", action, name, amount));
     // Less than 80 columns in all, because a line that wraps cannot be redrawn.
     const std::string bar(static_cast<std::size_t>(share * 14), '#');
-    write(fmt::format("\r{:.32} [{:<14}] {}{}\x1b[K", name, bar, amount, rate(done, now)));
+    const std::string speed = unit.empty() ? rate(done, now) : "";
+    write(fmt::format("\r{:.32} [{:<14}] {}{}\x1b[K", name, bar, amount, speed));
     bar_open_ = true;
     if (tenth == 10) end_bar();
   }
@@ -60,7 +64,7 @@ class StatusStream {
   static constexpr std::chrono::milliseconds kRedrawInterval{100};
   static constexpr std::chrono::seconds kLineInterval{1};
 
-  struct Download {
+  struct Task {
     std::string file;
     Clock::time_point started;
     std::int64_t resumed_at = 0;
@@ -76,16 +80,16 @@ class StatusStream {
   }
 
   std::string rate(std::int64_t done, Clock::time_point now) const {
-    if (now - download_.started < kRedrawInterval || done < download_.resumed_at) return {};
-    const double seconds = std::chrono::duration<double>(now - download_.started).count();
-    const double bytes = static_cast<double>(done - download_.resumed_at) / seconds;
+    if (now - task_.started < kRedrawInterval || done < task_.resumed_at) return {};
+    const double seconds = std::chrono::duration<double>(now - task_.started).count();
+    const double bytes = static_cast<double>(done - task_.resumed_at) / seconds;
     return fmt::format(" {:.0f} MB/s", bytes / 1e6);
   }
 
   std::mutex mutex_;
   bool terminal_ = isatty(STDERR_FILENO) != 0;
   bool bar_open_ = false;
-  Download download_;
+  Task task_;
 };
 
 StatusStream& status_stream() {
@@ -111,8 +115,6 @@ void print_json(const nlohmann::ordered_json& result) {
 
 void report(std::string_view line) { status_stream().line(line); }
 
-void report_download(std::string_view file, std::int64_t done, std::int64_t total) {
-  status_stream().download(file, done, total);
-}
+void report_progress(const Progress& progress) { status_stream().show(progress); }
 
 }  // namespace wick::cli

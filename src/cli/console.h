@@ -18,7 +18,18 @@ void print_json(const nlohmann::ordered_json& result);
 /// Writes one line to stderr.
 void report(std::string_view line);
 
-/// Shows a download on stderr: as a bar on a terminal, else as a line now and then.
-void report_download(std::string_view file, std::int64_t done, std::int64_t total);
+struct Progress {
+  /// What is being done to the file, such as "downloading".
+  std::string_view action;
+  std::string_view file;
+  std::int64_t done = 0;
+  /// 0 if it is not known.
+  std::int64_t total = 0;
+  /// What is counted, unless it is bytes.
+  std::string_view unit;
+};
+
+/// Shows progress on stderr: as a bar on a terminal, else as a line now and then.
+void report_progress(const Progress& progress);
 
 }  // namespace wick::cli

@@ -14,7 +14,10 @@ std::string read_prompt(const PromptFlags& prompt) {
 }
 
 HubOptions hub_options(const ModelFlags& model) {
-  return {.revision = model.revision, .on_progress = report_download};
+  return {.revision = model.revision,
+          .on_progress = [](std::string_view file, std::int64_t done, std::int64_t total) {
+            report_progress({"downloading", file, done, total});
+          }};
 }
 
 GeneratorOptions prepare_generator(const ModelFlags& model) {
@@ -22,7 +25,8 @@ GeneratorOptions prepare_generator(const ModelFlags& model) {
   return {.hub = hub_options(model),
           .dtype = model.dtype,
           .context = model.context,
-          .kv_memory = model.kv_memory};
+          .kv_memory = model.kv_memory,
+          .quantization = model.quantization};
 }
 
 GeneratorLoader open_model(const ModelFlags& model) {

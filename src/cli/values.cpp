@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "engine/engine_options.h"
+#include "models/quantization.h"
 
 namespace wick::cli {
 namespace {
@@ -109,6 +110,10 @@ std::optional<DType> parse_dtype(std::string_view text) {
   }
   if (text != "auto") reject(text, "auto, f32, f16 or bf16");
   return std::nullopt;
+}
+
+std::string parse_quantization(std::string_view text) {
+  return std::string(Quantization::named(text).name);
 }
 
 std::string parse_nonempty(std::string_view text) {

@@ -29,6 +29,7 @@ std::string format_ids(const std::vector<TokenId>& ids);
 std::string parse_device(std::string_view text);
 /// Nothing for "auto".
 std::optional<DType> parse_dtype(std::string_view text);
+std::string parse_quantization(std::string_view text);
 std::string parse_nonempty(std::string_view text);
 
 }  // namespace wick::cli

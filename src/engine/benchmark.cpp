@@ -7,6 +7,7 @@
 #include "engine/engine.h"
 #include "engine/stopwatch.h"
 #include "models/checkpoint.h"
+#include "models/quantization.h"
 
 namespace wick {
 namespace {
@@ -108,9 +109,10 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
   const EngineOptions limits = engine_options(options, device);
   const Weights::Target target{device, options.generator.dtype};
-  const Weights weights = names_config(*source)
-                              ? Weights::random(config.stored_dtype, quote(model), target)
-                              : Weights::open(fetch_checkpoint(*source), quote(model), target);
+  const Weights stored = names_config(*source)
+                             ? Weights::random(config.stored_dtype, quote(model), target)
+                             : Weights::open(fetch_checkpoint(*source), quote(model), target);
+  const Weights weights = quantized(stored, config, options.generator.quantization);
 
   // What cannot fit fails before anything is measured or loaded.
   require_whole_batch(

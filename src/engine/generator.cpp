@@ -9,6 +9,7 @@
 #include "engine/stop_filter.h"
 #include "engine/stopwatch.h"
 #include "models/checkpoint.h"
+#include "models/quantization.h"
 
 namespace wick {
 namespace {
@@ -157,6 +158,7 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
                                  std::string_view device)
     : options_(std::move(options)), source_(ModelSource::open(model, options_.hub)) {
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
+  if (!options_.quantization.empty()) Quantization::named(options_.quantization);
   const ConfigReader json = open_config(*source_);
   config_ = DecoderConfig::read(json);
   defaults_ = read_defaults(*source_, json);
@@ -173,10 +175,15 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
                options_.context > 0 ? options_.context : config_.context);
 }
 
+Weights GeneratorLoader::open_weights() {
+  const Weights::Target target{*options_.device, options_.dtype};
+  return quantized(Weights::open(fetch_checkpoint(*source_), quote(source_->name()), target),
+                   config_, options_.quantization);
+}
+
 Generator GeneratorLoader::load() {
   const Device device = *options_.device;
-  const Weights weights =
-      Weights::open(fetch_checkpoint(*source_), quote(source_->name()), {device, options_.dtype});
+  const Weights weights = open_weights();
   return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, config_, weights,
                                                      EngineOptions::from(options_, device)));
 }

@@ -8,6 +8,7 @@
 #include "engine/text_files.h"
 #include "models/decoder_config.h"
 #include "models/generation_config.h"
+#include "nn/weights.h"
 #include "wick/generator.h"
 
 namespace wick {
@@ -20,10 +21,13 @@ class GeneratorLoader {
   GeneratorLoader(std::string_view model, GeneratorOptions options,
                   std::string_view device = "auto");
 
+  const DecoderConfig& config() const { return config_; }
   const TextFiles& text() const { return *text_; }
   /// Throws as generating would, unless the cause is a context shortened to fit memory.
   void check(std::span<const TokenId> prompt, const GenerateOptions& options) const;
 
+  /// Fetches the weights, for a caller who wants no Generator.
+  Weights open_weights();
   /// Fetches and loads the weights.
   Generator load();
 

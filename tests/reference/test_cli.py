@@ -100,6 +100,7 @@ def read_until(descriptor, pattern):
             for flag, values in {
                 "device": "tpu cuda: cuda:-1 cuda:1x",
                 "dtype": "f64 i32",
+                "quant": "q4 q4_k q2_k f32",
                 "threads": "-1 1.5 99999",
                 "context": "-1 1 16777217 99999999999999999999",
                 "kv-memory": "lots 0 2X -1G 1..5G 99999999T",
@@ -116,6 +117,9 @@ def read_until(descriptor, pattern):
         ("chat -m M -p hi", "-p"),
         ("tokenize -m M", "--messages"),
         ("tokenize -m M -p a --messages f", "exactly one of"),
+        ("perplexity -m M", "--file"),
+        ("perplexity -m M --file f --context 2", "--context"),
+        ("bench -m M --quant q3", "q4_k_m, q5_k_m"),
         ("bench -m M --new-tokens 1", "--new-tokens"),
         ("bench -m M --batch 0", "--batch"),
         ("bench -m M --batch 5000", "from 1 to 1024"),
@@ -146,7 +150,7 @@ def test_the_ends_of_each_range_are_accepted(wick, model, flags):
 
 def test_help_and_version(wick):
     assert re.fullmatch(r"wick \d+\.\d+\.\d+\n", wick.run("--version").stdout)
-    for command in ("generate", "chat", "tokenize", "bench", "doctor"):
+    for command in ("generate", "chat", "tokenize", "bench", "perplexity", "doctor"):
         assert command in wick.run("--help").stdout
         run = wick.run(command, "--help")
         assert (run.returncode, run.stderr) == (0, "")
@@ -161,6 +165,7 @@ def test_a_failure_exits_1_with_one_message(wick, model, tmp_path):
         ["tokenize", "-m", model, "--messages", absent],
         ["chat", "-m", absent],
         ["bench", "-m", absent],
+        ["perplexity", "-m", model, "--file", absent],
     ):
         run = wick.run(*command, "--device", "cpu", stdin="")
         assert (run.returncode, run.stdout) == (1, "")

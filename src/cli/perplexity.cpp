@@ -1,0 +1,34 @@
+#include "engine/perplexity.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "core/fail.h"
+
+namespace wick::cli {
+
+void run(const PerplexityCommand& command) {
+  const std::string text = read_input(command.file);
+  PerplexityOptions options{.generator = prepare_generator(command.model)};
+  options.generator.device = Device::open(command.model.device);
+  const std::string name = command.file == "-" ? "standard input" : command.file;
+  options.on_progress = [&](std::int64_t done, std::int64_t chunks) {
+    report_progress({"scoring", name, done, chunks, "chunks"});
+  };
+  const PerplexityResult result = perplexity(command.model.name, text, options);
+
+  if (command.json) {
+    return print_json({{"perplexity", result.perplexity},
+                       {"uncertainty", result.uncertainty},
+                       {"context", result.context},
+                       {"chunks", result.chunks},
+                       {"scored_tokens", result.scored_tokens}});
+  }
+  print(fmt::format("perplexity {:.4f} ± {:.4f}, over {} tokens in {} chunks of {}\n",
+                    result.perplexity, result.uncertainty, result.scored_tokens, result.chunks,
+                    result.context));
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,125 @@
+#include "models/quantization.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+
+#include "core/fail.h"
+
+namespace wick {
+namespace {
+
+constexpr auto kQuantizations = std::to_array<Quantization>({
+    {"f16", 1, DType::f16},
+    {"q8_0", 7, DType::q8_0},
+    {"q4_0", 2, DType::q4_0},
+    {"q4_k_m", 15, DType::q4_k},
+    {"q5_k_m", 17, DType::q5_k},
+    {"q6_k", 18, DType::q6_k},
+});
+
+/// Mixtral's attention is so small beside its experts that more bits there cost next to nothing.
+constexpr std::int64_t kMixtralExperts = 8;
+/// The same goes for the values of Llama 70B, which eight heads share.
+constexpr std::int64_t kLlama70BLayers = 80;
+
+/// "blk.3.attn_v.weight" is an attn_v in layer 3.
+struct TensorName {
+  explicit TensorName(std::string_view name) : kind(name.substr(0, name.rfind('.'))) {
+    constexpr std::string_view kLayers = "blk.";
+    if (!kind.starts_with(kLayers)) return;
+    std::from_chars(kind.data() + kLayers.size(), kind.data() + kind.size(), layer);
+    kind.remove_prefix(kind.rfind('.') + 1);
+  }
+
+  std::string_view kind;
+  std::int64_t layer = 0;
+};
+
+/// The first and the last eighth of the layers, and every third in between.
+bool is_favoured(std::int64_t layer, std::int64_t layers) {
+  return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+}
+
+DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
+                const Quantization::Model& model) {
+  const std::string_view kind = tensor.kind;
+  if (kind == "output" || (kind == "token_embd" && model.tied_embeddings)) {
+    return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
+  }
+  const bool values = kind == "attn_v" || kind == "attn_qkv";
+  if (model.experts == kMixtralExperts) {
+    if (values || kind == "attn_k") return DType::q8_0;
+    if (kind == "attn_output" && usual == DType::q4_k) return DType::q5_k;
+  }
+  if (usual != DType::q4_k && usual != DType::q5_k) return usual;
+  if ((values || kind.starts_with("ffn_down")) && is_favoured(tensor.layer, model.layers)) {
+    return DType::q6_k;
+  }
+  return values && model.layers == kLlama70BLayers && model.grouped_queries ? DType::q5_k : usual;
+}
+
+/// One that is at least as fine, with smaller blocks.
+DType fallback(DType dtype) {
+  switch (dtype) {
+    case DType::q4_k: return DType::q5_0;
+    case DType::q5_k: return DType::q5_1;
+    case DType::q6_k: return DType::q8_0;
+    default: return DType::f16;
+  }
+}
+
+std::string gguf_name(std::string_view path) {
+  if (path.ends_with("embed_tokens.weight")) return "token_embd.weight";
+  if (path == "lm_head.weight") return "output.weight";
+  if (path.ends_with("embed_positions.weight")) return "position_embd.weight";
+  const std::string_view rest = path.substr(path.find_first_of("0123456789"));
+  const std::string_view layer = rest.substr(0, rest.find('.'));
+  if (path.ends_with("v_proj.weight")) return fmt::format("blk.{}.attn_v.weight", layer);
+  if (path.ends_with("mlp.gate.weight")) return fmt::format("blk.{}.ffn_gate_inp.weight", layer);
+  if (path.ends_with("down_proj.weight")) return fmt::format("blk.{}.ffn_down.weight", layer);
+  return std::string(path);
+}
+
+}  // namespace
+
+const Quantization& Quantization::named(std::string_view name) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  for (const Quantization& known : kQuantizations) {
+    if (std::ranges::equal(name, known.name, {}, lower)) return known;
+  }
+  fail("expected a quantization type ({}), but got {}", names(), quote(name));
+}
+
+std::string Quantization::names() {
+  std::string list;
+  for (const Quantization& known : kQuantizations) {
+    list.append(list.empty() ? "" : ", ").append(known.name);
+  }
+  return list;
+}
+
+DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
+                             const Model& model) const {
+  const TensorName parsed(tensor);
+  // Routers and position tables are small, and every error in them counts.
+  if (parsed.kind == "ffn_gate_inp" || parsed.kind == "position_embd") return DType::f32;
+  if (!is_quantized(usual)) return usual;
+  DType dtype = preferred(usual, parsed, columns, model);
+  while (columns % block_size(dtype) != 0) dtype = fallback(dtype);
+  return dtype;
+}
+
+Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
+  if (name.empty()) return weights;
+  const Quantization::Model model{.layers = std::ssize(config.windows),
+                                  .grouped_queries = config.kv_heads < config.heads,
+                                  .tied_embeddings = config.tied_embeddings};
+  return weights.quantized(
+      [type = Quantization::named(name), model](std::string_view path, std::int64_t columns) {
+        return type.dtype_of(gguf_name(path), columns, model);
+      });
+}
+
+}  // namespace wick
