@@ -9,6 +9,7 @@ namespace wick {
 namespace {
 
 std::optional<TokenId> find_end_of_turn(ModelSource& source, const Tokenizer& tokenizer) {
+  if (source.gguf_metadata() != nullptr) return std::nullopt;  // Its end tokens include this one.
   for (const std::string_view file : {"tokenizer_config.json", "special_tokens_map.json"}) {
     const auto path = source.find(file);
     if (!path) continue;

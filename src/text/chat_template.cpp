@@ -5,10 +5,9 @@
 #include <mutex>
 
 #include "core/fail.h"
-#include "core/files.h"
-#include "formats/json.h"
+#include "text/chat_settings.h"
 #include "text/conversation.h"
-#include "text/jinja/budget.h"
+#include "text/gguf/import.h"
 #include "text/jinja/template.h"
 
 namespace wick {
@@ -17,92 +16,25 @@ namespace {
 /// A template that is parsed when it is first needed.
 class LazyTemplate {
  public:
-  LazyTemplate(std::string source, std::string origin)
-      : source_(std::move(source)), origin_(std::move(origin)) {}
+  explicit LazyTemplate(TemplateSource source) : source_(std::move(source)) {}
 
   const jinja::Template& get() const {
     const std::lock_guard lock(mutex_);
-    if (!parsed_) parsed_.emplace(source_, origin_);
+    if (!parsed_) parsed_.emplace(source_.text, source_.origin);
     return *parsed_;
   }
 
  private:
-  std::string source_;
-  std::string origin_;
+  TemplateSource source_;
   mutable std::mutex mutex_;
   mutable std::optional<jinja::Template> parsed_;
 };
-
-using NamedTemplates = std::map<std::string, LazyTemplate>;
-
-/// A model's JSON file, or an empty object in its place.
-struct Settings {
-  Settings(ModelSource& source, std::string_view file) {
-    const std::optional<std::filesystem::path> path = source.find(file);
-    if (!path) return;
-    origin = to_string(*path);
-    json = read_json(*path);
-    if (!json.is_object()) fail("{}: expected a JSON object, found {}", origin, json.type_name());
-  }
-
-  std::string origin;
-  Json json = Json::object();
-};
-
-void add_template_file(NamedTemplates& templates, const std::string& name, ModelSource& source,
-                       std::string_view file) {
-  const std::optional<std::filesystem::path> path = source.find(file);
-  if (!path) return;
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_file(*path, jinja::kMaxSourceBytes);
-  refuse_lfs_pointer(text, to_string(*path));
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  templates.try_emplace(name, std::move(text), to_string(*path));
-}
-
-/// `chat_template` is one template, or several by name: as a list, or as an object.
-void add_configured_templates(NamedTemplates& templates, const Settings& config) {
-  const auto add = [&](const Json& name, const Json& source) {
-    if (!name.is_string() || !source.is_string()) {
-      fail("{}: chat_template must be a string, or a list of objects with a name and a template",
-           config.origin);
-    }
-    templates.try_emplace(name.get<std::string>(), source.get<std::string>(),
-                          config.origin + ": chat_template");
-  };
-  const Json setting = config.json.value("chat_template", Json());
-  if (setting.is_array()) {
-    for (const Json& entry : setting) {
-      const Json fields = entry.is_object() ? entry : Json::object();
-      add(fields.value("name", Json()), fields.value("template", Json()));
-    }
-  } else if (setting.is_object()) {
-    for (const auto& entry : setting.items()) add(entry.key(), entry.value());
-  } else if (!setting.is_null()) {
-    add("default", setting);
-  }
-}
-
-/// A token is a string, or an object with its `content`.
-void add_token(jinja::Entries& tokens, const std::string& name, const Json& token) {
-  const Json text = token.is_object() ? token.value("content", Json()) : token;
-  if (text.is_string()) tokens.emplace_back(name, text.get<std::string>());
-}
-
-void add_special_tokens(jinja::Entries& tokens, const Json& settings) {
-  for (const auto& entry : settings.items()) {
-    if (entry.key().ends_with("_token")) add_token(tokens, entry.key(), entry.value());
-  }
-  if (const Json extra = settings.value("extra_special_tokens", Json()); extra.is_object()) {
-    for (const auto& entry : extra.items()) add_token(tokens, entry.key(), entry.value());
-  }
-}
 
 }  // namespace
 
 struct ChatTemplateImpl {
   std::string model;
-  NamedTemplates templates;
+  std::map<std::string, LazyTemplate> templates;
   jinja::Entries special_tokens;
 
   static ChatTemplate wrap(std::shared_ptr<const ChatTemplateImpl> impl) {
@@ -140,22 +72,15 @@ struct ChatTemplateImpl {
 };
 
 std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
+  const gguf::Metadata* embedded = source.gguf_metadata();
+  ChatSettings settings =
+      embedded != nullptr ? import_chat_settings(*embedded) : read_chat_settings(source);
+  if (settings.templates.empty()) return std::nullopt;
   auto impl = std::make_shared<ChatTemplateImpl>();
   impl->model = source.name();
-  const Settings config(source, "tokenizer_config.json");
-  add_template_file(impl->templates, "default", source, "chat_template.jinja");
-  if (impl->templates.empty()) {
-    add_configured_templates(impl->templates, config);
-  } else {
-    add_template_file(impl->templates, "tool_use", source,
-                      "additional_chat_templates/tool_use.jinja");
-  }
-  if (impl->templates.empty()) return std::nullopt;
-
-  add_special_tokens(impl->special_tokens, config.json);
-  // Older models keep their tokens in a file of their own, and transformers knows them by this.
-  if (!config.json.contains("added_tokens_decoder")) {
-    add_special_tokens(impl->special_tokens, Settings(source, "special_tokens_map.json").json);
+  for (auto& [name, text] : settings.templates) impl->templates.try_emplace(name, std::move(text));
+  for (auto& [name, token] : settings.tokens) {
+    impl->special_tokens.emplace_back(name, std::move(token));
   }
   return ChatTemplateImpl::wrap(std::move(impl));
 }
@@ -163,7 +88,10 @@ std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
 ChatTemplate require_chat_template(ModelSource& source) {
   std::optional<ChatTemplate> found = load_chat_template(source);
   if (!found) {
-    source.fail_missing("chat template (chat_template.jinja, or one in tokenizer_config.json)",
+    const std::string_view place = source.gguf_metadata() != nullptr
+                                       ? "tokenizer.chat_template"
+                                       : "chat_template.jinja, or one in tokenizer_config.json";
+    source.fail_missing(fmt::format("chat template ({})", place),
                         "use its instruct or chat variant, or give it a plain prompt");
   }
   return *std::move(found);

@@ -5,6 +5,9 @@
 //   {"text": TEXT}         gives ids, bare_ids (no special tokens added) and what "ids" gives
 //   {"ids": IDS}           gives text, plain_text (special tokens skipped) and streamed
 //   {"time": TEXT}         encodes only; gives count
+//   {"export": MODEL, "to": FILE, "rows": N, "end_tokens": IDS, "architecture": NAME}
+//                          writes a GGUF file with no tensors; gives warnings
+//   {"end_tokens": FILE}   gives the ids that end a reply in a GGUF file
 //
 // "load" and "time" also give the seconds of CPU time that they took. A failure gives error.
 
@@ -12,7 +15,10 @@
 #include <iostream>
 #include <optional>
 
+#include "formats/gguf.h"
 #include "formats/json.h"
+#include "text/gguf/export.h"
+#include "text/gguf/import.h"
 #include "wick/error.h"
 #include "wick/tokenizer.h"
 
@@ -31,7 +37,24 @@ Json decode(const Tokenizer& tokenizer, const std::vector<TokenId>& ids) {
           {"streamed", streamed}};
 }
 
+Json export_gguf(const Json& request) {
+  const auto warnings = std::make_shared<Json>(Json::array());
+  set_warning_handler([=](std::string_view warning) { warnings->push_back(warning); });
+  gguf::Metadata metadata;
+  metadata.set("general.architecture", request.at("architecture").get<std::string>());
+  metadata.set("general.name", request.at("architecture").get<std::string>());
+  add_text_metadata(metadata, *ModelSource::open(request.at("export").get<std::string>()),
+                    request.at("rows").get<std::int64_t>(),
+                    request.at("end_tokens").get<std::vector<TokenId>>());
+  gguf::save(request.at("to").get<std::string>(), std::move(metadata), {}, nullptr);
+  return {{"warnings", *warnings}};
+}
+
 Json answer(const Json& request, std::optional<Tokenizer>& current) {
+  if (request.contains("export")) return export_gguf(request);
+  if (request.contains("end_tokens")) {
+    return read_end_tokens(gguf::read_metadata(request["end_tokens"].get<std::string>()));
+  }
   if (request.contains("load")) {
     current.reset();
     const double start = cpu_seconds();

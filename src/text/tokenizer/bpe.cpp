@@ -7,10 +7,12 @@ namespace {
 
 class Bpe final : public Model {
  public:
-  Bpe(Vocabulary tokens, const MergeList& merges, BpeOptions options)
+  /// `rules` are what a MergeTable takes after the vocabulary.
+  template <typename... Rules>
+  Bpe(Vocabulary tokens, BpeOptions options, const Rules&... rules)
       : Model(std::move(tokens)),
         options_(std::move(options)),
-        merges_(vocabulary(), merges, options_.continuing_subword_prefix),
+        merges_(vocabulary(), rules...),
         bytes_(vocabulary(), options_.byte_fallback),
         unknown_(options_.unknown_token ? vocabulary().find(*options_.unknown_token) : kNone) {
     for (char32_t code = 0; code < common_chars_.size(); ++code) {
@@ -75,7 +77,15 @@ class Bpe final : public Model {
 
 std::unique_ptr<Model> make_bpe(Vocabulary vocabulary, const MergeList& merges,
                                 BpeOptions options) {
-  return std::make_unique<Bpe>(std::move(vocabulary), merges, std::move(options));
+  const std::string prefix = options.continuing_subword_prefix;
+  return std::make_unique<Bpe>(std::move(vocabulary), std::move(options), merges, prefix);
+}
+
+std::unique_ptr<Model> make_sentence_piece(Vocabulary vocabulary, std::span<const double> scores,
+                                           std::optional<std::string> unknown_token) {
+  BpeOptions options{
+      .unknown_token = std::move(unknown_token), .fuse_unknown = true, .byte_fallback = true};
+  return std::make_unique<Bpe>(std::move(vocabulary), std::move(options), scores);
 }
 
 }  // namespace wick::tokenization

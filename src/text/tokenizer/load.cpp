@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/files.h"
 #include "formats/json.h"
+#include "text/gguf/import.h"
 #include "text/tokenizer/read_pipeline.h"
 
 namespace wick {
@@ -42,6 +43,7 @@ Tokenizer require_tokenizer(ModelSource& source) {
 }  // namespace
 
 std::optional<Tokenizer> load_tokenizer(ModelSource& source) {
+  if (const gguf::Metadata* embedded = source.gguf_metadata()) return import_tokenizer(*embedded);
   if (const std::optional<fs::path> named = source.named_file(); named && looks_like_json(*named)) {
     Document document = read_document(*named);
     if (document.has_model()) return build(std::move(document), to_string(*named));
@@ -51,7 +53,10 @@ std::optional<Tokenizer> load_tokenizer(ModelSource& source) {
   return build(read_document(*path), to_string(*path));
 }
 
-void fail_without_tokenizer(const ModelSource& source) {
+void fail_without_tokenizer(ModelSource& source) {
+  if (source.gguf_metadata() != nullptr) {
+    source.fail_missing("tokenizer", "convert it again, from a model with a tokenizer.json");
+  }
   source.fail_missing(
       kFileName,
       "if it has a tokenizer.model, vocab.json or vocab.txt, convert that with Python's "

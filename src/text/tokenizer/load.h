@@ -8,12 +8,12 @@
 
 namespace wick {
 
-/// The model's tokenizer, or nothing if it has no tokenizer.json. A named file that is a tokenizer
-/// is used itself; any other named file stands for the tokenizer.json beside it.
+/// The model's tokenizer, or nothing if it has none. A GGUF file, and a named file that is a
+/// tokenizer, is used itself; any other named file stands for the tokenizer.json beside it.
 std::optional<Tokenizer> load_tokenizer(ModelSource& source);
 
-/// Says that the model has no tokenizer.json, and how to get one.
-[[noreturn]] void fail_without_tokenizer(const ModelSource& source);
+/// Says that the model has no tokenizer, and how to get one.
+[[noreturn]] void fail_without_tokenizer(ModelSource& source);
 
 /// The tokenizer that the text of a tokenizer.json defines. `name` names it in errors.
 Tokenizer parse_tokenizer(std::string_view json, std::string_view name);

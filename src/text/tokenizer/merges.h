@@ -5,8 +5,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "text/tokenizer/merge_rules.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace wick::tokenization {
@@ -35,34 +37,32 @@ class MergeTable {
  public:
   /// `prefix` marks a token that continues a word. A merge drops it from its right side.
   MergeTable(const Vocabulary& vocabulary, const MergeList& merges, std::string_view prefix);
+  /// As SentencePiece does: any two tokens that spell a third merge, the highest score first.
+  /// `scores` has one for each id, and `vocabulary` has to outlive the table.
+  MergeTable(const Vocabulary& vocabulary, std::span<const double> scores);
 
   /// Merges a word's symbols in place, in about linear time, and returns how many are left.
   std::size_t apply(std::span<TokenId> symbols) const;
 
  private:
-  using Rank = std::uint32_t;
-  static constexpr auto kNoRank = static_cast<Rank>(kNone);
-
   struct Edges {
     std::uint8_t first_byte;
     std::uint8_t last_byte;
   };
 
-  Rank rank(TokenId left, TokenId right) const {
-    return static_cast<Rank>(ranks_.find(IdMap::pair_key(left, right)));
+  explicit MergeTable(const Vocabulary& vocabulary);
+
+  static std::size_t seam(std::uint8_t before, std::uint8_t after) {
+    return std::size_t{before} << 8 | after;
   }
 
   /// The two bytes that meet where `left` touches `right`.
-  std::size_t seam(TokenId left, TokenId right) const {
-    return std::size_t{edges_[left].last_byte} << 8 | edges_[right].first_byte;
+  std::size_t seam_between(TokenId left, TokenId right) const {
+    return seam(edges_[left].last_byte, edges_[right].first_byte);
   }
 
-  std::size_t apply_by_scanning(std::span<TokenId> symbols) const;
-  std::size_t apply_by_queue(std::span<TokenId> symbols) const;
-
-  IdMap ranks_;
-  std::vector<TokenId> results_;  // By rank.
-  std::vector<Edges> edges_;      // By id.
+  std::variant<ListedMerges, ScoredMerges> rules_;
+  std::vector<Edges> edges_;  // By id.
   /// The seams that some merge closes. At any other, a word falls into independent parts.
   std::bitset<1 << 16> closable_seams_;
 };

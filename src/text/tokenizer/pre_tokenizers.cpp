@@ -5,9 +5,6 @@
 namespace wick::tokenization::pre_tokenizers {
 namespace {
 
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
 /// Cuts one word at the matches that it is told of, from left to right.
 class Cutter {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "text/tokenizer/pattern.h"
@@ -24,6 +25,9 @@ struct MetaspaceOptions {
 };
 
 namespace pre_tokenizers {
+
+inline constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// With `invert`, the delimiters are the stretches between the matches.
 PreTokenizer split(Pattern pattern, Delimiter delimiter, bool invert = false);

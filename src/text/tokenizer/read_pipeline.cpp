@@ -5,24 +5,9 @@
 
 #include "core/fail.h"
 #include "text/tokenizer/decoders.h"
-#include "text/tokenizer/field.h"
 
 namespace wick::tokenization {
 namespace {
-
-/// The stages that `field` stands for, with each Sequence replaced by those in its `list`.
-std::vector<Field> flatten(const Field& field, std::string_view list) {
-  if (!field) return {};
-  if (field["type"].string() != "Sequence") return {field};
-  std::vector<Field> stages;
-  for (const Field& item : field[list].items()) {
-    std::ranges::move(flatten(item, list), std::back_inserter(stages));
-    if (stages.size() > kMaxStages) {
-      field.refuse(fmt::format("more stages than the limit of {}", kMaxStages));
-    }
-  }
-  return stages;
-}
 
 template <typename Stage>
 std::vector<Stage> read_stages(const std::vector<Field>& fields,
@@ -70,23 +55,6 @@ Delimiter read_behavior(const Field& field) {
                                   {"MergedWithPrevious", Delimiter::kMergedWithPrevious},
                                   {"MergedWithNext", Delimiter::kMergedWithNext},
                                   {"Contiguous", Delimiter::kContiguous}});
-}
-
-MetaspaceOptions read_metaspace(const Field& stage) {
-  MetaspaceOptions options{.replacement = stage["replacement"].character(),
-                           .split = stage["split"].boolean_or(true)};
-  if (const Field scheme = stage["prepend_scheme"]) {
-    options.prepend_scheme = scheme.choice<PrependScheme>({{"always", PrependScheme::kAlways},
-                                                           {"first", PrependScheme::kFirst},
-                                                           {"never", PrependScheme::kNever}});
-  }
-  if (!stage["add_prefix_space"].boolean_or(true)) {  // The old spelling.
-    if (stage["prepend_scheme"] && options.prepend_scheme != PrependScheme::kNever) {
-      stage.refuse("add_prefix_space contradicts prepend_scheme");
-    }
-    options.prepend_scheme = PrependScheme::kNever;
-  }
-  return options;
 }
 
 std::vector<Normalizer> read_normalizer(const Field& stage) {
@@ -262,14 +230,6 @@ BpeOptions read_bpe_options(const Field& model) {
           .ignore_merges = model["ignore_merges"].boolean_or(false)};
 }
 
-/// Old files do not name their model, which then shows in its fields.
-std::string model_type(const Field& model) {
-  if (model["type"]) return model["type"].string();
-  if (model["merges"]) return "BPE";
-  if (model["vocab"].is_array()) return "Unigram";
-  return model["max_input_chars_per_word"] ? "WordPiece" : "WordLevel";
-}
-
 std::unique_ptr<Model> read_model(const Field& model, Document& document) {
   const std::string type = model_type(model);
   Vocabulary& vocabulary = document.vocabulary;
@@ -294,6 +254,43 @@ std::unique_ptr<Model> read_model(const Field& model, Document& document) {
 }
 
 }  // namespace
+
+std::vector<Field> flatten(const Field& field, std::string_view list) {
+  if (!field) return {};
+  if (field["type"].string() != "Sequence") return {field};
+  std::vector<Field> stages;
+  for (const Field& item : field[list].items()) {
+    std::ranges::move(flatten(item, list), std::back_inserter(stages));
+    if (stages.size() > kMaxStages) {
+      field.refuse(fmt::format("more stages than the limit of {}", kMaxStages));
+    }
+  }
+  return stages;
+}
+
+std::string model_type(const Field& model) {
+  if (model["type"]) return model["type"].string();
+  if (model["merges"]) return "BPE";
+  if (model["vocab"].is_array()) return "Unigram";
+  return model["max_input_chars_per_word"] ? "WordPiece" : "WordLevel";
+}
+
+MetaspaceOptions read_metaspace(const Field& stage) {
+  MetaspaceOptions options{.replacement = stage["replacement"].character(),
+                           .split = stage["split"].boolean_or(true)};
+  if (const Field scheme = stage["prepend_scheme"]) {
+    options.prepend_scheme = scheme.choice<PrependScheme>({{"always", PrependScheme::kAlways},
+                                                           {"first", PrependScheme::kFirst},
+                                                           {"never", PrependScheme::kNever}});
+  }
+  if (!stage["add_prefix_space"].boolean_or(true)) {  // The old spelling.
+    if (stage["prepend_scheme"] && options.prepend_scheme != PrependScheme::kNever) {
+      stage.refuse("add_prefix_space contradicts prepend_scheme");
+    }
+    options.prepend_scheme = PrependScheme::kNever;
+  }
+  return options;
+}
 
 Pipeline read_pipeline(Document document) {
   if (!document.has_model()) fail("this is not a tokenizer, since it has no model.vocab");

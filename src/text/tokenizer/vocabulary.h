@@ -17,6 +17,12 @@ class Vocabulary {
   /// A token that is added twice is found under its later id. An id cannot be given twice.
   void add(std::string_view token, std::int64_t id);
 
+  /// Makes room in an empty vocabulary.
+  void reserve(std::size_t tokens) {
+    entries_.reserve(tokens);
+    ids_ = IdMap(tokens);
+  }
+
   /// The token's id, or kNone.
   TokenId find(std::string_view token) const { return locate(token).id; }
 

@@ -1,0 +1,2 @@
+target_sources(wick PRIVATE
+  export.cpp export_vocabulary.cpp import.cpp import_pipeline.cpp probes.cpp splitters.cpp)
