@@ -4,3 +4,23 @@ target_sources(wick_core PRIVATE
   linear.cpp matmul.cpp memory.cpp reduce.cpp rotary.cpp rows.cpp sample.cpp thread_pool.cpp
   quantized/convert.cpp
   simd/choice.cpp simd/kernels.cpp)
+
+target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quantized/packing.cpp)
+
+# The integer products are compiled once for each instruction set that the architecture may have.
+function(wick_add_integer_kernels name)
+  target_sources(wick_core PRIVATE quantized/isa/${name}.cpp)
+  set_source_files_properties(quantized/isa/${name}.cpp TARGET_DIRECTORY wick_core
+    PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+wick_add_integer_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  wick_add_integer_kernels(avx2 -mavx2 -mfma -mf16c)
+  set(avx512_flags -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  wick_add_integer_kernels(avx512 ${avx512_flags})
+  wick_add_integer_kernels(avx512_vnni ${avx512_flags} -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  wick_add_integer_kernels(neon)
+  wick_add_integer_kernels(neon_dot_product -march=armv8.2-a+dotprod)
+endif()

@@ -6,6 +6,7 @@
 #include "cpu/cpu.h"
 #include "cpu/memory.h"
 #include "cpu/operations.h"
+#include "cpu/quantized/packing.h"
 #include "cpu/simd/kernels.h"
 #include "cpu/thread_pool.h"
 
@@ -82,9 +83,7 @@ class CpuBackend final : public Backend {
     cpu::matmul(a, b, out);
   }
   void linear(const LinearArgs& args) override { cpu::linear(args); }
-  Tensor pack(const Tensor& weight) override {
-    fail("cpu: {} weights are not supported yet", weight.dtype());
-  }
+  Tensor pack(const Tensor& weight) override { return cpu::pack(weight); }
   void experts(const ExpertsArgs& /*args*/) override { fail("cpu: experts are not supported yet"); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
   void attention(const AttentionArgs& args) override { cpu::attention(args); }

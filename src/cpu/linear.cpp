@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "cpu/gemm.h"
+#include "cpu/linear_stages.h"
 #include "cpu/operations.h"
 #include "cpu/thread_pool.h"
 
@@ -37,16 +37,11 @@ struct PackedTokens {
 class Linear {
  public:
   explicit Linear(const LinearArgs& args)
-      : args_(args),
+      : stages_(args),
         tokens_(args.x.size(0)),
         depth_(args.x.size(1)),
         columns_(args.out.size(1)),
-        halves_(args.gated ? 2 : 1),
-        x_{Elements(args.x), args.x.stride(0), tokens_, depth_},
-        out_(args.out),
-        residual_(args.residual.defined() ? Elements(args.residual) : Elements()),
-        bias_(args.bias) {
-    if (args.norm != nullptr) norm_.emplace(*args.norm);
+        halves_(args.gated ? 2 : 1) {
     for (std::size_t i = 0; i < args.weights.size(); ++i) {
       parts_[i] = {Elements(args.weights[i]), depth_, args.weights[i].size(0), depth_};
     }
@@ -66,7 +61,7 @@ class Linear {
   void run_by_dots() const {
     const Scratch input(tokens_ * depth_);
     const Rows<float> x{input.data(), depth_};
-    for (Index token = 0; token < tokens_; ++token) read_token(token, x[token]);
+    for (Index token = 0; token < tokens_; ++token) stages_.read_token(token, x[token]);
     parallel_for(units(), kColumnUnit * halves_ * depth_, [&](Index begin, Index end) {
       const Index end_column = std::min(columns_, end * kColumnUnit);
       const Index stride = std::min(kDotBlockColumns, end_column) * halves_;
@@ -138,7 +133,7 @@ class Linear {
       const Rows<float> x{memory.data(), depth_};
       for (Index token = begin * lanes; token < end * lanes; token += lanes) {
         const Index count = std::min(lanes, tokens - token);
-        for (Index i = 0; i < count; ++i) read_token(first + token + i, x[i]);
+        for (Index i = 0; i < count; ++i) stages_.read_token(first + token + i, x[i]);
         std::fill(x[count], x[lanes], 0.0F);
         const Index column = token % simd_.tile_columns;
         simd_.transpose(x, lanes, depth_,
@@ -146,11 +141,6 @@ class Linear {
       }
     });
     return packed;
-  }
-
-  void read_token(Index token, float* out) const {
-    const Elements row = x_.elements + token * x_.stride;
-    norm_ ? (*norm_)(row, depth_, out) : read_into(row, depth_, out);
   }
 
   Index units() const { return ceil_div(columns_, kColumnUnit); }
@@ -168,35 +158,20 @@ class Linear {
     return block;
   }
 
-  /// Takes one token's products with a block through bias, activation, gate and residual.
   void finish(Index token, const Block& block, float* y) const {
-    const Index n = block.columns;
-    for (Index half = 0; bias_.data() != nullptr && half < halves_; ++half) {
-      const float* bias = bias_.data() + half * columns_ + block.column;
-      simd_.binary(BinaryOp::add, y + half * n, bias, n, y + half * n);
-    }
-    if (args_.activation) simd_.unary(*args_.activation, y, n, y);
-    if (args_.gated) simd_.binary(BinaryOp::mul, y, y + n, n, y);
-    const Index offset = token * columns_ + block.column;
-    if (residual_.data != nullptr) {
-      float buffer[kChunk];
-      simd_.binary(BinaryOp::add, y, read(residual_ + offset, n, buffer), n, y);
-    }
-    write(y, n, out_ + offset);
+    stages_.finish(token, block.column, block.columns, {y, block.columns});
   }
 
   const Kernels& simd_ = kernels();
-  const LinearArgs& args_;
+  LinearStages stages_;
   Index tokens_, depth_, columns_, halves_;
-  Matrix x_;
   std::array<Matrix, LinearArgs::kMaxParts> parts_;
-  Elements out_, residual_;
-  FloatArray bias_;
-  std::optional<RowNorm> norm_;
 };
 
 }  // namespace
 
-void linear(const LinearArgs& args) { Linear(args).run(); }
+void linear(const LinearArgs& args) {
+  is_quantized(args.weights[0].dtype()) ? quantized_linear(args) : Linear(args).run();
+}
 
 }  // namespace wick::cpu

@@ -29,4 +29,7 @@ void attention(const AttentionArgs& args);
 void attention_backward(const AttentionBackwardArgs& args);
 void sample(const SampleArgs& args);
 
+// quantized/linear.cpp: `linear` with packed weights.
+void quantized_linear(const LinearArgs& args);
+
 }  // namespace wick::cpu

@@ -2,8 +2,10 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "cpu/elements.h"
 #include "cpu/operations.h"
+#include "cpu/quantized/packing.h"
 #include "cpu/thread_pool.h"
 
 namespace wick::cpu {
@@ -23,6 +25,28 @@ void map_rows(const Tensor& x, const Tensor& out,
       float* result = (target + row * n).array_or(buffer.data());
       compute(source + row * stride, n, result);
       write(result, n, target + row * n);
+    }
+  });
+}
+
+Index read_pick(const Elements& index, Index size) {
+  Index pick = 0;
+  read_into(index, 1, &pick);
+  if (pick < 0 || pick >= size)
+    fail("index_select: index {} is out of range for size {}", pick, size);
+  return pick;
+}
+
+void select_packed_rows(const Tensor& table, const Tensor& index, const Tensor& out) {
+  const Panels panels(table);
+  const Index width = table.size(1);
+  const Elements indices(index);
+  const Tensor rows = out.view({index.numel(), width});
+  parallel_for(index.numel(), width, [&](Index begin, Index end) {
+    const Tensor stored = Tensor::empty({width}, table.dtype());
+    for (Index i = begin; i < end; ++i) {
+      panels.unpack_row(read_pick(indices + i, panels.rows), data_as<blocks::Byte>(stored));
+      copy(stored, rows.select(0, i));
     }
   });
 }
@@ -47,6 +71,7 @@ void softmax(const Tensor& x, bool log, const Tensor& out) {
 void norm(const Tensor& x, const Norm& norm, const Tensor& out) { map_rows(x, out, RowNorm(norm)); }
 
 void index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
+  if (is_packed(x)) return select_packed_rows(x, index, out);
   const Index n = x.size(1);
   const Index inner = x.size(2);
   const Index picks = index.numel();
@@ -55,10 +80,7 @@ void index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
   const Elements target(out);
   parallel_for(x.size(0) * picks, inner, [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
-      Index pick = 0;
-      read_into(indices + row % picks, 1, &pick);
-      if (pick < 0 || pick >= n)
-        fail("index_select: index {} is out of range for size {}", pick, n);
+      const Index pick = read_pick(indices + row % picks, n);
       const Elements from = source + (row / picks * n + pick) * inner;
       const Elements to = target + row * inner;
       if (from.dtype == to.dtype) {

@@ -1,5 +1,6 @@
 wick_add_tests(cpu wick::core
-  attention_test.cpp kernels_test.cpp memory_test.cpp products_test.cpp thread_pool_test.cpp)
+  attention_test.cpp integer_products_test.cpp kernels_test.cpp memory_test.cpp products_test.cpp
+  thread_pool_test.cpp)
 
 # Lets tests/reference/test_blocks.py quantize and dequantize with wick.
 add_executable(convert_blocks convert_blocks.cpp)

@@ -29,6 +29,8 @@ std::string launch_fused_cases(Device device) {
          launch(sampling_suites(), device);
 }
 
+std::string launch_quantized_cases(Device device) { return launch(quantized_suites(), device); }
+
 std::string launch_attention_variants(Device device) {
   return launch(attention_suites(), device) + launch(large_attention_suites(), device);
 }

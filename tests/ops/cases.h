@@ -20,6 +20,8 @@ std::vector<Suite> op_table_suites();
 std::vector<Suite> linear_suites();
 std::vector<Suite> rotary_suites();
 std::vector<Suite> sampling_suites();
+/// Linear layers and lookups with weights in each block format.
+std::vector<Suite> quantized_suites();
 /// One for each variant.
 std::vector<Suite> attention_suites();
 std::vector<Suite> attention_backward_suites();
@@ -41,6 +43,7 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
 [[nodiscard]] std::string launch_op_table(Device device);
 /// Linear, rotation and sampling.
 [[nodiscard]] std::string launch_fused_cases(Device device);
+[[nodiscard]] std::string launch_quantized_cases(Device device);
 [[nodiscard]] std::string launch_attention_variants(Device device);
 [[nodiscard]] std::string launch_attention_backward_variants(Device device);
 

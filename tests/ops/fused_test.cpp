@@ -7,5 +7,7 @@ namespace {
                                           register_suites("RotateAndCache", rotary_suites()) &&
                                           register_suites("SampledTokens", sampling_suites());
 
+[[maybe_unused]] const bool kQuantizedRegistered = register_suites("Quantized", quantized_suites());
+
 }  // namespace
 }  // namespace wick::test

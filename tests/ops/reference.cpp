@@ -107,6 +107,30 @@ Bounded product(Bounded a, Bounded b) {
   return {a.value * b.value, a.error * std::abs(b.value) + b.error * (std::abs(a.value) + a.error)};
 }
 
+/// What quantized weights add to the error of one row's product with x.
+double block_error(std::span<const Bounded> x, const Linear& layer, std::int64_t row) {
+  const Blocks& blocks = *layer.blocks;
+  const std::int64_t width = std::ssize(x);
+  Sum terms;
+  double half_steps = 0;
+  for (std::int64_t first = 0; first < width; first += Blocks::kSlice) {
+    double largest = 0;
+    Sum weights;
+    for (std::int64_t i = first; i < first + Blocks::kSlice; ++i) {
+      largest = std::max(largest, std::abs(x[i].value));
+      weights.add(layer.weight.values[row * width + i]);
+      terms.add(x[i].value * blocks.sizes.values[row * width + i]);
+    }
+    const double half_step = largest / Blocks::kHighestLevel / 2;
+    half_steps += half_step * half_step * weights.squares;
+  }
+  // Both are random walks. An input moves evenly within half a step, so 4 is 6.9 deviations.
+  // A weight's terms, and then their difference, move by up to half an ulp each.
+  const double inputs = blocks.rounds_inputs ? 4 * std::sqrt(half_steps) : 0;
+  const double weights = 4 * ulp(blocks.read_as, 1) * std::sqrt(terms.squares);
+  return inputs + weights + terms.in_f32(width).error;
+}
+
 /// Element `row` of norm(x) · weightᵀ + bias for one token, where stages round to `stage`.
 Bounded projection(std::span<const Bounded> x, DType x_dtype, const Linear& layer, std::int64_t row,
                    DType stage) {
@@ -121,6 +145,7 @@ Bounded projection(std::span<const Bounded> x, DType x_dtype, const Linear& laye
   Bounded y = dot.in_f32(width);
   // The errors of the normalized inputs are independent, so they add up like a random walk.
   if (layer.norm) y.error += 2 * (std::sqrt(inherited) + ulp(x_dtype, 1) * std::sqrt(dot.squares));
+  if (layer.blocks) y.error += block_error(x, layer, row);
   if (!layer.bias) return y;
   y = rounded(stage, y);
   y.value += layer.bias->values[row];

@@ -39,6 +39,19 @@ struct Norm {
 
 Expected normalize(const Array& x, const Norm& norm);
 
+/// What a device may round on the way to a product with quantized weights.
+struct Blocks {
+  static constexpr std::int64_t kSlice = 32;
+  static constexpr std::int64_t kHighestLevel = 127;
+
+  /// For each weight, the magnitudes of the terms that it is the difference of.
+  Array sizes;
+  /// The dtype of those terms and of their difference.
+  DType read_as = DType::f32;
+  /// Whether each slice of the inputs becomes multiples of its largest magnitude / kHighestLevel.
+  bool rounds_inputs = false;
+};
+
 struct Linear {
   /// All parts, stacked.
   Array weight;
@@ -48,6 +61,7 @@ struct Linear {
   bool gated = false;
   std::optional<Array> residual;
   bool f32_output = false;
+  std::optional<Blocks> blocks;
 };
 
 /// A backend may run the stages as separate kernels, so each of them may round its result.

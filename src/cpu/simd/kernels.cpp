@@ -61,6 +61,7 @@ constexpr Kernels kTable = {
     .count_above = count_above,
     .sum_above = sum_above,
     .normalize = normalize,
+    .round_slices = round_slices,
     .multiply = multiply,
     .dot_rows = dot_rows,
     .add_rows = add_rows,

@@ -59,6 +59,18 @@ struct RunningSoftmax {
   float* sum;
 };
 
+/// A slice of a row of activations, as quantized weights meet it: unit × level.
+struct RoundedSlice {
+  static constexpr int kSize = 32;
+  static constexpr int kMaxLevel = 127;
+
+  std::int8_t levels[kSize];
+  /// Not finite if one of the values was not.
+  float unit;
+  /// Of the levels. They make up for the weights' offsets and minimums.
+  std::int32_t negated_sum, negated_half_sums[2];
+};
+
 /// Counts are arbitrary, pointers need no alignment, and `out` may be an input of the same shape.
 struct Kernels {
   std::string_view name;
@@ -103,6 +115,9 @@ struct Kernels {
   /// `weight` and `bias` may be null.
   void (*normalize)(const float* x, Index n, const float* weight, const float* bias, float eps,
                     bool centered, float* out);
+  /// Rounds `count` slices of x, each to the nearest multiples of a unit of its own, into every
+  /// `step`th element of `out`.
+  void (*round_slices)(const float* x, Index count, RoundedSlice* out, Index step);
 
   // Products.
 

@@ -85,6 +85,36 @@ void normalize(const float* x, Index n, const float* weight, const float* bias, 
   if (bias != nullptr) binary(BinaryOp::add, out, bias, n, out);
 }
 
+void round_slices(const float* x, Index count, RoundedSlice* out, Index step) {
+  constexpr Index kHalf = RoundedSlice::kSize / 2;
+  static_assert(kHalf % kLanes == 0);
+  // Keeps the reciprocal of a unit finite.
+  constexpr float kLeastMagnitude = 0x1p-119F;
+  constexpr hn::Rebind<std::int8_t, decltype(kI32)> kI8;
+  for (Index slice = 0; slice < count; ++slice, x += RoundedSlice::kSize) {
+    RoundedSlice& rounded = out[slice * step];
+    // As integers, magnitudes keep their order, and NaN is the highest.
+    auto highest = hn::BitCast(kI32, splat(kLeastMagnitude));
+    for (Index i = 0; i < RoundedSlice::kSize; i += kLanes) {
+      highest = hn::Max(highest, hn::BitCast(kI32, hn::Abs(load(x + i))));
+    }
+    const float magnitude = hn::GetLane(hn::BitCast(kF32, hn::MaxOfLanes(kI32, highest)));
+    const Floats factor = splat(RoundedSlice::kMaxLevel / magnitude);
+    rounded.unit = magnitude / RoundedSlice::kMaxLevel;
+    for (Index half = 0; half < 2; ++half) {
+      auto sums = hn::Zero(kI32);
+      for (Index i = half * kHalf; i < (half + 1) * kHalf; i += kLanes) {
+        const Floats scaled = hn::Mul(load(x + i), factor);
+        const auto levels = hn::NearestInt(hn::IfThenZeroElse(hn::IsNaN(scaled), scaled));
+        hn::StoreU(hn::DemoteTo(kI8, levels), kI8, rounded.levels + i);
+        sums = hn::Sub(sums, levels);
+      }
+      rounded.negated_half_sums[half] = hn::GetLane(hn::SumOfLanes(kI32, sums));
+    }
+    rounded.negated_sum = rounded.negated_half_sums[0] + rounded.negated_half_sums[1];
+  }
+}
+
 void softmax_columns(Rows<float> scores, Index keys, Index queries, RunningSoftmax softmax,
                      Rows<float> totals, Index dim) {
   for (Index q = 0; q < queries; q += kLanes) {

@@ -1,0 +1,154 @@
+// The product of a panel and some tokens, which ends each instruction set's file.
+//
+// One slice of the panel at a time, kStrips strips of it are unpacked into registers, where they
+// meet all the tokens, kTokens at once. So the same loop serves one token and many.
+#include "cpu/quantized/isa/unpack-inl.h"
+
+namespace wick::cpu {
+namespace {
+
+constexpr int kStripsInPanel = kPanelRows / kLanes;
+
+/// The sums of one token.
+using PanelSums = Floats[kStripsInPanel];
+
+/// A slice of kStrips strips, unpacked.
+template <typename Format>
+class Weights {
+ public:
+  /// The slice is number kSlice of its block.
+  template <int kSlice>
+  void unpack(const Byte* tile, Index first_strip) {
+    WICK_UNROLL
+    for (int s = 0; s < kStrips; ++s) {
+      const Strip<Format> strip{tile, (first_strip + s) * kLanes};
+      for_each_constant<kQuadsInSlice>([&]<int kQuad> {
+        quads_[s][kQuad] = strip.template quad<kSlice * kQuadsInSlice + kQuad>();
+      });
+      for_each_constant<kGroups>([&]<int kGroup> {
+        scales_[s][kGroup] = strip.template scale<kSlice * kGroups + kGroup>();
+        if constexpr (blocks::kHasMinimums<Format>) {
+          minimums_[s][kGroup] = strip.template minimum<kSlice * kGroups + kGroup>();
+        }
+      });
+    }
+  }
+
+  template <int kCount>
+  void add_to(PanelSums* sums, Index first_strip, const RoundedSlice* x) const {
+    Floats slice_sums[kCount][kStrips];
+    WICK_UNROLL
+    for (int group = 0; group < kGroups; ++group) {
+      Ints dots[kCount][kStrips];
+      dot(group, x, dots);
+      WICK_UNROLL
+      for (int t = 0; t < kCount; ++t) {
+        WICK_UNROLL
+        for (int s = 0; s < kStrips; ++s) {
+          Floats& sum = slice_sums[t][s];
+          const Floats product = __builtin_convertvector(dots[t][s], Floats);
+          sum = group == 0 ? product * scales_[s][group] : product * scales_[s][group] + sum;
+          if constexpr (blocks::kHasMinimums<Format>) {
+            sum += minimums_[s][group] * __builtin_convertvector(negated_sum(x[t], group), Floats);
+          }
+          if (group == kGroups - 1) sums[t][first_strip + s] += sum * x[t].unit;
+        }
+      }
+    }
+  }
+
+ private:
+  using Bytes = Levels<Format>;
+
+  static constexpr int kGroups = RoundedSlice::kSize / Format::kGroup;
+  static_assert(kGroups == 1 || kGroups == 2);
+  static constexpr int kQuadsInGroup = kQuadsInSlice / kGroups;
+  /// As many quads as cannot overflow a partial sum.
+  static constexpr int kRun = std::clamp<int>(
+      std::bit_floor<unsigned>(kMaxPartialSum / (2 * Bytes::kLargest * RoundedSlice::kMaxLevel)), 1,
+      kQuadsInGroup);
+
+  static Ints negated_sum(const RoundedSlice& x, int group) {
+    return Ints{} + (kGroups == 1 ? x.negated_sum : x.negated_half_sums[group]);
+  }
+
+  /// Of the levels in one group. The tokens take turns, since each sum waits for the one before.
+  template <int kCount>
+  void dot(int group, const RoundedSlice* x, Ints (&dots)[kCount][kStrips]) const {
+    WICK_UNROLL
+    for (int t = 0; t < kCount; ++t) {
+      WICK_UNROLL
+      for (int s = 0; s < kStrips; ++s) dots[t][s] = negated_sum(x[t], group) * Bytes::kZero;
+    }
+    WICK_UNROLL
+    for (int run = 0; run < kQuadsInGroup; run += kRun) {
+      const int first = group * kQuadsInGroup + run;
+      WICK_UNROLL
+      for (int t = 0; t < kCount; ++t) {
+        Words quads[kRun];
+        WICK_UNROLL
+        for (int i = 0; i < kRun; ++i) {
+          quads[i] = Words{} + load<std::uint32_t>(x[t].levels + (first + i) * kQuadSize);
+        }
+        WICK_UNROLL
+        for (int s = 0; s < kStrips; ++s) {
+          dots[t][s] = add_products<Bytes::kSigned, kRun>(dots[t][s], quads_[s] + first, quads);
+        }
+      }
+    }
+  }
+
+  Words quads_[kStrips][kQuadsInSlice];
+  Floats scales_[kStrips][kGroups];
+  Floats minimums_[kStrips][kGroups];
+};
+
+/// The memory need not exist.
+template <int kBytes>
+void prefetch(const Byte* position, Index ahead) {
+  const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(position) + ahead;
+  WICK_UNROLL
+  for (int i = 0; i < kBytes; i += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i));
+  }
+}
+
+template <typename Format>
+[[gnu::flatten, gnu::noinline]] void add_panel(const PanelProduct& product, PanelSums* sums) {
+  constexpr int kSlices = Format::kSize / RoundedSlice::kSize;
+  constexpr int kTileBytes = kPanelRows * Format::kBytes;
+  constexpr int kShare = kTileBytes / kSlices;
+  const Index tokens = product.tokens;
+  const RoundedSlice* x = product.x;
+  const RoundedSlice* const end = x + product.slices * tokens;
+  for (const Byte* tile = product.panel; x < end; tile += kTileBytes) {
+    for_each_constant<kSlices>([&]<int kSlice> {
+      // A slice has bits all over its tile, so what is fetched meanwhile lies beyond that.
+      prefetch<kShare>(tile + kSlice * kShare, kTileBytes + kStreamAhead);
+#pragma GCC unroll 1
+      for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {
+        Weights<Format> weights;
+        weights.template unpack<kSlice>(tile, strip);
+        Index t = 0;
+        for (; kTokens > 1 && t + kTokens <= tokens; t += kTokens) {
+          weights.template add_to<kTokens>(sums + t, strip, x + t);
+        }
+        for (; t < tokens; ++t) weights.template add_to<1>(sums + t, strip, x + t);
+      }
+      x += tokens;
+    });
+  }
+}
+
+void multiply(const PanelProduct& product) {
+  PanelSums sums[PanelProduct::kMaxTokens];
+  __builtin_memset(sums, 0, product.tokens * sizeof(PanelSums));
+  with_block_format(product.dtype,
+                    [&]<typename Format>(Format) { add_panel<Format>(product, sums); });
+  for (Index t = 0; t < product.tokens; ++t) {
+    __builtin_memcpy(product.out.data + t * product.out.stride, sums[t], sizeof(PanelSums));
+  }
+}
+
+}  // namespace
+}  // namespace wick::cpu

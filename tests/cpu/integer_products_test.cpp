@@ -1,0 +1,145 @@
+// Each instruction set's integer products, also at the limits of their partial sums. The file needs
+// nothing but those kernels, so that scripts/check-platforms can build it for an emulator.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "core/block_formats.h"
+#include "cpu/quantized/products.h"
+
+namespace wick::cpu {
+namespace {
+
+using blocks::Byte;
+
+constexpr int kDepth = 512;
+constexpr int kSlices = kDepth / RoundedSlice::kSize;
+
+struct Unit {
+  std::uint16_t bits;
+  double value;
+};
+
+/// The last is subnormal.
+constexpr Unit kHalves[] = {{0x3C00, 1}, {0xB600, -0.375}, {0x2900, 0x1.4p-5}, {0x0003, 0x3p-24}};
+
+/// A panel, each of its weights, and the magnitudes of the terms that those are made of.
+struct Weights {
+  std::vector<Byte> panel;
+  std::vector<double> values, sizes;
+};
+
+/// The first rows repeat one byte each, which gives them the extreme levels of every format.
+Byte draw_byte(std::minstd_rand& random, int row) {
+  constexpr Byte kExtremes[] = {0x00, 0xFF, 0x80, 0x7F, 0x77};
+  return row < std::ssize(kExtremes) ? kExtremes[row] : static_cast<Byte>(random());
+}
+
+template <typename Format>
+void add_block(std::minstd_rand& random, int row, Byte* tile, Weights& weights) {
+  Byte block[Format::kBytes];
+  for (Byte& byte : block) byte = draw_byte(random, row);
+  const auto store_half = [&](int at) {
+    const Unit half = kHalves[(row + at) % std::size(kHalves)];
+    std::memcpy(block + at, &half.bits, sizeof(half.bits));
+    return half.value;
+  };
+  double unit = 0;
+  double minimum_unit = 0;
+  if constexpr (Format::kUnitIsExponent) {
+    block[Format::kUnitAt] = static_cast<Byte>(row * 5);
+    unit = std::ldexp(1, row * 5 - 128);
+  } else {
+    unit = store_half(Format::kUnitAt);
+  }
+  if constexpr (blocks::kHasMinimums<Format>) {
+    minimum_unit = store_half(Format::kMinimumUnitAt) * (Format::kAddsMinimum ? -1 : 1);
+  }
+
+  for (int i = 0; i < Format::kSize; ++i) {
+    const double term = unit * blocks::read_scale<Format>(block, i / Format::kGroup) *
+                        blocks::level<Format>(blocks::read_code<Format>(block, i));
+    const double minimum = minimum_unit * blocks::read_minimum<Format>(block, i / Format::kGroup);
+    weights.values.push_back(term - minimum);
+    weights.sizes.push_back(std::abs(term) + std::abs(minimum));
+  }
+  constexpr TileLayout kLayout = tile_layout<Format>();
+  for (int i = 0; i < Format::kBytes; ++i) {
+    tile[kLayout.piece_at(i) + row * kLayout.piece_bytes(i) + kLayout.within_piece(i)] = block[i];
+  }
+}
+
+template <typename Format>
+Weights draw_weights(std::minstd_rand& random) {
+  constexpr int kTiles = kDepth / Format::kSize;
+  constexpr int kTileBytes = tile_layout<Format>().tile_bytes();
+  Weights weights{std::vector<Byte>(std::size_t{kTiles} * kTileBytes)};
+  for (int row = 0; row < kPanelRows; ++row) {
+    for (int tile = 0; tile < kTiles; ++tile) {
+      add_block<Format>(random, row, &weights.panel[tile * kTileBytes], weights);
+    }
+  }
+  return weights;
+}
+
+/// The first two tokens hold nothing but the highest level, and the lowest.
+RoundedSlice draw_slice(std::minstd_rand& random, Index token) {
+  constexpr int kMax = RoundedSlice::kMaxLevel;
+  RoundedSlice slice{.unit = static_cast<float>(1 + random() % 7)};
+  for (int i = 0; i < RoundedSlice::kSize; ++i) {
+    const int any = static_cast<int>(random() % (2 * kMax + 1)) - kMax;
+    const int level = token == 0 ? kMax : (token == 1 ? -kMax : any);
+    slice.levels[i] = static_cast<std::int8_t>(level);
+    slice.negated_sum -= level;
+    slice.negated_half_sums[2 * i / RoundedSlice::kSize] -= level;
+  }
+  return slice;
+}
+
+void check_product(const IntegerKernels& integers, DType dtype, const Weights& weights,
+                   Index tokens, std::minstd_rand& random) {
+  std::vector<RoundedSlice> x;
+  for (Index i = 0; i < kSlices * tokens; ++i) x.push_back(draw_slice(random, i % tokens));
+  std::vector<float> out(tokens * kPanelRows);
+  integers.multiply(
+      {dtype, weights.panel.data(), x.data(), kSlices, tokens, {out.data(), kPanelRows}});
+
+  for (Index i = 0; i < tokens * kPanelRows; ++i) {
+    const Index token = i / kPanelRows;
+    const Index row = i % kPanelRows;
+    double sum = 0;
+    double sizes = 0;
+    for (int k = 0; k < kDepth; ++k) {
+      const RoundedSlice& slice = x[k / RoundedSlice::kSize * tokens + token];
+      const double input = double{slice.unit} * slice.levels[k % RoundedSlice::kSize];
+      sum += input * weights.values[row * kDepth + k];
+      sizes += std::abs(input) * weights.sizes[row * kDepth + k];
+    }
+    // The integers are exact. A slice's term is rounded up to five times, and again in each sum.
+    ASSERT_NEAR(out[i], sum, (5 + kSlices) * 0x1p-24 * sizes)
+        << "row " << row << ", token " << token << " of " << tokens;
+  }
+}
+
+class IntegerProducts : public ::testing::TestWithParam<const IntegerKernels*> {};
+
+TEST_P(IntegerProducts, MatchFloat64InEveryFormat) {
+  using enum DType;
+  std::minstd_rand random(1);
+  for (const DType dtype :
+       {q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, mxfp4}) {
+    SCOPED_TRACE(::testing::Message() << "dtype number " << static_cast<int>(dtype));
+    const Weights weights = with_block_format(
+        dtype, [&]<typename Format>(Format) { return draw_weights<Format>(random); });
+    for (const Index tokens : {1, 2, 11})
+      check_product(*GetParam(), dtype, weights, tokens, random);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, IntegerProducts, ::testing::ValuesIn(supported_integer_kernels()),
+                         [](const auto& test) { return std::string(test.param->name); });
+
+}  // namespace
+}  // namespace wick::cpu
