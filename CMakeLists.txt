@@ -3,6 +3,7 @@ project(wick VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WICK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(WICK_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
+option(WICK_UNITY_BUILD "Compile each folder as one file: faster from cold, slower after an edit" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -24,3 +24,5 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   wick_add_integer_kernels(neon)
   wick_add_integer_kernels(neon_dot_product -march=armv8.2-a+dotprod)
 endif()
+# Highway includes this file anew for each instruction set.
+set_property(SOURCE simd/kernels.cpp TARGET_DIRECTORY wick_core PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

@@ -22,9 +22,9 @@ namespace {
 constexpr Index kQueryBlock = 96;
 
 /// Rows of f32 that start as zeros, and are padded to whole vectors.
-class Block {
+class PaddedMatrix {
  public:
-  Block(Index rows, Index columns)
+  PaddedMatrix(Index rows, Index columns)
       : columns_(round_up(columns, kernels().lanes)),
         stride_(odd_cache_lines(columns_)),
         memory_(rows * stride_) {
@@ -35,7 +35,7 @@ class Block {
   float* operator[](Index row) const { return rows()[row]; }
 
   /// Adds a b to the first `count` rows, for a `b` as wide as this.
-  void add_product(Rows<const float> a, Index a_step, const Block& b, Index count,
+  void add_product(Rows<const float> a, Index a_step, const PaddedMatrix& b, Index count,
                    Index depth) const {
     kernels().multiply({.a = a,
                         .a_step = a_step,
@@ -84,7 +84,7 @@ class Workspace {
 
   /// Writes the gradient of a tile's queries.
   void differentiate_queries(Tile tile) {
-    const Block total(kQueryBlock, dim_);
+    const PaddedMatrix total(kQueryBlock, dim_);
     const Index end = tile.end_key;
     load_queries(tile);
     for (; tile.first_key < end; tile.first_key = tile.end_key) {
@@ -101,8 +101,8 @@ class Workspace {
 
   /// Writes the gradients of a tile's keys and values.
   void differentiate_keys(Tile tile) {
-    const Block grad_keys(kKeyBlock, dim_);
-    const Block grad_values(kKeyBlock, value_dim_);
+    const PaddedMatrix grad_keys(kKeyBlock, dim_);
+    const PaddedMatrix grad_values(kKeyBlock, value_dim_);
     const Index end = tile.queries;
     const Index stride = weights_.rows().stride;
     load_keys(tile);
@@ -154,7 +154,8 @@ class Workspace {
   /// Computes P and dS for the loaded blocks.
   void differentiate_scores(const Tile& tile) const {
     const Index keys = tile.keys();
-    const auto multiply = [&](const Block& a, const Block& b, Index depth, const Block& c) {
+    const auto multiply = [&](const PaddedMatrix& a, const PaddedMatrix& b, Index depth,
+                              const PaddedMatrix& c) {
       simd_.multiply({.a = a.rows(),
                       .b = b.rows(),
                       .c = c.rows(),
@@ -190,15 +191,15 @@ class Workspace {
   Index dim_ = problem_.q.dim();
   Index value_dim_ = problem_.v.dim();
   /// Scaled.
-  Block queries_{kQueryBlock, dim_};
-  Block grad_out_{kQueryBlock, value_dim_};
+  PaddedMatrix queries_{kQueryBlock, dim_};
+  PaddedMatrix grad_out_{kQueryBlock, value_dim_};
   std::array<float, kQueryBlock> row_sums_{};
   std::array<float, kQueryBlock> log_sum_exp_{};
-  Block keys_{kKeyBlock, dim_};
-  Block key_columns_{dim_, kKeyBlock};
-  Block value_columns_{value_dim_, kKeyBlock};
-  Block weights_{kQueryBlock, kKeyBlock};
-  Block grad_scores_{kQueryBlock, kKeyBlock};
+  PaddedMatrix keys_{kKeyBlock, dim_};
+  PaddedMatrix key_columns_{dim_, kKeyBlock};
+  PaddedMatrix value_columns_{value_dim_, kKeyBlock};
+  PaddedMatrix weights_{kQueryBlock, kKeyBlock};
+  PaddedMatrix grad_scores_{kQueryBlock, kKeyBlock};
 };
 
 struct Task {

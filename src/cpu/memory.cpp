@@ -25,7 +25,7 @@ constexpr std::int64_t kCheckedBlock = 64 * kMiB;
 constexpr std::int64_t kMaxSpareBytes = 256 * kMiB;
 constexpr std::size_t kMaxSpareBlocks = 256;
 
-struct Block {
+struct Mapping {
   void* data;
   std::int64_t bytes;
 };
@@ -35,7 +35,7 @@ class SpareBlocks {
  public:
   SpareBlocks() { blocks_.reserve(kMaxSpareBlocks + 1); }
 
-  std::optional<Block> take(std::int64_t bytes) {
+  std::optional<Mapping> take(std::int64_t bytes) {
     const std::lock_guard lock(mutex_);
     // Of the closest fits the newest, which is the likeliest to be in a cache.
     auto best = blocks_.end();
@@ -45,36 +45,37 @@ class SpareBlocks {
     }
     if (best == blocks_.end()) {
       // The new block will serve in place of these, which would pile up as requests grow.
-      unmap_if([&](const Block& block) { return block.bytes < bytes && 2 * block.bytes > bytes; });
+      unmap_if(
+          [&](const Mapping& block) { return block.bytes < bytes && 2 * block.bytes > bytes; });
       return std::nullopt;
     }
-    const Block block = *best;
+    const Mapping block = *best;
     blocks_.erase(best);
     bytes_ -= block.bytes;
     return block;
   }
 
-  void give(Block block) {
+  void give(Mapping block) {
     if (block.bytes > kMaxSpareBytes / 2) return unmap(block);
     const std::lock_guard lock(mutex_);
     blocks_.push_back(block);
     bytes_ += block.bytes;
     while (bytes_ > kMaxSpareBytes || blocks_.size() > kMaxSpareBlocks) {
-      unmap_if([oldest = blocks_[0].data](const Block& spare) { return spare.data == oldest; });
+      unmap_if([oldest = blocks_[0].data](const Mapping& spare) { return spare.data == oldest; });
     }
   }
 
   void clear() {
     const std::lock_guard lock(mutex_);
-    unmap_if([](const Block&) { return true; });
+    unmap_if([](const Mapping&) { return true; });
   }
 
  private:
-  static void unmap(Block block) { munmap(block.data, block.bytes); }
+  static void unmap(Mapping block) { munmap(block.data, block.bytes); }
 
   template <typename Predicate>
   void unmap_if(Predicate unwanted) {
-    std::erase_if(blocks_, [&](const Block& block) {
+    std::erase_if(blocks_, [&](const Mapping& block) {
       if (!unwanted(block)) return false;
       unmap(block);
       bytes_ -= block.bytes;
@@ -83,7 +84,7 @@ class SpareBlocks {
   }
 
   std::mutex mutex_;
-  std::vector<Block> blocks_;
+  std::vector<Mapping> blocks_;
   std::int64_t bytes_ = 0;
 };
 

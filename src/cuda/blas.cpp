@@ -10,18 +10,17 @@ namespace wick::cuda {
 namespace {
 
 namespace lt = cublas_lt;
-using lt::api;
 
 constexpr std::size_t kMaxPlans = 4096;
 
-void check(lt::Status status) {
-  if (status != 0) fail("cuda: cuBLASLt failed: {}", api().get_status_string(status));
+void check_blas(lt::Status status) {
+  if (status != 0) fail("cuda: cuBLASLt failed: {}", lt::api().get_status_string(status));
 }
 
 struct DescriptorDeleter {
-  void operator()(lt::Operation operation) const { api().operation_destroy(operation); }
-  void operator()(lt::Layout layout) const { api().layout_destroy(layout); }
-  void operator()(lt::Preference preference) const { api().preference_destroy(preference); }
+  void operator()(lt::Operation operation) const { lt::api().operation_destroy(operation); }
+  void operator()(lt::Layout layout) const { lt::api().layout_destroy(layout); }
+  void operator()(lt::Preference preference) const { lt::api().preference_destroy(preference); }
 };
 
 template <typename Handle>
@@ -30,13 +29,13 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, DescriptorDeleter>;
 template <typename Handle, typename... Parameters, typename... Arguments>
 Owned<Handle> create(lt::Status (*function)(Handle*, Parameters...), Arguments... arguments) {
   Handle handle = nullptr;
-  check(function(&handle, arguments...));
+  check_blas(function(&handle, arguments...));
   return Owned<Handle>(handle);
 }
 
 template <typename Setter, typename Descriptor, typename Value>
 void set(Setter setter, const Descriptor& descriptor, int attribute, Value value) {
-  check(setter(descriptor.get(), attribute, &value, sizeof(value)));
+  check_blas(setter(descriptor.get(), attribute, &value, sizeof(value)));
 }
 
 int type_code(DType dtype) {
@@ -52,11 +51,11 @@ Owned<lt::Layout> layout_of(const MatrixRef& matrix, DType dtype, std::int64_t r
                             std::int64_t columns, std::int64_t batch) {
   auto layout =
       is_row_major(matrix, columns)
-          ? create(api().layout_create, type_code(dtype), columns, rows, matrix.row_stride)
-          : create(api().layout_create, type_code(dtype), rows, columns, matrix.column_stride);
+          ? create(lt::api().layout_create, type_code(dtype), columns, rows, matrix.row_stride)
+          : create(lt::api().layout_create, type_code(dtype), rows, columns, matrix.column_stride);
   if (batch > 1) {
-    set(api().layout_set, layout, lt::kBatchCount, static_cast<std::int32_t>(batch));
-    set(api().layout_set, layout, lt::kBatchStride, std::int64_t{matrix.batch_stride});
+    set(lt::api().layout_set, layout, lt::kBatchCount, static_cast<std::int32_t>(batch));
+    set(lt::api().layout_set, layout, lt::kBatchStride, std::int64_t{matrix.batch_stride});
   }
   return layout;
 }
@@ -82,25 +81,26 @@ std::array<std::uint32_t, 4> alignments(const Product& product) {
 struct Blas::Plan {
   Plan(lt::Handle handle, const Product& product) {
     const MatmulParams& p = product.params;
-    operation = create(api().operation_create, lt::kComputeF32, lt::kF32);
-    set(api().operation_set, operation, lt::kTransposeA, std::int32_t{!is_row_major(p.b, p.n)});
-    set(api().operation_set, operation, lt::kTransposeB, std::int32_t{!is_row_major(p.a, p.k)});
+    operation = create(lt::api().operation_create, lt::kComputeF32, lt::kF32);
+    set(lt::api().operation_set, operation, lt::kTransposeA, std::int32_t{!is_row_major(p.b, p.n)});
+    set(lt::api().operation_set, operation, lt::kTransposeB, std::int32_t{!is_row_major(p.a, p.k)});
     a = layout_of(p.a, product.input, p.m, p.k, p.batch);
     b = layout_of(p.b, product.input, p.k, p.n, p.batch);
     out = layout_of(p.out, product.output, p.m, p.n, p.batch);
 
-    const auto preference = create(api().preference_create);
-    set(api().preference_set, preference, lt::kMaxWorkspaceBytes, std::uint64_t{kWorkspaceBytes});
+    const auto preference = create(lt::api().preference_create);
+    set(lt::api().preference_set, preference, lt::kMaxWorkspaceBytes,
+        std::uint64_t{kWorkspaceBytes});
     // Partial sums stay in f32.
-    set(api().preference_set, preference, lt::kReductionSchemeMask, lt::kReduceInComputeType);
+    set(lt::api().preference_set, preference, lt::kReductionSchemeMask, lt::kReduceInComputeType);
     int attribute = lt::kMinAlignmentA;
     for (const std::uint32_t bytes : alignments(product)) {
-      set(api().preference_set, preference, attribute++, bytes);
+      set(lt::api().preference_set, preference, attribute++, bytes);
     }
     lt::Heuristic best{};
     int found = 0;
-    api().heuristic(handle, operation.get(), b.get(), a.get(), out.get(), out.get(),
-                    preference.get(), 1, &best, &found);
+    lt::api().heuristic(handle, operation.get(), b.get(), a.get(), out.get(), out.get(),
+                        preference.get(), 1, &best, &found);
     if (found > 0) algorithm = best.algorithm;
   }
 
@@ -111,11 +111,11 @@ struct Blas::Plan {
 
 Blas::Blas() {
   lt::Handle handle = nullptr;
-  check(api().create(&handle));
+  check_blas(lt::api().create(&handle));
   handle_.reset(handle);
   void* workspace = nullptr;
-  driver::check(driver::api().memory_allocate(&workspace, kWorkspaceBytes),
-                "allocate cuBLASLt's workspace");
+  driver::check_blas(driver::api().memory_allocate(&workspace, kWorkspaceBytes),
+                     "allocate cuBLASLt's workspace");
   workspace_.reset(workspace);
 }
 
@@ -149,10 +149,10 @@ bool Blas::multiply(const Product& product, driver::Stream stream) {
   if (!plan.algorithm) return false;
   const float alpha = 1;
   const float beta = p.addend != nullptr ? 1 : 0;
-  check(api().matmul(handle_.get(), plan.operation.get(), &alpha, p.b.data, plan.b.get(), p.a.data,
-                     plan.a.get(), &beta, p.addend != nullptr ? p.addend : p.out.data,
-                     plan.out.get(), p.out.data, plan.out.get(), &*plan.algorithm, workspace_.get(),
-                     kWorkspaceBytes, stream));
+  check_blas(lt::api().matmul(
+      handle_.get(), plan.operation.get(), &alpha, p.b.data, plan.b.get(), p.a.data, plan.a.get(),
+      &beta, p.addend != nullptr ? p.addend : p.out.data, plan.out.get(), p.out.data,
+      plan.out.get(), &*plan.algorithm, workspace_.get(), kWorkspaceBytes, stream));
   return true;
 }
 

@@ -21,16 +21,16 @@ extern "C" __global__ void __launch_bounds__({max_threads}, {min_blocks})
 }}
 )";
 
-void check(nvrtc::Result result) {
+void check_nvrtc(nvrtc::Result result) {
   if (result != 0) fail("cuda: NVRTC failed: {}", nvrtc::api().get_error_string(result));
 }
 
 /// The newest architecture that NVRTC knows and that is no newer than `capability`.
 int known_capability(int capability) {
   int count = 0;
-  check(nvrtc::api().architecture_count(&count));
+  check_nvrtc(nvrtc::api().architecture_count(&count));
   std::vector<int> known(count);
-  check(nvrtc::api().architectures(known.data()));
+  check_nvrtc(nvrtc::api().architectures(known.data()));
   std::erase_if(known, [&](int other) { return other > capability; });
   if (known.empty())
     fail("cuda: NVRTC {} is too new for sm_{}", nvrtc::api().version(), capability);
@@ -50,17 +50,17 @@ Program create_program(const CompileJob& job) {
     texts.push_back(header.text);
   }
   nvrtc::Program program = nullptr;
-  check(nvrtc::api().create(&program, job.source.c_str(), "kernel.cu",
-                            static_cast<int>(names.size()), texts.data(), names.data()));
+  check_nvrtc(nvrtc::api().create(&program, job.source.c_str(), "kernel.cu",
+                                  static_cast<int>(names.size()), texts.data(), names.data()));
   return Program(program);
 }
 
 template <typename GetSize, typename Get>
 std::string fetch(const Program& program, GetSize get_size, Get get) {
   std::size_t size = 0;
-  check(get_size(program.get(), &size));
+  check_nvrtc(get_size(program.get(), &size));
   std::string bytes(size, '\0');
-  check(get(program.get(), bytes.data()));
+  check_nvrtc(get(program.get(), bytes.data()));
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <iterator>
+#include <limits>
 #include <vector>
 
 #include "wick/dtype.h"
@@ -9,6 +10,9 @@
 
 // Numbers as the references see them. Nothing here calls a kernel.
 namespace wick::test {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// Row-major values, each of which `dtype` holds exactly.
 struct Array {

@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::int64_t kTokens = 128;
 constexpr std::int64_t kHeads = 16;
-constexpr std::int64_t kDim = 128;
-constexpr std::int64_t kBatch = (std::int64_t{1} << 31) / (kTokens * kHeads * kDim) + 8;
+constexpr std::int64_t kHugeDim = 128;
+constexpr std::int64_t kBatch = (std::int64_t{1} << 31) / (kTokens * kHeads * kHugeDim) + 8;
 /// Five such tensors of 4 GiB, and room for the backward pass's temporaries.
 constexpr std::int64_t kNeededBytes = std::int64_t{32} << 30;
 
@@ -42,7 +42,7 @@ class HugeAttention : public ::testing::Test {
     if (env_flag("WICK_TEST_SMALL")) GTEST_SKIP() << "WICK_TEST_SMALL is set";
     const Device device = Device::cuda();
     if (Backend::of(device).free_memory() < kNeededBytes) GTEST_SKIP() << "needs 32 GiB on the GPU";
-    data_ = randn({kBatch + 3, kTokens, kHeads, kDim}, 1, DType::bf16, device);
+    data_ = randn({kBatch + 3, kTokens, kHeads, kHugeDim}, 1, DType::bf16, device);
   }
 
   /// One of four inputs, which overlap to save memory.
@@ -84,14 +84,14 @@ TEST_F(HugeAttention, FixedLengthsForwardAndBackward) { expect_both_passes(input
 TEST_F(HugeAttention, PackedForwardAndBackward) {
   const Tensor offsets = counting(kBatch + 1) * kTokens;
   expect_both_passes(
-      {-1, kHeads, kDim},
+      {-1, kHeads, kHugeDim},
       {.causal = true, .query_offsets = offsets, .max_queries = kTokens, .key_offsets = offsets});
 }
 
 TEST_F(HugeAttention, PagedPromptAndDecode) {
   constexpr std::int64_t kPageSize = 64;
   constexpr std::int64_t kPages = 8;
-  const Tensor k = input(1).view({-1, kPageSize, kHeads, kDim});
+  const Tensor k = input(1).view({-1, kPageSize, kHeads, kHugeDim});
   const Tensor v = input(2).view(k.shape());
   for (const std::int64_t queries : {kTokens, std::int64_t{1}}) {
     const Tensor q = input(0).narrow(0, 0, 1).narrow(1, 0, queries);

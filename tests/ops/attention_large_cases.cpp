@@ -17,7 +17,7 @@ namespace {
 
 using Counts = std::vector<std::int64_t>;
 
-constexpr std::int64_t kPageSize = 64;
+constexpr std::int64_t kEnginePageSize = 64;
 
 enum class Form : std::uint8_t { fixed, packed, paged };
 
@@ -83,13 +83,14 @@ class LargeCase {
       options_.key_offsets = options_.query_offsets;
       return {packed(dense[0]), packed(dense[1]), packed(dense[2])};
     }
-    const Counts table = trials_.random().permutation(shape_[0] * shape_[1] / kPageSize);
+    const Counts table = trials_.random().permutation(shape_[0] * shape_[1] / kEnginePageSize);
     Counts sources(table.size());
     for (std::int64_t i = 0; i < std::ssize(table); ++i) sources[table[i]] = i;
     options_.block_table = integers(table).view({shape_[0], -1});
     options_.key_lengths = integers(lengths_);
     const auto paged = [&](const Tensor& x) {
-      return index_select(x.view({-1, kPageSize, shape_[2], shape_[3]}), 0, integers(sources));
+      return index_select(x.view({-1, kEnginePageSize, shape_[2], shape_[3]}), 0,
+                          integers(sources));
     };
     return {packed(dense[0]), paged(dense[1]), paged(dense[2])};
   }

@@ -17,7 +17,6 @@ using ::testing::FloatNear;
 using ::testing::Pointwise;
 
 constexpr std::int64_t kDim = 8;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 class Attention : public DeviceTest {
  protected:
@@ -68,7 +67,8 @@ TEST_P(Attention, ASinkTakesItsShareAndStaysWhenAllKeysAreMasked) {
 
 TEST_P(Attention, MasksBroadcastFromFewerDimensions) {
   expect_means(2, 3, {.mask = floats({1, 0, 0}).to(DType::boolean)}, {1, 1}, {1, 1});
-  expect_means(2, 3, {.mask = floats({-kInfinity, 0}).view({2, 1})}, {0, 2}, {0, 3});
+  expect_means(2, 3, {.mask = floats({-std::numeric_limits<float>::infinity(), 0}).view({2, 1})},
+               {0, 2}, {0, 3});
 }
 
 TEST_P(Attention, AMaskOfTheLowestFloatHidesKeys) {

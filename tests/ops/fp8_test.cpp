@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <limits>
 
 #include "ops/trials.h"
 #include "support/devices.h"
@@ -16,9 +15,6 @@ using enum DType;
 using ::testing::ElementsAre;
 using ::testing::NanSensitiveDoubleEq;
 using ::testing::Pointwise;
-
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 class Fp8 : public DeviceTest {
  protected:

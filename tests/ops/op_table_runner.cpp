@@ -10,7 +10,6 @@
 namespace wick::test {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr std::array kLayouts = {Layout::contiguous,    Layout::transposed, Layout::stepped,
                                  Layout::misaligned,    Layout::odd_rows,   Layout::broadcast_first,
                                  Layout::broadcast_last};

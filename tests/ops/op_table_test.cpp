@@ -4,7 +4,7 @@ namespace wick::test {
 namespace {
 
 // The table itself is in op_table.cpp.
-[[maybe_unused]] const bool kRegistered = register_suites("OpTable", op_table_suites());
+[[maybe_unused]] const bool kTableRegistered = register_suites("OpTable", op_table_suites());
 
 }  // namespace
 }  // namespace wick::test

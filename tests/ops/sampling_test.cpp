@@ -17,7 +17,6 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 
 constexpr double kNever = -std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr int kDraws = 4096;
 
 /// Draws from the same logits in every row: half with a seed each, half as steps of one sequence.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "core/fail.h"
 
@@ -13,8 +12,6 @@ namespace wick::test {
 namespace {
 
 using ::testing::HasSubstr;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool accepted(DType dtype, double found, Bounded wanted) {
   Trials trials(Device::cpu(), Trials::Mode::check_values, 0);

@@ -12,7 +12,7 @@ constexpr int kPanel = 64;
 constexpr int kThreadsPerRow = 8;
 
 /// The template arguments of AttentionBackward that decide its speed.
-struct Tiling {
+struct BackwardTiling {
   bool wgmma;
   int keys;
   int shares;
@@ -36,11 +36,12 @@ struct Tiling {
 };
 
 /// Fastest first.
-std::vector<Tiling> tilings(const AttentionProblem& problem, const Target& target) {
+std::vector<BackwardTiling> backward_tilings(const AttentionProblem& problem,
+                                             const Target& target) {
   const int shares = problem.dim + problem.value_dim > 256 ? 2 : 1;
   const bool plain = problem.args.options.softcap == 0 && !problem.args.options.mask.defined();
   const int queries = problem.dim + problem.value_dim <= 128 && plain ? 128 : 64;
-  std::vector<Tiling> all;
+  std::vector<BackwardTiling> all;
   if (target.has_wgmma()) all.push_back({true, 128 / shares, shares, queries, 2});
   if (target.has_async_copy()) all.push_back({false, 128 / shares, shares, 64, 2});
   for (const int keys : {128, 64}) all.push_back({false, keys / shares, shares, 32, 1});
@@ -80,7 +81,7 @@ class Backward {
                          args_.grad_k, args_.grad_v}) == 1) {
       return false;
     }
-    for (const Tiling& tiling : tilings(problem_, context_.target())) {
+    for (const BackwardTiling& tiling : backward_tilings(problem_, context_.target())) {
       const int shared_bytes = tiling.shared_bytes(problem_);
       if (shared_bytes > context_.target().shared_bytes) continue;
       const Kernel kernel = kernel_for(tiling);
@@ -114,7 +115,7 @@ class Backward {
   }
 
  private:
-  Kernel kernel_for(const Tiling& tiling) const {
+  Kernel kernel_for(const BackwardTiling& tiling) const {
     Kernel kernel{
         "attention/backward",
         fmt::format("AttentionBackward<{}, {}, {}, {}, {}, {}, {}, {}, {}>", problem_.dtype,

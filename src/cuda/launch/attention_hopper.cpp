@@ -18,7 +18,7 @@ constexpr int kMinPageSize = 16;
 constexpr std::int64_t kSectionBytes = std::int64_t{24} << 20;
 
 /// The template arguments of HopperShared that decide its speed.
-struct Tiling {
+struct HopperTiling {
   int consumers;
   int keys;
   int query_stages = 2;
@@ -45,7 +45,7 @@ bool suits(const AttentionProblem& problem) {
              [&](const Tensor& x) { return rows_are_aligned(x, kVectorBytes) && !is_repeated(x); });
 }
 
-int shared_bytes(const AttentionProblem& problem, const Tiling& tiling) {
+int shared_bytes(const AttentionProblem& problem, const HopperTiling& tiling) {
   const auto tile = [&](int rows, int columns) {
     return rows * static_cast<int>(round_up(columns * size_of(problem.dtype), kPanelRowBytes));
   };
@@ -60,11 +60,11 @@ bool is_unmasked(const AttentionParams& p) {
          p.window_right == AttentionParams::kUnlimited;
 }
 
-Tiling tiling_for(const AttentionProblem& problem, const Target& target) {
+HopperTiling tiling_for(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
   // Scores that are capped or biased take more registers.
   const bool plain = problem.args.options.softcap == 0 && !problem.args.options.mask.defined();
-  Tiling tiling{2, 128};
+  HopperTiling tiling{2, 128};
   if (is_fp8(problem)) {
     if (problem.value_dim > 128) tiling.keys = plain ? 96 : 64;
   } else if (widest <= 64) {
@@ -89,7 +89,7 @@ bool is_uniform(const AttentionParams& p) {
 }
 
 /// As Schedule numbers them.
-std::int64_t scheduled_tiles(const AttentionProblem& problem, const Tiling& tiling) {
+std::int64_t scheduled_tiles(const AttentionProblem& problem, const HopperTiling& tiling) {
   const AttentionParams& p = problem.params;
   if (p.query_offsets == nullptr) return problem.tiles(tiling.rows()) * p.splits;
   const std::int64_t slots = p.query_rows / (tiling.rows() / p.packed_heads) + p.batch;
@@ -124,7 +124,7 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
   const Target& target = context.target();
   if (!target.has_wgmma() || !suits(problem)) return false;
   AttentionParams& p = problem.params;
-  const Tiling tiling = tiling_for(problem, target);
+  const HopperTiling tiling = tiling_for(problem, target);
   p.packed_heads = std::gcd(p.group, kConsumerRows);
   const std::int64_t splits = problem.prefill_splits(tiling.rows(), tiling.keys, target);
 

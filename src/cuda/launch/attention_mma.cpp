@@ -6,13 +6,12 @@
 namespace wick::cuda::launch {
 namespace {
 
-constexpr int kWarpRows = 16;
 /// Wider values do not fit the registers, and are shared between blocks.
 constexpr int kMaxValueColumns = 256;
 constexpr int kDecodeWarpsPerMultiprocessor = 3;
 
 /// The template arguments of MmaAttention that decide its speed.
-struct Tiling {
+struct MmaTiling {
   int warps;
   int warp_tiles;
   int keys;
@@ -30,13 +29,13 @@ struct Tiling {
 };
 
 /// Fastest first. Registers decide what is listed, and shared memory which is taken.
-std::vector<Tiling> tilings(const AttentionProblem& problem, const Target& target) {
+std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
   if (problem.is_decode()) {
     if (!target.has_async_copy()) return {{1, 1, 16, 1}};
     return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
   }
-  std::vector<Tiling> all;
+  std::vector<MmaTiling> all;
   if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
   if (target.has_async_copy() || widest <= 128) all.push_back({4, 1, 64, 1});
   all.push_back({4, 1, 32, 1});
@@ -51,7 +50,7 @@ int heads_to_pack(const AttentionParams& p, int rows) {
   return heads;
 }
 
-std::int64_t splits_for(const AttentionProblem& problem, const Tiling& tiling,
+std::int64_t splits_for(const AttentionProblem& problem, const MmaTiling& tiling,
                         const Target& target) {
   if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
   // Enough warps to keep the memory busy; more only add to the merge.
@@ -63,7 +62,7 @@ std::int64_t splits_for(const AttentionProblem& problem, const Tiling& tiling,
   return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
 }
 
-std::string_view paging_of(const AttentionProblem& problem, const Tiling& tiling) {
+std::string_view paging_of(const AttentionProblem& problem, const MmaTiling& tiling) {
   if (!problem.paged) return "none";
   return (1 << problem.params.page_shift) % tiling.keys == 0 ? "by_block" : "by_key";
 }
@@ -73,8 +72,8 @@ std::string_view paging_of(const AttentionProblem& problem, const Tiling& tiling
 void attend_with_mma(Context& context, AttentionProblem problem) {
   const Target& target = context.target();
   const int value_columns = std::min(problem.value_dim, kMaxValueColumns);
-  const std::vector<Tiling> candidates = tilings(problem, target);
-  const Tiling tiling = *std::ranges::find_if(candidates, [&](const Tiling& candidate) {
+  const std::vector<MmaTiling> candidates = mma_tilings(problem, target);
+  const MmaTiling tiling = *std::ranges::find_if(candidates, [&](const MmaTiling& candidate) {
     return candidate.shared_bytes(problem.dim, value_columns) <= target.shared_bytes;
   });
   const int shared_bytes = tiling.shared_bytes(problem.dim, value_columns);

@@ -8,7 +8,6 @@ namespace wick::cuda::launch {
 namespace {
 
 constexpr int kMaxTensorCoreDim = 512;
-constexpr int kWarpRows = 16;
 constexpr int kMaxSplits = 128;
 constexpr int kMergeWarps = 8;
 

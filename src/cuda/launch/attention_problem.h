@@ -8,6 +8,9 @@
 
 namespace wick::cuda::launch {
 
+/// The rows of one warp's tile on mma.sync.
+inline constexpr int kWarpRows = 16;
+
 /// An attention call in the terms that all its kernels share.
 struct AttentionProblem {
   explicit AttentionProblem(const AttentionArgs& arguments);

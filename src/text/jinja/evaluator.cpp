@@ -13,7 +13,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-constexpr std::string_view kNesting = "macro calls, blocks and expressions";
+constexpr std::string_view kCallNesting = "macro calls, blocks and expressions";
 
 /// The variables of one block. It lives on the stack of that block, and its parent outlives it.
 class Scope {
@@ -69,7 +69,7 @@ class Evaluator {
 
  private:
   Flow run(const Block& block, Scope& scope, TextBuilder& out) {
-    const DepthGuard guard(depth_, kMaxEvaluationDepth, kNesting);
+    const DepthGuard guard(depth_, kMaxEvaluationDepth, kCallNesting);
     spend_steps(1);
     for (const Statement& statement : block) {
       const Flow flow =
@@ -181,7 +181,7 @@ class Evaluator {
   }
 
   Value evaluate(const Expression& node, const Scope& scope) {
-    const DepthGuard guard(depth_, kMaxEvaluationDepth, kNesting);
+    const DepthGuard guard(depth_, kMaxEvaluationDepth, kCallNesting);
     spend_steps(1);
     line_ = node.line;
     switch (node.kind) {

@@ -13,7 +13,7 @@ namespace wick::jinja {
 namespace {
 
 template <auto Convert>
-Value of_text(const Value& value, Arguments& /*arguments*/) {
+Value of_printed(const Value& value, Arguments& /*arguments*/) {
   return {Convert(str(value)), value.is_markup()};
 }
 
@@ -151,17 +151,27 @@ Value rounded(const Value& value, Arguments& arguments) {
 }
 
 constexpr auto kFilters = std::to_array<Builtin>({
-    {"abs", absolute},         {"capitalize", of_text<capitalize>},
-    {"count", length},         {"d", with_default},
-    {"default", with_default}, {"e", escaped},
-    {"escape", escaped},       {"float", as_float},
-    {"format", format},        {"indent", indent},
-    {"int", as_integer},       {"length", length},
-    {"lower", of_text<lower>}, {"replace", replaced},
-    {"round", rounded},        {"safe", safe},
-    {"string", as_string},     {"title", title_words},
-    {"tojson", tojson},        {"trim", trim},
-    {"upper", of_text<upper>},
+    {"abs", absolute},
+    {"capitalize", of_printed<capitalize>},
+    {"count", length},
+    {"d", with_default},
+    {"default", with_default},
+    {"e", escaped},
+    {"escape", escaped},
+    {"float", as_float},
+    {"format", format},
+    {"indent", indent},
+    {"int", as_integer},
+    {"length", length},
+    {"lower", of_printed<lower>},
+    {"replace", replaced},
+    {"round", rounded},
+    {"safe", safe},
+    {"string", as_string},
+    {"title", title_words},
+    {"tojson", tojson},
+    {"trim", trim},
+    {"upper", of_printed<upper>},
 });
 
 }  // namespace

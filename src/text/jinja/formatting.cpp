@@ -6,11 +6,10 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
+#include "text/jinja/unicode.h"
 
 namespace wick::jinja {
 namespace {
-
-constexpr std::size_t kNowhere = std::string_view::npos;
 
 /// Copies `format`, with what `expand` makes of each directive: the "-d" of "%-d", say.
 template <typename Expand>

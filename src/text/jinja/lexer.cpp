@@ -12,10 +12,6 @@
 namespace wick::jinja {
 namespace {
 
-using Kind = Token::Kind;
-
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool is_name_character(char c) {
@@ -56,7 +52,7 @@ class Lexer {
         read_tag();
       }
     }
-    emit(Kind::end, "");
+    emit(Token::Kind::end, "");
     return std::move(tokens_);
   }
 
@@ -73,7 +69,7 @@ class Lexer {
 
   void skip_space() { consume(rest_.size() - strip_left(rest_).size()); }
 
-  void emit(Kind kind, std::string_view text, Value number = {}) {
+  void emit(Token::Kind kind, std::string_view text, Value number = {}) {
     tokens_.push_back({kind, std::string(text), std::move(number), line_});
   }
 
@@ -97,7 +93,7 @@ class Lexer {
         text = text.substr(0, last_line);
       }
     }
-    if (!text.empty()) emit(Kind::text, text);
+    if (!text.empty()) emit(Token::Kind::text, text);
   }
 
   std::string_view open_tag() { return consume(at(2) == '-' || at(2) == '+' ? 3 : 2).substr(0, 2); }
@@ -139,13 +135,13 @@ class Lexer {
     const std::string_view opener = open_tag();
     const std::string_view closer = opener == "{{" ? "}}" : "%}";
     const int opened = line_;
-    emit(Kind::symbol, opener);
+    emit(Token::Kind::symbol, opener);
     // Within a dict, }} closes no tag.
     for (int braces = 0;;) {
       skip_space();
       const int line = line_;
       if (braces == 0 && close_tag(closer, /*trims_newline=*/closer == "%}")) {
-        tokens_.push_back({Kind::symbol, std::string(closer), {}, line});
+        tokens_.push_back({Token::Kind::symbol, std::string(closer), {}, line});
         return;
       }
       if (rest_.empty()) fail("the {} from line {} is never closed", opener, opened);
@@ -157,14 +153,15 @@ class Lexer {
   void read_token() {
     if (is_ascii_digit(at(0))) return read_number();
     if (at(0) == '"' || at(0) == '\'') return read_string();
-    if (is_name_character(at(0))) return emit(Kind::name, consume(span(0, is_name_character)));
+    if (is_name_character(at(0)))
+      return emit(Token::Kind::name, consume(span(0, is_name_character)));
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (rest_.starts_with(symbol)) return emit(Kind::symbol, consume(2));
+      if (rest_.starts_with(symbol)) return emit(Token::Kind::symbol, consume(2));
     }
     if (std::string_view("+-*/%~<>=()[]{}.,:|").find(at(0)) == kNowhere) {
       fail("unexpected character {}", quote(encode(decode(rest_).front())));
     }
-    emit(Kind::symbol, consume(1));
+    emit(Token::Kind::symbol, consume(1));
   }
 
   std::size_t span(std::size_t from, bool (*belongs)(char)) const {
@@ -196,7 +193,7 @@ class Lexer {
       number = parse_integer(text);
     }
     if (!number) fail("{} is not a number", quote(text));
-    emit(Kind::number, text, *number);
+    emit(Token::Kind::number, text, *number);
   }
 
   void read_string() {
@@ -207,7 +204,7 @@ class Lexer {
       if (rest_.empty()) fail("the string from line {} is never closed", opened);
       text += c == "\\" ? read_escape() : std::string(c);
     }
-    emit(Kind::string, text);
+    emit(Token::Kind::string, text);
   }
 
   std::string read_escape() {
@@ -265,7 +262,8 @@ const Token& TokenStream::next() {
 
 bool TokenStream::at(std::string_view word, std::size_t ahead) const {
   const Token& token = peek(ahead);
-  return (token.kind == Kind::name || token.kind == Kind::symbol) && token.text == word;
+  return (token.kind == Token::Kind::name || token.kind == Token::Kind::symbol) &&
+         token.text == word;
 }
 
 bool TokenStream::accept(std::string_view word) {
@@ -279,14 +277,14 @@ void TokenStream::expect(std::string_view word) {
 }
 
 std::string TokenStream::expect_name() {
-  if (!at(Kind::name)) fail_expected("a name");
+  if (!at(Token::Kind::name)) fail_expected("a name");
   return next().text;
 }
 
 void TokenStream::fail_expected(std::string_view expected) const {
   line_ = peek().line;
   fail("expected {}, found {}", expected,
-       at(Kind::end) ? "the end of the template" : quote(peek().text));
+       at(Token::Kind::end) ? "the end of the template" : quote(peek().text));
 }
 
 }  // namespace wick::jinja

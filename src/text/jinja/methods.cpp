@@ -10,8 +10,6 @@
 namespace wick::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 template <auto Convert>
 Value of_text(const Value& self, Arguments& /*arguments*/) {
   return Convert(self.text());
@@ -125,14 +123,14 @@ Value count_text(const Value& self, Arguments& arguments) {
   return split_text(self.text(), needle, -1).length() - 1;
 }
 
-Value replaced(const Value& self, Arguments& arguments) {
+Value replace_method(const Value& self, Arguments& arguments) {
   const Value old = arguments.required("old");
   const Value replacement = arguments.required("new");
   const std::int64_t count = arguments.optional("count", -1).integer();
   return replace(self.text(), old.text(), replacement.text(), count);
 }
 
-Value join(const Value& self, Arguments& arguments) {
+Value join_method(const Value& self, Arguments& arguments) {
   const Value parts = arguments.required("iterable").iterate();
   spend_steps(parts.items().size());
   TextBuilder out;
@@ -142,7 +140,7 @@ Value join(const Value& self, Arguments& arguments) {
   return out.take();
 }
 
-Value format(const Value& self, Arguments& arguments) {
+Value format_method(const Value& self, Arguments& arguments) {
   return format_with_braces(self.text(), arguments);
 }
 
@@ -162,7 +160,7 @@ Value values(const Value& self, Arguments& /*arguments*/) {
   return {std::move(result), Type::view};
 }
 
-Value items(const Value& self, Arguments& /*arguments*/) {
+Value items_method(const Value& self, Arguments& /*arguments*/) {
   return {pairs(self.entries()), Type::view};
 }
 
@@ -187,20 +185,20 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"count", count_text},
     {"endswith", has_affix<false>},
     {"find", position<true, false>},
-    {"format", format},
+    {"format", format_method},
     {"index", position<true, true>},
     {"isalpha", all_characters<is_letter>},
     {"isdigit", all_characters<is_digit>},
     {"islower", of_text<is_lower>},
     {"isspace", all_characters<is_space>},
     {"isupper", of_text<is_upper>},
-    {"join", join},
+    {"join", join_method},
     {"lower", of_text<lower>},
     {"lstrip", stripped<strip_left>},
     {"partition", partition<true>},
     {"removeprefix", without_affix<true>},
     {"removesuffix", without_affix<false>},
-    {"replace", replaced},
+    {"replace", replace_method},
     {"rfind", position<false, false>},
     {"rindex", position<false, true>},
     {"rpartition", partition<false>},
@@ -215,7 +213,7 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
 });
 
 constexpr auto kDictMethods = std::to_array<Builtin>(
-    {{"copy", copy}, {"get", get}, {"items", items}, {"keys", keys}, {"values", values}});
+    {{"copy", copy}, {"get", get}, {"items", items_method}, {"keys", keys}, {"values", values}});
 
 constexpr auto kListMethods =
     std::to_array<Builtin>({{"copy", copy}, {"count", count_items}, {"index", index_of_item}});

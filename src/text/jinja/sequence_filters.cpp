@@ -199,7 +199,7 @@ Value select(const Value& value, Arguments& arguments) {
   return {std::move(result), Type::generator};
 }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kSequenceFilters = std::to_array<Builtin>({
     {"dictsort", dictsort},
     {"first", first},
     {"items", items},
@@ -221,6 +221,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-std::span<const Builtin> sequence_filters() { return kFilters; }
+std::span<const Builtin> sequence_filters() { return kSequenceFilters; }
 
 }  // namespace wick::jinja

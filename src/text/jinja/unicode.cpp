@@ -10,8 +10,6 @@
 namespace wick::jinja {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /// Reads the first character, and returns its size in bytes, or less than 1 if it is malformed.

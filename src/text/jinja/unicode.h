@@ -9,6 +9,8 @@
 // Python's string operations, on valid UTF-8. Each pays for its work from the budget.
 namespace wick::jinja {
 
+inline constexpr std::size_t kNowhere = std::string_view::npos;
+
 bool is_utf8(std::string_view text);
 std::u32string decode(std::string_view text);
 std::string encode(char32_t character);
