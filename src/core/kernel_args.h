@@ -83,14 +83,14 @@ struct ExpertsArgs {
 };
 
 /// Rotates q and k by position, and stores k and v in a paged cache.
-/// Element i < n = inverse_frequencies.size(0) of a head turns with element i + n, by the angle
+/// Element i < n = inverse_frequencies.size(-1) of a head turns with element i + n, by the angle
 /// position × inverse_frequencies[i], computed in f32. Elements from 2n on stay as they are.
 struct RotaryArgs {
   /// [tokens, heads, dim], [tokens, kv heads, dim] and [tokens, kv heads, dim]; rows are dense.
   Tensor q, k, v;
   /// Contiguous i32 [tokens].
   Tensor positions;
-  /// Contiguous f32 [n].
+  /// Contiguous f32 [n], or [tokens, n] if they differ from token to token.
   Tensor inverse_frequencies;
   /// Multiplies the sine and the cosine, as YaRN asks.
   float magnitude = 1;

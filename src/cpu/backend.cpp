@@ -84,7 +84,7 @@ class CpuBackend final : public Backend {
   }
   void linear(const LinearArgs& args) override { cpu::linear(args); }
   Tensor pack(const Tensor& weight) override { return cpu::pack(weight); }
-  void experts(const ExpertsArgs& /*args*/) override { fail("cpu: experts are not supported yet"); }
+  void experts(const ExpertsArgs& args) override { cpu::experts(args); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
   void attention(const AttentionArgs& args) override { cpu::attention(args); }
   void attention_backward(const AttentionBackwardArgs& args) override {

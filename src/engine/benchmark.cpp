@@ -120,9 +120,7 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
       options.batch);
 
   Backend& backend = Backend::of(device);
-  BenchmarkResult result{.bandwidth = backend.measure_bandwidth(),
-                         .device = backend.description(),
-                         .dtype = weights.dtype()};
+  BenchmarkResult result{.bandwidth = backend.measure_bandwidth(), .device = backend.description()};
   Engine engine(config, weights, limits);
   require_whole_batch(engine.plan(), options.batch);
 
@@ -139,7 +137,8 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   result.prefill_tokens_per_s =
       batch * static_cast<double>(options.prompt_tokens) / prefill_seconds;
   result.decode_tokens_per_s = median(timings, &Timing::decode_tokens_per_s);
-  result.weight_bytes = engine.footprint().streamed_bytes;
+  result.dtype = engine.footprint().cache.dtype;
+  result.weight_bytes = engine.footprint().streamed_bytes(options.batch);
   result.kv_bytes = mean_kv_bytes(engine.footprint().cache, options);
   result.bandwidth_share = static_cast<double>(result.weight_bytes + result.kv_bytes) *
                            (result.decode_tokens_per_s / batch) / result.bandwidth;

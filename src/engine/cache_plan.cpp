@@ -52,6 +52,11 @@ CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_con
                      const EngineOptions& options, std::int64_t memory) {
   const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight};
   const std::int64_t wanted = options.context > 0 ? options.context : model_context;
+  if (wanted > footprint.max_context) {
+    fail(
+        "context: {} tokens are more than the model has positions for; set a context of at most {}",
+        wanted, footprint.max_context);
+  }
   const std::int64_t working = working_bytes(footprint, wanted, options);
   std::int64_t budget = memory - footprint.weight_bytes - working;
   if (budget < demand.bytes(1)) {

@@ -34,6 +34,7 @@ std::string describe_overflow(DType dtype) {
 Scheduler::Scheduler(const CacheShape& shape, const CachePlan& plan, const EngineOptions& options)
     : options_(options),
       dtype_(shape.dtype),
+      short_context_(shape.short_context.value_or(kMaxContext)),
       pools_(make_pools(shape, plan)),
       kept_tables_(pools_) {
   clear();
@@ -88,7 +89,8 @@ void Scheduler::resume_from_kept(Sequence& sequence) {
   // The prompt's last token always runs, for its logits.
   const std::span reusable(sequence.tokens.data(), sequence.tokens.size() - 1);
   std::int64_t shared = std::ranges::mismatch(reusable, kept_tokens_).in1 - reusable.begin();
-  if (!kept_tables_.can_resume(shared)) shared = 0;
+  const bool is_long = sequence.prefill_size > short_context_;
+  if (is_long != kept_long_ || !kept_tables_.can_resume(shared)) shared = 0;
   kept_tokens_.clear();
   sequence.tables.swap(kept_tables_);
   sequence.tables.truncate(shared);
@@ -96,16 +98,29 @@ void Scheduler::resume_from_kept(Sequence& sequence) {
   sequence.cached_tokens = sequence.queued = shared;
 }
 
+/// Whether the next token would be the first beyond the short context, after keys made within it.
+bool Scheduler::outgrows_keys(const Sequence& sequence) const {
+  return sequence.queued == short_context_ && sequence.prefill_size <= short_context_;
+}
+
 Step Scheduler::plan() {
   admit();
   // Prompts are taken in order, so the sequences that decode come first, and never wait for one.
+  // Only one that starts over makes them wait.
   Step step;
   std::int64_t room = options_.chunk;
   for (Sequence& sequence : running_) {
     if (room == 0) break;
     if (sequence.ended || sequence.queued == longest_input(sequence.request)) continue;
+    if (outgrows_keys(sequence)) {
+      // It starts over, once the host knows all of its tokens.
+      if (sequence.steps_in_flight > 0) continue;
+      sequence.prefill_size = std::ssize(sequence.tokens);
+      sequence.queued = 0;
+      sequence.tables.truncate(0);
+    }
     const std::int64_t count =
-        std::clamp<std::int64_t>(sequence.prompt_size() - sequence.queued, 1, room);
+        std::clamp<std::int64_t>(sequence.prefill_size - sequence.queued, 1, room);
     step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
     room -= count;
     sequence.queued += count;
@@ -156,6 +171,7 @@ void Scheduler::retire() {
       kept_tokens_ = std::move(sequence.tokens);
       kept_tokens_.resize(std::min<std::int64_t>(sequence.queued, std::ssize(kept_tokens_) - 1));
       kept_tables_.swap(sequence.tables);
+      kept_long_ = sequence.prefill_size > short_context_;
     }
     return true;
   });

@@ -40,11 +40,14 @@ class Scheduler {
   bool has_room_for(const Request& request) const;
   void admit();
   void resume_from_kept(Sequence& sequence);
+  bool outgrows_keys(const Sequence& sequence) const;
   Event accept(Sequence& sequence, const Draw& draw) const;
   void retire();
 
   EngineOptions options_;
   DType dtype_;
+  /// See CacheShape.
+  std::int64_t short_context_;
   std::vector<PagePool> pools_;
   std::vector<int> free_slots_;
   std::uint64_t submitted_ = 0;
@@ -53,6 +56,8 @@ class Scheduler {
   /// The tokens and pages of the last sequence that ended.
   std::vector<TokenId> kept_tokens_;
   BlockTables kept_tables_;
+  /// Whether their keys are those of a sequence beyond the short context.
+  bool kept_long_ = false;
 };
 
 }  // namespace wick

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -11,7 +12,11 @@ namespace wick {
 /// A request that is running.
 struct Sequence {
   Sequence(RequestId request_id, Request submitted, std::span<PagePool> pools)
-      : id(request_id), request(std::move(submitted)), tokens(request.prompt), tables(pools) {}
+      : id(request_id),
+        request(std::move(submitted)),
+        tokens(request.prompt),
+        prefill_size(prompt_size()),
+        tables(pools) {}
 
   std::int64_t prompt_size() const { return std::ssize(request.prompt); }
 
@@ -20,6 +25,8 @@ struct Sequence {
   Request request;
   /// The prompt, and the new tokens that have reached the host.
   std::vector<TokenId> tokens;
+  /// How many tokens are read before one is drawn: the prompt, or all that it had on starting over.
+  std::int64_t prefill_size;
   BlockTables tables;
   /// Where its newest token and its penalty counts are on the device.
   int slot = 0;
@@ -36,7 +43,9 @@ struct Step {
   struct Row {
     /// How many tokens the sequence has drawn before this step. Negative within the prompt.
     std::int64_t draw() const { return end - sequence->prompt_size(); }
-    bool samples() const { return draw() >= 0; }
+    bool samples() const { return end >= sequence->prefill_size; }
+    /// The sequence's length, with the chunks that are still to be read.
+    std::int64_t length() const { return std::max(end, sequence->prefill_size); }
 
     Sequence* sequence = nullptr;
     std::int64_t start = 0;

@@ -49,6 +49,7 @@ StepLayout::StepLayout(const Limits& limits, const StepShape& shape)
       known_tokens_(reserve(shape.tokens)),
       token_sources_(reserve(shape.tokens)),
       positions_(reserve(shape.tokens)),
+      sequence_lengths_(reserve(shape.tokens)),
       query_offsets_(reserve(shape.rows + 1)),
       key_lengths_(reserve(shape.rows)),
       cache_rows_(reserve(limits.groups * shape.tokens)),
@@ -75,6 +76,7 @@ void StepLayout::pack_tokens(const Step& step, std::span<std::int32_t> words) co
       words[known_tokens_ + token] = sequence && !on_device ? sequence->tokens[position] : 0;
       words[token_sources_ + token] = on_device ? sequence->slot : word(known_tokens_ + token);
       words[positions_ + token] = word(position);
+      words[sequence_lengths_ + token] = sequence ? word(row.length()) : 0;
       for (std::int64_t group = 0; group < limits_.groups; ++group) {
         words[cache_rows_ + group * shape_.tokens + token] =
             sequence ? sequence->tables.cache_row(group, position) : -1;
@@ -129,7 +131,8 @@ StepLayout::Inputs StepLayout::view(const Tensor& buffer) const {
                 .batch = {.positions = section(positions_, {shape_.tokens}),
                           .query_offsets = section(query_offsets_, {shape_.rows + 1}),
                           .max_queries = shape_.max_queries,
-                          .key_lengths = section(key_lengths_, {shape_.rows})},
+                          .key_lengths = section(key_lengths_, {shape_.rows}),
+                          .sequence_lengths = section(sequence_lengths_, {shape_.tokens})},
                 .logit_rows = section(logit_rows_, {shape_.samples}),
                 .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};
   const Tensor cache_rows = section(cache_rows_, {limits_.groups, shape_.tokens});

@@ -26,8 +26,9 @@ struct StepShape {
 ///
 ///   written by the sampler   each slot's newest token; its log-probability, as f32
 ///   uploaded for each step   the tokens that the host knows; for each token, the index in this
-///                            buffer of its id; positions; query offsets; key lengths; cache rows;
-///                            logit rows; SamplingRows; block tables, as [page, group, row]
+///                            buffer of its id; positions; sequence lengths; query offsets; key
+///                            lengths; cache rows; logit rows; SamplingRows; block tables, as
+///                            [page, group, row]
 ///
 /// So a step can take its tokens from the step before without waiting for the host, and only the
 /// start of the block tables, the part in use, has to be uploaded.
@@ -70,8 +71,8 @@ class StepLayout {
   StepShape shape_;
   std::int64_t size_ = 0;
   // Where each section starts.
-  std::int64_t known_tokens_, token_sources_, positions_, query_offsets_, key_lengths_, cache_rows_,
-      logit_rows_, sampling_rows_, block_tables_;
+  std::int64_t known_tokens_, token_sources_, positions_, sequence_lengths_, query_offsets_,
+      key_lengths_, cache_rows_, logit_rows_, sampling_rows_, block_tables_;
 };
 
 }  // namespace wick

@@ -104,7 +104,7 @@ void StepRunner::count_prompt(const Sequence& sequence) const {
 StepRunner::PendingDraws StepRunner::launch(const Step& step) {
   for (const Step::Row& row : step.rows) {
     const bool penalized = row.sequence->request.sampling.repeat_penalty != 1;
-    if (penalized && row.draw() == 0) count_prompt(*row.sequence);
+    if (penalized && row.samples() && row.draw() == 0) count_prompt(*row.sequence);
   }
 
   StepShape shape = StepShape::of(step);

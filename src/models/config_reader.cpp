@@ -46,8 +46,21 @@ bool ConfigReader::is_object(std::string_view key) const {
 }
 bool ConfigReader::empty() const { return object_->empty(); }
 
+std::string_view ConfigReader::spelling(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (has(key)) return key;
+  }
+  return *keys.begin();
+}
+
 void ConfigReader::refuse(std::string_view key, std::string_view complaint) const {
   fail("{}{} {}", location_, key, complaint);
+}
+
+void ConfigReader::unsupported(std::string_view key, std::string_view value,
+                               std::string_view choices) const {
+  refuse(key,
+         fmt::format("is {}, which is not supported; use a model with {}", quote(value), choices));
 }
 
 void ConfigReader::mismatch(std::string_view key, const Json* value,
@@ -66,6 +79,13 @@ std::int64_t ConfigReader::to_integer(std::string_view key, const Json* value,
   return value->get<std::int64_t>();
 }
 
+double ConfigReader::to_number(std::string_view key, const Json* value, Range<double> range) const {
+  if (!is_within(value, range.min, range.max)) {
+    mismatch(key, value, fmt::format("a number from {:g} to {:g}", range.min, range.max));
+  }
+  return value->get<double>();
+}
+
 std::string ConfigReader::to_text(std::string_view key, const Json* value) const {
   if (!value->is_string()) mismatch(key, value, "a string");
   return value->get<std::string>();
@@ -78,12 +98,7 @@ std::int64_t ConfigReader::integer(std::string_view key, Range<std::int64_t> ran
 
 double ConfigReader::number(std::string_view key, Range<double> range,
                             std::optional<double> fallback) const {
-  const Json* value = find(key);
-  if (fallback && !value) return *fallback;
-  if (!is_within(value, range.min, range.max)) {
-    mismatch(key, value, fmt::format("a number from {:g} to {:g}", range.min, range.max));
-  }
-  return value->get<double>();
+  return fallback && !has(key) ? *fallback : to_number(key, find(key), range);
 }
 
 bool ConfigReader::flag(std::string_view key, bool fallback) const {
@@ -111,6 +126,12 @@ std::vector<std::int64_t> ConfigReader::integers(std::string_view key,
                                                  Range<std::int64_t> range) const {
   std::vector<std::int64_t> values;
   for (const Json* element : elements(key)) values.push_back(to_integer(key, element, range));
+  return values;
+}
+
+std::vector<double> ConfigReader::numbers(std::string_view key, Range<double> range) const {
+  std::vector<double> values;
+  for (const Json* element : elements(key)) values.push_back(to_number(key, element, range));
   return values;
 }
 

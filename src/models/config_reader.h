@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -26,6 +27,8 @@ class ConfigReader {
   /// Whether the key is there, and null.
   bool is_null(std::string_view key) const;
   bool is_object(std::string_view key) const;
+  /// The first of these keys that is there, or else the very first.
+  std::string_view spelling(std::initializer_list<std::string_view> keys) const;
 
   // A key that is left out gives `fallback`, and is an error without one.
 
@@ -39,12 +42,16 @@ class ConfigReader {
   // A key that is left out gives an empty list or object. A lone value counts as a list of one.
 
   std::vector<std::int64_t> integers(std::string_view key, Range<std::int64_t> range) const;
+  std::vector<double> numbers(std::string_view key, Range<double> range) const;
   std::vector<std::string> texts(std::string_view key) const;
   ConfigReader object(std::string_view key) const;
   bool empty() const;
 
   /// Throws "<file>: <key> <complaint>".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;
+  /// Refuses a value by name, and asks for a model with one of the `choices`.
+  [[noreturn]] void unsupported(std::string_view key, std::string_view value,
+                                std::string_view choices) const;
 
  private:
   ConfigReader(std::shared_ptr<const nlohmann::json> object, std::string location);
@@ -53,6 +60,7 @@ class ConfigReader {
   std::vector<const nlohmann::json*> elements(std::string_view key) const;
   std::int64_t to_integer(std::string_view key, const nlohmann::json* value,
                           Range<std::int64_t> range) const;
+  double to_number(std::string_view key, const nlohmann::json* value, Range<double> range) const;
   std::string to_text(std::string_view key, const nlohmann::json* value) const;
   [[noreturn]] void mismatch(std::string_view key, const nlohmann::json* value,
                              std::string_view expected) const;

@@ -1,99 +1,112 @@
 #include "models/decoder.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/tensor_impl.h"
+#include "models/decoder_weights.h"
+#include "wick/ops.h"
 
 namespace wick {
 namespace {
 
-/// A tied table is stored once, under either of its names.
-Weights embedding_weights(const DecoderConfig& config, const Weights& weights) {
-  const bool under_head = config.tied_embeddings && weights.contains("lm_head.weight") &&
-                          !weights.contains("model.embed_tokens.weight");
-  return weights / (under_head ? "lm_head" : "model.embed_tokens");
+Weights standard_weights(const DecoderConfig& config, const Weights& weights) {
+  return (config.wide_activations ? weights.with_wide_range() : weights)
+      .adapted([&](StoredTensors& tensors) { standardize(config, tensors, weights.source()); });
 }
 
-std::vector<DecoderLayer> load_layers(const DecoderConfig& config, const Weights& weights) {
-  const Rotation rotation = config.rope.rotation(config.head_dim, weights.device());
-  std::vector<DecoderLayer> layers;
-  layers.reserve(config.windows.size());
-  for (const std::int64_t window : config.windows) {
-    layers.emplace_back(config, weights / std::to_string(layers.size()),
-                        SelfAttention{config.heads, config.kv_heads, window, rotation});
+/// The most that one token's temporaries take, as if a layer freed nothing.
+std::int64_t token_bytes(const DecoderConfig& config, DType dtype) {
+  // q, k and v, the rotated q and the attended values.
+  const std::int64_t attention = (3 * config.heads + 2 * config.kv_heads) * config.head_dim;
+  const std::int64_t residuals = (config.output_norms ? 8 : 4) * config.width;
+  // The gate, the up projection and their product.
+  std::int64_t mlp = 3 * config.mlp_width * size_of(dtype);
+  if (const auto& experts = config.experts) {
+    // The same in each active expert, with a copy of its input and its output; and the logits.
+    const std::int64_t each = 3 * experts->mlp_width + 2 * config.width;
+    mlp = std::max(experts->dense_layers.empty() ? 0 : mlp,
+                   (experts->active * each + experts->count) * size_of(DType::f32));
   }
-  return layers;
+  return (attention + residuals) * size_of(dtype) + mlp;
 }
 
 }  // namespace
 
-DecoderLayer::DecoderLayer(const DecoderConfig& config, const Weights& weights,
-                           SelfAttention attention)
-    : attention_norm_(load_rms_norm(weights / "input_layernorm", config.width, config.norm_eps)),
-      qkv_(weights / "self_attn",
-           {{"q_proj", config.heads * config.head_dim},
-            {"k_proj", config.kv_heads * config.head_dim},
-            {"v_proj", config.kv_heads * config.head_dim}},
-           config.width, config.attention_bias),
-      attention_(std::move(attention)),
-      out_(weights / "self_attn", {{"o_proj", config.width}}, config.heads * config.head_dim,
-           config.attention_bias),
-      mlp_norm_(load_rms_norm(weights / "post_attention_layernorm", config.width, config.norm_eps)),
-      gate_up_(weights / "mlp", {{"gate_proj", config.mlp_width}, {"up_proj", config.mlp_width}},
-               config.width, config.mlp_bias),
-      activation_(config.activation),
-      down_(weights / "mlp", {{"down_proj", config.width}}, config.mlp_width, config.mlp_bias) {}
-
-Tensor DecoderLayer::forward(const Tensor& x, const Batch& batch,
-                             const KvCache::Layer* cache) const {
-  const Tensor qkv = qkv_.forward(x, {.norm = &attention_norm_});
-  const Tensor h = out_.forward(attention_.forward(qkv, batch, cache), {.residual = &x});
-  const Tensor gated =
-      gate_up_.forward(h, {.norm = &mlp_norm_, .activation = activation_, .gated = true});
-  return down_.forward(gated, {.residual = &h});
-}
-
 Decoder::Decoder(const DecoderConfig& config, const Weights& weights)
-    : embedding_(embedding_weights(config, weights), config.vocabulary, config.width),
-      layers_(load_layers(config, weights / "model.layers")),
-      norm_(load_rms_norm(weights / "model.norm", config.width, config.norm_eps)),
+    : Decoder(standard_weights(config, weights), config) {}
+
+Decoder::Decoder(const Weights& standard, const DecoderConfig& config)
+    : embedding_(standard / "model.embed_tokens", config.vocabulary, config.width),
+      rope_(config.rope, config.head_dim, standard.device()),
+      norm_(load_norm(config, standard / "model.norm")),
       head_(config.tied_embeddings
                 ? Linear("lm_head", embedding_.table())
-                : Linear(weights, {{"lm_head", config.vocabulary}}, config.width)) {}
+                : Linear(standard, {{"lm_head", config.vocabulary}}, config.width)),
+      logit_cap_(config.logit_cap) {
+  if (config.scaled_embeddings) embedding_scale_ = std::sqrt(static_cast<double>(config.width));
+  if (config.learned_positions) {
+    positions_.emplace(standard / "model.embed_positions", config.context, config.width);
+  }
+  if (config.window_rope) {
+    window_rope_.emplace(*config.window_rope, config.head_dim, standard.device());
+  }
+  for (std::int64_t i = 0; i < std::ssize(config.windows); ++i) {
+    layers_.emplace_back(config, standard / "model.layers" / std::to_string(i), i);
+  }
+}
 
 Tensor Decoder::forward(const Batch& batch, const KvCache* cache) const {
   Tensor x = embedding_.forward(batch.ids);
+  if (embedding_scale_) x = x * *embedding_scale_;
+  if (positions_) x = x + positions_->forward(batch.positions);
+  const Rotation rotation = rope_.rotation(batch);
+  const Rotation in_window = window_rope_ ? window_rope_->rotation(batch) : rotation;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    x = layers_[i].forward(x, batch, cache ? &cache->layers()[i] : nullptr);
+    x = layers_[i].forward(x, batch, layers_[i].has_window() ? in_window : rotation,
+                           cache ? &cache->layers()[i] : nullptr);
   }
   return x;
 }
 
 Tensor Decoder::logits(const Tensor& output) const {
-  return head_.forward(output, {.norm = &norm_, .f32_output = true});
+  const Tensor logits = head_.forward(output, {.norm = &norm_, .f32_output = true});
+  return logit_cap_ > 0 ? tanh(logits / logit_cap_) * logit_cap_ : logits;
 }
 
 Tensor Decoder::hidden_states(const Tensor& output) const { return normalize(output, norm_); }
 
-Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& weights) {
-  std::int64_t table_bytes = 0;
-  Weights::Survey survey = weights.survey([&](const Weights& counting) {
-    table_bytes = byte_size(Decoder(config, counting).embedding_.table());
-  });
-  // A second copy of a tied table, and the frequencies that old checkpoints hold, are harmless.
-  std::erase_if(survey.unused, [](const std::string& name) {
-    return name == "lm_head.weight" || name.ends_with("rotary_emb.inv_freq");
-  });
+std::int64_t Decoder::Footprint::streamed_bytes(std::int64_t tokens) const {
+  const double idle = std::pow(1 - active_share, static_cast<double>(tokens));
+  return weight_bytes - lookup_bytes - std::llround(idle * static_cast<double>(expert_bytes));
+}
 
-  // As if a layer freed nothing: four vectors of the model's width; q, k and v, the rotated q and
-  // the attended values; and the gate, the up projection and their product.
-  const std::int64_t token_elements = 4 * config.width +
-                                      (3 * config.heads + 2 * config.kv_heads) * config.head_dim +
-                                      3 * config.mlp_width;
-  return {.weight_bytes = survey.bytes,
-          .streamed_bytes = survey.bytes - (config.tied_embeddings ? 0 : table_bytes),
-          .token_bytes = token_elements * size_of(weights.dtype()),
-          .logit_bytes = config.vocabulary * size_of(DType::f32),
-          .cache = {config.windows, config.kv_heads, config.head_dim, weights.dtype()},
-          .unused_tensors = std::move(survey.unused)};
+Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& weights) {
+  const Weights standard = standard_weights(config, weights);
+  Footprint footprint{
+      .token_bytes = token_bytes(config, standard.dtype()),
+      // Capping takes three more steps.
+      .logit_bytes = (config.logit_cap > 0 ? 4 : 1) * config.vocabulary * size_of(DType::f32),
+      .cache = {config.windows, config.kv_heads, config.head_dim, standard.dtype(),
+                config.rope.short_context()},
+      .max_context = config.learned_positions ? config.context : kMaxContext};
+  if (const auto& experts = config.experts) {
+    footprint.active_share =
+        static_cast<double>(experts->active) / static_cast<double>(experts->count);
+  }
+  Weights::Survey survey = standard.survey([&](const Weights& counting) {
+    const Decoder decoder(counting, config);
+    if (!config.tied_embeddings) footprint.lookup_bytes += byte_size(decoder.embedding_.table());
+    if (decoder.positions_) footprint.lookup_bytes += byte_size(decoder.positions_->table());
+    for (const DecoderLayer& layer : decoder.layers_) {
+      if (const auto* mlp = std::get_if<ExpertMlp>(&layer.mlp())) {
+        footprint.expert_bytes += mlp->expert_bytes();
+      }
+    }
+  });
+  footprint.weight_bytes = survey.bytes;
+  footprint.unused_tensors = std::move(survey.unused);
+  return footprint;
 }
 
 }  // namespace wick

@@ -1,44 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "models/decoder_config.h"
-#include "nn/layers.h"
-#include "nn/self_attention.h"
+#include "models/decoder_layer.h"
 
 namespace wick {
 
-class DecoderLayer {
- public:
-  DecoderLayer(const DecoderConfig& config, const Weights& weights, SelfAttention attention);
-
-  Tensor forward(const Tensor& x, const Batch& batch, const KvCache::Layer* cache) const;
-
- private:
-  Norm attention_norm_;
-  Linear qkv_;
-  SelfAttention attention_;
-  Linear out_;
-  Norm mlp_norm_;
-  Linear gate_up_;
-  UnaryOp activation_;
-  Linear down_;
-};
-
-/// A Llama-style language model.
+/// A language model of any of the families that DecoderConfig describes.
 class Decoder {
  public:
   /// What a model will take, found without loading it.
   struct Footprint {
+    /// What a forward of that many tokens reads of the weights, if they choose experts evenly.
+    std::int64_t streamed_bytes(std::int64_t tokens = 1) const;
+
     std::int64_t weight_bytes = 0;
-    /// Of those, the ones that every forward reads: all but a table that only serves lookups.
-    std::int64_t streamed_bytes = 0;
+    /// Of those, the ones in tables that only serve lookups, and the ones in experts.
+    std::int64_t lookup_bytes = 0;
+    std::int64_t expert_bytes = 0;
+    /// How much of the experts a token takes.
+    double active_share = 1;
     /// The most that a forward's temporaries take for each token, and for each row of logits.
     std::int64_t token_bytes = 0;
     std::int64_t logit_bytes = 0;
     CacheShape cache;
+    /// The model has no positions beyond this.
+    std::int64_t max_context = kMaxContext;
     /// A sign that the config and the weights do not belong together.
     std::vector<std::string> unused_tensors;
   };
@@ -57,10 +47,18 @@ class Decoder {
   Tensor hidden_states(const Tensor& output) const;
 
  private:
+  /// From tensors that `standardize` has seen.
+  Decoder(const Weights& standard, const DecoderConfig& config);
+
   Embedding embedding_;
+  std::optional<double> embedding_scale_;
+  std::optional<Embedding> positions_;
+  RopeTable rope_;
+  std::optional<RopeTable> window_rope_;
   std::vector<DecoderLayer> layers_;
   Norm norm_;
   Linear head_;
+  float logit_cap_;
 };
 
 }  // namespace wick

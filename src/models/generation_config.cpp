@@ -45,7 +45,8 @@ GenerationConfig GenerationConfig::read(const ConfigReader& model,
                                         const std::optional<ConfigReader>& generation) {
   GenerationConfig config{.sampling = read_sampling(generation.value_or(model))};
   std::vector<TokenId>& ends = config.end_tokens;
-  for (const ConfigReader& json : {model, generation.value_or(model)}) {
+  for (const ConfigReader& json :
+       {model, model.object("text_config"), generation.value_or(model)}) {
     for (const std::int64_t id : json.integers("eos_token_id", kIdOrNone)) {
       if (id >= 0) ends.push_back(static_cast<TokenId>(id));
     }

@@ -114,6 +114,7 @@ DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
 Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
   if (name.empty()) return weights;
   const Quantization::Model model{.layers = std::ssize(config.windows),
+                                  .experts = config.experts ? config.experts->count : 0,
                                   .grouped_queries = config.kv_heads < config.heads,
                                   .tied_embeddings = config.tied_embeddings};
   return weights.quantized(

@@ -36,6 +36,11 @@ struct Batch {
   Tensor key_lengths;
   /// One for each of the cache's groups.
   std::vector<Paging> paging;
+
+  // Only for LongRoPE.
+
+  /// [tokens]: the length of each token's sequence, with the chunks of it that are still to come.
+  Tensor sequence_lengths;
 };
 
 }  // namespace wick

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,8 @@ struct CacheShape {
   std::int64_t kv_heads = 0;
   std::int64_t head_dim = 0;
   DType dtype = DType::f32;
+  /// The keys of a sequence with more tokens than this are not those that it had with fewer.
+  std::optional<std::int64_t> short_context;
 
   std::vector<Group> groups() const;
 };

@@ -29,4 +29,8 @@ Norm load_rms_norm(const Weights& weights, std::int64_t width, float eps) {
   return {.weight = weights.vector("weight", width), .eps = eps};
 }
 
+Norm load_layer_norm(const Weights& weights, std::int64_t width, float eps) {
+  return {weights.vector("weight", width), weights.vector("bias", width), eps, true};
+}
+
 }  // namespace wick

@@ -45,5 +45,6 @@ class Embedding {
 };
 
 Norm load_rms_norm(const Weights& weights, std::int64_t width, float eps);
+Norm load_layer_norm(const Weights& weights, std::int64_t width, float eps);
 
 }  // namespace wick

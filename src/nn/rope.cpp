@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <vector>
 
 #include "core/tensor_impl.h"
+#include "wick/ops.h"
 
 namespace wick {
 namespace {
@@ -18,8 +20,10 @@ float f32(double value) { return static_cast<float>(value); }
 struct Pair {
   double theta;
   double dim;
-  float index;
+  std::size_t index;
   float period;
+  /// Of the sequence.
+  std::int64_t length;
 };
 
 float frequency(const Rope::Unscaled& /*scaling*/, const Pair& pair) { return 1 / pair.period; }
@@ -48,25 +52,67 @@ float frequency(const Rope::Yarn& scaling, const Pair& pair) {
   first = std::max(scaling.truncate ? std::floor(first) : first, 0.0);
   last = std::min(scaling.truncate ? std::ceil(last) : last, pair.dim - 1);
   const double span = first == last ? 0.001 : last - first;
-  const float kept = 1 - std::clamp((pair.index - f32(first)) / f32(span), 0.0F, 1.0F);
+  const float kept =
+      1 - std::clamp((static_cast<float>(pair.index) - f32(first)) / f32(span), 0.0F, 1.0F);
   return 1 / (f32(scaling.factor) * pair.period) * (1 - kept) + 1 / pair.period * kept;
+}
+
+float frequency(const Rope::Factors& scaling, const Pair& pair) {
+  return 1 / pair.period / scaling.factors.at(pair.index);
+}
+
+float frequency(const Rope::Long& scaling, const Pair& pair) {
+  const bool is_long = pair.length > scaling.original_context;
+  return 1 /
+         ((is_long ? scaling.long_factors : scaling.short_factors).at(pair.index) * pair.period);
+}
+
+float magnitude(const auto& scaling) {
+  if constexpr (requires { scaling.magnitude; }) {
+    return f32(scaling.magnitude);
+  } else {
+    return 1;
+  }
 }
 
 }  // namespace
 
-Rotation Rope::rotation(std::int64_t dim, Device device) const {
-  std::vector<float> frequencies;
-  for (std::int64_t i = 0; i < dim / 2; ++i) {
-    const auto index = static_cast<float>(i);
-    const double exponent = 2 * index / static_cast<float>(dim);
-    const Pair pair{theta, static_cast<double>(dim), index, f32(std::pow(theta, exponent))};
-    frequencies.push_back(
-        std::visit([&](const auto& kind) { return frequency(kind, pair); }, scaling));
+double Rope::Long::magnitude_for(double factor, double original_context) {
+  return std::sqrt(1 + std::log(std::max(factor, 1.0)) / std::log(original_context));
+}
+
+Rotation Rope::rotation(std::int64_t dim, Device device, std::int64_t length) const {
+  dim = turning.value_or(dim);
+  std::vector<float> frequencies(dim / 2);
+  for (std::size_t i = 0; i < frequencies.size(); ++i) {
+    const double exponent = 2 * static_cast<float>(i) / static_cast<float>(dim);
+    const Pair pair{theta, static_cast<double>(dim), i, f32(std::pow(theta, exponent)), length};
+    frequencies[i] = std::visit([&](const auto& kind) { return frequency(kind, pair); }, scaling);
   }
-  const Yarn* yarn = std::get_if<Yarn>(&scaling);
-  Rotation rotation{Tensor::from(frequencies, {dim / 2}, device), yarn ? f32(yarn->magnitude) : 1};
+  Rotation rotation{Tensor::from(frequencies, {dim / 2}, device),
+                    std::visit([](const auto& kind) { return magnitude(kind); }, scaling)};
   freeze(rotation.inverse_frequencies);
   return rotation;
+}
+
+std::optional<std::int64_t> Rope::short_context() const {
+  const Long* kind = std::get_if<Long>(&scaling);
+  return kind ? std::optional(kind->original_context) : std::nullopt;
+}
+
+RopeTable::RopeTable(const Rope& rope, std::int64_t dim, Device device)
+    : rotation_(rope.rotation(dim, device)) {
+  if (const auto limit = rope.short_context()) {
+    const auto most = std::min<std::int64_t>(*limit, std::numeric_limits<std::int32_t>::max());
+    short_context_ = Tensor::from(std::vector{static_cast<std::int32_t>(most)}, {}, device);
+    long_frequencies_ = rope.rotation(dim, device, *limit + 1).inverse_frequencies;
+  }
+}
+
+Rotation RopeTable::rotation(const Batch& batch) const {
+  if (!short_context_.defined()) return rotation_;
+  const Tensor is_long = gt(batch.sequence_lengths, short_context_).unsqueeze(1);
+  return {where(is_long, long_frequencies_, rotation_.inverse_frequencies), rotation_.magnitude};
 }
 
 }  // namespace wick

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
+#include <vector>
 
+#include "nn/batch.h"
 #include "ops/fused.h"
 
 namespace wick {
@@ -32,13 +35,44 @@ struct Rope {
     /// Widens the blend to whole indices.
     bool truncate = true;
   };
+  /// Slows each frequency by a factor of its own.
+  struct Factors {
+    std::vector<float> factors;
+  };
+  /// LongRoPE. A sequence that is longer than the original context has the long factors at all of
+  /// its positions, and any other the short ones. Both scale the rotated vectors by `magnitude`.
+  struct Long {
+    /// The usual one, for a context that is stretched by `factor`.
+    static double magnitude_for(double factor, double original_context);
+
+    std::vector<float> short_factors, long_factors;
+    std::int64_t original_context = 0;
+    double magnitude = 1;
+  };
 
   double theta = 10000;
-  std::variant<Unscaled, Linear, Llama3, Yarn> scaling;
+  std::variant<Unscaled, Linear, Llama3, Yarn, Factors, Long> scaling;
+  /// How many leading elements of a head turn, unless all do. Lists hold a factor for each pair.
+  std::optional<std::int64_t> turning;
 
-  /// For heads of `dim` elements. The frequencies are rounded as transformers rounds them, since
-  /// a last-place difference grows with the position.
-  Rotation rotation(std::int64_t dim, Device device) const;
+  /// For heads of `dim` elements, in a sequence of `length` tokens. The frequencies are rounded as
+  /// transformers rounds them, since a last-place difference grows with the position.
+  Rotation rotation(std::int64_t dim, Device device, std::int64_t length = 1) const;
+  /// The most tokens that a sequence can have before all of its keys change, if they ever do.
+  std::optional<std::int64_t> short_context() const;
+};
+
+/// A Rope's frequencies on a device.
+class RopeTable {
+ public:
+  RopeTable(const Rope& rope, std::int64_t dim, Device device);
+
+  Rotation rotation(const Batch& batch) const;
+
+ private:
+  Rotation rotation_;
+  /// Only for LongRoPE. The first is an i32 scalar.
+  Tensor short_context_, long_frequencies_;
 };
 
 }  // namespace wick

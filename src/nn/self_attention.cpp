@@ -4,7 +4,7 @@
 
 namespace wick {
 
-Tensor SelfAttention::forward(const Tensor& qkv, const Batch& batch,
+Tensor SelfAttention::forward(const Tensor& qkv, const Batch& batch, const Rotation& rotation,
                               const KvCache::Layer* cache) const {
   const std::int64_t tokens = qkv.size(0);
   const Tensor by_head = qkv.view({tokens, heads + 2 * kv_heads, -1});
@@ -12,21 +12,24 @@ Tensor SelfAttention::forward(const Tensor& qkv, const Batch& batch,
   Tensor k = by_head.narrow(1, heads, kv_heads);
   Tensor v = by_head.narrow(1, heads + kv_heads, kv_heads);
 
-  AttentionOptions options{.causal = true,
+  AttentionOptions options{.scale = scale,
+                           .causal = true,
                            .window_left = window - 1,
+                           .softcap = softcap,
                            .query_offsets = batch.query_offsets,
                            .max_queries = batch.max_queries};
   if (cache) {
     const Batch::Paging& paging = batch.paging[cache->group];
     q = rotate_and_cache(q, k, v, batch.positions, rotation,
-                         {cache->keys, cache->values, paging.cache_rows});
+                         {cache->keys, cache->values, paging.cache_rows},
+                         norms ? &*norms : nullptr);
     k = cache->keys;
     v = cache->values;
     options.key_lengths = batch.key_lengths;
     options.block_table = paging.block_table;
   } else {
-    q = rotate(q, batch.positions, rotation);
-    k = rotate(k, batch.positions, rotation);
+    q = rotate(norms ? normalize(q, norms->q) : q, batch.positions, rotation);
+    k = rotate(norms ? normalize(k, norms->k) : k, batch.positions, rotation);
     options.key_offsets = batch.query_offsets;
   }
   return attention(q, k, v, options).reshape({tokens, -1});

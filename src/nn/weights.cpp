@@ -127,10 +127,9 @@ std::int64_t Weights::memory_before() const { return checkpoint_->memory_before;
 
 DType Weights::dtype() const {
   if (checkpoint_->target.dtype) return *checkpoint_->target.dtype;
-  const Backend& backend = Backend::of(device());
-  const DType usual = backend.compute_dtype(checkpoint_->stored);
-  if (usual != DType::f16 || !checkpoint_->wide_range) return usual;
-  return backend.compute_dtype(DType::bf16) == DType::bf16 ? DType::bf16 : DType::f32;
+  const DType usual = Backend::of(device()).compute_dtype(checkpoint_->stored);
+  // Even without tensor cores for it, bf16 decodes twice as fast as f32, in half the memory.
+  return usual == DType::f16 && checkpoint_->wide_range ? DType::bf16 : usual;
 }
 
 bool Weights::contains(std::string_view name) const {

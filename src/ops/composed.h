@@ -14,7 +14,8 @@ Tensor normalize(const Tensor& x, const Norm& norm);
 Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights, const LinearOptions& options);
 Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation);
 Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache);
+                        const Rotation& rotation, const CacheWrite& cache,
+                        const HeadNorms* norms = nullptr);
 
 /// Reads the offsets and the lengths on the host, so it cannot be captured.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,

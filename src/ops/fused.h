@@ -35,6 +35,7 @@ Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype);
 void fill_normal(const Tensor& out, std::uint64_t seed, float deviation);
 
 struct Rotation {
+  /// f32 [pairs], or [tokens, pairs].
   Tensor inverse_frequencies;
   float magnitude = 1;
 };
@@ -49,9 +50,15 @@ struct CacheWrite {
   Tensor rows;
 };
 
+/// RMSNorms over each head, before the rotation.
+struct HeadNorms {
+  Norm q, k;
+};
+
 /// Stores the rotated k and the plain v in a cache, and returns the rotated q.
 Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache);
+                        const Rotation& rotation, const CacheWrite& cache,
+                        const HeadNorms* norms = nullptr);
 
 void sample(const SampleArgs& args);
 

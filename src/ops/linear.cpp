@@ -4,24 +4,12 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "ops/activation.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
 
 namespace wick {
 namespace {
-
-using Activation = Tensor (*)(const Tensor&);
-
-/// Null for an op that is no activation.
-Activation activation_of(UnaryOp op) {
-  switch (op) {
-    case UnaryOp::relu: return relu;
-    case UnaryOp::silu: return silu;
-    case UnaryOp::gelu: return gelu;
-    case UnaryOp::gelu_tanh: return gelu_tanh;
-    default: return nullptr;
-  }
-}
 
 /// Returns how many rows the weights have in all.
 std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Tensor> weights,
@@ -71,9 +59,7 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   if (options.bias.defined()) {
     check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
   }
-  if (options.activation && activation_of(*options.activation) == nullptr) {
-    fail("linear: activation must be relu, silu, gelu or gelu_tanh");
-  }
+  if (options.activation) check_activation(check.op(), *options.activation);
   Shape shape = x.shape();
   shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
   const DType dtype = options.f32_output ? DType::f32 : x.dtype();

@@ -1,7 +1,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
-#include "ops/arguments.h"
 #include "ops/composed.h"
+#include "ops/norm.h"
 
 namespace wick {
 namespace {
@@ -11,11 +11,23 @@ void check_rotation(Arguments& check, std::string_view name, const Tensor& x,
   check(name, x).floating().shape({kAnySize, kAnySize, kAnySize}, "[tokens, heads, dim]");
   check("positions", positions).dtype(DType::i32).shape({x.size(0)}, "[tokens]");
   const Argument frequencies = check("inverse_frequencies", rotation.inverse_frequencies);
-  frequencies.dtype(DType::f32).shape({kAnySize}, "[pairs]");
-  if (const std::int64_t pairs = rotation.inverse_frequencies.size(0); pairs > x.size(2) / 2) {
+  frequencies.dtype(DType::f32);
+  if (rotation.inverse_frequencies.dim() == 2) {
+    frequencies.shape({x.size(0), kAnySize}, "[tokens, pairs]");
+  } else {
+    frequencies.shape({kAnySize}, "[pairs]");
+  }
+  if (const std::int64_t pairs = rotation.inverse_frequencies.size(-1); pairs > x.size(2) / 2) {
     frequencies.reject(fmt::format("have at most dim / 2 = {} elements", x.size(2) / 2),
                        fmt::format("has {}", pairs));
   }
+}
+
+Norm checked_head_norm(Arguments& check, const Tensor& x, const Norm& norm) {
+  if (norm.centered || norm.bias.defined()) {
+    fail("rotate_and_cache: the norms must be RMSNorms without a bias");
+  }
+  return checked_norm(check, x, norm);
 }
 
 /// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
@@ -40,7 +52,7 @@ Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation
 }
 
 Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache) {
+                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms) {
   Arguments check("rotate_and_cache");
   check_rotation(check, "q", q, positions, rotation);
   const std::int64_t tokens = q.size(0);
@@ -58,6 +70,9 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
   if (q.size(1) == 0 || k.size(1) == 0) {
     fail("rotate_and_cache: q and k must have heads, but are {} and {}", q.shape(), k.shape());
   }
+  const HeadNorms ready = norms != nullptr ? HeadNorms{checked_head_norm(check, q, norms->q),
+                                                       checked_head_norm(check, k, norms->k)}
+                                           : HeadNorms{};
 
   Tensor rotated = Tensor::empty(q.shape(), q.dtype(), q.device());
   if (rotated.numel() == 0) return rotated;
@@ -68,6 +83,8 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
       .positions = positions.contiguous(),
       .inverse_frequencies = rotation.inverse_frequencies.contiguous(),
       .magnitude = rotation.magnitude,
+      .q_norm = norms != nullptr ? &ready.q : nullptr,
+      .k_norm = norms != nullptr ? &ready.k : nullptr,
       .cache_rows = cache.rows.contiguous(),
       .key_cache = cache_rows_of(cache.keys),
       .value_cache = cache_rows_of(cache.values),
@@ -77,7 +94,7 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
 }
 
 Tensor composed::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
-  const std::int64_t pairs = rotation.inverse_frequencies.size(0);
+  const std::int64_t pairs = rotation.inverse_frequencies.size(-1);
   const Tensor angles = (positions.unsqueeze(1) * rotation.inverse_frequencies).unsqueeze(1);
   const Tensor cosine = cos(angles) * rotation.magnitude;
   const Tensor sine = sin(angles) * rotation.magnitude;
@@ -90,10 +107,14 @@ Tensor composed::rotate(const Tensor& x, const Tensor& positions, const Rotation
 
 Tensor composed::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
                                   const Tensor& positions, const Rotation& rotation,
-                                  const CacheWrite& cache) {
-  store_rows(composed::rotate(k, positions, rotation), cache.rows, cache_rows_of(cache.keys));
+                                  const CacheWrite& cache, const HeadNorms* norms) {
+  const auto rotated = [&](const Tensor& x, Norm HeadNorms::* norm) {
+    const Tensor heads = norms != nullptr ? composed::normalize(x.to(DType::f32), norms->*norm) : x;
+    return composed::rotate(heads, positions, rotation).to(x.dtype());
+  };
+  store_rows(rotated(k, &HeadNorms::k), cache.rows, cache_rows_of(cache.keys));
   store_rows(v, cache.rows, cache_rows_of(cache.values));
-  return composed::rotate(q, positions, rotation);
+  return rotated(q, &HeadNorms::q);
 }
 
 }  // namespace wick

@@ -27,7 +27,7 @@ CachePlan plan(EngineOptions options, std::int64_t memory,
 TEST(CachePlan, FootprintMatchesThePublishedParameterCount) {
   const Decoder::Footprint model = footprint();
   EXPECT_EQ(model.weight_bytes, 2 * 6'738'415'616);
-  EXPECT_EQ(model.weight_bytes - model.streamed_bytes, 2 * 32000 * 4096);
+  EXPECT_EQ(model.weight_bytes - model.streamed_bytes(), 2 * 32000 * 4096);
   EXPECT_EQ(model.cache.groups().at(0).token_bytes * kPageSize, kPageBytes);
 }
 

@@ -6,6 +6,8 @@
 #include "cuda/cuda.h"
 #include "engine/engine.h"
 #include "engine/llama_7b.h"
+#include "models/quantization.h"
+#include "support/small_config.h"
 
 namespace wick {
 namespace {
@@ -31,17 +33,13 @@ Request random_request(std::mt19937& random) {
                        .repeat_penalty = pick({1.0F, 1.2F})}};
 }
 
-class DryRunTest : public ::testing::TestWithParam<std::tuple<std::string, DType>> {};
-
-TEST_P(DryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
-  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
-  const auto& [architecture, stored] = GetParam();
-  Backend& backend = cuda::open_dry_run(architecture);
+void expect_no_late_kernels(const DecoderConfig& config, const Weights& weights) {
+  Backend& backend = Backend::of(weights.device());
   std::mt19937 random(1);
   for (const std::int64_t slots : {1, 20}) {
     EngineOptions options = EngineOptions::from({}, backend.device());
     options.slots = slots;
-    Engine engine(test::llama_7b(2), Weights::random(stored, "7B", {backend.device()}), options);
+    Engine engine(config, weights, options);
     const std::vector<std::string> prepared = cuda::kernel_names(backend);
     ASSERT_FALSE(prepared.empty());
 
@@ -53,6 +51,15 @@ TEST_P(DryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
   }
 }
 
+class DryRunTest : public ::testing::TestWithParam<std::tuple<std::string, DType>> {};
+
+TEST_P(DryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
+  const auto& [architecture, stored] = GetParam();
+  const Device device = cuda::open_dry_run(architecture).device();
+  expect_no_late_kernels(test::llama_7b(2), Weights::random(stored, "7B", {device}));
+}
+
 INSTANTIATE_TEST_SUITE_P(, DryRunTest,
                          ::testing::Combine(::testing::Values("sm_75", "sm_80", "sm_86", "sm_89",
                                                               "sm_90a", "sm_100", "sm_120"),
@@ -61,6 +68,47 @@ INSTANTIATE_TEST_SUITE_P(, DryRunTest,
                            return std::get<0>(test.param) + "_" +
                                   std::string(to_string(std::get<1>(test.param)));
                          });
+
+struct FamilyRun {
+  std::string family, architecture, quantization;
+};
+
+class FamilyDryRunTest : public ::testing::TestWithParam<FamilyRun> {};
+
+TEST_P(FamilyDryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
+  const auto& [family, architecture, quantization] = GetParam();
+  DecoderConfig config = test::small_config(family);
+  if (family == "phi3") {
+    config.rope.turning = 48;
+    config.rope.scaling = Rope::Long{std::vector(24, 1.0F), std::vector(24, 2.0F), 20};
+  }
+  const Device device = cuda::open_dry_run(architecture).device();
+  expect_no_late_kernels(
+      config, quantized(Weights::random(DType::f16, family, {device}), config, quantization));
+}
+
+INSTANTIATE_TEST_SUITE_P(, FamilyDryRunTest,
+                         ::testing::Values(FamilyRun{"gemma2", "sm_75", ""},
+                                           FamilyRun{"phi3", "sm_80", ""},
+                                           FamilyRun{"gpt2", "sm_86", "q8_0"},
+                                           FamilyRun{"mixtral", "sm_75", ""},
+                                           FamilyRun{"qwen3_moe", "sm_90a", "q4_k_m"}),
+                         [](const auto& test) { return test.param.family; });
+
+TEST(DryRun, GemmaIsNotRunInF16UnlessAsked) {
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
+  for (const char* architecture : {"sm_75", "sm_80"}) {
+    const Device device = cuda::open_dry_run(architecture).device();
+    const auto dtype_of = [&](std::string_view family, std::optional<DType> asked = {}) {
+      const Weights weights = Weights::random(DType::f16, "model", {device, asked});
+      return Decoder::survey(test::small_config(family), weights).cache.dtype;
+    };
+    EXPECT_EQ(dtype_of("llama"), DType::f16);
+    EXPECT_EQ(dtype_of("gemma3"), DType::bf16);
+    EXPECT_EQ(dtype_of("gemma3", DType::f16), DType::f16);
+  }
+}
 
 }  // namespace
 }  // namespace wick

@@ -176,6 +176,36 @@ TEST_P(EngineTest, PenaltyCountsThePromptAndTheReplyOfOneRequest) {
   }
 }
 
+TEST_P(EngineTest, LongRopeRemakesTheKeysOfASequenceThatOutgrowsThem) {
+  constexpr std::int64_t kShortContext = 100;
+  DecoderConfig config = config_;
+  config.rope.scaling =
+      Rope::Long{std::vector(32, 1.0F), std::vector(32, 4.0F), kShortContext, 1.25};
+  const Decoder exact(config, Weights(model_.tensors(), "tiny", {}));
+  EngineOptions options = kPipelined;
+  options.slots = 3;
+  Engine engine(config, Weights(model_.tensors(), "tiny", {device(), DType::f32}), options);
+
+  // Those that come alone find a kept prefix, made with the other factors.
+  for (const auto& lengths : std::vector<std::vector<int>>{{95, 30, 100, 130}, {90}, {120}, {60}}) {
+    std::vector<Request> requests;
+    for (const int length : lengths) requests.push_back(sampled(random_tokens(length, 1), 8));
+    const std::vector<Output> outputs = run(engine, requests);
+    for (std::size_t r = 0; r < requests.size(); ++r) {
+      ASSERT_EQ(outputs[r].tokens.size(), 8U);
+      std::vector<TokenId> seen = requests[r].prompt;
+      for (std::size_t i = 0; i < outputs[r].tokens.size(); ++i) {
+        const Tensor last = exact.forward(Batch::pack({&seen, 1}, Device::cpu())).narrow(0, -1, 1);
+        seen.push_back(outputs[r].tokens[i]);
+        ASSERT_NEAR(outputs[r].logprobs[i],
+                    log_softmax(exact.logits(last), 1).to_vector<float>()[seen.back()],
+                    test::logit_tolerance(DType::f32))
+            << "token " << i << " after " << lengths[r];
+      }
+    }
+  }
+}
+
 TEST_P(EngineTest, ARequestThatOverflowsFailsAlone) {
   TensorMap tensors = model_.tensors();
   tensors.at("model.embed_tokens.weight").select(0, 99).copy_(full({}, 1e6));

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "models/decoder_config.h"
+#include "models/decoder.h"
 #include "models/generation_config.h"
 #include "support/files.h"
 
@@ -80,7 +80,9 @@ TEST(DecoderConfig, RefusesByName) {
       {R"("quantization_config": {"quant_method": "awq"})", R"(quantization_config is "awq")"},
       {R"("hidden_act": "xielu")", R"(hidden_act is "xielu")"},
       {R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(rope_scaling.type is "dynamic")"},
-      {R"("rope_scaling": {"type": "su"})", "longrope"},
+      {R"("rope_scaling": {"type": "su"})", "short_factor has 0 entries for 20 pairs"},
+      {R"("model_type": "gemma3_text", "use_bidirectional_attention": true)", "bidirectional"},
+      {R"("model_type": "gpt2", "scale_attn_by_inverse_layer_idx": true)", "inverse_layer_idx"},
       {R"("rope_parameters": {"full_attention": {}})", "rope_parameters.full_attention"},
       {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor"},
       {R"("model_type": "mistral", "layer_types": ["conv", "conv"])", R"("conv")"},
@@ -110,6 +112,11 @@ TEST(DecoderConfig, ChecksEveryValue) {
       {R"("architectures": [null])", "architectures must be a string"},
       {R"("model_type": "mistral", "sliding_window": 0)", "sliding_window"},
       {R"("model_type": "mistral", "layer_types": ["full_attention"])", "1 entries for 2 layers"},
+      {R"("model_type": "mixtral", "num_local_experts": 1025)", "num_local_experts"},
+      {R"("model_type": "mixtral", "num_experts_per_tok": 9)", "an integer from 1 to 8"},
+      {R"("model_type": "qwen3_moe", "decoder_sparse_step": 0)", "decoder_sparse_step"},
+      {R"("model_type": "gemma3_text", "sliding_window_pattern": 0)", "sliding_window_pattern"},
+      {R"("model_type": "phi3", "partial_rotary_factor": 0.125)", "do not pair up"},
   };
   for (const auto& entry : cases) EXPECT_ERROR(read(entry.first), entry.second);
   EXPECT_ERROR(parse("[1]"), "config.json: expected a JSON object");
@@ -133,17 +140,38 @@ TEST(DecoderConfig, ReadsPublishedLlama3) {
   EXPECT_FLOAT_EQ(frequencies[63], 3.06892588e-07F);
 }
 
+TEST(DecoderConfig, PublishedModelsHaveTheirPublishedSizes) {
+  REQUIRE_TEST_DATA();
+  const std::pair<const char*, std::int64_t> cases[] = {{"Mixtral-8x7B-v0.1", 46'702'792'704},
+                                                        {"Qwen2.5-7B-Instruct", 7'615'616'512},
+                                                        {"Qwen3-0.6B", 596'049'920},
+                                                        {"Qwen3-30B-A3B", 30'532'122'624},
+                                                        {"phi-4", 14'659'507'200}};
+  for (const auto& [name, parameters] : cases) {
+    const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));
+    const Weights weights = Weights::random(DType::f32, name, {});
+    EXPECT_EQ(Decoder::survey(DecoderConfig::read(json), weights).weight_bytes, 4 * parameters);
+  }
+}
+
+TEST(DecoderConfig, Gemma3WithImagesLeavesOutItsDefaults) {
+  const DecoderConfig config = DecoderConfig::read(parse(R"({
+    "model_type": "gemma3", "architectures": ["Gemma3ForConditionalGeneration"],
+    "text_config": {"hidden_size": 2560, "num_hidden_layers": 7, "sliding_window": 9,
+                    "rope_scaling": {"rope_type": "linear", "factor": 8}}})"));
+  EXPECT_EQ(std::tie(config.vocabulary, config.heads, config.head_dim), std::tuple(262208, 8, 256));
+  EXPECT_THAT(config.windows, ElementsAre(9, 9, 9, 9, 9, 0, 9));
+  EXPECT_EQ(std::get<Rope::Linear>(config.rope.scaling).factor, 8);
+  EXPECT_TRUE(std::holds_alternative<Rope::Unscaled>(config.window_rope.value().scaling));
+}
+
 TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
   REQUIRE_TEST_DATA();
-  const std::pair<const char*, const char*> cases[] = {{"Mixtral-8x7B-v0.1", "mixtral"},
-                                                       {"Qwen2.5-7B-Instruct", "qwen2"},
-                                                       {"Qwen3-0.6B", "qwen3"},
-                                                       {"Qwen3-30B-A3B", "qwen3_moe"},
-                                                       {"Qwen3-32B-FP8", "fp8"},
+  const std::pair<const char*, const char*> cases[] = {{"Qwen3-32B-FP8", "fp8"},
                                                        {"Qwen3.5-27B", "qwen3_5"},
                                                        {"gemma-4-26B-A4B", "gemma4"},
                                                        {"gpt-oss-20b", "mxfp4"},
-                                                       {"phi-4", "phi3"},
+
                                                        {"whisper-large-v3", "whisper"}};
   for (const auto& [name, cause] : cases) {
     const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));

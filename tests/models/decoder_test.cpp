@@ -6,6 +6,7 @@
 #include <random>
 
 #include "support/devices.h"
+#include "support/small_config.h"
 #include "support/tiny_model.h"
 #include "wick/ops.h"
 
@@ -131,7 +132,31 @@ TEST_P(DecoderTest, HiddenStatesLeadToTheLogits) {
   expect_near(linear(decoder.hidden_states(output), head), solo(1), DType::f32);
 }
 
+TEST_P(DecoderTest, EveryFamilyGivesTheSameWithACacheAndWithout) {
+  for (const char* family :
+       {"qwen2", "qwen3", "gemma2", "gemma3", "gpt2", "mixtral", "qwen3_moe"}) {
+    SCOPED_TRACE(family);
+    const DecoderConfig config = test::small_config(family);
+    const Weights weights = Weights::random(DType::f32, family, {device()});
+    const Decoder decoder(config, weights);
+    const Tensor expected = uncached_logits(decoder, {sequences_[2]}, device()).to(Device::cpu());
+    CachedRun run(Decoder::survey(config, weights).cache, {sequences_[2]}, device());
+    const Tensor prompt = run.advance(decoder, {129});
+    expect_near(cat({prompt, run.advance(decoder, {1})}), expected, DType::f32);
+  }
+}
+
 ON_EVERY_DEVICE(DecoderTest);
+
+TEST(Decoder, AStepStreamsOnlyTheExpertsThatItsTokensChoose) {
+  const DecoderConfig config = test::small_config("mixtral");
+  const auto footprint = Decoder::survey(config, Weights::random(DType::f32, "mixtral", {}));
+  const std::int64_t expert = 4 * 3 * config.width * config.experts.value().mlp_width;
+  const std::int64_t all = footprint.weight_bytes - 4 * config.vocabulary * config.width;
+  // Of 8 experts in each of 2 layers, a token takes 2.
+  EXPECT_EQ(footprint.streamed_bytes(1), all - 2 * 6 * expert);
+  EXPECT_EQ(footprint.streamed_bytes(1000), all);
+}
 
 TEST(Decoder, ATiedTableIsFoundUnderEitherName) {
   const test::TinyModel model(R"({"tie_word_embeddings": true})");

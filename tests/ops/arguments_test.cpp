@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "core/tensor_impl.h"
-#include "ops/fused.h"
+#include "ops/experts.h"
 #include "ops/strict_backend.h"
 #include "support/files.h"
 
@@ -114,6 +114,19 @@ TEST(BadArguments, ToLinear) {
                "residual must be the result's shape = [2, 4]");
   EXPECT_ERROR(with_parts({weight}, {.norm = &norm}),
                "linear: the norm's weight must be [width] = [3]");
+}
+
+TEST(BadArguments, ToExperts) {
+  const Tensor x = ones({2, 8});
+  const Tensor logits = ones({2, 3});
+  const Tensor up = ones({3, 5, 8});
+  const Tensor down = ones({3, 8, 5});
+  EXPECT_ERROR(mix_experts(x, logits, {up, up, up, 1}, x), "down must be [experts, width, hidden]");
+  EXPECT_ERROR(mix_experts(x, x, {up, up, down, 1}, x), "logits must be [tokens, experts]");
+  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 4}, x), "active must be from 1 to 3");
+  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 1}, logits), "experts: residual must be");
+  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 1, true, UnaryOp::exp}, x), "activation");
+  EXPECT_ERROR(mix_experts(x.to(DType::f16), logits, {up, up, down, 1}, x), "experts: gate must");
 }
 
 TEST(BadArguments, ToRotation) {

@@ -25,8 +25,8 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode) {
 std::string launch_op_table(Device device) { return launch(op_table_suites(), device); }
 
 std::string launch_fused_cases(Device device) {
-  return launch(linear_suites(), device) + launch(rotary_suites(), device) +
-         launch(sampling_suites(), device);
+  return launch(linear_suites(), device) + launch(experts_suites(), device) +
+         launch(rotary_suites(), device) + launch(sampling_suites(), device);
 }
 
 std::string launch_quantized_cases(Device device) { return launch(quantized_suites(), device); }

@@ -18,6 +18,7 @@ struct Suite {
 /// One for each row of the op table.
 std::vector<Suite> op_table_suites();
 std::vector<Suite> linear_suites();
+std::vector<Suite> experts_suites();
 std::vector<Suite> rotary_suites();
 std::vector<Suite> sampling_suites();
 /// Linear layers and lookups with weights in each block format.
@@ -41,7 +42,7 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
 // They describe the cases that threw, and return nothing if none did.
 
 [[nodiscard]] std::string launch_op_table(Device device);
-/// Linear, rotation and sampling.
+/// Linear, experts, rotation and sampling.
 [[nodiscard]] std::string launch_fused_cases(Device device);
 [[nodiscard]] std::string launch_quantized_cases(Device device);
 [[nodiscard]] std::string launch_attention_variants(Device device);

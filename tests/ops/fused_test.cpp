@@ -4,6 +4,7 @@ namespace wick::test {
 namespace {
 
 [[maybe_unused]] const bool kRegistered = register_suites("FusedLinear", linear_suites()) &&
+                                          register_suites("Experts", experts_suites()) &&
                                           register_suites("RotateAndCache", rotary_suites()) &&
                                           register_suites("SampledTokens", sampling_suites());
 

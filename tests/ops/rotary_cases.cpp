@@ -20,27 +20,39 @@ struct Heads {
   /// How many pairs of elements turn.
   std::int64_t pairs;
   float magnitude = 1;
+  bool normalized = false;
+  /// Whether each token has frequencies of its own.
+  bool by_token = false;
 };
 
-constexpr std::array<Heads, 6> kHeads = {{{"dim64_gqa", 9, 3, 64, 32},
-                                          {"dim128_mha", 8, 8, 128, 64},
-                                          {"dim256_mqa_scaled", 4, 1, 256, 128, 1.25F},
-                                          {"dim80_partial_scaled", 4, 2, 80, 16, 0.75F},
-                                          {"dim7_partial", 3, 1, 7, 3},
-                                          {"dim16_no_rotation", 2, 2, 16, 0}}};
+constexpr auto kHeads =
+    std::to_array<Heads>({{"dim64_gqa", 9, 3, 64, 32},
+                          {"dim128_mha", 8, 8, 128, 64},
+                          {"dim256_mqa_scaled", 4, 1, 256, 128, 1.25F},
+                          {"dim80_partial_scaled", 4, 2, 80, 16, 0.75F},
+                          {"dim7_partial", 3, 1, 7, 3},
+                          {"dim16_no_rotation", 2, 2, 16, 0},
+                          {"dim128_normalized", 8, 2, 128, 64, 1, true},
+                          {"dim256_normalized", 4, 1, 256, 128, 1, true},
+                          {"dim80_partial_normalized", 3, 3, 80, 16, 0.75F, true},
+                          {"dim75_partial_normalized", 3, 1, 75, 33, 1, true},
+                          {"dim96_partial_by_token", 4, 2, 96, 36, 1.25F, false, true}});
 
-Expected rotated(const Array& x, const Array& positions, const Array& frequencies,
+Expected rotated(const Expected& x, const Array& positions, const Array& frequencies,
                  double magnitude) {
-  const std::int64_t pairs = frequencies.shape[0];
-  Expected result = exactly(x);
+  const std::int64_t pairs = frequencies.shape[frequencies.shape.rank() - 1];
+  const std::int64_t stride = frequencies.shape.rank() == 2 ? pairs : 0;
+  Expected result = x;
   for (std::int64_t head = 0; head < x.shape[0] * x.shape[1]; ++head) {
+    const std::int64_t token = head / x.shape[1];
     for (std::int64_t i = 0; i < pairs; ++i) {
       const double angle =
-          round_to(DType::f32, positions.values[head / x.shape[1]] * frequencies.values[i]);
+          round_to(DType::f32, positions.values[token] * frequencies.values[token * stride + i]);
       const std::int64_t at = head * x.shape[2] + i;
-      const double a = x.values[at] * magnitude;
-      const double b = x.values[at + pairs] * magnitude;
-      const double error = 8 * reference::kEpsilon * (std::abs(a) + std::abs(b));
+      const double a = x.elements[at].value * magnitude;
+      const double b = x.elements[at + pairs].value * magnitude;
+      const double error = 8 * reference::kEpsilon * (std::abs(a) + std::abs(b)) +
+                           (x.elements[at].error + x.elements[at + pairs].error) * magnitude;
       result.elements[at] = {a * std::cos(angle) - b * std::sin(angle), error};
       result.elements[at + pairs] = {b * std::cos(angle) + a * std::sin(angle), error};
     }
@@ -92,6 +104,14 @@ Array inverse_frequencies(std::int64_t pairs) {
   return frequencies;
 }
 
+Array frequencies_by_token(Random& random, std::int64_t tokens, std::int64_t pairs) {
+  Array frequencies = broadcast_array(inverse_frequencies(pairs), {tokens, pairs});
+  for (double& value : frequencies.values) {
+    value = round_to(DType::f32, value / static_cast<double>(random.between(1, 9)));
+  }
+  return frequencies;
+}
+
 void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t tokens, Layout layout) {
   Random& random = trials.random();
   Array q = random.normal({tokens, heads.queries, heads.dim}, dtype);
@@ -101,22 +121,35 @@ void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t toke
   Array values = random.normal(keys.shape, dtype);
   Array rows = draw_rows(random, tokens, keys.shape[0] * kPageSize);
   Array positions = draw_positions(random, tokens);
-  Array frequencies = inverse_frequencies(heads.pairs);
+  Array frequencies = heads.by_token ? frequencies_by_token(random, tokens, heads.pairs)
+                                     : inverse_frequencies(heads.pairs);
+  // Large enough to matter, and not the same.
+  reference::Norm q_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.25};
+  reference::Norm k_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.5};
+  const auto expected = [&](const Array& x, const reference::Norm& norm) {
+    return rotated(heads.normalized ? reference::normalize(x, norm) : exactly(x), positions,
+                   frequencies, heads.magnitude);
+  };
 
   const std::array inputs = {trials.place("q", q, layout), trials.place("k", k, layout),
                              trials.place("v", v, layout),
                              trials.place("positions", positions, layout)};
   const Rotation rotation{trials.place("inverse_frequencies", frequencies, layout),
                           heads.magnitude};
+  const auto placed = [&](reference::Norm& norm) {
+    return Norm{.weight = place(norm.weight, layout, trials.device()),
+                .eps = static_cast<float>(norm.eps)};
+  };
+  const HeadNorms norms{placed(q_norm), placed(k_norm)};
   const auto run = [&](const std::string& label, decltype(rotate_and_cache)* op) {
     const CacheWrite cache{place(keys, Layout::contiguous, trials.device()),
                            place(values, Layout::contiguous, trials.device()),
                            place(rows, layout, trials.device())};
-    const Tensor result = op(inputs[0], inputs[1], inputs[2], inputs[3], rotation, cache);
+    const Tensor result = op(inputs[0], inputs[1], inputs[2], inputs[3], rotation, cache,
+                             heads.normalized ? &norms : nullptr);
     if (!trials.checks_values()) return;
-    trials.expect(label + "q", result, rotated(q, positions, frequencies, heads.magnitude));
-    trials.expect(label + "key cache", cache.keys,
-                  stored(keys, rotated(k, positions, frequencies, heads.magnitude), rows));
+    trials.expect(label + "q", result, expected(q, q_norm));
+    trials.expect(label + "key cache", cache.keys, stored(keys, expected(k, k_norm), rows));
     trials.expect(label + "value cache", cache.values, stored(values, exactly(v), rows));
   };
   run("", rotate_and_cache);
@@ -124,7 +157,7 @@ void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t toke
 
   const Tensor alone = rotate(inputs[1], inputs[3], rotation);
   if (trials.checks_values())
-    trials.expect("rotate(k)", alone, rotated(k, positions, frequencies, heads.magnitude));
+    trials.expect("rotate(k)", alone, rotated(exactly(k), positions, frequencies, heads.magnitude));
 }
 
 void sweep(Trials& trials, const Heads& heads, DType dtype) {

@@ -157,6 +157,9 @@ void StrictBackend::rotate_and_cache(const RotaryArgs& args) {
   REQUIRE(is_packed(args.positions, tokens, DType::i32) &&
           is_packed(args.cache_rows, tokens, DType::i32));
   REQUIRE(args.inverse_frequencies.is_contiguous());
+  REQUIRE((args.q_norm == nullptr) == (args.k_norm == nullptr));
+  for (const Norm* norm : {args.q_norm, args.k_norm})
+    REQUIRE(norm == nullptr || is_packed(norm->weight, {args.q.size(2)}, args.q.dtype()));
   REQUIRE(is_packed(args.key_cache, cache, args.q.dtype()) &&
           is_packed(args.value_cache, cache, args.q.dtype()));
   REQUIRE(is_output(args.rotated_q) && is(args.rotated_q, args.q.shape(), args.q.dtype()));

@@ -1,4 +1,5 @@
 """On a GPU, wick is as close to the f32 result as PyTorch is, on every architecture's kernels.
+With quantized weights, it agrees with the CPU.
 
 WICK_TEST_DEVICE names another device to hold to the same bounds, such as cpu or cuda:1.
 """
@@ -7,11 +8,23 @@ import math
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import torch
-from decoders import distance, generate, load, logprobs, random_prompt, write_model
+from decoders import (
+    FAMILIES,
+    distance,
+    generate,
+    load,
+    logprobs,
+    long_rope,
+    outgrow_f16,
+    random_prompt,
+    write_model,
+)
 
 DEVICE = os.environ.get("WICK_TEST_DEVICE", "cuda")
 PEER_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -19,71 +32,159 @@ HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not N
 pytestmark = pytest.mark.skipif(DEVICE != "cpu" and not HAS_GPU, reason="no NVIDIA GPU")
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+COUNT = 100
+# So hot that the noise alone picks the tokens, which are then the same in every run.
+TEMPERATURE = 1e6
+
 WIDTHS = {"hidden_size": 256, "intermediate_size": 344}
-# A config and a prompt. The longer prompt takes two chunks.
+# Rows of whole blocks. The families share these sizes, and with them most of their kernels.
+BLOCKS = {"hidden_size": 256, "intermediate_size": 512}
 MODELS = {
-    "llama": (
-        {
-            **WIDTHS,
-            "num_attention_heads": 2,
-            "num_key_value_heads": 2,
-            "attention_bias": True,
-            "mlp_bias": True,
-            "rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 1024},
-        },
-        random_prompt(2100),
-    ),
-    "mistral": (
-        {
-            **WIDTHS,
-            "model_type": "mistral",
-            "num_key_value_heads": 1,
-            "head_dim": 64,
-            "tie_word_embeddings": True,
-            "sliding_window": 100,
-            "layer_types": ["sliding_attention", "full_attention"],
-        },
-        random_prompt(300),
-    ),
+    "llama": {
+        **WIDTHS,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "attention_bias": True,
+        "mlp_bias": True,
+        "rope_scaling": {"type": "yarn", "factor": 4, "original_max_position_embeddings": 1024},
+    },
+    "mistral": {
+        **WIDTHS,
+        "model_type": "mistral",
+        "num_key_value_heads": 1,
+        "head_dim": 64,
+        "tie_word_embeddings": True,
+        "sliding_window": 100,
+        "layer_types": ["sliding_attention", "full_attention"],
+    },
+    **{family: {**config, **BLOCKS} for family, config in FAMILIES.items()},
+    "phi3": {**FAMILIES["phi3"], **BLOCKS, **long_rope(64, 128)},
+    "gpt2": {**FAMILIES["gpt2"], "n_embd": 256, "n_inner": 512},
+    "wide_gemma": {**FAMILIES["gemma3"], **BLOCKS},
 }
-TARGETS = [("f32", "native")] + [(d, a) for d in ("f16", "bf16") for a in ("native", "75", "80")]
-CASES = [(model, *target) for model in MODELS for target in TARGETS]
 
 
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    """Each model, stored in each dtype, so that no error comes from rounding its weights."""
-    return {
-        (model, name): write_model(tmp_path_factory.mktemp(model), config, dtype)
-        for model, (config, _) in MODELS.items()
-        for name, dtype in DTYPES.items()
-    }
+class Case(NamedTuple):
+    model: str
+    # The weights are stored in it too, so that no error comes from rounding them.
+    dtype: str
+    architecture: str = "native"
+    quant: str = ""
+
+    @property
+    def prompt(self):
+        """The longer one takes two chunks."""
+        return random_prompt(2100 if self.model == "llama" else 300)
+
+    @property
+    def quantile(self):
+        """Rounding sends a few tokens to other experts, which changes their results outright."""
+        rounds = self.dtype != "f32" or self.quant
+        return 0.75 if rounds and self.model in ("mixtral", "qwen3_moe") else 1.0
 
 
-@pytest.fixture(scope="module")
-def replies(wick, folders):
+TARGETS = [("f32", "native"), ("bf16", "native"), ("f16", "75")]
+MORE_TARGETS = [("f16", "native"), ("f16", "80"), ("bf16", "75"), ("bf16", "80")]
+DENSE = [
+    *(Case(model, *target) for model in ("llama", "mistral") for target in TARGETS + MORE_TARGETS),
+    *(Case(family, *target) for family in FAMILIES for target in TARGETS),
+]
+QUANTIZED = [
+    Case("llama", "f16", quant="q4_0"),
+    Case("qwen2", "f16", quant="q4_k_m"),
+    Case("qwen3", "f16", "75", "q5_k_m"),
+    Case("gemma3", "bf16", quant="q6_k"),
+    Case("gemma3", "bf16", "75", "q4_k_m"),
+    Case("phi3", "f16", "80", "q8_0"),
+    Case("gpt2", "f16", quant="q4_k_m"),
+    Case("mixtral", "f16", quant="q4_k_m"),
+    Case("qwen3_moe", "f16", "75", "q4_k_m"),
+]
+# Stored in f16, and run in the dtype that wick chooses.
+WIDE = [Case("wide_gemma", "f16", architecture) for architecture in ("native", "75")]
+
+
+class Runs:
     """All runs start at once, since they spend most of their time compiling kernels."""
 
-    def run(model, dtype, architecture):
-        env = {"WICK_CUDA_ARCH": "" if architecture == "native" else architecture}
-        flags = ("--device", DEVICE, "--dtype", dtype)
-        return generate(wick, folders[model, dtype], MODELS[model][1], *flags, count=100, env=env)
+    def __init__(self, wick, folders, pool):
+        self.wick = wick
+        self.folder = cache(lambda model, dtype: self.write(folders.mktemp(model), model, dtype))
+        self.replies = {
+            case: pool.submit(self.on_device, case, self.folder(case.model, case.dtype))
+            for case in QUANTIZED + DENSE + WIDE
+        }
+        self.transformers = cache(self.transformers)
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        yield {case: pool.submit(run, *case) for case in CASES}
+    @staticmethod
+    def write(folder, model, dtype):
+        write_model(folder, MODELS[model], DTYPES[dtype])
+        return outgrow_f16(folder) if model == "wide_gemma" else folder
+
+    def generate(self, case, folder, *flags, **options):
+        flags += ("--threads", 2, *(("--quant", case.quant) if case.quant else ()))
+        options |= {"count": COUNT, "temperature": TEMPERATURE}
+        return generate(self.wick, folder, case.prompt, *flags, **options)
+
+    def on_device(self, case, folder):
+        env = {"WICK_CUDA_ARCH": "" if case.architecture == "native" else case.architecture}
+        dtype = "auto" if case in WIDE else case.dtype
+        return self.generate(case, folder, "--device", DEVICE, "--dtype", dtype, env=env)
+
+    def on_cpu(self, case):
+        return self.generate(case, self.folder(case.model, case.dtype), "--device", "cpu")
+
+    def transformers(self, case, tokens, dtype):
+        model = load(self.folder(case.model, case.dtype), DTYPES[dtype])
+        return logprobs(model if dtype == "f32" else model.to(PEER_DEVICE), case.prompt, [*tokens])
+
+    def reference(self, case, dtype):
+        """The f32 result for the case's tokens, and how far from it one in `dtype` may be."""
+        tokens = tuple(self.replies[case].result()["tokens"])
+        stored = Case(case.model, case.dtype)
+        exact = self.transformers(stored, tokens, "f32")
+        if dtype == "f32":
+            return exact, 1e-3
+        theirs = distance(self.transformers(stored, tokens, dtype), exact, case.quantile)
+        return exact, 2 * theirs + 2 * ulp(exact.abs().mean().item(), DTYPES[dtype])
 
 
 def ulp(value, dtype):
     return torch.finfo(dtype).eps * 2 ** math.floor(math.log2(value))
 
 
-@pytest.mark.parametrize(("model", "dtype", "architecture"), CASES)
-def test_logprobs(folders, replies, model, dtype, architecture):
-    reply = replies[model, dtype, architecture].result()
-    folder, prompt = folders[model, dtype], MODELS[model][1]
-    exact = logprobs(load(folder), prompt, reply["tokens"])
-    bound = 1e-3
-    if dtype != "f32":
-        theirs = logprobs(load(folder, DTYPES[dtype]).to(PEER_DEVICE), prompt, reply["tokens"])
-        bound = 2 * distance(theirs, exact) + 2 * ulp(exact.abs().mean().item(), DTYPES[dtype])
-    assert distance(reply["logprobs"], exact) <= bound
+def name(case):
+    return "-".join(filter(None, case))
+
+
+@pytest.fixture(scope="module")
+def runs(wick, tmp_path_factory):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # The compilers have the other cores.
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        yield Runs(wick, tmp_path_factory, pool)
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("case", QUANTIZED, ids=name)
+def test_quantized_weights(runs, case):
+    reply, on_cpu = runs.replies[case].result(), runs.on_cpu(case)
+    assert reply["tokens"] == on_cpu["tokens"]
+    exact, bound = runs.reference(case, case.dtype)
+    # The CPU rounds activations to 8 bits. What that does is at most what it does in Q8_0, where
+    # the weights are rounded likewise.
+    in_8_bits = runs.on_cpu(case._replace(quant="q8_0"))
+    bound += 2 * distance(in_8_bits["logprobs"], exact, case.quantile)
+    assert distance(reply["logprobs"], on_cpu["logprobs"], case.quantile) <= bound
+
+
+@pytest.mark.parametrize("case", DENSE, ids=name)
+def test_logprobs(runs, case):
+    exact, bound = runs.reference(case, case.dtype)
+    assert distance(runs.replies[case].result()["logprobs"], exact, case.quantile) <= bound
+
+
+@pytest.mark.parametrize("case", WIDE, ids=name)
+def test_gemma_does_not_overflow(runs, case):
+    exact, bound = runs.reference(case, "bf16")
+    assert distance(runs.replies[case].result()["logprobs"], exact) <= bound

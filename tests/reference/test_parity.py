@@ -3,16 +3,23 @@
 import pytest
 import torch
 from decoders import (
+    FAMILIES,
+    SMALL,
+    WINDOW,
     change_config,
+    change_weights,
     distance,
     generate,
     load,
     logprobs,
+    long_rope,
+    outgrow_f16,
     random_prompt,
+    randomize,
     write_model,
 )
 from huggingface_hub import snapshot_download
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
 
 TOLERANCE = 1e-3
 F32 = ("--device", "cpu", "--dtype", "f32")
@@ -24,6 +31,7 @@ LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0
 YARN = {"rope_type": "yarn", **ORIGINAL}
 UNSCALED = {"rope_scaling": None, "rope_parameters": None}
 PLAIN_YARN = {"rope_scaling": YARN}
+QWEN3_MOE = FAMILIES["qwen3_moe"]
 
 # A config with a feature, and the change that takes the feature away. Those that shape the weights
 # have none, since they could not be overlooked.
@@ -57,6 +65,29 @@ FEATURES = {
     "yarn_untruncated": ({"rope_scaling": {**YARN, "truncate": False}}, PLAIN_YARN),
     "yarn_attention_factor": ({"rope_scaling": {**YARN, "attention_factor": 0.8}}, PLAIN_YARN),
     "yarn_mscale": ({"rope_scaling": {**YARN, "mscale": 1, "mscale_all_dim": 0.7}}, PLAIN_YARN),
+    "qwen2": (FAMILIES["qwen2"], {"max_window_layers": 0}),
+    "qwen2_unused_window": (
+        {**FAMILIES["qwen2"], "use_sliding_window": False},
+        {"use_sliding_window": True},
+    ),
+    "qwen3": (FAMILIES["qwen3"], None),
+    "gemma2": (FAMILIES["gemma2"], {"attn_logit_softcapping": None}),
+    "gemma3": (FAMILIES["gemma3"], {"rope_local_base_freq": 1e4}),
+    "phi3": (FAMILIES["phi3"], {"sliding_window": WINDOW + 1}),
+    "phi3_partial_rotary": (
+        {**FAMILIES["phi3"], "partial_rotary_factor": 0.5},
+        {"partial_rotary_factor": 1.0},
+    ),
+    "gpt2": (FAMILIES["gpt2"], None),
+    "gpt2_unscaled": (
+        {**FAMILIES["gpt2"], "scale_attn_weights": False, "n_inner": 88},
+        {"scale_attn_weights": True},
+    ),
+    "mixtral": (FAMILIES["mixtral"], {"num_experts_per_tok": 3}),
+    "qwen3_moe": (QWEN3_MOE, {"norm_topk_prob": False}),
+    "plain_shares": ({**QWEN3_MOE, "norm_topk_prob": False}, {"norm_topk_prob": True}),
+    "listed_dense_layers": ({**QWEN3_MOE, "mlp_only_layers": [1]}, None),
+    "alternating_dense_layers": ({**QWEN3_MOE, "decoder_sparse_step": 2}, None),
 }
 
 
@@ -77,7 +108,7 @@ def test_config_feature(wick, tmp_path, feature):
         assert distance(reply["logprobs"], without) > 10 * TOLERANCE
 
 
-@pytest.mark.parametrize("feature", ["old_llama3", "alternating_windows"])
+@pytest.mark.parametrize("feature", ["old_llama3", "alternating_windows", "gemma3", "qwen3_moe"])
 def test_prompt_of_several_chunks(wick, tmp_path, feature):
     check_parity(wick, write_model(tmp_path, FEATURES[feature][0]), random_prompt(1600))
 
@@ -89,6 +120,62 @@ def test_sharded_files_as_transformers_saves_them(wick, tmp_path, dtype):
     load(source, dtype).save_pretrained(saved, max_shard_size="40KB")
     assert len(list(saved.glob("*.safetensors"))) > 2
     check_parity(wick, saved, random_prompt(70))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_families_as_transformers_saves_them(wick, tmp_path, family):
+    """With its own spelling of the config, and with experts as it holds them: stacked."""
+    source = write_model(tmp_path / "source", FAMILIES[family])
+    load(source, torch.bfloat16).save_pretrained(tmp_path / "saved", save_original_format=False)
+    check_parity(wick, tmp_path / "saved", random_prompt(70))
+
+
+@pytest.mark.parametrize(
+    ("original", "length"), [(100, 50), (100, 90), (100, 100), (100, 101), (600, 590), (600, 700)]
+)
+def test_long_rope(wick, tmp_path, original, length):
+    """A sequence beyond the original context has the long factors from its first token on."""
+    write_model(tmp_path, {**FAMILIES["phi3"], "sliding_window": None, **long_rope(16, original)})
+    prompt = random_prompt(length)
+    reply = generate(wick, tmp_path, prompt, *F32)
+    model, tokens = load(tmp_path), reply["tokens"]
+    expected = logprobs(model, prompt, tokens)
+    if short := tokens[: max(original - length + 1, 0)]:
+        expected[: len(short)] = logprobs(model, prompt, short)
+    assert distance(reply["logprobs"], expected) < TOLERANCE
+
+
+def test_gemma3_with_an_image_encoder(wick, tmp_path):
+    text = {**SMALL, **FAMILIES["gemma3"]}
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    config = Gemma3Config(text_config=text, vision_config={**vision, "num_attention_heads": 1})
+    randomize(Gemma3ForConditionalGeneration(config)).save_pretrained(tmp_path)
+    check_parity(wick, tmp_path, random_prompt(70))
+
+
+def test_gemma_beyond_f16(wick, tmp_path):
+    outgrow_f16(write_model(tmp_path, FAMILIES["gemma3"], torch.float16))
+    prompt = random_prompt(70)
+    check_parity(wick, tmp_path, prompt)
+    ids = ",".join(map(str, prompt))
+    message = wick.error("generate", "-m", tmp_path, "--prompt-ids", ids, "--dtype", "f16")
+    assert "use dtype bf16 or f32" in message
+
+
+def test_gpt2_as_it_was_published(wick, tmp_path):
+    """Without its head's prefix, and with the causal masks."""
+
+    def published(tensors):
+        masks = {f"h.{i}.attn.bias": torch.ones(1, 1, 512, 512).tril() for i in range(2)}
+        return {name.removeprefix("transformer."): t for name, t in tensors.items()} | masks
+
+    change_weights(write_model(tmp_path, FAMILIES["gpt2"]), published)
+    check_parity(wick, tmp_path, random_prompt(488))
+    assert (
+        "no use for" not in wick.run("generate", "-m", tmp_path, "--prompt-ids", 1, "-n", 1).stderr
+    )
+    message = wick.error("generate", "-m", tmp_path, "--prompt-ids", 1, "--context", 513)
+    assert "set a context of at most 512" in message
 
 
 def test_repeat_penalty(wick, tmp_path):

@@ -113,10 +113,18 @@ struct HeadsRef {
   i64 token_stride, head_stride;
 };
 
+struct HeadNorm {
+  const void* weight;
+  float eps;
+};
+
 struct RotaryParams {
   HeadsRef q, k, v;
   const int* positions;
   const float* inverse_frequencies;
+  /// From one token's frequencies to the next one's.
+  i64 frequency_stride;
+  HeadNorm q_norm, k_norm;
   const int* cache_rows;
   void* rotated_q;
   void* key_cache;

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "models/decoder_config.h"
+
+namespace wick {
+
+/// Reads a config.json's rotary settings over the family's defaults. The sizes are read already.
+void read_ropes(const ConfigReader& json, DecoderConfig& config);
+
+}  // namespace wick

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/fail.h"
+#include "core/kernel_args.h"
+#include "wick/ops.h"
+
+// The activations that can be fused into a product.
+namespace wick {
+
+using Activation = Tensor (*)(const Tensor&);
+
+/// Null for an op that is no activation.
+inline Activation activation_of(UnaryOp op) {
+  switch (op) {
+    case UnaryOp::relu: return relu;
+    case UnaryOp::silu: return silu;
+    case UnaryOp::gelu: return gelu;
+    case UnaryOp::gelu_tanh: return gelu_tanh;
+    default: return nullptr;
+  }
+}
+
+inline void check_activation(std::string_view op, UnaryOp activation) {
+  if (activation_of(activation) == nullptr) {
+    fail("{}: activation must be relu, silu, gelu or gelu_tanh", op);
+  }
+}
+
+}  // namespace wick

@@ -1,0 +1,92 @@
+#include "ops/experts.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "ops/activation.h"
+#include "ops/arguments.h"
+#include "ops/composed.h"
+
+namespace wick {
+namespace {
+
+void check_mixture(Arguments& check, const Tensor& x, const Mixture& mixture) {
+  const auto weight = [&](std::string_view name, const Tensor& tensor) {
+    return check(name, tensor, Accepts::quantized).parameter_for(x.dtype());
+  };
+  const std::int64_t width = x.size(1);
+  weight("gate", mixture.gate).shape({kAnySize, kAnySize, width}, "[experts, hidden, width]");
+  const std::int64_t experts = mixture.gate.size(0);
+  weight("up", mixture.up).shape(mixture.gate.shape(), "[experts, hidden, width]");
+  weight("down", mixture.down)
+      .shape({experts, width, mixture.gate.size(1)}, "[experts, width, hidden]");
+  if (mixture.gate.numel() == 0 || experts > ExpertsArgs::kMaxExperts) {
+    fail("experts: gate must hold 1 to {} experts that are not empty, but is {}",
+         ExpertsArgs::kMaxExperts, mixture.gate.shape());
+  }
+  const std::int64_t most = std::min(experts, ExpertsArgs::kMaxActive);
+  if (mixture.active < 1 || mixture.active > most) {
+    fail("experts: active must be from 1 to {}, but is {}", most, mixture.active);
+  }
+  check_activation(check.op(), mixture.activation);
+}
+
+/// bool [tokens, experts]. An expert is chosen if fewer than `active` others come before it.
+Tensor chosen_experts(const Tensor& logits, std::int64_t active) {
+  const Tensor own = logits.unsqueeze(2);
+  const Tensor other = logits.unsqueeze(1);
+  const Tensor index = arange(logits.size(1), DType::i64, logits.device());
+  const Tensor rank = sum(where(lt(index, index.unsqueeze(1)), ge(other, own), gt(other, own)), 2);
+  return lt(rank, full({}, static_cast<double>(active), DType::i64, logits.device()));
+}
+
+}  // namespace
+
+Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+                   const Tensor& residual) {
+  Arguments check("experts");
+  check("x", x).floating().shape({kAnySize, kAnySize}, "[tokens, width]");
+  check_mixture(check, x, mixture);
+  check("logits", logits)
+      .dtype(DType::f32)
+      .shape({x.size(0), mixture.gate.size(0)}, "[tokens, experts]");
+  check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
+
+  Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
+  if (out.numel() == 0) return out;
+  Backend::of(x).experts({
+      .x = x.contiguous(),
+      .logits = logits.contiguous(),
+      .active = mixture.active,
+      .renormalize = mixture.renormalize,
+      .gate = pack(mixture.gate, x.device()),
+      .up = pack(mixture.up, x.device()),
+      .down = pack(mixture.down, x.device()),
+      .activation = mixture.activation,
+      .residual = residual.contiguous(),
+      .out = out,
+  });
+  return out;
+}
+
+Tensor composed::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+                             const Tensor& residual) {
+  const Tensor chosen = chosen_experts(logits, mixture.active);
+  const Tensor never = full({}, -std::numeric_limits<double>::infinity(), DType::f32, x.device());
+  const Tensor shares =
+      composed::softmax(mixture.renormalize ? where(chosen, logits, never) : logits, 1);
+  Tensor out = residual.to(DType::f32);
+  for (std::int64_t e = 0; e < logits.size(1); ++e) {
+    const Tensor hidden = composed::fused_linear(
+        x.to(DType::f32), std::array{mixture.gate.select(0, e), mixture.up.select(0, e)},
+        {.activation = mixture.activation, .gated = true});
+    const Tensor y = composed::fused_linear(hidden, std::array{mixture.down.select(0, e)}, {});
+    out = where(chosen.narrow(1, e, 1), out + shares.narrow(1, e, 1) * y, out);
+  }
+  return out.to(x.dtype());
+}
+
+}  // namespace wick

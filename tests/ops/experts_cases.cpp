@@ -1,0 +1,261 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "ops/cases.h"
+#include "ops/experts.h"
+#include "ops/reference.h"
+
+namespace wick::test {
+namespace {
+
+using enum DType;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Sizes {
+  std::int64_t experts, active, width, hidden;
+  bool renormalize = true;
+  UnaryOp activation = UnaryOp::silu;
+};
+
+struct DTypes {
+  bool quantized() const { return is_quantized(gate) || is_quantized(up) || is_quantized(down); }
+
+  DType x, gate, up, down;
+};
+
+/// [experts, rows, in], with rows drawn from a small pool, so that large ones are quickly made.
+class Stack {
+ public:
+  Stack(Random& random, const Shape& shape, DType dtype) : shape_(shape) {
+    constexpr std::int64_t kPool = 251;
+    pool_ = random.normal({kPool, shape[2]}, is_quantized(dtype) ? f32 : dtype,
+                          1 / std::sqrt(static_cast<double>(shape[2])));
+    const Tensor stored = place(pool_, Layout::contiguous, Device::cpu()).to(dtype);
+    pool_ = fetch(stored.to(f32));
+    picks_.resize(shape[0] * shape[1]);
+    for (std::int64_t& pick : picks_) pick = random.between(0, kPool - 1);
+    const Tensor index = Tensor::from(picks_, {std::ssize(picks_)});
+    tensor_ = reinterpret(index_select(reinterpret(stored, u8), 0, index), dtype).view(shape);
+  }
+
+  const Tensor& tensor() const { return tensor_; }
+
+  std::vector<double> times(std::int64_t expert, std::span<const double> x) const {
+    std::vector<double> y;
+    for (std::int64_t row = 0; row < shape_[1]; ++row) {
+      const double* weights = &pool_.values[picks_[expert * shape_[1] + row] * shape_[2]];
+      y.push_back(std::inner_product(x.begin(), x.end(), weights, 0.0));
+    }
+    return y;
+  }
+
+ private:
+  Shape shape_;
+  Array pool_;
+  std::vector<std::int64_t> picks_;
+  Tensor tensor_;
+};
+
+/// Each chosen expert, with its share.
+std::vector<std::pair<std::int64_t, double>> route(std::span<const double> logits,
+                                                   const Sizes& sizes) {
+  std::vector<double> left(logits.size());
+  std::ranges::transform(logits, left.begin(), [](double logit) { return std::exp(logit); });
+  const double all = std::accumulate(left.begin(), left.end(), 0.0);
+  double taken = 0;
+  std::vector<std::pair<std::int64_t, double>> chosen;
+  while (std::ssize(chosen) < sizes.active) {
+    const auto best = std::ranges::max_element(left);
+    chosen.emplace_back(best - left.begin(), *best);
+    taken += std::exchange(*best, -1);
+  }
+  for (auto& [expert, share] : chosen) share /= sizes.renormalize ? taken : all;
+  return chosen;
+}
+
+class Layer {
+ public:
+  Layer(Trials& trials, const Sizes& sizes, const DTypes& dtypes)
+      : trials_(trials),
+        sizes_(sizes),
+        dtypes_(dtypes),
+        gate_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.gate),
+        up_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.up),
+        down_(trials.random(), {sizes.experts, sizes.width, sizes.hidden}, dtypes.down),
+        packed_(mixture([&](const Tensor& weight) { return pack(weight, trials.device()); })) {}
+
+  void sweep() {
+    for (const std::int64_t tokens : {0, 1, 2, 5, 40, 300}) {
+      if (tokens > 40 && trials_.small()) continue;
+      attempt("random logits", tokens, [&](Inputs& in) { check(in, packed_); });
+    }
+    attempt("strided inputs, weights as stored", 3,
+            [&](Inputs& in) { check(in, as_stored(), Layout::stepped); });
+    for (const std::int64_t tokens : {2, 40}) {
+      attempt("ties, and experts ruled out", tokens, [&](Inputs& in) {
+        for (double& logit : in.logits.values)
+          logit = logit < -2 ? -kInfinity : std::round(logit / 2);
+        for (std::int64_t t = 0; t < tokens; ++t) in.logits.values[t * sizes_.experts + 1] = 0;
+        check(in, packed_);
+      });
+      attempt("all choose the same experts", tokens, [&](Inputs& in) {
+        std::ranges::fill(in.logits.values, 1);
+        check(in, packed_);
+      });
+      for (const double value : {std::nan(""), kInfinity, -kInfinity}) {
+        attempt(fmt::format("a token with logits of {}", value), tokens,
+                [&](Inputs& in) { check_beside_spoiled_token(in, value); });
+      }
+    }
+    for (const std::int64_t tokens : {1, 5, 40}) {
+      attempt("replayed on new logits", tokens, [&](Inputs& in) { check_replays(in); });
+    }
+  }
+
+ private:
+  struct Inputs {
+    Array x, logits, residual;
+  };
+
+  Mixture mixture(const std::function<Tensor(const Tensor&)>& move) const {
+    return {move(gate_.tensor()), move(up_.tensor()), move(down_.tensor()),
+            sizes_.active,        sizes_.renormalize, sizes_.activation};
+  }
+  Mixture as_stored() const {
+    return mixture([&](const Tensor& weight) { return weight.to(trials_.device()); });
+  }
+
+  Array draw_logits(std::int64_t tokens) const {
+    return trials_.random().normal({tokens, sizes_.experts}, f32, 1.5);
+  }
+
+  void attempt(std::string_view what, std::int64_t tokens,
+               const std::function<void(Inputs&)>& body) const {
+    trials_.attempt(fmt::format("experts, {} tokens, {}", tokens, what), [&] {
+      const Shape shape{tokens, sizes_.width};
+      Inputs inputs{trials_.random().normal(shape, dtypes_.x), draw_logits(tokens),
+                    trials_.random().normal(shape, dtypes_.x, 0.25)};
+      body(inputs);
+    });
+  }
+
+  /// The error allowed, as a share of the usual size of an expert's outputs. Each stage may round
+  /// to x's dtype, and beside quantized weights to 8 bits; these are about seven deviations.
+  double tolerance() const {
+    const double rounding = dtypes_.x == f32 ? 128 * reference::kEpsilon : 4 * ulp(dtypes_.x, 1);
+    return rounding + (dtypes_.quantized() ? 0.12 : 0);
+  }
+
+  Expected expected(const Inputs& in, std::int64_t first_token = 0) const {
+    Expected result{{in.x.shape[0] - first_token, sizes_.width}, dtypes_.x};
+    for (std::int64_t token = first_token; token < in.x.shape[0]; ++token) {
+      const auto row = [&](const Array& a) {
+        return std::span(a.values).subspan(token * a.shape[1], a.shape[1]);
+      };
+      std::vector<Bounded> out;
+      for (const double value : row(in.residual)) {
+        out.push_back({value, static_cast<double>(sizes_.active) * ulp(f32, value)});
+      }
+      for (const auto& [expert, share] : route(row(in.logits), sizes_)) {
+        std::vector<double> hidden = up_.times(expert, row(in.x));
+        const std::vector<double> gate = gate_.times(expert, row(in.x));
+        double squares = 0;
+        for (std::size_t i = 0; i < hidden.size(); ++i) {
+          hidden[i] *= reference::unary(sizes_.activation, gate[i]).value;
+          squares += hidden[i] * hidden[i];
+        }
+        // Errors in the gate do not shrink with an activation that happens to be small.
+        const double size = std::max(std::sqrt(squares / static_cast<double>(sizes_.hidden)), 0.5);
+        const std::vector<double> y = down_.times(expert, hidden);
+        for (std::size_t i = 0; i < y.size(); ++i) {
+          out[i].value += share * y[i];
+          out[i].error += share * size * tolerance();
+        }
+      }
+      result.elements.insert(result.elements.end(), out.begin(), out.end());
+    }
+    return result;
+  }
+
+  Tensor run(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous,
+             decltype(mix_experts)* op = mix_experts) const {
+    return op(trials_.place("x", in.x, layout), trials_.place("logits", in.logits, layout), mixture,
+              trials_.place("residual", in.residual, layout));
+  }
+
+  void check(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous) const {
+    const Tensor result = run(in, mixture, layout);
+    if (!trials_.checks_values()) return;
+    const Expected wanted = expected(in);
+    trials_.expect("out", result, wanted);
+    if (trials_.checks_composed() && in.x.shape[0] == 2) {
+      trials_.expect("composed", run(in, as_stored(), layout, composed::mix_experts), wanted);
+    }
+  }
+
+  /// Such a token may give anything, and the others are as without it.
+  void check_beside_spoiled_token(Inputs& in, double value) const {
+    std::fill_n(in.logits.values.begin(), sizes_.experts, value);
+    if (std::isnan(value)) in.logits.values[2] = 1;
+    const Tensor result = run(in, packed_);
+    if (!trials_.checks_values()) return;
+    trials_.expect("the other tokens", result.narrow(0, 1, result.size(0) - 1), expected(in, 1));
+  }
+
+  void check_replays(Inputs& in) const {
+    const Tensor x = trials_.place("x", in.x);
+    const Tensor logits = trials_.place("logits", in.logits);
+    const Tensor residual = trials_.place("residual", in.residual);
+    const Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
+    const auto step = [&] { out.copy_(mix_experts(x, logits, packed_, residual)); };
+    if (!trials_.checks_values()) return step();
+    const std::function<void()> replay = Backend::of(x).capture(step);
+    for (int round = 0; round < 2; ++round) {
+      in.logits = draw_logits(x.size(0));
+      logits.copy_(place(in.logits, Layout::contiguous, Device::cpu()));
+      replay();
+      trials_.expect(fmt::format("replay {}", round), out, expected(in));
+    }
+  }
+
+  Trials& trials_;
+  Sizes sizes_;
+  DTypes dtypes_;
+  Stack gate_, up_, down_;
+  Mixture packed_;
+};
+
+Suite suite(const Sizes& sizes, const DTypes& dtypes) {
+  return {fmt::format("{}_by_{}_{}_{}_{}of{}_{}x{}", dtypes.x, dtypes.gate, dtypes.up, dtypes.down,
+                      sizes.active, sizes.experts, sizes.width, sizes.hidden),
+          [=](Trials& trials) { Layer(trials, sizes, dtypes).sweep(); }};
+}
+
+}  // namespace
+
+std::vector<Suite> experts_suites() {
+  constexpr Sizes kOdd{5, 3, 37, 51, false, UnaryOp::gelu_tanh};
+  std::vector<Suite> suites;
+  for (const DType dtype : {f32, f16, bf16}) {
+    for (const Sizes& sizes :
+         {Sizes{4, 4, 72, 88}, Sizes{8, 2, 264, 136}, kOdd, Sizes{128, 8, 64, 48, dtype != f16}}) {
+      suites.push_back(suite(sizes, {dtype, dtype, dtype, dtype}));
+    }
+  }
+  suites.push_back(suite({4, 1, 72, 88}, {f32, bf16, bf16, bf16}));
+  suites.push_back(suite({4, 1, 64, 40}, {f32, f16, q8_0, f32}));
+  suites.push_back(suite({128, 8, 96, 64, false}, {f16, q8_0, q8_0, q8_0}));
+  suites.push_back(suite({40, 32, 64, 32}, {bf16, q4_0, q4_0, q5_1}));
+  suites.push_back(suite({4, 2, 256, 96}, {f32, q5_k, q3_k, mxfp4}));
+  suites.push_back(suite({8, 2, 256, 512}, {f16, q4_k, q4_k, q6_k}));
+  return suites;
+}
+
+}  // namespace wick::test
