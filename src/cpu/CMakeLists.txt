@@ -12,7 +12,7 @@ target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quant
 function(wick_add_integer_kernels name)
   target_sources(wick_core PRIVATE quantized/isa/${name}.cpp)
   set_source_files_properties(quantized/isa/${name}.cpp TARGET_DIRECTORY wick_core
-    PROPERTIES COMPILE_OPTIONS "${ARGN}")
+    PROPERTIES COMPILE_OPTIONS "${ARGN}" SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 wick_add_integer_kernels(baseline)

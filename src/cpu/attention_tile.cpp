@@ -12,7 +12,7 @@ namespace wick::cpu {
 namespace {
 
 /// Where a running maximum starts. It is finite, so that a masked score's distance is not NaN.
-constexpr float kLowest = std::numeric_limits<float>::lowest();
+constexpr float kNoScoreYet = std::numeric_limits<float>::lowest();
 
 /// The same queries, with at most `count` of the keys from `first` on.
 Tile with_keys(Tile tile, Index first, Index count) {
@@ -102,7 +102,7 @@ class QueryPanel {
     read_queries(problem_, tile_, buffer);
     std::fill(buffer[tile_.queries], buffer[width_], 0.0F);
     simd_.transpose(buffer, width_, problem_.q.dim(), queries_);
-    simd_.fill(kLowest, width_, softmax_.highest);
+    simd_.fill(kNoScoreYet, width_, softmax_.highest);
     simd_.fill(0, width_, softmax_.sum);
     simd_.fill(0, problem_.v.dim() * width_, totals_.data);
   }
@@ -196,7 +196,7 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
   const RunningSoftmax& softmax = result.softmax;
 
   read_queries(problem, tile, queries);
-  simd.fill(kLowest, count, softmax.highest);
+  simd.fill(kNoScoreYet, count, softmax.highest);
   simd.fill(0, count, softmax.sum);
   simd.fill(0, count * width, totals.data);
   for (Index first = tile.first_key; first < tile.end_key; first += kKeys) {

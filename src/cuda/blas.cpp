@@ -114,8 +114,8 @@ Blas::Blas() {
   check_blas(lt::api().create(&handle));
   handle_.reset(handle);
   void* workspace = nullptr;
-  driver::check_blas(driver::api().memory_allocate(&workspace, kWorkspaceBytes),
-                     "allocate cuBLASLt's workspace");
+  driver::check(driver::api().memory_allocate(&workspace, kWorkspaceBytes),
+                "allocate cuBLASLt's workspace");
   workspace_.reset(workspace);
 }
 

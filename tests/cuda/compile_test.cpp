@@ -192,6 +192,7 @@ TEST_P(Compile, EveryFusedAndAttentionCase) {
   if (!tests_all_platforms()) GTEST_SKIP() << "scripts/check-platforms does this";
   compile([](Device device) {
     EXPECT_EQ(test::launch_fused_cases(device), "");
+    EXPECT_EQ(test::launch_quantized_cases(device), "");
     EXPECT_EQ(test::launch_attention_variants(device), "");
     EXPECT_EQ(test::launch_attention_backward_variants(device), "");
   });

@@ -24,7 +24,7 @@ struct Sizes {
   UnaryOp activation = UnaryOp::silu;
 };
 
-struct DTypes {
+struct LayerDTypes {
   bool quantized() const { return is_quantized(gate) || is_quantized(up) || is_quantized(down); }
 
   DType x, gate, up, down;
@@ -82,7 +82,7 @@ std::vector<std::pair<std::int64_t, double>> route(std::span<const double> logit
 
 class Layer {
  public:
-  Layer(Trials& trials, const Sizes& sizes, const DTypes& dtypes)
+  Layer(Trials& trials, const Sizes& sizes, const LayerDTypes& dtypes)
       : trials_(trials),
         sizes_(sizes),
         dtypes_(dtypes),
@@ -227,12 +227,12 @@ class Layer {
 
   Trials& trials_;
   Sizes sizes_;
-  DTypes dtypes_;
+  LayerDTypes dtypes_;
   Stack gate_, up_, down_;
   Mixture packed_;
 };
 
-Suite suite(const Sizes& sizes, const DTypes& dtypes) {
+Suite suite(const Sizes& sizes, const LayerDTypes& dtypes) {
   return {fmt::format("{}_by_{}_{}_{}_{}of{}_{}x{}", dtypes.x, dtypes.gate, dtypes.up, dtypes.down,
                       sizes.active, sizes.experts, sizes.width, sizes.hidden),
           [=](Trials& trials) { Layer(trials, sizes, dtypes).sweep(); }};

@@ -98,7 +98,7 @@ void restore_phi3_stripping(const Metadata& metadata, std::vector<AddedToken>& t
   }
 }
 
-Pipeline sentence_piece(const Metadata& metadata) {
+Pipeline import_sentence_piece(const Metadata& metadata) {
   auto [vocabulary, added] = read_tokens(metadata);
   restore_phi3_stripping(metadata, added);
   const std::vector<double> scores = has_column(metadata, keys::kScores)
@@ -141,7 +141,7 @@ const Splitter& read_splitter(const Metadata& metadata) {
   return find_splitter(kDefaultSplitter);
 }
 
-Pipeline byte_level(const Metadata& metadata) {
+Pipeline import_byte_level(const Metadata& metadata) {
   const Splitter& splitter = read_splitter(metadata);
   auto [vocabulary, added] = read_tokens(metadata);
   Pipeline pipeline{.added_tokens = std::move(added),
@@ -163,7 +163,7 @@ std::string to_word_piece(std::string_view token) {
   return std::string(is_reserved ? "" : kSubwordPrefix).append(token);
 }
 
-Pipeline word_piece(const Metadata& metadata) {
+Pipeline import_word_piece(const Metadata& metadata) {
   auto [vocabulary, added] = read_tokens(metadata, to_word_piece);
   const WordPieceOptions options{.unknown_token =
                                      unknown_token(metadata, vocabulary).value_or("[UNK]")};
@@ -183,9 +183,9 @@ Pipeline word_piece(const Metadata& metadata) {
 
 Pipeline import_pipeline(const Metadata& metadata) {
   const std::string_view kind = metadata.text(keys::kModel).value_or("");
-  if (kind == kinds::kSentencePiece) return sentence_piece(metadata);
-  if (kind == kinds::kByteLevel) return byte_level(metadata);
-  if (kind == kinds::kWordPiece) return word_piece(metadata);
+  if (kind == kinds::kSentencePiece) return import_sentence_piece(metadata);
+  if (kind == kinds::kByteLevel) return import_byte_level(metadata);
+  if (kind == kinds::kWordPiece) return import_word_piece(metadata);
   fail(
       "{}: the tokenizer {} is not supported; use the model's safetensors, or a file with {}, {} "
       "or {}",
