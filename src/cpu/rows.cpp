@@ -45,7 +45,7 @@ void select_packed_rows(const Tensor& table, const Tensor& index, const Tensor& 
   parallel_for(index.numel(), width, [&](Index begin, Index end) {
     const Tensor stored = Tensor::empty({width}, table.dtype());
     for (Index i = begin; i < end; ++i) {
-      panels.unpack_row(read_pick(indices + i, panels.rows), data_as<blocks::Byte>(stored));
+      panels.read_row(read_pick(indices + i, panels.rows()), data_as<blocks::Byte>(stored));
       copy(stored, rows.select(0, i));
     }
   });

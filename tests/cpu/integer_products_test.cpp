@@ -1,5 +1,5 @@
 // Each instruction set's integer products, also at the limits of their partial sums. The file needs
-// nothing but those kernels, so that scripts/check-platforms can build it for an emulator.
+// nothing but those kernels, so that scripts/check-neon can build it for an emulator.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -28,6 +28,7 @@ constexpr Unit kHalves[] = {{0x3C00, 1}, {0xB600, -0.375}, {0x2900, 0x1.4p-5}, {
 /// A panel, each of its weights, and the magnitudes of the terms that those are made of.
 struct Weights {
   std::vector<Byte> panel;
+  PanelTile first;
   std::vector<double> values, sizes;
 };
 
@@ -38,7 +39,7 @@ Byte draw_byte(std::minstd_rand& random, int row) {
 }
 
 template <typename Format>
-void add_block(std::minstd_rand& random, int row, Byte* tile, Weights& weights) {
+void add_block(std::minstd_rand& random, int row, const PanelTile& tile, Weights& weights) {
   Byte block[Format::kBytes];
   for (Byte& byte : block) byte = draw_byte(random, row);
   const auto store_half = [&](int at) {
@@ -65,21 +66,22 @@ void add_block(std::minstd_rand& random, int row, Byte* tile, Weights& weights) 
     weights.values.push_back(term - minimum);
     weights.sizes.push_back(std::abs(term) + std::abs(minimum));
   }
-  constexpr TileLayout kLayout = tile_layout<Format>();
   for (int i = 0; i < Format::kBytes; ++i) {
-    tile[kLayout.piece_at(i) + row * kLayout.piece_bytes(i) + kLayout.within_piece(i)] = block[i];
+    const auto [plane, at, size, byte] = tile_layout<Format>().piece(i);
+    tile.shares[plane][at + row * size + byte] = block[i];
   }
 }
 
 template <typename Format>
 Weights draw_weights(std::minstd_rand& random) {
-  constexpr int kTiles = kDepth / Format::kSize;
-  constexpr int kTileBytes = tile_layout<Format>().tile_bytes();
-  Weights weights{std::vector<Byte>(std::size_t{kTiles} * kTileBytes)};
+  constexpr std::size_t kTiles = kDepth / Format::kSize;
+  Weights weights{std::vector<Byte>(kTiles * kPanelRows * Format::kBytes)};
+  const auto tile = [&](Index i) {
+    return tile_layout<Format>().tile(weights.panel.data(), kTiles, i);
+  };
+  weights.first = tile(0);
   for (int row = 0; row < kPanelRows; ++row) {
-    for (int tile = 0; tile < kTiles; ++tile) {
-      add_block<Format>(random, row, &weights.panel[tile * kTileBytes], weights);
-    }
+    for (Index i = 0; i < Index{kTiles}; ++i) add_block<Format>(random, row, tile(i), weights);
   }
   return weights;
 }
@@ -92,8 +94,8 @@ RoundedSlice draw_slice(std::minstd_rand& random, Index token) {
     const int any = static_cast<int>(random() % (2 * kMax + 1)) - kMax;
     const int level = token == 0 ? kMax : (token == 1 ? -kMax : any);
     slice.levels[i] = static_cast<std::int8_t>(level);
-    slice.negated_sum -= level;
-    slice.negated_half_sums[2 * i / RoundedSlice::kSize] -= level;
+    slice.sum += static_cast<float>(level);
+    slice.half_sums[2 * i / RoundedSlice::kSize] += static_cast<float>(level);
   }
   return slice;
 }
@@ -103,8 +105,7 @@ void check_product(const IntegerKernels& integers, DType dtype, const Weights& w
   std::vector<RoundedSlice> x;
   for (Index i = 0; i < kSlices * tokens; ++i) x.push_back(draw_slice(random, i % tokens));
   std::vector<float> out(tokens * kPanelRows);
-  integers.multiply(
-      {dtype, weights.panel.data(), x.data(), kSlices, tokens, {out.data(), kPanelRows}});
+  integers.multiply({dtype, weights.first, x.data(), kSlices, tokens, {out.data(), kPanelRows}});
 
   for (Index i = 0; i < tokens * kPanelRows; ++i) {
     const Index token = i / kPanelRows;

@@ -65,7 +65,7 @@ class QuantizedLinear {
         halves_(args.gated ? 2 : 1) {
     for (std::size_t i = 0; i < args.weights.size(); ++i) {
       parts_[i] = Panels(args.weights[i]);
-      if (i == 0 || !args.gated) panels_ += parts_[i].count;
+      if (i == 0 || !args.gated) panels_ += parts_[i].count();
     }
   }
 
@@ -96,12 +96,12 @@ class QuantizedLinear {
   Block block_at(Index panel, Index most) const {
     const Panels* part = parts_.data();
     Index column = 0;
-    for (; panel >= part->count; ++part) {
-      panel -= part->count;
-      column += part->rows;
+    for (; panel >= part->count(); ++part) {
+      panel -= part->count();
+      column += part->rows();
     }
     const Index row = panel * kPanelRows;
-    const Index columns = std::min(most * kPanelRows, part->rows - row);
+    const Index columns = std::min(most * kPanelRows, part->rows() - row);
     return {part, panel, ceil_div(columns, kPanelRows), column + row, columns};
   }
 
@@ -113,7 +113,7 @@ class QuantizedLinear {
       for (Index half = 0; half < halves_; ++half) {
         const Panels& part = block.part[half];
         for (Index i = 0; i < block.panels; ++i) {
-          integers_.multiply({part.dtype, part[block.panel + i], slices, x.slices(), tokens,
+          integers_.multiply({part.dtype(), part.tile(block.panel + i), slices, x.slices(), tokens,
                               y.from(0, half * width + i * kPanelRows)});
         }
       }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/block_formats.h"
+#include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "cpu/memory.h"
@@ -13,30 +14,32 @@ namespace {
 
 using blocks::Byte;
 
-TileLayout layout_of(DType dtype) {
-  return with_block_format(dtype, []<typename Format>(Format) { return tile_layout<Format>(); });
-}
+/// About as much of a weight is in memory twice while it is packed.
+constexpr Index kSlabBytes = Index{8} << 20;
 
-Index panel_bytes(const Tensor& weight) {
-  return byte_size({kPanelRows, weight.size(-1)}, weight.dtype());
+/// What one matrix of a weight takes once it is packed.
+Index packed_matrix_bytes(const Tensor& weight) {
+  return byte_size({round_up(weight.size(-2), kPanelRows), weight.size(-1)}, weight.dtype());
 }
 
 template <int kBytes>
 void gather_pieces(const Byte* first, Index stride, Index count, Byte* out) {
   for (Index i = 0; i < count; ++i) std::memcpy(out + i * kBytes, first + i * stride, kBytes);
+  std::fill(out + count * kBytes, out + Index{kPanelRows} * kBytes, 0);
 }
 
-void pack_panel(const TileLayout& layout, Rows<const Byte> source, Index rows, Byte* tile) {
-  if (rows < kPanelRows) std::memset(tile, 0, kPanelRows * source.stride);
-  for (const Byte* block = source[0]; block < source[1]; block += layout.block_bytes) {
-    for (int byte = 0; byte < layout.block_bytes; byte += layout.piece_bytes(byte)) {
-      const int size = layout.piece_bytes(byte);
-      const auto gather = size == 1   ? gather_pieces<1>
-                          : size == 2 ? gather_pieces<2>
-                                      : gather_pieces<kWordBytes>;
-      gather(block + byte, source.stride, rows, tile + layout.piece_at(byte));
+void pack_matrix(const Byte* source, Index row_bytes, bool release, const Panels& panels) {
+  const Index panel_bytes = kPanelRows * row_bytes;
+  const Index slab = ceil_div(kSlabBytes, panel_bytes);
+  for (Index first = 0; first < panels.count(); first += slab) {
+    const Index count = std::min(slab, panels.count() - first);
+    parallel_for(count, panel_bytes, [&](Index begin, Index end) {
+      for (Index panel = begin; panel < end; ++panel) panels.write_panel(first + panel, source);
+    });
+    const Index end = std::min((first + count) * panel_bytes, panels.rows() * row_bytes);
+    if (release) {
+      MappedFile::release(std::as_bytes(std::span(source + first * panel_bytes, source + end)));
     }
-    tile += layout.tile_bytes();
   }
 }
 
@@ -44,51 +47,62 @@ void pack_panel(const TileLayout& layout, Rows<const Byte> source, Index rows, B
 
 Tensor pack(const Tensor& weight) {
   if (!is_quantized(weight.dtype())) return weight;
-  const Index rows = weight.size(-2);
-  const Index per_matrix = ceil_div(rows, kPanelRows);
-  const Index count = (weight.dim() == 3 ? weight.size(0) : 1) * per_matrix;
-  Tensor packed = wrap_memory(allocate(count * panel_bytes(weight)), weight.shape(),
+  const Index matrices = weight.dim() == 3 ? weight.size(0) : 1;
+  Tensor packed = wrap_memory(allocate(matrices * packed_matrix_bytes(weight)), weight.shape(),
                               contiguous_strides(weight.shape()), weight.dtype(), Device::cpu());
-  const Panels panels(packed);
-  const TileLayout layout = layout_of(weight.dtype());
-  const Rows<const Byte> source{data_as<const Byte>(weight), panels.bytes_each / kPanelRows};
-  parallel_for(count, panels.bytes_each, [&](Index begin, Index end) {
-    for (Index panel = begin; panel < end; ++panel) {
-      const Index row = panel % per_matrix * kPanelRows;
-      pack_panel(layout, source.from(panel / per_matrix * rows + row),
-                 std::min<Index>(kPanelRows, rows - row), panels[panel]);
-    }
-  });
   freeze(packed);
   TensorImpl::of(packed).storage->packed = true;
+
+  const Index row_bytes = byte_size({weight.size(-1)}, weight.dtype());
+  for (Index i = 0; row_bytes > 0 && i < matrices; ++i) {
+    pack_matrix(data_as<const Byte>(weight) + i * weight.size(-2) * row_bytes, row_bytes,
+                is_frozen(weight), Panels(expert_of(packed, i)));
+  }
   return packed;
 }
 
 Tensor expert_of(const Tensor& experts, Index expert) {
   if (!is_packed(experts)) return experts.select(0, expert);
-  const Panels panels(experts);
-  const Shape shape = {experts.size(1), experts.size(2)};
-  return TensorImpl::make({TensorImpl::of(experts).storage,
-                           reinterpret_cast<std::byte*>(panels[expert * panels.count]), shape,
-                           contiguous_strides(shape), experts.dtype()});
+  const TensorImpl& all = TensorImpl::of(experts);
+  const Shape shape = {experts.size(-2), experts.size(-1)};
+  return TensorImpl::make({all.storage, all.data + expert * packed_matrix_bytes(experts), shape,
+                           contiguous_strides(shape), all.dtype});
 }
 
 Panels::Panels(const Tensor& packed)
-    : dtype(packed.dtype()),
-      data(data_as<Byte>(packed)),
-      rows(packed.size(-2)),
-      count(ceil_div(rows, kPanelRows)),
-      bytes_each(panel_bytes(packed)) {}
+    : dtype_(packed.dtype()),
+      layout_(
+          with_block_format(dtype_, []<typename Format>(Format) { return tile_layout<Format>(); })),
+      data_(data_as<Byte>(packed)),
+      rows_(packed.size(0)),
+      count_(ceil_div(rows_, kPanelRows)),
+      tiles_each_(packed.size(1) / block_size(dtype_)) {}
 
-void Panels::unpack_row(Index row, Byte* out) const {
-  const TileLayout layout = layout_of(dtype);
-  const Index panel = row / kPanelRows;
-  for (const Byte* tile = (*this)[panel]; tile < (*this)[panel + 1]; tile += layout.tile_bytes()) {
-    for (int byte = 0; byte < layout.block_bytes; byte += layout.piece_bytes(byte)) {
-      const int size = layout.piece_bytes(byte);
-      std::memcpy(out + byte, tile + layout.piece_at(byte) + row % kPanelRows * size, size);
+void Panels::write_panel(Index panel, const Byte* matrix) const {
+  const Index row_bytes = tiles_each_ * layout_.block_bytes;
+  const Index rows = std::min<Index>(kPanelRows, rows_ - panel * kPanelRows);
+  const Byte* from = matrix + panel * kPanelRows * row_bytes;
+  for (Index index = 0; index < tiles_each_; ++index, from += layout_.block_bytes) {
+    const PanelTile to = tile(panel, index);
+    for (int byte = 0; byte < layout_.block_bytes;) {
+      const TileLayout::Piece piece = layout_.piece(byte);
+      const auto gather = piece.size == 1   ? gather_pieces<1>
+                          : piece.size == 2 ? gather_pieces<2>
+                                            : gather_pieces<kWordBytes>;
+      gather(from + byte, row_bytes, rows, to.shares[piece.plane] + piece.at);
+      byte += piece.size;
     }
-    out += layout.block_bytes;
+  }
+}
+
+void Panels::read_row(Index row, Byte* out) const {
+  for (Index index = 0; index < tiles_each_; ++index, out += layout_.block_bytes) {
+    const PanelTile from = tile(row / kPanelRows, index);
+    for (int byte = 0; byte < layout_.block_bytes;) {
+      const auto [plane, at, size, within] = layout_.piece(byte);
+      std::memcpy(out + byte, from.shares[plane] + at + row % kPanelRows * size, size);
+      byte += size;
+    }
   }
 }
 

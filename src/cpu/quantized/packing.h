@@ -6,26 +6,36 @@
 
 namespace wick::cpu {
 
-/// `Backend::pack`.
+/// `Backend::pack`. A frozen weight in a mapped file gives up its pages as they are read.
 Tensor pack(const Tensor& weight);
 
 /// One [rows, in] matrix of the experts that `pack` returned, in place.
 Tensor expert_of(const Tensor& experts, Index expert);
 
-/// The panels of a packed matrix, or of one packed expert after the other.
-struct Panels {
+/// A packed matrix.
+class Panels {
+ public:
   Panels() = default;
   explicit Panels(const Tensor& packed);
 
-  blocks::Byte* operator[](Index panel) const { return data + panel * bytes_each; }
-  /// Restores the blocks of one row.
-  void unpack_row(Index row, blocks::Byte* out) const;
+  DType dtype() const { return dtype_; }
+  Index rows() const { return rows_; }
+  Index count() const { return count_; }
 
-  DType dtype = DType::q4_0;
-  blocks::Byte* data = nullptr;
-  /// Of one matrix.
-  Index rows = 0, count = 0;
-  Index bytes_each = 0;
+  PanelTile tile(Index panel, Index index = 0) const {
+    return layout_.tile(data_, count_ * tiles_each_, panel * tiles_each_ + index);
+  }
+
+  /// Fills a panel from the blocks of all the matrix's rows.
+  void write_panel(Index panel, const blocks::Byte* matrix) const;
+  /// Restores the blocks of one row.
+  void read_row(Index row, blocks::Byte* out) const;
+
+ private:
+  DType dtype_ = DType::q4_0;
+  TileLayout layout_{};
+  blocks::Byte* data_ = nullptr;
+  Index rows_ = 0, count_ = 0, tiles_each_ = 0;
 };
 
 }  // namespace wick::cpu

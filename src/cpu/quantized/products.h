@@ -17,7 +17,8 @@ struct PanelProduct {
   static constexpr Index kMaxTokens = 64;
 
   DType dtype;
-  const blocks::Byte* panel;
+  /// The first of the panel.
+  PanelTile tile;
   /// [slices, tokens].
   const RoundedSlice* x;
   Index slices, tokens;

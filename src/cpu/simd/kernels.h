@@ -68,7 +68,7 @@ struct RoundedSlice {
   /// Not finite if one of the values was not.
   float unit;
   /// Of the levels. They make up for the weights' offsets and minimums.
-  std::int32_t negated_sum, negated_half_sums[2];
+  float sum, half_sums[2];
 };
 
 /// Counts are arbitrary, pointers need no alignment, and `out` may be an input of the same shape.

@@ -107,11 +107,11 @@ void round_slices(const float* x, Index count, RoundedSlice* out, Index step) {
         const Floats scaled = hn::Mul(load(x + i), factor);
         const auto levels = hn::NearestInt(hn::IfThenZeroElse(hn::IsNaN(scaled), scaled));
         hn::StoreU(hn::DemoteTo(kI8, levels), kI8, rounded.levels + i);
-        sums = hn::Sub(sums, levels);
+        sums = hn::Add(sums, levels);
       }
-      rounded.negated_half_sums[half] = hn::GetLane(hn::SumOfLanes(kI32, sums));
+      rounded.half_sums[half] = static_cast<float>(hn::GetLane(hn::SumOfLanes(kI32, sums)));
     }
-    rounded.negated_sum = rounded.negated_half_sums[0] + rounded.negated_half_sums[1];
+    rounded.sum = rounded.half_sums[0] + rounded.half_sums[1];
   }
 }
 

@@ -12,6 +12,8 @@ constexpr int kTokens = 1;
 constexpr int kMaxUnsigned = 127;
 constexpr int kMaxPartialSum = INT16_MAX;
 
+Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+
 Floats widen_halves(const Byte* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
 
 Words look_up(Table table, Words codes) {

@@ -12,6 +12,8 @@ constexpr int kStrips = 2;
 // The masked forms keep GCC 12 from warning of uninitialized values in its own header.
 constexpr __mmask16 kAllLanes = 0xFFFF;
 
+Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
 Floats widen_halves(const Byte* from) {
   return _mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(from));
 }

@@ -11,6 +11,8 @@ constexpr int kTokens = 1;
 constexpr int kMaxUnsigned = 127;
 constexpr int kMaxPartialSum = INT16_MAX;
 
+Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
+
 Floats widen_halves(const Byte* from) {
   using Halves [[gnu::vector_size(2 * kLanes)]] = std::uint16_t;
   const Words bits = __builtin_convertvector(load<Halves>(from), Words);

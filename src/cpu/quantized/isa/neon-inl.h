@@ -11,6 +11,8 @@ constexpr int kStrips = 2;
 /// Both factors are signed.
 constexpr int kMaxUnsigned = 127;
 
+Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+
 Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(vcvt_f32_f16(load<float16x4_t>(from)));
 }

@@ -9,6 +9,9 @@ namespace {
 
 constexpr int kStripsInPanel = kPanelRows / kLanes;
 
+/// How many bytes past the current tile each plane is prefetched.
+constexpr Index kPlaneAhead = 1024;
+
 /// The sums of one token.
 using PanelSums = Floats[kStripsInPanel];
 
@@ -18,7 +21,7 @@ class Weights {
  public:
   /// The slice is number kSlice of its block.
   template <int kSlice>
-  void unpack(const Byte* tile, Index first_strip) {
+  void unpack(const PanelTile& tile, Index first_strip) {
     WICK_UNROLL
     for (int s = 0; s < kStrips; ++s) {
       const Strip<Format> strip{tile, (first_strip + s) * kLanes};
@@ -39,18 +42,21 @@ class Weights {
     Floats slice_sums[kCount][kStrips];
     WICK_UNROLL
     for (int group = 0; group < kGroups; ++group) {
-      Ints dots[kCount][kStrips];
+      Ints dots[kCount][kStrips] = {};
       dot(group, x, dots);
       WICK_UNROLL
       for (int t = 0; t < kCount; ++t) {
         WICK_UNROLL
         for (int s = 0; s < kStrips; ++s) {
           Floats& sum = slice_sums[t][s];
-          const Floats product = __builtin_convertvector(dots[t][s], Floats);
-          sum = group == 0 ? product * scales_[s][group] : product * scales_[s][group] + sum;
-          if constexpr (blocks::kHasMinimums<Format>) {
-            sum += minimums_[s][group] * __builtin_convertvector(negated_sum(x[t], group), Floats);
+          const float inputs = kGroups == 1 ? x[t].sum : x[t].half_sums[group];
+          Floats product = __builtin_convertvector(dots[t][s], Floats);
+          // This is exact, since the integers stay below 2^24.
+          if constexpr (Bytes::kZero != 0) {
+            product = multiply_add(splat(-Bytes::kZero), splat(inputs), product);
           }
+          sum = group == 0 ? product * scales_[s][group] : product * scales_[s][group] + sum;
+          if constexpr (blocks::kHasMinimums<Format>) sum -= minimums_[s][group] * inputs;
           if (group == kGroups - 1) sums[t][first_strip + s] += sum * x[t].unit;
         }
       }
@@ -68,18 +74,9 @@ class Weights {
       std::bit_floor<unsigned>(kMaxPartialSum / (2 * Bytes::kLargest * RoundedSlice::kMaxLevel)), 1,
       kQuadsInGroup);
 
-  static Ints negated_sum(const RoundedSlice& x, int group) {
-    return Ints{} + (kGroups == 1 ? x.negated_sum : x.negated_half_sums[group]);
-  }
-
   /// Of the levels in one group. The tokens take turns, since each sum waits for the one before.
   template <int kCount>
   void dot(int group, const RoundedSlice* x, Ints (&dots)[kCount][kStrips]) const {
-    WICK_UNROLL
-    for (int t = 0; t < kCount; ++t) {
-      WICK_UNROLL
-      for (int s = 0; s < kStrips; ++s) dots[t][s] = negated_sum(x[t], group) * Bytes::kZero;
-    }
     WICK_UNROLL
     for (int run = 0; run < kQuadsInGroup; run += kRun) {
       const int first = group * kQuadsInGroup + run;
@@ -103,28 +100,40 @@ class Weights {
   Floats minimums_[kStrips][kGroups];
 };
 
-/// The memory need not exist.
-template <int kBytes>
-void prefetch(const Byte* position, Index ahead) {
-  const std::uintptr_t first = reinterpret_cast<std::uintptr_t>(position) + ahead;
+/// Fetches one slice's part of what lies ahead in each plane. The memory need not exist.
+/// GCC takes a function that only prefetches to do nothing, unless it has to inline it first.
+template <typename Format, int kSlice, int kPlane = 0>
+[[gnu::always_inline]] inline void prefetch(const PanelTile& tile) {
+  constexpr int kSlices = Format::kSize / RoundedSlice::kSize;
+  constexpr int kShare = tile_layout<Format>().share_bytes(kPlane);
+  constexpr int kLines = (kShare + kCacheLine - 1) / kCacheLine;
+  // A slice has bits all over its tile, so what is fetched meanwhile lies beyond that.
+  const auto ahead = reinterpret_cast<std::uintptr_t>(tile.shares[kPlane]) + kShare + kPlaneAhead;
   WICK_UNROLL
-  for (int i = 0; i < kBytes; i += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i));
+  for (int line = kSlice * kLines / kSlices; line < (kSlice + 1) * kLines / kSlices; ++line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line * kCacheLine));
   }
+  if constexpr (kPlane + 1 < kPlanes) prefetch<Format, kSlice, kPlane + 1>(tile);
 }
 
 template <typename Format>
+void advance(PanelTile& tile) {
+  for_each_constant<kPlanes>([&]<int kPlane> {
+    constexpr int kShare = tile_layout<Format>().share_bytes(kPlane);
+    tile.shares[kPlane] += kShare;
+  });
+}
+
+/// Without the loop over tokens, weights go from their loads straight into the products.
+template <typename Format, bool kOneToken>
 [[gnu::flatten, gnu::noinline]] void add_panel(const PanelProduct& product, PanelSums* sums) {
   constexpr int kSlices = Format::kSize / RoundedSlice::kSize;
-  constexpr int kTileBytes = kPanelRows * Format::kBytes;
-  constexpr int kShare = kTileBytes / kSlices;
-  const Index tokens = product.tokens;
+  const Index tokens = kOneToken ? 1 : product.tokens;
   const RoundedSlice* x = product.x;
   const RoundedSlice* const end = x + product.slices * tokens;
-  for (const Byte* tile = product.panel; x < end; tile += kTileBytes) {
+  for (PanelTile tile = product.tile; x < end; advance<Format>(tile)) {
     for_each_constant<kSlices>([&]<int kSlice> {
-      // A slice has bits all over its tile, so what is fetched meanwhile lies beyond that.
-      prefetch<kShare>(tile + kSlice * kShare, kTileBytes + kStreamAhead);
+      prefetch<Format, kSlice>(tile);
 #pragma GCC unroll 1
       for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {
         Weights<Format> weights;
@@ -143,8 +152,10 @@ template <typename Format>
 void multiply(const PanelProduct& product) {
   PanelSums sums[PanelProduct::kMaxTokens];
   __builtin_memset(sums, 0, product.tokens * sizeof(PanelSums));
-  with_block_format(product.dtype,
-                    [&]<typename Format>(Format) { add_panel<Format>(product, sums); });
+  with_block_format(product.dtype, [&]<typename Format>(Format) {
+    if (product.tokens == 1) return add_panel<Format, true>(product, sums);
+    add_panel<Format, false>(product, sums);
+  });
   for (Index t = 0; t < product.tokens; ++t) {
     __builtin_memcpy(product.out.data + t * product.out.stride, sums[t], sizeof(PanelSums));
   }

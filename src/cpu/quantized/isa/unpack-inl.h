@@ -88,7 +88,7 @@ struct Strip {
     }
   }
 
-  const Byte* tile;
+  const PanelTile& tile;
   Index first_row;
 
  private:
@@ -96,9 +96,8 @@ struct Strip {
 
   template <int kByte>
   const Byte* piece() const {
-    constexpr int kAt = kLayout.piece_at(kByte);
-    constexpr int kSize = kLayout.piece_bytes(kByte);
-    return tile + kAt + first_row * kSize;
+    constexpr TileLayout::Piece kPiece = kLayout.piece(kByte);
+    return tile.shares[kPiece.plane] + kPiece.at + first_row * kPiece.size;
   }
 
   Floats unit() const {
@@ -118,7 +117,7 @@ struct Strip {
     if constexpr (kMask == 0) {
       return Words{};
     } else {
-      constexpr int kFrom = kLayout.within_piece(kBits.byte) * 8 + kBits.shift;
+      constexpr int kFrom = kLayout.piece(kBits.byte).byte * 8 + kBits.shift;
       const auto words = load<Words>(piece<kBits.byte>());
       return (kFrom > kTo ? words >> ((kFrom - kTo) & 31) : words << ((kTo - kFrom) & 31)) &
              kMask << kTo;

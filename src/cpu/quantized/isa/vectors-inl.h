@@ -2,6 +2,7 @@
 // instruction set's file, which then supplies what that notation cannot say:
 //
 //   Floats widen_halves(const Byte* from)      kLanes f16 values.
+//   Floats multiply_add(Floats a, Floats b, Floats c)
 //   Words look_up(Table table, Words codes)    table[code] for each byte.
 //   Ints add_products<kSigned, kQuads>(Ints sums, const Words* weights, const Words* x)
 //
@@ -42,6 +43,8 @@ T load(const void* from) {
   __builtin_memcpy(&value, from, sizeof(value));
   return value;
 }
+
+inline Floats splat(float value) { return value - Floats{}; }
 
 template <typename To, typename From>
 To bits_as(From from) {
