@@ -205,7 +205,10 @@ Tensor Weights::stack(std::span<const Found> parts, DType dtype, Device device) 
 
 Tensor Weights::packed(const Found& found) const {
   if (tally_) return counted(found.tensor.shape(), found.dtype());
-  Tensor result = pack(read(found), device());
+  const Tensor stored = read(found);
+  // This lets a backend release a file's pages while it packs them.
+  freeze(stored);
+  Tensor result = pack(stored, device());
   freeze(result);
   found.tensor.release();
   return result;
