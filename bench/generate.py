@@ -9,15 +9,11 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 import torch
-from common import make_parser
+from common import make_parser, run_with_peak_rss
 from transformers import AutoConfig, AutoModelForCausalLM
 
 TEMPERATURE = 2.0
@@ -35,26 +31,16 @@ def parse_arguments() -> argparse.Namespace:
 
 
 class Wick:
-    """Is started from a helper process, because a child's peak RSS begins at its parent's."""
-
-    MEASURE = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[2:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=open(sys.argv[1], 'w'))"
-    )
-
     def __init__(self, args: argparse.Namespace) -> None:
         self.command = [str(args.wick), "bench", "--json", "-m", str(args.config)]
         for flag in ("device", "threads", "batch", "prompt_tokens", "new_tokens"):
             self.command += ["--" + flag.replace("_", "-"), str(getattr(args, flag))]
 
     def run(self) -> Figures:
-        with tempfile.TemporaryDirectory() as folder:
-            peak = Path(folder) / "peak"
-            command = [sys.executable, "-c", self.MEASURE, str(peak), *self.command]
-            result = json.loads(subprocess.check_output(command))
-            peak_mib = int(peak.read_text()) / 1024
+        output, peak = run_with_peak_rss(self.command)
+        result = json.loads(output)
         keys = ("prefill_ms", "prefill_tokens_per_s", "decode_tokens_per_s", "bandwidth_share")
-        return {key: result[key] for key in keys} | {"peak_rss_mib": peak_mib}
+        return {key: result[key] for key in keys} | {"peak_rss_mib": peak / 2**20}
 
 
 class Transformers:
