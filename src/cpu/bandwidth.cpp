@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <chrono>
 #include <cstring>
 
@@ -17,11 +15,8 @@ double measure_bandwidth() {
   constexpr int kRounds = 3;
 
   const Index tasks = std::max<Index>(1, std::min(kBufferBytes, free_memory() / 2) / kTaskBytes);
-  const Allocation buffer = allocate(tasks * kTaskBytes);
+  const Allocation buffer = allocate_in_huge_pages(tasks * kTaskBytes);
   auto* words = static_cast<std::uint32_t*>(buffer.get());
-#ifdef MADV_HUGEPAGE
-  madvise(words, tasks * kTaskBytes, MADV_HUGEPAGE);
-#endif
   // Pages that were never written all share one page of zeros.
   thread_pool().run(tasks, [&](Index i) { std::memset(words + i * kTaskWords, 1, kTaskBytes); });
 

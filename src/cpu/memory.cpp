@@ -22,6 +22,7 @@ constexpr std::int64_t kLargeBlock = HWY_IS_ASAN ? 64 * kMiB : kMiB / 16;
 /// The system promises more than it has, and kills the process that takes it up on that. So blocks
 /// from this size on are checked against the free memory first.
 constexpr std::int64_t kCheckedBlock = 64 * kMiB;
+constexpr std::int64_t kHugePage = 2 * kMiB;
 constexpr std::int64_t kMaxSpareBytes = 256 * kMiB;
 constexpr std::size_t kMaxSpareBlocks = 256;
 
@@ -94,6 +95,20 @@ SpareBlocks& spare_blocks() {
   return blocks;
 }
 
+/// Null if it fails. A mapping that has room for a huge page starts where one can.
+void* map_pages(std::int64_t bytes) {
+  const std::int64_t slack = bytes < kHugePage ? 0 : kHugePage;
+  void* data =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) return nullptr;
+  if (slack == 0) return data;
+  const auto before = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % slack);
+  std::byte* const aligned = static_cast<std::byte*>(data) + before;
+  if (before > 0) munmap(data, before);
+  munmap(aligned + bytes, slack - before);
+  return aligned;
+}
+
 Allocation try_allocate(std::int64_t bytes) {
   if (bytes < kLargeBlock) return {::operator new(bytes, kAlignment, std::nothrow), {bytes}};
   if (bytes <= kMaxSpareBytes) {
@@ -101,8 +116,7 @@ Allocation try_allocate(std::int64_t bytes) {
   }
   if (bytes >= kCheckedBlock && bytes > free_memory()) return nullptr;
   bytes = round_up(bytes, kLargeBlock);
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return {data == MAP_FAILED ? nullptr : data, {bytes}};
+  return {map_pages(bytes), {bytes}};
 }
 
 }  // namespace
@@ -120,6 +134,15 @@ Allocation allocate(std::int64_t bytes) {
       "cpu: out of memory: cannot allocate {} with {} free; use a smaller model, context or batch, "
       "or close other programs",
       format_bytes(bytes), format_bytes(free_memory()));
+}
+
+Allocation allocate_in_huge_pages(std::int64_t bytes) {
+  Allocation memory = allocate(bytes);
+#ifdef MADV_HUGEPAGE
+  // Only advice, so a system that has none may refuse it.
+  madvise(memory.get(), bytes - bytes % kHugePage, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 }  // namespace wick::cpu

@@ -19,6 +19,9 @@ using Allocation = std::unique_ptr<void, Deallocate>;
 /// written, and once freed it is kept for reuse, within a limit, to spare its page faults.
 Allocation allocate(std::int64_t bytes);
 
+/// For memory that is filled at once and then read over and over, which is faster from huge pages.
+Allocation allocate_in_huge_pages(std::int64_t bytes);
+
 /// What can still be allocated: the least that the machine, the process's cgroups and its
 /// address-space limit leave. `root` is where /proc and /sys are found.
 std::int64_t free_memory(const std::filesystem::path& root = "/");

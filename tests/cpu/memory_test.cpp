@@ -43,6 +43,17 @@ TEST(Allocate, AlignsEverySize) {
   }
 }
 
+TEST(Allocate, StartsLargeBlocksOnAHugePage) {
+  for (const std::int64_t bytes : {130 * kMiB, 131 * kMiB + 1}) {
+    const Allocation block = allocate_in_huge_pages(bytes);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(block.get()) % (2 * kMiB), 0U);
+    // Trimming the mapping must have left both ends.
+    auto* data = static_cast<volatile char*>(block.get());
+    data[0] = 1;
+    data[bytes - 1] = 1;
+  }
+}
+
 TEST(Allocate, NamesTheSizeAndARemedy) {
   EXPECT_ERROR(allocate(std::int64_t{1} << 49), "out of memory: cannot allocate 512");
   EXPECT_ERROR(allocate(std::numeric_limits<std::int64_t>::max()), "use a smaller model");

@@ -48,8 +48,9 @@ void pack_matrix(const Byte* source, Index row_bytes, bool release, const Panels
 Tensor pack(const Tensor& weight) {
   if (!is_quantized(weight.dtype())) return weight;
   const Index matrices = weight.dim() == 3 ? weight.size(0) : 1;
-  Tensor packed = wrap_memory(allocate(matrices * packed_matrix_bytes(weight)), weight.shape(),
-                              contiguous_strides(weight.shape()), weight.dtype(), Device::cpu());
+  Tensor packed =
+      wrap_memory(allocate_in_huge_pages(matrices * packed_matrix_bytes(weight)), weight.shape(),
+                  contiguous_strides(weight.shape()), weight.dtype(), Device::cpu());
   freeze(packed);
   TensorImpl::of(packed).storage->packed = true;
 
