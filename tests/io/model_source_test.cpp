@@ -1,5 +1,7 @@
 #include "io/model_source.h"
 
+#include "core/files.h"
+#include "formats/gguf.h"
 #include "io/http.h"
 #include "io/mock_hub.h"
 
@@ -7,7 +9,7 @@ namespace wick::test {
 namespace {
 
 namespace fs = std::filesystem;
-using ::testing::IsEmpty;
+using namespace ::testing;
 
 using ModelName = MockHubTest;
 
@@ -38,9 +40,9 @@ TEST_F(ModelName, BrokenLinksAreExplained) {
 }
 
 TEST_F(ModelName, MistypedPathsNeverReachTheHub) {
-  for (const char* name :
-       {"", "./modle", "../modle", "/no/such", "~/modle", "a/b/c", "modle/", "my model", "a--b",
-        "a/b..c", "a/b?x=1", "modle.safetensors", "m/config.json"}) {
+  for (const char* name : {"", "./modle", "../modle", "/no/such", "~/modle", "a/b/c", "modle/",
+                           "my model", "a--b", "a/b..c", "a/b?x=1", "modle.safetensors",
+                           "m/config.json", "m/model.gguf", "./modle:Q8_0"}) {
     EXPECT_ERROR(ModelSource::open(name), "no such file or folder; name one") << name;
   }
   EXPECT_ERROR(ModelSource::open(std::string(5000, 'a')), "cannot open");
@@ -53,6 +55,120 @@ TEST_F(ModelName, RevisionsAndFilesCannotLeaveTheCache) {
     EXPECT_ERROR(fetch(name), "is not a file inside the model") << name;
   }
   EXPECT_FALSE(fs::exists(cache()));
+}
+
+class GgufChoice : public MockHubTest {
+ protected:
+  /// Makes these the repository's files. Each holds its own name.
+  void publish(const std::vector<std::string>& names) {
+    files_.clear();
+    for (const std::string& name : names) files_[name] = name;
+  }
+
+  static std::string chosen(const std::string& tag) {
+    return read_file(ModelSource::open(tag.empty() ? kRepo : kRepo + (":" + tag))->fetch_gguf(),
+                     100);
+  }
+
+  std::vector<std::string> downloads() {
+    std::vector<std::string> names;
+    for (const Request& request : hub_.take_requests()) {
+      if (request.method == "GET" && !request.path.starts_with("/api/")) {
+        names.push_back(request.path.substr(request.path.rfind('/') + 1));
+      }
+    }
+    return names;
+  }
+};
+
+TEST_F(GgufChoice, TagIsAWholeWordInAnyCase) {
+  publish({"m-BF16.gguf", "m-F16.gguf", "mmproj-F16.gguf", "m.q4_k.gguf", "m-Q4_K_M.gguf",
+           "m-Q4_0_4_4.gguf", "Q4_0/m.gguf", "m_Q8_0.gguf"});
+  EXPECT_EQ(chosen("f16"), "m-F16.gguf");
+  EXPECT_THAT(downloads(), ElementsAre("m-F16.gguf"));
+  EXPECT_EQ(chosen("Q4_K"), "m.q4_k.gguf");
+  EXPECT_EQ(chosen("Q4_K_M"), "m-Q4_K_M.gguf");
+  EXPECT_EQ(chosen("Q4_0"), "Q4_0/m.gguf");
+  EXPECT_EQ(chosen("Q8_0"), "m_Q8_0.gguf");
+}
+
+TEST_F(GgufChoice, UnclearTagListsTheChoices) {
+  publish({"a-Q8_0.gguf", "a-Q8_0-chat.gguf", "a-F16.gguf"});
+  EXPECT_ERROR(chosen("Q8_0"), R"(the tag "Q8_0" fits several files; write acme/tiny:TAG)");
+  EXPECT_ERROR(chosen("Q2_K"), R"(has no GGUF file with the tag "Q2_K")");
+  EXPECT_ERROR(chosen("Q2_K"), ": a-F16, a-Q8_0-chat, a-Q8_0");
+  EXPECT_ERROR(chosen(""), "has several GGUF models");
+  EXPECT_THAT(downloads(), IsEmpty());
+  EXPECT_EQ(chosen("a-Q8_0"), "a-Q8_0.gguf");
+  EXPECT_EQ(chosen("a-Q8_0-chat.gguf"), "a-Q8_0-chat.gguf");
+  publish({kConfig, kWeights});
+  EXPECT_ERROR(chosen("Q8_0"), "leave the tag out");
+}
+
+TEST_F(GgufChoice, WithoutATagSafetensorsComeFirst) {
+  publish({kWeights, "m-Q8_0.gguf"});
+  EXPECT_EQ(ModelSource::open(kRepo)->gguf_metadata(), nullptr);
+  publish({kConfig, "m-Q8_0.gguf", "mmproj-m.gguf"});
+  EXPECT_EQ(chosen(""), "m-Q8_0.gguf");
+  publish({"m-Q8_0.gguf", "m-Q4_K_M.gguf"});
+  EXPECT_EQ(chosen(""), "m-Q4_K_M.gguf");
+}
+
+TEST_F(GgufChoice, PartsAreFetchedWhenNeeded) {
+  const std::vector<gguf::Entry> entries = {{"a", DType::f32, {1}}, {"b", DType::f32, {1}}};
+  const auto produce = [](const gguf::Entry&) { return Tensor::from<float>({1}, {1}); };
+  publish({"m-F16.gguf"});
+  for (const fs::path& part :
+       gguf::save(home_.path() / "m-Q8_0.gguf", gguf::Metadata(), entries, produce, 1)) {
+    files_["large/" + part.filename().string()] = read_file(part, 1000);
+  }
+  const auto source = ModelSource::open("acme/tiny:Q8_0");
+  EXPECT_EQ(source->gguf_metadata()->integer("split.count"), 2);
+  EXPECT_THAT(downloads(), ElementsAre("m-Q8_0-00001-of-00002.gguf"));
+  EXPECT_THAT(gguf::load_tensors(source->fetch_gguf()), ElementsAre(Key("a"), Key("b")));
+  EXPECT_THAT(downloads(), ElementsAre("m-Q8_0-00002-of-00002.gguf"));
+
+  commit_ = std::string(40, 'b');
+  files_.erase("large/m-Q8_0-00002-of-00002.gguf");
+  EXPECT_ERROR(chosen("Q8_0"), "has no part 2 of 2");
+}
+
+TEST_F(GgufChoice, WholeFileIsPreferredToItsParts) {
+  publish({"m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf", "m-Q8_0.gguf"});
+  EXPECT_EQ(chosen("Q8_0"), "m-Q8_0.gguf");
+}
+
+TEST_F(GgufChoice, CacheServesATagOffline) {
+  publish({"large/m-Q8_0.gguf", "m-F16.gguf"});
+  chosen("Q8_0");
+  hub_.take_requests();
+  set("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(chosen("Q8_0"), "large/m-Q8_0.gguf");
+  EXPECT_ERROR(chosen("F16"), "in the cache; unset HF_HUB_OFFLINE");
+  EXPECT_THAT(hub_.take_requests(), IsEmpty());
+}
+
+TEST_F(GgufChoice, CachedCommitCanFetchAnotherTag) {
+  publish({"m-Q8_0.gguf", "m-F16.gguf"});
+  chosen("Q8_0");
+  EXPECT_EQ(ModelSource::open("acme/tiny:F16", {.revision = commit_})->fetch_gguf().filename(),
+            "m-F16.gguf");
+}
+
+TEST_F(GgufChoice, WholeNameNeedsNoList) {
+  publish({"m-Q8_0.gguf"});
+  lists_files_ = false;
+  EXPECT_EQ(chosen("m-Q8_0.gguf"), "m-Q8_0.gguf");
+}
+
+TEST_F(GgufChoice, FoldersTakeTagsAndFilesNeedNoExtension) {
+  const fs::path file = home_.write("models/m-Q8_0.gguf", "");
+  const fs::path blob = home_.write("models/sha256:0123", "GGUF");
+  home_.write("models/m-F16.gguf", "");
+  EXPECT_EQ(ModelSource::open(file.parent_path().string() + ":q8_0")->fetch_gguf(), file);
+  EXPECT_EQ(ModelSource::open(file.string())->fetch_gguf(), file);
+  EXPECT_EQ(ModelSource::open(blob.string())->fetch_gguf(), blob);
+  EXPECT_THAT(hub_.take_requests(), IsEmpty());
 }
 
 TEST(Url, OriginIsSchemeHostAndPort) {
