@@ -105,13 +105,13 @@ std::int64_t mean_kv_bytes(const CacheShape& shape, const BenchmarkOptions& opti
 BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& options) {
   check(options);
   const auto source = ModelSource::open(model, options.generator.hub);
-  const DecoderConfig config = DecoderConfig::read(open_config(*source));
+  const DecoderConfig config = read_decoder_config(*source);
   const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
   const EngineOptions limits = engine_options(options, device);
   const Weights::Target target{device, options.generator.dtype};
   const Weights stored = names_config(*source)
                              ? Weights::random(config.stored_dtype, quote(model), target)
-                             : Weights::open(fetch_checkpoint(*source), quote(model), target);
+                             : open_weights(*source, config, target);
   const Weights weights = quantized(stored, config, options.generator.quantization);
 
   // What cannot fit fails before anything is measured or loaded.

@@ -14,12 +14,6 @@
 namespace wick {
 namespace {
 
-GenerationConfig read_defaults(ModelSource& source, const ConfigReader& config) {
-  const auto path = source.find("generation_config.json");
-  return GenerationConfig::read(config,
-                                path ? std::optional(ConfigReader::open(*path)) : std::nullopt);
-}
-
 /// Stop strings are sought in the decoded reply.
 void check_stop_strings(const TextFiles& text, const GenerateOptions& options) {
   if (!options.stop.empty()) text.tokenizer();
@@ -159,9 +153,8 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
     : options_(std::move(options)), source_(ModelSource::open(model, options_.hub)) {
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
-  const ConfigReader json = open_config(*source_);
-  config_ = DecoderConfig::read(json);
-  defaults_ = read_defaults(*source_, json);
+  config_ = read_decoder_config(*source_);
+  defaults_ = read_generation_config(*source_);
 
   // A tokenizer and a GPU both take a while to open.
   auto text = std::async(std::launch::async, [this] { return TextFiles(*source_); });
@@ -177,8 +170,7 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 
 Weights GeneratorLoader::open_weights() {
   const Weights::Target target{*options_.device, options_.dtype};
-  return quantized(Weights::open(fetch_checkpoint(*source_), quote(source_->name()), target),
-                   config_, options_.quantization);
+  return quantized(wick::open_weights(*source_, config_, target), config_, options_.quantization);
 }
 
 Generator GeneratorLoader::load() {

@@ -1,7 +1,13 @@
 #include "models/checkpoint.h"
 
 #include "core/fail.h"
+#include "formats/gguf.h"
 #include "formats/shard_index.h"
+#include "models/gguf/architectures.h"
+#include "models/gguf/config.h"
+#include "models/gguf/sampling.h"
+#include "models/gguf/tensors.h"
+#include "text/gguf/import.h"
 
 namespace wick {
 namespace {
@@ -12,6 +18,19 @@ bool is_weight_file(const fs::path& path) {
   return path.extension() == ".safetensors" || to_string(path).ends_with(".safetensors.index.json");
 }
 
+ConfigReader open_config(ModelSource& source) {
+  const std::optional<fs::path> file = source.named_file();
+  if (names_config(source)) return ConfigReader::open(*file);
+  if (file && !is_weight_file(*file)) {
+    fail("{}: this kind of file is not supported; name a .gguf or .safetensors file, or its folder",
+         *file);
+  }
+  if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
+  source.fail_missing(
+      "config.json",
+      "use a model in transformers' format, with safetensors weights, or a GGUF file");
+}
+
 }  // namespace
 
 bool names_config(const ModelSource& source) {
@@ -19,15 +38,21 @@ bool names_config(const ModelSource& source) {
   return file && file->extension() == ".json" && !is_weight_file(*file);
 }
 
-ConfigReader open_config(ModelSource& source) {
-  const std::optional<fs::path> file = source.named_file();
-  if (names_config(source)) return ConfigReader::open(*file);
-  if (file && !is_weight_file(*file)) {
-    fail("{}: this kind of file is not supported; name a .safetensors file or its folder", *file);
+DecoderConfig read_decoder_config(ModelSource& source) {
+  const gguf::Metadata* metadata = source.gguf_metadata();
+  if (!metadata) return DecoderConfig::read(open_config(source));
+  gguf::Architecture::of(*metadata);  // Refuses before the other parts are downloaded.
+  return gguf::read_config(*metadata, gguf::load_tensors(source.fetch_gguf()));
+}
+
+GenerationConfig read_generation_config(ModelSource& source) {
+  if (const gguf::Metadata* metadata = source.gguf_metadata()) {
+    return {read_end_tokens(*metadata), gguf::read_sampling(*metadata)};
   }
-  if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
-  source.fail_missing("config.json",
-                      "use a model in transformers' format, with safetensors weights");
+  const ConfigReader config = open_config(source);
+  const auto path = source.find("generation_config.json");
+  return GenerationConfig::read(config,
+                                path ? std::optional(ConfigReader::open(*path)) : std::nullopt);
 }
 
 fs::path fetch_checkpoint(ModelSource& source) {
@@ -41,6 +66,16 @@ fs::path fetch_checkpoint(ModelSource& source) {
   source.fail_missing(
       "model.safetensors or model.safetensors.index.json",
       "download the weights, or convert them to safetensors with transformers' save_pretrained");
+}
+
+Weights open_weights(ModelSource& source, const DecoderConfig& config,
+                     const Weights::Target& target) {
+  std::string name = quote(source.name());
+  if (!source.gguf_metadata())
+    return Weights::open(fetch_checkpoint(source), std::move(name), target);
+  const fs::path file = source.fetch_gguf();
+  return Weights::open([&] { return gguf::import_tensors(config, gguf::load_tensors(file)); },
+                       std::move(name), target);
 }
 
 }  // namespace wick

@@ -3,19 +3,26 @@
 #include <filesystem>
 
 #include "io/model_source.h"
-#include "models/config_reader.h"
+#include "models/decoder_config.h"
+#include "models/generation_config.h"
+#include "nn/weights.h"
 
-// Finding a model's configuration and weights among its files.
+// Finding a model's configuration and weights, whether in transformers' files or in a GGUF file.
 namespace wick {
 
 /// Whether the user named a configuration file, rather than a folder or weights.
 bool names_config(const ModelSource& source);
 
-/// The configuration file that was named, or else config.json.
-ConfigReader open_config(ModelSource& source);
+/// From the configuration file that was named, or config.json. For a GGUF model, this downloads it.
+DecoderConfig read_decoder_config(ModelSource& source);
+GenerationConfig read_generation_config(ModelSource& source);
 
-/// The weight file that was named, or else the model's own, downloaded if need be. For sharded
+/// The safetensors file that was named, or else the model's own, downloaded if need be. For sharded
 /// weights it is their index.
 std::filesystem::path fetch_checkpoint(ModelSource& source);
+
+/// Downloads and maps the weights.
+Weights open_weights(ModelSource& source, const DecoderConfig& config,
+                     const Weights::Target& target);
 
 }  // namespace wick

@@ -1,0 +1,65 @@
+#include "models/gguf/export.h"
+
+#include "core/fail.h"
+#include "formats/gguf.h"
+#include "models/checkpoint.h"
+#include "models/decoder.h"
+#include "models/decoder_weights.h"
+#include "models/gguf/config.h"
+#include "models/gguf/sampling.h"
+#include "models/gguf/tensors.h"
+#include "text/gguf/export.h"
+
+namespace wick::gguf {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The last part of the model's id, or the name of its folder.
+std::string model_name(const ModelSource& source) {
+  const std::optional<fs::path> file = source.named_file();
+  const fs::path path =
+      fs::absolute(file ? *file : fs::path(source.name()) / "").lexically_normal();
+  return path.parent_path().filename().string();
+}
+
+/// Checks them as loading would, and returns those that the config has no use for.
+std::vector<std::string> check(const DecoderConfig& config, const StoredTensors& tensors,
+                               const std::string& source) {
+  return Decoder::survey(config, Weights::open([&] { return tensors; }, source, {})).unused_tensors;
+}
+
+Model convert(ModelSource& source) {
+  const std::string name = quote(source.name());
+  Model model{read_decoder_config(source), Metadata(name)};
+  const TensorMap rope_tensors = write_config(model.metadata, model.config);
+  model.metadata.set("general.name", model_name(source));
+  const GenerationConfig generation = read_generation_config(source);
+  write_sampling(model.metadata, generation.sampling);
+  add_text_metadata(model.metadata, source, model.config.vocabulary, generation.end_tokens);
+
+  StoredTensors tensors = as_stored(load_safetensors(fetch_checkpoint(source)));
+  const std::vector<std::string> unused = check(model.config, tensors, name);
+  if (!unused.empty()) {
+    warn("{}: config.json has no use for {} of the tensors, such as {}; they are left out", name,
+         unused.size(), quote(unused.front()));
+  }
+  standardize(model.config, tensors, name);
+  for (const std::string& path : unused) tensors.erase(path);
+  model.tensors = export_tensors(model.config, std::move(tensors));
+  model.tensors.insert(rope_tensors.begin(), rope_tensors.end());
+  return model;
+}
+
+}  // namespace
+
+Model export_model(ModelSource& source) {
+  const Metadata* metadata = source.gguf_metadata();
+  if (!metadata) return convert(source);
+  const DecoderConfig config = read_decoder_config(source);
+  const TensorMap tensors = load_tensors(source.fetch_gguf());
+  check(config, import_tensors(config, tensors), quote(source.name()));
+  return {config, *metadata, as_stored(tensors)};
+}
+
+}  // namespace wick::gguf
