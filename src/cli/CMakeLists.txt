@@ -8,6 +8,7 @@ add_executable(wick_cli
   inputs.cpp
   main.cpp
   perplexity.cpp
+  quantize.cpp
   reply.cpp
   tokenize.cpp
   values.cpp)

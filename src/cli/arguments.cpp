@@ -21,7 +21,8 @@ using Action = std::function<void()>;
 
 constexpr std::int64_t kMaxCount = std::numeric_limits<std::int32_t>::max();
 constexpr std::int64_t kMaxThreads = 1024;
-constexpr const char* kModelHelp = "A Hugging Face id, a folder or a weight file";
+constexpr const char* kModelHelp =
+    "A Hugging Face id, a folder or a weight file; ID:Q4_K_M picks a GGUF file";
 
 /// Adds flags under one heading of a command's help.
 class Flags {
@@ -90,18 +91,29 @@ void add_source_flags(CLI::App& app, ModelFlags& model, const std::string& help)
                "A branch, tag or commit on the hub (default: main)");
 }
 
+void add_threads_flag(Flags flags, ModelFlags& model) {
+  flags.count("--threads", model.threads, {0, kMaxThreads},
+              "CPU threads (default: every usable core)");
+}
+
 void add_device_flags(Flags flags, ModelFlags& model) {
   flags.parsed("--device", "NAME", model.device, parse_device,
                "auto (default), cpu, cuda or cuda:N");
   flags.parsed("--dtype", "NAME", model.dtype, parse_dtype, "auto (default), f32, f16 or bf16");
-  flags.count("--threads", model.threads, {0, kMaxThreads},
-              "CPU threads (default: every usable core)");
+}
+
+/// For a command that they do not affect, so that a script can pass the same flags to every one.
+void add_idle_flags(CLI::App& app, ModelFlags& model) {
+  Flags hidden(app, "");
+  add_device_flags(hidden, model);
+  hidden.value("--seed", "N", "", parse_seed);
 }
 
 void add_weight_flags(CLI::App& app, ModelFlags& model, const std::string& help = kModelHelp) {
   add_source_flags(app, model, help);
   Flags flags(app, "Model");
   add_device_flags(flags, model);
+  add_threads_flag(flags, model);
   flags.parsed("--quant", "TYPE", model.quantization, parse_quantization,
                "Quantize while loading: " + Quantization::names());
 }
@@ -176,22 +188,21 @@ void add_flags(CLI::App& app, ChatCommand& command) {
 }
 
 void add_flags(CLI::App& app, TokenizeCommand& command) {
-  add_source_flags(app, command.model, "A Hugging Face id, a folder or a tokenizer.json");
+  add_source_flags(app, command.model,
+                   "A Hugging Face id, a folder, a GGUF file or a tokenizer.json");
   add_prompt_flags(app, command.prompt, [&](Flags& flags) {
     return flags.parsed("--messages", "FILE", command.messages_file, parse_nonempty,
                         "A chat request in JSON, to render by the model's template");
   });
   Flags(app, "Prompt").toggle("--no-special", command.no_special, "Add no start or end token");
-
-  // These change nothing here, but a script can pass the same flags to every command.
-  Flags hidden(app, "");
-  add_device_flags(hidden, command.model);
-  hidden.value("--seed", "N", "", parse_seed);
+  add_threads_flag(Flags(app, ""), command.model);
+  add_idle_flags(app, command.model);
 }
 
 void add_flags(CLI::App& app, BenchCommand& command) {
-  add_decoder_flags(app, command.model,
-                    "A Hugging Face id or a folder; a bare config.json means random weights");
+  add_decoder_flags(
+      app, command.model,
+      "A Hugging Face id, a folder or a file; a bare config.json means random weights");
   BenchmarkOptions& workload = command.workload;
   const auto help = [](std::string_view text, auto fallback) {
     return fmt::format("{} (default: {})", text, fallback);
@@ -211,6 +222,21 @@ void add_flags(CLI::App& app, BenchCommand& command) {
               help("Untimed runs", workload.warm_ups));
   flags.count("--repeats", workload.repeats, BenchmarkOptions::kRepeats,
               help("Timed runs, of which the median counts", workload.repeats));
+}
+
+void add_flags(CLI::App& app, QuantizeCommand& command) {
+  add_source_flags(app, command.model, kModelHelp);
+  add_threads_flag(Flags(app, "Model"), command.model);
+  Flags flags(app, "Output");
+  flags
+      .parsed("--type", "TYPE", command.model.quantization, parse_quantization,
+              Quantization::names())
+      ->required();
+  flags.parsed("-o,--output", "FILE", command.output, parse_nonempty, "The GGUF file to write")
+      ->required();
+  flags.parsed("--split-size", "SIZE", command.split_size, parse_size,
+               "Write parts of about this size at most, such as 48GB");
+  add_idle_flags(app, command.model);
 }
 
 void add_flags(CLI::App& app, PerplexityCommand& command) {
@@ -275,6 +301,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command<ChatCommand>(wick, chosen, "chat", "Hold a conversation with a model");
   add_command<TokenizeCommand>(wick, chosen, "tokenize", "Print the token ids of a text or a chat");
   add_command<BenchCommand>(wick, chosen, "bench", "Measure how fast a model generates");
+  add_command<QuantizeCommand>(wick, chosen, "quantize", "Write a model as a smaller GGUF file");
   add_command<PerplexityCommand>(wick, chosen, "perplexity",
                                  "Measure how well a model predicts a text");
   add_command<DoctorCommand>(wick, chosen, "doctor",

@@ -59,6 +59,13 @@ struct BenchCommand {
   bool json = false;
 };
 
+struct QuantizeCommand {
+  ModelFlags model;
+  std::string output;
+  std::int64_t split_size = 0;
+  bool json = false;
+};
+
 struct PerplexityCommand {
   ModelFlags model;
   std::string file;
@@ -73,6 +80,7 @@ void run(const GenerateCommand& command);
 void run(const ChatCommand& command);
 void run(const TokenizeCommand& command);
 void run(const BenchCommand& command);
+void run(const QuantizeCommand& command);
 void run(const PerplexityCommand& command);
 void run(const DoctorCommand& command);
 

@@ -6,6 +6,8 @@
 #include <charconv>
 
 #include "core/fail.h"
+#include "models/gguf/architectures.h"
+#include "models/gguf/names.h"
 
 namespace wick {
 namespace {
@@ -24,13 +26,14 @@ constexpr std::int64_t kMixtralExperts = 8;
 /// The same goes for the values of Llama 70B, which eight heads share.
 constexpr std::int64_t kLlama70BLayers = 80;
 
-/// "blk.3.attn_v.weight" is an attn_v in layer 3.
+/// "blk.3.attn_v.weight" is an attn_v in layer 3. The name has to outlive this.
 struct TensorName {
   explicit TensorName(std::string_view name) : kind(name.substr(0, name.rfind('.'))) {
     constexpr std::string_view kLayers = "blk.";
     if (!kind.starts_with(kLayers)) return;
-    std::from_chars(kind.data() + kLayers.size(), kind.data() + kind.size(), layer);
-    kind.remove_prefix(kind.rfind('.') + 1);
+    kind.remove_prefix(kLayers.size());
+    std::from_chars(kind.data(), kind.data() + kind.size(), layer);
+    kind.remove_prefix(kind.find('.') + 1);
   }
 
   std::string_view kind;
@@ -43,21 +46,23 @@ bool is_favoured(std::int64_t layer, std::int64_t layers) {
 }
 
 DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
-                const Quantization::Model& model) {
+                const DecoderConfig& config) {
   const std::string_view kind = tensor.kind;
-  if (kind == "output" || (kind == "token_embd" && model.tied_embeddings)) {
+  if (kind == "output" || (kind == "token_embd" && config.tied_embeddings)) {
     return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
   }
   const bool values = kind == "attn_v" || kind == "attn_qkv";
-  if (model.experts == kMixtralExperts) {
+  if (config.experts && config.experts->count == kMixtralExperts) {
     if (values || kind == "attn_k") return DType::q8_0;
     if (kind == "attn_output" && usual == DType::q4_k) return DType::q5_k;
   }
   if (usual != DType::q4_k && usual != DType::q5_k) return usual;
-  if ((values || kind.starts_with("ffn_down")) && is_favoured(tensor.layer, model.layers)) {
+  const std::int64_t layers = std::ssize(config.windows);
+  if ((values || kind.starts_with("ffn_down")) && is_favoured(tensor.layer, layers)) {
     return DType::q6_k;
   }
-  return values && model.layers == kLlama70BLayers && model.grouped_queries ? DType::q5_k : usual;
+  return values && layers == kLlama70BLayers && config.kv_heads < config.heads ? DType::q5_k
+                                                                               : usual;
 }
 
 /// One that is at least as fine, with smaller blocks.
@@ -70,16 +75,14 @@ DType fallback(DType dtype) {
   }
 }
 
-std::string gguf_name(std::string_view path) {
-  if (path.ends_with("embed_tokens.weight")) return "token_embd.weight";
-  if (path == "lm_head.weight") return "output.weight";
-  if (path.ends_with("embed_positions.weight")) return "position_embd.weight";
-  const std::string_view rest = path.substr(path.find_first_of("0123456789"));
-  const std::string_view layer = rest.substr(0, rest.find('.'));
-  if (path.ends_with("v_proj.weight")) return fmt::format("blk.{}.attn_v.weight", layer);
-  if (path.ends_with("mlp.gate.weight")) return fmt::format("blk.{}.ffn_gate_inp.weight", layer);
-  if (path.ends_with("down_proj.weight")) return fmt::format("blk.{}.ffn_down.weight", layer);
-  return std::string(path);
+/// The name of the tensor that holds this one in a GGUF file.
+std::string name_in_file(const DecoderConfig& config, std::string_view path) {
+  std::string name = gguf::tensor_name(config, path).value_or(std::string(path));
+  const TensorName tensor(name);
+  const bool joins = tensor.kind == "attn_q" || tensor.kind == "attn_k";
+  return joins && gguf::Architecture::of(config).joins_projections
+             ? fmt::format("blk.{}.attn_qkv.weight", tensor.layer)
+             : name;
 }
 
 }  // namespace
@@ -101,25 +104,21 @@ std::string Quantization::names() {
 }
 
 DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
-                             const Model& model) const {
+                             const DecoderConfig& config) const {
   const TensorName parsed(tensor);
   // Routers and position tables are small, and every error in them counts.
   if (parsed.kind == "ffn_gate_inp" || parsed.kind == "position_embd") return DType::f32;
   if (!is_quantized(usual)) return usual;
-  DType dtype = preferred(usual, parsed, columns, model);
+  DType dtype = preferred(usual, parsed, columns, config);
   while (columns % block_size(dtype) != 0) dtype = fallback(dtype);
   return dtype;
 }
 
 Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
   if (name.empty()) return weights;
-  const Quantization::Model model{.layers = std::ssize(config.windows),
-                                  .experts = config.experts ? config.experts->count : 0,
-                                  .grouped_queries = config.kv_heads < config.heads,
-                                  .tied_embeddings = config.tied_embeddings};
   return weights.quantized(
-      [type = Quantization::named(name), model](std::string_view path, std::int64_t columns) {
-        return type.dtype_of(gguf_name(path), columns, model);
+      [type = Quantization::named(name), config](std::string_view path, std::int64_t columns) {
+        return type.dtype_of(name_in_file(config, path), columns, config);
       });
 }
 

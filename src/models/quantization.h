@@ -12,21 +12,12 @@ namespace wick {
 /// A way to store a model, under the name and with the choices that llama.cpp gives it: most
 /// matrices in one dtype, and the most sensitive ones in finer dtypes.
 struct Quantization {
-  /// What the choices depend on.
-  struct Model {
-    std::int64_t layers = 0;
-    std::int64_t experts = 0;
-    /// Whether heads share keys and values.
-    bool grouped_queries = false;
-    bool tied_embeddings = false;
-  };
-
   /// In either case. Throws an error that lists the names.
   static const Quantization& named(std::string_view name);
   static std::string names();
 
   /// For a matrix, or a stack of them, with a GGUF name and rows that are `columns` long.
-  DType dtype_of(std::string_view tensor, std::int64_t columns, const Model& model) const;
+  DType dtype_of(std::string_view tensor, std::int64_t columns, const DecoderConfig& config) const;
 
   std::string_view name;
   /// GGUF's general.file_type.

@@ -1,5 +1,8 @@
 #include "engine/benchmark.h"
 
+#include "engine/llama_7b.h"
+#include "models/decoder.h"
+#include "models/quantization.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
 
@@ -42,6 +45,20 @@ TEST_P(BenchmarkTest, RefusesWhatCannotRun) {
 }
 
 ON_EVERY_DEVICE(BenchmarkTest);
+
+TEST(Benchmark, QuantizedWeightsTakeWhatTheirGgufFilesDo) {
+  // What llama.cpp reports for Llama-2-7B.
+  for (const auto& [name, mebibytes] : {std::pair{"q4_0", 3647.87},
+                                        {"q4_k_m", 3891.24},
+                                        {"q5_k_m", 4560.87},
+                                        {"q6_k", 5272.34},
+                                        {"q8_0", 6828.64}}) {
+    const DecoderConfig config = test::llama_7b();
+    const Weights weights = quantized(Weights::random(DType::f16, "7B", {}), config, name);
+    const auto bytes = static_cast<double>(Decoder::survey(config, weights).weight_bytes);
+    EXPECT_NEAR(bytes / (1 << 20), mebibytes, 0.01) << name;
+  }
+}
 
 }  // namespace
 }  // namespace wick

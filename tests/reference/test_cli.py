@@ -117,6 +117,11 @@ def read_until(descriptor, pattern):
         ("chat -m M -p hi", "-p"),
         ("tokenize -m M", "--messages"),
         ("tokenize -m M -p a --messages f", "exactly one of"),
+        ("quantize -m M -o f", "--type"),
+        ("quantize -m M --type q4_0", "--output"),
+        ("quantize -m M --type q4_0 --output=", "must not be empty"),
+        ("quantize -m M --type iq2_xs -o f", "q4_k_m, q5_k_m"),
+        ("quantize -m M --type f16 -o f --split-size 0", "--split-size"),
         ("perplexity -m M", "--file"),
         ("perplexity -m M --file f --context 2", "--context"),
         ("bench -m M --quant q3", "q4_k_m, q5_k_m"),
@@ -150,7 +155,7 @@ def test_the_ends_of_each_range_are_accepted(wick, model, flags):
 
 def test_help_and_version(wick):
     assert re.fullmatch(r"wick \d+\.\d+\.\d+\n", wick.run("--version").stdout)
-    for command in ("generate", "chat", "tokenize", "bench", "perplexity", "doctor"):
+    for command in ("generate", "chat", "tokenize", "bench", "quantize", "perplexity", "doctor"):
         assert command in wick.run("--help").stdout
         run = wick.run(command, "--help")
         assert (run.returncode, run.stderr) == (0, "")
@@ -165,6 +170,7 @@ def test_a_failure_exits_1_with_one_message(wick, model, tmp_path):
         ["tokenize", "-m", model, "--messages", absent],
         ["chat", "-m", absent],
         ["bench", "-m", absent],
+        ["quantize", "-m", absent, "--type", "f16", "-o", tmp_path / "new.gguf"],
         ["perplexity", "-m", model, "--file", absent],
     ):
         run = wick.run(*command, "--device", "cpu", stdin="")

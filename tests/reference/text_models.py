@@ -3,7 +3,8 @@
 import json
 
 import torch
-from decoders import write_model
+from decoders import FAMILIES, write_model
+from gguf import GGUFReader
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 START, END = 256, 257
@@ -30,3 +31,23 @@ def write_text_model(folder, changes=None, dtype=torch.float32, marks_start=True
 
 def encode(folder, text):
     return Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+
+
+def write_wide_model(folder, family="llama", changes=None):
+    """Its rows are whole blocks of any type."""
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 3}
+    if family == "gpt2":
+        sizes = {"n_embd": 256, "n_inner": 256, "n_layer": 3}
+    elif family == "qwen3_moe":
+        sizes |= {"moe_intermediate_size": 256, "num_experts": 4}
+    config = {**FAMILIES.get(family, {}), **sizes, **(changes or {})}
+    return write_text_model(folder, config, torch.float16)
+
+
+def quantize(wick, source, kind, output, *flags):
+    wick.json("quantize", "-m", source, "--type", kind, "-o", output, *flags)
+    return output
+
+
+def tensor_types(file):
+    return {tensor.name: tensor.tensor_type.name.lower() for tensor in GGUFReader(file).tensors}

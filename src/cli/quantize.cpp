@@ -1,0 +1,80 @@
+#include "engine/quantize.h"
+
+#include <atomic>
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "core/fail.h"
+
+namespace wick::cli {
+namespace {
+
+std::atomic<int> deferred_signal = 0;
+
+/// Makes a signal that would end the process wait, unless it comes twice.
+void defer_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action = {};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) continue;  // As under nohup.
+    action.sa_handler = [](int number) { deferred_signal = number; };
+    action.sa_flags = SA_RESTART | SA_RESETHAND;
+    sigaction(signal, &action, nullptr);
+  }
+}
+
+/// A signal takes effect between two tensors, once the unfinished file is removed.
+QuantizeResult write_model(const QuantizeCommand& command) {
+  const std::string file = std::filesystem::path(command.output).filename().string();
+  const auto on_progress = [&](std::int64_t done, std::int64_t total) {
+    if (deferred_signal != 0) fail("interrupted");
+    if (done == 0) defer_signals();
+    report_progress({"writing", file, done, total});
+  };
+  try {
+    return quantize_model(command.model.name, command.output,
+                          {.hub = hub_options(command.model),
+                           .type = command.model.quantization,
+                           .split_size = command.split_size,
+                           .on_progress = on_progress});
+  } catch (const Error&) {
+    if (deferred_signal != 0) {
+      report("interrupted; nothing was written");
+      std::raise(deferred_signal);
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+void run(const QuantizeCommand& command) {
+  set_num_threads(command.model.threads);
+  const QuantizeResult result = write_model(command);
+  const double bits =
+      8 * static_cast<double>(result.bytes) / static_cast<double>(result.parameters);
+
+  if (command.json) {
+    nlohmann::ordered_json json = {{"type", command.model.quantization},
+                                   {"parameters", result.parameters},
+                                   {"bytes", result.bytes},
+                                   {"bits_per_weight", bits}};
+    for (const auto& [dtype, count] : result.tensors) {
+      json["tensors"][std::string(to_string(dtype))] = count;
+    }
+    for (const auto& file : result.files) json["files"].push_back(file.string());
+    return print_json(json);
+  }
+  std::string tensors;
+  for (const auto& [dtype, count] : result.tensors) {
+    tensors += fmt::format("{}{} {}", tensors.empty() ? "" : ", ", count, dtype);
+  }
+  for (const auto& file : result.files) print(fmt::format("wrote    {}\n", file));
+  print(fmt::format("size     {}, {:.2f} bits per weight\n", format_bytes(result.bytes), bits));
+  print(fmt::format("tensors  {}\n", tensors));
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,135 @@
+#include "engine/quantize.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/files.h"
+#include "core/tensor_impl.h"
+#include "formats/gguf.h"
+#include "models/gguf/export.h"
+#include "models/quantization.h"
+
+namespace wick {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Of the block layouts.
+constexpr std::uint32_t kQuantizationVersion = 2;
+
+fs::path folder_of(const fs::path& file) { return fs::absolute(file).parent_path(); }
+
+/// A slip in the output's name must cost neither a long wait nor a file.
+void check_output(const fs::path& output) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(output, error);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    fail("{}: this is a folder, a link or a device; name a file, such as model.gguf", output);
+  }
+  if (fs::exists(status) && !fs::is_empty(output, error) && !gguf::is_gguf(output)) {
+    fail("{}: this file exists and is not GGUF; remove it, or choose another name", output);
+  }
+  if (!fs::is_directory(folder_of(output), error)) {
+    fail("{}: there is no such folder; create it first", output.parent_path());
+  }
+  const AtomicFile trial(output);
+}
+
+void check_spares_input(const fs::path& output, bool splits, const fs::path& input) {
+  std::error_code error;
+  const bool same_parts = splits && fs::equivalent(folder_of(output), folder_of(input), error) &&
+                          gguf::PartName(output.filename().string()).stem ==
+                              gguf::PartName(input.filename().string()).stem;
+  if (same_parts || fs::equivalent(output, input, error)) {
+    fail("{}: this would replace the model that is being read; choose another name", output);
+  }
+}
+
+void check_room(const fs::path& output, std::int64_t bytes) {
+  std::error_code error;
+  const fs::space_info disk = fs::space(folder_of(output), error);
+  // Some file systems report no size at all.
+  if (error || disk.capacity == 0 || disk.free >= static_cast<std::uintmax_t>(bytes)) return;
+  fail("{}: the model takes {}, but the disk has {} left; free some, or choose another folder",
+       output, format_bytes(bytes), format_bytes(static_cast<std::int64_t>(disk.available)));
+}
+
+std::vector<gguf::Entry> choose_dtypes(const gguf::Model& model, const Quantization& quantization) {
+  std::vector<gguf::Entry> entries;
+  entries.reserve(model.tensors.size());
+  for (const auto& [name, tensor] : model.tensors) {
+    const Shape& shape = tensor.shape();
+    const bool is_matrix = shape.rank() >= 2 && name.ends_with(".weight");
+    const DType dtype = is_matrix
+                            ? quantization.dtype_of(name, shape[shape.rank() - 1], model.config)
+                            : tensor.dtype();
+    entries.push_back({name, dtype, shape});
+  }
+  return entries;
+}
+
+void warn_if_rounded_twice(const gguf::Model& model, std::span<const gguf::Entry> entries) {
+  const auto count = std::ranges::count_if(entries, [&](const gguf::Entry& entry) {
+    const DType stored = model.tensors.at(entry.name).dtype();
+    return is_quantized(stored) && is_quantized(entry.dtype) && stored != entry.dtype;
+  });
+  if (count == 0) return;
+  warn(
+      "{} tensors are quantized already, so their errors add up; 16-bit weights give a better "
+      "model",
+      count);
+}
+
+Tensor read_as(const StoredTensor& tensor, const gguf::Entry& entry, std::string_view model) {
+  try {
+    return tensor.converted(entry.dtype).read();
+  } catch (const Error& error) {
+    fail("{}: tensor {}: {}", quote(model), quote(entry.name), error.what());
+  }
+}
+
+}  // namespace
+
+QuantizeResult quantize_model(std::string_view name, const fs::path& output,
+                              const QuantizeOptions& options) {
+  const Quantization& quantization = Quantization::named(options.type);
+  check_output(output);
+  const auto source = ModelSource::open(name, options.hub);
+  gguf::Model model = gguf::export_model(*source);
+  if (source->gguf_metadata()) {
+    check_spares_input(output, options.split_size > 0, source->fetch_gguf());
+  }
+  model.metadata.set("general.file_type", quantization.file_type);
+  model.metadata.set("general.quantization_version", kQuantizationVersion);
+
+  const std::vector<gguf::Entry> entries = choose_dtypes(model, quantization);
+  QuantizeResult result;
+  for (const gguf::Entry& entry : entries) {
+    result.parameters += entry.shape.numel();
+    result.bytes += byte_size(entry.shape, entry.dtype);
+    ++result.tensors[entry.dtype];
+  }
+  check_room(output, result.bytes);
+  warn_if_rounded_twice(model, entries);
+
+  std::int64_t done = 0;
+  const auto advance = [&](std::int64_t bytes) {
+    done += bytes;
+    if (options.on_progress) options.on_progress(done, result.bytes);
+  };
+  // What is written as it is stored gets read only after it has been handed over.
+  const StoredTensor* written = nullptr;
+  const auto produce = [&](const gguf::Entry& entry) {
+    if (written != nullptr) written->release();
+    written = &model.tensors.at(entry.name);
+    Tensor tensor = read_as(*written, entry, name);
+    advance(byte_size(entry.shape, entry.dtype));
+    return tensor;
+  };
+  advance(0);
+  result.files =
+      gguf::save(output, std::move(model.metadata), entries, produce, options.split_size);
+  return result;
+}
+
+}  // namespace wick

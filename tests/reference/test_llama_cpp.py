@@ -1,0 +1,113 @@
+"""GGUF files go both ways between wick and llama.cpp, whose programs WICK_TEST_LLAMA_CPP holds."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import pytest
+from huggingface_hub import snapshot_download
+from text_models import TEXT, quantize, tensor_types, write_wide_model
+
+PROGRAMS = os.environ.get("WICK_TEST_LLAMA_CPP")
+pytestmark = pytest.mark.skipif(not PROGRAMS, reason="WICK_TEST_LLAMA_CPP is not set")
+
+TOLERANCE = 0.01
+# Between them, these hold every type of tensor that wick reads.
+KINDS = "bf16 q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m iq4_nl mxfp4_moe"
+# Python's language reference.
+PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "types")).split())
+
+
+def run(program, *args):
+    result = subprocess.run(
+        [Path(PROGRAMS) / program, *map(str, args)], capture_output=True, errors="replace"
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout + result.stderr
+
+
+def llama_quantize(source, kind):
+    output = source.with_name(f"theirs-{kind}.gguf")
+    run("llama-quantize", source, output, kind.upper())
+    return output
+
+
+def perplexity(wick, model, text, context=512):
+    flags = ["--file", "-", "--context", context, "--device", "cpu"]
+    return wick.json("perplexity", "-m", model, *flags, stdin=text)["perplexity"]
+
+
+def compare_on(wick, file, text, context=512):
+    """Returns llama.cpp's perplexity, which wick's has to match."""
+    text_file = file.with_suffix(".txt")
+    text_file.write_text(text.strip())
+    log = run("llama-perplexity", "-m", file, "-f", text_file, "-c", context, "-b", context)
+    theirs = float(re.search(r"Final estimate: PPL = ([\d.]+)", log)[1])
+    ours = perplexity(wick, file, text.strip(), context)
+    print(f"{file.name}: {ours:.4f} in wick, {theirs:.4f} in llama.cpp")
+    assert ours == pytest.approx(theirs, rel=TOLERANCE)
+    return theirs
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("llama", {"num_hidden_layers": 16, "num_key_value_heads": 2}),
+        ("llama", {"hidden_size": 288, "intermediate_size": 88, "tie_word_embeddings": True}),
+        ("qwen2", {"use_sliding_window": False}),
+        ("qwen3", {}),
+        ("gemma2", {"query_pre_attn_scalar": 64}),
+        ("gemma3", {"query_pre_attn_scalar": 64, "sliding_window_pattern": 6}),
+        ("phi3", {"sliding_window": None}),
+        ("gpt2", {}),
+        ("mixtral", {"sliding_window": None}),
+        ("qwen3_moe", {}),
+    ],
+)
+def test_each_family_gets_the_same_types_and_runs_alike(wick, tmp_path, family, changes):
+    source = write_wide_model(tmp_path, family, changes)
+    f16 = quantize(wick, source, "f16", tmp_path / "f16.gguf")
+    original = perplexity(wick, source, TEXT, 128)
+    assert compare_on(wick, f16, TEXT, 128) == pytest.approx(original, rel=TOLERANCE)
+    for kind in ("q8_0", "q4_0", "q5_k_m", "q6_k", "q4_k_m"):
+        ours = quantize(wick, source, kind, tmp_path / f"ours-{kind}.gguf")
+        assert tensor_types(ours) == tensor_types(llama_quantize(f16, kind)), kind
+    compare_on(wick, ours, TEXT, 128)
+
+
+def test_every_type_that_wick_reads(wick, tmp_path):
+    source = write_wide_model(tmp_path, "qwen3_moe")
+    f16 = quantize(wick, source, "f16", tmp_path / "f16.gguf")
+    seen = set()
+    for kind in KINDS.split():
+        file = llama_quantize(f16, kind)
+        compare_on(wick, file, TEXT * 2, 128)
+        seen.update(tensor_types(file).values())
+    assert len(seen - {"f32", "f16", "bf16"}) == 12
+    file = llama_quantize(f16, "iq4_xs")
+    assert "iq4_xs" in wick.error("generate", "-m", file, "-p", "a").lower()
+
+
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
+def test_published_models_on_real_text(wick, tmp_path, name):
+    source = snapshot_download(
+        name, allow_patterns=["*config.json", "tokenizer.json", "model.saf*"]
+    )
+    f16 = quantize(wick, source, "f16", tmp_path / "f16.gguf")
+    ours = quantize(wick, source, "q4_k_m", tmp_path / "ours-q4_k_m.gguf")
+    theirs = llama_quantize(f16, "q4_k_m")
+    assert tensor_types(ours) == tensor_types(theirs)
+
+    # Both programs see the same rounding errors, so a little text shows whether they agree.
+    sample = PROSE[:8000]
+    original = perplexity(wick, source, sample)
+    assert compare_on(wick, f16, sample) == pytest.approx(original, rel=TOLERANCE)
+    compare_on(wick, ours, sample)
+    compare_on(wick, theirs, sample)
+
+    # Two files have different errors, which take more text to even out.
+    quality = [perplexity(wick, file, PROSE) for file in (ours, theirs)]
+    print("Q4_K_M: {:.4f} from wick, {:.4f} from llama.cpp".format(*quality))
+    assert quality[0] <= (1 + TOLERANCE) * quality[1]
