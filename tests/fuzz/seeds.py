@@ -1,0 +1,221 @@
+"""seeds.py FOLDER: writes FOLDER/TARGET/seeds and FOLDER/TARGET/dictionary, and lists the targets.
+
+Every seed is an input that its target accepts. targets.cpp says how each is laid out.
+"""
+
+import base64
+import json
+import re
+import struct
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT = "<s> abc ab\tÁb'll 1234, ﬁ中 한\u0301 <m>  a.\r\n😀"
+BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
+NUMBERS = [str(2**bits + step) for bits in (22, 31, 32, 63, 64) for step in (-1, 0)]
+
+
+def joined(*parts):
+    return b"\0".join(
+        (part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)).encode()
+        for part in parts
+    )
+
+
+def gguf_value(value):
+    """A value's type and bytes. A tuple is a struct format and a number."""
+    if isinstance(value, str):
+        return 8, struct.pack("<Q", len(value.encode())) + value.encode()
+    if isinstance(value, list):
+        kinds, parts = zip(*map(gguf_value, value), strict=True)
+        return 9, struct.pack("<IQ", kinds[0], len(parts)) + b"".join(parts)
+    code, number = (
+        value
+        if isinstance(value, tuple)
+        else ({bool: "?", int: "i", float: "f"}[type(value)], value)
+    )
+    return "BbHhIif?..Qqd".index(code), struct.pack(f"<{code}", number)
+
+
+def gguf_file(keys, tensors=(), alignment=32):
+    """A tensor is its type's number, its sizes and its count of bytes."""
+    head, data = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys)), b""
+    for key, value in keys.items():
+        kind, content = gguf_value(value)
+        head += gguf_value(key)[1] + struct.pack("<I", kind) + content
+    for i, (kind, sizes, size) in enumerate(tensors):
+        layout = struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, len(data))
+        head += gguf_value(f"t{i}")[1] + layout
+        data += bytes(size + -size % alignment)
+    return head + bytes(-len(head) % alignment) + data
+
+
+def gguf_seeds():
+    yield gguf_file({code: (code, 1) for code in "BbHhIif?Qqd"} | {"nested": [[["a"]], [[1]]]})
+    yield gguf_file({code: [(code, 1)] * 2 for code in "BbHhIif?Qqd"})
+    yield gguf_file({}, [(0, [2, 3], 24), (1, [], 2), (30, [1, 0, 7, 2], 0)])
+    yield gguf_file({"general.alignment": ("I", 2)}, [(2, [32, 2], 36), (14, [256], 210)], 2)
+    tokens = ["<unk>", "<s>", "<eos>", "<m>", "x", "<0xC3>", *"abc▁Ġ", "ab", "abc", "▁a", "[a]"]
+    shared = {
+        "tokens": tokens,
+        "token_type": [2, 3, 3, 4, 5, 6] + [1] * 9,
+        "bos_token_id": 1,
+        "add_eos_token": True,
+        "eos_token_id": ("I", 2),
+    }
+    splitters = ["gpt-2", "smollm", "falcon", "llama-bpe", "qwen2", "tekken", "default"]
+    for kind in [
+        {"model": "llama", "scores": [float(-i // 2) for i in range(15)], "add_space_prefix": True},
+        {"model": "bert", "unknown_token_id": 0, "seperator_token_id": 2},
+        *({"model": "gpt2", "pre": name, "merges": ["a b", "ab c"]} for name in splitters),
+    ]:
+        keys = {f"tokenizer.ggml.{key}": value for key, value in (shared | kind).items()}
+        templates = {"tokenizer.chat_template": "a", "tokenizer.chat_template.tool_use": "b"}
+        yield gguf_file({"general.name": "Phi3", **keys, **templates, "text": TEXT + "ab" * 40})
+
+
+def safetensors_seeds():
+    for dtype, size in [("F32", 4), ("BF16", 2), ("I64", 8), ("BOOL", 1), ("F8_E4M3", 1)]:
+        header = {
+            "__metadata__": {"format": "pt"},
+            "a": {"dtype": dtype, "shape": [2, 3], "data_offsets": [1, 1 + 6 * size]},
+            "b": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]},
+            "c": {"dtype": dtype, "shape": [0, 7], "data_offsets": [1, 1]},
+        }
+        data = "x" * (1 + 6 * size)
+        yield joined(header, data)
+        yield struct.pack("<Q", len(joined(header))) + joined(header) + data.encode()
+
+
+def stage(kind, **fields):
+    return {"type": kind, **fields}
+
+
+def charsmap():
+    """A double-array trie whose one key, "a", becomes "b"."""
+    units = [0] * 256
+    units[ord("a")] = 1 << 10 | 1 << 8 | ord("a")
+    units[ord("a") ^ 1] = 1 << 31
+    return base64.b64encode(struct.pack("<257I", 1024, *units) + b"b\0").decode()
+
+
+def tokenizer_seeds():
+    tokens = ["?", *"abc▁Ġ", "ab", "abc", "##b", "b</w>", "<0xC3>", "<0x81>", "<0x0A>"]
+    vocab = {token: i for i, token in enumerate(tokens)}
+    words = {"vocab": vocab, "unk_token": "?"}
+    metaspace = stage("Metaspace", replacement="▁", prepend_scheme="first", split=True)
+    patterns = [
+        r"(?i:'s|'ll)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}|\s+(?!\S)",
+        r"[\p{Lu}a-z&&[^\p{Han}]]+?|\b\w{,2}$|(?<=a)\x{4e2d}|\u00e9\h|(?m:.)\z",
+    ]
+    models = [
+        stage("BPE", **words, merges=["a b", "ab c"], byte_fallback=True, fuse_unk=True),
+        stage("BPE", **words, merges=[["a", "##b"]], continuing_subword_prefix="##"),
+        stage("BPE", **words, merges=[], end_of_word_suffix="</w>", ignore_merges=True),
+        stage("WordPiece", **words, max_input_chars_per_word=9),
+        stage("WordLevel", **words),
+        stage("Unigram", vocab=[[t, -1.5] for t in tokens], unk_id=0, byte_fallback=True),
+    ]
+    normalizers = [
+        *map(stage, ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Nmt", "Strip"]),
+        *map(stage, ["BertNormalizer", "ByteLevel"]),
+        stage("Prepend", prepend="▁"),
+        stage("Replace", pattern={"Regex": " *"}, content="▁"),
+        stage("Precompiled", precompiled_charsmap=charsmap()),
+    ]
+    pre_tokenizers = [
+        *map(stage, ["BertPreTokenizer", "Whitespace", "WhitespaceSplit", "ByteLevel", "Digits"]),
+        *(stage("Split", pattern={"Regex": regex}, behavior="Isolated") for regex in patterns),
+        stage("Split", pattern={"String": "b"}, behavior="MergedWithNext", invert=True),
+        stage("Punctuation", behavior="Contiguous"),
+        stage("CharDelimiterSplit", delimiter="中"),
+        stage("FixedLength", length=3),
+        metaspace,
+    ]
+    decoders = [
+        [stage("ByteLevel"), stage("Replace", pattern={"String": "ab"}, content="é")],
+        [stage("ByteFallback"), stage("Fuse"), stage("Strip", content="a", start=1, stop=2)],
+        [stage("WordPiece"), stage("Replace", pattern={"Regex": "a|$"}, content="_")],
+        [stage("BPEDecoder"), metaspace],
+    ]
+    single = [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}]
+    processors = [
+        stage("TemplateProcessing", single=single, special_tokens={"s": {"ids": [1]}}),
+        stage("BertProcessing", cls=["a", 1], sep=["b", 2]),
+    ]
+    added = [
+        {"id": 0, "content": "<s>", "special": True, "rstrip": True},
+        {"id": 0, "content": "<m>", "normalized": True, "lstrip": True, "single_word": True},
+    ]
+    for i in range(26):
+        definition = {
+            "added_tokens": added,
+            "normalizer": stage("Sequence", normalizers=[normalizers[i % len(normalizers)]]),
+            "pre_tokenizer": pre_tokenizers[i % len(pre_tokenizers)],
+            "post_processor": processors[i % len(processors)],
+            "decoder": stage("Sequence", decoders=decoders[i % len(decoders)]),
+            "model": models[i % len(models)],
+        }
+        yield joined(definition, TEXT + "ab" * 60 * (i % 5 == 0))
+
+    for model, stages in [
+        (
+            models[3],
+            {
+                "normalizer": stage("BertNormalizer"),
+                "pre_tokenizer": pre_tokenizers[0],
+                "post_processor": processors[1],
+            },
+        ),
+        (
+            stage("BPE", **words, merges=["a b"]),
+            {"pre_tokenizer": stage("ByteLevel", add_prefix_space=False)},
+        ),
+        (
+            models[0] | {"vocab": {t: i for i, t in enumerate(tokens[:10] + BYTES)}},
+            {"pre_tokenizer": metaspace},
+        ),
+    ]:
+        yield joined({"added_tokens": added[:1], **stages, "model": model}, "!" + TEXT)
+
+
+def template_seeds():
+    cases = json.loads((ROOT / "tests/chat/jinja_cases.json").read_bytes())
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Hi"}]},
+        {"role": "assistant", "content": None, "tool_calls": [call], "reasoning": "Hm"},
+    ]
+    yield joined("{{ messages | tojson }}{{ tools }}", {"messages": messages, "tools": [call]})
+    for group in cases["renders"].values():
+        for source, _ in group:
+            # Few variables leave most of the mutations to the template.
+            used = {k: v for k, v in cases["variables"].items() if re.search(rf"\b{k}\b", source)}
+            request = {"messages": [{"role": "user", "content": ""}], "chat_template_kwargs": used}
+            yield joined(source, request) if used else joined(source)
+
+
+# Each target's seeds, and the sources whose short string literals make its dictionary.
+TARGETS = {
+    "gguf": (gguf_seeds, "src/text/gguf/*"),
+    "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
+    "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),
+    "template": (template_seeds, "src/text/jinja/*.cpp"),
+}
+
+
+def dictionary(sources):
+    code = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob(sources))
+    words = {*re.findall(r'(?<!#include )"([!#-\[\]-~]{2,40})"', code), *NUMBERS}
+    return "".join(f'"{word}"\n' for word in sorted(words))
+
+
+if __name__ == "__main__":
+    for name, (seeds, sources) in TARGETS.items():
+        folder = Path(sys.argv[1], name)
+        (folder / "seeds").mkdir(parents=True, exist_ok=True)
+        (folder / "dictionary").write_text(dictionary(sources))
+        for number, seed in enumerate(seeds()):
+            (folder / "seeds" / str(number)).write_bytes(seed)
+        print(name)

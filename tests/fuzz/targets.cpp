@@ -1,0 +1,172 @@
+#include "targets.h"
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "formats/gguf_header.h"
+#include "formats/safetensors_header.h"
+#include "text/conversation.h"
+#include "text/gguf/export.h"
+#include "text/gguf/import.h"
+#include "text/jinja/template.h"
+#include "text/tokenizer/load.h"
+#include "text/tokenizer/unicode.h"
+
+namespace wick::fuzz {
+namespace {
+
+using tokenization::is_utf8;
+
+void expect(bool holds, const char* promise) {
+  if (!holds) throw std::logic_error(promise);
+}
+
+/// What comes before the first zero byte, and what comes after it.
+std::pair<std::string_view, std::string_view> halves(std::string_view input) {
+  const std::size_t zero = std::min(input.find('\0'), input.size());
+  return {input.substr(0, zero), input.substr(std::min(zero + 1, input.size()))};
+}
+
+/// A whole file; or its JSON, a zero byte and its data, so that a mutation may change their sizes.
+void safetensors_file(std::string_view input) {
+  std::string file(input);
+  if (input.starts_with('{')) {
+    const auto [json, data] = halves(input);
+    const auto size = std::bit_cast<std::array<char, 8>>(std::uint64_t{json.size()});
+    file.assign(size.data(), size.size()).append(json).append(data);
+  }
+  // An allocation of just this size, so that a read of one more byte is reported.
+  const std::vector<char> bytes(file.begin(), file.end());
+  const safetensors::Header header =
+      safetensors::parse_header(std::as_bytes(std::span(bytes)), "input");
+  std::int64_t end = 0;
+  for (const safetensors::Entry& entry : header.entries) {
+    expect(entry.begin == end, "tensors follow one another");
+    end += entry.shape.numel() * size_of(entry.dtype);
+    expect(entry.end == end, "a tensor has the bytes that its shape needs");
+  }
+  expect(header.data_offset + end <= std::ssize(bytes), "tensors lie inside the file");
+}
+
+void check_decoding(const Tokenizer& tokenizer, const std::vector<TokenId>& ids) {
+  const std::string text = tokenizer.decode(ids);
+  expect(is_utf8(text), "decoded text is UTF-8");
+  expect(is_utf8(tokenizer.decode(ids, {.skip_special_tokens = true})), "plain text is UTF-8");
+  DecodeStream stream(tokenizer);
+  std::string streamed;
+  for (const TokenId id : ids) {
+    const std::string piece = stream.push(id);
+    expect(is_utf8(piece), "each piece of a stream is UTF-8");
+    streamed += piece;
+  }
+  expect(streamed + stream.finish() == text, "a stream adds up to the decoded text");
+}
+
+void exercise(const Tokenizer& tokenizer, std::string_view text) {
+  std::vector<TokenId> any_ids(text.size());
+  std::ranges::transform(text, any_ids.begin(), [&](char byte) {
+    return static_cast<TokenId>(static_cast<unsigned char>(byte) % (tokenizer.vocab_size() + 1));
+  });
+  check_decoding(tokenizer, any_ids);
+  const std::vector<TokenId> ids = tokenizer.encode(text, {.add_special_tokens = false});
+  for (const TokenId id : ids) expect(id >= 0 && id < tokenizer.vocab_size(), "ids are in range");
+  check_decoding(tokenizer, ids);
+}
+
+/// The tokenizer that comes back from a GGUF file.
+Tokenizer through_gguf(std::string_view json, std::int64_t rows) {
+  gguf::Metadata metadata;
+  add_text_metadata(metadata, {.tokenizer = json, .origin = "input"}, rows);
+  try {
+    return import_tokenizer(metadata).value();
+  } catch (const Error&) {
+    throw std::logic_error("what is exported can be imported");
+  }
+}
+
+/// A tokenizer.json, a zero byte and a text. If the text starts with "!", GGUF is tried too.
+void tokenizer_json(std::string_view input) {
+  constexpr std::int64_t kRows = 300;
+  const auto [json, text] = halves(input);
+  exercise(parse_tokenizer(json, "input"), text);
+  if (text.starts_with('!')) exercise(through_gguf(json, kRows), text);
+}
+
+void check_entries(const gguf::Header& header, std::int64_t file_bytes) {
+  std::int64_t end = 0;
+  for (const gguf::Entry& entry : header.entries) {
+    const std::int64_t size = byte_size(entry.shape, entry.dtype);
+    expect(size == 0 || entry.offset >= end, "tensors do not overlap");
+    end = std::max(end, entry.offset + size);
+    expect(entry.offset > 0 && end <= file_bytes, "tensors lie inside the file");
+  }
+}
+
+void check_rewriting(const gguf::Header& header) {
+  const std::string bytes = gguf::format_header(header.metadata, header.entries, "output");
+  const gguf::Metadata copy = gguf::parse_metadata(std::as_bytes(std::span(bytes)), "output");
+  expect(copy.keys() == header.metadata.keys(), "keys are written back in order");
+  for (const std::string_view key : copy.keys()) {
+    expect(copy.find(key)->bytes == header.metadata.find(key)->bytes, "values are written back");
+  }
+}
+
+void read_value(const gguf::Metadata& metadata, std::string_view key) {
+  const gguf::Value& value = *metadata.find(key);
+  if (value.type == gguf::Type::array) return;
+  if (!value.is_array) {
+    if (value.type == gguf::Type::text)
+      metadata.text(key);
+    else if (value.type == gguf::Type::flag)
+      metadata.flag(key);
+    else
+      metadata.number(key);
+    return;
+  }
+  const std::size_t count = value.type == gguf::Type::text   ? metadata.texts(key).size()
+                            : value.type == gguf::Type::flag ? metadata.integers(key).size()
+                                                             : metadata.numbers(key).size();
+  expect(std::cmp_equal(count, value.count), "an array has the elements that it announces");
+}
+
+/// A GGUF file. Its tokenizer gets the value of the key "text".
+void gguf_file(std::string_view input) {
+  const gguf::Header header = gguf::parse_header(std::as_bytes(std::span(input)), "input");
+  const gguf::Metadata& metadata = header.metadata;
+  check_entries(header, std::ssize(input));
+  check_rewriting(header);
+  for (const std::string_view key : metadata.keys()) read_value(metadata, key);
+
+  for (const TokenId id : read_end_tokens(metadata)) expect(id >= 0, "end tokens are ids");
+  for (const auto& [name, token] : import_chat_settings(metadata).tokens) {
+    expect(is_utf8(token), "a template's variables are UTF-8");
+  }
+  if (const std::optional<Tokenizer> tokenizer = import_tokenizer(metadata)) {
+    exercise(*tokenizer, metadata.text("text").value_or(""));
+  }
+}
+
+/// A template, a zero byte and a request.
+void chat_template(std::string_view input) {
+  const auto [source, request] = halves(input);
+  const jinja::Template parsed(source, "input");
+  Conversation conversation(request.empty() ? R"([{"role": "user", "content": "Hi"}])" : request);
+  conversation.variables.emplace_back("messages", conversation.spellings.back());
+  expect(is_utf8(parsed.render(conversation.variables)), "a prompt is UTF-8");
+}
+
+}  // namespace
+
+Target find_target(std::string_view name) {
+  if (name == "gguf") return gguf_file;
+  if (name == "safetensors") return safetensors_file;
+  if (name == "tokenizer") return tokenizer_json;
+  if (name == "template") return chat_template;
+  fail("there is no fuzz target {}; choose gguf, safetensors, tokenizer or template", quote(name));
+}
+
+}  // namespace wick::fuzz
