@@ -13,13 +13,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import huggingface_hub
 import pytest
+from text_models import TEXT, quantize, write_wide_model
 from tokenizers import Tokenizer, models
 
 REPO = "acme/tiny"
 COMMIT = "a" * 40
 FILE = "tokenizer.json"
 CONTENT = Tokenizer(models.BPE({"a": 0, "b": 1}, [])).to_str().encode() + b" " * 100_000
-ETAG = hashlib.sha256(CONTENT).hexdigest()
 HALF = len(CONTENT) // 2
 COMMAND = ["tokenize", "-m", REPO, "-p", "ba"]
 
@@ -27,20 +27,27 @@ COMMAND = ["tokenize", "-m", REPO, "-p", "ba"]
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path.startswith("/api/"):
-            body = json.dumps({"sha": COMMIT, "siblings": [{"rfilename": FILE}]}).encode()
+            files = [{"rfilename": name} for name in self.server.files]
+            body = json.dumps({"sha": COMMIT, "siblings": files}).encode()
             self.start(200, len(body))
             self.wfile.write(body)
             return
+        content = self.content()
+        half = len(content) // 2
         offset = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
         self.server.downloads.append(offset)
-        span = {"Content-Range": f"bytes {offset}-{len(CONTENT) - 1}/{len(CONTENT)}"}
-        self.start(206 if offset else 200, len(CONTENT) - offset, span if offset else {})
-        self.wfile.write(CONTENT[offset:HALF])
+        span = {"Content-Range": f"bytes {offset}-{len(content) - 1}/{len(content)}"}
+        self.start(206 if offset else 200, len(content) - offset, span if offset else {})
+        self.wfile.write(content[offset:half])
         self.server.second_half.wait()
-        self.wfile.write(CONTENT[max(offset, HALF) :])
+        self.wfile.write(content[max(offset, half) :])
 
     def do_HEAD(self):
-        self.start(200, len(CONTENT), {"ETag": f'"{ETAG}"'})
+        content = self.content()
+        self.start(200, len(content), {"ETag": f'"{hashlib.sha256(content).hexdigest()}"'})
+
+    def content(self):
+        return self.server.files[self.path.rpartition("/")[2]]
 
     def start(self, status, length, headers=None):
         self.send_response(status)
@@ -63,6 +70,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.cache = home / "hub"
+        self.files = {FILE: CONTENT}
         self.downloads = []
         self.second_half = threading.Event()
         self.second_half.set()
@@ -163,3 +171,32 @@ def test_certificates_are_checked(wick, hub, tmp_path, monkeypatch, variable):
 
     assert "set CURL_CA_BUNDLE" in wick.error(*COMMAND)
     assert wick.json(*COMMAND, env={variable: str(certificate)})["ids"] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("generate --chat -p hi -n 4", "logprobs"),
+        ("chat -n 4", "logprobs"),
+        ("perplexity --file - --context 32", "perplexity"),
+        ("bench --prompt-tokens 2 --new-tokens 2 --repeats 1", "weight_bytes"),
+        ("tokenize -p café", "ids"),
+        ("quantize --type q4_k_m -o {folder}/copy.gguf", "tensors"),
+    ],
+)
+def test_every_command_takes_a_gguf_file_or_a_tag(wick, hub, tmp_path, line, key):
+    model = write_wide_model(tmp_path / "model")
+    file = quantize(wick, model, "q4_k_m", tmp_path / "whole.gguf")
+    quantize(wick, file, "q4_k_m", tmp_path / "tiny-Q4_K_M.gguf", "--split-size", "500K")
+    hub.files = {part.name: part.read_bytes() for part in tmp_path.glob("tiny-*")}
+    assert len(hub.files) == 2
+    hub.files["tiny-Q8_0.gguf"] = b"not to be fetched"
+
+    def run(*source, **env):
+        command = [word.format(folder=tmp_path) for word in line.split()]
+        return wick.json(*command, "--device", "cpu", "-m", *source, stdin=TEXT[:70], env=env)[key]
+
+    tagged = f"{REPO}:Q4_K_M"
+    quant = [] if line.startswith(("tokenize", "quantize")) else ["--quant", "q4_k_m"]
+    assert run(model, *quant) == run(file) == run(tagged) == run(tagged, HF_HUB_OFFLINE="1")
+    assert len(hub.downloads) == (1 if line.startswith("tokenize") else 2)

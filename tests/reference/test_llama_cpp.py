@@ -1,17 +1,21 @@
-"""GGUF files go both ways between wick and llama.cpp, whose programs WICK_TEST_LLAMA_CPP holds."""
+"""GGUF files go both ways between wick and llama.cpp, if its programs are on the path."""
 
-import os
 import re
+import shutil
 import subprocess
-from pathlib import Path
 from pydoc_data.topics import topics
 
+import numpy as np
 import pytest
+import torch
+from decoders import load
+from gguf_files import MODELS
 from huggingface_hub import snapshot_download
-from text_models import TEXT, quantize, tensor_types, write_wide_model
+from text_models import TEXT, encode, quantize, tensor_types, write_text_model, write_wide_model
 
-PROGRAMS = os.environ.get("WICK_TEST_LLAMA_CPP")
-pytestmark = pytest.mark.skipif(not PROGRAMS, reason="WICK_TEST_LLAMA_CPP is not set")
+pytestmark = pytest.mark.skipif(
+    not shutil.which("llama-quantize"), reason="llama.cpp is not on the path"
+)
 
 TOLERANCE = 0.01
 # Between them, these hold every type of tensor that wick reads.
@@ -21,9 +25,7 @@ PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "typ
 
 
 def run(program, *args):
-    result = subprocess.run(
-        [Path(PROGRAMS) / program, *map(str, args)], capture_output=True, errors="replace"
-    )
+    result = subprocess.run([program, *map(str, args)], capture_output=True, errors="replace")
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout + result.stderr
 
@@ -43,23 +45,52 @@ def compare_on(wick, file, text, context=512):
     """Returns llama.cpp's perplexity, which wick's has to match."""
     text_file = file.with_suffix(".txt")
     text_file.write_text(text.strip())
-    log = run("llama-perplexity", "-m", file, "-f", text_file, "-c", context, "-b", context)
-    theirs = float(re.search(r"Final estimate: PPL = ([\d.]+)", log)[1])
+    log = run(
+        "llama-perplexity", "-m", file, "-f", text_file, "-c", context, "-b", context, "-t", 1
+    )
+    # The estimate after the last chunk. The line that repeats it is sometimes lost at exit.
+    chunks = re.search(r"perplexity over (\d+) chunks", log)[1]
+    theirs = float(re.search(rf"\[{chunks}\]([\d.]+),", log)[1])
     ours = perplexity(wick, file, text.strip(), context)
     print(f"{file.name}: {ours:.4f} in wick, {theirs:.4f} in llama.cpp")
     assert ours == pytest.approx(theirs, rel=TOLERANCE)
     return theirs
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_llama_cpp_runs_wicks_file_as_transformers_runs_the_model(wick, tmp_path, name):
+    source = write_text_model(tmp_path / "model", MODELS[name], torch.float16)
+    file = quantize(wick, source, "f16", tmp_path / "model.gguf")
+    text = TEXT[:69]
+    exact = ("-ctk", "f32", "-ctv", "f32", "-fa", "off", "-c", 256)
+    run(
+        "llama-debug",
+        "-m",
+        file,
+        "-p",
+        text,
+        *exact,
+        "--save-logits",
+        "--logits-output-dir",
+        tmp_path,
+    )
+    with torch.no_grad():
+        expected = load(source)(torch.tensor([encode(source, text)])).logits[0, -1]
+    # llama.cpp rounds the inputs of each product to f16.
+    assert np.fromfile(tmp_path / "llamacpp-model.bin", np.float32) == pytest.approx(
+        expected.numpy(), abs=0.02
+    )
+
+
 @pytest.mark.parametrize(
     ("family", "changes"),
     [
         ("llama", {"num_hidden_layers": 16, "num_key_value_heads": 2}),
-        ("llama", {"hidden_size": 288, "intermediate_size": 88, "tie_word_embeddings": True}),
+        ("llama", {"hidden_size": 288, "tie_word_embeddings": True}),
         ("qwen2", {"use_sliding_window": False}),
         ("qwen3", {}),
         ("gemma2", {"query_pre_attn_scalar": 64}),
-        ("gemma3", {"query_pre_attn_scalar": 64, "sliding_window_pattern": 6}),
+        ("gemma3", {"query_pre_attn_scalar": 64, "sliding_window_pattern": 3}),
         ("phi3", {"sliding_window": None}),
         ("gpt2", {}),
         ("mixtral", {"sliding_window": None}),
@@ -74,7 +105,16 @@ def test_each_family_gets_the_same_types_and_runs_alike(wick, tmp_path, family, 
     for kind in ("q8_0", "q4_0", "q5_k_m", "q6_k", "q4_k_m"):
         ours = quantize(wick, source, kind, tmp_path / f"ours-{kind}.gguf")
         assert tensor_types(ours) == tensor_types(llama_quantize(f16, kind)), kind
-    compare_on(wick, ours, TEXT, 128)
+    # Rounding sends a few tokens to other experts, which takes more text to even out.
+    compare_on(wick, ours, PROSE[:8000], 128)
+
+
+def test_rows_that_no_block_divides(wick, tmp_path):
+    """Only for the K types: with the others, llama-quantize gives up."""
+    source = write_wide_model(tmp_path, changes={"intermediate_size": 88})
+    theirs = llama_quantize(quantize(wick, source, "f16", tmp_path / "f16.gguf"), "q4_k_m")
+    ours = quantize(wick, source, "q4_k_m", tmp_path / "ours.gguf")
+    assert tensor_types(ours) == tensor_types(theirs)
 
 
 def test_every_type_that_wick_reads(wick, tmp_path):
@@ -83,11 +123,22 @@ def test_every_type_that_wick_reads(wick, tmp_path):
     seen = set()
     for kind in KINDS.split():
         file = llama_quantize(f16, kind)
-        compare_on(wick, file, TEXT * 2, 128)
+        compare_on(wick, file, PROSE[:4000], 128)
         seen.update(tensor_types(file).values())
     assert len(seen - {"f32", "f16", "bf16"}) == 12
     file = llama_quantize(f16, "iq4_xs")
     assert "iq4_xs" in wick.error("generate", "-m", file, "-p", "a").lower()
+
+
+def test_split_files_go_both_ways(wick, tmp_path):
+    source = write_wide_model(tmp_path)
+    whole = quantize(wick, source, "q8_0", tmp_path / "whole.gguf")
+    quantize(wick, source, "q8_0", tmp_path / "ours.gguf", "--split-size", "500K")
+    run("llama-gguf-split", "--split-max-tensors", 12, whole, tmp_path / "theirs")
+    expected = compare_on(wick, whole, TEXT, 128)
+    for name in ("ours", "theirs"):
+        (first,) = tmp_path.glob(f"{name}-00001-of-*.gguf")
+        assert compare_on(wick, first, TEXT, 128) == expected
 
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
