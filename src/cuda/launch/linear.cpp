@@ -138,15 +138,20 @@ void gemm(Context& context, const LinearArgs& args) {
   }
   const std::int64_t tokens = args.out.size(0);
   const std::int64_t columns = args.out.size(1);
+  // A bias may bring a product that f16 cannot hold back into its range.
+  const DType dtype =
+      args.bias.defined() && args.out.dtype() == DType::f16 ? DType::f32 : args.out.dtype();
   const Tensor products =
-      args.gated ? Tensor::empty({tokens, 2 * columns}, args.out.dtype(), args.out.device())
-                 : args.out;
+      args.gated || dtype != args.out.dtype()
+          ? Tensor::empty({tokens, (args.gated ? 2 : 1) * columns}, dtype, args.out.device())
+          : args.out;
   multiply_parts(context, args, products, {});
   const int width = vector_width(8, {args.out, args.bias, args.residual});
   const std::int64_t blocks = std::min<std::int64_t>(ceil_div(columns / width, kThreads), 1024);
-  context.launch(
-      {"linear_epilogue", fmt::format("FinishLinear<{}, {}>", epilogue_type(args), width)},
-      {.grid = {tokens, blocks, 1}}, FinishLinearParams{products.data(), epilogue_params(args)});
+  context.launch({"linear_epilogue",
+                  fmt::format("FinishLinear<{}, {}, {}>", epilogue_type(args), dtype, width)},
+                 {.grid = {tokens, blocks, 1}},
+                 FinishLinearParams{products.data(), epilogue_params(args)});
 }
 
 }  // namespace
