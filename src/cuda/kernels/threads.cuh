@@ -10,8 +10,16 @@ inline constexpr u32 kAllLanes = 0xFFFFFFFF;
 
 inline int lane_index() { return threadIdx.x % kWarpSize; }
 inline int warp_index() { return threadIdx.x / kWarpSize; }
+inline int warps_in_block() { return blockDim.x / kWarpSize; }
 inline i64 thread_in_grid() { return i64{blockIdx.x} * blockDim.x + threadIdx.x; }
 inline i64 threads_in_grid() { return i64{gridDim.x} * blockDim.x; }
+
+/// Tells the compiler that a warp agrees on a value. What follows from such values, in loops that
+/// do, stays in uniform registers; wgmma takes its descriptors from those.
+template <typename T>
+T uniform(T value) {
+  return __shfl_sync(kAllLanes, value, 0);
+}
 
 // From Hopper on, a kernel may start while the one in front still runs.
 
@@ -75,7 +83,7 @@ T block_reduce(T value, T identity, Combine combine) {
   __syncthreads();  // The last call's readers are done.
   if (lane_index() == 0) of_warp[warp_index()] = value;
   __syncthreads();
-  const bool present = lane_index() < blockDim.x / kWarpSize;
+  const bool present = lane_index() < warps_in_block();
   return warp_reduce(present ? of_warp[lane_index()] : identity, combine);
 }
 

@@ -10,6 +10,7 @@ namespace wick::cuda::launch {
 
 /// The class in kernels/packed/tile.cuh.
 std::string tile_type(DType dtype);
+int bytes_of_tile(DType dtype);
 
 /// Rows from `first_row` on, which starts a band, to the contiguous float `out`.
 void unpack(Context& context, const Tensor& weight, std::int64_t first_row, const Tensor& out);

@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "cuda/launch/linear_common.h"
 #include "cuda/launch/packed.h"
 
@@ -10,9 +8,11 @@ constexpr int kPieceLength = 8;
 constexpr int kMaxWarps = 16;
 constexpr int kMinWarps = 4;
 /// Enough to keep the memory busy, and few enough that the next kernel's blocks fit beside them.
-constexpr std::int64_t kWarpsPerMultiprocessor = 32;
-/// What block_sum takes, and to spare.
-constexpr int kStaticSharedBytes = 1024;
+constexpr std::int64_t kWarpsPerMultiprocessor = 24;
+
+constexpr int kGemvWarps = 8;
+/// What a warp of PackedGemv may have under way. With more, its input waits behind the weights.
+constexpr int kBytesAhead = 10 << 10;
 
 std::string input_type(const LinearArgs& args) {
   const int width = vector_width(kPieceLength, {args.x, args.norm ? args.norm->weight : Tensor()});
@@ -20,7 +20,8 @@ std::string input_type(const LinearArgs& args) {
 }
 
 /// Returns how many blocks a task takes.
-std::int64_t describe_parts(const LinearArgs& args, int block_rows, PackedLinearParams& params) {
+std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParams& params) {
+  const int block_rows = (args.gated ? 1 : bands) * kBandRows;
   std::int64_t blocks = 0;
   std::int64_t column = 0;
   for (std::size_t i = 0; i < std::size(params.parts); ++i) {
@@ -34,24 +35,92 @@ std::int64_t describe_parts(const LinearArgs& args, int block_rows, PackedLinear
   return args.gated ? params.parts[1].first_block : blocks;
 }
 
-/// Launch bounds, which leave a thread the registers that its tiles and sums need.
-struct Budget {
-  int warps, blocks;
-};
-
-Budget budget_for(const LinearArgs& args, int task_slots, int bands) {
-  if (task_slots > 16) return {8, 1};
-  const bool light = task_slots == 1 && args.x.dtype() != DType::f32;
-  if (!light) return {kMaxWarps, 1};
-  return bands == 1 ? Budget{8, 3} : Budget{8, 2};
+PackedLinearParams params_of(const LinearArgs& args, const Tasks& tasks) {
+  return {.input = {.x = args.x.data(),
+                    .x_stride = args.x.stride(0),
+                    .depth = to_int(args.x.size(1), "a linear layer's depth"),
+                    .rows = tasks.rows,
+                    .slots = to_int(tasks.slots, "the number of tokens"),
+                    .fan_out = static_cast<int>(tasks.fan_out),
+                    .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
+                    .eps = args.norm ? args.norm->eps : 0},
+          .tasks = static_cast<int>(ceil_div(tasks.slots, tasks.task_slots)),
+          .matrices = tasks.matrices,
+          .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
+          .epilogue = epilogue_params(args)};
 }
 
-/// Fewer blocks get more warps, which then have equally many tiles, as far as can be.
-int warps_for(std::int64_t blocks, std::int64_t tiles, int most, const Target& target) {
-  const std::int64_t wanted = kWarpsPerMultiprocessor * target.multiprocessors / blocks;
+std::string tile_types(const LinearArgs& args) {
+  const auto of = [&](std::size_t part) {
+    return tile_type(args.weights[part < args.weights.size() ? part : 0].dtype());
+  };
+  return fmt::format("{}, {}, {}", of(0), of(1), of(2));
+}
 
-  const std::int64_t steps = ceil_div(tiles, std::clamp<std::int64_t>(wanted, kMinWarps, most));
-  return static_cast<int>(ceil_div(tiles, steps));
+std::int64_t tiles_across(const LinearArgs& args) { return ceil_div(args.x.size(1), kTileColumns); }
+
+/// Up to `wanted` warps, which have equally many tiles, as far as can be.
+int even_warps(const LinearArgs& args, std::int64_t wanted) {
+  return static_cast<int>(ceil_div(tiles_across(args), ceil_div(tiles_across(args), wanted)));
+}
+
+bool is_all_blocks(const LinearArgs& args) {
+  return std::ranges::all_of(args.weights, [](const Tensor& x) { return is_quantized(x.dtype()); });
+}
+
+// In both products, the number of tasks does not change how a task is computed, so that a token's
+// result does not depend on its company.
+
+void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinearParams params) {
+  const Target& target = context.target();
+  const std::int64_t plenty = 4 * target.multiprocessors;
+  const int bands = args.gated || args.out.size(1) / kBandRows >= plenty ? 2 : 1;
+  const std::int64_t blocks = describe_parts(args, bands, params);
+  int step_bytes = 0;
+  for (const Tensor& weight : args.weights)
+    step_bytes = std::max(step_bytes, bands * bytes_of_tile(weight.dtype()));
+
+  // Where there are plenty of blocks, fewer warps with more steps each overlap better.
+  const bool deep = blocks >= plenty && 2 * step_bytes <= kBytesAhead;
+  const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
+  const int warps = even_warps(args, deep ? kGemvWarps / 2 : kGemvWarps);
+  const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
+                                       input_type(args), bands, ahead, tile_types(args));
+  context.launch(
+      {"packed/gemv", type, kGemvWarps * kWarpSize, 2},
+      {.grid = {blocks * params.tasks, 1, 1},
+       .threads = warps * kWarpSize,
+       .shared_bytes = warps * (PackedLinearParams::kGemvWarpBytes + ahead * step_bytes)},
+      params);
+}
+
+void multiply_arranged(Context& context, const LinearArgs& args, PackedLinearParams params,
+                       int task_slots) {
+  const std::int64_t tiles = tiles_across(args);
+  const std::shared_ptr<void> arranged =
+      context.allocate(tiles * kTileColumns * size_of(args.x.dtype()) * params.tasks * task_slots);
+  params.input.arranged = arranged.get();
+  context.launch(
+      {"packed/inputs", fmt::format("Arrange<{}, {}>", input_type(args), std::min(task_slots, 8)),
+       kMaxWarps * kWarpSize},
+      {.grid = {params.input.slots, 1, 1},
+       .threads = static_cast<int>(std::min<std::int64_t>(tiles, kMaxWarps)) * kWarpSize},
+      params.input);
+
+  // A second band halves the reading of the inputs, which counts when there are many.
+  const int bands = args.gated || task_slots > 8 ? 2 : 1;
+  const std::int64_t blocks = describe_parts(args, bands, params);
+  // Fewer blocks get more warps, as far as their sums leave registers.
+  const int max_warps = task_slots > 16 ? kMaxWarps / 2 : kMaxWarps;
+  const std::int64_t wanted = kWarpsPerMultiprocessor * context.target().multiprocessors / blocks;
+  const int warps = even_warps(args, std::clamp<std::int64_t>(wanted, kMinWarps, max_warps));
+  const std::string type = fmt::format("PackedLinear<{}, {}, {}, {}>", epilogue_type(args),
+                                       task_slots, bands, tile_types(args));
+  context.launch({"packed/linear", type, max_warps * kWarpSize},
+                 {.grid = {blocks * params.tasks, 1, 1},
+                  .threads = warps * kWarpSize,
+                  .shared_bytes = warps * bands * task_slots * kBandRows * int{sizeof(float)}},
+                 params);
 }
 
 }  // namespace
@@ -61,63 +130,11 @@ int max_task_slots(const Target& target, DType dtype) {
 }
 
 void multiply_packed(Context& context, const LinearArgs& args, const Tasks& tasks) {
-  const Target& target = context.target();
-  const std::int64_t tiles = ceil_div(args.x.size(1), kTileColumns);
-  const std::int64_t slot_bytes = tiles * kTileColumns * size_of(args.x.dtype());
-  PackedLinearParams params{.input = {.x = args.x.data(),
-                                      .x_stride = args.x.stride(0),
-                                      .depth = to_int(args.x.size(1), "a linear layer's depth"),
-                                      .rows = tasks.rows,
-                                      .slots = to_int(tasks.slots, "the number of tokens"),
-                                      .fan_out = static_cast<int>(tasks.fan_out),
-                                      .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
-                                      .eps = args.norm ? args.norm->eps : 0},
-                            .tasks = static_cast<int>(ceil_div(tasks.slots, tasks.task_slots)),
-                            .matrices = tasks.matrices,
-                            .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
-                            .epilogue = epilogue_params(args)};
-
-  // A second band halves the reading of the inputs, which counts when there are many.
-  const int bands = args.gated || tasks.task_slots > 8 ? 2 : 1;
-  const std::int64_t blocks =
-      params.tasks * describe_parts(args, (args.gated ? 1 : bands) * kBandRows, params);
-  // The number of tasks does not count, so that a token's result does not depend on its company.
-  const Budget budget = budget_for(args, tasks.task_slots, bands);
-  const int warps = warps_for(blocks / params.tasks, tiles, budget.warps, target);
-  std::int64_t shared_bytes = size_of(DType::f32) * warps * bands * tasks.task_slots * kBandRows;
-
-  // A lone input is arranged in the block's shared memory, if it fits.
-  const bool own_input =
-      tasks.task_slots == 1 &&
-      slot_bytes + size_of(DType::f32) * kMaxWarps * bands * kBandRows + kStaticSharedBytes <=
-          target.shared_bytes;
-  std::shared_ptr<void> arranged;
-  if (own_input) {
-    shared_bytes += slot_bytes;
+  if (tasks.task_slots == 1 && is_all_blocks(args) && args.x.dtype() != DType::f32) {
+    multiply_lone_inputs(context, args, params_of(args, tasks));
   } else {
-    arranged = context.allocate(slot_bytes * params.tasks * tasks.task_slots);
-    params.input.arranged = arranged.get();
-    context.launch(
-        {"packed/inputs",
-         fmt::format("Arrange<{}, {}>", input_type(args), std::min(tasks.task_slots, 8)),
-         kMaxWarps * kWarpSize},
-        {.grid = {tasks.slots, 1, 1},
-         .threads = static_cast<int>(std::min<std::int64_t>(tiles, kMaxWarps)) * kWarpSize},
-        params.input);
+    multiply_arranged(context, args, params_of(args, tasks), tasks.task_slots);
   }
-
-  const auto tile_of = [&](std::size_t part) {
-    return tile_type(args.weights[part < args.weights.size() ? part : 0].dtype());
-  };
-  const std::string type =
-      fmt::format("PackedLinear<{}, {}, {}, {}, {}, {}, {}>", epilogue_type(args),
-                  own_input ? input_type(args) : "Arranged", tasks.task_slots, bands, tile_of(0),
-                  tile_of(1), tile_of(2));
-  context.launch({"packed/linear", type, budget.warps * kWarpSize, budget.blocks},
-                 {.grid = {blocks, 1, 1},
-                  .threads = warps * kWarpSize,
-                  .shared_bytes = static_cast<int>(shared_bytes)},
-                 params);
 }
 
 }  // namespace wick::cuda::launch

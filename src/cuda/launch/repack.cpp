@@ -10,12 +10,7 @@ constexpr std::int64_t kStagingBytes = std::int64_t{32} << 20;
 constexpr int kWarps = 4;
 
 std::int64_t band_bytes(const Tensor& weight) {
-  const std::int64_t tile_bytes =
-      is_quantized(weight.dtype())
-          ? with_block_format(weight.dtype(),
-                              [](auto format) { return TileLayout<decltype(format)>::kBytes; })
-          : size_of(weight.dtype()) * kBandRows * kTileColumns;
-  return ceil_div(weight.size(-1), kTileColumns) * tile_bytes;
+  return ceil_div(weight.size(-1), kTileColumns) * bytes_of_tile(weight.dtype());
 }
 
 PackedRef bands_of(const Tensor& weight, std::int64_t first_band, std::int64_t rows) {
@@ -32,6 +27,11 @@ void launch_over_tiles(Context& context, const std::string& type, std::int64_t b
 }
 
 }  // namespace
+
+int bytes_of_tile(DType dtype) {
+  if (!is_quantized(dtype)) return static_cast<int>(size_of(dtype)) * kBandRows * kTileColumns;
+  return with_block_format(dtype, [](auto format) { return TileLayout<decltype(format)>::kBytes; });
+}
 
 std::string tile_type(DType dtype) {
   if (is_quantized(dtype)) return fmt::format("BlockTile<wick::blocks::{}>", dtype);

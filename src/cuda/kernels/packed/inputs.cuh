@@ -2,7 +2,7 @@
 
 #include "cuda/kernels/packed/tile.cuh"
 
-// The inputs of a packed product, normalized and put in the order in which the lanes read them.
+// The inputs of a packed product.
 namespace wick::cuda {
 
 /// How many slots the tensor cores take at once.
@@ -13,37 +13,50 @@ inline int row_of_slot(const InputParams& p, int slot) {
   return p.rows ? p.rows[slot] : slot;
 }
 
-/// kNorm asks for RMSNorm. kAligned says that x and the norm's weight can be read in pieces.
-template <typename Element, bool kNorm, bool kAligned>
-struct Input {
+inline int tiles_across(const InputParams& p) { return ceil_div(p.depth, kTileColumns); }
+
+/// One row of x. kNorm asks for RMSNorm. kAligned says that x and the norm's weight can be read in
+/// pieces.
+template <typename Element, bool kHasNorm, bool kAligned>
+class Input {
+ public:
   using T = Element;
   using Piece = Packed<T, kPieceLength>;
+  static constexpr bool kNorm = kHasNorm;
 
-  /// The block arranges the input of one row of the result. The pieces that a quad of lanes reads
-  /// together are neighbours, and such fours lie `spacing` pieces apart.
-  static void arrange(const InputParams& p, int row, Piece* target, int spacing) {
-    const void* x = static_cast<const T*>(p.x) + row / p.fan_out * p.x_stride;
-    const auto target_of = [&](int i) -> Piece& { return target[i / 4 * spacing + i % 4]; };
-    if constexpr (kNorm) {
-      // The norm's weight waits in the target, so that it is fetched together with x.
-      float squares = 0;
-      for_each_piece({x, p.norm_weight}, p.depth, [&](int i, const Piece* loaded) {
-        const Floats values = to_floats<T, kPieceLength>(loaded[0]);
+  /// Zeros from the end of the row on.
+  struct Loaded {
+    Piece x, gain;
+
+    Floats before_scale() const {
+      Floats values = to_floats<T, kPieceLength>(x);
+      if constexpr (kNorm) {
+        const Floats gains = to_floats<T, kPieceLength>(gain);
 #pragma unroll
-        for (int j = 0; j < kPieceLength; ++j) squares += values[j] * values[j];
-        target_of(i) = loaded[1];
-      });
-      const float scale = rsqrtf(__fdividef(block_sum(squares), p.depth) + p.eps);
-      for_each_piece({x}, p.depth, [&](int i, const Piece* loaded) {
-        Floats values = to_floats<T, kPieceLength>(loaded[0]);
-        const Floats gain = to_floats<T, kPieceLength>(Piece(target_of(i)));
-#pragma unroll
-        for (int j = 0; j < kPieceLength; ++j) values[j] *= scale * gain[j];
-        store_floats<T>(&target_of(i), 0, values);
-      });
-    } else {
-      for_each_piece({x}, p.depth, [&](int i, const Piece* loaded) { target_of(i) = loaded[0]; });
+        for (int i = 0; i < kPieceLength; ++i) values[i] *= gains[i];
+      }
+      return values;
     }
+
+    float squares() const {
+      const Floats values = to_floats<T, kPieceLength>(x);
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < kPieceLength; ++i) sum += values[i] * values[i];
+      return sum;
+    }
+  };
+
+  /// For a row of the result.
+  Input(const InputParams& params, int row)
+      : p(params), x_(static_cast<const T*>(p.x) + row / p.fan_out * p.x_stride) {}
+
+  Loaded load(int piece) const {
+    return {load_piece(x_, piece), kNorm ? load_piece(p.norm_weight, piece) : Piece{}};
+  }
+
+  float scale(float squares) const {
+    return kNorm ? rsqrtf(__fdividef(squares, p.depth) + p.eps) : 1;
   }
 
   static void prefetch(const InputParams& p) {
@@ -51,54 +64,35 @@ struct Input {
   }
 
  private:
-  /// Visits piece i of each of these rows, in the lanes' order. A thread has several loads under
-  /// way at once, since the whole product waits for them.
-  template <int kRows>
-  static void for_each_piece(const void* const (&rows)[kRows], int depth, auto visit) {
-    constexpr int kAtOnce = 2;
-    const int pieces = ceil_div(depth, kTileColumns) * kTilePieces;
-    const int moved = lane_index() % 4 * 8 + lane_index() / 4 - lane_index();
-#pragma unroll 1
-    for (int first = threadIdx.x; first < pieces; first += kAtOnce * blockDim.x) {
-      Piece loaded[kAtOnce][kRows];
-#pragma unroll
-      for (int i = 0; i < kAtOnce * kRows; ++i) {
-        const int piece = first + i / kRows * blockDim.x + moved;
-        loaded[i / kRows][i % kRows] = load(rows[i % kRows], piece * kPieceLength, depth);
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (const int piece = first + i * blockDim.x; piece < pieces) visit(piece, loaded[i]);
-      }
-    }
-  }
-
-  /// Zeros from `depth` on.
-  static Piece load(const void* row, int column, int depth) {
+  Piece load_piece(const void* row, int number) const {
+    const int column = number * kPieceLength;
     const T* source = static_cast<const T*>(row) + column;
     Piece piece{};
     if constexpr (kAligned) {
-      if (column < depth) piece = *reinterpret_cast<const Piece*>(source);
+      if (column < p.depth) piece = *reinterpret_cast<const Piece*>(source);
     } else {
       Vec<T, kPieceLength> elements{};
 #pragma unroll
       for (int i = 0; i < kPieceLength; ++i) {
-        if (column + i < depth) elements[i] = source[i];
+        if (column + i < p.depth) elements[i] = source[i];
       }
       memcpy(&piece, &elements, sizeof(piece));
     }
     return piece;
   }
+
+  const InputParams& p;
+  const T* x_;
 };
 
-/// Stands for the Input of a product that has Arrange in front.
-struct Arranged {};
-
+/// Normalizes the inputs of PackedLinear, and puts them in the order in which its lanes read them.
+///
 /// A block takes a slot. A group of kGroup slots is interleaved, so that a warp reads them in one
 /// go. Empty slots are left as they are: a column of a product never touches another.
 template <typename Source, int kGroup>
 struct Arrange {
   using Params = InputParams;
+  using Piece = typename Source::Piece;
 
   static void run(const Params& p) {
     release_next_kernel();
@@ -106,10 +100,25 @@ struct Arrange {
     wait_for_inputs();
     const int row = row_of_slot(p, blockIdx.x);
     if (row < 0) return;
-    const i64 group_pieces = i64{ceil_div(p.depth, kTileColumns)} * kTilePieces * kGroup;
-    auto* group =
-        static_cast<typename Source::Piece*>(p.arranged) + blockIdx.x / kGroup * group_pieces;
-    Source::arrange(p, row, group + blockIdx.x % kGroup * 4, 4 * kGroup);
+    const Source input(p, row);
+    const int pieces = tiles_across(p) * kTilePieces;
+    float squares = 0;
+    if constexpr (Source::kNorm) {
+#pragma unroll 2
+      for (int i = threadIdx.x; i < pieces; i += blockDim.x) squares += input.load(i).squares();
+      squares = block_sum(squares);
+    }
+
+    Piece* slot = static_cast<Piece*>(p.arranged) + i64{blockIdx.x / kGroup} * pieces * kGroup +
+                  blockIdx.x % kGroup * 4;
+#pragma unroll 2
+    for (int i = threadIdx.x; i < pieces; i += blockDim.x) {
+      // The pieces that a quad of lanes reads together become neighbours.
+      Floats values = input.load(i - lane_index() + i % 4 * 8 + lane_index() / 4).before_scale();
+#pragma unroll
+      for (int j = 0; j < kPieceLength; ++j) values[j] *= input.scale(squares);
+      store_floats<typename Source::T>(slot + i / 4 * 4 * kGroup + i % 4, 0, values);
+    }
   }
 };
 

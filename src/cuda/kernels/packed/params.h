@@ -65,6 +65,9 @@ struct InputParams {
 };
 
 struct PackedLinearParams {
+  /// The shared memory that each warp of PackedGemv takes, beside its TileQueue's.
+  static constexpr int kGemvWarpBytes = 656;
+
   struct Part {
     const void* tiles;
     int rows;

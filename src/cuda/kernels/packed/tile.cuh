@@ -27,19 +27,25 @@ Pairs to_pairs(const Floats& x) {
 ///
 /// A code's bits are split into a low and a high plane whose widths are powers of two. In a plane,
 /// neighbouring codes lie at the same place in the two halves of a word, so one mask takes a pair.
-template <typename Format>
+template <typename BlockFormat>
 class BlockTile {
-  using Layout = TileLayout<Format>;
+  using Layout = TileLayout<BlockFormat>;
 
  public:
+  using Format = BlockFormat;
   static constexpr int kBytes = Layout::kBytes;
 
+  template <bool kFromShared = false>
   static BlockTile load(const u8* tile) {
+    const auto read = [&]<int kWords>(Vec<u32, kWords>& words, u64 at) {
+      words = kFromShared ? *reinterpret_cast<const Vec<u32, kWords>*>(tile + at)
+                          : load_streaming<kWords>(tile + at);
+    };
     BlockTile self;
 #pragma unroll
-    for (int i = 0; i < kBits; ++i) self.codes_[i] = load_streaming<4>(tile + codes_at(i));
-    self.headers_ = load_streaming<kHeaderWords>(tile + headers_at());
-    if constexpr (Format::kHasScales) self.units_ = load_streaming<2>(tile + units_at());
+    for (int i = 0; i < kBits; ++i) read(self.codes_[i], codes_at(i));
+    read(self.headers_, headers_at());
+    if constexpr (Format::kHasScales) read(self.units_, units_at());
     return self;
   }
 
@@ -96,6 +102,42 @@ class BlockTile {
     }
   }
 
+  /// A piece before its scale and its zero, as f16 in units of `code_unit`. A code that is masked
+  /// out of its word is a subnormal number already, so a pair costs one logical instruction.
+  Pairs codes(int run, int piece) const {
+    Pairs w;
+#pragma unroll
+    for (int i = 0; i < kPieceLength / 2; ++i) {
+      const u32 pair = code_pair(run, piece * kPieceLength / 2 + i, place_of_code(i), 0);
+      w[i] = Format::kHasTable ? pack<f16>(level_of(pair & 0xFFFF), level_of(pair >> 16)) : pair;
+    }
+    return w;
+  }
+
+  static constexpr float code_unit(int pair) {
+    return Format::kHasTable ? 1 : 0x1p24F / (1 << place_of_code(pair));
+  }
+
+  /// A piece's weights are scale × level − minimum.
+  float2 affine(int run, int piece) const {
+    const int bit = run * Layout::kHeaderBits;
+    const u32 header = headers_[bit / 32] >> bit % 32;
+    if constexpr (Format::kUnitIsExponent) {
+      return {__uint_as_float(blocks::power_of_two(header & 0xFF)), 0};
+    } else if constexpr (!Format::kHasScales) {
+      const float2 units = unpack<f16>(header);
+      return {units.x, kHasMinimums ? units.y : 0};
+    } else {
+      const auto field = [&](int i) -> int {
+        return header >> i * kFieldBits & ((1 << kFieldBits) - 1);
+      };
+      const int group = piece * kPieceLength / Format::kGroup;
+      const float2 units = unpack<f16>(units_[run % 2]);
+      return {units.x * (field(group) - Format::kScaleZero),
+              kHasMinimums ? units.y * field(kRunGroups + group) : 0};
+    }
+  }
+
  private:
   static constexpr int kBits = Format::kBits;
   static constexpr int kLowBits = kBits >= 8 ? 8 : (kBits >= 4 ? 4 : 2);
@@ -106,9 +148,13 @@ class BlockTile {
   /// Of a scale or a minimum in a header, where all scales come first.
   static constexpr int kFieldBits = Layout::kHeaderBits / kRunGroups / (kHasMinimums ? 2 : 1);
 
-  static int codes_at(int vector) { return (vector * kWarpSize + lane_index()) * kVectorBytes; }
-  static int headers_at() { return Layout::kHeadersAt + lane_index() * kHeaderWords * 4; }
-  static int units_at() { return Layout::kUnitsAt + lane_index() / 4 * 8; }
+  // The sums are 64-bit, so that the constant parts end up in the instructions.
+  static u64 codes_at(int vector) {
+    return u64{lane() * kVectorBytes} + vector * kWarpSize * kVectorBytes;
+  }
+  static u64 headers_at() { return u64{lane() * kHeaderWords * 4} + Layout::kHeadersAt; }
+  static u64 units_at() { return u64{lane() / 4 * 8} + Layout::kUnitsAt; }
+  static u32 lane() { return lane_index(); }
 
   /// Where a pair's first code lies in a plane of `width` bits. A run has one word of each vector.
   struct Place {
@@ -116,6 +162,11 @@ class BlockTile {
   };
   static constexpr Place place_of(int first_vector, int width, int pair) {
     return {first_vector + pair * width / 16, pair * width % 16};
+  }
+
+  /// Odd pairs stay in the upper half of their bytes, where the mantissa has room.
+  static constexpr int place_of_code(int pair) {
+    return !Format::kHasTable && 4 + kBits <= kMantissaBits<f16> ? pair % 2 * 4 : 0;
   }
 
   /// `other`, with a pair's two codes from bit `place` of its halves on.
@@ -142,26 +193,6 @@ class BlockTile {
       return __uint_as_float(mask_and_merge(byte, 0xFF, kLastPlaceIsOne)) - (0x1p23F + 128);
     } else {
       return __uint_as_float(kLastPlaceIsOne | code) - (0x1p23F + Format::kZero);
-    }
-  }
-
-  /// A piece's weights are scale × level − minimum.
-  float2 affine(int run, int piece) const {
-    const int bit = run * Layout::kHeaderBits;
-    const u32 header = headers_[bit / 32] >> bit % 32;
-    if constexpr (Format::kUnitIsExponent) {
-      return {__uint_as_float(blocks::power_of_two(header & 0xFF)), 0};
-    } else if constexpr (!Format::kHasScales) {
-      const float2 units = unpack<f16>(header);
-      return {units.x, kHasMinimums ? units.y : 0};
-    } else {
-      const auto field = [&](int i) -> int {
-        return header >> i * kFieldBits & ((1 << kFieldBits) - 1);
-      };
-      const int group = piece * kPieceLength / Format::kGroup;
-      const float2 units = unpack<f16>(units_[run % 2]);
-      return {units.x * (field(group) - Format::kScaleZero),
-              kHasMinimums ? units.y * field(kRunGroups + group) : 0};
     }
   }
 
