@@ -266,6 +266,10 @@ std::vector<Batch> batches_for(Trials& trials, const AttentionVariant& variant, 
   if (variant.has(kSplit)) {
     return trials.small() ? std::vector<Batch>{{{1, 2000}}} : draw_long_batches(trials.random());
   }
+  if (variant.has(kManyRows)) {
+    const Length length = trials.device().is_cpu() ? Length{9, 21} : Length{256, 301};
+    return {Batch(trials.small() ? 1 : 2, length)};
+  }
   if (!trials.small()) return draw_batches(trials.random());
   return {decodes ? Batch{{1, 300}, {1, 17}} : Batch{{37, 70}, {3, 19}}};
 }

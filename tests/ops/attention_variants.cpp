@@ -97,6 +97,9 @@ constexpr auto kVariants = std::to_array<AttentionVariant>({
     {f8_e4m3, 128, 128, 4, 2, 64, kDecoder | kDescales},
     {f8_e4m3, 256, 256, 2, 1, 64, kDecoder | kWindowLeft | kDescales},
     {f8_e4m3, 128, 128, 8, 2, 64, kDecoder | kSoftcap | kDescales | kSplit | kLogSumExp},
+    {f8_e4m3, 48, 48, 32, 2, 0, kManyRows | kSoftcap, Layout::heads_first},
+    {f8_e4m3, 128, 128, 16, 1, 0, kManyRows | kCausal | kDescales},
+    {f8_e4m3, 256, 256, 16, 1, 0, kManyRows | kDescales},
 });
 
 constexpr auto kBackwardVariants = std::to_array<AttentionVariant>({
@@ -136,7 +139,7 @@ std::string AttentionVariant::name() const {
       "packed_queries", "packed_keys",  "key_lengths", "transposed_table", "causal",
       "window_left",    "window_right", "scale",       "softcap",          "alibi",
       "sinks",          "bool_mask",    "added_mask",  "f32_mask",         "lse",
-      "descales",       "split"};
+      "descales",       "split",        "many_rows"};
   std::string text = fmt::format("{}_dim{}", dtype, dim);
   if (value_dim != dim) text += fmt::format("v{}", value_dim);
   text += fmt::format("_heads{}on{}", heads, kv_heads);

@@ -33,6 +33,8 @@ struct AttentionVariant {
     kDescales = 1U << 15,
     /// Only a few queries and thousands of keys, which a GPU splits among its blocks.
     kSplit = 1U << 16,
+    /// Thousands of query rows for each KV head, for which a GPU prepares an FP8 V beforehand.
+    kManyRows = 1U << 17,
   };
 
   bool has(unsigned feature) const { return (features & feature) != 0; }

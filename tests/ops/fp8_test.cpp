@@ -81,6 +81,14 @@ TEST_P(Fp8, HasViewsAndCopies) {
   EXPECT_THAT(x.to_vector<float>(), ElementsAre(0, 9, 2, 3, 9, 5));
 }
 
+TEST_P(Fp8, ADescaleOfZeroWeighsTheVisibleKeysAlike) {
+  const Tensor x = ones({1, 3, 1, 64}, f32, device());
+  const Tensor v = (x * arange(3, f32, device()).view({3, 1, 1})).to(f8_e4m3);
+  const Tensor out = attention(x.to(f8_e4m3), x.to(f8_e4m3), v,
+                               {.causal = true, .q_descale = zeros({}, f32, device())});
+  EXPECT_THAT(out.select(3, 0).to_vector<float>(), ElementsAre(0, 0.5, 1));
+}
+
 ON_EVERY_DEVICE(Fp8);
 
 TEST(BadArguments, InFp8) {

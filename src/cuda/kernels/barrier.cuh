@@ -16,6 +16,15 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
+  /// Lane 0 arrives. A branch would make ptxas doubt that the warp stays together.
+  void arrive_once() {
+    asm volatile(
+        "{.reg .pred first; setp.eq.u32 first, %1, 0;"
+        " @first mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address()),
+        "r"(lane_index())
+        : "memory");
+  }
+
   void arrive_and_expect(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
@@ -71,7 +80,7 @@ class Ring {
 /// One arrival for a whole warp, once all its lanes have come this far.
 inline void arrive_as_warp(Barrier& barrier) {
   __syncwarp();
-  if (lane_index() == 0) barrier.arrive();
+  barrier.arrive_once();
 }
 
 /// Waits at one of the block's 16 plain barriers until `threads` have arrived or wait there.

@@ -32,6 +32,19 @@ using MmaType = Choose<(kArch >= 80), T, f16>;
 /// A 16 × 16 operand: the A of one product, or the B of two neighbouring ones.
 using Fragment = Vec<u32, 4>;
 
+/// Keeps the compiler from moving a use of these registers across the next or the last asm.
+template <int N>
+void pin(float (&registers)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(registers[i])::"memory");
+}
+
+template <int N>
+void pin(Fragment (&fragments)[N]) {
+#pragma unroll
+  for (int i = 0; i < 4 * N; ++i) asm volatile("" : "+r"(fragments[i / 4][i % 4])::"memory");
+}
+
 /// The 16 × 16 square at (row, column) of a 16-bit tile, a quarter at a time.
 template <bool kDownFirst, bool kTranspose>
 Fragment load_square(auto tile, u32 row, u32 column) {

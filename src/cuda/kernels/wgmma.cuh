@@ -10,8 +10,7 @@ inline constexpr int kWarpgroupSize = kWarpgroupWarps * kWarpSize;
 inline constexpr int kWgmmaRows = 64;
 inline constexpr int kWgmmaDepthBytes = 32;
 
-/// The shuffle tells the compiler that a warp agrees on it, which keeps descriptors uniform.
-inline int warpgroup_index() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpgroupSize, 0); }
+inline int warpgroup_index() { return uniform(threadIdx.x / kWarpgroupSize); }
 
 /// The instruction lists its N / 2 accumulators one by one, which no template can spell, so the
 /// host writes the specializations that a kernel needs (launch/wgmma.cpp). Each has
@@ -36,19 +35,6 @@ u64 descriptor(auto tile, u32 line, u32 depth) {
   const u32 offset =
       byte / tile.kRowBytes * tile.kPanelBytes + row * tile.kRowBytes + byte % tile.kRowBytes;
   return kSwizzle128 | kEightRows | ((tile.base & 0x3FFFF) / 16 + kNextPanel + offset / 16);
-}
-
-/// Keeps the compiler from moving a use of these registers across the next or the last asm.
-template <int N>
-void pin(float (&registers)[N]) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(registers[i])::"memory");
-}
-
-template <int N>
-void pin(Fragment (&fragments)[N]) {
-#pragma unroll
-  for (int i = 0; i < 4 * N; ++i) asm volatile("" : "+r"(fragments[i / 4][i % 4])::"memory");
 }
 
 /// Opens a group of products on these registers.

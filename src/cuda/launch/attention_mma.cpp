@@ -36,6 +36,8 @@ std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target
     return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
   }
   std::vector<MmaTiling> all;
+  if (target.has_async_copy() && widest <= 64 && problem.has_plain_scores())
+    all.push_back({4, 2, 128, 1});
   if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
   if (target.has_async_copy() || widest <= 128) all.push_back({4, 1, 64, 1});
   all.push_back({4, 1, 32, 1});

@@ -87,6 +87,10 @@ bool AttentionProblem::is_decode() const {
   return params.max_queries == 1 || std::int64_t{params.max_queries} * params.group <= kWarpRows;
 }
 
+bool AttentionProblem::has_plain_scores() const {
+  return args.options.softcap == 0 && !args.options.mask.defined();
+}
+
 std::int64_t AttentionProblem::visible_keys() const {
   return std::min<std::int64_t>(params.max_keys,
                                 std::int64_t{params.window_left} + params.max_queries);

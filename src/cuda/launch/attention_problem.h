@@ -17,6 +17,8 @@ struct AttentionProblem {
 
   /// Whether so few queries share each KV head that one warp's tile holds them.
   bool is_decode() const;
+  /// Scores that are capped or masked take more registers.
+  bool has_plain_scores() const;
   /// The most keys that the queries of one sequence can see.
   std::int64_t visible_keys() const;
   /// How many tiles of `rows` rows there can be, over all sequences and heads.

@@ -74,12 +74,13 @@ struct ExactAttention {
       for (int i = 0; i < kColumns; ++i) sums[i] = sums[i] * decay + added[i];
     }
 
-    const RowResult result = RowResult::of(p, head, 0, top, total);
+    RowTotal result{top, total};
+    if (p.sinks) result.add_sink(p.sinks[head]);
     Out* out = sequence.query_row<Out>(p.out, query, head) + lane_index();
 #pragma unroll
     for (int i = 0; i < kColumns; ++i) {
       if (i * kWarpSize + lane_index() < kValueDim)
-        out[i * kWarpSize] = convert<Out>(sums[i] * result.factor * scales.value);
+        out[i * kWarpSize] = convert<Out>(sums[i] * result.factor<true>() * scales.value);
     }
     if (p.log_sum_exp && lane_index() == 0) {
       p.log_sum_exp[sequence.statistic(p, query, head)] = result.log_sum_exp();

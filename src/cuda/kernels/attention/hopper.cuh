@@ -7,7 +7,7 @@ namespace wick::cuda {
 
 /// A warpgroup that computes 64 query rows of each of its block's tiles.
 ///
-/// Each step issues Q Kᵀ for the next block of keys and P V for the last one, and does the softmax
+/// Each step issues Q Kᵀ for the next block of keys and P V for the last one, and finds the maxima
 /// of the first while the second runs. The steps go on across tiles, so the tensor cores never
 /// drain. The consumers issue in turns, which puts one's softmax under the others' products.
 template <typename Shared, typename Scores, typename Out>
@@ -23,19 +23,20 @@ class HopperConsumer {
     multiply_keys();
     pass_turn();
     wait_for_products<0>(s_);
-    absorb(tile);
-    to_weights();
+    score(tile);
+    weigh();
 
     while (true) {
+      Decay decay;
 #pragma unroll 1
       while (tile.block < tile.work.end_block) {
-        multiply_both(true);
-        absorb(tile);
+        multiply_both(decay);
+        decay = score(tile);
         finish_values();
-        to_weights();
+        weigh();
       }
       const Softmax finished = softmax_;
-      softmax_.rescale(out_);
+      decay.apply(out_);
       if (shared().work(++tile_).is_empty()) {
         multiply_values();
         finish_values();
@@ -43,10 +44,10 @@ class HopperConsumer {
         return;
       }
       tile = start_tile();
-      multiply_both(false);
-      absorb(tile);
+      multiply_both({});
+      score(tile);
       finish_values();
-      to_weights();
+      weigh();
       store(finished);
     }
   }
@@ -79,7 +80,7 @@ class HopperConsumer {
     const Work& work = shared().known_work(tile_);
     softmax_ = Softmax(work.scales.score);
     const Tile tile{work, Scores(p, work, warp_row()), work.first_block};
-    queries_ = __shfl_sync(kAllLanes, Shared::query_tile(index_, tile_).base, 0);
+    queries_ = Shared::query_tile(index_, tile_).base;
     shared().queries[index_].wait_until_filled(tile_);
     return tile;
   }
@@ -98,14 +99,10 @@ class HopperConsumer {
     commit_products();
   }
 
-  static void wait_for_values(u32 item) {
-    (Shared::kFinishers > 0 ? shared().finished_values : shared().values).wait_until_filled(item);
-  }
-
   /// For the block before `item_`.
   void multiply_values() {
     const u32 item = item_ - 1;
-    wait_for_values(item);
+    (Shared::kFinishers > 0 ? shared().finished_values : shared().values).wait_until_filled(item);
     begin_products(out_, weights_);
 #pragma unroll
     for (int key = 0; key < kKeys; key += kDepth) {
@@ -115,42 +112,40 @@ class HopperConsumer {
       Wgmma<T, Shared::kValueDim>::template multiply<kWay>(out_, weights_[key / kDepth], v, true);
     }
     commit_products();
-    pending_values_ = item;
   }
 
   /// Returns when the scores are there, while P V still runs.
-  void multiply_both(bool same_tile) {
+  void multiply_both(const Decay& decay) {
     wait_for_turn();
     multiply_keys();
-    if (same_tile) softmax_.rescale(out_);
+    decay.apply(out_);
     multiply_values();
     pass_turn();
     wait_for_products<1>(s_);
   }
 
-  void absorb(Tile& tile) {
-    Shared::release(shared().keys.emptied(item_++));
+  Decay score(Tile& tile) {
+    Shared::release(shared().keys.emptied(item_));
     const int first_key = tile.block++ * kKeys;
-    if (tile.block == tile.work.end_block && lane_index() == 0)
-      shared().queries[index_].emptied(tile_).arrive();
+    if (tile.block == tile.work.end_block) shared().queries[index_].emptied(tile_).arrive_once();
     tile.scoring.apply(p, tile.work, first_key, s_);
-    softmax_.absorb(s_);
+    return softmax_.raise(s_);
   }
 
   void finish_values() {
-    // V is known to be there. Waiting for it again is a branch, which keeps ptxas from moving the
-    // wait for P V in front of the softmax that is meant to overlap it.
     pin(s_);
-    wait_for_values(pending_values_);
     wait_for_products<0>(out_, weights_);
-    if constexpr (Shared::kFp8) {
-      if (lane_index() == 0) shared().finished_values.emptied(pending_values_).arrive();
+    if constexpr (Shared::kTransposes) {
+      shared().finished_values.emptied(item_ - 1).arrive_once();
     } else {
-      Shared::release(shared().values.emptied(pending_values_));
+      Shared::release(shared().values.emptied(item_ - 1));
     }
   }
 
-  void to_weights() {
+  /// Ends a step.
+  void weigh() {
+    ++item_;
+    softmax_.weigh(s_);
 #pragma unroll
     for (int key = 0; key < kKeys; key += kDepth)
       weights_[key / kDepth] = to_operand<T>(&s_[key / 2]);
@@ -168,7 +163,6 @@ class HopperConsumer {
   /// How many tiles, and how many blocks of keys, came before the current ones.
   u32 tile_ = 0;
   u32 item_ = 0;
-  u32 pending_values_ = 0;
   u32 queries_ = 0;
   Softmax softmax_;
   float s_[kKeys / 2];

@@ -14,13 +14,13 @@ class HopperProducer {
   explicit HopperProducer(const HopperParams& params) : hopper(params), p(params.attention) {}
 
   void run() const {
-    const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+    const int warp = uniform(warp_index());
     if (warp == 0) {
-      if (lane_index() == 0) schedule_and_load_queries();
+      schedule_and_load_queries();
     } else if (warp >= kWarpgroupWarps - Shared::kFinishers) {
-      finish_values(kWarpgroupWarps - 1 - warp);
+      if constexpr (Shared::kFinishers > 0) finish_values(kWarpgroupWarps - 1 - warp);
     } else if (warp == 1) {
-      load_blocks<true, Shared::kFp8>();
+      load_blocks<true, Shared::kTransposes>();
     } else if (warp == 2) {
       load_blocks<false, true>();
     }
@@ -32,10 +32,11 @@ class HopperProducer {
 
   static void publish(u32 item, const Work& work) {
     Shared& shared = Shared::get();
-    shared.known_work(item) = work;
-    shared.schedule.filled(item).arrive();
+    if (lane_index() == 0) shared.known_work(item) = work;
+    arrive_as_warp(shared.schedule.filled(item));
   }
 
+  /// The whole warp computes the same, which lets it use the uniform registers: it has few others.
   void schedule_and_load_queries() const {
     const Schedule<Shared::kRows, kKeys> schedule{p, hopper.section_heads};
     u32 item = 0;
@@ -49,10 +50,13 @@ class HopperProducer {
           work.sequence.keys = min(work.sequence.keys, work.first_block * kKeys);
         }
         publish(item, work);
-        load_queries(item, Shared::get().known_work(item));
-        Shared::get().schedule.wait_for_room(++item);
+        if (lane_index() == 0) load_queries(item, Shared::get().known_work(item));
+        __syncwarp();
+        Shared::get().schedule.wait_for_room(++item + HopperParams::kMaxTilesAhead -
+                                             hopper.tiles_ahead);
       }
-      number = gridDim.x + (hopper.next_tile ? atomicAdd(hopper.next_tile, 1) : number);
+      if (hopper.next_tile && lane_index() == 0) number = atomicAdd(hopper.next_tile, 1);
+      number = gridDim.x + uniform(number);
     }
     publish(item, {});
   }
@@ -117,18 +121,17 @@ class HopperProducer {
     }
   }
 
-  template <typename Tile>
-  static void load_tile(Tile tile, const TensorMap& map, Corner corner, auto& ring, u32 item) {
+  /// Lane i brings box i, which starts at `row` of the tile, of each panel.
+  template <int kLanes, typename Tile>
+  static void load_tile(Tile tile, int row, const TensorMap& map, Corner corner, auto& ring,
+                        u32 item) {
     ring.wait_for_room(item);
     if (lane_index() == 0) ring.filled(item).arrive_and_expect(Tile::kBytes);
     __syncwarp();
-    if (lane_index() >= kBoxes) return;
+    if (lane_index() >= kLanes) return;
 #pragma unroll
-    for (int panel = 0; panel < Tile::kPanels; ++panel) {
-      corner[0] = panel * kPanelColumns;
-      load_box<Shared::kCluster>(tile.row_start(panel, row_of_box()), map, corner,
-                                 ring.filled(item));
-    }
+    for (int panel = 0; panel < Tile::kPanels; ++panel, corner[0] += kPanelColumns)
+      load_box<Shared::kCluster>(tile.row_start(panel, row), map, corner, ring.filled(item));
   }
 
   template <bool kLoadsKeys, bool kLoadsValues>
@@ -136,8 +139,17 @@ class HopperProducer {
     for_each_block([&](const Work& work, int first_key, u32 item) {
       const Corner corner = corner_of_box(work, first_key);
       Shared& shared = Shared::get();
-      if (kLoadsKeys) load_tile(Shared::key_tile(item), hopper.k, corner, shared.keys, item);
-      if (kLoadsValues) load_tile(Shared::value_tile(item), hopper.v, corner, shared.values, item);
+      if constexpr (kLoadsKeys)
+        load_tile<kBoxes>(Shared::key_tile(item), row_of_box(), hopper.k, corner, shared.keys,
+                          item);
+      if constexpr (kLoadsValues && Shared::kLoadsTransposed) {
+        const int row = blockIdx.x % Shared::kCluster * (Shared::kValueDim / Shared::kCluster);
+        load_tile<1>(Shared::transposed_tile(item), row, hopper.v,
+                     {first_key, work.kv_head, row, work.sequence.batch}, shared.values, item);
+      } else if constexpr (kLoadsValues) {
+        load_tile<kBoxes>(Shared::value_tile(item), row_of_box(), hopper.v, corner, shared.values,
+                          item);
+      }
     });
   }
 

@@ -6,15 +6,23 @@
 
 namespace wick::cuda {
 
+enum class Values {
+  plain,
+  /// The tensors may hold garbage beyond a sequence's keys, which has to be wiped from V, because
+  /// 0 × NaN is NaN.
+  ragged,
+  /// By TransposeValues.
+  transposed
+};
+
 /// What the warps of a Hopper attention block share: their sizes, their tiles, and the rings that
 /// hand the tiles on.
 ///
 /// kBoxRows is how many keys one copy brings. A cluster's blocks work on neighbouring query tiles,
-/// and each loads its part of K and V for all. kRagged says that the tensors may hold garbage
-/// beyond a sequence's keys, which has to be wiped from V, because 0 × NaN is NaN.
+/// and each loads its part of K and V for all.
 template <typename Element, int kKeyDim, int kValueColumns, int kConsumerCount, int kKeyCount,
           int kQueryStageCount, int kStageCount, int kBoxRowCount, int kClusterSize, bool kIsPaged,
-          bool kIsRagged>
+          Values kValues>
 struct HopperShared {
   using T = Element;
   static constexpr int kDim = kKeyDim;
@@ -26,15 +34,16 @@ struct HopperShared {
   static constexpr int kBoxRows = kBoxRowCount;
   static constexpr int kCluster = kClusterSize;
   static constexpr bool kPaged = kIsPaged;
-  static constexpr bool kRagged = kIsRagged;
-  /// How many tiles are known at a time, and so how far ahead their loads can start.
-  static constexpr int kTilesAhead = 2;
+  static constexpr bool kRagged = kValues == Values::ragged;
   static constexpr int kRows = kConsumers * kWgmmaRows;
 
-  /// wgmma reads an 8-bit V only with its keys across, so V is transposed into a second ring.
   static constexpr bool kFp8 = sizeof(T) == 1;
+  /// wgmma reads an 8-bit V only with its keys across. Unless it comes that way, V is transposed
+  /// into a second ring.
+  static constexpr bool kLoadsTransposed = kValues == Values::transposed;
+  static constexpr bool kTransposes = kFp8 && !kLoadsTransposed;
   /// The warps that wipe or transpose V between its landing and its use.
-  static constexpr int kFinishers = kFp8 ? 2 : (kRagged ? 1 : 0);
+  static constexpr int kFinishers = kTransposes ? 2 : (kRagged ? 1 : 0);
 
   using QueryTile = PanelTile<kWgmmaRows, kDim * sizeof(T)>;
   using KeyTile = PanelTile<kKeys, kDim * sizeof(T)>;
@@ -43,7 +52,8 @@ struct HopperShared {
 
   static constexpr int kKeyOffset = kConsumers * kQueryStages * QueryTile::kBytes;
   static constexpr int kValueOffset = kKeyOffset + kStages * KeyTile::kBytes;
-  static constexpr int kTransposedOffset = kValueOffset + kStages * ValueTile::kBytes;
+  static constexpr int kTransposedOffset =
+      kValueOffset + (kLoadsTransposed ? 0 : kStages * ValueTile::kBytes);
   static constexpr int kTileBytes =
       kTransposedOffset + (kFp8 ? kStages * TransposedTile::kBytes : 0);
 
@@ -67,11 +77,11 @@ struct HopperShared {
   /// Readers arrive once for each warp.
   void init() {
     constexpr int kConsumerWarps = kConsumers * kWarpgroupWarps;
-    constexpr int kLoaders = kFp8 ? 1 : 2;
+    constexpr int kLoaders = kTransposes ? 1 : 2;
     schedule.init(1, kConsumerWarps + kLoaders + kFinishers);
     for (auto& ring : queries) ring.init(1, kWarpgroupWarps);
     keys.init(1, kCluster * kConsumerWarps);
-    values.init(1, kCluster * (kFp8 ? kFinishers : kConsumerWarps));
+    values.init(1, kCluster * (kTransposes ? kFinishers : kConsumerWarps));
     if constexpr (kFinishers > 0) finished_values.init(kFinishers, kConsumerWarps);
   }
 
@@ -85,14 +95,14 @@ struct HopperShared {
   /// Tells the loaders of all the cluster's blocks that this warp is done with a K or V tile.
   static void release(Barrier& emptied) {
     if constexpr (kCluster == 1) {
-      if (lane_index() == 0) emptied.arrive();
+      emptied.arrive_once();
     } else if (lane_index() < kCluster) {
       emptied.arrive_in_block(lane_index());
     }
   }
 
-  Work works[kTilesAhead];
-  Ring<kTilesAhead> schedule;
+  Work works[HopperParams::kMaxTilesAhead];
+  Ring<HopperParams::kMaxTilesAhead> schedule;
   Ring<kQueryStages> queries[kConsumers];
   Ring<kStages> keys;
   Ring<kStages> values;

@@ -191,10 +191,9 @@ class MmaAttention {
       wait_for_oldest_tile();
       start_keys(block + kStages);
 #pragma unroll
-      for (int tile = 0; tile < kWarpTiles; ++tile) {
-        softmax[tile].absorb(s[tile]);
-        softmax[tile].rescale(out[tile]);
-      }
+      for (int tile = 0; tile < kWarpTiles; ++tile) softmax[tile].raise(s[tile]).apply(out[tile]);
+#pragma unroll
+      for (int tile = 0; tile < kWarpTiles; ++tile) softmax[tile].weigh(s[tile]);
       multiply_values(s, values(block), out);
     }
     wait_for_copies<0>();

@@ -65,6 +65,7 @@ struct AttentionParams {
 struct HopperParams {
   /// The shared memory that follows the tiles.
   static constexpr int kControlBytes = 1024;
+  static constexpr int kMaxTilesAhead = 4;
 
   /// Each is [batch, rows, heads, dim].
   TensorMap q, k, v;
@@ -74,6 +75,20 @@ struct HopperParams {
   unsigned tiles;
   /// See Schedule.
   int section_heads;
+  /// How many tiles a block holds at a time, and so how far ahead their loads can start.
+  int tiles_ahead;
+};
+
+struct TransposeValuesParams {
+  /// The keys and the columns of one item.
+  static constexpr int kGroup = 16;
+  static constexpr int kColumns = 4;
+
+  SequencesRef v;
+  /// [batch, heads, value_dim, group_pairs × 2 × kGroup].
+  unsigned char* out;
+  i64 items;
+  int heads, keys, value_dim, group_pairs;
 };
 
 struct BackwardParams {

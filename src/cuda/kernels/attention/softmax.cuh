@@ -4,74 +4,87 @@
 
 namespace wick::cuda {
 
-/// How a row ends: what its accumulated values are multiplied by, and its sum of exp(score - top).
-struct RowResult {
-  float factor;
+/// How a row ends: its sum of exp(score - top), and the share of that which its keys have.
+struct RowTotal {
   float top, sum;
+  float share = 1;
+
+  void add_sink(float sink) {
+    const float both = fmaxf(top, sink);
+    if (both == -kInfinity) return;
+    share = expf(top - both);
+    sum = sum * share + expf(sink - both);
+    top = both;
+  }
+
+  /// What the accumulated values are multiplied by.
+  template <bool kExact = false>
+  float factor() const {
+    return sum == 0 ? 0 : (kExact ? share / sum : __fdividef(share, sum));
+  }
 
   float log_sum_exp() const { return sum == 0 ? -kInfinity : top + logf(sum); }
+};
 
-  /// A sink counts in the first split only.
-  static RowResult of(const AttentionParams& p, int head, int split, float top, float sum) {
-    if (p.sinks && split == 0) {
-      const float sink = p.sinks[head];
-      const float both = fmaxf(top, sink);
-      if (both > -kInfinity) {
-        const float share = expf(top - both);
-        const float total = sum * share + expf(sink - both);
-        return {share / total, both, total};
-      }
-    }
-    return {sum == 0 ? 0 : 1 / sum, top, sum};
+/// Brings what a thread has accumulated for its two rows to their new references.
+struct Decay {
+  /// The same in the whole warp.
+  bool needed = false;
+  float factors[2] = {};
+
+  template <int N>
+  void apply(float (&values)[N]) const {
+    if (!needed) return;
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] *= factors[half_of(i)];
   }
 };
 
 /// The softmax of a thread's two rows, one block of keys at a time.
 ///
 /// kScaled says whether the scores hold the scale already. The four lanes that share a row agree on
-/// its maximum at every block, but add up their sums only at the end.
+/// its reference at every block, but add up their sums only at the end.
 template <bool kScaled, typename Weight>
 class OnlineSoftmax {
  public:
-  explicit OnlineSoftmax(float scale = 1) : scale_(kScaled ? 1 : scale) {}
+  /// A descale of 0 would make NaN of a masked score.
+  explicit OnlineSoftmax(float scale = 1) : scale_(kScaled ? 1 : fmaxf(scale, 0x1p-100F)) {}
 
-  /// Replaces scores by their weights, relative to about the highest score so far.
+  /// Moves the rows' references up to these scores, where they have fallen too far behind.
   template <int N>
-  void absorb(float (&s)[N]) {
-    const float to_log2 = scale_ * kLog2E;
-    float top[2] = {top_[0], top_[1]};
-#pragma unroll
-    for (int i = 0; i < N; ++i) top[half_of(i)] = fmaxf(top[half_of(i)], s[i]);
+  Decay raise(const float (&s)[N]) {
+    const float highest[2] = {highest_of(s, 0), highest_of(s, 1)};
+    Decay decay{__any_sync(kAllLanes,
+                           is_past_slack(fmaxf(highest[0] - top_[0], highest[1] - top_[1]))) != 0};
+    if (!decay.needed) return decay;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float highest = warp_reduce<4>(top[half], Larger{});
-      if ((highest - top_[half]) * to_log2 <= kSlack) highest = top_[half];
-      top[half] = highest == -kInfinity ? 0 : highest;  // Keeps a masked row free of NaN.
-      decay_[half] = fast_exp2((top_[half] - top[half]) * to_log2);
-      top_[half] = highest;
-      sum_[half] *= decay_[half];
+      const float before = top_[half];
+      const float in_row = warp_reduce<4>(highest[half], Larger{});
+      if (is_past_slack(in_row - before)) top_[half] = in_row;
+      decay.factors[half] = fast_exp2((before - reference(half)) * to_log2());
+      sum_[half] *= decay.factors[half];
     }
+    return decay;
+  }
+
+  /// Replaces the scores that `raise` has seen by their weights.
+  template <int N>
+  void weigh(float (&s)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       // A mask may add -3e38, which only the first form survives; the second is one instruction.
-      const float shift = top[half_of(i)];
-      s[i] = fast_exp2(kScaled ? (s[i] - shift) * to_log2 + kBoost
-                               : fmaf(s[i], to_log2, kBoost - shift * to_log2));
+      const float shift = reference(half_of(i));
+      s[i] = fast_exp2(kScaled ? (s[i] - shift) * to_log2() + kBoost
+                               : fmaf(s[i], to_log2(), kBoost - shift * to_log2()));
       sum_[half_of(i)] += s[i];
     }
+    // Or else the additions are put off, and all the weights keep their registers until then.
+    pin(sum_);
   }
 
-  /// Brings what was accumulated before the last `absorb` to its maximum.
-  template <int N>
-  void rescale(float (&values)[N]) const {
-    if (__all_sync(kAllLanes, decay_[0] == 1 && decay_[1] == 1)) return;
-#pragma unroll
-    for (int i = 0; i < N; ++i) values[i] *= decay_[half_of(i)];
-  }
-
-  RowResult finish(const AttentionParams& p, int half, int head, int split) const {
-    return RowResult::of(p, head, split, top_[half] * scale_ - kBoost / kLog2E,
-                         warp_reduce<4>(sum_[half], Plus{}));
+  RowTotal total(int half) const {
+    return {top_[half] * scale_ - kBoost / kLog2E, warp_reduce<4>(sum_[half], Plus{})};
   }
 
  private:
@@ -81,10 +94,27 @@ class OnlineSoftmax {
   /// then need no rescaling, and the weights still fit their type.
   static constexpr float kSlack = sizeof(Weight) == 1 ? 0.75F : 6;
 
+  float to_log2() const { return scale_ * kLog2E; }
+  bool is_past_slack(float rise) const { return rise * to_log2() > kSlack; }
+  /// Keeps a masked row free of NaN.
+  float reference(int half) const { return top_[half] == -kInfinity ? 0 : top_[half]; }
+
+  /// In two chains, since each comparison waits for the last.
+  template <int N>
+  static float highest_of(const float (&s)[N], int half) {
+    float even = s[2 * half];
+    float odd = s[2 * half + 1];
+#pragma unroll
+    for (int i = 4 + 2 * half; i < N; i += 4) {
+      even = fmaxf(even, s[i]);
+      odd = fmaxf(odd, s[i + 1]);
+    }
+    return fmaxf(even, odd);
+  }
+
   float scale_;
   float top_[2] = {-kInfinity, -kInfinity};
   float sum_[2] = {0, 0};
-  float decay_[2] = {0, 0};
 };
 
 }  // namespace wick::cuda
