@@ -60,6 +60,8 @@ struct LinearArgs {
   Tensor residual;
   /// Contiguous [tokens, columns], in x's dtype or f32.
   Tensor out;
+  /// Whether a row of x with outliers has to keep more than 8 bits against quantized weights.
+  bool precise = false;
 };
 
 /// A mixture of gated MLPs. Each token takes the `active` experts with its highest logits, the

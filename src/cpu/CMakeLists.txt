@@ -3,7 +3,7 @@ target_sources(wick_core PRIVATE
   attention_tile.cpp backend.cpp bandwidth.cpp elements.cpp elementwise.cpp free_memory.cpp gemm.cpp
   linear.cpp matmul.cpp memory.cpp reduce.cpp rotary.cpp rows.cpp sample.cpp thread_pool.cpp
   quantized/convert.cpp
-  experts.cpp
+  experts.cpp precise_linear.cpp
   simd/choice.cpp simd/kernels.cpp)
 
 target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quantized/packing.cpp)

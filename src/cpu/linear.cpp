@@ -171,7 +171,8 @@ class Linear {
 }  // namespace
 
 void linear(const LinearArgs& args) {
-  is_quantized(args.weights[0].dtype()) ? quantized_linear(args) : Linear(args).run();
+  if (!is_quantized(args.weights[0].dtype())) return Linear(args).run();
+  args.precise ? precise_quantized_linear(args) : quantized_linear(args);
 }
 
 }  // namespace wick::cpu

@@ -32,5 +32,7 @@ void sample(const SampleArgs& args);
 
 // quantized/linear.cpp: `linear` with packed weights.
 void quantized_linear(const LinearArgs& args);
+// precise_linear.cpp: the same for `LinearArgs::precise`.
+void precise_quantized_linear(const LinearArgs& args);
 
 }  // namespace wick::cpu

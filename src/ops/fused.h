@@ -15,7 +15,7 @@ struct LinearOptions {
   std::optional<UnaryOp> activation;
   bool gated = false;
   const Tensor* residual = nullptr;
-  /// Gives f32 whatever x's dtype is, as logits want.
+  /// As logits want: gives f32 whatever x's dtype is, and takes care over x's outliers.
   bool f32_output = false;
 };
 

@@ -87,6 +87,7 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
       .gated = options.gated,
       .residual = options.residual != nullptr ? as_rows(options.residual->contiguous()) : Tensor(),
       .out = as_rows(out),
+      .precise = options.f32_output,
   });
   return out;
 }

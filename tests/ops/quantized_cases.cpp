@@ -30,6 +30,8 @@ struct QuantizedCase {
   /// Without it, `fused_linear` packs the weights itself.
   bool packed = true;
   Layout x_layout = Layout::contiguous;
+  /// Among exact inputs, one in two tokens of every three.
+  bool outliers = false;
 };
 
 /// Each slice holds multiples of a power of two of its own, and reaches the highest level.
@@ -57,6 +59,9 @@ void run_case(Trials& trials, const QuantizedCase& c) {
   Random& random = trials.random();
   Array x = c.exact_inputs ? draw_exact_inputs(random, {c.tokens, c.depth}, c.x)
                            : random.normal({c.tokens, c.depth}, c.x, 1.5, 0.25);
+  for (std::int64_t token = 0; c.outliers && token < c.tokens; ++token) {
+    if (token % 3 != 1) x.values[token * c.depth + random.between(0, c.depth - 1)] = 200;
+  }
   std::vector<Tensor> weights;
   Array values{{0, c.depth}};
   Array sizes{{0, c.depth}};
@@ -70,9 +75,10 @@ void run_case(Trials& trials, const QuantizedCase& c) {
   reference::Linear layer = draw_layer(random, c.features, x, std::move(values));
   // The CPU multiplies integers, and a GPU floats of x's dtype.
   const bool integers = trials.device().is_cpu();
+  const int roundings = c.outliers ? 2 : c.exact_inputs ? 0 : 1;
   layer.blocks = {.sizes = std::move(sizes),
                   .read_as = integers ? DType::f32 : c.x,
-                  .rounds_inputs = integers && !c.exact_inputs};
+                  .input_roundings = integers ? roundings : 0};
   check_linear(trials, x, weights, layer, {.x = c.x_layout});
 }
 
@@ -147,6 +153,26 @@ void large_layers(Trials& trials) {
   attempt_case(trials, {kPlain, {DType::q8_0}, DType::f16, 1100 / divisor, 64, 161, true});
 }
 
+/// As GPT-2's last norm gives them. An f32 output must not suffer from their coarse slices.
+void inputs_with_outliers(Trials& trials) {
+  constexpr LinearFeatures kPrecise = {.name = "outliers_bias_gated_residual_f32_output",
+                                       .parts = 2,
+                                       .bias = true,
+                                       .gated = true,
+                                       .residual = true,
+                                       .f32_output = true};
+  for (const std::int64_t tokens : trials.device().is_cpu() ? Counts{1, 2, 129} : Counts{1}) {
+    attempt_case(trials, {.features = kPrecise,
+                          .dtypes = {DType::q8_0, DType::q5_1},
+                          .x = DType::f32,
+                          .tokens = tokens,
+                          .depth = 96,
+                          .rows = tokens == 1 ? 4099 : 33,
+                          .exact_inputs = true,
+                          .outliers = true});
+  }
+}
+
 void look_up(Trials& trials, DType stored, DType dtype, DType index) {
   Random& random = trials.random();
   const std::int64_t width = draw_depth(random, {stored}, 100);
@@ -183,7 +209,8 @@ void lookups(Trials& trials) {
 
 std::vector<Suite> quantized_suites() {
   using enum DType;
-  std::vector<Suite> suites = {{"lookup", lookups}, {"large_layers", large_layers}};
+  std::vector<Suite> suites = {
+      {"lookup", lookups}, {"large_layers", large_layers}, {"outliers", inputs_with_outliers}};
   for (const DType dtype : kBlockDTypes) {
     suites.push_back(
         {std::string(to_string(dtype)), [=](Trials& trials) { plain_products(trials, dtype); }});

@@ -126,7 +126,8 @@ double block_error(std::span<const Bounded> x, const Linear& layer, std::int64_t
   }
   // Both are random walks. An input moves evenly within half a step, so 4 is 6.9 deviations.
   // A weight's terms, and then their difference, move by up to half an ulp each.
-  const double inputs = blocks.rounds_inputs ? 4 * std::sqrt(half_steps) : 0;
+  const double refinement = std::pow(2 * Blocks::kHighestLevel, blocks.input_roundings - 1);
+  const double inputs = blocks.input_roundings > 0 ? 4 * std::sqrt(half_steps) / refinement : 0;
   const double weights = 4 * ulp(blocks.read_as, 1) * std::sqrt(terms.squares);
   return inputs + weights + terms.in_f32(width).error;
 }

@@ -48,8 +48,9 @@ struct Blocks {
   Array sizes;
   /// The dtype of those terms and of their difference.
   DType read_as = DType::f32;
-  /// Whether each slice of the inputs becomes multiples of its largest magnitude / kHighestLevel.
-  bool rounds_inputs = false;
+  /// How often each slice of the inputs, and then what that leaves of it, is rounded to multiples
+  /// of its largest magnitude / kHighestLevel.
+  int input_roundings = 0;
 };
 
 struct Linear {
