@@ -12,7 +12,7 @@ void warn_of_surprises(const DecoderConfig& config, const Weights& weights,
                        const CachePlan& plan) {
   if (const std::vector<std::string>& unused = footprint.unused_tensors; !unused.empty()) {
     warn(
-        "{}: config.json has no use for {} of the tensors, such as {}; it may not belong to these "
+        "{}: the config has no use for {} of the tensors, such as {}; it may not belong to these "
         "weights",
         weights.source(), unused.size(), quote(unused.front()));
   }

@@ -141,8 +141,8 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
   if (!checkpoint_->tensors) return {path, placeholder(shape, checkpoint_->stored)};
   if (!contains(name)) {
     fail(
-        "{}: the weights have no tensor {}; they are incomplete or do not belong to this "
-        "config.json, so download the model again",
+        "{}: the weights have no tensor {}; they are incomplete or do not belong to their "
+        "config, so download the model again",
         source(), quote(path));
   }
   const StoredTensor& tensor = checkpoint_->tensors->at(path);
@@ -152,8 +152,8 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
   }
   if (tensor.shape() != shape) {
     fail(
-        "{}: tensor {} has shape {}, but config.json implies {}; use the config.json that came "
-        "with these weights",
+        "{}: tensor {} has shape {}, but the config implies {}; download the model again, with "
+        "the config that came with the weights",
         source(), quote(path), tensor.shape(), shape);
   }
   if (tally_) tally_->paths.insert(path);

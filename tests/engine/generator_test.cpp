@@ -228,7 +228,7 @@ TEST(Generator, NamesWhatIsWrongWithAModel) {
   load(model.path("model.safetensors").string());
 
   model.change_config(R"({"intermediate_size": 161})");
-  EXPECT_ERROR(load(model.name()), "has shape [160, 96], but config.json implies [161, 96]");
+  EXPECT_ERROR(load(model.name()), "has shape [160, 96], but the config implies [161, 96]");
   model.change_config(R"({"intermediate_size": 160, "num_hidden_layers": 3})");
   EXPECT_ERROR(load(model.name()), R"(no tensor "model.layers.2.input_layernorm.weight")");
   std::filesystem::resize_file(model.path("model.safetensors"), 100'000);

@@ -63,8 +63,7 @@ TEST(Weights, SurveyCountsBytesAndLeftovers) {
 TEST(Weights, FaultsNameTheTensor) {
   const Weights mlp = Weights(stored(), "model", {}) / "mlp";
   EXPECT_ERROR(mlp.matrix("c", 2, 2), R"(model: the weights have no tensor "mlp.c")");
-  EXPECT_ERROR(mlp.matrix("a", 2, 3),
-               R"("mlp.a" has shape [2, 2], but config.json implies [2, 3])");
+  EXPECT_ERROR(mlp.matrix("a", 2, 3), R"("mlp.a" has shape [2, 2], but the config implies [2, 3])");
   EXPECT_ERROR(mlp.vector("counts", 2), R"("mlp.counts" is stored as i32)");
   EXPECT_ERROR(Weights(stored(), "model", {.dtype = DType::i32}), "expected f32, f16 or bf16");
 }

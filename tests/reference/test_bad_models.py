@@ -73,7 +73,7 @@ def test_missing_file(wick, model, file):
     ("tensor", "cause"),
     [
         (None, f'no tensor "{NORM}"'),
-        (torch.ones(65), "has shape [65], but config.json implies [64]"),
+        (torch.ones(65), "has shape [65], but the config implies [64]"),
         (torch.ones(64, dtype=torch.int32), "is stored as i32"),
         (torch.full([64], torch.nan), "not finite"),
     ],
@@ -87,10 +87,12 @@ def test_faulty_tensor(wick, model, tensor, cause):
     ("changes", "cause"),
     [
         ({"model_type": "mamba"}, '"mamba", which is not supported'),
+        ({"quantization_config": {"quant_method": "fp8"}}, '"fp8", which is not supported'),
+        ({"quantization_config": {"quant_method": "awq"}}, '"awq", which is not supported'),
         ({"quantization_config": {"quant_method": "gptq"}}, '"gptq", which is not supported'),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic", which is not supported'),
         ({"hidden_size": 2**62}, "hidden_size must be an integer from"),
-        ({"vocab_size": 4_000_000}, "config.json implies [4000000, 64]"),
+        ({"vocab_size": 4_000_000}, "the config implies [4000000, 64]"),
     ],
 )
 def test_faulty_config(wick, model, changes, cause):
