@@ -5,6 +5,7 @@ Every seed is an input that its target accepts. targets.cpp says how each is lai
 
 import base64
 import json
+import math
 import re
 import struct
 import sys
@@ -39,15 +40,15 @@ def gguf_value(value):
 
 
 def gguf_file(keys, tensors=(), alignment=32):
-    """A tensor is its type's number, its sizes and its count of bytes."""
+    """A tensor is its type's number, its sizes, its count of bytes and maybe its name."""
     head, data = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys)), b""
     for key, value in keys.items():
         kind, content = gguf_value(value)
         head += gguf_value(key)[1] + struct.pack("<I", kind) + content
-    for i, (kind, sizes, size) in enumerate(tensors):
+    for i, (kind, sizes, size, *name) in enumerate(tensors):
         layout = struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, len(data))
-        head += gguf_value(f"t{i}")[1] + layout
-        data += bytes(size + -size % alignment)
+        head += gguf_value(name[0] if name else f"t{i}")[1] + layout
+        data += b"<" * (size + -size % alignment)  # Near 1 in f16.
     return head + bytes(-len(head) % alignment) + data
 
 
@@ -73,6 +74,65 @@ def gguf_seeds():
         keys = {f"tokenizer.ggml.{key}": value for key, value in (shared | kind).items()}
         templates = {"tokenizer.chat_template": "a", "tokenizer.chat_template.tool_use": "b"}
         yield gguf_file({"general.name": "Phi3", **keys, **templates, "text": TEXT + "ab" * 40})
+
+
+def model_file(architecture, changes, layer, others=None, width=4):
+    """One layer of two heads. Each shape counts in widths, but for those of `others`."""
+    keys = {"block_count": 1, "context_length": 8, "attention.head_count": 2}
+    keys |= {"embedding_length": width, "feed_forward_length": width, "rope.freq_base": 100.0}
+    keys |= {"attention.layer_norm_rms_epsilon": 0.01, **changes}
+    keys = {f"{architecture}.{key}": value for key, value in keys.items()}
+    shapes = {f"blk.0.{name}": [int(n * width) for n in shape] for name, shape in layer.items()}
+    shapes |= {"token_embd": [width, 3], "output_norm": [width], **(others or {})}
+    tensors = []
+    for name, shape in shapes.items():
+        count = math.prod(shape)
+        kind, size = (2, count // 32 * 18) if shape[0] == 32 and shape[1:] else (1, 2 * count)
+        tensors.append((kind, shape, size, name if name.endswith("bias") else f"{name}.weight"))
+    general = {"architecture": architecture, "alignment": ("I", 2), "sampling.top_k": 2}
+    return gguf_file({f"general.{key}": value for key, value in general.items()} | keys, tensors, 2)
+
+
+def model_seeds():
+    def each(shape, names):
+        return dict.fromkeys(names.split(), shape)
+
+    shared = each([1], "attn_norm ffn_norm") | each([1, 1], "attn_output")
+    attention = shared | each([1, 1], "attn_q attn_k attn_v")
+    llama = attention | each([1, 1], "ffn_gate ffn_up ffn_down")
+    head_norms = each([0.5], "attn_q_norm attn_k_norm")
+    gemma = llama | each([1], "post_attention_norm post_ffw_norm")
+    fused = shared | {"attn_qkv": [1, 3], "ffn_up": [1, 2], "ffn_down": [1, 1]}
+    experts = {"ffn_gate_inp": [1, 0.5]} | each(
+        [1, 1, 0.5], "ffn_gate_exps ffn_up_exps ffn_down_exps"
+    )
+    routing = {"expert_count": 2, "expert_used_count": 1, "expert_weights_norm": False}
+    window = {"attention.sliding_window": 2}
+    scaling = {"rope.scaling.factor": 2.0, "rope.scaling.original_context_length": 2}
+
+    yield model_file("llama", window, llama, {"output": [4, 3]})
+    yield model_file("llama", {"rope.dimension_count": 8}, llama, width=32)
+    yield model_file(
+        "llama", {"attention.head_count_kv": 1}, llama | each([1, 0.5], "attn_k attn_v")
+    )
+    yield model_file("llama", scaling, llama, {"rope_freqs": [1]})
+    yield model_file("llama", routing, attention | experts)
+    biases = each([1], "attn_q.bias attn_k.bias attn_v.bias")
+    yield model_file("qwen2", scaling | {"rope.scaling.type": "yarn"}, llama | biases)
+    yield model_file("qwen3", {"attention.key_length": 2}, llama | head_norms)
+    yield model_file("qwen3moe", routing, attention | experts | head_norms)
+    yield model_file("gemma2", {"attn_logit_softcapping": 3.0, "attention.scale": 0.5}, gemma)
+    yield model_file(
+        "gemma3", window | {"attention.sliding_window_pattern": [True]}, gemma | head_norms
+    )
+    yield model_file("phi3", scaling, fused, each([1], "rope_factors_short rope_factors_long"))
+    biases = each([1], "attn_norm.bias ffn_norm.bias attn_output.bias ffn_up.bias ffn_down.bias")
+    yield model_file(
+        "gpt2",
+        {"attention.layer_norm_epsilon": 0.01},
+        fused | biases | {"ffn_up": [1, 1], "attn_qkv.bias": [3]},
+        {"position_embd": [4, 8], "output_norm.bias": [4]},
+    )
 
 
 def safetensors_seeds():
@@ -199,6 +259,7 @@ def template_seeds():
 # Each target's seeds, and the sources whose short string literals make its dictionary.
 TARGETS = {
     "gguf": (gguf_seeds, "src/text/gguf/*"),
+    "model": (model_seeds, "src/models/gguf/*.cpp"),
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
     "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),
     "template": (template_seeds, "src/text/jinja/*.cpp"),

@@ -9,6 +9,10 @@
 #include "core/tensor_impl.h"
 #include "formats/gguf_header.h"
 #include "formats/safetensors_header.h"
+#include "models/decoder.h"
+#include "models/gguf/config.h"
+#include "models/gguf/sampling.h"
+#include "models/gguf/tensors.h"
 #include "text/conversation.h"
 #include "text/gguf/export.h"
 #include "text/gguf/import.h"
@@ -150,6 +154,27 @@ void gguf_file(std::string_view input) {
   }
 }
 
+/// A GGUF file, which is loaded and run.
+void gguf_model(std::string_view input) {
+  const auto bytes = std::as_bytes(std::span(input));
+  const gguf::Header header = gguf::parse_header(bytes, "input");
+  TensorMap tensors;
+  for (const gguf::Entry& entry : header.entries) {
+    const auto data = bytes.subspan(entry.offset, byte_size(entry.shape, entry.dtype));
+    tensors.emplace(entry.name, Tensor::from_bytes(data, entry.shape, entry.dtype));
+  }
+  gguf::read_sampling(header.metadata);
+  const DecoderConfig config = gguf::read_config(header.metadata, tensors);
+  const Weights weights =
+      Weights::open([&] { return gguf::import_tensors(config, tensors); }, "input", {});
+  Decoder::survey(config, weights);
+
+  const Decoder decoder(config, weights);
+  const std::vector<std::int32_t> ids(std::min<std::int64_t>(config.context, 3));
+  const Tensor logits = decoder.logits(decoder.forward(Batch::pack({&ids, 1}, Device::cpu())));
+  expect(logits.shape() == Shape{std::ssize(ids), config.vocabulary}, "each token has its logits");
+}
+
 /// A template, a zero byte and a request.
 void chat_template(std::string_view input) {
   const auto [source, request] = halves(input);
@@ -163,10 +188,12 @@ void chat_template(std::string_view input) {
 
 Target find_target(std::string_view name) {
   if (name == "gguf") return gguf_file;
+  if (name == "model") return gguf_model;
   if (name == "safetensors") return safetensors_file;
   if (name == "tokenizer") return tokenizer_json;
   if (name == "template") return chat_template;
-  fail("there is no fuzz target {}; choose gguf, safetensors, tokenizer or template", quote(name));
+  fail("there is no fuzz target {}; choose gguf, model, safetensors, tokenizer or template",
+       quote(name));
 }
 
 }  // namespace wick::fuzz
