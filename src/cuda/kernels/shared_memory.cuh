@@ -48,9 +48,11 @@ inline void store_matrices(u32 target, const Vec<u32, 4>& v) {
 
 /// Starts copying 16 bytes to shared memory, or zeros if `valid` is false. From Ampere on.
 inline void copy_async(u32 target, const void* source, bool valid) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source),
-               "r"(valid ? kVectorBytes : 0)
-               : "memory");
+  asm volatile(
+      "{.reg .pred ignore; setp.eq.u32 ignore, %2, 0;"
+      " cp.async.cg.shared.global [%0], [%1], 16, ignore;}" ::"r"(target),
+      "l"(source), "r"(u32{valid})
+      : "memory");
 }
 
 /// Closes a group of copies.

@@ -46,12 +46,15 @@ class TileLoader {
     for (int pass = 0; pass < kPasses; ++pass) {
       if (!has_row(pass)) continue;
       const SourceRow<T> from = source(row(0), pass * kRowsPerPass);
+      // Hidden from the compiler, which would keep each step's offset in two registers.
+      const T* first = from.data + static_cast<u32>(column(0));
+      asm("" : "+l"(first));
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         if (!has_column(step)) continue;
         const bool valid =
             from.valid && ((step + 1) * kColumnsPerStep <= columns || column(step) < columns);
-        const T* address = from.data + column(0) + step * kColumnsPerStep;
+        const T* address = first + step * kColumnsPerStep;
         if constexpr (kArch >= 80) {
           copy_async(target(tile, pass, step), address, valid);
         } else {

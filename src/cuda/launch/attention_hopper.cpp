@@ -16,6 +16,7 @@ constexpr int kMaxDim = 256;
 constexpr int kMinPageSize = 16;
 /// How much of the L2 cache the keys and values of a section of heads may fill.
 constexpr std::int64_t kSectionBytes = std::int64_t{24} << 20;
+/// Up to here, a block holds a third tile.
 constexpr std::int64_t kShortKeys = 1536;
 /// From this many rows of queries for each key on, an 8-bit V is transposed beforehand.
 constexpr std::int64_t kRowsWorthTransposing = 4096;

@@ -8,6 +8,7 @@ namespace {
 
 /// Wider values do not fit the registers, and are shared between blocks.
 constexpr int kMaxValueColumns = 256;
+constexpr int kPanelColumns = 64;
 constexpr int kDecodeWarpsPerMultiprocessor = 3;
 
 /// The template arguments of MmaAttention that decide its speed.
@@ -19,9 +20,14 @@ struct MmaTiling {
 
   int rows() const { return warps * warp_tiles * kWarpRows; }
 
+  bool is_swizzled(int dim, int value_dim) const {
+    return warps > 1 && dim % kPanelColumns == 0 && value_dim % kPanelColumns == 0;
+  }
+
   int shared_bytes(int dim, int value_dim) const {
-    const auto row_bytes = [](int columns) {
-      return 2 * static_cast<int>(round_up(columns, 16)) + kVectorBytes;
+    const int padding = is_swizzled(dim, value_dim) ? 0 : kVectorBytes;
+    const auto row_bytes = [&](int columns) {
+      return 2 * static_cast<int>(round_up(columns, 16)) + padding;
     };
     return AttentionParams::kControlBytes + rows() * row_bytes(dim) +
            stages * keys * (row_bytes(dim) + row_bytes(value_dim));
@@ -84,10 +90,10 @@ void attend_with_mma(Context& context, AttentionProblem problem) {
   const SplitKeys split(context, problem, splits_for(problem, tiling, target));
 
   const int threads = tiling.warps * kWarpSize;
-  const std::string type =
-      fmt::format("MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}>", problem.dtype,
-                  problem.dim, value_columns, problem.scoring, paging_of(problem, tiling),
-                  tiling.warps, tiling.warp_tiles, tiling.keys, tiling.stages);
+  const std::string type = fmt::format(
+      "MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}>", problem.dtype, problem.dim,
+      value_columns, problem.scoring, paging_of(problem, tiling), tiling.warps, tiling.warp_tiles,
+      tiling.keys, tiling.stages, tiling.is_swizzled(problem.dim, value_columns));
   context.launch(
       {"attention/mma", type, threads, 1},
       {.grid = {problem.tiles(tiling.rows()) * p.splits, ceil_div(p.value_dim, value_columns), 1},

@@ -13,8 +13,9 @@ enum class Paging { none, by_block, by_key };
 /// Each warp owns kWarpTiles × 16 query rows. Shared memory holds Q, then rings of kStages K tiles
 /// and kStages V tiles. Loads alternate between K and V, and each is issued as soon as the barrier
 /// before it has freed its buffer. Blocks along y take kValueDim columns of V each.
+/// kSwizzled chooses the layout that cp.async fills faster, for rows of whole panels.
 template <typename T, int kDim, int kValueDim, typename Scores, Paging kPaging, int kWarps,
-          int kWarpTiles, int kKeys, int kStages>
+          int kWarpTiles, int kKeys, int kStages, bool kSwizzled>
 class MmaAttention {
  public:
   using Params = AttentionParams;
@@ -40,15 +41,19 @@ class MmaAttention {
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kRows = kWarps * kWarpTiles * kMmaRows;
   static constexpr bool kPaged = kPaging != Paging::none;
-  using QueryTile = PaddedTile<kRows, 2 * kDim>;
-  using KeyTile = PaddedTile<kKeys, 2 * kDim>;
-  using ValueTile = PaddedTile<kKeys, 2 * kValueDim>;
+  template <int kTileRows, int kColumns>
+  using Tile =
+      Choose<kSwizzled, PanelTile<kTileRows, 2 * kColumns>, PaddedTile<kTileRows, 2 * kColumns>>;
+  using QueryTile = Tile<kRows, kDim>;
+  using KeyTile = Tile<kKeys, kDim>;
+  using ValueTile = Tile<kKeys, kValueDim>;
   static constexpr int kTileBytes =
       QueryTile::kBytes + kStages * (KeyTile::kBytes + ValueTile::kBytes);
 
   using ScoreTiles = float[kWarpTiles][kKeys / 2];
   using OutputTiles = float[kWarpTiles][ValueTile::kBytesAcross / 4];
   static_assert(kArch >= 80 || kStages == 1);
+  static_assert(!kSwizzled || kWarps > 1, "a pass of the loader has to cover eight rows");
 
   /// What all threads need alike. Shared memory holds it for them, since registers are short.
   struct Control {
@@ -191,7 +196,9 @@ class MmaAttention {
       wait_for_oldest_tile();
       start_keys(block + kStages);
 #pragma unroll
-      for (int tile = 0; tile < kWarpTiles; ++tile) softmax[tile].raise(s[tile]).apply(out[tile]);
+      for (int tile = 0; tile < kWarpTiles; ++tile) {
+        softmax[tile].raise(s[tile]).apply(out[tile]);
+      }
 #pragma unroll
       for (int tile = 0; tile < kWarpTiles; ++tile) softmax[tile].weigh(s[tile]);
       multiply_values(s, values(block), out);

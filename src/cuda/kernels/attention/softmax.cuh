@@ -48,7 +48,7 @@ template <bool kScaled, typename Weight>
 class OnlineSoftmax {
  public:
   /// A descale of 0 would make NaN of a masked score.
-  explicit OnlineSoftmax(float scale = 1) : scale_(kScaled ? 1 : fmaxf(scale, 0x1p-100F)) {}
+  explicit OnlineSoftmax(float scale = 1) : to_log2_(fmaxf(scale * kLog2E, 0x1p-100F)) {}
 
   /// Moves the rows' references up to these scores, where they have fallen too far behind.
   template <int N>
@@ -84,7 +84,9 @@ class OnlineSoftmax {
   }
 
   RowTotal total(int half) const {
-    return {top_[half] * scale_ - kBoost / kLog2E, warp_reduce<4>(sum_[half], Plus{})};
+    constexpr float kLn2 = 1 / kLog2E;
+    return {top_[half] * (kScaled ? 1 : to_log2_ * kLn2) - kBoost * kLn2,
+            warp_reduce<4>(sum_[half], Plus{})};
   }
 
  private:
@@ -94,7 +96,7 @@ class OnlineSoftmax {
   /// then need no rescaling, and the weights still fit their type.
   static constexpr float kSlack = sizeof(Weight) == 1 ? 0.75F : 6;
 
-  float to_log2() const { return scale_ * kLog2E; }
+  float to_log2() const { return kScaled ? kLog2E : to_log2_; }
   bool is_past_slack(float rise) const { return rise * to_log2() > kSlack; }
   /// Keeps a masked row free of NaN.
   float reference(int half) const { return top_[half] == -kInfinity ? 0 : top_[half]; }
@@ -112,7 +114,7 @@ class OnlineSoftmax {
     return fmaxf(even, odd);
   }
 
-  float scale_;
+  float to_log2_;
   float top_[2] = {-kInfinity, -kInfinity};
   float sum_[2] = {0, 0};
 };
