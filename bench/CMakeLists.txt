@@ -1,3 +1,7 @@
 add_executable(cpu_kernels cpu_kernels.cpp)
 wick_configure(cpu_kernels)
 target_link_libraries(cpu_kernels PRIVATE wick::core benchmark::benchmark)
+
+add_executable(compile_attention compile_attention.cpp)
+wick_configure(compile_attention)
+target_link_libraries(compile_attention PRIVATE wick::core)

@@ -76,8 +76,8 @@ typedef struct wick_attention_options {
   /// Broadcasts to [batch, heads, max queries, max keys]. A bool mask keeps the true positions;
   /// one in f32 or in out's dtype is added to the scores.
   const wick_tensor* mask;
-  /// Only for WICK_F8_E4M3 inputs: what the stored values are multiplied by. Positive f32 that
-  /// broadcasts to [batch, kv heads].
+  /// Only for WICK_F8_E4M3 inputs: what the stored values are multiplied by. f32, not negative,
+  /// that broadcasts to [batch, kv heads].
   const wick_tensor* q_descale;
   const wick_tensor* k_descale;
   const wick_tensor* v_descale;
@@ -106,8 +106,9 @@ wick_status wick_attention_options_init(wick_attention_options* options, uint32_
 ///   stream       the cudaStream_t to queue the work on, null being the default stream. On the CPU
 ///                it is ignored, and the work is done when the call returns.
 ///
-/// Nothing is copied, so q, k, v and out need a last stride of 1, and on a GPU those of 16 or 8
-/// bits need rows that start on 16 bytes. An output shares no memory with another argument.
+/// Nothing is copied to make it fit, so q, k, v and out need a last stride of 1, and on a GPU those
+/// of 16 or 8 bits need rows that start on 16 bytes. An output shares no memory with another
+/// argument.
 wick_status wick_attention(const wick_tensor* q, const wick_tensor* k, const wick_tensor* v,
                            const wick_attention_options* options, const wick_tensor* out,
                            const wick_tensor* log_sum_exp, void* stream);

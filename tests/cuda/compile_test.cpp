@@ -34,7 +34,8 @@ struct Variant {
 
 void launch(const Variant& variant, Device device) {
   constexpr std::int64_t kHeads = 4;
-  constexpr std::int64_t kKeys = 3072;
+  // Whole pairs of tiles, and enough of them for an FP8 V to be transposed beforehand.
+  constexpr std::int64_t kKeys = 4608;
   const auto empty = [&](const Shape& shape, DType dtype) {
     return Tensor::empty(shape, dtype, device);
   };

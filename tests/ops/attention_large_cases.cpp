@@ -25,6 +25,8 @@ struct LargeVariant {
   std::int64_t dim;
   bool causal;
   Form form;
+  DType dtype = DType::bf16;
+  std::int64_t window = -1;
 };
 
 /// The data is made on the device. A sample of heads is checked against float64, and every head
@@ -36,18 +38,23 @@ class LargeCase {
         variant_(variant),
         lengths_(std::move(lengths)),
         shape_{std::ssize(lengths_), std::ranges::max(lengths_), heads, variant.dim},
-        options_{.causal = variant.causal} {
+        options_{.causal = variant.causal, .window_left = variant.window} {
     for (const std::int64_t length : lengths_) offsets_.push_back(offsets_.back() + length);
   }
 
   void run() {
     Random& random = trials_.random();
-    const auto draw = [&] { return randn(shape_, random.bits(), DType::bf16, trials_.device()); };
+    const auto draw = [&] {
+      const Tensor x = randn(shape_, random.bits(), DType::bf16, trials_.device());
+      return x.to(variant_.dtype).to(DType::bf16);
+    };
     const std::array dense = {draw(), draw(), draw()};
-    const auto [q, k, v] = arrange(dense);
+    std::array inputs = arrange(dense);
+    for (Tensor& x : inputs) x = x.to(variant_.dtype);
+    const auto& [q, k, v] = inputs;
     // A tile that is left out stays NaN.
     const Tensor out =
-        full(q.shape(), std::numeric_limits<double>::quiet_NaN(), q.dtype(), q.device());
+        full(q.shape(), std::numeric_limits<double>::quiet_NaN(), DType::bf16, q.device());
     run_attention(checked_attention(q, k, v, options_, {out}));
     if (!trials_.checks_values()) return;
 
@@ -95,7 +102,7 @@ class LargeCase {
     return {packed(dense[0]), paged(dense[1]), paged(dense[2])};
   }
 
-  /// Returns the error that the head was allowed.
+  /// Returns the largest error that the head was allowed.
   double expect_head(const std::array<Tensor, 3>& dense, const Tensor& out, std::int64_t b,
                      std::int64_t head) const {
     const auto slice = [&](const Tensor& x) {
@@ -103,14 +110,15 @@ class LargeCase {
                                        : x.select(0, b).narrow(0, 0, lengths_[b]);
       return rows.narrow(1, head, 1).contiguous();
     };
-    const Expected expected =
-        reference::attend({.sequences = {{fetch(slice(dense[0])), fetch(slice(dense[1])),
-                                          fetch(slice(dense[2]))}},
-                           .scale = 1 / std::sqrt(static_cast<float>(variant_.dim)),
-                           .window_right = variant_.causal ? 0 : -1})
-            .out;
+    const auto input = [&](int i) { return fetch(slice(dense[i]).to(variant_.dtype)); };
+    const reference::Attention problem{.sequences = {{input(0), input(1), input(2)}},
+                                       .scale = 1 / std::sqrt(static_cast<float>(variant_.dim)),
+                                       .window_left = variant_.window,
+                                       .window_right = variant_.causal ? 0 : -1};
+    const bool fp8 = variant_.dtype == DType::f8_e4m3;
+    const Expected expected = (fp8 ? reference::attend_in_fp8 : reference::attend)(problem).out;
     trials_.expect(fmt::format("out of sequence {}, head {}", b, head), slice(out), expected);
-    return expected.elements.front().error;
+    return std::ranges::max(expected.elements, {}, &Bounded::error).error;
   }
 
   Trials& trials_;
@@ -143,15 +151,20 @@ void sweep(Trials& trials, const LargeVariant& variant) {
 
 std::vector<Suite> large_attention_suites() {
   std::vector<Suite> suites;
-  for (const std::int64_t dim : {64, 128, 256}) {
-    for (const bool causal : {false, true}) {
-      for (const auto& [name, form] :
-           {std::pair("fixed", Form::fixed), {"packed", Form::packed}, {"paged", Form::paged}}) {
-        const LargeVariant variant{dim, causal, form};
-        suites.push_back({fmt::format("bf16_dim{}_{}{}", dim, name, causal ? "_causal" : ""),
-                          [=](Trials& trials) { sweep(trials, variant); }});
-      }
+  const auto add = [&](const LargeVariant& variant) {
+    constexpr std::array kForms = {"fixed", "packed", "paged"};
+    suites.push_back(
+        {fmt::format("{}_dim{}_{}{}{}", variant.dtype, variant.dim,
+                     kForms.at(static_cast<std::size_t>(variant.form)),
+                     variant.causal ? "_causal" : "", variant.window < 0 ? "" : "_window"),
+         [=](Trials& trials) { sweep(trials, variant); }});
+  };
+  for (const Form form : {Form::fixed, Form::packed, Form::paged}) {
+    for (const std::int64_t dim : {64, 128, 256}) {
+      for (const bool causal : {false, true}) add({dim, causal, form});
     }
+    add({.dim = 128, .causal = form != Form::fixed, .form = form, .dtype = DType::f8_e4m3});
+    add({.dim = 64, .causal = true, .form = form, .window = 200});
   }
   return suites;
 }

@@ -86,6 +86,16 @@ TEST_P(Attention, ScoresBeyondF16DoNotOverflow) {
   EXPECT_THAT(attention(x, x, x, {.causal = true}).to_vector<float>(), Each(FloatNear(200, 0.25F)));
 }
 
+TEST_P(Attention, AHugeSoftcapChangesNothing) {
+  // The scores are 0 and 1, for the values 0 and 1.
+  const Tensor x = floats({0, 1}).to(DType::f16).view({1, 2, 1, 1}).expand({1, 2, 1, kDim});
+  const Tensor q = ones({1, 1, 1, kDim}, DType::f16, device());
+  for (const float softcap : {200.0F, 1e6F, 1e30F}) {
+    EXPECT_THAT(attention(q, x, x, {.scale = 1.0F / kDim, .softcap = softcap}).to_vector<float>(),
+                Each(FloatNear(1 / (1 + std::exp(-1.0F)), 1e-3F)));
+  }
+}
+
 ON_EVERY_DEVICE(Attention);
 
 }  // namespace

@@ -7,7 +7,6 @@
 namespace wick::cuda::launch {
 namespace {
 
-constexpr int kPanel = 64;
 /// As QueryRowThreads has it.
 constexpr int kThreadsPerRow = 8;
 
@@ -22,12 +21,15 @@ struct BackwardTiling {
   int threads() const { return 2 * keys * shares; }
   /// How many columns of a gradient one team holds.
   int share_of(int columns) const {
-    return static_cast<int>(shares == 1 ? round_up(columns, 16)
-                                        : ceil_div(columns, shares * kPanel) * kPanel);
+    return static_cast<int>(shares == 1
+                                ? round_up(columns, 16)
+                                : ceil_div(columns, shares * kPanelColumns) * kPanelColumns);
   }
 
   int shared_bytes(const AttentionProblem& problem) const {
-    const auto row = [](int columns) { return 2 * static_cast<int>(round_up(columns, kPanel)); };
+    const auto row = [](int columns) {
+      return 2 * static_cast<int>(round_up(columns, kPanelColumns));
+    };
     return keys * (row(problem.dim) + row(problem.value_dim) + row(queries)) +
            BackwardParams::kControlBytes +
            stages * queries *
@@ -39,7 +41,7 @@ struct BackwardTiling {
 std::vector<BackwardTiling> backward_tilings(const AttentionProblem& problem,
                                              const Target& target) {
   const int shares = problem.dim + problem.value_dim > 256 ? 2 : 1;
-  const bool plain = problem.args.options.softcap == 0 && !problem.args.options.mask.defined();
+  const bool plain = problem.has_plain_scores();
   const int queries = problem.dim + problem.value_dim <= 128 && plain ? 128 : 64;
   std::vector<BackwardTiling> all;
   if (target.has_wgmma()) all.push_back({true, 128 / shares, shares, queries, 2});
@@ -52,7 +54,7 @@ std::vector<BackwardTiling> backward_tilings(const AttentionProblem& problem,
 /// As KeyTileWork numbers them.
 std::int64_t key_tiles(const AttentionParams& p, int keys) {
   const std::int64_t tiles =
-      p.key_offsets != nullptr ? p.key_rows / keys + p.batch : ceil_div(p.max_keys, keys) * p.batch;
+      p.key_offsets != nullptr ? p.key_rows / keys + p.batch : ceil_div(p.key_rows, keys) * p.batch;
   return tiles * (p.heads / p.group);
 }
 
@@ -125,7 +127,7 @@ class Backward {
     if (tiling.wgmma) {
       kernel.definitions = [this, tiling] {
         return wgmma_definitions(problem_.dtype,
-                                 {tiling.queries, kPanel, tiling.share_of(problem_.dim),
+                                 {tiling.queries, kPanelColumns, tiling.share_of(problem_.dim),
                                   tiling.share_of(problem_.value_dim)});
       };
     }

@@ -111,8 +111,9 @@ HopperTiling tiling_for(const AttentionProblem& problem, const Target& target) {
 
 int producer_registers(const AttentionProblem& problem, const HopperTiling& tiling) {
   if (tiling.consumers == 3) return 32;
-  if (!is_fp8(problem) || tiling.keys > 128) return 40;
-  return transposes_first(problem) ? 24 : 56;
+  if (is_fp8(problem) && !transposes_first(problem)) return tiling.keys > 128 ? 40 : 56;
+  // Wide values leave the consumers none to spare.
+  return problem.value_dim > 128 && !problem.paged ? 24 : 40;
 }
 
 /// Whether all tiles take equally long.
@@ -129,7 +130,7 @@ std::int64_t scheduled_tiles(const AttentionProblem& problem, const HopperTiling
 }
 
 std::int64_t typical_keys(const AttentionParams& p) {
-  return p.key_offsets != nullptr ? std::max(p.max_queries, p.key_rows / p.batch) : p.max_keys;
+  return p.key_offsets != nullptr ? std::max(p.max_queries, p.key_rows / p.batch) : p.key_rows;
 }
 
 int section_heads(const AttentionProblem& problem) {

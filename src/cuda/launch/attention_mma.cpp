@@ -6,9 +6,7 @@
 namespace wick::cuda::launch {
 namespace {
 
-/// Wider values do not fit the registers, and are shared between blocks.
-constexpr int kMaxValueColumns = 256;
-constexpr int kPanelColumns = 64;
+constexpr int kMaxValueColumns = AttentionParams::kMaxValueColumns;
 constexpr int kDecodeWarpsPerMultiprocessor = 3;
 
 /// The template arguments of MmaAttention that decide its speed.

@@ -8,6 +8,8 @@ namespace wick::cuda::launch {
 namespace {
 
 constexpr int kMaxTensorCoreDim = 512;
+/// The fast tanh is off by about 2^-22, which the cap multiplies.
+constexpr float kMaxTensorCoreSoftcap = 256;
 constexpr int kMaxSplits = 128;
 constexpr int kMergeWarps = 8;
 
@@ -57,7 +59,6 @@ AttentionParams params_of(const AttentionArgs& args) {
     p.page_shift = std::countr_zero(static_cast<std::uint64_t>(args.k.size(1)));
     p.key_rows = to_int(table.size(1) * args.k.size(1), "the number of keys");
   }
-  p.max_keys = p.key_rows;
   if (const Tensor& slopes = options.alibi_slopes; slopes.defined()) {
     p.alibi_batch_stride = slopes.stride(0);
     p.alibi_head_stride = slopes.stride(1);
@@ -92,7 +93,7 @@ bool AttentionProblem::has_plain_scores() const {
 }
 
 std::int64_t AttentionProblem::visible_keys() const {
-  return std::min<std::int64_t>(params.max_keys,
+  return std::min<std::int64_t>(params.key_rows,
                                 std::int64_t{params.window_left} + params.max_queries);
 }
 
@@ -144,7 +145,8 @@ bool suits_tensor_cores(const AttentionArgs& args) {
   const auto suits = [](const Tensor& x) {
     return x.size(3) % 8 == 0 && x.size(3) <= kMaxTensorCoreDim;
   };
-  return args.q.dtype() != DType::f32 && suits(args.q) && suits(args.v);
+  return args.q.dtype() != DType::f32 && suits(args.q) && suits(args.v) &&
+         args.options.softcap <= kMaxTensorCoreSoftcap;
 }
 
 }  // namespace wick::cuda::launch

@@ -8,6 +8,8 @@
 
 namespace wick::cuda::launch {
 
+/// Of 16-bit elements in a PanelTile.
+inline constexpr int kPanelColumns = 64;
 /// The rows of one warp's tile on mma.sync.
 inline constexpr int kWarpRows = 16;
 
@@ -53,7 +55,7 @@ class SplitKeys {
 
 SequencesRef sequences_of(const Tensor& x);
 
-/// Tensor cores read whole vectors of narrow floats.
+/// Tensor cores read whole vectors of narrow floats, and their kernels have a fast tanh.
 bool suits_tensor_cores(const AttentionArgs& args);
 
 /// x itself, unless it has another dtype, or rows that do not start on 16 bytes.

@@ -68,8 +68,7 @@ bool is_all_blocks(const LinearArgs& args) {
   return std::ranges::all_of(args.weights, [](const Tensor& x) { return is_quantized(x.dtype()); });
 }
 
-// In both products, the number of tasks does not change how a task is computed, so that a token's
-// result does not depend on its company.
+// In both products, the number of tasks does not change how a task is computed.
 
 void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinearParams params) {
   const Target& target = context.target();

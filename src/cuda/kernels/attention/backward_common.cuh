@@ -19,7 +19,7 @@ struct KeyTileWork {
   /// The tiles of one head are neighbours, so that they find its queries in the L2 cache.
   static KeyTileWork at(const AttentionParams& p, i64 number) {
     const int kv_heads = p.heads / p.group;
-    i64 tiles = ceil_div(p.max_keys, kKeys);
+    i64 tiles = ceil_div(p.key_rows, kKeys);
     int batch = number / kv_heads / tiles;
     if (p.key_offsets) {
       const Slots slots{p.key_offsets, p.batch, p.key_rows, kKeys};

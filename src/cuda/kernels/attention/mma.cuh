@@ -118,7 +118,8 @@ class MmaAttention {
 
   void start_values(int block) {
     if (block < work_.end_block) {
-      const int columns = kValueDim < 256 ? kValueDim : p.value_dim - first_value_column();
+      const int columns =
+          kValueDim < Params::kMaxValueColumns ? kValueDim : p.value_dim - first_value_column();
       value_loader_.start(values(block), columns, rows_of(p.v, control().values, block));
     }
     commit_copies();

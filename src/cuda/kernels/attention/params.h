@@ -17,6 +17,8 @@ struct AttentionParams {
   static constexpr int kUnlimited = 1 << 30;
   /// The shared memory that follows the tiles of MmaAttention.
   static constexpr int kControlBytes = 128;
+  /// Wider values do not fit its registers, and are shared between blocks.
+  static constexpr int kMaxValueColumns = 256;
 
   SequencesRef q, k, v, out;
   /// [batch or 1, heads, query_rows].
@@ -48,8 +50,8 @@ struct AttentionParams {
   int packed_heads;
   /// q's second dimension, and the most of it that one sequence has.
   int query_rows, max_queries;
-  /// k's second dimension, or all that a block table can address; and the most for one sequence.
-  int key_rows, max_keys;
+  /// k's second dimension, or all that a block table can address.
+  int key_rows;
   int pages, page_shift;
   int window_left, window_right;
   float scale, softcap;

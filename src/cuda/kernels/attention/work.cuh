@@ -29,7 +29,7 @@ struct Sequence {
   int key_start, keys;
 
   static Sequence at(const AttentionParams& p, int batch) {
-    Sequence s{batch, 0, p.max_queries, 0, p.max_keys};
+    Sequence s{batch, 0, p.max_queries, 0, p.key_rows};
     if (p.query_offsets) {
       s.query_start = clamp(p.query_offsets[batch], 0, p.query_rows);
       const int end = clamp(p.query_offsets[batch + 1], s.query_start, p.query_rows);
