@@ -9,8 +9,9 @@ namespace {
 
 constexpr int kStripsInPanel = kPanelRows / kLanes;
 
-/// How many bytes past the current tile each plane is prefetched.
-constexpr Index kPlaneAhead = 1024;
+/// How many bytes past the current tile each plane is prefetched. More is slower, since a
+/// thread's run of panels is short, and what is fetched beyond its end is wasted.
+constexpr Index kPlaneAhead = 256;
 
 /// The sums of one token.
 using PanelSums = Floats[kStripsInPanel];
