@@ -85,7 +85,7 @@ double number_at(const Value& value, std::int64_t index) {
 /// Removes the first text from `bytes`.
 std::string_view take_text(std::string_view& bytes) {
   constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
-  const std::string_view text = bytes.substr(kLengthBytes, load<std::uint64_t>(bytes.data()));
+  const std::string_view text = bytes.substr(kLengthBytes, load<std::uint64_t>(&bytes.front()));
   bytes.remove_prefix(kLengthBytes + text.size());
   return text;
 }

@@ -102,8 +102,8 @@ RoundedSlice draw_slice(std::minstd_rand& random, Index token) {
 
 void check_product(const IntegerKernels& integers, DType dtype, const Weights& weights,
                    Index tokens, std::minstd_rand& random) {
-  std::vector<RoundedSlice> x;
-  for (Index i = 0; i < kSlices * tokens; ++i) x.push_back(draw_slice(random, i % tokens));
+  std::vector<RoundedSlice> x(kSlices * tokens);
+  for (Index i = 0; i < std::ssize(x); ++i) x[i] = draw_slice(random, i % tokens);
   std::vector<float> out(tokens * kPanelRows);
   integers.multiply({dtype, weights.first, x.data(), kSlices, tokens, {out.data(), kPanelRows}});
 

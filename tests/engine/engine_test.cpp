@@ -189,6 +189,7 @@ TEST_P(EngineTest, LongRopeRemakesTheKeysOfASequenceThatOutgrowsThem) {
   // Those that come alone find a kept prefix, made with the other factors.
   for (const auto& lengths : std::vector<std::vector<int>>{{95, 30, 100, 130}, {90}, {120}, {60}}) {
     std::vector<Request> requests;
+    requests.reserve(lengths.size());
     for (const int length : lengths) requests.push_back(sampled(random_tokens(length, 1), 8));
     const std::vector<Output> outputs = run(engine, requests);
     for (std::size_t r = 0; r < requests.size(); ++r) {

@@ -242,7 +242,7 @@ TEST(Generator, NamesWhatIsWrongWithAModel) {
   model.change_config(R"({"model_type": "mamba"})");
   EXPECT_ERROR(load(model.name()), "mamba");
   model.write("model.gguf", "GGUF");
-  EXPECT_ERROR(load(model.path("model.gguf").string()), "name a .safetensors file or its folder");
+  EXPECT_ERROR(load(model.path("model.gguf").string()), "the file is truncated");
   std::filesystem::remove(model.path("config.json"));
   EXPECT_ERROR(load(model.name()), "has no config.json");
 }

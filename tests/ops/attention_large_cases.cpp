@@ -75,9 +75,9 @@ class LargeCase {
   }
 
   Tensor packed(const Tensor& x) const {
-    std::vector<Tensor> parts;
+    std::vector<Tensor> parts(shape_[0]);
     for (std::int64_t b = 0; b < shape_[0]; ++b)
-      parts.push_back(x.select(0, b).narrow(0, 0, lengths_[b]));
+      parts[b] = x.select(0, b).narrow(0, 0, lengths_[b]);
     return cat(parts, 0);
   }
 

@@ -18,9 +18,9 @@ class TinyDecoder {
  public:
   TinyDecoder(Device device, DType dtype, std::int64_t batch)
       : device_(device), dtype_(dtype), batch_(batch) {
-    std::vector<SamplingRow> rows;
+    std::vector<SamplingRow> rows(batch);
     for (int slot = 0; slot < batch; ++slot)
-      rows.push_back({.slot = slot, .repeat_penalty = 1.5F, .temperature = 0.8F, .top_k = 20});
+      rows[slot] = {.slot = slot, .repeat_penalty = 1.5F, .temperature = 0.8F, .top_k = 20};
     sampling_ = {.rows = sampling_rows(rows, device),
                  .counts = zeros({batch, kVocabulary}, DType::i32, device),
                  .tokens = counting(batch),

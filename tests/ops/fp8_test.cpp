@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "ops/trials.h"
 #include "support/devices.h"
@@ -24,8 +25,8 @@ class Fp8 : public DeviceTest {
   }
 
   Tensor every_code() const {
-    std::vector<std::uint8_t> codes;
-    for (int code = 0; code < 256; ++code) codes.push_back(code);
+    std::vector<std::uint8_t> codes(256);
+    std::iota(codes.begin(), codes.end(), 0);
     return from_codes(codes);
   }
 

@@ -102,7 +102,8 @@ SharedLibrary::SharedLibrary(const LibraryRequest& request) : remedy_(request.re
   for (const fs::path& folder : search_folders()) {
     searched.push_back(folder.empty() ? "the system's library path" : to_string(folder));
     for (const std::string& file : request.files) {
-      if ((handle_ = open_file(folder / file)) != nullptr) {
+      handle_ = open_file(folder / file);
+      if (handle_ != nullptr) {
         path_ = path_of(handle_);
         return;
       }

@@ -132,7 +132,8 @@ template <typename Format, bool kOneToken>
   const Index tokens = kOneToken ? 1 : product.tokens;
   const RoundedSlice* x = product.x;
   const RoundedSlice* const end = x + product.slices * tokens;
-  for (PanelTile tile = product.tile; x < end; advance<Format>(tile)) {
+  PanelTile tile = product.tile;
+  while (x < end) {
     for_each_constant<kSlices>([&]<int kSlice> {
       prefetch<Format, kSlice>(tile);
 #pragma GCC unroll 1
@@ -147,6 +148,7 @@ template <typename Format, bool kOneToken>
       }
       x += tokens;
     });
+    advance<Format>(tile);
   }
 }
 
