@@ -80,11 +80,14 @@ void warn_if_rounded_twice(const gguf::Model& model, std::span<const gguf::Entry
       count);
 }
 
-Tensor read_as(const StoredTensor& tensor, const gguf::Entry& entry, std::string_view model) {
+Tensor read_as(const gguf::Model& model, const gguf::Entry& entry, std::string_view name) {
+  const StoredTensor& tensor = model.tensors.at(entry.name);
   try {
-    return tensor.converted(entry.dtype).read();
+    return gives_logits(entry.name, model.config)
+               ? tensor.converted(entry.dtype, model.tensors.at("output_norm.weight")).read()
+               : tensor.converted(entry.dtype).read();
   } catch (const Error& error) {
-    fail("{}: tensor {}: {}", quote(model), quote(entry.name), error.what());
+    fail("{}: tensor {}: {}", quote(name), quote(entry.name), error.what());
   }
 }
 
@@ -122,7 +125,7 @@ QuantizeResult quantize_model(std::string_view name, const fs::path& output,
   const auto produce = [&](const gguf::Entry& entry) {
     if (written != nullptr) written->release();
     written = &model.tensors.at(entry.name);
-    Tensor tensor = read_as(*written, entry, name);
+    Tensor tensor = read_as(model, entry, name);
     advance(byte_size(entry.shape, entry.dtype));
     return tensor;
   };

@@ -36,6 +36,10 @@ struct TensorName {
     kind.remove_prefix(kind.find('.') + 1);
   }
 
+  bool is_output(const DecoderConfig& config) const {
+    return kind == "output" || (kind == "token_embd" && config.tied_embeddings);
+  }
+
   std::string_view kind;
   std::int64_t layer = 0;
 };
@@ -48,7 +52,7 @@ bool is_favoured(std::int64_t layer, std::int64_t layers) {
 DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
                 const DecoderConfig& config) {
   const std::string_view kind = tensor.kind;
-  if (kind == "output" || (kind == "token_embd" && config.tied_embeddings)) {
+  if (tensor.is_output(config)) {
     return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
   }
   const bool values = kind == "attn_v" || kind == "attn_qkv";
@@ -114,11 +118,17 @@ DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
   return dtype;
 }
 
+bool gives_logits(std::string_view tensor, const DecoderConfig& config) {
+  return TensorName(tensor).is_output(config);
+}
+
 Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
   if (name.empty()) return weights;
   return weights.quantized(
       [type = Quantization::named(name), config](std::string_view path, std::int64_t columns) {
-        return type.dtype_of(name_in_file(config, path), columns, config);
+        const std::string tensor = name_in_file(config, path);
+        return Weights::Conversion{type.dtype_of(tensor, columns, config),
+                                   gives_logits(tensor, config) ? "model.norm.weight" : ""};
       });
 }
 

@@ -25,6 +25,10 @@ struct Quantization {
   DType usual;
 };
 
+/// Whether the tensor with this GGUF name is the output projection, which is quantized with the
+/// last norm's weights in view.
+bool gives_logits(std::string_view tensor, const DecoderConfig& config);
+
 /// A decoder's weights as the named quantization would store them. An empty name changes nothing.
 Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name);
 

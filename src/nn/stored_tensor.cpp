@@ -1,11 +1,13 @@
 #include "nn/stored_tensor.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "cpu/quantized/convert.h"
 
 namespace wick {
 namespace {
@@ -19,7 +21,19 @@ void release_pages(const Tensor& x) {
   }
 }
 
-Tensor convert(const Tensor& x, DType dtype) {
+/// The square of each gain over their mean square, and at least 1: a small gain does not show that
+/// an input is small, as norms often use those to tame huge ones.
+std::vector<float> emphasis_of(std::vector<float> gains) {
+  double mean_square = 0;
+  for (const double gain : gains) mean_square += gain * gain / static_cast<double>(gains.size());
+  for (float& gain : gains) {
+    const double ratio = double{gain} * gain / mean_square;
+    gain = ratio > 1 ? static_cast<float>(ratio) : 1;
+  }
+  return gains;
+}
+
+Tensor convert(const Tensor& x, DType dtype, std::span<const float> emphasis = {}) {
   Tensor result = Tensor::empty(x.shape(), dtype);
   if (x.numel() == 0) return result;
   const std::int64_t columns = x.dim() == 0 ? 1 : x.size(-1);
@@ -29,7 +43,12 @@ Tensor convert(const Tensor& x, DType dtype) {
   for (std::int64_t row = 0; row < from.size(0); row += step) {
     const std::int64_t rows = std::min(step, from.size(0) - row);
     const Tensor slab = from.narrow(0, row, rows);
-    to.narrow(0, row, rows).copy_(is_quantized(x.dtype()) ? slab.to(DType::f32) : slab);
+    const Tensor floats = is_quantized(x.dtype()) ? slab.to(DType::f32) : slab;
+    if (emphasis.empty()) {
+      to.narrow(0, row, rows).copy_(floats);
+    } else {
+      cpu::quantize(floats.contiguous(), to.narrow(0, row, rows), emphasis);
+    }
     release_pages(slab);
   }
   return result;
@@ -77,6 +96,14 @@ StoredTensor StoredTensor::transposed() const {
 StoredTensor StoredTensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   return transformed(shape_, dtype, [dtype](const Tensor& x) { return convert(x, dtype); });
+}
+
+StoredTensor StoredTensor::converted(DType dtype, const StoredTensor& norm_weight) const {
+  const bool fits = shape_.rank() == 2 && norm_weight.shape() == Shape{shape_[1]};
+  if (!fits || dtype == dtype_ || !is_quantized(dtype)) return converted(dtype);
+  return transformed(shape_, dtype, [=](const Tensor& x) {
+    return convert(x, dtype, emphasis_of(norm_weight.read().to_vector<float>()));
+  });
 }
 
 Tensor StoredTensor::read() const {

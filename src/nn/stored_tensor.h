@@ -29,6 +29,9 @@ class StoredTensor {
   StoredTensor transposed() const;
   /// From any float or quantized dtype to any other, a few rows at a time.
   StoredTensor converted(DType dtype) const;
+  /// The same for a matrix that takes the output of a norm with these weights. The columns that the
+  /// norm amplifies are quantized with more care.
+  StoredTensor converted(DType dtype, const StoredTensor& norm_weight) const;
 
   /// May be a view of the checkpoint, with any strides.
   Tensor read() const;

@@ -162,9 +162,12 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
 
 Weights::Found Weights::find_matrix(std::string_view name, const Shape& shape) const {
   Found found = find(name, shape);
-  if (checkpoint_->mix) {
-    found.tensor = found.tensor.converted(checkpoint_->mix(found.path, shape[shape.rank() - 1]));
-  }
+  if (!checkpoint_->mix) return found;
+  const auto [dtype, norm] = checkpoint_->mix(found.path, shape[shape.rank() - 1]);
+  const auto& tensors = checkpoint_->tensors;
+  found.tensor = !norm.empty() && tensors && tensors->contains(norm)
+                     ? found.tensor.converted(dtype, tensors->find(norm)->second)
+                     : found.tensor.converted(dtype);
   return found;
 }
 

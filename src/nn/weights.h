@@ -34,8 +34,13 @@ class Weights {
     /// Stored tensors that nothing asked for.
     std::vector<std::string> unused;
   };
-  /// The dtype to give the matrix at a path, whose rows are `columns` long.
-  using Mix = std::function<DType(std::string_view path, std::int64_t columns)>;
+  struct Conversion {
+    DType dtype;
+    /// Empty, or the path of the norm weight for `StoredTensor::converted`.
+    std::string_view norm;
+  };
+  /// What to make of the matrix at a path, whose rows are `columns` long.
+  using Mix = std::function<Conversion(std::string_view path, std::int64_t columns)>;
 
   /// `source` names the checkpoint in errors.
   Weights(const TensorMap& tensors, std::string source, const Target& target);

@@ -16,6 +16,7 @@ from decoders import change_config, change_weights, distance, generate, load, lo
 from gguf import GGUFReader, LlamaFileType, get_tensor_name_map
 from gguf.constants import MODEL_ARCH
 from gguf.quants import dequantize
+from gguf_files import read_gguf
 from text_models import quantize, tensor_types, write_wide_model
 
 CPU = ("--device", "cpu")
@@ -94,6 +95,17 @@ def test_the_file_holds_the_weights_and_runs_as_they_say(wick, model, output, ki
     # Quantized products round their inputs to 8 bits, which alters each by about 0.5%.
     tolerance = 0.1 if loss else 1e-3
     assert distance(reply["logprobs"], logprobs(reference, PROMPT, reply["tokens"])) < tolerance
+
+
+@pytest.mark.parametrize("gain", [17, math.inf])
+def test_the_output_is_finer_where_the_last_norm_amplifies(wick, model, tmp_path, output, gain):
+    source = shutil.copytree(model, tmp_path / "model")
+    norm = torch.ones(256, dtype=torch.float16).index_fill(0, torch.tensor(77), gain)
+    change_weights(source, lambda tensors: {**tensors, "model.norm.weight": norm})
+    stored = read_gguf(quantize(wick, source, "q4_k_m", output))[1]["output.weight"]
+    errors = np.linalg.norm(stored - load(source).lm_head.weight.detach().numpy(), axis=0)
+    expected = (0, 0.5) if math.isfinite(gain) else (0.8, 1.2)
+    assert expected[0] < errors[77] / np.median(errors) < expected[1]
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3", "phi3", "gpt2", "mixtral"])

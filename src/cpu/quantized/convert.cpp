@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <vector>
 
 #include "core/block_formats.h"
 #include "core/fail.h"
@@ -57,18 +58,17 @@ void check_range(const float (&values)[kTile], DType dtype) {
        *std::ranges::find_if_not(values, fits), static_cast<int>(kLargestHalf));
 }
 
-/// Calls `convert(floats, n, blocks, count)` for each tile: n floats, and as many in blocks.
+/// Calls `convert(first, n, blocks, count)` for each tile: n floats, and as many in blocks.
 template <typename Convert>
-void for_each_tile(const Tensor& floats, const Tensor& quantized, Index work, Convert convert) {
-  const Elements elements(floats);
+void for_each_tile(const Tensor& quantized, Index work, Convert convert) {
   Byte* bytes = data_as<Byte>(quantized);
-  const Index total = floats.numel();
+  const Index total = quantized.numel();
   const Index size = block_size(quantized.dtype());
   const Index block_bytes = size_of(quantized.dtype());
   parallel_for(ceil_div(total, kTile), work, [&](Index begin, Index end) {
     for (Index first = begin * kTile; first < end * kTile; first += kTile) {
       const Index n = std::min<Index>(kTile, total - first);
-      convert(elements + first, n, bytes + first / size * block_bytes, n / size);
+      convert(first, n, bytes + first / size * block_bytes, n / size);
     }
   });
 }
@@ -78,7 +78,9 @@ void for_each_tile(const Tensor& floats, const Tensor& quantized, Index work, Co
 void dequantize(const Tensor& x, const Tensor& out) {
   const auto read_tile = with_block_format(
       x.dtype(), []<typename Format>(Format) { return &dequantize_tile<Format>; });
-  for_each_tile(out, x, kTile, [&](const Elements& to, Index n, const Byte* from, Index count) {
+  const Elements floats(out);
+  for_each_tile(x, kTile, [&](Index first, Index n, const Byte* from, Index count) {
+    const Elements to = floats + first;
     float buffer[kTile];
     float* values = to.array_or(buffer);
     read_tile(from, count, values);
@@ -86,18 +88,24 @@ void dequantize(const Tensor& x, const Tensor& out) {
   });
 }
 
-void quantize(const Tensor& x, const Tensor& out) {
+void quantize(const Tensor& x, const Tensor& out, std::span<const float> emphasis) {
   const DType dtype = out.dtype();
   const auto write_tile = with_block_format(
       dtype, []<typename Format>(Format) { return &quantizer::quantize_tile<Format>; });
-  for_each_tile(x, out, kTile * kSearchPasses,
-                [&](const Elements& from, Index n, Byte* to, Index count) {
-                  float values[kTile];
-                  read_into(from, n, values);
-                  std::fill(values + n, values + kTile, 0.0F);
-                  check_range(values, dtype);
-                  write_tile(values, count, to);
-                });
+  const Elements floats(x);
+  // Long enough for a tile that starts in any column.
+  const Index columns = std::max<Index>(std::ssize(emphasis), 1);
+  std::vector<float> repeated(columns + kTile, 1);
+  for (std::size_t i = 0; i < repeated.size() && !emphasis.empty(); ++i) {
+    repeated[i] = emphasis[i % columns];
+  }
+  for_each_tile(out, kTile * kSearchPasses, [&](Index first, Index n, Byte* to, Index count) {
+    float values[kTile];
+    read_into(floats + first, n, values);
+    std::fill(values + n, values + kTile, 0.0F);
+    check_range(values, dtype);
+    write_tile(values, &repeated[first % columns], count, to);
+  });
 }
 
 }  // namespace wick::cpu

@@ -98,7 +98,7 @@ Fit write_exponents(const Groups<Format>& groups, blocks::Byte* block) {
 
 /// A block whose groups have small integers for scales and minimums.
 template <typename Format>
-void write_large_block(const float* values, blocks::Byte* block) {
+void write_large_block(const float* values, const float* emphasis, blocks::Byte* block) {
   constexpr int kVectors = Format::kSize / Format::kGroup / kLanes;
   constexpr bool kHasMinimums = blocks::kHasMinimums<Format>;
   constexpr int kLeast = -Format::kScaleZero;
@@ -110,7 +110,8 @@ void write_large_block(const float* values, blocks::Byte* block) {
   float top_scale = 0;
   float top_minimum = 0;
   for (int v = 0; v < kVectors; ++v) {
-    groups[v] = Groups<Format>(values + v * kLanes * Format::kGroup);
+    const int first = v * kLanes * Format::kGroup;
+    groups[v] = Groups<Format>(values + first, emphasis + first);
     fits[v] = groups[v].search();
     for (int lane = 0; lane < kLanes; ++lane) {
       if (std::abs(fits[v].scale[lane]) > std::abs(top_scale)) top_scale = fits[v].scale[lane];
@@ -152,13 +153,13 @@ void write_large_block(const float* values, blocks::Byte* block) {
 
 /// Writes the first `count` blocks of kTile weights.
 template <typename Format>
-void quantize_tile(const float* values, Index count, blocks::Byte* out) {
+void quantize_tile(const float* values, const float* emphasis, Index count, blocks::Byte* out) {
   blocks::Byte tile[kTile / Format::kSize * Format::kBytes] = {};
   if constexpr (Format::kHasScales) {
-    write_large_block<Format>(values, tile);
+    write_large_block<Format>(values, emphasis, tile);
   } else {
     for (int first = 0; first < count; first += kLanes) {
-      const Groups<Format> groups(values + first * Format::kSize);
+      const Groups<Format> groups(values + first * Format::kSize, emphasis + first * Format::kSize);
       blocks::Byte* block = tile + first * Format::kBytes;
       if constexpr (Format::kUnitIsExponent) {
         write_codes(groups, write_exponents(groups, block), first, tile);

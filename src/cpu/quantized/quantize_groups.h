@@ -75,13 +75,16 @@ class Groups {
   static constexpr int kSize = Format::kGroup;
 
   Groups() = default;
-  /// From kLanes groups that follow each other.
-  explicit Groups(const float* values) {
+  /// From kLanes groups that follow each other. `emphasis` multiplies each weight's squared error.
+  Groups(const float* values, const float* emphasis) {
+    const auto gather = [](const float* at) {
+      return Lanes{at[0], at[kSize], at[2 * kSize], at[3 * kSize]};
+    };
     Lanes total{};
     low_ = splat(std::numeric_limits<float>::infinity());
     high_ = -low_;
     for (int i = 0; i < kSize; ++i) {
-      x_[i] = Lanes{values[i], values[kSize + i], values[2 * kSize + i], values[3 * kSize + i]};
+      x_[i] = gather(values + i);
       low_ = lower(low_, x_[i]);
       high_ = higher(high_, x_[i]);
       total += magnitude(x_[i]);
@@ -89,7 +92,7 @@ class Groups {
     // Models suffer more from an error in a large weight than from the same error in a small one.
     const Lanes per_mean = ratio(splat(kSize), total);
     for (int i = 0; i < kSize; ++i) {
-      importance_[i] = 1 + magnitude(x_[i]) * per_mean;
+      importance_[i] = (1 + magnitude(x_[i]) * per_mean) * gather(emphasis + i);
       sum_ += importance_[i];
       sum_x_ += importance_[i] * x_[i];
     }
