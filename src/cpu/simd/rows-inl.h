@@ -138,6 +138,7 @@ void softmax_columns(Rows<float> scores, Index keys, Index queries, RunningSoftm
     const Floats decay = softmax_exp(hn::Sub(before, top));
     store(top, softmax.highest + q);
     store(hn::MulAdd(load(softmax.sum + q), decay, added), softmax.sum + q);
+    if (hn::AllTrue(kF32, hn::Eq(before, top))) continue;
     for (Index i = 0; i < dim; ++i) store(hn::Mul(load(totals[i] + q), decay), totals[i] + q);
   }
 }
