@@ -28,7 +28,7 @@ Rope::Yarn read_yarn(const ConfigReader& json, double original_context, double c
     return json.number(key, {0, kFactor.max}, 0) == 0 ? fallback : json.number(key, kFactor);
   };
   const double factor = json.number("factor", kFactor, context / original_context);
-  const auto gain = [&](double rate) { return 1 + 0.1 * rate * std::log(std::max(factor, 1.0)); };
+  const auto gain = [&](double rate) { return Rope::Yarn::magnitude_for(factor, rate); };
   const double above = nonzero("mscale", 0);
   const double below = nonzero("mscale_all_dim", 0);
   const double magnitude = above > 0 && below > 0 ? gain(above) / gain(below) : gain(1);

@@ -77,6 +77,10 @@ float magnitude(const auto& scaling) {
 
 }  // namespace
 
+double Rope::Yarn::magnitude_for(double factor, double rate) {
+  return 1 + 0.1 * rate * std::log(std::max(factor, 1.0));
+}
+
 double Rope::Long::magnitude_for(double factor, double original_context) {
   return std::sqrt(1 + std::log(std::max(factor, 1.0)) / std::log(original_context));
 }

@@ -27,6 +27,9 @@ struct Rope {
   };
   /// The same, but blends by index, and scales the rotated vectors by `magnitude`.
   struct Yarn {
+    /// The usual one, for a context that is stretched by `factor`. `rate` scales its growth.
+    static double magnitude_for(double factor, double rate = 1);
+
     double factor = 1;
     double original_context = 0;
     double low_turns = 0;

@@ -31,9 +31,6 @@ constexpr double kUsualHighTurns = 32;
 
 using Scaling = decltype(Rope::scaling);
 
-/// What YaRN scales the rotated vectors by, before the file's own gain.
-double yarn_magnitude(double factor) { return 1 + 0.1 * std::log(std::max(factor, 1.0)); }
-
 /// 0 stands for a factor that is left out.
 double read_stretch(const KeyReader& keys) {
   const std::string_view key = keys.has(kStretch) ? kStretch : kOldStretch;
@@ -74,7 +71,7 @@ Scaling read_scaling(const KeyReader& keys, const TensorMap& tensors, std::int64
                       .original_context = static_cast<double>(original),
                       .low_turns = keys.number(kLowTurns, kFactor, kUsualLowTurns),
                       .high_turns = keys.number(kHighTurns, kFactor, kUsualHighTurns),
-                      .magnitude = gain * yarn_magnitude(stretch)};
+                      .magnitude = gain * Rope::Yarn::magnitude_for(stretch)};
   }
   if (kind != "none" && kind != "linear" && kind != "longrope") {
     keys.refuse(kKind, fmt::format("is {}, which is not supported; use a model with none, linear, "
@@ -101,7 +98,7 @@ struct ScalingWriter {
     keys.set(kKind, "yarn");
     keys.number(kStretch, scaling.factor);
     keys.integer(kOriginal, std::llround(scaling.original_context));
-    keys.number(kGain, scaling.magnitude / yarn_magnitude(scaling.factor));
+    keys.number(kGain, scaling.magnitude / Rope::Yarn::magnitude_for(scaling.factor));
     if (scaling.high_turns == kUsualHighTurns && scaling.low_turns == kUsualLowTurns) return;
     keys.number(kHighTurns, scaling.high_turns);
     keys.number(kLowTurns, scaling.low_turns);
