@@ -1,19 +1,29 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "models/generation_config.h"
+#include "text/token_constraint.h"
 #include "wick/generator.h"
 
 namespace wick {
 
 enum class RequestId : std::uint64_t {};
 
+struct TokenLogprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
 struct Request {
+  static constexpr int kMaxTopLogprobs = 20;
+
   std::vector<TokenId> prompt;
   /// Unless given, and in any case, the reply ends when the context is full.
   std::optional<std::int64_t> max_tokens;
@@ -21,6 +31,12 @@ struct Request {
   std::uint64_t seed = 0;
   /// Any of these ends the reply, as its last token.
   std::vector<TokenId> end_tokens;
+  /// Added to those tokens' logits.
+  std::map<TokenId, float> logit_bias;
+  /// How many of the likeliest tokens each event lists.
+  int top_logprobs = 0;
+  /// If set, only the tokens that it allows are drawn. It serves this request alone.
+  std::shared_ptr<TokenConstraint> constraint;
 };
 
 /// Throws unless the prompt has tokens, all in the vocabulary, and leaves room for a reply.
@@ -37,6 +53,8 @@ struct Event {
   std::optional<FinishReason> finish;
   /// If set, there is no token, and the request has ended.
   std::string error;
+  /// The likeliest first. Like `logprob`, they are the model's own, before any sampling setting.
+  std::vector<TokenLogprob> top_logprobs;
 };
 
 }  // namespace wick

@@ -39,9 +39,14 @@ const Tokenizer& TextFiles::tokenizer() const {
   return *tokenizer_;
 }
 
-std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages) const {
+const ChatTemplate& TextFiles::chat_template() const {
   if (failure_) std::rethrow_exception(failure_);
-  return tokenizer_->encode(chat_template_->render(messages), {.add_special_tokens = false});
+  return *chat_template_;
+}
+
+std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages) const {
+  const std::string prompt = chat_template().render(messages);
+  return tokenizer_->encode(prompt, {.add_special_tokens = false});
 }
 
 }  // namespace wick

@@ -18,6 +18,8 @@ class TextFiles {
 
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   const Tokenizer& tokenizer() const;
+  /// Throws if the model cannot chat.
+  const ChatTemplate& chat_template() const;
   /// The prompt that asks for the assistant's next reply.
   std::vector<TokenId> encode_chat(const std::vector<Message>& messages) const;
   /// The tokenizer's end token, which ends a turn even where the model's configs omit it.

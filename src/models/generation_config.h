@@ -13,12 +13,15 @@ struct Sampling {
   static constexpr ConfigReader::Range<double> kTemperature{0, 1e6};
   static constexpr ConfigReader::Range<double> kShare{0, 1};
   static constexpr ConfigReader::Range<double> kPenalty{1e-3, 1e3};
+  static constexpr ConfigReader::Range<double> kAdditivePenalty{-2, 2};
 
   float temperature = 0;
   int top_k = 0;
   float top_p = 1;
   float min_p = 0;
   float repeat_penalty = 1;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
 
   /// Throws if a setting is out of its range.
   void check() const;

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/model_source.h"
+#include "text/tokenizer/model_input.h"
+#include "wick/device.h"
+#include "wick/dtype.h"
+
+namespace wick {
+
+enum class Pooling : std::uint8_t { cls, mean, last_token, splade };
+
+/// A model that turns texts into vectors or scores: what Embedder and the server share.
+class EmbeddingModel {
+ public:
+  struct Options {
+    Device device = Device::cpu();
+    std::optional<DType> dtype;
+    /// In place of the model's own.
+    std::optional<Pooling> pooling;
+    /// A folder of the model that holds the one dense module to use.
+    std::string dense_path;
+    /// The most tokens in a batch. No input is longer.
+    std::int64_t max_batch_tokens = 16384;
+  };
+
+  enum class Kind : std::uint8_t { embedder, classifier, reranker };
+
+  struct Info {
+    Kind kind = Kind::embedder;
+    Pooling pooling = Pooling::cls;
+    DType dtype = DType::f32;
+    /// The length of a pooled vector, and that of a token's.
+    std::int64_t dimensions = 0;
+    std::int64_t token_dimensions = 0;
+    /// The model's own limit, which may exceed max_batch_tokens.
+    std::int64_t max_input_length = 0;
+    /// For a classifier or a reranker, by index.
+    std::vector<std::string> labels;
+    /// As sentence-transformers stores them.
+    std::map<std::string, std::string, std::less<>> prompts;
+    std::optional<std::string> default_prompt_name;
+    bool normalizes = false;
+  };
+
+  struct Text {
+    std::string_view first;
+    std::optional<std::string_view> second;
+    /// Goes before `first`.
+    std::string_view prompt;
+  };
+
+  struct Input {
+    ModelInput tokens;
+    /// How many leading tokens mean pooling leaves out.
+    std::int64_t unpooled = 0;
+    /// Asks for each token's vector.
+    bool per_token = false;
+  };
+
+  /// Whether the model is one of these rather than one that generates. Fetches no weights.
+  static bool describes(ModelSource& source);
+
+  /// Loads the weights, and gets every kernel ready.
+  EmbeddingModel(ModelSource& source, const Options& options);
+  ~EmbeddingModel();
+
+  const Info& info() const;
+  const Tokenizer& tokenizer() const;
+
+  /// Any thread may call this, also during `run`.
+  Input prepare(const Text& text, const ModelInputOptions& options) const;
+
+  /// Runs inputs that are not empty, within the limits, as one packed batch. Each gives its pooled
+  /// vector, not normalized; or its tokens' vectors in a row; or its logits. One call at a time.
+  std::vector<std::vector<float>> run(std::span<const Input> inputs);
+
+ private:
+  struct Impl;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace wick

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "server/http/exchange.h"
+#include "wick/error.h"
+
+namespace wick::server {
+
+/// A refusal, which each API words in its own form.
+class ApiError : public Error {
+ public:
+  ApiError(int http_status, const std::string& message, std::string faulty_field = {},
+           std::string error_code = {})
+      : Error(message),
+        status(http_status),
+        field(std::move(faulty_field)),
+        code(std::move(error_code)) {}
+
+  int status;
+  /// Empty, or OpenAI's `param`.
+  std::string field;
+  /// Empty, or the API's own name for this kind of error.
+  std::string code;
+};
+
+struct Route {
+  std::string method;
+  /// One that ends in "*" matches every path that starts with the rest.
+  std::string path;
+  /// Runs on a worker thread. It may compute, but leaves waiting to callbacks that hold the
+  /// exchange. It throws only before it has answered: an ApiError, or anything else for a 500.
+  std::function<void(const HttpRequest&, const std::shared_ptr<Exchange>&)> handle;
+  /// Words what `handle` throws, and the server's own refusals of a request for this route.
+  std::function<HttpResponse(const ApiError&)> refuse;
+};
+
+}  // namespace wick::server
