@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import itertools
 import json
 import random
 import shutil
@@ -118,6 +119,44 @@ class Pair:
             ids, bare_ids = encode(text).ids, encode(text, add_special_tokens=False).ids
             assert reply == {"ids": ids, "bare_ids": bare_ids, **self.decoded(ids)}, ascii(text)
 
+    def check_offsets(self, texts):
+        for text, reply in zip(texts, self.ask("locate", texts), strict=True):
+            encoding = self.reference.encode(text)
+            starts = [0, *itertools.accumulate(len(c.encode()) for c in text)]
+            expected = [
+                [token, None if sequence is None else [starts[begin], starts[end]]]
+                for token, sequence, (begin, end) in zip(
+                    encoding.ids, encoding.sequence_ids, encoding.offsets, strict=True
+                )
+            ]
+            assert [[token, place] for token, _, place in reply] == expected, ascii(text)
+
+    def check_inputs(self, count):
+        rng, words = random.Random(8), ["a", "the", "b", "Hello", "c"]
+
+        def text():
+            return " ".join(rng.choices(words, k=rng.randint(0, 12)))
+
+        cases = [
+            {
+                "first": text(),
+                "second": rng.choice([None, text(), text()]),
+                "special": rng.random() < 0.7,
+                "max_tokens": rng.choice([0, rng.randint(5, 24), rng.randint(5, 24)]),
+                "left": rng.random() < 0.5,
+            }
+            for _ in range(count)
+        ]
+        for case, reply in zip(cases, self.ask("input", cases), strict=True):
+            if case["max_tokens"]:
+                side = "left" if case["left"] else "right"
+                self.reference.enable_truncation(case["max_tokens"], direction=side)
+            encoding = self.reference.encode(
+                case["first"], case["second"], add_special_tokens=case["special"]
+            )
+            self.reference.no_truncation()
+            assert reply == {"ids": encoding.ids, "type_ids": encoding.type_ids}, case
+
     def check_random_ids(self, count):
         # Stray fallback bytes differ on purpose: see docs/tokenizers.md.
         size, rng = self.reference.get_vocab_size(), random.Random(8)
@@ -212,6 +251,33 @@ def test_real_tokenizer(real, name):
     check_real(real(name))
 
 
+@pytest.mark.parametrize("name", STORED)
+def test_pairs_and_truncation(real, name):
+    real(name).check_inputs(400)
+
+
+@pytest.mark.parametrize("name", [*STORED, "llama3"])
+def test_offsets(real, name):
+    pair = real(name)
+    tokens = [token.content for token in pair.reference.get_added_tokens_decoder().values()]
+    pair.check_offsets(random_texts(1000, tokens))
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_token_bytes_add_up_to_the_text(real, name):
+    pair = real(name)
+    [tokens] = pair.ask("token_bytes", [None])
+    decode = functools.partial(pair.reference.decode, skip_special_tokens=False)
+    start = pair.reference.encode("a", add_special_tokens=False).ids
+    for text in random_texts(300):
+        ids = pair.reference.encode(text).ids
+        found = b"".join(bytes(tokens[i][0]) for i in ids).decode(errors="replace")
+        assert decode(start) + found == decode(start + ids), ascii(text)
+    added_tokens = pair.reference.get_added_tokens_decoder().items()
+    specials = {i for i, token in added_tokens if token.special}
+    assert {i for i, (_, special) in enumerate(tokens) if special} == specials
+
+
 def test_smollm2(wick):
     try:
         path = hf_hub_download(SMOLLM2, "tokenizer.json")
@@ -273,6 +339,9 @@ def transparent(**stages):
     vocab = {token: i for i, token in enumerate(tokens)}
     model = stage("BPE", vocab=vocab, merges=[], byte_fallback=True, end_of_word_suffix="\1")
     return {"model": model, "decoder": stage("ByteFallback"), **stages}
+
+
+BYTES = stage("BPE", vocab={f"<0x{i:02X}>": i for i in range(256)}, merges=[], byte_fallback=True)
 
 
 def bert_normalizer(clean, chinese, accents, lowercase):
@@ -371,12 +440,14 @@ def test_normalizer(made, normalizer):
     words = stage("Sequence", pretokenizers=[stage("WhitespaceSplit"), metaspace("first")])
     made(transparent(normalizer=normalizer)).check_texts(random_texts(300))
     made(transparent(normalizer=normalizer, pre_tokenizer=words)).check_texts(random_texts(300))
+    made({"normalizer": normalizer, "model": BYTES}).check_offsets(random_texts(300))
 
 
 @pytest.mark.parametrize("pre_tokenizer", PRE_TOKENIZERS, ids=describe)
 def test_pre_tokenizer(made, pre_tokenizer):
     pair = made(transparent(pre_tokenizer=pre_tokenizer, added_tokens=[added("<s>")]))
     pair.check_texts(random_texts(300, ["<s>"]))
+    made({"pre_tokenizer": pre_tokenizer, "model": BYTES}).check_offsets(random_texts(100))
 
 
 @pytest.mark.parametrize("normalizer", UNICODE_NORMALIZERS, ids=describe)
@@ -484,7 +555,39 @@ def test_random_model(made, kind):
             for most in [4, 10, 400]
             for _ in range(8)
         ]
-        made({"model": MODELS[kind](rng), "post_processor": markers}).check_texts(texts)
+        pair = made({"model": MODELS[kind](rng), "post_processor": markers})
+        pair.check_texts(texts)
+        pair.check_offsets(texts)
+
+
+def template(*pieces):
+    """Each piece is a name and a type id."""
+    return [
+        {"Sequence" if name in "AB" else "SpecialToken": {"id": name, "type_id": type_id}}
+        for name, type_id in pieces
+    ]
+
+
+TEMPLATE = stage(
+    "TemplateProcessing",
+    single=template(("A", 1), ("end", 2)),
+    pair=template(("B", 3), ("end", 0), ("A", 1), ("end", 2)),
+    special_tokens={"end": {"id": "end", "ids": [1, 2], "tokens": ["x", "y"]}},
+)
+CLS_AND_SEP = {"cls": ["x", 1], "sep": ["y", 2]}
+POST_PROCESSORS = [
+    None,
+    byte_level(),
+    TEMPLATE,
+    stage("Sequence", processors=[byte_level(), TEMPLATE]),
+    stage("BertProcessing", **CLS_AND_SEP),
+    stage("RobertaProcessing", **CLS_AND_SEP, trim_offsets=True, add_prefix_space=True),
+]
+
+
+@pytest.mark.parametrize("processor", POST_PROCESSORS, ids=describe)
+def test_post_processor(made, processor):
+    made({"model": BYTES, "post_processor": processor}).check_inputs(200)
 
 
 def test_tokenize_command(wick, made, tmp_path):

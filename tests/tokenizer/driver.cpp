@@ -4,6 +4,10 @@
 //   {"load": MODEL}        the tokenizer for the requests that follow; gives vocab_size
 //   {"text": TEXT}         gives ids, bare_ids (no special tokens added) and what "ids" gives
 //   {"ids": IDS}           gives text, plain_text (special tokens skipped) and streamed
+//   {"locate": TEXT}       gives the id, spelling and range of each token
+//   {"input": {"first": TEXT, "second": TEXT, "special": BOOL, "max_tokens": N, "left": BOOL}}
+//                          gives ids and type_ids; "second" may be null
+//   {"token_bytes": null}  gives the bytes of each token, and whether it is special
 //   {"time": TEXT}         encodes only; gives count
 //   {"export": MODEL, "to": FILE, "rows": N, "end_tokens": IDS, "architecture": NAME}
 //                          writes a GGUF file with no tensors; gives warnings
@@ -19,6 +23,8 @@
 #include "formats/json.h"
 #include "text/gguf/export.h"
 #include "text/gguf/import.h"
+#include "text/tokenizer/inspection.h"
+#include "text/tokenizer/model_input.h"
 #include "wick/error.h"
 #include "wick/tokenizer.h"
 
@@ -35,6 +41,33 @@ Json decode(const Tokenizer& tokenizer, const std::vector<TokenId>& ids) {
   return {{"text", tokenizer.decode(ids)},
           {"plain_text", tokenizer.decode(ids, {.skip_special_tokens = true})},
           {"streamed", streamed}};
+}
+
+Json locate(const Tokenizer& tokenizer, const std::string& text) {
+  Json tokens = Json::array();
+  for (const auto& [id, spelling, range] : locate_tokens(tokenizer, text)) {
+    tokens.push_back({id, spelling, range ? Json(*range) : Json()});
+  }
+  return tokens;
+}
+
+Json model_input(const Tokenizer& tokenizer, const Json& request) {
+  const std::string first = request.at("first");
+  std::optional<std::string> second;
+  if (!request.at("second").is_null()) second = request["second"].get<std::string>();
+  const ModelInput input = encode_input(tokenizer, first, second,
+                                        {.add_special_tokens = request.at("special").get<bool>(),
+                                         .max_tokens = request.at("max_tokens").get<std::int64_t>(),
+                                         .truncate_left = request.at("left").get<bool>()});
+  return {{"ids", input.ids}, {"type_ids", input.type_ids}};
+}
+
+Json list_bytes(const Tokenizer& tokenizer) {
+  Json tokens = Json::array();
+  for (const auto& [bytes, special] : token_bytes(tokenizer)) {
+    tokens.push_back({std::vector<std::uint8_t>(bytes.begin(), bytes.end()), special});
+  }
+  return tokens;
 }
 
 Json export_gguf(const Json& request) {
@@ -63,6 +96,9 @@ Json answer(const Json& request, std::optional<Tokenizer>& current) {
   }
   if (!current) throw Error("no tokenizer is loaded");
   if (request.contains("ids")) return decode(*current, request["ids"]);
+  if (request.contains("locate")) return locate(*current, request["locate"]);
+  if (request.contains("input")) return model_input(*current, request["input"]);
+  if (request.contains("token_bytes")) return list_bytes(*current);
   if (request.contains("time")) {
     const double start = cpu_seconds();
     const std::size_t count = current->encode(request["time"].get_ref<const std::string&>()).size();

@@ -81,7 +81,7 @@ void add_tokenizer(Metadata& metadata, const Document& document, const TextDefin
                    std::int64_t rows) {
   Pipeline pipeline = read_pipeline(document);
   const std::vector<AddedToken> added = pipeline.added_tokens;
-  const Markers markers = pipeline.markers;
+  const Markers markers = pipeline.post_processor.markers();
   const Tokenizer original = make_tokenizer(std::move(pipeline));
 
   export_vocabulary(metadata, {document, added, original}, rows);

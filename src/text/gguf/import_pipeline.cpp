@@ -75,13 +75,13 @@ std::optional<std::string> unknown_token(const Metadata& metadata, const Vocabul
   return vocabulary.contains(id) ? std::optional<std::string>(vocabulary.token(id)) : std::nullopt;
 }
 
-Markers read_markers(const Metadata& metadata, bool usually_adds_bos) {
+PostProcessor read_markers(const Metadata& metadata, bool usually_adds_bos) {
   Markers markers;
   if (metadata.flag(keys::kAddBos).value_or(usually_adds_bos)) {
     markers.before = {require_role(metadata, kBos)};
   }
   if (metadata.flag(keys::kAddEos).value_or(false)) markers.after = {require_role(metadata, kEos)};
-  return markers;
+  return PostProcessor::wrapping(markers);
 }
 
 /// Phi-3's markers take the white space after them, which its template counts on and no key says.
@@ -109,7 +109,7 @@ Pipeline import_sentence_piece(const Metadata& metadata) {
   Pipeline pipeline{.added_tokens = std::move(added),
                     .normalizers = {normalizers::replace(Pattern::literal(" "), marker)},
                     .model = make_sentence_piece(std::move(vocabulary), scores, std::move(unknown)),
-                    .markers = read_markers(metadata, true),
+                    .post_processor = read_markers(metadata, true),
                     .decoders = {decoders::replace(Pattern::literal(marker), " "),
                                  decoders::byte_fallback(), decoders::fuse()}};
   if (metadata.flag(keys::kAddSpacePrefix).value_or(true)) {
@@ -148,7 +148,7 @@ Pipeline import_byte_level(const Metadata& metadata) {
                     .pre_tokenizers = splitter.pre_tokenizers(),
                     .model = make_bpe(std::move(vocabulary), read_merges(metadata),
                                       {.ignore_merges = splitter.ignore_merges}),
-                    .markers = read_markers(metadata, splitter.add_bos),
+                    .post_processor = read_markers(metadata, splitter.add_bos),
                     .decoders = {decoders::byte_level()}};
   if (metadata.flag(keys::kNfc).value_or(splitter.nfc)) {
     pipeline.normalizers = {normalizers::unicode(normalizers::Form::kNfc)};
@@ -174,8 +174,9 @@ Pipeline import_word_piece(const Metadata& metadata) {
       .normalizers = normalizers::bert({.strip_accents = strip_accents, .lowercase = lowercase}),
       .pre_tokenizers = pre_tokenizers::bert(),
       .model = make_word_piece(std::move(vocabulary), options),
-      .markers = {{require_role(metadata, metadata.has(kBos.key) ? kBos : kCls)},
-                  {require_role(metadata, kSep)}},
+      .post_processor =
+          PostProcessor::bert(require_role(metadata, metadata.has(kBos.key) ? kBos : kCls),
+                              require_role(metadata, kSep)),
       .decoders = {decoders::word_piece(std::string(kSubwordPrefix), true)}};
 }
 

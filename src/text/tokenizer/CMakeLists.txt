@@ -6,13 +6,16 @@ target_sources(wick PRIVATE
   decoding.cpp
   document.cpp
   field.cpp
+  inspection.cpp
   load.cpp
   merges.cpp
   model.cpp
+  model_input.cpp
   normal_forms.cpp
   normalizers.cpp
   oniguruma.cpp
   pattern.cpp
+  post_processor.cpp
   pre_tokenizers.cpp
   read_pipeline.cpp
   text.cpp

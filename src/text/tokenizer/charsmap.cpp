@@ -104,7 +104,13 @@ class Charsmap {
       return out.size() == 0 ? 0 : span.begin + offset;
     };
     if (const auto whole = grapheme.size() <= kMaxWholeBytes ? find(grapheme) : std::nullopt) {
-      return out.write(origin(0), *whole);
+      std::size_t offset =
+          0;  // Old and new characters pair off, and the last old one takes the rest.
+      return for_each_char(*whole, [&](Char c) {
+        out.write(origin(offset), c.code);
+        if (const std::size_t next = char_at(grapheme, offset).end; next < grapheme.size())
+          offset = next;
+      });
     }
     for_each_char(grapheme, [&](Char c) {
       const std::string_view bytes = grapheme.substr(c.begin, c.end - c.begin);

@@ -89,8 +89,7 @@ class ByteLevel final : public ByteStage {
  public:
   ByteLevel() : ByteStage(false) {}
 
- private:
-  void decode(std::string& token, bool /*first*/) override {
+  static std::optional<std::string> bytes_of(std::string_view token) {
     std::string bytes;
     bool is_spelled = true;  // An added token may be plain text.
     for_each_char(token, [&](Char c) {
@@ -98,7 +97,12 @@ class ByteLevel final : public ByteStage {
       is_spelled &= byte >= 0;
       bytes.push_back(static_cast<char>(byte));
     });
-    add_bytes(is_spelled ? bytes : token);
+    return is_spelled ? std::optional(std::move(bytes)) : std::nullopt;
+  }
+
+ private:
+  void decode(std::string& token, bool /*first*/) override {
+    add_bytes(bytes_of(token).value_or(token));
   }
 };
 
@@ -106,17 +110,17 @@ class ByteFallback final : public ByteStage {
  public:
   ByteFallback() : ByteStage(true) {}
 
- private:
-  static std::optional<char> byte_of(std::string_view token) {
+  static std::optional<std::string> bytes_of(std::string_view token) {
     if (token.size() != 6 || !token.starts_with("<0x") || token[5] != '>') return std::nullopt;
     unsigned char byte = 0;
     const char* end = &token[5];
     if (std::from_chars(&token[3], end, byte, 16).ptr != end) return std::nullopt;
-    return static_cast<char>(byte);
+    return std::string(1, static_cast<char>(byte));
   }
 
+ private:
   void decode(std::string& token, bool /*first*/) override {
-    if (const std::optional<char> byte = byte_of(token)) return add_bytes({&*byte, 1});
+    if (const std::optional<std::string> byte = bytes_of(token)) return add_bytes(*byte);
     end_run();
     emit(token);
     emit_end();
@@ -293,10 +297,17 @@ class Spaces final : public TokenStage {
 }  // namespace
 
 Decoder byte_level() {
-  return {.start = starting<ByteLevel>(), .fuses = true, .needs_whole_tokens = true};
+  return {.start = starting<ByteLevel>(),
+          .fuses = true,
+          .needs_whole_tokens = true,
+          .bytes_of = ByteLevel::bytes_of};
 }
 
-Decoder byte_fallback() { return {.start = starting<ByteFallback>(), .needs_whole_tokens = true}; }
+Decoder byte_fallback() {
+  return {.start = starting<ByteFallback>(),
+          .needs_whole_tokens = true,
+          .bytes_of = ByteFallback::bytes_of};
+}
 
 Decoder fuse() { return {.start = starting<Fuse>(), .fuses = true}; }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,8 @@ struct Decoder {
   bool fuses = false;
   /// It waits for the end of each token, so nothing could stream if it came after one that fuses.
   bool needs_whole_tokens = false;
+  /// If tokens spell bytes for it: those of one token, unless that is plain text.
+  std::optional<std::string> (*bytes_of)(std::string_view token) = nullptr;
 };
 
 /// One text on its way through the decoders. Whole texts and streams both take this path.

@@ -14,6 +14,12 @@
 
 namespace wick::tokenization {
 
+/// A token, and the bytes of a word that it stands for.
+struct Piece {
+  TokenId id;
+  Span span;
+};
+
 /// Cuts words into the tokens of a vocabulary.
 class Model {
  public:
@@ -25,8 +31,11 @@ class Model {
   /// Appends the ids of each word of `text`.
   virtual void encode(std::string_view text, const Words& words,
                       std::vector<TokenId>& ids) const = 0;
+  /// The ids of one word again, each with its place.
+  virtual std::vector<Piece> locate(std::string_view word) const = 0;
 
  protected:
+  std::vector<TokenId> encode_word(std::string_view word) const;
   /// Returns `unknown`, which is to stand for `text`. A vocabulary may lack it until it is needed.
   static TokenId require_unknown(TokenId unknown, std::string_view text);
 

@@ -30,14 +30,17 @@ class Cluster {
  public:
   Cluster(Rewriter& out, bool composes) : out_(out), composes_(composes) {}
 
-  void add(Code code, std::size_t origin) {
+  /// `is_first` among the parts that one character of the source decomposes into.
+  void add(Code code, bool is_first) {
     const int order = utf8proc_get_property(code)->combining_class;
+    const Item item{code, order, 0, is_first ? 1U : 0U};
     if (order == 0) {
       settle();
-      if (composes_ && items_.size() == 1 && absorb(code)) return;
+      if (composes_ && items_.size() == 1 && absorb(item)) return;
       write();
     }
-    items_.push_back({code, order, items_.size(), origin});
+    items_.push_back(item);
+    items_.back().arrival = items_.size();
   }
 
   void flush() {
@@ -45,18 +48,27 @@ class Cluster {
     write();
   }
 
+  /// Passes on text that is in normal form already.
+  void copy(Span span) {
+    flush();
+    out_.copy(span);
+    replaced_ = span.end;
+  }
+
  private:
   struct Item {
     Code code;
     int order;  // The canonical combining class.
     std::size_t arrival;
-    std::size_t origin;
+    std::size_t replaces;  // How many characters of the source.
   };
 
-  bool absorb(Code code) {
-    const Code composed = items_[0].order == 0 ? compose(items_[0].code, code) : 0;
-    if (composed != 0) items_[0].code = composed;
-    return composed != 0;
+  bool absorb(const Item& item) {
+    const Code composed = items_[0].order == 0 ? compose(items_[0].code, item.code) : 0;
+    if (composed == 0) return false;
+    items_[0].code = composed;
+    items_[0].replaces += item.replaces;
+    return true;
   }
 
   /// Orders the marks, and folds into the starter those that no equal mark blocks.
@@ -70,19 +82,27 @@ class Cluster {
     std::size_t kept = 1;
     for (const Item item : std::span(items_).subspan(1)) {
       const bool blocked = items_[kept - 1].order == item.order;
-      if (blocked || !absorb(item.code)) items_[kept++] = item;
+      if (blocked || !absorb(item)) items_[kept++] = item;
     }
     items_.resize(kept);
   }
 
+  /// As in `tokenizers`, origins keep their order even where marks change theirs.
   void write() {
-    for (const Item& item : items_) out_.write(item.origin, static_cast<char32_t>(item.code));
+    for (const Item& item : items_) {
+      const std::size_t origin = item.replaces > 0 || replaced_ == 0 ? replaced_ : replaced_ - 1;
+      out_.write(origin, static_cast<char32_t>(item.code));
+      for (std::size_t i = 0; i < item.replaces; ++i) {
+        replaced_ = char_at(out_.source(), replaced_).end;
+      }
+    }
     items_.clear();
   }
 
   Rewriter& out_;
   bool composes_;
   std::vector<Item> items_;
+  std::size_t replaced_ = 0;  // How far into the source the written characters reach.
 };
 
 }  // namespace
@@ -100,15 +120,14 @@ Normalizer unicode(Form form) {
       std::size_t end = position;
       while (end < text.size() && static_cast<unsigned char>(text[end]) < 0x80) ++end;
       if (end > position + 1) {
-        cluster.flush();
-        out.copy({position, end - 1});
+        cluster.copy({position, end - 1});
         position = end - 1;
       }
       const Char c = char_at(text, position);
       std::array<Code, 32> parts;  // The longest decomposition has 18.
       const utf8proc_ssize_t count = utf8proc_decompose_char(
           static_cast<Code>(c.code), parts.data(), parts.size(), options, nullptr);
-      for (utf8proc_ssize_t i = 0; i < count; ++i) cluster.add(parts.at(i), position);
+      for (utf8proc_ssize_t i = 0; i < count; ++i) cluster.add(parts.at(i), i == 0);
       position = c.end;
     }
     cluster.flush();

@@ -89,7 +89,11 @@ Normalizer replace(Pattern pattern, std::string content) {
     std::size_t done = 0;
     for (const Span match : matcher.find_all(pattern, out.source())) {
       out.copy({done, match.begin});
-      out.write(match.end > 0 ? match.end - 1 : 0, content);
+      if (match.end > 0) {
+        out.write(match.end - 1, content);
+      } else {
+        out.write_before_all(content);
+      }
       done = match.end;
     }
     out.copy({done, out.source().size()});

@@ -7,16 +7,11 @@
 #include "text/tokenizer/decoding.h"
 #include "text/tokenizer/model.h"
 #include "text/tokenizer/normalizers.h"
+#include "text/tokenizer/post_processor.h"
 #include "text/tokenizer/pre_tokenizers.h"
 #include "wick/tokenizer.h"
 
 namespace wick::tokenization {
-
-/// The ids that go around a text when special tokens are added.
-struct Markers {
-  std::vector<TokenId> before;
-  std::vector<TokenId> after;
-};
 
 /// All that defines a tokenizer, whatever file it came from, in the order that a text meets it.
 struct Pipeline {
@@ -24,7 +19,7 @@ struct Pipeline {
   std::vector<Normalizer> normalizers;
   std::vector<PreTokenizer> pre_tokenizers;
   std::unique_ptr<const Model> model;
-  Markers markers;
+  PostProcessor post_processor;
   std::vector<Decoder> decoders;
 };
 

@@ -153,51 +153,74 @@ std::vector<Decoder> read_decoders(const Field& field) {
 
 TokenId read_id(const Field& field) { return static_cast<TokenId>(field.count(kMaxTokens - 1)); }
 
-Markers read_template(const Field& stage) {
-  Markers markers;
-  int texts = 0;
-  for (const Field& piece : stage["single"].items()) {
-    if (const Field sequence = piece["Sequence"]) {
-      if (sequence["id"].string() != "A") sequence["id"].unsupported();
-      ++texts;
+Layout read_layout(const Field& stage, std::string_view name) {
+  const auto type_of = [](const Field& piece) {
+    return piece["type_id"] ? static_cast<std::int32_t>(piece["type_id"].count(INT32_MAX)) : 0;
+  };
+  Layout layout;
+  std::size_t markers = 0;
+  for (const Field& piece : stage[name].items()) {
+    if (const Field text = piece["Sequence"]) {
+      const Slot::Kind kind = text["id"].choice<Slot::Kind>(
+          {{"A", Slot::Kind::kFirstText}, {"B", Slot::Kind::kSecondText}});
+      layout.push_back({.kind = kind, .type_id = type_of(text)});
       continue;
     }
-    const Field token = stage["special_tokens"].entry(piece["SpecialToken"]["id"].string());
-    for (const Field& id : token["ids"].items()) {
-      (texts == 0 ? markers.before : markers.after).push_back(read_id(id));
-    }
-    if (markers.before.size() + markers.after.size() > kMaxStages) {
-      stage.refuse(fmt::format("more special tokens than the limit of {}", kMaxStages));
+    const Field token = piece["SpecialToken"];
+    for (const Field& id : stage["special_tokens"].entry(token["id"].string())["ids"].items()) {
+      layout.push_back({.marker = read_id(id), .type_id = type_of(token)});
+      if (++markers > kMaxStages) {
+        stage.refuse(fmt::format("more special tokens than the limit of {}", kMaxStages));
+      }
     }
   }
-  if (texts != 1) stage["single"].refuse("only a template that holds the text once is supported");
-  return markers;
+  return layout;
 }
 
-Markers read_cls_and_sep(const Field& stage) {
-  const auto read = [](const Field& field) {
-    const std::vector<Field> pair = field.items();
-    if (pair.size() != 2) field.refuse("expected [token, id]");
+PostProcessor read_template(const Field& stage) {
+  const auto holds = [](const Layout& layout, int seconds) {
+    return std::ranges::count(layout, Slot::Kind::kFirstText, &Slot::kind) == 1 &&
+           std::ranges::count(layout, Slot::Kind::kSecondText, &Slot::kind) == seconds;
+  };
+  Layout single = read_layout(stage, "single");
+  if (!holds(single, 0)) {
+    stage["single"].refuse("only a template that holds the text once is supported");
+  }
+  Layout pair = stage["pair"] ? read_layout(stage, "pair") : Layout{};
+  return {.single = std::move(single),
+          .pair = holds(pair, 1) ? std::optional(std::move(pair)) : std::nullopt};
+}
+
+PostProcessor read_marking_stage(const Field& stage) {
+  const auto marker = [&](std::string_view name) {
+    const std::vector<Field> pair = stage[name].items();
+    if (pair.size() != 2) stage[name].refuse("expected [token, id]");
     return read_id(pair[1]);
   };
-  return {.before = {read(stage["cls"])}, .after = {read(stage["sep"])}};
+  const std::string& type = stage["type"].string();
+  if (type == "TemplateProcessing") return read_template(stage);
+  if (type != "BertProcessing" && type != "RobertaProcessing") stage["type"].unsupported();
+  const TokenId cls = marker("cls"), sep = marker("sep");
+  return type == "BertProcessing" ? PostProcessor::bert(cls, sep)
+                                  : PostProcessor::roberta(cls, sep);
 }
 
-Markers read_markers(const Field& field) {
-  std::optional<Markers> markers;
+PostProcessor read_post_processor(const Field& field) {
+  std::optional<PostProcessor> marking;
+  std::vector<OffsetTrim> trims;
   for (const Field& stage : flatten(field, "processors")) {
     const std::string& type = stage["type"].string();
-    if (type == "ByteLevel") continue;  // It only trims offsets.
-    if (markers) stage.refuse("a second stage that adds special tokens is not supported");
-    if (type == "TemplateProcessing") {
-      markers = read_template(stage);
-    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
-      markers = read_cls_and_sep(stage);
-    } else {
-      stage["type"].unsupported();
+    if ((type == "ByteLevel" || type == "RobertaProcessing") &&
+        stage["trim_offsets"].boolean_or(true)) {
+      trims.push_back({.spares_prefix_space = stage["add_prefix_space"].boolean_or(true)});
     }
+    if (type == "ByteLevel") continue;
+    if (marking) stage.refuse("a second stage that adds special tokens is not supported");
+    marking = read_marking_stage(stage);
   }
-  return markers.value_or(Markers{});
+  PostProcessor processor = marking.value_or(PostProcessor{});
+  processor.trims = std::move(trims);
+  return processor;
 }
 
 std::vector<AddedToken> read_added_tokens(const Field& field) {
@@ -302,7 +325,7 @@ Pipeline read_pipeline(Document document) {
       .pre_tokenizers =
           read_stages(flatten(root["pre_tokenizer"], "pretokenizers"), read_pre_tokenizer),
       .model = read_model(root["model"], document),
-      .markers = read_markers(root["post_processor"]),
+      .post_processor = read_post_processor(root["post_processor"]),
       .decoders = read_decoders(root["decoder"]),
   };
 }

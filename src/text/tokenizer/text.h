@@ -27,18 +27,20 @@ struct Text {
   std::size_t head = 0;
   /// The size that no stage may exceed.
   std::size_t limit = 0;
+  /// For each byte, the character of the input that it stems from. Empty unless they are tracked.
+  std::vector<Span> origins;
 
   static Text from_input(std::string_view input, bool at_start) {
     return {std::string(input), at_start && !input.empty() ? char_at(input, 0).end : 0,
             std::min(kMaxGrowth * input.size() + kGrowthSlack, kMaxTextBytes)};
   }
 
+  /// Starts to track origins. The text is still the input's, from `offset` on.
+  void track_origins(std::size_t offset);
+  /// The part of the input that some bytes stem from, if origins are tracked.
+  Span origin_of(Span span) const;
   /// A part of this text, with its share of the room to grow.
-  Text slice(Span span) const {
-    const std::size_t size = span.end - span.begin;
-    return {std::string(span.of(bytes)), std::clamp(head, span.begin, span.end) - span.begin,
-            limit * size / bytes.size()};
-  }
+  Text slice(Span span) const;
 };
 
 /// The parts of a text that a model encodes one by one. None is empty.
@@ -63,6 +65,7 @@ class Rewriter {
     }
     result_.bytes += span.of(source());
     check_size();
+    if (!source_.origins.empty()) copy_origins(span);
   }
 
   void write(std::size_t origin, std::string_view bytes) {
@@ -75,6 +78,9 @@ class Rewriter {
     record(origin);
   }
 
+  /// Starts the result with bytes that stand in for no character.
+  void write_before_all(std::string_view bytes);
+
   /// Spells each byte of `span` as the character that byte-level vocabularies use for it.
   void write_printable(Span span) {
     for (std::size_t i = span.begin; i < span.end; ++i) write(i, byte_to_printable(source()[i]));
@@ -86,7 +92,11 @@ class Rewriter {
   void record(std::size_t origin) {
     if (origin < source_.head) result_.head = size();
     check_size();
+    if (!source_.origins.empty()) repeat_origin(origin);
   }
+
+  void copy_origins(Span span);
+  void repeat_origin(std::size_t origin);
 
   void check_size() const {
     if (size() > result_.limit) fail_overgrown();

@@ -4,68 +4,15 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/tokenizer_impl.h"
 
 namespace wick {
 
 using namespace tokenization;
 
-struct TokenizerImpl {
-  Pipeline pipeline;
-  AddedTokens added;
+namespace {
 
-  explicit TokenizerImpl(Pipeline parts)
-      : pipeline(std::move(parts)),
-        added(std::move(pipeline.added_tokens), vocabulary(), pipeline.normalizers) {}
-
-  static Tokenizer make(Pipeline parts) {
-    return Tokenizer(std::make_shared<const TokenizerImpl>(std::move(parts)));
-  }
-
-  const Vocabulary& vocabulary() const { return pipeline.model->vocabulary(); }
-
-  /// Appends the ids of one text, without markers.
-  void encode(std::string_view input, std::vector<TokenId>& ids) const {
-    Matcher matcher;
-    for (const auto& [span, id] : added.split(input, false)) {
-      if (id != kNone) {
-        ids.push_back(id);
-        continue;
-      }
-      Text text = Text::from_input(span.of(input), span.begin == 0);
-      normalize(pipeline.normalizers, text, matcher);
-      encode_normalized(std::move(text), matcher, ids);
-    }
-  }
-
-  void encode_normalized(Text whole, Matcher& matcher, std::vector<TokenId>& ids) const {
-    for (const auto& [span, id] : added.split(whole.bytes, true)) {
-      if (id != kNone) {
-        ids.push_back(id);
-        continue;
-      }
-      const bool is_whole = span.end - span.begin == whole.bytes.size();
-      Text text = is_whole ? std::exchange(whole, {}) : whole.slice(span);
-      Words words = {{0, text.bytes.size()}};
-      for (const PreTokenizer& stage : pipeline.pre_tokenizers) stage(text, words, matcher);
-      pipeline.model->encode(text.bytes, words, ids);
-    }
-  }
-
-  void decode(std::span<const TokenId> ids, const DecodeOptions& options, Decoding& out) const {
-    for (const TokenId id : ids) {
-      std::optional<std::string_view> token = added.spelling(id);
-      if (!token && vocabulary().contains(id)) token = vocabulary().token(id);
-      if (token && !(options.skip_special_tokens && added.is_special(*token))) out.push(*token);
-    }
-  }
-};
-
-Tokenizer tokenization::make_tokenizer(Pipeline pipeline) {
-  return TokenizerImpl::make(std::move(pipeline));
-}
-
-std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
+void check_input(std::string_view text) {
   if (text.size() > kMaxTextBytes) {
     fail("tokenizer: the text is longer than the limit of {}; encode it in parts",
          format_bytes(kMaxTextBytes));
@@ -74,10 +21,89 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOption
     fail("tokenizer: the text is not valid UTF-8 at byte {} (0x{:02X}); convert it to UTF-8", valid,
          static_cast<unsigned char>(text[valid]));
   }
+}
+
+void cut_normalized(const TokenizerImpl& tokenizer, Text whole, Matcher& matcher,
+                    TokenizerImpl::Parts& parts) {
+  for (const auto& [span, id] : tokenizer.added.split(whole.bytes, true)) {
+    if (id != kNone) {
+      parts.on_added_token(id, span.of(whole.bytes), whole.origin_of(span));
+      continue;
+    }
+    const bool is_whole = span.end - span.begin == whole.bytes.size();
+    Text text = is_whole ? std::exchange(whole, {}) : whole.slice(span);
+    Words words = {{0, text.bytes.size()}};
+    for (const PreTokenizer& stage : tokenizer.pipeline.pre_tokenizers) stage(text, words, matcher);
+    parts.on_words(text, words);
+  }
+}
+
+class IdWriter final : public TokenizerImpl::Parts {
+ public:
+  IdWriter(const Model& model, std::vector<TokenId>& ids) : model_(model), ids_(ids) {}
+
+  void on_added_token(TokenId id, std::string_view /*match*/, Span /*origin*/) override {
+    ids_.push_back(id);
+  }
+
+  void on_words(const Text& text, const Words& words) override {
+    model_.encode(text.bytes, words, ids_);
+  }
+
+ private:
+  const Model& model_;
+  std::vector<TokenId>& ids_;
+};
+
+}  // namespace
+
+TokenizerImpl::TokenizerImpl(Pipeline parts)
+    : pipeline(std::move(parts)),
+      added(std::move(pipeline.added_tokens), vocabulary(), pipeline.normalizers),
+      markers(pipeline.post_processor.markers()) {}
+
+Tokenizer TokenizerImpl::make(Pipeline parts) {
+  return Tokenizer(std::make_shared<const TokenizerImpl>(std::move(parts)));
+}
+
+std::optional<std::string_view> TokenizerImpl::spelling(TokenId id) const {
+  const std::optional<std::string_view> token = added.spelling(id);
+  return !token && vocabulary().contains(id) ? vocabulary().token(id) : token;
+}
+
+void TokenizerImpl::cut(std::string_view input, bool tracks_origins, Parts& parts) const {
+  check_input(input);
+  Matcher matcher;
+  for (const auto& [span, id] : added.split(input, false)) {
+    if (id != kNone) {
+      parts.on_added_token(id, span.of(input), span);
+      continue;
+    }
+    Text text = Text::from_input(span.of(input), span.begin == 0);
+    if (tracks_origins) text.track_origins(span.begin);
+    normalize(pipeline.normalizers, text, matcher);
+    cut_normalized(*this, std::move(text), matcher, parts);
+  }
+}
+
+void TokenizerImpl::decode(std::span<const TokenId> ids, const DecodeOptions& options,
+                           Decoding& out) const {
+  for (const TokenId id : ids) {
+    const std::optional<std::string_view> token = spelling(id);
+    if (token && !(options.skip_special_tokens && added.is_special(*token))) out.push(*token);
+  }
+}
+
+Tokenizer tokenization::make_tokenizer(Pipeline pipeline) {
+  return TokenizerImpl::make(std::move(pipeline));
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
   const Markers none;
-  const Markers& markers = options.add_special_tokens ? impl_->pipeline.markers : none;
+  const Markers& markers = options.add_special_tokens ? impl_->markers : none;
   std::vector<TokenId> ids = markers.before;
-  impl_->encode(text, ids);
+  IdWriter writer(*impl_->pipeline.model, ids);
+  impl_->cut(text, false, writer);
   ids.insert(ids.end(), markers.after.begin(), markers.after.end());
   return ids;
 }

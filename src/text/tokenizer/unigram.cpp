@@ -33,8 +33,19 @@ class Unigram final : public Model {
     std::vector<Path> best;
     for (const Span span : words) {
       search(span.of(text), best);
-      append_path(span.of(text), best, ids);
+      const std::ptrdiff_t start = std::ssize(ids);
+      walk_back(span.of(text), best, [&](Piece piece) { ids.push_back(piece.id); });
+      std::reverse(ids.begin() + start, ids.end());
     }
+  }
+
+  std::vector<Piece> locate(std::string_view word) const override {
+    std::vector<Path> best;
+    search(word, best);
+    std::vector<Piece> pieces;
+    walk_back(word, best, [&](Piece piece) { pieces.push_back(piece); });
+    std::ranges::reverse(pieces);
+    return pieces;
   }
 
  private:
@@ -67,26 +78,21 @@ class Unigram final : public Model {
     });
   }
 
-  /// Walks the best path from its end, so ids arrive in reverse until the last line.
-  void append_path(std::string_view word, const std::vector<Path>& best,
-                   std::vector<TokenId>& ids) const {
-    const auto reverse_from = [&](std::ptrdiff_t start) {
-      std::reverse(ids.begin() + start, ids.end());
-    };
-    const std::ptrdiff_t word_start = std::ssize(ids);
+  /// Visits the tokens of the best path, from the last to the first.
+  template <typename Visit>
+  void walk_back(std::string_view word, const std::vector<Path>& best, Visit visit) const {
     for (std::size_t position = word.size(); position > 0;) {
-      if (best[position].id != unknown_) {
-        ids.push_back(best[position].id);
-        position -= best[position].size;
+      const std::size_t end = position;
+      if (best[end].id != unknown_) {
+        position -= best[end].size;
+        visit(Piece{best[end].id, {position, end}});
         continue;
       }
-      const std::size_t end = position;
       while (position > 0 && best[position].id == unknown_) position -= best[position].size;
-      const std::ptrdiff_t run_start = std::ssize(ids);
-      append_unknown(word.substr(position, end - position), ids);
-      reverse_from(run_start);
+      std::vector<TokenId> run;
+      append_unknown(word.substr(position, end - position), run);
+      for (; !run.empty(); run.pop_back()) visit(Piece{run.back(), {position, end}});
     }
-    reverse_from(word_start);
   }
 
   /// A run of unknown characters becomes its bytes, or else one token.

@@ -10,7 +10,8 @@ class WordPiece final : public Model {
   WordPiece(Vocabulary tokens, const WordPieceOptions& options)
       : Model(std::move(tokens)),
         unknown_(vocabulary().find(options.unknown_token)),
-        max_word_chars_(options.max_word_chars) {
+        max_word_chars_(options.max_word_chars),
+        prefix_size_(options.continuing_subword_prefix.size()) {
     const std::string_view prefix = options.continuing_subword_prefix;
     vocabulary().for_each([&](std::string_view token, TokenId id) {
       starts_.insert(token, id);
@@ -29,6 +30,17 @@ class WordPiece final : public Model {
     }
   }
 
+  std::vector<Piece> locate(std::string_view word) const override {
+    std::vector<Piece> pieces;
+    for (const TokenId id : encode_word(word)) {
+      const std::size_t begin = pieces.empty() ? 0 : pieces.back().span.end;
+      const std::size_t size = vocabulary().token(id).size() - (begin > 0 ? prefix_size_ : 0);
+      pieces.push_back({id, {begin, begin + size}});
+    }
+    pieces.back().span.end = word.size();  // The unknown token is not as long as its word.
+    return pieces;
+  }
+
  private:
   bool cover(std::string_view word, std::vector<TokenId>& ids) const {
     for (const Trie* tokens = &starts_; !word.empty(); tokens = &continuations_) {
@@ -42,6 +54,7 @@ class WordPiece final : public Model {
 
   TokenId unknown_;
   std::size_t max_word_chars_;
+  std::size_t prefix_size_;
   Trie starts_;
   Trie continuations_;
 };
@@ -57,6 +70,10 @@ class WordLevel final : public Model {
       const TokenId id = vocabulary().find(span.of(text));
       ids.push_back(id != kNone ? id : require_unknown(unknown_, span.of(text)));
     }
+  }
+
+  std::vector<Piece> locate(std::string_view word) const override {
+    return {{encode_word(word).front(), {0, word.size()}}};
   }
 
  private:
