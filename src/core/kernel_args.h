@@ -139,12 +139,22 @@ struct SampleArgs {
   Tensor logits;
   /// Contiguous i32 [rows, SamplingRow::kWords], holding a SamplingRow each.
   Tensor rows;
-  /// Contiguous i32 [slots, vocabulary]: how often a slot's sequence holds each token. It is read,
-  /// and counts the new token, only for rows with a penalty.
+  /// Contiguous i32 [slots, vocabulary]: each token's count in a slot's sequence. It is read, and
+  /// counts the new token, only for rows with a penalty.
   Tensor counts;
   /// i32 [slots] and f32 [slots], contiguous. A row writes its slot: the token, and its
-  /// log-probability before the penalty, the temperature and the filters.
+  /// log-probability by the logits as they came.
   Tensor tokens, logprobs;
+
+  // These are contiguous too. Without one, a row's wish for it is ignored.
+
+  /// i32 [slots, ceil(vocabulary / 32)]: bit t % 32 of word t / 32 allows token t.
+  Tensor masks;
+  /// Finite f32 [slots, vocabulary].
+  Tensor biases;
+  /// i32 and f32 [slots, n], with n up to the vocabulary: a row writes the first of its slot's
+  /// entries, likeliest first and equals by id. Both are given, or neither.
+  Tensor top_tokens, top_logprobs;
 };
 
 }  // namespace wick

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <ranges>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/noise.h"
@@ -88,17 +90,38 @@ Index choose(const SamplingRow& row, const float* logits, Index n) {
   return row.temperature > 0 && std::isfinite(highest) ? draw(row, logits, n, top) : top;
 }
 
-Index choose_with_penalty(const SamplingRow& row, const float* logits, Index n, int* counts) {
+/// A slot's row of a table, or null if that is not `wanted` or not there.
+template <typename T>
+T* slot_row(const Tensor& table, int slot, bool wanted = true) {
+  return wanted && table.defined() ? data_as<T>(table) + slot * table.size(1) : nullptr;
+}
+
+/// Chooses after the slot's mask, biases and penalties, and counts the token.
+Index choose_for_slot(const SampleArgs& args, const SamplingRow& row, const float* logits,
+                      Index n) {
+  const auto* mask = slot_row<std::uint32_t>(args.masks, row.slot, row.masked != 0);
+  const auto* biases = slot_row<float>(args.biases, row.slot, row.biased != 0);
+  auto* counts = slot_row<int>(args.counts, row.slot, row.has_penalty());
+  if (!mask && !biases && !counts) return choose(row, logits, n);
+
   const Scratch memory(n);
-  float* penalized = memory.data();
-  std::copy_n(logits, n, penalized);
+  float* adjusted = memory.data();
   for (Index i = 0; i < n; ++i) {
-    if (counts[i] == 0 || std::isinf(logits[i])) continue;
-    penalized[i] = logits[i] > 0 ? logits[i] / row.repeat_penalty : logits[i] * row.repeat_penalty;
+    const float logit = row.penalized(logits[i] + (biases ? biases[i] : 0), counts ? counts[i] : 0);
+    adjusted[i] = !mask || (mask[i / 32] >> i % 32 & 1) != 0 ? logit : -kInfinity;
   }
-  const Index token = choose(row, penalized, n);
-  ++counts[token];
+  const Index token = choose(row, adjusted, n);
+  if (counts) ++counts[token];
   return token;
+}
+
+/// The tokens with the `count` highest logits, in order.
+std::vector<int> likeliest(const float* logits, Index n, Index count) {
+  std::vector<int> tokens(count);
+  std::ranges::partial_sort_copy(
+      std::views::iota(0, static_cast<int>(n)), tokens,
+      [&](int a, int b) { return logits[a] > logits[b] || (logits[a] == logits[b] && a < b); });
+  return tokens;
 }
 
 void sample_row(const SampleArgs& args, Index index) {
@@ -116,13 +139,16 @@ void sample_row(const SampleArgs& args, Index index) {
     std::replace_if(logits, logits + n, [](float logit) { return std::isnan(logit); }, -kInfinity);
     highest = kernels().highest(logits, n);
   }
-  const Index token =
-      row.repeat_penalty == 1
-          ? choose(row, logits, n)
-          : choose_with_penalty(row, logits, n, data_as<int>(args.counts) + row.slot * n);
+  const float log_total = std::log(kernels().sum_exp(logits, n, highest, nullptr));
+  const auto logprob = [&](Index token) { return logits[token] - highest - log_total; };
+  const Index token = choose_for_slot(args, row, logits, n);
   data_as<int>(args.tokens)[row.slot] = static_cast<int>(token);
-  data_as<float>(args.logprobs)[row.slot] =
-      logits[token] - highest - std::log(kernels().sum_exp(logits, n, highest, nullptr));
+  data_as<float>(args.logprobs)[row.slot] = logprob(token);
+
+  if (row.listed <= 0 || !args.top_tokens.defined()) return;
+  const auto top = likeliest(logits, n, std::min<Index>(row.listed, args.top_tokens.size(1)));
+  std::ranges::copy(top, slot_row<int>(args.top_tokens, row.slot));
+  std::ranges::transform(top, slot_row<float>(args.top_logprobs, row.slot), logprob);
 }
 
 }  // namespace

@@ -88,7 +88,8 @@ std::function<void()> Context::capture(const std::function<void()>& step) {
   if (preparing_) return step;
   Gpu& recorder = gpu();
   pool_->trim();  // It cannot give memory back once the recording has begun.
-  const auto memory = std::make_shared<MemoryPool>(recorder);
+  std::shared_ptr<MemoryPool> memory = graph_memory_.lock();
+  if (!memory) graph_memory_ = memory = std::make_shared<MemoryPool>(recorder);
   const Override scope(graph_pool_, memory);
   // The step is kept too, since it may hold the tensors that the graph reads.
   return [this, step, memory, replay = recorder.record(step)] {

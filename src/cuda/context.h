@@ -60,7 +60,9 @@ class Context {
   std::unique_ptr<Gpu> gpu_;
   KernelSet kernels_;
   std::shared_ptr<MemoryPool> pool_;
-  /// Set while a graph is recorded: the memory that it will own.
+  /// The temporaries of all graphs, which own it together, since they run one at a time.
+  std::weak_ptr<MemoryPool> graph_memory_;
+  /// The same, while a graph is recorded.
   std::shared_ptr<MemoryPool> graph_pool_;
   bool preparing_ = false;
   bool on_other_stream_ = false;

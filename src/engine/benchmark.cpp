@@ -42,7 +42,7 @@ EngineOptions engine_options(const BenchmarkOptions& options, Device device) {
         needed, result.context);
   }
   result.slots = options.batch;
-  result.reuse_prefix = false;
+  result.reuse = EngineOptions::Reuse::none;
   result.check();
   return result;
 }

@@ -41,9 +41,28 @@ std::int64_t working_bytes(const Decoder::Footprint& footprint, std::int64_t con
                            const EngineOptions& options) {
   const std::int64_t tokens = std::min(options.chunk, context * options.slots);
   // An allocator that caches blocks may hold twice what is in use. A slot has logits in the eager
-  // steps, logits in the recorded ones, and penalty counts.
-  return 2 * tokens * footprint.token_bytes + 3 * options.slots * footprint.logit_bytes +
+  // steps and in the recorded ones, penalty counts and biases.
+  return 2 * tokens * footprint.token_bytes + 4 * options.slots * footprint.logit_bytes +
          options.spare_memory;
+}
+
+/// One sequence of the whole context always fits. The rest of the budget is cut to the needs of the
+/// other slots at one length, since short sequences need as much of a windowed group as of any.
+std::vector<std::int64_t> divide(const Demand& demand, std::int64_t context, std::int64_t slots,
+                                 std::int64_t budget) {
+  const std::int64_t rest = budget - demand.bytes(context);
+  const std::int64_t each = rest / std::max<std::int64_t>(slots - 1, 1);
+  const std::int64_t length = std::min(demand.longest(context, each) + 1, context);
+  const double others =
+      std::min(static_cast<double>(slots - 1),
+               static_cast<double>(rest) / static_cast<double>(demand.bytes(length)));
+  std::vector<std::int64_t> pages;
+  for (const CacheShape::Group& group : demand.groups) {
+    const double more = others * static_cast<double>(demand.pages(group, length));
+    pages.push_back(
+        std::min(demand.pages(group, context) + static_cast<std::int64_t>(more), kMaxPages));
+  }
+  return pages;
 }
 
 }  // namespace
@@ -82,15 +101,14 @@ CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_con
         capped ? "allowed" : "left", plan.context, capped ? "raise kv_memory" : "free some memory");
   }
 
-  const double sequences =
-      std::min(static_cast<double>(options.slots),
-               static_cast<double>(budget) / static_cast<double>(demand.bytes(plan.context)));
+  if (options.kv_memory == 0 && options.usual_kv_memory > 0) {
+    budget = std::clamp(options.usual_kv_memory, demand.bytes(plan.context), budget);
+  }
+  plan.pages = divide(demand, plan.context, options.slots, budget);
   plan.full_sequences = options.slots;
-  for (const CacheShape::Group& group : demand.groups) {
-    const std::int64_t each = demand.pages(group, plan.context);
-    const auto pages = static_cast<std::int64_t>(sequences * static_cast<double>(each));
-    plan.pages.push_back(std::min(pages, kMaxPages));
-    plan.full_sequences = std::min(plan.full_sequences, plan.pages.back() / each);
+  for (std::size_t i = 0; i < plan.pages.size(); ++i) {
+    plan.full_sequences =
+        std::min(plan.full_sequences, plan.pages[i] / demand.pages(demand.groups[i], plan.context));
   }
   return plan;
 }

@@ -34,8 +34,8 @@ struct Engine::Loaded {
   EngineOptions options;
 };
 
-Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
-                            EngineOptions options) {
+Engine::Loaded Engine::load_model(const DecoderConfig& config, const Weights& weights,
+                                  EngineOptions options) {
   options.check();
   options.chunk = std::max(options.chunk, options.slots);
   const Decoder::Footprint footprint = Decoder::survey(config, weights);
@@ -52,33 +52,26 @@ Engine::Loaded Engine::load(const DecoderConfig& config, const Weights& weights,
 }
 
 Engine::Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options)
-    : Engine(load(config, weights, options), config.vocabulary, weights.device()) {}
+    : Engine(load_model(config, weights, options), config.vocabulary, weights.device()) {}
 
 Engine::Engine(Loaded loaded, std::int64_t vocabulary, Device device)
     : vocabulary_(vocabulary),
       steps_in_flight_(loaded.options.steps_in_flight),
       footprint_(std::move(loaded.footprint)),
       plan_(std::move(loaded.plan)),
-      scheduler_(footprint_.cache, plan_, loaded.options),
+      scheduler_(footprint_.cache, vocabulary, plan_, loaded.options),
       runner_(std::move(loaded.decoder), vocabulary, footprint_.cache, plan_, loaded.options,
               device) {}
 
 RequestId Engine::submit(Request request) {
-  check_prompt(request.prompt, vocabulary_, plan_.context);
-  const std::int64_t room = plan_.context - std::ssize(request.prompt);
-  request.max_tokens = std::min(request.max_tokens.value_or(room), room);
-  if (*request.max_tokens < 1) {
-    fail("generate: max_tokens must be at least 1, but is {}", *request.max_tokens);
-  }
-  request.sampling.check();
-  return scheduler_.submit(std::move(request));
+  return scheduler_.submit(checked(std::move(request), vocabulary_, plan_.context));
 }
 
 std::vector<Event> Engine::advance() {
   while (std::ssize(in_flight_) < steps_in_flight_) {
     Step step = scheduler_.plan();
     if (step.rows.empty()) break;
-    StepRunner::PendingDraws draws = runner_.launch(step);
+    PendingDraws draws = runner_.launch(step);
     in_flight_.push_back({std::move(step), std::move(draws)});
   }
   if (in_flight_.empty()) return {};

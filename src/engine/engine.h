@@ -29,16 +29,18 @@ class Engine {
   const CachePlan& plan() const { return plan_; }
   const Decoder::Footprint& footprint() const { return footprint_; }
   const KvCache& cache() const { return runner_.cache(); }
+  Scheduler::Load load() const { return scheduler_.load(); }
   std::span<const PagePool> pools() const { return scheduler_.pools(); }
 
  private:
   struct Loaded;
   struct InFlight {
     Step step;
-    StepRunner::PendingDraws draws;
+    PendingDraws draws;
   };
 
-  static Loaded load(const DecoderConfig& config, const Weights& weights, EngineOptions options);
+  static Loaded load_model(const DecoderConfig& config, const Weights& weights,
+                           EngineOptions options);
   Engine(Loaded loaded, std::int64_t vocabulary, Device device);
 
   std::vector<Event> advance();

@@ -22,8 +22,9 @@ struct EngineOptions {
   std::int64_t kv_memory = 0;
   /// How many requests may run at once.
   std::int64_t slots = 1;
-  /// Lets a request take over the pages of the last one that ended, as far as their tokens agree.
-  bool reuse_prefix = true;
+  /// Whose pages are kept for a later prompt that starts alike. They yield to running requests.
+  enum class Reuse : std::uint8_t { none, last_request, all };
+  Reuse reuse = Reuse::last_request;
 
   /// The most tokens in a step. A longer prompt takes several.
   std::int64_t chunk = 512;
@@ -33,6 +34,8 @@ struct EngineOptions {
   bool capture = false;
   /// Bytes to leave free for the backend's own use.
   std::int64_t spare_memory = 0;
+  /// If positive, and kv_memory is 0, the cache takes no more than this or than one context needs.
+  std::int64_t usual_kv_memory = 0;
 };
 
 }  // namespace wick

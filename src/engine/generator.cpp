@@ -6,7 +6,7 @@
 #include "core/fail.h"
 #include "engine/engine.h"
 #include "engine/generator_loader.h"
-#include "engine/stop_filter.h"
+#include "engine/reply_text.h"
 #include "engine/stopwatch.h"
 #include "models/checkpoint.h"
 #include "models/quantization.h"
@@ -43,15 +43,11 @@ class Reply {
  public:
   Reply(const TextFiles& text, const std::vector<TokenId>& prompt, const GenerateOptions& options)
       : on_text_(options.on_text),
-        filter_(options.stop),
-        completion_{.prompt_tokens = std::ssize(prompt)} {
-    if (text.has_tokenizer()) {
-      stream_.emplace(text.tokenizer(), prompt, DecodeOptions{.skip_special_tokens = true});
-    }
-  }
+        text_(text, prompt, options.stop),
+        completion_{.prompt_tokens = std::ssize(prompt)} {}
 
   /// Returns why the reply ends, if it does.
-  std::optional<FinishReason> add(const Event& event) {
+  std::optional<FinishReason> add(Event event) {
     if (!event.error.empty()) throw Error(event.error);
     const double seconds = stopwatch_.seconds();
     if (completion_.tokens.empty()) completion_.prefill_seconds = seconds;
@@ -59,15 +55,13 @@ class Reply {
     completion_.cached_tokens = event.cached_tokens;
     completion_.tokens.push_back(event.token);
     completion_.logprobs.push_back(event.logprob);
-    const bool is_end_token = event.finish == FinishReason::stop;
-    if (stream_ && !is_end_token) emit(filter_.push(stream_->push(event.token)));
-    return filter_.stopped() ? FinishReason::stop : event.finish;
+    emit(text_.add(event));
+    return event.finish;
   }
 
   Completion finish(FinishReason reason) {
-    if (stream_) emit(filter_.push(stream_->finish()));
-    emit(filter_.finish());
-    completion_.finish_reason = filter_.stopped() ? FinishReason::stop : reason;
+    if (reason == FinishReason::cancelled) emit(text_.finish());
+    completion_.finish_reason = reason;
     return std::move(completion_);
   }
 
@@ -78,8 +72,7 @@ class Reply {
   }
 
   const std::function<void(std::string_view)>& on_text_;
-  std::optional<DecodeStream> stream_;
-  StopFilter filter_;
+  ReplyText text_;
   Stopwatch stopwatch_;
   Completion completion_;
 };

@@ -22,6 +22,8 @@ class GeneratorLoader {
                   std::string_view device = "auto");
 
   const DecoderConfig& config() const { return config_; }
+  const GeneratorOptions& options() const { return options_; }
+  const GenerationConfig& defaults() const { return defaults_; }
   const TextFiles& text() const { return *text_; }
   /// Throws as generating would, unless the cause is a context shortened to fit memory.
   void check(std::span<const TokenId> prompt, const GenerateOptions& options) const;

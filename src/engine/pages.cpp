@@ -15,29 +15,61 @@ std::int64_t pages_needed(std::int64_t window, std::int64_t tokens, std::int64_t
 }
 
 PagePool::PagePool(std::int64_t size, std::int64_t window)
-    : size_(size), window_(window), free_(size) {
-  std::iota(free_.rbegin(), free_.rend(), 0);
+    : window_(window), pages_(size), blank_(size) {
+  std::iota(blank_.rbegin(), blank_.rend(), 0);
+}
+
+std::int64_t PagePool::first_seen(std::int64_t position) const {
+  return window_ == 0 ? 0 : std::max<std::int64_t>(position - window_ + 1, 0) / kPageSize;
 }
 
 std::int32_t PagePool::take() {
-  if (free_.empty()) fail("engine: all {} pages of the KV cache are in use", size_);
-  const std::int32_t page = free_.back();
-  free_.pop_back();
+  if (blank_.empty()) fail("engine: all {} pages of the KV cache are in use", size());
+  const std::int32_t page = blank_.back();
+  blank_.pop_back();
+  pages_[page].holders = 1;
   return page;
+}
+
+void PagePool::share(std::int32_t page) {
+  if (pages_[page].holders++ == 0) idle_.erase(pages_[page].idle_entry);
+}
+
+void PagePool::give_back(std::int32_t page) {
+  if (--pages_[page].holders > 0) return;
+  if (pages_[page].kept) {
+    pages_[page].idle_entry = idle_.insert(idle_.end(), page);
+  } else {
+    blank_.push_back(page);
+  }
+}
+
+void PagePool::forget(std::int32_t page) {
+  share(page);
+  pages_[page].kept = false;
+  give_back(page);
 }
 
 BlockTables::BlockTables(std::span<PagePool> pools) {
   for (PagePool& pool : pools) tables_.push_back({.pool = &pool});
 }
 
-std::int64_t BlockTables::Table::first_seen(std::int64_t position) const {
-  const std::int64_t window = pool->window();
-  return window == 0 ? 0 : std::max<std::int64_t>(position - window + 1, 0) / kPageSize;
-}
-
 std::int32_t BlockTables::cache_row(std::size_t group, std::int64_t position) const {
   const std::int64_t page = tables_[group].pages[position / kPageSize];
   return static_cast<std::int32_t>(page * kPageSize + position % kPageSize);
+}
+
+std::int64_t BlockTables::shortfall(std::size_t group, std::int64_t tokens) const {
+  return ceil_div(tokens, kPageSize) - std::ssize(tables_[group].pages);
+}
+
+void BlockTables::adopt(std::size_t group, std::int64_t skipped,
+                        std::span<const std::int32_t> pages) {
+  Table& table = tables_[group];
+  table.pages.assign(skipped, 0);
+  table.pages.insert(table.pages.end(), pages.begin(), pages.end());
+  table.freed = skipped;
+  for (const std::int32_t page : pages) table.pool->share(page);
 }
 
 void BlockTables::grow(std::int64_t tokens) {
@@ -46,26 +78,22 @@ void BlockTables::grow(std::int64_t tokens) {
   }
 }
 
-void BlockTables::truncate(std::int64_t tokens) {
-  for (Table& table : tables_) {
-    for (; std::ssize(table.pages) > ceil_div(tokens, kPageSize); table.pages.pop_back()) {
-      if (std::ssize(table.pages) > table.freed) table.pool->give_back(table.pages.back());
-    }
-    table.freed = std::min<std::int64_t>(table.freed, std::ssize(table.pages));
-  }
-}
-
 void BlockTables::release_behind(std::int64_t position) {
   for (Table& table : tables_) {
-    while (table.freed < table.first_seen(position)) {
+    while (table.freed < table.pool->first_seen(position)) {
       table.pool->give_back(table.pages[table.freed++]);
     }
   }
 }
 
-bool BlockTables::can_resume(std::int64_t position) const {
-  return std::ranges::all_of(
-      tables_, [&](const Table& table) { return table.freed <= table.first_seen(position); });
+void BlockTables::clear() {
+  for (Table& table : tables_) {
+    for (; std::ssize(table.pages) > table.freed; table.pages.pop_back()) {
+      table.pool->give_back(table.pages.back());
+    }
+    table.pages.clear();
+    table.freed = 0;
+  }
 }
 
 }  // namespace wick

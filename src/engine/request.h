@@ -23,6 +23,7 @@ struct TokenLogprob {
 
 struct Request {
   static constexpr int kMaxTopLogprobs = 20;
+  static constexpr float kMaxBias = 100;
 
   std::vector<TokenId> prompt;
   /// Unless given, and in any case, the reply ends when the context is full.
@@ -41,6 +42,8 @@ struct Request {
 
 /// Throws unless the prompt has tokens, all in the vocabulary, and leaves room for a reply.
 void check_prompt(std::span<const TokenId> prompt, std::int64_t vocabulary, std::int64_t context);
+/// Throws if the request is faulty or could never fit. Otherwise sets its max_tokens.
+Request checked(Request request, std::int64_t vocabulary, std::int64_t context);
 
 /// One new token of a request.
 struct Event {
@@ -55,6 +58,8 @@ struct Event {
   std::string error;
   /// The likeliest first. Like `logprob`, they are the model's own, before any sampling setting.
   std::vector<TokenLogprob> top_logprobs;
+  /// Whether the token is one of the request's end tokens, and so no part of the text.
+  bool is_end_token = false;
 };
 
 }  // namespace wick

@@ -4,10 +4,13 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 
 namespace wick {
 namespace {
+
+using State = Sequence::State;
 
 std::vector<PagePool> make_pools(const CacheShape& shape, const CachePlan& plan) {
   std::vector<PagePool> pools;
@@ -29,73 +32,147 @@ std::string describe_overflow(DType dtype) {
                          : "its weights may be damaged, so download them again");
 }
 
+/// Whether its next mask depends on a token that has not reached the host.
+bool awaits_token(const Sequence& sequence) {
+  return sequence.request.constraint && sequence.state == State::live &&
+         sequence.queued >= std::ssize(sequence.tokens);
+}
+
+/// Tells the constraint of the newest token. Returns false if no other may follow.
+bool follow_constraint(Sequence& sequence) {
+  TokenConstraint& constraint = *sequence.request.constraint;
+  constraint.accept(sequence.tokens.back());
+  if (constraint.is_exhausted()) return false;
+  constraint.fill_mask(sequence.mask);
+  return true;
+}
+
 }  // namespace
 
-Scheduler::Scheduler(const CacheShape& shape, const CachePlan& plan, const EngineOptions& options)
+Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
+                     const EngineOptions& options)
     : options_(options),
       dtype_(shape.dtype),
+      vocabulary_(vocabulary),
       short_context_(shape.short_context.value_or(kMaxContext)),
       pools_(make_pools(shape, plan)),
-      kept_tables_(pools_) {
+      prefixes_(pools_) {
   clear();
 }
 
 RequestId Scheduler::submit(Request request) {
+  std::vector<std::uint32_t> mask(request.constraint ? ceil_div(vocabulary_, 32) : 0);
+  if (request.constraint) request.constraint->fill_mask(mask);
   const RequestId id{++submitted_};
-  waiting_.emplace_back(id, std::move(request));
+  waiting_.emplace_back(id, std::move(request), pools_, prefixes_).mask = std::move(mask);
   return id;
 }
 
 void Scheduler::cancel(RequestId id) {
-  std::erase_if(waiting_, [&](const auto& entry) { return entry.first == id; });
+  waiting_.remove_if([&](const Sequence& sequence) { return sequence.id == id; });
   const auto sequence = std::ranges::find(running_, id, &Sequence::id);
-  if (sequence != running_.end()) sequence->ended = true;
+  if (sequence != running_.end()) sequence->state = State::ended;
   retire();
 }
 
 void Scheduler::clear() {
   waiting_.clear();
   running_.clear();
-  kept_tokens_.clear();
-  kept_tables_.truncate(0);
+  prefixes_.evict_all();
   free_slots_.resize(options_.slots);
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
-bool Scheduler::has_room_for(const Request& request) const {
+bool Scheduler::has_room_for(const Sequence& sequence, const PrefixCache::Match& match) const {
   const std::int64_t lookahead = options_.chunk * options_.steps_in_flight;
-  return std::ranges::all_of(pools_, [&](const PagePool& pool) {
-    std::int64_t pages = pages_needed(pool.window(), longest_input(request), lookahead);
-    for (const Sequence& sequence : running_) {
-      pages += pages_needed(pool.window(), longest_input(sequence.request), lookahead);
+  for (std::size_t group = 0; group < pools_.size(); ++group) {
+    const PagePool& pool = pools_[group];
+    const std::int64_t pages = pages_needed(pool.window(), std::ssize(sequence.tokens), lookahead);
+    // A page is left for each of the others, or the newcomer would soon be preempted.
+    if (pages - prefixes_.held_pages(match, group) + std::ssize(running_) > pool.available()) {
+      return false;
     }
-    return pages <= pool.size();
-  });
-}
-
-void Scheduler::admit() {
-  while (!waiting_.empty() && !free_slots_.empty() && has_room_for(waiting_.front().second)) {
-    auto& [id, request] = waiting_.front();
-    Sequence& sequence = running_.emplace_back(id, std::move(request), pools_);
-    waiting_.pop_front();
-    sequence.slot = free_slots_.back();
-    free_slots_.pop_back();
-    resume_from_kept(sequence);
   }
+  return true;
 }
 
-/// Takes the kept pages that serve this prompt, and frees the others.
-void Scheduler::resume_from_kept(Sequence& sequence) {
-  // The prompt's last token always runs, for its logits.
-  const std::span reusable(sequence.tokens.data(), sequence.tokens.size() - 1);
-  std::int64_t shared = std::ranges::mismatch(reusable, kept_tokens_).in1 - reusable.begin();
-  const bool is_long = sequence.prefill_size > short_context_;
-  if (is_long != kept_long_ || !kept_tables_.can_resume(shared)) shared = 0;
-  kept_tokens_.clear();
-  sequence.tables.swap(kept_tables_);
-  sequence.tables.truncate(shared);
-  sequence.tables.release_behind(shared);
-  sequence.cached_tokens = sequence.queued = shared;
+/// Starts the first sequence that waits, from as much of it as the cache has, if there is room.
+bool Scheduler::admit(Step& step) {
+  if (waiting_.empty() || free_slots_.empty()) return false;
+  Sequence& sequence = waiting_.front();
+  const std::int64_t size = std::ssize(sequence.tokens);
+  // The last token always runs, for its logits.
+  const PrefixCache::Match match = prefixes_.find(
+      std::span(sequence.tokens).first(sequence.trusts_cache ? size - 1 : 0),
+      size > short_context_ ? PrefixCache::Kind::long_context : PrefixCache::Kind::usual);
+  if (!has_room_for(sequence, match)) return false;
+
+  running_.splice(running_.end(), waiting_, waiting_.begin());
+  sequence.slot = free_slots_.back();
+  free_slots_.pop_back();
+  sequence.prefill_size = size;
+  sequence.queued = match.tokens;
+  sequence.borrowed = match.tokens > 0;
+  if (!sequence.cached_tokens) sequence.cached_tokens = match.tokens;
+
+  const auto partial = prefixes_.resume(match, sequence.tables, sequence.trail);
+  if (options_.reuse == EngineOptions::Reuse::last_request) prefixes_.evict_all();
+  grow(sequence, match.tokens);
+  for (std::size_t group = 0; group < partial.size(); ++group) {
+    const std::int32_t own = sequence.tables.pages(group).back();
+    if (own != partial[group]) step.copies.push_back({group, partial[group], own});
+  }
+  return true;
+}
+
+bool Scheduler::can_grow(const Sequence& sequence, std::int64_t tokens) const {
+  for (std::size_t group = 0; group < pools_.size(); ++group) {
+    if (sequence.tables.shortfall(group, tokens) > pools_[group].available()) return false;
+  }
+  return true;
+}
+
+void Scheduler::grow(Sequence& sequence, std::int64_t tokens) {
+  for (std::size_t group = 0; group < pools_.size(); ++group) {
+    prefixes_.make_room(group, sequence.tables.shortfall(group, tokens));
+  }
+  sequence.tables.grow(tokens);
+}
+
+/// Gives a sequence its next tokens, out of `room`. Returns false if it has to wait for pages.
+bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t& room) {
+  const auto count = std::clamp<std::int64_t>(sequence.prefill_size - sequence.queued, 1, room);
+  while (!can_grow(sequence, sequence.queued + count)) {
+    // The last one keeps its pages until an earlier one needs them.
+    if (&sequence == &running_.back() || running_.back().steps_in_flight > 0) return false;
+    requeue(std::prev(running_.end()));
+    ++preemptions_;
+  }
+  step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
+  room -= count;
+  sequence.queued += count;
+  ++sequence.steps_in_flight;
+  grow(sequence, sequence.queued);
+  remember(sequence);
+  return true;
+}
+
+void Scheduler::remember(Sequence& sequence, bool to_end) {
+  if (options_.reuse == EngineOptions::Reuse::none) return;
+  prefixes_.record(sequence.stored(), sequence.tables, sequence.trail, to_end);
+}
+
+void Scheduler::vacate(Sequence& sequence) {
+  remember(sequence, true);
+  sequence.trail.reset();
+  sequence.tables.clear();
+  free_slots_.push_back(sequence.slot);
+}
+
+void Scheduler::requeue(Sequences::iterator sequence) {
+  vacate(*sequence);
+  sequence->state = State::live;
+  waiting_.splice(waiting_.begin(), running_, sequence);
 }
 
 /// Whether the next token would be the first beyond the short context, after keys made within it.
@@ -104,77 +181,87 @@ bool Scheduler::outgrows_keys(const Sequence& sequence) const {
 }
 
 Step Scheduler::plan() {
-  admit();
-  // Prompts are taken in order, so the sequences that decode come first, and never wait for one.
-  // Only one that starts over makes them wait.
+  // All wait, which costs the host's share of a step. Were it left out, it would get half the
+  // steps.
+  if (std::ranges::any_of(running_, awaits_token)) return {};
+
+  prefixes_.begin_step();
   Step step;
   std::int64_t room = options_.chunk;
+  const std::int64_t preemptions = preemptions_;
   for (Sequence& sequence : running_) {
-    if (room == 0) break;
-    if (sequence.ended || sequence.queued == longest_input(sequence.request)) continue;
-    if (outgrows_keys(sequence)) {
-      // It starts over, once the host knows all of its tokens.
-      if (sequence.steps_in_flight > 0) continue;
-      sequence.prefill_size = std::ssize(sequence.tokens);
-      sequence.queued = 0;
-      sequence.tables.truncate(0);
+    if (sequence.state != State::live || outgrows_keys(sequence) ||
+        sequence.queued == longest_input(sequence.request)) {
+      continue;
     }
-    const std::int64_t count =
-        std::clamp<std::int64_t>(sequence.prefill_size - sequence.queued, 1, room);
-    step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
-    room -= count;
-    sequence.queued += count;
-    sequence.tables.grow(sequence.queued);
-    ++sequence.steps_in_flight;
+    if (room == 0 || !add_row(step, sequence, room)) return step;
+  }
+  while (room > 0 && preemptions_ == preemptions && admit(step)) {
+    add_row(step, running_.back(), room);
   }
   return step;
 }
 
-Event Scheduler::accept(Sequence& sequence, const Draw& draw) const {
+std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   if (!std::isfinite(draw.logprob)) {
-    sequence.ended = true;
-    sequence.queued = 0;  // Its pages are of no use to the next request.
-    return {.request = sequence.id, .error = describe_overflow(dtype_)};
+    prefixes_.forget(sequence.trail);
+    sequence.queued = 0;  // So that none of its pages is kept.
+    // Borrowed keys may have been spoilt by the tokens that followed them in another request.
+    sequence.trusts_cache = false;
+    sequence.state = sequence.borrowed ? State::spoilt : State::ended;
+    if (sequence.borrowed) return std::nullopt;
+    return Event{.request = sequence.id, .error = describe_overflow(dtype_)};
   }
+
   const Request& request = sequence.request;
   sequence.tokens.push_back(draw.token);
-  Event event{sequence.id, draw.token, draw.logprob, sequence.cached_tokens};
-  if (std::ranges::count(request.end_tokens, draw.token) > 0) {
-    event.finish = FinishReason::stop;
-  } else if (std::ssize(sequence.tokens) > longest_input(request)) {
-    event.finish = FinishReason::length;
+  Event event{.request = sequence.id,
+              .token = draw.token,
+              .logprob = draw.logprob,
+              .cached_tokens = *sequence.cached_tokens,
+              .top_logprobs = std::move(draw.top_logprobs),
+              .is_end_token = std::ranges::count(request.end_tokens, draw.token) > 0};
+  try {
+    if (event.is_end_token || (request.constraint && !follow_constraint(sequence))) {
+      event.finish = FinishReason::stop;
+    } else if (std::ssize(sequence.tokens) > longest_input(request)) {
+      event.finish = FinishReason::length;
+    }
+  } catch (const std::exception& error) {
+    event = {.request = sequence.id, .error = error.what()};
   }
-  sequence.ended = event.finish.has_value();
+  if (event.finish || !event.error.empty()) sequence.state = State::ended;
   return event;
 }
 
-std::vector<Event> Scheduler::complete(const Step& step, std::span<const Draw> draws) {
+std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws) {
   std::vector<Event> events;
-  for (const Step::Row& row : step.rows) {
+  for (std::size_t i = 0; i < step.rows.size(); ++i) {
+    const Step::Row& row = step.rows[i];
     Sequence& sequence = *row.sequence;
     --sequence.steps_in_flight;
-    if (sequence.ended) continue;  // This step was queued before that was known.
-    // One token short, so that the same prompt could be run again from its last token.
-    sequence.tables.release_behind(row.end - 1);
-    if (row.samples()) events.push_back(accept(sequence, draws[sequence.slot]));
+    if (sequence.state != State::live) continue;  // This step was queued before that was known.
+    if (row.samples()) {
+      if (auto event = accept(sequence, std::move(draws[i]))) events.push_back(*std::move(event));
+    }
+    remember(sequence);
+    sequence.tables.release_behind(row.end);
   }
   retire();
   return events;
 }
 
 void Scheduler::retire() {
-  running_.remove_if([&](Sequence& sequence) {
-    if (!sequence.ended || sequence.steps_in_flight > 0) return false;
-    free_slots_.push_back(sequence.slot);
-    if (options_.reuse_prefix) {
-      // Only what a device that runs no step ahead would have, so that all devices reuse the same.
-      kept_tokens_ = std::move(sequence.tokens);
-      kept_tokens_.resize(std::min<std::int64_t>(sequence.queued, std::ssize(kept_tokens_) - 1));
-      kept_tables_.swap(sequence.tables);
-      kept_long_ = sequence.prefill_size > short_context_;
+  for (auto next = running_.begin(); next != running_.end();) {
+    const auto sequence = next++;
+    if (sequence->steps_in_flight > 0) continue;
+    if (sequence->state == State::ended) {
+      vacate(*sequence);
+      running_.erase(sequence);
+    } else if (sequence->state == State::spoilt || outgrows_keys(*sequence)) {
+      requeue(sequence);
     }
-    return true;
-  });
+  }
 }
 
 }  // namespace wick

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <list>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "engine/cache_plan.h"
@@ -14,15 +12,25 @@ namespace wick {
 
 /// Decides which tokens each step takes and which pages they go to. It never touches the device.
 ///
-/// Requests start in order, each once a slot is free and the cache can hold it at its longest, so
-/// a running one never runs out of pages. It keeps its slot and pages until its last step is done.
+/// Requests start in order, each once a slot is free and the cache can hold its prompt. When the
+/// pages run out, the one that started last is preempted: it waits at the head of the queue, and
+/// later reads again whatever of its tokens has left the cache. A sequence keeps its slot and
+/// pages until its steps in flight are done.
 class Scheduler {
  public:
-  Scheduler(const CacheShape& shape, const CachePlan& plan, const EngineOptions& options);
+  struct Load {
+    std::int64_t running = 0;
+    std::int64_t waiting = 0;
+    /// So far.
+    std::int64_t preemptions = 0;
+  };
+
+  Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
+            const EngineOptions& options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
-  /// The request has been checked, and its max_tokens is set.
+  /// The request has been checked. Throws if its constraint allows no token.
   RequestId submit(Request request);
   void cancel(RequestId id);
   /// Forgets every request and every cached token. No step may be completed afterwards.
@@ -30,34 +38,41 @@ class Scheduler {
 
   /// The next step, which has no rows if all depends on the steps in flight.
   Step plan();
-  /// Takes what the oldest step in flight drew, by slot.
-  std::vector<Event> complete(const Step& step, std::span<const Draw> draws);
+  /// Takes what the oldest step in flight drew, by row.
+  std::vector<Event> complete(const Step& step, std::vector<Draw> draws);
 
   bool idle() const { return waiting_.empty() && running_.empty(); }
+  Load load() const { return {std::ssize(running_), std::ssize(waiting_), preemptions_}; }
   std::span<const PagePool> pools() const { return pools_; }
 
  private:
-  bool has_room_for(const Request& request) const;
-  void admit();
-  void resume_from_kept(Sequence& sequence);
+  using Sequences = std::list<Sequence>;
+
+  bool has_room_for(const Sequence& sequence, const PrefixCache::Match& match) const;
+  bool admit(Step& step);
+  bool can_grow(const Sequence& sequence, std::int64_t tokens) const;
+  void grow(Sequence& sequence, std::int64_t tokens);
+  bool add_row(Step& step, Sequence& sequence, std::int64_t& room);
+  void remember(Sequence& sequence, bool to_end = false);
+  void vacate(Sequence& sequence);
+  void requeue(Sequences::iterator sequence);
   bool outgrows_keys(const Sequence& sequence) const;
-  Event accept(Sequence& sequence, const Draw& draw) const;
+  std::optional<Event> accept(Sequence& sequence, Draw draw);
   void retire();
 
   EngineOptions options_;
   DType dtype_;
+  std::int64_t vocabulary_;
   /// See CacheShape.
   std::int64_t short_context_;
   std::vector<PagePool> pools_;
+  PrefixCache prefixes_;
   std::vector<int> free_slots_;
   std::uint64_t submitted_ = 0;
-  std::deque<std::pair<RequestId, Request>> waiting_;
-  std::list<Sequence> running_;
-  /// The tokens and pages of the last sequence that ended.
-  std::vector<TokenId> kept_tokens_;
-  BlockTables kept_tables_;
-  /// Whether their keys are those of a sequence beyond the short context.
-  bool kept_long_ = false;
+  std::int64_t preemptions_ = 0;
+  Sequences waiting_;
+  /// In the order that they started, so only the last can be within its prompt.
+  Sequences running_;
 };
 
 }  // namespace wick

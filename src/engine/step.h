@@ -2,39 +2,64 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "engine/pages.h"
+#include "engine/prefix_cache.h"
 #include "engine/request.h"
 
 namespace wick {
 
-/// A request that is running.
+/// A request that runs, or waits to.
 struct Sequence {
-  Sequence(RequestId request_id, Request submitted, std::span<PagePool> pools)
+  enum class State : std::uint8_t {
+    live,
+    /// Goes back to wait once its steps in flight are done, whose tokens do not count.
+    spoilt,
+    ended
+  };
+
+  Sequence(RequestId request_id, Request submitted, std::span<PagePool> pools,
+           PrefixCache& prefixes)
       : id(request_id),
         request(std::move(submitted)),
         tokens(request.prompt),
-        prefill_size(prompt_size()),
-        tables(pools) {}
+        tables(pools),
+        trail(prefixes) {}
 
   std::int64_t prompt_size() const { return std::ssize(request.prompt); }
+  /// The tokens that are, or are queued to be, in the cache. The newest is left out: it is there
+  /// only on a device that runs a step ahead, and all devices are to reuse the same.
+  std::span<const TokenId> stored() const {
+    return std::span(tokens).first(std::min<std::int64_t>(queued, std::ssize(tokens) - 1));
+  }
 
   RequestId id;
   /// Its max_tokens is set, and within the context.
   Request request;
   /// The prompt, and the new tokens that have reached the host.
   std::vector<TokenId> tokens;
-  /// How many tokens are read before one is drawn: the prompt, or all that it had on starting over.
-  std::int64_t prefill_size;
+  /// What its constraint allows next.
+  std::vector<std::uint32_t> mask;
+  /// How much of the prompt was in the cache when it first started.
+  std::optional<std::int64_t> cached_tokens;
+  bool trusts_cache = true;
+  State state = State::live;
+
+  // While it runs.
+
   BlockTables tables;
-  /// Where its newest token and its penalty counts are on the device.
+  PrefixCache::Trail trail;
+  /// Where its newest token and its sampler's tables are on the device.
   int slot = 0;
-  std::int64_t cached_tokens = 0;
-  /// How many tokens have been given to the model, in steps that may not have run yet.
+  /// How many tokens are read before one is drawn: all that it had when it last started.
+  std::int64_t prefill_size = 0;
+  /// Whether some of its keys were in the cache then.
+  bool borrowed = false;
+  /// How many tokens are in the cache, or in steps that may not have run yet.
   std::int64_t queued = 0;
   int steps_in_flight = 0;
-  bool ended = false;
 };
 
 /// One forward of the model.
@@ -52,6 +77,8 @@ struct Step {
     std::int64_t end = 0;
   };
 
+  /// Made in this order, before the forward.
+  std::vector<PageCopy> copies;
   std::vector<Row> rows;
 };
 
@@ -59,6 +86,7 @@ struct Step {
 struct Draw {
   TokenId token = 0;
   float logprob = 0;
+  std::vector<TokenLogprob> top_logprobs;
 };
 
 }  // namespace wick

@@ -4,31 +4,15 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "core/sampling_row.h"
+#include "engine/slot_sampler.h"
 
 namespace wick {
 namespace {
 
 /// Sections start on 16 bytes.
 constexpr std::int64_t kAlignment = 4;
-/// Below this, dividing by the temperature could overflow, and the draw is as good as greedy.
-constexpr float kLeastTemperature = 1e-6F;
 
 std::int32_t word(std::int64_t value) { return static_cast<std::int32_t>(value); }
-
-SamplingRow sampling_row(const Step::Row& row) {
-  const Request& request = row.sequence->request;
-  const Sampling& sampling = request.sampling;
-  return {.slot = row.sequence->slot,
-          .repeat_penalty = sampling.repeat_penalty,
-          .temperature = sampling.temperature < kLeastTemperature ? 0 : sampling.temperature,
-          .top_k = sampling.top_k,
-          .top_p = sampling.top_p,
-          .min_p = sampling.min_p,
-          .seed_low = static_cast<unsigned>(request.seed),
-          .seed_high = static_cast<unsigned>(request.seed >> 32),
-          .draw = static_cast<unsigned>(row.draw())};
-}
 
 }  // namespace
 
@@ -92,7 +76,7 @@ void StepLayout::pack_samples(const Step& step, std::span<std::int32_t> words) c
   for (std::int64_t r = 0, sample = 0; r < shape_.rows; ++r) {
     const bool wanted = r < std::ssize(step.rows) && step.rows[r].samples();
     if (!wanted && !every_row) continue;
-    const SamplingRow row = wanted ? sampling_row(step.rows[r]) : SamplingRow{};
+    const SamplingRow row = wanted ? SlotSampler::row_for(step.rows[r]) : SamplingRow{};
     std::memcpy(&words[sampling_rows_ + sample * SamplingRow::kWords], &row, sizeof row);
     words[logit_rows_ + sample++] = words[query_offsets_ + r + 1] - 1;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+#include <ranges>
 #include <set>
 
 #include "core/arithmetic.h"
@@ -44,13 +44,6 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
   return shapes;
 }
 
-/// The same words, as f32.
-Tensor as_f32(const Tensor& words) {
-  TensorImpl view = TensorImpl::of(words);
-  view.dtype = DType::f32;
-  return TensorImpl::make(std::move(view));
-}
-
 }  // namespace
 
 StepRunner::StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShape& shape,
@@ -61,14 +54,15 @@ StepRunner::StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShap
       limits_{options.slots, std::ssize(plan.pages), ceil_div(plan.context, kPageSize)},
       staging_(StepLayout(limits_, {options.chunk, options.slots, options.slots}).size()),
       buffer_(Tensor::from(staging_, {std::ssize(staging_)}, device)),
-      tokens_(buffer_.narrow(0, 0, options.slots)),
-      logprobs_(as_f32(buffer_.narrow(0, options.slots, options.slots))),
-      counts_(Tensor::empty({options.slots, vocabulary}, DType::i32, device)) {
+      sampler_(buffer_.narrow(0, 0, 2 * options.slots), vocabulary) {
   backend_.prepare([&] {
     for (const StepShape& step : representative_shapes(options, plan.context)) run(step);
+    for (std::size_t group = 0; group < plan.pages.size(); ++group) cache_.copy_page(group, 0, 0);
   });
   if (!options.capture) return;
-  for (const std::int64_t rows : decode_buckets(options.slots)) {
+  // The largest first, so that the others fit in its memory.
+  const std::vector<std::int64_t> buckets = decode_buckets(options.slots);
+  for (const std::int64_t rows : std::views::reverse(buckets)) {
     graphs_[rows] = backend_.capture([this, rows] { run(StepShape::decode(rows)); });
   }
 }
@@ -86,26 +80,12 @@ void StepRunner::run(const StepShape& shape) const {
   Tensor output = decoder_.forward(inputs.batch, &cache_);
   if (shape.samples == 0) return;
   if (shape.samples < shape.tokens) output = index_select(output, 0, inputs.logit_rows);
-  sample({.logits = decoder_.logits(output),
-          .rows = inputs.sampling_rows,
-          .counts = counts_,
-          .tokens = tokens_,
-          .logprobs = logprobs_});
+  sampler_.sample(decoder_.logits(output), inputs.sampling_rows);
 }
 
-/// Starts a slot's penalty counts from the prompt. The sampler adds the tokens that it draws.
-void StepRunner::count_prompt(const Sequence& sequence) const {
-  std::vector<std::int32_t> counts(counts_.size(1));
-  for (const TokenId token : sequence.request.prompt) ++counts[token];
-  const Tensor row = counts_.select(0, sequence.slot);
-  backend_.upload(counts.data(), row.data(), byte_size(row));
-}
-
-StepRunner::PendingDraws StepRunner::launch(const Step& step) {
-  for (const Step::Row& row : step.rows) {
-    const bool penalized = row.sequence->request.sampling.repeat_penalty != 1;
-    if (penalized && row.samples() && row.draw() == 0) count_prompt(*row.sequence);
-  }
+PendingDraws StepRunner::launch(const Step& step) {
+  for (const PageCopy& copy : step.copies) cache_.copy_page(copy.group, copy.from, copy.to);
+  sampler_.upload_tables(step);
 
   StepShape shape = StepShape::of(step);
   const auto graph = shape.max_queries == 1 ? graphs_.lower_bound(shape.rows) : graphs_.end();
@@ -119,17 +99,7 @@ StepRunner::PendingDraws StepRunner::launch(const Step& step) {
   } else {
     run(shape);
   }
-
-  return [slots = static_cast<std::size_t>(limits_.slots),
-          download = backend_.download_later(tokens_.data(), 2 * byte_size(tokens_))] {
-    const std::span<const std::byte> bytes = download();
-    std::vector<Draw> draws(slots);
-    for (std::size_t slot = 0; slot < slots; ++slot) {
-      std::memcpy(&draws[slot].token, &bytes[slot * sizeof(TokenId)], sizeof(TokenId));
-      std::memcpy(&draws[slot].logprob, &bytes[(slots + slot) * sizeof(float)], sizeof(float));
-    }
-    return draws;
-  };
+  return sampler_.download(step);
 }
 
 }  // namespace wick

@@ -7,6 +7,7 @@
 
 #include "core/backend.h"
 #include "engine/cache_plan.h"
+#include "engine/slot_sampler.h"
 #include "engine/step_layout.h"
 
 namespace wick {
@@ -15,9 +16,6 @@ namespace wick {
 /// not wait for.
 class StepRunner {
  public:
-  /// Calling it waits for a step, and gives what it drew, by slot.
-  using PendingDraws = std::function<std::vector<Draw>()>;
-
   /// Gets every kernel ready that any step will need, and records the decode steps.
   StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShape& shape,
              const CachePlan& plan, const EngineOptions& options, Device device);
@@ -32,7 +30,6 @@ class StepRunner {
 
  private:
   void run(const StepShape& shape) const;
-  void count_prompt(const Sequence& sequence) const;
 
   Backend& backend_;
   Decoder decoder_;
@@ -41,8 +38,7 @@ class StepRunner {
   /// The host's copy of `buffer_`; see StepLayout.
   std::vector<std::int32_t> staging_;
   Tensor buffer_;
-  /// What the sampler writes: views of the buffer, and [slots, vocabulary].
-  Tensor tokens_, logprobs_, counts_;
+  SlotSampler sampler_;
   /// The recorded decode steps, by their rows.
   std::map<std::int64_t, std::function<void()>> graphs_;
 };

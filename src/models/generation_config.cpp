@@ -38,6 +38,8 @@ void Sampling::check() const {
   check_range("top_p", top_p, kShare);
   check_range("min_p", min_p, kShare);
   check_range("repeat_penalty", repeat_penalty, kPenalty);
+  check_range("presence_penalty", presence_penalty, kAdditivePenalty);
+  check_range("frequency_penalty", frequency_penalty, kAdditivePenalty);
   if (top_k < 0) fail("generate: top_k must be 0, for no limit, or more, but is {}", top_k);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/backend.h"
+
 namespace wick {
 namespace {
 
@@ -23,13 +25,23 @@ std::vector<CacheShape::Group> CacheShape::groups() const {
 
 KvCache::KvCache(const CacheShape& shape, std::span<const std::int64_t> pages, Device device) {
   const std::vector<CacheShape::Group> groups = shape.groups();
+  for (const CacheShape::Group& group : groups) {
+    const std::int64_t layers = std::ranges::count(shape.windows, group.window);
+    const Shape sizes{2 * layers, pages[groups_.size()], kPageSize, shape.kv_heads, shape.head_dim};
+    groups_.push_back(Tensor::empty(sizes, shape.dtype, device));
+  }
+  std::vector<std::int64_t> taken(groups.size());
   for (const std::int64_t window : shape.windows) {
     const std::size_t group = find_group(groups, window);
-    const Shape sizes{pages[group], kPageSize, shape.kv_heads, shape.head_dim};
-    layers_.push_back({.keys = Tensor::empty(sizes, shape.dtype, device),
-                       .values = Tensor::empty(sizes, shape.dtype, device),
-                       .group = group});
+    const auto next = [&] { return groups_[group].select(0, taken[group]++); };
+    layers_.push_back({.keys = next(), .values = next(), .group = group});
   }
+}
+
+void KvCache::copy_page(std::size_t group, std::int64_t from, std::int64_t to) const {
+  const Tensor& pages = groups_[group];
+  // Not copy_, which would take the two for overlapping.
+  Backend::of(pages).copy(pages.select(1, from), pages.select(1, to));
 }
 
 }  // namespace wick

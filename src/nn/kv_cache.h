@@ -47,8 +47,12 @@ class KvCache {
   KvCache(const CacheShape& shape, std::span<const std::int64_t> pages, Device device);
 
   const std::vector<Layer>& layers() const { return layers_; }
+  /// Copies a page's keys and values in all layers of a group.
+  void copy_page(std::size_t group, std::int64_t from, std::int64_t to) const;
 
  private:
+  /// [2 × layers, pages, kPageSize, kv heads, head dim] each.
+  std::vector<Tensor> groups_;
   std::vector<Layer> layers_;
 };
 

@@ -30,7 +30,8 @@ Request random_request(std::mt19937& random) {
                        .top_k = pick({0, 1, 40, 5000}),
                        .top_p = pick({1.0F, 0.9F}),
                        .min_p = pick({0.0F, 0.1F}),
-                       .repeat_penalty = pick({1.0F, 1.2F})}};
+                       .repeat_penalty = pick({1.0F, 1.2F})},
+          .top_logprobs = pick({0, 5})};
 }
 
 void expect_no_late_kernels(const DecoderConfig& config, const Weights& weights) {

@@ -11,12 +11,14 @@ namespace {
 
 using test::random_tokens;
 using test::TinyModel;
+using Reuse = EngineOptions::Reuse;
 
 struct Output {
   std::vector<TokenId> tokens;
   std::vector<float> logprobs;
   std::int64_t cached_tokens = 0;
   std::string error;
+  std::vector<Event> events;
 };
 
 /// Submits the requests together, and runs them to their ends.
@@ -31,6 +33,7 @@ std::vector<Output> run(Engine& engine, const std::vector<Request>& requests) {
       output.logprobs.push_back(event.logprob);
       output.cached_tokens = event.cached_tokens;
       output.error = event.error;
+      output.events.push_back(event);
     }
   }
   return outputs;
@@ -110,7 +113,7 @@ TEST_P(EngineTest, InterleavedRequestsEqualTheirSoloRuns) {
                              sampled(random_tokens(64, 7), 40)};
   EngineOptions options = kPipelined;
   options.slots = 5;
-  options.reuse_prefix = false;
+  options.reuse = Reuse::none;
   for (const DType dtype : test::kFloatDTypes) {
     const auto engine = make(options, dtype);
     const std::vector<Output> outputs = run(*engine, requests);
@@ -131,7 +134,7 @@ TEST_P(EngineTest, PagesBehindTheWindowAreFreed) {
   expect_right(request, run_one(*engine, request), DType::f32);
 }
 
-TEST_P(EngineTest, ReusesAPrefixUnlessItHasLeftTheWindow) {
+TEST_P(EngineTest, ReusesTheLastRequestUnlessItHasLeftTheWindow) {
   for (const DType dtype : test::kFloatDTypes) {
     const auto engine = make(kPipelined, dtype);
     const auto cached_tokens = [&](const std::vector<TokenId>& prompt, Output* kept = nullptr) {
@@ -149,31 +152,150 @@ TEST_P(EngineTest, ReusesAPrefixUnlessItHasLeftTheWindow) {
     prompt.resize(230, 9);
     EXPECT_EQ(cached_tokens(prompt), 209);
     EXPECT_EQ(cached_tokens(prompt), 229);
-    // The window's layer still has the keys from 128 on, which serve queries from 197 on.
     prompt[197] ^= 1;
     EXPECT_EQ(cached_tokens(prompt), 197);
+    // That one started with the window's keys from 128 on, which serve queries from 197 on.
     prompt[196] ^= 1;
     EXPECT_EQ(cached_tokens(prompt), 0);
   }
 }
 
-TEST_P(EngineTest, PenaltyCountsThePromptAndTheReplyOfOneRequest) {
-  constexpr float kPenalty = 3;
+TEST_P(EngineTest, RequestsShareTheirPrefixes) {
+  EngineOptions options = kPipelined;
+  options.slots = 4;
+  options.chunk = 200;
+  options.reuse = Reuse::all;
+  const auto after = [](std::int64_t shared, unsigned seed) {
+    std::vector<TokenId> prompt = random_tokens(shared, 1);
+    std::ranges::copy(random_tokens(20 + seed, seed), std::back_inserter(prompt));
+    return sampled(prompt, 6);
+  };
+  for (const DType dtype : test::kFloatDTypes) {
+    const auto engine = make(options, dtype);
+    const auto cached_tokens = [&](const std::vector<Request>& requests) {
+      std::vector<std::int64_t> cached;
+      for (const Output& output : run(*engine, requests)) {
+        expect_right(requests[cached.size()], output, dtype);
+        cached.push_back(output.cached_tokens);
+      }
+      return cached;
+    };
+    // Within one step, whole pages are shared.
+    EXPECT_THAT(cached_tokens({after(150, 2), after(150, 3), after(0, 4)}),
+                ::testing::ElementsAre(0, 128, 0));
+    EXPECT_THAT(cached_tokens({after(150, 5), after(0, 4), after(70, 6)}),
+                ::testing::ElementsAre(150, 23, 70));
+  }
+}
+
+TEST_P(EngineTest, PreemptedRequestsEqualTheirSoloRuns) {
+  std::vector<Request> requests;
+  for (unsigned i = 0; i < 6; ++i) {
+    Request& request = requests.emplace_back(sampled(random_tokens(20 + 9 * i, i), 150));
+    if (i % 2 == 0) request.sampling = {};
+    if (i >= 3) request.sampling.frequency_penalty = 0.5F;
+    if (i >= 4) request.logit_bias = {{7, 2.5F}};
+  }
+  const auto alone = make(kPipelined);
+  for (const Reuse reuse : {Reuse::none, Reuse::all}) {
+    EngineOptions options = kPipelined;
+    options.slots = 6;
+    options.context = 256;
+    options.reuse = reuse;
+    options.kv_memory = 0;
+    for (const auto& group : alone->footprint().cache.groups()) {
+      options.kv_memory += 7 * kPageSize * group.token_bytes;
+    }
+    const auto engine = make(options);
+    const std::vector<Output> outputs = run(*engine, requests);
+    EXPECT_GT(engine->load().preemptions, 1);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      expect_right(requests[i], outputs[i], DType::f32);
+      EXPECT_EQ(outputs[i].tokens, run_one(*alone, requests[i]).tokens) << i;
+    }
+    for (const PagePool& pool : engine->pools()) EXPECT_EQ(pool.available(), pool.size());
+  }
+}
+
+TEST_P(EngineTest, PenaltiesAndBiasesAreThoseOfOneRequest) {
   const auto engine = make(kPipelined);
   for (const unsigned seed : {1, 2}) {
-    const Request request{random_tokens(60, seed), 30, {.repeat_penalty = kPenalty}};
+    const Request request{
+        .prompt = random_tokens(60, seed),
+        .max_tokens = 30,
+        .sampling = {.repeat_penalty = 1.5F, .presence_penalty = -2, .frequency_penalty = 0.75F},
+        .logit_bias = {{static_cast<TokenId>(seed), 6}, {50, -100}}};
     const Output output = run_one(*engine, request);
     const Tensor logits = exact_logits(request, output);
-    std::vector<TokenId> seen = request.prompt;
     for (std::int64_t i = 0; i < std::ssize(output.tokens); ++i) {
-      const std::vector<float> plain = logits.select(0, i).to_vector<float>();
-      std::vector<float> row = plain;
-      for (const TokenId t : seen)
-        row[t] = plain[t] > 0 ? plain[t] / kPenalty : plain[t] * kPenalty;
+      std::vector<float> row = logits.select(0, i).to_vector<float>();
+      for (const auto& [token, bias] : request.logit_bias) row[token] += bias;
+      for (TokenId t = 0; t < TinyModel::kVocabulary; ++t) {
+        const auto drawn = std::count(output.tokens.begin(), output.tokens.begin() + i, t);
+        if (drawn + std::ranges::count(request.prompt, t) > 0)
+          row[t] *= row[t] > 0 ? 1 / 1.5F : 1.5F;
+        if (drawn > 0) row[t] += 2 - 0.75F * static_cast<float>(drawn);
+      }
       ASSERT_NEAR(row[output.tokens[i]], std::ranges::max(row), test::logit_tolerance(DType::f32));
-      seen.push_back(output.tokens[i]);
     }
   }
+}
+
+TEST_P(EngineTest, ListsTheLikeliestTokens) {
+  EngineOptions options = kPipelined;
+  options.slots = 3;
+  std::vector<Request> requests;
+  for (const int listed : {3, 0, Request::kMaxTopLogprobs}) {
+    requests.emplace_back(sampled(random_tokens(30 + listed, listed), 5)).top_logprobs = listed;
+  }
+  const std::vector<Output> outputs = run(*make(options), requests);
+  for (std::size_t r = 0; r < requests.size(); ++r) {
+    const Tensor exact = log_softmax(exact_logits(requests[r], outputs[r]), 1);
+    for (std::int64_t i = 0; i < exact.size(0); ++i) {
+      const std::vector<float> row = exact.select(0, i).to_vector<float>();
+      std::vector<float> sorted = row;
+      std::ranges::sort(sorted, std::greater());
+      const std::vector<TokenLogprob>& top = outputs[r].events[i].top_logprobs;
+      ASSERT_EQ(std::ssize(top), requests[r].top_logprobs);
+      for (std::size_t rank = 0; rank < top.size(); ++rank) {
+        EXPECT_NEAR(top[rank].logprob, sorted[rank], test::logit_tolerance(DType::f32));
+        EXPECT_NEAR(top[rank].logprob, row[top[rank].token], test::logit_tolerance(DType::f32));
+      }
+    }
+  }
+}
+
+/// Allows only the next token after the last, up to `last`, and fails at `broken`.
+class Counting : public TokenConstraint {
+ public:
+  Counting(TokenId first, TokenId last, TokenId broken = -1)
+      : next_(first), last_(last), broken_(broken) {}
+
+  void fill_mask(std::span<std::uint32_t> words) override {
+    if (next_ == broken_) throw Error("no token fits");
+    std::ranges::fill(words, 0);
+    words[next_ / 32] = 1U << next_ % 32;
+  }
+  void accept(TokenId token) override { next_ = token + 1; }
+  bool is_exhausted() const override { return next_ > last_; }
+
+ private:
+  TokenId next_, last_, broken_;
+};
+
+TEST_P(EngineTest, AConstraintHoldsItsOwnRequestAlone) {
+  EngineOptions options = kPipelined;
+  options.slots = 3;
+  const auto engine = make(options);
+  std::vector requests(4, sampled(random_tokens(70, 1), 12));
+  requests[0].constraint = std::make_shared<Counting>(30, 34);
+  requests[1].constraint = std::make_shared<Counting>(60, 90, 62);
+  const std::vector<Output> outputs = run(*engine, requests);
+  EXPECT_THAT(outputs[0].tokens, ::testing::ElementsAre(30, 31, 32, 33, 34));
+  EXPECT_EQ(outputs[0].events.back().finish, FinishReason::stop);
+  EXPECT_EQ(outputs[1].error, "no token fits");
+  expect_right(requests[2], outputs[2], DType::f32);
+  EXPECT_EQ(outputs[3].tokens, outputs[2].tokens);
 }
 
 TEST_P(EngineTest, LongRopeRemakesTheKeysOfASequenceThatOutgrowsThem) {
@@ -219,6 +341,25 @@ TEST_P(EngineTest, ARequestThatOverflowsFailsAlone) {
               ::testing::ContainsRegex("not finite in f16.*use dtype bf16 or f32"));
   expect_right(healthy, outputs[1], DType::f16);
   expect_right(healthy, outputs[2], DType::f16);
+}
+
+TEST_P(EngineTest, ARequestThatOverflowsSpoilsNoneThatSharesItsPrefix) {
+  TensorMap tensors = model_.tensors();
+  tensors.at("model.embed_tokens.weight").select(0, 99).copy_(full({}, 1e6));
+  EngineOptions options = kPipelined;
+  options.slots = 2;
+  options.chunk = 200;
+  options.reuse = Reuse::all;
+  Engine engine(config_, Weights(tensors, "tiny", {device(), DType::f16}), options);
+  Request healthy{random_tokens(70, 1), 1};
+  std::ranges::replace(healthy.prompt, 99, 98);
+  Request faulty = healthy;
+  faulty.prompt[66] = 99;
+  const std::vector<Output> outputs = run(engine, {faulty, healthy, faulty, healthy});
+  for (const int i : {0, 2}) {
+    EXPECT_THAT(outputs[i].error, ::testing::HasSubstr("not finite"));
+    expect_right(healthy, outputs[i + 1], DType::f16);
+  }
 }
 
 ON_EVERY_DEVICE(EngineTest);

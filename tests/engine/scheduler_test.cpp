@@ -2,8 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include <deque>
 #include <map>
+#include <numeric>
 #include <random>
+
+#include "core/noise.h"
 
 namespace wick {
 namespace {
@@ -11,6 +15,7 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 using ::testing::Pair;
+using Reuse = EngineOptions::Reuse;
 
 Request request(std::int64_t prompt, std::int64_t max_tokens) {
   return {.prompt = std::vector<TokenId>(prompt, 7), .max_tokens = max_tokens};
@@ -23,10 +28,11 @@ std::vector<std::pair<std::int64_t, std::int64_t>> spans(const Step& step) {
   return result;
 }
 
+constexpr std::int64_t kVocabulary = 16;
 const CacheShape kFullAttention{.windows = {0}};
 
 TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
-  Scheduler scheduler(kFullAttention, {.pages = {8}}, {.slots = 2, .chunk = 10});
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {8}}, {.slots = 2, .chunk = 10});
   scheduler.submit(request(4, 3));
   scheduler.submit(request(17, 1));
   EXPECT_THAT(spans(scheduler.plan()), ElementsAre(Pair(0, 4), Pair(0, 6)));
@@ -36,8 +42,8 @@ TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
 }
 
 TEST(Scheduler, KeepsPagesAndSlotUntilTheStepInFlightIsDone) {
-  Scheduler scheduler(kFullAttention, {.pages = {3}},
-                      {.reuse_prefix = false, .steps_in_flight = 2});
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {3}},
+                      {.reuse = Reuse::none, .steps_in_flight = 2});
   Request first = request(64, 100);
   first.end_tokens = {5};
   scheduler.submit(first);
@@ -54,79 +60,178 @@ TEST(Scheduler, KeepsPagesAndSlotUntilTheStepInFlightIsDone) {
   EXPECT_THAT(spans(scheduler.plan()), ElementsAre(Pair(0, 3)));
 }
 
-/// Stands in for a cache, and remembers the token and position that each row holds.
+/// Runs a request alone, and returns how much of it was in the cache.
+std::int64_t run_alone(Scheduler& scheduler, std::vector<TokenId> prompt) {
+  scheduler.submit({.prompt = std::move(prompt), .max_tokens = 1});
+  while (true) {
+    const auto events = scheduler.complete(scheduler.plan(), {Draw()});
+    if (!events.empty()) return events[0].cached_tokens;
+  }
+}
+
+TEST(Scheduler, EvictsTheEndOfThePrefixThatWasUsedLongestAgo) {
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {6}}, {.reuse = Reuse::all});
+  const auto cached = [&](TokenId token, int size) {
+    return run_alone(scheduler, std::vector(size, token));
+  };
+  EXPECT_EQ(cached(1, 128), 0);
+  EXPECT_EQ(cached(2, 128), 0);
+  EXPECT_EQ(cached(1, 129), 128);
+  EXPECT_EQ(cached(3, 128), 0);
+  EXPECT_EQ(cached(2, 128), 64);
+}
+
+TEST(Scheduler, KeepsOnlyTheLastRequestIfAskedTo) {
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {9}}, {.reuse = Reuse::last_request});
+  EXPECT_EQ(run_alone(scheduler, std::vector(100, 1)), 0);
+  EXPECT_EQ(run_alone(scheduler, std::vector(100, 2)), 0);
+  EXPECT_EQ(scheduler.pools()[0].blank(), 7);
+  EXPECT_EQ(run_alone(scheduler, std::vector(100, 2)), 99);
+}
+
+TEST(Scheduler, PreemptsTheLastToStartAndResumesItFirst) {
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {3}},
+                      {.slots = 2, .reuse = Reuse::none});
+  const RequestId first = scheduler.submit(request(64, 66));
+  scheduler.submit(request(60, 10));
+  scheduler.submit(request(100, 1));
+  const auto step = [&] {
+    const Step planned = scheduler.plan();
+    scheduler.complete(planned, std::vector<Draw>(planned.rows.size()));
+    return spans(planned);
+  };
+  EXPECT_THAT(step(), ElementsAre(Pair(0, 64), Pair(0, 60)));
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(step().size(), 2U);
+  // The second needs a page, and keeps the one that it has until the first needs that.
+  for (int position = 68; position < 128; ++position) {
+    ASSERT_THAT(step(), ElementsAre(Pair(position, position + 1)));
+  }
+  EXPECT_EQ(scheduler.load().preemptions, 0);
+  EXPECT_THAT(spans(scheduler.plan()), ElementsAre(Pair(128, 129)));
+  EXPECT_EQ(scheduler.load().preemptions, 1);
+  EXPECT_EQ(scheduler.load().waiting, 2);
+  scheduler.cancel(first);
+  EXPECT_EQ(scheduler.pools()[0].available(), 0);
+}
+
+/// Stands in for a model and its cache. A key is a hash of all tokens up to its own, and the token
+/// that is drawn follows from the last key.
 class CacheModel {
  public:
-  void run(const Step& step, std::span<const PagePool> pools) {
+  static std::uint64_t extend(std::uint64_t key, TokenId token) {
+    return noise::split_mix(key, token);
+  }
+  static TokenId draw(std::uint64_t key) { return static_cast<TokenId>(key % 2); }
+
+  std::vector<Draw> run(const Step& step, std::span<const PagePool> pools) {
+    for (const auto& [group, from, to] : step.copies) {
+      std::copy_n(&rows_[group].at(from * kPageSize), kPageSize, &rows_[group].at(to * kPageSize));
+    }
+    std::vector<std::vector<std::uint64_t>> keys;
+    std::vector<Draw> draws;
+    for (const Step::Row& row : step.rows) {
+      keys.push_back(keys_of(row));
+      draws.push_back({draw(keys.back().back())});
+      if (row.samples()) newest_.at(row.sequence->slot) = draws.back().token;
+    }
     for (std::size_t group = 0; group < pools.size(); ++group) {
-      for (const Step::Row& row : step.rows) {
-        for (std::int64_t p = row.start; p < row.end; ++p) at(row, group, p) = content(row, p);
+      for (std::size_t r = 0; r < keys.size(); ++r) {
+        const Step::Row& row = step.rows[r];
+        for (std::int64_t p = row.start; p < row.end; ++p) at(row, group, p) = keys[r][p];
       }
       const std::int64_t window = pools[group].window();
-      for (const Step::Row& row : step.rows) {
-        const std::int64_t first =
-            window > 0 ? std::max<std::int64_t>(row.start - window + 1, 0) : 0;
-        for (std::int64_t p = first; p < row.end; ++p)
-          ASSERT_EQ(at(row, group, p), content(row, p));
+      for (std::size_t r = 0; r < keys.size(); ++r) {
+        const Step::Row& row = step.rows[r];
+        std::int64_t p = window > 0 ? std::max<std::int64_t>(row.start - window + 1, 0) : 0;
+        while (p < row.end && at(row, group, p) == keys[r][p]) ++p;
+        EXPECT_EQ(p, row.end) << "a wrong key in group " << group;
       }
     }
+    return draws;
   }
 
  private:
-  static std::int64_t content(const Step::Row& row, std::int64_t position) {
-    const std::vector<TokenId>& prompt = row.sequence->request.prompt;
-    return position * 16 + (position < std::ssize(prompt) ? prompt[position] : 0);
+  std::vector<std::uint64_t> keys_of(const Step::Row& row) const {
+    const Sequence& sequence = *row.sequence;
+    std::vector<std::uint64_t> keys;
+    for (std::int64_t p = 0; p < row.end; ++p) {
+      const bool is_known = p < std::ssize(sequence.tokens);
+      keys.push_back(extend(keys.empty() ? 0 : keys.back(),
+                            is_known ? sequence.tokens[p] : newest_.at(sequence.slot)));
+    }
+    return keys;
   }
-  std::int64_t& at(const Step::Row& row, std::size_t group, std::int64_t position) {
+  std::uint64_t& at(const Step::Row& row, std::size_t group, std::int64_t position) {
     return rows_[group].at(row.sequence->tables.cache_row(group, position));
   }
 
-  std::vector<std::vector<std::int64_t>> rows_{2, std::vector<std::int64_t>(1024, -1)};
+  std::vector<std::vector<std::uint64_t>> rows_{2, std::vector<std::uint64_t>(1024)};
+  std::vector<TokenId> newest_ = std::vector<TokenId>(5);
 };
 
-class SchedulerUnderLoad : public ::testing::TestWithParam<bool> {};
+class SchedulerUnderLoad : public ::testing::TestWithParam<std::tuple<Reuse, std::size_t, int>> {};
 
 TEST_P(SchedulerUnderLoad, EveryQuerySeesItsOwnKeysAndAllPagesComeBack) {
-  const bool reuse = GetParam();
+  const auto [reuse, depth, seed] = GetParam();
   // The window's pool could not hold even one of the longer requests whole.
-  Scheduler scheduler({.windows = {50, 0}}, {.pages = {6, 16}},
-                      {.slots = 3, .reuse_prefix = reuse, .chunk = 32, .steps_in_flight = 2});
-  std::mt19937 random(1);
+  Scheduler scheduler({.windows = {50, 0}}, kVocabulary, {.pages = {seed == 1 ? 6 : 16, 12}},
+                      {.slots = 5,
+                       .reuse = reuse,
+                       .chunk = seed == 3 ? 100 : 32,
+                       .steps_in_flight = static_cast<std::int64_t>(depth)});
+  std::mt19937 random(seed);
   const auto up_to = [&](int most) { return std::uniform_int_distribution(1, most)(random); };
-  std::map<RequestId, std::int64_t> owed;
-  for (int i = 0; i < 60; ++i) {
-    Request next = request(up_to(i % 2 == 0 ? 500 : 60), 1);
-    next.max_tokens = up_to(20);
+  struct Owed {
+    std::int64_t tokens;
+    std::uint64_t key;
+  };
+  std::map<RequestId, Owed> owed;
+  for (int i = 0; i < 40; ++i) {
+    Request next = request(up_to(i % 3 == 0 ? 450 : 100), 1);
+    next.max_tokens = up_to(300);
     next.prompt[random() % next.prompt.size()] = 8;
-    owed[scheduler.submit(next)] = *next.max_tokens;
+    owed[scheduler.submit(next)] = {
+        *next.max_tokens,
+        std::accumulate(next.prompt.begin(), next.prompt.end(), 0ULL, CacheModel::extend)};
   }
 
   CacheModel cache;
-  std::deque<Step> in_flight;
+  std::deque<std::pair<Step, std::vector<Draw>>> in_flight;
   std::int64_t reused = 0;
   while (!scheduler.idle()) {
-    while (in_flight.size() < 2)
-      cache.run(in_flight.emplace_back(scheduler.plan()), scheduler.pools());
-    ASSERT_FALSE(HasFailure());
-    if (random() % 40 == 0 && !in_flight.back().rows.empty()) {
-      const RequestId id = in_flight.back().rows.back().sequence->id;
-      scheduler.cancel(id);
-      owed[id] = 0;
+    while (in_flight.size() < depth) {
+      const Step step = scheduler.plan();
+      if (step.rows.empty()) break;
+      in_flight.emplace_back(step, cache.run(step, scheduler.pools()));
     }
-    for (const Event& event : scheduler.complete(in_flight.front(), std::vector<Draw>(3))) {
-      EXPECT_EQ(event.finish.has_value(), --owed.at(event.request) == 0);
+    ASSERT_FALSE(HasFailure());
+    ASSERT_FALSE(in_flight.empty()) << "nothing can run";
+    if (random() % 200 == 0) {
+      const RequestId id = in_flight.back().first.rows.back().sequence->id;
+      scheduler.cancel(id);
+      owed[id].tokens = 0;
+    }
+    for (const Event& event : scheduler.complete(in_flight[0].first, in_flight[0].second)) {
+      Owed& rest = owed.at(event.request);
+      EXPECT_EQ(event.token, CacheModel::draw(rest.key));
+      EXPECT_EQ(event.finish.has_value(), --rest.tokens == 0);
+      rest.key = CacheModel::extend(rest.key, event.token);
       reused += event.cached_tokens;
     }
     in_flight.pop_front();
   }
 
-  EXPECT_THAT(owed, ::testing::Each(Pair(::testing::_, 0)));
-  EXPECT_EQ(reused > 0, reuse);
-  if (reuse) scheduler.clear();
+  for (const auto& [id, rest] : owed) EXPECT_EQ(rest.tokens, 0);
+  EXPECT_EQ(reused > 0, reuse != Reuse::none);
+  EXPECT_GT(scheduler.load().preemptions, 0);
   for (const PagePool& pool : scheduler.pools()) EXPECT_EQ(pool.available(), pool.size());
+  scheduler.clear();
+  for (const PagePool& pool : scheduler.pools()) EXPECT_EQ(pool.blank(), pool.size());
 }
 
-INSTANTIATE_TEST_SUITE_P(PrefixReuse, SchedulerUnderLoad, ::testing::Bool());
+INSTANTIATE_TEST_SUITE_P(, SchedulerUnderLoad,
+                         ::testing::Combine(::testing::Values(Reuse::none, Reuse::all),
+                                            ::testing::Values(1, 2), ::testing::Values(1, 2, 3)));
 
 }  // namespace
 }  // namespace wick

@@ -164,10 +164,13 @@ TEST(BadArguments, ToSample) {
   EXPECT_ERROR(with(&SampleArgs::logits, zeros({2, 0})), "sample: logits must have columns");
   EXPECT_ERROR(with(&SampleArgs::logits, zeros({5, 2}).transpose(0, 1)),
                "logits must be contiguous");
-  EXPECT_ERROR(with(&SampleArgs::rows, zeros({2, 8}, i32)), "rows must be [rows, words] = [2, 9]");
+  EXPECT_ERROR(with(&SampleArgs::rows, zeros({2, 8}, i32)), "rows must be [rows, words] = [2, 14]");
   EXPECT_ERROR(with(&SampleArgs::counts, zeros({2, 5}, i32)), "[slots, vocabulary] = [3, 5]");
   EXPECT_ERROR(with(&SampleArgs::logprobs, zeros({2})),
                "logprobs must be [slots] = [3], but is [2]");
+  EXPECT_ERROR(with(&SampleArgs::masks, zeros({3, 5}, i32)), "[slots, vocabulary / 32] = [3, 1]");
+  EXPECT_ERROR(with(&SampleArgs::biases, zeros({3, 4})), "[slots, vocabulary] = [3, 5]");
+  EXPECT_ERROR(with(&SampleArgs::top_tokens, zeros({3, 2}, i32)), "top_logprobs");
 }
 
 TEST(BadArguments, AsAttentionInputs) {

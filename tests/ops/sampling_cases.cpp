@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "ops/cases.h"
 #include "ops/fused.h"
@@ -32,6 +34,18 @@ constexpr auto kSettings = std::to_array<SamplingSetting>({
     {"top-p and min-p", {.temperature = 2, .top_p = 0.9F, .min_p = 0.2F}},
     {"everything",
      {.repeat_penalty = 1.3F, .temperature = 1.6F, .top_k = 20, .top_p = 0.9F, .min_p = 0.05F}},
+    {"greedy with presence penalty", {.presence_penalty = 1.5F, .listed = 1}},
+    {"frequency penalty", {.frequency_penalty = -0.75F, .temperature = 1, .listed = 3}},
+    {"greedy with mask", {.masked = 1}},
+    {"mask and top-k", {.masked = 1, .temperature = 2, .top_k = 5, .listed = 99}},
+    {"biases and top-p", {.biased = 1, .temperature = 1, .top_p = 0.8F}},
+    {"every table",
+     {.masked = 1,
+      .biased = 1,
+      .repeat_penalty = 2,
+      .presence_penalty = -0.5F,
+      .frequency_penalty = 0.25F,
+      .temperature = 1}},
 });
 
 enum class Logits : std::uint8_t { distinct, tied, with_gaps };
@@ -74,43 +88,105 @@ std::int64_t winner(const std::vector<double>& log_chances, const SamplingRow& r
   return std::ranges::max_element(scores) - scores.begin();
 }
 
+/// What a row may ask for beside its counts, by slot.
+struct SlotTables {
+  SlotTables(Random& random, const Shape& shape)
+      : vocabulary(shape[1]),
+        biases(constant_array(shape, DType::f32, 0)),
+        masks(constant_array({shape[0], ceil_div(vocabulary, 32)}, DType::i32, 0)) {
+    for (double& bias : biases.values) bias = static_cast<double>(random.between(-8, 8)) / 2;
+    // The row's last token is allowed, so that there is one to draw.
+    const auto always = 1U << (vocabulary - 1) % 32;
+    for (double& word : masks.values) {
+      word = static_cast<std::int32_t>(static_cast<std::uint32_t>(random.bits()) | always);
+    }
+  }
+
+  std::vector<double> applied(std::span<const double> logits, const SamplingRow& row) const {
+    std::vector<double> result(logits.begin(), logits.end());
+    for (std::int64_t token = 0; token < vocabulary; ++token) {
+      const auto word =
+          static_cast<std::int64_t>(masks.values[row.slot * masks.shape[1] + token / 32]);
+      if (row.biased != 0) result[token] += biases.values[row.slot * vocabulary + token];
+      if (row.masked != 0 && (word >> token % 32 & 1) == 0) result[token] = -INFINITY;
+    }
+    return result;
+  }
+
+  std::int64_t vocabulary;
+  Array biases, masks;
+};
+
+std::vector<std::int64_t> by_likelihood(const std::vector<double>& logprobs, std::int64_t count) {
+  std::vector<std::int64_t> tokens(count > 0 ? logprobs.size() : 0);
+  std::iota(tokens.begin(), tokens.end(), 0);
+  std::ranges::stable_sort(tokens, std::greater(), [&](auto token) { return logprobs[token]; });
+  tokens.resize(count);
+  return tokens;
+}
+
 void run_case(Trials& trials, std::int64_t vocabulary, Logits kind) {
   Random& random = trials.random();
   const std::vector<SamplingRow> rows = draw_rows(random);
   const std::int64_t count = std::ssize(rows);
+  const std::int64_t most_listed = std::min<std::int64_t>(vocabulary, 20);
   Array logits = draw_logits(random, {count, vocabulary}, kind);
   Array counts = constant_array(logits.shape, DType::i32, 0);
-  for (double& seen : counts.values)
-    seen = static_cast<double>(std::max<std::int64_t>(random.between(-2, 2), 0));
+  for (double& seen : counts.values) {
+    seen = static_cast<double>(std::max<std::int64_t>(random.between(-2, 2), 0) +
+                               (random.one_in(5) ? SamplingRow::kInPrompt : 0));
+  }
+  SlotTables tables(random, logits.shape);
   Array tokens = constant_array({count}, DType::i32, -7);
   Array logprobs = constant_array({count}, DType::f32, 7);
-  const SampleArgs args{trials.place("logits", logits), sampling_rows(rows, trials.device()),
-                        trials.place("counts", counts), trials.place("tokens", tokens),
-                        trials.place("logprobs", logprobs)};
+  Array top_tokens = constant_array({count, most_listed}, DType::i32, -7);
+  Array top_logprobs = constant_array({count, most_listed}, DType::f32, 7);
+  const SampleArgs args{trials.place("logits", logits),
+                        sampling_rows(rows, trials.device()),
+                        trials.place("counts", counts),
+                        trials.place("tokens", tokens),
+                        trials.place("logprobs", logprobs),
+                        trials.place("masks", tables.masks),
+                        trials.place("biases", tables.biases),
+                        trials.place("top_tokens", top_tokens),
+                        trials.place("top_logprobs", top_logprobs)};
   sample(args);
   if (!trials.checks_values()) return;
 
   const Array drawn = fetch(args.tokens);
   Expected expected_logprobs = exactly(logprobs);
+  Expected expected_top = exactly(top_logprobs);
   for (std::size_t i = 0; i < kSettings.size(); ++i) {
     const SamplingRow& row = rows[i];
     const auto own_logits = std::span(logits.values).subspan(i * vocabulary, vocabulary);
     const auto own_counts = std::span(counts.values).subspan(row.slot * vocabulary, vocabulary);
-    const std::int64_t token = winner(reference::log_chances(own_logits, own_counts, row), row);
+    const std::int64_t token =
+        winner(reference::log_chances(tables.applied(own_logits, row), own_counts, row), row);
     if (drawn.values[row.slot] != static_cast<double>(token)) {
       trials.add_fault(fmt::format("row {} ({}) drew {}, not {}", i, kSettings[i].name,
                                    drawn.values[row.slot], token));
     }
     tokens.values[row.slot] = static_cast<double>(token);
-    if (row.repeat_penalty != 1) ++own_counts[token];
-    const double logprob = reference::log_probabilities(own_logits)[token];
-    const double sizes = std::abs(logprob) + std::abs(own_logits[token]);
-    expected_logprobs.elements[row.slot] = {
-        logprob, reference::accumulation_error(vocabulary) + 4 * reference::kEpsilon * sizes};
+    if (row.has_penalty()) ++own_counts[token];
+
+    const std::vector<double> exact = reference::log_probabilities(own_logits);
+    const auto expect_logprob = [&](auto& element, std::int64_t of) {
+      const double sizes = std::isfinite(exact[of]) ? -exact[of] + std::abs(own_logits[of]) : 0;
+      element = {exact[of],
+                 reference::accumulation_error(vocabulary) + 4 * reference::kEpsilon * sizes};
+    };
+    expect_logprob(expected_logprobs.elements[row.slot], token);
+    std::int64_t entry = row.slot * most_listed;
+    for (const auto top : by_likelihood(exact, std::min<std::int64_t>(row.listed, most_listed))) {
+      top_tokens.values[entry] = static_cast<double>(top);
+      expect_logprob(expected_top.elements[entry++], top);
+    }
   }
   trials.expect("tokens", args.tokens, exactly(tokens));
   trials.expect("logprobs", args.logprobs, expected_logprobs);
   trials.expect("counts", args.counts, exactly(counts));
+  trials.expect("top_tokens", args.top_tokens, exactly(top_tokens));
+  trials.expect("top_logprobs", args.top_logprobs, expected_top);
 }
 
 }  // namespace

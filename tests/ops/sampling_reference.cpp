@@ -50,7 +50,9 @@ std::vector<double> log_chances(std::span<const double> logits, std::span<const 
   for (std::size_t i = 0; i < logits.size(); ++i) {
     const double penalty = counts[i] > 0 ? row.repeat_penalty : 1;
     const double logit = std::isnan(logits[i]) ? kNever : logits[i];
-    scores.push_back(logit > 0 ? logit / penalty : logit * penalty);
+    const double drawn = std::fmod(counts[i], SamplingRow::kInPrompt);
+    scores.push_back((logit > 0 ? logit / penalty : logit * penalty) -
+                     std::min(drawn, 1.0) * row.presence_penalty - drawn * row.frequency_penalty);
   }
   if (row.temperature == 0) {
     std::vector<double> certain(scores.size(), kNever);

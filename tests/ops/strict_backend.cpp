@@ -218,6 +218,8 @@ void StrictBackend::experts(const ExpertsArgs& args) {
 void StrictBackend::sample(const SampleArgs& args) {
   for (const Tensor& x : {args.logits, args.rows, args.counts, args.tokens, args.logprobs})
     REQUIRE(is_output(x));
+  for (const Tensor& x : {args.masks, args.biases, args.top_tokens, args.top_logprobs})
+    REQUIRE(!x.defined() || x.is_contiguous());
 }
 
 }  // namespace wick::test

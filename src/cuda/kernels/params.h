@@ -142,7 +142,11 @@ struct SampleParams {
   int* counts;
   int* tokens;
   float* logprobs;
-  int vocabulary, slots;
+  const unsigned* masks;
+  const float* biases;
+  int* top_tokens;
+  float* top_logprobs;
+  int vocabulary, slots, most_listed;
 };
 
 }  // namespace wick::cuda

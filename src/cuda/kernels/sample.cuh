@@ -27,15 +27,20 @@ struct Sample {
 
   const SamplingRow row;
   const float* logits;
-  /// Null without a penalty.
+  /// The slot's tables, each null unless the row uses it.
+  const u32* mask;
+  const float* biases;
   int* counts;
   int vocabulary;
 
   float raw(int token) const { return fmaxf(logits[token], -kInfinity); }
 
-  float penalized(int token, float logit) const {
-    if (counts == nullptr || counts[token] <= 0) return logit;
-    return logit > 0 ? logit / row.repeat_penalty : logit * row.repeat_penalty;
+  bool adjusts() const { return mask || biases || counts; }
+
+  float adjusted(int token, float logit) const {
+    if (!adjusts()) return logit;
+    if (mask && (mask[token / 32] >> token % 32 & 1) == 0) return -kInfinity;
+    return row.penalized(logit + (biases ? biases[token] : 0), counts ? counts[token] : 0);
   }
 
   /// Calls `visit(token, raw logit)`, with several loads in flight.
@@ -55,12 +60,16 @@ struct Sample {
     }
   }
 
+  Candidate none() const { return {-kInfinity, vocabulary}; }
+
+  Candidate best_of(auto candidate) const {
+    Candidate best = none();
+    for_each_logit([&](int token, float logit) { best = Better{}(best, candidate(token, logit)); });
+    return block_reduce(best, none(), Better{});
+  }
+
   Candidate best_by(auto score) const {
-    const Candidate none{-kInfinity, vocabulary};
-    Candidate best = none;
-    for_each_logit(
-        [&](int token, float logit) { best = Better{}(best, {score(token, logit), token}); });
-    return block_reduce(best, none, Better{});
+    return best_of([&](int token, float logit) { return Candidate{score(token, logit), token}; });
   }
 
   float sum_of(auto term) const {
@@ -87,7 +96,7 @@ struct Sample {
       if (threadIdx.x < kBins) histogram[threadIdx.x] = 0;
       __syncthreads();
       for_each_logit([&](int token, float logit) {
-        const u32 key = sort_key(penalized(token, logit)) >> shift;
+        const u32 key = sort_key(adjusted(token, logit)) >> shift;
         if (key / kBins == prefix) atomicAdd(&histogram[key % kBins], 1);
       });
       __syncthreads();
@@ -106,12 +115,12 @@ struct Sample {
     return from_sort_key(prefix);
   }
 
-  /// `top` is the highest logit after the penalty.
+  /// `top` is the highest logit once they are adjusted.
   int draw(float top) const {
     const float sharpness = fminf(1 / row.temperature, 0x1p127F);
     const auto mass_from = [&](float lowest) {
       return sum_of([&](int token, float logit) {
-        const float x = penalized(token, logit);
+        const float x = adjusted(token, logit);
         return x >= lowest ? __expf((x - top) * sharpness) : 0;
       });
     };
@@ -122,15 +131,27 @@ struct Sample {
     const u64 key = noise::stream_key(row.seed(), row.draw);
     while (true) {
       const Candidate winner = best_by([&](int token, float logit) {
-        const float x = penalized(token, logit);
+        const float x = adjusted(token, logit);
         if (x < floor) return -kInfinity;
         const float wait = -log1pf(-noise::uniform(noise::split_mix(key, token)));
         return (x - top) * sharpness - __logf(wait);
       });
-      const float logit = penalized(winner.token, raw(winner.token));
+      const float logit = adjusted(winner.token, raw(winner.token));
       if (!(row.top_p < 1 && logit < top)) return winner.token;
       floor = nextafterf(logit, kInfinity);
       if (mass_from(floor) < nucleus) return winner.token;
+    }
+  }
+
+  /// Calls `visit(rank, candidate)` on the `count` highest raw logits, with a pass for each.
+  void for_each_likeliest(int count, Candidate top, auto visit) const {
+    for (int rank = 0; rank < count; ++rank) {
+      visit(rank, top);
+      if (rank + 1 == count) break;
+      top = best_of([&](int token, float logit) {
+        const bool is_later = logit < top.score || (logit == top.score && token > top.token);
+        return is_later ? Candidate{logit, token} : none();
+      });
     }
   }
 
@@ -138,23 +159,36 @@ struct Sample {
     begin_kernel();
     const SamplingRow row = static_cast<const SamplingRow*>(p.rows)[blockIdx.x];
     if (row.slot < 0 || row.slot >= p.slots) return;
-    const Sample s{row, p.logits + i64{blockIdx.x} * p.vocabulary,
-                   row.repeat_penalty != 1 ? p.counts + i64{row.slot} * p.vocabulary : nullptr,
+    const auto slot_row = [&](auto* table, bool wanted, int length) {
+      return table && wanted ? table + i64{row.slot} * length : nullptr;
+    };
+    const Sample s{row,
+                   p.logits + i64{blockIdx.x} * p.vocabulary,
+                   slot_row(p.masks, row.masked, (p.vocabulary + 31) / 32),
+                   slot_row(p.biases, row.biased, p.vocabulary),
+                   slot_row(p.counts, row.has_penalty(), p.vocabulary),
                    p.vocabulary};
 
     const Candidate top = s.best_by([](int /*token*/, float logit) { return logit; });
     const float total =
         s.sum_of([&](int /*token*/, float logit) { return __expf(logit - top.score); });
+    const auto logprob = [&](float logit) { return logit - top.score - logf(total); };
+    s.for_each_likeliest(min(row.listed, p.most_listed), top, [&](int rank, Candidate listed) {
+      if (threadIdx.x != 0) return;
+      p.top_tokens[row.slot * p.most_listed + rank] = listed.token;
+      p.top_logprobs[row.slot * p.most_listed + rank] = logprob(listed.score);
+    });
+
     const Candidate likeliest =
-        s.counts ? s.best_by([&](int token, float logit) { return s.penalized(token, logit); })
-                 : top;
+        s.adjusts() ? s.best_by([&](int token, float logit) { return s.adjusted(token, logit); })
+                    : top;
     const bool draws = row.temperature > 0 && isfinite(likeliest.score);
     const int token = draws ? s.draw(likeliest.score) : likeliest.token;
 
     __syncthreads();  // Every thread has read the counts.
     if (threadIdx.x != 0) return;
     p.tokens[row.slot] = token;
-    p.logprobs[row.slot] = s.raw(token) - top.score - logf(total);
+    p.logprobs[row.slot] = logprob(s.raw(token));
     if (s.counts) ++s.counts[token];
   }
 };

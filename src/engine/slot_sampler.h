@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "core/backend.h"
+#include "engine/step.h"
+
+namespace wick {
+
+/// Calling it waits for a step, and gives what it drew, by row.
+using PendingDraws = std::function<std::vector<Draw>()>;
+
+/// The sampler, with what it keeps on the device for each slot. The tables are written only for
+/// requests that use them, so on the host the others cost no memory.
+class SlotSampler {
+ public:
+  /// `outputs` is i32 [2 × slots]: each slot's newest token, then its log-probability, as f32.
+  SlotSampler(Tensor outputs, std::int64_t vocabulary);
+
+  static SamplingRow row_for(const Step::Row& row);
+
+  /// Comes before each step.
+  void upload_tables(const Step& step) const;
+  /// Can be captured.
+  void sample(const Tensor& logits, const Tensor& rows) const;
+  PendingDraws download(const Step& step) const;
+
+ private:
+  void upload_counts(const Sequence& sequence) const;
+  void upload_biases(const Sequence& sequence) const;
+
+  Tensor outputs_;
+  /// i32 [2, slots, n]: the likeliest tokens, then their log-probabilities, as f32.
+  Tensor likeliest_;
+  /// All but the logits and the rows.
+  SampleArgs tables_;
+};
+
+}  // namespace wick
