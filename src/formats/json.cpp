@@ -1,6 +1,8 @@
 #include "formats/json.h"
 
+#include <map>
 #include <set>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/files.h"
@@ -34,19 +36,83 @@ std::string_view reason(const Json::exception& error) {
   return message.substr(0, std::min<std::size_t>(message.find("; last read"), 200));
 }
 
-template <typename Value>
-Value parse(std::string_view text, std::string_view source) {
+[[noreturn]] void refuse_syntax(std::string_view source, const Json::exception& error) {
+  fail("{}: not valid JSON: {}", source, reason(error));
+}
+
+void check_before_parsing(std::string_view text, std::string_view source) {
   refuse_lfs_pointer(text, source);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     fail("{}: this is UTF-16 text; save it as UTF-8", source);
   }
   check_depth(text, source);
-  try {
-    return Value::parse(text);
-  } catch (const Json::exception& error) {
-    fail("{}: not valid JSON: {}", source, reason(error));
-  }
 }
+
+/// Listens to the parser, which by itself takes quadratic time to fill an ordered object.
+class OrderedBuilder final : public Json::json_sax_t {
+ public:
+  explicit OrderedBuilder(std::string_view source) : source_(source), open_(1) {}
+
+  OrderedJson take() { return std::move(open_.front().values.front()); }
+
+  bool start_object(std::size_t) override { return open(); }
+  bool key(std::string& name) override {
+    Container& object = open_.back();
+    object.next = object.places.try_emplace(name, object.values.size()).first->second;
+    return true;
+  }
+  bool end_object() override {
+    Container object = close();
+    std::vector<const std::string*> keys(object.values.size());
+    for (const auto& [name, place] : object.places) keys[place] = &name;
+    OrderedJson::object_t members;
+    members.reserve(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      members.emplace_back(*keys[i], std::move(object.values[i]));
+    }
+    return add(std::move(members));
+  }
+  bool start_array(std::size_t) override { return open(); }
+  bool end_array() override { return add(close().values); }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(std::int64_t value) override { return add(value); }
+  bool number_unsigned(std::uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string&) override { return add(value); }
+  bool string(std::string& value) override { return add(value); }
+  bool binary(binary_t&) override { return false; }
+  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+    refuse_syntax(source_, error);
+  }
+
+ private:
+  struct Container {
+    OrderedJson::array_t values;
+    std::map<std::string, std::size_t> places;
+    /// Where the next value goes. As in Python, a repeated key keeps its first place.
+    std::size_t next = 0;
+  };
+
+  bool open() {
+    open_.emplace_back();
+    return true;
+  }
+  Container close() {
+    Container container = std::move(open_.back());
+    open_.pop_back();
+    return container;
+  }
+  bool add(OrderedJson value) {
+    Container& container = open_.back();
+    if (container.next == container.values.size()) container.values.emplace_back();
+    container.values[container.next++] = std::move(value);
+    return true;
+  }
+
+  std::string_view source_;
+  std::vector<Container> open_;
+};
 
 /// Listens to the parser, which by itself keeps the last of two equal keys.
 class DuplicateKeyCheck final : public Json::json_sax_t {
@@ -89,11 +155,19 @@ class DuplicateKeyCheck final : public Json::json_sax_t {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
-  return parse<Json>(text, source);
+  check_before_parsing(text, source);
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    refuse_syntax(source, error);
+  }
 }
 
 OrderedJson parse_ordered_json(std::string_view text, std::string_view source) {
-  return parse<OrderedJson>(text, source);
+  check_before_parsing(text, source);
+  OrderedBuilder builder(source);
+  Json::sax_parse(text, &builder);
+  return builder.take();
 }
 
 Json parse_unambiguous_json(std::string_view text, std::string_view source) {

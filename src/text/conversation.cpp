@@ -158,6 +158,16 @@ List with_all_arguments_parsed(List messages) {
   return messages;
 }
 
+/// Unlike Python's ==, this heeds the order of keys, and so takes linear time.
+bool is_identical(const Value& a, const Value& b) {
+  if (a.type() != b.type()) return false;
+  if (a.is(Type::list)) return std::ranges::equal(a.items(), b.items(), is_identical);
+  if (!a.is(Type::dict)) return jinja::equal(a, b);
+  return std::ranges::equal(a.entries(), b.entries(), [](const auto& x, const auto& y) {
+    return jinja::equal(x.first, y.first) && is_identical(x.second, y.second);
+  });
+}
+
 std::vector<Value> spell(const List& messages) {
   if (messages.empty()) fail("{}: there are no messages", kSource);
   List as_sent;
@@ -169,7 +179,7 @@ std::vector<Value> spell(const List& messages) {
   std::vector<Value> spellings;
   for (const Value& spelling : List{with_all_arguments_parsed(as_sent),
                                     with_all_arguments_parsed(filled), as_sent, filled}) {
-    const auto is_same = [&](const Value& other) { return jinja::equal(spelling, other); };
+    const auto is_same = [&](const Value& other) { return is_identical(spelling, other); };
     if (std::none_of(spellings.begin(), spellings.end(), is_same)) spellings.push_back(spelling);
   }
   return spellings;

@@ -17,6 +17,17 @@ TEST(Json, OrderedParseKeepsTheOrderOfKeys) {
   EXPECT_EQ(parse_ordered_json(R"({"b":1,"a":2})", "x").dump(), R"({"b":1,"a":2})");
 }
 
+TEST(Json, OrderedParseAgreesWithTheLibrarysOwn) {
+  for (const char* text :
+       {"7", "[]", "{}", R"({"b":1,"a":{"b":[{}]},"b":[2],"":null,"a":3,"c":{"z":1,"y":[]}})",
+        R"([true,-1,18446744073709551615,1.5,"\u00e9",[[],[null]]])"}) {
+    EXPECT_EQ(parse_ordered_json(text, "x").dump(), OrderedJson::parse(text).dump());
+  }
+  for (const char* text : {"", R"({"a":})", "{} x", "1e999", "\"\xFF\""}) {
+    EXPECT_ERROR(parse_ordered_json(text, "a.json"), "a.json: not valid JSON") << text;
+  }
+}
+
 TEST(Json, LimitsNesting) {
   EXPECT_TRUE(parse_json(nested(kMaxJsonDepth), "x").is_array());
   EXPECT_ERROR(parse_json(nested(kMaxJsonDepth + 1), "x"), "deeper than the limit of 128");
