@@ -1,0 +1,76 @@
+#include "server/openai/choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/openai/wire.h"
+
+namespace wick::server::openai {
+
+void CompletionChoice::add(const GenerationService::Delta& delta, bool is_end_token) {
+  text_ += delta.text;
+  if (logprobs_ && !is_end_token) logprobs_->add(delta.event);
+  if (delta.event.finish) finish_reason_ = to_string(*delta.event.finish);
+}
+
+std::string CompletionChoice::take() {
+  return fmt::format(R"("text":{},"logprobs":{})", json_string(std::exchange(text_, {})),
+                     logprobs_ ? logprobs_->take() : "null");
+}
+
+void ChatChoice::add(const GenerationService::Delta& delta, bool is_end_token) {
+  if (options_.logprobs && !is_end_token) options_.logprobs->add(delta.event);
+  ReplyParser& parser = options_.parser;
+  parser.push(shown_text(delta), parts_);
+  const std::optional<FinishReason> finish =
+      parser.is_done() ? FinishReason::stop : delta.event.finish;
+  if (!finish) return;
+  parser.finish(parts_);
+  const bool has_called = calls_sent_ > 0 || !parts_.calls.empty();
+  finish_reason_ = has_called && finish == FinishReason::stop ? "tool_calls" : to_string(*finish);
+}
+
+std::string_view ChatChoice::shown_text(const GenerationService::Delta& delta) const {
+  std::string_view text = delta.text;
+  const auto index = static_cast<std::size_t>(delta.event.token);
+  if (index >= options_.tokens.size()) return text;
+  const TokenBytes& token = options_.tokens[index];
+  if (token.special && text.ends_with(token.bytes) &&
+      std::ranges::count(options_.marker_tokens, delta.event.token) == 0) {
+    text.remove_suffix(token.bytes.size());
+  }
+  return text;
+}
+
+std::string ChatChoice::calls_json(const std::vector<ToolCall>& calls) {
+  std::string list;
+  for (const ToolCall& call : calls) {
+    const std::string index =
+        options_.is_streamed ? fmt::format(R"("index":{},)", calls_sent_) : "";
+    append_item(
+        list, fmt::format(
+                  R"({{{}"id":"{}","type":"function","function":{{"name":{},"arguments":{}}}}})",
+                  index, random_id("call_"), json_string(call.name), json_string(call.arguments)));
+    ++calls_sent_;
+  }
+  return '[' + list + ']';
+}
+
+std::string ChatChoice::take() {
+  const ReplyParts parts = std::exchange(parts_, {});
+  std::string members;
+  if (!std::exchange(has_sent_role_, true)) members = R"("role":"assistant")";
+  if (!parts.reasoning.empty()) {
+    append_item(members, R"("reasoning_content":)" + json_string(parts.reasoning));
+  }
+  const bool only_calls = parts.content.empty() && !parts.calls.empty();
+  append_item(members, R"("content":)" + (only_calls ? "null" : json_string(parts.content)));
+  if (!parts.calls.empty()) append_item(members, R"("tool_calls":)" + calls_json(parts.calls));
+  if (!options_.is_streamed) append_item(members, R"("refusal":null)");
+  return fmt::format(R"("{}":{{{}}},"logprobs":{})", options_.is_streamed ? "delta" : "message",
+                     members, options_.logprobs ? options_.logprobs->take() : "null");
+}
+
+}  // namespace wick::server::openai

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "engine/generation_service.h"
+#include "server/openai/logprobs.h"
+#include "server/openai/reply_parser.h"
+
+namespace wick::server::openai {
+
+/// One reply, in the words of its route.
+class Choice {
+ public:
+  virtual ~Choice() = default;
+
+  /// An end token is no part of the reply, and so has no entry in its logprobs.
+  virtual void add(const GenerationService::Delta& delta, bool is_end_token) = 0;
+  /// The route's own JSON members, for what was added since the last call.
+  virtual std::string take() = 0;
+  /// Empty until the reply has ended.
+  virtual std::string_view finish_reason() const = 0;
+};
+
+class CompletionChoice final : public Choice {
+ public:
+  CompletionChoice(std::string echoed, std::optional<CompletionLogprobs> logprobs)
+      : text_(std::move(echoed)), logprobs_(std::move(logprobs)) {}
+
+  void add(const GenerationService::Delta& delta, bool is_end_token) override;
+  std::string take() override;
+  std::string_view finish_reason() const override { return finish_reason_; }
+
+ private:
+  std::string text_;
+  std::optional<CompletionLogprobs> logprobs_;
+  std::string_view finish_reason_;
+};
+
+class ChatChoice final : public Choice {
+ public:
+  struct Options {
+    ReplyParser parser;
+    std::optional<ChatLogprobs> logprobs;
+    bool is_streamed = false;
+    /// Given if special tokens are decoded only for the parser's sake: then this drops the others.
+    std::span<const TokenBytes> tokens;
+    std::vector<TokenId> marker_tokens;
+  };
+
+  explicit ChatChoice(Options options) : options_(std::move(options)) {}
+
+  void add(const GenerationService::Delta& delta, bool is_end_token) override;
+  std::string take() override;
+  std::string_view finish_reason() const override { return finish_reason_; }
+
+ private:
+  std::string_view shown_text(const GenerationService::Delta& delta) const;
+  std::string calls_json(const std::vector<ToolCall>& calls);
+
+  Options options_;
+  ReplyParts parts_;
+  std::size_t calls_sent_ = 0;
+  bool has_sent_role_ = false;
+  std::string_view finish_reason_;
+};
+
+}  // namespace wick::server::openai

@@ -1,0 +1,87 @@
+#include "server/openai/logprobs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "server/openai/wire.h"
+#include "text/tokenizer/unicode.h"
+
+namespace wick::server::openai {
+namespace {
+
+/// JSON has no infinity, and this is what OpenAI writes for it.
+constexpr float kLeastLogprob = -9999;
+
+std::string json_logprob(float logprob) {
+  return fmt::format("{}", logprob > kLeastLogprob ? std::min(logprob, 0.0F) : kLeastLogprob);
+}
+
+std::string_view bytes_of(std::span<const TokenBytes> tokens, TokenId token) {
+  const auto index = static_cast<std::size_t>(token);
+  return index < tokens.size() ? std::string_view(tokens[index].bytes) : std::string_view();
+}
+
+/// As a JSON string. Tokens that are not text still need names that differ, to serve as keys.
+std::string token_name(std::span<const TokenBytes> tokens, TokenId token) {
+  const std::string_view bytes = bytes_of(tokens, token);
+  if (bytes.empty()) return fmt::format("\"token_id:{}\"", token);
+  if (tokenization::is_utf8(bytes)) return json_string(bytes);
+  std::string name = "bytes:";
+  for (const char byte : bytes) name += fmt::format("\\x{:02x}", byte & 0xFF);
+  return json_string(name);
+}
+
+std::string chat_members(std::span<const TokenBytes> tokens, const TokenLogprob& entry) {
+  std::string bytes;
+  for (const char byte : bytes_of(tokens, entry.token)) {
+    append_item(bytes, std::to_string(byte & 0xFF));
+  }
+  return fmt::format(R"("token":{},"logprob":{},"bytes":[{}])", token_name(tokens, entry.token),
+                     json_logprob(entry.logprob), bytes);
+}
+
+}  // namespace
+
+void ChatLogprobs::add(const Event& event) {
+  std::string top;
+  for (const TokenLogprob& entry : event.top_logprobs) {
+    append_item(top, fmt::format("{{{}}}", chat_members(tokens_, entry)));
+  }
+  append_item(entries_, fmt::format(R"({{{},"top_logprobs":[{}]}})",
+                                    chat_members(tokens_, {event.token, event.logprob}), top));
+}
+
+std::string ChatLogprobs::take() {
+  return fmt::format(R"({{"content":[{}],"refusal":null}})", std::exchange(entries_, {}));
+}
+
+void CompletionLogprobs::add(const Event& event) {
+  std::string top;
+  std::set<std::string> keys;
+  const auto list = [&](const TokenLogprob& entry) {
+    const auto [key, is_new] = keys.insert(token_name(tokens_, entry.token));
+    if (is_new) append_item(top, *key + ':' + json_logprob(entry.logprob));
+  };
+  std::ranges::for_each(event.top_logprobs, list);
+  list({event.token, event.logprob});
+
+  append_item(names_, token_name(tokens_, event.token));
+  append_item(logprobs_, json_logprob(event.logprob));
+  append_item(alternatives_, '{' + top + '}');
+  append_item(offsets_, std::to_string(characters_));
+  for (const char byte : bytes_of(tokens_, event.token)) {
+    if (!tokenization::is_continuation(byte)) ++characters_;
+  }
+}
+
+std::string CompletionLogprobs::take() {
+  return fmt::format(
+      R"({{"tokens":[{}],"token_logprobs":[{}],"top_logprobs":[{}],"text_offset":[{}]}})",
+      std::exchange(names_, {}), std::exchange(logprobs_, {}), std::exchange(alternatives_, {}),
+      std::exchange(offsets_, {}));
+}
+
+}  // namespace wick::server::openai

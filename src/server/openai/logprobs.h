@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "engine/request.h"
+#include "text/tokenizer/inspection.h"
+
+// The two forms of `logprobs`. A model without a tokenizer has an empty table of tokens.
+namespace wick::server::openai {
+
+class ChatLogprobs {
+ public:
+  explicit ChatLogprobs(std::span<const TokenBytes> tokens) : tokens_(tokens) {}
+
+  void add(const Event& event);
+  /// The JSON of what was added since the last call.
+  std::string take();
+
+ private:
+  std::span<const TokenBytes> tokens_;
+  std::string entries_;
+};
+
+class CompletionLogprobs {
+ public:
+  explicit CompletionLogprobs(std::span<const TokenBytes> tokens) : tokens_(tokens) {}
+
+  void add(const Event& event);
+  /// The JSON of what was added since the last call.
+  std::string take();
+
+ private:
+  std::span<const TokenBytes> tokens_;
+  std::string names_, logprobs_, alternatives_, offsets_;
+  std::size_t characters_ = 0;
+};
+
+}  // namespace wick::server::openai

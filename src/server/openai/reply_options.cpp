@@ -1,0 +1,115 @@
+#include "server/openai/reply_options.h"
+
+#include <charconv>
+
+#include "core/fail.h"
+#include "core/noise.h"
+#include "server/openai/wire.h"
+
+namespace wick::server::openai {
+namespace {
+
+constexpr double kMaxTemperature = 2;
+constexpr double kMaxLogitBias = 100;
+
+Sampling read_sampling(Body& body, const Sampling& defaults) {
+  const auto number = [&](std::string_view key, float unset, ConfigReader::Range<double> range) {
+    return body.take(key).number_or(unset, range.min, range.max);
+  };
+  // A model that gives no temperature has OpenAI's.
+  const float temperature = defaults.temperature > 0 ? defaults.temperature : 1;
+  const std::int64_t top_k = body.take("top_k").integer_or(defaults.top_k, -1, INT32_MAX);
+  return {
+      .temperature = number("temperature", temperature, {0, kMaxTemperature}),
+      .top_k = std::max(static_cast<int>(top_k), 0),
+      .top_p = number("top_p", defaults.top_p, Sampling::kShare),
+      .min_p = number("min_p", defaults.min_p, Sampling::kShare),
+      .repeat_penalty = number("repetition_penalty", defaults.repeat_penalty, Sampling::kPenalty),
+      .presence_penalty = number("presence_penalty", 0, Sampling::kAdditivePenalty),
+      .frequency_penalty = number("frequency_penalty", 0, Sampling::kAdditivePenalty)};
+}
+
+std::uint64_t read_seed(const Field& field) {
+  if (!field) return random_bits();
+  if (field.json().is_number_unsigned()) return field.json().get<std::uint64_t>();
+  return static_cast<std::uint64_t>(field.integer(INT64_MIN, INT64_MAX));
+}
+
+std::map<TokenId, float> read_logit_bias(const Field& field, std::int64_t vocabulary) {
+  std::map<TokenId, float> biases;
+  if (!field) return biases;
+  for (const auto& [key, value] : field.object().get_ref<const OrderedJson::object_t&>()) {
+    TokenId id = -1;
+    const char* end = key.data() + key.size();
+    if (std::from_chars(key.data(), end, id).ptr != end || id < 0 || id >= vocabulary) {
+      field.refuse(fmt::format("has the key {}, which is not a token id from 0 to {}", quote(key),
+                               vocabulary - 1));
+    }
+    biases[id] = Field(&value, field.path()).number_or(0, -kMaxLogitBias, kMaxLogitBias);
+  }
+  return biases;
+}
+
+std::vector<std::string> read_stop(const Field& field) {
+  std::vector<std::string> stops;
+  for (const Field& stop :
+       field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
+    if (stop.string().empty() || stop.string().size() > kMaxStopBytes) {
+      stop.expected(fmt::format("a string of 1 to {} bytes", kMaxStopBytes));
+    }
+    stops.push_back(stop.string());
+  }
+  return stops;
+}
+
+StreamOptions read_stream(Body& body) {
+  const Field options = body.take("stream_options");
+  return {.enabled = body.take("stream").boolean_or(false),
+          .usage_at_end = options["include_usage"].boolean_or(false),
+          .usage_in_every_chunk = options["continuous_usage_stats"].boolean_or(false)};
+}
+
+}  // namespace
+
+ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules)
+    : request{.sampling = read_sampling(body, rules.defaults.sampling),
+              .seed = read_seed(body.take("seed")),
+              .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary)},
+      stop(read_stop(body.take("stop"))),
+      choices_per_prompt(body.take("n").integer_or(1, 1, rules.max_choices)),
+      ignore_eos(body.take("ignore_eos").boolean_or(false)),
+      skip_special_tokens(body.take("skip_special_tokens").boolean_or(true)),
+      stream(read_stream(body)) {
+  // There is one model, and clients make up names for it.
+  if (const Field model = body.take("model")) model.string();
+
+  if (const Field max_tokens = body.take("max_tokens")) {
+    request.max_tokens = read_max_tokens(max_tokens);
+  }
+
+  const Field best_of = body.take("best_of");
+  if (best_of.integer_or(1, 1, INT32_MAX) > choices_per_prompt) {
+    best_of.refuse("above n is not supported; ask for n choices with logprobs, and pick one",
+                   "unsupported_parameter");
+  }
+
+  const Field stop_tokens = body.take("stop_token_ids");
+  std::vector<TokenId>& ends = request.end_tokens;
+  stop_tokens.items(kMaxStopTokens);
+  ends = stop_tokens.token_ids(rules.vocabulary);
+  if (!ignore_eos) {
+    ends.insert(ends.end(), rules.defaults.end_tokens.begin(), rules.defaults.end_tokens.end());
+  }
+}
+
+Request ReplyOptions::request_for(std::size_t index, std::vector<TokenId> prompt) const {
+  Request choice = request;
+  choice.prompt = std::move(prompt);
+  // Not seed + index, which would share choices with the requests of neighbouring seeds.
+  if (index > 0) choice.seed = noise::split_mix(request.seed, index);
+  return choice;
+}
+
+std::int64_t read_max_tokens(const Field& field) { return field.integer(1, INT32_MAX); }
+
+}  // namespace wick::server::openai

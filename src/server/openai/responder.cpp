@@ -1,0 +1,142 @@
+#include "server/openai/responder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "server/openai/routes.h"
+#include "server/openai/wire.h"
+
+namespace wick::server::openai {
+
+Responder::Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kind,
+                     std::shared_ptr<const ServedModel> model, ReplyOptions options)
+    : exchange_(std::move(exchange)),
+      model_(std::move(model)),
+      options_(std::move(options)),
+      head_(fmt::format(R"("id":"{}","object":"{}","created":{},"model":{})",
+                        random_id(kind.id_prefix),
+                        options_.stream.enabled ? kind.chunk_object : kind.object, unix_seconds(),
+                        json_string(model_->name()))) {}
+
+void Responder::add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice,
+                    std::unique_ptr<TokenConstraint> constraint) {
+  if (is_first_of_prompt(replies_.size())) prompt_tokens_ += std::ssize(prompt);
+  Request request = options_.request_for(replies_.size(), std::move(prompt));
+  request.constraint = std::move(constraint);
+  jobs_.push_back({.request = std::move(request),
+                   .stop = options_.stop,
+                   .skip_special_tokens = options_.skip_special_tokens});
+  replies_.push_back({std::move(choice)});
+}
+
+void Responder::start() {
+  std::vector<GenerationService::Job> jobs = std::exchange(jobs_, {});
+  for (std::size_t index = 0; index < jobs.size(); ++index) {
+    jobs[index].on_delta = [self = shared_from_this(), index](const auto& delta) {
+      const bool is_last = delta.event.finish || !delta.event.error.empty();
+      // Throwing is how a job cancels itself.
+      if (!self->receive(index, delta) && !is_last) throw Error("the reply has ended early");
+    };
+  }
+
+  std::optional<GenerationService::Cancel> cancel;
+  try {
+    cancel = model_->service().submit(std::move(jobs));
+  } catch (const Error& error) {
+    throw ApiError(400, error.what());
+  }
+  if (!cancel) {
+    throw ApiError(429, "the server's queue is full; try again shortly", {}, "rate_limit_exceeded");
+  }
+  exchange_->on_disconnect(*std::move(cancel));
+  if (options_.stream.enabled) begin_stream();
+}
+
+bool Responder::receive(std::size_t index, const GenerationService::Delta& delta) {
+  const Event& event = delta.event;
+  Reply& reply = replies_[index];
+  if (has_failed_ || !reply.choice->finish_reason().empty()) return false;
+  if (!event.error.empty()) {
+    fail(event.error);
+    return false;
+  }
+
+  ++completion_tokens_;
+  if (!std::exchange(reply.has_started, true) && is_first_of_prompt(index)) {
+    cached_tokens_ += event.cached_tokens;
+  }
+  reply.choice->add(
+      delta, event.finish && std::ranges::count(options_.request.end_tokens, event.token) > 0);
+  if (options_.stream.enabled)
+    send_event(response_json(choice_json(index), options_.stream.usage_in_every_chunk));
+
+  if (reply.choice->finish_reason().empty()) return true;
+  if (++finished_ == replies_.size()) finish();
+  return false;
+}
+
+void Responder::finish() {
+  if (options_.stream.enabled) {
+    if (options_.stream.usage_at_end) send_event(response_json("", true));
+    send_event("[DONE]");
+    exchange_->end_stream();
+    return;
+  }
+  std::string choices;
+  for (std::size_t index = 0; index < replies_.size(); ++index) {
+    append_item(choices, choice_json(index));
+  }
+  exchange_->respond({.body = response_json(choices, true)});
+}
+
+void Responder::fail(const std::string& message) {
+  has_failed_ = true;
+  const ApiError error(500, message);
+  if (options_.stream.enabled) {
+    send_event(error_json(error));
+    send_event("[DONE]");
+    exchange_->end_stream();
+  } else {
+    exchange_->respond(refuse(error));
+  }
+}
+
+void Responder::begin_stream() {
+  std::call_once(stream_begun_, [this] {
+    // The second header keeps nginx from collecting the events.
+    exchange_->begin_stream(
+        {.content_type = "text/event-stream",
+         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
+  });
+}
+
+void Responder::send_event(std::string_view data) {
+  begin_stream();
+  exchange_->write(fmt::format("data: {}\n\n", data));
+}
+
+bool Responder::is_first_of_prompt(std::size_t index) const {
+  return index % static_cast<std::size_t>(options_.choices_per_prompt) == 0;
+}
+
+std::string Responder::choice_json(std::size_t index) {
+  Choice& choice = *replies_[index].choice;
+  const std::string_view reason = choice.finish_reason();
+  return fmt::format(R"({{"index":{},{},"finish_reason":{}}})", index, choice.take(),
+                     reason.empty() ? "null" : json_string(reason));
+}
+
+std::string Responder::response_json(std::string_view choices, bool with_usage) const {
+  std::string usage = options_.stream.usage_at_end ? R"(,"usage":null)" : "";
+  if (with_usage) {
+    usage = fmt::format(R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+                        R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
+                        prompt_tokens_, completion_tokens_, prompt_tokens_ + completion_tokens_,
+                        cached_tokens_);
+  }
+  return fmt::format(R"({{{},"choices":[{}]{}}})", head_, choices, usage);
+}
+
+}  // namespace wick::server::openai

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/generation_service.h"
+#include "server/http/exchange.h"
+#include "server/openai/choice.h"
+#include "server/openai/reply_options.h"
+#include "server/openai/served_model.h"
+
+namespace wick::server::openai {
+
+/// What a route calls its responses.
+struct ResponseKind {
+  std::string_view id_prefix, object, chunk_object;
+};
+
+/// Turns the tokens of one request's choices into its response, whole or as server-sent events.
+class Responder : public std::enable_shared_from_this<Responder> {
+ public:
+  Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kind,
+            std::shared_ptr<const ServedModel> model, ReplyOptions options);
+
+  /// The choices of one prompt are added one after another.
+  void add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice,
+           std::unique_ptr<TokenConstraint> constraint = nullptr);
+  /// Submits them, or throws a refusal. From here on, their jobs keep this alive.
+  void start();
+
+ private:
+  struct Reply {
+    std::unique_ptr<Choice> choice;
+    bool has_started = false;
+  };
+
+  /// Returns whether the reply needs more tokens.
+  bool receive(std::size_t index, const GenerationService::Delta& delta);
+  void finish();
+  void fail(const std::string& message);
+
+  /// Either the worker or the engine's thread may be the first to need it.
+  void begin_stream();
+  void send_event(std::string_view data);
+  bool is_first_of_prompt(std::size_t index) const;
+  std::string choice_json(std::size_t index);
+  std::string response_json(std::string_view choices, bool with_usage) const;
+
+  std::shared_ptr<Exchange> exchange_;
+  /// The choices refer to its table of tokens.
+  std::shared_ptr<const ServedModel> model_;
+  ReplyOptions options_;
+  /// The members that every chunk repeats.
+  std::string head_;
+  std::vector<GenerationService::Job> jobs_;
+  std::once_flag stream_begun_;
+
+  // Once the jobs are submitted, only the service's thread touches these.
+  std::vector<Reply> replies_;
+  std::size_t finished_ = 0;
+  bool has_failed_ = false;
+  std::int64_t prompt_tokens_ = 0, cached_tokens_ = 0, completion_tokens_ = 0;
+};
+
+}  // namespace wick::server::openai

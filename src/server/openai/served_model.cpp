@@ -1,0 +1,65 @@
+#include "server/openai/served_model.h"
+
+#include <fmt/core.h>
+
+namespace wick::server::openai {
+namespace {
+
+[[noreturn]] void refuse_for_lack(std::string_view field, const Error& cause) {
+  throw ApiError(400, fmt::format("{} is not supported here: {}", field, cause.what()),
+                 std::string(field), "unsupported_parameter");
+}
+
+}  // namespace
+
+ServedModel::ServedModel(GenerationService& service, const GenerationSettings& settings)
+    : service_(service),
+      name_(settings.model_name),
+      rules_{.defaults = service.defaults(),
+             .vocabulary = service.vocabulary(),
+             .max_choices = settings.max_client_batch_size} {}
+
+const Tokenizer& ServedModel::tokenizer(std::string_view field) const {
+  try {
+    return service_.text().tokenizer();
+  } catch (const Error& error) {
+    refuse_for_lack(field, error);
+  }
+}
+
+const ChatTemplate& ServedModel::chat_template(std::string_view field) const {
+  try {
+    return service_.text().chat_template();
+  } catch (const Error& error) {
+    refuse_for_lack(field, error);
+  }
+}
+
+void ServedModel::check_prompt(std::span<const TokenId> prompt, std::string_view field) const {
+  const std::string param(field);
+  if (prompt.empty()) {
+    throw ApiError(400, param + " is empty; give at least one token", param, "invalid_value");
+  }
+  if (std::ssize(prompt) >= service_.context()) {
+    // Client libraries look for the words "maximum context length is".
+    throw ApiError(400,
+                   fmt::format("this model's maximum context length is {} tokens, and the {} "
+                               "tokens of the {} leave no room for a reply",
+                               service_.context(), prompt.size(), field),
+                   param, "context_length_exceeded");
+  }
+}
+
+std::span<const TokenBytes> ServedModel::tokens() const {
+  const TextFiles& text = service_.text();
+  if (!text.has_tokenizer()) return {};
+  return tokens_.get([&](auto& tokens) { tokens = token_bytes(text.tokenizer()); });
+}
+
+const Dialect& ServedModel::dialect() const {
+  const TextFiles& text = service_.text();
+  return dialect_.get(
+      [&](auto& dialect) { dialect.emplace(text.chat_template(), text.tokenizer()); });
+}
+
+}  // namespace wick::server::openai
