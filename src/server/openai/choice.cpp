@@ -9,9 +9,9 @@
 
 namespace wick::server::openai {
 
-void CompletionChoice::add(const GenerationService::Delta& delta, bool is_end_token) {
+void CompletionChoice::add(const GenerationService::Delta& delta) {
   text_ += delta.text;
-  if (logprobs_ && !is_end_token) logprobs_->add(delta.event);
+  if (logprobs_ && !delta.event.is_end_token) logprobs_->add(delta.event);
   if (delta.event.finish) finish_reason_ = to_string(*delta.event.finish);
 }
 
@@ -20,8 +20,8 @@ std::string CompletionChoice::take() {
                      logprobs_ ? logprobs_->take() : "null");
 }
 
-void ChatChoice::add(const GenerationService::Delta& delta, bool is_end_token) {
-  if (options_.logprobs && !is_end_token) options_.logprobs->add(delta.event);
+void ChatChoice::add(const GenerationService::Delta& delta) {
+  if (options_.logprobs && !delta.event.is_end_token) options_.logprobs->add(delta.event);
   ReplyParser& parser = options_.parser;
   parser.push(shown_text(delta), parts_);
   const std::optional<FinishReason> finish =

@@ -17,7 +17,7 @@ class Choice {
   virtual ~Choice() = default;
 
   /// An end token is no part of the reply, and so has no entry in its logprobs.
-  virtual void add(const GenerationService::Delta& delta, bool is_end_token) = 0;
+  virtual void add(const GenerationService::Delta& delta) = 0;
   /// The route's own JSON members, for what was added since the last call.
   virtual std::string take() = 0;
   /// Empty until the reply has ended.
@@ -29,7 +29,7 @@ class CompletionChoice final : public Choice {
   CompletionChoice(std::string echoed, std::optional<CompletionLogprobs> logprobs)
       : text_(std::move(echoed)), logprobs_(std::move(logprobs)) {}
 
-  void add(const GenerationService::Delta& delta, bool is_end_token) override;
+  void add(const GenerationService::Delta& delta) override;
   std::string take() override;
   std::string_view finish_reason() const override { return finish_reason_; }
 
@@ -52,7 +52,7 @@ class ChatChoice final : public Choice {
 
   explicit ChatChoice(Options options) : options_(std::move(options)) {}
 
-  void add(const GenerationService::Delta& delta, bool is_end_token) override;
+  void add(const GenerationService::Delta& delta) override;
   std::string take() override;
   std::string_view finish_reason() const override { return finish_reason_; }
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "server/openai/routes.h"
@@ -35,9 +34,11 @@ void Responder::start() {
   std::vector<GenerationService::Job> jobs = std::exchange(jobs_, {});
   for (std::size_t index = 0; index < jobs.size(); ++index) {
     jobs[index].on_delta = [self = shared_from_this(), index](const auto& delta) {
-      const bool is_last = delta.event.finish || !delta.event.error.empty();
-      // Throwing is how a job cancels itself.
-      if (!self->receive(index, delta) && !is_last) throw Error("the reply has ended early");
+      self->receive(index, delta);
+      // Throwing cancels all of the request's jobs, so a reply that its parser has ended runs on,
+      // unheard, until the others have ended too.
+      const bool has_ended_early = self->is_complete() && !delta.event.finish;
+      if (self->has_failed_ || has_ended_early) throw Error("the response has ended");
     };
   }
 
@@ -54,27 +55,25 @@ void Responder::start() {
   if (options_.stream.enabled) begin_stream();
 }
 
-bool Responder::receive(std::size_t index, const GenerationService::Delta& delta) {
+void Responder::receive(std::size_t index, const GenerationService::Delta& delta) {
   const Event& event = delta.event;
   Reply& reply = replies_[index];
-  if (has_failed_ || !reply.choice->finish_reason().empty()) return false;
+  if (has_failed_ || !reply.choice->finish_reason().empty()) return;
   if (!event.error.empty()) {
     fail(event.error);
-    return false;
+    return;
   }
 
   ++completion_tokens_;
   if (!std::exchange(reply.has_started, true) && is_first_of_prompt(index)) {
     cached_tokens_ += event.cached_tokens;
   }
-  reply.choice->add(
-      delta, event.finish && std::ranges::count(options_.request.end_tokens, event.token) > 0);
+  reply.choice->add(delta);
   if (options_.stream.enabled)
     send_event(response_json(choice_json(index), options_.stream.usage_in_every_chunk));
 
-  if (reply.choice->finish_reason().empty()) return true;
-  if (++finished_ == replies_.size()) finish();
-  return false;
+  if (!reply.choice->finish_reason().empty()) ++finished_;
+  if (is_complete()) finish();
 }
 
 void Responder::finish() {

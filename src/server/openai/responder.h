@@ -38,8 +38,8 @@ class Responder : public std::enable_shared_from_this<Responder> {
     bool has_started = false;
   };
 
-  /// Returns whether the reply needs more tokens.
-  bool receive(std::size_t index, const GenerationService::Delta& delta);
+  void receive(std::size_t index, const GenerationService::Delta& delta);
+  bool is_complete() const { return finished_ == replies_.size(); }
   void finish();
   void fail(const std::string& message);
 
