@@ -31,6 +31,7 @@ foreach(folder io text models engine)
   add_subdirectory(src/${folder})
 endforeach()
 
+add_subdirectory(src/server)
 add_subdirectory(src/cli)
 
 if(WICK_BUILD_FUZZER)

@@ -52,6 +52,18 @@ wick_alias(PCRE2::8BIT pcre2-8-static)
 wick_dependency(utf8proc JuliaStrings/utf8proc v2.9.0 OPTIONS UTF8PROC_INSTALL=OFF)
 wick_alias(utf8proc::utf8proc utf8proc)
 
+# Only headers are used. The release archive has them in one folder, and the repository does not.
+FetchContent_Declare(Boost
+  URL https://archives.boost.io/release/1.84.0/source/boost_1_84_0.tar.bz2
+  URL_HASH SHA256=cc4b893acf645c9d4b698e9a0f08ca8846aa5d6c68275c14c3e7949c24109454
+  SOURCE_SUBDIR boost
+  FIND_PACKAGE_ARGS 1.74 CONFIG)
+FetchContent_MakeAvailable(Boost)
+if(NOT TARGET Boost::headers)
+  add_library(Boost::headers INTERFACE IMPORTED)
+  target_include_directories(Boost::headers INTERFACE ${boost_SOURCE_DIR})
+endif()
+
 if(WICK_BUILD_TESTS)
   # Under the name GTest, FetchContent's gtest_SOURCE_DIR would hide the project's own.
   wick_dependency(googletest google/googletest v1.16.0 FIND 1.11 NAMES GTest

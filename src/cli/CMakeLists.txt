@@ -10,10 +10,14 @@ add_executable(wick_cli
   perplexity.cpp
   quantize.cpp
   reply.cpp
+  serve.cpp
+  serve_flags.cpp
+  serve_log.cpp
+  stop_signal.cpp
   tokenize.cpp
   values.cpp)
 wick_configure(wick_cli)
-target_link_libraries(wick_cli PRIVATE wick::wick CLI11::CLI11)
+target_link_libraries(wick_cli PRIVATE wick_server CLI11::CLI11)
 set_target_properties(wick_cli PROPERTIES OUTPUT_NAME wick)
 
 set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}")

@@ -7,7 +7,9 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/serve_flags.h"
 #include "cli/values.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "engine/engine_options.h"
 #include "engine/perplexity.h"
@@ -249,6 +251,38 @@ void add_flags(CLI::App& app, PerplexityCommand& command) {
   Flags(app, "").value("--seed", "N", "", parse_seed);
 }
 
+void add_flags(CLI::App& app, ServeCommand& command) {
+  add_decoder_flags(app, command.model);
+  std::vector<std::pair<const CLI::Option*, ServeFlag>> with_variables;
+  for (const ServeFlag& flag : serve_flags(command)) {
+    // TEI's form of a shared flag takes its place.
+    const std::string first_name = flag.names.substr(0, flag.names.find(','));
+    if (CLI::Option* shared = app.get_option_no_throw(first_name)) app.remove_option(shared);
+    Flags flags(app, flag.help.empty() ? "" : "Server (a name in brackets is a variable)");
+    const std::string help =
+        flag.variable ? fmt::format("{} [{}]", flag.help, flag.variable) : flag.help;
+    const bool toggles = flag.form == ServeFlag::Form::toggle;
+    const auto take = [=](const std::string& text) {
+      flag.take(toggles && text.empty() ? "true" : text);
+    };
+    CLI::Option* option = flags.value(flag.names, flag.placeholder, help, take);
+    if (toggles) option->expected(0, 1)->default_str("true");
+    if (flag.form == ServeFlag::Form::repeated) option->take_all();
+    if (flag.variable) with_variables.emplace_back(option, flag);
+  }
+  // Some versions of CLI11 would pass over a variable whose value is wrong.
+  app.parse_complete_callback([with_variables] {
+    for (const auto& [option, flag] : with_variables) {
+      const std::optional<std::string> text = env(flag.variable);
+      try {
+        if (text && option->count() == 0) flag.take(*text);
+      } catch (const Error& error) {
+        throw CLI::ValidationError(flag.variable, error.what());
+      }
+    }
+  });
+}
+
 void add_flags(CLI::App& /*app*/, DoctorCommand& /*command*/) {}
 
 template <typename Command>
@@ -304,6 +338,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command<QuantizeCommand>(wick, chosen, "quantize", "Write a model as a smaller GGUF file");
   add_command<PerplexityCommand>(wick, chosen, "perplexity",
                                  "Measure how well a model predicts a text");
+  add_command<ServeCommand>(wick, chosen, "serve", "Answer OpenAI's and TEI's HTTP requests");
   add_command<DoctorCommand>(wick, chosen, "doctor",
                              "Show the CPU's features and what CUDA libraries were found");
   wick.footer(

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "server/http/exchange.h"
 #include "wick/error.h"
@@ -36,6 +37,16 @@ struct Route {
   std::function<void(const HttpRequest&, const std::shared_ptr<Exchange>&)> handle;
   /// Words what `handle` throws, and the server's own refusals of a request for this route.
   std::function<HttpResponse(const ApiError&)> refuse;
+  /// Needs no API key.
+  bool is_open = false;
+  /// Takes next to no time, so it runs on the network thread, and answers while workers are busy.
+  bool is_instant = false;
 };
+
+void append_routes(std::vector<Route>& routes, std::vector<Route> more);
+
+/// A POST route that does not suit the model, and says so.
+Route refusing_route(std::string path, const ApiError& error,
+                     HttpResponse (*refuse)(const ApiError&));
 
 }  // namespace wick::server

@@ -1,0 +1,119 @@
+#include <cstdlib>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "cli/serve_flags.h"
+#include "cli/serve_log.h"
+#include "cli/stop_signal.h"
+#include "core/environment.h"
+#include "core/fail.h"
+#include "engine/engine_options.h"
+#include "formats/json.h"
+#include "server/generation_metrics.h"
+#include "server/openai/routes.h"
+#include "server/tei/status_routes.h"
+
+namespace wick::cli {
+namespace {
+
+using server::Route;
+using server::Server;
+
+/// The hub client takes its settings from the environment. No other thread runs yet.
+void export_hub_flags(const ServeCommand& command) {
+  if (command.hub_cache) setenv("HF_HUB_CACHE", command.hub_cache->c_str(), 1);
+  if (command.hub_token) {
+    setenv("HF_TOKEN", command.hub_token->c_str(), 1);
+    unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+  }
+}
+
+/// A flag that would be passed over in silence might be the one that was meant to matter.
+void refuse_flags(std::initializer_list<std::pair<const char*, bool>> given,
+                  std::string_view reason) {
+  for (const auto& [flag, is_given] : given) {
+    if (is_given) throw UsageError(fmt::format("{} {}", flag, reason));
+  }
+}
+
+server::tei::Settings api_settings(const ServeCommand& command) {
+  server::tei::Settings settings = command.api;
+  settings.model_id = command.model.name;
+  if (settings.served_model_name.empty()) settings.served_model_name = command.model.name;
+  settings.max_batch_tokens = command.max_batch_tokens.value_or(settings.max_batch_tokens);
+  return settings;
+}
+
+void serve_until_stopped(const ServeCommand& command, Server& server, const ServeLog& log,
+                         std::vector<Route> routes) {
+  const std::string name = api_settings(command).served_model_name;
+  server::append_routes(routes, server::openai::model_routes(name));
+  defer_stop_signal();
+  const std::size_t cut_off = server.run(std::move(routes), [&] {
+    log.note(fmt::format("serving {} on {}", escape_controls(name), server.url()));
+    if (command.json) print_json({{"url", server.url()}});
+    await_stop_signal();
+    log.note(fmt::format("stopping: running requests have {} s to finish; signal again to exit now",
+                         command.server.drain_timeout.count()));
+  });
+  if (cut_off > 0) warn("requests that had not finished in time were cut off: {}", cut_off);
+}
+
+void serve_generation(const ServeCommand& command, Server& server, const ServeLog& log) {
+  refuse_flags({{"--dense-path", !command.dense_path.empty()},
+                {"--default-prompt", command.api.default_prompt.has_value()},
+                {"--default-prompt-name", command.api.default_prompt_name.has_value()}},
+               "is for embedding models, and this one generates text unless --pooling is given");
+  server::tei::Settings settings = api_settings(command);
+  GenerationService::Options options{.max_jobs = settings.max_concurrent_requests,
+                                     .step_tokens = command.max_batch_tokens.value_or(0)};
+  options.slots = std::min(settings.max_batch_requests.value_or(options.slots), options.max_jobs);
+  if (options.slots > EngineOptions::kSlots.max) {
+    throw UsageError(fmt::format("--max-batch-requests: at most {} replies can be made at once",
+                                 EngineOptions::kSlots.max));
+  }
+  GeneratorLoader loader = open_model(command.model);
+  GenerationService service(loader, options);
+  server::watch_generation(server.metrics(), service);
+
+  settings.max_batch_requests = options.slots;
+  settings.auto_truncate = false;
+  std::vector<Route> routes =
+      server::tei::status_routes(settings, {.dtype = service.dtype(),
+                                            .max_input_length = service.context(),
+                                            .workers = server.workers().size(),
+                                            .healthy = [&] { return service.stats().healthy; }});
+  server::append_routes(routes,
+                        server::openai::generation_routes(
+                            service, {.model_name = settings.served_model_name,
+                                      .max_client_batch_size = settings.max_client_batch_size}));
+  serve_until_stopped(command, server, log, std::move(routes));
+}
+
+}  // namespace
+
+void run(const ServeCommand& command) {
+  if (command.model.name.empty()) throw UsageError("--model is required; see `wick serve --help`");
+  if (command.api.default_prompt && command.api.default_prompt_name) {
+    throw UsageError("give only one of --default-prompt and --default-prompt-name");
+  }
+  exit_on_stop_signal();
+  export_hub_flags(command);
+  const ServeLog log(command.log_level, command.json_log);
+  set_warning_handler([log](std::string_view message) { log.warning(message); });
+
+  Server::Options options = command.server;
+  options.max_waiting =
+      std::max(options.max_waiting, static_cast<std::size_t>(command.api.max_concurrent_requests));
+  options.log = [log](const Server::LogEntry& entry) { log.request(entry); };
+  if (options.host == "127.0.0.1" && env("HOSTNAME") == "0.0.0.0") {
+    warn("unlike TEI, wick does not read HOSTNAME; pass --host 0.0.0.0 to listen everywhere");
+  }
+  // Before the model, which may take minutes to download.
+  Server server(std::move(options));
+
+  serve_generation(command, server, log);
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,189 @@
+#include "cli/serve_flags.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "cli/values.h"
+#include "core/fail.h"
+#include "text/tokenizer/unicode.h"
+
+namespace wick::cli {
+namespace {
+
+constexpr CountRange kRequestCounts{1, 1'000'000};
+
+template <typename Value>
+Value choose(const std::string& text, const std::map<std::string, Value>& choices,
+             std::string_view expected) {
+  std::string name = text;
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto found = choices.find(name);
+  if (found == choices.end()) fail("expected {}, found {}", expected, quote(text));
+  return found->second;
+}
+
+bool parse_switch(const std::string& text) {
+  return choose<bool>(text,
+                      {{"true", true},
+                       {"1", true},
+                       {"yes", true},
+                       {"on", true},
+                       {"false", false},
+                       {"0", false},
+                       {"no", false},
+                       {"off", false}},
+                      "true or false");
+}
+
+std::optional<DType> parse_any_dtype(const std::string& text) {
+  if (text == "float32") return DType::f32;
+  if (text == "float16") return DType::f16;
+  if (text == "bfloat16") return DType::bf16;
+  return parse_dtype(text);
+}
+
+LogLevel parse_log_level(const std::string& text) {
+  using enum LogLevel;
+  // Of a list such as "info,hyper=warn", the rest is about TEI's own modules.
+  const std::string level = text.substr(0, text.find(','));
+  return choose<LogLevel>(level.substr(level.find('=') + 1),
+                          {{"off", quiet},
+                           {"error", quiet},
+                           {"warn", quiet},
+                           {"warning", quiet},
+                           {"info", requests},
+                           {"debug", all_requests},
+                           {"trace", all_requests}},
+                          "off, error, warn, info, debug or trace");
+}
+
+/// The message does not repeat the key.
+std::string parse_key(const std::string& text) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  if (!std::ranges::all_of(text, is_visible)) fail("must be ASCII without spaces, to fit a header");
+  return parse_nonempty(text);
+}
+
+std::string parse_prompt(const std::string& text) {
+  if (!tokenization::is_utf8(text)) fail("must be UTF-8");
+  return text;
+}
+
+void add_origins(std::vector<std::string>& origins, std::string_view list) {
+  while (!list.empty()) {
+    const std::string_view origin = list.substr(0, list.find_first_of(", "));
+    list.remove_prefix(std::min(origin.size() + 1, list.size()));
+    if (origin.empty()) continue;
+    const std::size_t scheme = origin.find("://");
+    if (origin != "*" && (scheme == origin.npos || origin.find('/', scheme + 3) != origin.npos)) {
+      fail("expected * or an origin such as https://example.com, found {}", quote(origin));
+    }
+    origins.emplace_back(origin);
+  }
+}
+
+template <typename Target, typename Parse>
+auto store(Target& target, Parse parse) {
+  return [&target, parse](const std::string& text) { target = parse(text); };
+}
+
+template <typename Count = std::int64_t>
+auto count_in(CountRange range) {
+  return [range](const std::string& text) { return static_cast<Count>(parse_count(text, range)); };
+}
+
+void ignore_value(const std::string& /*text*/) {}
+
+}  // namespace
+
+std::vector<ServeFlag> serve_flags(ServeCommand& command) {
+  using Form = ServeFlag::Form;
+  server::Server::Options& http = command.server;
+  server::tei::Settings& api = command.api;
+  return {
+      {"-m,--model,--model-id", "MODEL_ID", "MODEL",
+       "A Hugging Face id, a folder or a weight file (required)",
+       store(command.model.name, parse_nonempty)},
+      {"--revision", "REVISION", "NAME", "A branch, tag or commit on the hub (default: main)",
+       [&](const std::string& text) {
+         api.revision = command.model.revision = parse_nonempty(text);
+       }},
+      {"--dtype", "DTYPE", "NAME", "auto (default), f32, f16 or bf16, or float32 and so on",
+       store(command.model.dtype, parse_any_dtype)},
+      {"--served-model-name", "SERVED_MODEL_NAME", "NAME",
+       "What answers call the model (default: as given to --model)",
+       store(api.served_model_name, parse_nonempty)},
+      {"--hf-token,--hf-api-token", "HF_API_TOKEN", "TOKEN", "In place of HF_TOKEN",
+       store(command.hub_token, parse_key)},
+      // The hub client reads HF_TOKEN and HUGGINGFACE_HUB_CACHE by itself.
+      {"--huggingface-hub-cache", nullptr, "FOLDER", "In place of HF_HUB_CACHE",
+       store(command.hub_cache, parse_nonempty)},
+
+      // Shells and containers set HOSTNAME, and must not open the server to the network by that.
+      {"--host,--hostname", nullptr, "ADDRESS",
+       "Where to listen (default: 127.0.0.1); 0.0.0.0 or :: is everywhere",
+       store(http.host, parse_nonempty)},
+      {"-p,--port", "PORT", "N", "0 takes any free port (default: 3000)",
+       store(http.port, count_in<std::uint16_t>({0, 65535}))},
+      {"--api-key", "API_KEY", "KEY", "Requests have to send it as a bearer token",
+       store(http.access.api_key, parse_key)},
+      {"--cors-allow-origin", "CORS_ALLOW_ORIGIN", "ORIGIN",
+       "Let that site's pages call the server, or any with *; may be repeated",
+       [&](const std::string& text) { add_origins(http.access.cors_origins, text); },
+       Form::repeated},
+      {"--drain-timeout", nullptr, "SECONDS",
+       "How long running requests get after SIGTERM (default: 30)",
+       store(http.drain_timeout, count_in<std::chrono::seconds>({0, 86'400}))},
+
+      {"--payload-limit", "PAYLOAD_LIMIT", "SIZE", "The largest body (default: 2000000)",
+       store(http.limits.body_bytes, parse_size)},
+      {"--max-concurrent-requests", "MAX_CONCURRENT_REQUESTS", "N",
+       "The most inputs or replies that run and wait together (default: 512)",
+       store(api.max_concurrent_requests, count_in(kRequestCounts))},
+      {"--max-client-batch-size", "MAX_CLIENT_BATCH_SIZE", "N",
+       "The most inputs or replies in one request (default: 32)",
+       store(api.max_client_batch_size, count_in(kRequestCounts))},
+      {"--max-batch-requests", "MAX_BATCH_REQUESTS", "N",
+       "The most inputs in a batch (default: any), or replies at once (256)",
+       store(api.max_batch_requests, count_in(kRequestCounts))},
+      {"--max-batch-tokens", "MAX_BATCH_TOKENS", "N",
+       "The most tokens in a batch (default: 16384), or in a step of generation",
+       store(command.max_batch_tokens, count_in({1, 1 << 24}))},
+      {"--tokenization-workers", "TOKENIZATION_WORKERS", "N",
+       "Threads that parse and tokenize (default: one for each core)",
+       store(http.workers, count_in<int>({1, 1024}))},
+
+      {"--dense-path", "DENSE_PATH", "FOLDER", "The one dense module of the model to use",
+       store(command.dense_path, parse_nonempty)},
+      {"--default-prompt", "DEFAULT_PROMPT", "TEXT", "Goes before inputs that name no prompt",
+       store(api.default_prompt, parse_prompt)},
+      {"--default-prompt-name", "DEFAULT_PROMPT_NAME", "NAME", "The same, from the model's prompts",
+       store(api.default_prompt_name, parse_nonempty)},
+      {"--auto-truncate", "AUTO_TRUNCATE", "BOOL",
+       "Cut long inputs of embedding models rather than refuse them (default: true)",
+       store(api.auto_truncate, parse_switch), Form::toggle},
+
+      {"--log-level", "LOG_LEVEL", "NAME", "info (default) logs requests, and warn does not",
+       store(command.log_level, parse_log_level)},
+      {"--json-output", "JSON_OUTPUT", "BOOL", "Log in JSON", store(command.json_log, parse_switch),
+       Form::toggle},
+
+      {"--otlp-endpoint", "OTLP_ENDPOINT", "URL", "",
+       [](const std::string&) {
+         fail("wick exports no traces; leave this out, and use /metrics");
+       }},
+      {"--seed", nullptr, "N", "",
+       [](const std::string& text) {
+         parse_seed(text);
+         warn("--seed has no effect on a server; send `seed` in each request");
+       }},
+      // These change no answer.
+      {"--otlp-service-name", nullptr, "NAME", "", ignore_value},
+      {"--prometheus-port", nullptr, "N", "", ignore_value},
+      {"--uds-path", nullptr, "PATH", "", ignore_value},
+      {"--disable-spans", nullptr, "BOOL", "", ignore_value, Form::toggle},
+  };
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,63 @@
+#include "cli/serve_log.h"
+
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <ctime>
+
+#include "cli/console.h"
+#include "core/fail.h"
+#include "formats/json.h"
+
+namespace wick::cli {
+namespace {
+
+std::string timestamp() {
+  using namespace std::chrono;
+  const auto now = floor<milliseconds>(system_clock::now());
+  const std::time_t time = system_clock::to_time_t(now);
+  std::tm parts{};
+  gmtime_r(&time, &parts);
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%FT%T", &parts);
+  return fmt::format("{}.{:03}Z", text.data(), now.time_since_epoch().count() % 1000);
+}
+
+void report_json(std::string_view level, const OrderedJson& fields) {
+  OrderedJson line = {{"timestamp", timestamp()}, {"level", level}};
+  line.update(fields);
+  report(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
+}
+
+}  // namespace
+
+void ServeLog::note(std::string_view message) const {
+  if (json_) return report_json("INFO", {{"message", message}});
+  report(message);
+}
+
+void ServeLog::warning(std::string_view message) const {
+  if (json_) return report_json("WARN", {{"message", message}});
+  report(fmt::format("warning: {}", message));
+}
+
+void ServeLog::request(const server::Server::LogEntry& entry) const {
+  const auto& [client, status, complete, seconds] = entry.outcome;
+  const bool is_dull = entry.is_routine && status == 200;
+  if (status < 500 && level_ < (is_dull ? LogLevel::all_requests : LogLevel::requests)) return;
+  const double milliseconds = std::round(seconds * 1e4) / 10;
+  if (json_) {
+    return report_json(status < 500 ? "INFO" : "ERROR", {{"client", client},
+                                                         {"method", entry.method},
+                                                         {"path", entry.path},
+                                                         {"status", status},
+                                                         {"complete", complete},
+                                                         {"milliseconds", milliseconds}});
+  }
+  const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
+  report(fmt::format("{} {} {} {} {} {:.1f} ms{}", timestamp(), client, or_dash(entry.method),
+                     or_dash(entry.path), status == 0 ? "-" : std::to_string(status), milliseconds,
+                     complete ? "" : " (disconnected)"));
+}
+
+}  // namespace wick::cli
