@@ -11,16 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import torch
+from checkpoint import write_checkpoint
 from common import make_parser
-from transformers import AutoConfig, AutoModelForCausalLM
-
-
-def write_checkpoint(config_file: Path, folder: Path) -> None:
-    config = AutoConfig.from_pretrained(config_file)
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        model = AutoModelForCausalLM.from_config(config, dtype=config.dtype)
-    model.save_pretrained(folder, max_shard_size="2GB")
 
 
 def seconds_to_first_token(args: argparse.Namespace, model: Path, cache: Path) -> float:
@@ -50,7 +42,6 @@ def main() -> None:
         model = args.model or Path(scratch) / "model"
         if not model.exists():
             write_checkpoint(args.config, model)
-            torch.cuda.empty_cache()
         # This brings the checkpoint and the libraries into the page cache.
         seconds_to_first_token(args, model, Path(scratch) / "untimed")
 
