@@ -1,5 +1,6 @@
 #include "cuda/blas.h"
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 
@@ -66,14 +67,15 @@ std::uint32_t alignment_of(const void* data, std::int64_t batch_bytes) {
   return 1U << std::countr_zero(bits);
 }
 
-/// Of cuBLASLt's A, B, C and D.
+/// Of cuBLASLt's A, B, C and D. The bias is read as D is written, and has no setting of its own.
 std::array<std::uint32_t, 4> alignments(const Product& product) {
   const MatmulParams& p = product.params;
   const auto of = [&](const void* data, const MatrixRef& matrix, DType dtype) {
     return alignment_of(data, p.batch > 1 ? matrix.batch_stride * size_of(dtype) : 0);
   };
   return {of(p.b.data, p.b, product.input), of(p.a.data, p.a, product.input),
-          of(p.addend, p.out, product.output), of(p.out.data, p.out, product.output)};
+          of(p.addend, p.out, product.output),
+          std::min(of(p.out.data, p.out, product.output), alignment_of(p.bias, 0))};
 }
 
 }  // namespace
@@ -84,6 +86,10 @@ struct Blas::Plan {
     operation = create(lt::api().operation_create, lt::kComputeF32, lt::kF32);
     set(lt::api().operation_set, operation, lt::kTransposeA, std::int32_t{!is_row_major(p.b, p.n)});
     set(lt::api().operation_set, operation, lt::kTransposeB, std::int32_t{!is_row_major(p.a, p.k)});
+    if (p.bias != nullptr) {
+      set(lt::api().operation_set, operation, lt::kEpilogue, lt::kAddBias);
+      set(lt::api().operation_set, operation, lt::kBiasPointer, p.bias);
+    }
     a = layout_of(p.a, product.input, p.m, p.k, p.batch);
     b = layout_of(p.b, product.input, p.k, p.n, p.batch);
     out = layout_of(p.out, product.output, p.m, p.n, p.batch);
@@ -136,7 +142,8 @@ const Blas::Plan& Blas::plan_for(const Product& product) {
                        p.out.batch_stride,
                        p.out.row_stride,
                        type_code(product.input),
-                       type_code(product.output)};
+                       type_code(product.output),
+                       p.bias != nullptr};
   const std::pair lookup(key, alignments(product));
   if (const auto known = plans_.find(lookup); known != plans_.end()) return *known->second;
   if (plans_.size() == kMaxPlans) plans_.clear();
@@ -147,6 +154,7 @@ bool Blas::multiply(const Product& product, driver::Stream stream) {
   const MatmulParams& p = product.params;
   const Plan& plan = plan_for(product);
   if (!plan.algorithm) return false;
+  if (p.bias != nullptr) set(lt::api().operation_set, plan.operation, lt::kBiasPointer, p.bias);
   const float alpha = 1;
   const float beta = p.addend != nullptr ? 1 : 0;
   check_blas(lt::api().matmul(

@@ -27,8 +27,8 @@ class Blas {
     void operator()(cublas_lt::Handle handle) const { cublas_lt::api().destroy(handle); }
     void operator()(void* memory) const { driver::api().memory_free(memory); }
   };
-  /// Sizes, strides and types.
-  using PlanKey = std::array<std::int64_t, 14>;
+  /// Sizes, strides, types, and whether there is a bias.
+  using PlanKey = std::array<std::int64_t, 15>;
   using Alignments = std::array<std::uint32_t, 4>;
 
   const Plan& plan_for(const Product& product);

@@ -13,7 +13,7 @@
 
 namespace wick::cuda {
 
-/// out = a × b + addend, where a and b have one dtype and a stride of 1 each.
+/// out = a × b + addend + bias, where a and b have one dtype and a stride of 1 each.
 struct Product {
   MatmulParams params;
   DType input;

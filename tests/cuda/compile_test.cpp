@@ -9,6 +9,7 @@
 #include "cuda/require_nvrtc.h"
 #include "ops/attention.h"
 #include "ops/cases.h"
+#include "ops/fused.h"
 #include "support/files.h"
 
 // Compiles kernels for GPUs that need not be there, and reads what the compiler says of them.
@@ -170,6 +171,19 @@ TEST_P(Compile, BenchmarkedAttentionSpillsNothing) {
   }
   compile(variants);
   for (const auto& [type, entry] : kernels()) EXPECT_EQ(entry.image->spilled_bytes(), 0) << type;
+}
+
+TEST_P(Compile, AnEncodersActivatedProductSpillsNothing) {
+  compile([](Device device) {
+    const auto empty = [&](const Shape& shape) { return Tensor::empty(shape, DType::f16, device); };
+    const Tensor weight = empty({3072, 768});
+    fused_linear(empty({32768, 768}), {&weight, 1},
+                 {.bias = empty({3072}), .activation = UnaryOp::gelu});
+  });
+  for (const auto& [type, entry] : kernels()) {
+    EXPECT_EQ(type.find("ActivatedGemm") != std::string::npos, GetParam() == "sm_90a") << type;
+    EXPECT_EQ(entry.image->spilled_bytes(), 0) << type;
+  }
 }
 
 TEST_P(Compile, VariantsThatCrashedPtxasElsewhere) {

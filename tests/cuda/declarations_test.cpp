@@ -98,6 +98,9 @@ TEST(Declarations, BlasConstantsMatchTheToolkit) {
   EXPECT_EQ(cublas_lt::kF16, CUDA_R_16F);
   EXPECT_EQ(cublas_lt::kBF16, CUDA_R_16BF);
   EXPECT_EQ(cublas_lt::kComputeF32, CUBLAS_COMPUTE_32F);
+  EXPECT_EQ(cublas_lt::kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE);
+  EXPECT_EQ(cublas_lt::kBiasPointer, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  EXPECT_EQ(cublas_lt::kAddBias, CUBLASLT_EPILOGUE_BIAS);
   EXPECT_EQ(cublas_lt::kTransposeA, CUBLASLT_MATMUL_DESC_TRANSA);
   EXPECT_EQ(cublas_lt::kTransposeB, CUBLASLT_MATMUL_DESC_TRANSB);
   EXPECT_EQ(cublas_lt::kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT);

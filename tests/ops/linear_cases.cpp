@@ -146,6 +146,18 @@ void model_layers(Trials& trials, Precision precision) {
   layer(kLogits, 2, {64, 32003});
 }
 
+/// An encoder's batches, for which Hopper has a kernel that activates as it multiplies. One has
+/// several tiles for each block, and one more depth than its stages hold. No size is a whole tile.
+void activated_layers(Trials& trials, Precision precision) {
+  constexpr LinearFeatures kGelu{.name = "bias_gelu", .bias = true, .activation = UnaryOp::gelu};
+  constexpr LinearFeatures kRelu{.name = "relu", .activation = UnaryOp::relu};
+  const std::int64_t divisor = trials.small() || trials.device().is_cpu() ? 16 : 1;
+  attempt_case(trials, {kGelu, precision, 70001 / divisor, {16, 24}});
+  attempt_case(trials, {kGelu, precision, 1100 / divisor, {392, 408}});
+  attempt_case(trials,
+               {kRelu, precision, 1030 / divisor, {72, 200}, false, {.x = Layout::padded_rows}});
+}
+
 std::string name_of(Precision precision) {
   if (precision.x == precision.weights) return std::string(to_string(precision.x));
   return fmt::format("{}_by_{}", precision.x, precision.weights);
@@ -222,6 +234,8 @@ std::vector<Suite> linear_suites() {
       continue;
     suites.push_back({name_of(precision) + "_model_layers",
                       [=](Trials& trials) { model_layers(trials, precision); }});
+    suites.push_back({name_of(precision) + "_activated_layers",
+                      [=](Trials& trials) { activated_layers(trials, precision); }});
   }
   return suites;
 }

@@ -12,10 +12,6 @@ class Barrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals));
   }
 
-  void arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
-  }
-
   /// Lane 0 arrives. A branch would make ptxas doubt that the warp stays together.
   void arrive_once() {
     asm volatile(
@@ -38,6 +34,16 @@ class Barrier {
         " mbarrier.arrive.shared::cluster.b64 _, [twin];}" ::"r"(address()),
         "r"(rank)
         : "memory");
+  }
+
+  /// A warp arrives once at the twin in each block of the cluster.
+  template <int kBlocks>
+  void arrive_in_cluster() {
+    if constexpr (kBlocks == 1) {
+      arrive_once();
+    } else if (lane_index() < kBlocks) {
+      arrive_in_block(lane_index());
+    }
   }
 
   /// Waits until the latest phase of this parity has ended.

@@ -47,7 +47,7 @@ struct Epilogue {
 };
 
 /// The epilogue as a kernel of its own, after a library's product. Blocks along x take tokens.
-template <typename Finish, typename Product, int kWidth>
+template <typename Finish, int kWidth>
 struct FinishLinear {
   using Params = FinishLinearParams;
 
@@ -58,7 +58,9 @@ struct FinishLinear {
     const i64 stride = i64{gridDim.y} * blockDim.x * kWidth;
     for (i64 column = (blockIdx.y * blockDim.x + threadIdx.x) * kWidth; column < columns;
          column += stride) {
-      const auto load = [&](i64 at) { return load_floats<Product, kWidth>(p.products, at); };
+      const auto load = [&](i64 at) {
+        return load_floats<typename Finish::Out, kWidth>(p.products, at);
+      };
       const auto y = load(row + column);
       Finish::store(p.epilogue, blockIdx.x, column, y,
                     Finish::kGated ? load(row + columns + column) : y);

@@ -79,7 +79,8 @@ struct Matmul {
         const i64 index = batch * p.out.batch_stride + (row + line(y, i)) * p.out.row_stride +
                           column + line(x, j);
         const float addend = p.addend ? load_float<Out>(p.addend, index) : 0;
-        static_cast<Out*>(p.out.data)[index] = convert<Out>(sums[i][j] + addend);
+        const float bias = p.bias ? load_float<Out>(p.bias, column + line(x, j)) : 0;
+        static_cast<Out*>(p.out.data)[index] = convert<Out>(sums[i][j] + bias + addend);
       }
     }
   }

@@ -73,10 +73,12 @@ struct MatrixRef {
   i64 batch_stride, row_stride, column_stride;
 };
 
-/// out[m, n] = a[m, k] × b[k, n] + addend, which is laid out as `out` is.
+/// out[m, n] = a[m, k] × b[k, n] + addend + bias[n]. The last two have out's dtype, and the addend
+/// its layout.
 struct MatmulParams {
   MatrixRef a, b, out;
   const void* addend;
+  const void* bias;
   i64 batch, m, n, k;
 };
 
@@ -91,6 +93,26 @@ struct EpilogueParams {
 struct FinishLinearParams {
   const void* products;
   EpilogueParams epilogue;
+};
+
+struct ActivatedGemmParams {
+  static constexpr int kThreads = 384;
+  static constexpr int kCluster = 2;
+  /// A tile of the result, the rows of it that a warp stores at once, and a box's width.
+  static constexpr int kRows = 128;
+  static constexpr int kColumns = 192;
+  static constexpr int kStoredRows = 16;
+  static constexpr int kPanel = 64;
+  static constexpr int kStages = 5;
+  static constexpr int kSharedBytes = 217 << 10;
+
+  TensorMap x, weight, out;
+  const void* bias;
+  int columns;
+  /// The panels of x's width.
+  int steps;
+  /// Across the result, and in all, counting a cluster's as one.
+  int column_tiles, cluster_tiles;
 };
 
 struct GemvParams {

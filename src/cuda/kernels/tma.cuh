@@ -28,6 +28,20 @@ void load_box(u32 target, const TensorMap& map, Corner at, Barrier& landed) {
   }
 }
 
+/// The way back. What lies outside the tensor is dropped.
+inline void store_box(u32 source, const TensorMap& map, Corner at) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];"
+      " cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(source)
+      : "memory");
+}
+
+/// Waits until the shared memory of this thread's stores may be written again.
+inline void wait_until_boxes_are_read() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
 inline void prefetch_box_to_l2(const TensorMap& map, Corner at) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map),
                "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]));

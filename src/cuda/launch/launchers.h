@@ -18,9 +18,10 @@ void softmax(Context& context, const Tensor& x, bool log, const Tensor& out);
 void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out);
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out);
 
-/// Takes any mix of float dtypes. `addend` is laid out as `out` is, whose rows are dense.
+/// Takes any mix of float dtypes. `addend` is laid out as `out` is, whose rows are dense, and
+/// `bias` is one such row.
 void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& out,
-            const Tensor& addend = {});
+            const Tensor& addend = {}, const Tensor& bias = {});
 void linear(Context& context, const LinearArgs& args);
 Tensor pack(Context& context, const Tensor& weight, Device device);
 void experts(Context& context, const ExpertsArgs& args);

@@ -1,3 +1,4 @@
+#include <utility>
 #include <vector>
 
 #include "cuda/launch/linear_common.h"
@@ -104,14 +105,14 @@ std::vector<Tensor> join_adjacent(std::span<const Tensor> parts) {
 }
 
 void multiply_parts(Context& context, const LinearArgs& args, const Tensor& products,
-                    const Tensor& addend) {
+                    const Tensor& addend, const Tensor& bias) {
   std::int64_t column = 0;
   const auto multiply = [&](const Tensor& weight) {
     const auto columns_of = [&](const Tensor& x) {
-      return x.defined() ? x.narrow(1, column, weight.size(0)).unsqueeze(0) : x;
+      return x.defined() ? x.narrow(-1, column, weight.size(0)).unsqueeze(0) : x;
     };
     matmul(context, args.x.unsqueeze(0), weight.transpose(0, 1).unsqueeze(0), columns_of(products),
-           columns_of(addend));
+           columns_of(addend), columns_of(bias));
     column += weight.size(0);
   };
   for (const Tensor& weight : join_adjacent(args.weights)) {
@@ -131,27 +132,26 @@ void multiply_parts(Context& context, const LinearArgs& args, const Tensor& prod
   }
 }
 
-void gemm(Context& context, const LinearArgs& args) {
-  if (!args.gated && !args.activation && !args.bias.defined()) {
-    multiply_parts(context, args, args.out, args.residual);
+void gemm(Context& context, LinearArgs args) {
+  if (try_activated_gemm(context, args)) return;
+  // cuBLASLt adds a bias of the result's dtype before it rounds.
+  const bool is_late = args.bias.defined() && args.bias.dtype() != args.out.dtype();
+  const Tensor bias = is_late ? Tensor() : std::exchange(args.bias, {});
+  if (!args.gated && !args.activation && !is_late) {
+    multiply_parts(context, args, args.out, args.residual, bias);
     return;
   }
   const std::int64_t tokens = args.out.size(0);
   const std::int64_t columns = args.out.size(1);
-  // A bias may bring a product that f16 cannot hold back into its range.
-  const DType dtype =
-      args.bias.defined() && args.out.dtype() == DType::f16 ? DType::f32 : args.out.dtype();
+  const DType dtype = args.out.dtype();
   const Tensor products =
-      args.gated || dtype != args.out.dtype()
-          ? Tensor::empty({tokens, (args.gated ? 2 : 1) * columns}, dtype, args.out.device())
-          : args.out;
-  multiply_parts(context, args, products, {});
+      args.gated ? Tensor::empty({tokens, 2 * columns}, dtype, args.out.device()) : args.out;
+  multiply_parts(context, args, products, {}, bias);
   const int width = vector_width(8, {args.out, args.bias, args.residual});
   const std::int64_t blocks = std::min<std::int64_t>(ceil_div(columns / width, kThreads), 1024);
-  context.launch({"linear_epilogue",
-                  fmt::format("FinishLinear<{}, {}, {}>", epilogue_type(args), dtype, width)},
-                 {.grid = {tokens, blocks, 1}},
-                 FinishLinearParams{products.data(), epilogue_params(args)});
+  context.launch(
+      {"linear_epilogue", fmt::format("FinishLinear<{}, {}>", epilogue_type(args), width)},
+      {.grid = {tokens, blocks, 1}}, FinishLinearParams{products.data(), epilogue_params(args)});
 }
 
 }  // namespace

@@ -20,12 +20,13 @@ bool suits_blas(const Tensor& x) {
 }  // namespace
 
 void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& out,
-            const Tensor& addend) {
+            const Tensor& addend, const Tensor& bias) {
   const MatmulParams params{
       .a = matrix_of(a),
       .b = matrix_of(b),
       .out = {out.data(), out.stride(0), std::max(out.stride(1), out.size(2)), 1},
       .addend = data_as<void>(addend),
+      .bias = data_as<void>(bias),
       .batch = out.size(0),
       .m = out.size(1),
       .n = out.size(2),

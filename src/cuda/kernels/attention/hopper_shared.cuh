@@ -93,13 +93,7 @@ struct HopperShared {
   Work& known_work(u32 item) { return works[schedule.stage(item)]; }
 
   /// Tells the loaders of all the cluster's blocks that this warp is done with a K or V tile.
-  static void release(Barrier& emptied) {
-    if constexpr (kCluster == 1) {
-      emptied.arrive_once();
-    } else if (lane_index() < kCluster) {
-      emptied.arrive_in_block(lane_index());
-    }
-  }
+  static void release(Barrier& emptied) { emptied.arrive_in_cluster<kCluster>(); }
 
   Work works[HopperParams::kMaxTilesAhead];
   Ring<HopperParams::kMaxTilesAhead> schedule;

@@ -8,11 +8,6 @@ namespace wick::cuda {
 
 struct NoMask {};
 
-inline float fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 /// The hardware's own tanh is off by 2^-11, which a cap of 50 would make visible.
 inline float fast_tanh(float x) { return 1 - __fdividef(2, fast_exp2(2 * kLog2E * x) + 1); }
 
