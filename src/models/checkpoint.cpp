@@ -18,6 +18,8 @@ bool is_weight_file(const fs::path& path) {
   return path.extension() == ".safetensors" || to_string(path).ends_with(".safetensors.index.json");
 }
 
+}  // namespace
+
 ConfigReader open_config(ModelSource& source) {
   const std::optional<fs::path> file = source.named_file();
   if (names_config(source)) return ConfigReader::open(*file);
@@ -30,8 +32,6 @@ ConfigReader open_config(ModelSource& source) {
       "config.json",
       "use a model in transformers' format, with safetensors weights, or a GGUF file");
 }
-
-}  // namespace
 
 bool names_config(const ModelSource& source) {
   const std::optional<fs::path> file = source.named_file();

@@ -13,7 +13,9 @@ namespace wick {
 /// Whether the user named a configuration file, rather than a folder or weights.
 bool names_config(const ModelSource& source);
 
-/// From the configuration file that was named, or config.json. For a GGUF model, this downloads it.
+/// The configuration file that was named, or config.json.
+ConfigReader open_config(ModelSource& source);
+/// From that file. For a GGUF model, this downloads it.
 DecoderConfig read_decoder_config(ModelSource& source);
 GenerationConfig read_generation_config(ModelSource& source);
 

@@ -1,6 +1,8 @@
 #include "models/config_reader.h"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "core/fail.h"
 #include "formats/json.h"
@@ -32,6 +34,19 @@ ConfigReader ConfigReader::open(const std::filesystem::path& path) {
   return {std::move(root), to_string(path) + ": "};
 }
 
+std::vector<ConfigReader> ConfigReader::open_list(const std::filesystem::path& path) {
+  const auto root = std::make_shared<const Json>(read_json(path));
+  if (!root->is_array() ||
+      !std::all_of(root->begin(), root->end(), std::mem_fn(&Json::is_object))) {
+    fail("{}: expected a list of JSON objects; download the file again", path);
+  }
+  std::vector<ConfigReader> list;
+  for (const Json& object : *root) {
+    list.push_back({{root, &object}, fmt::format("{}: [{}].", path, list.size())});
+  }
+  return list;
+}
+
 const Json* ConfigReader::find(std::string_view key) const {
   const auto found = object_->find(key);
   return found == object_->end() || found->is_null() ? nullptr : &*found;
@@ -45,6 +60,18 @@ bool ConfigReader::is_object(std::string_view key) const {
   return has(key) && find(key)->is_object();
 }
 bool ConfigReader::empty() const { return object_->empty(); }
+
+std::vector<std::string> ConfigReader::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& item : object_->items()) keys.push_back(item.key());
+  return keys;
+}
+
+ConfigReader ConfigReader::without(std::string_view key) const {
+  auto rest = std::make_shared<Json>(*object_);
+  rest->erase(std::string(key));
+  return {std::move(rest), location_};
+}
 
 std::string_view ConfigReader::spelling(std::initializer_list<std::string_view> keys) const {
   for (const std::string_view key : keys) {

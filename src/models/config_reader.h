@@ -22,6 +22,8 @@ class ConfigReader {
   };
 
   static ConfigReader open(const std::filesystem::path& path);
+  /// For a file that holds a list of objects.
+  static std::vector<ConfigReader> open_list(const std::filesystem::path& path);
 
   bool has(std::string_view key) const;
   /// Whether the key is there, and null.
@@ -46,6 +48,9 @@ class ConfigReader {
   std::vector<std::string> texts(std::string_view key) const;
   ConfigReader object(std::string_view key) const;
   bool empty() const;
+  std::vector<std::string> keys() const;
+  /// The same object, as if it lacked a key.
+  ConfigReader without(std::string_view key) const;
 
   /// Throws "<file>: <key> <complaint>".
   [[noreturn]] void refuse(std::string_view key, std::string_view complaint) const;

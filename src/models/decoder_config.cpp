@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "models/common_keys.h"
 #include "models/families.h"
 #include "models/rope_config.h"
 
@@ -11,16 +12,6 @@ namespace wick {
 namespace {
 
 using namespace limits;
-
-void refuse_quantization(const ConfigReader& json) {
-  // MLX writes the shorter key.
-  for (const std::string_view key : {"quantization_config", "quantization"}) {
-    if (const ConfigReader settings = json.object(key); !settings.empty()) {
-      json.unsupported(key, settings.text("quant_method", "set"),
-                       "f32, f16 or bf16 weights, or a GGUF file");
-    }
-  }
-}
 
 /// A size that the family has no default for is 0 in its preset.
 std::optional<std::int64_t> given(std::int64_t size) {
@@ -62,18 +53,12 @@ void read_heads(const ConfigReader& json, DecoderConfig& config) {
   }
 }
 
-UnaryOp read_activation(const ConfigReader& json, const DecoderConfig& config) {
+UnaryOp read_mlp_activation(const ConfigReader& json, const DecoderConfig& config) {
   // Gemma's configs also hold a hidden_act, which their models ignore.
   const std::string_view key = config.model_type.starts_with("gemma")
                                    ? "hidden_activation"
                                    : json.spelling({"hidden_act", "activation_function"});
-  if (!json.has(key)) return config.activation;
-  const std::string name = json.text(key, "");
-  if (name == "silu" || name == "swish") return UnaryOp::silu;
-  if (name == "relu") return UnaryOp::relu;
-  if (name == "gelu") return UnaryOp::gelu;
-  if (name == "gelu_pytorch_tanh" || name == "gelu_new") return UnaryOp::gelu_tanh;
-  json.unsupported(key, name, "silu, relu, gelu or gelu_pytorch_tanh");
+  return read_activation(json, key, config.activation);
 }
 
 DType read_dtype(const ConfigReader& json) {
@@ -97,7 +82,7 @@ DecoderConfig DecoderConfig::read(const ConfigReader& json) {
   config.context = std::min(config.context, kMaxContext);
   config.norm_eps = static_cast<float>(
       text.number(text.spelling({"rms_norm_eps", "layer_norm_epsilon"}), {0, 1}, config.norm_eps));
-  config.activation = read_activation(text, config);
+  config.activation = read_mlp_activation(text, config);
   config.tied_embeddings = json.flag("tie_word_embeddings", config.tied_embeddings);
   config.stored_dtype = read_dtype(json);
   family.read(text, config);

@@ -17,6 +17,10 @@ constexpr auto kPrefixes = std::to_array<Alias>({
     // Gemma 3 with images.
     {"language_model.", ""},
     {"model.language_model.", "model."},
+    // A model that was saved without its head.
+    {"embed_tokens.", "model.embed_tokens."},
+    {"layers.", "model.layers."},
+    {"norm.", "model.norm."},
     // GPT-2, saved with its head and without.
     {"transformer.wte.", "model.embed_tokens."},
     {"transformer.wpe.", "model.embed_positions."},
