@@ -4,6 +4,7 @@
 #include "wick/chat.h"
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/embedder.h"
 #include "wick/error.h"
 #include "wick/generator.h"
 #include "wick/hub.h"

@@ -4,6 +4,7 @@ add_executable(wick_cli
   chat.cpp
   console.cpp
   doctor.cpp
+  embed.cpp
   generate.cpp
   inputs.cpp
   main.cpp

@@ -11,6 +11,7 @@
 #include "cli/values.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "engine/embedding/embedding_model.h"
 #include "engine/engine_options.h"
 #include "engine/perplexity.h"
 #include "models/generation_config.h"
@@ -251,6 +252,50 @@ void add_flags(CLI::App& app, PerplexityCommand& command) {
   Flags(app, "").value("--seed", "N", "", parse_seed);
 }
 
+void add_flags(CLI::App& app, EmbedCommand& command) {
+  add_source_flags(app, command.model, "A Hugging Face id, a folder or a weight file");
+  Flags model(app, "Model");
+  add_device_flags(model, command.model);
+  add_threads_flag(model, command.model);
+  model.parsed("--pooling", "NAME", command.embedder.pooling, parse_pooling,
+               "cls, mean, last-token or splade (default: the model's own)");
+  model.count(
+      "--max-batch-tokens", command.embedder.max_batch_tokens, {1, EmbeddingModel::kMaxBatchTokens},
+      fmt::format("The most tokens at once (default: {})", command.embedder.max_batch_tokens));
+
+  Flags input(app, "Texts");
+  CLI::Option* text = input
+                          .value("-p,--prompt", "TEXT", "A text; may be repeated",
+                                 [&](const std::string& value) { command.texts.push_back(value); })
+                          ->take_all();
+  CLI::Option* file = input.parsed("--prompt-file", "FILE", command.file, parse_nonempty,
+                                   "A text on each line; - is standard input");
+  app.parse_complete_callback([=] {
+    if ((text->count() > 0) == (file->count() > 0)) {
+      throw CLI::ValidationError("give either --prompt or --prompt-file");
+    }
+  });
+  EmbedOptions& options = command.options;
+  input.text("--prompt-name", "NAME", options.prompt_name,
+             "Which of the model's prompts goes before each text, such as query");
+  app.add_flag_callback(
+         "--no-truncate", [&] { options.truncate = false; },
+         "Refuse a text that is too long, rather than cut it")
+      ->group("Texts");
+
+  Flags output(app, "Output");
+  output.count("--dimensions", options.dimensions, {1, kMaxCount},
+               "Keep the first N elements of each vector");
+  app.add_flag_function(
+         "--normalize,!--no-normalize",
+         [&](std::int64_t balance) { options.normalize = balance > 0; },
+         "Scale vectors to length 1, or not (default: as the model does)")
+      ->group("Output");
+  output.parsed("-o,--output", "FILE", command.output, parse_nonempty,
+                "Write the vectors as a matrix in NumPy's .npy format");
+  Flags(app, "").value("--seed", "N", "", parse_seed);
+}
+
 void add_flags(CLI::App& app, ServeCommand& command) {
   add_decoder_flags(app, command.model);
   std::vector<std::pair<const CLI::Option*, ServeFlag>> with_variables;
@@ -338,6 +383,7 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command<QuantizeCommand>(wick, chosen, "quantize", "Write a model as a smaller GGUF file");
   add_command<PerplexityCommand>(wick, chosen, "perplexity",
                                  "Measure how well a model predicts a text");
+  add_command<EmbedCommand>(wick, chosen, "embed", "Turn texts into vectors");
   add_command<ServeCommand>(wick, chosen, "serve", "Answer OpenAI's and TEI's HTTP requests");
   add_command<DoctorCommand>(wick, chosen, "doctor",
                              "Show the CPU's features and what CUDA libraries were found");

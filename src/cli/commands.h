@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/benchmark.h"
+#include "wick/embedder.h"
 #include "wick/generator.h"
 
 // Each subcommand is a struct of its checked flags, and a `run` in the file of its name.
@@ -72,6 +73,17 @@ struct PerplexityCommand {
   bool json = false;
 };
 
+struct EmbedCommand {
+  ModelFlags model;
+  EmbedderOptions embedder;
+  /// Either texts are given, or a file with one on each line.
+  std::vector<std::string> texts;
+  std::optional<std::string> file;
+  EmbedOptions options;
+  std::optional<std::string> output;
+  bool json = false;
+};
+
 struct DoctorCommand {
   bool json = false;
 };
@@ -82,6 +94,7 @@ void run(const TokenizeCommand& command);
 void run(const BenchCommand& command);
 void run(const QuantizeCommand& command);
 void run(const PerplexityCommand& command);
+void run(const EmbedCommand& command);
 void run(const DoctorCommand& command);
 
 }  // namespace wick::cli

@@ -112,6 +112,14 @@ std::optional<DType> parse_dtype(std::string_view text) {
   return std::nullopt;
 }
 
+Pooling parse_pooling(std::string_view text) {
+  if (text == "cls") return Pooling::cls;
+  if (text == "mean") return Pooling::mean;
+  if (text == "last-token") return Pooling::last_token;
+  if (text != "splade") reject(text, "cls, mean, last-token or splade");
+  return Pooling::splade;
+}
+
 std::string parse_quantization(std::string_view text) {
   return std::string(Quantization::named(text).name);
 }

@@ -8,6 +8,7 @@
 
 #include "models/config_reader.h"
 #include "wick/dtype.h"
+#include "wick/embedder.h"
 #include "wick/tokenizer.h"
 
 // The values of flags. Each parser throws an Error that says what it expected.
@@ -29,6 +30,7 @@ std::string format_ids(const std::vector<TokenId>& ids);
 std::string parse_device(std::string_view text);
 /// Nothing for "auto".
 std::optional<DType> parse_dtype(std::string_view text);
+Pooling parse_pooling(std::string_view text);
 std::string parse_quantization(std::string_view text);
 std::string parse_nonempty(std::string_view text);
 

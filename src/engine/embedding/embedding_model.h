@@ -11,16 +11,15 @@
 
 #include "io/model_source.h"
 #include "text/tokenizer/model_input.h"
-#include "wick/device.h"
-#include "wick/dtype.h"
+#include "wick/embedder.h"
 
 namespace wick {
-
-enum class Pooling : std::uint8_t { cls, mean, last_token, splade };
 
 /// A model that turns texts into vectors or scores: what Embedder and the server share.
 class EmbeddingModel {
  public:
+  static constexpr std::int64_t kMaxBatchTokens = std::int64_t{1} << 24;
+
   struct Options {
     Device device = Device::cpu();
     std::optional<DType> dtype;
@@ -60,7 +59,7 @@ class EmbeddingModel {
 
   struct Input {
     ModelInput tokens;
-    /// How many leading tokens mean pooling leaves out.
+    /// How many leading tokens pooling leaves out.
     std::int64_t unpooled = 0;
     /// Asks for each token's vector.
     bool per_token = false;
@@ -81,6 +80,7 @@ class EmbeddingModel {
 
   /// Runs inputs that are not empty, within the limits, as one packed batch. Each gives its pooled
   /// vector, not normalized; or its tokens' vectors in a row; or its logits. One call at a time.
+  /// An input that overflows gives values that are not finite, and leaves the others as they are.
   std::vector<std::vector<float>> run(std::span<const Input> inputs);
 
  private:

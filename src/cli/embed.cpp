@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "core/fail.h"
+#include "engine/stopwatch.h"
+#include "formats/npy.h"
+
+namespace wick::cli {
+namespace {
+
+using Embeddings = std::vector<std::vector<float>>;
+
+/// Empty lines count too, so that row i belongs to line i.
+std::vector<std::string> lines_of(std::string_view text) {
+  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+      text.starts_with(kByteOrderMark)) {
+    text.remove_prefix(kByteOrderMark.size());
+  }
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    lines.emplace_back(line);
+  }
+  return lines;
+}
+
+Tensor as_matrix(const Embeddings& embeddings, std::int64_t dimensions) {
+  Tensor matrix = Tensor::empty({std::ssize(embeddings), dimensions});
+  auto* next = static_cast<float*>(matrix.data());
+  for (const std::vector<float>& row : embeddings) next = std::ranges::copy(row, next).out;
+  return matrix;
+}
+
+/// With the fewest digits that give the same f32 again.
+std::string joined(const std::vector<float>& values, std::string_view separator) {
+  std::string text;
+  for (const float value : values)
+    text += fmt::format("{}{}", text.empty() ? "" : separator, value);
+  return text;
+}
+
+void print_as_json(const Embeddings& embeddings) {
+  print("{\"embeddings\":[");
+  for (std::size_t i = 0; i < embeddings.size(); ++i) {
+    print(fmt::format("{}[{}]", i > 0 ? "," : "", joined(embeddings[i], ",")));
+  }
+  print("]}\n");
+}
+
+}  // namespace
+
+void run(const EmbedCommand& command) {
+  const std::vector<std::string> texts =
+      command.file ? lines_of(read_input(*command.file)) : command.texts;
+  set_num_threads(command.model.threads);
+  EmbedderOptions options = command.embedder;
+  options.hub = hub_options(command.model);
+  options.device = Device::open(command.model.device);
+  options.dtype = command.model.dtype;
+  Embedder model(command.model.name, options);
+
+  const Stopwatch stopwatch;
+  const Embeddings embeddings = model.embed(texts, command.options);
+  report(fmt::format("embedded {} text{} in {:.3f} s", texts.size(), texts.size() == 1 ? "" : "s",
+                     stopwatch.seconds()));
+
+  if (command.output) {
+    const std::int64_t kept = command.options.dimensions;
+    save_npy(*command.output, as_matrix(embeddings, kept > 0 ? kept : model.dimensions()));
+  }
+  if (command.json) {
+    print_as_json(embeddings);
+  } else if (!command.output) {
+    for (const std::vector<float>& row : embeddings) print(joined(row, " ") + "\n");
+  }
+}
+
+}  // namespace wick::cli

@@ -1,0 +1,56 @@
+#include "engine/embedding/dense_module.h"
+
+#include "core/fail.h"
+#include "models/families.h"
+#include "wick/ops.h"
+
+namespace wick {
+namespace {
+
+Tensor identity(const Tensor& x) { return x; }
+
+auto read_dense_activation(const ConfigReader& json) -> Tensor (*)(const Tensor&) {
+  const std::string path = json.text("activation_function", "torch.nn.Tanh");
+  const std::string name = path.starts_with("torch.") ? path.substr(path.rfind('.') + 1) : "";
+  if (name == "Identity") return identity;
+  if (name == "Tanh") return tanh;
+  if (name == "ReLU") return relu;
+  if (name == "GELU") return gelu;
+  json.unsupported("activation_function", path, "Identity, Tanh, ReLU or GELU");
+}
+
+void check_dense_wiring(const ConfigReader& json, std::int64_t inputs) {
+  if (const std::int64_t stated = json.integer("in_features", limits::kVocabulary);
+      stated != inputs) {
+    json.refuse("in_features", fmt::format("is {}, but the vectors that reach this module have {} "
+                                           "elements; use the modules that came with the model",
+                                           stated, inputs));
+  }
+  if (json.flag("use_residual", false)) json.unsupported("use_residual", "true", "no residual");
+  for (const std::string_view key : {"module_input_name", "module_output_name"}) {
+    constexpr std::string_view kPooled = "sentence_embedding";
+    if (const std::string name = json.text(key, kPooled); name != kPooled) {
+      json.unsupported(key, name, kPooled);
+    }
+  }
+}
+
+}  // namespace
+
+DenseModule DenseModule::load(ModelSource& source, const std::string& folder, std::int64_t inputs,
+                              Device device) {
+  const ConfigReader json = ConfigReader::open(source.require(folder + "/config.json"));
+  check_dense_wiring(json, inputs);
+  const Activation activation = read_dense_activation(json);
+  const auto file = source.find(folder + "/model.safetensors");
+  if (!file) {
+    source.fail_missing(quote(folder + "/model.safetensors"),
+                        "convert the model to safetensors with SentenceTransformer.save");
+  }
+  const Weights weights = Weights::open(*file, to_string(*file), {device, DType::f32});
+  return {Linear(weights, {{"linear", json.integer("out_features", limits::kWidth)}}, inputs,
+                 json.flag("bias", true)),
+          activation};
+}
+
+}  // namespace wick

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "io/model_source.h"
+#include "nn/layers.h"
+
+namespace wick {
+
+/// sentence-transformers' Dense: a projection of pooled vectors, and an activation. It is in f32.
+class DenseModule {
+ public:
+  /// From a folder of the model, for vectors of `inputs` elements.
+  static DenseModule load(ModelSource& source, const std::string& folder, std::int64_t inputs,
+                          Device device);
+
+  Tensor forward(const Tensor& x) const { return activation_(linear_.forward(x.to(DType::f32))); }
+  std::int64_t outputs() const { return linear_.weights().front().size(0); }
+
+ private:
+  using Activation = Tensor (*)(const Tensor&);
+
+  DenseModule(Linear linear, Activation activation)
+      : linear_(std::move(linear)), activation_(activation) {}
+
+  Linear linear_;
+  Activation activation_;
+};
+
+}  // namespace wick

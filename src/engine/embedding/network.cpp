@@ -1,0 +1,113 @@
+#include "engine/embedding/network.h"
+
+#include <algorithm>
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "engine/embedding/dense_module.h"
+#include "models/checkpoint.h"
+#include "models/decoder.h"
+#include "models/encoder/encoder_weights.h"
+#include "models/encoder/prediction_head.h"
+
+namespace wick {
+namespace {
+
+template <typename Module>
+EmbeddingNetwork::Stage as_stage(Module module) {
+  return [module = std::move(module)](const Tensor& x) { return module.forward(x); };
+}
+
+/// Checkpoints hold heads that are not asked for, but a layer that is left over is a bad sign.
+void warn_of_spare_layers(const Weights& weights, const std::vector<std::string>& unused,
+                          std::string_view layers) {
+  const auto spare = std::ranges::find_if(
+      unused, [&](const std::string& path) { return path.starts_with(layers); });
+  if (spare == unused.end()) return;
+  warn("{}: the config has no use for tensors such as {}; it may not belong to these weights",
+       weights.source(), quote(*spare));
+}
+
+EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+                                  const Weights& weights) {
+  const auto encoder = std::make_shared<const Encoder>(config, weights);
+  EmbeddingNetwork network{.dtype = weights.dtype(),
+                           .vocabulary = config.vocabulary,
+                           .segments = config.segments,
+                           .padding_id = config.padding_id,
+                           .transformer = std::bind_front(&Encoder::forward, encoder),
+                           .width = config.width};
+  if (recipe.modules.pooling == Pooling::splade) {
+    network.token_logits = as_stage(PredictionHead::masked_lm(config, weights, *encoder));
+  }
+  if (const std::int64_t labels = std::ssize(recipe.labels); labels > 0) {
+    network.heads.push_back(as_stage(PredictionHead::classifier(config, weights, labels)));
+  }
+  return network;
+}
+
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+                          const Weights& stored) {
+  const Weights weights = with_bert_names(config, stored);
+  const Weights::Survey survey =
+      weights.survey([&](const Weights& counting) { assemble_encoder(recipe, config, counting); });
+  warn_of_spare_layers(weights, survey.unused, "encoder.layer.");
+  return assemble_encoder(recipe, config, weights);
+}
+
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const DecoderConfig& config,
+                          const Weights& weights) {
+  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+  warn_of_spare_layers(weights, footprint.unused_tensors, "model.layers.");
+  EmbeddingNetwork network{
+      .dtype = footprint.cache.dtype, .vocabulary = config.vocabulary, .width = config.width};
+  network.transformer = [decoder = std::make_shared<const Decoder>(config, weights)](
+                            const Batch& batch, const Tensor& /*segments*/) {
+    return decoder->hidden_states(decoder->forward(batch));
+  };
+  if (const std::int64_t labels = std::ssize(recipe.labels); labels > 0) {
+    const Linear score(config.wide_activations ? weights.with_wide_range() : weights,
+                       {{"score", labels}}, config.width);
+    network.heads.emplace_back(
+        [score](const Tensor& x) { return score.forward(x, {.f32_output = true}); });
+  }
+  return network;
+}
+
+Weights open_encoder_weights(ModelSource& source, Weights::Target target) {
+  const auto open = [&, file = fetch_checkpoint(source)] {
+    return Weights::open(file, quote(source.name()), target);
+  };
+  if (Weights weights = open(); target.dtype || weights.dtype() != DType::f32) return weights;
+  // Most encoders are published in f32 and served in f16, where the device is faster at that.
+  target.dtype = Backend::of(target.device).compute_dtype(DType::f16);
+  return open();
+}
+
+}  // namespace
+
+EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const Weights& weights) {
+  EmbeddingNetwork network = std::visit(
+      [&](const auto& config) { return assemble(recipe, config, weights); }, recipe.config);
+  network.device = weights.device();
+  network.max_length = recipe.settings.max_length.value();
+  network.pooling = recipe.modules.pooling.value();
+  network.dimensions = network.pooling == Pooling::splade ? network.vocabulary : network.width;
+  if (!recipe.labels.empty()) network.dimensions = std::ssize(recipe.labels);
+  return network;
+}
+
+EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
+                                        Weights::Target target) {
+  const auto* decoder = std::get_if<DecoderConfig>(&recipe.config);
+  EmbeddingNetwork network = build(recipe, decoder ? open_weights(source, *decoder, target)
+                                                   : open_encoder_weights(source, target));
+  for (const std::string& folder : recipe.modules.dense) {
+    DenseModule dense = DenseModule::load(source, folder, network.dimensions, target.device);
+    network.dimensions = dense.outputs();
+    network.heads.push_back(as_stage(std::move(dense)));
+  }
+  return network;
+}
+
+}  // namespace wick

@@ -1,0 +1,116 @@
+#include "engine/embedding/recipe.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "formats/inner_path.h"
+#include "models/checkpoint.h"
+
+namespace wick {
+namespace {
+
+constexpr ConfigReader::Range<std::int64_t> kLabels{1, 1 << 20};
+
+std::vector<std::string> read_labels(const ConfigReader& json) {
+  const ConfigReader names = json.object("id2label");
+  // transformers leaves out its default of two.
+  const std::int64_t count =
+      names.empty() ? json.integer("num_labels", kLabels, 2) : std::ssize(names.keys());
+  std::vector<std::string> labels;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::string key = std::to_string(i);
+    if (!names.empty() && !names.has(key))
+      names.refuse(key, "is missing; number the labels from 0");
+    labels.push_back(names.text(key, "LABEL_" + key));
+  }
+  return labels;
+}
+
+DecoderConfig read_headless_decoder(const ConfigReader& json) {
+  if (!json.flag("is_causal", true)) json.unsupported("is_causal", "false", "causal attention");
+  try {
+    DecoderConfig::of_family(json.text("model_type", ""));
+  } catch (const Error&) {
+    json.unsupported("model_type", json.text("model_type", ""),
+                     "one of these architectures: " + EncoderConfig::model_types() +
+                         ", or a decoder such as qwen3");
+  }
+  DecoderConfig config = DecoderConfig::read(json.without("architectures"));
+  // No logits are taken, and the checkpoint may have no matrix for them.
+  config.tied_embeddings = true;
+  return config;
+}
+
+void read_classifier(const ConfigReader& json, EmbeddingRecipe& recipe) {
+  if (!has_architecture(json, "ForSequenceClassification")) {
+    json.unsupported("architectures", json.texts("architectures").front(),
+                     "a head that classifies whole sequences");
+  }
+  recipe.labels = read_labels(json);
+  using Kind = EmbeddingModel::Kind;
+  recipe.kind = recipe.labels.size() == 1 ? Kind::reranker : Kind::classifier;
+  if (const auto* encoder = std::get_if<EncoderConfig>(&recipe.config)) {
+    recipe.modules.pooling = encoder->classifies_mean ? Pooling::mean : Pooling::cls;
+  } else {
+    recipe.modules.pooling = Pooling::last_token;
+  }
+}
+
+void read_embedder(ModelSource& source, const EmbeddingModel::Options& options, bool has_masked_lm,
+                   EmbeddingRecipe& recipe) {
+  SentenceModules& modules = recipe.modules;
+  modules = SentenceModules::read(source, options.pooling);
+  const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
+  if (!modules.pooling && encoder && encoder->model_type.find("bert") != std::string::npos) {
+    modules.pooling = Pooling::cls;
+  }
+  if (!modules.pooling) {
+    source.fail_missing("1_Pooling/config.json", "choose how to pool its tokens with --pooling");
+  }
+  if (modules.pooling == Pooling::splade && !(encoder && has_masked_lm)) {
+    fail("{}: splade pooling needs a model whose architecture ends in ForMaskedLM",
+         quote(source.name()));
+  }
+  if (options.dense_path.empty()) return;
+  if (!is_inner_path(options.dense_path)) {
+    fail("dense path: expected a subfolder of the model, such as 2_Dense, but got {}",
+         quote(options.dense_path));
+  }
+  modules.dense = {options.dense_path};
+}
+
+}  // namespace
+
+bool has_architecture(const ConfigReader& json, std::string_view ending) {
+  return std::ranges::any_of(json.texts("architectures"),
+                             [&](const std::string& name) { return name.ends_with(ending); });
+}
+
+EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel::Options& options) {
+  EmbeddingRecipe recipe;
+  if (source.gguf_metadata()) {
+    recipe.config = read_decoder_config(source);
+    read_embedder(source, options, false, recipe);
+  } else {
+    const ConfigReader json = open_config(source);
+    if (EncoderConfig::describes(json)) {
+      recipe.config = EncoderConfig::read(json);
+    } else {
+      recipe.config = read_headless_decoder(json);
+    }
+    if (has_architecture(json, "Classification")) {
+      read_classifier(json, recipe);
+    } else {
+      read_embedder(source, options, has_architecture(json, "MaskedLM"), recipe);
+    }
+  }
+
+  recipe.settings = SentenceSettings::read(source);
+  const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
+  const std::int64_t positions =
+      encoder ? encoder->max_length() : std::get<DecoderConfig>(recipe.config).context;
+  recipe.settings.max_length = std::min(recipe.settings.max_length.value_or(positions), positions);
+  return recipe;
+}
+
+}  // namespace wick

@@ -1,0 +1,148 @@
+#include "engine/embedding/sentence_files.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/fail.h"
+#include "formats/inner_path.h"
+#include "models/families.h"
+
+namespace wick {
+namespace {
+
+constexpr std::string_view kModuleList = "modules.json";
+constexpr std::string_view kUsualPoolingFile = "1_Pooling/config.json";
+
+struct PoolingMode {
+  std::string_view name;
+  /// In the older files, which hold a flag for each mode.
+  std::string_view flag;
+  std::optional<Pooling> pooling;
+};
+
+constexpr std::array kPoolingModes = {
+    PoolingMode{"cls", "pooling_mode_cls_token", Pooling::cls},
+    PoolingMode{"max", "pooling_mode_max_tokens"},
+    PoolingMode{"mean", "pooling_mode_mean_tokens", Pooling::mean},
+    PoolingMode{"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens"},
+    PoolingMode{"weightedmean", "pooling_mode_weightedmean_tokens"},
+    PoolingMode{"lasttoken", "pooling_mode_lasttoken", Pooling::last_token},
+};
+
+std::optional<ConfigReader> find_config(ModelSource& source, std::string_view file) {
+  const auto path = source.gguf_metadata() ? std::nullopt : source.find(file);
+  return path ? std::optional(ConfigReader::open(*path)) : std::nullopt;
+}
+
+Pooling read_pooling_mode(const ConfigReader& json) {
+  constexpr std::string_view kKey = "pooling_mode";
+  std::vector<std::string> names = json.texts(kKey);
+  for (const PoolingMode& mode : kPoolingModes) {
+    if (!json.has(kKey) && json.flag(mode.flag, false)) names.emplace_back(mode.name);
+  }
+  if (names.empty()) json.refuse(kKey, "names no mode; choose one with --pooling");
+  std::string joined;
+  for (const std::string& name : names) joined.append(joined.empty() ? "" : " and ") += name;
+  const auto mode = std::ranges::find(kPoolingModes, joined, &PoolingMode::name);
+  if (mode == kPoolingModes.end() || !mode->pooling) {
+    json.unsupported(kKey, joined, "one of cls, mean and lasttoken, or choose one with --pooling");
+  }
+  return *mode->pooling;
+}
+
+void read_pooling(const ConfigReader& json, SentenceModules& modules) {
+  if (!modules.pooling) modules.pooling = read_pooling_mode(json);
+  modules.pools_prompt = json.flag("include_prompt", true);
+}
+
+void read_splade_pooling(const ConfigReader& json, SentenceModules& modules) {
+  for (const auto& [key, usual] :
+       {std::pair("pooling_strategy", "max"), std::pair("activation_function", "relu")}) {
+    if (const std::string value = json.text(key, usual); value != usual && !modules.pooling) {
+      json.unsupported(key, value, usual);
+    }
+  }
+  if (!modules.pooling) modules.pooling = Pooling::splade;
+}
+
+std::string folder_of(const ConfigReader& module) {
+  std::string folder = module.text("path", "");
+  if (!is_inner_path(folder)) module.unsupported("path", folder, "modules in its own subfolders");
+  return folder;
+}
+
+void read_module(ModelSource& source, const ConfigReader& module, SentenceModules& modules) {
+  // The classes have moved between packages, and kept their names.
+  const std::string type = module.text("type", "");
+  const std::string kind =
+      type.starts_with("sentence_transformers.") ? type.substr(type.rfind('.') + 1) : "";
+  if (kind == "Transformer" || kind == "MLMTransformer") {
+    if (const std::string folder = module.text("path", ""); !folder.empty()) {
+      module.unsupported("path", folder, "its transformer in the top folder");
+    }
+  } else if (kind == "Pooling" || kind == "SpladePooling") {
+    const auto json = ConfigReader::open(source.require(folder_of(module) + "/config.json"));
+    (kind == "Pooling" ? read_pooling : read_splade_pooling)(json, modules);
+  } else if (kind == "Dense") {
+    if (modules.normalizes || !modules.pooling) {
+      module.unsupported("type", type, "dense modules only between Pooling and Normalize");
+    }
+    modules.dense.push_back(folder_of(module));
+  } else if (kind == "Normalize") {
+    modules.normalizes = true;
+  } else if (kind != "Dropout") {
+    module.unsupported("type", type, "Transformer, Pooling, SpladePooling, Dense and Normalize");
+  }
+}
+
+/// Where sentence-transformers has kept the limit since it stopped writing max_seq_length.
+std::optional<std::int64_t> read_tokenizer_limit(ModelSource& source) {
+  const auto json = find_config(source, "tokenizer_config.json");
+  constexpr auto kNoLimit = static_cast<double>(kMaxContext);
+  if (!json) return std::nullopt;
+  const double limit =
+      json->number("model_max_length", {1, std::numeric_limits<double>::max()}, kNoLimit);
+  return static_cast<std::int64_t>(std::min(limit, kNoLimit));
+}
+
+}  // namespace
+
+bool has_sentence_modules(ModelSource& source) {
+  return !source.gguf_metadata() && (source.find(kModuleList) || source.find(kUsualPoolingFile));
+}
+
+SentenceModules SentenceModules::read(ModelSource& source, std::optional<Pooling> pooling) {
+  SentenceModules modules{.pooling = pooling};
+  if (const auto list = source.gguf_metadata() ? std::nullopt : source.find(kModuleList)) {
+    for (const ConfigReader& module : ConfigReader::open_list(*list)) {
+      read_module(source, module, modules);
+    }
+  } else if (const auto json = find_config(source, kUsualPoolingFile)) {
+    read_pooling(*json, modules);
+  }
+  return modules;
+}
+
+SentenceSettings SentenceSettings::read(ModelSource& source) {
+  SentenceSettings settings;
+  if (const auto json = find_config(source, "sentence_bert_config.json")) {
+    settings.max_length = json->has("max_seq_length")
+                              ? json->integer("max_seq_length", limits::kPositions)
+                              : read_tokenizer_limit(source);
+    settings.lower_case = json->flag("do_lower_case", false);
+  }
+  if (const auto json = find_config(source, "config_sentence_transformers.json")) {
+    const ConfigReader prompts = json->object("prompts");
+    for (const std::string& name : prompts.keys()) settings.prompts[name] = prompts.text(name, "");
+    if (constexpr std::string_view kKey = "default_prompt_name"; json->has(kKey)) {
+      settings.default_prompt_name = json->text(kKey, "");
+      if (!settings.prompts.contains(*settings.default_prompt_name)) {
+        json->refuse(kKey, "names none of the prompts; correct it");
+      }
+    }
+  }
+  return settings;
+}
+
+}  // namespace wick

@@ -1,0 +1,309 @@
+"""Encoders and their heads against transformers, and whole models against sentence-transformers."""
+
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from decoders import change_config, change_weights
+from encoders import (
+    ENCODERS,
+    FAMILIES,
+    embed,
+    encode,
+    forward,
+    least_cosine,
+    pooled,
+    random_texts,
+    write_encoder,
+    write_json,
+)
+from huggingface_hub import snapshot_download
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
+
+# Together they take several pieces on the CPU. A padding token shifts RoBERTa's positions.
+TEXTS = [*random_texts([1, 7, 290, 0, 33, 33, 150, 280, 270, 2]), "w1 <pad> w2"]
+PAIRS = list(zip(random_texts([3, 20, 250]), random_texts([9, 1, 200, 0]), strict=False))
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    actual, expected = torch.as_tensor(actual), torch.as_tensor(expected)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
+
+
+@pytest.fixture(scope="module")
+def drive(wick):
+    """Loads a model into tests/embedding/driver.cpp, and gives the results of some requests."""
+
+    def run(folder, *requests):
+        lines = [json.dumps(request) for request in [{"load": str(folder)}, *requests]]
+        program = wick.binary.with_name("embedder_driver")
+        output = subprocess.check_output([program], input="\n".join(lines), text=True)
+        replies = [json.loads(line) for line in output.splitlines()]
+        assert not any("error" in reply for reply in replies), replies
+        return replies[0], *(reply["result"] for reply in replies[1:])
+
+    return run
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_pooled_vectors_are_those_of_transformers(wick, tmp_path, family):
+    model = write_encoder(tmp_path, family)
+    for pooling in ("cls", "mean", "last-token"):
+        actual = embed(wick, tmp_path, TEXTS, "--pooling", pooling)
+        assert_close(actual, pooled(model, tmp_path, TEXTS, pooling))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_token_has_its_vector_alone_and_in_a_batch(drive, tmp_path, family):
+    model = write_encoder(tmp_path, family)
+    write_json(tmp_path / "1_Pooling/config.json", {"pooling_mode": "mean"})
+    encodings = [encode(tmp_path, text) for text in TEXTS[:6]]
+    batches = [encodings, encodings[4:], encodings[1:2]]
+    requests = [{"ids": [each.ids for each in batch], "per_token": True} for batch in batches]
+    for batch, rows in zip(batches, drive(tmp_path, *requests)[1:], strict=True):
+        for encoding, row in zip(batch, rows, strict=True):
+            assert_close(row, forward(model, encoding).flatten())
+
+
+@pytest.mark.parametrize("family", ENCODERS)
+def test_splade_is_that_of_the_masked_lm(wick, tmp_path, family):
+    model = write_encoder(tmp_path, family, "ForMaskedLM")
+    actual = embed(wick, tmp_path, TEXTS, "--pooling", "splade")
+    assert_close(actual, pooled(model, tmp_path, TEXTS, "splade"))
+    assert (actual == 0).any()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_classifiers_give_the_scores_of_transformers(drive, tmp_path, family):
+    names = {"id2label": {"2": "c", "0": "a", "1": "b"}}
+    model = write_encoder(tmp_path, family, "ForSequenceClassification", names)
+    info, scores, logits = drive(tmp_path, {"classify": TEXTS}, {"pairs": PAIRS, "raw": True})
+    limit = 298 if "roberta" in family or family in ("camembert", "mpnet") else 300
+    assert info == {"labels": ["a", "b", "c"], "max_length": limit}
+    expected = torch.stack([forward(model, encode(tmp_path, text)) for text in TEXTS])
+    assert_close(scores, expected.softmax(-1))
+    assert_close(logits, torch.stack([forward(model, encode(tmp_path, *p, limit)) for p in PAIRS]))
+
+
+def test_old_names_and_new_configs_are_read(wick, tmp_path):
+    bert, modern = tmp_path / "bert", tmp_path / "modern"
+    expected = pooled(write_encoder(bert, "bert"), bert, TEXTS, "cls")
+
+    def old(name):
+        return "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+
+    change_weights(bert, lambda tensors: {old(name): t for name, t in tensors.items()})
+    assert_close(embed(wick, bert, TEXTS), expected)
+
+    model = write_encoder(modern, "modernbert")
+    model.save_pretrained(modern, max_shard_size="200KB")
+    (modern / "model.safetensors").unlink(missing_ok=True)
+    assert "rope_parameters" in (modern / "config.json").read_text()
+    assert_close(embed(wick, modern, TEXTS), pooled(model, modern, TEXTS, "cls"))
+
+
+def test_a_decoder_with_its_head_embeds_too(wick, tmp_path):
+    model = write_encoder(tmp_path, "qwen3", "ForCausalLM", {"tie_word_embeddings": False})
+    assert "choose how to pool" in wick.error("embed", "-m", tmp_path, "-p", "w1")
+    flags = {"pooling_mode_cls_token": False, "pooling_mode_lasttoken": True}
+    write_json(tmp_path / "1_Pooling/config.json", flags)
+    assert_close(embed(wick, tmp_path, TEXTS), pooled(model.model, tmp_path, TEXTS, "last-token"))
+
+
+# sentence-transformers' own files.
+
+
+def write_sentence_model(tmp_path, mode="mean", include_prompt=True, normalize=False):
+    write_encoder(tmp_path / "base", "bert")
+    torch.manual_seed(1)
+    stages = [
+        modules.Transformer(str(tmp_path / "base"), max_seq_length=40, do_lower_case=True),
+        modules.Pooling(64, mode, include_prompt=include_prompt),
+        modules.Dense(64, 48),
+        modules.Dense(48, 24, bias=False, activation_function=torch.nn.Identity()),
+        *([modules.Normalize()] if normalize else []),
+    ]
+    prompts = {"query": "W5 w6 w7 ", "document": "w8 "}
+    model = SentenceTransformer(
+        modules=stages, prompts=prompts, default_prompt_name="document", device="cpu"
+    )
+    model.save(str(tmp_path / "saved"), create_model_card=False)
+    # It saves the lower-casing in tokenizer.json. Older versions left it to this key.
+    shutil.copy(tmp_path / "base/tokenizer.json", tmp_path / "saved")
+    path = tmp_path / "saved/sentence_bert_config.json"
+    write_json(path, {**json.loads(path.read_text()), "do_lower_case": True})
+    return model, tmp_path / "saved"
+
+
+@pytest.mark.parametrize(
+    "mode, include_prompt, normalize",
+    [
+        ("mean", True, True),
+        ("mean", False, False),
+        ("cls", True, False),
+        ("lasttoken", False, True),
+    ],
+)
+def test_modules_prompts_and_limits_are_followed(wick, tmp_path, mode, include_prompt, normalize):
+    model, folder = write_sentence_model(tmp_path, mode, include_prompt, normalize)
+    texts = [text.upper() for text in TEXTS[:-1]]
+    assert_close(embed(wick, folder, texts), model.encode(texts))
+    assert_close(embed(wick, folder, texts, "--prompt-name="), model.encode(texts, prompt=""))
+    assert_close(
+        embed(wick, folder, texts, "--prompt-name", "query", "--dimensions", 8, "--normalize"),
+        model.encode(texts, prompt_name="query", truncate_dim=8, normalize_embeddings=True),
+    )
+
+
+def download(name):
+    try:
+        return snapshot_download(name, allow_patterns=["*.json", "model.safetensors", "*.txt"])
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+
+
+PASSAGES = [
+    "Berlin has a population of 3,520,031 registered inhabitants in an area of 891.82 km².",
+    "Berlin is well known for its museums.",
+    "Où est la bibliothèque ? 图书馆在哪里？ Где библиотека? 📚",
+    "",
+    "  A text\twith odd   SPACING, and a naïve café. ",
+    " ".join(f"Sentence {i} makes this text too long for any of the models." for i in range(50)),
+]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "sentence-transformers/all-mpnet-base-v2",
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "intfloat/e5-small-v2",
+    ],
+)
+def test_published_models_match_sentence_transformers(wick, name):
+    folder = download(name)
+    expected = SentenceTransformer(folder, device="cpu").encode(PASSAGES, batch_size=1)
+    actual = embed(wick, folder, PASSAGES)
+    assert least_cosine(actual, expected) >= 0.9999
+    assert_close(actual, expected)
+
+
+def test_a_published_reranker_matches_sentence_transformers(drive):
+    folder = download("cross-encoder/ms-marco-MiniLM-L6-v2")
+    request = {"rerank": PASSAGES, "query": "How many people live in Berlin?"}
+    pairs = [(request["query"], passage) for passage in PASSAGES]
+    logits = CrossEncoder(folder, device="cpu").predict(pairs, activation_fn=torch.nn.Identity())
+    best, order = torch.tensor(logits).sort(descending=True)
+    _, raw, scores = drive(folder, {**request, "raw": True}, request)
+    assert_close(raw, torch.stack([order, best], 1), 1e-3)
+    assert_close(scores, torch.stack([order, best.sigmoid()], 1), 1e-3)
+
+
+# The command, and bad input.
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return write_sentence_model(tmp_path_factory.mktemp("sentence"))[1]
+
+
+def test_every_form_of_input_and_output_agrees(wick, saved, tmp_path):
+    texts = ["w1 w2", "", "[w3,w4]", "-w5"]
+    command = ("embed", "-m", saved, "--device", "cpu")
+    expected = embed(wick, saved, texts).numpy()
+    printed = wick.run(*command, *(f"--prompt={text}" for text in texts)).stdout
+    assert np.array_equal(np.loadtxt(printed.splitlines(), dtype=np.float32), expected)
+
+    lines, output = tmp_path / "lines.txt", tmp_path / "vectors.npy"
+    lines.write_bytes("\r\n".join(texts).encode("utf-8-sig"))
+    assert wick.run(*command, "--prompt-file", lines, "-o", output).stdout == ""
+    assert np.load(output).dtype == np.float32 and np.array_equal(np.load(output), expected)
+    lines.write_text("")
+    assert wick.json(*command, "--prompt-file", lines, "-o", output) == {"embeddings": []}
+    assert np.load(output).shape == (0, 24)
+
+
+def test_many_texts_keep_their_order_across_threads_and_batches(wick, saved):
+    texts = random_texts([i * 7 % 60 for i in range(1500)])
+    expected = embed(wick, saved, texts, "--threads", 1)
+    assert_close(embed(wick, saved, texts, "--threads", 4, "--max-batch-tokens", 97), expected)
+    assert_close(embed(wick, saved, texts[-1:]), expected[-1:])
+
+
+@pytest.mark.parametrize(
+    "flags, status, message",
+    [
+        ([], 2, "either --prompt or --prompt-file"),
+        (["-p", "w1", "--pooling", "max"], 2, "cls, mean, last-token or splade"),
+        (["-p", "w1", "--pooling", "splade"], 1, "ends in ForMaskedLM"),
+        (["-p", "w1", "--dimensions", 25], 1, "from 1 to 24"),
+        (["-p", "w1", "--prompt-name", "title"], 1, 'no prompt named "title"'),
+        (["-p", "w1", "-p", "w1 " * 38, "--no-truncate"], 1, "index 1: it has 41 tokens"),
+        (["-p", "w1", "-p", "w\udcff"], 1, "UTF-8"),
+        (["-p", "w1", "-o", "/no/such/folder/v.npy"], 1, "/no/such/folder"),
+    ],
+)
+def test_bad_requests_are_refused(wick, saved, flags, status, message):
+    result = wick.run("embed", "-m", saved, *flags)
+    assert result.returncode == status and message in result.stderr
+
+
+def module(kind, path):
+    return {"type": f"sentence_transformers.models.{kind}", "path": path}
+
+
+@pytest.mark.parametrize(
+    "file, changes, message",
+    [
+        ("config.json", {"model_type": "deberta-v2"}, '"deberta-v2", which is not supported'),
+        ("config.json", {"position_embedding_type": "alibi"}, '"alibi"'),
+        ("config.json", {"is_decoder": True}, "is_decoder"),
+        ("config.json", {"hidden_act": "mish"}, '"mish"'),
+        ("config.json", {"num_attention_heads": 5}, "does not divide"),
+        ("config.json", {"num_hidden_layers": 3}, "no tensor"),
+        ("config.json", {"max_position_embeddings": 2**24}, "has shape [300, 64]"),
+        ("config.json", {"quantization_config": {"quant_method": "awq"}}, '"awq"'),
+        ("config.json", {"architectures": ["BertForTokenClassification"]}, "whole sequences"),
+        ("config.json", {"architectures": ["BertForSequenceClassification"]}, "classifier.weight"),
+        ("1_Pooling/config.json", {"pooling_mode": "weightedmean"}, '"weightedmean"'),
+        ("1_Pooling/config.json", {"pooling_mode": ["cls", "mean"]}, '"cls and mean"'),
+        ("1_Pooling/config.json", {"pooling_mode": None}, "names no mode"),
+        ("2_Dense/config.json", {"in_features": 65}, "in_features is 65"),
+        ("2_Dense/config.json", {"activation_function": "evil.Tanh"}, '"evil.Tanh"'),
+        ("2_Dense/config.json", {"use_residual": True}, "use_residual"),
+        ("sentence_bert_config.json", {"max_seq_length": "long"}, "max_seq_length must be"),
+        ("config_sentence_transformers.json", {"default_prompt_name": "x"}, "none of the prompts"),
+        ("modules.json", [module("LSTM", "1_LSTM")], "models.LSTM"),
+        ("modules.json", [module("Pooling", "../1_Pooling")], "its own subfolders"),
+        ("modules.json", [module("Dense", "2_Dense")], "between Pooling and Normalize"),
+        ("modules.json", [1], "a list of JSON objects"),
+        ("2_Dense/model.safetensors", None, "2_Dense/model.safetensors"),
+        ("tokenizer.json", None, "tokenizer"),
+    ],
+)
+def test_bad_models_are_refused_by_name(wick, saved, tmp_path, file, changes, message):
+    path = shutil.copytree(saved, tmp_path / "model") / file
+    if changes is None:
+        path.unlink()
+    elif isinstance(changes, dict):
+        write_json(path, {**json.loads(path.read_text()), **changes})
+    else:
+        write_json(path, changes)
+    assert message in wick.error("embed", "-m", tmp_path / "model", "-p", "w1")
+
+
+def test_weights_that_do_not_fit_are_noticed(wick, tmp_path):
+    def damage(model):
+        model.embeddings.word_embeddings.weight[4] = float("nan")
+
+    write_encoder(tmp_path, "bert", changes={"vocab_size": 100}, alter=damage)
+    command = ("embed", "-m", tmp_path, "--device", "cpu", "-p", "w1")
+    assert "index 1: the model's output in f32 is not finite" in wick.error(*command, "-p", "w0")
+    assert "token 154 is not among the model's 100" in wick.error(*command, "-p", "w150")
+    change_config(tmp_path, {"num_hidden_layers": 1})
+    assert "warning" in wick.run(*command).stderr
