@@ -1,4 +1,5 @@
 target_sources(wick PRIVATE chat_settings.cpp chat_template.cpp conversation.cpp)
 add_subdirectory(gguf)
+add_subdirectory(grammar)
 add_subdirectory(jinja)
 add_subdirectory(tokenizer)

@@ -1,0 +1,21 @@
+target_sources(wick PRIVATE
+  automaton.cpp
+  char_reader.cpp
+  combine.cpp
+  constraint.cpp
+  expression.cpp
+  formats.cpp
+  grammar.cpp
+  json_matcher.cpp
+  keywords.cpp
+  numbers.cpp
+  pattern.cpp
+  plain_tokens.cpp
+  reply_matcher.cpp
+  schema.cpp
+  schema_reader.cpp
+  settle.cpp
+  string_rule.cpp
+  token_index.cpp
+  token_trie.cpp
+)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "text/grammar/grammar.h"
+#include "text/grammar/rules.h"
+#include "text/grammar/token_index.h"
+
+namespace wick::grammar {
+
+/// `rules` stand for the form's schema.
+std::unique_ptr<TokenConstraint> make_constraint(std::shared_ptr<const TokenIndex> index,
+                                                 Rules rules, const ReplyForm& form,
+                                                 const ConstraintOptions& options);
+
+}  // namespace wick::grammar

@@ -1,0 +1,29 @@
+#include "text/grammar/grammar.h"
+
+#include "text/grammar/constraint.h"
+#include "text/grammar/schema_reader.h"
+
+namespace wick::grammar {
+
+struct Compiler::Impl : TokenIndex {
+  using TokenIndex::TokenIndex;
+};
+
+Compiler::Compiler(std::span<const TokenBytes> tokens)
+    : impl_(std::make_shared<const Impl>(tokens)) {}
+
+Compiler::~Compiler() = default;
+
+std::unique_ptr<TokenConstraint> Compiler::compile(const ReplyForm& form,
+                                                   const ConstraintOptions& options) const {
+  if (!impl_->missing_chars().empty()) {
+    fail("schema: this model cannot be held to one, since it has no tokens for the characters {}",
+         quote(impl_->missing_chars()));
+  }
+  Budget budget;
+  Schemas schemas = SchemaReader(budget).read(form.schema);
+  Draft draft = combine(schemas, budget);
+  return make_constraint(impl_, settle(std::move(draft), schemas, budget), form, options);
+}
+
+}  // namespace wick::grammar
