@@ -1,3 +1,5 @@
+wick_add_tests(embedding wick::wick batch_runner_test.cpp embedder_test.cpp random_network.cpp)
+
 # The embedding tests in tests/reference and bench/embed.py run this.
 add_executable(embedder_driver driver.cpp)
 wick_configure(embedder_driver)

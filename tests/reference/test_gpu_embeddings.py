@@ -38,17 +38,21 @@ FLAGS = ("--dtype", "f16", "--max-batch-tokens", 1000)
 
 
 def plant_outliers(model):
-    """As in trained models, a few channels are far larger than the rest: in the hundreds before a
-    norm, where their squares overflow f16, and in the tens inside the MLP and among the logits."""
-    for name, weight in model.named_parameters():
-        if name.endswith(("output.dense.weight", "lin2.weight", "Wo.weight", "down_proj.weight")):
-            weight[[5, 77]] *= 200
-        elif name.endswith(("intermediate.dense.weight", "lin1.weight", "up_proj.weight")):
-            weight[3] *= 30
-        elif "norm" in name.lower() and weight.shape == (256,) and name.endswith("weight"):
-            # Norms tame those channels, and bring the others back up.
-            weight *= 8
-            weight[[5, 77]] /= 100
+    """As in trained models, each MLP adds hundreds or thousands to two channels, whose squares
+    overflow f16. The norms that follow tame those, and bring the other channels back up."""
+    channels = [5, 77]
+    for name, module in model.named_modules():
+        if "attention" in name:
+            continue
+        if name.endswith(("output.dense", "lin2", "mlp.Wo", "down_proj")):
+            module.weight[channels] *= 200
+            if module.bias is not None:
+                module.bias[channels] = torch.tensor([3000.0, -3000.0])
+        elif name.endswith(("output.LayerNorm", "output_layer_norm")):
+            module.weight *= 150
+            module.weight[channels] = 0.5
+        elif name in ("final_norm", "norm"):
+            module.weight[channels] /= 100
 
 
 def on_each_architecture(wick, folder, texts, *flags):

@@ -46,6 +46,8 @@ void TokenizingQueue::tokenize_next(std::unique_lock<std::mutex>& lock) {
     result.failure = std::current_exception();
   }
   lock.lock();
+  // Nothing after a failure will be taken.
+  if (result.failure) claimed_ = options_.texts;
   waiting_tokens_ += std::ssize(result.input.tokens.ids);
   results_.emplace(index, std::move(result));
   if (index == taken_) has_result_.notify_one();
