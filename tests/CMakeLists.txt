@@ -17,6 +17,6 @@ function(wick_add_tests name library)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
-foreach(folder core cpu ops cuda formats capi io tokenizer chat models engine embedding fuzz)
+foreach(folder core cpu ops cuda formats capi io tokenizer chat models engine embedding openai fuzz)
   add_subdirectory(${folder})
 endforeach()

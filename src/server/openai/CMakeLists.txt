@@ -1,4 +1,6 @@
 target_sources(wick_server PRIVATE
+  any_constraint.cpp
+  call_constraint.cpp
   call_parser.cpp
   chat.cpp
   chat_request.cpp
@@ -8,6 +10,7 @@ target_sources(wick_server PRIVATE
   dialect.cpp
   field.cpp
   logprobs.cpp
+  reply_constraint.cpp
   reply_options.cpp
   reply_parser.cpp
   responder.cpp

@@ -47,6 +47,11 @@ void CallParser::finish(ReplyParts& parts) {
   }
 }
 
+std::string_view CallParser::open_call() const {
+  if (state_ != State::object) return {};
+  return std::string_view(candidate_.text).substr(candidate_.begin);
+}
+
 void CallParser::push_text(char c, ReplyParts& parts) {
   if (is_bare() && (follows_call_ || !has_content_) && !opener_.is_within_marker()) {
     if (follows_call_ && (c == ';' || c == ',')) return;

@@ -46,6 +46,8 @@ class CallParser {
 
   /// Whether the reply has all the calls that it may, so that the rest is ignored.
   bool is_done() const { return state_ == State::done; }
+  /// The unfinished object of what may be a call. Empty outside one.
+  std::string_view open_call() const;
 
  private:
   enum class State : std::uint8_t { text, opened, object, closing, done };

@@ -2,6 +2,7 @@
 
 #include "server/openai/chat_request.h"
 #include "server/openai/handlers.h"
+#include "server/openai/reply_constraint.h"
 #include "server/openai/responder.h"
 
 namespace wick::server::openai {
@@ -64,10 +65,6 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
                 const std::shared_ptr<Exchange>& exchange) {
   ChatRequest request(Body(body), model->rules());
   ReplyOptions& options = request.options;
-  if (request.must_call || request.content_schema) {
-    const std::string field = request.must_call ? "tool_choice" : "response_format";
-    throw ApiError(400, field + " cannot be enforced", field, "unsupported_parameter");
-  }
   const TextFiles& text = model->service().text();
 
   const std::string prompt = render_prompt(*model, request);
@@ -90,7 +87,8 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
 
   const auto responder = std::make_shared<Responder>(exchange, kChatKind, model, options);
   for (std::int64_t i = 0; i < options.choices_per_prompt; ++i) {
-    responder->add(ids, std::make_unique<ChatChoice>(choice));
+    responder->add(ids, std::make_unique<ChatChoice>(choice),
+                   constrain_reply(model, request, reasoning, calls));
   }
   responder->start();
 }

@@ -119,9 +119,9 @@ std::optional<OrderedJson> read_response_format(const Field& format) {
   if (type == "text") return std::nullopt;
   if (type == "json_schema") return format["json_schema"]["schema"].object();
   if (type != "json_object") format["type"].expected(R"("text", "json_object" or "json_schema")");
-  // Other servers take a schema under these names.
-  for (const Field& schema : {format["schema"], format["value"]}) {
-    if (schema) schema.refuse("is not supported; use json_schema", "unsupported_parameter");
+  // huggingface_hub's client rewrites json_schema to the first, and llama.cpp takes the second.
+  for (const Field& schema : {format["value"], format["schema"]}) {
+    if (schema) return schema.object();
   }
   return OrderedJson::object({{"type", "object"}});
 }

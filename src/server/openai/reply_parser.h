@@ -27,6 +27,7 @@ class ReplyParser {
 
   /// Whether further text would be ignored.
   bool is_done() const { return calls_ && calls_->is_done(); }
+  std::string_view open_call() const { return calls_ ? calls_->open_call() : std::string_view(); }
 
  private:
   enum class State : std::uint8_t { start, reasoning, answer };

@@ -62,4 +62,8 @@ const Dialect& ServedModel::dialect() const {
       [&](auto& dialect) { dialect.emplace(text.chat_template(), text.tokenizer()); });
 }
 
+const grammar::Compiler& ServedModel::compiler() const {
+  return compiler_.get([&](auto& compiler) { compiler.emplace(tokens()); });
+}
+
 }  // namespace wick::server::openai

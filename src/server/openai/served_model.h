@@ -11,7 +11,7 @@
 #include "server/openai/dialect.h"
 #include "server/openai/reply_options.h"
 #include "server/openai/routes.h"
-#include "text/tokenizer/inspection.h"
+#include "text/grammar/grammar.h"
 
 namespace wick::server::openai {
 
@@ -34,6 +34,7 @@ class ServedModel {
   /// Empty without a tokenizer.
   std::span<const TokenBytes> tokens() const;
   const Dialect& dialect() const;
+  const grammar::Compiler& compiler() const;
 
  private:
   template <typename T>
@@ -55,6 +56,7 @@ class ServedModel {
   RequestRules rules_;
   Lazy<std::vector<TokenBytes>> tokens_;
   Lazy<Dialect> dialect_;
+  Lazy<grammar::Compiler> compiler_;
 };
 
 }  // namespace wick::server::openai

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/openai/chat_request.h"
+#include "server/openai/served_model.h"
+
+namespace wick::server::openai {
+
+/// A whole call, laid out as the chat templates print one. The arguments are the form's value, so
+/// that their schema's references keep their root.
+grammar::ReplyForm call_form(const Tool& tool, const CallSyntax& syntax);
+
+/// Leaves a reply free but for its calls of strict tools: once a call has given such a name, the
+/// rest of it is held to that tool's form.
+class StrictCallConstraint final : public TokenConstraint {
+ public:
+  StrictCallConstraint(std::shared_ptr<const ServedModel> model, ReplyParser parser,
+                       std::vector<grammar::ReplyForm> forms, std::vector<TokenId> end_tokens);
+
+  void fill_mask(std::span<std::uint32_t> words) override;
+  void accept(TokenId token) override;
+  bool is_exhausted() const override { return false; }
+
+ private:
+  void enter_call(std::string_view written);
+
+  std::shared_ptr<const ServedModel> model_;
+  std::span<const TokenBytes> tokens_;
+  ReplyParser parser_;
+  std::vector<grammar::ReplyForm> forms_;
+  grammar::ConstraintOptions options_;
+  std::unique_ptr<TokenConstraint> call_;
+};
+
+}  // namespace wick::server::openai

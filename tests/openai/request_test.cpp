@@ -1,0 +1,187 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "server/openai/chat_request.h"
+#include "server/openai/completion_request.h"
+#include "server/route.h"
+
+namespace wick::server::openai {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Ids = std::vector<TokenId>;
+
+const RequestRules kRules{.defaults = {.end_tokens = {2}}, .vocabulary = 100, .max_choices = 4};
+
+/// `fields` add to those that a request needs, or replace them.
+ChatRequest chat(const std::string& fields) {
+  return {Body(R"({"messages": [{"role": "user", "content": "Hi"}], )" + fields + "}"), kRules};
+}
+
+CompletionRequest completion(const std::string& fields, const RequestRules& rules = kRules) {
+  return {Body(R"({"prompt": "Hi", )" + fields + "}"), rules};
+}
+
+void expect_refusal(const auto& read, const std::string& fields, const std::string& param) {
+  try {
+    read(fields);
+    ADD_FAILURE() << "accepted " << fields;
+  } catch (const ApiError& error) {
+    EXPECT_EQ(error.status, 400) << fields;
+    EXPECT_EQ(error.field, param) << fields;
+    EXPECT_THAT(error.what(), HasSubstr(param));
+  }
+}
+
+using Refusals = std::vector<std::pair<std::string, std::string>>;
+const auto kReadCompletion = [](const std::string& fields) { completion(fields); };
+
+TEST(Requests, DefaultsAreTheModelsAndElseOpenAis) {
+  const ReplyOptions plain = completion(R"("temperature": null)").options;
+  EXPECT_EQ(plain.request.sampling.temperature, 1);
+  EXPECT_EQ(plain.request.max_tokens, 16);
+  EXPECT_EQ(chat(R"("n": 1)").options.request.max_tokens, std::nullopt);
+
+  RequestRules rules = kRules;
+  rules.defaults.sampling = {.temperature = 0.5F, .top_k = 20, .top_p = 0.75F};
+  const Sampling sampling = completion(R"("top_k": -1)", rules).options.request.sampling;
+  EXPECT_EQ(sampling.temperature, 0.5F);
+  EXPECT_EQ(sampling.top_p, 0.75F);
+  EXPECT_EQ(sampling.top_k, 0);
+}
+
+TEST(Requests, ChoicesHaveDistinctRepeatableSeeds) {
+  std::set<std::uint64_t> seeds;
+  for (const std::string seed : {"-1", "0", "1", "2", "0", "18446744073709551615"}) {
+    const ReplyOptions options = completion(R"("seed": )" + seed).options;
+    for (std::size_t index = 0; index < 4; ++index)
+      seeds.insert(options.request_for(index, {}).seed);
+  }
+  EXPECT_EQ(seeds.size(), 4U * 4U);
+  EXPECT_NE(completion(R"("n": 1)").options.request.seed,
+            completion(R"("n": 1)").options.request.seed);
+}
+
+TEST(Requests, IgnoringEosKeepsTheClientsOwnEndTokens) {
+  EXPECT_THAT(chat(R"("stop_token_ids": [7])").options.request.end_tokens, ElementsAre(7, 2));
+  EXPECT_THAT(chat(R"("stop_token_ids": [7], "ignore_eos": true)").options.request.end_tokens,
+              ElementsAre(7));
+}
+
+TEST(Requests, PromptsTakeFourForms) {
+  using Prompts = std::vector<CompletionRequest::Prompt>;
+  EXPECT_EQ(completion(R"("prompt": "a")").prompts, Prompts{"a"});
+  EXPECT_EQ(completion(R"("prompt": ["a", "b"])").prompts, (Prompts{"a", "b"}));
+  EXPECT_EQ(completion(R"("prompt": [1, 2.0])").prompts, (Prompts{Ids{1, 2}}));
+  EXPECT_EQ(completion(R"("prompt": [[1], [2, 3]])").prompts, (Prompts{Ids{1}, Ids{2, 3}}));
+}
+
+TEST(Requests, HarmlessFieldsAndNeutralValuesPass) {
+  EXPECT_NO_THROW(completion(R"("user": "u", "suffix": "", "best_of": 2, "n": 2, "novel": null,
+                                "length_penalty": 1.0, "echo": true, "logprobs": null)"));
+  EXPECT_NO_THROW(chat(R"("metadata": {"a": "b"}, "store": true, "modalities": ["text"],
+                          "tools": [], "tool_choice": "auto", "top_logprobs": 0, "stop": [])"));
+}
+
+TEST(Requests, SharedFieldsAreRefusedByName) {
+  for (const auto& [fields, param] : Refusals{
+           {R"("temperature": "hot")", "temperature"},
+           {R"("temperature": 2.5)", "temperature"},
+           {R"("top_p": -0.1)", "top_p"},
+           {R"("presence_penalty": 3)", "presence_penalty"},
+           {R"("repetition_penalty": 0)", "repetition_penalty"},
+           {R"("max_tokens": 0)", "max_tokens"},
+           {R"("max_tokens": 1.5)", "max_tokens"},
+           {R"("max_tokens": 1e30)", "max_tokens"},
+           {R"("max_tokens": true)", "max_tokens"},
+           {R"("n": 5)", "n"},
+           {R"("seed": "1")", "seed"},
+           {R"("model": 1)", "model"},
+           {R"("stream": 1)", "stream"},
+           {R"("stream_options": [])", "stream_options"},
+           {R"("stop": "")", "stop"},
+           {R"("stop": ["a", 1])", "stop[1]"},
+           {R"("stop": ")" + std::string(kMaxStopBytes + 1, 'a') + '"', "stop"},
+           {R"("stop_token_ids": [100])", "stop_token_ids[0]"},
+           {R"("logit_bias": {"100": 1})", "logit_bias"},
+           {R"("logit_bias": {"": 1})", "logit_bias"},
+           {R"("logit_bias": {"1x": 1})", "logit_bias"},
+           {R"("logit_bias": {"99999999999": 1})", "logit_bias"},
+           {R"("logit_bias": {"1": 101})", "logit_bias"},
+           {R"("best_of": 2)", "best_of"},
+           {R"("min_tokens": 2)", "min_tokens"},
+           {R"("guided_regex": "a")", "guided_regex"},
+       }) {
+    expect_refusal(chat, fields, param);
+    expect_refusal(kReadCompletion, fields, param);
+  }
+}
+
+TEST(Requests, CompletionFieldsAreRefusedByName) {
+  for (const auto& [fields, param] : Refusals{
+           {R"("prompt": null)", "prompt"},
+           {R"("prompt": [1, "a"])", "prompt[1]"},
+           {R"("prompt": [[1], [2, -1]])", "prompt[1][1]"},
+           {R"("prompt": ["a", "b", "c", "d", "e"])", "prompt"},
+           {R"("prompt": ["a", "b"], "n": 3)", "n"},
+           {R"("suffix": "end")", "suffix"},
+           {R"("logprobs": 21)", "logprobs"},
+           {R"("logprobs": 0, "echo": true)", "echo"},
+       }) {
+    expect_refusal(kReadCompletion, fields, param);
+  }
+}
+
+const std::string kTwoTools = R"("tools": [{"type": "function", "function": {"name": "f"}},
+                                           {"type": "function", "function": {"name": "g"}}])";
+
+TEST(Requests, ChatFieldsAreRefusedByName) {
+  for (const auto& [fields, param] : Refusals{
+           {R"("messages": [])", "messages"},
+           {R"("messages": "Hi")", "messages"},
+           {R"("messages": [null])", "messages[0]"},
+           {R"("messages": [{"role": "robot", "content": ""}])", "messages[0].role"},
+           {R"("messages": [{"role": "user"}])", "messages[0].content"},
+           {R"("messages": [{"role": "user", "content": [{"type": "image_url"}]}])",
+            "messages[0].content[0].type"},
+           {R"("messages": [{"role": "assistant", "audio": {}}])", "messages[0].audio"},
+           {R"("messages": [{"role": "assistant", "tool_calls": [{}]}])",
+            "messages[0].tool_calls[0].function.name"},
+           {R"("modalities": ["text", "audio"])", "modalities"},
+           {R"("top_logprobs": 2)", "top_logprobs"},
+           {R"("tools": [{"type": "web_search"}])", "tools[0].type"},
+           {R"("tool_choice": "required")", "tool_choice"},
+           {kTwoTools + R"(, "tool_choice": {"type": "function", "function": {"name": "h"}})",
+            "tool_choice"},
+           {R"("response_format": {"type": "xml"})", "response_format.type"},
+           {R"("response_format": {"type": "json_schema"})", "response_format.json_schema.schema"},
+       }) {
+    expect_refusal(chat, fields, param);
+  }
+}
+
+TEST(Requests, ToolChoiceNarrowsWhatMayBeCalled) {
+  const ChatRequest none = chat(kTwoTools + R"(, "tool_choice": "none")");
+  EXPECT_TRUE(none.tools.empty());
+  EXPECT_FALSE(Json::parse(none.conversation).contains("tools"));
+
+  const ChatRequest named =
+      chat(kTwoTools + R"(, "tool_choice": {"type": "function", "function": {"name": "g"}})");
+  EXPECT_TRUE(named.must_call);
+  EXPECT_THAT(named.tools, ElementsAre(testing::Field(&Tool::name, "g")));
+  EXPECT_EQ(Json::parse(named.conversation)["tools"].size(), 2U);
+}
+
+TEST(Requests, MessagesArePutAsTemplatesExpect) {
+  const ChatRequest request = chat(R"("messages": [
+      {"role": "developer", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
+      {"role": "assistant", "content": "c", "tool_calls": [], "name": "n"}])");
+  EXPECT_EQ(OrderedJson::parse(request.conversation)["messages"].dump(),
+            R"([{"role":"system","content":"ab"},{"role":"assistant","content":"c","name":"n"}])");
+}
+
+}  // namespace
+}  // namespace wick::server::openai

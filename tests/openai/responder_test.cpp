@@ -1,0 +1,83 @@
+#include "server/openai/responder.h"
+
+#include <algorithm>
+#include <future>
+
+#include "core/fail.h"
+#include "support/tiny_model.h"
+
+namespace wick::server::openai {
+namespace {
+
+/// Fails its reply at the third token.
+class FailingConstraint final : public TokenConstraint {
+ public:
+  void fill_mask(std::span<std::uint32_t> words) override { std::ranges::fill(words, ~0U); }
+  void accept(TokenId) override {
+    if (++tokens_ == 3) fail("it \"broke\"");
+  }
+  bool is_exhausted() const override { return false; }
+
+ private:
+  int tokens_ = 0;
+};
+
+/// Yields its response when it is dropped, which is when no job of the request is left.
+class RecordingExchange final : public Exchange {
+ public:
+  ~RecordingExchange() override { dropped.set_value(response_); }
+
+  void respond(HttpResponse response) override { response_ = std::move(response); }
+  void begin_stream(HttpResponse head) override { response_ = std::move(head); }
+  void write(std::string piece) override { response_.body += piece; }
+  void end_stream() override { response_.body += "(end)"; }
+  void on_disconnect(std::function<void()>) override {}
+
+  std::promise<HttpResponse> dropped;
+
+ private:
+  HttpResponse response_;
+};
+
+class FailingChoices : public testing::Test {
+ protected:
+  /// To a request for two choices, of which one fails.
+  HttpResponse answer(bool stream) {
+    Body body(fmt::format(R"({{"n": 2, "max_tokens": 100, "stream": {}}})", stream));
+    auto exchange = std::make_shared<RecordingExchange>();
+    std::future<HttpResponse> response = exchange->dropped.get_future();
+    auto responder = std::make_shared<Responder>(std::move(exchange), ResponseKind{}, model_,
+                                                 ReplyOptions(body, model_->rules()));
+    const CompletionChoice choice("", {});
+    responder->add({5, 6}, std::make_unique<CompletionChoice>(choice));
+    responder->add({5, 6}, std::make_unique<CompletionChoice>(choice),
+                   std::make_unique<FailingConstraint>());
+    std::exchange(responder, {})->start();
+    return response.get();
+  }
+
+  const std::string error_ =
+      R"({"error":{"message":"it \"broke\"","type":"server_error","param":null,"code":null}})";
+  test::TinyModel files_;
+  GeneratorLoader loader_{files_.name(), {.context = 128}, "cpu"};
+  GenerationService service_{loader_, {.slots = 2}};
+  std::shared_ptr<const ServedModel> model_ =
+      std::make_shared<const ServedModel>(service_, GenerationSettings{});
+};
+
+TEST_F(FailingChoices, FailTheWholeResponseAndCancelTheOthers) {
+  const HttpResponse response = answer(false);
+  EXPECT_EQ(response.status, 500);
+  EXPECT_EQ(response.body, error_);
+  EXPECT_EQ(service_.stats().finished_jobs, 0);
+}
+
+TEST_F(FailingChoices, EndAStreamWithAnErrorEvent) {
+  const HttpResponse response = answer(true);
+  EXPECT_EQ(response.status, 200);
+  EXPECT_THAT(response.body, testing::HasSubstr(R"("index":1,"text")"));
+  EXPECT_THAT(response.body, testing::EndsWith("data: " + error_ + "\n\ndata: [DONE]\n\n(end)"));
+}
+
+}  // namespace
+}  // namespace wick::server::openai

@@ -1,0 +1,224 @@
+"""Tool calls, reasoning and structured output, through the official client and real templates."""
+
+import contextlib
+import json
+from typing import Literal
+
+import openai
+import pytest
+from pydantic import BaseModel
+from scripted_models import write_scripted_model
+from serving import serve
+
+QWEN2 = "Qwen-Qwen2.5-7B-Instruct"
+QWEN3 = "Qwen-Qwen3-0.6B"
+LLAMA = "meta-llama-Llama-3.1-8B-Instruct"
+DEEPSEEK = "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B"
+PHI = "microsoft-Phi-3.5-mini-instruct"
+
+
+class Place(BaseModel):
+    city: Literal["Köln", "Oslo"]
+
+
+class Weather(BaseModel):
+    place: Place
+
+
+class Clock(BaseModel):
+    zone: Literal["UTC"]
+
+
+def tool(name, model, **more):
+    function = {"name": name, "description": "Looks it up.", **more}
+    return {"type": "function", "function": {"parameters": model.model_json_schema(), **function}}
+
+
+QUESTION = [{"role": "user", "content": "How is it in Köln?"}]
+TOOLS = [tool("weather", Weather), tool("clock", Clock)]
+WEATHER = ("weather", '{"place": {"city": "Köln"}}')
+CLOCK = ("clock", '{"zone": "UTC"}')
+THOUGHT = "<think>\nHm, a < b.\n</think>\n\n"
+
+
+def hermes_call(name, arguments):
+    return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+
+
+def llama_call(name, arguments):
+    return f'{{"name": "{name}", "parameters": {arguments}}}'
+
+
+@pytest.fixture
+def scripted(test_data, tmp_path):
+    """Gives the chat client of a server whose model would answer `messages` with `reply`."""
+    with contextlib.ExitStack() as stack:
+
+        def start(template, reply, messages=QUESTION, **options):
+            source = (test_data / "chat-templates" / f"{template}.jinja").read_text()
+            write_scripted_model(tmp_path, source, reply, messages, **options)
+            server = stack.enter_context(serve(tmp_path))
+            client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0)
+            return stack.enter_context(client).chat.completions
+
+        yield start
+
+
+def summarize(choice):
+    message = choice.message
+    calls = [(call.function.name, call.function.arguments) for call in message.tool_calls or []]
+    assert len({call.id for call in message.tool_calls or []}) == len(calls)
+    reasoning = getattr(message, "reasoning_content", "")
+    return reasoning, message.content or "", calls, choice.finish_reason
+
+
+def ask(chat, messages=QUESTION, **fields):
+    """The reasoning, content, calls and finish reason, which the stream has to agree with."""
+    request = {"model": "m", "messages": messages, "seed": 1, **fields}
+    whole = [summarize(choice) for choice in chat.create(**request).choices]
+    with chat.stream(**request) as stream:
+        stream.until_done()
+        assert [summarize(choice) for choice in stream.current_completion_snapshot.choices] == whole
+    assert len(whole) == fields.get("n", 1)
+    return whole[-1]
+
+
+@pytest.mark.parametrize("special_markers", [False, True])
+def test_reasoning_content_and_calls(scripted, special_markers):
+    reply = f"{THOUGHT}One <|start|>moment.\n{hermes_call(*WEATHER)}\n{hermes_call(*CLOCK)}"
+    chat = scripted(QWEN3, reply, tools=TOOLS, special_markers=special_markers)
+    start = ("Hm, a < b.", "One moment.")
+    assert ask(chat, tools=TOOLS) == (*start, [WEATHER, CLOCK], "tool_calls")
+    assert ask(chat, tools=TOOLS, parallel_tool_calls=False, n=3) == (
+        *start,
+        [WEATHER],
+        "tool_calls",
+    )
+    assert ask(chat, tools=TOOLS, max_tokens=5) == ("Hm,", "", [], "length")
+
+    _, content, calls, reason = ask(chat, tools=TOOLS, max_tokens=45)
+    assert content.startswith('One moment.\n<tool_call>\n{"name"')
+    assert (calls, reason) == ([], "length")
+
+
+@pytest.mark.parametrize(("before", "after"), [("", ""), ("<|python_tag|>", "<|eom_id|>unheard")])
+def test_llama_call(scripted, before, after):
+    chat = scripted(LLAMA, before + llama_call(*WEATHER) + after, tools=TOOLS)
+    assert ask(chat, tools=TOOLS) == ("", "", [WEATHER], "tool_calls")
+    assert chat.create(model="m", messages=QUESTION, tools=TOOLS).choices[0].message.content is None
+
+
+@pytest.mark.parametrize(
+    ("template", "reply"),
+    [(QWEN2, hermes_call("weather", "{city: Köln}")), (LLAMA, llama_call("Ada", "{}"))],
+)
+def test_a_look_alike_is_content(scripted, template, reply):
+    assert ask(scripted(template, reply, tools=TOOLS), tools=TOOLS) == ("", reply, [], "stop")
+
+
+def test_tool_choice_none(scripted):
+    reply = hermes_call(*CLOCK)
+    assert ask(scripted(QWEN2, reply), tools=TOOLS, tool_choice="none") == ("", reply, [], "stop")
+
+
+@pytest.mark.parametrize("template", [QWEN2, LLAMA])
+def test_a_replayed_call_is_rendered_as_transformers_does(scripted, template):
+    def history(arguments, result, **more):
+        function = {"name": "clock", "arguments": arguments}
+        call = {"id": "call_1", "type": "function", "function": function}
+        return [
+            *QUESTION,
+            {"role": "assistant", "tool_calls": [call], **more},
+            {"role": "tool", "tool_call_id": "call_1", "content": result},
+        ]
+
+    chat = scripted(template, "It is noon.", history({"zone": "UTC"}, "12:00"), tools=TOOLS)
+    sent = history(
+        '{"zone":"UTC"}', [{"type": "text", "text": "12:00"}], content=None, refusal=None
+    )
+    assert ask(chat, sent, tools=TOOLS) == ("", "It is noon.", [], "stop")
+
+
+@pytest.mark.parametrize(
+    ("template", "thinks", "reply", "reasoning"),
+    [(DEEPSEEK, True, "Hm.\n</think>\n\nNo.", "Hm."), (QWEN3, False, "No.", "")],
+)
+def test_the_template_opens_or_closes_the_reasoning(scripted, template, thinks, reply, reasoning):
+    chat = scripted(template, reply, enable_thinking=thinks)
+    extra = {"chat_template_kwargs": {"enable_thinking": thinks}}
+    assert ask(chat, extra_body=extra) == (reasoning, "No.", [], "stop")
+
+
+def check_arguments(call):
+    name, arguments = call
+    {"weather": Weather, "clock": Clock}[name].model_validate_json(arguments)
+    return name
+
+
+@pytest.mark.parametrize("template", [QWEN3, LLAMA, PHI])
+def test_a_forced_call_overrides_the_model(scripted, template):
+    thought = THOUGHT if template == QWEN3 else ""
+    chat = scripted(template, thought + "No. " * 60, tools=TOOLS)
+    names = set()
+    for seed in range(12):
+        reasoning, content, [call], reason = ask(
+            chat, tools=TOOLS, tool_choice="required", seed=seed
+        )
+        assert (reasoning, content, reason) == ("Hm, a < b." if thought else "", "", "tool_calls")
+        names.add(check_arguments(call))
+    assert names == {"weather", "clock"}
+
+    named = {"type": "function", "function": {"name": "clock"}}
+    [call] = ask(chat, tools=TOOLS, tool_choice=named)[2]
+    assert check_arguments(call) == "clock"
+
+
+@pytest.mark.parametrize(("template", "write_call"), [(QWEN2, hermes_call), (LLAMA, llama_call)])
+def test_a_strict_tool_is_enforced_once_the_model_names_it(scripted, template, write_call):
+    loose = ("clock", '{"zone": "CET"}')
+    reply = write_call(*loose) + write_call("weather", '{"place": {"city": "Kxln"}}')
+    tools = [openai.pydantic_function_tool(Weather, name="weather"), TOOLS[1]]
+    chat = scripted(template, reply, tools=tools)
+    first, second = (
+        chat.create(model="m", messages=QUESTION, tools=tools).choices[0].message.tool_calls
+    )
+    assert (first.function.name, first.function.arguments) == loose
+    assert Weather.model_validate_json(second.function.arguments).place.city == "Köln"
+
+
+def test_a_schema_applies_after_the_reasoning(scripted):
+    chat = scripted(QWEN3, THOUGHT + '{"place": {"city": "Oxlo"}}')
+    message = chat.parse(model="m", messages=QUESTION, response_format=Weather).choices[0].message
+    assert message.reasoning_content == "Hm, a < b."
+    assert message.parsed == Weather(place=Place(city="Oslo"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (hermes_call(*CLOCK), ("", "", [CLOCK], "tool_calls")),
+        ('{"a": 1} and so on', ("", '{"a": 1}', [], "stop")),
+    ],
+)
+def test_a_format_leaves_the_choice_of_a_call(scripted, reply, expected):
+    chat = scripted(QWEN2, reply, tools=TOOLS)
+    assert ask(chat, tools=TOOLS, response_format={"type": "json_object"}) == expected
+
+
+def test_a_schema_outside_the_subset_is_refused_only_if_strict(scripted):
+    schema = {"type": "object", "not": {"required": ["a"]}}
+    loose = [tool("clock", Clock, parameters=schema)]
+    chat = scripted(QWEN2, hermes_call(*CLOCK), tools=loose)
+    [(_, arguments)] = ask(chat, tools=loose, tool_choice="required")[2]
+    assert json.loads(arguments) == {"zone": "UTC"}
+
+    with pytest.raises(openai.BadRequestError, match="not") as refusal:
+        ask(chat, tools=[tool("clock", Clock, parameters=schema, strict=True)])
+    assert refusal.value.param == "tools[0].function.parameters"
+
+
+def test_a_templates_refusal_is_a_bad_request(scripted):
+    chat = scripted("google-gemma-2-2b-it", "")
+    with pytest.raises(openai.BadRequestError, match="System role not supported") as refusal:
+        ask(chat, [{"role": "developer", "content": "Be brief."}, *QUESTION])
+    assert refusal.value.param == "messages"
