@@ -163,6 +163,13 @@ TEST(Requests, ChatFieldsAreRefusedByName) {
   }
 }
 
+TEST(Requests, SchemasAreLimitedAcrossChoices) {
+  const std::string format = R"("response_format": {"type": "json_object", "value": {"title": ")" +
+                             std::string(kMaxSchemaBytes / 4, 'a') + R"("}})";
+  EXPECT_TRUE(chat(format + R"(, "n": 3)").is_structured());
+  expect_refusal(chat, format + R"(, "n": 4)", "n");
+}
+
 TEST(Requests, ToolChoiceNarrowsWhatMayBeCalled) {
   const ChatRequest none = chat(kTwoTools + R"(, "tool_choice": "none")");
   EXPECT_TRUE(none.tools.empty());

@@ -30,7 +30,7 @@ def write_tokenizer(folder, template, special_markers):
 def write_scripted_model(folder, template, reply, messages, special_markers=False, **variables):
     """A GPT-2 whose position embeddings spell `reply` and then END.
 
-    They do so from where transformers' prompt ends, so a prompt of another length garbles the reply.
+    They do so from where transformers' prompt ends, so one of another length garbles the reply.
     Where a mask rules the scripted token out, all the others are about equally likely.
     """
     folder.mkdir(exist_ok=True)

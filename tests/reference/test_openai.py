@@ -348,7 +348,10 @@ def test_pydantic_models_are_parsed(real_client):
     with pytest.raises(openai.LengthFinishReasonError):
         completions.parse(response_format=Person, **{**request, "max_tokens": 2})
 
-    free = completions.create(response_format={"type": "json_object"}, **request)
+    messages = [{"role": "user", "content": 'Repeat this exactly: {"ok": true}'}]
+    free = chat(
+        real_client, messages, temperature=0, max_tokens=60, response_format={"type": "json_object"}
+    )
     assert isinstance(json.loads(free.choices[0].message.content), dict)
 
 

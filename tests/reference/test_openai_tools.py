@@ -158,7 +158,7 @@ def check_arguments(call):
 @pytest.mark.parametrize("template", [QWEN3, LLAMA, PHI])
 def test_a_forced_call_overrides_the_model(scripted, template):
     thought = THOUGHT if template == QWEN3 else ""
-    chat = scripted(template, thought + "No. " * 60, tools=TOOLS)
+    chat = scripted(template, (thought or "{") + "No. " * 60, tools=TOOLS)
     names = set()
     for seed in range(12):
         reasoning, content, [call], reason = ask(
@@ -197,7 +197,7 @@ def test_a_schema_applies_after_the_reasoning(scripted):
     ("reply", "expected"),
     [
         (hermes_call(*CLOCK), ("", "", [CLOCK], "tool_calls")),
-        ('{"a": 1} and so on', ("", '{"a": 1}', [], "stop")),
+        (' {"a": 1} and so on', ("", '{"a": 1}', [], "stop")),
     ],
 )
 def test_a_format_leaves_the_choice_of_a_call(scripted, reply, expected):

@@ -79,6 +79,8 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
       .parser = ReplyParser(reasoning, calls),
       .is_streamed = options.stream.enabled,
       .marker_tokens = special_markers(text.tokenizer(), reasoning, calls.get())};
+  // Clients parse streamed JSON as it grows, and some fail while it is only white space.
+  if (request.is_structured()) choice.parser.skip_space();
   if (options.logprobs) choice.logprobs.emplace(model->tokens());
   if (options.skip_special_tokens && !choice.marker_tokens.empty()) {
     options.skip_special_tokens = false;

@@ -1,5 +1,6 @@
 #include "server/openai/chat_request.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/fail.h"
@@ -126,6 +127,17 @@ std::optional<OrderedJson> read_response_format(const Field& format) {
   return OrderedJson::object({{"type", "object"}});
 }
 
+std::size_t enforced_schema_bytes(const ChatRequest& request) {
+  const auto size = [](const OrderedJson& schema) {
+    return std::max(schema.dump().size(), kLeastSchemaBytes);
+  };
+  std::size_t bytes = request.content_schema ? size(*request.content_schema) : 0;
+  for (const Tool& tool : request.tools) {
+    if (tool.strict || request.is_structured()) bytes += size(tool.parameters);
+  }
+  return bytes * static_cast<std::size_t>(request.options.choices_per_prompt);
+}
+
 }  // namespace
 
 ChatRequest::ChatRequest(Body body, const RequestRules& rules)
@@ -142,6 +154,11 @@ ChatRequest::ChatRequest(Body body, const RequestRules& rules)
   options.logprobs = body.take("logprobs").boolean_or(false);
   options.request.top_logprobs = static_cast<int>(top.integer_or(0, 0, Request::kMaxTopLogprobs));
   if (options.request.top_logprobs > 0 && !options.logprobs) top.refuse("needs logprobs: true");
+
+  if (const std::size_t bytes = enforced_schema_bytes(*this); bytes > kMaxSchemaBytes) {
+    body.take("n").refuse(fmt::format(
+        "times the schemas to enforce is {} bytes, but the limit is {}", bytes, kMaxSchemaBytes));
+  }
 
   OrderedJson chat;
   chat["add_generation_prompt"] = body.take("add_generation_prompt").boolean_or(true);

@@ -11,6 +11,10 @@ namespace wick::server::openai {
 inline constexpr std::size_t kMaxMessages = 16384;
 inline constexpr std::size_t kMaxTools = 512;
 inline constexpr std::size_t kMaxTemplateVariables = 256;
+/// Of the schemas that are enforced, times `n`, since each choice has grammars of its own.
+inline constexpr std::size_t kMaxSchemaBytes = std::size_t{4} << 20;
+/// What the smallest schema counts as.
+inline constexpr std::size_t kLeastSchemaBytes = 1024;
 
 struct Tool {
   std::string name;
@@ -24,6 +28,9 @@ struct Tool {
 struct ChatRequest {
   /// Throws a 400 for anything faulty or not supported.
   ChatRequest(Body body, const RequestRules& rules);
+
+  /// Whether the whole answer is held to JSON.
+  bool is_structured() const { return must_call || content_schema; }
 
   ReplyOptions options;
   /// For ChatTemplate::render_request.

@@ -51,9 +51,7 @@ std::unique_ptr<TokenConstraint> constrain_strict_calls(
 std::unique_ptr<TokenConstraint> constrain_reply(const std::shared_ptr<const ServedModel>& model,
                                                  const ChatRequest& request, Reasoning reasoning,
                                                  const std::shared_ptr<const CallRules>& calls) {
-  if (!request.must_call && !request.content_schema) {
-    return constrain_strict_calls(model, request, reasoning, calls);
-  }
+  if (!request.is_structured()) return constrain_strict_calls(model, request, reasoning, calls);
   const grammar::Compiler& compiler = model->compiler();
   grammar::ConstraintOptions options{.end_tokens = request.options.request.end_tokens};
   if (reasoning != Reasoning::none) {

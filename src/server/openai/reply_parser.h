@@ -20,6 +20,8 @@ class ReplyParser {
   /// Without `calls`, none are sought.
   ReplyParser(Reasoning reasoning, std::shared_ptr<const CallRules> calls);
 
+  /// Drops the white space that comes next.
+  void skip_space() { skips_space_ = true; }
   /// Adds to `parts` what is now certain.
   void push(std::string_view text, ReplyParts& parts);
   /// Adds the rest, once no more text will come.
