@@ -12,7 +12,7 @@
 #include "formats/json.h"
 #include "server/generation_metrics.h"
 #include "server/openai/routes.h"
-#include "server/tei/status_routes.h"
+#include "server/tei/routes.h"
 
 namespace wick::cli {
 namespace {
@@ -60,6 +60,30 @@ void serve_until_stopped(const ServeCommand& command, Server& server, const Serv
   if (cut_off > 0) warn("requests that had not finished in time were cut off: {}", cut_off);
 }
 
+void serve_embeddings(const ServeCommand& command, Server& server, const ServeLog& log,
+                      ModelSource& source) {
+  refuse_flags({{"--quant", !command.model.quantization.empty()},
+                {"--context", command.model.context > 0},
+                {"--kv-memory", command.model.kv_memory > 0}},
+               "is for models that generate text, and this one gives embeddings or scores");
+  const server::tei::Settings settings = api_settings(command);
+  set_num_threads(command.model.threads);
+  EmbeddingModel model(source, {.device = Device::open(command.model.device),
+                                .dtype = command.model.dtype,
+                                .pooling = command.pooling,
+                                .dense_path = command.dense_path,
+                                .max_batch_tokens = settings.max_batch_tokens});
+
+  std::vector<Route> routes =
+      server::tei::routes(model, settings, server.workers(), server.metrics());
+  const server::ApiError unsuited(
+      400, "the model gives embeddings or scores, and generates no text", "model");
+  for (const char* path : {"/v1/chat/completions", "/v1/completions"}) {
+    routes.push_back(server::refusing_route(path, unsuited, server::openai::refuse));
+  }
+  serve_until_stopped(command, server, log, std::move(routes));
+}
+
 void serve_generation(const ServeCommand& command, Server& server, const ServeLog& log) {
   refuse_flags({{"--dense-path", !command.dense_path.empty()},
                 {"--default-prompt", command.api.default_prompt.has_value()},
@@ -78,12 +102,10 @@ void serve_generation(const ServeCommand& command, Server& server, const ServeLo
   server::watch_generation(server.metrics(), service);
 
   settings.max_batch_requests = options.slots;
+  settings.max_batch_tokens =
+      command.max_batch_tokens.value_or(EngineOptions::from({}, *loader.options().device).chunk);
   settings.auto_truncate = false;
-  std::vector<Route> routes =
-      server::tei::status_routes(settings, {.dtype = service.dtype(),
-                                            .max_input_length = service.context(),
-                                            .workers = server.workers().size(),
-                                            .healthy = [&] { return service.stats().healthy; }});
+  std::vector<Route> routes = server::tei::routes(service, settings, server.workers());
   server::append_routes(routes,
                         server::openai::generation_routes(
                             service, {.model_name = settings.served_model_name,
@@ -113,7 +135,12 @@ void run(const ServeCommand& command) {
   // Before the model, which may take minutes to download.
   Server server(std::move(options));
 
-  serve_generation(command, server, log);
+  const auto source = ModelSource::open(command.model.name, hub_options(command.model));
+  if (command.pooling || EmbeddingModel::describes(*source)) {
+    serve_embeddings(command, server, log, *source);
+  } else {
+    serve_generation(command, server, log);
+  }
 }
 
 }  // namespace wick::cli

@@ -149,11 +149,13 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        store(api.max_batch_requests, count_in(kRequestCounts))},
       {"--max-batch-tokens", "MAX_BATCH_TOKENS", "N",
        "The most tokens in a batch (default: 16384), or in a step of generation",
-       store(command.max_batch_tokens, count_in({1, 1 << 24}))},
+       store(command.max_batch_tokens, count_in({1, EmbeddingModel::kMaxBatchTokens}))},
       {"--tokenization-workers", "TOKENIZATION_WORKERS", "N",
        "Threads that parse and tokenize (default: one for each core)",
        store(http.workers, count_in<int>({1, 1024}))},
 
+      {"--pooling", "POOLING", "NAME", "cls, mean, last-token or splade, in place of the model's",
+       store(command.pooling, parse_pooling)},
       {"--dense-path", "DENSE_PATH", "FOLDER", "The one dense module of the model to use",
        store(command.dense_path, parse_nonempty)},
       {"--default-prompt", "DEFAULT_PROMPT", "TEXT", "Goes before inputs that name no prompt",
@@ -169,11 +171,11 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       {"--json-output", "JSON_OUTPUT", "BOOL", "Log in JSON", store(command.json_log, parse_switch),
        Form::toggle},
 
-      {"--otlp-endpoint", "OTLP_ENDPOINT", "URL", "",
+      {"--otlp-endpoint", "OTLP_ENDPOINT", "URL", "Refused, as wick exports no traces",
        [](const std::string&) {
          fail("wick exports no traces; leave this out, and use /metrics");
        }},
-      {"--seed", nullptr, "N", "",
+      {"--seed", nullptr, "N", "Has no effect: each request brings its own",
        [](const std::string& text) {
          parse_seed(text);
          warn("--seed has no effect on a server; send `seed` in each request");

@@ -8,8 +8,8 @@
 // Writing JSON. Vectors go straight into text, without a tree of values.
 namespace wick::server::tei {
 
-/// A float and its comma take no more, as in "-1.23456789e-10,".
-inline constexpr std::size_t kMaxFloatBytes = 16;
+/// A float and its comma take no more, as in "-12345678848000.0,".
+inline constexpr std::size_t kMaxFloatBytes = 18;
 
 /// Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const OrderedJson& value);

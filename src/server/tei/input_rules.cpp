@@ -1,0 +1,107 @@
+#include "server/tei/input_rules.h"
+
+#include "core/fail.h"
+#include "text/tokenizer/unicode.h"
+
+namespace wick::server::tei {
+namespace {
+
+Item with_text_or_ids(Item blank, const Field& input) {
+  if (input.json().is_string()) return with_text(std::move(blank), input);
+  if (!input.json().is_array()) input.reject("a string or an array of token ids");
+  blank.name = input.name();
+  blank.ids = input.ids();
+  return blank;
+}
+
+/// TEI reads ids as the text that they spell. A prompt goes inside the markers, so those are then
+/// left out here, and added again.
+std::string spell(const Tokenizer& tokenizer, const Item& item) {
+  for (const TokenId id : item.ids) {
+    if (id < tokenizer.vocab_size()) continue;
+    throw ApiError(422, fmt::format("`{}`: the token id {} is outside the vocabulary of {}",
+                                    item.name, id, tokenizer.vocab_size()));
+  }
+  return tokenizer.decode(item.ids, {.skip_special_tokens = !item.prompt.empty()});
+}
+
+}  // namespace
+
+Item with_text(Item blank, const Field& text) {
+  if (text.text().empty()) text.reject_as_empty();
+  blank.name = text.name();
+  blank.first = text.text();
+  return blank;
+}
+
+std::string_view InputRules::prompt(const Field& options) const {
+  const std::optional<Field> name = options.find("prompt_name");
+  if (!name) return default_prompt;
+  if (const auto found = prompts.find(name->text()); found != prompts.end()) return found->second;
+  std::string known;
+  for (const auto& entry : prompts) known += (known.empty() ? "" : ", ") + quote(entry.first);
+  name->reject(known.empty() ? "nothing, as the model has no prompts" : "one of " + known);
+}
+
+Item InputRules::blank_item(const Field& options) const {
+  Item item{.truncate = options.flag("truncate", auto_truncate)};
+  if (const std::optional<Field> direction = options.find("truncation_direction")) {
+    const std::string& side = direction->text();
+    item.truncate_left = side == "Left" || side == "left";
+    if (!item.truncate_left && side != "Right" && side != "right") {
+      direction->reject(R"("Left" or "Right")");
+    }
+  }
+  return item;
+}
+
+std::vector<Item> InputRules::texts_or_ids(const Field& inputs, const Item& blank) const {
+  if (!inputs.json().is_array() || inputs.holds_ids()) return {with_text_or_ids(blank, inputs)};
+  std::vector<Item> items;
+  for (const Field& input : inputs.batch(max_client_batch_size)) {
+    items.push_back(with_text_or_ids(blank, input));
+  }
+  return items;
+}
+
+std::string_view InputRules::shorten(std::string_view text, const Item& item) const {
+  const auto limit = static_cast<std::size_t>(kCharactersPerToken * max_input_length);
+  if (text.size() <= limit) return text;
+  const std::size_t characters = tokenization::count_chars(text);
+  if (characters <= limit) return text;
+  if (!item.truncate) {
+    throw ApiError(422, fmt::format("`{}` must have at most {} characters. Given: {}", item.name,
+                                    limit, characters));
+  }
+  std::size_t cut = 0;
+  for (std::size_t left = item.truncate_left ? characters - limit : limit; left > 0; --left) {
+    cut = tokenization::char_at(text, cut).end;
+  }
+  return item.truncate_left ? text.substr(cut) : text.substr(0, cut);
+}
+
+EmbeddingModel::Input InputRules::tokenize(const EmbeddingModel& model, const Item& item) const {
+  const bool from_ids = !item.ids.empty();
+  const std::string spelt = from_ids ? spell(model.tokenizer(), item) : std::string();
+  EmbeddingModel::Text text{.first = shorten(from_ids ? spelt : item.first, item),
+                            .prompt = item.prompt};
+  if (item.second) text.second = shorten(*item.second, item);
+
+  EmbeddingModel::Input input;
+  try {
+    input = model.prepare(text, {.add_special_tokens = !from_ids || !item.prompt.empty(),
+                                 .max_tokens = item.truncate ? max_input_length : 0,
+                                 .truncate_left = item.truncate_left});
+  } catch (const Error& error) {
+    throw ApiError(422, fmt::format("`{}`: {}", item.name, error.what()), "", "Tokenizer");
+  }
+  const std::int64_t length = std::ssize(input.tokens.ids);
+  if (length == 0) throw ApiError(400, fmt::format("`{}` has no tokens", item.name), "", "Empty");
+  if (length > max_input_length) {
+    throw ApiError(422, fmt::format("`{}` must have at most {} tokens. Given: {}", item.name,
+                                    max_input_length, length));
+  }
+  return input;
+}
+
+}  // namespace wick::server::tei

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/embedding/embedding_model.h"
+#include "server/tei/fields.h"
+
+namespace wick::server::tei {
+
+/// One input of a request, not yet tokenized.
+struct Item {
+  /// For errors.
+  std::string name;
+  std::string first;
+  std::optional<std::string> second;
+  /// In place of `first`.
+  std::vector<TokenId> ids;
+  /// It points into the rules.
+  std::string_view prompt;
+  bool truncate = false;
+  bool truncate_left = false;
+};
+
+/// How TEI reads the inputs of any route.
+struct InputRules {
+  /// No text is tokenized that has more characters for each token of the limit.
+  static constexpr std::int64_t kCharactersPerToken = 250;
+
+  /// What `prompt_name` asks for, or else the default.
+  std::string_view prompt(const Field& options) const;
+  /// An item without a text, cut as `truncate` and `truncation_direction` say.
+  Item blank_item(const Field& options) const;
+  /// A text, a text's ids, or an array of those, each as a copy of `blank`.
+  std::vector<Item> texts_or_ids(const Field& inputs, const Item& blank) const;
+
+  /// As much of the text as is worth tokenizing. Throws if that is not all, and `item` is not cut.
+  std::string_view shorten(std::string_view text, const Item& item) const;
+  /// Throws unless the item has tokens, and not too many.
+  EmbeddingModel::Input tokenize(const EmbeddingModel& model, const Item& item) const;
+
+  std::map<std::string, std::string, std::less<>> prompts;
+  std::string default_prompt;
+  std::int64_t max_input_length = 0;
+  std::int64_t max_client_batch_size = 0;
+  bool auto_truncate = true;
+};
+
+/// `blank` with the field's string, which must not be empty.
+Item with_text(Item blank, const Field& text);
+
+}  // namespace wick::server::tei

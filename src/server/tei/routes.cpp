@@ -1,0 +1,130 @@
+#include "server/tei/routes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "server/tei/errors.h"
+#include "server/tei/pipeline.h"
+#include "server/tei/status_routes.h"
+#include "server/tei/token_routes.h"
+
+namespace wick::server::tei {
+namespace {
+
+struct InferenceRoute {
+  const char* path;
+  Planner plan;
+  Pipeline::Refuse refusal = refuse;
+};
+
+constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
+    {"/embed", plan_embed},
+    {"/embed_all", plan_embed_all},
+    {"/embed_sparse", plan_embed_sparse},
+    {"/similarity", plan_similarity},
+    {"/predict", plan_predict},
+    {"/rerank", plan_rerank},
+    {"/v1/embeddings", plan_openai_embeddings, refuse_as_openai},
+    {"/embeddings", plan_openai_embeddings, refuse_as_openai},
+    {"/", plan_root},
+    {"/invocations", plan_root},
+    {"/vertex", plan_vertex},
+});
+
+OrderedJson model_type(const EmbeddingModel::Info& info) {
+  OrderedJson type;
+  if (info.kind == EmbeddingModel::Kind::embedder) {
+    constexpr std::array kPoolings = {"cls", "mean", "last_token", "splade"};
+    type["embedding"]["pooling"] = kPoolings.at(static_cast<std::size_t>(info.pooling));
+    return type;
+  }
+  OrderedJson& maps = type[info.kind == EmbeddingModel::Kind::reranker ? "reranker" : "classifier"];
+  for (std::size_t id = 0; id < info.labels.size(); ++id) {
+    maps["id2label"][std::to_string(id)] = info.labels[id];
+    maps["label2id"][info.labels[id]] = id;
+  }
+  return type;
+}
+
+std::string default_prompt(const EmbeddingModel::Info& info, const Settings& settings) {
+  if (settings.default_prompt) return *settings.default_prompt;
+  if (const std::optional<std::string>& name = settings.default_prompt_name) {
+    const auto found = info.prompts.find(*name);
+    if (found != info.prompts.end()) return found->second;
+    fail("--default-prompt-name: config_sentence_transformers.json has no prompt {}", quote(*name));
+  }
+  if (info.default_prompt_name) {
+    warn("as in TEI, the model's default prompt {} is used only if --default-prompt-name says so",
+         quote(*info.default_prompt_name));
+  }
+  return {};
+}
+
+InputRules input_rules(const EmbeddingModel::Info& info, const Settings& settings) {
+  if (info.max_input_length > settings.max_batch_tokens) {
+    if (!settings.auto_truncate) {
+      fail(
+          "--max-batch-tokens is {}, below the model's limit of {} tokens; raise it, or leave "
+          "--auto-truncate on",
+          settings.max_batch_tokens, info.max_input_length);
+    }
+    warn("inputs are cut to the {} tokens of --max-batch-tokens, though the model takes {}",
+         settings.max_batch_tokens, info.max_input_length);
+  }
+  return {.prompts = info.prompts,
+          .default_prompt = default_prompt(info, settings),
+          .max_input_length = std::min(info.max_input_length, settings.max_batch_tokens),
+          .max_client_batch_size = settings.max_client_batch_size,
+          .auto_truncate = settings.auto_truncate};
+}
+
+}  // namespace
+
+std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Workers& workers,
+                          Metrics& metrics) {
+  const EmbeddingModel::Info& info = model.info();
+  const InputRules rules = input_rules(info, settings);
+  const auto pipeline = std::make_shared<Pipeline>(
+      model, ServedModel{settings.served_model_name, info, rules}, settings, workers, metrics);
+
+  std::vector<Route> all =
+      status_routes(settings, {.model_type = model_type(info),
+                               .dtype = info.dtype,
+                               .max_input_length = rules.max_input_length,
+                               .workers = workers.size(),
+                               .healthy = [pipeline] { return pipeline->healthy(); }});
+  append_routes(all, token_routes(model.tokenizer(), rules));
+  for (const InferenceRoute& route : kInferenceRoutes) {
+    all.push_back(
+        {.method = "POST",
+         .path = route.path,
+         .handle = std::bind_front(&Pipeline::handle, pipeline, route.plan, route.refusal),
+         .refuse = route.refusal});
+  }
+  return all;
+}
+
+std::vector<Route> routes(const GenerationService& service, const Settings& settings,
+                          const Workers& workers) {
+  std::vector<Route> all =
+      status_routes(settings, {.model_type = {{"generation", OrderedJson::object()}},
+                               .dtype = service.dtype(),
+                               .max_input_length = service.context(),
+                               .workers = workers.size(),
+                               .healthy = [&service] { return service.stats().healthy; }});
+  std::optional<Tokenizer> tokenizer;
+  if (service.text().has_tokenizer()) tokenizer = service.text().tokenizer();
+  append_routes(all,
+                token_routes(tokenizer, {.max_input_length = service.context(),
+                                         .max_client_batch_size = settings.max_client_batch_size}));
+  const ApiError unsuited(424,
+                          "the model generates text, and gives no embeddings or scores; use "
+                          "/v1/chat/completions or /v1/completions, or serve it with --pooling");
+  for (const InferenceRoute& route : kInferenceRoutes) {
+    all.push_back(refusing_route(route.path, unsuited, route.refusal));
+  }
+  return all;
+}
+
+}  // namespace wick::server::tei

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/embedding/embedding_model.h"
+#include "engine/generation_service.h"
+#include "server/metrics.h"
+#include "server/route.h"
+#include "server/tei/settings.h"
+#include "server/workers.h"
+
+// All of TEI's routes but /metrics. What they are given outlives them.
+namespace wick::server::tei {
+
+/// The routes own the model's thread, and the workers have to stop before they are destroyed.
+/// Throws if the settings do not suit the model.
+std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Workers& workers,
+                          Metrics& metrics);
+
+/// Those that need vectors or scores say that this model has none.
+std::vector<Route> routes(const GenerationService& service, const Settings& settings,
+                          const Workers& workers);
+
+}  // namespace wick::server::tei
