@@ -14,9 +14,10 @@ function(wick_add_tests name library)
     # Test bodies gain nothing from the optimizer, and compile three times as fast without it.
     target_compile_options(${name}_test PRIVATE -O0)
   endif()
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES LABELS ${name})
 endfunction()
 
-foreach(folder core cpu ops cuda formats capi io tokenizer chat models engine embedding openai fuzz)
+foreach(folder core cpu ops cuda formats capi io tokenizer chat models engine embedding openai server fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -42,6 +42,8 @@ class Server:
         self.url = url
         self.address = (urlsplit(url).hostname, urlsplit(url).port)
         self._log_path = log_path
+        # Set once it has stopped, when the log is complete.
+        self.final_log = None
 
     def request(self, method, path, body=None, headers=None):
         """On a connection of its own. A body that is not bytes is sent as JSON."""
@@ -119,5 +121,6 @@ def serve(model, *flags, env=None, **popen_options):
             yield server
             if process.returncode is None:
                 assert server.stop() == 0, server.log()[-2000:]
+            server.final_log = server.log()
         finally:
             process.kill()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <future>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "server/client.h"
+#include "server/server.h"
+
+namespace wick::test {
+
+/// Has a server answer for as long as this lives.
+class RunningServer {
+ public:
+  RunningServer(server::Server& server, std::vector<server::Route> routes)
+      : port_(static_cast<std::uint16_t>(
+            std::stoi(server.url().substr(server.url().rfind(':') + 1)))),
+        thread_([&server, routes = std::move(routes), stopped = stop_.get_future()]() mutable {
+          server.run(std::move(routes), [&] { stopped.wait(); });
+        }) {}
+  ~RunningServer() {
+    stop_.set_value();
+    thread_.join();
+  }
+
+  std::uint16_t port() const { return port_; }
+  Reply ask(std::string_view request) const { return Client(port_).ask(request); }
+
+  /// `series` is a name with any labels. NaN if there is none.
+  double metric(const std::string& series) const {
+    const std::string text = ask(get("/metrics")).body;
+    const std::size_t line = text.find("\n" + series + " ");
+    return std::stod(line == std::string::npos ? "nan" : text.substr(line + series.size() + 2));
+  }
+
+ private:
+  std::uint16_t port_;
+  std::promise<void> stop_;
+  std::thread thread_;
+};
+
+}  // namespace wick::test
