@@ -256,11 +256,31 @@ def template_seeds():
             yield joined(source, request) if used else joined(source)
 
 
+def schema_seeds():
+    formats = ["date-time", "duration", "email", "ipv6", "uri", "uuid"]
+    tagged = [{"properties": {"k": {"const": k}}, "required": ["k"]} for k in "ab"]
+    for schema in [
+        {"type": ["integer", "null"], "minimum": -5, "exclusiveMaximum": 100, "multipleOf": 3},
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 0.25},
+        {"type": "string", "minLength": 2, "maxLength": 9},
+        {"type": "string", "pattern": r"^(?!a)(?:[^\W\d]|\u00e9{2,3}|\.)+?$"},
+        {"enum": ["a", "😀", 1.5, None, [1, {"a": True}]]},
+        {"type": "array", "prefixItems": [{"const": 1}], "items": {}, "minItems": 1, "maxItems": 4},
+        {"properties": {"a": {"$ref": "#"}}, "additionalProperties": {"type": "boolean"}},
+        {"type": "object", "propertyNames": {"maxLength": 2}},
+        {"type": "object", "oneOf": tagged},
+        {"allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": {"anyOf": [*tagged, False]}}},
+        *({"type": "string", "format": name} for name in formats),
+    ]:
+        yield joined(json.dumps(schema), "seed")
+
+
 # Each target's seeds, and the sources whose short string literals make its dictionary.
 TARGETS = {
     "gguf": (gguf_seeds, "src/text/gguf/*"),
     "model": (model_seeds, "src/models/gguf/*.cpp"),
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
+    "schema": (schema_seeds, "src/text/grammar/*.cpp"),
     "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),
     "template": (template_seeds, "src/text/jinja/*.cpp"),
 }

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "../grammar/walker.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "formats/gguf_header.h"
@@ -17,6 +18,7 @@
 #include "text/gguf/export.h"
 #include "text/gguf/import.h"
 #include "text/jinja/template.h"
+#include "text/tokenizer/inspection.h"
 #include "text/tokenizer/load.h"
 #include "text/tokenizer/unicode.h"
 
@@ -79,6 +81,14 @@ void exercise(const Tokenizer& tokenizer, std::string_view text) {
   const std::vector<TokenId> ids = tokenizer.encode(text, {.add_special_tokens = false});
   for (const TokenId id : ids) expect(id >= 0 && id < tokenizer.vocab_size(), "ids are in range");
   check_decoding(tokenizer, ids);
+  std::vector<TokenId> located;
+  for (const LocatedToken& token : locate_tokens(tokenizer, text, {.add_special_tokens = false})) {
+    const auto [begin, end] = token.range.value();
+    expect(begin <= end && end <= text.size() && is_utf8(text.substr(begin, end - begin)),
+           "a token stems from whole characters of the text");
+    located.push_back(token.id);
+  }
+  expect(located == ids, "located tokens are the encoded ones");
 }
 
 /// The tokenizer that comes back from a GGUF file.
@@ -184,15 +194,36 @@ void chat_template(std::string_view input) {
   expect(is_utf8(parsed.render(conversation.variables)), "a prompt is UTF-8");
 }
 
+/// A JSON Schema, a zero byte and a seed for a random reply.
+void json_schema(std::string_view input) {
+  static test::Walker walker(
+      test::bytes_and({{"\":\""}, {"\",\""}, {"},{"}, {"\"]}"}, {"é"}, {"10"}}));
+  const auto [schema, seed] = halves(input);
+  const auto constraint = walker.compile({.schema = parse_ordered_json(schema, "input")});
+  std::seed_seq seeds(seed.begin(), seed.end());
+  std::mt19937 random(seeds);
+  std::optional<std::vector<TokenId>> ids;
+  try {
+    ids = walker.walk(*constraint, random);
+  } catch (const Error&) {
+    throw std::logic_error("the masks lead to no dead end");
+  }
+  if (!ids) return;
+  std::string reply;
+  for (const TokenId id : *ids) reply += walker.bytes(id);
+  expect(Json::accept(reply), "a reply is JSON");
+}
+
 }  // namespace
 
 Target find_target(std::string_view name) {
   if (name == "gguf") return gguf_file;
   if (name == "model") return gguf_model;
   if (name == "safetensors") return safetensors_file;
+  if (name == "schema") return json_schema;
   if (name == "tokenizer") return tokenizer_json;
   if (name == "template") return chat_template;
-  fail("there is no fuzz target {}; choose gguf, model, safetensors, tokenizer or template",
+  fail("there is no fuzz target {}; choose gguf, model, safetensors, schema, tokenizer or template",
        quote(name));
 }
 

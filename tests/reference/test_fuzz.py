@@ -14,7 +14,9 @@ def seeds(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("target", ["gguf", "model", "safetensors", "tokenizer", "template"])
+@pytest.mark.parametrize(
+    "target", ["gguf", "model", "safetensors", "schema", "tokenizer", "template"]
+)
 def test_target_accepts_its_seeds_and_refuses_junk(wick, seeds, target, tmp_path):
     junk = tmp_path / "junk"
     junk.write_text("{{ junk")

@@ -260,7 +260,10 @@ def test_pairs_and_truncation(real, name):
 def test_offsets(real, name):
     pair = real(name)
     tokens = [token.content for token in pair.reference.get_added_tokens_decoder().values()]
-    pair.check_offsets(random_texts(1000, tokens))
+    texts = random_texts(1000, tokens)
+    if name == "t5-small":  # `tokenizers` loses its place where Precompiled deletes a character.
+        texts = [text for text in texts if all(map(pair.reference.normalizer.normalize_str, text))]
+    pair.check_offsets(texts)
 
 
 @pytest.mark.parametrize("name", STORED)

@@ -18,7 +18,12 @@ inline constexpr char32_t kLastSurrogate = 0xDFFF;
 struct CodeRange {
   char32_t first;
   char32_t last;
+
+  bool operator==(const CodeRange&) const = default;
 };
+
+/// Disjoint ranges, in ascending order.
+using CharSet = std::vector<CodeRange>;
 
 using StateId = std::int32_t;
 

@@ -6,9 +6,6 @@
 
 namespace wick::grammar {
 
-/// Disjoint ranges, in ascending order.
-using CharSet = std::vector<CodeRange>;
-
 /// A parsed regular expression.
 struct Expression {
   enum class Kind { kChar, kSequence, kEither, kRepeat, kStart, kEnd };

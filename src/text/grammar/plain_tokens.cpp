@@ -1,27 +1,88 @@
 #include "text/grammar/plain_tokens.h"
 
+#include <optional>
+
 namespace wick::grammar {
+namespace {
+
+constexpr std::int32_t kLongestToken = kMaxAllowedTokenBytes;
+
+/// Up to `length` characters, each of them any of `chars`.
+struct Run {
+  CharSet chars;
+  std::int32_t length = 0;
+};
+
+/// What may follow, if that is a run, as it is all along [a-z]{1,50}.
+std::optional<Run> run_ahead(const OpenString& string, std::int64_t& steps) {
+  Run run;
+  CharSet chars;
+  for (StateId state = string.state; run.length < kLongestToken; ++run.length) {
+    StateId next = kAbsent;
+    chars.clear();
+    for (const auto& [codes, target] : string.automaton->states[state].edges) {
+      ++steps;
+      if (!string.is_alive(target, string.count + run.length + 1)) continue;
+      if (next != kAbsent && next != target) return std::nullopt;
+      next = target;
+      chars.push_back(codes);
+    }
+    if (next == kAbsent) break;
+    if (run.length == 0) run.chars = chars;
+    if (chars != run.chars) return std::nullopt;
+    state = next;
+  }
+  return run;
+}
+
+}  // namespace
 
 void PlainTokens::add(const OpenString& string, TokenMask& mask) {
-  constexpr std::int64_t kStepsPerMask = 100, kStepsWorthCaching = 2000;
+  constexpr std::int64_t kStepsPerMask = 100;
   steps_ += kStepsPerMask;
-  Key key;
-  if (const StringRule* rule = string.rule) {
-    if (const std::int32_t room = rule->free_room(string.state, string.count); room != kAbsent) {
-      return index_.add_plain(room, mask);
-    }
-    key = {rule, string.state, rule->equivalent_count(string.count, kMaxAllowedTokenBytes)};
-    for (const auto& [known, tokens] : cache_) {
-      if (known == key) return mask.add(tokens);
-    }
+  const StringRule* rule = string.rule;
+  if (rule == nullptr) {
+    mask.add(find(string));
+  } else if (const std::int32_t room = rule->free_room(string.state, string.count);
+             room != kAbsent) {
+    index_.add_plain(room, mask);
+  } else if (const std::optional<Run> run = run_ahead(string, steps_)) {
+    short_enough_.clear();
+    index_.add_plain(run->length, short_enough_);
+    short_enough_.intersect(made_of(run->chars));
+    mask.add(short_enough_);
+  } else {
+    const std::int32_t count = rule->equivalent_count(string.count, kLongestToken);
+    mask.add(recall_or_find(std::tuple(rule, string.state, count), string));
+  }
+}
+
+const TokenMask& PlainTokens::made_of(const CharSet& chars) {
+  Automaton loop{.states = {{.accepts = true}}};
+  for (const CodeRange codes : chars) loop.states[0].edges.push_back({codes, 0});
+  Budget budget;
+  const StringRule rule(std::make_shared<Automaton>(std::move(loop)), {}, budget);
+  return recall_or_find(chars, {&rule.automaton(), 0, 0, &rule});
+}
+
+const TokenMask& PlainTokens::recall_or_find(const Key& key, const OpenString& string) {
+  constexpr std::int64_t kStepsWorthCaching = 2000;
+  for (const auto& [known, tokens] : cache_) {
+    if (known == key) return tokens;
   }
   const std::int64_t start = steps_;
+  find(string);
+  if (steps_ - start >= kStepsWorthCaching) {
+    if (cache_.size() == kMaxCachedMasks) cache_.pop_front();
+    cache_.emplace_back(key, found_);
+  }
+  return found_;
+}
+
+const TokenMask& PlainTokens::find(const OpenString& string) {
   found_.clear();
   walk(string, index_.plain().children(index_.plain().root()), string.state, string.count);
-  mask.add(found_);
-  if (string.rule == nullptr || steps_ - start < kStepsWorthCaching) return;
-  if (cache_.size() == kMaxCachedMasks) cache_.pop_front();
-  cache_.emplace_back(key, found_);
+  return found_;
 }
 
 // Siblings and edges are both sorted, so they are merged.

@@ -27,6 +27,10 @@ class TokenMask {
     std::ranges::transform(words_, other.words_, words_.begin(), std::bit_or{});
   }
 
+  void intersect(const TokenMask& other) {
+    std::ranges::transform(words_, other.words_, words_.begin(), std::bit_and{});
+  }
+
   std::span<const std::uint32_t> words() const { return words_; }
 
  private:
