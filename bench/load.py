@@ -33,7 +33,7 @@ TINY = {
     "max_position_embeddings": 512,
 }
 # So few pages that replies are preempted.
-FEW_PAGES = ["--kv-memory", "8M"]
+FEW_PAGES = ["--kv-memory", "1M"]
 
 
 @dataclass
