@@ -53,7 +53,7 @@ template <typename Describe>
 void append_ranking(std::string& text, std::span<const float> scores, Describe describe) {
   std::vector<std::size_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return scores[i]; });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-scores[i], i); });
   append_array(text, order.size(), [&](std::size_t rank) {
     text += fmt::format(R"({{{},"score":)", describe(order[rank]));
     append_float(text, scores[order[rank]]);

@@ -54,7 +54,7 @@ std::string decode_ids(const Tokenizer& tokenizer, const InputRules& rules, cons
 std::vector<Route> token_routes(const std::optional<Tokenizer>& tokenizer,
                                 const InputRules& rules) {
   const LargeAnswers large_answers;
-  const auto route = [&](std::string path, auto answer) {
+  const auto route = [&](const char* path, auto answer) {
     const auto handle = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
       if (!tokenizer) throw ApiError(424, "the model has no tokenizer");
       HttpResponse response;
@@ -68,7 +68,7 @@ std::vector<Route> token_routes(const std::optional<Tokenizer>& tokenizer,
       large_answers.reserve(response.body.size(), *exchange);
       exchange->respond(std::move(response));
     };
-    return Route{.method = "POST", .path = std::move(path), .handle = handle, .refuse = refuse};
+    return Route{.method = "POST", .path = path, .handle = handle, .refuse = refuse};
   };
   return {route("/tokenize", tokenize_texts), route("/decode", decode_ids)};
 }
