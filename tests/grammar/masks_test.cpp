@@ -125,8 +125,9 @@ TEST(Masks, NeedAVocabularyThatCanFinish) {
 }
 
 TEST(Masks, SurviveASchemaThatDoublesItsReadingsAtEachLevel) {
-  std::vector<TokenBytes> words;
-  for (int i = 0; i < 2000; ++i) words.push_back({"\"" + std::to_string(i)});
+  std::vector<TokenBytes> words(2000);
+  for (std::size_t i = 0; i < words.size(); ++i)
+    words[i].bytes.append("\"").append(std::to_string(i));
   Walker walker(bytes_and(words));
   const auto constraint = walker.compile(form_of(R"({"anyOf": [{"type": "string"},
       {"type": "array", "items": {"$ref": "#"}}, {"type": "array", "items": {"$ref": "#"}, "maxItems": 9}]})"));

@@ -40,7 +40,7 @@ CharReader::Result CharReader::push_part(unsigned char byte) {
       return --missing_ > 0 ? Result::kPartial : finish(code_);
     case Mode::kEscape: return push_escape(byte);
     case Mode::kPairGap:
-      if (byte != (missing_ == 2 ? '\\' : 'u')) return Result::kInvalid;
+      if (byte != (missing_ == 2 ? U'\\' : U'u')) return Result::kInvalid;
       return --missing_ > 0 ? Result::kPartial : expect(Mode::kPairHex, 4);
     default: return push_hex(byte);
   }

@@ -49,7 +49,8 @@ bool ReplyMatcher::step_in_phase(Cursor& cursor, char byte, bool is_special) {
     case Phase::kValue: return step_value(cursor, byte, is_special);
     case Phase::kPrefix: return step_prefix(cursor, byte, is_special);
     case Phase::kSuffix:
-      return cursor.matched < suffix_.size() && suffix_[cursor.matched++] == byte;
+      if (cursor.matched == suffix_.size()) return false;
+      return suffix_[cursor.matched++] == byte;
     case Phase::kReasoning: step_reasoning(cursor, byte); return true;
     default: return false;
   }

@@ -114,8 +114,8 @@ void index_properties(ObjectRule& object, Budget& budget) {
 std::vector<ValueId> prune(ObjectRule& object, const Rules& rules, Budget& budget) {
   std::erase_if(object.properties, [&](const auto& p) { return !is_possible(rules, p.value); });
   index_properties(object, budget);
-  std::vector<ValueId> values;
-  for (const ObjectRule::Property& property : object.properties) values.push_back(property.value);
+  std::vector<ValueId> values(object.properties.size());
+  std::ranges::transform(object.properties, values.begin(), &ObjectRule::Property::value);
   if (object.other_names != kAbsent && is_possible(rules, object.other_names) &&
       is_possible(rules, object.other_values)) {
     values.insert(values.end(), {object.other_names, object.other_values});
