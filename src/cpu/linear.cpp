@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 
+#include "core/tensor_impl.h"
 #include "cpu/gemm.h"
 #include "cpu/linear_stages.h"
 #include "cpu/operations.h"
+#include "cpu/strips.h"
 #include "cpu/thread_pool.h"
 
 namespace wick::cpu {
@@ -171,7 +173,8 @@ class Linear {
 }  // namespace
 
 void linear(const LinearArgs& args) {
-  if (!is_quantized(args.weights[0].dtype())) return Linear(args).run();
+  if (!is_packed(args.weights[0])) return Linear(args).run();
+  if (!is_quantized(args.weights[0].dtype())) return strip_linear(args);
   args.precise ? precise_quantized_linear(args) : quantized_linear(args);
 }
 

@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "cpu/strips.h"
 #include "nn/random_weights.h"
 #include "ops/fused.h"
 
@@ -42,6 +43,7 @@ struct Weights::Checkpoint {
   DType stored;
   std::int64_t memory_before;
   bool wide_range = false;
+  bool many_tokens = false;
   Mix mix;
 };
 
@@ -113,6 +115,10 @@ Weights Weights::quantized(Mix mix) const {
     c.mix = std::move(mix);
     c.stored = DType::f16;
   });
+}
+
+Weights Weights::for_many_tokens() const {
+  return with([](Checkpoint& c) { c.many_tokens = true; });
 }
 
 Weights Weights::operator/(std::string_view name) const {
@@ -227,6 +233,13 @@ std::vector<Tensor> Weights::matrices(std::span<const Part> parts, std::int64_t 
   }
 
   const DType kept = Backend::of(device()).weight_dtype(Found::common_dtype(found), dtype());
+  if (checkpoint_->many_tokens && device().is_cpu() && !tally_) {
+    for (const Found& part : found) {
+      tensors.push_back(cpu::pack_strips(read(part).to(kept).contiguous()));
+      part.tensor.release();
+    }
+    return tensors;
+  }
   const bool readable = checkpoint_->tensors && device().is_cpu() &&
                         std::ranges::count(found, kept, &Found::dtype) == std::ssize(found);
   if (readable && !tally_) {

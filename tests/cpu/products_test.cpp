@@ -2,6 +2,7 @@
 // are exact in any order.
 #include <random>
 
+#include "cpu/strips.h"
 #include "ops/fused.h"
 #include "support/files.h"
 #include "wick/ops.h"
@@ -57,7 +58,10 @@ TEST(Products, LinearAtEdgeSizes) {
     for (const auto [m, n, k] : edge_sizes()) {
       const Tensor x = small_integers(m, k);
       const Tensor w = small_integers(n, k, dtype);
-      ASSERT_EQ(linear(x, w).to_vector<float>(), exact_product(x, w)) << m << " " << n << " " << k;
+      const std::vector<float> expected = exact_product(x, w);
+      for (const Tensor& weight : {w, cpu::pack_strips(w)}) {
+        ASSERT_EQ(linear(x, weight).to_vector<float>(), expected) << m << " " << n << " " << k;
+      }
     }
   }
 }
@@ -70,18 +74,22 @@ TEST(Products, StackedAndGatedPartsAtEdgeSizes) {
     };
     const std::vector parts = {part(n), part(n), part(3)};
     const Tensor y = Tensor::from(exact_product(x, cat(parts)), {m, 2 * n + 3});
-    ASSERT_EQ(fused_linear(x, parts, {}).to_vector<float>(), y.to_vector<float>());
-
     const Tensor bias = small_integers(2, n);
     const Tensor residual = small_integers(m, n);
-    const Tensor gated = fused_linear(x, std::span(parts).first(2),
-                                      {.bias = bias.view({-1}),
-                                       .activation = UnaryOp::relu,
-                                       .gated = true,
-                                       .residual = &residual});
     const Tensor gate = relu(y.narrow(1, 0, n) + bias.select(0, 0));
     const Tensor expected = gate * (y.narrow(1, n, n) + bias.select(0, 1)) + residual;
-    ASSERT_EQ(gated.to_vector<float>(), expected.to_vector<float>()) << m << " " << n << " " << k;
+
+    std::vector<Tensor> strips;
+    for (const Tensor& each : parts) strips.push_back(cpu::pack_strips(each));
+    for (const std::vector<Tensor>& weights : {parts, strips}) {
+      ASSERT_EQ(fused_linear(x, weights, {}).to_vector<float>(), y.to_vector<float>());
+      const Tensor gated = fused_linear(x, std::span(weights).first(2),
+                                        {.bias = bias.view({-1}),
+                                         .activation = UnaryOp::relu,
+                                         .gated = true,
+                                         .residual = &residual});
+      ASSERT_EQ(gated.to_vector<float>(), expected.to_vector<float>()) << m << " " << n << " " << k;
+    }
   }
 }
 

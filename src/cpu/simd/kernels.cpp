@@ -33,6 +33,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/rows-inl.h"
 #include "cpu/simd/gemm-inl.h"
 #include "cpu/simd/gemv-inl.h"
+#include "cpu/simd/strips-inl.h"
 // clang-format on
 
 namespace wick::cpu::HWY_NAMESPACE {
@@ -45,6 +46,8 @@ constexpr Kernels kTable = {
     .lanes = kLanes,
     .tile_rows = kTileRows,
     .tile_columns = kTileVectors * kLanes,
+    .strip_tokens = kStripTokens,
+    .strip_columns = kStripColumns,
     .fill = fill,
     .widen = widen,
     .narrow = narrow,
@@ -63,6 +66,7 @@ constexpr Kernels kTable = {
     .normalize = normalize,
     .round_slices = round_slices,
     .multiply = multiply,
+    .multiply_strip = multiply_strip,
     .dot_rows = dot_rows,
     .add_rows = add_rows,
     .softmax_columns = softmax_columns,

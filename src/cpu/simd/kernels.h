@@ -79,6 +79,9 @@ struct Kernels {
   /// The tile of a Product that is held in registers.
   Index tile_rows;
   Index tile_columns;
+  /// The same for `multiply_strip`.
+  Index strip_tokens;
+  Index strip_columns;
 
   // Moving and converting.
 
@@ -122,6 +125,9 @@ struct Kernels {
   // Products.
 
   void (*multiply)(const Product& product);
+  /// out = x strip, for a contiguous [depth, strip_columns]. It prefetches the strip that follows.
+  void (*multiply_strip)(Rows<const float> x, Index tokens, StoredRows strip, Index depth,
+                         Rows<float> out);
   /// The next two suit an `x` of few rows: they read `w` once, as it is stored, and meanwhile
   /// prefetch what lies `ahead` bytes further on.
   /// out = x wᵀ, for a `w` of [rows, columns].

@@ -87,7 +87,7 @@ HWY_INLINE Floats gelu(Floats x) {
   const Floats fit =
       polynomial(t, -1.26551223F, 1.00002368F, 0.37409196F, 0.09678418F, -0.18628806F, 0.27886807F,
                  -1.13520398F, 1.48851587F, -0.82215223F, 0.17087277F);
-  const Floats tail = hn::Mul(hn::Mul(t, splat(0.5F)), exp(hn::NegMulAdd(z, z, fit)));
+  const Floats tail = hn::Mul(hn::Mul(t, splat(0.5F)), softmax_exp(hn::NegMulAdd(z, z, fit)));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 

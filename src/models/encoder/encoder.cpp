@@ -20,8 +20,9 @@ Encoder::Encoder(const EncoderConfig& config, const Weights& weights)
   }
   if (config.distance_buckets > 0)
     bias_.emplace(config, weights / "encoder.relative_attention_bias");
+  const Weights layers = weights.for_many_tokens() / "encoder.layer";
   for (std::int64_t i = 0; i < std::ssize(config.reaches); ++i) {
-    layers_.emplace_back(config, weights / "encoder.layer" / std::to_string(i), i);
+    layers_.emplace_back(config, layers / std::to_string(i), i);
   }
   if (config.pre_norm) final_norm_ = load_norm(config, weights / "final_norm");
 }
