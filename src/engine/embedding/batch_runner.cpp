@@ -14,10 +14,11 @@ namespace {
 /// Beyond these, a GPU takes longer over the kernels than the host takes to launch them.
 constexpr std::array kTokenBuckets = {16, 32, 64, 96, 128, 192, 256, 384, 512};
 constexpr std::int64_t kBucketTokensPerSequence = 8;
-/// This bounds the result, whose rows may be as long as a vocabulary.
 constexpr std::int64_t kMaxPieceSequences = 1024;
+/// The rows of a result may be as long as a vocabulary.
+constexpr std::int64_t kMaxResultElements = std::int64_t{1} << 24;
 /// With this many tokens, a layer's activations stay in a CPU's caches.
-constexpr std::int64_t kHostPieceTokens = 1024;
+constexpr std::int64_t kHostPieceTokens = 512;
 
 std::vector<BatchShape> bucket_shapes(std::int64_t max_tokens, std::int64_t max_length) {
   std::vector<BatchShape> shapes;
@@ -32,14 +33,14 @@ std::vector<BatchShape> bucket_shapes(std::int64_t max_tokens, std::int64_t max_
 
 /// Batches that between them need every kernel. A backend may choose kernels by the number of
 /// tokens, sequences or queries, but treats each like the next power of two.
-std::vector<BatchShape> representative_batches(std::int64_t max_tokens, std::int64_t max_length) {
+std::vector<BatchShape> representative_batches(const BatchShape& most) {
   std::vector<BatchShape> shapes;
-  for (std::int64_t power = 1; power < 2 * max_tokens; power *= 2) {
-    const std::int64_t size = std::min(power, max_tokens);
-    const std::int64_t longest = std::min(size, max_length);
-    for (const auto& [length, tokens] : {std::pair(longest, size), std::pair(longest, max_tokens),
+  for (std::int64_t power = 1; power < 2 * most.tokens; power *= 2) {
+    const std::int64_t size = std::min(power, most.tokens);
+    const std::int64_t longest = std::min(size, most.longest);
+    for (const auto& [length, tokens] : {std::pair(longest, size), std::pair(longest, most.tokens),
                                          std::pair(std::int64_t{1}, size)}) {
-      const std::int64_t sequences = std::min(tokens / length, kMaxPieceSequences);
+      const std::int64_t sequences = std::min(tokens / length, most.sequences);
       shapes.push_back({sequences * length, sequences, length});
     }
   }
@@ -55,7 +56,11 @@ BatchRunner::Options BatchRunner::Options::of(Device device, std::int64_t max_ba
 
 BatchRunner::BatchRunner(EmbeddingNetwork network, const Options& options)
     : network_(std::move(network)),
-      options_(options),
+      most_{
+          options.max_batch_tokens,
+          std::clamp<std::int64_t>(kMaxResultElements / network_.dimensions, 1, kMaxPieceSequences),
+          network_.max_length},
+      piece_tokens_(options.piece_tokens),
       buffer_(Tensor::empty({BatchLayout({options.max_batch_tokens, kMaxPieceSequences}).size()},
                             DType::i32, network_.device)) {
   // SPLADE's launches depend on each sequence's length.
@@ -75,8 +80,7 @@ BatchRunner::BatchRunner(EmbeddingNetwork network, const Options& options)
 
 void BatchRunner::prepare_kernels() const {
   for (const Graph& graph : graphs_) graph.result.copy_(compute(graph.shape, {}));
-  for (const BatchShape& shape :
-       representative_batches(options_.max_batch_tokens, network_.max_length)) {
+  for (const BatchShape& shape : representative_batches(most_)) {
     Ranges ranges{std::vector<TokenRange>(shape.sequences), {{0, 1}}};
     ranges.sequences.front().count = shape.longest;
     compute(shape, ranges);
@@ -147,9 +151,9 @@ BatchRunner::Outputs BatchRunner::run(std::span<const Input> inputs) {
   while (!inputs.empty()) {
     std::int64_t count = 1;
     std::int64_t tokens = std::ssize(inputs.front().tokens.ids);
-    for (; count < std::min<std::int64_t>(std::ssize(inputs), kMaxPieceSequences); ++count) {
+    for (; count < std::min<std::int64_t>(std::ssize(inputs), most_.sequences); ++count) {
       tokens += std::ssize(inputs[count].tokens.ids);
-      if (tokens > options_.piece_tokens) break;
+      if (tokens > piece_tokens_) break;
     }
     run_piece(inputs.first(count), outputs);
     inputs = inputs.subspan(count);

@@ -55,7 +55,9 @@ class BatchRunner {
   void run_piece(std::span<const Input> inputs, Outputs& outputs);
 
   EmbeddingNetwork network_;
-  Options options_;
+  /// No piece is larger in any respect.
+  BatchShape most_;
+  std::int64_t piece_tokens_;
   Tensor buffer_;
   /// From the smallest to the largest.
   std::vector<Graph> graphs_;
