@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "core/fail.h"
 #include "engine/embedding/embedding_model.h"
@@ -160,7 +161,8 @@ std::vector<RankedText> Embedder::rerank(std::string_view query,
   for (const std::vector<float>& logit : impl_->score("rerank", pairs, {true, options.truncate})) {
     ranking.push_back({ranking.size(), logit.front()});
   }
-  std::ranges::stable_sort(ranking, std::greater(), &RankedText::score);
+  std::ranges::sort(ranking, {},
+                    [](const RankedText& text) { return std::pair(-text.score, text.index); });
   if (!options.raw_scores) {
     for (RankedText& text : ranking) to_probabilities({&text.score, 1});
   }
