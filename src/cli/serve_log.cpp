@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "cli/console.h"
+#include "cli/stop_signal.h"
 #include "core/fail.h"
 #include "formats/json.h"
 
@@ -23,22 +24,27 @@ std::string timestamp() {
   return fmt::format("{}.{:03}Z", text.data(), now.time_since_epoch().count() % 1000);
 }
 
+/// A log that nobody reads must not keep the server from stopping.
+void write_log_line(std::string_view line) {
+  if (await_room_in_stderr()) report(line);
+}
+
 void report_json(std::string_view level, const OrderedJson& fields) {
   OrderedJson line = {{"timestamp", timestamp()}, {"level", level}};
   line.update(fields);
-  report(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
+  write_log_line(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
 }
 
 }  // namespace
 
 void ServeLog::note(std::string_view message) const {
   if (json_) return report_json("INFO", {{"message", message}});
-  report(message);
+  write_log_line(message);
 }
 
 void ServeLog::warning(std::string_view message) const {
   if (json_) return report_json("WARN", {{"message", message}});
-  report(fmt::format("warning: {}", message));
+  write_log_line(fmt::format("warning: {}", message));
 }
 
 void ServeLog::request(const server::Server::LogEntry& entry) const {
@@ -55,9 +61,9 @@ void ServeLog::request(const server::Server::LogEntry& entry) const {
                                                          {"milliseconds", milliseconds}});
   }
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
-  report(fmt::format("{} {} {} {} {} {:.1f} ms{}", timestamp(), client, or_dash(entry.method),
-                     or_dash(entry.path), status == 0 ? "-" : std::to_string(status), milliseconds,
-                     complete ? "" : " (disconnected)"));
+  write_log_line(fmt::format(
+      "{} {} {} {} {} {:.1f} ms{}", timestamp(), client, or_dash(entry.method), or_dash(entry.path),
+      status == 0 ? "-" : std::to_string(status), milliseconds, complete ? "" : " (disconnected)"));
 }
 
 }  // namespace wick::cli

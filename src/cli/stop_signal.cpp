@@ -1,5 +1,6 @@
 #include "cli/stop_signal.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,7 +15,8 @@ namespace wick::cli {
 namespace {
 
 std::atomic<bool> stop_is_deferred = false;
-/// Writing to a pipe is one of the few things that a signal handler may do.
+/// Writing to a pipe is one of the few things that a signal handler may do. Nothing reads it,
+/// so it wakes all who wait, then or later.
 std::array<int, 2> stop_pipe;
 
 void on_stop_signal(int signal) {
@@ -24,26 +26,31 @@ void on_stop_signal(int signal) {
   errno = interrupted_errno;
 }
 
+/// Waits for the signal, or for room in `output` unless that is negative. Says whether there is
+/// room.
+bool await_stop_signal_or_room(int output) {
+  std::array<pollfd, 2> files = {{{output, POLLOUT, 0}, {stop_pipe[0], POLLIN, 0}}};
+  while (poll(files.data(), files.size(), -1) < 0 && errno == EINTR) {
+  }
+  return files[0].revents != 0;
+}
+
 }  // namespace
 
 void exit_on_stop_signal() {
+  if (pipe(stop_pipe.data()) != 0) {
+    fail("cannot wait for signals: {}", std::generic_category().message(errno));
+  }
   struct sigaction action = {};
   action.sa_handler = on_stop_signal;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGTERM, SIGINT}) sigaction(signal, &action, nullptr);
 }
 
-void defer_stop_signal() {
-  if (pipe(stop_pipe.data()) != 0) {
-    fail("cannot wait for signals: {}", std::generic_category().message(errno));
-  }
-  stop_is_deferred = true;
-}
+void defer_stop_signal() { stop_is_deferred = true; }
 
-void await_stop_signal() {
-  char byte = 0;
-  while (read(stop_pipe[0], &byte, 1) < 0 && errno == EINTR) {
-  }
-}
+void await_stop_signal() { await_stop_signal_or_room(-1); }
+
+bool await_room_in_stderr() { return await_stop_signal_or_room(STDERR_FILENO); }
 
 }  // namespace wick::cli

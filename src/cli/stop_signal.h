@@ -9,4 +9,7 @@ void exit_on_stop_signal();
 void defer_stop_signal();
 void await_stop_signal();
 
+/// Waits until stderr has room for a line. Once that signal has come, it only says whether it has.
+bool await_room_in_stderr();
+
 }  // namespace wick::cli

@@ -108,9 +108,8 @@ def serve(model, *flags, env=None, **popen_options):
         subprocess.Popen(
             command,
             stdout=subprocess.PIPE,
-            stderr=log,
             env={**inherited, **(env or {})},
-            **popen_options,
+            **{"stderr": log, **popen_options},
         ) as process,
     ):
         try:

@@ -7,6 +7,7 @@ import json
 import resource
 import signal
 import socket
+import subprocess
 import time
 from pathlib import Path
 
@@ -262,6 +263,14 @@ def test_draining_has_a_deadline(decoder):
         connection.recv(1)
         assert server.stop() == 0
         assert "cut off: 1" in server.log()
+
+
+def test_a_log_that_is_not_read_holds_up_neither_clients_nor_stopping(encoder):
+    with serve(encoder, *CPU, stderr=subprocess.PIPE) as server:
+        for _ in range(300):  # Their lines are more than a pipe holds.
+            assert server.get("/" + "%01" * 200).status == 404
+        assert server.stop() == 0
+        assert 0 < server.process.stderr.read().count(b" 404 ") < 300
 
 
 def test_a_second_signal_exits_at_once(decoder):
