@@ -34,7 +34,8 @@ struct EmbedOptions {
   /// Which of the model's prompts goes before each text. Unless given, its default one, if any.
   /// An empty name means none.
   std::optional<std::string> prompt_name;
-  /// Keeps this many leading elements of each vector, before normalizing. 0 keeps all.
+  /// Keeps this many leading elements of each vector, before normalizing. 0 means the model's own
+  /// number: all, unless it was saved with a truncate_dim.
   std::int64_t dimensions = 0;
   /// Whether vectors are scaled to length 1. Unless given, as the model's own modules do.
   std::optional<bool> normalize;
@@ -82,7 +83,7 @@ class Embedder {
   std::vector<RankedText> rerank(std::string_view query, const std::vector<std::string>& texts,
                                  const ScoreOptions& options = {});
 
-  /// The elements in a vector, or the number of labels.
+  /// The elements in a vector unless EmbedOptions says otherwise, or the number of labels.
   std::int64_t dimensions() const;
   /// Empty for an embedding model. A reranker has one.
   const std::vector<std::string>& labels() const;

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "core/fail.h"
+#include "core/files.h"
 #include "engine/stopwatch.h"
 #include "formats/npy.h"
 
@@ -18,14 +19,23 @@ std::vector<std::string> lines_of(std::string_view text) {
       text.starts_with(kByteOrderMark)) {
     text.remove_prefix(kByteOrderMark.size());
   }
+  // Some spreadsheets end lines in a carriage return alone. Among line feeds, one is part of a
+  // text.
+  const char ending = text.find('\n') == text.npos ? '\r' : '\n';
   std::vector<std::string> lines;
   while (!text.empty()) {
-    std::string_view line = text.substr(0, text.find('\n'));
+    std::string_view line = text.substr(0, text.find(ending));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.ends_with('\r')) line.remove_suffix(1);
     lines.emplace_back(line);
   }
   return lines;
+}
+
+/// So that a wrong path does not show only after hours of work.
+void check_writable(const std::string& path) {
+  const AtomicFile trial(path);
+  if (std::filesystem::is_directory(path)) fail("{}: is a folder; name a file", quote(path));
 }
 
 Tensor as_matrix(const Embeddings& embeddings, std::int64_t dimensions) {
@@ -56,6 +66,7 @@ void print_as_json(const Embeddings& embeddings) {
 void run(const EmbedCommand& command) {
   const std::vector<std::string> texts =
       command.file ? lines_of(read_input(*command.file)) : command.texts;
+  if (command.output) check_writable(*command.output);
   set_num_threads(command.model.threads);
   EmbedderOptions options = command.embedder;
   options.hub = hub_options(command.model);

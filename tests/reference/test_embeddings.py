@@ -117,7 +117,7 @@ def test_a_decoder_with_its_head_embeds_too(wick, tmp_path):
 # sentence-transformers' own files.
 
 
-def write_sentence_model(tmp_path, mode="mean", include_prompt=True, normalize=False):
+def write_sentence_model(tmp_path, mode="mean", include_prompt=True, normalize=False, **options):
     write_encoder(tmp_path / "base", "bert")
     torch.manual_seed(1)
     stages = [
@@ -129,7 +129,7 @@ def write_sentence_model(tmp_path, mode="mean", include_prompt=True, normalize=F
     ]
     prompts = {"query": "W5 w6 w7 ", "document": "w8 "}
     model = SentenceTransformer(
-        modules=stages, prompts=prompts, default_prompt_name="document", device="cpu"
+        modules=stages, prompts=prompts, default_prompt_name="document", device="cpu", **options
     )
     model.save(str(tmp_path / "saved"), create_model_card=False)
     # It saves the lower-casing in tokenizer.json. Older versions left it to this key.
@@ -156,6 +156,17 @@ def test_modules_prompts_and_limits_are_followed(wick, tmp_path, mode, include_p
     assert_close(
         embed(wick, folder, texts, "--prompt-name", "query", "--dimensions", 8, "--normalize"),
         model.encode(texts, prompt_name="query", truncate_dim=8, normalize_embeddings=True),
+    )
+
+
+@pytest.mark.parametrize("truncate_dim", [10, 100])
+def test_a_saved_truncate_dim_is_the_default(wick, tmp_path, truncate_dim):
+    model, folder = write_sentence_model(tmp_path, truncate_dim=truncate_dim)
+    output = tmp_path / "vectors.npy"
+    assert_close(embed(wick, folder, TEXTS, "-o", output), model.encode(TEXTS))
+    assert_close(np.load(output), model.encode(TEXTS))
+    assert_close(
+        embed(wick, folder, TEXTS, "--dimensions", 20), model.encode(TEXTS, truncate_dim=20)
     )
 
 
@@ -223,6 +234,11 @@ def test_every_form_of_input_and_output_agrees(wick, saved, tmp_path):
     lines.write_bytes("\r\n".join(texts).encode("utf-8-sig"))
     assert wick.run(*command, "--prompt-file", lines, "-o", output).stdout == ""
     assert np.load(output).dtype == np.float32 and np.array_equal(np.load(output), expected)
+    for content in ["\r".join(texts), "\n".join(texts).replace(" ", "\r")]:
+        lines.write_bytes(content.encode())
+        assert np.array_equal(
+            np.float32(wick.json(*command, "--prompt-file", lines)["embeddings"]), expected
+        )
     lines.write_text("")
     assert wick.json(*command, "--prompt-file", lines, "-o", output) == {"embeddings": []}
     assert np.load(output).shape == (0, 24)
@@ -251,6 +267,25 @@ def test_many_texts_keep_their_order_across_threads_and_batches(wick, saved):
 def test_bad_requests_are_refused(wick, saved, flags, status, message):
     result = wick.run("embed", "-m", saved, *flags)
     assert result.returncode == status and message in result.stderr
+
+
+def test_an_output_that_cannot_be_written_fails_before_the_model_is_opened(wick, tmp_path):
+    output = tmp_path / "missing/vectors.npy"
+    assert str(output.parent) in wick.error("embed", "-m", tmp_path, "-p", "w1", "-o", output)
+    assert "is a folder" in wick.error("embed", "-m", tmp_path, "-p", "w1", "-o", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "changes, message",
+    [
+        ({"processing_kwargs": {"text": {"max_length": 8}}}, "processing_kwargs"),
+        ({"modality_config": {"text": {}, "message": {}}}, "a chat template"),
+    ],
+)
+def test_preprocessing_that_is_not_applied_is_named(wick, saved, tmp_path, changes, message):
+    assert "warning" not in wick.run("embed", "-m", saved, "-p", "w1").stderr
+    write_json(shutil.copytree(saved, tmp_path / "model") / "sentence_bert_config.json", changes)
+    assert f"asks for {message}" in wick.run("embed", "-m", tmp_path / "model", "-p", "w1").stderr
 
 
 def module(kind, path):

@@ -124,13 +124,13 @@ Vectors Embedder::embed(const std::vector<std::string>& texts, const EmbedOption
     fail("embed: this model gives scores rather than vectors; use an embedding model");
   }
   if (options.dimensions < 0 || options.dimensions > info.dimensions) {
-    fail("embed: dimensions must be from 1 to {}, or 0 for all, but is {}", info.dimensions,
-         options.dimensions);
+    fail("embed: dimensions must be from 1 to {}, or 0 for the model's own, but is {}",
+         info.dimensions, options.dimensions);
   }
   Vectors vectors = impl_->run("embed", as_texts(texts, find_prompt(info, options.prompt_name)),
                                options.truncate);
   for (std::vector<float>& vector : vectors) {
-    if (options.dimensions > 0) vector.resize(options.dimensions);
+    vector.resize(options.dimensions > 0 ? options.dimensions : info.default_dimensions);
     if (options.normalize.value_or(info.normalizes)) normalize_length(vector);
   }
   return vectors;
@@ -169,7 +169,7 @@ std::vector<RankedText> Embedder::rerank(std::string_view query,
   return ranking;
 }
 
-std::int64_t Embedder::dimensions() const { return impl_->model.info().dimensions; }
+std::int64_t Embedder::dimensions() const { return impl_->model.info().default_dimensions; }
 const std::vector<std::string>& Embedder::labels() const { return impl_->model.info().labels; }
 std::int64_t Embedder::max_length() const { return impl_->max_length; }
 

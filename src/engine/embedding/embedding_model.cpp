@@ -40,6 +40,11 @@ std::int64_t count_prompt_tokens(const Tokenizer& tokenizer, std::string_view pr
   return std::ssize(marked) - (ends_in_marker ? 1 : 0);
 }
 
+std::int64_t default_dimensions(const EmbeddingRecipe& recipe, std::int64_t all) {
+  const bool embeds = recipe.kind == EmbeddingModel::Kind::embedder;
+  return embeds ? std::min(recipe.settings.dimensions.value_or(all), all) : all;
+}
+
 void check_tokens(const ModelInput& tokens, const EmbeddingNetwork& network) {
   for (const TokenId id : tokens.ids) {
     if (id >= 0 && id < network.vocabulary) continue;
@@ -76,6 +81,7 @@ struct EmbeddingModel::Impl {
              .labels = recipe.labels,
              .prompts = recipe.settings.prompts,
              .default_prompt_name = recipe.settings.default_prompt_name,
+             .default_dimensions = default_dimensions(recipe, runner.network().dimensions),
              .normalizes = recipe.modules.normalizes} {}
 
   EmbeddingRecipe recipe;

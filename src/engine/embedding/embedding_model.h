@@ -47,6 +47,8 @@ class EmbeddingModel {
     /// As sentence-transformers stores them.
     std::map<std::string, std::string, std::less<>> prompts;
     std::optional<std::string> default_prompt_name;
+    /// At most `dimensions`.
+    std::int64_t default_dimensions = 0;
     bool normalizes = false;
   };
 

@@ -106,6 +106,19 @@ std::optional<std::int64_t> read_tokenizer_limit(ModelSource& source) {
   return static_cast<std::int64_t>(std::min(limit, kNoLimit));
 }
 
+/// Only a warning, because text-embeddings-inference serves such models without these too.
+void warn_of_other_preprocessing(const ModelSource& source, const ConfigReader& json) {
+  for (const auto& [setting, is_given] :
+       {std::pair("processing_kwargs", !json.object("processing_kwargs").empty()),
+        std::pair("a chat template", json.object("modality_config").has("message"))}) {
+    if (!is_given) continue;
+    warn(
+        "{}: sentence_bert_config.json asks for {}, which wick does not apply, so results may "
+        "differ from sentence-transformers'",
+        quote(source.name()), setting);
+  }
+}
+
 }  // namespace
 
 bool has_sentence_modules(ModelSource& source) {
@@ -131,8 +144,12 @@ SentenceSettings SentenceSettings::read(ModelSource& source) {
                               ? json->integer("max_seq_length", limits::kPositions)
                               : read_tokenizer_limit(source);
     settings.lower_case = json->flag("do_lower_case", false);
+    warn_of_other_preprocessing(source, *json);
   }
   if (const auto json = find_config(source, "config_sentence_transformers.json")) {
+    if (json->has("truncate_dim")) {
+      settings.dimensions = json->integer("truncate_dim", limits::kVocabulary);
+    }
     const ConfigReader prompts = json->object("prompts");
     for (const std::string& name : prompts.keys()) settings.prompts[name] = prompts.text(name, "");
     if (constexpr std::string_view kKey = "default_prompt_name"; json->has(kKey)) {

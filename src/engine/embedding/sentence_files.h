@@ -27,7 +27,7 @@ struct SentenceModules {
   bool normalizes = false;
 };
 
-/// What is done to a text before it.
+/// What is done to a text before it, and to its vector in the end.
 struct SentenceSettings {
   static SentenceSettings read(ModelSource& source);
 
@@ -35,6 +35,8 @@ struct SentenceSettings {
   bool lower_case = false;
   std::map<std::string, std::string, std::less<>> prompts;
   std::optional<std::string> default_prompt_name;
+  /// How many leading elements of a vector are kept.
+  std::optional<std::int64_t> dimensions;
 };
 
 }  // namespace wick
