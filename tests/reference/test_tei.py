@@ -235,6 +235,27 @@ def test_rerank(reranker):
     assert_close([rank["score"] for rank in ranks], best)
 
 
+def test_scores_that_round_alike_keep_the_order_of_their_logits(tmp_path):
+    def raise_logits(model):
+        model.classifier.bias += 50
+
+    changes = {"id2label": {0: "score"}}
+    model = write_encoder(tmp_path, "bert", "ForSequenceClassification", changes, raise_logits)
+    texts = sorted(TEXTS, key=lambda text: forward(model, encode(tmp_path, "w1", text)).item())
+    with serve(tmp_path, "--device", "cpu") as server:
+        ranks = ask(server, "/rerank", query="w1", texts=texts)
+    assert ranks == [{"index": index, "score": 1.0} for index in [3, 2, 1, 0]]
+
+
+def test_the_models_own_defaults_are_left_to_requests(tmp_path):
+    model, folder = write_sentence_model(tmp_path, truncate_dim=10)
+    expected = model.encode(TEXTS, prompt="", truncate_dim=24, normalize_embeddings=True)
+    with serve(folder, "--device", "cpu") as server:
+        assert_close(ask(server, "/embed", inputs=TEXTS), expected)
+    assert "truncate_dim of 10" in server.final_log
+    assert 'default prompt "document"' in server.final_log
+
+
 def test_a_published_embedder_and_its_tokenizer():
     folder = download("sentence-transformers/all-MiniLM-L6-v2")
     texts = [text for text in PASSAGES if text]
@@ -344,6 +365,7 @@ SENTENCES = {"source_sentence": "w1", "sentences": ["w1"] * 32}
         ("/embed", {"inputs": [2**32 + 5]}, 422, "Validation", "a token id"),
         ("/embed", {"inputs": [204]}, 422, "Validation", "vocabulary"),
         ("/embed", {"inputs": ["w1"] * 33}, 422, "Validation", "batch size 33"),
+        ("/tokenize", {"inputs": ["w1"] * 33}, 422, "Validation", "--max-client-batch-size"),
         ("/embed", {"inputs": ["w1", LONG], "truncate": False}, 422, "Validation", "40 tokens"),
         ("/embed", {"inputs": "w" * 10_001, "truncate": False}, 422, "Validation", "characters"),
         ("/embed", {"inputs": "w1", "truncate": "yes"}, 422, "Validation", "`truncate`"),

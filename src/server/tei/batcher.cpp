@@ -1,21 +1,15 @@
 #include "server/tei/batcher.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 
 namespace wick::server::tei {
 namespace {
 
 constexpr std::chrono::seconds kProbeInterval{1};
-
-bool all_finite(std::span<const std::vector<float>> outputs) {
-  return std::ranges::all_of(outputs, [](const std::vector<float>& output) {
-    return std::ranges::all_of(output, [](float value) { return std::isfinite(value); });
-  });
-}
 
 }  // namespace
 
@@ -104,11 +98,12 @@ void Batcher::run(const Batch& batch) {
       const auto begin = std::make_move_iterator(together.outputs.data() + first);
       own.outputs.assign(begin, begin + static_cast<std::ptrdiff_t>(count));
     }
+    const auto is_finite = [&own] { return std::ranges::all_of(own.outputs, all_finite); };
     // The fault may be a neighbour's.
-    if (batch.parts.size() > 1 && healthy_ && !(own.error.empty() && all_finite(own.outputs))) {
+    if (batch.parts.size() > 1 && healthy_ && !(own.error.empty() && is_finite())) {
       own = attempt(std::span(batch.inputs).subspan(first, count));
     }
-    if (!all_finite(own.outputs)) {
+    if (!is_finite()) {
       own.error = "the model's result is NaN or infinite; a wider --dtype may avoid that";
     }
     entry->result.error = std::move(own.error);

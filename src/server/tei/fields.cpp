@@ -73,8 +73,9 @@ std::vector<Field> Field::batch(std::int64_t most) const {
   if (!value_->is_array()) reject("an array");
   if (value_->empty()) reject_as_empty();
   if (std::ssize(*value_) > most) {
-    throw ApiError(422, fmt::format("`{}`: batch size {} > maximum allowed batch size {}", name_,
-                                    value_->size(), most));
+    throw ApiError(422, fmt::format("`{}`: batch size {} > maximum allowed batch size {}; "
+                                    "send fewer, or raise --max-client-batch-size",
+                                    name_, value_->size(), most));
   }
   std::vector<Field> items;
   items.reserve(value_->size());

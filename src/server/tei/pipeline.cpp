@@ -156,6 +156,8 @@ void Pipeline::answer(Call& call, Batcher::Result result) {
   if (!result.error.empty()) throw ApiError(424, result.error);
   HttpResponse response;
   call.task.format(response.body, {.outputs = result.outputs, .tokens = call.tokens});
+  // The slots come free below, but a client may take long to read this.
+  if (!call.answer_memory) large_answers_.reserve(response.body.size(), *call.exchange);
   const Timings timings{.total = call.stopwatch.seconds(),
                         .tokenization = call.tokenization_seconds,
                         .queue = result.queue_seconds,

@@ -84,6 +84,11 @@ InputRules input_rules(const EmbeddingModel::Info& info, const Settings& setting
 std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Workers& workers,
                           Metrics& metrics) {
   const EmbeddingModel::Info& info = model.info();
+  if (info.default_dimensions < info.dimensions) {
+    warn(
+        "as in TEI, vectors are cut to the model's truncate_dim of {} only if `dimensions` says so",
+        info.default_dimensions);
+  }
   const InputRules rules = input_rules(info, settings);
   const auto pipeline = std::make_shared<Pipeline>(
       model, ServedModel{settings.served_model_name, info, rules}, settings, workers, metrics);

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 #include "server/tei/json_text.h"
 #include "server/tei/task.h"
 
@@ -35,25 +35,19 @@ Item scored_blank(const ServedModel& model, const Field& body) {
   return blank;
 }
 
-/// The sigmoid of one logit, or the softmax of several.
-void to_probabilities(std::vector<float>& logits) {
-  if (logits.size() == 1) {
-    logits[0] = static_cast<float>(1 / (1 + std::exp(-static_cast<double>(logits[0]))));
-    return;
-  }
-  const float largest = std::ranges::max(logits);
-  for (float& logit : logits) logit = std::exp(logit - largest);
-  const double sum = std::accumulate(logits.begin(), logits.end(), 0.0);
-  for (float& logit : logits) logit = static_cast<float>(logit / sum);
+std::vector<float> scores_of(std::vector<float> logits, bool raw) {
+  if (!raw) to_probabilities(logits);
+  return logits;
 }
 
-/// Appends an object for each score, the best first, with the members that `describe` gives its
-/// index.
+/// Appends an object for each score, with the members that `describe` gives its index. The highest
+/// logit comes first, since probabilities near 0 or 1 round alike.
 template <typename Describe>
-void append_ranking(std::string& text, std::span<const float> scores, Describe describe) {
-  std::vector<std::size_t> order(scores.size());
+void append_ranking(std::string& text, std::span<const float> logits, std::span<const float> scores,
+                    Describe describe) {
+  std::vector<std::size_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-scores[i], i); });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-logits[i], i); });
   append_array(text, order.size(), [&](std::size_t rank) {
     text += fmt::format(R"({{{},"score":)", describe(order[rank]));
     append_float(text, scores[order[rank]]);
@@ -83,8 +77,8 @@ Task plan_predict(const ServedModel& model, const Field& body) {
   }
   task.format = [=, &model](std::string& text, const Task::Results& results) {
     const auto append_labels = [&](std::size_t i) {
-      if (!raw) to_probabilities(results.outputs[i]);
-      append_ranking(text, results.outputs[i], [&](std::size_t label) {
+      const std::vector<float>& logits = results.outputs[i];
+      append_ranking(text, logits, scores_of(logits, raw), [&](std::size_t label) {
         return R"("label":)" + json_text(model.info.labels.at(label));
       });
     };
@@ -114,12 +108,13 @@ Task plan_rerank(const ServedModel& model, const Field& body) {
     echoes.push_back(return_text ? R"(,"text":)" + json_text(text.text()) : "");
   }
   task.format = [raw, echoes = std::move(echoes)](std::string& text, const Task::Results& results) {
+    std::vector<float> logits;
     std::vector<float> scores;
-    for (std::vector<float>& logits : results.outputs) {
-      if (!raw) to_probabilities(logits);
-      scores.push_back(logits.front());
+    for (const std::vector<float>& output : results.outputs) {
+      logits.push_back(output.front());
+      scores.push_back(scores_of(output, raw).front());
     }
-    append_ranking(text, scores,
+    append_ranking(text, logits, scores,
                    [&](std::size_t i) { return fmt::format(R"("index":{}{})", i, echoes[i]); });
   };
   return task;

@@ -1,7 +1,5 @@
-#include <algorithm>
-#include <cmath>
-
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 #include "server/tei/json_text.h"
 #include "server/tei/task.h"
 
@@ -41,10 +39,8 @@ double dot_product(std::span<const float> a, std::span<const float> b) {
   return sum;
 }
 
-/// A vector of zeros stays one.
 std::span<float> normalized(std::span<float> vector) {
-  const double scale = 1 / std::max(std::sqrt(dot_product(vector, vector)), 1e-12);
-  for (float& value : vector) value = static_cast<float>(value * scale);
+  normalize_length(vector);
   return vector;
 }
 
