@@ -15,6 +15,7 @@ template <typename T, typename Activation>
 struct ActivatedGemm {
   using Params = ActivatedGemmParams;
   static constexpr int kHalves = Params::kRows / kWgmmaRows;
+  static constexpr int kPanels = Params::kColumns / Params::kPanel;
   static constexpr int kConsumerWarps = 2 * kWarpgroupWarps;
 
   using InputTile = PanelTile<Params::kRows, Params::kPanel * sizeof(T)>;
@@ -84,15 +85,21 @@ struct ActivatedGemm {
     commit_products();
   }
 
+  /// A lane's two columns of a panel's bias.
+  static u32 load_bias(const Params& p, int column) {
+    const int own = column + 2 * lane_index();
+    return p.bias && own < p.columns ? static_cast<const u32*>(p.bias)[own / 2] : 0;
+  }
+
   /// Activates a warp's 16 rows of one panel, and sends them on their way.
-  static void store_panel(const Params& p, const float* sums, int row, int column) {
+  static void store_panel(const Params& p, const float* sums, u32 biases, int row, int column) {
     u32 pairs[Params::kPanel / 4];
 #pragma unroll
     for (int i = 0; i < Params::kPanel / 2; i += 2) {
-      const int at = min(column + first_column_of_thread() + column_of(i), p.columns - 2);
-      const auto bias = p.bias ? load_floats<T, 2>(p.bias, at) : Vec<float, 2>{};
+      const float2 bias =
+          unpack<T>(__shfl_sync(kAllLanes, biases, (first_column_of_thread() + column_of(i)) / 2));
       pairs[i / 2] =
-          pack<T>(Activation::of(sums[i] + bias[0]), Activation::of(sums[i + 1] + bias[1]));
+          pack<T>(Activation::of(sums[i] + bias.x), Activation::of(sums[i + 1] + bias.y));
     }
     const OutputTile tile = OutputTile{tiles() + kOutputOffset}[warp_index() - kWarpgroupWarps];
     wait_until_boxes_are_read();
@@ -111,6 +118,12 @@ struct ActivatedGemm {
   static void consume(const Params& p, int consumer) {
     Sums sums[kHalves];
     for (int turn = consumer; Place(p, turn).exists; turn += 2) {
+      const Place place(p, turn);
+      u32 biases[kPanels];
+#pragma unroll
+      for (int panel = 0; panel < kPanels; ++panel) {
+        biases[panel] = load_bias(p, place.column + panel * Params::kPanel);
+      }
       // Barrier 0 belongs to __syncthreads.
       if (turn > 0) sync_at(1 + consumer, 2 * kWarpgroupSize);
       u32 item = turn * p.steps;
@@ -125,13 +138,14 @@ struct ActivatedGemm {
       wait_for_products<0>(sums[0], sums[1]);
       ring().emptied(item).template arrive_in_cluster<Params::kCluster>();
 
-      const Place place(p, turn);
       const int row = place.row + warp_index() % kWarpgroupWarps * kMmaRows;
 #pragma unroll
-      for (int column = 0; column < Params::kColumns; column += Params::kPanel) {
+      for (int panel = 0; panel < kPanels; ++panel) {
+        const int column = panel * Params::kPanel;
 #pragma unroll
         for (int half = 0; half < kHalves; ++half) {
-          store_panel(p, &sums[half][column / 2], row + half * kWgmmaRows, place.column + column);
+          store_panel(p, &sums[half][column / 2], biases[panel], row + half * kWgmmaRows,
+                      place.column + column);
         }
       }
     }

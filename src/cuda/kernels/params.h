@@ -60,11 +60,14 @@ struct IndexParams {
 };
 
 struct NormParams {
+  /// The most that a row may have for one warp to take it.
+  static constexpr int kVectorsPerLane = 4;
+
   const void* x;
   const void* weight;
   const void* bias;
   void* out;
-  i64 n, row_stride;
+  i64 rows, n, row_stride;
   float eps;
 };
 

@@ -33,7 +33,6 @@ TensorMap boxes_of(Context& context, const Tensor& matrix, int rows) {
 }  // namespace
 
 bool try_activated_gemm(Context& context, const LinearArgs& args) {
-  if (std::getenv("WICK_NO_AG")) return false;
   if (!context.target().has_wgmma() || !suits_activated_gemm(args)) return false;
   const DType dtype = args.x.dtype();
   const Kernel kernel{

@@ -38,10 +38,16 @@ void softmax(Context& context, const Tensor& x, bool log, const Tensor& out) {
 
 void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out) {
   const int width = vector_width(8, {x, norm.weight, norm.bias, out});
-  const std::string type = fmt::format("Normalize<{}, {}, {}>", x.dtype(), width, norm.centered);
-  context.launch({"norm", type, kMaxThreads}, over_rows(x.size(0), x.size(1) / width, 2),
+  const std::int64_t vectors = x.size(1) / width;
+  const bool is_short = vectors <= kWarpSize * NormParams::kVectorsPerLane;
+  const std::string type =
+      fmt::format("Normalize<{}, {}, {}, {}>", is_short ? "ShortRow" : "LongRow", x.dtype(), width,
+                  norm.centered);
+  const Launch by_warps{.grid = {ceil_div(x.size(0), kThreads / kWarpSize), 1, 1}};
+  context.launch({"norm", type, kMaxThreads},
+                 is_short ? by_warps : over_rows(x.size(0), vectors, 2),
                  NormParams{x.data(), norm.weight.data(), data_as<void>(norm.bias), out.data(),
-                            x.size(1), x.stride(0), norm.eps});
+                            x.size(0), x.size(1), x.stride(0), norm.eps});
 }
 
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {
