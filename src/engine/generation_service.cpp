@@ -40,7 +40,8 @@ struct GenerationService::Impl {
     Request request;
     std::int64_t prompt_tokens = 0;
     ReplyText text;
-    std::function<void(const Delta&)> on_delta;
+    std::function<bool(const Delta&)> on_delta;
+    /// Shared by the jobs that were submitted together.
     std::shared_ptr<std::atomic<bool>> cancelled;
     /// Since it was submitted, and then since its last token.
     Stopwatch stopwatch;
@@ -116,10 +117,15 @@ struct GenerationService::Impl {
     ++totals.steps;
     for (Event& event : events) {
       const RequestId id = event.request;
-      if (!report(tasks.at(id), std::move(event))) continue;
-      engine.cancel(id);  // It does not know of stop strings.
-      tasks.erase(id);
+      if (report(tasks.at(id), std::move(event))) drop(id);
     }
+  }
+
+  /// Returns false if the task had ended before.
+  bool drop(RequestId id) {
+    if (tasks.erase(id) == 0) return false;
+    engine.cancel(id);  // It knows nothing of stop strings or listeners.
+    return true;
   }
 
   /// Returns whether the task has ended.
@@ -172,11 +178,15 @@ struct GenerationService::Impl {
   void deliver() {
     publish();  // First, so that a client who has its answer finds its place free again.
     for (const auto& [task, delta] : std::exchange(outbox, {})) {
+      std::int64_t* total = &totals.finished_jobs;
       try {
-        task->on_delta(delta);
+        if (task->on_delta(delta)) continue;
       } catch (const std::exception&) {
-        *task->cancelled = true;
+        total = &totals.cancelled_jobs;
       }
+      if (!drop(delta.event.request)) continue;
+      ++*total;
+      publish();  // The thread may go to sleep next.
     }
   }
 

@@ -35,9 +35,10 @@ class GenerationService {
     /// The reply ends before the first of these.
     std::vector<std::string> stop;
     bool skip_special_tokens = true;
-    /// Called on the service's thread, so it has to be quick. The last call's event has `finish`
-    /// or `error`, unless the job is cancelled or this throws, which cancels it.
-    std::function<void(const Delta&)> on_delta;
+    /// Called on the service's thread, so it has to be quick. It is called until an event has
+    /// `finish` or `error`, or the job is cancelled. Returning false finishes this job early, and
+    /// throwing cancels it. Neither touches another job.
+    std::function<bool(const Delta&)> on_delta;
   };
 
   /// Calling it, from any thread and at any time, drops those jobs within a step or two.

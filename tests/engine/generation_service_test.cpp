@@ -31,6 +31,7 @@ std::future<Outcome> collect(Job& job) {
     outcome.text += delta.text;
     outcome.last = delta.event;
     if (delta.event.finish || !delta.event.error.empty()) promise.set_value(outcome);
+    return true;
   };
   return state->second.get_future();
 }
@@ -47,6 +48,7 @@ class Gate {
     result.on_delta = [this](const Delta&) {
       if (++tokens == 1) reached_.set_value();
       opened_.wait();
+      return true;
     };
     return result;
   }
@@ -155,10 +157,27 @@ TEST_P(ServiceTest, AFaultyJobIsRefusedWithThoseBesideIt) {
 TEST_P(ServiceTest, AListenerThatThrowsHarmsNoOther) {
   const auto service = start({.slots = 2});
   Job faulty = greedy_job(5, 400);
-  faulty.on_delta = [](const Delta&) { throw Error("gone"); };
-  service->submit({faulty});
-  EXPECT_EQ(run(*service, greedy_job(6, 9)).tokens.size(), 9U);
+  faulty.on_delta = [](const Delta&) -> bool { throw Error("gone"); };
+  Job other = greedy_job(6, 9);
+  std::future<Outcome> outcome = collect(other);
+  service->submit({faulty, other});
+  EXPECT_EQ(outcome.get().tokens.size(), 9U);
   EXPECT_EQ(service->stats().cancelled_jobs, 1);
+}
+
+TEST_P(ServiceTest, AListenerFinishesItsOwnJob) {
+  int heard = 0;
+  const auto service = start({.slots = 2});
+  Job early = greedy_job(5, 400), at_its_end = greedy_job(7, 1), other = greedy_job(6, 9);
+  early.on_delta = [&](const Delta&) { return ++heard < 3; };
+  at_its_end.on_delta = [](const Delta&) { return false; };
+  std::future<Outcome> outcome = collect(other);
+  service->submit({early, at_its_end, other});
+  EXPECT_EQ(outcome.get().tokens.size(), 9U);
+  EXPECT_EQ(heard, 3);
+  EXPECT_EQ(service->stats().generated_tokens, 3 + 1 + 9);
+  EXPECT_EQ(service->stats().finished_jobs, 3);
+  EXPECT_EQ(service->stats().cancelled_jobs, 0);
 }
 
 TEST_P(ServiceTest, StoppingFailsTheJobsThatAreLeft) {

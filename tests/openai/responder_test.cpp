@@ -22,6 +22,17 @@ class FailingConstraint final : public TokenConstraint {
   int tokens_ = 0;
 };
 
+/// Ends at its first token, as a chat does at its only call.
+class ShortChoice final : public Choice {
+ public:
+  void add(const GenerationService::Delta&) override { finish_reason_ = "tool_calls"; }
+  std::string take() override { return R"("text":"")"; }
+  std::string_view finish_reason() const override { return finish_reason_; }
+
+ private:
+  std::string_view finish_reason_;
+};
+
 /// Yields its response when it is dropped, which is when no job of the request is left.
 class RecordingExchange final : public Exchange {
  public:
@@ -39,19 +50,23 @@ class RecordingExchange final : public Exchange {
   HttpResponse response_;
 };
 
-class FailingChoices : public testing::Test {
+std::unique_ptr<Choice> ordinary_choice() {
+  return std::make_unique<CompletionChoice>("", std::nullopt);
+}
+
+class Responders : public testing::Test {
  protected:
-  /// To a request for two choices, of which one fails.
-  HttpResponse answer(bool stream) {
-    Body body(fmt::format(R"({{"n": 2, "max_tokens": 100, "stream": {}}})", stream));
+  /// To a request for two choices, of which the first is an ordinary one.
+  HttpResponse answer(bool stream, std::unique_ptr<Choice> second,
+                      std::unique_ptr<TokenConstraint> constraint = nullptr) {
+    Body body(
+        fmt::format(R"({{"n": 2, "max_tokens": 100, "ignore_eos": true, "stream": {}}})", stream));
     auto exchange = std::make_shared<RecordingExchange>();
     std::future<HttpResponse> response = exchange->dropped.get_future();
     auto responder = std::make_shared<Responder>(std::move(exchange), ResponseKind{}, model_,
                                                  ReplyOptions(body, model_->rules()));
-    const CompletionChoice choice("", {});
-    responder->add({5, 6}, std::make_unique<CompletionChoice>(choice));
-    responder->add({5, 6}, std::make_unique<CompletionChoice>(choice),
-                   std::make_unique<FailingConstraint>());
+    responder->add({5, 6}, ordinary_choice());
+    responder->add({5, 6}, std::move(second), std::move(constraint));
     std::exchange(responder, {})->start();
     return response.get();
   }
@@ -65,18 +80,27 @@ class FailingChoices : public testing::Test {
       std::make_shared<const ServedModel>(service_, GenerationSettings{});
 };
 
-TEST_F(FailingChoices, FailTheWholeResponseAndCancelTheOthers) {
-  const HttpResponse response = answer(false);
+TEST_F(Responders, FailAsAWholeAndCancelTheOtherChoices) {
+  const HttpResponse response =
+      answer(false, ordinary_choice(), std::make_unique<FailingConstraint>());
   EXPECT_EQ(response.status, 500);
   EXPECT_EQ(response.body, error_);
   EXPECT_EQ(service_.stats().finished_jobs, 0);
 }
 
-TEST_F(FailingChoices, EndAStreamWithAnErrorEvent) {
-  const HttpResponse response = answer(true);
+TEST_F(Responders, EndAFailedStreamWithAnErrorEvent) {
+  const HttpResponse response =
+      answer(true, ordinary_choice(), std::make_unique<FailingConstraint>());
   EXPECT_EQ(response.status, 200);
   EXPECT_THAT(response.body, testing::HasSubstr(R"("index":1,"text")"));
   EXPECT_THAT(response.body, testing::EndsWith("data: " + error_ + "\n\ndata: [DONE]\n\n(end)"));
+}
+
+TEST_F(Responders, GenerateNoMoreForAChoiceThatHasEnded) {
+  const HttpResponse response = answer(false, std::make_unique<ShortChoice>());
+  EXPECT_EQ(Json::parse(response.body)["usage"]["completion_tokens"], 101);
+  EXPECT_EQ(service_.stats().generated_tokens, 101);
+  EXPECT_EQ(service_.stats().finished_jobs, 2);
 }
 
 }  // namespace

@@ -34,14 +34,11 @@ void Responder::start() {
   std::vector<GenerationService::Job> jobs = std::exchange(jobs_, {});
   for (std::size_t index = 0; index < jobs.size(); ++index) {
     jobs[index].on_delta = [self = shared_from_this(), index](const auto& delta) {
-      self->receive(index, delta);
-      // Throwing cancels all of the request's jobs, so a reply that its parser has ended runs on,
-      // unheard, until the others have ended too.
-      const bool has_ended_early = self->is_complete() && !delta.event.finish;
-      if (self->has_failed_ || has_ended_early) throw Error("the response has ended");
+      return self->receive(index, delta);
     };
   }
 
+  const std::lock_guard lock(starting_);
   std::optional<GenerationService::Cancel> cancel;
   try {
     cancel = model_->service().submit(std::move(jobs));
@@ -51,18 +48,22 @@ void Responder::start() {
   if (!cancel) {
     throw ApiError(429, "the server's queue is full; try again shortly", {}, "rate_limit_exceeded");
   }
-  exchange_->on_disconnect(*std::move(cancel));
-  if (options_.stream.enabled) begin_stream();
+  cancel_ = *std::move(cancel);
+  exchange_->on_disconnect(cancel_);
+  if (options_.stream.enabled) {
+    // The second header keeps nginx from collecting the events.
+    exchange_->begin_stream(
+        {.content_type = "text/event-stream",
+         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
+  }
 }
 
-void Responder::receive(std::size_t index, const GenerationService::Delta& delta) {
+bool Responder::receive(std::size_t index, const GenerationService::Delta& delta) {
+  const std::lock_guard lock(starting_);
   const Event& event = delta.event;
   Reply& reply = replies_[index];
-  if (has_failed_ || !reply.choice->finish_reason().empty()) return;
-  if (!event.error.empty()) {
-    fail(event.error);
-    return;
-  }
+  if (!has_failed_ && !event.error.empty()) fail(event.error);
+  if (has_failed_) return true;  // The job is not finished, but has been cancelled.
 
   ++completion_tokens_;
   if (!std::exchange(reply.has_started, true) && is_first_of_prompt(index)) {
@@ -72,8 +73,9 @@ void Responder::receive(std::size_t index, const GenerationService::Delta& delta
   if (options_.stream.enabled)
     send_event(response_json(choice_json(index), options_.stream.usage_in_every_chunk));
 
-  if (!reply.choice->finish_reason().empty()) ++finished_;
-  if (is_complete()) finish();
+  if (reply.choice->finish_reason().empty()) return true;
+  if (++finished_ == replies_.size()) finish();
+  return false;
 }
 
 void Responder::finish() {
@@ -92,6 +94,7 @@ void Responder::finish() {
 
 void Responder::fail(const std::string& message) {
   has_failed_ = true;
+  cancel_();
   const ApiError error(500, message);
   if (options_.stream.enabled) {
     send_event(error_json(error));
@@ -102,17 +105,7 @@ void Responder::fail(const std::string& message) {
   }
 }
 
-void Responder::begin_stream() {
-  std::call_once(stream_begun_, [this] {
-    // The second header keeps nginx from collecting the events.
-    exchange_->begin_stream(
-        {.content_type = "text/event-stream",
-         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
-  });
-}
-
 void Responder::send_event(std::string_view data) {
-  begin_stream();
   exchange_->write(fmt::format("data: {}\n\n", data));
 }
 

@@ -38,13 +38,11 @@ class Responder : public std::enable_shared_from_this<Responder> {
     bool has_started = false;
   };
 
-  void receive(std::size_t index, const GenerationService::Delta& delta);
-  bool is_complete() const { return finished_ == replies_.size(); }
+  /// Returns false once that choice is whole, which its parser may know before the service does.
+  bool receive(std::size_t index, const GenerationService::Delta& delta);
   void finish();
   void fail(const std::string& message);
 
-  /// Either the worker or the engine's thread may be the first to need it.
-  void begin_stream();
   void send_event(std::string_view data);
   bool is_first_of_prompt(std::size_t index) const;
   std::string choice_json(std::size_t index);
@@ -57,7 +55,9 @@ class Responder : public std::enable_shared_from_this<Responder> {
   /// The members that every chunk repeats.
   std::string head_;
   std::vector<GenerationService::Job> jobs_;
-  std::once_flag stream_begun_;
+  /// Holds back a first token that comes before `start` has ended.
+  std::mutex starting_;
+  GenerationService::Cancel cancel_;
 
   // Once the jobs are submitted, only the service's thread touches these.
   std::vector<Reply> replies_;
