@@ -114,6 +114,19 @@ TEST(Masks, FillAllWordsAndOutliveTheirCompiler) {
   EXPECT_ERROR(constraint->fill_mask(std::span(words).first(1)), "no token");
 }
 
+TEST(Masks, OfOneCompiledFormGoTheirOwnWays) {
+  const grammar::Compiler compiler(bytes_and({}));
+  grammar::Budget budget;
+  grammar::CompiledForm form = compiler.prepare(form_of(R"({"enum": ["ab", "cd"]})"), budget);
+  const auto first = compiler.start(form, {});
+  form.prefix = "=";
+  const auto second = compiler.start(std::exchange(form, {}), {});
+  EXPECT_TRUE(byte_walker().follow(*first, spelt("\"a")));
+  EXPECT_TRUE(byte_walker().follow(*second, spelt("=\"cd\"")));
+  EXPECT_FALSE(byte_walker().follow(*first, spelt("d")));
+  EXPECT_TRUE(byte_walker().follow(*first, spelt("b\"")));
+}
+
 TEST(Masks, NeedAVocabularyThatCanFinish) {
   std::vector<TokenBytes> tokens = bytes_and({{"é"}});
   tokens[0xA9].bytes.clear();

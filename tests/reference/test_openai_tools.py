@@ -217,6 +217,20 @@ def test_a_schema_outside_the_subset_is_refused_only_if_strict(scripted):
     assert refusal.value.param == "tools[0].function.parameters"
 
 
+def test_the_schemas_of_a_request_share_a_limit(scripted):
+    """Each of these takes all the steps that one schema may, and the 200 would take a minute."""
+    text = {"type": "string", "pattern": "^(a|b)*a(a|b){30}$"}
+    costly = [tool(f"f{i}", Clock, parameters={"properties": {"a": text}}) for i in range(200)]
+    chat = scripted(PHI, "")
+    with pytest.raises(openai.BadRequestError, match="together take more than") as refusal:
+        ask(chat, tools=costly, tool_choice="required")
+    assert refusal.value.param == "tools"
+
+    ordinary = [tool(f"f{i}", Weather) for i in range(512)]
+    [(_, arguments)] = ask(chat, tools=ordinary, tool_choice="required")[2]
+    Weather.model_validate_json(arguments)
+
+
 def test_a_templates_refusal_is_a_bad_request(scripted):
     chat = scripted("google-gemma-2-2b-it", "")
     with pytest.raises(openai.BadRequestError, match="System role not supported") as refusal:

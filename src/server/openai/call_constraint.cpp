@@ -35,7 +35,7 @@ grammar::ReplyForm call_form(const Tool& tool, const CallSyntax& syntax) {
 
 StrictCallConstraint::StrictCallConstraint(std::shared_ptr<const ServedModel> model,
                                            ReplyParser parser,
-                                           std::vector<grammar::ReplyForm> forms,
+                                           std::vector<grammar::CompiledForm> forms,
                                            std::vector<TokenId> end_tokens)
     : model_(std::move(model)),
       tokens_(model_->tokens()),
@@ -65,12 +65,12 @@ void StrictCallConstraint::accept(TokenId token) {
 }
 
 void StrictCallConstraint::enter_call(std::string_view written) {
-  for (const grammar::ReplyForm& form : forms_) {
+  for (const grammar::CompiledForm& form : forms_) {
     const std::string_view head = std::string_view(form.prefix).substr(form.prefix.find('{'));
     const std::size_t after_name = head.size() - head.rfind(',');
     const std::optional<std::string_view> rest = rest_after(written, head);
     if (!rest || rest->size() > after_name) continue;
-    call_ = model_->compiler().compile({form.schema, std::string(*rest), form.suffix}, options_);
+    call_ = model_->compiler().start({form.rules, std::string(*rest), form.suffix}, options_);
     return;
   }
 }

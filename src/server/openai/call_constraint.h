@@ -19,7 +19,7 @@ grammar::ReplyForm call_form(const Tool& tool, const CallSyntax& syntax);
 class StrictCallConstraint final : public TokenConstraint {
  public:
   StrictCallConstraint(std::shared_ptr<const ServedModel> model, ReplyParser parser,
-                       std::vector<grammar::ReplyForm> forms, std::vector<TokenId> end_tokens);
+                       std::vector<grammar::CompiledForm> forms, std::vector<TokenId> end_tokens);
 
   void fill_mask(std::span<std::uint32_t> words) override;
   void accept(TokenId token) override;
@@ -31,7 +31,7 @@ class StrictCallConstraint final : public TokenConstraint {
   std::shared_ptr<const ServedModel> model_;
   std::span<const TokenBytes> tokens_;
   ReplyParser parser_;
-  std::vector<grammar::ReplyForm> forms_;
+  std::vector<grammar::CompiledForm> forms_;
   grammar::ConstraintOptions options_;
   std::unique_ptr<TokenConstraint> call_;
 };

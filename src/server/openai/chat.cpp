@@ -87,10 +87,10 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
     choice.tokens = model->tokens();
   }
 
+  const ReplyConstraints constraints(model, request, reasoning, calls);
   const auto responder = std::make_shared<Responder>(exchange, kChatKind, model, options);
   for (std::int64_t i = 0; i < options.choices_per_prompt; ++i) {
-    responder->add(ids, std::make_unique<ChatChoice>(choice),
-                   constrain_reply(model, request, reasoning, calls));
+    responder->add(ids, std::make_unique<ChatChoice>(choice), constraints.make());
   }
   responder->start();
 }

@@ -11,7 +11,7 @@ namespace wick::server::openai {
 inline constexpr std::size_t kMaxMessages = 16384;
 inline constexpr std::size_t kMaxTools = 512;
 inline constexpr std::size_t kMaxTemplateVariables = 256;
-/// Of the schemas that are enforced, times `n`, since each choice has grammars of its own.
+/// Of the schemas that are enforced, times `n`, since each choice follows them on its own.
 inline constexpr std::size_t kMaxSchemaBytes = std::size_t{4} << 20;
 /// What the smallest schema counts as.
 inline constexpr std::size_t kLeastSchemaBytes = 1024;

@@ -6,70 +6,69 @@
 #include "server/openai/call_constraint.h"
 
 namespace wick::server::openai {
-namespace {
 
-[[noreturn]] void refuse_schema(const std::string& field, const Error& cause) {
-  throw ApiError(400, fmt::format("{}: {}", field, cause.what()), field, "invalid_value");
+ReplyConstraints::ReplyConstraints(std::shared_ptr<const ServedModel> model,
+                                   const ChatRequest& request, Reasoning reasoning,
+                                   std::shared_ptr<const CallRules> calls)
+    : model_(std::move(model)),
+      reasoning_(reasoning),
+      calls_(std::move(calls)),
+      options_{.end_tokens = request.options.request.end_tokens},
+      is_structured_(request.is_structured()) {
+  if (reasoning != Reasoning::none) {
+    options_.reasoning = {.open = std::string(kThinkOpen),
+                          .close = std::string(kThinkClose),
+                          .is_open = reasoning == Reasoning::opened_by_prompt};
+  }
+  if (request.content_schema && !request.must_call) {
+    add_form({.schema = *request.content_schema}, "response_format");
+  }
+  for (const Tool& tool : request.tools) {
+    if (tool.strict || is_structured_) add_call(tool);
+  }
 }
 
-std::unique_ptr<TokenConstraint> constrain_call(const grammar::Compiler& compiler, const Tool& tool,
-                                                const CallSyntax& syntax,
-                                                const grammar::ConstraintOptions& options) {
-  grammar::ReplyForm form = call_form(tool, syntax);
-  try {
-    return compiler.compile(form, options);
-  } catch (const Error& error) {
-    if (tool.strict) refuse_schema(tool.path, error);
+bool ReplyConstraints::add_form(const grammar::ReplyForm& form, const std::string& field,
+                                bool optional) {
+  if (steps_ > kMaxRequestCompileSteps) {
+    throw ApiError(400,
+                   fmt::format("the schemas of the tools together take more than the limit of {} "
+                               "steps to compile; use fewer tools, or simpler patterns",
+                               kMaxRequestCompileSteps),
+                   "tools", "invalid_value");
   }
+  grammar::Budget budget;
+  bool is_added = true;
+  try {
+    forms_.push_back(model_->compiler().prepare(form, budget));
+  } catch (const Error& error) {
+    if (!optional) {
+      throw ApiError(400, fmt::format("{}: {}", field, error.what()), field, "invalid_value");
+    }
+    is_added = false;
+  }
+  steps_ += budget.spent();
+  return is_added;
+}
+
+void ReplyConstraints::add_call(const Tool& tool) {
+  grammar::ReplyForm form = call_form(tool, calls_->syntax);
+  if (add_form(form, tool.path, /*optional=*/!tool.strict)) return;
   // Without `strict`, a schema is only advice.
   form.schema = OrderedJson::object({{"type", "object"}});
-  try {
-    return compiler.compile(form, options);
-  } catch (const Error& error) {
-    refuse_schema("tools", error);
-  }
+  add_form(form, "tools");
 }
 
-std::unique_ptr<TokenConstraint> constrain_strict_calls(
-    const std::shared_ptr<const ServedModel>& model, const ChatRequest& request,
-    Reasoning reasoning, const std::shared_ptr<const CallRules>& calls) {
-  const std::vector<TokenId>& end_tokens = request.options.request.end_tokens;
-  std::vector<grammar::ReplyForm> forms;
-  for (const Tool& tool : request.tools) {
-    if (!tool.strict) continue;
-    // A faulty schema is refused now, rather than in the middle of the reply.
-    constrain_call(model->compiler(), tool, calls->syntax, {.end_tokens = end_tokens});
-    forms.push_back(call_form(tool, calls->syntax));
+std::unique_ptr<TokenConstraint> ReplyConstraints::make() const {
+  if (forms_.empty()) return nullptr;
+  if (!is_structured_) {
+    return std::make_unique<StrictCallConstraint>(model_, ReplyParser(reasoning_, calls_), forms_,
+                                                  options_.end_tokens);
   }
-  if (forms.empty()) return nullptr;
-  return std::make_unique<StrictCallConstraint>(model, ReplyParser(reasoning, calls),
-                                                std::move(forms), end_tokens);
-}
-
-}  // namespace
-
-std::unique_ptr<TokenConstraint> constrain_reply(const std::shared_ptr<const ServedModel>& model,
-                                                 const ChatRequest& request, Reasoning reasoning,
-                                                 const std::shared_ptr<const CallRules>& calls) {
-  if (!request.is_structured()) return constrain_strict_calls(model, request, reasoning, calls);
-  const grammar::Compiler& compiler = model->compiler();
-  grammar::ConstraintOptions options{.end_tokens = request.options.request.end_tokens};
-  if (reasoning != Reasoning::none) {
-    options.reasoning = {.open = std::string(kThinkOpen),
-                         .close = std::string(kThinkClose),
-                         .is_open = reasoning == Reasoning::opened_by_prompt};
-  }
-
   std::vector<std::unique_ptr<TokenConstraint>> alternatives;
-  if (!request.must_call) {
-    try {
-      alternatives.push_back(compiler.compile({.schema = *request.content_schema}, options));
-    } catch (const Error& error) {
-      refuse_schema("response_format", error);
-    }
-  }
-  for (const Tool& tool : request.tools) {
-    alternatives.push_back(constrain_call(compiler, tool, calls->syntax, options));
+  alternatives.reserve(forms_.size());
+  for (const grammar::CompiledForm& form : forms_) {
+    alternatives.push_back(model_->compiler().start(form, options_));
   }
   if (alternatives.size() == 1) return std::move(alternatives.front());
   return std::make_unique<AnyConstraint>(std::move(alternatives));

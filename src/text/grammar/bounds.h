@@ -52,6 +52,7 @@ class Budget {
     }
     left_ -= static_cast<std::int64_t>(steps);
   }
+  std::int64_t spent() const { return kMaxCompileSteps - left_; }
 
  private:
   std::int64_t left_ = kMaxCompileSteps;

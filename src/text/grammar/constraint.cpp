@@ -8,10 +8,10 @@ namespace {
 
 class ReplyConstraint final : public TokenConstraint {
  public:
-  ReplyConstraint(std::shared_ptr<const TokenIndex> index, Rules rules, const ReplyForm& form,
+  ReplyConstraint(std::shared_ptr<const TokenIndex> index, const CompiledForm& form,
                   const ConstraintOptions& options)
       : index_(std::move(index)),
-        matcher_(std::move(rules), form, options),
+        matcher_(form, options),
         cursor_(matcher_.start()),
         plain_(*index_),
         mask_(index_->size()),
@@ -130,9 +130,9 @@ class ReplyConstraint final : public TokenConstraint {
 }  // namespace
 
 std::unique_ptr<TokenConstraint> make_constraint(std::shared_ptr<const TokenIndex> index,
-                                                 Rules rules, const ReplyForm& form,
+                                                 const CompiledForm& form,
                                                  const ConstraintOptions& options) {
-  return std::make_unique<ReplyConstraint>(std::move(index), std::move(rules), form, options);
+  return std::make_unique<ReplyConstraint>(std::move(index), form, options);
 }
 
 }  // namespace wick::grammar

@@ -8,9 +8,8 @@
 
 namespace wick::grammar {
 
-/// `rules` stand for the form's schema.
 std::unique_ptr<TokenConstraint> make_constraint(std::shared_ptr<const TokenIndex> index,
-                                                 Rules rules, const ReplyForm& form,
+                                                 const CompiledForm& form,
                                                  const ConstraintOptions& options);
 
 }  // namespace wick::grammar

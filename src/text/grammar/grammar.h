@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/json.h"
+#include "text/grammar/bounds.h"
 #include "text/token_constraint.h"
 #include "text/tokenizer/inspection.h"
 
@@ -17,6 +18,14 @@ namespace wick::grammar {
 struct ReplyForm {
   OrderedJson schema;
   /// Literal text. It may be spelt with special tokens, which the value never is.
+  std::string prefix, suffix;
+};
+
+struct Rules;
+
+/// A ReplyForm whose schema is compiled. Copies share the rules, and any thread may use them.
+struct CompiledForm {
+  std::shared_ptr<const Rules> rules;
   std::string prefix, suffix;
 };
 
@@ -40,7 +49,12 @@ class Compiler {
   ~Compiler();
 
   /// Throws an Error that names the keyword and its place if the schema is faulty, too large or
-  /// outside the supported subset. A constraint may outlive its compiler.
+  /// outside the supported subset.
+  CompiledForm prepare(const ReplyForm& form, Budget& budget) const;
+  /// Quick, whatever the schema. A constraint may outlive its compiler.
+  std::unique_ptr<TokenConstraint> start(const CompiledForm& form,
+                                         const ConstraintOptions& options) const;
+  /// Both at once, for a form that serves one reply.
   std::unique_ptr<TokenConstraint> compile(const ReplyForm& form,
                                            const ConstraintOptions& options) const;
 

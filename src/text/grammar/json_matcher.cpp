@@ -118,13 +118,13 @@ bool JsonMatcher::start_value(Cursor& cursor, char byte) {
   const bool is_alive = advance(cursor, opening->place, [&](Reading reading) {
     const ValueId id = take_value(reading.frame, cursor);
     if (id == kAbsent) return;
-    const ValueRule& value = rules_.values[id];
+    const ValueRule& value = rules_->values[id];
     const auto parent = static_cast<std::int32_t>(frames_.size());
     if (nests) frames_.push_back(reading.frame);
     steps_ += std::ssize(value.forms);
     for (const ValueRule::Form& form : value.forms) {
       if (form.type != type || (is_too_deep(cursor) && form.height > value.height)) continue;
-      if (type == Type::kNumber && !rules_.numbers[form.rule].is_alive(cursor.number)) continue;
+      if (type == Type::kNumber && !rules_->numbers[form.rule].is_alive(cursor.number)) continue;
       keep(nests ? Reading{{type, form.rule, 0, parent}} : Reading{reading.frame, form.rule});
     }
   });
@@ -138,7 +138,7 @@ bool JsonMatcher::start_name(Cursor& cursor) {
   return advance(cursor, Place::kInName, [&](const Reading& reading) {
     if (open_string(reading, cursor).is_alive(0, 0)) keep(reading);
     if (!may_add_other_name(reading.frame, cursor)) return;
-    const ValueRule& names = rules_.values[rules_.objects[reading.frame.rule].other_names];
+    const ValueRule& names = rules_->values[rules_->objects[reading.frame.rule].other_names];
     steps_ += std::ssize(names.forms);
     for (const ValueRule::Form& form : names.forms) keep({reading.frame, form.rule});
   });
@@ -174,7 +174,7 @@ bool JsonMatcher::end_string(Cursor& cursor) {
       reading.frame.index = property + 1;
     } else {
       if (!string.rule->accepts(string.state, string.count)) return;
-      if (is_name) reading.frame.index = rules_.objects[reading.frame.rule].size() + 1;
+      if (is_name) reading.frame.index = rules_->objects[reading.frame.rule].size() + 1;
     }
     keep({reading.frame});
   });
@@ -183,7 +183,7 @@ bool JsonMatcher::end_string(Cursor& cursor) {
 bool JsonMatcher::step_number(Cursor& cursor, char byte) {
   if (cursor.number.push(byte)) {
     return advance(cursor, Place::kInNumber, [&](const Reading& reading) {
-      if (rules_.numbers[reading.scalar].is_alive(cursor.number)) keep(reading);
+      if (rules_->numbers[reading.scalar].is_alive(cursor.number)) keep(reading);
     });
   }
   return end_number(cursor) && step_between_tokens(cursor, byte);
@@ -191,7 +191,7 @@ bool JsonMatcher::step_number(Cursor& cursor, char byte) {
 
 bool JsonMatcher::end_number(Cursor& cursor) {
   return advance(cursor, Place::kAfterValue, [&](const Reading& reading) {
-    if (rules_.numbers[reading.scalar].accepts(cursor.number)) keep({reading.frame});
+    if (rules_->numbers[reading.scalar].accepts(cursor.number)) keep({reading.frame});
   });
 }
 
@@ -217,36 +217,36 @@ bool JsonMatcher::close(Cursor& cursor, Type type) {
 
 ValueId JsonMatcher::take_value(Frame& frame, const Cursor& cursor) const {
   if (frame.type == Type::kArray) {
-    return may_add_item(frame, cursor) ? rules_.arrays[frame.rule].item(frame.index++) : kAbsent;
+    return may_add_item(frame, cursor) ? rules_->arrays[frame.rule].item(frame.index++) : kAbsent;
   }
   if (frame.type != Type::kObject) return Rules::kRoot;
-  const ObjectRule& object = rules_.objects[frame.rule];
+  const ObjectRule& object = rules_->objects[frame.rule];
   return frame.index > object.size() ? object.other_values
                                      : object.properties[frame.index - 1].value;
 }
 
 bool JsonMatcher::may_add_item(const Frame& frame, const Cursor& cursor) const {
-  const CountRange count = rules_.arrays[frame.rule].count;
+  const CountRange count = rules_->arrays[frame.rule].count;
   return frame.index < (is_too_deep(cursor) ? count.least : count.most);
 }
 
 bool JsonMatcher::may_add_other_name(const Frame& frame, const Cursor& cursor) const {
-  return rules_.objects[frame.rule].other_names != kAbsent && may_close(frame) &&
+  return rules_->objects[frame.rule].other_names != kAbsent && may_close(frame) &&
          !is_too_deep(cursor);
 }
 
 bool JsonMatcher::may_close(const Frame& frame) const {
-  if (frame.type == Type::kArray) return frame.index >= rules_.arrays[frame.rule].count.least;
-  const ObjectRule& object = rules_.objects[frame.rule];
+  if (frame.type == Type::kArray) return frame.index >= rules_->arrays[frame.rule].count.least;
+  const ObjectRule& object = rules_->objects[frame.rule];
   return object.next_required[std::min(frame.index, object.size())] == object.size();
 }
 
 OpenString JsonMatcher::open_string(const Reading& reading, const Cursor& cursor) const {
   if (reading.scalar != kAbsent) {
-    const StringRule& rule = rules_.strings[reading.scalar];
+    const StringRule& rule = rules_->strings[reading.scalar];
     return {&rule.automaton(), reading.state, cursor.char_count, &rule};
   }
-  const ObjectRule& object = rules_.objects[reading.frame.rule];
+  const ObjectRule& object = rules_->objects[reading.frame.rule];
   const std::int32_t next = std::min(reading.frame.index, object.size());
   const std::int32_t last = object.next_required[next];
   return {&object.names, reading.state, cursor.char_count,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "text/grammar/char_reader.h"
@@ -43,7 +44,7 @@ class JsonMatcher {
     Place place = Place::kBeforeValue;
   };
 
-  explicit JsonMatcher(Rules rules) : rules_(std::move(rules)) {}
+  explicit JsonMatcher(std::shared_ptr<const Rules> rules) : rules_(std::move(rules)) {}
 
   /// Starts a value. White space is up to the caller, before it and after it.
   void begin(Cursor& cursor);
@@ -109,7 +110,7 @@ class JsonMatcher {
   bool may_close(const Frame& frame) const;
   OpenString open_string(const Reading& reading, const Cursor& cursor) const;
 
-  Rules rules_;
+  std::shared_ptr<const Rules> rules_;
   std::vector<Reading> readings_;
   std::vector<Frame> frames_;
   std::size_t kept_begin_ = 0;  // Where the readings start that `keep` adds to.

@@ -2,8 +2,8 @@
 
 namespace wick::grammar {
 
-ReplyMatcher::ReplyMatcher(Rules rules, const ReplyForm& form, const ConstraintOptions& options)
-    : json_(std::move(rules)),
+ReplyMatcher::ReplyMatcher(const CompiledForm& form, const ConstraintOptions& options)
+    : json_(form.rules),
       prefix_(form.prefix),
       suffix_(form.suffix),
       reasoning_(options.reasoning.value_or(ConstraintOptions::Reasoning{})),

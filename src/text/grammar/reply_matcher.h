@@ -32,7 +32,7 @@ class ReplyMatcher {
     bool has_reasoned = false;
   };
 
-  ReplyMatcher(Rules rules, const ReplyForm& form, const ConstraintOptions& options);
+  ReplyMatcher(const CompiledForm& form, const ConstraintOptions& options);
 
   Cursor start() const;
   /// `is_special` if the byte is from a special token. Spoils the cursor if it returns false.
