@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "engine/stopwatch.h"
 #include "formats/npy.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick::cli {
 namespace {
@@ -28,6 +29,16 @@ std::vector<std::string> lines_of(std::string_view text) {
     text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (line.ends_with('\r')) line.remove_suffix(1);
     lines.emplace_back(line);
+  }
+  return lines;
+}
+
+/// The model would find a bad line only once it had embedded all those before it.
+std::vector<std::string> read_texts(const std::string& path) {
+  std::vector<std::string> lines = lines_of(read_input(path));
+  if (const auto bad = std::ranges::find_if_not(lines, tokenization::is_utf8); bad != lines.end()) {
+    fail("{}: line {} is not valid UTF-8; convert the file to UTF-8",
+         path == "-" ? "standard input" : quote(path), bad - lines.begin() + 1);
   }
   return lines;
 }
@@ -64,8 +75,7 @@ void print_as_json(const Embeddings& embeddings) {
 }  // namespace
 
 void run(const EmbedCommand& command) {
-  const std::vector<std::string> texts =
-      command.file ? lines_of(read_input(*command.file)) : command.texts;
+  const std::vector<std::string> texts = command.file ? read_texts(*command.file) : command.texts;
   if (command.output) check_writable(*command.output);
   set_num_threads(command.model.threads);
   EmbedderOptions options = command.embedder;

@@ -269,6 +269,16 @@ def test_bad_requests_are_refused(wick, saved, flags, status, message):
     assert result.returncode == status and message in result.stderr
 
 
+@pytest.mark.parametrize("encoding, line", [("cp1252", 3), ("utf-16", 1)])
+def test_a_file_in_another_encoding_fails_before_the_model_is_opened(
+    wick, tmp_path, encoding, line
+):
+    lines = tmp_path / "lines.txt"
+    lines.write_bytes("w1\r\n\r\ncafé\r\nw2".encode(encoding))
+    message = wick.error("embed", "-m", tmp_path, "--prompt-file", lines)
+    assert "lines.txt" in message and f"line {line} is not valid UTF-8" in message
+
+
 def test_an_output_that_cannot_be_written_fails_before_the_model_is_opened(wick, tmp_path):
     output = tmp_path / "missing/vectors.npy"
     assert str(output.parent) in wick.error("embed", "-m", tmp_path, "-p", "w1", "-o", output)
