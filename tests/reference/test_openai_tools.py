@@ -221,7 +221,7 @@ def test_the_schemas_of_a_request_share_a_limit(scripted):
     """Each of these takes all the steps that one schema may, and the 200 would take a minute."""
     text = {"type": "string", "pattern": "^(a|b)*a(a|b){30}$"}
     costly = [tool(f"f{i}", Clock, parameters={"properties": {"a": text}}) for i in range(200)]
-    chat = scripted(PHI, "")
+    chat = scripted(PHI, "{" + "No. " * 60)
     with pytest.raises(openai.BadRequestError, match="together take more than") as refusal:
         ask(chat, tools=costly, tool_choice="required")
     assert refusal.value.param == "tools"
