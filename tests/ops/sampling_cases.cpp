@@ -120,7 +120,7 @@ struct SlotTables {
 std::vector<std::int64_t> by_likelihood(const std::vector<double>& logprobs, std::int64_t count) {
   std::vector<std::int64_t> tokens(count > 0 ? logprobs.size() : 0);
   std::iota(tokens.begin(), tokens.end(), 0);
-  std::ranges::stable_sort(tokens, std::greater(), [&](auto token) { return logprobs[token]; });
+  std::ranges::sort(tokens, {}, [&](auto token) { return std::pair(-logprobs[token], token); });
   tokens.resize(count);
   return tokens;
 }
