@@ -36,7 +36,7 @@ Owned<Handle> create(lt::Status (*function)(Handle*, Parameters...), Arguments..
 
 template <typename Setter, typename Descriptor, typename Value>
 void set(Setter setter, const Descriptor& descriptor, int attribute, Value value) {
-  check_blas(setter(descriptor.get(), attribute, &value, sizeof(value)));
+  check_blas(setter(descriptor.get(), attribute, static_cast<const void*>(&value), sizeof(value)));
 }
 
 int type_code(DType dtype) {

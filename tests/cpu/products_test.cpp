@@ -79,8 +79,8 @@ TEST(Products, StackedAndGatedPartsAtEdgeSizes) {
     const Tensor gate = relu(y.narrow(1, 0, n) + bias.select(0, 0));
     const Tensor expected = gate * (y.narrow(1, n, n) + bias.select(0, 1)) + residual;
 
-    std::vector<Tensor> strips;
-    for (const Tensor& each : parts) strips.push_back(cpu::pack_strips(each));
+    std::vector<Tensor> strips = parts;
+    for (Tensor& each : strips) each = cpu::pack_strips(each);
     for (const std::vector<Tensor>& weights : {parts, strips}) {
       ASSERT_EQ(fused_linear(x, weights, {}).to_vector<float>(), y.to_vector<float>());
       const Tensor gated = fused_linear(x, std::span(weights).first(2),

@@ -108,7 +108,7 @@ struct SlotTables {
       const auto word =
           static_cast<std::int64_t>(masks.values[row.slot * masks.shape[1] + token / 32]);
       if (row.biased != 0) result[token] += biases.values[row.slot * vocabulary + token];
-      if (row.masked != 0 && (word >> token % 32 & 1) == 0) result[token] = -INFINITY;
+      if (row.masked != 0 && (word >> token % 32 & 1) == 0) result[token] = -HUGE_VAL;
     }
     return result;
   }
