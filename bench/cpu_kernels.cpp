@@ -12,6 +12,7 @@
 #include "ops/fused.h"
 #include "wick/attention.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 namespace wick {
 namespace {

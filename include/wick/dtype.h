@@ -7,7 +7,7 @@
 namespace wick {
 
 /// f8_e4m3, PyTorch's float8_e4m3fn, is for storage: it has views and copies, converts to and from
-/// the three float dtypes (to the nearest even value, saturating at ±448), and feeds `attention`.
+/// the float dtypes (to the nearest even value, saturating at ±448), and feeds `attention`.
 ///
 /// From q4_0 on, the dtypes are GGUF's block formats, for weights. A tensor in one is contiguous,
 /// and its rows are whole blocks. It has the views that keep rows whole and in order, converts to
@@ -16,6 +16,7 @@ enum class DType : std::uint8_t {
   f32,
   f16,
   bf16,
+  f64,
   i64,
   i32,
   u8,
@@ -46,7 +47,7 @@ constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype 
 
 /// Whether ops compute in this dtype as floats, which they do not in f8_e4m3.
 constexpr bool is_floating_point(DType dtype) {
-  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
+  return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::f64;
 }
 
 /// The dtype that stores a C++ type.
@@ -54,12 +55,17 @@ template <typename T>
 constexpr DType dtype_of() {
   if constexpr (std::is_same_v<T, float>) {
     return DType::f32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DType::f64;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return DType::boolean;
   } else if constexpr (std::is_same_v<T, std::int64_t>) {
     return DType::i64;
   } else if constexpr (std::is_same_v<T, std::int32_t>) {
     return DType::i32;
   } else {
-    static_assert(std::is_same_v<T, std::uint8_t>, "use float, int64_t, int32_t or uint8_t");
+    static_assert(std::is_same_v<T, std::uint8_t>,
+                  "use float, double, int64_t, int32_t or uint8_t");
     return DType::u8;
   }
 }

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/scalar.h"
 #include "wick/shape.h"
 
 namespace wick {
@@ -55,19 +58,63 @@ class Tensor {
   Tensor slice(int dim, std::int64_t start, std::int64_t end, std::int64_t step = 1) const;
   Tensor select(int dim, std::int64_t index) const;
   Tensor squeeze(int dim) const;
+  /// Drops every dimension of size 1.
+  Tensor squeeze() const;
   Tensor unsqueeze(int dim) const;
   /// Repeats dimensions of size 1, and adds leading ones. -1 keeps a size.
   Tensor expand(const Shape& shape) const;
+  /// Drops the two dimensions, and appends one along their diagonal.
+  Tensor diagonal(std::int64_t offset = 0, int dim1 = 0, int dim2 = 1) const;
 
   // Each of these returns a view, or the tensor itself, if it can, and a copy otherwise.
 
   Tensor reshape(const Shape& shape) const;
+  Tensor flatten(int first = 0, int last = -1) const;
   Tensor contiguous() const;
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
 
+  /// A contiguous copy.
+  Tensor clone() const;
+
+  // In place. The tape cannot follow these, so outside NoGrad they throw if this tensor or the
+  // argument requires a gradient.
+
   /// Overwrites the elements with those of `source`: broadcast, converted and moved as needed.
   void copy_(const Tensor& source) const;
+  void fill_(Scalar value) const;
+  void add_(const Operand& other) const;
+  void sub_(const Operand& other) const;
+  void mul_(const Operand& other) const;
+  void div_(const Operand& other) const;
+
+  // Gradients.
+
+  /// Makes this tensor, under all its handles, a leaf that collects a gradient; and returns it.
+  Tensor requires_grad_(bool required = true) const;
+  /// True for such a leaf, and for what was computed from one.
+  bool requires_grad() const;
+  /// False only for the result of a recorded op.
+  bool is_leaf() const;
+  /// Adds the gradient of this tensor to that of each leaf it came from. `gradient` weighs the
+  /// elements, and may be left out if there is one. What the tape saved is freed, unless retained.
+  void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
+  /// A leaf's gradient so far, or an undefined tensor.
+  Tensor grad() const;
+  /// An undefined one clears it.
+  void set_grad(const Tensor& gradient) const;
+  /// A view that requires no gradient.
+  Tensor detach() const;
+
+  // Reading waits for the device.
+
+  /// The only element, converted to T.
+  template <typename T = float>
+  T item() const {
+    T value{};
+    only_element().read(&value, dtype_of<T>());
+    return value;
+  }
 
   /// The elements in row-major order, converted to T.
   template <typename T>
@@ -80,8 +127,15 @@ class Tensor {
  private:
   friend struct TensorImpl;
   void read(void* values, DType dtype) const;
+  const Tensor& only_element() const;
 
   std::shared_ptr<struct TensorImpl> impl_;
 };
+
+using Tensors = std::vector<Tensor>;
+
+/// As in PyTorch, large tensors show only their edges.
+std::string to_string(const Tensor& x);
+std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
 }  // namespace wick

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "wick/attention.h"
+#include "wick/autograd.h"
 #include "wick/chat.h"
 #include "wick/device.h"
 #include "wick/dtype.h"
@@ -8,8 +9,11 @@
 #include "wick/error.h"
 #include "wick/generator.h"
 #include "wick/hub.h"
+#include "wick/losses.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 #include "wick/safetensors.h"
+#include "wick/scalar.h"
 #include "wick/shape.h"
 #include "wick/tensor.h"
 #include "wick/tokenizer.h"

@@ -1,2 +1,3 @@
 target_sources(wick_core PRIVATE
-  device.cpp dtype.cpp environment.cpp fail.cpp files.cpp layout.cpp shape.cpp tensor.cpp views.cpp)
+  device.cpp dtype.cpp environment.cpp fail.cpp files.cpp layout.cpp saved.cpp shape.cpp tape.cpp
+  tensor.cpp)

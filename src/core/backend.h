@@ -76,37 +76,56 @@ class Backend {
   /// A backend that compiles nothing does not call `work` at all.
   virtual void prepare(const std::function<void()>& /*work*/) {}
 
-  // Kernels. Elementwise operands have the shape of `out`.
+  // Primitive kernels, whose floats include f64. Elementwise operands have the shape of `out`,
+  // which may be one of them.
 
   /// Converts between any two dtypes, as PyTorch does. f8_e4m3 comes only beside itself or a float
   /// dtype; values round to the nearest even and saturate at ±448, and NaN stays NaN.
-  /// Only on the host, one of the two may be quantized but not packed, beside a contiguous float.
+  /// Only on the host, one may be quantized but not packed, beside contiguous f32, f16 or bf16.
   virtual void copy(const Tensor& x, const Tensor& out) = 0;
   /// Element i of the contiguous `out` becomes start + i × step.
   virtual void fill(Scalar start, std::int64_t step, const Tensor& out) = 0;
   /// Element i of the contiguous float `out` becomes deviation × sqrt(-2 log u) × cos(2π v), where
   /// u and v are `uniform` of the low and the high half of split_mix(stream_key(seed, 0), i).
   virtual void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) = 0;
-  /// One dtype throughout. Only neg, abs and relu see integers, and none sees bool.
+  /// Element i of the contiguous `out` becomes split_mix(stream_key(seed, 0), i): as i64 its high
+  /// 63 bits, and as f32 or f64 its `fraction`.
+  virtual void fill_uniform(std::uint64_t seed, const Tensor& out) = 0;
+  /// One dtype throughout, which is not bool.
   virtual void unary(UnaryOp op, const Tensor& x, const Tensor& out) = 0;
   /// `a` and `b` have out's dtype, or for comparisons one dtype and a bool `out`. Beside f16 or
-  /// bf16, either may also be an f32 scalar, expanded. div sees only floats, and sub no bool.
+  /// bf16, either may also be an f32 scalar, expanded.
   virtual void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) = 0;
   virtual void where(const Tensor& condition, const Tensor& a, const Tensor& b,
                      const Tensor& out) = 0;
-  /// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 for sum and mean. `out` is i64 for
-  /// argmax and for sums of integers, and otherwise has x's dtype. NaN is the highest value, and
-  /// argmax gives the first of equals.
+  /// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 except for max and argmax. `out`
+  /// is i64 for argmax and for sums and products of integers, and otherwise has x's dtype, or f32
+  /// beside a narrower float. NaN is the highest value, and argmax gives the first of equals.
   virtual void reduce(ReduceOp op, const Tensor& x, const Tensor& out) = 0;
+  /// Along the middle of two contiguous [outer, n, inner], both in one float dtype or i64.
+  virtual void cumsum(const Tensor& x, const Tensor& out) = 0;
+  /// Orders each row of a contiguous [rows, n] by `sort_key`, and equals by their index. The
+  /// contiguous i64 [rows, k] receives the first k indices.
+  virtual void argsort(const Tensor& x, bool descending, const Tensor& indices) = 0;
+  /// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
+  /// `out` has x's dtype, or both fit f32. A packed x is [n, inner], beside such an `out`.
+  virtual void index_select(const Tensor& x, const Tensor& index, const Tensor& out) = 0;
+  /// Reads the table into the values.
+  virtual void gather(const IndexedArgs& args) = 0;
+  /// Writes the values into the table, or in f32, f64 or i64, adds them to it.
+  virtual void scatter(const IndexedArgs& args, bool add) = 0;
+  /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
+  virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
+
+  // Fused kernels.
+
   /// Contiguous float [rows, n].
   virtual void softmax(const Tensor& x, bool log, const Tensor& out) = 0;
   /// Float [rows, n] with dense rows, to a contiguous `out`.
   virtual void norm(const Tensor& x, const Norm& norm, const Tensor& out) = 0;
-  /// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
-  /// `out` has x's dtype, or both are floats. A packed x is [n, inner], beside a float `out`.
-  virtual void index_select(const Tensor& x, const Tensor& index, const Tensor& out) = 0;
-  /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
-  virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
+  virtual void norm_backward(const NormBackwardArgs& args) = 0;
+  virtual void cross_entropy(const CrossEntropyArgs& args) = 0;
+  virtual void adamw(const AdamWArgs& args) = 0;
   virtual void linear(const LinearArgs& args) = 0;
   virtual void experts(const ExpertsArgs& args) = 0;
   virtual void rotate_and_cache(const RotaryArgs& args) = 0;

@@ -25,6 +25,7 @@ constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {"f32", 4},
     {"f16", 2},
     {"bf16", 2},
+    {"f64", 8},
     {"i64", 8},
     {"i32", 4},
     {"u8", 1},

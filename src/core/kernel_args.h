@@ -4,32 +4,48 @@
 #include <optional>
 #include <span>
 
+#include "core/adamw_step.h"
 #include "core/sampling_row.h"
 #include "wick/attention.h"
 #include "wick/tensor.h"
 
 // What `ops/` hands to a backend. It is all checked and on one device, and an undefined tensor is
-// an argument left out. "Rows are dense" means that the last stride is 1.
+// an argument left out. "Rows are dense" means that the last stride is 1. Floats are f32, f16 or
+// bf16, unless f64 is named.
 namespace wick {
 
+// core/functions.h defines the elementwise ops, in the same order.
+// clang-format off
 enum class UnaryOp : std::uint8_t {
-  neg,
-  abs,
-  exp,
-  log,
-  sqrt,
-  rsqrt,
-  sin,
-  cos,
-  tanh,
-  sigmoid,
-  relu,
-  silu,
-  gelu,
-  gelu_tanh
+  neg, abs, sign, relu,
+  // These see only floats.
+  floor, ceil, round, trunc, exp, expm1, log, log1p, log2, sqrt, rsqrt, sin, cos, tan, atan, tanh,
+  erf, sigmoid, silu, gelu, gelu_tanh
 };
-enum class BinaryOp : std::uint8_t { add, sub, mul, div, maximum, minimum, eq, ne, lt, le };
-enum class ReduceOp : std::uint8_t { sum, mean, max, argmax };
+enum class BinaryOp : std::uint8_t {
+  add, mul, maximum, minimum,
+  // These see no bools.
+  sub, floor_divide, remainder, pow,
+  // These see only floats. An activation's gradient takes that of its result, and its input.
+  div, atan2, relu_gradient, silu_gradient, gelu_gradient, gelu_tanh_gradient,
+  // These see no floats.
+  bit_and, bit_or, bit_xor,
+  // These give bools.
+  eq, ne, lt, le
+};
+// clang-format on
+enum class ReduceOp : std::uint8_t { sum, mean, sum_of_squares, prod, max, argmax };
+
+/// Pairs each element of `values` with one of `table`: that in the same place, except along `dim`,
+/// where `index` gives the place. An index out of range throws on the host. A GPU reads 0 for it,
+/// and writes nothing.
+struct IndexedArgs {
+  /// As long as `values`, or longer, in every dimension but `dim`, in which it is not empty.
+  Tensor table;
+  int dim = 0;
+  /// i64, and in the table's dtype. They have one shape.
+  Tensor index, values;
+};
 
 /// RMSNorm, or LayerNorm if `centered`. The weight and the bias are contiguous, in x's dtype.
 struct Norm {
@@ -37,6 +53,41 @@ struct Norm {
   Tensor bias;
   float eps = 0;
   bool centered = false;
+};
+
+struct NormBackwardArgs {
+  static constexpr std::int64_t kGroupRows = 32;
+
+  /// Contiguous [rows, n], in one dtype.
+  Tensor x, grad_out, grad_x;
+  Norm norm;
+  /// Contiguous f32 [groups, 2, n]: what each group of rows adds to the gradients of the weight
+  /// and of the bias.
+  Tensor grad_parameters;
+};
+
+/// -log softmax(logits)[target] of each row. It is 0 for the ignored target. Any other that is out
+/// of range throws on the host, and gives NaN on a GPU.
+struct CrossEntropyArgs {
+  /// Contiguous [rows, classes], and i64 [rows].
+  Tensor logits, targets;
+  std::int64_t ignored = 0;
+  /// Contiguous f32 [rows, 2]: the highest logit, and the log of the sum of exp(logit - highest).
+  Tensor statistics;
+  /// Contiguous f32 [rows].
+  Tensor losses;
+  /// If given, the pass runs backwards: it reads `statistics`, takes `losses` for their gradient,
+  /// and writes this, which is laid out as the logits are.
+  Tensor grad_logits;
+};
+
+/// One step of AdamW, in f32. All tensors are contiguous, and of one size.
+struct AdamWArgs {
+  /// In one float dtype.
+  Tensor parameter, gradient;
+  /// f32: the value that `parameter` is rounded from, or the parameter itself, and the moments.
+  Tensor master, mean, mean_square;
+  AdamWStep step;
 };
 
 /// y = norm(x) · weightsᵀ + bias, where the rows of the weights are stacked in order. Then

@@ -1,6 +1,7 @@
 #include "core/layout.h"
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 
 namespace wick {
 
@@ -61,6 +62,22 @@ std::optional<Shape> view_strides(const Tensor& x, const Shape& shape) {
     if (runs.shape[run] % covered != 0) return std::nullopt;
   }
   return strides;
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const auto begin = [](const Tensor& x) { return reinterpret_cast<std::uintptr_t>(x.data()); };
+  const auto end = [&](const Tensor& x) {
+    std::int64_t last = 0;
+    for (int d = 0; d < x.dim(); ++d) last += (x.shape()[d] - 1) * x.strides()[d];
+    return begin(x) + static_cast<std::uintptr_t>((last + 1) * size_of(x.dtype()));
+  };
+  return a.numel() > 0 && b.numel() > 0 && begin(a) < end(b) && begin(b) < end(a);
+}
+
+Tensor line_starts(const Tensor& table, int dim, const Shape& shape) {
+  Shape strides = table.strides();
+  strides[dim] = 0;
+  return as_strided(table, shape, strides);
 }
 
 LoopNest::LoopNest(std::initializer_list<const Tensor*> operands) {

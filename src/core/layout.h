@@ -23,6 +23,12 @@ Shape infer_shape(std::string_view op, const Shape& from, Shape shape);
 /// The strides that show x's elements as `shape`, if any do.
 std::optional<Shape> view_strides(const Tensor& x, const Shape& shape);
 
+/// Whether the ranges of memory that two tensors reach have a byte in common.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+/// `table` seen in `shape`, with each element standing for the first of its line along `dim`.
+Tensor line_starts(const Tensor& table, int dim, const Shape& shape);
+
 /// Tensors of one shape as a loop nest, with dimensions merged wherever all of them allow it.
 /// There is always at least one dimension.
 struct LoopNest {

@@ -23,4 +23,11 @@ constexpr float uniform(Bits bits) {
   return value < 1.0F ? value : 1.0F - 0x1p-24F;
 }
 
+/// As many of the high bits as a float or a double holds, as a number from 0 to just below 1.
+template <typename T>
+constexpr T fraction(Bits bits) {
+  constexpr int kDigits = sizeof(T) == sizeof(float) ? 24 : 53;
+  return static_cast<T>(bits >> (64 - kDigits)) / static_cast<T>(Bits{1} << kDigits);
+}
+
 }  // namespace wick::noise

@@ -26,10 +26,7 @@ Tensor whole_rows(const Tensor& x, const Shape& shape, const Shape& strides, std
 
 }  // namespace
 
-const TensorImpl& TensorImpl::of(const Tensor& tensor) {
-  if (!tensor.impl_) fail("tensor: used before it was given a value");
-  return *tensor.impl_;
-}
+void TensorImpl::fail_undefined() { fail("tensor: used before it was given a value"); }
 
 Tensor TensorImpl::make(TensorImpl impl) {
   Tensor tensor;
@@ -40,7 +37,7 @@ Tensor TensorImpl::make(TensorImpl impl) {
 Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape& strides,
                    DType dtype, Device device) {
   auto* data = static_cast<std::byte*>(memory.get());
-  auto storage = std::make_shared<Storage>(Storage{device, std::move(memory)});
+  auto storage = std::make_shared<Storage>(device, std::move(memory));
   return TensorImpl::make({std::move(storage), data, shape, strides, dtype});
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "wick/tensor.h"
@@ -8,6 +9,8 @@ namespace wick {
 
 /// The memory that a tensor and its views share.
 struct Storage {
+  Storage(Device owner, std::shared_ptr<void> bytes) : device(owner), memory(std::move(bytes)) {}
+
   Device device;
   /// Its deleter frees the memory, or releases whatever owns it, such as a mapped file.
   std::shared_ptr<void> memory;
@@ -15,6 +18,14 @@ struct Storage {
   bool frozen = false;
   /// Set by `Backend::pack`: the memory is in that backend's own layout, and has no views.
   bool packed = false;
+  /// Counts the changes in place, for the gradient tape.
+  std::atomic<std::uint64_t> version = 0;
+};
+
+/// Which result of which node of the tape a tensor is. Null if it requires no gradient.
+struct Origin {
+  std::shared_ptr<struct Node> node;
+  int result = 0;
 };
 
 /// What a Tensor points to.
@@ -24,17 +35,33 @@ struct TensorImpl {
   Shape shape;
   Shape strides;
   DType dtype;
+  Origin origin = {};
 
   /// Throws if `tensor` is undefined.
-  static const TensorImpl& of(const Tensor& tensor);
+  static const TensorImpl& of(const Tensor& tensor) { return edit(tensor); }
+  static TensorImpl& edit(const Tensor& tensor) {
+    if (!tensor.impl_) fail_undefined();
+    return *tensor.impl_;
+  }
   static Tensor make(TensorImpl impl);
+  /// Whether no other tensor sees these elements.
+  static bool is_sole(const Tensor& tensor) {
+    return tensor.impl_.use_count() == 1 && tensor.impl_->storage.use_count() == 1;
+  }
+
+ private:
+  [[noreturn]] static void fail_undefined();
 };
+
+/// Whether this is f32, f16 or bf16: a dtype that kernels compute on in f32, and that models run
+/// in.
+constexpr bool fits_f32(DType dtype) { return is_floating_point(dtype) && dtype != DType::f64; }
 
 /// A tensor over memory that exists already. `memory` points to the first element.
 Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape& strides,
                    DType dtype, Device device);
 
-/// An unchecked view that starts `offset` elements after x does.
+/// An unchecked and unrecorded view that starts `offset` elements after x does.
 Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides,
                   std::int64_t offset = 0);
 

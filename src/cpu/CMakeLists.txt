@@ -1,9 +1,9 @@
 target_sources(wick_core PRIVATE
-  attention.cpp attention_backward.cpp attention_scores.cpp attention_sequences.cpp
-  attention_tile.cpp backend.cpp bandwidth.cpp elements.cpp elementwise.cpp free_memory.cpp gemm.cpp
-  linear.cpp matmul.cpp memory.cpp reduce.cpp rotary.cpp rows.cpp sample.cpp strips.cpp
-  thread_pool.cpp quantized/convert.cpp
-  experts.cpp precise_linear.cpp
+  apply.cpp attention.cpp attention_backward.cpp attention_scores.cpp attention_sequences.cpp
+  attention_tile.cpp backend.cpp bandwidth.cpp elements.cpp elementwise.cpp experts.cpp fill.cpp
+  free_memory.cpp gemm.cpp indexed.cpp linear.cpp matmul.cpp memory.cpp ordering.cpp
+  precise_linear.cpp reduce.cpp rotary.cpp rows.cpp runs.cpp sample.cpp strips.cpp thread_pool.cpp
+  training.cpp quantized/convert.cpp
   simd/choice.cpp simd/kernels.cpp)
 
 target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quantized/packing.cpp)

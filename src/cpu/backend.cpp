@@ -63,6 +63,9 @@ class CpuBackend final : public Backend {
   void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) override {
     cpu::fill_normal(seed, deviation, out);
   }
+  void fill_uniform(std::uint64_t seed, const Tensor& out) override {
+    cpu::fill_uniform(seed, out);
+  }
   void unary(UnaryOp op, const Tensor& x, const Tensor& out) override { cpu::unary(op, x, out); }
   void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) override {
     cpu::binary(op, a, b, out);
@@ -72,10 +75,19 @@ class CpuBackend final : public Backend {
     cpu::where(condition, a, b, out);
   }
   void reduce(ReduceOp op, const Tensor& x, const Tensor& out) override { cpu::reduce(op, x, out); }
+  void cumsum(const Tensor& x, const Tensor& out) override { cpu::cumsum(x, out); }
+  void argsort(const Tensor& x, bool descending, const Tensor& indices) override {
+    cpu::argsort(x, descending, indices);
+  }
+  void gather(const IndexedArgs& args) override { cpu::gather(args); }
+  void scatter(const IndexedArgs& args, bool add) override { cpu::scatter(args, add); }
   void softmax(const Tensor& x, bool log, const Tensor& out) override { cpu::softmax(x, log, out); }
   void norm(const Tensor& x, const Norm& norm, const Tensor& out) override {
     cpu::norm(x, norm, out);
   }
+  void norm_backward(const NormBackwardArgs& args) override { cpu::norm_backward(args); }
+  void cross_entropy(const CrossEntropyArgs& args) override { cpu::cross_entropy(args); }
+  void adamw(const AdamWArgs& args) override { cpu::adamw(args); }
   void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override {
     cpu::index_select(x, index, out);
   }

@@ -23,9 +23,9 @@ constexpr auto kIsNonzero = [](auto value) { return value != 0; };
 /// Rounds toward zero. C++ leaves NaN and overflow undefined; they give the lowest integer, as
 /// x86 and so PyTorch do.
 template <typename Integer>
-constexpr auto kTruncate = [](float value) {
+constexpr auto kTruncate = []<typename Real>(Real value) {
   constexpr Integer kLowest = std::numeric_limits<Integer>::min();
-  constexpr auto kBound = static_cast<float>(kLowest);
+  constexpr auto kBound = static_cast<Real>(kLowest);
   return value >= kBound && value < -kBound ? static_cast<Integer>(value) : kLowest;
 };
 
@@ -50,6 +50,39 @@ void write_floats(const float* values, Index n, const Elements& to) {
     const Index count = std::min(kChunk, n - i);
     kernels().narrow(values + i, count, to.dtype, buffer);
     move_elements(staged(to, buffer), count, to + i * to.step);
+  }
+}
+
+template <typename T>
+void write_as_any(const T* values, Index n, const Elements& to) {
+  if (values == to.array_or<T>(nullptr)) return;
+  const auto store = [&]<typename To>(To, auto cast) {
+    convert<T, To>(values, 1, n, to.data, to.step, cast);
+  };
+  const auto store_integer = [&]<typename To>(To zero, [[maybe_unused]] auto truncate) {
+    if constexpr (std::is_integral_v<T>) {
+      store(zero, kSame);
+    } else {
+      store(zero, truncate);
+    }
+  };
+  switch (to.dtype) {
+    case DType::f64: return store(double{}, kSame);
+    case DType::i64: return store_integer(Index{}, kTruncate<Index>);
+    case DType::i32: return store_integer(std::int32_t{}, kTruncate<std::int32_t>);
+    case DType::u8: return store_integer(std::uint8_t{}, kTruncate<Index>);
+    case DType::boolean: return store(std::uint8_t{}, kIsNonzero);
+    default: break;
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    to.dtype == DType::f8_e4m3 ? store(std::uint8_t{}, fp8::narrow) : write_floats(values, n, to);
+  } else {
+    float buffer[kChunk];
+    for (Index i = 0; i < n; i += kChunk) {
+      const Index count = std::min(kChunk, n - i);
+      convert<T, float>(values + i, 1, count, buffer, 1, kSame);
+      write(buffer, count, to + i * to.step);
+    }
   }
 }
 
@@ -89,6 +122,10 @@ void read_into(const Elements& from, Index n, float* out) {
   }
 }
 
+void read_into(const Elements& from, Index n, double* out) {
+  convert<double, double>(from.data, from.step, n, out, 1, kSame);
+}
+
 void read_into(const Elements& from, Index n, Index* out) {
   switch (from.dtype) {
     case DType::i64: return convert<Index, Index>(from.data, from.step, n, out, 1, kSame);
@@ -98,39 +135,9 @@ void read_into(const Elements& from, Index n, Index* out) {
   }
 }
 
-void write(const float* values, Index n, const Elements& to) {
-  if (values == to.array_or<float>(nullptr)) return;
-  switch (to.dtype) {
-    case DType::i64: return convert<float, Index>(values, 1, n, to.data, to.step, kTruncate<Index>);
-    case DType::i32:
-      return convert<float, std::int32_t>(values, 1, n, to.data, to.step, kTruncate<std::int32_t>);
-    case DType::u8:
-      return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, kTruncate<Index>);
-    case DType::boolean:
-      return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, kIsNonzero);
-    case DType::f8_e4m3:
-      return convert<float, std::uint8_t>(values, 1, n, to.data, to.step, fp8::narrow);
-    default: return write_floats(values, n, to);
-  }
-}
-
-void write(const Index* values, Index n, const Elements& to) {
-  if (values == to.array_or<Index>(nullptr)) return;
-  switch (to.dtype) {
-    case DType::i64: return convert<Index, Index>(values, 1, n, to.data, to.step, kSame);
-    case DType::i32: return convert<Index, std::int32_t>(values, 1, n, to.data, to.step, kSame);
-    case DType::u8: return convert<Index, std::uint8_t>(values, 1, n, to.data, to.step, kSame);
-    case DType::boolean:
-      return convert<Index, std::uint8_t>(values, 1, n, to.data, to.step, kIsNonzero);
-    default: break;
-  }
-  float buffer[kChunk];
-  for (Index i = 0; i < n; i += kChunk) {
-    const Index count = std::min(kChunk, n - i);
-    convert<Index, float>(values + i, 1, count, buffer, 1, kSame);
-    write_floats(buffer, count, to + i * to.step);
-  }
-}
+void write(const float* values, Index n, const Elements& to) { write_as_any(values, n, to); }
+void write(const double* values, Index n, const Elements& to) { write_as_any(values, n, to); }
+void write(const Index* values, Index n, const Elements& to) { write_as_any(values, n, to); }
 
 FloatArray::FloatArray(const Tensor& x) {
   if (!x.defined()) return;

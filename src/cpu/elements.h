@@ -2,16 +2,23 @@
 
 #include <cstddef>
 
+#include "core/tensor_impl.h"
 #include "cpu/memory.h"
 #include "cpu/simd/kernels.h"
-#include "wick/tensor.h"
 
-// Kernels compute on dense runs of float, or of int64_t for integers and bools. This is the way
-// between those and tensors of any dtype and stride.
+// Kernels compute on dense runs of float, of double for f64, or of int64_t for integers and bools.
+// This is the way between those and tensors of any dtype and stride.
 namespace wick::cpu {
 
 /// How many elements a buffer on the stack holds.
 constexpr Index kChunk = 512;
+
+/// Calls `function` with a value of the type that `dtype` is computed on.
+template <typename Function>
+void with_element_type(DType dtype, const Function& function) {
+  if (fits_f32(dtype) || dtype == DType::f8_e4m3) return function(float{});
+  dtype == DType::f64 ? function(double{}) : function(Index{});
+}
 
 /// A run of elements, `step` apart.
 struct Elements {
@@ -44,8 +51,9 @@ struct Elements {
 /// Copies n elements of one dtype.
 void move_elements(const Elements& from, Index n, const Elements& to);
 
-/// Converts n elements into `out`. Floats are read as float, and the other dtypes as int64_t.
+/// Converts n elements into `out`, whose type is the one they are computed on.
 void read_into(const Elements& from, Index n, float* out);
+void read_into(const Elements& from, Index n, double* out);
 void read_into(const Elements& from, Index n, Index* out);
 
 /// The same, but returns the elements in place if they need no conversion.
@@ -58,6 +66,7 @@ const T* read(const Elements& from, Index n, T* buffer) {
 
 /// Converts n values to any dtype. Does nothing if they are in place, after `to.array_or(...)`.
 void write(const float* values, Index n, const Elements& to);
+void write(const double* values, Index n, const Elements& to);
 void write(const Index* values, Index n, const Elements& to);
 
 /// A contiguous float tensor as f32, converted if need be. Null for an undefined tensor.

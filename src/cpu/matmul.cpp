@@ -67,9 +67,30 @@ void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
   }
 }
 
+/// f64 is for checking results rather than for speed, so this is a plain loop over rows of b.
+void multiply_doubles(const Tensor& a, const Tensor& b, const Tensor& out) {
+  const Tensor right = b.contiguous();
+  const Index m = a.size(1);
+  const Index k = a.size(2);
+  const Index n = b.size(2);
+  parallel_for(a.size(0) * m, k * n, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      const double* factors = data_as<double>(a) + row / m * a.stride(0) + row % m * a.stride(1);
+      const double* terms = data_as<double>(right) + row / m * k * n;
+      double* sums = data_as<double>(out) + row * n;
+      std::fill_n(sums, n, 0.0);
+      for (Index i = 0; i < k; ++i, terms += n) {
+        const double factor = factors[i * a.strides()[2]];
+        for (Index j = 0; j < n; ++j) sums[j] += factor * terms[j];
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+  if (a.dtype() == DType::f64) return multiply_doubles(a, b, out);
   const Index m = a.size(1);
   const Index k = a.size(2);
   const Index n = b.size(2);

@@ -9,11 +9,27 @@ double measure_bandwidth();
 
 // elementwise.cpp
 void copy(const Tensor& x, const Tensor& out);
-void fill(Scalar start, std::int64_t step, const Tensor& out);
-void fill_normal(std::uint64_t seed, float deviation, const Tensor& out);
 void unary(UnaryOp op, const Tensor& x, const Tensor& out);
 void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out);
 void where(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& out);
+
+// fill.cpp
+void fill(Scalar start, std::int64_t step, const Tensor& out);
+void fill_normal(std::uint64_t seed, float deviation, const Tensor& out);
+void fill_uniform(std::uint64_t seed, const Tensor& out);
+
+// indexed.cpp
+void gather(const IndexedArgs& args);
+void scatter(const IndexedArgs& args, bool add);
+
+// ordering.cpp
+void cumsum(const Tensor& x, const Tensor& out);
+void argsort(const Tensor& x, bool descending, const Tensor& indices);
+
+// training.cpp
+void norm_backward(const NormBackwardArgs& args);
+void cross_entropy(const CrossEntropyArgs& args);
+void adamw(const AdamWArgs& args);
 
 // rows.cpp
 void softmax(const Tensor& x, bool log, const Tensor& out);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <type_traits>
 
+#include "cpu/apply.h"
 #include "cpu/elements.h"
 #include "cpu/operations.h"
 #include "cpu/thread_pool.h"
@@ -11,15 +12,20 @@ namespace {
 
 constexpr Index kRowsPerSum = 32;
 
+bool adds(ReduceOp op) { return op <= ReduceOp::sum_of_squares; }
+
 /// A reduction under way.
 template <typename T>
-class Reduction {
+class Reducer {
  public:
   void add(T value) { total_ += static_cast<Total>(value); }
 
   /// Indices come in rising order. NaN is the highest value.
-  void compare(T value, Index index) {
-    if (index_ < 0 || (!std::isnan(highest_) && !(value <= highest_))) {
+  void take(ReduceOp op, T value, Index index) {
+    if (adds(op)) return add(value);
+    if (op == ReduceOp::prod) {
+      product_ *= static_cast<Total>(value);
+    } else if (index_ < 0 || (!std::isnan(highest_) && !(value <= highest_))) {
       highest_ = value;
       index_ = index;
     }
@@ -27,72 +33,75 @@ class Reduction {
 
   void write_result(ReduceOp op, Index n, const Elements& out) const {
     if (op == ReduceOp::argmax) return write(&index_, 1, out);
-    if (op == ReduceOp::mean) {
-      const auto mean = static_cast<float>(static_cast<double>(static_cast<Signed>(total_)) /
-                                           static_cast<double>(n));
-      return write(&mean, 1, out);
-    }
-    const T result = op == ReduceOp::max ? highest_ : static_cast<T>(total_);
+    const Total total = op == ReduceOp::mean ? total_ / static_cast<Total>(n) : total_;
+    const T result =
+        op == ReduceOp::max ? highest_ : static_cast<T>(op == ReduceOp::prod ? product_ : total);
     write(&result, 1, out);
   }
 
  private:
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
-  using Signed = std::conditional_t<std::is_integral_v<T>, Index, double>;
 
   Total total_ = 0;
+  Total product_ = 1;
   T highest_ = 0;
   Index index_ = -1;
 };
 
-bool adds(ReduceOp op) { return op == ReduceOp::sum || op == ReduceOp::mean; }
-
-/// Takes in the n values from index `first` on.
-void take(ReduceOp op, const float* x, Index first, Index n, Reduction<float>& reduction) {
-  if (adds(op)) return reduction.add(kernels().sum(x, n));
-  const float highest = kernels().highest(x, n);
-  reduction.compare(highest, first + (op == ReduceOp::argmax ? kernels().find(x, n, highest) : 0));
+/// Like `read`, but squares the values if the op does.
+template <typename T>
+const T* read_terms(ReduceOp op, const Elements& x, Index n, T* buffer) {
+  const T* values = read(x, n, buffer);
+  if (op != ReduceOp::sum_of_squares) return values;
+  apply(BinaryOp::mul, values, values, n, buffer);
+  return buffer;
 }
 
-void take(ReduceOp op, const Index* x, Index first, Index n, Reduction<Index>& reduction) {
-  for (Index i = 0; i < n; ++i) adds(op) ? reduction.add(x[i]) : reduction.compare(x[i], first + i);
+/// Takes in the n values from index `first` on.
+template <typename T>
+void take_run(ReduceOp op, const T* x, Index first, Index n, Reducer<T>& reducer) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (adds(op)) return reducer.add(kernels().sum(x, n));
+    if (op != ReduceOp::prod) {
+      const float highest = kernels().highest(x, n);
+      const Index place = op == ReduceOp::argmax ? kernels().find(x, n, highest) : 0;
+      return reducer.take(op, highest, first + place);
+    }
+  }
+  for (Index i = 0; i < n; ++i) reducer.take(op, x[i], first + i);
 }
 
 template <typename T>
 void reduce_row(ReduceOp op, const Elements& x, Index n, const Elements& out) {
-  Reduction<T> reduction;
+  Reducer<T> reducer;
   T buffer[kChunk];
   for (Index first = 0; first < n; first += kChunk) {
     const Index count = std::min(kChunk, n - first);
-    take(op, read(x + first, count, buffer), first, count, reduction);
+    take_run(op, read_terms(op, x + first, count, buffer), first, count, reducer);
   }
-  reduction.write_result(op, n, out);
+  reducer.write_result(op, n, out);
 }
 
 /// Reduces `width` ≤ kChunk neighbouring columns, whose rows are `stride` apart.
 template <typename T>
 void reduce_columns(ReduceOp op, const Elements& x, Index n, Index stride, Index width,
                     const Elements& out) {
-  Reduction<T> reductions[kChunk];
+  Reducer<T> reducers[kChunk];
   T buffer[kChunk];
   for (Index row = 0; row < n; ++row) {
-    const T* values = read(x + row * stride, width, buffer);
+    const T* values = read_terms(op, x + row * stride, width, buffer);
     if constexpr (std::is_same_v<T, float>) {
       // A few rows at a time are added as vectors, before their sum goes into the f64 total.
       for (const Index end = std::min(n, row + kRowsPerSum); adds(op) && row + 1 < end; ++row) {
         float next[kChunk];
-        kernels().binary(BinaryOp::add, values, read(x + (row + 1) * stride, width, next), width,
-                         buffer);
+        apply(BinaryOp::add, values, read_terms(op, x + (row + 1) * stride, width, next), width,
+              buffer);
         values = buffer;
       }
     }
-    if (adds(op)) {
-      for (Index i = 0; i < width; ++i) reductions[i].add(values[i]);
-    } else {
-      for (Index i = 0; i < width; ++i) reductions[i].compare(values[i], row);
-    }
+    for (Index i = 0; i < width; ++i) reducers[i].take(op, values[i], row);
   }
-  for (Index i = 0; i < width; ++i) reductions[i].write_result(op, n, out + i);
+  for (Index i = 0; i < width; ++i) reducers[i].write_result(op, n, out + i);
 }
 
 template <typename T>
@@ -119,7 +128,7 @@ void reduce_as(ReduceOp op, const Tensor& x, const Tensor& out) {
 }  // namespace
 
 void reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
-  is_floating_point(x.dtype()) ? reduce_as<float>(op, x, out) : reduce_as<Index>(op, x, out);
+  with_element_type(x.dtype(), [&]<typename T>(T) { reduce_as<T>(op, x, out); });
 }
 
 }  // namespace wick::cpu

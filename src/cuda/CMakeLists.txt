@@ -5,13 +5,13 @@ target_sources(wick_core PRIVATE
   launch/activated_gemm.cpp launch/attention.cpp launch/attention_backward.cpp
   launch/attention_hopper.cpp launch/attention_mma.cpp launch/attention_problem.cpp
   launch/elementwise.cpp launch/experts.cpp launch/linear.cpp launch/matmul.cpp
-  launch/packed_linear.cpp launch/repack.cpp
-  launch/rotary.cpp launch/rows.cpp launch/sample.cpp launch/wgmma.cpp)
+  launch/packed_linear.cpp launch/reduce.cpp launch/repack.cpp launch/rotary.cpp launch/rows.cpp
+  launch/sample.cpp launch/sort.cpp launch/wgmma.cpp)
 
 # Device code goes into the library as text, to be compiled where it runs.
 set(root ${PROJECT_SOURCE_DIR}/src)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${root} kernels/*.cuh kernels/*.h)
-list(APPEND kernels core/blocks.h core/noise.h core/sampling_row.h)
+list(APPEND kernels core/adamw_step.h core/blocks.h core/functions.h core/noise.h core/sampling_row.h)
 list(TRANSFORM kernels PREPEND ${root}/ OUTPUT_VARIABLE kernel_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
 set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake)

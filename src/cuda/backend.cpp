@@ -76,6 +76,10 @@ void CudaBackend::fill_normal(std::uint64_t seed, float deviation, const Tensor&
   launch::fill_normal(*context(), seed, deviation, out);
 }
 
+void CudaBackend::fill_uniform(std::uint64_t seed, const Tensor& out) {
+  launch::fill_uniform(*context(), seed, out);
+}
+
 void CudaBackend::unary(UnaryOp op, const Tensor& x, const Tensor& out) {
   launch::unary(*context(), op, x, out);
 }
@@ -93,6 +97,18 @@ void CudaBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
   launch::reduce(*context(), op, x, out);
 }
 
+void CudaBackend::cumsum(const Tensor& x, const Tensor& out) { launch::cumsum(*context(), x, out); }
+
+void CudaBackend::argsort(const Tensor& x, bool descending, const Tensor& indices) {
+  launch::argsort(*context(), x, descending, indices);
+}
+
+void CudaBackend::gather(const IndexedArgs& args) { launch::gather(*context(), args); }
+
+void CudaBackend::scatter(const IndexedArgs& args, bool add) {
+  launch::scatter(*context(), args, add);
+}
+
 void CudaBackend::softmax(const Tensor& x, bool log, const Tensor& out) {
   launch::softmax(*context(), x, log, out);
 }
@@ -100,6 +116,16 @@ void CudaBackend::softmax(const Tensor& x, bool log, const Tensor& out) {
 void CudaBackend::norm(const Tensor& x, const Norm& norm, const Tensor& out) {
   launch::norm(*context(), x, norm, out);
 }
+
+void CudaBackend::norm_backward(const NormBackwardArgs& args) {
+  launch::norm_backward(*context(), args);
+}
+
+void CudaBackend::cross_entropy(const CrossEntropyArgs& args) {
+  launch::cross_entropy(*context(), args);
+}
+
+void CudaBackend::adamw(const AdamWArgs& args) { launch::adamw(*context(), args); }
 
 void CudaBackend::index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
   launch::index_select(*context(), x, index, out);

@@ -24,9 +24,10 @@ struct DTypeName {
   std::string_view name;
 };
 
-constexpr std::array<DTypeName, 8> kDTypeNames = {{{DType::f32, "F32"},
+constexpr std::array<DTypeName, 9> kDTypeNames = {{{DType::f32, "F32"},
                                                    {DType::f16, "F16"},
                                                    {DType::bf16, "BF16"},
+                                                   {DType::f64, "F64"},
                                                    {DType::i64, "I64"},
                                                    {DType::i32, "I32"},
                                                    {DType::u8, "U8"},

@@ -75,8 +75,7 @@ StoredTensor standard_values(const DecoderConfig::Storage& storage, std::string_
   if (storage.transposed && path.ends_with("_proj.weight") && tensor.shape().rank() == 2) {
     return tensor.transposed();
   }
-  if (storage.norm_offset != 0 && path.ends_with("norm.weight") &&
-      is_floating_point(tensor.dtype())) {
+  if (storage.norm_offset != 0 && path.ends_with("norm.weight") && fits_f32(tensor.dtype())) {
     return tensor.transformed(
         tensor.shape(), DType::f32,
         [offset = storage.norm_offset](const Tensor& x) { return x.to(DType::f32) + offset; });

@@ -1,22 +1,41 @@
 #include "nn/heads.h"
 
+#include <array>
+
+#include "core/tape.h"
 #include "wick/ops.h"
 
 namespace wick {
 
 Heads Heads::split(const Tensor& qkv, std::int64_t heads, std::int64_t kv_heads) {
   const Tensor by_head = qkv.view({qkv.size(0), heads + 2 * kv_heads, -1});
-  return {by_head.narrow(1, 0, heads), by_head.narrow(1, heads, kv_heads),
-          by_head.narrow(1, heads + kv_heads, kv_heads)};
+  const Tensors parts = split_with_sizes(by_head, {heads, kv_heads, kv_heads}, 1);
+  return {parts[0], parts[1], parts[2]};
 }
 
 Heads Heads::rotated(const Tensor& positions, const Rotation& rotation,
                      const HeadNorms* norms) const {
+  if (norms != nullptr && is_recorded(q, k, v, norms->q.weight, norms->k.weight)) {
+    return Heads{normalize(q, norms->q), normalize(k, norms->k), v}.rotated(positions, rotation,
+                                                                            nullptr);
+  }
+  Recording step("rotate", q, k, v);
+  if (step) {
+    step.add([inputs = std::array{Input(q), Input(k), Input(v)}, positions = Saved(positions),
+              rotation](Flow& flow) {
+      // A rotation's transpose turns the other way.
+      const Heads back = Heads{flow.gradient(0), flow.gradient(1), flow.gradient(2)}.rotated(
+          *positions, {-rotation.inverse_frequencies, rotation.magnitude}, nullptr);
+      for (int i = 0; const Tensor& part : {back.q, back.k, back.v}) {
+        if (const Input& input = inputs[i++]) flow.add(input, part);
+      }
+    });
+  }
   // One kernel does it all if it is given a cache: here, a single page with a row for each token.
   const auto page = [&] { return Tensor::empty(k.shape(), k.dtype(), k.device()).unsqueeze(0); };
   const CacheWrite cache{page(), page(), arange(k.size(0), DType::i32, k.device())};
-  return {rotate_and_cache(q, k, v, positions, rotation, cache, norms), cache.keys.squeeze(0),
-          cache.values.squeeze(0)};
+  return {step.result(rotate_and_cache(q, k, v, positions, rotation, cache, norms)),
+          step.result(cache.keys.squeeze(0)), step.result(cache.values.squeeze(0))};
 }
 
 }  // namespace wick

@@ -21,7 +21,7 @@ DType prevailing_dtype(const StoredTensors& tensors) {
   std::map<DType, std::int64_t> elements{{DType::f32, 0}};
   for (const auto& [name, tensor] : tensors) {
     const DType dtype = is_quantized(tensor.dtype()) ? DType::f16 : tensor.dtype();
-    if (is_floating_point(dtype)) elements[dtype] += tensor.shape().numel();
+    if (fits_f32(dtype)) elements[dtype] += tensor.shape().numel();
   }
   return std::ranges::max_element(elements, {}, [](const auto& e) { return e.second; })->first;
 }
@@ -71,7 +71,7 @@ struct Weights::Found {
 
 Weights::Weights(Checkpoint checkpoint)
     : checkpoint_(std::make_shared<Checkpoint>(std::move(checkpoint))) {
-  if (!is_floating_point(dtype())) fail("dtype: expected f32, f16 or bf16, but got {}", dtype());
+  if (!fits_f32(dtype())) fail("dtype: expected f32, f16 or bf16, but got {}", dtype());
 }
 
 Weights::Weights(const TensorMap& tensors, std::string source, const Target& target)
@@ -152,7 +152,7 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
         source(), quote(path));
   }
   const StoredTensor& tensor = checkpoint_->tensors->at(path);
-  if (!is_floating_point(tensor.dtype()) && !is_quantized(tensor.dtype())) {
+  if (!fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
     fail("{}: tensor {} is stored as {}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
          source(), quote(path), tensor.dtype());
   }

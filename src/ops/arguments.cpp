@@ -1,12 +1,13 @@
 #include "ops/arguments.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "core/tensor_impl.h"
+#include "core/tape.h"
 
 namespace wick {
 namespace {
@@ -56,7 +57,7 @@ const Argument& Argument::dtype_in(std::initializer_list<DType> expected) const 
 }
 
 const Argument& Argument::parameter_for(DType activations) const {
-  if (is_quantized(tensor_->dtype())) return *this;
+  if (is_quantized(tensor_->dtype()) && activations != DType::f64) return *this;
   return activations == DType::f32 ? floating() : dtype(activations);
 }
 
@@ -100,7 +101,14 @@ const Argument& Argument::dense_rows() const {
   reject("have a last stride of 1", fmt::format("has strides {}", tensor_->strides()));
 }
 
+const Argument& Argument::unrecorded() const {
+  if (!is_recorded(*tensor_)) return *this;
+  reject("require no gradient, since changes in place are not recorded",
+         "does; use no_grad, or an op that makes a new tensor, such as where, cat or scatter");
+}
+
 const Argument& Argument::writable() const {
+  unrecorded();
   if (is_frozen(*tensor_)) reject("be writable", "is a frozen weight");
   const Shape& sizes = tensor_->shape();
   const Shape& strides = tensor_->strides();
@@ -109,6 +117,7 @@ const Argument& Argument::writable() const {
       reject("be writable", fmt::format("is expanded: {} with strides {}", sizes, strides));
     }
   }
+  TensorImpl::of(*tensor_).storage->version.fetch_add(1, std::memory_order_relaxed);
   return *this;
 }
 
@@ -124,24 +133,36 @@ Argument Arguments::operator()(std::string_view name, const Tensor& tensor, Acce
   return argument;
 }
 
-int wrap_dim_of(std::string_view op, const Tensor& x, int dim) {
+int wrap_dim_of(std::string_view op, const Tensor& x, std::int64_t dim) {
   return x.dim() == 0 && (dim == 0 || dim == -1) ? 0 : wrap_dim(op, dim, x.dim());
+}
+
+Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
+  if (dtype == DType::f8_e4m3 || is_quantized(dtype)) {
+    fail("{}: dtype cannot be {}, which is only for storage; convert from a float dtype", op,
+         dtype);
+  }
+  if (is_floating_point(dtype) || (dtype == DType::i64 && value.is_integer())) return value;
+  if (dtype == DType::boolean) return value.real() != 0;
+  const double whole = std::trunc(value.real());
+  const double end = dtype == DType::u8 ? 0x1p8 : dtype == DType::i32 ? 0x1p31 : 0x1p63;
+  const bool fits = whole >= (dtype == DType::u8 ? 0 : -end) && whole < end;
+  if (!fits) fail("{}: value must fit in {}, but is {}", op, dtype, value.real());
+  return static_cast<std::int64_t>(whole);
 }
 
 Tensor fold_around(const Tensor& x, int dim) {
   const Shape& sizes = x.shape();
   const Shape folded = {product(sizes, 0, dim), sizes.rank() == 0 ? 1 : sizes[dim],
                         product(sizes, dim + 1, sizes.rank())};
-  return as_strided(x.contiguous(), folded, contiguous_strides(folded));
+  return x.contiguous().view(folded);
 }
 
 Tensor with_dense_rows(const Tensor& x) {
   const int last = x.dim() - 1;
   if (x.strides()[last] == 1) return x;
   if (x.shape()[last] > 1) return x.contiguous();
-  Shape strides = x.strides();
-  strides[last] = 1;
-  return as_strided(x, x.shape(), strides);
+  return x.shape()[last] == 1 ? x.squeeze(last).unsqueeze(last) : x.view(x.shape());
 }
 
 Tensor as_rows(const Tensor& x) {
@@ -151,9 +172,11 @@ Tensor as_rows(const Tensor& x) {
 
 Tensor contiguous_as(const Tensor& x, DType dtype) {
   if (!x.defined() || (x.dtype() == dtype && x.is_contiguous())) return x;
+  Recording step("contiguous", x);
+  step.pass_to(x);
   Tensor out = Tensor::empty(x.shape(), dtype, x.device());
   if (out.numel() > 0) Backend::of(x).copy(x, out);
-  return out;
+  return step.result(std::move(out));
 }
 
 }  // namespace wick

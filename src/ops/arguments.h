@@ -24,7 +24,18 @@ class Argument {
 
   const Argument& dtype(DType expected) const { return dtype_in({expected}); }
   const Argument& dtype_in(std::initializer_list<DType> expected) const;
+  /// As fused kernels take it.
   const Argument& floating() const { return dtype_in({DType::f32, DType::f16, DType::bf16}); }
+  const Argument& real() const {
+    return dtype_in({DType::f32, DType::f16, DType::bf16, DType::f64});
+  }
+  const Argument& number() const {
+    return dtype_in(
+        {DType::f32, DType::f16, DType::bf16, DType::f64, DType::i64, DType::i32, DType::u8});
+  }
+  const Argument& integral() const {
+    return dtype_in({DType::i64, DType::i32, DType::u8, DType::boolean});
+  }
   /// Has the activations' dtype, any float dtype beside f32 activations, or a quantized one.
   const Argument& parameter_for(DType activations) const;
   const Argument& min_rank(int rank) const;
@@ -33,7 +44,9 @@ class Argument {
   const Argument& broadcasts_to(const Shape& target) const;
   const Argument& contiguous() const;
   const Argument& dense_rows() const;
-  /// Is neither frozen nor expanded.
+  /// For an op in place, which the tape cannot follow.
+  const Argument& unrecorded() const;
+  /// Is unrecorded, and neither frozen nor expanded. This also tells the tape that it changes.
   const Argument& writable() const;
 
   /// Throws "op: name must <requirement>, but <finding>".
@@ -69,7 +82,14 @@ class Arguments {
 };
 
 /// Like wrap_dim, except that a zero-dimensional x accepts 0 and -1.
-int wrap_dim_of(std::string_view op, const Tensor& x, int dim);
+int wrap_dim_of(std::string_view op, const Tensor& x, std::int64_t dim);
+
+/// `value` as an element of `dtype`. Integers drop the fraction, and have to fit.
+Scalar checked_element(std::string_view op, Scalar value, DType dtype);
+
+inline Tensor empty_like(const Tensor& x) {
+  return Tensor::empty(x.shape(), x.dtype(), x.device());
+}
 
 /// x as a contiguous [outer, size of `dim`, inner].
 Tensor fold_around(const Tensor& x, int dim);

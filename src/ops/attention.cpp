@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "ops/arguments.h"
+#include "ops/composed.h"
 
 namespace wick {
 namespace {
@@ -25,7 +26,7 @@ struct Sizes {
 
 Sizes check_queries(Arguments& check, const Tensor& q, const AttentionOptions& options) {
   const Argument queries =
-      check("q", q).dtype_in({DType::f32, DType::f16, DType::bf16, DType::f8_e4m3});
+      check("q", q).dtype_in({DType::f32, DType::f16, DType::bf16, DType::f64, DType::f8_e4m3});
   if (!options.query_offsets.defined()) {
     queries.shape({kAnySize, kAnySize, kAnySize, kAnySize},
                   "[batch, queries, heads, dim] without query_offsets");
@@ -205,6 +206,7 @@ AttentionArgs checked_attention(const Tensor& q, const Tensor& k, const Tensor& 
                                 const AttentionOptions& options, const AttentionResult& result) {
   Arguments check("attention", Accepts::fp8);
   AttentionArgs args = checked_inputs(check, q, k, v, options);
+  if (q.dtype() == DType::f64) check("q", q).floating();
   check_out(check, "out", result.out, q, v).dense_rows().writable();
   if (result.log_sum_exp.defined()) check_log_sum_exp(check, result.log_sum_exp, q).writable();
   attach(result, args);
@@ -250,12 +252,23 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
   Arguments check("attention", Accepts::fp8);
   AttentionArgs args = checked_inputs(check, q, k, v, options);
+  const bool needs_gradient =
+      is_recorded(q, k, v, options.mask, options.alibi_slopes, options.sinks);
+  if (needs_gradient) check("q", q).real();
+  refuse_gradient("attention", {options.q_descale, options.k_descale, options.v_descale});
+  if (q.dtype() == DType::f64 || (needs_gradient && !has_backward_kernel(q, v, options))) {
+    return composed::attention(q, k, v, options);
+  }
+
+  Recording step("attention", q, k, v);
   AttentionResult result{Tensor::empty(result_shape_for(q, v), result_dtype_for(q), q.device())};
-  if (options.log_sum_exp != nullptr) {
+  if (step || options.log_sum_exp != nullptr) {
     result.log_sum_exp = Tensor::empty(log_sum_exp_shape_for(q), DType::f32, q.device());
   }
   attach(result, args);
   run_attention(args);
+  if (step) record_attention(step, q, k, v, options, result);
+  result = {step.result(result.out), step.result(result.log_sum_exp)};
   if (options.log_sum_exp != nullptr) *options.log_sum_exp = result.log_sum_exp;
   return result.out;
 }

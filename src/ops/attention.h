@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/kernel_args.h"
+#include "core/tape.h"
 
 // Attention and its backward pass, into tensors that the caller owns:
 //
@@ -30,6 +31,12 @@ AttentionBackwardArgs checked_attention_backward(const Tensor& q, const Tensor& 
                                                  const AttentionOptions& options,
                                                  const AttentionResult& result,
                                                  const AttentionGradients& gradients);
+
+/// Whether the backward kernel gives every gradient that this call needs.
+bool has_backward_kernel(const Tensor& q, const Tensor& v, const AttentionOptions& options);
+/// The op's results are the two of `result`.
+void record_attention(Recording& step, const Tensor& q, const Tensor& k, const Tensor& v,
+                      const AttentionOptions& options, const AttentionResult& result);
 
 void run_attention(const AttentionArgs& args);
 void run_attention(const AttentionBackwardArgs& args);

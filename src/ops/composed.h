@@ -5,7 +5,8 @@
 #include "ops/fused.h"
 
 // Each fused op again, in primitive ops: the definition that its kernels must agree with. These
-// take the same arguments, assume that they are valid, compute in f32 and round once.
+// take the same arguments, assume that they are valid, compute in f32 or f64 and round
+// once. They serve f64, and give the gradients that no kernel does.
 namespace wick::composed {
 
 Tensor softmax(const Tensor& x, int dim);
@@ -16,6 +17,8 @@ Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation
 Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
                         const Rotation& rotation, const CacheWrite& cache,
                         const HeadNorms* norms = nullptr);
+
+void adamw(const AdamWArgs& args);
 
 /// Reads the offsets and the lengths on the host, so it cannot be captured.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/arithmetic.h"
+#include "ops/arguments.h"
 #include "ops/composed.h"
 #include "wick/ops.h"
 
@@ -10,10 +11,6 @@ namespace wick {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Tensor scalar_beside(const Tensor& x, double value) {
-  return full({}, value, x.dtype(), x.device());
-}
 
 /// Finds each sequence's rows in a fixed, packed or paged tensor.
 class Sequences {
@@ -62,12 +59,10 @@ Tensor adjust(Tensor scores, std::int64_t b, const AttentionOptions& options) {
   const std::int64_t keys = scores.size(2);
   const Tensor positions = arange(queries, DType::i64, scores.device()) + (keys - queries);
   const Tensor ahead = arange(keys, DType::i64, scores.device()) - positions.unsqueeze(1);
-  const auto keep = [&](const Tensor& kept) {
-    scores = where(kept, scores, scalar_beside(scores, -kInfinity));
-  };
+  const auto keep = [&](const Tensor& kept) { scores = where(kept, scores, -kInfinity); };
   const auto keep_within = [&](const Tensor& distance, std::int64_t window) {
     if (window < 0 || window >= queries + keys) return;
-    keep(le(distance, scalar_beside(distance, static_cast<double>(window))));
+    keep(le(distance, window));
   };
 
   if (options.softcap > 0) scores = tanh(scores / options.softcap) * options.softcap;
@@ -88,13 +83,31 @@ Tensor adjust(Tensor scores, std::int64_t b, const AttentionOptions& options) {
   return scores;
 }
 
-/// [heads, queries, 1]: the log of each softmax's denominator.
-Tensor log_denominators(const Tensor& scores, const Tensor& sinks) {
-  const Tensor sink = sinks.defined() ? sinks.view({-1, 1, 1}) : scalar_beside(scores, -kInfinity);
+struct SoftmaxParts {
+  /// [heads, queries, keys]. A fully masked row's are 0.
+  Tensor weights;
+  /// [heads, queries, 1]: the log of each softmax's denominator.
+  Tensor log_totals;
+};
+
+SoftmaxParts softmax_with_sinks(const Tensor& scores, const Tensor& sinks) {
+  const Tensor sink = sinks.defined() ? sinks.reshape({-1, 1, 1})
+                                      : full({}, -kInfinity, scores.dtype(), scores.device());
   const Tensor all = cat({scores, sink.expand({scores.size(0), scores.size(1), 1})}, 2);
-  const Tensor lowest = scalar_beside(all, std::numeric_limits<float>::lowest());
-  const Tensor highest = maximum(amax(all, 2, true), lowest);
-  return highest + log(sum(exp(all - highest), 2, true));
+  const Tensor highest = maximum(amax(all.detach(), 2, true), std::numeric_limits<float>::lowest());
+  const Tensor total = sum(exp(all - highest), 2, true);
+  return {exp(scores - highest) / where(eq(total, 0), 1, total), highest + log(total)};
+}
+
+/// Puts each sequence's [rows, ...] in its place among `shape`'s, and `gap` in any others.
+Tensor assembled(const Tensors& parts, const Tensor& offsets, const Shape& shape,
+                 const Tensor& gap) {
+  if (!offsets.defined()) return parts.empty() ? gap.expand(shape).clone() : stack(parts);
+  const std::vector<std::int64_t> starts = offsets.to_vector<std::int64_t>();
+  Tensors pieces = parts;
+  pieces.insert(pieces.begin(), gap.expand(shape).slice(0, 0, starts.front()));
+  pieces.push_back(gap.expand(shape).slice(0, starts.back(), shape[0]));
+  return cat(pieces);
 }
 
 }  // namespace
@@ -105,17 +118,16 @@ Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
   const Sequences keys(options.key_offsets, options.key_lengths, options.block_table);
   const std::int64_t batch = q.dim() == 3 ? options.query_offsets.numel() - 1 : q.size(0);
   const std::int64_t heads = q.size(-2);
-  const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.size(-1))));
+  const double scale =
+      options.scale ? *options.scale : 1 / std::sqrt(static_cast<double>(q.size(-1)));
 
-  const Tensor wide_q = q.to(DType::f32);
-  const Tensor wide_k = k.to(DType::f32);
-  const Tensor wide_v = v.to(DType::f32);
+  const DType wide = q.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const Tensor wide_q = q.to(wide);
+  const Tensor wide_k = k.to(wide);
+  const Tensor wide_v = v.to(wide);
 
-  Shape shape = q.shape();
-  shape[q.dim() - 1] = v.size(-1);
-  Tensor out = zeros(shape, q.dtype() == DType::f8_e4m3 ? DType::bf16 : q.dtype(), q.device());
-  shape.erase(q.dim() - 1);
-  const Tensor log_sum_exp = full(shape, -kInfinity, DType::f32, q.device());
+  Tensors outs;
+  Tensors log_totals;
   for (std::int64_t b = 0; b < batch; ++b) {
     const auto operand = [&](const Tensor& rows, const Tensor& descale) {
       if (!descale.defined()) return by_head(rows, heads);
@@ -124,18 +136,23 @@ Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
     };
     const Tensor products = matmul(operand(queries.of(wide_q, b), options.q_descale),
                                    operand(keys.of(wide_k, b), options.k_descale).transpose(1, 2));
-    const Tensor scores = adjust(products * scale, b, options);
-    const Tensor totals = log_denominators(scores, options.sinks);
-    // A fully masked row's total is -inf, and its weights have to be 0, not NaN.
-    const Tensor lowest = scalar_beside(totals, std::numeric_limits<float>::lowest());
-    const Tensor weights = exp(scores - maximum(totals, lowest));
+    const SoftmaxParts parts =
+        softmax_with_sinks(adjust(products * scale, b, options), options.sinks);
     const Tensor values = operand(keys.of(wide_v, b), options.v_descale);
-    queries.of(out, b).copy_(matmul(weights, values).transpose(0, 1));
-    queries.of(log_sum_exp, b).copy_(totals.squeeze(2).transpose(0, 1));
+    outs.push_back(matmul(parts.weights, values).transpose(0, 1));
+    log_totals.push_back(parts.log_totals.squeeze(2).transpose(0, 1));
   }
-  if (options.log_sum_exp != nullptr)
-    *options.log_sum_exp = log_sum_exp.transpose(-2, -1).contiguous();
-  return out;
+
+  Shape shape = q.shape();
+  shape.erase(q.dim() - 1);
+  if (options.log_sum_exp != nullptr) {
+    const Tensor none = full({}, -kInfinity, wide, q.device());
+    *options.log_sum_exp = contiguous_as(
+        assembled(log_totals, options.query_offsets, shape, none).transpose(-2, -1), DType::f32);
+  }
+  shape.push_back(v.size(-1));
+  return assembled(outs, options.query_offsets, shape, zeros({}, wide, q.device()))
+      .to(q.dtype() == DType::f8_e4m3 ? DType::bf16 : q.dtype());
 }
 
 }  // namespace wick

@@ -4,7 +4,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "core/tensor_impl.h"
+#include "core/tape.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
 
@@ -13,20 +13,6 @@ namespace {
 
 /// Converting on the way to a GPU takes at most this much of its memory beyond the target.
 constexpr std::int64_t kMaxStagingBytes = std::int64_t{64} << 20;
-
-/// The addresses [begin, end) that a tensor with elements reaches.
-struct Extent {
-  explicit Extent(const Tensor& x) : begin(reinterpret_cast<std::uintptr_t>(x.data())) {
-    std::int64_t last = 0;
-    for (int d = 0; d < x.dim(); ++d) last += (x.shape()[d] - 1) * x.strides()[d];
-    end = begin + static_cast<std::uintptr_t>((last + 1) * size_of(x.dtype()));
-  }
-
-  bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
-
-  std::uintptr_t begin;
-  std::uintptr_t end;
-};
 
 void check_conversion(std::string_view op, DType from, DType to) {
   if (from == to || is_floating_point(from) || is_floating_point(to)) return;
@@ -38,7 +24,7 @@ void check_conversion(std::string_view op, DType from, DType to) {
 void copy_within_device(const Tensor& source, const Tensor& target) {
   Backend& backend = Backend::of(target);
   Tensor input = source;
-  if (Extent(source).overlaps(Extent(target))) {
+  if (may_overlap(source, target)) {
     input = Tensor::empty(source.shape(), source.dtype(), source.device());
     backend.copy(source, input);
   }
@@ -81,7 +67,9 @@ void copy_between_devices(const Tensor& source, const Tensor& target) {
 
 /// Blocks are made and read on the host.
 void copy_quantized(const Tensor& source, const Tensor& target) {
-  if (is_packed(source)) {
+  if (source.dtype() == DType::f64 || target.dtype() == DType::f64) {
+    target.copy_(source.to(DType::f32));
+  } else if (is_packed(source)) {
     Argument("copy_", "source", source, Accepts::all).shape({kAnySize, kAnySize}, "[rows, in]");
     Argument("copy_", "the target of a packed weight", target).floating();
     target.copy_(
@@ -99,12 +87,21 @@ void copy_quantized(const Tensor& source, const Tensor& target) {
   }
 }
 
+Tensor copied(std::string_view op, const Tensor& x, DType dtype, Device device) {
+  Recording step(op, x);
+  step.pass_to(x);
+  Tensor out = Tensor::empty(x.shape(), dtype, device);
+  out.copy_(x);
+  return step.result(std::move(out));
+}
+
 }  // namespace
 
 void Tensor::copy_(const Tensor& source) const {
-  Argument("copy_", "the target", *this, Accepts::all).writable();
-  Argument("copy_", "source", source, Accepts::all).broadcasts_to(shape());
+  const Argument target("copy_", "the target", *this, Accepts::all);
+  Argument("copy_", "source", source, Accepts::all).broadcasts_to(shape()).unrecorded();
   check_conversion("copy_", source.dtype(), dtype());
+  target.writable();
   if (numel() == 0) return;
   if (is_quantized(source.dtype()) || is_quantized(dtype())) {
     copy_quantized(source, *this);
@@ -118,29 +115,47 @@ void Tensor::copy_(const Tensor& source) const {
 Tensor Tensor::reshape(const Shape& shape) const {
   if (shape == this->shape()) return *this;
   const Shape sizes = infer_shape("reshape", this->shape(), shape);
-  if (const auto steps = view_strides(*this, sizes)) return as_strided(*this, sizes, *steps);
-  return as_strided(contiguous(), sizes, contiguous_strides(sizes));
+  return (view_strides(*this, sizes) ? *this : contiguous()).view(sizes);
+}
+
+Tensor Tensor::flatten(int first, int last) const {
+  if (dim() == 0) return view({1});
+  const int from = wrap_dim("flatten", first, dim());
+  const int to = wrap_dim("flatten", last, dim());
+  if (from > to) fail("flatten: dimension {} comes after {}", from, to);
+  Shape sizes = shape();
+  for (int d = to; d > from; --d) {
+    sizes[d - 1] *= sizes[d];
+    sizes.erase(d);
+  }
+  return reshape(sizes);
 }
 
 Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
 
+Tensor Tensor::clone() const {
+  return is_contiguous() ? copied("clone", *this, dtype(), device()) : contiguous();
+}
+
 Tensor Tensor::to(DType dtype) const {
-  check_conversion("to", this->dtype(), dtype);
   if (dtype == this->dtype()) return *this;
-  Tensor converted = empty(shape(), dtype, device());
-  converted.copy_(*this);
-  return converted;
+  check_conversion("to", this->dtype(), dtype);
+  if (dtype == DType::f8_e4m3 || is_quantized(dtype)) refuse_gradient("to", {*this});
+  return copied("to", *this, dtype, device());
 }
 
 Tensor Tensor::to(Device device) const {
-  if (device == this->device()) return *this;
-  Tensor moved = empty(shape(), dtype(), device);
-  moved.copy_(*this);
-  return moved;
+  return device == this->device() ? *this : copied("to", *this, dtype(), device);
+}
+
+const Tensor& Tensor::only_element() const {
+  if (numel() != 1) fail("item: the tensor must have one element, but is {}", shape());
+  return *this;
 }
 
 void Tensor::read(void* values, DType dtype) const {
   check_conversion("to_vector", this->dtype(), dtype);
+  const NoGrad unrecorded;
   const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), values);
   wrap_memory(borrowed, shape(), contiguous_strides(shape()), dtype, Device::cpu()).copy_(*this);
 }

@@ -3,75 +3,94 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "ops/arguments.h"
-#include "ops/fused.h"
 
 namespace wick {
 namespace {
 
-/// `value` as an element of `dtype`. Integers drop the fraction, and have to fit.
-Scalar element_of(double value, DType dtype) {
-  if (is_floating_point(dtype)) return value;
-  if (dtype == DType::boolean) return value != 0;
-  const double whole = std::trunc(value);
-  const double end = dtype == DType::u8 ? 0x1p8 : dtype == DType::i32 ? 0x1p31 : 0x1p63;
-  const bool fits = whole >= (dtype == DType::u8 ? 0 : -end) && whole < end;
-  if (!fits) fail("full: value must fit in {}, but is {}", dtype, value);
-  return static_cast<std::int64_t>(whole);
-}
-
-void refuse_fp8(std::string_view op, DType dtype) {
-  if (dtype != DType::f8_e4m3) return;
-  fail("{}: dtype cannot be f8_e4m3, which is only for storage; convert from a float dtype", op);
-}
-
-Tensor filled(const Shape& shape, Scalar start, std::int64_t step, DType dtype, Device device) {
+Tensor filled(std::string_view op, const Shape& shape, Scalar value, DType dtype, Device device) {
+  const Scalar element = checked_element(op, value, dtype);
   Tensor out = Tensor::empty(shape, dtype, device);
-  if (out.numel() > 0) Backend::of(device).fill(start, step, out);
+  if (out.numel() > 0) Backend::of(device).fill(element, 0, out);
+  return out;
+}
+
+Tensor filled_like(std::string_view op, const Tensor& x, Scalar value) {
+  const Argument defined(op, "x", x);
+  return filled(op, x.shape(), value, x.dtype(), x.device());
+}
+
+void check_is_number(std::string_view op, DType dtype) {
+  if (dtype == DType::boolean) fail("{}: dtype must be a number type, but is bool", op);
+  checked_element(op, 0, dtype);
+}
+
+Tensor counted_from(Scalar start, std::int64_t step, std::int64_t count, DType dtype,
+                    Device device) {
+  Tensor out = Tensor::empty({count}, dtype, device);
+  if (count > 0) Backend::of(device).fill(start, step, out);
   return out;
 }
 
 }  // namespace
 
-Tensor full(const Shape& shape, double value, DType dtype, Device device) {
-  refuse_fp8("full", dtype);
-  return filled(shape, element_of(value, dtype), 0, dtype, device);
+Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
+  return filled("full", shape, value, dtype, device);
 }
 
 Tensor zeros(const Shape& shape, DType dtype, Device device) {
-  refuse_fp8("zeros", dtype);
-  return full(shape, 0, dtype, device);
+  return filled("zeros", shape, 0, dtype, device);
 }
 
 Tensor ones(const Shape& shape, DType dtype, Device device) {
-  refuse_fp8("ones", dtype);
-  return full(shape, 1, dtype, device);
+  return filled("ones", shape, 1, dtype, device);
+}
+
+Tensor full_like(const Tensor& x, Scalar value) { return filled_like("full_like", x, value); }
+Tensor zeros_like(const Tensor& x) { return filled_like("zeros_like", x, 0); }
+Tensor ones_like(const Tensor& x) { return filled_like("ones_like", x, 1); }
+
+Tensor eye(std::int64_t size, DType dtype, Device device) {
+  Tensor out = filled("eye", {size, size}, 0, dtype, device);
+  out.diagonal().fill_(1);
+  return out;
 }
 
 Tensor arange(std::int64_t end, DType dtype, Device device) {
   if (end < 0) fail("arange: end must be 0 or more, but is {}", end);
-  if (dtype == DType::boolean) fail("arange: dtype must be a number type, but is bool");
-  refuse_fp8("arange", dtype);
-  return filled({end}, 0, 1, dtype, device);
+  check_is_number("arange", dtype);
+  return counted_from(0, 1, end, dtype, device);
 }
 
-Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype, Device device) {
-  if (!is_floating_point(dtype)) fail("randn: dtype must be f32, f16 or bf16, but is {}", dtype);
-  Tensor out = Tensor::empty(shape, dtype, device);
-  fill_normal(out, seed, 1);
-  return out;
-}
-
-void fill_normal(const Tensor& out, std::uint64_t seed, float deviation) {
-  Argument("fill_normal", "out", out).floating().writable();
-  if (out.numel() == 0) return;
-  Backend& backend = Backend::of(out);
-  if (out.is_contiguous()) {
-    backend.fill_normal(seed, deviation, out);
-  } else {
-    const Tensor values = Tensor::empty(out.shape(), out.dtype(), out.device());
-    backend.fill_normal(seed, deviation, values);
-    backend.copy(values, out);
+Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype, Device device) {
+  const bool is_whole = start.is_integer() && end.is_integer() && step.is_integer();
+  const DType result = dtype.value_or(is_whole ? DType::i64 : DType::f32);
+  check_is_number("arange", result);
+  const double steps = std::ceil((end.real() - start.real()) / step.real());
+  if (!(steps >= 0 && steps < 0x1p59) || (end.real() - start.real()) * step.real() < 0) {
+    fail("arange: cannot go from {} to {} in steps of {}", start.real(), end.real(), step.real());
   }
+  if (!is_whole) {
+    const Tensor counts = arange(static_cast<std::int64_t>(steps), DType::f64, device);
+    return (counts * step + start).to(result);
+  }
+  // Doubles would miscount beyond 2^53.
+  const auto distance = [](std::int64_t a, std::int64_t b) {
+    return static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  };
+  const std::uint64_t length = distance(start.integer(), end.integer());
+  const std::uint64_t count = length == 0 ? 0 : (length - 1) / distance(step.integer(), 0) + 1;
+  return counted_from(start, step.integer(), static_cast<std::int64_t>(count), result, device);
+}
+
+Tensor linspace(double start, double end, std::int64_t steps, DType dtype, Device device) {
+  if (steps < 0) fail("linspace: steps must be 0 or more, but is {}", steps);
+  check_is_number("linspace", dtype);
+  if (steps < 2) return full({steps}, start, dtype, device);
+  // Each half counts from its own end, so that both ends are exact.
+  const Tensor counts = arange(steps, DType::f64, device);
+  const double step = (end - start) / static_cast<double>(steps - 1);
+  return where(lt(counts, steps / 2), start + counts * step, end - (steps - 1 - counts) * step)
+      .to(dtype);
 }
 
 }  // namespace wick

@@ -6,6 +6,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/tape.h"
 #include "ops/activation.h"
 #include "ops/arguments.h"
 #include "ops/composed.h"
@@ -40,7 +41,7 @@ Tensor chosen_experts(const Tensor& logits, std::int64_t active) {
   const Tensor other = logits.unsqueeze(1);
   const Tensor index = arange(logits.size(1), DType::i64, logits.device());
   const Tensor rank = sum(where(lt(index, index.unsqueeze(1)), ge(other, own), gt(other, own)), 2);
-  return lt(rank, full({}, static_cast<double>(active), DType::i64, logits.device()));
+  return lt(rank, active);
 }
 
 }  // namespace
@@ -54,6 +55,12 @@ Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture
       .dtype(DType::f32)
       .shape({x.size(0), mixture.gate.size(0)}, "[tokens, experts]");
   check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
+  if (is_recorded(x, logits, residual, mixture.gate, mixture.up, mixture.down)) {
+    if (std::ranges::any_of(std::array{mixture.gate, mixture.up, mixture.down}, is_packed)) {
+      fail("experts: there is no gradient through quantized experts; load them in a float dtype");
+    }
+    return composed::mix_experts(x, logits, mixture, residual);
+  }
 
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.numel() == 0) return out;
@@ -75,9 +82,9 @@ Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture
 Tensor composed::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
                              const Tensor& residual) {
   const Tensor chosen = chosen_experts(logits, mixture.active);
-  const Tensor never = full({}, -std::numeric_limits<double>::infinity(), DType::f32, x.device());
+  constexpr double kNever = -std::numeric_limits<double>::infinity();
   const Tensor shares =
-      composed::softmax(mixture.renormalize ? where(chosen, logits, never) : logits, 1);
+      composed::softmax(mixture.renormalize ? where(chosen, logits, kNever) : logits, 1);
   Tensor out = residual.to(DType::f32);
   for (std::int64_t e = 0; e < logits.size(1); ++e) {
     const Tensor hidden = composed::fused_linear(

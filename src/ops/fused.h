@@ -60,6 +60,9 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
                         const Rotation& rotation, const CacheWrite& cache,
                         const HeadNorms* norms = nullptr);
 
+/// In f64 too, with f64 state; and in any strides.
+void adamw(const AdamWArgs& args);
+
 void sample(const SampleArgs& args);
 
 }  // namespace wick

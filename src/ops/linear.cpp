@@ -3,10 +3,11 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
-#include "core/tensor_impl.h"
+#include "core/tape.h"
 #include "ops/activation.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
+#include "ops/promotion.h"
 
 namespace wick {
 namespace {
@@ -37,6 +38,47 @@ std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Te
   return rows;
 }
 
+/// What follows the products.
+Tensor activate_and_add(const Tensor& y, const LinearOptions& options) {
+  const Tensors halves = options.gated ? chunk(y, 2, -1) : Tensors{y};
+  Tensor out = options.activation ? activation_of(*options.activation)(halves[0]) : halves[0];
+  if (options.gated) out = out * halves[1];
+  return options.residual != nullptr ? out + *options.residual : out;
+}
+
+/// For a layer without a norm, an activation or a gate.
+void record_products(Recording& step, const Tensor& x, std::span<const Tensor> weights,
+                     const LinearOptions& options) {
+  const Saved saved_x(x);
+  std::int64_t first = 0;
+  for (const Tensor& part : weights) {
+    const auto columns = [first, count = part.size(0), dtype = x.dtype()](const Tensor& g) {
+      return g.narrow(-1, first, count).to(dtype);
+    };
+    step.on(x, [columns, weight = Saved(part), dtype = x.dtype()](const Tensor& g) {
+      return matmul(columns(g), (*weight).to(dtype));
+    });
+    step.on(part, [columns, saved_x](const Tensor& g) {
+      return matmul(as_rows(columns(g)).transpose(0, 1), as_rows(*saved_x));
+    });
+    first += part.size(0);
+  }
+  step.pass_to(options.bias);
+  if (options.residual != nullptr) step.pass_to(*options.residual);
+}
+
+/// The gradients need what lies between the stages, so these run one by one.
+Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
+                        const LinearOptions& options) {
+  const Tensor input = options.norm != nullptr ? normalize(x, *options.norm) : x;
+  const bool ends_with_products = !options.activation && !options.gated;
+  const Tensor y = fused_linear(input, weights,
+                                {.bias = options.bias,
+                                 .residual = ends_with_products ? options.residual : nullptr,
+                                 .f32_output = options.f32_output});
+  return ends_with_products ? y : activate_and_add(y, options);
+}
+
 }  // namespace
 
 Tensor pack(const Tensor& weight, Device device) {
@@ -54,7 +96,7 @@ Tensor pack(const Tensor& weight, Device device) {
 Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
                     const LinearOptions& options) {
   Arguments check("linear");
-  check("x", x).floating().min_rank(1);
+  check("x", x).real().min_rank(1);
   const std::int64_t rows = check_weights(check, x, weights, options.gated);
   if (options.bias.defined()) {
     check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
@@ -62,16 +104,25 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   if (options.activation) check_activation(check.op(), *options.activation);
   Shape shape = x.shape();
   shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
-  const DType dtype = options.f32_output ? DType::f32 : x.dtype();
+  const DType dtype = options.f32_output ? wide_dtype(x.dtype()) : x.dtype();
   if (options.residual != nullptr) {
     check("residual", *options.residual).dtype(dtype).shape(shape, "the result's shape");
   }
   const Norm norm = options.norm != nullptr ? checked_norm(check, x, *options.norm) : Norm{};
   // Without inputs there is no product for a kernel to compute.
-  if (x.size(-1) == 0) return composed::fused_linear(x, weights, options);
+  if (x.size(-1) == 0 || x.dtype() == DType::f64)
+    return composed::fused_linear(x, weights, options);
+  const Tensor none;
+  const Tensor& residual = options.residual != nullptr ? *options.residual : none;
+  if ((options.norm != nullptr || options.activation || options.gated) &&
+      is_recorded(x, weights, options.bias, residual, norm.weight, norm.bias)) {
+    return linear_in_stages(x, weights, options);
+  }
 
-  Tensor out = Tensor::empty(shape, dtype, x.device());
-  if (out.numel() == 0) return out;
+  Recording step("linear", x, weights, options.bias, residual);
+  if (step) record_products(step, x, weights, options);
+  const Tensor out = Tensor::empty(shape, dtype, x.device());
+  if (out.numel() == 0) return step.result(out);
   std::array<Tensor, LinearArgs::kMaxParts> parts;
   std::size_t count = 0;
   for (const Tensor& part : weights) {
@@ -85,11 +136,11 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
       .norm = options.norm != nullptr ? &norm : nullptr,
       .activation = options.activation,
       .gated = options.gated,
-      .residual = options.residual != nullptr ? as_rows(options.residual->contiguous()) : Tensor(),
+      .residual = residual.defined() ? as_rows(residual.contiguous()) : none,
       .out = as_rows(out),
       .precise = options.f32_output,
   });
-  return out;
+  return step.result(out);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -98,17 +149,13 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
 Tensor composed::fused_linear(const Tensor& x, std::span<const Tensor> weights,
                               const LinearOptions& options) {
-  Tensor y = x.to(DType::f32);
+  Tensor y = widened(x);
   if (options.norm != nullptr) y = composed::normalize(y, *options.norm);
   std::vector<Tensor> parts;
-  for (const Tensor& part : weights) parts.push_back(part.to(DType::f32));
+  for (const Tensor& part : weights) parts.push_back(part.to(y.dtype()));
   y = matmul(y, cat(parts).transpose(0, 1));
   if (options.bias.defined()) y = y + options.bias;
-  const std::int64_t columns = options.gated ? y.size(-1) / 2 : y.size(-1);
-  Tensor out = y.narrow(-1, 0, columns);
-  if (options.activation) out = activation_of(*options.activation)(out);
-  if (options.gated) out = out * y.narrow(-1, columns, columns);
-  if (options.residual != nullptr) out = out + *options.residual;
+  const Tensor out = activate_and_add(y, options);
   return options.f32_output ? out : out.to(x.dtype());
 }
 

@@ -1,6 +1,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "core/tape.h"
 #include "ops/arguments.h"
 
 namespace wick {
@@ -31,24 +32,47 @@ void multiply(const Tensor& a, const Tensor& b, const Shape& batch, const Tensor
   }
 }
 
+/// Library kernels want one dense dimension, which the gradient of a sum, for one, has not.
+Tensor with_a_dense_side(const Tensor& x) {
+  const bool is_dense =
+      (x.stride(-1) == 1 && x.stride(-2) > 0) || (x.stride(-2) == 1 && x.stride(-1) > 0);
+  return is_dense ? x : x.contiguous();
+}
+
+/// For two stacks of matrices.
+Tensor product_of(const Tensor& a, const Tensor& b) {
+  const Shape batch = broadcast_shapes("matmul", batch_of(a), batch_of(b));
+  Shape shape = batch;
+  shape.push_back(a.size(-2));
+  shape.push_back(b.size(-1));
+  Recording step("matmul", a, b);
+  if (step) {
+    step.on(a, [b = Saved(b)](const Tensor& g) { return matmul(g, (*b).transpose(-2, -1)); });
+    step.on(b, [a = Saved(a), is_shared = b.dim() == 2](const Tensor& g) {
+      // One deep product does the sum over the batch too.
+      if (is_shared) return matmul((*a).flatten(0, -2).transpose(0, 1), g.flatten(0, -2));
+      return matmul((*a).transpose(-2, -1), g);
+    });
+  }
+  Tensor out = Tensor::empty(shape, a.dtype(), a.device());
+  if (out.numel() > 0) multiply(with_a_dense_side(a), with_a_dense_side(b), batch, out);
+  return step.result(std::move(out));
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   Arguments check("matmul");
-  check("a", a).floating().min_rank(1);
+  check("a", a).real().min_rank(1);
   check("b", b).dtype(a.dtype()).min_rank(1);
   const Tensor left = a.dim() == 1 ? a.unsqueeze(0) : a;
   const Tensor right = b.dim() == 1 ? b.unsqueeze(1) : b;
   if (left.size(-1) != right.size(-2)) {
     fail("matmul: cannot multiply {} by {}", a.shape(), b.shape());
   }
-  const Shape batch = broadcast_shapes("matmul", batch_of(left), batch_of(right));
-  Shape shape = batch;
-  if (a.dim() > 1) shape.push_back(a.size(-2));
-  if (b.dim() > 1) shape.push_back(b.size(-1));
-  Tensor out = Tensor::empty(shape, a.dtype(), a.device());
-  if (out.numel() > 0) multiply(left, right, batch, out);
-  return out;
+  Tensor out = product_of(left, right);
+  if (a.dim() == 1) out = out.squeeze(-2);
+  return b.dim() == 1 ? out.squeeze(-1) : out;
 }
 
 }  // namespace wick

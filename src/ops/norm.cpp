@@ -2,11 +2,48 @@
 
 #include <cmath>
 
+#include "core/arithmetic.h"
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/tape.h"
 #include "ops/composed.h"
+#include "ops/promotion.h"
 
 namespace wick {
+namespace {
+
+struct NormRule {
+  void operator()(Flow& flow) const {
+    const Tensor& g = flow.gradient(0);
+    const Tensor rows = as_rows((*saved_x).contiguous());
+    Tensor grad_x = empty_like(g);
+    const Shape groups = {ceil_div(rows.size(0), NormBackwardArgs::kGroupRows), 2, rows.size(1)};
+    const Tensor parts = Tensor::empty(groups, DType::f32, g.device());
+    Backend::of(g).norm_backward({.x = rows,
+                                  .grad_out = as_rows(g.contiguous()),
+                                  .grad_x = as_rows(grad_x),
+                                  .norm = {*saved_weight, {}, eps, centered},
+                                  .grad_parameters = parts});
+    if (x) flow.add(x, std::move(grad_x));
+    if (!weight && !bias) return;
+    const Tensor totals = sum(parts, 0);
+    if (weight) flow.add(weight, totals.select(0, 0));
+    if (bias) flow.add(bias, totals.select(0, 1));
+  }
+
+  Input x, weight, bias;
+  Saved saved_x, saved_weight;
+  float eps;
+  bool centered;
+};
+
+Tensor weight_or_ones(const Tensor& x, const Tensor& weight) {
+  if (weight.defined() || !x.defined() || x.dim() == 0 || !is_floating_point(x.dtype()))
+    return weight;
+  return ones({x.size(-1)}, x.dtype(), x.device());
+}
+
+}  // namespace
 
 Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
   const Shape width = {x.size(-1)};
@@ -23,23 +60,30 @@ Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
 
 Tensor normalize(const Tensor& x, const Norm& norm) {
   Arguments check(norm.centered ? "layer_norm" : "rms_norm");
-  check("x", x).floating().min_rank(1);
+  check("x", x).real().min_rank(1);
   const Norm ready = checked_norm(check, x, norm);
-  Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
-  if (out.numel() > 0) Backend::of(x).norm(as_rows(x), ready, as_rows(out));
-  return out;
+  if (x.dtype() == DType::f64 || x.numel() == 0) return composed::normalize(x, ready);
+  Recording step(check.op(), x, ready.weight, ready.bias);
+  if (step) {
+    step.add(NormRule{Input(x), Input(ready.weight), Input(ready.bias), Saved(x),
+                      Saved(ready.weight), norm.eps, norm.centered});
+  }
+  Tensor out = empty_like(x);
+  Backend::of(x).norm(as_rows(x), ready, as_rows(out));
+  return step.result(std::move(out));
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, float eps) {
-  return normalize(x, {.weight = weight, .eps = eps});
+  return normalize(x, {.weight = weight_or_ones(x, weight), .eps = eps});
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float eps) {
-  return normalize(x, {.weight = weight, .bias = bias, .eps = eps, .centered = true});
+  return normalize(
+      x, {.weight = weight_or_ones(x, weight), .bias = bias, .eps = eps, .centered = true});
 }
 
 Tensor composed::normalize(const Tensor& x, const Norm& norm) {
-  Tensor y = x.to(DType::f32);
+  Tensor y = widened(x);
   if (norm.centered) y = y - mean(y, -1, true);
   y = y * rsqrt(mean(y * y, -1, true) + norm.eps) * norm.weight;
   return (norm.bias.defined() ? y + norm.bias : y).to(x.dtype());

@@ -14,23 +14,31 @@ DType promote_unequal(DType strong, DType weak) {
   return kind_of(weak) > kind_of(strong) ? weak : strong;
 }
 
+DType own_dtype(const Operand& x) {
+  if (x.tensor() != nullptr) return x.tensor()->dtype();
+  return x.number().is_integer() ? DType::i64 : DType::f32;
+}
+
+int standing_of(const Operand& x) {
+  if (x.tensor() == nullptr) return 0;
+  return x.tensor()->dim() == 0 ? 1 : 2;
+}
+
 }  // namespace
 
 DType promote(DType a, DType b) {
   if (kind_of(a) != kind_of(b)) return promote_unequal(a, b);
   if (a == b) return a;
-  if (is_floating_point(a)) return DType::f32;
+  if (size_of(a) == size_of(b)) return DType::f32;  // f16 and bf16.
   return size_of(a) > size_of(b) ? a : b;
 }
 
-DType result_dtype(const Tensor& a, const Tensor& b) {
-  if (a.dim() > 0 && b.dim() == 0) return promote_unequal(a.dtype(), b.dtype());
-  if (b.dim() > 0 && a.dim() == 0) return promote_unequal(b.dtype(), a.dtype());
-  return promote(a.dtype(), b.dtype());
+DType result_dtype(const Operand& a, const Operand& b) {
+  const int lead = standing_of(a) - standing_of(b);
+  if (lead == 0) return promote(own_dtype(a), own_dtype(b));
+  return promote_unequal(own_dtype(lead > 0 ? a : b), own_dtype(lead > 0 ? b : a));
 }
 
-DType result_dtype(const Tensor& a, Scalar b) {
-  return promote_unequal(a.dtype(), b.is_integer() ? DType::i64 : DType::f32);
-}
+bool can_hold(DType target, DType result) { return kind_of(result) <= kind_of(target); }
 
 }  // namespace wick

@@ -1,55 +1,241 @@
+#include "ops/reduce.h"
+
+#include <bitset>
+
 #include "core/backend.h"
 #include "core/fail.h"
-#include "core/tensor_impl.h"
+#include "core/layout.h"
+#include "core/tape.h"
 #include "ops/arguments.h"
+#include "ops/promotion.h"
 
 namespace wick {
 namespace {
 
+/// The dimensions of a tensor that a reduction takes away.
+struct Axes {
+  Axes(std::string_view op, const Tensor& x, const Dims& dims, bool keepdim) {
+    const Argument defined(op, "x", x);
+    for (const std::int64_t given : dims.list()) {
+      const int d = wrap_dim_of(op, x, given);
+      if (chosen.test(d)) fail("{}: dimension {} is named twice in {}", op, d, dims.list());
+      chosen.set(d);
+    }
+    if (chosen.none()) chosen.set();
+    for (int d = 0; d < x.dim(); ++d) {
+      if (chosen.test(d)) count *= x.shape()[d];
+      kept.push_back(chosen.test(d) ? 1 : x.shape()[d]);
+      if (keepdim || !chosen.test(d)) result.push_back(kept[d]);
+    }
+  }
+
+  void check_has_elements(std::string_view op, const Tensor& x) const {
+    for (int d = 0; d < x.dim(); ++d) {
+      if (!chosen.test(d) || x.shape()[d] > 0) continue;
+      fail("{}: x must have elements along dimension {}, but is {}", op, d, x.shape());
+    }
+  }
+
+  std::bitset<Shape::kMaxRank> chosen;
+  /// The result's shape with ones in their places, and as it was asked for.
+  Shape kept, result;
+  /// How many elements go into each of the result's.
+  std::int64_t count = 1;
+};
+
 /// A bool tensor seen as the zeros and ones that it stores.
 Tensor as_bytes(const Tensor& x) {
+  if (x.dtype() != DType::boolean) return x;
   TensorImpl bytes = TensorImpl::of(x);
   bytes.dtype = DType::u8;
   return TensorImpl::make(std::move(bytes));
 }
 
-Tensor reduce(std::string_view name, ReduceOp op, const Tensor& x, int dim, bool keepdim) {
-  const Argument input(name, "x", x);
-  if (op == ReduceOp::mean) input.floating();
-  const int d = wrap_dim_of(name, x, dim);
-  Shape shape = x.shape();
-  if (x.dim() > 0) {
-    if (shape[d] == 0 && (op == ReduceOp::max || op == ReduceOp::argmax)) {
-      input.reject(fmt::format("have elements along dimension {}", d), fmt::format("is {}", shape));
-    }
-    shape[d] = 1;
-    if (!keepdim) shape.erase(d);
-  }
-  const bool counts =
-      op == ReduceOp::argmax || (op == ReduceOp::sum && !is_floating_point(x.dtype()));
-  Tensor out = Tensor::empty(shape, counts ? DType::i64 : x.dtype(), x.device());
+/// Reduces x, unrecorded, along each dimension in which `kept` differs from it. Each run of
+/// neighbouring ones takes a pass, from the last to the first, so that nothing is transposed.
+Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype) {
+  Tensor out = Tensor::empty(kept, dtype, x.device());
   if (out.numel() == 0) return out;
-  const Tensor folded = fold_around(counts && x.dtype() == DType::boolean ? as_bytes(x) : x, d);
-  Backend::of(x).reduce(op, folded, out.reshape({folded.size(0), folded.size(2)}));
-  return out;
+  Tensor rest = x.contiguous();
+  for (Shape shape = x.shape();;) {
+    int d = shape.rank() - 1;
+    std::int64_t inner = 1;
+    std::int64_t n = 1;
+    for (; d >= 0 && shape[d] == kept[d]; --d) inner *= shape[d];
+    for (; d >= 0 && kept[d] == 1; --d) n *= std::exchange(shape[d], 1);
+    const Tensor part = shape == kept ? out : Tensor::empty(shape, wide_dtype(dtype), x.device());
+    const std::int64_t outer = part.numel() / inner;
+    if (outer > 0) {
+      const Tensor folded = rest.view({outer, n, inner});
+      Backend::of(x).reduce(op, op == ReduceOp::max ? folded : as_bytes(folded),
+                            part.view({outer, inner}));
+    }
+    if (shape == kept) return out;
+    rest = part;
+  }
+}
+
+DType total_dtype(const Tensor& x) { return is_floating_point(x.dtype()) ? x.dtype() : DType::i64; }
+
+/// The same order, backwards.
+Tensor mirrored(const Tensor& x) { return is_floating_point(x.dtype()) ? -x : ~x; }
+
+Tensor highest(std::string_view op, const Tensor& x, const Axes& axes) {
+  axes.check_has_elements(op, x);
+  Recording step(op, x);
+  const Tensor top = reduce_to(ReduceOp::max, x, axes.kept, x.dtype());
+  if (step) {
+    step.on(x, [x = Saved(x), top = Saved(top), kept = axes.kept](const Tensor& g) {
+      const Tensor is_top = eq(*x, *top);
+      return g.reshape(kept) / reduce_to(ReduceOp::sum, is_top, kept, DType::i64) * is_top;
+    });
+  }
+  return step.result(top.view(axes.result));
+}
+
+Tensor index_of_highest(std::string_view op, const Tensor& x, std::optional<int> dim, bool keepdim,
+                        bool lowest) {
+  const NoGrad unrecorded;
+  const Axes axes(op, x, dim ? Dims(*dim) : Dims(), keepdim);
+  axes.check_has_elements(op, x);
+  return reduce_to(ReduceOp::argmax, lowest ? mirrored(x) : x, axes.kept, DType::i64)
+      .view(axes.result);
+}
+
+ValuesAndIndices picked(const Tensor& x, int dim, bool keepdim, const Tensor& indices) {
+  const Tensor values = gather(x, dim, indices);
+  if (keepdim) return {values, indices};
+  return {values.squeeze(dim), indices.squeeze(dim)};
+}
+
+/// For each element, the product of the others that it is reduced with.
+Tensor product_of_others(const Tensor& x, const Shape& kept) {
+  const Tensor is_zero = eq(x, 0);
+  const Tensor other_zeros =
+      reduce_to(ReduceOp::sum, is_zero, kept, DType::i64) - is_zero.to(DType::i64);
+  const Tensor factors = where(is_zero, 1, x);
+  return where(gt(other_zeros, 0), 0,
+               reduce_to(ReduceOp::prod, factors, kept, x.dtype()) / factors);
+}
+
+Tensor wide_variance(std::string_view op, const Tensor& x, const Dims& dims, bool keepdim,
+                     double correction) {
+  Argument(op, "x", x).real();
+  const Axes axes(op, x, dims, keepdim);
+  const double divisor = std::max(static_cast<double>(axes.count) - correction, 0.0);
+  Recording step(op, x);
+  const Tensor deviations =
+      widened(x) - reduce_to(ReduceOp::mean, x, axes.kept, wide_dtype(x.dtype()));
+  if (step) {
+    step.on(x, [deviations = Saved(deviations), kept = axes.kept, divisor](const Tensor& g) {
+      return *deviations * (g.reshape(kept) * 2 / divisor);
+    });
+  }
+  return step.result(sum(deviations * deviations, dims, keepdim) / divisor);
 }
 
 }  // namespace
 
-Tensor sum(const Tensor& x, int dim, bool keepdim) {
-  return reduce("sum", ReduceOp::sum, x, dim, keepdim);
+Tensor sum_to(const Tensor& x, const Shape& shape, DType dtype) {
+  Shape kept = shape;
+  while (kept.rank() < x.dim()) kept.insert(0, 1);
+  const DType total = dtype == x.dtype() ? dtype : wide_dtype(x.dtype());
+  return reduce_to(ReduceOp::sum, x, kept, total).view(shape).to(dtype);
 }
 
-Tensor mean(const Tensor& x, int dim, bool keepdim) {
-  return reduce("mean", ReduceOp::mean, x, dim, keepdim);
+Tensor sum_of_squares(const Tensor& x) {
+  const Tensor flat = x.detach().flatten();
+  return reduce_to(ReduceOp::sum_of_squares, flat, {1}, wide_dtype(x.dtype())).view({});
 }
 
-Tensor amax(const Tensor& x, int dim, bool keepdim) {
-  return reduce("amax", ReduceOp::max, x, dim, keepdim);
+Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("sum", x, dims, keepdim);
+  Recording step("sum", x);
+  step.on(x, [kept = axes.kept, shape = x.shape()](const Tensor& g) {
+    return g.reshape(kept).expand(shape);
+  });
+  return step.result(reduce_to(ReduceOp::sum, x, axes.kept, total_dtype(x)).view(axes.result));
 }
 
-Tensor argmax(const Tensor& x, int dim, bool keepdim) {
-  return reduce("argmax", ReduceOp::argmax, x, dim, keepdim);
+Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
+  Argument("mean", "x", x).real();
+  const Axes axes("mean", x, dims, keepdim);
+  Recording step("mean", x);
+  step.on(x, [axes, shape = x.shape()](const Tensor& g) {
+    return (g.reshape(axes.kept) / axes.count).expand(shape);
+  });
+  return step.result(reduce_to(ReduceOp::mean, x, axes.kept, x.dtype()).view(axes.result));
+}
+
+Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("prod", x, dims, keepdim);
+  Recording step("prod", x);
+  if (step) {
+    step.on(x, [x = Saved(x), kept = axes.kept](const Tensor& g) {
+      return g.reshape(kept) * product_of_others(widened(*x), kept);
+    });
+  }
+  return step.result(reduce_to(ReduceOp::prod, x, axes.kept, total_dtype(x)).view(axes.result));
+}
+
+Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
+  return highest("amax", x, Axes("amax", x, dims, keepdim));
+}
+
+Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("amin", x, dims, keepdim);
+  return mirrored(highest("amin", mirrored(x), axes));
+}
+
+Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("any", x, dims, keepdim);
+  return gt(sum(x.to(DType::boolean), dims, keepdim), 0);
+}
+
+Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("all", x, dims, keepdim);
+  return eq(sum(x.to(DType::boolean), dims, keepdim), axes.count);
+}
+
+Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {
+  const Axes axes("logsumexp", x, dims, keepdim);
+  Recording step("logsumexp", x);
+  const Tensor wide = widened(x.to(as_float(x.dtype())));
+  Tensor shift = axes.count > 0 ? amax(wide, dims, true) : zeros({}, wide.dtype(), x.device());
+  shift = where(isinf(shift), 0, shift);
+  const Tensor total = log(sum(exp(wide - shift), dims, true)) + shift;
+  if (step) {
+    step.on(x, [x = Saved(x), total = Saved(total), kept = axes.kept](const Tensor& g) {
+      return g.reshape(kept) * exp(widened(*x) - *total);
+    });
+  }
+  return step.result(total.view(axes.result).to(as_float(x.dtype())));
+}
+
+Tensor var(const Tensor& x, const Dims& dims, bool keepdim, double correction) {
+  return wide_variance("var", x, dims, keepdim, correction).to(x.dtype());
+}
+
+Tensor std_dev(const Tensor& x, const Dims& dims, bool keepdim, double correction) {
+  const Tensor variance = wide_variance("std", x, dims, keepdim, correction);
+  // The gradient at 0 is taken to be 0.
+  return sqrt(where(eq(variance, 0), 0, variance)).to(x.dtype());
+}
+
+Tensor argmax(const Tensor& x, std::optional<int> dim, bool keepdim) {
+  return index_of_highest("argmax", x, dim, keepdim, /*lowest=*/false);
+}
+
+Tensor argmin(const Tensor& x, std::optional<int> dim, bool keepdim) {
+  return index_of_highest("argmin", x, dim, keepdim, /*lowest=*/true);
+}
+
+ValuesAndIndices max(const Tensor& x, int dim, bool keepdim) {
+  return picked(x, dim, keepdim, index_of_highest("max", x, dim, true, /*lowest=*/false));
+}
+
+ValuesAndIndices min(const Tensor& x, int dim, bool keepdim) {
+  return picked(x, dim, keepdim, index_of_highest("min", x, dim, true, /*lowest=*/true));
 }
 
 }  // namespace wick

@@ -1,5 +1,6 @@
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/tape.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
 
@@ -73,6 +74,9 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
   const HeadNorms ready = norms != nullptr ? HeadNorms{checked_head_norm(check, q, norms->q),
                                                        checked_head_norm(check, k, norms->k)}
                                            : HeadNorms{};
+
+  refuse_gradient("rotate_and_cache",
+                  {q, k, v, rotation.inverse_frequencies, ready.q.weight, ready.k.weight});
 
   Tensor rotated = Tensor::empty(q.shape(), q.dtype(), q.device());
   if (rotated.numel() == 0) return rotated;

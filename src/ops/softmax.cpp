@@ -1,11 +1,14 @@
 #include "core/backend.h"
+#include "core/tape.h"
 #include "ops/arguments.h"
 #include "ops/composed.h"
+#include "ops/promotion.h"
 
 namespace wick {
 namespace {
 
 Tensor softmax_of_rows(const Tensor& x, bool log) {
+  if (x.dtype() == DType::f64) return log ? composed::log_softmax(x, -1) : composed::softmax(x, -1);
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.numel() == 0) return out;
   const Shape rows = {-1, x.dim() == 0 ? 1 : x.size(-1)};
@@ -14,16 +17,23 @@ Tensor softmax_of_rows(const Tensor& x, bool log) {
 }
 
 Tensor softmax_along(std::string_view name, const Tensor& x, int dim, bool log) {
-  Argument(name, "x", x).floating();
+  Argument(name, "x", x).real();
   const int d = wrap_dim_of(name, x, dim);
-  if (d >= x.dim() - 1) return softmax_of_rows(x, log);
-  return softmax_of_rows(x.transpose(d, -1), log).transpose(d, -1).contiguous();
+  Recording step(name, x);
+  Tensor out = softmax_of_rows(x.transpose(d, -1), log).transpose(d, -1).contiguous();
+  if (step) {
+    step.on(x, [out = Saved(out), d, log](const Tensor& g) {
+      const Tensor y = widened(*out);
+      return log ? g - exp(y) * sum(widened(g), d, true) : y * (g - sum(g * y, d, true));
+    });
+  }
+  return step.result(std::move(out));
 }
 
-/// x in f32, less its maximum, so that exp cannot overflow.
+/// x, widened and less its maximum, so that exp cannot overflow.
 Tensor shifted(const Tensor& x, int dim) {
-  const Tensor wide = x.to(DType::f32);
-  return wide.numel() == 0 ? wide : wide - amax(wide, dim, true);
+  const Tensor wide = widened(x);
+  return wide.numel() == 0 ? wide : wide - amax(wide.detach(), dim, true);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "support/devices.h"
 #include "wick/attention.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 // tests/reference/test_attention.py compares the values with PyTorch's, feature by feature.
 namespace wick::test {

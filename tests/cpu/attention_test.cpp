@@ -5,6 +5,7 @@
 
 #include "support/files.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 namespace wick {
 namespace {

@@ -12,6 +12,7 @@
 #include "support/devices.h"
 #include "support/tiny_model.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 namespace wick {
 namespace {

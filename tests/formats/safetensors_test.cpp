@@ -61,7 +61,7 @@ TEST_F(Safetensors, ReadsPublicFiles) {
   EXPECT_THAT(read("tensor-3d-float32").to_vector<float>(),
               ElementsAre(22, 23, 24, 11, 12, 13, 2, 3, 4, 1, 2, 3));
   EXPECT_EQ(read("tensor-4d-float32").shape(), Shape({2, 3, 1, 3}));
-  EXPECT_ERROR(read("tensor-2d-float64"), "dtype \"F64\", which is not supported");
+  EXPECT_EQ(read("tensor-2d-float64").dtype(), DType::f64);
 }
 
 TEST_F(Safetensors, ReadsScalarsEmptyTensorsAndEmptyFiles) {

@@ -4,6 +4,7 @@
 #include "ops/experts.h"
 #include "ops/strict_backend.h"
 #include "support/files.h"
+#include "wick/random.h"
 
 namespace wick::test {
 namespace {

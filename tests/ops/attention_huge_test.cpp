@@ -4,6 +4,7 @@
 #include "core/environment.h"
 #include "cuda/cuda.h"
 #include "ops/attention.h"
+#include "wick/random.h"
 
 // The last sequence of each tensor starts past element 2^31. What it gives has to match a small
 // call on a copy of it.

@@ -9,6 +9,7 @@
 #include "ops/cases.h"
 #include "ops/composed.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 // A persistent kernel's blocks take one tile after another, which the sweep's few heads never make
 // them do. Here each of an H100's 132 blocks gets several tiles of 128 or 192 queries.

@@ -7,6 +7,7 @@
 #include "ops/sampling_cases.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "wick/random.h"
 
 namespace wick::test {
 namespace {

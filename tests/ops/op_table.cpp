@@ -7,6 +7,7 @@
 #include "ops/op_calls.h"
 #include "ops/reference.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 namespace wick::test {
 namespace {

@@ -6,6 +6,7 @@
 #include "support/devices.h"
 #include "support/files.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 // What the op table cannot express: mixed dtypes, and values beyond float64 or out of range.
 namespace wick::test {

@@ -27,6 +27,8 @@ bool is_output(const Tensor& x) { return x.numel() > 0 && x.is_contiguous(); }
 bool has_dense_rows(const Tensor& x, int rank) { return x.dim() == rank && x.stride(-1) == 1; }
 bool is_float(const Tensor& x) { return is_floating_point(x.dtype()); }
 
+bool is_wide(const Tensor& x) { return x.dtype() == DType::f32 || size_of(x.dtype()) == 8; }
+
 bool is_f32_scalar(const Tensor& x) {
   for (int d = 0; d < x.dim(); ++d) {
     if (x.size(d) > 1 && x.stride(d) != 0) return false;
@@ -81,7 +83,7 @@ void StrictBackend::fill_normal(std::uint64_t /*seed*/, float /*deviation*/, con
 
 void StrictBackend::unary(UnaryOp op, const Tensor& x, const Tensor& out) {
   REQUIRE(out.numel() > 0 && is(x, out.shape(), out.dtype()) && x.dtype() != DType::boolean);
-  REQUIRE(is_float(x) || op == UnaryOp::neg || op == UnaryOp::abs || op == UnaryOp::relu);
+  REQUIRE(is_float(x) || op <= UnaryOp::relu);
 }
 
 void StrictBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
@@ -93,8 +95,8 @@ void StrictBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const 
   REQUIRE(a.dtype() == out.dtype() || b.dtype() == out.dtype());
   for (const Tensor& x : {a, b})
     REQUIRE(x.dtype() == out.dtype() || (is_float(out) && is_f32_scalar(x)));
-  REQUIRE(op != BinaryOp::div || is_float(out));
-  REQUIRE(op != BinaryOp::sub || out.dtype() != DType::boolean);
+  if (op >= BinaryOp::div) REQUIRE(is_float(out) == (op < BinaryOp::bit_and));
+  if (op >= BinaryOp::sub && op < BinaryOp::bit_and) REQUIRE(out.dtype() != DType::boolean);
 }
 
 void StrictBackend::where(const Tensor& condition, const Tensor& a, const Tensor& b,
@@ -104,10 +106,63 @@ void StrictBackend::where(const Tensor& condition, const Tensor& a, const Tensor
 }
 
 void StrictBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
-  const bool counts = op == ReduceOp::argmax || (op == ReduceOp::sum && !is_float(x));
-  REQUIRE(x.dim() == 3 && x.is_contiguous());
-  REQUIRE(x.size(1) > 0 || op == ReduceOp::sum || op == ReduceOp::mean);
-  REQUIRE(is_output(out) && is(out, {x.size(0), x.size(2)}, counts ? DType::i64 : x.dtype()));
+  const bool counts = op == ReduceOp::argmax || (op != ReduceOp::max && !is_float(x));
+  const bool widens = !counts && fits_f32(x.dtype()) && out.dtype() == DType::f32;
+  REQUIRE(x.dim() == 3 && x.is_contiguous() && (x.size(1) > 0 || op < ReduceOp::max));
+  REQUIRE(is_output(out) && out.shape() == Shape({x.size(0), x.size(2)}));
+  REQUIRE(widens || out.dtype() == (counts ? DType::i64 : x.dtype()));
+}
+
+void StrictBackend::fill_uniform(std::uint64_t /*seed*/, const Tensor& out) {
+  REQUIRE(is_output(out) && is_wide(out));
+}
+
+void StrictBackend::cumsum(const Tensor& x, const Tensor& out) {
+  REQUIRE(is_output(out) && out.dim() == 3 && is_packed(x, out.shape(), out.dtype()));
+  REQUIRE(is_float(x) || x.dtype() == DType::i64);
+}
+
+void StrictBackend::argsort(const Tensor& x, bool /*descending*/, const Tensor& indices) {
+  REQUIRE(x.dim() == 2 && x.is_contiguous() && is_output(indices) && indices.size(1) <= x.size(1));
+  REQUIRE(is(indices, {x.size(0), indices.size(1)}, DType::i64));
+}
+
+void StrictBackend::gather(const IndexedArgs& args) {
+  const Tensor& values = args.values;
+  REQUIRE(values.numel() > 0 && is(args.index, values.shape(), DType::i64));
+  REQUIRE(args.table.dtype() == values.dtype() && args.table.dim() == values.dim());
+  for (int d = 0; d < values.dim(); ++d)
+    REQUIRE(args.table.size(d) >= (d == args.dim ? 1 : values.size(d)));
+}
+
+void StrictBackend::scatter(const IndexedArgs& args, bool add) {
+  gather(args);
+  REQUIRE(!add || is_wide(args.table));
+}
+
+void StrictBackend::norm_backward(const NormBackwardArgs& args) {
+  const Tensor& x = args.x;
+  REQUIRE(is_output(x) && x.dim() == 2 && fits_f32(x.dtype()) && suits(args.norm, x));
+  REQUIRE(is_packed(args.grad_out, x.shape(), x.dtype()) &&
+          is_packed(args.grad_x, x.shape(), x.dtype()));
+  const std::int64_t groups = (x.size(0) - 1) / NormBackwardArgs::kGroupRows + 1;
+  REQUIRE(is_packed(args.grad_parameters, {groups, 2, x.size(1)}, DType::f32));
+}
+
+void StrictBackend::cross_entropy(const CrossEntropyArgs& args) {
+  const Tensor& x = args.logits;
+  REQUIRE(is_output(x) && x.dim() == 2 && fits_f32(x.dtype()));
+  REQUIRE(is_packed(args.targets, {x.size(0)}, DType::i64) &&
+          is_packed(args.losses, {x.size(0)}, DType::f32));
+  REQUIRE(is_packed(args.statistics, {x.size(0), 2}, DType::f32));
+  REQUIRE(is_absent_or_packed(args.grad_logits, x.shape(), x.dtype()));
+}
+
+void StrictBackend::adamw(const AdamWArgs& args) {
+  const Tensor& x = args.parameter;
+  REQUIRE(is_output(x) && fits_f32(x.dtype()) && is_packed(args.gradient, x.shape(), x.dtype()));
+  for (const Tensor& state : {args.master, args.mean, args.mean_square})
+    REQUIRE(is_packed(state, x.shape(), DType::f32));
 }
 
 void StrictBackend::softmax(const Tensor& x, bool /*log*/, const Tensor& out) {

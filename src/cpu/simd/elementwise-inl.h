@@ -18,8 +18,9 @@ void unary(UnaryOp op, const float* in, Index n, float* out) {
     WICK_CASE(sigmoid, times_sigmoid(splat(1), x));
     WICK_CASE(relu, hn::IfThenZeroElse(hn::Lt(x, splat(0)), x));
     WICK_CASE(silu, times_sigmoid(x, x));
-    WICK_CASE(gelu, gelu(x));
-    WICK_CASE(gelu_tanh, gelu_tanh(x));
+    WICK_CASE(gelu, hn::Mul(x, gelu_share(x)));
+    WICK_CASE(gelu_tanh, times_sigmoid(x, gelu_tanh_logit(x)));
+    default: return apply_each(op, in, n, out);
   }
 #undef WICK_CASE
 }
@@ -35,10 +36,15 @@ void binary(BinaryOp op, const float* left, const float* right, Index n, float* 
     WICK_CASE(div, hn::Div(a, b));
     WICK_CASE(maximum, keep_nan(a, b, hn::Max(a, b)));
     WICK_CASE(minimum, keep_nan(a, b, hn::Min(a, b)));
+    WICK_CASE(relu_gradient, hn::IfThenZeroElse(hn::Le(b, splat(0)), a));
+    WICK_CASE(silu_gradient, hn::Mul(a, gate_slope(b, b, splat(1))));
+    WICK_CASE(gelu_gradient, hn::Mul(a, gelu_slope(b)));
+    WICK_CASE(gelu_tanh_gradient, hn::Mul(a, gelu_tanh_slope(b)));
     WICK_CASE(eq, hn::IfThenElseZero(hn::Eq(a, b), splat(1)));
     WICK_CASE(ne, hn::IfThenZeroElse(hn::Eq(a, b), splat(1)));
     WICK_CASE(lt, hn::IfThenElseZero(hn::Lt(a, b), splat(1)));
     WICK_CASE(le, hn::IfThenElseZero(hn::Le(a, b), splat(1)));
+    default: return apply_each(op, left, right, n, out);
   }
 #undef WICK_CASE
 }
@@ -63,6 +69,24 @@ void rotate(const float* x, const float* cos, const float* sin, Index n, float* 
     out[i] = a * cos[i] - b * sin[i];
     out[n + i] = b * cos[i] + a * sin[i];
   }
+}
+
+void adamw(const AdamWStep& step, const float* gradient, Index n, float* values, float* mean,
+           float* mean_square) {
+  const auto all = [](double value) HWY_ATTR { return splat(static_cast<float>(value)); };
+  const auto follow = [=](Floats average, Floats value, double rate) HWY_ATTR {
+    return hn::MulAdd(all(rate), hn::Sub(value, average), average);
+  };
+  const auto next_mean = [=](Floats m, Floats g) HWY_ATTR { return follow(m, g, step.mean_rate); };
+  const auto next_square = [=](Floats s, Floats g)
+                               HWY_ATTR { return follow(s, hn::Mul(g, g), step.square_rate); };
+  const auto next_value = [=](Floats value, Floats m, Floats s) HWY_ATTR {
+    const Floats spread = hn::MulAdd(hn::Sqrt(s), all(step.root_correction), all(step.eps));
+    return hn::NegMulAdd(all(step.size), hn::Div(m, spread), hn::Mul(value, all(step.decay)));
+  };
+  transform(n, mean, next_mean, mean, gradient);
+  transform(n, mean_square, next_square, mean_square, gradient);
+  transform(n, values, next_value, values, mean, mean_square);
 }
 
 }  // namespace

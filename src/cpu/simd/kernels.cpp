@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/arithmetic.h"
+#include "cpu/apply.h"
 
 // Leaves AVX-512, AVX2, NEON and the compiler's baseline. Better targets have lower bits, so the
 // two ranges take out the later kinds of AVX-512, and all of SVE, in any version of Highway.
@@ -57,6 +58,7 @@ constexpr Kernels kTable = {
     .binary = binary,
     .shift_scale = shift_scale,
     .rotate = rotate,
+    .adamw = adamw,
     .sum = sum,
     .highest = highest,
     .find = find,

@@ -102,6 +102,9 @@ struct Kernels {
   void (*shift_scale)(const float* x, Index n, float shift, float factor, float* out);
   /// Turns x[i] with x[i + n], for i < n.
   void (*rotate)(const float* x, const float* cos, const float* sin, Index n, float* out);
+  /// Updates `values` and the two moments.
+  void (*adamw)(const AdamWStep& step, const float* gradient, Index n, float* values, float* mean,
+                float* mean_square);
 
   // Along a row.
 

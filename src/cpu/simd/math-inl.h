@@ -80,7 +80,15 @@ HWY_INLINE Floats times_sigmoid(Floats numerator, Floats x) {
   return hn::Div(numerator, hn::Add(splat(1), exp(hn::Neg(x))));
 }
 
-HWY_INLINE Floats gelu(Floats x) {
+/// The derivative of x × sigmoid(logit), given that of the logit.
+HWY_INLINE Floats gate_slope(Floats x, Floats logit, Floats logit_slope) {
+  const Floats share = times_sigmoid(splat(1), logit);
+  const Floats share_slope = hn::Mul(hn::Mul(share, hn::Sub(splat(1), share)), logit_slope);
+  return hn::MulAdd(x, share_slope, share);
+}
+
+/// The share of a normal distribution that lies below x.
+HWY_INLINE Floats gelu_share(Floats x) {
   // erfc(z) = t exp(fit(t) - z²) with t = 1 / (1 + z / 2), to a relative error of 1.2e-7.
   const Floats z = hn::Mul(hn::Abs(x), splat(0.707106781F));
   const Floats t = hn::Div(splat(1), hn::MulAdd(z, splat(0.5F), splat(1)));
@@ -88,13 +96,24 @@ HWY_INLINE Floats gelu(Floats x) {
       polynomial(t, -1.26551223F, 1.00002368F, 0.37409196F, 0.09678418F, -0.18628806F, 0.27886807F,
                  -1.13520398F, 1.48851587F, -0.82215223F, 0.17087277F);
   const Floats tail = hn::Mul(hn::Mul(t, splat(0.5F)), softmax_exp(hn::NegMulAdd(z, z, fit)));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
 }
 
-HWY_INLINE Floats gelu_tanh(Floats x) {
-  // (1 + tanh(u)) / 2 = sigmoid(2u).
-  constexpr float kScale = 2 * 0.797884561F;
-  return times_sigmoid(x, hn::Mul(x, polynomial(hn::Mul(x, x), kScale, kScale * 0.044715F)));
+HWY_INLINE Floats gelu_slope(Floats x) {
+  const Floats bell = softmax_exp(hn::Mul(hn::Mul(x, x), splat(-0.5F)));
+  return hn::MulAdd(hn::Mul(x, splat(0.398942280F)), bell, gelu_share(x));
+}
+
+// (1 + tanh(u)) / 2 = sigmoid(2u).
+constexpr float kGeluLinear = 2 * 0.797884561F;
+constexpr float kGeluCubic = kGeluLinear * 0.044715F;
+
+HWY_INLINE Floats gelu_tanh_logit(Floats x) {
+  return hn::Mul(x, polynomial(hn::Mul(x, x), kGeluLinear, kGeluCubic));
+}
+
+HWY_INLINE Floats gelu_tanh_slope(Floats x) {
+  return gate_slope(x, gelu_tanh_logit(x), polynomial(hn::Mul(x, x), kGeluLinear, 3 * kGeluCubic));
 }
 
 /// `result`, or NaN where `a` or `b` is one. Instruction sets differ in what Min and Max do then.

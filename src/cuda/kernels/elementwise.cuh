@@ -5,16 +5,43 @@
 
 namespace wick::cuda {
 
-/// One input of an elementwise kernel: its place among the operands, and its type.
+/// Where the element with a row-major index lies in each operand.
+template <int kOperands>
+struct Offsets {
+  Offsets(const ElementwiseParams& p, i64 index) {
+    // Constant indices only: ptxas 13.0 gets the addresses of parameters wrong in unrolled loops
+    // with a variable start.
+#pragma unroll
+    for (int d = ElementwiseParams::kMaxRank - 1; d >= 0; --d) {
+      if (d >= p.rank) continue;
+      const i64 outer = d > 0 ? index / p.sizes[d] : 0;
+      const i64 position = index - outer * p.sizes[d];
+#pragma unroll
+      for (int operand = 0; operand < kOperands; ++operand) {
+        of[operand] += position * p.strides[operand][d];
+      }
+      index = outer;
+    }
+  }
+
+  i64 of[kOperands] = {};
+};
+
+/// One operand of an elementwise kernel: its place among them, and its type.
 template <int kIndex, typename T>
 struct Input {
   using Vector = Vec<T, ElementwiseParams::kWidth>;
 
-  static Vector vector(const ElementwiseParams& p, i64 index) {
-    return static_cast<const Vector*>(p.data[kIndex])[index];
+  static T& element(const ElementwiseParams& p, const auto& offsets) {
+    return static_cast<T*>(p.data[kIndex])[offsets.of[kIndex]];
   }
-  static T element(const ElementwiseParams& p, const i64* offsets) {
-    return static_cast<const T*>(p.data[kIndex])[offsets[kIndex]];
+  static Vector vector(const ElementwiseParams& p, const auto& offsets) {
+    const T& first = element(p, offsets);
+    if ((p.repeats >> kIndex & 1) == 0) return reinterpret_cast<const Vector&>(first);
+    Vector repeated;
+#pragma unroll
+    for (T& each : repeated.values) each = first;
+    return repeated;
   }
 };
 
@@ -38,33 +65,44 @@ struct Elementwise {
     return result;
   }
 
-  static void run_strided(const Params& p, i64 index) {
-    i64 offsets[kOperands] = {};
-    // Constant indices only: ptxas 13.0 gets the addresses of parameters wrong in unrolled loops
-    // with a variable start.
-#pragma unroll
-    for (int d = Params::kMaxRank - 1; d >= 0; --d) {
-      if (d >= p.rank) continue;
-      const i64 outer = d > 0 ? index / p.sizes[d] : 0;
-      const i64 position = index - outer * p.sizes[d];
-#pragma unroll
-      for (int operand = 0; operand < kOperands; ++operand) {
-        offsets[operand] += position * p.strides[operand][d];
-      }
-      index = outer;
+  static void run(const Params& p) {
+    using Result = Input<0, Out>;
+    begin_kernel();
+    for (i64 i = thread_in_grid(); i < p.vectors; i += threads_in_grid()) {
+      const Offsets<kOperands> at(p, i * Params::kWidth);
+      reinterpret_cast<typename Result::Vector&>(Result::element(p, at)) =
+          apply_to_vectors(Inputs::vector(p, at)...);
     }
-    static_cast<Out*>(p.data[0])[offsets[0]] = apply(Inputs::element(p, offsets)...);
+    for (i64 i = p.vectors * Params::kWidth + thread_in_grid(); i < p.count;
+         i += threads_in_grid()) {
+      const Offsets<kOperands> at(p, i);
+      Result::element(p, at) = apply(Inputs::element(p, at)...);
+    }
   }
+};
+
+enum class Move { gather, scatter, scatter_add };
+
+template <Move kMove, typename T>
+struct Indexed {
+  using Params = IndexedParams;
 
   static void run(const Params& p) {
     begin_kernel();
-    const i64 vectors = p.dense ? p.count / Params::kWidth : 0;
-    for (i64 i = thread_in_grid(); i < vectors; i += threads_in_grid()) {
-      static_cast<Vec<Out, Params::kWidth>*>(p.data[0])[i] =
-          apply_to_vectors(Inputs::vector(p, i)...);
-    }
-    for (i64 i = vectors * Params::kWidth + thread_in_grid(); i < p.count; i += threads_in_grid()) {
-      run_strided(p, i);
+    for (i64 i = thread_in_grid(); i < p.operands.count; i += threads_in_grid()) {
+      const Offsets<3> at(p.operands, i);
+      const i64 index = Input<1, i64>::element(p.operands, at);
+      T* const entry = &Input<0, T>::element(p.operands, at) + index * p.line_stride;
+      T& value = Input<2, T>::element(p.operands, at);
+      const bool is_in_range = index >= 0 && index < p.line_size;
+      if constexpr (kMove == Move::gather) {
+        value = is_in_range ? *entry : T{};
+      } else if constexpr (kMove == Move::scatter) {
+        if (is_in_range) *entry = value;
+      } else if (is_in_range) {
+        using Atomic = Choose<kIsFloat<T>, T, u64>;
+        atomicAdd(reinterpret_cast<Atomic*>(entry), static_cast<Atomic>(value));
+      }
     }
   }
 };

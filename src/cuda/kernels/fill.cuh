@@ -27,7 +27,7 @@ struct Fill {
 /// The Box-Muller transform.
 template <typename T>
 struct FillNormal {
-  using Params = NormalParams;
+  using Params = RandomParams;
 
   static void run(const Params& p) {
     begin_kernel();
@@ -36,6 +36,19 @@ struct FillNormal {
       const float radius = sqrtf(-2 * logf(noise::uniform(bits)));
       const float value = radius * cospif(2 * noise::uniform(bits >> 32));
       static_cast<T*>(p.out)[i] = convert<T>(p.deviation * value);
+    }
+  }
+};
+
+template <typename T>
+struct FillUniform {
+  using Params = RandomParams;
+
+  static void run(const Params& p) {
+    begin_kernel();
+    for (i64 i = thread_in_grid(); i < p.count; i += threads_in_grid()) {
+      const u64 bits = noise::split_mix(p.key, i);
+      static_cast<T*>(p.out)[i] = kIsFloat<T> ? noise::fraction<T>(bits) : T(bits >> 1);
     }
   }
 };

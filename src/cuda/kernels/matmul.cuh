@@ -7,7 +7,7 @@ namespace wick::cuda {
 /// The product that needs neither cuBLASLt nor tensor cores: any float types, any strides.
 ///
 /// A block of 16 × 16 threads computes a square tile. Slabs of both operands pass through shared
-/// memory as f32, depth first, and each thread keeps four 4 × 4 patches of the tile in registers.
+/// memory, widened, depth first, and each thread keeps four 4 × 4 patches of the tile in registers.
 template <typename A, typename B, typename Out>
 struct Matmul {
   using Params = MatmulParams;
@@ -16,7 +16,8 @@ struct Matmul {
   static constexpr int kDepth = 16;
   static constexpr int kPatch = 4;
   static constexpr int kPerThread = 2 * kPatch;
-  using Slab = float[kDepth][kTile + kPatch];  // Padded against bank conflicts.
+  using Sum = Total<Out>;
+  using Slab = Sum[kDepth][kTile + kPatch];  // Padded against bank conflicts.
 
   /// Which row or column of the tile is number `i` of those of the thread at `position`.
   static int line(int position, int i) {
@@ -51,7 +52,7 @@ struct Matmul {
     const int y = threadIdx.x / 16;
     const int x = threadIdx.x % 16;
 
-    float sums[kPerThread][kPerThread] = {};
+    Sum sums[kPerThread][kPerThread] = {};
     for (i64 k = 0; k < p.k; k += kDepth) {
       load(a_slab, a + k * p.a.column_stride, p.a.row_stride, p.a.column_stride, p.m - row,
            p.k - k);

@@ -1,7 +1,10 @@
 #pragma once
 
-// What launchers pass to kernels. The host and NVRTC both compile this file, so it includes nothing
-// and uses plain arrays. Sizes and strides count elements; a null pointer is an argument left out.
+#include "core/adamw_step.h"
+
+// What launchers pass to kernels. The host and NVRTC both compile this file, so it includes no
+// library and uses plain arrays. Sizes and strides count elements; a null pointer is an argument
+// left out.
 namespace wick::cuda {
 
 using i64 = long long;
@@ -17,7 +20,6 @@ struct alignas(64) TensorMap {
 struct ElementwiseParams {
   static constexpr int kMaxOperands = 4;
   static constexpr int kMaxRank = 8;
-  /// How many elements a thread takes at once when the operands are `dense`.
   static constexpr int kWidth = 8;
 
   /// The result first.
@@ -26,8 +28,16 @@ struct ElementwiseParams {
   i64 sizes[kMaxRank];
   i64 count;
   int rank;
-  /// Whether all operands are contiguous and aligned for vectors.
-  bool dense;
+  /// How many groups of kWidth elements, from the start, are aligned vectors in every operand or
+  /// repeat one element. `repeats` has a bit for each operand of the second kind.
+  i64 vectors;
+  unsigned repeats;
+};
+
+/// The operands are the starts of the table's lines, the index and the values.
+struct IndexedParams {
+  ElementwiseParams operands;
+  i64 line_size, line_stride;
 };
 
 struct FillParams {
@@ -39,7 +49,7 @@ struct FillParams {
   bool is_integer;
 };
 
-struct NormalParams {
+struct RandomParams {
   void* out;
   i64 count;
   unsigned long long key;
@@ -51,6 +61,33 @@ struct AxisParams {
   const void* x;
   void* out;
   i64 outer, n, inner;
+};
+
+struct ReduceParams {
+  /// The states of a reduction take at most this much.
+  static constexpr int kStateBytes = 16;
+
+  AxisParams axis;
+  /// The middle is cut into this many parts. With more than one, `out` receives their states, as
+  /// [outer, parts, inner].
+  i64 parts;
+  /// The size of the middle before any cut.
+  i64 count;
+};
+
+struct SortParams {
+  /// How many entries a block orders in shared memory.
+  static constexpr int kTile = 2048;
+  static constexpr int kEntryBytes = 16;
+
+  const void* x;
+  /// [rows, padded], where `padded` is a power of two.
+  void* entries;
+  i64* indices;
+  i64 rows, n, padded, k;
+  bool descending;
+  /// Which comparisons a launch makes: those in runs of this length, from this distance down.
+  i64 run, distance;
 };
 
 struct IndexParams {
@@ -69,6 +106,36 @@ struct NormParams {
   void* out;
   i64 rows, n, row_stride;
   float eps;
+};
+
+struct NormBackwardParams {
+  /// Its `out` receives the gradient of x, and its rows are contiguous.
+  NormParams norm;
+  const void* grad_out;
+  /// [rows, 2]: each one's mean and scale.
+  float* statistics;
+  /// [groups, 2, n].
+  float* grad_parameters;
+  int group_rows;
+};
+
+struct CrossEntropyParams {
+  const void* logits;
+  const i64* targets;
+  float* statistics;
+  float* losses;
+  void* grad_logits;
+  i64 n, ignored;
+};
+
+struct AdamWParams {
+  void* parameter;
+  const void* gradient;
+  float* master;
+  float* mean;
+  float* mean_square;
+  i64 count;
+  AdamWStep step;
 };
 
 struct MatrixRef {

@@ -11,6 +11,7 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 using i32 = int;
 using f32 = float;
+using f64 = double;
 
 struct f16 {
   u16 bits;
@@ -35,7 +36,7 @@ inline constexpr bool kSame<A, A> = true;
 template <typename T>
 inline constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
 template <typename T>
-inline constexpr bool kIsFloat = kIsHalf<T> || kSame<T, f32>;
+inline constexpr bool kIsFloat = kIsHalf<T> || kSame<T, f32> || kSame<T, f64>;
 
 template <bool kCondition, typename A, typename B>
 struct Choice {
@@ -47,6 +48,10 @@ struct Choice<false, A, B> {
 };
 template <bool kCondition, typename A, typename B>
 using Choose = typename Choice<kCondition, A, B>::Type;
+
+/// What sums of T are kept in.
+template <typename T>
+using Total = Choose<kIsFloat<T>, Choose<kSame<T, f64>, f64, f32>, i64>;
 
 template <typename T>
 constexpr T ceil_div(T value, T divisor) {
@@ -110,7 +115,7 @@ To convert(From x) {
   } else if constexpr (kSame<To, bf16>) {
     return round_to_bf16(static_cast<float>(widen(x)));
   } else if constexpr (kSame<To, f8_e4m3>) {
-    return round_to_e4m3(widen(x));
+    return round_to_e4m3(static_cast<float>(widen(x)));
   } else if constexpr (kSame<To, u8> && kIsFloat<From>) {
     return static_cast<u8>(static_cast<i64>(widen(x)));  // Wraps, as PyTorch does.
   } else {

@@ -16,10 +16,12 @@ namespace wick::cuda::launch {
 inline constexpr int kWarpSize = 32;
 inline constexpr int kThreads = 256;
 
-/// The struct in kernels/functions.cuh. A dtype's own name is its type's name in kernels.
+/// The struct in core/functions.h. A dtype's own name is its type's name in kernels.
 inline std::string_view function_name(UnaryOp op) {
-  constexpr std::array kNames = {"Neg", "Abs",  "Exp",     "Log",  "Sqrt", "Rsqrt", "Sin",
-                                 "Cos", "Tanh", "Sigmoid", "Relu", "Silu", "Gelu",  "GeluTanh"};
+  constexpr std::array kNames = {"Neg",     "Abs",  "Sign",  "Relu",    "Floor", "Ceil", "Round",
+                                 "Trunc",   "Exp",  "Expm1", "Log",     "Log1p", "Log2", "Sqrt",
+                                 "Rsqrt",   "Sin",  "Cos",   "Tan",     "Atan",  "Tanh", "Erf",
+                                 "Sigmoid", "Silu", "Gelu",  "GeluTanh"};
   return kNames.at(static_cast<std::size_t>(op));
 }
 
@@ -27,6 +29,19 @@ inline std::string_view function_name(UnaryOp op) {
 inline Launch over_items(std::int64_t items) {
   constexpr std::int64_t kMaxBlocks = 1 << 20;
   return {.grid = {std::min(ceil_div(items, kThreads), kMaxBlocks), 1, 1}, .threads = kThreads};
+}
+
+inline constexpr int kMaxThreads = 1024;
+
+/// A block for each row, with a few of the row's items for each thread.
+inline Launch over_rows(std::int64_t rows, std::int64_t items, int items_per_thread) {
+  const std::int64_t threads = round_up(ceil_div(items, items_per_thread), kWarpSize);
+  return {.grid = {rows, 1, 1},
+          .threads = static_cast<int>(std::clamp<std::int64_t>(threads, kWarpSize, kMaxThreads))};
+}
+
+inline AxisParams along_middle(const Tensor& x, const Tensor& out) {
+  return {x.data(), out.data(), x.size(0), x.size(1), x.size(2)};
 }
 
 /// Whether every row of x starts on a multiple of `elements`, up to the widest load. The last

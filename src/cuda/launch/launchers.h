@@ -8,14 +8,22 @@ namespace wick::cuda::launch {
 void copy(Context& context, const Tensor& x, const Tensor& out);
 void fill(Context& context, Scalar start, std::int64_t step, const Tensor& out);
 void fill_normal(Context& context, std::uint64_t seed, float deviation, const Tensor& out);
+void fill_uniform(Context& context, std::uint64_t seed, const Tensor& out);
 void unary(Context& context, UnaryOp op, const Tensor& x, const Tensor& out);
 void binary(Context& context, BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out);
 void where(Context& context, const Tensor& condition, const Tensor& a, const Tensor& b,
            const Tensor& out);
 
 void reduce(Context& context, ReduceOp op, const Tensor& x, const Tensor& out);
+void cumsum(Context& context, const Tensor& x, const Tensor& out);
+void argsort(Context& context, const Tensor& x, bool descending, const Tensor& indices);
+void gather(Context& context, const IndexedArgs& args);
+void scatter(Context& context, const IndexedArgs& args, bool add);
 void softmax(Context& context, const Tensor& x, bool log, const Tensor& out);
 void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out);
+void norm_backward(Context& context, const NormBackwardArgs& args);
+void cross_entropy(Context& context, const CrossEntropyArgs& args);
+void adamw(Context& context, const AdamWArgs& args);
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out);
 
 /// Takes any mix of float dtypes. `addend` is laid out as `out` is, whose rows are dense, and

@@ -31,14 +31,15 @@ void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& ou
       .m = out.size(1),
       .n = out.size(2),
       .k = a.size(2)};
-  if (a.dtype() == b.dtype() && suits_blas(a) && suits_blas(b) &&
+  if (a.dtype() == b.dtype() && fits_f32(a.dtype()) && suits_blas(a) && suits_blas(b) &&
       context.multiply({params, a.dtype(), out.dtype()})) {
     return;
   }
   constexpr int kTile = 128;
   const std::int64_t tiles = params.batch * ceil_div(params.m, kTile) * ceil_div(params.n, kTile);
   const std::string type = fmt::format("Matmul<{}, {}, {}>", a.dtype(), b.dtype(), out.dtype());
-  context.launch({"matmul", type, kThreads, 2}, {.grid = {tiles, 1, 1}}, params);
+  context.launch({"matmul", type, kThreads, fits_f32(a.dtype()) ? 2 : 1}, {.grid = {tiles, 1, 1}},
+                 params);
 }
 
 }  // namespace wick::cuda::launch

@@ -4,31 +4,30 @@
 namespace wick::cuda::launch {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-
-/// A block for each row, with a few of the row's items for each thread.
-Launch over_rows(std::int64_t rows, std::int64_t items, int items_per_thread) {
-  const std::int64_t threads = round_up(ceil_div(items, items_per_thread), kWarpSize);
-  return {.grid = {rows, 1, 1},
-          .threads = static_cast<int>(std::clamp<std::int64_t>(threads, kWarpSize, kMaxThreads))};
+template <typename Params>
+void launch_norm(Context& context, std::string_view name, const Tensor& x, int width, bool centered,
+                 const Params& params) {
+  const std::int64_t vectors = x.size(1) / width;
+  const bool is_short = vectors <= kWarpSize * NormParams::kVectorsPerLane;
+  const std::string type = fmt::format(
+      "{}<{}, {}, {}, {}>", name, is_short ? "ShortRow" : "LongRow", x.dtype(), width, centered);
+  const Launch by_warps{.grid = {ceil_div(x.size(0), kThreads / kWarpSize), 1, 1}};
+  context.launch({"norm", type, is_short ? kThreads : kMaxThreads},
+                 is_short ? by_warps : over_rows(x.size(0), vectors, 2), params);
 }
 
-AxisParams along_middle(const Tensor& x, const Tensor& out) {
-  return {x.data(), out.data(), x.size(0), x.size(1), x.size(2)};
+NormParams norm_params(const Tensor& x, const Norm& norm, const Tensor& out) {
+  return {x.data(),
+          norm.weight.data(),
+          data_as<void>(norm.bias),
+          out.data(),
+          x.size(0),
+          x.size(1),
+          x.stride(0),
+          norm.eps};
 }
 
 }  // namespace
-
-void reduce(Context& context, ReduceOp op, const Tensor& x, const Tensor& out) {
-  constexpr std::array kNames = {"Sum", "Mean", "Max", "ArgMax"};
-  const bool along_rows = x.size(2) == 1 && x.size(1) >= kWarpSize;
-  const std::string type =
-      fmt::format("Reduce<{}, {}, {}, {}>", kNames.at(static_cast<std::size_t>(op)), x.dtype(),
-                  out.dtype(), along_rows);
-  context.launch({"reduce", type, kMaxThreads},
-                 along_rows ? over_rows(x.size(0), x.size(1), 8) : over_items(out.numel()),
-                 along_middle(x, out));
-}
 
 void softmax(Context& context, const Tensor& x, bool log, const Tensor& out) {
   context.launch({"softmax", fmt::format("Softmax<{}, {}>", x.dtype(), log), kMaxThreads},
@@ -37,17 +36,34 @@ void softmax(Context& context, const Tensor& x, bool log, const Tensor& out) {
 }
 
 void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out) {
-  const int width = vector_width(8, {x, norm.weight, norm.bias, out});
-  const std::int64_t vectors = x.size(1) / width;
-  const bool is_short = vectors <= kWarpSize * NormParams::kVectorsPerLane;
+  launch_norm(context, "Normalize", x, vector_width(8, {x, norm.weight, norm.bias, out}),
+              norm.centered, norm_params(x, norm, out));
+}
+
+void norm_backward(Context& context, const NormBackwardArgs& args) {
+  const Tensor& x = args.x;
+  const int width = vector_width(8, {x, args.norm.weight, args.grad_out, args.grad_x});
+  const Tensor statistics = Tensor::empty({x.size(0), 2}, DType::f32, x.device());
+  const NormBackwardParams params{norm_params(x, args.norm, args.grad_x), args.grad_out.data(),
+                                  data_as<float>(statistics), data_as<float>(args.grad_parameters),
+                                  NormBackwardArgs::kGroupRows};
+  launch_norm(context, "NormInputGradient", x, width, args.norm.centered, params);
+  const int pair = std::min(width, 2);
+  context.launch({"norm", fmt::format("NormParameterGradients<{}, {}>", x.dtype(), pair)},
+                 over_items(args.grad_parameters.size(0) * x.size(1) / pair), params);
+}
+
+void cross_entropy(Context& context, const CrossEntropyArgs& args) {
+  const Tensor& logits = args.logits;
+  const int width = vector_width(8, {logits, args.grad_logits});
   const std::string type =
-      fmt::format("Normalize<{}, {}, {}, {}>", is_short ? "ShortRow" : "LongRow", x.dtype(), width,
-                  norm.centered);
-  const Launch by_warps{.grid = {ceil_div(x.size(0), kThreads / kWarpSize), 1, 1}};
-  context.launch({"norm", type, kMaxThreads},
-                 is_short ? by_warps : over_rows(x.size(0), vectors, 2),
-                 NormParams{x.data(), norm.weight.data(), data_as<void>(norm.bias), out.data(),
-                            x.size(0), x.size(1), x.stride(0), norm.eps});
+      fmt::format("CrossEntropy{}<{}, {}>", args.grad_logits.defined() ? "Gradient" : "",
+                  logits.dtype(), width);
+  context.launch({"cross_entropy", type, kMaxThreads},
+                 over_rows(logits.size(0), logits.size(1) / width, 16),
+                 CrossEntropyParams{logits.data(), data_as<i64>(args.targets),
+                                    data_as<float>(args.statistics), data_as<float>(args.losses),
+                                    data_as<void>(args.grad_logits), logits.size(1), args.ignored});
 }
 
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {

@@ -3,9 +3,19 @@
 
 #include "core/fail.h"
 #include "core/layout.h"
-#include "core/tensor_impl.h"
+#include "core/tape.h"
 
 namespace wick {
+namespace {
+
+/// A view that keeps all elements, in their order.
+Tensor reshaped(std::string_view op, const Tensor& x, const Shape& sizes, const Shape& steps) {
+  Recording step(op, x);
+  step.on(x, [shape = x.shape()](const Tensor& g) { return g.reshape(shape); });
+  return step.result(as_strided(x, sizes, steps));
+}
+
+}  // namespace
 
 Tensor Tensor::view(const Shape& shape) const {
   const Shape sizes = infer_shape("view", this->shape(), shape);
@@ -14,7 +24,7 @@ Tensor Tensor::view(const Shape& shape) const {
     fail("view: {} with strides {} cannot be seen as {}; use reshape", this->shape(), strides(),
          sizes);
   }
-  return as_strided(*this, sizes, *steps);
+  return reshaped("view", *this, sizes, *steps);
 }
 
 Tensor Tensor::permute(const Shape& dims) const {
@@ -30,17 +40,25 @@ Tensor Tensor::permute(const Shape& dims) const {
   if (dims.rank() != dim() || static_cast<int>(seen.count()) != dim()) {
     fail("permute: {} does not name each dimension of {} once", dims, shape());
   }
-  return as_strided(*this, sizes, steps);
+  Recording step("permute", *this);
+  step.on(*this, [dims](const Tensor& g) {
+    Shape inverse = dims;
+    for (int d = 0; d < g.dim(); ++d) inverse[wrap_dim("permute", dims[d], g.dim())] = d;
+    return g.permute(inverse);
+  });
+  return step.result(as_strided(*this, sizes, steps));
 }
 
 Tensor Tensor::transpose(int dim0, int dim1) const {
-  const int a = wrap_dim("transpose", dim0, dim());
-  const int b = wrap_dim("transpose", dim1, dim());
+  const int a = wrap_dim("transpose", dim0, std::max(dim(), 1));
+  const int b = wrap_dim("transpose", dim1, std::max(dim(), 1));
   Shape sizes = shape();
   Shape steps = strides();
   std::swap(sizes[a], sizes[b]);
   std::swap(steps[a], steps[b]);
-  return as_strided(*this, sizes, steps);
+  Recording step("transpose", *this);
+  step.on(*this, [a, b](const Tensor& g) { return g.transpose(a, b); });
+  return step.result(as_strided(*this, sizes, steps));
 }
 
 Tensor Tensor::narrow(int dim, std::int64_t start, std::int64_t length) const {
@@ -64,7 +82,11 @@ Tensor Tensor::slice(int dim, std::int64_t start, std::int64_t end, std::int64_t
   Shape steps = strides();
   sizes[d] = bound(end) > first ? (bound(end) - first - 1) / step + 1 : 0;
   if (sizes[d] > 1) steps[d] *= step;
-  return as_strided(*this, sizes, steps, first * strides()[d]);
+  Recording entry("slice", *this);
+  entry.into(*this, [=](const Tensor& g, const Tensor& total) {
+    total.slice(d, start, end, step).add_(g);
+  });
+  return entry.result(as_strided(*this, sizes, steps, first * strides()[d]));
 }
 
 Tensor Tensor::select(int dim, std::int64_t index) const {
@@ -82,7 +104,13 @@ Tensor Tensor::squeeze(int dim) const {
   Shape steps = strides();
   sizes.erase(d);
   steps.erase(d);
-  return as_strided(*this, sizes, steps);
+  return reshaped("squeeze", *this, sizes, steps);
+}
+
+Tensor Tensor::squeeze() const {
+  Tensor rest = *this;
+  for (int d = dim() - 1; d >= 0; --d) rest = rest.squeeze(d);
+  return rest;
 }
 
 Tensor Tensor::unsqueeze(int dim) const {
@@ -91,7 +119,7 @@ Tensor Tensor::unsqueeze(int dim) const {
   Shape steps = strides();
   steps.insert(d, d < sizes.rank() ? sizes[d] * steps[d] : 1);
   sizes.insert(d, 1);
-  return as_strided(*this, sizes, steps);
+  return reshaped("unsqueeze", *this, sizes, steps);
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
@@ -108,7 +136,30 @@ Tensor Tensor::expand(const Shape& shape) const {
     if (kept) sizes[d] = from[d - added];
     steps[d] = kept ? strides()[d - added] : 0;
   }
-  return as_strided(*this, sizes, steps);
+  Recording step("expand", *this);
+  step.pass_to(*this);
+  return step.result(as_strided(*this, sizes, steps));
+}
+
+Tensor Tensor::diagonal(std::int64_t offset, int dim1, int dim2) const {
+  const int down = wrap_dim("diagonal", dim1, dim());
+  const int across = wrap_dim("diagonal", dim2, dim());
+  if (down == across) fail("diagonal: the two dimensions must differ, but both are {}", down);
+  const std::int64_t row = -std::clamp<std::int64_t>(offset, -size(down), 0);
+  const std::int64_t column = std::clamp<std::int64_t>(offset, 0, size(across));
+  Shape sizes = shape();
+  Shape steps = strides();
+  for (const int d : {std::max(down, across), std::min(down, across)}) {
+    sizes.erase(d);
+    steps.erase(d);
+  }
+  sizes.push_back(std::min(size(down) - row, size(across) - column));
+  steps.push_back(stride(down) + stride(across));
+  Recording step("diagonal", *this);
+  step.into(*this, [=](const Tensor& g, const Tensor& total) {
+    total.diagonal(offset, down, across).add_(g);
+  });
+  return step.result(as_strided(*this, sizes, steps, row * stride(down) + column * stride(across)));
 }
 
 }  // namespace wick

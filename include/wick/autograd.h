@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "wick/tensor.h"
+
+// An op is recorded if one of its inputs requires a gradient; see Tensor::backward.
+namespace wick {
+
+/// Whether this thread records.
+bool is_grad_enabled();
+void set_grad_enabled(bool enabled);
+
+/// While one lives, its thread records nothing.
+class [[nodiscard]] NoGrad {
+ public:
+  NoGrad() : was_enabled_(is_grad_enabled()) { set_grad_enabled(false); }
+  ~NoGrad() { set_grad_enabled(was_enabled_); }
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool was_enabled_;
+};
+
+/// Gives `function(inputs)`, but keeps only the inputs for `backward`, which calls the function
+/// again, with the same random numbers. So what it refers to has to live, unchanged, until then.
+Tensors checkpoint(std::function<Tensors(const Tensors&)> function, const Tensors& inputs);
+Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& input);
+
+/// An op with a gradient of its own. Neither function is recorded.
+struct CustomOp {
+  /// For errors.
+  std::string name;
+  /// Gives the results, and adds what `backward` will need to `saved`.
+  std::function<Tensors(const Tensors& inputs, Tensors& saved)> forward;
+  /// From the gradient of each result, gives that of each input. An undefined one stands for zeros.
+  std::function<Tensors(const Tensors& gradients, const Tensors& saved)> backward;
+
+  Tensors operator()(const Tensors& inputs) const;
+};
+
+}  // namespace wick
