@@ -3,6 +3,7 @@
 #include "wick/attention.h"
 #include "wick/autograd.h"
 #include "wick/chat.h"
+#include "wick/convolution.h"
 #include "wick/device.h"
 #include "wick/dtype.h"
 #include "wick/embedder.h"
