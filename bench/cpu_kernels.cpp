@@ -53,6 +53,19 @@ class ColdTensors {
   std::int64_t used_;
 };
 
+/// What an op costs beside its arithmetic.
+void small_op(State& state, Tensor (*op)(const Tensor&)) {
+  // Once other threads exist, reference counts are atomic.
+  const Tensor x = randn({1024, 1024}, 1).narrow(0, 0, 4).narrow(1, 0, 4).clone();
+  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(op(x));
+}
+BENCHMARK_CAPTURE(small_op, add, [](const Tensor& x) { return x + x; });
+BENCHMARK_CAPTURE(small_op, times_number, [](const Tensor& x) { return x * 2.5; });
+BENCHMARK_CAPTURE(small_op, exp, [](const Tensor& x) { return exp(x); });
+BENCHMARK_CAPTURE(small_op, transpose, [](const Tensor& x) { return x.transpose(0, 1); });
+BENCHMARK_CAPTURE(small_op, sum, [](const Tensor& x) { return sum(x, 1); });
+BENCHMARK_CAPTURE(small_op, matmul, [](const Tensor& x) { return matmul(x, x); });
+
 void read_bandwidth(State& state) {
   for ([[maybe_unused]] auto _ : state) {
     state.counters["bytes"] = cpu::backend().measure_bandwidth();

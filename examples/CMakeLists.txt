@@ -11,6 +11,11 @@ wick_add_example(tensors wick::core)
 add_test(NAME Example.Tensors COMMAND tensors_example)
 set_tests_properties(Example.Tensors PROPERTIES PASS_REGULAR_EXPRESSION "^0.269 0.731 0.047 0.953")
 
+wick_add_example(custom_op wick::core)
+add_test(NAME Example.CustomOp COMMAND custom_op_example)
+set_tests_properties(Example.CustomOp PROPERTIES
+  PASS_REGULAR_EXPRESSION "-0.2919,  0.0000,  1.7081.*0.0907, 1.0000, 1.9093")
+
 add_executable(attention_example attention.c)
 target_link_libraries(attention_example PRIVATE wick::c)
 set_target_properties(attention_example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -4,6 +4,7 @@
 #include "wick/autograd.h"
 #include "wick/chat.h"
 #include "wick/convolution.h"
+#include "wick/cuda_kernel.h"
 #include "wick/device.h"
 #include "wick/dtype.h"
 #include "wick/embedder.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -15,6 +16,17 @@ namespace wick {
 /// A copy to the host that may still be under way. Calling it waits, and gives the bytes, which
 /// stay valid for as long as the function does.
 using PendingDownload = std::function<std::span<const std::byte>()>;
+
+/// A launch of a CudaKernel, which describes it.
+struct UserKernelArgs {
+  static constexpr std::size_t kMaxArguments = 32;
+
+  std::string_view name, source;
+  std::array<std::int64_t, 3> blocks;
+  int threads, shared_bytes;
+  std::span<const Tensor> inputs, outputs;
+  std::span<const Scalar> numbers;
+};
 
 /// One device's memory, queue and kernels. Work runs in the order it is given.
 ///
@@ -76,6 +88,9 @@ class Backend {
   /// A backend that compiles nothing does not call `work` at all.
   virtual void prepare(const std::function<void()>& /*work*/) {}
 
+  /// False if this is no CUDA device.
+  virtual bool run_user_kernel(const UserKernelArgs& /*args*/) { return false; }
+
   // Primitive kernels, whose floats include f64. Elementwise operands have the shape of `out`,
   // which may be one of them.
 
@@ -99,8 +114,8 @@ class Backend {
   virtual void where(const Tensor& condition, const Tensor& a, const Tensor& b,
                      const Tensor& out) = 0;
   /// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 except for max and argmax. `out`
-  /// is i64 for argmax and for sums and products of integers, and otherwise has x's dtype, or f32
-  /// beside a narrower float. NaN is the highest value, and argmax gives the first of equals.
+  /// is i64 for argmax and for sums and products of integers, and otherwise has x's dtype, or
+  /// both fit f32. NaN is the highest value, and argmax gives the first of equals.
   virtual void reduce(ReduceOp op, const Tensor& x, const Tensor& out) = 0;
   /// Along the middle of two contiguous [outer, n, inner], both in one float dtype or i64.
   virtual void cumsum(const Tensor& x, const Tensor& out) = 0;

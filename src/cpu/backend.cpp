@@ -41,7 +41,7 @@ class CpuBackend final : public Backend {
     return compute == DType::f32 ? stored : compute;
   }
 
-  std::shared_ptr<void> allocate(std::int64_t bytes) override { return cpu::allocate(bytes); }
+  std::shared_ptr<void> allocate(std::int64_t bytes) override { return allocate_shared(bytes); }
   std::int64_t free_memory() override { return cpu::free_memory(); }
   void upload(const void* source, void* target, std::int64_t bytes) override {
     copy_bytes(source, target, bytes);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -19,6 +20,7 @@ constexpr std::align_val_t kAlignment{64};
 constexpr std::int64_t kMiB = 1 << 20;
 /// Blocks from this size on are mapped. AddressSanitizer can only guard those from the heap.
 constexpr std::int64_t kLargeBlock = HWY_IS_ASAN ? 64 * kMiB : kMiB / 16;
+constexpr std::int64_t kTinyBlock = HWY_IS_ASAN ? 0 : 256;
 /// The system promises more than it has, and kills the process that takes it up on that. So blocks
 /// from this size on are checked against the free memory first.
 constexpr std::int64_t kCheckedBlock = 64 * kMiB;
@@ -134,6 +136,16 @@ Allocation allocate(std::int64_t bytes) {
       "cpu: out of memory: cannot allocate {} with {} free; use a smaller model, context or batch, "
       "or close other programs",
       format_bytes(bytes), format_bytes(free_memory()));
+}
+
+std::shared_ptr<void> allocate_shared(std::int64_t bytes) {
+  if (bytes > kTinyBlock) return allocate(bytes);
+  // One plain allocation holds the count too, and takes a fraction of an aligned one's time.
+  constexpr auto kSlack = static_cast<std::size_t>(kAlignment);
+  auto block = std::make_shared_for_overwrite<std::array<std::byte, kTinyBlock + kSlack>>();
+  std::byte* const start =
+      block->data() + -reinterpret_cast<std::uintptr_t>(block->data()) % kSlack;
+  return {std::move(block), start};
 }
 
 Allocation allocate_in_huge_pages(std::int64_t bytes) {

@@ -18,6 +18,7 @@ using Allocation = std::unique_ptr<void, Deallocate>;
 /// Uninitialized memory, aligned to 64 bytes. A large block takes up no physical memory until it is
 /// written, and once freed it is kept for reuse, within a limit, to spare its page faults.
 Allocation allocate(std::int64_t bytes);
+std::shared_ptr<void> allocate_shared(std::int64_t bytes);
 
 /// For memory that is filled at once and then read over and over, which is faster from huge pages.
 Allocation allocate_in_huge_pages(std::int64_t bytes);

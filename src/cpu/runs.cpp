@@ -5,16 +5,26 @@
 #include "cpu/thread_pool.h"
 
 namespace wick::cpu {
+namespace {
+
+/// Whether x is contiguous or repeats one element, and then sets `run` to it.
+bool is_one_run(const Tensor& x, Elements& run) {
+  const bool repeats = std::ranges::all_of(x.strides(), [](Index stride) { return stride == 0; });
+  run = Elements(x, repeats ? 0 : 1);
+  return repeats || x.is_contiguous();
+}
+
+}  // namespace
 
 void for_each_run(std::initializer_list<const Tensor*> operands,
                   FunctionRef<void(const Runs&, Index)> body, Order order) {
   const Tensor* const* tensors = operands.begin();
   Runs origins;
   // For small tensors, a loop nest would take longer than the work.
-  if (const Index n = tensors[0]->numel();
-      n <= kChunk && std::ranges::all_of(operands, &Tensor::is_contiguous)) {
-    for (std::size_t i = 0; i < operands.size(); ++i) origins[i] = Elements(*tensors[i]);
-    return body(origins, n);
+  if (const Index n = tensors[0]->numel(); n <= kChunk) {
+    std::size_t i = 0;
+    while (i < operands.size() && is_one_run(*tensors[i], origins[i])) ++i;
+    if (i == operands.size()) return body(origins, n);
   }
 
   const LoopNest nest(operands);

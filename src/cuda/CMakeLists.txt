@@ -6,7 +6,7 @@ target_sources(wick_core PRIVATE
   launch/attention_hopper.cpp launch/attention_mma.cpp launch/attention_problem.cpp
   launch/elementwise.cpp launch/experts.cpp launch/linear.cpp launch/matmul.cpp
   launch/packed_linear.cpp launch/reduce.cpp launch/repack.cpp launch/rotary.cpp launch/rows.cpp
-  launch/sample.cpp launch/sort.cpp launch/wgmma.cpp)
+  launch/sample.cpp launch/sort.cpp launch/user.cpp launch/wgmma.cpp)
 
 # Device code goes into the library as text, to be compiled where it runs.
 set(root ${PROJECT_SOURCE_DIR}/src)

@@ -66,6 +66,11 @@ void CudaBackend::on_stream(void* stream, const std::function<void()>& work) {
   context()->on_stream(stream, work);
 }
 
+bool CudaBackend::run_user_kernel(const UserKernelArgs& args) {
+  launch::run_user_kernel(*context(), args);
+  return true;
+}
+
 void CudaBackend::copy(const Tensor& x, const Tensor& out) { launch::copy(*context(), x, out); }
 
 void CudaBackend::fill(Scalar start, std::int64_t step, const Tensor& out) {

@@ -45,6 +45,8 @@ class CudaBackend final : public Backend {
   void prepare(const std::function<void()>& work) override;
   void on_stream(void* stream, const std::function<void()>& work) override;
 
+  bool run_user_kernel(const UserKernelArgs& args) override;
+
   Tensor pack(const Tensor& weight) override;
 
   void copy(const Tensor& x, const Tensor& out) override;

@@ -10,7 +10,9 @@
 #include "ops/attention.h"
 #include "ops/cases.h"
 #include "ops/fused.h"
+#include "ops/gradient_cases.h"
 #include "support/files.h"
+#include "wick/cuda_kernel.h"
 
 // Compiles kernels for GPUs that need not be there, and reads what the compiler says of them.
 namespace wick::cuda {
@@ -143,6 +145,8 @@ class Compile : public ::testing::TestWithParam<std::string> {
     });
   }
 
+  Device device() { return backend_.device(); }
+
   const std::map<std::string, KernelSet::Entry>& kernels() {
     return backend_.context()->kernels().entries();
   }
@@ -201,6 +205,28 @@ TEST_P(Compile, EveryOp) {
   if (GetParam() != "sm_75" && !tests_all_platforms())
     GTEST_SKIP() << "scripts/check-platforms does this";
   compile([](Device device) { EXPECT_EQ(test::launch_op_table(device), ""); });
+}
+
+TEST_P(Compile, Training) {
+  if (GetParam() != "sm_90a" && !tests_all_platforms())
+    GTEST_SKIP() << "scripts/check-platforms does this";
+  compile([](Device device) {
+    test::launch_gradient_cases(device, DType::bf16);
+    if (tests_all_platforms()) test::launch_gradient_cases(device, DType::f64);
+  });
+}
+
+TEST_P(Compile, AUsersKernelIsCheckedAgainstItsArguments) {
+  const CudaKernel kernel("mine",
+                          "\nvoid run(const f16* x, float* y, long long n) { y[n] = widen(*x); }");
+  compile([&](Device device) {
+    kernel({}, {Tensor::empty({1}, DType::f16, device)}, {Tensor::empty({1}, DType::f32, device)},
+           {0});
+  });
+  const Tensor floats = Tensor::empty({1}, DType::f32, device());
+  EXPECT_ERROR(kernel({}, {floats}, {floats}, {0}), "the call of mine(1): error");
+  EXPECT_ERROR(CudaKernel("mine", "\nvoid run(float*) { oops; }")({}, {}, {floats}),
+               "mine(2): error");
 }
 
 TEST_P(Compile, EveryFusedAndAttentionCase) {

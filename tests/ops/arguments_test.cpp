@@ -18,7 +18,7 @@ TEST(BadArguments, ToCreation) {
   EXPECT_ERROR(full({1}, NAN, i64), "full: value must fit in i64, but is nan");
   EXPECT_ERROR(arange(-1), "arange: end must be 0 or more, but is -1");
   EXPECT_ERROR(arange(2, boolean), "arange: dtype must be a number type, but is bool");
-  EXPECT_ERROR(randn({2}, 0, i32), "randn: dtype must be f32, f16 or bf16, but is i32");
+  EXPECT_ERROR(randn({2}, 0, i32), "randn: dtype must be f32, f16, bf16 or f64, but is i32");
 }
 
 TEST(BadArguments, ToElementwiseOps) {
@@ -28,10 +28,10 @@ TEST(BadArguments, ToElementwiseOps) {
   EXPECT_ERROR(x + Tensor(), "add: b must be a tensor, but is undefined");
   EXPECT_ERROR(x * ones({2}), "mul: cannot broadcast [2, 3] with [2]");
   EXPECT_ERROR(gt(x, ones({0})), "gt: cannot broadcast [2, 3] with [0]");
-  EXPECT_ERROR(-flags, "neg: x must be f32, f16, bf16, i64, i32 or u8, but is bool");
-  EXPECT_ERROR(x - flags, "sub: b must be f32, f16, bf16, i64, i32 or u8, but is bool");
+  EXPECT_ERROR(-flags, "neg: x must be f32, f16, bf16, f64, i64, i32 or u8, but is bool");
+  EXPECT_ERROR(x - flags, "sub: b must be f32, f16, bf16, f64, i64, i32 or u8, but is bool");
   EXPECT_ERROR(1 - flags, "sub: b must be f32");
-  EXPECT_ERROR(silu(arange(3)), "silu: x must be f32, f16 or bf16, but is i64");
+  EXPECT_ERROR(silu(arange(3)), "silu: x must be f32, f16, bf16 or f64, but is i64");
   EXPECT_ERROR(where(x, x, x), "where: condition must be bool, but is f32");
   EXPECT_ERROR(where(ones({4}, boolean), x, x), "where: cannot broadcast [4] with [2, 3]");
 }
@@ -51,8 +51,8 @@ TEST(BadArguments, AlongADimension) {
   const Tensor x = ones({2, 3});
   EXPECT_ERROR(sum(x, 2), "sum: dimension 2 is out of range for 2 dimensions");
   EXPECT_ERROR(softmax(ones({}), 1), "softmax: dimension 1 is out of range for 0 dimensions");
-  EXPECT_ERROR(mean(arange(3), 0), "mean: x must be f32, f16 or bf16, but is i64");
-  EXPECT_ERROR(log_softmax(arange(3), 0), "log_softmax: x must be f32, f16 or bf16");
+  EXPECT_ERROR(mean(arange(3), 0), "mean: x must be f32, f16, bf16 or f64, but is i64");
+  EXPECT_ERROR(log_softmax(arange(3), 0), "log_softmax: x must be f32, f16, bf16 or f64");
   EXPECT_ERROR(amax(ones({2, 0}), 1),
                "amax: x must have elements along dimension 1, but is [2, 0]");
   EXPECT_ERROR(argmax(ones({0}), -1), "argmax: x must have elements along dimension 0");
@@ -80,13 +80,13 @@ TEST(BadArguments, ToMatmul) {
   EXPECT_ERROR(matmul(ones({2, 1, 1}), ones({3, 1, 1})), "matmul: cannot broadcast [2] with [3]");
   EXPECT_ERROR(matmul(ones({}), ones({1})), "matmul: a must have 1 or more dimensions, but is []");
   EXPECT_ERROR(matmul(ones({1}), ones({1}, f16)), "matmul: b must be f32, but is f16");
-  EXPECT_ERROR(matmul(arange(2), arange(2)), "matmul: a must be f32, f16 or bf16, but is i64");
+  EXPECT_ERROR(matmul(arange(2), arange(2)), "matmul: a must be f32, f16, bf16 or f64, but is i64");
 }
 
 TEST(BadArguments, ToNorms) {
   const Tensor x = ones({2, 3}, f16);
   const Tensor weight = ones({3}, f16);
-  EXPECT_ERROR(rms_norm(x, {}), "rms_norm: the norm's weight must be a tensor, but is undefined");
+  EXPECT_ERROR(rms_norm({}, {}), "rms_norm: x must be a tensor, but is undefined");
   EXPECT_ERROR(rms_norm(x, ones({2}, f16)), "weight must be [width] = [3], but is [2]");
   EXPECT_ERROR(rms_norm(x, ones({3})), "weight must be f16, but is f32");
   EXPECT_ERROR(rms_norm(x, weight, -1), "rms_norm: eps must be finite and 0 or more, but is -1");
@@ -178,7 +178,7 @@ TEST(BadArguments, AsAttentionInputs) {
   const Tensor q = ones({2, 3, 4, 8});
   const Tensor k = ones({2, 5, 2, 8});
   EXPECT_ERROR(attention(q.to(i32), k, k),
-               "attention: q must be f32, f16, bf16 or f8_e4m3, but is i32");
+               "attention: q must be f32, f16, bf16, f64 or f8_e4m3, but is i32");
   EXPECT_ERROR(attention(q, k.to(f16), k), "attention: k must be f32, but is f16");
   EXPECT_ERROR(attention(q, k, k.to(bf16)), "attention: v must be f32, but is bf16");
   EXPECT_ERROR(attention(q.select(0, 0), k, k),

@@ -2,6 +2,7 @@
 
 #include "ops/cases.h"
 #include "ops/fused.h"
+#include "ops/gradient_cases.h"
 #include "ops/strict_backend.h"
 
 namespace wick::test {
@@ -36,6 +37,14 @@ TEST_F(Contract, IsKeptByTheFusedCases) { expect_kept_by(launch_fused_cases); }
 TEST_F(Contract, IsKeptByTheAttentionVariants) { expect_kept_by(launch_attention_variants); }
 TEST_F(Contract, IsKeptByTheBackwardVariants) {
   expect_kept_by(launch_attention_backward_variants);
+}
+
+TEST_F(Contract, IsKeptByTraining) {
+  expect_kept_by([](Device device) {
+    for (const DType dtype : {DType::f32, DType::bf16, DType::f64})
+      launch_gradient_cases(device, dtype);
+    return std::string();
+  });
 }
 
 TEST_F(Contract, ScalarsAreNotUploaded) {

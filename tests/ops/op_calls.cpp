@@ -119,9 +119,9 @@ Calls norm_calls(bool bias) {
   Calls calls;
   for (const Shape& shape :
        {Shape{1}, {0, 8}, {2, 0}, {5, 7}, {2, 3, 64}, {3, 576}, {3, 4096}, {9, 11009}}) {
-    const Operand row{{shape.end()[-1]}, Values::finite};
-    calls.push_back(
-        {bias ? std::vector<Operand>{{shape}, row, row} : std::vector<Operand>{{shape}, row}});
+    const OperandSpec row{{shape.end()[-1]}, Values::finite};
+    calls.push_back({bias ? std::vector<OperandSpec>{{shape}, row, row}
+                          : std::vector<OperandSpec>{{shape}, row}});
   }
   return calls;
 }

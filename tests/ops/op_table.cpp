@@ -30,7 +30,7 @@ DType truth(DType /*dtype*/) { return boolean; }
 
 // The rows of each family.
 
-Tensor optional_operand(Tensors x, std::size_t i) { return i < x.size() ? x[i] : Tensor(); }
+Tensor optional_operand(Inputs x, std::size_t i) { return i < x.size() ? x[i] : Tensor(); }
 std::optional<Array> optional_operand(Arrays x, std::size_t i) {
   return i < x.size() ? std::optional(x[i]) : std::nullopt;
 }
@@ -56,21 +56,21 @@ OpCase unary(std::string name, DTypes dtypes, ResultDType result, Tensor (*op)(c
              UnaryOp meaning) {
   return elementwise(
       std::move(name), std::move(dtypes), one_operand(), result,
-      [=](Tensors x, int) { return op(x[0]); },
+      [=](Inputs x, int) { return op(x[0]); },
       [=](Numbers x) { return reference::unary(meaning, x[0]); });
 }
 
 OpCase binary(std::string name, DTypes dtypes, ResultDType result,
-              Tensor (*op)(const Tensor&, const Tensor&),
+              Tensor (*op)(const Operand&, const Operand&),
               const std::function<Bounded(double, double)>& function,
               Calls calls = two_operands()) {
   return elementwise(
       std::move(name), std::move(dtypes), std::move(calls), result,
-      [=](Tensors x, int) { return op(x[0], x[1]); },
+      [=](Inputs x, int) { return op(x[0], x[1]); },
       [=](Numbers x) { return function(x[0], x[1]); });
 }
 
-OpCase comparison(std::string name, Tensor (*op)(const Tensor&, const Tensor&),
+OpCase comparison(std::string name, Tensor (*op)(const Operand&, const Operand&),
                   const std::function<bool(double, double)>& holds) {
   const Calls equals =
       with_values(with_values(calls_of({{{70}, {70}}}), 0, Values::ties), 1, Values::ties);
@@ -84,7 +84,7 @@ OpCase with_scalar(std::string name, DTypes dtypes, ResultDType result, Tensor (
                    Bounded (*function)(double)) {
   return elementwise(
       std::move(name), std::move(dtypes), one_operand(), result,
-      [=](Tensors x, int) { return op(x[0]); }, [=](Numbers x) { return function(x[0]); });
+      [=](Inputs x, int) { return op(x[0]); }, [=](Numbers x) { return function(x[0]); });
 }
 
 OpCase conversion(DType target) {
@@ -92,7 +92,7 @@ OpCase conversion(DType target) {
   const bool total = is_floating_point(target) || target == boolean;
   return {fmt::format("to_{}", target), all(),
           with_values(one_operand(), 0, total ? Values::any : Values::bytes),
-          [=](Tensors x, int) { return x[0].to(target); },
+          [=](Inputs x, int) { return x[0].to(target); },
           [=](Arrays x, int) {
             return reference::elementwise(
                 x, target, [=](Numbers v) { return Bounded{round_to(target, v[0])}; });
@@ -108,7 +108,7 @@ OpCase copy_into(std::string name, DTypes dtypes, std::optional<DType> source) {
   for (Call& call : calls) call.operands[0].written = true;
   return elementwise(
       std::move(name), std::move(dtypes), with_values(calls, 1, Values::any, source), same,
-      [](Tensors x, int) {
+      [](Inputs x, int) {
         x[0].copy_(x[1]);
         return x[0];
       },
@@ -116,9 +116,9 @@ OpCase copy_into(std::string name, DTypes dtypes, std::optional<DType> source) {
 }
 
 OpCase reduction(std::string name, DTypes dtypes, const Calls& more,
-                 Tensor (*op)(const Tensor&, int, bool), ReduceOp meaning) {
+                 const std::function<Tensor(const Tensor&, int, bool)>& op, ReduceOp meaning) {
   return {std::move(name), std::move(dtypes), along_a_dimension() + more,
-          [=](Tensors x, int dim) { return op(x[0], dim, dim == 1); },
+          [=](Inputs x, int dim) { return op(x[0], dim, dim == 1); },
           [=](Arrays x, int dim) { return reference::reduce(meaning, x[0], dim, dim == 1); }};
 }
 
@@ -127,14 +127,14 @@ OpCase softmax_row(std::string name, Tensor (*op)(const Tensor&, int),
   return {std::move(name),
           floats(),
           along_a_dimension() + along_nothing() + with_masks(),
-          [=](Tensors x, int dim) { return op(x[0], dim); },
+          [=](Inputs x, int dim) { return op(x[0], dim); },
           [=](Arrays x, int dim) { return reference::softmax(x[0], dim, log); },
-          [=](Tensors x, int dim) { return definition(x[0], dim); }};
+          [=](Inputs x, int dim) { return definition(x[0], dim); }};
 }
 
 OpCase selection(DType index) {
   return {fmt::format("index_select_by_{}", index), all(), select_calls(index),
-          [](Tensors x, int dim) { return index_select(x[0], dim, x[1]); },
+          [](Inputs x, int dim) { return index_select(x[0], dim, x[1]); },
           [](Arrays x, int dim) { return reference::index_select(x[0], dim, x[1]); }};
 }
 
@@ -143,7 +143,7 @@ OpCase embedding_row(DType dtype) {
       calls_of({{{11, 64}, {7}}, {{5, 33}, {1}}, {{5, 3}, {0}}, {{100, 576}, {130}}});
   return {fmt::format("embedding_as_{}", dtype), floats(),
           with_values(calls, 1, Values::indices, i32),
-          [=](Tensors x, int) { return embedding(x[0], x[1], dtype); },
+          [=](Inputs x, int) { return embedding(x[0], x[1], dtype); },
           [=](Arrays x, int) {
             Expected expected = reference::index_select(x[0], 0, x[1]);
             expected.dtype = dtype;
@@ -156,14 +156,14 @@ OpCase norm_row(std::string name, Calls calls, bool centered) {
   return {std::move(name),
           floats(),
           std::move(calls),
-          [=](Tensors x, int) {
+          [=](Inputs x, int) {
             return centered ? layer_norm(x[0], x[1], optional_operand(x, 2), kEps)
                             : rms_norm(x[0], x[1], kEps);
           },
           [=](Arrays x, int) {
             return reference::normalize(x[0], {x[1], optional_operand(x, 2), kEps, centered});
           },
-          [=](Tensors x, int) {
+          [=](Inputs x, int) {
             return composed::normalize(x[0], {x[1], optional_operand(x, 2), kEps, centered});
           }};
 }
@@ -172,7 +172,7 @@ OpCase norm_row(std::string name, Calls calls, bool centered) {
 OpCase creation(std::string name, DTypes dtypes, Tensor (*op)(const Shape&, DType, Device),
                 Expected (*meaning)(const Shape&, DType)) {
   return {std::move(name), std::move(dtypes), one_operand(),
-          [=](Tensors x, int) { return op(x[0].shape(), x[0].dtype(), x[0].device()); },
+          [=](Inputs x, int) { return op(x[0].shape(), x[0].dtype(), x[0].device()); },
           [=](Arrays x, int) { return meaning(x[0].shape, x[0].dtype); }};
 }
 
@@ -224,9 +224,9 @@ std::vector<OpCase> op_table() {
       conversion(boolean),
       copy_into("copy", all(), {}),
       copy_into("copy_from_f32", floats(), f32),
-      {"contiguous", all(), one_operand(), [](Tensors x, int) { return x[0].contiguous(); },
+      {"contiguous", all(), one_operand(), [](Inputs x, int) { return x[0].contiguous(); },
        [](Arrays x, int) { return exactly(x[0]); }},
-      {"reshape", all(), one_operand(), [](Tensors x, int) { return x[0].reshape({-1}); },
+      {"reshape", all(), one_operand(), [](Inputs x, int) { return x[0].reshape({-1}); },
        [](Arrays x, int) { return exactly({{x[0].shape.numel()}, x[0].dtype, x[0].values}); }},
 
       unary("neg", numbers(), same, wick::operator-, UnaryOp::neg),
@@ -278,7 +278,7 @@ std::vector<OpCase> op_table() {
       comparison("le", le, std::less_equal()),
       comparison("gt", gt, std::greater()),
       comparison("ge", ge, std::greater_equal()),
-      {"where", all(), where_calls(), [](Tensors x, int) { return where(x[0], x[1], x[2]); },
+      {"where", all(), where_calls(), [](Inputs x, int) { return where(x[0], x[1], x[2]); },
        [](Arrays x, int) {
          return reference::elementwise(x, x[1].dtype,
                                        [](Numbers v) { return Bounded{v[0] != 0 ? v[1] : v[2]}; });
@@ -291,7 +291,7 @@ std::vector<OpCase> op_table() {
       softmax_row("softmax", softmax, composed::softmax, false),
       softmax_row("log_softmax", log_softmax, composed::log_softmax, true),
 
-      {"cat", all(), cat_calls(), [](Tensors x, int dim) { return cat({x.begin(), x.end()}, dim); },
+      {"cat", all(), cat_calls(), [](Inputs x, int dim) { return cat({x.begin(), x.end()}, dim); },
        reference::cat},
       selection(i32),
       selection(i64),
@@ -299,10 +299,10 @@ std::vector<OpCase> op_table() {
       embedding_row(f16),
       embedding_row(bf16),
 
-      {"matmul", floats(), matmul_calls(), [](Tensors x, int) { return matmul(x[0], x[1]); },
+      {"matmul", floats(), matmul_calls(), [](Inputs x, int) { return matmul(x[0], x[1]); },
        [](Arrays x, int) { return reference::matmul(x[0], x[1]); }},
       {"linear", floats(), linear_calls(),
-       [](Tensors x, int) { return linear(x[0], x[1], optional_operand(x, 2)); },
+       [](Inputs x, int) { return linear(x[0], x[1], optional_operand(x, 2)); },
        [](Arrays x, int) { return reference::linear(x[0], {x[1], optional_operand(x, 2)}); }},
       norm_row("rms_norm", norm_calls(false), false),
       norm_row("layer_norm", norm_calls(true) + far_from_zero, true),

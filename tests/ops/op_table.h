@@ -26,7 +26,7 @@ enum class Values : std::uint8_t {
   indices,
 };
 
-struct Operand {
+struct OperandSpec {
   Shape shape;
   Values values = Values::any;
   /// The dtype under test, unless given.
@@ -36,16 +36,16 @@ struct Operand {
 };
 
 struct Call {
-  std::vector<Operand> operands;
+  std::vector<OperandSpec> operands;
   int dim = 0;
 };
 
-using Tensors = std::span<const Tensor>;
+using Inputs = std::span<const Tensor>;
 using Arrays = std::span<const Array>;
 
 /// A row of the table. Each call is made in each dtype and each layout.
 struct OpCase {
-  using Run = std::function<Tensor(Tensors, int dim)>;
+  using Run = std::function<Tensor(Inputs, int dim)>;
 
   std::string name;
   std::vector<DType> dtypes;

@@ -66,7 +66,7 @@ std::vector<Array> draw_operands(Random& random, const Call& call, const Setting
   const int dim = call.dim < 0 ? call.dim + first.rank() : call.dim;
   const std::int64_t index_limit = first.rank() == 0 ? 1 : first[dim];
   std::vector<Array> arrays;
-  for (const Operand& operand : call.operands) {
+  for (const OperandSpec& operand : call.operands) {
     Array x = constant_array(operand.shape, operand.dtype.value_or(setting.dtype), 0);
     for (double& value : x.values) {
       value = round_to(x.dtype, draw(random, operand.values, x.dtype, index_limit));
@@ -99,8 +99,9 @@ void run_call(Trials& trials, const OpCase& op, const Call& call, const Setting&
 }
 
 std::vector<Setting> settings_for(Trials& trials, const Call& call, DType dtype) {
-  const bool large = std::ranges::any_of(
-      call.operands, [](const Operand& operand) { return operand.shape.numel() > kLargeOperand; });
+  const bool large = std::ranges::any_of(call.operands, [](const OperandSpec& operand) {
+    return operand.shape.numel() > kLargeOperand;
+  });
   if (large && trials.small()) return {};
   if (large || trials.small()) {
     const Layout other = trials.random().pick(std::span(kLayouts).subspan(1));

@@ -31,8 +31,8 @@ double exact_unary(UnaryOp op, double x) {
     case UnaryOp::gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
     case UnaryOp::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    default: return std::numeric_limits<double>::quiet_NaN();  // These are checked against PyTorch.
   }
-  return 0;
 }
 
 /// An array seen as [outer, length, inner] around one dimension.

@@ -107,10 +107,10 @@ void StrictBackend::where(const Tensor& condition, const Tensor& a, const Tensor
 
 void StrictBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
   const bool counts = op == ReduceOp::argmax || (op != ReduceOp::max && !is_float(x));
-  const bool widens = !counts && fits_f32(x.dtype()) && out.dtype() == DType::f32;
+  const bool converts = !counts && fits_f32(x.dtype()) && fits_f32(out.dtype());
   REQUIRE(x.dim() == 3 && x.is_contiguous() && (x.size(1) > 0 || op < ReduceOp::max));
   REQUIRE(is_output(out) && out.shape() == Shape({x.size(0), x.size(2)}));
-  REQUIRE(widens || out.dtype() == (counts ? DType::i64 : x.dtype()));
+  REQUIRE(converts || out.dtype() == (counts ? DType::i64 : x.dtype()));
 }
 
 void StrictBackend::fill_uniform(std::uint64_t /*seed*/, const Tensor& out) {

@@ -40,6 +40,13 @@ struct IndexedParams {
   i64 line_size, line_stride;
 };
 
+struct UserParams {
+  static constexpr int kWords = 32;
+
+  /// The bits of each argument.
+  i64 words[kWords];
+};
+
 struct FillParams {
   void* out;
   i64 count;

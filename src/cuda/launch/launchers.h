@@ -5,6 +5,8 @@
 // One function for each kernel family of Backend. Each picks a variant and a launch shape.
 namespace wick::cuda::launch {
 
+void run_user_kernel(Context& context, const UserKernelArgs& args);
+
 void copy(Context& context, const Tensor& x, const Tensor& out);
 void fill(Context& context, Scalar start, std::int64_t step, const Tensor& out);
 void fill_normal(Context& context, std::uint64_t seed, float deviation, const Tensor& out);
