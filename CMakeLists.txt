@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(wick VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WICK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(WICK_BUILD_PYTHON "Build the Python package" ${WICK_BUILD_TESTS})
 option(WICK_BUILD_FUZZER "Build the libFuzzer program, with Clang, and no other test" OFF)
 option(WICK_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
 option(WICK_UNITY_BUILD "Compile each folder as one file: faster from cold, slower after an edit" ON)
@@ -33,6 +34,10 @@ endforeach()
 
 add_subdirectory(src/server)
 add_subdirectory(src/cli)
+
+if(WICK_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(WICK_BUILD_FUZZER)
   add_subdirectory(tests/fuzz)

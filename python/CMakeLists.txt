@@ -1,0 +1,36 @@
+# The package is laid out in the build folder, under python/wick, so it can be imported from there.
+include(${PROJECT_SOURCE_DIR}/cmake/Python.cmake)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/wick)
+
+nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
+  src/module.cpp
+  src/tensor/creation.cpp
+  src/tensor/dlpack.cpp
+  src/tensor/elementwise.cpp
+  src/tensor/in_place.cpp
+  src/tensor/indexing.cpp
+  src/tensor/layers.cpp
+  src/tensor/rearranging.cpp
+  src/tensor/reductions.cpp
+  src/tensor/subscript.cpp
+  src/tensor/tensor.cpp
+  src/tensor/types.cpp
+  src/weight_files.cpp)
+wick_configure(wick_python)
+target_include_directories(wick_python PRIVATE src)
+target_link_libraries(wick_python PRIVATE wick::wick)
+set_target_properties(wick_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+if(LINUX)
+  # Another library in the process may bring its own fmt, or another wick.
+  target_link_options(wick_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/wick CONFIGURE_DEPENDS
+  wick/*.py wick/py.typed)
+foreach(source IN LISTS sources)
+  add_custom_command(OUTPUT ${package}/${source} DEPENDS wick/${source} COMMENT ""
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/wick/${source} ${package}/${source})
+  list(APPEND copies ${package}/${source})
+endforeach()
+add_custom_target(wick_python_sources DEPENDS ${copies})
+add_dependencies(wick_python wick_python_sources)

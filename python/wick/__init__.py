@@ -1,0 +1,23 @@
+"""A minimalist machine-learning framework, with PyTorch's names and results."""
+
+from wick import _core
+from wick import autograd as autograd
+from wick import cuda as cuda
+from wick import nn as nn
+from wick._compositions import *
+from wick._core import *
+from wick._creation import *
+from wick.autograd import enable_grad as enable_grad
+from wick.autograd import no_grad as no_grad
+from wick.autograd import set_grad_enabled as set_grad_enabled
+from wick.nn import functional as _functional  # noqa: F401, so that wick.nn.functional is there
+
+float16 = half = _core.dtype.float16
+float32 = float = _core.dtype.float32
+float64 = double = _core.dtype.float64
+bfloat16 = _core.dtype.bfloat16
+float8_e4m3fn = _core.dtype.float8_e4m3fn
+int32 = int = _core.dtype.int32
+int64 = long = _core.dtype.int64
+uint8 = _core.dtype.uint8
+bool = _core.dtype.bool
