@@ -140,8 +140,9 @@ def main() -> None:
     for name, worker in workers.items():
         worker.send(0)
         seconds = statistics.median(times[name])
+        ratio = seconds / statistics.median(times["wick"])
         print(
-            f"{name:20}{1000 * seconds:8.2f} ms   wick is {seconds / statistics.median(times['wick']):.2f}x"
+            f"{name:20}{1000 * seconds:8.2f} ms   wick is {ratio:.2f}x"
             f"{memory[name] / 2**20:9.0f} MiB   loss {losses[name]:.3f}"
         )
 

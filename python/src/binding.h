@@ -83,5 +83,6 @@ void bind_indexing(nb::module_& m);
 void bind_layers(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_weight_files(nb::module_& m);
+void bind_cuda_kernel(nb::module_& m);
 
 }  // namespace wick::python

@@ -46,4 +46,5 @@ NB_MODULE(_core, m) {
   bind_layers(m);
   bind_dlpack(m);
   bind_weight_files(m);
+  bind_cuda_kernel(m);
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/apply.h"
 #include "cpu/elements.h"
@@ -18,7 +19,14 @@ bool adds(ReduceOp op) { return op <= ReduceOp::sum_of_squares; }
 template <typename T>
 class Reducer {
  public:
-  void add(T value) { total_ += static_cast<Total>(value); }
+  void add(T value) {
+    const Total before = std::exchange(total_, total_ + static_cast<Total>(value));
+    // Floats have a wider total. For doubles, what each addition rounds off is kept instead.
+    if constexpr (std::is_same_v<T, double>) {
+      const double added = total_ - before;
+      if (std::isfinite(total_)) lost_ += (before - (total_ - added)) + (value - added);
+    }
+  }
 
   /// Indices come in rising order. NaN is the highest value.
   void take(ReduceOp op, T value, Index index) {
@@ -33,7 +41,7 @@ class Reducer {
 
   void write_result(ReduceOp op, Index n, const Elements& out) const {
     if (op == ReduceOp::argmax) return write(&index_, 1, out);
-    const Total total = op == ReduceOp::mean ? total_ / static_cast<Total>(n) : total_;
+    const Total total = (total_ + lost_) / static_cast<Total>(op == ReduceOp::mean ? n : 1);
     const T result =
         op == ReduceOp::max ? highest_ : static_cast<T>(op == ReduceOp::prod ? product_ : total);
     write(&result, 1, out);
@@ -43,6 +51,7 @@ class Reducer {
   using Total = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
 
   Total total_ = 0;
+  Total lost_ = 0;
   Total product_ = 1;
   T highest_ = 0;
   Index index_ = -1;

@@ -72,6 +72,8 @@ Tensor covered_by(Arguments& check, std::string_view name, const Tensor& x, cons
                   int spared = -1) {
   Tensor corner = as_line(x);
   const Tensor places = as_line(index);
+  // As in PyTorch, an empty index fits anything.
+  if (places.numel() == 0) return corner.flatten().narrow(0, 0, 0).view(places.shape());
   for (int d = 0; d < places.dim(); ++d) {
     if (places.dim() != corner.dim() || (d != spared && places.size(d) > corner.size(d))) {
       check("index", index)
@@ -87,10 +89,8 @@ Tensor covered_by(Arguments& check, std::string_view name, const Tensor& x, cons
 /// For an op with an index for each element. Returns it as kernels take it.
 Tensor checked_places(Arguments& check, const Tensor& x, int d, const Tensor& index) {
   check("index", index).dtype_in({DType::i32, DType::i64});
-  if (index.numel() > 0) {
-    covered_by(check, "x", x.detach(), index, d);
-    check_not_empty(check.op(), x, d);
-  }
+  covered_by(check, "x", x.detach(), index, d);
+  if (index.numel() > 0) check_not_empty(check.op(), x, d);
   return as_line(index).to(DType::i64);
 }
 
@@ -101,7 +101,6 @@ Tensor scattered(std::string_view op, const Tensor& x, int dim, const Tensor& in
   const int d = wrap_dim_of(op, x, dim);
   const Tensor places = checked_places(check, x, d, index);
   if (source.tensor() != nullptr) check("source", *source.tensor()).dtype(x.dtype());
-  if (places.numel() == 0) return x.clone();
   const Tensor values =
       source.tensor() != nullptr
           ? covered_by(check, "source", *source.tensor(), index)

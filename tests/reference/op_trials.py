@@ -9,7 +9,6 @@ import zlib
 from dataclasses import dataclass
 
 import torch
-
 import wick
 
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -25,7 +24,7 @@ LAYOUTS = ("contiguous", "transposed", "stepped", "offset", "expanded")
 
 @dataclass
 class Given:
-    """An argument: a view of `base`, which is the leaf that collects a gradient."""
+    """An argument: a view of `base`, in the same strides for both libraries."""
 
     base: torch.Tensor
     shape: tuple
@@ -115,10 +114,11 @@ def to_torch(x):
 
 def run(library, function, arguments, convert):
     """The results as a list, and the leaves."""
-    leaves = [convert(argument.base) for argument in arguments]
-    for leaf, argument in zip(leaves, arguments, strict=True):
-        leaf.requires_grad_(argument.base.is_floating_point())
-    results = function(library, *map(Given.view_of, arguments, leaves))
+    leaves = [
+        argument.view_of(convert(argument.base)).requires_grad_(argument.base.is_floating_point())
+        for argument in arguments
+    ]
+    results = function(library, *leaves)
     return (list(results) if isinstance(results, tuple | list) else [results]), leaves
 
 
@@ -141,7 +141,7 @@ def assert_agrees(what, actual, expected, dtype, tolerance):
 
 def try_once(function, arguments, draw, device, checks_gradients):
     def widen(x):
-        return x.double() if x.is_floating_point() else x.clone()
+        return x.to(torch.float64 if x.is_floating_point() else x.dtype, copy=True)
 
     native, _ = run(torch, function, arguments, torch.clone)
     expected, expected_leaves = run(torch, function, arguments, widen)

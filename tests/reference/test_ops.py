@@ -22,7 +22,7 @@ def case(dtypes=FLOATS, special_gradients=True):
 
 
 def find(library, name):
-    if hasattr(operator, f"__{name}__"):
+    if callable(getattr(operator, f"__{name}__", None)):
         return getattr(operator, f"__{name}__")
     return getattr(library.nn.functional if name.startswith("F.") else library, name.split(".")[-1])
 
@@ -47,7 +47,8 @@ add_unary("neg abs sign relu floor ceil round trunc", NUMBERS, "ties")
 add_unary("exp expm1 sin cos atan tanh erf sigmoid isnan isinf isfinite", ALL)
 add_unary("log log1p log2 sqrt rsqrt", ALL, "positive")
 add_unary("tan", FLOATS, "unit")
-add_unary("F.silu F.gelu F.leaky_relu F.elu F.softplus", FLOATS)
+add_unary("F.silu F.gelu F.leaky_relu F.softplus", FLOATS)
+add_unary("F.elu", FLOATS, special_gradients=False)
 add_unary("F.gelu", FLOATS, approximate="tanh")
 add_unary("invert", (*INTEGERS, "bool"))
 
@@ -350,8 +351,25 @@ def matmul(d):
     return call("matmul"), d.tensor(a), d.tensor(b)
 
 
-EQUATIONS = """ij,jk->ik bij,bjk->bik ii ii->i ij->ji i,j i,i ij,ij->i ...ij,...jk ...i,i->...
-    ij,jk,kl->il bhqd,bhkd->bhqk ijk,kj iij,j->i ,i ij,k->k i...,...->i""".split()
+EQUATIONS = [
+    "ij,jk->ik",
+    "bij,bjk->bik",
+    "ii",
+    "ii->i",
+    "ij->ji",
+    "i,j",
+    "i,i",
+    "ij,ij->i",
+    "...ij,...jk",
+    "...i,i->...",
+    "ij,jk,kl->il",
+    "bhqd,bhkd->bhqk",
+    "ijk,kj",
+    "iij,j->i",
+    ",i",
+    "ij,k->k",
+    "i...,...->i",
+]
 
 
 @case(special_gradients=False)

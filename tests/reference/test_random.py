@@ -2,11 +2,10 @@
 
 import pytest
 import torch
+import wick
 from op_trials import to_torch
 from scipy import stats
 from test_ops import DEVICES
-
-import wick
 
 COUNT = 20000
 # The seeds are fixed, so a test that passes once always does.
@@ -31,7 +30,7 @@ def fits(draws, shares):
 def test_rand_and_randn(device, dtype):
     like = {"dtype": getattr(wick, dtype), "device": device}
     uniform = to_torch(wick.rand(COUNT, **like)).double()
-    assert 0 <= uniform.min() and uniform.max() < 1
+    assert uniform.min() >= 0 and uniform.max() < 1
     assert stats.kstest(uniform, "uniform").pvalue > LEAST_P
     assert stats.kstest(to_torch(wick.randn(COUNT, **like)).double(), "norm").pvalue > LEAST_P
 
