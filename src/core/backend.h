@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "core/image_args.h"
 #include "core/kernel_args.h"
 #include "wick/device.h"
 #include "wick/ops.h"
@@ -131,6 +132,7 @@ class Backend {
   virtual void scatter(const IndexedArgs& args, bool add) = 0;
   /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
   virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
+  virtual void pool(const PoolArgs& args) = 0;
 
   // Fused kernels.
 
@@ -142,6 +144,7 @@ class Backend {
   virtual void cross_entropy(const CrossEntropyArgs& args) = 0;
   virtual void adamw(const AdamWArgs& args) = 0;
   virtual void linear(const LinearArgs& args) = 0;
+  virtual void convolve(const ConvolutionArgs& args) = 0;
   virtual void experts(const ExpertsArgs& args) = 0;
   virtual void rotate_and_cache(const RotaryArgs& args) = 0;
   virtual void attention(const AttentionArgs& args) = 0;

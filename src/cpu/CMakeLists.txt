@@ -7,6 +7,7 @@ target_sources(wick_core PRIVATE
   simd/choice.cpp simd/kernels.cpp)
 
 target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quantized/packing.cpp)
+target_sources(wick_core PRIVATE convolution.cpp patch.cpp pooling.cpp)
 
 # The integer products are compiled once for each instruction set that the architecture may have.
 function(wick_add_integer_kernels name)

@@ -95,6 +95,8 @@ class CpuBackend final : public Backend {
     cpu::matmul(a, b, out);
   }
   void linear(const LinearArgs& args) override { cpu::linear(args); }
+  void convolve(const ConvolutionArgs& args) override { cpu::convolve(args); }
+  void pool(const PoolArgs& args) override { cpu::pool(args); }
   Tensor pack(const Tensor& weight) override { return cpu::pack(weight); }
   void experts(const ExpertsArgs& args) override { cpu::experts(args); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }

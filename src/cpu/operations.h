@@ -40,6 +40,8 @@ void index_select(const Tensor& x, const Tensor& index, const Tensor& out);
 void reduce(ReduceOp op, const Tensor& x, const Tensor& out);
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out);
 void linear(const LinearArgs& args);
+void convolve(const ConvolutionArgs& args);
+void pool(const PoolArgs& args);
 void experts(const ExpertsArgs& args);
 void rotate_and_cache(const RotaryArgs& args);
 void attention(const AttentionArgs& args);

@@ -8,10 +8,14 @@ target_sources(wick_core PRIVATE
   launch/packed_linear.cpp launch/reduce.cpp launch/repack.cpp launch/rotary.cpp launch/rows.cpp
   launch/sample.cpp launch/sort.cpp launch/user.cpp launch/wgmma.cpp)
 
+target_sources(wick_core PRIVATE
+  api/cudnn.cpp dnn.cpp dnn_descriptors.cpp launch/convolution.cpp launch/pooling.cpp)
+
 # Device code goes into the library as text, to be compiled where it runs.
 set(root ${PROJECT_SOURCE_DIR}/src)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${root} kernels/*.cuh kernels/*.h)
-list(APPEND kernels core/adamw_step.h core/blocks.h core/functions.h core/noise.h core/sampling_row.h)
+list(APPEND kernels core/adamw_step.h core/blocks.h core/functions.h core/noise.h core/sampling_row.h
+  core/window.h)
 list(TRANSFORM kernels PREPEND ${root}/ OUTPUT_VARIABLE kernel_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
 set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake)

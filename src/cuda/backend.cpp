@@ -142,6 +142,10 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
 
 void CudaBackend::linear(const LinearArgs& args) { launch::linear(*context(), args); }
 
+void CudaBackend::convolve(const ConvolutionArgs& args) { launch::convolve(*context(), args); }
+
+void CudaBackend::pool(const PoolArgs& args) { launch::pool(*context(), args); }
+
 Tensor CudaBackend::pack(const Tensor& weight) {
   return launch::pack(*context(), weight, device());
 }

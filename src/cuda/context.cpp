@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "cuda/override.h"
 
@@ -82,6 +83,18 @@ bool Context::multiply(const Product& product) {
   if (product.input == DType::bf16 && !target().has_bf16()) return false;
   if (on_other_stream_) return false;  // cuBLASLt's workspace follows wick's own stream.
   return gpu_->has_blas() && (preparing_ || gpu_->multiply(product));
+}
+
+bool Context::convolve(const ConvolutionArgs& args) {
+  if (args.x.dtype() == DType::bf16 && !target().has_bf16()) return false;
+  if (on_other_stream_) return false;  // cuDNN's handle follows wick's own stream.
+  if (env_flag("WICK_CUDA_NO_CUDNN")) return false;
+  const std::optional<std::int64_t> bytes = gpu_->convolution_workspace(args);
+  if (bytes && !preparing_) {
+    gpu_->convolve(args, *bytes > 0 ? allocate(*bytes).get() : nullptr);
+    ++cudnn_calls_;
+  }
+  return bytes.has_value();
 }
 
 std::function<void()> Context::capture(const std::function<void()>& step) {

@@ -47,6 +47,9 @@ class Context {
 
   /// Queues a product on cuBLASLt. False if that is missing or cannot do it on the target.
   bool multiply(const Product& product);
+  /// The same for a convolution, less its bias, on cuDNN, which may also be turned off.
+  bool convolve(const ConvolutionArgs& args);
+  std::int64_t cudnn_calls() const { return cudnn_calls_; }
 
   // As in Backend.
   std::function<void()> capture(const std::function<void()>& step);
@@ -66,6 +69,7 @@ class Context {
   std::shared_ptr<MemoryPool> graph_pool_;
   bool preparing_ = false;
   bool on_other_stream_ = false;
+  std::int64_t cudnn_calls_ = 0;
 };
 
 }  // namespace wick::cuda

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "cuda/api/cublas_lt.h"
+#include "cuda/api/cudnn.h"
 #include "cuda/api/driver.h"
 #include "cuda/api/nvrtc.h"
 #include "cuda/backend.h"
@@ -75,6 +76,11 @@ std::vector<std::string> kernel_names(Backend& backend) {
   return names;
 }
 
+std::int64_t cudnn_calls(Backend& backend) {
+  auto* gpu = dynamic_cast<CudaBackend*>(&backend);
+  return gpu != nullptr ? gpu->context()->cudnn_calls() : 0;
+}
+
 Report report() {
   Report result;
   result.libraries = {
@@ -87,8 +93,13 @@ Report report() {
       describe(
           "NVRTC", "compiling the kernels that are not cached yet",
           [] { return std::pair(to_string(nvrtc::api().library.path()), nvrtc::api().version()); }),
-      describe("cuBLASLt", "fast prefill and large matrix products", [] {
-        return std::pair(to_string(cublas_lt::api().library.path()), cublas_lt::api().version());
+      describe("cuBLASLt", "fast prefill and large matrix products",
+               [] {
+                 return std::pair(to_string(cublas_lt::api().library.path()),
+                                  cublas_lt::api().version());
+               }),
+      describe("cuDNN", "faster convolutions", [] {
+        return std::pair(to_string(cudnn::api().library.path()), cudnn::api().version());
       })};
   if (const auto folder = DiskCache::default_folder()) result.kernel_cache = to_string(*folder);
   try {

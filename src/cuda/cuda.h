@@ -23,6 +23,9 @@ Backend& open_dry_run(std::string_view architecture);
 /// The kernels that a CUDA backend has compiled or loaded so far, in sorted order.
 std::vector<std::string> kernel_names(Backend& backend);
 
+/// How many passes of convolutions a backend has handed to cuDNN.
+std::int64_t cudnn_calls(Backend& backend);
+
 /// What `wick doctor` shows.
 struct Report {
   struct Library {

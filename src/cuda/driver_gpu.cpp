@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "cuda/api/driver.h"
 #include "cuda/blas.h"
+#include "cuda/dnn.h"
 #include "cuda/gpu.h"
 #include "cuda/override.h"
 #include "cuda/staging.h"
@@ -247,7 +248,33 @@ class DriverGpu final : public Gpu {
     return blas_->multiply(product, stream_);
   }
 
+  std::optional<std::int64_t> convolution_workspace(const ConvolutionArgs& args) override {
+    const ContextScope scope(context_);
+    if (!tried_dnn_) start_dnn();
+    return dnn_ ? dnn_->workspace_bytes(args) : std::nullopt;
+  }
+
+  void convolve(const ConvolutionArgs& args, void* workspace) override {
+    const ContextScope scope(context_);
+    if (dnn_) dnn_->convolve(args, workspace);
+  }
+
  private:
+  /// wick has a way of its own, so only a cuDNN that is there and does not start is worth a
+  /// warning.
+  void start_dnn() {
+    const bool has_prerequisite = has_blas();  // cuDNN calls cuBLASLt.
+    tried_dnn_ = true;
+    bool is_found = false;
+    try {
+      cudnn::api();
+      is_found = true;
+      if (has_prerequisite) dnn_.emplace(stream_);
+    } catch (const Error& error) {
+      if (is_found) warn("{} Convolutions use wick's own kernels.", error.what());
+    }
+  }
+
   int index_;
   GpuInfo info_;
   Target target_;
@@ -259,6 +286,8 @@ class DriverGpu final : public Gpu {
   bool graphs_keep_dependent_launch_ = api().version() >= 12030;
   std::optional<bool> has_blas_;
   std::optional<Blas> blas_;
+  bool tried_dnn_ = false;
+  std::optional<Dnn> dnn_;
 };
 
 }  // namespace

@@ -91,6 +91,11 @@ class DryRunGpu final : public Gpu {
   bool has_blas() override { return true; }
   bool multiply(const Product& /*product*/) override { return true; }
 
+  std::optional<std::int64_t> convolution_workspace(const ConvolutionArgs& /*args*/) override {
+    return 0;
+  }
+  void convolve(const ConvolutionArgs& /*args*/, void* /*workspace*/) override {}
+
  private:
   static constexpr std::int64_t kAlignment = 512;
 

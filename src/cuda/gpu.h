@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/backend.h"
@@ -72,6 +73,11 @@ class Gpu {
   virtual bool has_blas() = 0;
   /// False if cuBLASLt has no kernel for this product.
   virtual bool multiply(const Product& product) = 0;
+
+  /// How much memory cuDNN needs for this. Nothing if it is missing or has no engine for it.
+  virtual std::optional<std::int64_t> convolution_workspace(const ConvolutionArgs& args) = 0;
+  /// Leaves out the bias.
+  virtual void convolve(const ConvolutionArgs& args, void* workspace) = 0;
 };
 
 /// How many GPUs the driver shows. Throws if it cannot say.

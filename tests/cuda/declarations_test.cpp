@@ -9,11 +9,15 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #include <cublasLt.h>
 #include <cuda.h>
 #include <nvrtc.h>
+#ifdef WICK_HAS_CUDNN_HEADERS
+#include <cudnn_graph.h>
+#endif
 
 #include <type_traits>
 #include <vector>
 
 #include "cuda/api/cublas_lt.h"
+#include "cuda/api/cudnn.h"
 #include "cuda/api/driver.h"
 #include "cuda/api/nvrtc.h"
 #include "cuda/kernels/params.h"
@@ -52,6 +56,21 @@ TEST(Declarations, NvrtcFunctionsMatchTheToolkit) {
 TEST(Declarations, BlasFunctionsMatchTheToolkit) {
   using cublas_lt::Api;
   WICK_CUBLAS_LT_FUNCTIONS(EXPECT_SIGNATURE)
+}
+
+TEST(Declarations, CudnnMatchesItsHeaders) {
+#ifdef WICK_HAS_CUDNN_HEADERS
+  using cudnn::Api;
+  WICK_CUDNN_FUNCTIONS(EXPECT_SIGNATURE)
+#define EXPECT_CONSTANT(name, theirs, value) EXPECT_EQ(cudnn::name, static_cast<int>(theirs));
+// Later versions of cuDNN 9 offer another way to name the GPU, which the earlier ones lack.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  WICK_CUDNN_CONSTANTS(EXPECT_CONSTANT)
+#pragma GCC diagnostic pop
+#else
+  GTEST_SKIP() << "cuDNN's headers were not found";
+#endif
 }
 
 TEST(Declarations, StructsMatchTheToolkit) {

@@ -12,6 +12,7 @@ target_compile_options(wick_op_cases PRIVATE $<$<CXX_COMPILER_ID:GNU>:-ftree-vec
 
 wick_add_tests(ops wick_op_cases
   arguments_test.cpp attention_huge_test.cpp attention_sweep_test.cpp attention_test.cpp
-  autograd_test.cpp capture_test.cpp contract_test.cpp copy_test.cpp fp8_test.cpp fused_test.cpp
+  autograd_test.cpp capture_test.cpp contract_test.cpp convolution_test.cpp
+  copy_test.cpp fp8_test.cpp fused_test.cpp
   gradients_test.cpp op_table_test.cpp printing_test.cpp register.cpp sampling_test.cpp
   semantics_test.cpp strict_backend.cpp trials_test.cpp)

@@ -205,6 +205,20 @@ void StrictBackend::linear(const LinearArgs& args) {
   REQUIRE(is_absent_or_packed(args.residual, shape, args.out.dtype()));
 }
 
+void StrictBackend::convolve(const ConvolutionArgs& args) {
+  for (const Tensor& x : {args.x, args.weight, args.y})
+    REQUIRE(is_output(x) && x.dim() == 4 && x.dtype() == args.x.dtype() && fits_f32(x.dtype()));
+  REQUIRE(is_absent_or_packed(args.bias, {args.result().size(1)}, args.x.dtype()));
+}
+
+void StrictBackend::pool(const PoolArgs& args) {
+  const std::int64_t planes = args.x.size(0);
+  REQUIRE(is_float(args.x) && is_output(args.y));
+  REQUIRE(is_packed(args.x, {planes, args.rows.inputs, args.columns.inputs}, args.y.dtype()));
+  REQUIRE(is(args.y, {planes, args.rows.outputs, args.columns.outputs}, args.x.dtype()));
+  REQUIRE(is_absent_or_packed(args.places, args.y.shape(), DType::i64));
+}
+
 void StrictBackend::rotate_and_cache(const RotaryArgs& args) {
   const Shape tokens = {args.q.size(0)};
   const Shape cache = {args.key_cache.size(0), args.k.size(1), args.k.size(2)};

@@ -65,14 +65,18 @@ HWY_NOINLINE void multiply_column(const Product& product, Index column, Prefetch
   }
 }
 
+/// A tile of one vector waits on its loads, so four are taken as two and two.
+HWY_INLINE Index vectors_in_next_tile(Index columns_left) {
+  const Index left = columns_left / kLanes;
+  return left == 4 ? 2 : std::min<Index>(left, kTileVectors);
+}
+
 void multiply(const Product& product) {
   const Index tiles =
       ceil_div(product.rows, kTileRows) * ceil_div(product.columns, kTileVectors * kLanes);
   Prefetcher prefetcher(product.upcoming, tiles * ceil_div(product.depth, kPrefetchDepth));
   for (Index column = 0; column < product.columns;) {
-    // A tile of one vector waits on its loads, so four are taken as two and two.
-    const Index left = (product.columns - column) / kLanes;
-    const Index vectors = left == 4 ? 2 : std::min<Index>(left, kTileVectors);
+    const Index vectors = vectors_in_next_tile(product.columns - column);
     if (vectors == 3) multiply_column<3>(product, column, prefetcher);
     if (vectors == 2) multiply_column<2>(product, column, prefetcher);
     if (vectors == 1) multiply_column<1>(product, column, prefetcher);

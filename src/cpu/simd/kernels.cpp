@@ -33,6 +33,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/elementwise-inl.h"
 #include "cpu/simd/rows-inl.h"
 #include "cpu/simd/gemm-inl.h"
+#include "cpu/simd/gathered-inl.h"
 #include "cpu/simd/gemv-inl.h"
 #include "cpu/simd/strips-inl.h"
 // clang-format on
@@ -68,6 +69,7 @@ constexpr Kernels kTable = {
     .normalize = normalize,
     .round_slices = round_slices,
     .multiply = multiply,
+    .multiply_gathered = multiply_gathered,
     .multiply_strip = multiply_strip,
     .dot_rows = dot_rows,
     .add_rows = add_rows,

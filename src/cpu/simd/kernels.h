@@ -53,6 +53,19 @@ struct Product {
   CacheLines upcoming = {};
 };
 
+using Offsets = std::span<const Index>;
+
+/// c = addend + A b, where A[i][k] is a[rows[i] + depth[k]]. `addend` may be `c`.
+struct GatheredProduct {
+  const float* a;
+  /// Neither is empty.
+  Offsets rows, depth;
+  Rows<const float> b, addend;
+  Rows<float> c;
+  /// A multiple of `Kernels::lanes`.
+  Index columns;
+};
+
 /// The running softmax of some queries: each one's highest score and sum of exp(score - highest).
 struct RunningSoftmax {
   float* highest;
@@ -128,6 +141,7 @@ struct Kernels {
   // Products.
 
   void (*multiply)(const Product& product);
+  void (*multiply_gathered)(const GatheredProduct& product);
   /// out = x strip, for a contiguous [depth, strip_columns]. It prefetches the strip that follows.
   void (*multiply_strip)(Rows<const float> x, Index tokens, StoredRows strip, Index depth,
                          Rows<float> out);

@@ -12,6 +12,13 @@ void fill(float value, Index n, float* out) {
 }
 
 void widen(StoredRows x, Index rows, Index columns, Rows<float> out) {
+  if (x.dtype == DType::f32 && columns % kLanes != 0) {
+    // The short rows of an image would spend most of their time on the last, partial vector.
+    const Rows<const float> from{static_cast<const float*>(x.data), x.stride};
+    for (Index row = 0; row < rows; ++row)
+      std::memmove(out[row], from[row], columns * sizeof(float));
+    return;
+  }
   with_elements(x.data, x.dtype, [=](const auto* data) HWY_ATTR {
     for (Index row = 0; row < rows; ++row) convert(data + row * x.stride, columns, out[row]);
   });

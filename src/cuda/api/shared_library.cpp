@@ -127,9 +127,11 @@ void* SharedLibrary::address_of(const char* symbol) const {
   return address;
 }
 
+int toolkit_major() { return std::max(newest_usable_major(), 12); }
+
 std::vector<std::string> toolkit_files(std::string_view stem) {
   std::vector<std::string> files;
-  for (int major = std::max(newest_usable_major(), 12); major >= 12; --major) {
+  for (int major = toolkit_major(); major >= 12; --major) {
     files.push_back(fmt::format("{}.so.{}", stem, major));
   }
   return files;

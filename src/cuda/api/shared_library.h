@@ -44,6 +44,9 @@ class SharedLibrary {
   std::filesystem::path path_;
 };
 
+/// 13, or 12 beside a driver that is too old for that.
+int toolkit_major();
+
 /// `stem`.so.13 and `stem`.so.12, less those that are too new for the installed driver.
 std::vector<std::string> toolkit_files(std::string_view stem);
 

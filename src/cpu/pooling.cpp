@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "cpu/elements.h"
+#include "cpu/operations.h"
+#include "cpu/thread_pool.h"
+
+namespace wick::cpu {
+namespace {
+
+/// The windows of one plane, worked out once for all planes.
+class PlanePooler {
+ public:
+  explicit PlanePooler(const PoolArgs& args)
+      : rows_(lines_of(args.rows)),
+        columns_(lines_of(args.columns)),
+        width_(args.columns.inputs),
+        row_step_(args.rows.window.dilation),
+        column_step_(args.columns.window.dilation) {}
+
+  template <typename T>
+  void take_highest(const T* x, T* y, Index* places) const {
+    for_each_window([&](Index output, const Line& row, const Line& column) {
+      T highest = -std::numeric_limits<T>::infinity();
+      const bool is_empty = row.inputs.size() <= 0 || column.inputs.size() <= 0;
+      Index best = is_empty ? -1 : row.inputs.begin * width_ + column.inputs.begin;
+      for_each_input(row, column, [&](Index place) {
+        // Which value wins cannot be predicted, so arithmetic stands in for a branch.
+        const T value = x[place];
+        best += (place - best) * static_cast<Index>(value > highest);
+        highest = std::max(highest, value);
+        if (std::isnan(value)) [[unlikely]] {
+          highest = value;
+          best = place;
+        }
+      });
+      y[output] = highest;
+      places[output] = best;
+    });
+  }
+
+  template <typename T>
+  void average(const T* x, T* y) const {
+    for_each_window([&](Index output, const Line& row, const Line& column) {
+      double total = 0;
+      for_each_input(row, column, [&](Index place) { total += x[place]; });
+      y[output] = static_cast<T>(total / (row.divisor * column.divisor));
+    });
+  }
+
+  /// Adds each window's gradient to the inputs that it came from.
+  template <typename T>
+  void spread(const T* y, const Index* places, T* x) const {
+    for_each_window([&](Index output, const Line& row, const Line& column) {
+      if (places == nullptr) {
+        const auto share = static_cast<T>(y[output] / (row.divisor * column.divisor));
+        for_each_input(row, column, [&](Index place) { x[place] += share; });
+      } else if (places[output] >= 0) {
+        x[places[output]] += y[output];
+      }
+    });
+  }
+
+ private:
+  struct Line {
+    Interval inputs;
+    double divisor;
+  };
+
+  static std::vector<Line> lines_of(const PoolAxis& axis) {
+    std::vector<Line> lines;
+    lines.reserve(axis.outputs);
+    for (Index i = 0; i < axis.outputs; ++i) {
+      lines.push_back({axis.inputs_of(i), static_cast<double>(axis.divisor(i))});
+    }
+    return lines;
+  }
+
+  void for_each_window(const auto& visit) const {
+    Index output = 0;
+    for (const Line row : rows_) {
+      for (const Line column : columns_) visit(output++, row, column);
+    }
+  }
+
+  void for_each_input(const Line& row, const Line& column, const auto& visit) const {
+    for (Index i = row.inputs.begin; i < row.inputs.end; i += row_step_) {
+      for (Index j = column.inputs.begin; j < column.inputs.end; j += column_step_) {
+        visit(i * width_ + j);
+      }
+    }
+  }
+
+  std::vector<Line> rows_, columns_;
+  Index width_, row_step_, column_step_;
+};
+
+template <typename T>
+void pool_as(const PoolArgs& args) {
+  const PlanePooler pooler(args);
+  const Index inputs = args.rows.inputs * args.columns.inputs;
+  const Index outputs = args.rows.outputs * args.columns.outputs;
+  const bool converts = args.x.dtype() != dtype_of<T>();
+  parallel_for(args.x.size(0), inputs + outputs, [&](Index begin, Index end) {
+    std::vector<T> x_buffer(converts ? inputs : 0);
+    std::vector<T> y_buffer(converts ? outputs : 0);
+    for (Index plane = begin; plane < end; ++plane) {
+      const Elements x = Elements(args.x) + plane * inputs;
+      const Elements y = Elements(args.y) + plane * outputs;
+      Index* places = data_as<Index>(args.places);
+      if (places != nullptr) places += plane * outputs;
+      if (args.backward) {
+        T* result = x.array_or(x_buffer.data());
+        std::fill_n(result, inputs, T{0});
+        pooler.spread(read(y, outputs, y_buffer.data()), places, result);
+        write(result, inputs, x);
+      } else {
+        const T* values = read(x, inputs, x_buffer.data());
+        T* result = y.array_or(y_buffer.data());
+        places != nullptr ? pooler.take_highest(values, result, places)
+                          : pooler.average(values, result);
+        write(result, outputs, y);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void pool(const PoolArgs& args) {
+  args.x.dtype() == DType::f64 ? pool_as<double>(args) : pool_as<float>(args);
+}
+
+}  // namespace wick::cpu

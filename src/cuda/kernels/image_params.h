@@ -1,0 +1,42 @@
+#pragma once
+
+#include "core/window.h"
+#include "cuda/kernels/params.h"
+
+// As params.h, for the kernels that slide a window over images.
+namespace wick::cuda {
+
+/// A run of a batch's windows in row-major order, which are the columns of a matrix.
+struct WindowColumns {
+  void* matrix;
+  i64 row_stride;
+  i64 first, count;
+  /// How many windows an image has.
+  i64 height, width;
+};
+
+struct UnfoldParams {
+  WindowColumns windows;
+  /// Contiguous.
+  const void* images;
+  i64 channels, height, width;
+  Window rows, columns;
+};
+
+struct StoreSumsParams {
+  WindowColumns windows;
+  void* images;
+  i64 strides[4];
+  i64 channels;
+  const void* bias;
+};
+
+struct PoolParams {
+  void* x;
+  void* y;
+  i64* places;
+  i64 planes;
+  PoolAxis rows, columns;
+};
+
+}  // namespace wick::cuda
