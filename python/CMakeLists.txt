@@ -4,6 +4,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/wick)
 
 nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/cuda_kernel.cpp
+  src/convolution.cpp
   src/module.cpp
   src/tensor/creation.cpp
   src/tensor/dlpack.cpp

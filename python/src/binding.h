@@ -81,6 +81,7 @@ void bind_reductions(nb::module_& m);
 void bind_rearranging(nb::module_& m);
 void bind_indexing(nb::module_& m);
 void bind_layers(nb::module_& m);
+void bind_convolution(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_weight_files(nb::module_& m);
 void bind_cuda_kernel(nb::module_& m);

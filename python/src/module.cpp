@@ -44,6 +44,7 @@ NB_MODULE(_core, m) {
   bind_rearranging(m);
   bind_indexing(m);
   bind_layers(m);
+  bind_convolution(m);
   bind_dlpack(m);
   bind_weight_files(m);
   bind_cuda_kernel(m);

@@ -11,6 +11,7 @@ from wick._core import sigmoid as sigmoid
 from wick._core import softmax as softmax
 from wick._core import tanh as tanh
 from wick._creation import ones
+from wick.nn._image_functions import *  # noqa: F403
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
