@@ -18,10 +18,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-# Tensors, backends, ops, weight files, layers and the C API.
+# Tensors, backends, ops, weight files, layers, training and the C API.
 wick_add_library(wick_core core)
 target_link_libraries(wick_core PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-foreach(folder core cpu cuda runtime ops formats nn capi)
+foreach(folder core cpu cuda runtime ops formats nn training capi)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -6,7 +6,10 @@ endfunction()
 
 wick_add_example(embed wick::wick)
 wick_add_example(generate wick::wick)
+wick_add_example(gpt wick::core)
+wick_add_example(lora wick::wick)
 wick_add_example(tensors wick::core)
+wick_add_example(tutorial wick::core)
 
 add_test(NAME Example.Tensors COMMAND tensors_example)
 set_tests_properties(Example.Tensors PROPERTIES PASS_REGULAR_EXPRESSION "^0.269 0.731 0.047 0.953")

@@ -13,6 +13,7 @@ LAYERS = [
     ["ops"],
     ["formats"],
     ["nn"],
+    ["training"],
     ["capi"],
     ["io"],
     ["text"],

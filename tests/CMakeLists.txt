@@ -18,6 +18,6 @@ function(wick_add_tests name library)
     PROPERTIES LABELS ${name})
 endfunction()
 
-foreach(folder core cpu ops cuda formats capi io tokenizer chat grammar models engine embedding openai server fuzz)
+foreach(folder core cpu ops cuda formats capi io tokenizer chat grammar models engine training embedding openai server fuzz)
   add_subdirectory(${folder})
 endforeach()

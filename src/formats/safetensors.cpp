@@ -6,6 +6,7 @@
 #include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "formats/safetensors_file.h"
 #include "formats/safetensors_header.h"
 #include "formats/shard_index.h"
 
@@ -32,25 +33,13 @@ Tensor make_tensor(const Entry& entry, std::span<std::byte> bytes,
                      entry.dtype, Device::cpu());
 }
 
-TensorMap load_file(const fs::path& path) {
-  const auto file = std::make_shared<MappedFile>(path);
-  const safetensors::Header header = safetensors::parse_header(file->bytes(), to_string(path));
-  const std::span<std::byte> data = file->bytes().subspan(header.data_offset);
-  TensorMap tensors;
-  for (const Entry& entry : header.entries) {
-    const std::span<std::byte> bytes = data.subspan(entry.begin, entry.end - entry.begin);
-    tensors.emplace(entry.name, make_tensor(entry, bytes, file));
-  }
-  return tensors;
-}
-
 TensorMap load_shard(const fs::path& index, const std::string& file) {
   // Not beside the index's target: in a hub snapshot, every file is a link into one pool of blobs.
   const fs::path path = index.parent_path() / file;
   if (std::error_code error; !fs::exists(path, error) && !error) {
     fail("{}: the shard {} is missing; download it into the same folder", index, quote(file));
   }
-  return load_file(path);
+  return safetensors::read(path).tensors;
 }
 
 TensorMap load_shards(const fs::path& index) {
@@ -98,8 +87,20 @@ std::vector<Entry> lay_out(const TensorMap& tensors, const fs::path& path) {
 
 }  // namespace
 
+safetensors::File safetensors::read(const fs::path& path) {
+  const auto file = std::make_shared<MappedFile>(path);
+  Header header = parse_header(file->bytes(), to_string(path));
+  const std::span<std::byte> data = file->bytes().subspan(header.data_offset);
+  TensorMap tensors;
+  for (const Entry& entry : header.entries) {
+    const std::span<std::byte> bytes = data.subspan(entry.begin, entry.end - entry.begin);
+    tensors.emplace(entry.name, make_tensor(entry, bytes, file));
+  }
+  return {std::move(tensors), std::move(header.metadata)};
+}
+
 TensorMap load_safetensors(const fs::path& path) {
-  return path.extension() == ".json" ? load_shards(path) : load_file(path);
+  return path.extension() == ".json" ? load_shards(path) : safetensors::read(path).tensors;
 }
 
 void save_safetensors(const fs::path& path, const TensorMap& tensors,

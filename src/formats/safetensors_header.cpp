@@ -160,7 +160,13 @@ Header parse_header(std::span<const std::byte> file, std::string_view source) {
   const Json json = parse_object(text, source);
   Header header{.data_offset = kLengthBytes + std::ssize(text)};
   for (const auto& [name, fields] : json.items()) {
-    if (name != kMetadataKey) header.entries.push_back(EntryReader(name, fields, source).read());
+    if (name != kMetadataKey) {
+      header.entries.push_back(EntryReader(name, fields, source).read());
+    } else if (fields.is_object()) {
+      for (const auto& [key, value] : fields.items()) {
+        if (value.is_string()) header.metadata.emplace(key, value.get<std::string>());
+      }
+    }
   }
   std::ranges::sort(header.entries, {}, [](const Entry& e) { return std::pair(e.begin, e.end); });
   check_layout(header, file.size(), source);

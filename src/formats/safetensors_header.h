@@ -31,6 +31,8 @@ struct Header {
   std::vector<Entry> entries;
   /// Where in the file the data starts.
   std::int64_t data_offset = 0;
+  /// Without the values that are not text, as they should be.
+  std::map<std::string, std::string> metadata;
 };
 
 /// Checks a whole file, so that every entry's bytes lie inside it. `source` names it in errors.

@@ -76,6 +76,13 @@ Tensor Decoder::logits(const Tensor& output) const {
 
 Tensor Decoder::hidden_states(const Tensor& output) const { return normalize(output, norm_); }
 
+void Decoder::for_each_linear(const LinearVisitor& visit) {
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    layers_[i].for_each_linear("model.layers." + std::to_string(i) + '.', visit);
+  }
+  visit("", head_);
+}
+
 std::int64_t Decoder::Footprint::streamed_bytes(std::int64_t tokens) const {
   const double idle = std::pow(1 - active_share, static_cast<double>(tokens));
   return weight_bytes - lookup_bytes - std::llround(idle * static_cast<double>(expert_bytes));

@@ -46,6 +46,9 @@ class Decoder {
   /// [rows, width], after the final norm.
   Tensor hidden_states(const Tensor& output) const;
 
+  /// All but those in mixtures of experts.
+  void for_each_linear(const LinearVisitor& visit);
+
  private:
   /// From tensors that `standardize` has seen.
   Decoder(const Weights& standard, const DecoderConfig& config);

@@ -77,4 +77,10 @@ Tensor DecoderLayer::forward(const Tensor& x, const Batch& batch, const Rotation
   });
 }
 
+void DecoderLayer::for_each_linear(const std::string& prefix, const LinearVisitor& visit) {
+  visit(prefix + "self_attn.", qkv_);
+  visit(prefix + "self_attn.", out_);
+  if (Mlp* dense = std::get_if<Mlp>(&mlp_)) dense->for_each_linear(prefix + "mlp.", visit);
+}
+
 }  // namespace wick

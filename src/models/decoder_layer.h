@@ -24,6 +24,7 @@ class DecoderLayer {
 
   bool has_window() const { return attention_.window > 0; }
   const AnyMlp& mlp() const { return mlp_; }
+  void for_each_linear(const std::string& prefix, const LinearVisitor& visit);
 
  private:
   Norm attention_norm_;

@@ -1,5 +1,7 @@
 #include "nn/layers.h"
 
+#include "ops/activation.h"
+
 namespace wick {
 namespace {
 
@@ -22,7 +24,25 @@ Linear::Linear(std::string name, Tensor weight)
 
 Tensor Linear::forward(const Tensor& x, LinearOptions options) const {
   options.bias = bias_;
-  return fused_linear(x, weights_, options);
+  return terms_.empty() ? fused_linear(x, weights_, options) : forward_with_terms(x, options);
+}
+
+void Linear::set_term(std::size_t part, Term term) {
+  terms_.resize(weights_.size());
+  terms_.at(part) = std::move(term);
+}
+
+Tensor Linear::forward_with_terms(const Tensor& x, const LinearOptions& options) const {
+  const Tensor input = options.norm != nullptr ? normalize(x, *options.norm) : x;
+  const Tensor y = fused_linear(input, weights_, {.bias = bias_, .f32_output = options.f32_output});
+  std::vector<std::int64_t> widths;
+  widths.reserve(weights_.size());
+  for (const Tensor& weight : weights_) widths.push_back(weight.size(0));
+  Tensors parts = split_with_sizes(y, widths, -1);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (terms_[i]) parts[i] = (parts[i] + terms_[i](input)).to(y.dtype());
+  }
+  return activate_and_add(parts.size() == 1 ? parts[0] : cat(parts, -1), options);
 }
 
 Norm load_rms_norm(const Weights& weights, std::int64_t width, float eps) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace wick {
 /// One projection, or several of the same input that run as one.
 class Linear {
  public:
+  /// From the input, after any norm, to what is added to one part's output.
+  using Term = std::function<Tensor(const Tensor&)>;
+
   /// Loads `weight`, and `bias` if asked, from under each part's name.
   Linear(const Weights& weights, const std::vector<Weights::Part>& parts, std::int64_t inputs,
          bool bias = false);
@@ -25,11 +29,21 @@ class Linear {
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<Tensor>& weights() const { return weights_; }
 
+  /// With a term, the stages no longer run as one.
+  void set_term(std::size_t part, Term term);
+
  private:
+  Tensor forward_with_terms(const Tensor& x, const LinearOptions& options) const;
+
   std::vector<std::string> names_;
   std::vector<Tensor> weights_;
   Tensor bias_;
+  /// None, or one for each part.
+  std::vector<Term> terms_;
 };
+
+/// Takes a Linear, and what the whole names of its parts start with.
+using LinearVisitor = std::function<void(const std::string& prefix, Linear&)>;
 
 class Embedding {
  public:

@@ -28,6 +28,11 @@ class Mlp {
 
   Tensor forward(const Tensor& x, const MlpOptions& options) const;
 
+  void for_each_linear(const std::string& prefix, const LinearVisitor& visit) {
+    visit(prefix, up_);
+    visit(prefix, down_);
+  }
+
  private:
   Config config_;
   Linear up_;

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/kernel_args.h"
+#include "ops/fused.h"
 #include "wick/ops.h"
 
 // The activations that can be fused into a product.
@@ -27,5 +28,8 @@ inline void check_activation(std::string_view op, UnaryOp activation) {
     fail("{}: activation must be relu, silu, gelu or gelu_tanh", op);
   }
 }
+
+/// What follows the products in `fused_linear`, op by op.
+Tensor activate_and_add(const Tensor& y, const LinearOptions& options);
 
 }  // namespace wick

@@ -38,14 +38,6 @@ std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Te
   return rows;
 }
 
-/// What follows the products.
-Tensor activate_and_add(const Tensor& y, const LinearOptions& options) {
-  const Tensors halves = options.gated ? chunk(y, 2, -1) : Tensors{y};
-  Tensor out = options.activation ? activation_of(*options.activation)(halves[0]) : halves[0];
-  if (options.gated) out = out * halves[1];
-  return options.residual != nullptr ? out + *options.residual : out;
-}
-
 /// For a layer without a norm, an activation or a gate.
 void record_products(Recording& step, const Tensor& x, std::span<const Tensor> weights,
                      const LinearOptions& options) {
@@ -80,6 +72,13 @@ Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
 }
 
 }  // namespace
+
+Tensor activate_and_add(const Tensor& y, const LinearOptions& options) {
+  const Tensors halves = options.gated ? chunk(y, 2, -1) : Tensors{y};
+  Tensor out = options.activation ? activation_of(*options.activation)(halves[0]) : halves[0];
+  if (options.gated) out = out * halves[1];
+  return options.residual != nullptr ? out + *options.residual : out;
+}
 
 Tensor pack(const Tensor& weight, Device device) {
   const Argument argument("pack", "weight", weight, Accepts::quantized);

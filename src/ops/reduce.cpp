@@ -143,9 +143,19 @@ Tensor sum_to(const Tensor& x, const Shape& shape, DType dtype) {
   return reduce_to(ReduceOp::sum, x, kept, total).view(shape).to(dtype);
 }
 
-Tensor sum_of_squares(const Tensor& x) {
-  const Tensor flat = x.detach().flatten();
-  return reduce_to(ReduceOp::sum_of_squares, flat, {1}, wide_dtype(x.dtype())).view({});
+Tensor sum_of_squares(const Tensors& tensors) {
+  const Tensor& first = tensors.at(0);
+  const Tensor parts = zeros({std::ssize(tensors), 1}, wide_dtype(first.dtype()), first.device());
+  for (std::int64_t i = 0; i < std::ssize(tensors); ++i) {
+    const Tensor flat = tensors[i].detach().contiguous().view({1, tensors[i].numel(), 1});
+    const Tensor part = parts.narrow(0, i, 1);
+    if (wide_dtype(flat.dtype()) == part.dtype() && flat.device() == part.device()) {
+      Backend::of(flat).reduce(ReduceOp::sum_of_squares, flat, part);
+    } else {
+      part.copy_(sum_of_squares({flat}));
+    }
+  }
+  return sum(parts);
 }
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "wick/convolution.h"
+#include "wick/module.h"
+
+// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors. Those are
+// const because the module has them too: change them in place, under NoGrad.
+namespace wick::nn {
+
+class Linear : public Module {
+ public:
+  Linear(std::int64_t in_features, std::int64_t out_features, bool has_bias = true);
+  /// Over an [out, in] weight that exists already, such as an embedding's.
+  explicit Linear(const Tensor& shared_weight, const Tensor& shared_bias = {});
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight, bias;
+};
+
+class Embedding : public Module {
+ public:
+  Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim);
+
+  Tensor forward(const Tensor& ids) const;
+
+  const Tensor weight;
+};
+
+class Dropout : public Module {
+ public:
+  explicit Dropout(double p = 0.5);
+
+  Tensor forward(const Tensor& x) const;
+
+ private:
+  double p_;
+};
+
+// Convolutions.
+
+template <typename Options>
+class Convolution : public Module {
+ public:
+  /// A number, or for images also two in braces.
+  using Size = decltype(Options::stride);
+
+  Convolution(std::int64_t in_channels, std::int64_t out_channels, Size kernel_size,
+              const Options& options = {}, bool has_bias = true);
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight, bias;
+
+ private:
+  Options options_;
+};
+
+using Conv1d = Convolution<Conv1dOptions>;
+using Conv2d = Convolution<Conv2dOptions>;
+using ConvTranspose1d = Convolution<ConvTranspose1dOptions>;
+using ConvTranspose2d = Convolution<ConvTranspose2dOptions>;
+
+// Norms.
+
+struct NormOptions {
+  double eps = 1e-5;
+  /// Whether there are a weight and a bias.
+  bool affine = true;
+  bool bias = true;
+};
+
+/// Over the last dimension.
+class LayerNorm : public Module {
+ public:
+  explicit LayerNorm(std::int64_t width, const NormOptions& options = {});
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight, bias;
+
+ private:
+  double eps_;
+};
+
+/// Over the last dimension.
+class RMSNorm : public Module {
+ public:
+  explicit RMSNorm(std::int64_t width, double eps = std::numeric_limits<float>::epsilon());
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight;
+
+ private:
+  double eps_;
+};
+
+class GroupNorm : public Module {
+ public:
+  GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const NormOptions& options = {});
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight, bias;
+
+ private:
+  std::int64_t groups_;
+  double eps_;
+};
+
+/// Of [batch, channels, ...], so it stands for BatchNorm1d, 2d and 3d.
+class BatchNorm : public Module {
+ public:
+  explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {},
+                     double momentum = 0.1);
+
+  Tensor forward(const Tensor& x) const;
+
+  const Tensor weight, bias, running_mean, running_var, num_batches_tracked;
+
+ private:
+  double eps_, momentum_;
+};
+
+// Recurrent layers. They take [steps, batch, input_size], or one sequence as [steps, input_size].
+// A state is [layers × directions, batch, hidden_size], and starts as zeros unless it is given.
+
+struct RecurrentOptions {
+  std::int64_t num_layers = 1;
+  bool bias = true;
+  /// The input and the output are [batch, steps, ...]. States stay as they are.
+  bool batch_first = false;
+  /// Between the layers.
+  double dropout = 0;
+  bool bidirectional = false;
+};
+
+class LSTM : public Module {
+ public:
+  struct Result {
+    Tensor output, h, c;
+  };
+
+  LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {});
+
+  Result forward(const Tensor& x, const Tensor& h = {}, const Tensor& c = {}) const;
+
+ private:
+  RecurrentOptions options_;
+  Tensors weights_;
+};
+
+class GRU : public Module {
+ public:
+  struct Result {
+    Tensor output, h;
+  };
+
+  GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options = {});
+
+  Result forward(const Tensor& x, const Tensor& h = {}) const;
+
+ private:
+  RecurrentOptions options_;
+  Tensors weights_;
+};
+
+}  // namespace wick::nn

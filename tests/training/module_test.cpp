@@ -1,0 +1,94 @@
+#include "support/devices.h"
+#include "support/files.h"
+#include "training/net.h"
+#include "wick/autograd.h"
+
+namespace wick::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::Key;
+
+TEST(Module, ListsATiedWeightOnceAndSavesItUnderBothNames) {
+  const Net net;
+  EXPECT_THAT(net.named_parameters(),
+              ElementsAre(Key("scale"), Key("tokens.weight"), Key("lstm.weight_ih_l0"),
+                          Key("lstm.weight_hh_l0")));
+  EXPECT_THAT(net.named_buffers(), ElementsAre(Key("calls")));
+  const TensorMap state = net.state_dict();
+  EXPECT_EQ(state.size(), 6U);
+  EXPECT_EQ(state.at("head.weight").data(), state.at("tokens.weight").data());
+  EXPECT_FALSE(state.at("scale").requires_grad());
+}
+
+TEST(Module, CopiesShareEverythingAndOutliveTheOriginal) {
+  std::optional<Net> original(std::in_place);
+  const Net copy = *original;
+  original->eval();
+  original->to(DType::f64);
+  original.reset();
+  EXPECT_FALSE(copy.drop.is_training());
+  EXPECT_EQ(copy.forward(arange(3)).dtype(), DType::f64);
+  EXPECT_EQ(copy.calls.dtype(), DType::i64);
+}
+
+TEST(Module, RefusesAmbiguousNamesAndCycles) {
+  Net net;
+  EXPECT_ERROR(net.parameter("lstm", ones({1})), "two members are named \"lstm\"");
+  EXPECT_ERROR(net.buffer("", ones({1})), "must have a name");
+  EXPECT_ERROR(net.head.add("all", net), "would contain itself");
+  net.buffer("head.weight", ones({1}));
+  EXPECT_ERROR(net.state_dict(), "two tensors are named \"head.weight\"");
+}
+
+TEST(Module, AFailedLoadChangesNothing) {
+  const Net net;
+  const auto before = values_of(net.state_dict());
+  const auto load_with = [&](const std::string& name, const Tensor& value) {
+    TensorMap state = Net().state_dict();
+    state[name] = value;
+    net.load_state_dict(state);
+  };
+  EXPECT_ERROR(load_with("calls", ones({2}, DType::i64)), "is i64 [2], but the model's is i64 []");
+  EXPECT_ERROR(load_with("calls", ones({})), "is f32 [], but the model's is i64 []");
+  EXPECT_ERROR(load_with("calls", {}), "has no value");
+  EXPECT_ERROR(load_with("extra", ones({})), "the model has no \"extra\"");
+  EXPECT_ERROR(net.load_state_dict({{"scale", zeros({1})}}), "and 2 more");
+  EXPECT_EQ(values_of(net.state_dict()), before);
+}
+
+TEST(Module, LoadsPartOfAStateOnlyIfAsked) {
+  const Net net;
+  net.load_state_dict({{"scale", full({1}, 3, DType::bf16)}, {"extra", ones({})}}, false);
+  EXPECT_EQ(net.scale.item(), 3);
+}
+
+TEST(Module, LayersRefuseBadSizes) {
+  EXPECT_ERROR(nn::Linear(-1, 2), "Linear: in_features must be 0 or more, but is -1");
+  EXPECT_ERROR(nn::Dropout(1.5), "Dropout: p must be from 0 to 1");
+  EXPECT_ERROR(nn::GRU(2, 3).forward(ones({4, 1, 3})), "GRU: x must be");
+  EXPECT_ERROR(nn::GRU(2, 3).forward(ones({0, 1, 2})), "GRU: x must have steps");
+  EXPECT_ERROR(nn::LSTM(2, 3).forward(ones({4, 2}), ones({1, 1, 3})), "LSTM: the state must be");
+}
+
+using ModuleOnDevice = DeviceTest;
+
+TEST_P(ModuleOnDevice, KeepsItsTiesAndLearnsAfterAMove) {
+  const Net net;
+  net.to(device());
+  net.to(DType::bf16);
+  EXPECT_EQ(net.head.weight.data(), net.tokens.weight.data());
+  net.eval();
+  sum(net.forward(arange(5, DType::i64, device()))).backward();
+  for (const Tensor& parameter : net.parameters()) {
+    EXPECT_EQ(parameter.grad().device(), device());
+    EXPECT_TRUE(any(parameter.grad()).item<bool>());
+  }
+  net.zero_grad();
+  EXPECT_FALSE(net.scale.grad().defined());
+}
+
+ON_EVERY_DEVICE(ModuleOnDevice);
+
+}  // namespace
+}  // namespace wick::test
