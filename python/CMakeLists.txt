@@ -17,6 +17,9 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/tensor/subscript.cpp
   src/tensor/tensor.cpp
   src/tensor/types.cpp
+  src/training/language_model.cpp
+  src/training/modules.cpp
+  src/training/optimizers.cpp
   src/weight_files.cpp)
 wick_configure(wick_python)
 target_include_directories(wick_python PRIVATE src)

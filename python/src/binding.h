@@ -85,5 +85,8 @@ void bind_convolution(nb::module_& m);
 void bind_dlpack(nb::module_& m);
 void bind_weight_files(nb::module_& m);
 void bind_cuda_kernel(nb::module_& m);
+void bind_modules(nb::module_& m);
+void bind_optimizers(nb::module_& m);
+void bind_language_model(nb::module_& m);
 
 }  // namespace wick::python

@@ -48,4 +48,7 @@ NB_MODULE(_core, m) {
   bind_dlpack(m);
   bind_weight_files(m);
   bind_cuda_kernel(m);
+  bind_modules(m);
+  bind_optimizers(m);
+  bind_language_model(m);
 }

@@ -1,0 +1,57 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+
+#include "binding.h"
+#include "training/initial_values.h"
+#include "training/recurrent.h"
+
+// What wick/nn shares with the modules of C++.
+namespace wick::python {
+namespace {
+
+void bind_recurrent(nb::module_& m) {
+  nb::enum_<nn::Cell>(m, "_Cell").value("lstm", nn::Cell::lstm).value("gru", nn::Cell::gru);
+  nb::class_<nn::RecurrentOptions>(m, "_RecurrentOptions")
+      .def(nb::init<std::int64_t, bool, bool, double, bool>());
+  m.def("_recurrent_parameters", &nn::recurrent_parameters, WithoutGil());
+  m.def(
+      "_run_recurrent",
+      [](nn::Cell cell, const Tensor& x, const std::vector<OptionalTensor>& given,
+         const Tensors& parameters, const nn::RecurrentOptions& options, bool training) {
+        Tensors state(given.size());
+        std::ranges::transform(given, state.begin(), or_undefined);
+        return run_recurrent(cell, x, state, parameters, options, training);
+      },
+      WithoutGil());
+}
+
+}  // namespace
+
+void bind_modules(nb::module_& m) {
+  nb::class_<nn::Module>(m, "_Module", "A flat module over the tensors of a Python one.")
+      .def("__init__",
+           [](nn::Module* self, const nn::NamedTensors& tensors) {
+             nn::Module flat;
+             // As buffers, they keep requiring a gradient or not.
+             for (const auto& [name, tensor] : tensors) flat.buffer(name, tensor);
+             new (self) nn::Module(flat);
+           })
+      .def("load_state_dict", &nn::Module::load_state_dict, WithoutGil())
+      .def(
+          "to",
+          [](const nn::Module& self, const DeviceChoice& device, std::optional<DType> dtype) {
+            const Device target = device_of(device);
+            if (dtype) self.to(*dtype);
+            if (device) self.to(target);
+          },
+          "device"_a.none(), "dtype"_a.none(), WithoutGil());
+  m.def(
+      "_initial_values",
+      [](const Sizes& shape, std::int64_t fan_in) {
+        return nn::initial_values(Shape(shape), fan_in);
+      },
+      WithoutGil());
+  bind_recurrent(m);
+}
+
+}  // namespace wick::python

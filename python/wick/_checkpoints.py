@@ -1,0 +1,30 @@
+"""One safetensors file with all that a run needs to go on. C++ reads and writes the same."""
+
+import os
+from collections.abc import Mapping
+
+from wick import _core
+from wick._core import CheckpointInfo
+from wick.nn import Module
+from wick.optim import Optimizer
+
+__all__ = ["load_checkpoint", "save_checkpoint"]
+
+
+def save_checkpoint(
+    path: str | os.PathLike[str],
+    model: Module,
+    optimizer: Optimizer,
+    *,
+    step: int = 0,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Saves the random state too. An existing file is replaced only by a complete one."""
+    _core._save_checkpoint(path, model._native(), optimizer._native, step, dict(metadata or {}))
+
+
+def load_checkpoint(
+    path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
+) -> CheckpointInfo:
+    """Changes nothing unless all of it fits. With an optimizer, the random state is loaded too."""
+    return _core._load_checkpoint(path, model._native(), optimizer._native if optimizer else None)

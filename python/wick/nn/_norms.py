@@ -1,0 +1,128 @@
+"""Norms."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from wick import _core
+from wick._core import Tensor
+from wick._creation import Device, ones, zeros
+from wick.nn import functional as F
+from wick.nn._module import Module, Parameter
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "LayerNorm", "RMSNorm"]
+
+
+class _Affine(Module):
+    def __init__(self, shape: int | Sequence[int], weight: bool, bias: bool) -> None:
+        self.weight = Parameter(ones(shape)) if weight else None
+        self.bias = Parameter(zeros(shape)) if bias else None
+
+
+class LayerNorm(_Affine):
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, elementwise_affine, elementwise_affine and bias)
+        self.normalized_shape, self.eps = normalized_shape, eps
+        self.to(device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(_Affine):
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        super().__init__(normalized_shape, elementwise_affine, bias=False)
+        self.normalized_shape, self.eps = normalized_shape, eps
+        self.to(device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(_Affine):
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise _core.Error(
+                f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups"
+            )
+        super().__init__(num_channels, affine, affine)
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self.to(device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class _BatchNorm(_Affine):
+    _ranks: ClassVar[tuple[int, ...]]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        super().__init__(num_features, affine, affine)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        statistics = {
+            "running_mean": zeros(num_features),
+            "running_var": ones(num_features),
+            "num_batches_tracked": zeros((), dtype=_core.dtype.int64),
+        }
+        for name, tensor in statistics.items():
+            self.register_buffer(name, tensor if track_running_stats else None)
+        self.to(device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            raise _core.Error(
+                f"{type(self).__name__}: input must have {' or '.join(map(str, self._ranks))} "
+                f"dimensions, but is {list(input.shape)}"
+            )
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        uses_batch = self.training or self.running_mean is None
+        out = F.batch_norm(input, *tensors, uses_batch, self.momentum, self.eps)
+        if self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+        return out
+
+
+class BatchNorm1d(_BatchNorm):
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    _ranks = (5,)

@@ -1,0 +1,41 @@
+"""What the tests of modules, optimizers and training share. PyTorch always runs on the CPU."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+import wick
+from conftest import Wick
+
+HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU"))
+on_every_device = pytest.mark.parametrize("device", ["cpu", GPU])
+
+EXAMPLES = Path(os.environ.get("WICK_EXAMPLES", Wick.binary.parent))
+
+
+def to_wick(x, device="cpu", requires_grad=False):
+    return wick.tensor(x.detach(), device=device, requires_grad=requires_grad)
+
+
+def to_torch(x):
+    return torch.from_dlpack(x.detach().cpu().clone())
+
+
+def assert_close(ours, theirs, **tolerances):
+    torch.testing.assert_close(to_torch(ours), theirs.detach(), **tolerances)
+
+
+def run_example(name, *args, **options):
+    command = [EXAMPLES.resolve() / f"{name}_example", *map(str, args)]
+    result = subprocess.run(command, capture_output=True, timeout=600, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.decode(errors="replace")
+
+
+def losses_in(output):
+    return [float(loss) for loss in re.findall(r"^step \d+: loss (\S+)$", output, re.MULTILINE)]
