@@ -4,6 +4,7 @@ function(wick_add_example name library)
   target_link_libraries(${name}_example PRIVATE ${library})
 endfunction()
 
+wick_add_example(digits wick::core)
 wick_add_example(embed wick::wick)
 wick_add_example(generate wick::wick)
 wick_add_example(gpt wick::core)

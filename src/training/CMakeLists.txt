@@ -1,3 +1,3 @@
 target_sources(wick_core PRIVATE
-  checkpoint.cpp clipping.cpp layers.cpp module.cpp optimizer.cpp parameter_state.cpp recurrent.cpp
-  schedules.cpp state_loading.cpp update_rules.cpp)
+  channel_layers.cpp checkpoint.cpp clipping.cpp layers.cpp module.cpp optimizer.cpp
+  parameter_state.cpp recurrent.cpp schedules.cpp state_loading.cpp update_rules.cpp)

@@ -1,6 +1,5 @@
 """LanguageModel's logits, and the gradients of adapters, beside transformers."""
 
-import gguf
 import pytest
 import torch
 import wick
@@ -105,18 +104,33 @@ def test_bf16_gradients_are_as_close_as_those_of_transformers(family, device, tm
     assert largest_error(run_wick(model, *problem), exact) < 1.5 * theirs
 
 
+def round_to_8_bits(_, inputs):
+    """As the CPU does before a quantized product. The gradient passes straight through."""
+    blocks = inputs[0].detach().unflatten(-1, (-1, 32))
+    step = blocks.abs().amax(-1, keepdim=True) / 127
+    return inputs[0] + ((blocks / step).round() * step - blocks).flatten(-2)
+
+
 @on_every_device
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_0"])
 def test_gradients_pass_through_quantized_weights(kind, device, tmp_path):
     """The weights are ones that the format holds exactly, so only the activations are rounded."""
-    folder = write_model(tmp_path, {"hidden_size": 256, "intermediate_size": 256})
+    gguf = pytest.importorskip("gguf")
+    from gguf_files import write_gguf
+
+    folder = write_model(tmp_path / "model", {"hidden_size": 256, "intermediate_size": 256})
     reference, blocks = load(folder), gguf.GGMLQuantizationType[kind]
     for weight in (x.detach() for x in reference.parameters() if x.dim() == 2):
         weight.copy_(torch.tensor(gguf.dequantize(gguf.quantize(weight.numpy(), blocks), blocks)))
     reference.save_pretrained(folder)
-    model = wick.LanguageModel(folder, device=device, quantization=kind.lower())
+    file = write_gguf(folder, tmp_path / "model.gguf", types=lambda name: kind)
+    model = wick.LanguageModel(file, device=device)
     problem = random_problem(model)
-    assert largest_error(run_wick(model, *problem), run_transformers(reference, *problem)) < 0.05
+    exact, rounding = run_transformers(reference, *problem), load(folder)
+    for layer in (x for x in rounding.modules() if isinstance(x, torch.nn.Linear)):
+        layer.register_forward_pre_hook(round_to_8_bits)
+    theirs = largest_error(run_transformers(rounding, *problem), exact)
+    assert largest_error(run_wick(model, *problem), exact) < 1.5 * theirs
 
 
 def test_an_adapters_exception_comes_through(tmp_path):

@@ -1,11 +1,14 @@
 """Modules and layers, beside torch.nn. Each case is built once with each library's `nn`."""
 
 import copy
+import subprocess
 
 import pytest
 import torch
 import wick
+from conftest import Wick
 from learning import assert_close, on_every_device, to_torch, to_wick
+from safetensors.torch import load_file
 from wick import nn
 
 # How to make the layer, and its input's shape.
@@ -165,6 +168,48 @@ def test_init(name, options):
     ours = getattr(nn.init, name)(nn.Parameter(wick.empty(200, 20, 3)), **options)
     theirs = getattr(torch.nn.init, name)(torch.empty(200, 20, 3), **options)
     assert_alike_in_distribution(ours, theirs)
+
+
+# Those of tests/training/run_layers.cpp.
+CPP_LAYERS = {
+    "Linear": lambda nn: nn.Linear(7, 3000),
+    "Embedding": lambda nn: nn.Embedding(100, 100),
+    "Dropout": lambda nn: nn.Dropout(1),
+    "Conv1d": lambda nn: nn.Conv1d(6, 3000, 3, stride=2, groups=2),
+    "Conv2d": lambda nn: nn.Conv2d(6, 300, (3, 2), padding=(1, 0), bias=False),
+    "ConvTranspose1d": lambda nn: nn.ConvTranspose1d(6, 3000, 3, dilation=2, groups=3),
+    "ConvTranspose2d": lambda nn: nn.ConvTranspose2d(6, 3000, 2, stride=2, output_padding=1),
+    "LayerNorm": lambda nn: nn.LayerNorm(7, eps=0.1, bias=False),
+    "RMSNorm": lambda nn: nn.RMSNorm(7),
+    "GroupNorm": lambda nn: nn.GroupNorm(2, 6),
+    "BatchNorm": lambda nn: nn.BatchNorm2d(6, eps=0.1, momentum=0.3),
+    "LSTM": lambda nn: nn.LSTM(7, 500, batch_first=True),
+    "GRU": lambda nn: nn.GRU(7, 200, 2, bias=False, bidirectional=True),
+}
+
+
+@pytest.fixture(scope="module")
+def cpp_results(tmp_path_factory):
+    path = tmp_path_factory.mktemp("layers") / "results.safetensors"
+    subprocess.run([Wick.binary.with_name("run_layers"), path], check=True)
+    return load_file(path)
+
+
+@pytest.mark.parametrize("name", CPP_LAYERS)
+def test_a_cpp_layer_starts_and_runs_as_in_pytorch(name, cpp_results):
+    def state(when):
+        prefix = f"{name}/{when}/"
+        return {k.removeprefix(prefix): v for k, v in cpp_results.items() if k.startswith(prefix)}
+
+    torch.manual_seed(0)
+    layer = CPP_LAYERS[name](torch.nn)
+    for key, values in layer.state_dict().items():
+        assert_alike_in_distribution(to_wick(state("start")[key]), values)
+    layer.load_state_dict(state("start"))
+    for mode in ("training", "eval"):
+        expected = flattened(layer.train(mode == "training")(cpp_results[f"{name}/input"]))[0]
+        torch.testing.assert_close(cpp_results[f"{name}/{mode}"], expected)
+    torch.testing.assert_close(state("end"), dict(layer.state_dict()))
 
 
 def make_model(library):

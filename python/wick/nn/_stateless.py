@@ -11,6 +11,9 @@ from wick.nn._module import Module
 __all__ = [
     "ELU",
     "GELU",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "CrossEntropyLoss",
@@ -21,12 +24,15 @@ __all__ = [
     "LeakyReLU",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "ReLU",
     "SiLU",
     "Sigmoid",
     "Softmax",
     "Softplus",
     "Tanh",
+    "Upsample",
 ]
 
 
@@ -104,6 +110,30 @@ class Softmax(_Function):
 
 class LogSoftmax(_Function):
     _function = F.log_softmax
+
+
+class MaxPool1d(_Function):
+    _function = F.max_pool1d
+
+
+class MaxPool2d(_Function):
+    _function = F.max_pool2d
+
+
+class AvgPool1d(_Function):
+    _function = F.avg_pool1d
+
+
+class AvgPool2d(_Function):
+    _function = F.avg_pool2d
+
+
+class AdaptiveAvgPool2d(_Function):
+    _function = F.adaptive_avg_pool2d
+
+
+class Upsample(_Function):
+    _function = F.interpolate
 
 
 class CrossEntropyLoss(_Function):
