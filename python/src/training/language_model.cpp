@@ -25,17 +25,15 @@ void bind_language_model(nb::module_& m) {
   model
       .def(
           "__init__",
-          [](LanguageModel* self, const std::filesystem::path& name, const DeviceChoice& device,
-             std::optional<DType> dtype, const std::optional<std::string>& quantization,
-             const std::string& revision) {
-            const auto on_progress = [](auto...) { check_signals(); };
-            new (self) LanguageModel(name.string(), {.hub = {revision, on_progress},
-                                                     .device = device_of(device.value_or("auto")),
-                                                     .dtype = dtype,
-                                                     .quantization = quantization.value_or("")});
+          [](LanguageModel* self, const std::filesystem::path& name, const std::string& revision,
+             const DeviceChoice& device, std::optional<DType> dtype,
+             const std::string& quantization) {
+            LanguageModelOptions options{{revision}, {}, dtype, quantization};
+            if (device) options.device = device_of(device);
+            new (self) LanguageModel(name.string(), options);
           },
-          "model"_a, nb::kw_only(), "device"_a = nb::none(), "dtype"_a = nb::none(),
-          "quantization"_a = nb::none(), "revision"_a = "main", WithoutGil())
+          "model"_a, nb::kw_only(), "revision"_a = "main", "device"_a = nb::none(),
+          "dtype"_a = nb::none(), "quantization"_a = "", WithoutGil())
       .def("__call__", &LanguageModel::forward, "ids"_a, "adapters"_a = nb::dict(), WithoutGil(),
            "From [batch, tokens] ids to f32 logits. An adapter takes the input of the projection "
            "that it is named for, and gives what is added to that one's output.")
