@@ -206,6 +206,23 @@ class DriverGpu final : public Gpu {
     return map;
   }
 
+  void* stream() override { return stream_; }
+
+  void order_streams(void* earlier, void* later) override {
+    if (earlier == later) return;
+    const ContextScope scope(context_);
+    if (handover_ == nullptr) {
+      check(api().event_create(&handover_, driver::kEventDisableTiming), "create an event");
+    }
+    check(api().event_record(handover_, static_cast<driver::Stream>(earlier)), "mark a stream");
+    check(api().stream_wait(static_cast<driver::Stream>(later), handover_, 0), "order two streams");
+  }
+
+  void synchronize_all_streams() override {
+    const ContextScope scope(context_);
+    check(api().context_synchronize(), "finish the queued work");
+  }
+
   void on_stream(void* stream, const std::function<void()>& work) override {
     const Override scope(stream_, static_cast<driver::Stream>(stream));
     work();
@@ -282,6 +299,8 @@ class DriverGpu final : public Gpu {
   driver::Stream stream_;
   Staging staging_;
   driver::MemoryPool stream_pool_ = nullptr;
+  /// One is enough, since a wait refers to the latest recording before it.
+  driver::Event handover_ = nullptr;
   /// Drivers before 12.3 refuse to record it, and any stream may be recording.
   bool graphs_keep_dependent_launch_ = api().version() >= 12030;
   std::optional<bool> has_blas_;

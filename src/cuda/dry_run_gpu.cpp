@@ -80,6 +80,10 @@ class DryRunGpu final : public Gpu {
     return {};
   }
 
+  void* stream() override { return nullptr; }
+  void order_streams(void* /*earlier*/, void* /*later*/) override {}
+  void synchronize_all_streams() override {}
+
   void on_stream(void* /*stream*/, const std::function<void()>& work) override { work(); }
 
   std::shared_ptr<void> allocate_on_stream(std::int64_t bytes) override {

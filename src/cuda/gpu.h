@@ -63,6 +63,11 @@ class Gpu {
 
   virtual TensorMap tensor_map(const TensorBoxes& boxes) = 0;
 
+  // As in streams.h.
+  virtual void* stream() = 0;
+  virtual void order_streams(void* earlier, void* later) = 0;
+  virtual void synchronize_all_streams() = 0;
+
   /// Sends the launches of `work` to a stream that is not wick's.
   virtual void on_stream(void* stream, const std::function<void()>& work) = 0;
   /// Memory that follows the current stream's order, even into another library's graph.

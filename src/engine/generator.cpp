@@ -4,6 +4,7 @@
 #include <random>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "engine/engine.h"
 #include "engine/generator_loader.h"
 #include "engine/reply_text.h"
@@ -128,6 +129,7 @@ struct Generator::Impl {
     const ScopedRequest running(engine, std::move(request));
     Reply reply(text, prompt, options);
     while (!options.cancel || !*options.cancel) {
+      poll_interrupt();
       for (const Event& event : engine.step()) {
         if (const auto reason = reply.add(event)) return reply.finish(*reason);
       }

@@ -1,6 +1,7 @@
 #include "io/hub_source.h"
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "formats/inner_path.h"
 #include "io/hub_cache.h"
 #include "io/hub_client.h"
@@ -81,6 +82,7 @@ class HubSource final : public ModelSource {
     if (!info.blob) return std::nullopt;
     return cache_.store(commit, file, *info.blob, [&](PartialFile& partial) {
       const auto report = [&] {
+        poll_interrupt();
         if (options_.on_progress) options_.on_progress(file, partial.size(), info.blob->size);
       };
       report();

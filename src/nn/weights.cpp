@@ -7,6 +7,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "cpu/strips.h"
@@ -143,6 +144,7 @@ bool Weights::contains(std::string_view name) const {
 }
 
 Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
+  poll_interrupt();
   const std::string path = prefix_ + std::string(name);
   if (!checkpoint_->tensors) return {path, placeholder(shape, checkpoint_->stored)};
   if (!contains(name)) {

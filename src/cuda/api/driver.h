@@ -76,6 +76,7 @@ struct LaunchConfig {
   X(context_retain, cuDevicePrimaryCtxRetain, Result(Context*, int)) \
   X(context_push, cuCtxPushCurrent_v2, Result(Context)) \
   X(context_pop, cuCtxPopCurrent_v2, Result(Context*)) \
+  X(context_synchronize, cuCtxSynchronize, Result()) \
   X(memory_info, cuMemGetInfo_v2, Result(std::size_t*, std::size_t*)) \
   X(memory_allocate, cuMemAlloc_v2, Result(void**, std::size_t)) \
   X(memory_free, cuMemFree_v2, Result(void*)) \
@@ -90,6 +91,7 @@ struct LaunchConfig {
   X(copy_on_device, cuMemcpyDtoDAsync_v2, Result(void*, const void*, std::size_t, Stream)) \
   X(stream_create, cuStreamCreate, Result(Stream*, unsigned)) \
   X(stream_synchronize, cuStreamSynchronize, Result(Stream)) \
+  X(stream_wait, cuStreamWaitEvent, Result(Stream, Event, unsigned)) \
   X(begin_capture, cuStreamBeginCapture_v2, Result(Stream, int)) \
   X(end_capture, cuStreamEndCapture, Result(Stream, Graph*)) \
   X(event_create, cuEventCreate, Result(Event*, unsigned)) \

@@ -34,9 +34,25 @@ std::vector<fs::path> entries_starting_with(const fs::path& folder, std::string_
   return entries;
 }
 
+/// The environment that holds this code, in PREFIX/bin or PREFIX/lib/pythonX/site-packages/wick.
+/// It need not be active. Empty if there is none.
+fs::path own_prefix() {
+  Dl_info info{};
+  if (::dladdr(reinterpret_cast<const void*>(&own_prefix), &info) != 0) {
+    const fs::path packages = fs::path(info.dli_fname).parent_path().parent_path();
+    if (packages.filename() == "site-packages") {
+      return packages.parent_path().parent_path().parent_path();
+    }
+  }
+  std::error_code error;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path();
+  return folder.filename() == "bin" ? folder.parent_path() : fs::path();
+}
+
 /// Where pip puts NVIDIA's packages, for every Python that the user can call.
 std::vector<fs::path> pip_folders() {
   std::vector<fs::path> prefixes = path_list("VIRTUAL_ENV");
+  if (const fs::path own = own_prefix(); !own.empty()) prefixes.insert(prefixes.begin(), own);
   for (const fs::path& bin : path_list("PATH")) {
     if (bin.is_absolute()) prefixes.push_back(bin.parent_path());
   }

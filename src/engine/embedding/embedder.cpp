@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "engine/embedding/embedding_model.h"
 #include "engine/embedding/outputs.h"
 #include "engine/embedding/tokenizing_queue.h"
@@ -82,6 +83,7 @@ struct Embedder::Impl {
     Vectors results;
     results.reserve(texts.size());
     while (results.size() < texts.size()) {
+      poll_interrupt();
       for (std::vector<float>& result : model.run(queue.take_batch())) {
         if (!all_finite(result)) {
           fail(
