@@ -5,6 +5,11 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/wick)
 nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/cuda_kernel.cpp
   src/convolution.cpp
+  src/errors.cpp
+  src/flash_attn.cpp
+  src/models/embedder.cpp
+  src/models/generator.cpp
+  src/models/text.cpp
   src/module.cpp
   src/tensor/creation.cpp
   src/tensor/dlpack.cpp
@@ -20,9 +25,11 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/training/language_model.cpp
   src/training/modules.cpp
   src/training/optimizers.cpp
+  src/user_functions.cpp
   src/weight_files.cpp)
 wick_configure(wick_python)
 target_include_directories(wick_python PRIVATE src)
+target_compile_definitions(wick_python PRIVATE WICK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(wick_python PRIVATE wick::wick)
 set_target_properties(wick_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 if(LINUX)
@@ -39,3 +46,16 @@ foreach(source IN LISTS sources)
 endforeach()
 add_custom_target(wick_python_sources DEPENDS ${copies})
 add_dependencies(wick_python wick_python_sources)
+
+add_custom_command(OUTPUT ${package}/_core.pyi DEPENDS wick_python write_stub.py
+  COMMAND Python::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/write_stub.py ${NB_DIR} ${package}
+  COMMENT "Writing the extension's type stub")
+add_custom_target(wick_python_stub ALL DEPENDS ${package}/_core.pyi)
+
+if(SKBUILD)
+  # Libraries that were found outside the system's folders, as in a conda environment, stay there.
+  set_target_properties(wick_python wick_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS wick_python DESTINATION wick COMPONENT python)
+  install(FILES ${package}/_core.pyi DESTINATION wick COMPONENT python)
+  install(TARGETS wick_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

@@ -16,8 +16,20 @@ namespace wick::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+/// Lets other Python threads run while it lives. Unlike nanobind's, it is safe on a daemon thread.
+class GilRelease {
+ public:
+  GilRelease() : state_(PyEval_SaveThread()) {}
+  ~GilRelease();
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+
+ private:
+  PyThreadState* state_;
+};
+
 /// For a function that touches no Python object.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilRelease>;
 
 using Sizes = std::vector<std::int64_t>;
 using OptionalTensor = std::optional<Tensor>;
@@ -41,9 +53,6 @@ inline OptionalTensor or_none(const Tensor& x) {
 
 /// Integers given one by one, or as one sequence.
 Shape shape_of(const nb::args& sizes);
-
-/// Throws what a signal handler has raised, such as KeyboardInterrupt. Needs no GIL.
-void check_signals();
 
 /// Defines ops both as functions of the module and as methods of Tensor.
 class Ops {
@@ -72,6 +81,7 @@ class Ops {
 
 // One for each file, in the order in which the module calls them.
 
+void bind_errors(nb::module_& m);
 void bind_types(nb::module_& m);
 void bind_tensor(nb::module_& m);
 void bind_creation(nb::module_& m);
@@ -88,5 +98,10 @@ void bind_cuda_kernel(nb::module_& m);
 void bind_modules(nb::module_& m);
 void bind_optimizers(nb::module_& m);
 void bind_language_model(nb::module_& m);
+void bind_user_functions(nb::module_& m);
+void bind_flash_attn(nb::module_& m);
+void bind_text(nb::module_& m);
+void bind_generator(nb::module_& m);
+void bind_embedder(nb::module_& m);
 
 }  // namespace wick::python

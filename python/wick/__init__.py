@@ -3,15 +3,18 @@
 from wick import _core
 from wick import autograd as autograd
 from wick import cuda as cuda
+from wick import flash_attn as flash_attn
 from wick import nn as nn
 from wick import optim as optim
 from wick._checkpoints import *
 from wick._compositions import *
 from wick._core import *
 from wick._creation import *
-from wick.autograd import enable_grad as enable_grad
-from wick.autograd import no_grad as no_grad
-from wick.autograd import set_grad_enabled as set_grad_enabled
+from wick._generator import Generator as Generator
+from wick._grad_mode import *
+from wick.autograd import checkpoint as checkpoint
+
+__version__ = _core._version
 
 float16 = half = _core.dtype.float16
 float32 = float = _core.dtype.float32

@@ -1,9 +1,9 @@
-"""What is recorded for gradients, and ops with a gradient of their own."""
+"""Whether a thread records for gradients."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any, ParamSpec, TypeVar, cast
 
 from wick import _core
 
@@ -30,13 +30,14 @@ class _GradMode:
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             with _GradMode(self._enabled):
                 result = function(*args, **kwargs)
-            return self._resume(result) if inspect.isgenerator(result) else result
+            return cast(R, self._resume(result)) if inspect.isgenerator(result) else result
 
         return call
 
-    def _resume(self, generator):
+    def _resume(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A generator's body runs after its function has returned."""
-        step, argument = generator.send, None
+        step: Callable[[Any], Any] = generator.send
+        argument: Any = None
         while True:
             try:
                 with _GradMode(self._enabled):

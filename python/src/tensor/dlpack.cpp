@@ -3,13 +3,24 @@
 
 #include "binding.h"
 #include "core/fail.h"
-#include "core/tape.h"
+#include "core/layout.h"
+#include "core/tensor_impl.h"
+#include "cuda/streams.h"
 
+// On a GPU, wick and other libraries hand out freed memory at once, each trusting its own stream's
+// order. So streams are ordered twice: when memory is shared, and when it is given back.
 namespace wick::python {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
 using IntPair = std::pair<int, int>;
+using Array = nb::ndarray<nb::ro>;
+
+// Two of the protocol's streams.
+constexpr std::intptr_t kUnordered = -1;
+constexpr std::intptr_t kDefaultStream = 1;
+
+constexpr IntPair kHost{nb::device::cpu::value, 0};
 
 struct DLPackType {
   DType dtype;
@@ -31,13 +42,48 @@ template <typename... Args>
   throw nb::buffer_error(fmt::format(format, args...).c_str());
 }
 
+/// For a destructor. A GPU that has failed says so again at the next call.
+void ignoring_failure(const std::function<void()>& work) noexcept {
+  try {
+    work();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+/// wick's memory, while another library uses it on `stream`.
+class Loan {
+ public:
+  Loan(Tensor x, std::intptr_t stream) : tensor_(std::move(x)), stream_(stream) {
+    if (is_ordered()) cuda::order_streams(device(), cuda::stream_of(device()), handle());
+  }
+
+  ~Loan() {
+    if (!is_ordered()) return;
+    ignoring_failure([&] {
+      // Any stream but the default one may have been destroyed since.
+      if (stream_ != kDefaultStream) return cuda::synchronize_all_streams(device());
+      cuda::order_streams(device(), handle(), cuda::stream_of(device()));
+    });
+  }
+
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+ private:
+  Device device() const { return tensor_.device(); }
+  void* handle() const { return reinterpret_cast<void*>(stream_); }
+  bool is_ordered() const { return !device().is_cpu() && stream_ != kUnordered; }
+
+  Tensor tensor_;
+  std::intptr_t stream_;
+};
+
 IntPair dlpack_device(const Tensor& x) {
-  if (x.device().is_cpu()) return {nb::device::cpu::value, 0};
-  return {nb::device::cuda::value, *gpu_index(x.device())};
+  return x.device().is_cpu() ? kHost : IntPair{nb::device::cuda::value, *gpu_index(x.device())};
 }
 
 template <typename... Traits>
-nb::object lend(const Tensor& x, nb::handle owner) {
+nb::object as_array(const Tensor& x, nb::handle owner) {
   const auto* type = std::ranges::find(kDLPackTypes, x.dtype(), &DLPackType::dtype);
   const std::vector<std::size_t> sizes(x.shape().begin(), x.shape().end());
   const auto [device, index] = dlpack_device(x);
@@ -46,36 +92,102 @@ nb::object lend(const Tensor& x, nb::handle owner) {
                                                         device, index));
 }
 
-nb::object export_tensor(const Tensor& given, std::optional<std::int64_t> /*stream*/,
+nb::object export_tensor(const Tensor& given, std::optional<std::intptr_t> stream,
                          std::optional<IntPair> max_version, std::optional<IntPair> device,
                          std::optional<bool> copy) {
   if (given.requires_grad())
     refuse_exchange("__dlpack__: the tensor requires a gradient; call detach first");
-  if (is_quantized(given.dtype()) || is_packed(given))
-    refuse_exchange("__dlpack__: DLPack has no {}", given.dtype());
-  if (device && *device != dlpack_device(given))
-    refuse_exchange("__dlpack__: dl_device must be the tensor's");
-  const Tensor x = copy.value_or(false) ? given.clone() : given.detach();
-  x.device().synchronize();
-  const nb::object owner = nb::cast(x, nb::rv_policy::copy);
-  const nb::object array = is_frozen(x) ? lend<nb::ro>(x, owner) : lend<>(x, owner);
+  if (is_quantized(given.dtype()) || is_packed(given)) {
+    refuse_exchange("__dlpack__: DLPack cannot describe this {} weight; call float first",
+                    given.dtype());
+  }
+  if (stream && *stream < kUnordered)
+    refuse_exchange("__dlpack__: stream must be -1 or more, but is {}", *stream);
+  const bool moves = device && *device != dlpack_device(given);
+  if (moves && (*device != kHost || copy == false)) {
+    refuse_exchange("__dlpack__: dl_device must be the tensor's, or the CPU if a copy is allowed");
+  }
+  Tensor x;
+  std::unique_ptr<Loan> loan;
+  {
+    const GilRelease released;
+    x = moves ? given.to(Device::cpu()) : copy == true ? given.clone() : given.detach();
+    loan = std::make_unique<Loan>(x, stream.value_or(0) == 0 ? kDefaultStream : *stream);
+  }
+  const nb::capsule owner(loan.release(),
+                          [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
+  const nb::object array = is_frozen(x) ? as_array<nb::ro>(x, owner) : as_array<>(x, owner);
   return array.attr("__dlpack__")("max_version"_a = max_version);
 }
 
+Device device_of_producer(nb::handle source) {
+  const auto [type, index] = nb::cast<IntPair>(source.attr("__dlpack_device__")());
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Device::cpu();
+  if (type != nb::device::cuda::value) {
+    refuse_exchange("from_dlpack: the device must be a CPU or a CUDA GPU, but has type {}", type);
+  }
+  return Device::cuda(index);
+}
+
+/// The producer makes wick's stream wait for its own work.
+nb::object request_capsule(nb::handle source, Device device) {
+  nb::object stream = nb::none();
+  if (!device.is_cpu()) stream = nb::int_(reinterpret_cast<std::intptr_t>(cuda::stream_of(device)));
+  try {
+    return source.attr("__dlpack__")("stream"_a = stream, "max_version"_a = IntPair(1, 1));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return source.attr("__dlpack__")("stream"_a = stream);  // From before DLPack 1.0.
+}
+
+DType dtype_of_array(const Array& array, nb::handle source) {
+  const auto* type = std::ranges::find(kDLPackTypes, array.dtype(), described);
+  if (type != std::end(kDLPackTypes)) return type->dtype;
+  const nb::str name(nb::handle(nb::getattr(source, "dtype", nb::str("like this one"))));
+  refuse_exchange("from_dlpack: wick has no dtype {}; convert it first", name.c_str());
+}
+
+Shape strides_of_array(const Array& array, const Shape& shape) {
+  const Shape given(std::span(array.stride_ptr(), array.ndim()));
+  Shape strides = contiguous_strides(shape);
+  for (int d = 0; d < shape.rank(); ++d) {
+    if (shape[d] > 1) strides[d] = given[d];
+    if (strides[d] < 0)
+      refuse_exchange("from_dlpack: wick has no negative strides, but got {}; copy it first",
+                      given);
+  }
+  return strides;
+}
+
 Tensor import_tensor(nb::handle source) {
-  const nb::object capsule = source.attr("__dlpack__")("max_version"_a = IntPair(1, 1));
+  if (nb::isinstance<Tensor>(source)) return nb::cast<const Tensor&>(source).detach();
+  if (!nb::hasattr(source, "__dlpack__")) {
+    throw nb::type_error(
+        fmt::format("from_dlpack: {} has no __dlpack__", nb::inst_name(source).c_str()).c_str());
+  }
+  const Device device = device_of_producer(source);
+  const nb::object capsule = request_capsule(source, device);
   nb::ndarray<> writable;
   const bool is_writable = nb::try_cast(capsule, writable, false);
-  const auto array =
-      is_writable ? nb::ndarray<nb::ro>(writable) : nb::cast<nb::ndarray<nb::ro>>(capsule, false);
-  const auto* type = std::ranges::find(kDLPackTypes, array.dtype(), described);
-  if (type == std::end(kDLPackTypes)) refuse_exchange("from_dlpack: wick has no such dtype");
+  Array array(writable);
+  if (!is_writable && !nb::try_cast(capsule, array, false)) {
+    refuse_exchange("from_dlpack: __dlpack__ gave no unused capsule of DLPack 0 or 1");
+  }
+
+  const DType dtype = dtype_of_array(array, source);
   const Shape shape(std::span(array.shape_ptr(), array.ndim()));
-  const Shape strides(std::span(array.stride_ptr(), array.ndim()));
-  if (array.device_type() != nb::device::cpu::value) refuse_exchange("from_dlpack: not on the CPU");
-  if (shape.numel() == 0) return Tensor::empty(shape, type->dtype);
-  const std::shared_ptr<void> memory(const_cast<void*>(array.data()), [array](void*) {});
-  Tensor x = wrap_memory(memory, shape, strides, type->dtype, Device::cpu());
+  if (shape.numel() == 0) return Tensor::empty(shape, dtype, device);
+  const Shape strides = strides_of_array(array, shape);
+  if (reinterpret_cast<std::uintptr_t>(array.data()) % size_of(dtype) != 0) {
+    refuse_exchange("from_dlpack: the data must be aligned to {} bytes; copy it first",
+                    size_of(dtype));
+  }
+  // The deleter owns the array, and lets it go once wick's kernels are done with it.
+  const std::shared_ptr<void> memory(
+      const_cast<void*>(array.data()),
+      [array, device](void* /*data*/) { ignoring_failure([&] { device.synchronize(); }); });
+  Tensor x = wrap_memory(memory, shape, strides, dtype, device);
   if (!is_writable) freeze(x);
   return x;
 }
@@ -89,7 +201,8 @@ void bind_dlpack(nb::module_& m) {
       .def("__dlpack_device__", &dlpack_device)
       .def("__dlpack__", &export_tensor, nb::kw_only(), "stream"_a = none, "max_version"_a = none,
            "dl_device"_a = none, "copy"_a = none);
-  m.def("from_dlpack", &import_tensor, "ext_tensor"_a);
+  m.def("from_dlpack", &import_tensor, "ext_tensor"_a,
+        "A tensor over another library's memory. Read-only memory stays so.");
 }
 
 }  // namespace wick::python

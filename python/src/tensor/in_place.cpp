@@ -24,7 +24,7 @@ void def_in_place(Ops& ops, const char* name, void (*change)(const Tensor&, Args
 /// result is a new tensor. A leaf refuses that, since its owner would never see the change.
 void def_assignment(Ops& ops, const char* name, Combine combine, Update update = nullptr) {
   const auto assign = [combine, update](const Tensor& x, const Value& value) -> OptionalTensor {
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     const Value other = beside(value, {x});
     if (is_recorded(x, other.tensor) && !(x.requires_grad() && x.is_leaf())) {
       const Tensor result = combine(x, other);
@@ -76,6 +76,23 @@ void bind_in_place(nb::module_& m) {
         x.copy_(masked_fill(x, mask, value));
       },
       "mask"_a, "value"_a);
+  const auto scatter_here = +[](const Tensor& x, int dim, const Tensor& index,
+                                const Value& source) { x.copy_(scatter(x, dim, index, source)); };
+  for (const char* source : {"src", "value"}) {
+    def_in_place(ops, "scatter_", scatter_here, "dim"_a, "index"_a, nb::arg(source));
+  }
+  def_in_place(
+      ops, "scatter_add_",
+      +[](const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
+        x.copy_(scatter_add(x, dim, index, source));
+      },
+      "dim"_a, "index"_a, "src"_a);
+  def_in_place(
+      ops, "index_add_",
+      +[](const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
+        x.copy_(index_add(x, dim, index, source));
+      },
+      "dim"_a, "index"_a, "source"_a);
   using Bound = std::optional<Scalar>;
   def_in_place(
       ops, "clamp_", +[](const Tensor& x, Bound low, Bound high) { x.copy_(clamp(x, low, high)); },

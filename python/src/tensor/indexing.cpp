@@ -103,7 +103,7 @@ void bind_indexing(nb::module_& m) {
       "__getitem__",
       [](const Tensor& x, nb::handle key) {
         const Subscript subscript = parse_subscript(key);
-        const nb::gil_scoped_release released;
+        const GilRelease released;
         return read_selection(select_by(x, subscript));
       },
       "key"_a.none());
@@ -113,7 +113,7 @@ void bind_indexing(nb::module_& m) {
         const Subscript subscript = parse_subscript(key);
         Value value;
         if (!nb::try_cast(given, value)) value.tensor = tensor_from(given, x.dtype());
-        const nb::gil_scoped_release released;
+        const GilRelease released;
         if (is_recorded(x, value.tensor)) {
           fail(
               "setitem: the tensor or the value requires a gradient, and changes in place are not "

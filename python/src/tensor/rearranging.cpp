@@ -48,7 +48,7 @@ void bind_reshaping(nb::module_& m, Ops& ops) {
   const auto def = [&](const char* name, const char* argument, Reshape op, const char* function) {
     const auto method = [op](const Tensor& x, const nb::args& sizes) {
       const Shape shape = shape_of(sizes);
-      const nb::gil_scoped_release released;
+      const GilRelease released;
       return op(x, shape);
     };
     ops.tensor().def(name, method, nb::arg(argument));

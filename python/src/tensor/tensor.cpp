@@ -1,5 +1,6 @@
 #include "binding.h"
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "core/tape.h"
 #include "ops/backward.h"
 
@@ -10,7 +11,7 @@ namespace {
 /// Python's number types hold every element exactly.
 nb::object item_of(const Tensor& x) {
   const auto read = [&]<typename T>(T) {
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     return x.item<T>();
   };
   if (x.dtype() == DType::boolean) return nb::bool_(read(false));
@@ -41,7 +42,7 @@ nb::object as_list(const Tensor& x) {
       x.dtype() == DType::bf16 || x.dtype() == DType::f8_e4m3 || is_quantized(x.dtype());
   Tensor host;
   {
-    const nb::gil_scoped_release released;
+    const GilRelease released;
     host = x.detach().to(Device::cpu()).to(needs_widening ? DType::f32 : x.dtype());
   }
   return as_numpy(host).attr("tolist")();
@@ -147,19 +148,31 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
   tensor.def_prop_rw(
       "grad",
       [](const Tensor& x) {
-        const nb::gil_scoped_release released;
+        const GilRelease released;
         return or_none(x.grad());
       },
       [](const Tensor& x, const OptionalTensor& gradient) {
-        const nb::gil_scoped_release released;
+        const GilRelease released;
         x.set_grad(or_undefined(gradient));
       },
       nb::for_setter("gradient"_a.none()));
-  tensor.def_prop_ro("data", &Tensor::detach);
+  tensor.def_prop_rw("data", &Tensor::detach, [](const Tensor& x, const Tensor& data) {
+    // `x.data -= y` assigns what it has just changed.
+    const bool is_same = x.data() == data.data() && x.shape() == data.shape() &&
+                         x.strides() == data.strides() && x.dtype() == data.dtype();
+    if (!is_same) replace_data(x, data);
+  });
+  tensor.def("__deepcopy__", [](nb::handle_t<Tensor> self, nb::handle /*memo*/) {
+    const auto& x = nb::cast<const Tensor&>(self);
+    if (!x.is_leaf()) fail("deepcopy: the tensor is the result of a recorded op; detach it first");
+    nb::object copy = self.type()(x.detach().clone());
+    nb::cast<const Tensor&>(copy).requires_grad_(x.requires_grad());
+    return copy;
+  });
   tensor.def(
       "backward",
       [](const Tensor& x, const OptionalTensor& gradient, bool retain_graph) {
-        run_backward(x, or_undefined(gradient), retain_graph, check_signals);
+        run_backward(x, or_undefined(gradient), retain_graph, poll_interrupt);
       },
       "gradient"_a = nb::none(), "retain_graph"_a = false, WithoutGil());
 }

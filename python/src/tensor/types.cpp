@@ -35,8 +35,7 @@ void bind_device(nb::module_& m) {
             const Device device = device_of(name);
             new (self) Device(index && !device.is_cpu() ? Device::cuda(*index) : device);
           },
-          "type"_a, "index"_a = nb::none(), WithoutGil(),
-          "\"cpu\", \"cuda\", \"cuda:N\" or \"auto\".")
+          "type"_a, "index"_a = nb::none(), WithoutGil(), "One of cpu, cuda, cuda:N and auto.")
       .def_prop_ro("type", [](const Device& self) { return self.is_cpu() ? "cpu" : "cuda"; })
       .def_prop_ro("index", &gpu_index)
       .def("synchronize", &Device::synchronize, WithoutGil())

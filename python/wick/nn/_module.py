@@ -20,7 +20,7 @@ class Parameter(Tensor):
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         super().__init__(data.detach().requires_grad_(requires_grad))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Parameter":
+    def __deepcopy__(self, memo: object) -> "Parameter":
         return Parameter(self.detach().clone(), self.requires_grad)
 
 

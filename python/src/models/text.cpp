@@ -1,0 +1,33 @@
+#include <nanobind/stl/filesystem.h>
+
+#include "binding.h"
+#include "wick/tokenizer.h"
+
+namespace wick::python {
+
+void bind_text(nb::module_& m) {
+  nb::class_<Tokenizer>(m, "Tokenizer", "Text to ids and back. Threads may share one.")
+      .def(
+          "__init__",
+          [](Tokenizer* self, const std::filesystem::path& model, const std::string& revision) {
+            new (self) Tokenizer(model.string(), {.revision = revision});
+          },
+          "model"_a, nb::kw_only(), "revision"_a = "main", WithoutGil(),
+          "`model` is a hub id, a folder or a tokenizer.json.")
+      .def(
+          "encode",
+          [](const Tokenizer& self, std::string_view text, bool add_special_tokens) {
+            return self.encode(text, {add_special_tokens});
+          },
+          "text"_a, "add_special_tokens"_a = true, WithoutGil())
+      .def(
+          "decode",
+          [](const Tokenizer& self, const std::vector<TokenId>& ids, bool skip_special_tokens) {
+            return self.decode(ids, {skip_special_tokens});
+          },
+          "ids"_a, "skip_special_tokens"_a = false, WithoutGil())
+      .def("token_to_id", &Tokenizer::token_to_id, "token"_a)
+      .def_prop_ro("vocab_size", &Tokenizer::vocab_size);
+}
+
+}  // namespace wick::python

@@ -1,0 +1,170 @@
+"""Generator, Embedder and Tokenizer give what transformers gives."""
+
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+import wick
+from decoders import load, logprobs
+from encoders import encode as encode_pair
+from encoders import forward, pooled, random_texts, write_encoder
+from python_support import assert_same, every_device, interrupted
+from text_models import TEXT, encode, write_text_model
+
+ENDLESS = {"ignore_eos": True, "temperature": 1}
+SHORT = {**ENDLESS, "max_tokens": 20, "seed": 1}
+MESSAGES = [{"role": "user", "content": "Hi"}]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Its context is too long to fill within a test."""
+    return write_text_model(tmp_path_factory.mktemp("text"), {"max_position_embeddings": 1 << 19})
+
+
+@pytest.fixture(scope="module")
+def generators(folder):
+    opened = {}
+    return lambda device: (
+        opened.get(device) or opened.setdefault(device, wick.Generator(folder, device=device))
+    )
+
+
+@pytest.fixture
+def generator(generators, device):
+    return generators(device)
+
+
+def assert_usable(generator, folder):
+    reply = generator.generate("Café", **SHORT)
+    expected = logprobs(load(folder), encode(folder, "Café"), reply.tokens)
+    torch.testing.assert_close(torch.tensor(reply.logprobs), expected, rtol=0, atol=1e-3)
+    return reply
+
+
+@every_device
+def test_generate(generator, folder):
+    reply = assert_usable(generator, folder)
+    assert (len(reply.tokens), reply.prompt_tokens, reply.finish_reason) == (20, 6, "length")
+    assert str(reply) == reply.text == generator.tokenizer.decode(reply.tokens, True)
+    assert generator.generate(encode(folder, "Café"), **SHORT).tokens == reply.tokens
+    stop = next(letter for letter in reply.text[3:] if letter.isascii())
+    assert generator.generate("Café", stop=stop, **SHORT).text == reply.text.split(stop)[0]
+
+
+@every_device
+def test_chat_and_streams(generator, folder):
+    pieces = []
+    reply = generator.chat(MESSAGES, on_text=pieces.append, **SHORT)
+    prompt = encode(folder, "user:Hi;assistant:")[1:]
+    assert reply.tokens == generator.generate(prompt, **SHORT).tokens
+    assert len(pieces) > 1 and "".join(pieces) == reply.text
+    assert (
+        list(generator.stream(MESSAGES, **SHORT))
+        == list(generator.stream(prompt, **SHORT))
+        == pieces
+    )
+
+
+@every_device
+@pytest.mark.parametrize("ending", ["interrupt", "interrupt_stream", "break", "raise"])
+def test_a_reply_can_be_left(generator, folder, ending):
+    threads = threading.active_count()
+    if ending == "interrupt":
+        with interrupted():
+            generator.generate("a", **ENDLESS)
+    elif ending == "interrupt_stream":
+        with interrupted():
+            list(generator.stream("a", **ENDLESS))
+    elif ending == "break":
+        for _ in generator.stream("a", **ENDLESS):
+            with pytest.raises(wick.Error, match="busy"):
+                generator.generate("b")
+            break
+    else:
+        with pytest.raises(ZeroDivisionError):
+            generator.generate("a", on_text=lambda text: 1 / 0, **ENDLESS)
+    assert threading.active_count() == threads
+    assert_usable(generator, folder)
+
+
+def test_an_open_stream_does_not_hold_up_the_exit(folder):
+    code = f"""import wick
+stream = wick.Generator({str(folder)!r}, device="cpu").stream("a", **{ENDLESS})
+next(stream)"""
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=Path(wick.__file__).parents[1],
+        capture_output=True,
+        timeout=120,
+    )
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_errors_and_warnings(generators, tmp_path):
+    generator = generators("cpu")
+    with pytest.raises(wick.Error, match="config.json"):
+        wick.Generator(tmp_path)
+    with pytest.raises(TypeError, match="no option 'max_new_tokens'"):
+        generator.generate("a", max_new_tokens=1)
+    with pytest.raises(TypeError, match='"role" and "content"'):
+        generator.chat([{"text": "a"}])
+    with pytest.raises(wick.Error, match="temperature"):
+        list(generator.stream("a", temperature=-1))
+    with pytest.warns(RuntimeWarning, match="have no effect"):
+        generator.generate("a", max_tokens=1, top_k=5)
+
+
+def test_tokenizer(folder):
+    tokenizer = wick.Tokenizer(folder)
+    ids = tokenizer.encode(TEXT)
+    assert ids == encode(folder, TEXT)
+    assert tokenizer.encode(TEXT, add_special_tokens=False) == ids[1:]
+    assert tokenizer.decode(ids) == f"<s>{TEXT}"
+    assert (tokenizer.vocab_size, tokenizer.token_to_id("<s>")) == (258, 256)
+
+
+@every_device
+def test_embedder(tmp_path, device):
+    model, texts = write_encoder(tmp_path, "bert"), random_texts([3, 20, 1])
+    embedder = wick.Embedder(tmp_path, device=device, dtype=wick.float32, pooling="mean")
+    with interrupted():
+        # The last text would be an error.
+        embedder.encode([texts[1]] * 300_000 + [texts[1] * 1000], truncate=False)
+    expected = pooled(model, tmp_path, texts, "mean")
+    assert_same(embedder.encode(texts, normalize=False), expected, rtol=0, atol=1e-4)
+    shortened = torch.nn.functional.normalize(expected[0, :8], dim=0)
+    assert_same(
+        embedder.encode(texts[0], dimensions=8, normalize=True), shortened, rtol=0, atol=1e-4
+    )
+    assert embedder.encode([]).shape == (0, expected.shape[1])
+
+
+@every_device
+def test_reranker(tmp_path, device):
+    model = write_encoder(tmp_path, "bert", "ForSequenceClassification", {"num_labels": 1})
+    query, *texts = random_texts([3, 5, 9, 2])
+    expected = torch.stack([forward(model, encode_pair(tmp_path, query, text)) for text in texts])
+    reranker = wick.Embedder(tmp_path, device=device, dtype=wick.float32)
+    scores = reranker.classify([(query, text) for text in texts], raw_scores=True)
+    assert_same(scores, expected, rtol=0, atol=1e-4)
+    order = expected[:, 0].argsort(descending=True).tolist()
+    assert [index for index, _ in reranker.rerank(query, texts)] == order
+
+
+def test_the_manual_runs(folder, tmp_path):
+    write_encoder(tmp_path, "bert")
+    manual = Path(__file__).resolve().parents[2] / "docs/python.md"
+    if not manual.exists():
+        pytest.skip("docs/python.md is not here")
+    code = "".join(re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL))
+    code = re.sub(r'Generator\(".*"\)', f"Generator({str(folder)!r}, context=128)", code)
+    code = re.sub(r'Embedder\("[^"]*"\)', f"Embedder({str(tmp_path)!r})", code)
+    names = {}
+    exec(code, names)
+    assert wick.allclose(names["y"], (names["weight"] ** 3).sin())
+    assert len(names["vectors"]) == 2

@@ -1,0 +1,227 @@
+"""Making, reading and changing tensors, as in PyTorch."""
+
+import copy
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import wick
+from python_support import assert_same, assert_same_gradients, every_device, to_wick
+
+CREATIONS = [
+    "t.tensor(3, **on)",
+    "t.tensor([[1.5, 2]], **on)",
+    "t.tensor([True, False], **on)",
+    "t.tensor([], **on)",
+    "t.tensor([0.1], dtype=t.float64, **on)",
+    "t.tensor([1.7], dtype=t.long, **on)",
+    "t.tensor(np.arange(3.0), **on)",
+    "t.tensor(np.arange(3, dtype=np.int16), dtype=t.int, **on)",
+    "t.tensor([t.tensor(1.0), t.tensor(2.0)], **on)",
+    "t.zeros(2, 3, **on)",
+    "t.ones((2, 0), dtype=t.bool, **on)",
+    "t.full((2,), 3, **on)",
+    "t.full((), True, **on)",
+    "t.full_like(t.ones(2, dtype=t.half, **on), 2.5)",
+    "t.arange(4, **on)",
+    "t.arange(1, 2, 0.25, **on)",
+    "t.linspace(0, 1, 5, **on)",
+    "t.eye(2, 3, **on)",
+    "t.ones(2, **on).to(t.int32).new_zeros(1, 2)",
+    "t.randperm(5, **on).sort().values",
+    "t.randint(3, 4, (2,), **on) + t.randint(1, (2,), **on)",
+]
+
+
+@every_device
+@pytest.mark.parametrize("code", CREATIONS)
+def test_creation(device, code):
+    found = eval(code, {"t": wick, "np": np, "on": {"device": device}})
+    assert found.device.type == device
+    assert_same(found, eval(code, {"t": torch, "np": np, "on": {}}))
+
+
+EXPRESSIONS = [
+    "2 - x / 3 + 2**x - 1 / x + (-x) ** 2 + abs(x) % 0.3",
+    "n // 2 + 7 // n + 7 % n + (n & 3) + (1 | n) + (n ^ n) + ~n",
+    "((x > 0) & True) | (0.5 >= x) ^ (n != 2)",
+    "np.float32(2) * x + np.int64(1)",
+    "x * t.tensor(2.0) + t.add(x, n, alpha=2) - x.sub(1, alpha=3)",
+    "t.div(n, -2, rounding_mode='trunc') * 10 + t.div(n, -2, rounding_mode='floor')",
+    "x @ x.T + x.mm(x.t()) + t.outer(x[:, 0], x[:, 1]) + x[0].dot(x[1])",
+    "t.where(x > 0, x, 0) + x.clamp(max=0.1) + x.where(n > 1, 2)",
+    "t.logical_and(x, n - 1) | x.logical_not()",
+    "x.var(1, unbiased=False) + x.std(dim=1, correction=0) + x.norm(dim=1) + x.norm(1, 1)",
+    "x.max(1).values + x.min(dim=1)[0] + x.max() + t.max(x, -x)[:, 0]",
+    "x.argsort(descending=True) + x.topk(3).indices",
+    "t.cat(x.split([1, 2], 1)[::-1], 1) + t.stack(list(x)) + x.roll(1) + x.flip(0, 1)",
+    "x.view(3, -1).unflatten(0, (1, -1)).permute(2, 0, 1).repeat(1, 2, 1).expand(2, -1, -1, -1)",
+    "n.sum(dtype=t.int32) + n.to(t.int32).cumsum(1, dtype=t.int32)",
+    "x.clone().add_(n, alpha=2).mul_(2).clamp_(min=0).masked_fill_(n > 2, 9).div_(3)",
+    "t.zeros_like(x).scatter_(1, n[:, :1] % 3, 1).index_add_(0, n[:, 1] % 2, x)",
+]
+
+
+@every_device
+@pytest.mark.parametrize("code", EXPRESSIONS)
+def test_expressions(device, code):
+    x, n = torch.randn(2, 3), torch.tensor([[1, 2, 3], [-5, 4, -1]])
+    found = eval(code, {"t": wick, "np": np, "x": to_wick(x, device), "n": to_wick(n, device)})
+    assert_same(found, eval(code, {"t": torch, "np": np, "x": x, "n": n}), rtol=1e-5, atol=1e-5)
+
+
+@every_device
+def test_reading(device):
+    big = 2**62 + 1
+    assert wick.tensor([big], device=device).item() == big
+    x = wick.tensor([[1.5, 2]], dtype=wick.bfloat16, device=device, requires_grad=True)
+    assert x.tolist() == [[1.5, 2]]
+    assert (len(x), x.shape, x.size(-1), f"{x[0, 0]:.2f}") == (1, (1, 2), 2, "1.50")
+    assert (float(x[0, 0]), int(x[0, 0]), (x[0, 0] > 2).item()) == (1.5, 1, False)
+    assert "ab"[wick.tensor(1, device=device)] == "b"
+    assert wick.allclose(x, x + 1e-9) and not wick.equal(x, x + 1)
+    with pytest.raises(wick.Error, match="one element"):
+        bool(x)
+
+
+def test_numpy_shares_memory_and_tensor_copies():
+    array = np.zeros(3, np.float32)
+    shared, copied = wick.from_numpy(array), wick.tensor(array)
+    shared.numpy()[0] = 1
+    shared[1] = 2
+    assert (array.tolist(), copied.tolist()) == ([1, 2, 0], [0, 0, 0])
+    assert wick.as_tensor(array[::-1]).tolist() == [0, 2, 1]
+    with pytest.raises(wick.Error, match="detach"):
+        shared.requires_grad_().numpy()
+    with pytest.raises(TypeError, match="real numbers"):
+        wick.tensor(["a"])
+
+
+def test_assignment_operators_change_in_place():
+    x = alias = wick.ones(2)
+    x += 2
+    x **= 2
+    x /= 3
+    assert x is alias
+    assert x.tolist() == [3, 3]
+
+
+@every_device
+def test_recorded_assignment_operators_make_new_tensors(device):
+    def accumulate(library, x):
+        total = library.zeros_like(x)
+        total += x
+        total *= 3
+        total -= x.sin()
+        return total
+
+    assert_same_gradients(accumulate, [torch.randn(3, requires_grad=True)], device)
+
+
+def test_a_leaf_changes_only_unrecorded():
+    x = alias = wick.ones(2, requires_grad=True)
+    (x * 2).sum().backward()
+    with pytest.raises(wick.Error, match="no_grad"):
+        x -= x.grad
+    with wick.no_grad():
+        x -= x.grad
+    x.data -= x.grad
+    x.grad /= 2
+    assert x is alias
+    assert (x.tolist(), x.grad.tolist()) == ([-3, -3], [1, 1])
+
+
+def test_deep_copies_are_apart():
+    x = wick.ones(2, requires_grad=True)
+    first, second = copy.deepcopy([x, x])
+    first.data.zero_()
+    assert first is second and first.requires_grad
+    assert x.tolist() == [1, 1]
+
+
+def test_grad_modes():
+    x = wick.ones(1, requires_grad=True)
+
+    @wick.no_grad()
+    def steps():
+        yield x * 2
+        with wick.enable_grad():
+            y = x * 2
+        yield y
+
+    assert [(y.requires_grad, (x * 2).requires_grad) for y in steps()] == [
+        (False, True),
+        (True, True),
+    ]
+    with pytest.raises(KeyError), wick.no_grad():
+        raise KeyError
+    assert wick.is_grad_enabled()
+
+
+ATTENTIONS = {
+    "plain": ((2, 4, 5, 8), (2, 4, 7, 8), {"scale": 0.3}),
+    "fewer_queries": ((2, 4, 5, 8), (2, 4, 7, 8), {"is_causal": True}),
+    "more_queries": ((2, 4, 7, 8), (2, 4, 5, 8), {"is_causal": True}),
+    "grouped": ((2, 4, 5, 8), (2, 2, 5, 8), {"is_causal": True, "enable_gqa": True}),
+    "no_heads": ((5, 8), (7, 8), {"attn_mask": torch.arange(7) != 2}),
+    "two_batches": ((2, 3, 2, 5, 8), (1, 3, 2, 7, 8), {"attn_mask": torch.randn(3, 1, 5, 7)}),
+    "dropout": ((2, 4, 5, 8), (2, 4, 7, 8), {"is_causal": True, "dropout_p": 1e-12}),
+}
+
+
+@every_device
+@pytest.mark.parametrize("case", ATTENTIONS)
+def test_scaled_dot_product_attention(device, case):
+    queries, keys, options = ATTENTIONS[case]
+
+    def attend(library, *inputs):
+        given = options if library is torch else {k: to_wick(v, device) for k, v in options.items()}
+        return library.nn.functional.scaled_dot_product_attention(*inputs, **given)
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in (queries, keys, keys)]
+    assert_same_gradients(attend, inputs, device, rtol=1e-5, atol=1e-5)
+
+
+def test_errors():
+    with pytest.raises(RuntimeError, match=r"matmul: cannot multiply \[2, 3\] by \[2, 3\]"):
+        wick.ones(2, 3) @ wick.ones(2, 3)
+    with pytest.raises(IndexError, match="dimension 2 is out of range"):
+        wick.ones(2).sum(2)
+    with pytest.raises(wick.Error, match="expected auto, cpu"):
+        wick.ones(2, device="tpu")
+    with pytest.raises(TypeError):
+        wick.ones(2) + "a"
+    with pytest.raises(TypeError):
+        wick.ones(2).masked_fill(wick.ones(2).bool(), wick.ones((), requires_grad=True))
+
+
+def test_ops_let_other_threads_run():
+    x, is_done = wick.ones(300, 300), threading.Event()
+    other = threading.Thread(target=lambda: (time.sleep(0.01), is_done.set()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # So only an op can hand the GIL over.
+    try:
+        other.start()
+        assert any((x @ x).ndim and is_done.is_set() for _ in range(10_000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_needs_no_pytorch_and_exits_quietly_beside_a_daemon():
+    code = """import sys, threading, time, wick
+def work(x):
+    while True: x @ x
+threading.Thread(target=work, args=[wick.tensor([1.0])], daemon=True).start()
+time.sleep(0.05)
+assert "torch" not in sys.modules"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(wick.__file__).parents[1], capture_output=True
+    )
+    assert (result.returncode, result.stderr) == (0, b"")
