@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import wick
-from conftest import Wick
+from conftest import ROOT, Wick
 
 HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU"))
@@ -35,6 +35,13 @@ def run_example(name, *args, **options):
     result = subprocess.run(command, capture_output=True, timeout=600, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout.decode(errors="replace")
+
+
+def code_blocks(name, language):
+    page = ROOT / "docs" / name
+    if not page.exists():
+        pytest.skip(f"docs/{name} is not here")
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def losses_in(output):

@@ -4,7 +4,7 @@ import pytest
 import torch
 import wick
 from decoders import FAMILIES, VOCABULARY, load, long_rope, write_model
-from learning import losses_in, on_every_device, run_example, to_torch, to_wick
+from learning import code_blocks, losses_in, on_every_device, run_example, to_torch, to_wick
 from safetensors.torch import load_file
 from text_models import encode, write_text_model
 
@@ -131,6 +131,13 @@ def test_gradients_pass_through_quantized_weights(kind, device, tmp_path):
         layer.register_forward_pre_hook(round_to_8_bits)
     theirs = largest_error(run_transformers(rounding, *problem), exact)
     assert largest_error(run_wick(model, *problem), exact) < 1.5 * theirs
+
+
+def test_the_adapters_of_the_docs_learn(tmp_path):
+    (code,) = code_blocks("training.md", "python")
+    names = {"wick": wick, "nn": wick.nn, "F": wick.nn.functional, "ids": wick.arange(9)[None]}
+    exec(code.replace("HuggingFaceTB/SmolLM2-135M", str(write_model(tmp_path))), names)
+    assert [bool(pair[1].weight.grad.any()) for pair in names["lora"].values()] == [True] * 4
 
 
 def test_an_adapters_exception_comes_through(tmp_path):

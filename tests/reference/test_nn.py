@@ -35,7 +35,8 @@ LAYERS = {
     "activations": (
         lambda nn: nn.Sequential(
             *(nn.Linear(4, 4), nn.GELU("tanh"), nn.LeakyReLU(0.2), nn.ELU(), nn.SiLU(), nn.Tanh()),
-            *(nn.Softplus(), nn.ReLU(inplace=True), nn.Identity(), nn.Flatten(), nn.LogSoftmax(1)),
+            *(nn.Softplus(), nn.ReLU(True), nn.Identity(), nn.Flatten(), nn.LogSoftmax(1)),
+            *(nn.Sigmoid(), nn.Softmax(-1)),
         ),
         (2, 3, 4),
     ),
@@ -114,6 +115,25 @@ def test_embedding(padding, device):
     ours, theirs = twins(lambda nn: nn.Embedding(5, 3, padding), device)
     ids = torch.tensor([[0, 2, 2], [4, 0, 1]])
     compare(ours, theirs, ours(to_wick(ids, device)), theirs(ids))
+
+
+@pytest.mark.parametrize("name", ["MSELoss", "L1Loss", "BCELoss", "BCEWithLogitsLoss"])
+def test_a_loss(name):
+    ours, theirs = twins(lambda nn: getattr(nn, name)(reduction="sum"), "cpu")
+    x, target = torch.rand(2, 3, 4)
+    assert_close(ours(to_wick(x), to_wick(target)), theirs(x, target))
+
+
+def test_cross_entropy_converts_its_weight_with_it():
+    x, target, weight = (
+        torch.arange(12.0).view(3, 4).double(),
+        torch.tensor([0, 3, 1]),
+        torch.ones(4),
+    )
+    options = {"ignore_index": 1, "reduction": "none", "label_smoothing": 0.1}
+    ours = nn.CrossEntropyLoss(to_wick(weight.cumsum(0)), **options).double()
+    theirs = torch.nn.CrossEntropyLoss(weight.cumsum(0), **options).double()
+    assert_close(ours(to_wick(x), to_wick(target)), theirs(x, target))
 
 
 @on_every_device

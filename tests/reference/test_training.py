@@ -11,7 +11,7 @@ import pytest
 import torch
 import wick
 from conftest import ROOT
-from learning import losses_in, on_every_device, run_example, to_torch
+from learning import code_blocks, losses_in, on_every_device, run_example, to_torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -161,21 +161,14 @@ def test_the_classifier_knows_96_percent_of_held_out_digits(device, test_data):
     assert int(re.findall(r"(\d+) of 1000 held-out", output)[-1]) >= 960
 
 
-def tutorial_code(language):
-    page = ROOT / "docs/tutorial.md"
-    if not page.exists():
-        pytest.skip("docs/tutorial.md is not here")
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
 TUTORIAL_OUTPUT = "inside\noutside\ninside\n"
 
 
 def test_the_tutorial_shows_the_whole_cpp_program():
-    blocks = tutorial_code("cpp")
+    blocks = code_blocks("tutorial.md", "cpp")
     _, program = (ROOT / "examples/tutorial.cpp").read_text().split("\n", 1)
     assert "\n".join(blocks) == program
-    assert tutorial_code("text") == [TUTORIAL_OUTPUT]
+    assert code_blocks("tutorial.md", "text") == [TUTORIAL_OUTPUT]
 
 
 @on_every_device
@@ -185,7 +178,7 @@ def test_the_tutorial_runs_in_cpp(device, tmp_path):
 
 @on_every_device
 def test_the_tutorial_runs_in_python(device, tmp_path):
-    program = "\n".join(tutorial_code("python")).replace('"auto"', repr(device))
+    program = "\n".join(code_blocks("tutorial.md", "python")).replace('"auto"', repr(device))
     env = {**os.environ, "PYTHONPATH": str(Path(wick.__file__).resolve().parents[1])}
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env)
     assert output.decode() == TUTORIAL_OUTPUT

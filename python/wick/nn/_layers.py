@@ -1,4 +1,4 @@
-"""The plain layers with weights."""
+"""The plain layers."""
 
 from wick import _core
 from wick._core import Tensor
@@ -6,7 +6,7 @@ from wick._creation import Device, randn
 from wick.nn import functional as F
 from wick.nn._module import Module, Parameter
 
-__all__ = ["Embedding", "Linear"]
+__all__ = ["Dropout", "Embedding", "Flatten", "Identity", "Linear"]
 
 
 class Linear(Module):
@@ -48,3 +48,26 @@ class Embedding(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx)
+
+
+class Dropout(Module):
+    def __init__(self, p: float = 0.5) -> None:
+        if not 0 <= p <= 1:
+            raise _core.Error(f"Dropout: p must be from 0 to 1, but is {p}")
+        self.p = p
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training)
+
+
+class Identity(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Module):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
