@@ -57,7 +57,8 @@ Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture
   check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
   if (is_recorded(x, logits, residual, mixture.gate, mixture.up, mixture.down)) {
     if (std::ranges::any_of(std::array{mixture.gate, mixture.up, mixture.down}, is_packed)) {
-      fail("experts: there is no gradient through quantized experts; load them in a float dtype");
+      fail("experts: only float experts on the CPU have a gradient, but these are {} on {}",
+           mixture.gate.dtype(), x.device().name());
     }
     return composed::mix_experts(x, logits, mixture, residual);
   }
