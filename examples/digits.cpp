@@ -75,7 +75,7 @@ int main(int argc, char** argv) try {
       optimizer.step(schedule(step++));
     }
     std::cout << "epoch " << epoch << ": " << count_right(model, held_out) << " of "
-              << held_out.size() << " held-out digits are right" << std::endl;
+              << held_out.size() << " held-out digits are right\n";
   }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

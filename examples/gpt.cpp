@@ -121,7 +121,7 @@ int main(int argc, char** argv) try {
     loss.backward();
     optim::clip_grad_norm_(model.parameters(), 1);
     optimizer.step(schedule(step++));
-    std::cout << "step " << step << ": loss " << std::setprecision(9) << loss.item() << std::endl;
+    std::cout << "step " << step << ": loss " << std::setprecision(9) << loss.item() << '\n';
     if (step % kSaveEvery == 0) save_checkpoint(path, model, optimizer, {.step = step});
   }
   save_checkpoint(path, model, optimizer, {.step = step});

@@ -74,7 +74,7 @@ int main(int argc, char** argv) try {
   optim::AdamW optimizer(model.parameters(), {.lr = 2e-3});
   const auto schedule = optim::linear_schedule(steps);
 
-  std::cout << "before: " << continuation(model, text.narrow(0, 0, 4), 20) << std::endl;
+  std::cout << "before: " << continuation(model, text.narrow(0, 0, 4), 20) << '\n';
   for (std::int64_t step = 0; step < steps; ++step) {
     const Tensor windows = draw_windows(text, length + 1);
     const Tensor logits = model.forward(windows.narrow(1, 0, length));
@@ -83,7 +83,7 @@ int main(int argc, char** argv) try {
     loss.backward();
     optim::clip_grad_norm_(model.parameters(), 1);
     optimizer.step(schedule(step));
-    std::cout << "step " << step + 1 << ": loss " << loss.item() << std::endl;
+    std::cout << "step " << step + 1 << ": loss " << loss.item() << '\n';
   }
   save_safetensors(argv[4], model.state_dict());
   std::cout << "after: " << continuation(model, text.narrow(0, 0, 4), 20) << '\n';

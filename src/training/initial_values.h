@@ -36,8 +36,8 @@ inline std::int64_t check_size(std::string_view op, std::string_view name, std::
 }
 
 inline double check_probability(std::string_view op, std::string_view name, double p) {
-  if (!(p >= 0 && p <= 1)) fail("{}: {} must be from 0 to 1, but is {}", op, name, p);
-  return p;
+  if (p >= 0 && p <= 1) return p;
+  fail("{}: {} must be from 0 to 1, but is {}", op, name, p);
 }
 
 }  // namespace wick::nn

@@ -12,8 +12,10 @@ namespace {
 TensorMap run_layers() {
   TensorMap file;
   const auto run = [&](const std::string& name, const auto& layer, const Tensor& x) {
-    for (const auto& [key, value] : layer.state_dict())
-      file[name + "/start/" + key] = value.clone();
+    const auto save_state = [&](const std::string& prefix) {
+      for (const auto& [key, value] : layer.state_dict()) file[prefix + key] = value.clone();
+    };
+    save_state(name + "/start/");
     file[name + "/input"] = x;
     for (const bool training : {true, false}) {
       layer.train(training);
@@ -25,7 +27,7 @@ TensorMap run_layers() {
         saved = result.detach();
       }
     }
-    for (const auto& [key, value] : layer.state_dict()) file[name + "/end/" + key] = value;
+    save_state(name + "/end/");
   };
   const Tensor signal = randn({3, 6, 7});
   const Tensor image = randn({2, 6, 5, 4});
