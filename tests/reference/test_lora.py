@@ -144,6 +144,11 @@ def test_the_adapters_of_the_docs_learn(tmp_path):
     assert [bool(pair[1].weight.grad.any()) for pair in names["lora"].values()] == [True] * 4
 
 
+def test_the_model_brings_its_tokenizer(tmp_path):
+    model = wick.LanguageModel(write_text_model(tmp_path), device="cpu")
+    assert model.tokenizer.encode("café") == encode(tmp_path, "café")
+
+
 def test_an_adapters_exception_comes_through(tmp_path):
     model = wick.LanguageModel(write_model(tmp_path), device="cpu")
     ids = wick.zeros(1, 2, dtype=wick.int64)

@@ -38,6 +38,7 @@ void bind_language_model(nb::module_& m) {
            "From [batch, tokens] ids to f32 logits. An adapter takes the input of the projection "
            "that it is named for, and gives what is added to that one's output.")
       .def_prop_ro("projections", &LanguageModel::projections, nb::rv_policy::copy)
+      .def_prop_ro("tokenizer", &LanguageModel::tokenizer, nb::rv_policy::copy)
       .def_prop_ro("device", &LanguageModel::device)
       .def_prop_ro("dtype", &LanguageModel::dtype);
 }
