@@ -20,7 +20,7 @@ include(cmake/Targets.cmake)
 
 # Tensors, backends, ops, weight files, layers, training and the C API.
 wick_add_library(wick_core core)
-target_link_libraries(wick_core PRIVATE hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(wick_core PRIVATE hwy::hwy ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
 foreach(folder core cpu cuda runtime ops formats nn training capi)
   add_subdirectory(src/${folder})
 endforeach()

@@ -44,6 +44,14 @@ wick_dependency(CURL curl/curl curl-8_14_1 FIND 7.68
     CURL_DISABLE_INSTALL=ON CURL_USE_LIBPSL=OFF CURL_USE_LIBSSH2=OFF ENABLE_CURL_MANUAL=OFF
     HTTP_ONLY=ON)
 
+# After curl, which would otherwise take a fetched copy for an installed one.
+wick_dependency(ZLIB madler/zlib v1.3.1 FIND 1.2.9
+  OPTIONS SKIP_INSTALL_ALL=ON ZLIB_BUILD_EXAMPLES=OFF)
+wick_alias(ZLIB::ZLIB zlibstatic)
+if(TARGET zlibstatic)
+  target_include_directories(zlibstatic SYSTEM INTERFACE ${zlib_SOURCE_DIR} ${zlib_BINARY_DIR})
+endif()
+
 wick_dependency(PCRE2 PCRE2Project/pcre2 pcre2-10.46
   OPTIONS PCRE2_BUILD_PCRE2GREP=OFF PCRE2_BUILD_TESTS=OFF PCRE2_SHOW_REPORT=OFF
     PCRE2_STATIC_PIC=ON PCRE2_SUPPORT_JIT=ON)

@@ -78,7 +78,7 @@ ensure_compiler() {
 # Installs what the binary is built with.
 install_build_tools() {
   local packages=(ca-certificates cmake g++ git ninja-build libboost-dev libcli11-dev libfmt-dev
-    libhwy-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev)
+    libhwy-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
   # libcurl's flavours conflict with each other, and any of them will do.
   is_installed libcurl4-gnutls-dev || is_installed libcurl4-nss-dev || packages+=(libcurl4-openssl-dev)
   install_packages "${packages[@]}"

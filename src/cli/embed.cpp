@@ -6,8 +6,8 @@
 #include "core/fail.h"
 #include "core/files.h"
 #include "engine/stopwatch.h"
-#include "formats/npy.h"
 #include "text/tokenizer/unicode.h"
+#include "wick/numpy.h"
 
 namespace wick::cli {
 namespace {

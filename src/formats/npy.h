@@ -1,12 +1,12 @@
 #pragma once
 
-#include <filesystem>
-
-#include "wick/tensor.h"
+#include "formats/bytes.h"
+#include "wick/numpy.h"
 
 namespace wick {
 
-/// Replaces `path`, atomically, by a tensor in NumPy's format. NumPy has no bf16, FP8 or blocks.
-void save_npy(const std::filesystem::path& path, const Tensor& tensor);
+/// `load_npy` and `load_npz`, for files that are in memory.
+Tensor parse_npy(const SharedBytes& file);
+TensorMap parse_npz(const SharedBytes& file);
 
 }  // namespace wick

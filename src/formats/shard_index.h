@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-// model.safetensors.index.json, which says which file holds each tensor.
+#include "wick/safetensors.h"
+
+// An index, such as model.safetensors.index.json, says which file holds each tensor.
 namespace wick {
 
 /// Each tensor's file, as a path that stays inside the index's folder.
@@ -13,5 +15,10 @@ std::map<std::string, std::string> read_shard_index(const std::filesystem::path&
 
 /// The files that an index names, sorted, each once.
 std::vector<std::string> shard_files(const std::filesystem::path& index);
+
+using LoadFile = TensorMap (*)(const std::filesystem::path&);
+
+/// The tensors of one file, or of all its shards if `path` is an index.
+TensorMap load_whole_or_shards(const std::filesystem::path& path, LoadFile load_file);
 
 }  // namespace wick

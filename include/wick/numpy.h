@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+
+#include "wick/safetensors.h"
+#include "wick/tensor.h"
+
+// NumPy's files. Loading gives CPU tensors, over the mapped file where they can be used as they
+// are stored; the file is never changed. Integers that wick lacks are widened to i32 or i64.
+// Saving takes any device and strides, and replaces an existing file only by a complete one.
+namespace wick {
+
+struct NpzOptions {
+  /// As np.savez_compressed. Such a file cannot be mapped.
+  bool compress = false;
+};
+
+Tensor load_npy(const std::filesystem::path& path);
+TensorMap load_npz(const std::filesystem::path& path);
+
+/// NumPy has no bf16, f8_e4m3 or block formats, so these refuse them.
+void save_npy(const std::filesystem::path& path, const Tensor& tensor);
+void save_npz(const std::filesystem::path& path, const TensorMap& tensors,
+              const NpzOptions& options = {});
+
+}  // namespace wick

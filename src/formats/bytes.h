@@ -1,0 +1,96 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/fail.h"
+
+// What the readers of untrusted binary files share.
+namespace wick {
+
+static_assert(std::endian::native == std::endian::little, "numbers are used as they are stored");
+
+/// Part of a mapped file or of an allocation, which it keeps alive. The memory is writable.
+struct SharedBytes {
+  /// Refuses a Git LFS pointer.
+  static SharedBytes map(const std::filesystem::path& path);
+
+  /// `part` lies within `view`.
+  SharedBytes share(std::string_view part) const { return {owner, part}; }
+
+  std::shared_ptr<void> owner;
+  std::string_view view;
+};
+
+/// Throws "PROBLEM; the file is damaged...".
+[[noreturn]] void fail_damaged(std::string_view problem);
+
+/// What `body` returns. Its errors start with "CONTEXT: ".
+template <typename Body>
+auto in_context(std::string_view context, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
+}
+
+/// What `parse` makes of the mapped file. Its errors start with the path.
+template <typename Result>
+Result parse_file(const std::filesystem::path& path, Result (*parse)(const SharedBytes&)) {
+  const SharedBytes file = SharedBytes::map(path);
+  return in_context(to_string(path), [&] { return parse(file); });
+}
+
+/// Reads from front to back, and throws rather than pass the end.
+class ByteReader {
+ public:
+  /// `what` names the bytes in errors, as in "the header".
+  ByteReader(std::string_view bytes, std::string_view what) : rest_(bytes), what_(what) {}
+
+  std::string_view rest() const { return rest_; }
+  std::string_view take(std::uint64_t count);
+  /// Up to a line feed, which is dropped.
+  std::string_view line();
+
+  template <typename T>
+  T read() {
+    T value;
+    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    return value;
+  }
+
+  /// As many bytes as the `Length` before them says.
+  template <typename Length>
+  std::string_view counted() {
+    return take(read<Length>());
+  }
+
+ private:
+  std::string_view rest_;
+  std::string_view what_;
+};
+
+/// Appends each number in its own width.
+template <typename... Numbers>
+void append_numbers(std::string& bytes, Numbers... numbers) {
+  (bytes.append(reinterpret_cast<const char*>(&numbers), sizeof(numbers)), ...);
+}
+
+/// Holds all that one file unpacks to within the free memory, however small the pieces.
+class MemoryAllowance {
+ public:
+  void take(std::int64_t bytes);
+
+ private:
+  std::int64_t taken_ = 0;
+  std::optional<std::int64_t> free_;
+};
+
+}  // namespace wick
