@@ -10,6 +10,7 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/models/embedder.cpp
   src/models/generator.cpp
   src/models/text.cpp
+  src/foreign_files.cpp
   src/module.cpp
   src/tensor/creation.cpp
   src/tensor/dlpack.cpp

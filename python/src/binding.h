@@ -93,6 +93,7 @@ void bind_indexing(nb::module_& m);
 void bind_layers(nb::module_& m);
 void bind_convolution(nb::module_& m);
 void bind_dlpack(nb::module_& m);
+void bind_foreign_files(nb::module_& m);
 void bind_weight_files(nb::module_& m);
 void bind_cuda_kernel(nb::module_& m);
 void bind_modules(nb::module_& m);

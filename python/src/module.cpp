@@ -17,6 +17,7 @@ NB_MODULE(_core, m) {
   bind_layers(m);
   bind_convolution(m);
   bind_dlpack(m);
+  bind_foreign_files(m);
   bind_weight_files(m);
   bind_cuda_kernel(m);
   bind_modules(m);
