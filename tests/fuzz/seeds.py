@@ -11,6 +11,8 @@ import struct
 import sys
 from pathlib import Path
 
+from tensor_seeds import npy_seeds, npz_seeds, pytorch_seeds
+
 ROOT = Path(__file__).resolve().parents[2]
 TEXT = "<s> abc ab\tÁb'll 1234, ﬁ中 한\u0301 <m>  a.\r\n😀"
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -279,6 +281,9 @@ def schema_seeds():
 TARGETS = {
     "gguf": (gguf_seeds, "src/text/gguf/*"),
     "model": (model_seeds, "src/models/gguf/*.cpp"),
+    "npy": (npy_seeds, "src/formats/npy_header.cpp"),
+    "npz": (npz_seeds, "src/formats/npy.cpp"),
+    "pytorch": (pytorch_seeds, "src/formats/pytorch*.cpp"),
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
     "schema": (schema_seeds, "src/text/grammar/*.cpp"),
     "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),

@@ -27,10 +27,6 @@ namespace {
 
 using tokenization::is_utf8;
 
-void expect(bool holds, const char* promise) {
-  if (!holds) throw std::logic_error(promise);
-}
-
 /// What comes before the first zero byte, and what comes after it.
 std::pair<std::string_view, std::string_view> halves(std::string_view input) {
   const std::size_t zero = std::min(input.find('\0'), input.size());
@@ -219,12 +215,17 @@ void json_schema(std::string_view input) {
 Target find_target(std::string_view name) {
   if (name == "gguf") return gguf_file;
   if (name == "model") return gguf_model;
+  if (name == "npy") return npy_file;
+  if (name == "npz") return npz_file;
+  if (name == "pytorch") return pytorch_file;
   if (name == "safetensors") return safetensors_file;
   if (name == "schema") return json_schema;
   if (name == "tokenizer") return tokenizer_json;
   if (name == "template") return chat_template;
-  fail("there is no fuzz target {}; choose gguf, model, safetensors, schema, tokenizer or template",
-       quote(name));
+  fail(
+      "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, safetensors, "
+      "schema, tokenizer or template",
+      quote(name));
 }
 
 }  // namespace wick::fuzz
