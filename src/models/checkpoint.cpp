@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "formats/gguf.h"
 #include "formats/shard_index.h"
+#include "formats/weight_files.h"
 #include "models/gguf/architectures.h"
 #include "models/gguf/config.h"
 #include "models/gguf/sampling.h"
@@ -10,27 +11,20 @@
 #include "text/gguf/import.h"
 
 namespace wick {
-namespace {
 
 namespace fs = std::filesystem;
-
-bool is_weight_file(const fs::path& path) {
-  return path.extension() == ".safetensors" || to_string(path).ends_with(".safetensors.index.json");
-}
-
-}  // namespace
 
 ConfigReader open_config(ModelSource& source) {
   const std::optional<fs::path> file = source.named_file();
   if (names_config(source)) return ConfigReader::open(*file);
   if (file && !is_weight_file(*file)) {
-    fail("{}: this kind of file is not supported; name a .gguf or .safetensors file, or its folder",
-         *file);
+    fail(
+        "{}: this kind of file is not supported; name a .gguf, .safetensors or .bin file, or its "
+        "folder",
+        *file);
   }
   if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
-  source.fail_missing(
-      "config.json",
-      "use a model in transformers' format, with safetensors weights, or a GGUF file");
+  source.fail_missing("config.json", "use a model in transformers' format, or a GGUF file");
 }
 
 bool names_config(const ModelSource& source) {
@@ -57,15 +51,17 @@ GenerationConfig read_generation_config(ModelSource& source) {
 
 fs::path fetch_checkpoint(ModelSource& source) {
   if (const auto file = source.named_file(); file && is_weight_file(*file)) return *file;
-  if (const auto file = source.find("model.safetensors")) return *file;
-  if (const auto index = source.find("model.safetensors.index.json")) {
-    // This fetches the shards. Loading reports one that is missing.
-    for (const std::string& shard : shard_files(*index)) source.find(shard);
-    return *index;
+  for (const std::string_view name : kWeightFileNames) {
+    const std::optional<fs::path> file = source.find(name);
+    if (!file) continue;
+    if (name.ends_with(".json")) {
+      // This fetches the shards. Loading reports one that is missing.
+      for (const std::string& shard : shard_files(*file)) source.find(shard);
+    }
+    return *file;
   }
-  source.fail_missing(
-      "model.safetensors or model.safetensors.index.json",
-      "download the weights, or convert them to safetensors with transformers' save_pretrained");
+  source.fail_missing("model.safetensors, model.safetensors.index.json or pytorch_model.bin",
+                      "download the weights, or write them with transformers' save_pretrained");
 }
 
 Weights open_weights(ModelSource& source, const DecoderConfig& config,

@@ -19,7 +19,7 @@ ConfigReader open_config(ModelSource& source);
 DecoderConfig read_decoder_config(ModelSource& source);
 GenerationConfig read_generation_config(ModelSource& source);
 
-/// The safetensors file that was named, or else the model's own, downloaded if need be. For sharded
+/// The file of weights that was named, or else the model's own, downloaded if need be. For sharded
 /// weights it is their index.
 std::filesystem::path fetch_checkpoint(ModelSource& source);
 

@@ -11,6 +11,7 @@
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "cpu/strips.h"
+#include "formats/weight_files.h"
 #include "nn/random_weights.h"
 #include "ops/fused.h"
 
@@ -87,7 +88,7 @@ Weights Weights::open(const std::function<StoredTensors()>& map, std::string sou
 }
 
 Weights Weights::open(const std::filesystem::path& file, std::string source, const Target& target) {
-  return open([&] { return as_stored(load_safetensors(file)); }, std::move(source), target);
+  return open([&] { return as_stored(load_weight_file(file)); }, std::move(source), target);
 }
 
 Weights Weights::random(DType stored, std::string source, const Target& target) {

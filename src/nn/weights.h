@@ -47,7 +47,7 @@ class Weights {
   /// The tensors that `map` finds in some files.
   static Weights open(const std::function<StoredTensors()>& map, std::string source,
                       const Target& target);
-  /// Maps a safetensors file, or the shards of an index.
+  /// Maps a safetensors or PyTorch file, or the shards of an index.
   static Weights open(const std::filesystem::path& file, std::string source, const Target& target);
   /// Any tensor that is asked for, made up on the device as if it had been stored as `stored`.
   static Weights random(DType stored, std::string source, const Target& target);

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 import torch
-from decoders import change_config, generate, write_model
+from decoders import change_config, generate, load, write_model
+from huggingface_hub import save_torch_state_dict
 from safetensors.torch import load_file, save_file
 
 INDEX = "model.safetensors.index.json"
@@ -118,3 +119,27 @@ def test_byte_order_marks_crlf_spaces_and_accents(wick, original, model):
         path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     tokens = [generate(wick, m, [1, 2], "--device", "cpu")["tokens"] for m in (model, original)]
     assert tokens[0] == tokens[1]
+
+
+@pytest.mark.parametrize("form", ["zip", "legacy", "shards"])
+def test_pytorch_weights_serve_where_there_are_no_safetensors(wick, tmp_path, form):
+    write_model(tmp_path, {"tie_word_embeddings": True})
+    expected = generate(wick, tmp_path, [1, 2], "--device", "cpu")["tokens"]
+    tensors = load(tmp_path).state_dict()
+    (tmp_path / "model.safetensors").unlink()
+    if form == "shards":
+        save_torch_state_dict(tensors, tmp_path, max_shard_size="300KB", safe_serialization=False)
+        file = tmp_path / "pytorch_model.bin.index.json"
+    else:
+        file = tmp_path / "pytorch_model.bin"
+        torch.save(tensors, file, _use_new_zipfile_serialization=form == "zip")
+    for name in (tmp_path, file):
+        assert generate(wick, name, [1, 2], "--device", "cpu")["tokens"] == expected
+    assert "warning" not in wick.run("generate", "-m", tmp_path, "--prompt-ids", 1, "-n", 1).stderr
+
+
+def test_safetensors_are_preferred(wick, model):
+    (model / "pytorch_model.bin").write_text(LFS_POINTER)
+    generate(wick, model, [1, 2], "--device", "cpu")
+    (model / INDEX).unlink()
+    assert "pytorch_model.bin: this is a Git LFS pointer" in refusal(wick, model)

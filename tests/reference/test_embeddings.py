@@ -21,6 +21,7 @@ from encoders import (
     write_json,
 )
 from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
@@ -221,6 +222,14 @@ def test_a_published_reranker_matches_sentence_transformers(drive):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     return write_sentence_model(tmp_path_factory.mktemp("sentence"))[1]
+
+
+def test_pytorch_weights_serve_where_there_are_no_safetensors(wick, saved, tmp_path):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    for file in (folder / "model.safetensors", folder / "2_Dense/model.safetensors"):
+        torch.save(load_file(file), file.with_name("pytorch_model.bin"))
+        file.unlink()
+    assert torch.equal(embed(wick, folder, TEXTS), embed(wick, saved, TEXTS))
 
 
 def test_every_form_of_input_and_output_agrees(wick, saved, tmp_path):

@@ -42,10 +42,11 @@ DenseModule DenseModule::load(ModelSource& source, const std::string& folder, st
   const ConfigReader json = ConfigReader::open(source.require(folder + "/config.json"));
   check_dense_wiring(json, inputs);
   const Activation activation = read_dense_activation(json);
-  const auto file = source.find(folder + "/model.safetensors");
+  auto file = source.find(folder + "/model.safetensors");
+  if (!file) file = source.find(folder + "/pytorch_model.bin");
   if (!file) {
-    source.fail_missing(quote(folder + "/model.safetensors"),
-                        "convert the model to safetensors with SentenceTransformer.save");
+    source.fail_missing(quote(folder + "/model.safetensors") + " or its pytorch_model.bin",
+                        "download the model again");
   }
   const Weights weights = Weights::open(*file, to_string(*file), {device, DType::f32});
   return {Linear(weights, {{"linear", json.integer("out_features", limits::kWidth)}}, inputs,

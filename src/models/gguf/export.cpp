@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "formats/gguf.h"
+#include "formats/weight_files.h"
 #include "models/checkpoint.h"
 #include "models/decoder.h"
 #include "models/decoder_weights.h"
@@ -38,7 +39,7 @@ Model convert(ModelSource& source) {
   write_sampling(model.metadata, generation.sampling);
   add_text_metadata(model.metadata, source, model.config.vocabulary, generation.end_tokens);
 
-  StoredTensors tensors = as_stored(load_safetensors(fetch_checkpoint(source)));
+  StoredTensors tensors = as_stored(load_weight_file(fetch_checkpoint(source)));
   const std::vector<std::string> unused = check(model.config, tensors, name);
   if (!unused.empty()) {
     warn("{}: config.json has no use for {} of the tensors, such as {}; they are left out", name,
