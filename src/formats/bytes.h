@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -61,8 +60,8 @@ class ByteReader {
 
   template <typename T>
   T read() {
-    T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
+    T value{};
+    take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <functional>
 #include <utility>
 
 #include "core/files.h"
@@ -34,7 +36,8 @@ template <typename Stored, typename Result, typename Convert = std::identity>
 void convert_each(std::string_view bytes, bool big_endian, const Tensor& out,
                   Convert convert = {}) {
   const std::span results(data_as<Result>(out), out.numel());
-  for (const char* next = bytes.data(); Result & result : results) {
+  const char* next = bytes.data();
+  for (Result& result : results) {
     std::array<char, sizeof(Stored)> element;
     std::memcpy(element.data(), next, sizeof(Stored));
     if (big_endian) std::ranges::reverse(element);
@@ -53,7 +56,7 @@ void copy_elements(std::string_view bytes, bool big_endian, const Tensor& out) {
     case 2: return convert_each<std::uint16_t, std::uint16_t>(bytes, true, out);
     case 4: return convert_each<std::uint32_t, std::uint32_t>(bytes, true, out);
     case 8: return convert_each<std::uint64_t, std::uint64_t>(bytes, true, out);
-    default: std::copy_n(bytes.data(), byte_size(out), data_as<char>(out));
+    default: bytes.copy(data_as<char>(out), byte_size(out));
   }
 }
 

@@ -147,8 +147,8 @@ class Machine {
   /// Python 2 wrote integers of over 32 bits like this.
   void push_decimal(std::string_view digits) {
     std::int64_t number = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number) != std::from_chars_result{end, {}}) {
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (error != std::errc{} || end != digits.data() + digits.size()) {
       fail_damaged(fmt::format("the pickle has {} for an integer", quote(digits)));
     }
     push({Kind::integer, number});

@@ -149,7 +149,7 @@ TEST_F(Pytorch, RefusesBombs) {
   EXPECT_ERROR(load("]q\1h\1a"), "contains itself");
   EXPECT_ERROR(load("N" + std::string(100'000, '\x85')), "deeper than the limit of 100");
   EXPECT_ERROR(load("]q\1ctorch._utils\n_rebuild_parameter\nh\1Rq\2ah\2"), "contains itself");
-  EXPECT_ERROR(load(std::string(10'000'000, '(')), "limit of 10000000 instructions");
+  EXPECT_ERROR(load(repeated(std::string(10'000, '('), 1000)), "limit of 10000000 instructions");
   EXPECT_THAT(load("Nr\xFF\xFF\xFF\xFF"), ::testing::IsEmpty());
 }
 
