@@ -85,7 +85,7 @@ void correlate(const Correlation& job) {
       const Index group = task / blocks.count / tiling.count() % groups;
       const Index image = task / blocks.count / tiling.count() / groups;
       const Index channel = group * blocks.channels + block * blocks.width;
-      if (task == begin || block == 0) patch.load(job.source, image, group * inputs, inputs, tile);
+      if (task == begin || block == 0) patch.load(job.source, image, group * inputs, tile);
       std::fill_n(start, blocks.width, 0.0F);
       if (job.bias.defined()) std::copy_n(bias.data() + channel, blocks.size_of(block), start);
       const Rows<const float> all_filters{data_as<float>(filters), blocks.width};
@@ -165,7 +165,7 @@ class WeightGradient {
     for (Index i = share * tiles_ / shares_; i < (share + 1) * tiles_ / shares_; ++i) {
       const Index image = i / tiling_.count();
       const Tiling::Tile tile = tiling_[i % tiling_.count()];
-      patch.load(args_.x, image, piece.group * inputs_ + piece.first_input, piece.inputs, tile);
+      patch.load(args_.x, image, piece.group * inputs_ + piece.first_input, tile);
       const Matrix planes{Elements(y) + image * y.size(1) * plane, plane, y.size(1), plane};
       pack(planes
                .block(piece.first_output, blocks_.size_of(piece.block),

@@ -25,8 +25,26 @@ void unary_run(UnaryOp op, const Runs& runs, Index n) {
   write(result, n, runs[1]);
 }
 
+/// Adds, subtracts or multiplies by one f32 without repeating it in memory, if that is the op.
+bool shift_or_scale(BinaryOp op, const Runs& runs, Index n) {
+  const auto* x = runs[0].array_or<float>(nullptr);
+  auto* out = runs[2].array_or<float>(nullptr);
+  if (x == nullptr || out == nullptr || runs[1].step != 0 || runs[1].dtype != DType::f32)
+    return false;
+  float number = 0;
+  std::memcpy(&number, runs[1].data, sizeof(number));
+  // Adding -0 and multiplying by 1 change no value, not even a zero's sign.
+  switch (op) {
+    case BinaryOp::add: kernels().shift_scale(x, n, number, 1, out); return true;
+    case BinaryOp::sub: kernels().shift_scale(x, n, -number, 1, out); return true;
+    case BinaryOp::mul: kernels().shift_scale(x, n, -0.0F, number, out); return true;
+    default: return false;
+  }
+}
+
 template <typename T>
 void binary_run(BinaryOp op, const Runs& runs, Index n) {
+  if (shift_or_scale(op, runs, n)) return;
   T a[kChunk];
   T b[kChunk];
   T* result = runs[2].array_or(a);

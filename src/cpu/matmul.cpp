@@ -9,6 +9,9 @@ namespace {
 
 /// Multiply-adds that take as long as reading one element.
 constexpr Index kProductsPerRead = 4;
+/// The most floats of `b` that are packed at once, and the fewest rows of `a` that repay it.
+constexpr Index kMaxSharedFloats = Index{5} << 20;
+constexpr Index kMinSharingRows = 256;
 
 Matrix matrix_of(const Tensor& x, Index batch) {
   const Shape& strides = x.strides();
@@ -50,21 +53,68 @@ void multiply_by_rows(const Matrix& a, const Matrix& b, const Matrix& out) {
   write_rows(result, out);
 }
 
-void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
+void pack_panel(const Matrix& b, Rows<float> panel) {
+  const Index padding = round_up(b.columns, kernels().lanes) - b.columns;
+  pack(b, panel);
+  for (Index i = 0; padding > 0 && i < b.rows; ++i)
+    std::fill_n(panel[i] + b.columns, padding, 0.0F);
+}
+
+void multiply_block(const Matrix& a, BlockProduct::Panels b, const Matrix& out) {
   const Index panel_width = kernels().tile_columns;
-  const Scratch memory(std::min(b.rows, BlockProduct::kDepth) * panel_width);
-  const auto pack_panel = [&](Index row, Index depth, Index column, Index width) {
-    const Rows<float> panel{memory.data(), panel_width};
-    const Index padding = round_up(width, kernels().lanes) - width;
-    pack(b.block(row, depth, column, width), panel);
-    for (Index i = 0; padding > 0 && i < depth; ++i) std::fill_n(panel[i] + width, padding, 0.0F);
-    return panel;
-  };
-  const BlockProduct product({&a, 1}, pack_panel, b.columns, {});
+  const BlockProduct product({&a, 1}, b, out.columns, {});
   for (Index column = 0; column < out.columns; column += panel_width) {
     const Index width = std::min(panel_width, out.columns - column);
     write_rows(product.panel(column), out.block(0, out.rows, column, width));
   }
+}
+
+void multiply_by_panels(const Matrix& a, const Matrix& b, const Matrix& out) {
+  const Scratch memory(std::min(b.rows, BlockProduct::kDepth) * kernels().tile_columns);
+  const Rows<float> panel{memory.data(), kernels().tile_columns};
+  const auto pack_next = [&](Index row, Index depth, Index column, Index width) {
+    pack_panel(b.block(row, depth, column, width), panel);
+    return panel;
+  };
+  multiply_block(a, pack_next, out);
+}
+
+/// For a tall `a`: all of `b` is packed once, rather than for each block of rows.
+void multiply_by_shared_panels(const Matrix& a, const Matrix& b, const Matrix& out,
+                               const Blocking& blocking) {
+  // A band of rows at a time reads either layout of b in long runs.
+  constexpr Index kBand = 32;
+  const Index panel_width = kernels().tile_columns;
+  const Index band = b.elements.step == 1 ? kBand : BlockProduct::kDepth;
+  const Index panels = ceil_div(b.columns, panel_width);
+  const Scratch memory(b.rows * panels * panel_width);
+  const auto panel_at = [&](Index row, Index column) {
+    return Rows<float>{memory.data() + column * b.rows, panel_width}.from(row);
+  };
+  parallel_for(ceil_div(b.rows, band) * panels, band * panel_width, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Index row = task / panels * band;
+      const Index column = task % panels * panel_width;
+      pack_panel(b.block(row, std::min(band, b.rows - row), column,
+                         std::min(panel_width, b.columns - column)),
+                 panel_at(row, column));
+    }
+  });
+  const Index row_blocks = ceil_div(a.rows, blocking.rows);
+  const Index cost = blocking.rows * blocking.columns * b.rows / kProductsPerRead;
+  parallel_for(row_blocks * ceil_div(b.columns, blocking.columns), cost,
+               [&](Index begin, Index end) {
+                 for (Index task = begin; task < end; ++task) {
+                   const Index row = task % row_blocks * blocking.rows;
+                   const Index first = task / row_blocks * blocking.columns;
+                   const Index rows = std::min(blocking.rows, a.rows - row);
+                   const auto packed = [&](Index k, Index /*depth*/, Index column,
+                                           Index /*width*/) { return panel_at(k, first + column); };
+                   multiply_block(
+                       a.row_range(row, rows), packed,
+                       out.block(row, rows, first, std::min(blocking.columns, b.columns - first)));
+                 }
+               });
 }
 
 /// f64 is for checking results rather than for speed, so this is a plain loop over rows of b.
@@ -100,6 +150,15 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   auto* multiply = multiply_by_panels;
   if (b.stride(2) == 1 && m <= max_dot_rows()) multiply = multiply_by_rows;
   if (b.stride(1) == 1 && std::min(m, n) <= max_dot_rows()) multiply = multiply_by_dots;
+  const Index slab = kMaxSharedFloats / k / blocking.columns * blocking.columns;
+  if (multiply == multiply_by_panels && a.size(0) == 1 && m >= kMinSharingRows && slab > 0) {
+    for (Index column = 0; column < n; column += slab) {
+      const Index columns = std::min(slab, n - column);
+      multiply_by_shared_panels(matrix_of(a, 0), matrix_of(b, 0).block(0, k, column, columns),
+                                matrix_of(out, 0).block(0, m, column, columns), blocking);
+    }
+    return;
+  }
   const Index cost = std::min(m, blocking.rows) * std::min(n, blocking.columns) * k;
   parallel_for(a.size(0) * blocks, cost / kProductsPerRead, [&](Index begin, Index end) {
     for (Index task = begin; task < end; ++task) {

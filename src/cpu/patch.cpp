@@ -1,6 +1,7 @@
 #include "cpu/patch.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/gemm.h"
 
@@ -54,6 +55,7 @@ std::vector<Patch::Axis::Run> Patch::Axis::runs(Index first_window, Index side) 
 Patch::Patch(const Window& rows, const Window& columns, const Tiling::Tile& tile, Index channels)
     : rows_(rows, tile.rows),
       columns_(columns, tile.columns),
+      channels_(channels),
       memory_(channels * rows_.size * columns_.size) {
   for (Index i = 0; i < tile.rows; ++i) {
     for (Index j = 0; j < tile.columns; ++j) {
@@ -71,19 +73,21 @@ Patch::Patch(const Window& rows, const Window& columns, const Tiling::Tile& tile
   }
 }
 
-void Patch::load(const Tensor& images, Index image, Index first_channel, Index channels,
-                 const Tiling::Tile& tile) {
+void Patch::load(const Tensor& images, Index image, Index first_channel, const Tiling::Tile& tile) {
   const Index height = images.size(2);
   const Index width = images.size(3);
   const Index first_plane = image * images.size(1) + first_channel;
   const Rows<float> copy{memory_.data(), columns_.size};
-  kernels().fill(0, channels * rows_.size * columns_.size, copy.data);
+  // Under the same tile, every image has its padding in the same places.
+  if (std::exchange(padded_for_, tile) != tile) {
+    kernels().fill(0, channels_ * rows_.size * columns_.size, copy.data);
+  }
   const std::vector<Axis::Run> across = columns_.runs(tile.column, width);
   for (const Axis::Run& rows : rows_.runs(tile.row, height)) {
     for (const Axis::Run& columns : across) {
       Matrix block{Elements(images, columns.step), rows.step * width, rows.count, columns.count};
       const Elements corner = block.elements + (rows.source * width + columns.source);
-      for (Index channel = 0; channel < channels; ++channel) {
+      for (Index channel = 0; channel < channels_; ++channel) {
         block.elements = corner + (first_plane + channel) * height * width;
         pack(block, copy.from(channel * rows_.size + rows.target, columns.target));
       }

@@ -17,6 +17,7 @@ class Tiling {
     Index row, column, rows, columns;
 
     Index size() const { return rows * columns; }
+    bool operator==(const Tile&) const = default;
   };
 
   Tiling(Index height, Index width);
@@ -37,8 +38,7 @@ class Patch {
   Patch(const Window& rows, const Window& columns, const Tiling::Tile& tile, Index channels);
 
   /// Copies from contiguous [batch, channels, height, width].
-  void load(const Tensor& images, Index image, Index first_channel, Index channels,
-            const Tiling::Tile& tile);
+  void load(const Tensor& images, Index image, Index first_channel, const Tiling::Tile& tile);
 
   /// What a tap sees in a window is data()[windows[i] + taps[j]].
   const float* data() const { return memory_.data(); }
@@ -65,7 +65,9 @@ class Patch {
   };
 
   Axis rows_, columns_;
+  Index channels_;
   Scratch memory_;
+  Tiling::Tile padded_for_{};
   std::vector<Index> windows_, taps_;
 };
 

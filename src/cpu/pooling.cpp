@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "cpu/elements.h"
@@ -10,6 +11,41 @@
 namespace wick::cpu {
 namespace {
 
+/// One dimension's WindowLines, for all windows of a plane.
+class LineTable {
+ public:
+  /// Whether places and their sums fit 32 bits, and each window has an input.
+  static bool can_hold(const PoolAxis& axis, Index plane) {
+    return plane < (Index{1} << 30) && axis.window.dilation <= axis.inputs;
+  }
+
+  /// Neighbours along `axis` are `unit` inputs and `repeats` windows apart.
+  LineTable(const PoolAxis& axis, Index unit, Index repeats, Index windows)
+      : step_(axis.window.dilation * unit),
+        taps_(std::min<Index>(axis.window.size, ceil_div(axis.inputs, axis.window.dilation))) {
+    for (Index i = 0; i < axis.outputs; ++i) {
+      const Interval inputs = axis.inputs_of(i);
+      const Index steps = (inputs.size() - 1) / axis.window.dilation;
+      first_.insert(first_.end(), repeats, static_cast<std::int32_t>(inputs.begin * unit));
+      last_.insert(last_.end(), repeats, static_cast<std::int32_t>(first_.back() + steps * step_));
+    }
+    const Index period = std::ssize(first_);
+    for (Index i = period; i < round_up(windows, kernels().lanes); ++i) {
+      first_.push_back(first_[i - period]);
+      last_.push_back(last_[i - period]);
+    }
+  }
+
+  WindowLines lines() const {
+    return {first_.data(), last_.data(), static_cast<std::int32_t>(step_),
+            static_cast<std::int32_t>(taps_)};
+  }
+
+ private:
+  Index step_, taps_;
+  std::vector<std::int32_t> first_, last_;
+};
+
 /// The windows of one plane, worked out once for all planes.
 class PlanePooler {
  public:
@@ -18,21 +54,31 @@ class PlanePooler {
         columns_(lines_of(args.columns)),
         width_(args.columns.inputs),
         row_step_(args.rows.window.dilation),
-        column_step_(args.columns.window.dilation) {}
+        column_step_(args.columns.window.dilation) {
+    const Index plane = args.rows.inputs * width_;
+    const Index windows = args.rows.outputs * args.columns.outputs;
+    if (args.places.defined() && !args.backward && LineTable::can_hold(args.rows, plane) &&
+        LineTable::can_hold(args.columns, plane)) {
+      tables_ = {LineTable(args.rows, width_, args.columns.outputs, windows),
+                 LineTable(args.columns, 1, 1, windows)};
+    }
+  }
 
   template <typename T>
   void take_highest(const T* x, T* y, Index* places) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (!tables_.empty()) {
+        return kernels().highest_in_windows(x, tables_[0].lines(), tables_[1].lines(),
+                                            std::ssize(rows_) * std::ssize(columns_), y, places);
+      }
+    }
     for_each_window([&](Index output, const Line& row, const Line& column) {
       T highest = -std::numeric_limits<T>::infinity();
       const bool is_empty = row.inputs.size() <= 0 || column.inputs.size() <= 0;
       Index best = is_empty ? -1 : row.inputs.begin * width_ + column.inputs.begin;
       for_each_input(row, column, [&](Index place) {
-        // Which value wins cannot be predicted, so arithmetic stands in for a branch.
-        const T value = x[place];
-        best += (place - best) * static_cast<Index>(value > highest);
-        highest = std::max(highest, value);
-        if (std::isnan(value)) [[unlikely]] {
-          highest = value;
+        if (x[place] > highest || std::isnan(x[place])) {
+          highest = x[place];
           best = place;
         }
       });
@@ -95,6 +141,8 @@ class PlanePooler {
 
   std::vector<Line> rows_, columns_;
   Index width_, row_step_, column_step_;
+  /// Of the rows and the columns, if the vector kernel applies.
+  std::vector<LineTable> tables_;
 };
 
 template <typename T>

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
@@ -37,6 +39,25 @@ Index read_pick(const Elements& index, Index size) {
   return pick;
 }
 
+/// Along the last dimension, where finding an element would take longer than moving it.
+template <std::size_t kSize>
+void select_columns(const Tensor& x, const Tensor& index, const Tensor& out) {
+  const Index n = x.size(1);
+  const Elements indices(index);
+  std::vector<Index> picks(index.numel());
+  for (Index i = 0; i < std::ssize(picks); ++i) picks[i] = read_pick(indices + i, n);
+  parallel_for(x.size(0), std::ssize(picks), [&](Index begin, Index end) {
+    std::byte* to = (Elements(out) + begin * std::ssize(picks)).data;
+    for (Index row = begin; row < end; ++row) {
+      const std::byte* from = (Elements(x) + row * n).data;
+      for (const Index pick : picks) {
+        std::memcpy(to, from + pick * kSize, kSize);
+        to += kSize;
+      }
+    }
+  });
+}
+
 void select_packed_rows(const Tensor& table, const Tensor& index, const Tensor& out) {
   const Panels panels(table);
   const Index width = table.size(1);
@@ -72,6 +93,10 @@ void norm(const Tensor& x, const Norm& norm, const Tensor& out) { map_rows(x, ou
 
 void index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
   if (is_packed(x)) return select_packed_rows(x, index, out);
+  if (x.size(2) == 1 && x.size(0) > 1 && x.dtype() == out.dtype()) {
+    if (size_of(x.dtype()) == 2) return select_columns<2>(x, index, out);
+    if (size_of(x.dtype()) == 4) return select_columns<4>(x, index, out);
+  }
   const Index n = x.size(1);
   const Index inner = x.size(2);
   const Index picks = index.numel();

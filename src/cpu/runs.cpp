@@ -1,6 +1,7 @@
 #include "cpu/runs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/thread_pool.h"
 
@@ -35,21 +36,29 @@ void for_each_run(std::initializer_list<const Tensor*> operands,
     origins[i] = Elements(*tensors[i], nest.strides[i][inner]);
   }
   const auto visit = [&](Index begin, Index end) {
-    for (Index run = begin; run < end; ++run) {
-      Runs runs = origins;
-      const auto advance = [&](int dim, Index steps) {
-        for (std::size_t i = 0; i < operands.size(); ++i) {
-          runs[i] = runs[i] + steps * nest.strides[i][dim];
-        }
-      };
-      const Index first = run % runs_per_row * kChunk;
-      advance(inner, first);
-      Index row = run / runs_per_row;
-      for (int dim = inner - 1; dim >= 0; --dim) {
-        advance(dim, row % nest.shape[dim]);
-        row /= nest.shape[dim];
+    Runs runs = origins;
+    const auto advance = [&](int dim, Index steps) {
+      for (std::size_t i = 0; i < operands.size(); ++i) {
+        runs[i].data += steps * nest.strides[i][dim] * runs[i].size;
       }
-      body(runs, std::min(kChunk, length - first));
+    };
+    // Only the first run is found by division, which takes as long as a short run does.
+    std::array<Index, Shape::kMaxRank> place{};
+    place[inner] = begin % runs_per_row * kChunk;
+    Index row = begin / runs_per_row;
+    for (int dim = inner - 1; dim >= 0; --dim) {
+      place[dim] = row % nest.shape[dim];
+      row /= nest.shape[dim];
+    }
+    for (int dim = 0; dim <= inner; ++dim) advance(dim, place[dim]);
+    for (Index run = begin; run < end; ++run) {
+      body(runs, std::min(kChunk, length - place[inner]));
+      for (int dim = inner; dim >= 0; --dim) {
+        const Index step = dim == inner ? kChunk : 1;
+        const Index next = place[dim] + step < nest.shape[dim] ? place[dim] + step : 0;
+        advance(dim, next - std::exchange(place[dim], next));
+        if (next > 0) break;
+      }
     }
   };
   const Index count = nest.shape.numel() / length * runs_per_row;

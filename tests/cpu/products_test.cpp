@@ -99,7 +99,9 @@ TEST(Products, MatmulAtEdgeSizesInEveryLayout) {
     spaced.copy_(x);
     return std::vector{x, x.transpose(0, 1).contiguous().transpose(0, 1), spaced};
   };
-  for (const auto [m, n, k] : edge_sizes()) {
+  std::vector<Sizes> sizes = edge_sizes();
+  sizes.insert(sizes.end(), {{257, 50, 33}, {256, 530, 3}});  // These share their panels.
+  for (const auto [m, n, k] : sizes) {
     const Tensor a = small_integers(m, k);
     const Tensor b = small_integers(k, n);
     const std::vector<float> expected = exact_product(a, b.transpose(0, 1));

@@ -74,6 +74,14 @@ TEST_P(Images, TransposedConvolutionsMatchTheirDefinition) {
   }
 }
 
+TEST_P(Images, MaxPoolingMatchesThatInF64) {
+  for (const MaxPool2dOptions& options :
+       {MaxPool2dOptions{}, {.stride = 2, .padding = 1, .dilation = {2, 3}, .ceil_mode = true}}) {
+    expect_as_in_f64([&](const Tensors& in) { return max_pool2d(in[0], {3, 2}, options); },
+                     {{2, 3, 13, 15}});
+  }
+}
+
 TEST_P(Images, PoolingStaysInsideTheImage) {
   const Tensor x = Tensor::from<float>({1, 5, 2, 4, 3}, {1, 5}, device()).requires_grad_();
   const Tensor highest = max_pool1d(x, 3, {.stride = 2, .padding = 1, .ceil_mode = true});

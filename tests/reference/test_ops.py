@@ -4,6 +4,7 @@ import operator
 
 import pytest
 import torch
+import wick
 from op_trials import ALL, FLOATS, INTEGERS, NUMBERS, Case
 
 DEVICES = [
@@ -479,3 +480,11 @@ def creation(d):
 @pytest.mark.parametrize("name", CASES)
 def test_op(name, device):
     CASES[name].check(name, device)
+
+
+def test_a_product_whose_right_side_is_packed_in_parts():
+    generator = torch.Generator().manual_seed(0)
+    a = torch.randint(-4, 5, (260, 5000), generator=generator).float()
+    b = torch.randint(-4, 5, (5000, 1100), generator=generator).float()
+    product = wick.tensor(a.numpy()) @ wick.tensor(b.numpy())
+    assert torch.equal(torch.tensor(product.numpy()), a @ b)

@@ -32,6 +32,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/simd/moves-inl.h"
 #include "cpu/simd/elementwise-inl.h"
 #include "cpu/simd/rows-inl.h"
+#include "cpu/simd/pooling-inl.h"
 #include "cpu/simd/gemm-inl.h"
 #include "cpu/simd/gathered-inl.h"
 #include "cpu/simd/gemv-inl.h"
@@ -68,6 +69,7 @@ constexpr Kernels kTable = {
     .sum_above = sum_above,
     .normalize = normalize,
     .round_slices = round_slices,
+    .highest_in_windows = highest_in_windows,
     .multiply = multiply,
     .multiply_gathered = multiply_gathered,
     .multiply_strip = multiply_strip,

@@ -66,6 +66,14 @@ struct GatheredProduct {
   Index columns;
 };
 
+/// Where some windows lie in a plane, along one dimension. Tap t of window i is at
+/// min(first[i] + t × step, last[i]), so a window that is cut short repeats its last tap.
+struct WindowLines {
+  /// Padded to whole vectors.
+  const std::int32_t *first, *last;
+  std::int32_t step, taps;
+};
+
 /// The running softmax of some queries: each one's highest score and sum of exp(score - highest).
 struct RunningSoftmax {
   float* highest;
@@ -137,6 +145,9 @@ struct Kernels {
   /// Rounds `count` slices of x, each to the nearest multiples of a unit of its own, into every
   /// `step`th element of `out`.
   void (*round_slices)(const float* x, Index count, RoundedSlice* out, Index step);
+  /// The highest value of each of n windows, and its place as PoolArgs defines it.
+  void (*highest_in_windows)(const float* plane, const WindowLines& rows,
+                             const WindowLines& columns, Index n, float* out, Index* places);
 
   // Products.
 
