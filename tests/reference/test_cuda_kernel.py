@@ -8,7 +8,7 @@ from op_trials import to_torch, to_wick
 SOURCE = """
 void run(const float* x, float* out, long long n, double power) {
   const long long i = 64LL * blockIdx.x + threadIdx.x;
-  if (i < n) out[i] = pow(x[i], power);
+  if (i < n) out[i] = pow(double{x[i]}, power);
 }"""
 
 
