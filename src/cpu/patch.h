@@ -34,7 +34,7 @@ class Tiling {
 
 class Patch {
  public:
-  /// With room for `channels` under a tile as large as `tile`.
+  /// Of `channels` under a tile as large as `tile`.
   Patch(const Window& rows, const Window& columns, const Tiling::Tile& tile, Index channels);
 
   /// Copies from contiguous [batch, channels, height, width].

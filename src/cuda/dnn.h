@@ -36,7 +36,7 @@ class Dnn {
   const Plan& plan_for(const ConvolutionArgs& args);
   Plan make_plan(const ConvolutionArgs& args) const;
 
-  std::unique_ptr<cudnn::LibraryHandle, Deleter> handle_;
+  std::unique_ptr<cudnn::SessionHandle, Deleter> handle_;
   std::map<PlanKey, Plan> plans_;
 };
 

@@ -22,10 +22,13 @@ class DnnDescriptors {
   struct Attribute {
     template <typename T>
     Attribute(int attribute, int value_type, const T& value)
-        : name(attribute), type(value_type), count(1), values(&value) {}
+        : name(attribute), type(value_type), count(1), values(static_cast<const void*>(&value)) {}
     template <typename T, std::size_t kCount>
     Attribute(int attribute, int value_type, const T (&list)[kCount])
-        : name(attribute), type(value_type), count(kCount), values(list) {}
+        : name(attribute),
+          type(value_type),
+          count(kCount),
+          values(static_cast<const void*>(list)) {}
 
     int name, type;
     std::int64_t count;

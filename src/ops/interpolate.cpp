@@ -37,7 +37,7 @@ Resizing checked_resizing(const Tensor& x, int dim, const InterpolateOptions& op
   }
   const double factor = for_side("scale_factor", options.scale_factor, x, dim);
   const double outputs = std::floor(static_cast<double>(inputs) * factor);
-  if (!(outputs >= 1 && outputs <= kMaxSide)) {
+  if (std::isnan(outputs) || outputs < 1 || outputs > kMaxSide) {
     fail("interpolate: scale_factor must leave a side of {} from 1 to {} elements, but is {}",
          inputs, kMaxSide, factor);
   }

@@ -9,7 +9,7 @@
 namespace wick::cuda::cudnn {
 
 using Status = int;
-using Handle = struct LibraryHandle*;
+using Handle = struct SessionHandle*;
 using Descriptor = struct DescriptorHandle*;
 
 // Each constant once, as X(name, cuDNN's name, value).
