@@ -13,9 +13,9 @@ using Combine = Tensor (*)(const Operand&, const Operand&);
 template <typename... Args, typename... Names>
 void def_in_place(Ops& ops, const char* name, void (*change)(const Tensor&, Args...),
                   const Names&... names) {
-  const auto method = [change](const Tensor& x, Args... args) -> const Tensor& {
+  const auto method = [change](const Tensor& x, Args... args) {
     change(x, args...);
-    return x;
+    return &x;
   };
   ops.method(name, method, names..., nb::rv_policy::none);
 }

@@ -138,9 +138,9 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
                      [](const Tensor& x, bool required) { x.requires_grad_(required); });
   tensor.def(
       "requires_grad_",
-      [](const Tensor& x, bool required) -> const Tensor& {
+      [](const Tensor& x, bool required) {
         x.requires_grad_(required);
-        return x;
+        return &x;
       },
       "requires_grad"_a = true, nb::rv_policy::none);
   tensor.def_prop_ro("is_leaf", &Tensor::is_leaf);
