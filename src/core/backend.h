@@ -78,6 +78,8 @@ class Backend {
   /// The result has the same shape and dtype, is frozen, and is marked as packed. A backend that
   /// reads float experts as they are returns them unmarked, and without a copy if it can.
   virtual Tensor pack(const Tensor& weight) = 0;
+  /// How many bytes apart the matrices of packed experts lie.
+  virtual std::int64_t expert_bytes(const Tensor& experts) const = 0;
 
   // Recording.
 

@@ -58,6 +58,14 @@ bool is_frozen(const Tensor& x) { return TensorImpl::of(x).storage->frozen; }
 
 bool is_packed(const Tensor& x) { return TensorImpl::of(x).storage->packed; }
 
+Tensor expert_of(const Tensor& experts, std::int64_t expert) {
+  if (!is_packed(experts)) return experts.select(0, expert);
+  const TensorImpl& all = TensorImpl::of(experts);
+  std::byte* const data = all.data + expert * Backend::of(experts).expert_bytes(experts);
+  const Shape shape = {experts.size(-2), experts.size(-1)};
+  return TensorImpl::make({all.storage, data, shape, contiguous_strides(shape), all.dtype});
+}
+
 Tensor reinterpret(const Tensor& x, DType dtype) {
   const TensorImpl& base = TensorImpl::of(x);
   const std::int64_t row_bytes = byte_size({x.size(-1)}, base.dtype);

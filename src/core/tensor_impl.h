@@ -80,6 +80,9 @@ inline std::int64_t byte_size(const Tensor& x) { return byte_size(x.shape(), x.d
 
 bool is_packed(const Tensor& x);
 
+/// One [rows, in] matrix of the experts that `Backend::pack` returned, in place.
+Tensor expert_of(const Tensor& experts, std::int64_t expert);
+
 /// A contiguous tensor that is not packed, seen in another dtype whose rows take as many bytes.
 /// As u8, a quantized tensor has every view and copy.
 Tensor reinterpret(const Tensor& x, DType dtype);

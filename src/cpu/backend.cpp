@@ -98,6 +98,9 @@ class CpuBackend final : public Backend {
   void convolve(const ConvolutionArgs& args) override { cpu::convolve(args); }
   void pool(const PoolArgs& args) override { cpu::pool(args); }
   Tensor pack(const Tensor& weight) override { return cpu::pack(weight); }
+  std::int64_t expert_bytes(const Tensor& experts) const override {
+    return packed_matrix_bytes(experts);
+  }
   void experts(const ExpertsArgs& args) override { cpu::experts(args); }
   void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
   void attention(const AttentionArgs& args) override { cpu::attention(args); }

@@ -150,6 +150,10 @@ Tensor CudaBackend::pack(const Tensor& weight) {
   return launch::pack(*context(), weight, device());
 }
 
+std::int64_t CudaBackend::expert_bytes(const Tensor& experts) const {
+  return launch::packed_matrix_bytes(experts);
+}
+
 void CudaBackend::experts(const ExpertsArgs& args) { launch::experts(*context(), args); }
 
 void CudaBackend::rotate_and_cache(const RotaryArgs& args) {

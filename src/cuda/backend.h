@@ -48,6 +48,7 @@ class CudaBackend final : public Backend {
   bool run_user_kernel(const UserKernelArgs& args) override;
 
   Tensor pack(const Tensor& weight) override;
+  std::int64_t expert_bytes(const Tensor& experts) const override;
 
   void copy(const Tensor& x, const Tensor& out) override;
   void fill(Scalar start, std::int64_t step, const Tensor& out) override;

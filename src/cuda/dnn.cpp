@@ -56,7 +56,8 @@ bool is_suitable(DnnDescriptors& owner, cudnn::Descriptor config, DType dtype) {
     return false;
   }
   return !has_note(engine, kEngineNumerics, kNumericsType,
-                   {kNarrowsInputs, kNarrowsSums, kUsesFft, kUsesWinograd}) &&
+                   {kNarrowsInputs, kNarrowsSums, kUsesFft, kUsesWinograd, kUsesWinograd4,
+                    kUsesWinograd6, kUsesWinograd13}) &&
          !has_note(engine, kEngineBehavior, kBehaviorType, {kCompilesAtRunTime});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <vector>
 
 #include "core/backend.h"
 #include "core/fail.h"
@@ -44,6 +45,46 @@ Tensor chosen_experts(const Tensor& logits, std::int64_t active) {
   return lt(rank, active);
 }
 
+/// One expert's matrix, as `fused_linear` takes it.
+Tensor matrix_of_expert(const Tensor& experts, std::int64_t expert) {
+  Tensor matrix = expert_of(experts, expert);
+  if (!is_packed(matrix) || is_quantized(matrix.dtype())) return matrix;
+  return embedding(matrix, arange(matrix.size(0), DType::i32, matrix.device()), matrix.dtype());
+}
+
+/// The form with gradients. It reads the choices on the host, and gives each expert its tokens.
+Tensor mix_one_by_one(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+                      const Tensor& residual) {
+  const auto [top, chosen] = topk(logits, mixture.active);
+  const Tensor shares =
+      mixture.renormalize ? softmax(top, 1) : gather(softmax(logits, 1), 1, chosen);
+  std::vector<std::vector<std::int64_t>> choices(logits.size(1));
+  for (std::int64_t i = 0; const std::int64_t expert : chosen.to_vector<std::int64_t>()) {
+    choices[expert].push_back(i++);
+  }
+
+  Tensors places;
+  Tensors results;
+  for (std::int64_t e = 0; e < std::ssize(choices); ++e) {
+    if (choices[e].empty()) continue;
+    const auto run_expert = [mixture, e](const Tensor& tokens) {
+      const Tensor hidden = fused_linear(
+          tokens, std::array{matrix_of_expert(mixture.gate, e), matrix_of_expert(mixture.up, e)},
+          {.activation = mixture.activation, .gated = true});
+      return linear(hidden, matrix_of_expert(mixture.down, e));
+    };
+    places.push_back(Tensor::from(choices[e], {std::ssize(choices[e])}, x.device()));
+    // Or else the tape would keep a copy of each matrix that had to be unpacked.
+    results.push_back(
+        checkpoint(run_expert, index_select(x, 0, floor_divide(places.back(), mixture.active))));
+  }
+  if (places.empty()) return residual + x;  // There are no tokens.
+  const Tensor by_choice = index_select(cat(results), 0, sort(cat(places)).indices);
+  const Tensor weighted =
+      by_choice.view({x.size(0), mixture.active, x.size(1)}) * shares.unsqueeze(2);
+  return (residual + sum(weighted, 1)).to(x.dtype());
+}
+
 }  // namespace
 
 Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
@@ -56,11 +97,7 @@ Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture
       .shape({x.size(0), mixture.gate.size(0)}, "[tokens, experts]");
   check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
   if (is_recorded(x, logits, residual, mixture.gate, mixture.up, mixture.down)) {
-    if (std::ranges::any_of(std::array{mixture.gate, mixture.up, mixture.down}, is_packed)) {
-      fail("experts: only float experts on the CPU have a gradient, but these are {} on {}",
-           mixture.gate.dtype(), x.device().name());
-    }
-    return composed::mix_experts(x, logits, mixture, residual);
+    return mix_one_by_one(x, logits, mixture, residual);
   }
 
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());

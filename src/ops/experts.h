@@ -14,7 +14,7 @@ struct Mixture {
 };
 
 /// Takes [tokens, width] through the experts that its f32 [tokens, experts] logits choose, and adds
-/// `residual`. The choice is made on the device, so this can be captured.
+/// `residual`. The choice is made on the device, so this can be captured, unless it is recorded.
 Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
                    const Tensor& residual);
 

@@ -49,7 +49,7 @@ Tensor select_slices(std::string_view op, const Tensor& x, int dim, const Tensor
   if (out.numel() == 0) return step.result(out);
   check_not_empty(op, x, dim);
   const Tensor indices = index.contiguous().reshape({index.numel()});
-  if (is_quantized(x.dtype())) {
+  if (is_quantized(x.dtype()) || is_packed(x)) {
     Backend::of(x).index_select(pack(x, x.device()), indices, out.view({1, -1, x.size(1)}));
   } else {
     const Tensor source = fold_around(x, dim);

@@ -45,16 +45,23 @@ Tensor rotated_heads(In x, bool fused) {
   return cat({heads.q, heads.k, heads.v}, 1);
 }
 
-Tensor two_experts(In x, bool fused) {
+/// The experts are frozen and packed, as a model's are, or else they learn too.
+Tensor two_experts(In inputs, bool fused) {
+  Tensors x = inputs;
+  const bool are_frozen = x.size() == 2;
+  for (std::uint64_t seed = x.size(); seed < 5; ++seed) {
+    x.push_back(round(randn({3, 8, 8}, seed) * 8).to(x[0].dtype()).to(x[0].device()) / 8);
+  }
+  for (int i = 2; i < 5; ++i) x[i] = are_frozen && fused ? pack(x[i] / 4, x[0].device()) : x[i] / 4;
   const Tensor logits = spread(x[1]);
   if (fused) {
-    return mix_experts(x[0], logits.to(DType::f32), {x[2] / 3, x[3] / 3, x[4] / 3, 2}, x[0]);
+    return mix_experts(x[0], logits.to(DType::f32), {x[2], x[3], x[4], 2}, x[0]);
   }
   const auto [top, chosen] = topk(logits, 2);
   const Tensor shares = scatter(zeros_like(logits), 1, chosen, softmax(top, 1));
   const Tensor hidden =
-      silu(einsum("tw,ehw->teh", {x[0], x[2] / 3})) * einsum("tw,ehw->teh", {x[0], x[3] / 3});
-  return x[0] + einsum("teh,ewh,te->tw", {hidden, x[4] / 3, shares});
+      silu(einsum("tw,ehw->teh", {x[0], x[2]})) * einsum("tw,ehw->teh", {x[0], x[3]});
+  return x[0] + einsum("teh,ewh,te->tw", {hidden, x[4], shares});
 }
 
 Tensor class_loss(In x) {
@@ -128,6 +135,10 @@ std::vector<GradientCase> gradient_cases() {
        {{5, 8}, {5, 3}, {3, 8, 8}, {3, 8, 8}, {3, 8, 8}},
        [](In x) { return two_experts(x, true); },
        [](In x) { return two_experts(x, false); }},
+      {"frozen_experts",
+       {{5, 8}, {5, 3}},
+       [](In x) { return two_experts(x, true); },
+       [](In x) { return two_experts(x, false); }},
       {"attention",
        {{2, 9, 4, 64}, {2, 9, 2, 64}, {2, 9, 2, 64}},
        [](In x) { return attention(x[0], x[1], x[2], {.causal = true}); }},
@@ -147,6 +158,7 @@ std::vector<GradientCase> gradient_cases() {
 
 void launch_gradient_cases(Device device, DType dtype) {
   for (const GradientCase& each : gradient_cases()) {
+    if (each.name.ends_with("experts")) continue;  // These read the router's choices.
     Tensors inputs;
     for (const Shape& shape : each.shapes)
       inputs.push_back(randn(shape, 1, dtype, device).requires_grad_());

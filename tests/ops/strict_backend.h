@@ -38,6 +38,7 @@ class StrictBackend final : public Backend {
   double measure_bandwidth() override { return 0; }
 
   Tensor pack(const Tensor& weight) override;
+  std::int64_t expert_bytes(const Tensor& /*experts*/) const override { return 0; }
 
   void copy(const Tensor& x, const Tensor& out) override;
   void fill(Scalar start, std::int64_t step, const Tensor& out) override;

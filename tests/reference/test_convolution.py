@@ -219,11 +219,16 @@ def test_values_and_gradients(name, dtype, device):
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("name", OPS)
-def test_nan_and_infinities_spread_as_in_pytorch(name, device):
+def test_nan_and_infinities_spread_as_in_pytorch(name, device, request):
     rng = random.Random(name)
     for _ in range(CASES // 2):
         specials = rng.choices([math.nan, math.inf, -math.inf], k=2)
-        compare(name, OPS[name](rng), "float32", device, rng, specials)
+        case = OPS[name](rng)
+        if name.startswith("conv") and request.node.callspec.params["device"] == "cuda":
+            # Whether cuDNN multiplies the padding's zeros, or skips them, is up to its engine.
+            while case.options["padding"] not in ("valid", (0,), (0, 0)):
+                case = OPS[name](rng)
+        compare(name, case, "float32", device, rng, specials)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

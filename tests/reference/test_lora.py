@@ -90,10 +90,6 @@ def test_gradients_match_transformers(family, device, tmp_path):
     folder = write_model(tmp_path, MODELS[family])
     model = wick.LanguageModel(folder, device=device, dtype=wick.float32)
     problem = random_problem(model)
-    if device != "cpu" and family in ("mixtral", "qwen3_moe"):
-        with pytest.raises(wick.Error, match="only float experts on the CPU have a gradient"):
-            run_wick(model, *problem)
-        return
     assert largest_error(run_wick(model, *problem), run_transformers(load(folder), *problem)) < 1e-4
 
 

@@ -17,11 +17,6 @@ using blocks::Byte;
 /// About as much of a weight is in memory twice while it is packed.
 constexpr Index kSlabBytes = Index{8} << 20;
 
-/// What one matrix of a weight takes once it is packed.
-Index packed_matrix_bytes(const Tensor& weight) {
-  return byte_size({round_up(weight.size(-2), kPanelRows), weight.size(-1)}, weight.dtype());
-}
-
 template <int kBytes>
 void gather_pieces(const Byte* first, Index stride, Index count, Byte* out) {
   for (Index i = 0; i < count; ++i) std::memcpy(out + i * kBytes, first + i * stride, kBytes);
@@ -45,6 +40,10 @@ void pack_matrix(const Byte* source, Index row_bytes, bool release, const Panels
 
 }  // namespace
 
+Index packed_matrix_bytes(const Tensor& weight) {
+  return byte_size({round_up(weight.size(-2), kPanelRows), weight.size(-1)}, weight.dtype());
+}
+
 Tensor pack(const Tensor& weight) {
   if (!is_quantized(weight.dtype())) return weight;
   const Index matrices = weight.dim() == 3 ? weight.size(0) : 1;
@@ -60,14 +59,6 @@ Tensor pack(const Tensor& weight) {
                 is_frozen(weight), Panels(expert_of(packed, i)));
   }
   return packed;
-}
-
-Tensor expert_of(const Tensor& experts, Index expert) {
-  if (!is_packed(experts)) return experts.select(0, expert);
-  const TensorImpl& all = TensorImpl::of(experts);
-  const Shape shape = {experts.size(-2), experts.size(-1)};
-  return TensorImpl::make({all.storage, all.data + expert * packed_matrix_bytes(experts), shape,
-                           contiguous_strides(shape), all.dtype});
 }
 
 Panels::Panels(const Tensor& packed)

@@ -9,8 +9,8 @@ namespace wick::cpu {
 /// `Backend::pack`. A frozen weight in a mapped file gives up its pages as they are read.
 Tensor pack(const Tensor& weight);
 
-/// One [rows, in] matrix of the experts that `pack` returned, in place.
-Tensor expert_of(const Tensor& experts, Index expert);
+/// What one matrix of a weight takes once it is packed.
+Index packed_matrix_bytes(const Tensor& weight);
 
 /// A packed matrix.
 class Panels {

@@ -26,6 +26,9 @@ using Descriptor = struct DescriptorHandle*;
   X(kNarrowsSums, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, 2) \
   X(kUsesFft, CUDNN_NUMERICAL_NOTE_FFT, 3) \
   X(kUsesWinograd, CUDNN_NUMERICAL_NOTE_WINOGRAD, 5) \
+  X(kUsesWinograd4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, 6) \
+  X(kUsesWinograd6, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6, 7) \
+  X(kUsesWinograd13, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13, 8) \
   X(kCompilesAtRunTime, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION, 0) \
   /* The types of attributes. */ \
   X(kHandleType, CUDNN_TYPE_HANDLE, 0) \

@@ -36,6 +36,7 @@ void linear(Context& context, const LinearArgs& args);
 void convolve(Context& context, const ConvolutionArgs& args);
 void pool(Context& context, const PoolArgs& args);
 Tensor pack(Context& context, const Tensor& weight, Device device);
+std::int64_t packed_matrix_bytes(const Tensor& weight);
 void experts(Context& context, const ExpertsArgs& args);
 void rotate_and_cache(Context& context, const RotaryArgs& args);
 void attention(Context& context, const AttentionArgs& args);

@@ -38,12 +38,16 @@ std::string tile_type(DType dtype) {
   return fmt::format("FloatTile<{}>", dtype);
 }
 
+std::int64_t packed_matrix_bytes(const Tensor& weight) {
+  return ceil_div(weight.size(-2), kBandRows) * band_bytes(weight);
+}
+
 Tensor pack(Context& context, const Tensor& weight, Device device) {
   const std::int64_t matrices = weight.dim() == 3 ? weight.size(0) : 1;
   const std::int64_t rows = weight.size(-2);
   const std::int64_t bands = ceil_div(rows, kBandRows);
   Tensor packed =
-      wrap_memory(context.allocate(matrices * bands * band_bytes(weight)), weight.shape(),
+      wrap_memory(context.allocate(matrices * packed_matrix_bytes(weight)), weight.shape(),
                   contiguous_strides(weight.shape()), weight.dtype(), device);
   TensorImpl::of(packed).storage->packed = true;
   if (weight.numel() == 0) return packed;
