@@ -50,7 +50,7 @@ Tensor two_experts(In inputs, bool fused) {
   Tensors x = inputs;
   const bool are_frozen = x.size() == 2;
   for (std::uint64_t seed = x.size(); seed < 5; ++seed) {
-    x.push_back(round(randn({3, 8, 8}, seed) * 8).to(x[0].dtype()).to(x[0].device()) / 8);
+    x.push_back(round(randn({3, 11, 11}, seed) * 8).to(x[0].dtype()).to(x[0].device()) / 8);
   }
   for (int i = 2; i < 5; ++i) x[i] = are_frozen && fused ? pack(x[i] / 4, x[0].device()) : x[i] / 4;
   const Tensor logits = spread(x[1]);
@@ -136,7 +136,7 @@ std::vector<GradientCase> gradient_cases() {
        [](In x) { return two_experts(x, true); },
        [](In x) { return two_experts(x, false); }},
       {"frozen_experts",
-       {{5, 8}, {5, 3}},
+       {{5, 11}, {5, 3}},
        [](In x) { return two_experts(x, true); },
        [](In x) { return two_experts(x, false); }},
       {"attention",
