@@ -243,7 +243,7 @@ def test_the_chosen_path_runs_and_keeps_f32(dtype, device, request):
     elif not torch.backends.cudnn.is_available():
         pytest.skip("PyTorch brings no cuDNN")
     else:
-        assert calls == 3
+        assert calls == (2 if dtype == "float32" else 3)
 
 
 def test_an_image_that_is_unfolded_in_several_parts(device):
