@@ -87,6 +87,8 @@ bool Context::multiply(const Product& product) {
 
 bool Context::convolve(const ConvolutionArgs& args) {
   if (args.x.dtype() == DType::bf16 && !target().has_bf16()) return false;
+  // Here cuDNN picks an engine that is inexact even on small integers, and no note gives it away.
+  if (args.pass == ConvolutionPass::weight_gradient && args.x.dtype() == DType::f32) return false;
   if (on_other_stream_) return false;  // cuDNN's handle follows wick's own stream.
   if (env_flag("WICK_CUDA_NO_CUDNN")) return false;
   const std::optional<std::int64_t> bytes = gpu_->convolution_workspace(args);

@@ -72,8 +72,6 @@ Dnn::Dnn(driver::Stream stream) {
 
 Dnn::Plan Dnn::make_plan(const ConvolutionArgs& args) const {
   using namespace cudnn;
-  // Here cuDNN picks an engine that is inexact even on small integers, and no note gives it away.
-  if (args.pass == ConvolutionPass::weight_gradient && args.x.dtype() == DType::f32) return {};
   if (!has_every_window(args.rows, args.x.size(2), args.y.size(2)) ||
       !has_every_window(args.columns, args.x.size(3), args.y.size(3))) {
     return {};

@@ -28,7 +28,8 @@ class DryConvolution : public ::testing::Test {
 
 TEST_F(DryConvolution, GoesToCudnnUnlessThatIsTurnedOff) {
   Backend& gpu = open_dry_run("sm_90a");
-  EXPECT_EQ(train(gpu, DType::f32), 3);
+  EXPECT_EQ(train(gpu, DType::bf16), 3);
+  EXPECT_EQ(train(gpu, DType::f32), 2);
   const test::ScopedEnv off("WICK_CUDA_NO_CUDNN", "1");
   EXPECT_EQ(train(gpu, DType::f32), 0);
   EXPECT_THAT(kernel_names(gpu), Contains("StoreSums<f32>"));
