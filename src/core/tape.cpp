@@ -82,23 +82,27 @@ void replace_data(const Tensor& leaf, const Tensor& data) {
   leaf.requires_grad_(required);
 }
 
-bool Tensor::requires_grad() const { return TensorImpl::of(*this).origin.node != nullptr; }
+bool Tensor::requires_grad() const {
+  const std::shared_ptr<Node>& node = TensorImpl::of(*this).origin.node;
+  return node && (!node->leaf || node->leaf->collects);
+}
 
 bool Tensor::is_leaf() const { return !requires_grad() || leaf_of(*this) != nullptr; }
 
 Tensor Tensor::requires_grad_(bool required) const {
   if (required == requires_grad()) return *this;
   check_is_no_result("requires_grad_", *this);
-  Origin origin;
-  if (required) {
-    if (!is_floating_point(dtype())) {
-      fail("requires_grad_: only floats have gradients, but the tensor is {}", dtype());
-    }
-    origin.node = std::make_shared<Node>("leaf");
-    origin.node->results.push_back({shape(), dtype(), device()});
-    origin.node->leaf = std::make_unique<Node::Leaf>();
+  if (Node::Leaf* leaf = leaf_of(*this)) {
+    leaf->collects = required;
+    return *this;
   }
-  TensorImpl::edit(*this).origin = std::move(origin);
+  if (!is_floating_point(dtype())) {
+    fail("requires_grad_: only floats have gradients, but the tensor is {}", dtype());
+  }
+  auto node = std::make_shared<Node>("leaf");
+  node->results.push_back({shape(), dtype(), device()});
+  node->leaf = std::make_unique<Node::Leaf>();
+  TensorImpl::edit(*this).origin = {.node = std::move(node)};
   return *this;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -25,10 +26,16 @@
 //   return step.result(out);
 namespace wick {
 
+inline bool asks_for_gradient(const Tensor& x) { return x.defined() && x.requires_grad(); }
+inline bool asks_for_gradient(std::span<const Tensor> tensors) {
+  return std::ranges::any_of(tensors, [](const Tensor& x) { return asks_for_gradient(x); });
+}
+
 /// Where a tensor's gradient goes. False for a tensor that is undefined or requires none.
 class Input {
  public:
-  explicit Input(const Tensor& x) : origin_(x.defined() ? TensorImpl::of(x).origin : Origin{}) {}
+  explicit Input(const Tensor& x)
+      : origin_(asks_for_gradient(x) ? TensorImpl::of(x).origin : Origin{}) {}
 
   explicit operator bool() const { return origin_.node != nullptr; }
   const Origin& origin() const { return origin_; }
@@ -66,6 +73,8 @@ struct Node {
   struct Leaf {
     std::mutex mutex;
     Tensor grad;
+    /// A leaf that stops collecting keeps its gradient, and its place in the graphs so far.
+    std::atomic<bool> collects = true;
   };
 
   explicit Node(std::string_view name);
@@ -83,11 +92,6 @@ struct Node {
   bool is_spent = false;
   std::unique_ptr<Leaf> leaf;
 };
-
-inline bool asks_for_gradient(const Tensor& x) { return x.defined() && x.requires_grad(); }
-inline bool asks_for_gradient(std::span<const Tensor> tensors) {
-  return std::ranges::any_of(tensors, [](const Tensor& x) { return asks_for_gradient(x); });
-}
 
 /// Whether an op on these tensors, or lists of them, would be recorded.
 bool is_recorded(const auto&... inputs) {

@@ -53,7 +53,7 @@ class BackwardPass final : public Flow {
   void add(const Input& input, Tensor part) override {
     const Origin& origin = input.origin();
     const Node::Result& like = origin.node->results[origin.result];
-    if (part.requires_grad()) part = part.detach();
+    if (TensorImpl::of(part).origin.node) part = part.detach();
     if (part.shape() != like.shape) part = sum_to(part, like.shape, like.dtype);
     part = part.to(like.dtype).to(like.device);
     with_total(origin, [&](Tensor& total) {
@@ -85,6 +85,7 @@ class BackwardPass final : public Flow {
   /// A leaf takes each part at once, so that its gradient is never held twice.
   void with_total(const Origin& origin, const auto& change) {
     if (Node::Leaf* leaf = origin.node->leaf.get()) {
+      if (!leaf->collects) return;
       const std::lock_guard lock(leaf->mutex);
       return change(leaf->grad);
     }

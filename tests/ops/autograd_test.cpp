@@ -53,6 +53,25 @@ TEST(Autograd, GradientsAccumulateWithoutSharingMemory) {
   EXPECT_FALSE(a.grad().defined());
 }
 
+TEST(Autograd, FreezingALeafForAWhileLosesNoGradient) {
+  const Tensor critic = leaf({1, 2});
+  const Tensor maker = leaf({5, 7});
+  sum(critic).backward();
+  const Tensor before = sum(critic * 3);
+  critic.requires_grad_(false);
+  EXPECT_FALSE((critic * 2).requires_grad());
+  const Tensor meanwhile = sum(rms_norm(maker, critic) * 0 + maker * critic);
+  before.backward({}, /*retain_graph=*/true);
+  EXPECT_THAT(grad_of(critic), ElementsAre(1, 1));
+
+  critic.requires_grad_();
+  (before + meanwhile).backward();
+  EXPECT_THAT(grad_of(critic), ElementsAre(4, 4));
+  EXPECT_THAT(grad_of(maker), ElementsAre(1, 2));
+  critic.requires_grad_(false).set_grad({});
+  EXPECT_FALSE(critic.grad().defined());
+}
+
 TEST(Autograd, BackwardFreesWhatWasSavedUnlessRetained) {
   const Tensor x = leaf({1, 2});
   Tensor hidden = x * 3;
