@@ -114,7 +114,7 @@ class Recording {
 
   void add(Rule rule) { node_->rules.push_back(std::move(rule)); }
 
-  // These three do nothing for an input that requires no gradient.
+  // These four do nothing for an input that requires no gradient.
 
   /// `formula` turns the result's gradient into the input's, as `Flow::add` takes it.
   template <typename Formula>
@@ -136,6 +136,17 @@ class Recording {
     if (!node_ || !asks_for_gradient(x)) return;
     add([input = Input(x), formula = std::move(formula)](Flow& flow) {
       flow.update(input, [&](const Tensor& total) { formula(flow.gradient(0), total); });
+    });
+  }
+
+  /// The same by formula(g, total, index). Reading the saved index may call a checkpoint's
+  /// function, so it is read before a leaf's `total` is locked.
+  template <typename Formula>
+  void into(const Tensor& x, const Tensor& index, Formula formula) {
+    if (!node_ || !asks_for_gradient(x)) return;
+    add([input = Input(x), saved = Saved(index), formula = std::move(formula)](Flow& flow) {
+      const Tensor places = *saved;
+      flow.update(input, [&](const Tensor& total) { formula(flow.gradient(0), total, places); });
     });
   }
 

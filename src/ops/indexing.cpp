@@ -40,11 +40,9 @@ void add_slices(const Tensor& table, int dim, const Tensor& index, const Tensor&
 Tensor select_slices(std::string_view op, const Tensor& x, int dim, const Tensor& index,
                      const Shape& shape, DType dtype) {
   Recording step(op, x);
-  if (step) {
-    step.into(x, [dim, index = Saved(index)](const Tensor& g, const Tensor& total) {
-      add_slices(total, dim, *index, g);
-    });
-  }
+  step.into(x, index, [dim](const Tensor& g, const Tensor& total, const Tensor& saved) {
+    add_slices(total, dim, saved, g);
+  });
   const Tensor out = Tensor::empty(shape, dtype, x.device());
   if (out.numel() == 0) return step.result(out);
   check_not_empty(op, x, dim);
@@ -149,11 +147,9 @@ Tensor gather(const Tensor& x, int dim, const Tensor& index) {
   const int d = wrap_dim_of(check.op(), x, dim);
   const Tensor places = checked_places(check, x, d, index);
   Recording step(check.op(), x);
-  if (step) {
-    step.into(x, [d, places = Saved(places)](const Tensor& g, const Tensor& total) {
-      scatter_into(as_line(total), d, *places, as_line(g), /*add=*/true);
-    });
-  }
+  step.into(x, places, [d](const Tensor& g, const Tensor& total, const Tensor& saved) {
+    scatter_into(as_line(total), d, saved, as_line(g), /*add=*/true);
+  });
   const Tensor out = Tensor::empty(index.shape(), x.dtype(), x.device());
   if (out.numel() > 0) Backend::of(x).gather({as_line(x), d, places, as_line(out)});
   return step.result(out);

@@ -191,6 +191,19 @@ TEST(Checkpoint, NoticesWhenTheSecondRunWouldDiffer) {
   EXPECT_ERROR(sum(product).backward(), "has since been changed");
 }
 
+TEST(Checkpoint, RunsItsFunctionWithNoLeafLocked) {
+  const Tensor table = leaf({1, 2, 3});
+  for (const auto look_up : {&index_select, &gather}) {
+    const auto function = [&](const Tensor& ids) {
+      EXPECT_FALSE(table.grad().defined());
+      return look_up(table, 0, ids);
+    };
+    sum(checkpoint(function, arange(2))).backward();
+    EXPECT_THAT(grad_of(table), ElementsAre(1, 1, 0));
+    table.set_grad({});
+  }
+}
+
 TEST(CustomOps, TakeTheirOwnGradient) {
   const CustomOp split_sign{
       .name = "split_sign",
