@@ -54,11 +54,7 @@ std::vector<std::string> spell_elements(const Tensor& x) {
 class Printer {
  public:
   explicit Printer(const Tensor& x) : shape_(x.shape()), is_cut_(x.numel() > kMaxShown) {
-    Tensor shown = x.dtype() == DType::f8_e4m3 ? x.to(DType::f32) : x;
-    for (int d = 0; d < x.dim(); ++d) {
-      if (has_gap(d)) shown = cat({shown.narrow(d, 0, kEdge), shown.narrow(d, -kEdge, kEdge)}, d);
-    }
-    words_ = spell_elements(shown.to(Device::cpu()));
+    words_ = spell_elements(shown(x, 0).to(Device::cpu()));
     for (const std::string& word : words_) width_ = std::max(width_, word.size());
   }
 
@@ -90,6 +86,13 @@ class Printer {
 
  private:
   bool has_gap(int d) const { return is_cut_ && shape_[d] > 2 * kEdge; }
+
+  /// x without its gaps from dimension d on. It copies nothing that is left out.
+  Tensor shown(const Tensor& x, int d) const {
+    if (d == x.dim()) return x.dtype() == DType::f8_e4m3 ? x.to(DType::f32) : x;
+    if (!has_gap(d)) return shown(x, d + 1);
+    return cat({shown(x.narrow(d, 0, kEdge), d + 1), shown(x.narrow(d, -kEdge, kEdge), d + 1)}, d);
+  }
 
   Shape shape_;
   bool is_cut_;

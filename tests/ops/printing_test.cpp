@@ -26,5 +26,14 @@ TEST(Printing, ShortensWhatIsLongOrUnreadable) {
   EXPECT_LE(to_string(ones({100})).find('\n'), 80U);
 }
 
+TEST(Printing, CopiesOnlyWhatItShows) {
+  for (const DType dtype : {DType::f32, DType::f8_e4m3}) {
+    const Tensor column = arange(8, DType::f32).to(dtype).view({8, 1});
+    const std::string text = to_string(column.expand({8, std::int64_t{1} << 50}));
+    EXPECT_TRUE(text.starts_with("tensor([[0., 0., 0., ..., 0., 0., 0.],\n")) << text;
+    EXPECT_NE(text.find("...,\n        [5., 5., 5., ..., 5., 5., 5.],"), std::string::npos) << text;
+  }
+}
+
 }  // namespace
 }  // namespace wick::test
