@@ -66,7 +66,10 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
   const DType result = dtype.value_or(is_whole ? DType::i64 : DType::f32);
   check_is_number("arange", result);
   const double steps = std::ceil((end.real() - start.real()) / step.real());
-  if (!(steps >= 0 && steps < 0x1p59) || (end.real() - start.real()) * step.real() < 0) {
+  const bool goes_away = is_whole ? (step.integer() > 0 ? end.integer() < start.integer()
+                                                        : end.integer() > start.integer())
+                                  : (end.real() - start.real()) * step.real() < 0;
+  if (!(steps >= 0 && steps < 0x1p59) || goes_away) {
     fail("arange: cannot go from {} to {} in steps of {}", start.real(), end.real(), step.real());
   }
   if (!is_whole) {

@@ -39,7 +39,7 @@ Tensor cat(const Tensors& tensors, int dim) {
   for (const Tensor& part : tensors) {
     if (is_placeholder(part)) continue;
     check("each tensor", part).shape(pattern, "the first one's shape");
-    shape[d] += part.size(d);
+    shape[d] = Shape{shape[d] + part.size(d)}.numel();  // Throws long before it could overflow.
   }
 
   Recording step("cat", tensors);

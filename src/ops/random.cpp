@@ -108,10 +108,12 @@ Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement
          replacement ? "" : " without replacement");
   }
   const NoGrad unrecorded;
-  const Tensor shares = weights.to(DType::f64);
-  if (!all(all(ge(shares, 0) & isfinite(shares), -1) & any(shares, -1)).item<bool>()) {
+  const Tensor wide = weights.to(DType::f64);
+  if (!all(all(ge(wide, 0) & isfinite(wide), -1) & any(wide, -1)).item<bool>()) {
     argument.reject("be finite, 0 or more, and in no row all 0", "are not");
   }
+  // Scaled, so that their total cannot overflow.
+  const Tensor shares = wide / amax(wide, -1, /*keepdim=*/true);
   Shape shape = weights.shape();
   if (!replacement) {
     // Each choice runs a race with an exponential time, at a rate that is its weight.

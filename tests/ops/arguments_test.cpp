@@ -21,6 +21,13 @@ TEST(BadArguments, ToCreation) {
   EXPECT_ERROR(randn({2}, 0, i32), "randn: dtype must be f32, f16, bf16 or f64, but is i32");
 }
 
+TEST(BadArguments, AtTheEndsOfTheIntegers) {
+  constexpr std::int64_t kHuge = std::int64_t{1} << 58;
+  EXPECT_ERROR(arange(kHuge + 1, kHuge, 1), "arange: cannot go from");
+  EXPECT_ERROR(arange(kHuge, kHuge + 1, -1), "arange: cannot go from");
+  EXPECT_ERROR(cat(Tensors(64, zeros({0, kHuge})), 1), "has too many elements");
+}
+
 TEST(BadArguments, ToElementwiseOps) {
   const Tensor x = ones({2, 3});
   const Tensor flags = ones({3}, boolean);

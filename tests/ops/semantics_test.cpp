@@ -148,6 +148,13 @@ TEST_P(Semantics, FillNormalScalesRandnInRowMajorOrder) {
                                    (randn({3, 5}, 9, f32, device()) * 0.25).to_vector<float>()));
 }
 
+TEST_P(Semantics, MultinomialTakesWeightsWhoseTotalOverflows) {
+  const Tensor weights = Tensor::from<double>({1e308, 1e308, 0}, {3}, device());
+  const Tensor draws = multinomial(weights, 100, /*replacement=*/true);
+  EXPECT_EQ(amin(draws).item<std::int64_t>(), 0);
+  EXPECT_EQ(amax(draws).item<std::int64_t>(), 1);
+}
+
 TEST_P(Semantics, RandnHasTheMomentsOfANormal) {
   constexpr std::int64_t kCount = 100'000;
   const Tensor x = randn({kCount}, 5, f32, device());
