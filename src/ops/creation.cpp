@@ -69,7 +69,7 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
   const bool goes_away = is_whole ? (step.integer() > 0 ? end.integer() < start.integer()
                                                         : end.integer() > start.integer())
                                   : (end.real() - start.real()) * step.real() < 0;
-  if (!(steps >= 0 && steps < 0x1p59) || goes_away) {
+  if (std::isnan(steps) || steps < 0 || steps >= 0x1p59 || goes_away) {
     fail("arange: cannot go from {} to {} in steps of {}", start.real(), end.real(), step.real());
   }
   if (!is_whole) {

@@ -1,5 +1,7 @@
 #include "wick/losses.h"
 
+#include <cmath>
+
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tape.h"
@@ -88,7 +90,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target,
   const std::int64_t classes = logits.size(class_dim);
   if (options.weight.defined())
     check("weight", options.weight).real().shape({classes}, "[classes]");
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+  if (std::isnan(options.label_smoothing) || options.label_smoothing < 0 ||
+      options.label_smoothing > 1) {
     fail("cross_entropy: label_smoothing must be from 0 to 1, but is {}", options.label_smoothing);
   }
   Shape positions = logits.shape();

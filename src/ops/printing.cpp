@@ -31,6 +31,7 @@ std::vector<std::string> spell_floats(const std::vector<double>& values) {
   }
   const bool is_scientific = most > 1e8 || most > 1000 * least || least < 1e-4;
   std::vector<std::string> words;
+  words.reserve(values.size());
   for (const double value : values) {
     words.push_back(std::isnan(value)   ? "nan"
                     : std::isinf(value) ? fmt::format("{}", value)

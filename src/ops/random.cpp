@@ -1,6 +1,7 @@
 #include "wick/random.h"
 
 #include <bit>
+#include <cmath>
 #include <mutex>
 
 #include "core/backend.h"
@@ -136,7 +137,9 @@ Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement
 
 Tensor dropout(const Tensor& x, double p, bool training) {
   Argument("dropout", "x", x).real();
-  if (!(p >= 0 && p <= 1)) fail("dropout: p must be from 0 to 1, but is {}", p);
+  if (std::isnan(p) || p < 0 || p > 1) {
+    fail("dropout: p must be from 0 to 1, but is {}", p);
+  }
   if (!training || p == 0) return x;
   const Tensor kept = ge(uniform_values(x.shape(), DType::f32, x.device()), p);
   return where(kept, x, 0) * (p < 1 ? 1 / (1 - p) : 0);
