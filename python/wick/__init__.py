@@ -1,5 +1,9 @@
 """A minimalist machine-learning framework, with PyTorch's names and results."""
 
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
 from wick import _core
 from wick import autograd as autograd
 from wick import cuda as cuda
@@ -12,6 +16,7 @@ from wick._core import *
 from wick._creation import *
 from wick._generator import Generator as Generator
 from wick._grad_mode import *
+from wick._limits import *
 from wick.autograd import checkpoint as checkpoint
 
 __version__ = _core._version

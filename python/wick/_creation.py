@@ -50,6 +50,12 @@ def _like(input: Tensor, dtype: DType | None, device: Device) -> tuple[DType, De
     return input.dtype if dtype is None else dtype, input.device if device is None else device
 
 
+def _starts_with_float64(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return str(getattr(data, "dtype", "")).endswith("float64")
+
+
 def _from_data(data: Any, dtype: DType | None, copy: bool) -> Tensor:
     if isinstance(data, Tensor):
         return data.detach().clone() if copy else data
@@ -60,7 +66,7 @@ def _from_data(data: Any, dtype: DType | None, copy: bool) -> Tensor:
     else:
         array = np.asarray(data)
         # Python's floats have no width of their own.
-        if array.dtype == np.float64 and dtype is None:
+        if array.dtype == np.float64 and dtype is None and not _starts_with_float64(data):
             return _core.from_dlpack(array).float()
     if array.dtype.kind not in "biuf":
         raise TypeError(f"tensor: expected real numbers, but got NumPy's {array.dtype}")

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from wick import _core
 
-__all__ = ["enable_grad", "no_grad", "set_grad_enabled"]
+__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,6 +55,10 @@ class no_grad(_GradMode):
 
     def __init__(self) -> None:
         super().__init__(False)
+
+
+class inference_mode(no_grad):
+    """The same as `no_grad`."""
 
 
 class enable_grad(_GradMode):

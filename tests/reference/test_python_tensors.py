@@ -23,6 +23,14 @@ CREATIONS = [
     "t.tensor(np.arange(3.0), **on)",
     "t.tensor(np.arange(3, dtype=np.int16), dtype=t.int, **on)",
     "t.tensor([t.tensor(1.0), t.tensor(2.0)], **on)",
+    "t.tensor([np.ones(2) / 3, np.zeros(2)], **on)",
+    "t.tensor([t.tensor(0.1, dtype=t.double)], **on)",
+    "t.tensor([t.pi, t.inf], **on)",
+    "t.ones(1, dtype=t.half, **on).new_full((2,), 3)",
+    "t.ones(2, **on).to(t.double, non_blocking=True)",
+    "t.eye(2, 3, **on).var(False)",
+    "t.std(t.eye(2, 3, **on), True)",
+    "t.eye(2, 3, **on).var(0, False)",
     "t.zeros(2, 3, **on)",
     "t.ones((2, 0), dtype=t.bool, **on)",
     "t.full((2,), 3, **on)",
@@ -225,3 +233,17 @@ assert "torch" not in sys.modules"""
         [sys.executable, "-c", code], cwd=Path(wick.__file__).parents[1], capture_output=True
     )
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("name", ["float64", "float32", "bfloat16", "float16", "float8_e4m3fn"])
+def test_finfo(name):
+    ours, theirs = (library.finfo(getattr(library, name)) for library in (wick, torch))
+    for field in ("min", "max", "eps", "tiny", "bits"):
+        assert getattr(ours, field) == getattr(theirs, field)
+
+
+def test_inference_mode_records_nothing():
+    x = wick.ones(1, requires_grad=True)
+    with wick.inference_mode():
+        assert not (x * 2).requires_grad
+    assert (x * 2).requires_grad

@@ -76,6 +76,12 @@ void bind_creation(nb::module_& m) {
         return ones(shape_of(size), x.dtype(), x.device());
       },
       "size"_a);
+  ops.method(
+      "new_full",
+      +[](const Tensor& x, const Sizes& size, Scalar value) {
+        return full(Shape(size), value, x.dtype(), x.device());
+      },
+      "size"_a, "fill_value"_a);
   bind_random(m);
 }
 

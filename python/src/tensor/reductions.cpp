@@ -32,6 +32,11 @@ Tensor spread(const Tensor& x, const DimChoice& dim, bool unbiased, bool keepdim
   return kSpread(x, dims_of(dim), keepdim, correction.value_or(unbiased ? 1 : 0));
 }
 
+template <Tensor (*kSpread)(const Tensor&, const Dims&, bool, double)>
+Tensor spread_of_all(const Tensor& x, bool unbiased) {
+  return kSpread(x, {}, false, unbiased ? 1 : 0);
+}
+
 template <Tensor (*kScan)(const Tensor&, int)>
 Tensor along(const Tensor& x, int dim, OptionalDType dtype) {
   return in_dtype(kScan(in_dtype(x, dtype), dim), dtype);
@@ -96,6 +101,9 @@ void bind_reductions(nb::module_& m) {
   ops.def("any", &reduced<any>, dim, keepdim);
   ops.def("all", &reduced<all>, dim, keepdim);
   ops.def("logsumexp", &reduced<logsumexp>, dim, keepdim);
+  // First, or the False of `x.var(False)` would be taken for dimension 0.
+  ops.def("var", &spread_of_all<var>, "unbiased"_a);
+  ops.def("std", &spread_of_all<std_dev>, "unbiased"_a);
   ops.def("var", &spread<var>, dim, "unbiased"_a = true, keepdim, "correction"_a = nb::none());
   ops.def("std", &spread<std_dev>, dim, "unbiased"_a = true, keepdim, "correction"_a = nb::none());
   ops.def("norm", &vector_norm, "p"_a = 2.0, dim, keepdim);

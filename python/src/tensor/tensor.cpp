@@ -115,7 +115,12 @@ void bind_conversions(Ops& ops) {
       +[](const Tensor& x, const Tensor& other) { return x.to(other.device()).to(other.dtype()); };
   ops.method("to", &converted, "device"_a = nb::none(), "dtype"_a = nb::none(),
              "non_blocking"_a = false, "copy"_a = false);
-  ops.method("to", +[](const Tensor& x, DType dtype) { return x.to(dtype); }, "dtype"_a);
+  ops.method(
+      "to",
+      +[](const Tensor& x, DType dtype, bool non_blocking, bool copy) {
+        return converted(x, std::nullopt, dtype, non_blocking, copy);
+      },
+      "dtype"_a, "non_blocking"_a = false, "copy"_a = false);
   ops.method("to", like, "other"_a);
   ops.method("type_as", like, "other"_a);
   ops.method("cpu", +[](const Tensor& x) { return x.to(Device::cpu()); });
