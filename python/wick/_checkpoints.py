@@ -11,6 +11,14 @@ from wick.optim import Optimizer
 __all__ = ["load_checkpoint", "save_checkpoint"]
 
 
+def _check(op: str, model: object, optimizer: object) -> None:
+    if not isinstance(model, Module) or not isinstance(optimizer, Optimizer | None):
+        raise TypeError(
+            f"{op}: expected a Module and an Optimizer of wick after the path, but got "
+            f"{type(model).__name__} and {type(optimizer).__name__}"
+        )
+
+
 def save_checkpoint(
     path: str | os.PathLike[str],
     model: Module,
@@ -20,6 +28,10 @@ def save_checkpoint(
     metadata: Mapping[str, str] | None = None,
 ) -> None:
     """Saves the random state too. An existing file is replaced only by a complete one."""
+    _check("save_checkpoint", model, optimizer)
+    for key, value in (metadata or {}).items():
+        if not isinstance(value, str):
+            raise TypeError(f"save_checkpoint: metadata holds strings, but {key!r} is {value!r}")
     _core._save_checkpoint(path, model._native(), optimizer._native, step, dict(metadata or {}))
 
 
@@ -27,4 +39,5 @@ def load_checkpoint(
     path: str | os.PathLike[str], model: Module, optimizer: Optimizer | None = None
 ) -> CheckpointInfo:
     """Changes nothing unless all of it fits. With an optimizer, the random state is loaded too."""
+    _check("load_checkpoint", model, optimizer)
     return _core._load_checkpoint(path, model._native(), optimizer._native if optimizer else None)

@@ -1,6 +1,7 @@
 """Ops with a gradient of their own, and gradient checkpointing."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from wick import _core
@@ -9,6 +10,9 @@ from wick._core import Tensor
 __all__ = ["Function", "FunctionCtx", "checkpoint"]
 
 R = TypeVar("R")
+
+# Whether a checkpoint's function is running again, and so must not count as another batch.
+_is_replaying = ContextVar("is_replaying", default=False)
 
 
 class FunctionCtx:
@@ -116,7 +120,11 @@ def checkpoint(function: Callable[..., R], /, *inputs: Any, **keywords: Any) -> 
 
     def run(given: Sequence[Tensor]) -> None:
         nonlocal is_first
-        result = function(*_replaced(others, places, given), **keywords)
+        token = _is_replaying.set(_is_replaying.get() or not is_first)
+        try:
+            result = function(*_replaced(others, places, given), **keywords)
+        finally:
+            _is_replaying.reset(token)
         if is_first:
             first_result.append(result)
             is_first = False

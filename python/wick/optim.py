@@ -15,6 +15,7 @@ from wick._core import _warmup_schedule as warmup_schedule
 
 __all__ = [
     "SGD",
+    "Adam",
     "AdamW",
     "Optimizer",
     "cosine_schedule",
@@ -35,6 +36,7 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
         self._native: Any = None
+        self._members: list[tuple[Tensor, ...]] = []
         if isinstance(params, Tensor):
             raise TypeError("params must be an iterable of tensors or of dicts, but is a tensor")
         listed: list[Any] = list(params)
@@ -46,20 +48,40 @@ class Optimizer:
     def _options(self, group: Mapping[str, Any]) -> Any:
         raise NotImplementedError
 
+    def _check(self, group: Mapping[str, Any]) -> None:
+        """A group may hold keys of the user's own, but none that would change PyTorch's steps."""
+        for name in ("amsgrad", "maximize"):
+            if group.get(name):
+                raise NotImplementedError(f"{type(self).__name__}: {name} is not supported")
+        for name in self.defaults:
+            if isinstance(group[name], str):
+                raise TypeError(f"{name} must be a number, but is the string {group[name]!r}")
+
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Options that it leaves out are the optimizer's own."""
         params = param_group["params"]
         params = [params] if isinstance(params, Tensor) else list(params)
         group = {**self.defaults, **param_group, "params": params}
+        for x in params:
+            if not isinstance(x, Tensor):
+                raise TypeError(f"params must hold tensors, but holds a {type(x).__name__}")
+        self._check(group)
         if self._native is None:
             self._native = self._kind(params, self._options(group))
         else:
             self._native.add_param_group(params, self._options(group))
         self.param_groups.append(group)
+        self._members.append(tuple(params))
 
     def step(self, lr_scale: float = 1.0) -> None:
         """Updates each parameter that has a gradient, at its group's rate times `lr_scale`."""
+        if callable(lr_scale):
+            raise TypeError("step: expected a factor for the rate, but got a function")
+        listed = [[id(x) for x in group["params"]] for group in self.param_groups]
+        if listed != [[id(x) for x in params] for params in self._members]:
+            raise _core.Error("step: the groups' parameters were changed; use add_param_group")
         for index, group in enumerate(self.param_groups):
+            self._check(group)
             self._native.set_options(self._options(group), index)
         self._native.step(lr_scale)
 
@@ -78,6 +100,8 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
         """Changes nothing if it fails."""
+        if "param_groups" in state_dict:
+            raise _core.Error("load_state_dict: the state is PyTorch's, which wick cannot read")
         self._native.load_state_dict(dict(state_dict))
 
 
@@ -102,7 +126,7 @@ class SGD(Optimizer):
 
 
 class AdamW(Optimizer):
-    """It is always fused, so `fused` is ignored. Without weight decay, it is Adam."""
+    """It is always fused, so `fused` is ignored."""
 
     _kind = _core._AdamW
 
@@ -121,3 +145,39 @@ class AdamW(Optimizer):
     def _options(self, group: Mapping[str, Any]) -> _core._AdamWOptions:
         beta1, beta2 = group["betas"]
         return _core._AdamWOptions(group["lr"], beta1, beta2, group["eps"], group["weight_decay"])
+
+
+class Adam(AdamW):
+    """Unlike AdamW's, its weight decay is part of the gradient."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        *,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def _options(self, group: Mapping[str, Any]) -> _core._AdamWOptions:
+        if not group["weight_decay"] >= 0:
+            raise _core.Error(
+                f"Adam: weight_decay must be at least 0, but is {group['weight_decay']}"
+            )
+        return super()._options({**group, "weight_decay": 0.0})
+
+    def step(self, lr_scale: float = 1.0) -> None:
+        originals = []
+        try:
+            for group in self.param_groups:
+                for x in group["params"] if group["weight_decay"] else ():
+                    if x.grad is not None:
+                        originals.append((x, x.grad))
+                        x.grad = x.grad + group["weight_decay"] * x.detach()
+            super().step(lr_scale)
+        finally:
+            for x, gradient in originals:
+                x.grad = gradient

@@ -2,12 +2,15 @@
 
 import copy
 import subprocess
+from collections import OrderedDict
 
+import numpy as np
 import pytest
 import torch
 import wick
 from conftest import Wick
 from learning import assert_close, on_every_device, to_torch, to_wick
+from python_support import assert_same_gradients
 from safetensors.torch import load_file
 from wick import nn
 
@@ -24,6 +27,7 @@ LAYERS = {
     "RMSNorm": (lambda nn: nn.RMSNorm(6), (2, 3, 6)),
     "GroupNorm": (lambda nn: nn.GroupNorm(2, 6), (3, 6, 5)),
     "BatchNorm1d": (lambda nn: nn.BatchNorm1d(4, momentum=0.3), (6, 4)),
+    "BatchNorm averaging": (lambda nn: nn.BatchNorm1d(4, momentum=None), (6, 4)),
     "BatchNorm2d": (lambda nn: nn.BatchNorm2d(3), (2, 3, 4, 5)),
     "BatchNorm untracked": (lambda nn: nn.BatchNorm1d(3, track_running_stats=False), (4, 3, 2)),
     "LSTM": (lambda nn: nn.LSTM(3, 5), (6, 2, 3)),
@@ -39,6 +43,17 @@ LAYERS = {
             *(nn.Sigmoid(), nn.Softmax(-1)),
         ),
         (2, 3, 4),
+    ),
+    "named": (
+        lambda nn: nn.Sequential(
+            OrderedDict(a=nn.Identity(4), b=nn.Linear(4, 6), c=nn.Unflatten(1, (2, 3)))
+        ),
+        (2, 4),
+    ),
+    "slice": (lambda nn: nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 3))[1:], (2, 4)),
+    "NumPy's sizes": (
+        lambda nn: nn.Sequential(nn.Conv1d(2, 3, np.int64(3)), nn.LayerNorm(np.int64(4))),
+        (2, 2, 6),
     ),
     "pooling": (
         lambda nn: nn.Sequential(
@@ -124,6 +139,33 @@ def test_a_loss(name):
     assert_close(ours(to_wick(x), to_wick(target)), theirs(x, target))
 
 
+LOSSES = [
+    "nn.NLLLoss()(x, ids)",
+    "nn.NLLLoss(p[0, :, 0].detach(), ignore_index=1)(x, ids)",
+    "nn.NLLLoss(ignore_index=0, reduction='none')(x.masked_fill(x == x[0, 0, 0], -1e30), ids)",
+    "F.nll_loss(x[0, :, 0], ids[0, 1], reduction='sum')",
+    "nn.SmoothL1Loss(beta=0.7)(x, p)",
+    "F.smooth_l1_loss(x, p, beta=0, reduction='none')",
+    "nn.KLDivLoss(reduction='batchmean')(x, p)",
+    "F.kl_div(x, (p * (p > 0.5)).detach(), reduction='sum')",
+    "F.kl_div(x, p, reduction='none', log_target=True)",
+    "nn.BCEWithLogitsLoss(pos_weight=p[0, 0].detach() * 4)(x * 30, p)",
+    "F.cosine_similarity(x, p[:1])",
+    "F.cosine_similarity(x, p[:, :1])",
+]
+
+
+@on_every_device
+@pytest.mark.parametrize("code", LOSSES)
+def test_a_composed_loss_and_its_gradients(code, device):
+    def loss(library, x, p, ids):
+        return eval(code, {"nn": library.nn, "F": library.nn.functional, **locals()})
+
+    torch.manual_seed(0)
+    x, p = torch.randn(2, 3, 4, requires_grad=True), torch.rand(2, 3, 4, requires_grad=True)
+    assert_same_gradients(loss, [x, p, torch.arange(8).view(2, 4) % 3], device)
+
+
 def test_cross_entropy_converts_its_weight_with_it():
     x, target, weight = (
         torch.arange(12.0).view(3, 4).double(),
@@ -142,6 +184,16 @@ def test_dropout_drops_only_in_training(device):
     dropped = to_torch(layer(x))
     assert dropped.unique().tolist() == pytest.approx([0, 4 / 3])
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+    assert (layer.eval()(x) == 1).all()
+
+
+@on_every_device
+def test_dropout2d_drops_whole_channels(device):
+    layer, x = nn.Dropout2d(0.25), wick.ones(100, 100, 2, 2, device=device)
+    dropped = to_torch(layer(x))
+    assert (dropped == dropped[..., :1, :1]).all()
+    assert dropped.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.02)
     assert (layer.eval()(x) == 1).all()
 
 
@@ -178,6 +230,7 @@ def assert_alike_in_distribution(ours, theirs):
         ("xavier_normal_", {}),
         ("kaiming_uniform_", {"a": 5**0.5}),
         ("kaiming_normal_", {"mode": "fan_out", "nonlinearity": "tanh"}),
+        ("kaiming_normal_", {"nonlinearity": "conv2d"}),
         ("normal_", {"mean": 1, "std": 0.02}),
         ("ones_", {}),
     ],
@@ -238,11 +291,16 @@ def make_model(library):
     class Model(nn.Module):
         def __init__(self):
             super().__init__()
-            self.scale = nn.Parameter(library.ones(1), requires_grad=False)
             self.register_buffer("count", library.zeros(1, dtype=library.int64))
+            self.scale = nn.Parameter(library.ones(1), requires_grad=False)
+            self.unchanged = nn.Parameter(library.ones(2)).to("cpu").float().contiguous()
+            self.changed = nn.Parameter(library.ones(2)).double().detach()
+            self.register_buffer("fixed", nn.Parameter(library.ones(2), requires_grad=False))
+            self.gains = nn.ParameterList([nn.Parameter(library.ones(1)), library.ones(2)])
             self.register_buffer("table", library.ones(2), persistent=False)
             self.plain = library.ones(3)
             blocks = nn.ModuleList(nn.Sequential(nn.Linear(4, 4), nn.Dropout()) for _ in range(2))
+            blocks += [nn.Linear(4, 4)]
             self.body = nn.ModuleDict({"tokens": nn.Embedding(6, 4), "blocks": blocks})
             self.head = nn.Linear(4, 6, bias=False)
             self.head.weight = self.body["tokens"].weight
@@ -290,6 +348,59 @@ def test_to_changes_the_tensors_in_place(device):
     assert (model.scale.requires_grad, model.plain.dtype) == (False, wick.float32)
 
 
+def test_to_leaves_a_registered_tensor_to_its_other_users():
+    table, model = wick.ones(2), nn.Module()
+    model.register_buffer("a", table)
+    model.register_buffer("b", table)
+    model.register_buffer("computed", wick.ones(2, requires_grad=True) * 2)
+    assert model.float().a is table
+    assert model.double().a is model.b
+    assert (model.a.dtype, model.computed.dtype) == (wick.float64, wick.float64)
+    assert table.dtype == wick.float32
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "len(list(model.parameters(recurse=False)))",
+        "model.get_submodule('body.blocks.1.0') is model.body.blocks[1][0]",
+        "[x.shape == (2,) for x in model.gains], len(model.gains), model.gains[-1].tolist()",
+        "(c := nn.Conv2d(1, 1, 3, 2)).stride, c.padding, c.dilation",
+        "nn.RMSNorm(3).normalized_shape, nn.MaxPool2d(3).stride, nn.BatchNorm1d(1).affine",
+        "setattr(p := nn.MaxPool1d(2), 'stride', 1), p(t.ones(1, 4)).tolist()",
+        "setattr(u := nn.Upsample(scale_factor=2), 'scale_factor', 3), u(t.ones(1, 1, 1)).tolist()",
+        "setattr(b := nn.BatchNorm1d(2), 'track_running_stats', False), b(t.eye(2)).ndim,"
+        "b.running_mean.tolist(), b.num_batches_tracked.item()",
+        "delattr(model, 'count'), setattr(model, 'count', t.ones(1)), list(model.state_dict())",
+        "setattr(model, '_state', None), list(model.state_dict())",
+        "(w := model.unchanged).sum().backward(), setattr(w, 'data', w.data * 3),"
+        "w.tolist(), w.grad.tolist()",
+        "(c := nn.ConvTranspose1d(1, 1, 3, 2)).stride, c.padding, c.output_padding",
+        "(e := nn.Embedding.from_pretrained(t.eye(2), padding_idx=0)).weight.requires_grad,"
+        "e(t.tensor([1, 0])).tolist()",
+        "model.unchanged.sum().backward(), model.zero_grad(False), model.unchanged.grad.tolist()",
+        "(b := nn.BatchNorm1d(1, momentum=None)) and"
+        "[b(t.tensor([[0.0], [v]])).ndim for v in (2, 6)], b.running_mean.tolist()",
+    ],
+)
+def test_a_spelling_gives_what_pytorch_gives(code):
+    ours, theirs = (eval(code, {"t": t, "nn": t.nn, "model": make_model(t)}) for t in (wick, torch))
+    assert ours == theirs
+
+
+def test_a_checkpointed_batch_norm_counts_each_batch_once():
+    ours, theirs = twins(lambda nn: nn.BatchNorm1d(3, momentum=None), "cpu")
+    for _ in range(3):
+        ours.zero_grad()
+        theirs.zero_grad()
+        x, y = random_pair((5, 3), "cpu")
+        compare(ours, theirs, wick.checkpoint(wick.checkpoint, ours, x), theirs(y), [(x, y)])
+
+
+def test_appending_to_a_slice_loses_no_module():
+    assert len(nn.Sequential(nn.ReLU(), nn.Tanh())[1:].append(nn.ReLU())) == 2
+
+
 def test_a_deep_copy_has_its_own_tensors_and_keeps_its_ties():
     model = make_model(wick)
     twin = copy.deepcopy(model)
@@ -305,6 +416,20 @@ def test_mistakes_are_refused():
     layer = nn.Linear(2, 2)
     with pytest.raises(TypeError, match="weight must stay a Parameter"):
         layer.weight = layer.weight * 2
+    with pytest.raises(TypeError, match="head must stay a Module"):
+        make_model(wick).head = wick.relu
+    with pytest.raises(TypeError, match="count must stay a Tensor"):
+        make_model(wick).count = 3
+    with pytest.raises(TypeError, match="gain must be a Parameter, but was given a Tensor"):
+        layer.register_parameter("gain", wick.ones(1))
+    with pytest.raises(TypeError, match="mask must be a Tensor, but was given a ndarray"):
+        layer.register_buffer("mask", np.ones(1))
+    with pytest.raises(TypeError, match="'model' must be a tensor, but is a dict"):
+        layer.load_state_dict({"model": layer.state_dict()})
+    with pytest.raises(TypeError, match="expected names with tensors, but got a str"):
+        layer.load_state_dict("model.pt")
+    with pytest.raises(wick.Error, match=r"nll_loss: target must be \[3\], but is \[2\]"):
+        nn.NLLLoss()(wick.ones(3, 4), wick.arange(2))
     with pytest.raises(TypeError, match="must be a Module"):
         nn.Sequential(layer, wick.relu)
     with pytest.raises(wick.Error, match="do not divide into 2 groups"):

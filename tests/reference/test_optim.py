@@ -72,6 +72,49 @@ def test_weights_loaded_later_are_not_overwritten_by_old_masters(kind, device):
         assert (optimizer.state_dict()["0.master"] != value).all()
 
 
+@on_every_device
+@pytest.mark.parametrize("options", [{}, {"lr": 0.05, "weight_decay": 0.3}])
+def test_adam_follows_pytorch_and_leaves_the_gradients(options, device):
+    ours, theirs = make_parameters(device)
+    optimizers = wick.optim.Adam(ours, **options), torch.optim.Adam(theirs, **options)
+    for step in range(6):
+        give_gradients(ours, theirs, skipped=step)
+        for optimizer in optimizers:
+            optimizer.step()
+    for a, b in zip(ours, theirs, strict=True):
+        assert_close(a, b)
+        assert_close(a.grad, b.grad, rtol=0, atol=0)
+
+
+def test_what_an_optimizer_cannot_honour_is_refused():
+    model = wick.nn.Linear(2, 2)
+    with pytest.raises(NotImplementedError, match="AdamW: amsgrad"):
+        wick.optim.AdamW([{"params": model.weight, "amsgrad": True}])
+    with pytest.raises(TypeError, match="lr must be a number, but is the string '1e-3'"):
+        wick.optim.SGD(model.parameters(), lr="1e-3")
+    with pytest.raises(TypeError, match="params must hold tensors, but holds a tuple"):
+        wick.optim.SGD(model.named_parameters())
+    optimizer = wick.optim.SGD([{"params": model.weight, "name": "matrices"}])
+    with pytest.raises(TypeError, match="expected a factor for the rate, but got a function"):
+        optimizer.step(wick.optim.cosine_schedule(10))
+    with pytest.raises(wick.Error, match="the state is PyTorch's"):
+        optimizer.load_state_dict(torch.optim.SGD([torch.ones(1)]).state_dict())
+    optimizer.param_groups[0]["params"].append(model.bias)
+    with pytest.raises(wick.Error, match="use add_param_group"):
+        optimizer.step()
+
+
+def test_a_checkpoint_names_a_wrong_argument(tmp_path):
+    model, path = wick.nn.Linear(2, 2), tmp_path / "run.safetensors"
+    optimizer = wick.optim.SGD(model.parameters())
+    with pytest.raises(TypeError, match="after the path, but got dict and SGD"):
+        wick.save_checkpoint(path, model.state_dict(), optimizer)
+    with pytest.raises(TypeError, match="after the path, but got SGD and Linear"):
+        wick.load_checkpoint(path, optimizer, model)
+    with pytest.raises(TypeError, match="metadata holds strings, but 'epoch' is 3"):
+        wick.save_checkpoint(path, model, optimizer, metadata={"epoch": 3})
+
+
 def test_a_state_moves_to_another_optimizer_of_its_kind_only():
     (ours, theirs), (copies, _) = make_parameters("cpu"), make_parameters("cpu")
     first, second = wick.optim.AdamW(ours, lr=0.1), wick.optim.AdamW(copies, lr=0.1)

@@ -10,5 +10,6 @@ from wick.nn._layers import *
 from wick.nn._losses import *
 from wick.nn._module import *
 from wick.nn._norms import *
+from wick.nn._parameter import *
 from wick.nn._pooling import *
 from wick.nn._recurrent import *

@@ -8,7 +8,8 @@ from wick import _core
 from wick._core import Tensor
 from wick._creation import Device
 from wick.nn import functional as F
-from wick.nn._module import Module, Parameter
+from wick.nn._module import Module
+from wick.nn._parameter import Parameter
 
 __all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
 
@@ -21,9 +22,12 @@ class _Filters(Module):
     out_channels: int
     groups: int
 
+    def _per_dimension(self, size: Size) -> tuple[int, ...]:
+        return tuple(size) if isinstance(size, Sequence) else (size,) * self._rank
+
     def _add_filters(self, rows: int, columns: int, kernel_size: Size, bias: bool) -> None:
         name = type(self).__name__
-        kernel = (kernel_size,) * self._rank if isinstance(kernel_size, int) else tuple(kernel_size)
+        kernel = self._per_dimension(kernel_size)
         if len(kernel) != self._rank or min(kernel) < 1:
             raise _core.Error(f"{name}: expected {self._rank} positive kernel sizes, not {kernel}")
         if self.groups < 1 or rows % self.groups or columns % self.groups:
@@ -54,7 +58,8 @@ class _Conv(_Filters):
         dtype: _core.dtype | None = None,
     ) -> None:
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.stride, self.padding, self.dilation = stride, padding, dilation
+        self.stride, self.dilation = map(self._per_dimension, (stride, dilation))
+        self.padding = padding if isinstance(padding, str) else self._per_dimension(padding)
         self._add_filters(out_channels, in_channels, kernel_size, bias)
         self.to(device, dtype)
 
@@ -82,8 +87,8 @@ class _ConvTranspose(_Filters):
         dtype: _core.dtype | None = None,
     ) -> None:
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.stride, self.padding, self.dilation = stride, padding, dilation
-        self.output_padding = output_padding
+        self.stride, self.dilation = map(self._per_dimension, (stride, dilation))
+        self.padding, self.output_padding = map(self._per_dimension, (padding, output_padding))
         self._add_filters(in_channels, out_channels, kernel_size, bias)
         self.to(device, dtype)
 

@@ -1,12 +1,15 @@
 """The plain layers."""
 
+from collections.abc import Sequence
+
 from wick import _core
 from wick._core import Tensor
 from wick._creation import Device, randn
 from wick.nn import functional as F
-from wick.nn._module import Module, Parameter
+from wick.nn._module import Module
+from wick.nn._parameter import Parameter
 
-__all__ = ["Dropout", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = ["Dropout", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
 
 class Linear(Module):
@@ -46,12 +49,25 @@ class Embedding(Module):
             self.weight.detach().select(0, padding_idx).zero_()
         self.to(device, dtype)
 
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
+    ) -> "Embedding":
+        """Shares the rows, and draws no random numbers."""
+        if embeddings.ndim != 2:
+            raise _core.Error(f"Embedding: expected a matrix, but got {list(embeddings.shape)}")
+        layer = cls.__new__(cls)
+        layer.num_embeddings, layer.embedding_dim = embeddings.shape
+        layer.padding_idx = padding_idx
+        layer.weight = Parameter(embeddings, requires_grad=not freeze)
+        return layer
+
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx)
 
 
 class Dropout(Module):
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         if not 0 <= p <= 1:
             raise _core.Error(f"Dropout: p must be from 0 to 1, but is {p}")
         self.p = p
@@ -60,7 +76,15 @@ class Dropout(Module):
         return F.dropout(input, self.p, self.training)
 
 
+class Dropout2d(Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout2d(input, self.p, self.training)
+
+
 class Identity(Module):
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        """Takes the arguments of the layer that it stands in for."""
+
     def forward(self, input: Tensor) -> Tensor:
         return input
 
@@ -71,3 +95,11 @@ class Flatten(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return input.flatten(self.start_dim, self.end_dim)
+
+
+class Unflatten(Module):
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.unflatten(self.dim, self.unflattened_size)

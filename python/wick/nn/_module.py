@@ -7,21 +7,12 @@ from typing import Any, NamedTuple, TypeVar
 from wick import _core
 from wick._core import Tensor
 from wick._creation import as_tensor
+from wick.nn._parameter import Parameter
 
-__all__ = ["Module", "Parameter"]
+__all__ = ["Module"]
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Module")
-
-
-class Parameter(Tensor):
-    """A tensor that a module trains, once it is one of the module's attributes."""
-
-    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
-        super().__init__(data.detach().requires_grad_(requires_grad))
-
-    def __deepcopy__(self, memo: object) -> "Parameter":
-        return Parameter(self.detach().clone(), self.requires_grad)
 
 
 class IncompatibleKeys(NamedTuple):
@@ -36,6 +27,12 @@ def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
         if id(value) not in seen:
             seen.add(id(value))
             yield name, value
+
+
+def _require(kind: type, name: str, value: object, verb: str = "be") -> None:
+    if value is not None and not isinstance(value, kind):
+        given = type(value).__name__
+        raise TypeError(f"{name} must {verb} a {kind.__name__}, but was given a {given}")
 
 
 def _as_native(tensors: Iterable[tuple[str, Tensor]]) -> _core._Module:
@@ -55,17 +52,28 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # A computed tensor in a parameter's place would silently drop out of training.
-        if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
-            raise TypeError(f"{name} must stay a Parameter, but was given a {type(value).__name__}")
+        earlier = vars(self).get(name)
+        # Anything else in a member's place would silently drop out of training and saving.
+        if isinstance(earlier, Parameter):
+            _require(Parameter, name, value, "stay")
+        elif isinstance(earlier, Module) and not isinstance(value, Parameter):
+            _require(Module, name, value, "stay")
+        elif name in self._buffers:
+            _require(Tensor, name, value, "stay")
         super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._buffers = {other: saved for other, saved in self._buffers.items() if other != name}
+
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        _require(Parameter, name, param)
         setattr(self, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """For what moves with the module but is not trained. Only a persistent one is saved."""
-        setattr(self, name, tensor)
+        _require(Tensor, name, tensor)
+        setattr(self, name, Tensor(tensor) if isinstance(tensor, Parameter) else tensor)
         self._buffers = {**self._buffers, name: persistent}
 
     def add_module(self, name: str, module: "Module") -> None:
@@ -75,27 +83,38 @@ class Module:
             raise KeyError(f"{name} is taken by an attribute of {type(self).__name__}")
         setattr(self, name, module)
 
+    def get_submodule(self, target: str) -> "Module":
+        """By its name in `named_modules`."""
+        for prefix, module in self._walk():
+            if prefix[:-1] == target:
+                return module
+        raise AttributeError(f"{type(self).__name__} has no module {target!r}")
+
     def _members(self, kind: type[T]) -> list[tuple[str, T]]:
         return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
 
-    def _walk(self, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+    def _walk(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, "Module"]]:
         """This module and those inside, each with what its names start with."""
         yield prefix, self
-        for name, child in self._members(Module):
+        for name, child in self._members(Module) if recurse else ():
             yield from child._walk(f"{prefix}{name}.")
 
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
-        return [(name, tensor) for name, tensor in self._members(Tensor) if name in self._buffers]
+        return [
+            (name, tensor)
+            for name, tensor in self._members(Tensor)
+            if name in self._buffers and not isinstance(tensor, Parameter)
+        ]
 
-    def _state(self) -> Iterator[tuple[str, Tensor]]:
+    def _named_state(self) -> Iterator[tuple[str, Tensor]]:
         """What is saved, under all its names."""
         for prefix, module in self._walk():
-            for name, tensor in module._members(Tensor):
-                if isinstance(tensor, Parameter) or module._buffers.get(name):
-                    yield prefix + name, tensor
+            saved = [(name, x) for name, x in module._own_buffers() if module._buffers[name]]
+            for name, tensor in (*module._members(Parameter), *saved):
+                yield prefix + name, tensor
 
     def _native(self) -> _core._Module:
-        return _as_native(self._state())
+        return _as_native(self._named_state())
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return _distinct(self._members(Module))
@@ -103,10 +122,10 @@ class Module:
     def named_modules(self) -> Iterator[tuple[str, "Module"]]:
         return _distinct((prefix[:-1], module) for prefix, module in self._walk())
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
         return _distinct(
             (prefix + name, parameter)
-            for prefix, module in self._walk()
+            for prefix, module in self._walk(recurse=recurse)
             for name, parameter in module._members(Parameter)
         )
 
@@ -123,23 +142,34 @@ class Module:
     def modules(self) -> Iterator["Module"]:
         return (module for _, module in self.named_modules())
 
-    def parameters(self) -> Iterator[Parameter]:
-        return (parameter for _, parameter in self.named_parameters())
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers())
 
     def state_dict(self) -> dict[str, Tensor]:
         """Detached views of the parameters and the persistent buffers."""
-        return {name: tensor.detach() for name, tensor in self._state()}
+        return {name: tensor.detach() for name, tensor in self._named_state()}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
         """Takes PyTorch's and NumPy's tensors too, and changes nothing if it fails."""
-        state = {name: as_tensor(value) for name, value in state_dict.items()}
+        if not isinstance(state_dict, Mapping):
+            given = type(state_dict).__name__
+            raise TypeError(f"load_state_dict: expected names with tensors, but got a {given}")
+        state = {}
+        for name, value in state_dict.items():
+            try:
+                state[name] = as_tensor(value)
+            except TypeError as error:
+                given = type(value).__name__
+                raise TypeError(
+                    f"load_state_dict: {name!r} must be a tensor, but is a {given}"
+                ) from error
         self._native().load_state_dict(state, strict)
-        own = dict(self._state())
+        own = dict(self._named_state())
         loaded = {id(own[name]) for name in state if name in own}
         missing = [name for name, tensor in own.items() if id(tensor) not in loaded]
         return IncompatibleKeys(missing, [name for name in state if name not in own])
@@ -150,9 +180,12 @@ class Module:
         fn(self)
         return self
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self.parameters():
-            parameter.grad = None
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.zero_()
 
     def requires_grad_(self: M, requires_grad: bool = True) -> M:
         for parameter in self.parameters():
@@ -173,10 +206,21 @@ class Module:
         device: str | _core.device | _core.dtype | None = None,
         dtype: _core.dtype | None = None,
     ) -> M:
-        """Changes the tensors in place, and drops their gradients. Only floats take the dtype."""
+        """Changes the parameters in place, and drops their gradients. Only floats take a dtype."""
         if isinstance(device, _core.dtype):
             device, dtype = None, device
-        _as_native([*self.named_parameters(), *self.named_buffers()]).to(device, dtype)
+        _as_native(self.named_parameters()).to(device, dtype)
+        # Buffers are replaced, since the tensor that was registered may have other users.
+        places = [(m, name, x) for m in self.modules() for name, x in m._own_buffers()]
+        converted: dict[int, Tensor] = {}
+        for module, name, x in places:
+            if id(x) not in converted:
+                target = x.device if device is None else _core.device(device)
+                kind = dtype if dtype is not None and x.is_floating_point() else x.dtype
+                converted[id(x)] = (
+                    x if (target, kind) == (x.device, x.dtype) else x.to(target, kind)
+                )
+            setattr(module, name, converted[id(x)])
         return self
 
     def cpu(self: M) -> M:

@@ -6,10 +6,16 @@ from typing import ClassVar
 from wick import _core
 from wick._core import Tensor
 from wick._creation import Device, ones, zeros
+from wick.autograd import _is_replaying
 from wick.nn import functional as F
-from wick.nn._module import Module, Parameter
+from wick.nn._module import Module
+from wick.nn._parameter import Parameter
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "LayerNorm", "RMSNorm"]
+
+
+def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)
 
 
 class _Affine(Module):
@@ -29,7 +35,7 @@ class LayerNorm(_Affine):
         dtype: _core.dtype | None = None,
     ) -> None:
         super().__init__(normalized_shape, elementwise_affine, elementwise_affine and bias)
-        self.normalized_shape, self.eps = normalized_shape, eps
+        self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
         self.to(device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -46,7 +52,7 @@ class RMSNorm(_Affine):
         dtype: _core.dtype | None = None,
     ) -> None:
         super().__init__(normalized_shape, elementwise_affine, bias=False)
-        self.normalized_shape, self.eps = normalized_shape, eps
+        self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
         self.to(device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -85,7 +91,7 @@ class _BatchNorm(_Affine):
         self,
         num_features: int,
         eps: float = 1e-5,
-        momentum: float = 0.1,
+        momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
         device: Device = None,
@@ -93,6 +99,7 @@ class _BatchNorm(_Affine):
     ) -> None:
         super().__init__(num_features, affine, affine)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
         statistics = {
             "running_mean": zeros(num_features),
             "running_var": ones(num_features),
@@ -102,16 +109,29 @@ class _BatchNorm(_Affine):
             self.register_buffer(name, tensor if track_running_stats else None)
         self.to(device, dtype)
 
+    def _factor(self) -> float:
+        """Without a momentum, all batches weigh the same."""
+        if self.momentum is not None:
+            return self.momentum
+        if not self.training or self.num_batches_tracked is None:
+            return 0.0
+        return 1 / (int(self.num_batches_tracked) + 1)
+
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim not in self._ranks:
             raise _core.Error(
                 f"{type(self).__name__}: input must have {' or '.join(map(str, self._ranks))} "
                 f"dimensions, but is {list(input.shape)}"
             )
-        tensors = self.running_mean, self.running_var, self.weight, self.bias
-        uses_batch = self.training or self.running_mean is None
-        out = F.batch_norm(input, *tensors, uses_batch, self.momentum, self.eps)
-        if self.training and self.num_batches_tracked is not None:
+        mean, var = self.running_mean, self.running_var
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        uses_batch = self.training or mean is None
+        out = F.batch_norm(
+            input, mean, var, self.weight, self.bias, uses_batch, self._factor(), self.eps
+        )
+        is_new_batch = self.training and mean is not None and not _is_replaying.get()
+        if is_new_batch and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
         return out
 

@@ -12,7 +12,15 @@ __all__ = ["AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2
 Size: TypeAlias = int | Sequence[int]
 
 
-class _MaxPool(Module):
+class _Pool(Module):
+    def __init__(
+        self, kernel_size: Size, stride: Size | None, padding: Size, ceil_mode: bool
+    ) -> None:
+        self.kernel_size, self.padding, self.ceil_mode = kernel_size, padding, ceil_mode
+        self.stride = kernel_size if stride is None else stride
+
+
+class _MaxPool(_Pool):
     def __init__(
         self,
         kernel_size: Size,
@@ -22,10 +30,14 @@ class _MaxPool(Module):
         *,
         ceil_mode: bool = False,
     ) -> None:
-        self._options = kernel_size, stride, padding, dilation, ceil_mode
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation = dilation
+
+    def _arguments(self) -> tuple[Size, Size, Size, Size, bool]:
+        return self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
 
 
-class _AvgPool(Module):
+class _AvgPool(_Pool):
     def __init__(
         self,
         kernel_size: Size,
@@ -34,27 +46,31 @@ class _AvgPool(Module):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        self._options = kernel_size, stride, padding, ceil_mode, count_include_pad
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad = count_include_pad
+
+    def _arguments(self) -> tuple[Size, Size, Size, bool, bool]:
+        return self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
 
 
 class MaxPool1d(_MaxPool):
     def forward(self, input: Tensor) -> Tensor:
-        return F.max_pool1d(input, *self._options)
+        return F.max_pool1d(input, *self._arguments())
 
 
 class MaxPool2d(_MaxPool):
     def forward(self, input: Tensor) -> Tensor:
-        return F.max_pool2d(input, *self._options)
+        return F.max_pool2d(input, *self._arguments())
 
 
 class AvgPool1d(_AvgPool):
     def forward(self, input: Tensor) -> Tensor:
-        return F.avg_pool1d(input, *self._options)
+        return F.avg_pool1d(input, *self._arguments())
 
 
 class AvgPool2d(_AvgPool):
     def forward(self, input: Tensor) -> Tensor:
-        return F.avg_pool2d(input, *self._options)
+        return F.avg_pool2d(input, *self._arguments())
 
 
 class AdaptiveAvgPool2d(Module):
@@ -73,7 +89,8 @@ class Upsample(Module):
         mode: str = "nearest",
         align_corners: bool | None = None,
     ) -> None:
-        self._options = size, scale_factor, mode, align_corners
+        self.size, self.scale_factor = size, scale_factor
+        self.mode, self.align_corners = mode, align_corners
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.interpolate(input, *self._options)
+        return F.interpolate(input, self.size, self.scale_factor, self.mode, self.align_corners)

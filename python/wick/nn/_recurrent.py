@@ -5,7 +5,8 @@ from typing import ClassVar
 from wick import _core
 from wick._core import Tensor
 from wick._creation import Device
-from wick.nn._module import Module, Parameter
+from wick.nn._module import Module
+from wick.nn._parameter import Parameter
 
 __all__ = ["GRU", "LSTM"]
 

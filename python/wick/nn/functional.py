@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from wick import _core
 from wick._core import Tensor
 from wick._core import log_softmax as log_softmax
@@ -12,6 +14,7 @@ from wick._core import softmax as softmax
 from wick._core import tanh as tanh
 from wick._creation import ones
 from wick.nn._image_functions import *  # noqa: F403
+from wick.nn._loss_functions import *  # noqa: F403
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -44,6 +47,17 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     return _core._dropout(input, p, training)
 
 
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """Drops whole channels of [batch, channels, ...]."""
+    if input.ndim not in (3, 4):
+        raise _core.Error(
+            f"dropout2d: input must have 3 or 4 dimensions, but is {list(input.shape)}"
+        )
+    if not training:
+        return input
+    return input * dropout(input.new_ones(*input.shape[:2], *[1] * (input.ndim - 2)), p)
+
+
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return _core._linear(input, weight, bias)
 
@@ -71,9 +85,15 @@ def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -
     return input / input.norm(p, dim, keepdim=True).clamp(min=eps)
 
 
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    shape = np.broadcast_shapes(x1.shape, x2.shape)
+    x1, x2 = x1.expand(shape), x2.expand(shape)
+    return (normalize(x1, dim=dim, eps=eps) * normalize(x2, dim=dim, eps=eps)).sum(dim)
+
+
 def _rows(op: str, input: Tensor, shape: int | Sequence[int]) -> Tensor:
     """`input` with the dimensions that a norm works over as one."""
-    sizes = (shape,) if isinstance(shape, int) else tuple(shape)
+    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
     if not sizes or input.shape[-len(sizes) :] != sizes:
         raise _core.Error(f"{op}: input must end in {list(sizes)}, but is {list(input.shape)}")
     return input.flatten(-len(sizes))
@@ -168,33 +188,3 @@ def _attend_with_dropout(
     sees_nothing = (scores == -math.inf).all(-1, keepdim=True)
     weights = scores.masked_fill(sees_nothing, 0).softmax(-1).masked_fill(sees_nothing, 0)
     return dropout(weights.to(v.dtype), p) @ v
-
-
-def cross_entropy(
-    input: Tensor,
-    target: Tensor,
-    weight: Tensor | None = None,
-    *,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Tensor:
-    return _core._cross_entropy(input, target, weight, ignore_index, reduction, label_smoothing)
-
-
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    return _core._mse_loss(input, target, reduction)
-
-
-def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    return _core._l1_loss(input, target, reduction)
-
-
-def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    return _core._binary_cross_entropy(input, target, reduction)
-
-
-def binary_cross_entropy_with_logits(
-    input: Tensor, target: Tensor, *, reduction: str = "mean"
-) -> Tensor:
-    return _core._binary_cross_entropy_with_logits(input, target, reduction)

@@ -1,0 +1,45 @@
+"""What modules train."""
+
+from collections.abc import Callable
+from typing import Any
+
+from wick._core import Tensor
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains, once it is one of the module's attributes."""
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        super().__init__(data.detach().requires_grad_(requires_grad))
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        """The gradient stays if it still fits, or the next step would skip this parameter."""
+        gradient, earlier = self.grad, (self.shape, self.dtype, self.device)
+        vars(Tensor)["data"].__set__(self, data)
+        if earlier == (self.shape, self.dtype, self.device):
+            self.grad = gradient
+
+    def __deepcopy__(self, memo: object) -> "Parameter":
+        return Parameter(self.detach().clone(), self.requires_grad)
+
+
+def _keeping_the_parameter(convert: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A plain handle to the same tensor would not be trained by the module that is given it."""
+
+    def method(self: Parameter, *args: Any, **kwargs: Any) -> Tensor:
+        result = convert(self, *args, **kwargs)
+        is_same = (result.dtype, result.device) == (self.dtype, self.device)
+        return self if is_same and result.data_ptr() == self.data_ptr() else result
+
+    return method
+
+
+for _name in ("to", "type_as", "cpu", "cuda", "float", "half", "bfloat16", "double", "contiguous"):
+    setattr(Parameter, _name, _keeping_the_parameter(getattr(Tensor, _name)))
