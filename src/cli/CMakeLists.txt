@@ -9,6 +9,7 @@ add_executable(wick_cli
   inputs.cpp
   main.cpp
   perplexity.cpp
+  precompile.cpp
   quantize.cpp
   reply.cpp
   serve.cpp

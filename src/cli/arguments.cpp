@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <limits>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -11,6 +12,7 @@
 #include "cli/values.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "cuda/cuda.h"
 #include "engine/embedding/embedding_model.h"
 #include "engine/engine_options.h"
 #include "engine/perplexity.h"
@@ -328,6 +330,28 @@ void add_flags(CLI::App& app, ServeCommand& command) {
   });
 }
 
+void add_flags(CLI::App& app, PrecompileCommand& command) {
+  add_source_flags(app, command.model,
+                   "A Hugging Face id, a folder, a config.json, or a GGUF file or its header");
+  Flags model(app, "Model");
+  model.parsed("--dtype", "NAME", command.model.dtype, parse_dtype,
+               "As the model will be run with");
+  model.parsed("--quant", "TYPE", command.model.quantization, parse_quantization, "Likewise");
+  model.parsed("--pooling", "NAME", command.pooling, parse_pooling, "Likewise");
+  Flags flags(app, "Compiling (WICK_CACHE_DIR names the cache)");
+  const auto take_list = [&command](const std::string& text) {
+    std::istringstream list(text + ",");
+    for (std::string name; std::getline(list, name, ',');) {
+      cuda::check_architecture(name);
+      command.architectures.push_back(name);
+    }
+  };
+  flags.value("--arch", "NAMES", "The GPUs' architectures, such as sm_86,sm_90", take_list)
+      ->required();
+  flags.count("--jobs", command.jobs, {1, kMaxThreads},
+              "Compilers at once (default: the cores, up to 16)");
+}
+
 void add_flags(CLI::App& /*app*/, DoctorCommand& /*command*/) {}
 
 template <typename Command>
@@ -369,6 +393,8 @@ std::vector<std::string> reversed_arguments(const CLI::App& wick, int argc,
 }  // namespace
 
 Action parse_arguments(int argc, const char* const* argv) {
+  if (argc == 2 && argv[1] == CompileKernelCommand::kName)
+    return [] { run(CompileKernelCommand{}); };
   CLI::App wick("wick runs machine-learning models on the CPU and on NVIDIA GPUs.", "wick");
   wick.set_version_flag("--version", "wick " WICK_VERSION, "Print the version and exit");
   wick.require_subcommand(0, 1);
@@ -385,6 +411,8 @@ Action parse_arguments(int argc, const char* const* argv) {
                                  "Measure how well a model predicts a text");
   add_command<EmbedCommand>(wick, chosen, "embed", "Turn texts into vectors");
   add_command<ServeCommand>(wick, chosen, "serve", "Answer OpenAI's and TEI's HTTP requests");
+  add_command<PrecompileCommand>(wick, chosen, "precompile",
+                                 "Compile a model's GPU kernels ahead of time, without a GPU");
   add_command<DoctorCommand>(wick, chosen, "doctor",
                              "Show the CPU's features and what CUDA libraries were found");
   wick.footer(

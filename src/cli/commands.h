@@ -84,6 +84,19 @@ struct EmbedCommand {
   bool json = false;
 };
 
+struct PrecompileCommand {
+  ModelFlags model;
+  std::vector<std::string> architectures;
+  std::optional<Pooling> pooling;
+  int jobs = 0;
+  bool json = false;
+};
+
+/// What `precompile` starts for each kernel. It is not for users.
+struct CompileKernelCommand {
+  static constexpr std::string_view kName = "compile-kernel";
+};
+
 struct DoctorCommand {
   bool json = false;
 };
@@ -95,6 +108,8 @@ void run(const BenchCommand& command);
 void run(const QuantizeCommand& command);
 void run(const PerplexityCommand& command);
 void run(const EmbedCommand& command);
+void run(const PrecompileCommand& command);
+void run(const CompileKernelCommand& command);
 void run(const DoctorCommand& command);
 
 }  // namespace wick::cli

@@ -1,6 +1,6 @@
 target_sources(wick_core PRIVATE
   api/cublas_lt.cpp api/driver.cpp api/nvrtc.cpp api/shared_library.cpp
-  backend.cpp blas.cpp compiler.cpp context.cpp cuda.cpp disk_cache.cpp driver_gpu.cpp
+  backend.cpp blas.cpp child_compiler.cpp compiler.cpp context.cpp cuda.cpp disk_cache.cpp driver_gpu.cpp
   dry_run_gpu.cpp kernel.cpp kernel_set.cpp memory_pool.cpp staging.cpp
   streams.cpp target.cpp
   launch/activated_gemm.cpp launch/attention.cpp launch/attention_backward.cpp

@@ -77,6 +77,8 @@ CompileJob::CompileJob(const Kernel& kernel, std::size_t params_bytes, const Tar
       options{"--std=c++20", "--device-as-default-execution-space", "--ptxas-options=-v"},
       target(for_target) {}
 
+std::string compiler_name() { return "NVRTC " + nvrtc::api().version(); }
+
 KernelImage compile(const CompileJob& job) {
   const nvrtc::Api& api = nvrtc::api();
   // The driver finishes PTX for a GPU that is newer than the target, or than NVRTC.
@@ -90,8 +92,7 @@ KernelImage compile(const CompileJob& job) {
   const Program program = create_program(job);
   const nvrtc::Result result =
       api.compile(program.get(), static_cast<int>(options.size()), options.data());
-  KernelImage image{.compiler = "NVRTC " + api.version(),
-                    .log = fetch(program, api.log_size, api.log)};
+  KernelImage image{.compiler = compiler_name(), .log = fetch(program, api.log_size, api.log)};
   std::erase(image.log, '\0');
   if (result != 0) {
     fail("cuda: {} cannot compile {} for {}: {}\n{}", image.compiler, job.name, job.target.name(),

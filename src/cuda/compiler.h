@@ -20,6 +20,9 @@ struct CompileJob {
   Target target;
 };
 
+/// "NVRTC 13.0". Throws if it is not found.
+std::string compiler_name();
+
 /// Runs NVRTC. Any number of threads may do so at once. A failure's message holds the log.
 KernelImage compile(const CompileJob& job);
 

@@ -15,7 +15,7 @@ class Context {
   explicit Context(std::unique_ptr<Gpu> gpu);
 
   const Target& target() const { return gpu_->target(); }
-  const KernelSet& kernels() const { return kernels_; }
+  KernelSet& kernels() { return kernels_; }
   /// For copies and waits, which a graph cannot hold: throws while one is recorded, and on a
   /// caller's stream.
   Gpu& gpu();

@@ -10,6 +10,7 @@
 #include "cuda/api/driver.h"
 #include "cuda/api/nvrtc.h"
 #include "cuda/backend.h"
+#include "cuda/child_compiler.h"
 
 namespace wick::cuda {
 namespace {
@@ -65,6 +66,28 @@ Backend& open_dry_run(std::string_view architecture) {
     require_kernels(target);
     return make_dry_run_gpu(target);
   });
+}
+
+void check_architecture(std::string_view architecture) { Target::parse(architecture); }
+
+Precompiled precompile(std::string_view architecture, const Compilers& compilers,
+                       const std::function<void(Device)>& work) {
+  const Target target = Target::parse(architecture);
+  const std::optional<std::filesystem::path> folder = DiskCache::default_folder();
+  if (!folder) fail("precompile: there is no folder for the kernels; name one in WICK_CACHE_DIR");
+  require_kernels(target);
+  CudaBackend backend("dry-run:" + target.name(), make_dry_run_gpu(target));
+  KernelSet& kernels = backend.context()->kernels();
+  kernels.use_compiler(std::bind_front(compile_in_child, compilers.command), compilers.jobs);
+  work(backend.device());
+
+  Precompiled result{.folder = to_string(*folder)};
+  for (const auto& [type, entry] : kernels.entries()) {
+    if (!entry.image && !entry.failure_reported) throw Error(entry.failure);
+    ++(entry.image ? result.kernels : result.replaced);
+    if (entry.image && !entry.from_cache) ++result.compiled;
+  }
+  return result;
 }
 
 std::vector<std::string> kernel_names(Backend& backend) {

@@ -20,6 +20,31 @@ Backend& open_gpu(int index);
 /// and checks every launch, but runs nothing: its addresses are fake and its downloads are zeros.
 Backend& open_dry_run(std::string_view architecture);
 
+/// Throws unless this names an architecture, as "sm_86" does.
+void check_architecture(std::string_view architecture);
+
+struct Compilers {
+  /// Starts a process that passes its standard input to `compile_for_parent`.
+  std::vector<std::string> command;
+  /// How many run at once, within the cores. 0 stands for 16.
+  int jobs = 0;
+};
+
+struct Precompiled {
+  /// How many the cache has ready, how many of those are new, and how many others gave way to a
+  /// portable one.
+  std::int64_t kernels = 0;
+  std::int64_t compiled = 0;
+  std::int64_t replaced = 0;
+  std::string folder;
+};
+
+/// Puts every kernel that `work` asks of a dry-run device into the cache. It throws if one that has
+/// no stand-in fails, and the others stay.
+Precompiled precompile(std::string_view architecture, const Compilers& compilers,
+                       const std::function<void(Device)>& work);
+void compile_for_parent(std::string_view request);
+
 /// The kernels that a CUDA backend has compiled or loaded so far, in sorted order.
 std::vector<std::string> kernel_names(Backend& backend);
 

@@ -29,7 +29,7 @@ struct Kernel {
 
 /// A compiled kernel.
 struct KernelImage {
-  /// A cubin, or PTX.
+  /// A cubin, or PTX. Empty if the compiler crashed, and then `log` says how.
   std::string code;
   /// "NVRTC 13.0".
   std::string compiler;

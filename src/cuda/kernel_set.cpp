@@ -8,10 +8,21 @@
 namespace wick::cuda {
 namespace {
 
-/// Each takes a few hundred megabytes.
-constexpr int kMaxCompilers = 16;
+/// A crash on record stands until there is another compiler to try.
+bool is_outdated_crash(const KernelImage& image) {
+  try {
+    return image.code.empty() && image.compiler != compiler_name();
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 }  // namespace
+
+void KernelSet::use_compiler(Compiler compiler, int jobs) {
+  compiler_ = std::move(compiler);
+  if (jobs > 0) jobs_ = jobs;
+}
 
 KernelSet::Entry& KernelSet::entry(const Kernel& kernel, std::size_t params_bytes) {
   if (const auto known = entries_.find(kernel.type); known != entries_.end()) return known->second;
@@ -20,14 +31,20 @@ KernelSet::Entry& KernelSet::entry(const Kernel& kernel, std::size_t params_byte
 }
 
 void KernelSet::build(Entry& entry, bool use_cache) const {
-  entry.image = use_cache ? cache_.find(entry.job) : std::nullopt;
-  entry.from_cache = entry.image.has_value();
+  entry.image.reset();
+  std::optional<KernelImage> image = use_cache ? cache_.find(entry.job) : std::nullopt;
+  entry.from_cache = image && !is_outdated_crash(*image);
   try {
     if (!entry.from_cache) {
-      entry.image = compile(entry.job);
-      cache_.store(entry.job, *entry.image);
+      image = compiler_ ? compiler_(entry.job) : compile(entry.job);
+      if (!compiler_) cache_.store(entry.job, *image);
     }
-    entry.static_shared_bytes = entry.image->static_shared_bytes();
+    if (image->code.empty()) {
+      fail("cuda: {} crashed on {} for {}: it {}; try another version of it", image->compiler,
+           entry.job.name, entry.job.target.name(), image->log);
+    }
+    entry.static_shared_bytes = image->static_shared_bytes();
+    entry.image = std::move(image);
   } catch (const Error& error) {
     entry.failure = error.what();
   }
@@ -38,8 +55,7 @@ bool KernelSet::build_pending() {
   for (auto& [type, entry] : entries_) {
     if (!entry.built()) pending.push_back(&entry);
   }
-  run_in_parallel(std::ssize(pending), kMaxCompilers,
-                  [&](std::int64_t i) { build(*pending[i], true); });
+  run_in_parallel(std::ssize(pending), jobs_, [&](std::int64_t i) { build(*pending[i], true); });
   return std::ranges::all_of(pending, [](const Entry* entry) { return entry->failure.empty(); });
 }
 

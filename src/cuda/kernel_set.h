@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,6 +32,10 @@ class KernelSet {
 
   explicit KernelSet(Gpu& gpu) : gpu_(gpu) {}
 
+  using Compiler = std::function<KernelImage(const CompileJob&)>;
+  /// In place of NVRTC in this process. It stores its own results, and up to `jobs` run at once.
+  void use_compiler(Compiler compiler, int jobs);
+
   /// Adds the kernel if it is new, without building it.
   Entry& entry(const Kernel& kernel, std::size_t params_bytes);
   /// Builds, in parallel, the entries that are not built yet. False if any of them failed.
@@ -45,6 +50,9 @@ class KernelSet {
 
   Gpu& gpu_;
   DiskCache cache_;
+  Compiler compiler_;
+  /// Each takes a few hundred megabytes.
+  int jobs_ = 16;
   std::map<std::string, Entry> entries_;
 };
 

@@ -42,7 +42,7 @@ class Parser {
     return metadata;
   }
 
-  std::vector<Entry> read_entries(std::int64_t alignment) {
+  std::vector<Entry> read_entries(std::int64_t alignment, std::int64_t file_bytes) {
     std::vector<Entry> entries;
     std::set<std::string_view> names;
     for (std::int64_t i = 0; i < tensor_count_; ++i) {
@@ -50,7 +50,7 @@ class Parser {
       if (!names.insert(name).second) fail_tensor(name, "occurs twice");
       entries.push_back(read_entry(name));
     }
-    place(entries, round_up(position_, alignment), alignment);
+    place(entries, round_up(position_, alignment), alignment, file_bytes);
     return entries;
   }
 
@@ -183,7 +183,8 @@ class Parser {
   }
 
   /// Makes offsets count from the start of the file.
-  void place(std::vector<Entry>& entries, std::int64_t data_offset, std::int64_t alignment) const {
+  void place(std::vector<Entry>& entries, std::int64_t data_offset, std::int64_t alignment,
+             std::int64_t file_bytes) const {
     std::ranges::sort(entries, {}, &Entry::offset);
     std::int64_t end = 0;
     for (Entry& entry : entries) {
@@ -193,9 +194,9 @@ class Parser {
       }
       const std::int64_t size = checked_size(entry);
       if (size > 0 && entry.offset < end) fail_tensor(entry.name, "overlaps another");
-      if (entry.offset > std::ssize(file_) - data_offset - size) {
+      if (entry.offset > file_bytes - data_offset - size) {
         fail("{}: the file is truncated: its {} bytes end before tensor {} does; download it again",
-             source_, file_.size(), quote(entry.name));
+             source_, file_bytes, quote(entry.name));
       }
       end = std::max(end, entry.offset + size);
       entry.offset += data_offset;
@@ -227,10 +228,13 @@ void append_value(std::string& bytes, const Value& value) {
 
 }  // namespace
 
-Header parse_header(std::span<const std::byte> file, std::string_view source) {
+Header parse_header(std::span<const std::byte> file, std::string_view source, Extent extent) {
+  constexpr std::int64_t kLargestFile = std::int64_t{1} << 50;
   Parser parser(file, source);
   Header header{parser.read_metadata()};
-  header.entries = parser.read_entries(alignment_of(header.metadata));
+  header.entries =
+      parser.read_entries(alignment_of(header.metadata),
+                          extent == Extent::whole_file ? std::ssize(file) : kLargestFile);
   return header;
 }
 

@@ -39,8 +39,12 @@ struct Header {
   std::vector<Entry> entries;
 };
 
-/// Checks a whole file, so that every entry's bytes lie inside it. `source` names it in errors.
-Header parse_header(std::span<const std::byte> file, std::string_view source);
+enum class Extent : std::uint8_t { whole_file, start };
+
+/// Of a whole file, this checks that every entry's bytes lie inside it. `source` names it in
+/// errors.
+Header parse_header(std::span<const std::byte> file, std::string_view source,
+                    Extent extent = Extent::whole_file);
 
 /// Stops before the list of tensors, whatever their types are.
 Metadata parse_metadata(std::span<const std::byte> file, std::string_view source);

@@ -149,6 +149,27 @@ void Client::download(std::string_view commit, std::string_view file, std::int64
   }
 }
 
+std::string Client::download_start(std::string_view commit, std::string_view file,
+                                   std::int64_t bytes) {
+  // Hanging up works with every mirror, which a range does not.
+  struct Enough : std::exception {};
+  std::string start;
+  HttpRequest request{.url = file_url(commit, file), .timeout = download_timeout_};
+  request.on_body = [&](const HttpResponse& /*response*/, std::string_view more) {
+    start += more.substr(0, bytes - start.size());
+    if (std::ssize(start) == bytes) throw Enough();
+  };
+  for (Backoff backoff;; start.clear()) {
+    try {
+      const HttpResponse response = follow(request);
+      if (response.ok()) return start;
+      if (!backoff.wait(response, file)) fail_with(response, commit, file);
+    } catch (const Enough&) {
+      return start;
+    }
+  }
+}
+
 HttpResponse Client::get_rest(std::string_view commit, std::string_view file, std::int64_t size,
                               PartialFile& partial, const std::function<void()>& on_progress) {
   const auto discard = [&] {

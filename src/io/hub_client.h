@@ -42,6 +42,8 @@ class Client {
   /// Adds to `partial` until it has `size` bytes, and calls `on_progress` as it grows.
   void download(std::string_view commit, std::string_view file, std::int64_t size,
                 PartialFile& partial, const std::function<void()>& on_progress);
+  /// The first `bytes` of a file, or all of a shorter one.
+  std::string download_start(std::string_view commit, std::string_view file, std::int64_t bytes);
 
  private:
   /// Follows redirects, up to an answer that `is_last` accepts. The token stays with the hub.

@@ -35,6 +35,14 @@ class HubSource final : public ModelSource {
     return path;
   }
 
+  std::optional<std::string> read_start(std::string_view file, std::int64_t bytes) override {
+    if (is_inner_path(file) && !cache_.find(revision_.commit, file)) {
+      if (!client_ && offline_remedy_.empty()) connect();
+      if (client_) return client_->download_start(revision_.commit, file, bytes);
+    }
+    return ModelSource::read_start(file, bytes);
+  }
+
   std::vector<std::string> list() override {
     if (!revision_.files) return cache_.list(revision_.commit);
     return {revision_.files->begin(), revision_.files->end()};

@@ -1,6 +1,7 @@
 #include "io/model_source.h"
 
 #include "core/fail.h"
+#include "core/files.h"
 #include "formats/gguf.h"
 #include "io/gguf_choice.h"
 #include "io/hub_names.h"
@@ -109,8 +110,37 @@ void ModelSource::fail_missing(std::string_view what, std::string_view remedy) c
   fail("{}: has no {} in the cache; {}", model, what, offline_remedy());
 }
 
+std::optional<std::string> ModelSource::read_start(std::string_view file, std::int64_t bytes) {
+  const std::optional<fs::path> path = find(file);
+  if (!path) return std::nullopt;
+  const MappedFile mapped(*path);
+  return std::string(reinterpret_cast<const char*>(mapped.bytes().data()),
+                     std::min(bytes, std::ssize(mapped.bytes())));
+}
+
+gguf::Header ModelSource::read_header(int number) {
+  const std::string file = gguf::PartName(gguf_file_).part(number);
+  // A header does not state its length, most of which is the vocabulary.
+  for (std::int64_t bytes = gguf::kMaxHeaderBytes / 16;; bytes *= 4) {
+    const std::optional<std::string> start = read_start(file, bytes);
+    if (!start) fail_missing_part(number);
+    try {
+      return gguf::parse_header(std::as_bytes(std::span(*start)), escape_controls(file),
+                                gguf::Extent::start);
+    } catch (const Error&) {
+      if (std::ssize(*start) < bytes || bytes >= gguf::kMaxHeaderBytes) throw;
+    }
+  }
+}
+
+std::vector<gguf::Header> ModelSource::gguf_headers() {
+  std::vector<gguf::Header> headers(gguf::PartName(gguf_file_).count);
+  for (int number = 1; gguf::Header & header : headers) header = read_header(number++);
+  return headers;
+}
+
 const gguf::Metadata* ModelSource::gguf_metadata() {
-  if (gguf_file_.empty()) return nullptr;
+  if (!is_gguf()) return nullptr;
   if (!gguf_metadata_) gguf_metadata_ = gguf::read_metadata(require_part(1));
   return &*gguf_metadata_;
 }
@@ -122,8 +152,12 @@ fs::path ModelSource::fetch_gguf() {
 }
 
 fs::path ModelSource::require_part(int number) {
+  if (std::optional<fs::path> path = find(gguf::PartName(gguf_file_).part(number))) return *path;
+  fail_missing_part(number);
+}
+
+void ModelSource::fail_missing_part(int number) const {
   const gguf::PartName name(gguf_file_);
-  if (std::optional<fs::path> path = find(name.part(number))) return *path;
   fail_missing(fmt::format("part {} of {}, {}", number, name.count, quote(name.part(number))),
                "a split model needs all its parts in one folder");
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/gguf_metadata.h"
+#include "formats/gguf_header.h"
 #include "wick/hub.h"
 
 namespace wick {
@@ -27,6 +27,8 @@ class ModelSource {
   virtual std::optional<std::filesystem::path> named_file() const { return std::nullopt; }
   /// A local path to `file`, downloaded if need be, or nothing if the model has no such file.
   virtual std::optional<std::filesystem::path> find(std::string_view file) = 0;
+  /// The first `bytes` of a file, or all of a shorter one. The rest is not downloaded.
+  virtual std::optional<std::string> read_start(std::string_view file, std::int64_t bytes);
   /// The names of the files, as far as they are known.
   virtual std::vector<std::string> list() = 0;
 
@@ -35,6 +37,9 @@ class ModelSource {
   /// Throws "NAME: has no WHAT; REMEDY", with another remedy if only a cache could be searched.
   [[noreturn]] void fail_missing(std::string_view what, std::string_view remedy) const;
 
+  bool is_gguf() const { return !gguf_file_.empty(); }
+  /// Of each part, which may lack its tensors. None of those is downloaded.
+  std::vector<gguf::Header> gguf_headers();
   /// The metadata, read once, if the model is a GGUF file; such a model uses no other files.
   /// Otherwise null. Of a split model, this downloads only the first part.
   const gguf::Metadata* gguf_metadata();
@@ -45,6 +50,8 @@ class ModelSource {
   /// How to reach the files that are not cached, if they are out of reach. Otherwise empty.
   virtual std::string_view offline_remedy() const { return {}; }
   std::filesystem::path require_part(int number);
+  [[noreturn]] void fail_missing_part(int number) const;
+  gguf::Header read_header(int number);
 
   /// A name for `find`. Empty unless the model is a GGUF file.
   std::string gguf_file_;

@@ -61,13 +61,13 @@ UnaryOp read_mlp_activation(const ConfigReader& json, const DecoderConfig& confi
   return read_activation(json, key, config.activation);
 }
 
-DType read_dtype(const ConfigReader& json) {
+}  // namespace
+
+DType read_stored_dtype(const ConfigReader& json) {
   const std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
   if (name == "float16") return DType::f16;
   return name == "bfloat16" ? DType::bf16 : DType::f32;
 }
-
-}  // namespace
 
 DecoderConfig DecoderConfig::read(const ConfigReader& json) {
   refuse_quantization(json);
@@ -84,7 +84,7 @@ DecoderConfig DecoderConfig::read(const ConfigReader& json) {
       text.number(text.spelling({"rms_norm_eps", "layer_norm_epsilon"}), {0, 1}, config.norm_eps));
   config.activation = read_mlp_activation(text, config);
   config.tied_embeddings = json.flag("tie_word_embeddings", config.tied_embeddings);
-  config.stored_dtype = read_dtype(json);
+  config.stored_dtype = read_stored_dtype(json);
   family.read(text, config);
   return config;
 }

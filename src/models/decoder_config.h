@@ -90,4 +90,7 @@ struct DecoderConfig {
   Storage storage;
 };
 
+/// What any config says that its weights are stored in.
+DType read_stored_dtype(const ConfigReader& json);
+
 }  // namespace wick

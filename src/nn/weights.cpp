@@ -46,6 +46,7 @@ struct Weights::Checkpoint {
   std::int64_t memory_before;
   bool wide_range = false;
   bool many_tokens = false;
+  bool is_unread = false;
   Mix mix;
 };
 
@@ -119,6 +120,10 @@ Weights Weights::quantized(Mix mix) const {
   });
 }
 
+Weights Weights::unread() const {
+  return with([](Checkpoint& c) { c.is_unread = true; });
+}
+
 Weights Weights::for_many_tokens() const {
   return with([](Checkpoint& c) { c.many_tokens = true; });
 }
@@ -181,6 +186,7 @@ Weights::Found Weights::find_matrix(std::string_view name, const Shape& shape) c
 }
 
 Tensor Weights::read(const Found& found) const {
+  if (checkpoint_->is_unread) return Tensor::empty(found.tensor.shape(), found.dtype(), device());
   if (checkpoint_->random) {
     Tensor made = Tensor::empty(found.tensor.shape(), found.dtype(),
                                 found.is_quantized() ? Device::cpu() : device());
@@ -206,6 +212,7 @@ Tensor Weights::stack(std::span<const Found> parts, DType dtype, Device device) 
   if (tally_) return counted(shape, dtype);
   Tensor whole = Tensor::empty(shape, dtype, device);
   for (std::int64_t row = 0; const Found& part : parts) {
+    if (checkpoint_->is_unread) break;
     const Tensor target = whole.narrow(0, row, part.rows());
     checkpoint_->random ? checkpoint_->random->fill(target, part.path) : target.copy_(read(part));
     part.tensor.release();

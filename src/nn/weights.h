@@ -60,6 +60,10 @@ class Weights {
   /// These weights with each matrix converted, as it is loaded, to the dtype that `mix` gives it.
   Weights quantized(Mix mix) const;
 
+  /// These weights for a dry-run device: they keep their shapes and dtypes, but nothing is read or
+  /// made up.
+  Weights unread() const;
+
   /// These weights for layers that always take many tokens. On the CPU, their float matrices are
   /// packed rather than mapped, and then serve only as the weights of `fused_linear`.
   Weights for_many_tokens() const;

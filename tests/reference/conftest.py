@@ -42,6 +42,12 @@ def wick():
     return Wick()
 
 
+@pytest.fixture
+def fake_nvrtc(monkeypatch):
+    """Puts tests/cuda/fake_nvrtc.cpp in NVRTC's place."""
+    monkeypatch.setenv("WICK_CUDA_LIBRARY_PATH", str(Wick.binary.parent / "fake_nvrtc"))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if not os.environ.get("WICK_TEST_DATA"):

@@ -148,6 +148,19 @@ def test_killed_download_looks_unfinished_and_resumes(wick, hub):
     assert hub.downloads == [0, HALF]
 
 
+def test_precompile_stores_no_weights(wick, hub, tmp_path, fake_nvrtc):
+    file = tmp_path / "tiny-Q8_0.gguf"
+    quantize(wick, write_wide_model(tmp_path / "model"), "q8_0", file)
+    hub.files = {file.name: file.read_bytes()}
+    flags, env = (
+        ("precompile", "--arch", "sm_86", "-m"),
+        {"WICK_CACHE_DIR": str(tmp_path / "cache")},
+    )
+    assert wick.json(*flags, f"{REPO}:Q8_0", env=env)["compiled"] > 0
+    assert wick.json(*flags, file, env=env)["compiled"] == 0
+    assert list(hub.cache.glob("*/blobs/*")) == []
+
+
 def test_sixteen_processes_share_one_download(wick, hub):
     hub.second_half.clear()
     threading.Timer(1, hub.second_half.set).start()

@@ -74,14 +74,22 @@ EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const DecoderConfig& co
   return network;
 }
 
-Weights open_encoder_weights(ModelSource& source, Weights::Target target) {
-  const auto open = [&, file = fetch_checkpoint(source)] {
-    return Weights::open(file, quote(source.name()), target);
-  };
-  if (Weights weights = open(); target.dtype || weights.dtype() != DType::f32) return weights;
-  // Most encoders are published in f32 and served in f16, where the device is faster at that.
+/// Most encoders are published in f32 and served in f16, where the device is faster at that.
+Weights encoder_weights(const std::function<Weights(const Weights::Target&)>& open,
+                        Weights::Target target) {
+  if (Weights weights = open(target); target.dtype || weights.dtype() != DType::f32) return weights;
   target.dtype = Backend::of(target.device).compute_dtype(DType::f16);
-  return open();
+  return open(target);
+}
+
+EmbeddingNetwork with_dense_modules(EmbeddingNetwork network, const EmbeddingRecipe& recipe,
+                                    ModelSource& source) {
+  for (const std::string& folder : recipe.modules.dense) {
+    DenseModule dense = DenseModule::load(source, folder, network.dimensions, network.device);
+    network.dimensions = dense.outputs();
+    network.heads.push_back(as_stage(std::move(dense)));
+  }
+  return network;
 }
 
 }  // namespace
@@ -100,14 +108,23 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
 EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
                                         Weights::Target target) {
   const auto* decoder = std::get_if<DecoderConfig>(&recipe.config);
-  EmbeddingNetwork network = build(recipe, decoder ? open_weights(source, *decoder, target)
-                                                   : open_encoder_weights(source, target));
-  for (const std::string& folder : recipe.modules.dense) {
-    DenseModule dense = DenseModule::load(source, folder, network.dimensions, target.device);
-    network.dimensions = dense.outputs();
-    network.heads.push_back(as_stage(std::move(dense)));
-  }
-  return network;
+  const auto open = [&](const Weights::Target& to) {
+    return Weights::open(fetch_checkpoint(source), quote(source.name()), to);
+  };
+  const Weights weights =
+      decoder ? open_weights(source, *decoder, target) : encoder_weights(open, target);
+  return with_dense_modules(build(recipe, weights), recipe, source);
+}
+
+EmbeddingNetwork EmbeddingNetwork::outline(const EmbeddingRecipe& recipe, ModelSource& source,
+                                           const Weights::Target& target) {
+  const auto open = [&,
+                     stored = read_stored_dtype(open_config(source))](const Weights::Target& to) {
+    return Weights::random(stored, quote(source.name()), to).unread();
+  };
+  const bool is_decoder = std::holds_alternative<DecoderConfig>(recipe.config);
+  return with_dense_modules(
+      build(recipe, is_decoder ? open(target) : encoder_weights(open, target)), recipe, source);
 }
 
 }  // namespace wick

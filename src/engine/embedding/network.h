@@ -20,6 +20,9 @@ struct EmbeddingNetwork {
   /// Fetches the weights, and loads every stage.
   static EmbeddingNetwork load(const EmbeddingRecipe& recipe, ModelSource& source,
                                Weights::Target target);
+  /// The same for a dry-run device. It fetches no weights but those of the dense modules.
+  static EmbeddingNetwork outline(const EmbeddingRecipe& recipe, ModelSource& source,
+                                  const Weights::Target& target);
 
   Device device = Device::cpu();
   DType dtype = DType::f32;

@@ -1,0 +1,61 @@
+#include "engine/rehearsal.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "cuda/backend.h"
+#include "cuda/cuda.h"
+#include "engine/engine.h"
+#include "engine/llama_7b.h"
+#include "models/quantization.h"
+#include "support/small_config.h"
+
+namespace wick {
+namespace {
+
+/// The kernels that `work` asks for on such a GPU. None is compiled.
+std::vector<std::string> kernels_for(const cuda::Target& target,
+                                     const std::function<void(Device)>& work) {
+  cuda::CudaBackend backend("dry-run", cuda::make_dry_run_gpu(target));
+  backend.context()->kernels().use_compiler(
+      [](const cuda::CompileJob&) { return cuda::KernelImage{"code"}; }, 1);
+  work(backend.device());
+  return cuda::kernel_names(backend);
+}
+
+TEST(Rehearsal, CoversAnyLimitsOnAnyCardOfAnArchitecture) {
+  std::mt19937 random(1);
+  const auto pick = [&](std::initializer_list<int> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  for (const char* architecture : {"sm_75", "sm_86", "sm_90a"}) {
+    for (const auto& [family, quantization] :
+         {std::pair("llama", ""), {"llama", "q4_k_m"}, {"gemma2", ""}, {"qwen3_moe", "q8_0"}}) {
+      const DecoderConfig config =
+          family == std::string("llama") ? test::llama_7b(1) : test::small_config(family);
+      const auto weights_on = [&, mix = quantization](Device device) {
+        return quantized(Weights::random(DType::f16, "model", {device}).unread(), config, mix);
+      };
+      cuda::Target card = cuda::Target::parse(architecture);
+      const std::vector<std::string> rehearsed = kernels_for(
+          card, [&](Device device) { rehearse_generation(config, weights_on(device)); });
+
+      for (int trial = 0; trial < 8; ++trial) {
+        card.multiprocessors = pick({10, 28, 72, 114, 144});
+        const auto serve = [&](Device device) {
+          EngineOptions options = EngineOptions::from({}, device);
+          options.context = std::min<std::int64_t>(pick({2, 100, 700, 4096}), config.context);
+          options.slots = pick({1, 3, 32, 256});
+          options.chunk = pick({1, 48, 2048, 50000});
+          const Engine engine(config, weights_on(device), options);
+        };
+        EXPECT_THAT(kernels_for(card, serve), ::testing::Each(::testing::AnyOfArray(rehearsed)))
+            << family << " " << quantization << " on " << architecture << ", trial " << trial;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace wick
