@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <system_error>
 
@@ -106,10 +107,12 @@ void AtomicFile::commit() {
 }
 
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes) {
-  const FileDescriptor file(path, O_RDONLY);
+  // Standard input cannot be opened again if it is a socket.
+  std::optional<FileDescriptor> file;
+  const int descriptor = path == "/dev/stdin" ? STDIN_FILENO : file.emplace(path, O_RDONLY).get();
   std::string content;
   std::array<char, 1 << 16> buffer;
-  while (const ssize_t count = ::read(file.get(), buffer.data(), buffer.size())) {
+  while (const ssize_t count = ::read(descriptor, buffer.data(), buffer.size())) {
     if (count < 0 && errno != EINTR) fail_with_errno(path, "read");
     if (count > 0) content.append(buffer.data(), static_cast<std::size_t>(count));
     if (std::ssize(content) > max_bytes) {

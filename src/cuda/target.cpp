@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kKiB = 1024;
 
-// The multiprocessor counts are those of typical cards; only the dry-run device uses them.
+// The multiprocessor counts are those of typical cards. A real GPU's target has its own.
 constexpr std::array<Target, 11> kTargets = {{
     {75, 64 * kKiB, 40},
     {80, 163 * kKiB, 108},
@@ -34,7 +34,7 @@ Target Target::of(int capability) {
   }
   const auto* known = std::ranges::find(kTargets, capability, &Target::capability);
   // No GPU since Turing has offered less than 99 KiB.
-  return known != kTargets.end() ? *known : Target{capability, 99 * kKiB, 1};
+  return known != kTargets.end() ? *known : Target{capability, 99 * kKiB, 128};
 }
 
 Target Target::parse(std::string_view name) {

@@ -72,7 +72,8 @@ bool is_all_blocks(const LinearArgs& args) {
 
 void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinearParams params) {
   const Target& target = context.target();
-  const std::int64_t plenty = 4 * target.multiprocessors;
+  // For a typical card, since all cards of an architecture share their kernels.
+  const std::int64_t plenty = 4 * Target::of(target.capability).multiprocessors;
   const int bands = args.gated || args.out.size(1) / kBandRows >= plenty ? 2 : 1;
   const std::int64_t blocks = describe_parts(args, bands, params);
   int step_bytes = 0;
