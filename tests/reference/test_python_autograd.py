@@ -166,3 +166,21 @@ def test_backward_can_be_interrupted():
     assert x.grad is None
     x[:2].sum().backward()
     assert x.grad[:3].tolist() == [1, 1, 0]
+
+
+def test_a_view_does_not_silently_part_from_its_base():
+    base, w = wick.zeros(2, 3), wick.ones(3, requires_grad=True)
+    row, total = base[0], wick.zeros(3)
+    with pytest.raises(wick.Error, match="shares its memory"):
+        row += w
+    total += w
+    assert total.requires_grad
+
+
+def test_new_data_keeps_a_gradient_that_fits():
+    x = wick.ones(2, requires_grad=True)
+    x.sum().backward()
+    x.data = wick.zeros(2)
+    assert (x.tolist(), x.grad.tolist()) == ([0, 0], [1, 1])
+    x.data = wick.zeros(3)
+    assert x.grad is None

@@ -1,4 +1,5 @@
 #include "binding.h"
+#include "core/fail.h"
 #include "core/tape.h"
 #include "tensor/operands.h"
 #include "wick/random.h"
@@ -27,6 +28,11 @@ void def_assignment(Ops& ops, const char* name, Combine combine, Update update =
     const GilRelease released;
     const Value other = beside(value, {x});
     if (is_recorded(x, other.tensor) && !(x.requires_grad() && x.is_leaf())) {
+      if (!x.requires_grad() && TensorImpl::of(x).storage.use_count() > 1) {
+        fail(
+            "a tensor that shares its memory cannot take in one that requires a gradient, since "
+            "changes in place are not recorded; write x = x + y, or use where, cat or scatter");
+      }
       const Tensor result = combine(x, other);
       return is_floating_point(x.dtype()) ? result.to(x.dtype()) : result;
     }

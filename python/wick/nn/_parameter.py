@@ -14,18 +14,6 @@ class Parameter(Tensor):
     def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
         super().__init__(data.detach().requires_grad_(requires_grad))
 
-    @property
-    def data(self) -> Tensor:
-        return self.detach()
-
-    @data.setter
-    def data(self, data: Tensor) -> None:
-        """The gradient stays if it still fits, or the next step would skip this parameter."""
-        gradient, earlier = self.grad, (self.shape, self.dtype, self.device)
-        vars(Tensor)["data"].__set__(self, data)
-        if earlier == (self.shape, self.dtype, self.device):
-            self.grad = gradient
-
     def __deepcopy__(self, memo: object) -> "Parameter":
         return Parameter(self.detach().clone(), self.requires_grad)
 
