@@ -55,7 +55,7 @@ void gather(const IndexedArgs& args) {
 void scatter(const IndexedArgs& args, bool add) {
   if (add) {
     return with_element_type(args.table.dtype(), [&]<typename T>(T) {
-      for_each_pair(args, Order::row_major, &add_run<T>);
+      for_each_pair(args, Order::row_major, [](const auto&... run) { add_run<T>(run...); });
     });
   }
   for_each_pair(args, Order::row_major, [](const Elements& table, const Elements& values, Index n) {

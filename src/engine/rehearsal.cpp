@@ -84,6 +84,12 @@ void rehearse(ModelSource& source, const RehearsalOptions& options) {
   }
   if (source.is_gguf()) return rehearse_gguf(source, options);
   const DecoderConfig config = read_decoder_config(source);
+  if (const ConfigReader json = open_config(source);
+      !options.target.dtype && options.quantization.empty() && !json.has("dtype") &&
+      !json.has("torch_dtype")) {
+    warn("{}: the config names no dtype, so f32 is assumed; if the weights are not, pass --dtype",
+         quote(source.name()));
+  }
   const Weights stored = Weights::random(config.stored_dtype, quote(source.name()), options.target);
   rehearse_generation(config, quantized(stored.unread(), config, options.quantization));
 }

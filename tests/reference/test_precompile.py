@@ -24,7 +24,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    folder = write_model(tmp_path_factory.mktemp("model"), HEADS_OF_64, torch.float16)
+    folder = write_model(tmp_path_factory.mktemp("model"), HEADS_OF_64 | {"dtype": "float16"})
     return shutil.copy(folder / "config.json", tmp_path_factory.mktemp("config"))
 
 
@@ -115,6 +115,12 @@ def test_damage_and_a_full_disk_leave_nothing_that_lasts(wick, config, cache, fa
     flipped.write_bytes(whole[flipped.name][:-1] + b"?")
     assert wick.json(*command(config))["compiled"] == 2
     assert entries(cache) == whole
+
+
+def test_a_guess_at_the_dtype_is_announced(wick, tmp_path, cache, fake_nvrtc):
+    model = write_model(tmp_path / "model")
+    assert "names no dtype" in wick.run(*command(model)).stderr
+    assert "names no dtype" not in wick.run(*command(model, "--dtype", "f16")).stderr
 
 
 def test_wrong_usage_is_named(wick, config):
