@@ -131,7 +131,7 @@ def test_wrong_usage_is_named(wick, config):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_compiles_nothing_more(wick, tmp_path, cache):
     arch = "sm_{}{}".format(*torch.cuda.get_device_capability())
-    decoder = write_wide_model(tmp_path / "decoder")
+    decoder = write_wide_model(tmp_path / "decoder", changes={"dtype": "float16"})
     quantize(wick, decoder, "q4_k_m", tmp_path / "decoder.gguf")
     write_encoder(tmp_path / "encoder", "bert")
     for model in decoder, tmp_path / "decoder.gguf":
