@@ -1,8 +1,7 @@
-#include "ops/backward.h"
-
 #include <map>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
 #include "ops/reduce.h"
@@ -24,9 +23,9 @@ Tensor zeros_for(const Node::Result& result) {
 /// Visits the nodes that gradients reach, latest first, so each has all of its own by then.
 class BackwardPass final : public Flow {
  public:
-  void run(bool retain_graph, const std::function<void()>& between_ops) {
+  void run(bool retain_graph) {
     while (!waiting_.empty()) {
-      if (between_ops) between_ops();
+      poll_interrupt();
       current_ = std::move(waiting_.extract(waiting_.begin()).mapped());
       Node& node = *current_.node;
       if (node.is_spent) {
@@ -100,27 +99,22 @@ class BackwardPass final : public Flow {
 
 }  // namespace
 
-void run_backward(const Tensor& root, const Tensor& gradient, bool retain_graph,
-                  const std::function<void()>& between_ops) {
+void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
   Arguments check("backward");
-  const Argument argument = check("the tensor", root);
-  if (!root.requires_grad()) {
+  const Argument argument = check("the tensor", *this);
+  if (!requires_grad()) {
     argument.reject("come from one that requires a gradient",
                     "does not, or was made under no_grad");
   }
   if (gradient.defined()) {
-    check("gradient", gradient).real().shape(root.shape(), "the tensor's shape");
-  } else if (root.numel() != 1) {
-    argument.reject("have one element, or be given a gradient", fmt::format("is {}", root.shape()));
+    check("gradient", gradient).real().shape(shape(), "the tensor's shape");
+  } else if (numel() != 1) {
+    argument.reject("have one element, or be given a gradient", fmt::format("is {}", shape()));
   }
   const NoGrad unrecorded;
   BackwardPass pass;
-  pass.add(Input(root), gradient.defined() ? gradient : ones_like(root));
-  pass.run(retain_graph, between_ops);
-}
-
-void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
-  run_backward(*this, gradient, retain_graph);
+  pass.add(Input(*this), gradient.defined() ? gradient : ones_like(*this));
+  pass.run(retain_graph);
 }
 
 }  // namespace wick

@@ -1,8 +1,6 @@
 #include "binding.h"
 #include "core/fail.h"
-#include "core/interrupt.h"
 #include "core/tape.h"
-#include "ops/backward.h"
 
 // What a tensor is: its properties, conversions and gradient.
 namespace wick::python {
@@ -182,7 +180,7 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
   tensor.def(
       "backward",
       [](const Tensor& x, const OptionalTensor& gradient, bool retain_graph) {
-        run_backward(x, or_undefined(gradient), retain_graph, poll_interrupt);
+        x.backward(or_undefined(gradient), retain_graph);
       },
       "gradient"_a = nb::none(), "retain_graph"_a = false, WithoutGil());
 }
