@@ -107,13 +107,14 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
 
 EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
                                         Weights::Target target) {
-  const auto* decoder = std::get_if<DecoderConfig>(&recipe.config);
-  const auto open = [&](const Weights::Target& to) {
-    return Weights::open(fetch_checkpoint(source), quote(source.name()), to);
+  if (const auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) {
+    return with_dense_modules(build(recipe, open_weights(source, *decoder, target)), recipe,
+                              source);
+  }
+  const auto open = [&, file = fetch_checkpoint(source)](const Weights::Target& to) {
+    return Weights::open(file, quote(source.name()), to);
   };
-  const Weights weights =
-      decoder ? open_weights(source, *decoder, target) : encoder_weights(open, target);
-  return with_dense_modules(build(recipe, weights), recipe, source);
+  return with_dense_modules(build(recipe, encoder_weights(open, target)), recipe, source);
 }
 
 EmbeddingNetwork EmbeddingNetwork::outline(const EmbeddingRecipe& recipe, ModelSource& source,
