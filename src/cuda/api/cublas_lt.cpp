@@ -1,7 +1,5 @@
 #include "cuda/api/cublas_lt.h"
 
-#include <fmt/core.h>
-
 namespace wick::cuda::cublas_lt {
 
 Api::Api()
@@ -11,8 +9,7 @@ Api::Api()
            .remedy = toolkit_remedy("nvidia-cublas")}){WICK_CUBLAS_LT_FUNCTIONS(WICK_BIND_FUNCTION)}
 
       std::string Api::version() const {
-  const std::size_t value = get_version();
-  return fmt::format("{}.{}.{}", value / 10000, value / 100 % 100, value % 100);
+  return dotted_version(get_version());
 }
 
 const Api& api() {

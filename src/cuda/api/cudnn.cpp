@@ -25,10 +25,7 @@ Api::Api() : library(cudnn_request()) {
 }
 // clang-format on
 
-std::string Api::version() const {
-  const std::size_t value = get_version();
-  return fmt::format("{}.{}.{}", value / 10000, value / 100 % 100, value % 100);
-}
+std::string Api::version() const { return dotted_version(get_version()); }
 
 const Api& api() {
   static const Api instance;

@@ -160,4 +160,8 @@ std::string toolkit_remedy(std::string_view package) {
       package, newest_usable_major() <= 12 ? "-cu12" : "");
 }
 
+std::string dotted_version(std::size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
 }  // namespace wick::cuda

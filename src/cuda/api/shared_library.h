@@ -53,6 +53,9 @@ std::vector<std::string> toolkit_files(std::string_view stem);
 /// The command that installs one of NVIDIA's Python packages, for the installed driver.
 std::string toolkit_remedy(std::string_view package);
 
+/// 91900 as "9.19.0".
+std::string dotted_version(std::size_t number);
+
 }  // namespace wick::cuda
 
 // Each API lists its functions once, as X(name, symbol, signature).
