@@ -1,89 +1,88 @@
 # Each library comes from the system if it is there and new enough, and is fetched otherwise.
-include(FetchContent)
-
-# wick_dependency(<package> <GitHub repository> <tag> [FIND <find_package argument>...]
-#                 [OPTIONS <variable>=<value>...]), where the options configure a fetched copy.
-function(wick_dependency package repository tag)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "FIND;OPTIONS")
-  # Makes option() and set(CACHE) yield to the variables below.
-  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-  set(CMAKE_POLICY_DEFAULT_CMP0126 NEW)
-  foreach(option BUILD_SHARED_LIBS=OFF BUILD_STATIC_LIBS=ON BUILD_TESTING=OFF ${arg_OPTIONS})
-    string(REPLACE "=" ";" name_and_value ${option})
-    set(${name_and_value})
-  endforeach()
-  FetchContent_Declare(${package}
-    GIT_REPOSITORY https://github.com/${repository}.git
-    GIT_TAG ${tag}
-    SYSTEM
-    FIND_PACKAGE_ARGS ${arg_FIND})
-  FetchContent_MakeAvailable(${package})
-endfunction()
-
-# Gives a fetched library the name that the installed one has.
-function(wick_alias name fetched)
-  if(NOT TARGET ${name})
-    add_library(${name} ALIAS ${fetched})
-  endif()
-endfunction()
-
+include(${CMAKE_CURRENT_LIST_DIR}/Fetching.cmake)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR}/modules)
 find_package(Threads REQUIRED)
 
-wick_dependency(hwy google/highway 1.2.0 FIND 1.0.3
+wick_dependency(hwy FIND 1.0.3
+  URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+  SHA256 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343
   OPTIONS HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_INSTALL=OFF
-    HWY_ENABLE_TESTS=OFF)
+    HWY_ENABLE_TESTS=OFF HWY_FORCE_STATIC_LIBS=ON)
 wick_alias(hwy::hwy hwy)
 
-wick_dependency(fmt fmtlib/fmt 10.1.1 FIND 9 OPTIONS FMT_INSTALL=OFF)
-wick_dependency(nlohmann_json nlohmann/json v3.11.3 FIND 3.11)
-wick_dependency(CLI11 CLIUtils/CLI11 v2.4.1 FIND 2.1)
+wick_dependency(fmt FIND 9
+  URL https://github.com/fmtlib/fmt/archive/refs/tags/10.1.1.tar.gz
+  SHA256 78b8c0a72b1c35e4443a7e308df52498252d1cefc2b08c9a97bc9ee6cfe61f8b
+  OPTIONS FMT_INSTALL=OFF)
 
-wick_dependency(CURL curl/curl curl-8_14_1 FIND 7.68
+wick_dependency(nlohmann_json FIND 3.11
+  URL https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz
+  SHA256 0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
+
+# A fetched libcurl needs nothing but the system's TLS, and trusts the certificates that it does.
+if(WIN32)
+  set(curl_tls CURL_USE_SCHANNEL=ON)
+elseif(NOT DEFINED CURL_ENABLE_SSL OR CURL_ENABLE_SSL)
+  set(curl_tls CURL_CA_BUNDLE=none CURL_CA_FALLBACK=ON CURL_CA_PATH=none)
+endif()
+wick_dependency(CURL FIND 7.68
+  URL https://curl.se/download/curl-8.14.1.tar.gz
+  SHA256 6766ada7101d292b42b8b15681120acd68effa4a9660935853cf6d61f0d984d4
   OPTIONS BUILD_CURL_EXE=OFF BUILD_EXAMPLES=OFF BUILD_LIBCURL_DOCS=OFF BUILD_MISC_DOCS=OFF
-    CURL_DISABLE_INSTALL=ON CURL_USE_LIBPSL=OFF CURL_USE_LIBSSH2=OFF ENABLE_CURL_MANUAL=OFF
-    HTTP_ONLY=ON)
+    CURL_BROTLI=OFF CURL_DISABLE_INSTALL=ON CURL_USE_LIBPSL=OFF CURL_USE_LIBSSH2=OFF CURL_ZLIB=OFF
+    CURL_ZSTD=OFF ENABLE_CURL_MANUAL=OFF HTTP_ONLY=ON PICKY_COMPILER=OFF USE_LIBIDN2=OFF
+    USE_NGHTTP2=OFF ${curl_tls})
 
-# After curl, which would otherwise take a fetched copy for an installed one.
-wick_dependency(ZLIB madler/zlib v1.3.1 FIND 1.2.9
+wick_dependency(ZLIB FIND 1.2.9
+  URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
+  SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23
   OPTIONS SKIP_INSTALL_ALL=ON ZLIB_BUILD_EXAMPLES=OFF)
 wick_alias(ZLIB::ZLIB zlibstatic)
-if(TARGET zlibstatic)
-  target_include_directories(zlibstatic SYSTEM INTERFACE ${zlib_SOURCE_DIR} ${zlib_BINARY_DIR})
-endif()
 
-wick_dependency(PCRE2 PCRE2Project/pcre2 pcre2-10.46
+wick_dependency(PCRE2
+  URL https://github.com/PCRE2Project/pcre2/releases/download/pcre2-10.46/pcre2-10.46.tar.gz
+  SHA256 8d28d7f2c3b970c3a4bf3776bcbb5adfc923183ce74bc8df1ebaad8c1985bd07
   OPTIONS PCRE2_BUILD_PCRE2GREP=OFF PCRE2_BUILD_TESTS=OFF PCRE2_SHOW_REPORT=OFF
     PCRE2_STATIC_PIC=ON PCRE2_SUPPORT_JIT=ON)
 wick_alias(PCRE2::8BIT pcre2-8-static)
 
-wick_dependency(utf8proc JuliaStrings/utf8proc v2.9.0 OPTIONS UTF8PROC_INSTALL=OFF)
+wick_dependency(utf8proc
+  URL https://github.com/JuliaStrings/utf8proc/archive/refs/tags/v2.9.0.tar.gz
+  SHA256 18c1626e9fc5a2e192311e36b3010bfc698078f692888940f1fa150547abb0c1
+  OPTIONS UTF8PROC_INSTALL=OFF)
 wick_alias(utf8proc::utf8proc utf8proc)
 
-# Only headers are used. The release archive has them in one folder, and the repository does not.
-FetchContent_Declare(Boost
-  URL https://archives.boost.io/release/1.84.0/source/boost_1_84_0.tar.bz2
-  URL_HASH SHA256=cc4b893acf645c9d4b698e9a0f08ca8846aa5d6c68275c14c3e7949c24109454
-  SOURCE_SUBDIR boost
-  FIND_PACKAGE_ARGS 1.74 CONFIG)
-FetchContent_MakeAvailable(Boost)
-if(NOT TARGET Boost::headers)
-  add_library(Boost::headers INTERFACE IMPORTED)
-  target_include_directories(Boost::headers INTERFACE ${boost_SOURCE_DIR})
+if(WICK_BUILD_CLI)
+  wick_dependency(CLI11 FIND 2.1
+    URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.1.tar.gz
+    SHA256 73b7ec52261ce8fe980a29df6b4ceb66243bb0b779451dbd3d014cfec9fdbb58)
+
+  wick_dependency(Boost FIND 1.74 CONFIG HEADERS_ONLY Boost::headers
+    URL https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.bz2
+    SHA256 6478edfe2f3305127cffe8caf73ea0176c53769f4bf1585be237eb30798c3b8e)
 endif()
 
 if(WICK_BUILD_TESTS)
   # Under the name GTest, FetchContent's gtest_SOURCE_DIR would hide the project's own.
-  wick_dependency(googletest google/googletest v1.16.0 FIND 1.11 NAMES GTest
+  wick_dependency(googletest FIND 1.11 NAMES GTest
+    URL https://github.com/google/googletest/releases/download/v1.16.0/googletest-1.16.0.tar.gz
+    SHA256 78c676fc63881529bf97bf9d45948d905a66833fbfa5318ea2cd7478cb98f399
     OPTIONS INSTALL_GTEST=OFF)
+
   # RapidCheck makes no releases.
-  wick_dependency(rapidcheck emil-e/rapidcheck a5724ea5b0b00147109b0605c377f1e54c353ba2
+  wick_dependency(rapidcheck
+    URL https://github.com/emil-e/rapidcheck.git COMMIT a5724ea5b0b00147109b0605c377f1e54c353ba2
     OPTIONS RC_ENABLE_GTEST=ON)
   if(TARGET rapidcheck_gtest)
     # An installed copy has <rapidcheck/gtest.h> beside its other headers.
     get_target_property(folders rapidcheck_gtest INTERFACE_INCLUDE_DIRECTORIES)
     target_include_directories(rapidcheck SYSTEM INTERFACE ${folders})
   endif()
-  wick_dependency(benchmark google/benchmark v1.9.1
+endif()
+
+if(WICK_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  wick_dependency(benchmark
+    URL https://github.com/google/benchmark/archive/refs/tags/v1.9.1.tar.gz
+    SHA256 32131c08ee31eeff2c8968d7e874f3cb648034377dfc32a4c377fa8796d84981
     OPTIONS BENCHMARK_ENABLE_INSTALL=OFF BENCHMARK_ENABLE_TESTING=OFF BENCHMARK_ENABLE_WERROR=OFF)
 endif()

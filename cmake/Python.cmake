@@ -17,4 +17,4 @@ endif()
 
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-wick_dependency(nanobind wjakob/nanobind v3.1.0 FIND 3.1 CONFIG)
+wick_dependency(nanobind FIND 3.1 CONFIG URL https://github.com/wjakob/nanobind.git COMMIT v3.1.0)

@@ -3,12 +3,13 @@ include(GoogleTest)
 add_library(wick_test_support STATIC support/devices.cpp support/files.cpp support/tiny_model.cpp)
 wick_configure(wick_test_support)
 target_include_directories(wick_test_support PUBLIC .)
-target_link_libraries(wick_test_support PUBLIC wick::core GTest::gmock GTest::gtest_main rapidcheck)
+target_link_libraries(wick_test_support PUBLIC wick_core GTest::gmock GTest::gtest_main rapidcheck)
 
 # One program per folder, so that a GPU machine can be handed just the ones it needs.
 function(wick_add_tests name library)
   add_executable(${name}_test ${ARGN})
   wick_configure(${name}_test)
+  wick_use_utf8(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${library} wick_test_support)
   if(NOT MSVC)
     # Test bodies gain nothing from the optimizer, and compile three times as fast without it.
@@ -18,6 +19,12 @@ function(wick_add_tests name library)
     PROPERTIES LABELS ${name})
 endfunction()
 
-foreach(folder core cpu ops cuda formats capi io tokenizer chat grammar models engine training embedding openai server fuzz)
+set(folders capi chat core cpu cuda embedding engine formats fuzz grammar models openai ops tokenizer
+  training)
+if(NOT WIN32)
+  # Their peers are written for POSIX's sockets.
+  list(APPEND folders io server)
+endif()
+foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 namespace wick {
@@ -54,7 +55,7 @@ struct AttentionOptions {
 ///
 /// `heads` is a multiple of `kv heads`. The result has q's shape, with v's last dimension, and the
 /// inputs' dtype: f32, f16 or bf16. f8_e4m3 inputs give bf16.
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
-                 const AttentionOptions& options = {});
+WICK_API Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                          const AttentionOptions& options = {});
 
 }  // namespace wick

@@ -3,14 +3,15 @@
 #include <functional>
 #include <string>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 // An op is recorded if one of its inputs requires a gradient; see Tensor::backward.
 namespace wick {
 
 /// Whether this thread records.
-bool is_grad_enabled();
-void set_grad_enabled(bool enabled);
+WICK_API bool is_grad_enabled();
+WICK_API void set_grad_enabled(bool enabled);
 
 /// While one lives, its thread records nothing.
 class [[nodiscard]] NoGrad {
@@ -26,11 +27,11 @@ class [[nodiscard]] NoGrad {
 
 /// Gives `function(inputs)`, but keeps only the inputs for `backward`, which calls the function
 /// again, with the same random numbers. So what it refers to has to live, unchanged, until then.
-Tensors checkpoint(std::function<Tensors(const Tensors&)> function, const Tensors& inputs);
-Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& input);
+WICK_API Tensors checkpoint(std::function<Tensors(const Tensors&)> function, const Tensors& inputs);
+WICK_API Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& input);
 
 /// An op with a gradient of its own. Neither function is recorded.
-struct CustomOp {
+struct WICK_API CustomOp {
   /// For errors.
   std::string name;
   /// Gives the results, and adds what `backward` will need to `saved`.

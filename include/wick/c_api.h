@@ -7,6 +7,8 @@
 // NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C.
 #include <stdint.h>
 
+#include "wick/export.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -24,12 +26,12 @@ enum {
 
 /// Why this thread's latest failed call failed, in UTF-8; empty if none has. The text stays valid
 /// until the thread's next call.
-const char* wick_last_error(void);
+WICK_API const char* wick_last_error(void);
 
 /// Receives what is worth knowing but stops nothing, such as a slower kernel standing in for
 /// another. It may be called on any thread. wick never prints, so without one warnings are dropped.
 typedef void (*wick_warning_handler)(const char* message, void* context);
-wick_status wick_set_warning_handler(wick_warning_handler handler, void* context);
+WICK_API wick_status wick_set_warning_handler(wick_warning_handler handler, void* context);
 
 enum { WICK_F32 = 1, WICK_F16 = 2, WICK_BF16 = 3, WICK_F8_E4M3 = 4, WICK_I32 = 5, WICK_BOOL = 6 };
 enum { WICK_CPU = 1, WICK_CUDA = 2 };
@@ -93,7 +95,7 @@ typedef struct wick_attention_options {
 } wick_attention_options;
 
 /// Sets the defaults. `size` is sizeof(wick_attention_options).
-wick_status wick_attention_options_init(wick_attention_options* options, uint32_t size);
+WICK_API wick_status wick_attention_options_init(wick_attention_options* options, uint32_t size);
 
 /// out = softmax(q k^T) v, without storing the scores. Fully masked rows give zeros.
 ///
@@ -109,19 +111,21 @@ wick_status wick_attention_options_init(wick_attention_options* options, uint32_
 /// Nothing is copied to make it fit, so q, k, v and out need a last stride of 1, and on a GPU those
 /// of 16 or 8 bits need rows that start on 16 bytes. An output shares no memory with another
 /// argument.
-wick_status wick_attention(const wick_tensor* q, const wick_tensor* k, const wick_tensor* v,
-                           const wick_attention_options* options, const wick_tensor* out,
-                           const wick_tensor* log_sum_exp, void* stream);
+WICK_API wick_status wick_attention(const wick_tensor* q, const wick_tensor* k,
+                                    const wick_tensor* v, const wick_attention_options* options,
+                                    const wick_tensor* out, const wick_tensor* log_sum_exp,
+                                    void* stream);
 
 /// Overwrites grad_q, grad_k and grad_v, given grad_out and what wick_attention wrote for the same
 /// inputs and options. A gradient has the shape and dtype of its namesake, and follows the same
 /// rules for strides. Takes dims up to 256, and neither paged keys nor WICK_F8_E4M3.
-wick_status wick_attention_backward(const wick_tensor* q, const wick_tensor* k,
-                                    const wick_tensor* v, const wick_attention_options* options,
-                                    const wick_tensor* out, const wick_tensor* log_sum_exp,
-                                    const wick_tensor* grad_out, const wick_tensor* grad_q,
-                                    const wick_tensor* grad_k, const wick_tensor* grad_v,
-                                    void* stream);
+WICK_API wick_status wick_attention_backward(const wick_tensor* q, const wick_tensor* k,
+                                             const wick_tensor* v,
+                                             const wick_attention_options* options,
+                                             const wick_tensor* out, const wick_tensor* log_sum_exp,
+                                             const wick_tensor* grad_out, const wick_tensor* grad_q,
+                                             const wick_tensor* grad_k, const wick_tensor* grad_v,
+                                             void* stream);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/hub.h"
 
 namespace wick {
@@ -17,7 +18,7 @@ struct Message {
 
 /// Turns a conversation into a prompt by a model's Jinja template, as transformers does.
 /// Encode the result without adding special tokens. Any number of threads may use one at once.
-class ChatTemplate {
+class WICK_API ChatTemplate {
  public:
   /// `model` is a hub id or a folder. Throws if the model has no chat template.
   explicit ChatTemplate(std::string_view model, const HubOptions& hub = {});

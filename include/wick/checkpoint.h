@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "wick/export.h"
 #include "wick/module.h"
 #include "wick/optim.h"
 
@@ -19,14 +20,14 @@ struct CheckpointInfo {
 
 /// Saves the random state too. The optimizer's parameters have to be the model's. An existing file
 /// is replaced only by a complete one.
-void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
-                     const optim::Optimizer& optimizer, const CheckpointInfo& info = {});
+WICK_API void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
+                              const optim::Optimizer& optimizer, const CheckpointInfo& info = {});
 
 /// Restores the model, the optimizer and the random state, once it has found that all of them fit.
-CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model,
-                               optim::Optimizer& optimizer);
+WICK_API CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model,
+                                        optim::Optimizer& optimizer);
 /// Restores only the model.
-CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model);
-CheckpointInfo read_checkpoint_info(const std::filesystem::path& path);
+WICK_API CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model);
+WICK_API CheckpointInfo read_checkpoint_info(const std::filesystem::path& path);
 
 }  // namespace wick

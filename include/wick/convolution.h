@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 // Ops on signals, [batch, channels, length], and on images, [batch, channels, height, width], in
@@ -32,10 +33,10 @@ using Conv1dOptions = ConvOptions<std::int64_t>;
 using Conv2dOptions = ConvOptions<Size2d>;
 
 /// `weight` is [out channels, in channels / groups, kernel...].
-Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-              const Conv1dOptions& options = {});
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-              const Conv2dOptions& options = {});
+WICK_API Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                       const Conv1dOptions& options = {});
+WICK_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                       const Conv2dOptions& options = {});
 
 template <typename Size>
 struct ConvTransposeOptions {
@@ -51,10 +52,10 @@ using ConvTranspose1dOptions = ConvTransposeOptions<std::int64_t>;
 using ConvTranspose2dOptions = ConvTransposeOptions<Size2d>;
 
 /// `weight` is [in channels, out channels / groups, kernel...].
-Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-                        const ConvTranspose1dOptions& options = {});
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-                        const ConvTranspose2dOptions& options = {});
+WICK_API Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                                 const ConvTranspose1dOptions& options = {});
+WICK_API Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                                 const ConvTranspose2dOptions& options = {});
 
 // Pooling. The stride defaults to the kernel's size, and the padding is at most half of that.
 // `ceil_mode` keeps a last window that hangs over the end.
@@ -69,8 +70,10 @@ struct MaxPoolOptions {
 using MaxPool1dOptions = MaxPoolOptions<std::int64_t>;
 using MaxPool2dOptions = MaxPoolOptions<Size2d>;
 
-Tensor max_pool1d(const Tensor& x, std::int64_t kernel_size, const MaxPool1dOptions& options = {});
-Tensor max_pool2d(const Tensor& x, Size2d kernel_size, const MaxPool2dOptions& options = {});
+WICK_API Tensor max_pool1d(const Tensor& x, std::int64_t kernel_size,
+                           const MaxPool1dOptions& options = {});
+WICK_API Tensor max_pool2d(const Tensor& x, Size2d kernel_size,
+                           const MaxPool2dOptions& options = {});
 
 template <typename Size>
 struct AvgPoolOptions {
@@ -82,9 +85,11 @@ struct AvgPoolOptions {
 using AvgPool1dOptions = AvgPoolOptions<std::int64_t>;
 using AvgPool2dOptions = AvgPoolOptions<Size2d>;
 
-Tensor avg_pool1d(const Tensor& x, std::int64_t kernel_size, const AvgPool1dOptions& options = {});
-Tensor avg_pool2d(const Tensor& x, Size2d kernel_size, const AvgPool2dOptions& options = {});
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
+WICK_API Tensor avg_pool1d(const Tensor& x, std::int64_t kernel_size,
+                           const AvgPool1dOptions& options = {});
+WICK_API Tensor avg_pool2d(const Tensor& x, Size2d kernel_size,
+                           const AvgPool2dOptions& options = {});
+WICK_API Tensor adaptive_avg_pool2d(const Tensor& x, Size2d output_size);
 
 // Resizing.
 
@@ -99,13 +104,13 @@ struct InterpolateOptions {
   bool align_corners = false;
 };
 
-Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+WICK_API Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 // Norms of [batch, channels, ...]. Their other tensors are [channels], in any float dtype, and may
 // be left out.
 
-Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
-                  const Tensor& bias = {}, double eps = 1e-5);
+WICK_API Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
+                           const Tensor& bias = {}, double eps = 1e-5);
 
 struct BatchNormOptions {
   /// Uses the batch's own statistics, and moves the running ones towards them, in place.
@@ -114,8 +119,8 @@ struct BatchNormOptions {
   double eps = 1e-5;
 };
 
-Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight = {}, const Tensor& bias = {},
-                  const BatchNormOptions& options = {});
+WICK_API Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                           const Tensor& weight = {}, const Tensor& bias = {},
+                           const BatchNormOptions& options = {});
 
 }  // namespace wick

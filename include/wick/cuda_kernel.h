@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 namespace wick {
@@ -20,7 +21,7 @@ namespace wick {
 ///   }
 ///
 /// `widen` turns the types `f16` and `bf16` into float, and `convert<T>` turns any type into T.
-class CudaKernel {
+class WICK_API CudaKernel {
  public:
   struct Launch {
     std::array<std::int64_t, 3> blocks = {1, 1, 1};

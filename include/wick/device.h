@@ -3,12 +3,14 @@
 #include <string>
 #include <string_view>
 
+#include "wick/export.h"
+
 namespace wick {
 
 class Backend;
 
 /// Where a tensor lives and its ops run. A device is opened once and stays open.
-class Device {
+class WICK_API Device {
  public:
   static Device cpu();
   /// Throws, with the cause and its remedy, if that GPU cannot be used.
@@ -32,7 +34,7 @@ class Device {
 };
 
 /// Sets how many threads CPU ops use. 0, the default, means every core the process may use.
-void set_num_threads(int count);
-int num_threads();
+WICK_API void set_num_threads(int count);
+WICK_API int num_threads();
 
 }  // namespace wick

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "wick/export.h"
+
 namespace wick {
 
 /// f8_e4m3, PyTorch's float8_e4m3fn, is for storage: it has views and copies, converts to and from
@@ -37,11 +39,11 @@ enum class DType : std::uint8_t {
 };
 
 /// "f32", "bf16", "bool" and so on.
-std::string_view to_string(DType dtype);
+WICK_API std::string_view to_string(DType dtype);
 
 /// The bytes in a block of `block_size` elements, which is one element unless they are quantized.
-std::int64_t size_of(DType dtype);
-std::int64_t block_size(DType dtype);
+WICK_API std::int64_t size_of(DType dtype);
+WICK_API std::int64_t block_size(DType dtype);
 
 constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
 

@@ -10,6 +10,7 @@
 
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/export.h"
 #include "wick/hub.h"
 
 namespace wick {
@@ -63,7 +64,7 @@ struct RankedText {
 
 /// An embedding model, a classifier or a reranker, loaded and ready. A call takes any number of
 /// texts, and batches them itself. Calls from several threads take turns.
-class Embedder {
+class WICK_API Embedder {
  public:
   /// `model` is a hub id, a folder or a weight file.
   explicit Embedder(std::string_view model, const EmbedderOptions& options = {});

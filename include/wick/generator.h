@@ -12,6 +12,7 @@
 #include "wick/chat.h"
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/export.h"
 #include "wick/hub.h"
 #include "wick/tokenizer.h"
 
@@ -56,7 +57,7 @@ struct GenerateOptions {
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled };
 
-std::string_view to_string(FinishReason reason);
+WICK_API std::string_view to_string(FinishReason reason);
 
 struct Completion {
   std::string text;
@@ -74,7 +75,7 @@ struct Completion {
 
 /// A language model, loaded and ready. It serves one call at a time, and keeps its cache between
 /// them: a prompt that continues the last conversation pays only for what is new.
-class Generator {
+class WICK_API Generator {
  public:
   /// `model` is a hub id, a folder or a weight file.
   explicit Generator(std::string_view model, const GeneratorOptions& options = {});

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/hub.h"
 #include "wick/tensor.h"
 #include "wick/tokenizer.h"
@@ -25,7 +26,7 @@ struct LanguageModelOptions {
 
 /// Any model that Generator runs, as a differentiable function. Its own weights are frozen; what
 /// learns are the adapters that a call brings. Copies share the weights.
-class LanguageModel {
+class WICK_API LanguageModel {
  public:
   struct Projection {
     /// As a Llama has it in every family, such as "model.layers.0.self_attn.q_proj".

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 namespace wick {
@@ -20,17 +21,19 @@ struct CrossEntropyOptions {
 /// `logits` are [classes] or [batch, classes, ...]. `target` holds a class for each of the other
 /// positions, or probabilities in the logits' shape. A class out of range throws on the CPU, and
 /// gives NaN on a GPU.
-Tensor cross_entropy(const Tensor& logits, const Tensor& target,
-                     const CrossEntropyOptions& options = {});
+WICK_API Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                              const CrossEntropyOptions& options = {});
 
 // In these, `target` has the shape of the first argument.
 
-Tensor mse_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::mean);
-Tensor l1_loss(const Tensor& x, const Tensor& target, Reduction reduction = Reduction::mean);
+WICK_API Tensor mse_loss(const Tensor& x, const Tensor& target,
+                         Reduction reduction = Reduction::mean);
+WICK_API Tensor l1_loss(const Tensor& x, const Tensor& target,
+                        Reduction reduction = Reduction::mean);
 /// Logarithms stop at -100. A probability outside [0, 1] gives NaN.
-Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
-                            Reduction reduction = Reduction::mean);
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
-                                        Reduction reduction = Reduction::mean);
+WICK_API Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                                     Reduction reduction = Reduction::mean);
+WICK_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                                 Reduction reduction = Reduction::mean);
 
 }  // namespace wick

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/safetensors.h"
 #include "wick/tensor.h"
 
@@ -21,7 +22,7 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 ///     Tensor scale = parameter("scale", ones({1}));
 ///     Tensor forward(const Tensor& x) const { return fc.forward(x) * scale; }
 ///   };
-class Module {
+class WICK_API Module {
  public:
   Module();
   /// Without moves, no handle is ever empty.

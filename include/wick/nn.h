@@ -4,13 +4,14 @@
 #include <limits>
 
 #include "wick/convolution.h"
+#include "wick/export.h"
 #include "wick/module.h"
 
 // Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors. Those are
 // const because the module has them too: change them in place, under NoGrad.
 namespace wick::nn {
 
-class Linear : public Module {
+class WICK_API Linear : public Module {
  public:
   Linear(std::int64_t in_features, std::int64_t out_features, bool has_bias = true);
   /// Over an [out, in] weight that exists already, such as an embedding's.
@@ -21,7 +22,7 @@ class Linear : public Module {
   const Tensor weight, bias;
 };
 
-class Embedding : public Module {
+class WICK_API Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim);
 
@@ -30,7 +31,7 @@ class Embedding : public Module {
   const Tensor weight;
 };
 
-class Dropout : public Module {
+class WICK_API Dropout : public Module {
  public:
   explicit Dropout(double p = 0.5);
 
@@ -43,7 +44,7 @@ class Dropout : public Module {
 // Convolutions.
 
 template <typename Options>
-class Convolution : public Module {
+class WICK_API Convolution : public Module {
  public:
   /// A number, or for images also two in braces.
   using Size = decltype(Options::stride);
@@ -74,7 +75,7 @@ struct NormOptions {
 };
 
 /// Over the last dimension.
-class LayerNorm : public Module {
+class WICK_API LayerNorm : public Module {
  public:
   explicit LayerNorm(std::int64_t width, const NormOptions& options = {});
 
@@ -87,7 +88,7 @@ class LayerNorm : public Module {
 };
 
 /// Over the last dimension.
-class RMSNorm : public Module {
+class WICK_API RMSNorm : public Module {
  public:
   explicit RMSNorm(std::int64_t width, double eps = std::numeric_limits<float>::epsilon());
 
@@ -99,7 +100,7 @@ class RMSNorm : public Module {
   double eps_;
 };
 
-class GroupNorm : public Module {
+class WICK_API GroupNorm : public Module {
  public:
   GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const NormOptions& options = {});
 
@@ -113,7 +114,7 @@ class GroupNorm : public Module {
 };
 
 /// Of [batch, channels, ...], so it stands for BatchNorm1d, 2d and 3d.
-class BatchNorm : public Module {
+class WICK_API BatchNorm : public Module {
  public:
   explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {},
                      double momentum = 0.1);
@@ -139,7 +140,7 @@ struct RecurrentOptions {
   bool bidirectional = false;
 };
 
-class LSTM : public Module {
+class WICK_API LSTM : public Module {
  public:
   struct Result {
     Tensor output, h, c;
@@ -154,7 +155,7 @@ class LSTM : public Module {
   Tensors weights_;
 };
 
-class GRU : public Module {
+class WICK_API GRU : public Module {
  public:
   struct Result {
     Tensor output, h;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "wick/export.h"
 #include "wick/safetensors.h"
 #include "wick/tensor.h"
 
@@ -15,12 +16,12 @@ struct NpzOptions {
   bool compress = false;
 };
 
-Tensor load_npy(const std::filesystem::path& path);
-TensorMap load_npz(const std::filesystem::path& path);
+WICK_API Tensor load_npy(const std::filesystem::path& path);
+WICK_API TensorMap load_npz(const std::filesystem::path& path);
 
 /// NumPy has no bf16, f8_e4m3 or block formats, so these refuse them.
-void save_npy(const std::filesystem::path& path, const Tensor& tensor);
-void save_npz(const std::filesystem::path& path, const TensorMap& tensors,
-              const NpzOptions& options = {});
+WICK_API void save_npy(const std::filesystem::path& path, const Tensor& tensor);
+WICK_API void save_npz(const std::filesystem::path& path, const TensorMap& tensors,
+                       const NpzOptions& options = {});
 
 }  // namespace wick

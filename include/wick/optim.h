@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "wick/export.h"
 #include "wick/safetensors.h"
 #include "wick/tensor.h"
 
@@ -28,7 +29,7 @@ struct AdamWOptions {
 
 /// For each f16 or bf16 parameter, an optimizer updates an f32 master and rounds that. Parameters
 /// may be loaded, changed or moved between steps: the master and the state follow them.
-class Optimizer {
+class WICK_API Optimizer {
  public:
   virtual ~Optimizer();
   Optimizer(Optimizer&&) noexcept;
@@ -56,7 +57,7 @@ class Optimizer {
 
 /// An optimizer with options for each group of parameters. The first group has the index 0.
 template <typename Options>
-class BasicOptimizer : public Optimizer {
+class WICK_API BasicOptimizer : public Optimizer {
  public:
   explicit BasicOptimizer(const Tensors& parameters, const Options& options = {});
 
@@ -70,18 +71,18 @@ using SGD = BasicOptimizer<SGDOptions>;
 using AdamW = BasicOptimizer<AdamWOptions>;
 
 /// Scales the gradients so that their joint 2-norm is at most `max_norm`, and returns what it was.
-Tensor clip_grad_norm_(const Tensors& parameters, double max_norm);
-void clip_grad_value_(const Tensors& parameters, double clip_value);
+WICK_API Tensor clip_grad_norm_(const Tensors& parameters, double max_norm);
+WICK_API void clip_grad_value_(const Tensors& parameters, double clip_value);
 
 /// From the count of steps so far to the next one's `lr_scale`.
 using Schedule = std::function<double(std::int64_t step)>;
 
 /// These two fall from 1 to `final_scale` over `steps`, and then stay there.
-Schedule cosine_schedule(std::int64_t steps, double final_scale = 0);
-Schedule linear_schedule(std::int64_t steps, double final_scale = 0);
+WICK_API Schedule cosine_schedule(std::int64_t steps, double final_scale = 0);
+WICK_API Schedule linear_schedule(std::int64_t steps, double final_scale = 0);
 /// Starts at 1, and is multiplied by `gamma` after every `step_size` steps.
-Schedule step_schedule(std::int64_t step_size, double gamma = 0.1);
+WICK_API Schedule step_schedule(std::int64_t step_size, double gamma = 0.1);
 /// Rises evenly from 1 / steps to 1. Then `after` starts, from its own step 0, if it is given.
-Schedule warmup_schedule(std::int64_t steps, Schedule after = {});
+WICK_API Schedule warmup_schedule(std::int64_t steps, Schedule after = {});
 
 }  // namespace wick::optim

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 // All threads and devices draw from one stream, which starts from the seed 0. A seed gives the same
@@ -14,23 +15,23 @@ struct RandomState {
   std::uint64_t draws = 0;
 };
 
-void manual_seed(std::uint64_t seed);
-RandomState get_rng_state();
-void set_rng_state(const RandomState& state);
+WICK_API void manual_seed(std::uint64_t seed);
+WICK_API RandomState get_rng_state();
+WICK_API void set_rng_state(const RandomState& state);
 
 /// From 0 up to, but not including, 1.
-Tensor rand(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu());
-Tensor randn(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu());
+WICK_API Tensor rand(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu());
+WICK_API Tensor randn(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu());
 /// From a seed of its own, which leaves the stream alone.
-Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::f32,
-             Device device = Device::cpu());
+WICK_API Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::f32,
+                      Device device = Device::cpu());
 /// From `low` up to, but not including, `high`.
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dtype = DType::i64,
-               Device device = Device::cpu());
-Tensor randperm(std::int64_t count, Device device = Device::cpu());
+WICK_API Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape,
+                        DType dtype = DType::i64, Device device = Device::cpu());
+WICK_API Tensor randperm(std::int64_t count, Device device = Device::cpu());
 /// Indices along the last dimension, drawn in proportion to `weights`, which are not negative.
-Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement = false);
+WICK_API Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement = false);
 /// Zeroes each element with the probability p, and divides the others by 1 - p.
-Tensor dropout(const Tensor& x, double p, bool training = true);
+WICK_API Tensor dropout(const Tensor& x, double p, bool training = true);
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "wick/export.h"
 #include "wick/tensor.h"
 
 namespace wick {
@@ -12,10 +13,10 @@ using TensorMap = std::map<std::string, Tensor, std::less<>>;
 
 /// CPU tensors over the mapped file, which is read only as they are, and never changed.
 /// `path` may also be a model.safetensors.index.json, which stands for all its shards.
-TensorMap load_safetensors(const std::filesystem::path& path);
+WICK_API TensorMap load_safetensors(const std::filesystem::path& path);
 
 /// Takes tensors of any device and strides. An existing file is replaced only by a complete one.
-void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
-                      const std::map<std::string, std::string>& metadata = {});
+WICK_API void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
+                               const std::map<std::string, std::string>& metadata = {});
 
 }  // namespace wick

@@ -7,10 +7,12 @@
 #include <span>
 #include <string>
 
+#include "wick/export.h"
+
 namespace wick {
 
 /// A short list of sizes, strides or dimensions, stored inline.
-class Shape {
+class WICK_API Shape {
  public:
   static constexpr int kMaxRank = 8;
 
@@ -42,6 +44,6 @@ class Shape {
 };
 
 /// "[2, 3]".
-std::string to_string(const Shape& shape);
+WICK_API std::string to_string(const Shape& shape);
 
 }  // namespace wick

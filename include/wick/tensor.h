@@ -9,6 +9,7 @@
 
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/export.h"
 #include "wick/scalar.h"
 #include "wick/shape.h"
 
@@ -16,7 +17,7 @@ namespace wick {
 
 /// A handle to a strided array on a device. Copies and views share their elements.
 /// Names and results follow PyTorch; a negative dimension counts from the end.
-class Tensor {
+class WICK_API Tensor {
  public:
   /// No tensor, as for an optional argument that is left out.
   Tensor() = default;
@@ -135,7 +136,7 @@ class Tensor {
 using Tensors = std::vector<Tensor>;
 
 /// As in PyTorch, large tensors show only their edges.
-std::string to_string(const Tensor& x);
-std::ostream& operator<<(std::ostream& stream, const Tensor& x);
+WICK_API std::string to_string(const Tensor& x);
+WICK_API std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
 }  // namespace wick

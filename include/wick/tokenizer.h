@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "wick/export.h"
 #include "wick/hub.h"
 
 namespace wick {
@@ -25,7 +26,7 @@ struct DecodeOptions {
 
 /// Text to ids and back, as a model's tokenizer.json defines it. Copies share their tables, and
 /// any number of threads may use one at once.
-class Tokenizer {
+class WICK_API Tokenizer {
  public:
   /// `model` is a hub id, a folder or a tokenizer.json.
   explicit Tokenizer(std::string_view model, const HubOptions& hub = {});
@@ -48,7 +49,7 @@ class Tokenizer {
 };
 
 /// Decodes ids as they arrive, and holds back a character until all its bytes are there.
-class DecodeStream {
+class WICK_API DecodeStream {
  public:
   /// `context` is what came before, such as a prompt: it gives no text, but decides the spacing.
   explicit DecodeStream(Tokenizer tokenizer, std::span<const TokenId> context = {},

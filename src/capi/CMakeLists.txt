@@ -1,20 +1,11 @@
 # Compiled once, for wick::core and for a shared library that exports nothing else.
 add_library(wick_capi OBJECT attention.cpp operands.cpp status.cpp)
 wick_configure(wick_capi)
-target_include_directories(wick_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_sources(wick_core PRIVATE $<TARGET_OBJECTS:wick_capi>)
 
-add_library(wick_c SHARED $<TARGET_OBJECTS:wick_capi>)
+wick_add_shared_library(wick_c ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(wick::c ALIAS wick_c)
-target_link_libraries(wick_c PRIVATE wick::core)
-target_include_directories(wick_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-if(WIN32)
-  set_target_properties(wick_c PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON)
-elseif(APPLE)
-  target_link_options(wick_c PRIVATE "LINKER:-exported_symbol,_wick_*")
-else()
-  # The CPU's worker threads run the library's code until the process ends, so it is never unloaded.
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-  target_link_options(wick_c PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
-  set_target_properties(wick_c PROPERTIES LINK_DEPENDS ${exports})
-endif()
+# Its structs carry their sizes, so a program runs with every later release.
+set_target_properties(wick_c PROPERTIES EXPORT_NAME c SOVERSION 0)
+target_sources(wick_c PRIVATE $<TARGET_OBJECTS:wick_capi> $<$<PLATFORM_ID:Windows>:exports.def>)
+target_link_libraries(wick_c PRIVATE wick_core)

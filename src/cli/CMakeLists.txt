@@ -10,15 +10,16 @@ add_executable(wick_cli
   main.cpp
   perplexity.cpp
   precompile.cpp
+  process_${wick_system}.cpp
   quantize.cpp
   reply.cpp
   serve.cpp
   serve_flags.cpp
   serve_log.cpp
-  stop_signal.cpp
   tokenize.cpp
   values.cpp)
 wick_configure(wick_cli)
+wick_use_utf8(wick_cli)
 target_link_libraries(wick_cli PRIVATE wick_server CLI11::CLI11)
 set_target_properties(wick_cli PROPERTIES OUTPUT_NAME wick)
 

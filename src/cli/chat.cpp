@@ -1,15 +1,16 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/process.h"
 #include "cli/reply.h"
 #include "core/fail.h"
+#include "core/os/system.h"
 
 namespace wick::cli {
 namespace {
@@ -17,36 +18,30 @@ namespace {
 std::atomic<bool> replying = false;
 std::atomic<bool> interrupted = false;
 
-void on_interrupt(int /*signal*/) {
+void on_interrupt(int signal) {
+  std::signal(signal, on_interrupt);  // Windows forgets a handler once it is called.
   if (replying) {
     interrupted = true;
     return;
   }
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, "\n", 1);
-  _exit(0);  // Nothing is buffered or unsaved between replies.
-}
-
-void handle_interrupts() {
-  struct sigaction action = {};
-  action.sa_handler = on_interrupt;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, nullptr);
+  end_line_from_signal_handler();
+  std::_Exit(0);  // Nothing is buffered or unsaved between replies.
 }
 
 /// The next line that is not blank, or nothing at the end of the input.
 std::optional<std::string> read_turn() {
-  const bool interactive = isatty(STDIN_FILENO) != 0;
-  while (std::feof(stdin) == 0) {
+  const bool interactive = os::is_terminal(stdin);
+  for (int c = 0; c != EOF;) {
     if (interactive) std::fputs("> ", stderr);
     std::string line;
-    for (int c = std::getchar(); c != EOF && c != '\n'; c = std::getchar()) {
+    for (c = read_input_byte(); c != EOF && c != '\n'; c = read_input_byte()) {
       if (std::ssize(line) == kMaxInputBytes) {
         fail("a line of input is longer than the limit of {}", format_bytes(kMaxInputBytes));
       }
       line += static_cast<char>(c);
     }
     if (std::ferror(stdin) != 0) fail("cannot read standard input");
-    if (interactive && std::feof(stdin) != 0) report("");
+    if (interactive && c == EOF) report("");
     // A file from Windows has these.
     if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.ends_with('\r')) line.pop_back();
@@ -121,7 +116,7 @@ void run(const ChatCommand& command) {
   // What refuses the shortest of messages would refuse every turn.
   loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
   Session session(command, loader);
-  handle_interrupts();
+  std::signal(SIGINT, on_interrupt);
   while (const std::optional<std::string> text = read_turn()) session.answer(*text);
 }
 

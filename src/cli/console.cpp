@@ -1,7 +1,5 @@
 #include "cli/console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
@@ -11,6 +9,7 @@
 #include <system_error>
 
 #include "core/fail.h"
+#include "core/os/system.h"
 
 namespace wick::cli {
 namespace {
@@ -87,7 +86,7 @@ class StatusStream {
   }
 
   std::mutex mutex_;
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool terminal_ = os::is_terminal(stderr);
   bool bar_open_ = false;
   Task task_;
 };
@@ -104,7 +103,8 @@ void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
     return;
   }
-  if (errno == EPIPE) throw OutputClosed();
+  // Windows' C library takes a closed pipe for an invalid argument.
+  if (errno == EPIPE || (os::kIsWindows && errno == EINVAL)) throw OutputClosed();
   fail("cannot write to standard output: {}", std::generic_category().message(errno));
 }
 

@@ -46,13 +46,11 @@ void print_row(std::string_view label, std::string_view text) {
 }
 
 void show(const cpu::Report& cpu) {
-  std::string supported;
-  for (const std::string& name : cpu.supported) supported += (supported.empty() ? "" : ", ") + name;
   print("CPU\n");
   print_row("name", cpu.name);
   print_row("threads", std::to_string(cpu.threads));
   print_row("kernels", cpu.instruction_set);
-  print_row("supported", supported);
+  print_row("supported", listed(cpu.supported));
 }
 
 void show(const cuda::Report& cuda) {

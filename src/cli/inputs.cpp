@@ -6,7 +6,8 @@
 namespace wick::cli {
 
 std::string read_input(const std::string& path) {
-  return read_file(path == "-" ? "/dev/stdin" : path, kMaxInputBytes);
+  if (path == "-" || path == "/dev/stdin") return read_standard_input(kMaxInputBytes);
+  return read_file(path, kMaxInputBytes);
 }
 
 std::string read_prompt(const PromptFlags& prompt) {

@@ -1,8 +1,8 @@
-#include <csignal>
 #include <new>
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/process.h"
 #include "core/fail.h"
 
 namespace {
@@ -17,9 +17,7 @@ int exit_with(ExitStatus status, std::string_view message) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  // A closed pipe and a full disk quota then show as errors of the write.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  wick::cli::prepare_process();
   try {
     wick::set_warning_handler(
         [](std::string_view message) { wick::cli::report(fmt::format("warning: {}", message)); });

@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
-#include "core/child_process.h"
 #include "core/fail.h"
+#include "core/os/process.h"
 #include "cuda/cuda.h"
 #include "engine/rehearsal.h"
 #include "engine/stopwatch.h"
@@ -21,7 +21,7 @@ void run(const PrecompileCommand& command) {
                {{device, command.model.dtype}, command.model.quantization, command.pooling});
     };
     const cuda::Precompiled done = cuda::precompile(
-        architecture, {{own_program(), std::string(CompileKernelCommand::kName)}, command.jobs},
+        architecture, {{os::own_program(), std::string(CompileKernelCommand::kName)}, command.jobs},
         work);
     report(fmt::format("{}: {} kernels, of which {} are new", architecture, done.kernels,
                        done.compiled));

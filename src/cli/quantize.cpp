@@ -14,15 +14,20 @@ namespace {
 
 std::atomic<int> deferred_signal = 0;
 
+void defer(int signal) {
+  std::signal(signal, SIG_DFL);
+  deferred_signal = signal;
+}
+
 /// Makes a signal that would end the process wait, unless it comes twice.
 void defer_signals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction action = {};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler == SIG_IGN) continue;  // As under nohup.
-    action.sa_handler = [](int number) { deferred_signal = number; };
-    action.sa_flags = SA_RESTART | SA_RESETHAND;
-    sigaction(signal, &action, nullptr);
+#ifdef _WIN32
+  constexpr int kHangUp = SIGBREAK;
+#else
+  constexpr int kHangUp = SIGHUP;
+#endif
+  for (const int signal : {SIGINT, SIGTERM, kHangUp}) {
+    if (std::signal(signal, defer) == SIG_IGN) std::signal(signal, SIG_IGN);  // As under nohup.
   }
 }
 

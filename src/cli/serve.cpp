@@ -1,13 +1,12 @@
-#include <cstdlib>
-
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/process.h"
 #include "cli/serve_flags.h"
 #include "cli/serve_log.h"
-#include "cli/stop_signal.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/system.h"
 #include "engine/engine_options.h"
 #include "formats/json.h"
 #include "server/generation_metrics.h"
@@ -22,10 +21,10 @@ using server::Server;
 
 /// The hub client takes its settings from the environment. No other thread runs yet.
 void export_hub_flags(const ServeCommand& command) {
-  if (command.hub_cache) setenv("HF_HUB_CACHE", command.hub_cache->c_str(), 1);
+  if (command.hub_cache) os::set_variable("HF_HUB_CACHE", command.hub_cache);
   if (command.hub_token) {
-    setenv("HF_TOKEN", command.hub_token->c_str(), 1);
-    unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    os::set_variable("HF_TOKEN", command.hub_token);
+    os::set_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN", std::nullopt);
   }
 }
 

@@ -6,8 +6,9 @@
 #include <ctime>
 
 #include "cli/console.h"
-#include "cli/stop_signal.h"
+#include "cli/process.h"
 #include "core/fail.h"
+#include "core/os/system.h"
 #include "formats/json.h"
 
 namespace wick::cli {
@@ -16,11 +17,9 @@ namespace {
 std::string timestamp() {
   using namespace std::chrono;
   const auto now = floor<milliseconds>(system_clock::now());
-  const std::time_t time = system_clock::to_time_t(now);
-  std::tm parts{};
-  gmtime_r(&time, &parts);
+  const std::tm parts = os::universal_time(system_clock::to_time_t(now));
   std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%FT%T", &parts);
+  std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%S", &parts);
   return fmt::format("{}.{:03}Z", text.data(), now.time_since_epoch().count() % 1000);
 }
 

@@ -91,9 +91,7 @@ std::vector<TokenId> parse_ids(std::string_view text) {
 }
 
 std::string format_ids(const std::vector<TokenId>& ids) {
-  std::string text;
-  for (const TokenId id : ids) text += (text.empty() ? "" : ",") + std::to_string(id);
-  return text;
+  return listed(ids, ",", [](TokenId id) { return std::to_string(id); });
 }
 
 std::string parse_device(std::string_view text) {

@@ -1,3 +1,10 @@
 target_sources(wick_core PRIVATE
-  correlation.cpp child_process.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
+  correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
   saved.cpp shape.cpp tape.cpp tensor.cpp)
+
+set(os_sources file.cpp library.cpp pages.cpp process.cpp system.cpp)
+if(NOT WIN32)
+  list(APPEND os_sources free_memory.cpp)
+endif()
+list(TRANSFORM os_sources PREPEND os/${wick_system}/)
+target_sources(wick_core PRIVATE ${os_sources})

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace wick {
 
@@ -12,10 +13,13 @@ std::optional<std::string> env(const char* name);
 /// Whether a variable is 1, ON, YES or TRUE, in any case.
 bool env_flag(const char* name);
 
-/// $XDG_CACHE_HOME, else ~/.cache; nothing for a user without a home.
-std::optional<std::filesystem::path> user_cache_folder();
+/// The folders in a variable such as PATH.
+std::vector<std::filesystem::path> env_folders(const char* name);
 
-/// The cores this process may really use, within its affinity mask and its cgroup's quota.
-int usable_cores();
+/// Nothing for a user without a home.
+std::optional<std::filesystem::path> home_folder();
+
+/// $XDG_CACHE_HOME, else ~/.cache.
+std::optional<std::filesystem::path> user_cache_folder();
 
 }  // namespace wick

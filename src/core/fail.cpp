@@ -34,6 +34,11 @@ void emit_warning(fmt::string_view format, fmt::format_args args) {
   if (handler) handler(fmt::vformat(format, args));
 }
 
+void fail_file(const std::filesystem::path& path, std::string_view action, std::error_code error) {
+  // The condition has the same words on every system.
+  fail("{}: cannot {}: {}", path, action, error.default_error_condition().message());
+}
+
 std::string escape_controls(std::string_view text) {
   std::string escaped;
   for (const char c : text) {

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
+#include <system_error>
+#include <utility>
 
 #include "wick/dtype.h"
 #include "wick/error.h"
@@ -27,11 +30,26 @@ void warn(fmt::format_string<const Args&...> format, const Args&... args) {
   emit_warning(format, fmt::make_format_args(args...));
 }
 
+/// Throws "PATH: cannot ACTION: REASON".
+[[noreturn]] void fail_file(const std::filesystem::path& path, std::string_view action,
+                            std::error_code error);
+
 /// Writes control characters as \xNN, so that they cannot act on a terminal or split a log line.
 std::string escape_controls(std::string_view text);
 
 /// Text from a user or a file, fit for a message: in quotes, cut short, control characters escaped.
 std::string quote(std::string_view text);
+
+/// The texts in a range, or what `name` makes of its items, with `separator` between them.
+template <typename Range, typename Name = std::identity>
+std::string listed(const Range& items, std::string_view separator = ", ", Name name = {}) {
+  std::string text;
+  std::string_view between;
+  for (const auto& item : items) {
+    text.append(std::exchange(between, separator)).append(std::invoke(name, item));
+  }
+  return text;
+}
 
 /// "512 B", "1.5 GiB".
 std::string format_bytes(std::int64_t bytes);

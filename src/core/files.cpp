@@ -1,15 +1,8 @@
 #include "core/files.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <array>
-#include <cerrno>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <random>
 #include <system_error>
 
@@ -17,11 +10,6 @@
 
 namespace wick {
 namespace {
-
-[[noreturn]] void fail_with_errno(const std::filesystem::path& path, std::string_view action) {
-  const std::string reason = std::generic_category().message(errno);
-  fail("{}: cannot {}: {}", path, action, reason);
-}
 
 std::filesystem::path temporary_beside(std::filesystem::path path) {
   return path += fmt::format(".{:08x}.incomplete", std::random_device{}());
@@ -41,30 +29,37 @@ Mappings& mappings() {
 
 std::uintptr_t address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-}  // namespace
-
-FileDescriptor::FileDescriptor(const std::filesystem::path& path, int flags)
-    : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) fail_with_errno(path, (flags & O_CREAT) != 0 ? "create" : "open");
+std::string read_all(const os::File& file, const std::filesystem::path& name,
+                     std::int64_t max_bytes) {
+  std::string content;
+  std::array<char, 1 << 16> buffer;
+  std::error_code error;
+  while (const std::size_t count = file.read(std::as_writable_bytes(std::span(buffer)), error)) {
+    content.append(buffer.data(), count);
+    if (std::ssize(content) > max_bytes) {
+      fail("{}: larger than the limit of {}", name, format_bytes(max_bytes));
+    }
+  }
+  if (error) fail_file(name, "read", error);
+  return content;
 }
 
-FileDescriptor::~FileDescriptor() { ::close(descriptor_); }
+}  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
-  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK);
-  struct stat status{};
-  if (::fstat(file.get(), &status) != 0) fail_with_errno(path, "read");
-  if (!S_ISREG(status.st_mode)) fail("{}: expected a regular file", path);
-  const auto size = static_cast<std::size_t>(status.st_size);
+  const os::File file(path, os::File::Mode::map);
+  const std::optional<std::int64_t> stored = file.size();
+  if (!stored) fail("{}: expected a regular file", path);
+  const auto size = static_cast<std::size_t>(*stored);
   if (size == 0) return;
-  void* data =
-      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
-  if (data == MAP_FAILED && errno == ENOMEM) {
+  std::error_code error;
+  std::byte* const data = file.map(size, error);
+  if (error == std::errc::not_enough_memory) {
     fail("{}: not enough memory to map its {}; raise the limit on virtual memory (ulimit -v)", path,
-         format_bytes(status.st_size));
+         format_bytes(*stored));
   }
-  if (data == MAP_FAILED) fail_with_errno(path, "map into memory");
-  bytes_ = {static_cast<std::byte*>(data), size};
+  if (error) fail_file(path, "map into memory", error);
+  bytes_ = {data, size};
   const std::lock_guard lock(mappings().mutex);
   mappings().begin_by_end.emplace(address(data) + size, address(data));
 }
@@ -73,7 +68,7 @@ MappedFile::~MappedFile() {
   if (bytes_.empty()) return;
   const std::lock_guard lock(mappings().mutex);
   mappings().begin_by_end.erase(address(bytes_.data()) + bytes_.size());
-  ::munmap(bytes_.data(), bytes_.size());
+  os::unmap_file(bytes_);
 }
 
 void MappedFile::release(std::span<const std::byte> bytes) {
@@ -82,44 +77,36 @@ void MappedFile::release(std::span<const std::byte> bytes) {
   const std::lock_guard lock(mappings().mutex);
   const auto file = mappings().begin_by_end.lower_bound(end);
   if (bytes.empty() || file == mappings().begin_by_end.end() || begin < file->second) return;
-  const std::uintptr_t page = begin - begin % static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
-  ::madvise(reinterpret_cast<void*>(page), end - page, MADV_DONTNEED);
+  os::release_file_pages(bytes);
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)),
       temporary_(temporary_beside(path_)),
-      file_(temporary_, O_WRONLY | O_CREAT | O_EXCL) {}
+      file_(temporary_, os::File::Mode::create) {}
 
-AtomicFile::~AtomicFile() { ::unlink(temporary_.c_str()); }
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  std::filesystem::remove(temporary_, ignored);
+}
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_with_errno(path_, "write");
-    if (written > 0) bytes = bytes.subspan(static_cast<std::size_t>(written));
-  }
+  if (const std::error_code error = file_.write(bytes)) fail_file(path_, "write", error);
 }
 
 void AtomicFile::commit() {
-  if (::fsync(file_.get()) != 0) fail_with_errno(path_, "write");
-  if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno(path_, "replace");
+  std::error_code error = file_.sync();
+  if (error) fail_file(path_, "write", error);
+  std::filesystem::rename(temporary_, path_, error);
+  if (error) fail_file(path_, "replace", error);
 }
 
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes) {
-  // Standard input cannot be opened again if it is a socket.
-  std::optional<FileDescriptor> file;
-  const int descriptor = path == "/dev/stdin" ? STDIN_FILENO : file.emplace(path, O_RDONLY).get();
-  std::string content;
-  std::array<char, 1 << 16> buffer;
-  while (const ssize_t count = ::read(descriptor, buffer.data(), buffer.size())) {
-    if (count < 0 && errno != EINTR) fail_with_errno(path, "read");
-    if (count > 0) content.append(buffer.data(), static_cast<std::size_t>(count));
-    if (std::ssize(content) > max_bytes) {
-      fail("{}: larger than the limit of {}", path, format_bytes(max_bytes));
-    }
-  }
-  return content;
+  return read_all({path, os::File::Mode::read}, path, max_bytes);
+}
+
+std::string read_standard_input(std::int64_t max_bytes) {
+  return read_all(os::File::standard_input(), "standard input", max_bytes);
 }
 
 void write_file(const std::filesystem::path& path, std::string_view content) {

@@ -7,22 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "core/os/file.h"
+
 namespace wick {
-
-/// An open file, closed at the end of its scope.
-class FileDescriptor {
- public:
-  /// Takes the flags of open(2). Throws an error that names the path.
-  FileDescriptor(const std::filesystem::path& path, int flags);
-  ~FileDescriptor();
-  FileDescriptor(const FileDescriptor&) = delete;
-  FileDescriptor& operator=(const FileDescriptor&) = delete;
-
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 /// A whole file, mapped copy-on-write: changing the bytes never changes the file.
 class MappedFile {
@@ -35,7 +22,7 @@ class MappedFile {
   std::span<std::byte> bytes() const { return bytes_; }
 
   /// Frees the pages around `bytes` if they lie in a mapped file, and leaves other memory alone.
-  /// They are read from the file again when next used, so changes to them are lost.
+  /// They are read from the file again when next used, so changes to them may be lost.
   static void release(std::span<const std::byte> bytes);
 
  private:
@@ -58,11 +45,12 @@ class AtomicFile {
  private:
   std::filesystem::path path_;
   std::filesystem::path temporary_;
-  FileDescriptor file_;
+  os::File file_;
 };
 
 /// The bytes of a file or pipe. More than `max_bytes` is an error.
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes);
+std::string read_standard_input(std::int64_t max_bytes);
 
 /// Replaces a file atomically.
 void write_file(const std::filesystem::path& path, std::string_view content);

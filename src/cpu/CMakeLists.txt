@@ -1,13 +1,11 @@
 target_sources(wick_core PRIVATE
   apply.cpp attention.cpp attention_backward.cpp attention_scores.cpp attention_sequences.cpp
-  attention_tile.cpp backend.cpp bandwidth.cpp elements.cpp elementwise.cpp experts.cpp fill.cpp
-  free_memory.cpp gemm.cpp indexed.cpp linear.cpp matmul.cpp memory.cpp ordering.cpp
-  precise_linear.cpp reduce.cpp rotary.cpp rows.cpp runs.cpp sample.cpp strips.cpp thread_pool.cpp
-  training.cpp quantized/convert.cpp
+  attention_tile.cpp backend.cpp bandwidth.cpp convolution.cpp elements.cpp elementwise.cpp
+  experts.cpp fill.cpp gemm.cpp indexed.cpp linear.cpp matmul.cpp memory.cpp ordering.cpp patch.cpp
+  pooling.cpp precise_linear.cpp reduce.cpp rotary.cpp rows.cpp runs.cpp sample.cpp strips.cpp
+  thread_pool.cpp training.cpp
+  quantized/choice.cpp quantized/convert.cpp quantized/linear.cpp quantized/packing.cpp
   simd/choice.cpp simd/kernels.cpp)
-
-target_sources(wick_core PRIVATE quantized/choice.cpp quantized/linear.cpp quantized/packing.cpp)
-target_sources(wick_core PRIVATE convolution.cpp patch.cpp pooling.cpp)
 
 # The integer products are compiled once for each instruction set that the architecture may have.
 function(wick_add_integer_kernels name)
@@ -17,7 +15,11 @@ function(wick_add_integer_kernels name)
 endfunction()
 
 wick_add_integer_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(MSVC AND CMAKE_SYSTEM_PROCESSOR STREQUAL "AMD64")
+  wick_add_integer_kernels(avx2 /arch:AVX2)
+  wick_add_integer_kernels(avx512 /arch:AVX512)
+  wick_add_integer_kernels(avx512_vnni /arch:AVX512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   wick_add_integer_kernels(avx2 -mavx2 -mfma -mf16c)
   set(avx512_flags -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
   wick_add_integer_kernels(avx512 ${avx512_flags})

@@ -1,8 +1,8 @@
 #include <cstring>
-#include <fstream>
 
-#include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/pages.h"
+#include "core/os/system.h"
 #include "cpu/cpu.h"
 #include "cpu/memory.h"
 #include "cpu/operations.h"
@@ -12,15 +12,6 @@
 
 namespace wick::cpu {
 namespace {
-
-std::string processor_name() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "CPU";
-}
 
 void copy_bytes(const void* source, void* target, Index bytes) {
   parallel_for(bytes, 1, [&](Index begin, Index end) {
@@ -34,7 +25,7 @@ void copy_bytes(const void* source, void* target, Index bytes) {
 class CpuBackend final : public Backend {
  public:
   std::string name() const override { return "cpu"; }
-  std::string description() const override { return processor_name(); }
+  std::string description() const override { return os::processor_name(); }
   bool is_host() const override { return true; }
   DType compute_dtype(DType /*stored*/) const override { return DType::f32; }
   DType weight_dtype(DType stored, DType compute) const override {
@@ -42,7 +33,7 @@ class CpuBackend final : public Backend {
   }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override { return allocate_shared(bytes); }
-  std::int64_t free_memory() override { return cpu::free_memory(); }
+  std::int64_t free_memory() override { return os::free_memory(); }
   void upload(const void* source, void* target, std::int64_t bytes) override {
     copy_bytes(source, target, bytes);
   }
@@ -118,12 +109,12 @@ Backend& backend() {
   return instance;
 }
 
-void set_thread_count(int count) { thread_pool().resize(count == 0 ? usable_cores() : count); }
+void set_thread_count(int count) { thread_pool().resize(count == 0 ? os::usable_cores() : count); }
 
 int thread_count() { return thread_pool().size(); }
 
 Report report() {
-  Report result{.name = processor_name(),
+  Report result{.name = os::processor_name(),
                 .instruction_set = std::string(kernels().name),
                 .threads = thread_count()};
   for (const Kernels* table : supported_kernels()) result.supported.emplace_back(table->name);

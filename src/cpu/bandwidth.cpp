@@ -1,6 +1,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "core/os/pages.h"
 #include "cpu/memory.h"
 #include "cpu/operations.h"
 #include "cpu/simd/kernels.h"
@@ -14,7 +15,8 @@ double measure_bandwidth() {
   constexpr Index kTaskWords = kTaskBytes / sizeof(std::uint32_t);
   constexpr int kRounds = 3;
 
-  const Index tasks = std::max<Index>(1, std::min(kBufferBytes, free_memory() / 2) / kTaskBytes);
+  const Index tasks =
+      std::max<Index>(1, std::min(kBufferBytes, os::free_memory() / 2) / kTaskBytes);
   const Allocation buffer = allocate_in_huge_pages(tasks * kTaskBytes);
   auto* words = static_cast<std::uint32_t*>(buffer.get());
   // Pages that were never written all share one page of zeros.

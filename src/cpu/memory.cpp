@@ -1,7 +1,6 @@
 #include "cpu/memory.h"
 
 #include <hwy/base.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +11,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/os/pages.h"
 
 namespace wick::cpu {
 namespace {
@@ -24,7 +24,6 @@ constexpr std::int64_t kTinyBlock = HWY_IS_ASAN ? 0 : 256;
 /// The system promises more than it has, and kills the process that takes it up on that. So blocks
 /// from this size on are checked against the free memory first.
 constexpr std::int64_t kCheckedBlock = 64 * kMiB;
-constexpr std::int64_t kHugePage = 2 * kMiB;
 constexpr std::int64_t kMaxSpareBytes = 256 * kMiB;
 constexpr std::size_t kMaxSpareBlocks = 256;
 
@@ -74,7 +73,7 @@ class SpareBlocks {
   }
 
  private:
-  static void unmap(Mapping block) { munmap(block.data, block.bytes); }
+  static void unmap(Mapping block) { os::unmap_pages(block.data, block.bytes); }
 
   template <typename Predicate>
   void unmap_if(Predicate unwanted) {
@@ -97,28 +96,14 @@ SpareBlocks& spare_blocks() {
   return blocks;
 }
 
-/// Null if it fails. A mapping that has room for a huge page starts where one can.
-void* map_pages(std::int64_t bytes) {
-  const std::int64_t slack = bytes < kHugePage ? 0 : kHugePage;
-  void* data =
-      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) return nullptr;
-  if (slack == 0) return data;
-  const auto before = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % slack);
-  std::byte* const aligned = static_cast<std::byte*>(data) + before;
-  if (before > 0) munmap(data, before);
-  munmap(aligned + bytes, slack - before);
-  return aligned;
-}
-
 Allocation try_allocate(std::int64_t bytes) {
   if (bytes < kLargeBlock) return {::operator new(bytes, kAlignment, std::nothrow), {bytes}};
   if (bytes <= kMaxSpareBytes) {
     if (const auto spare = spare_blocks().take(bytes)) return {spare->data, {spare->bytes}};
   }
-  if (bytes >= kCheckedBlock && bytes > free_memory()) return nullptr;
+  if (bytes >= kCheckedBlock && bytes > os::free_memory()) return nullptr;
   bytes = round_up(bytes, kLargeBlock);
-  return {map_pages(bytes), {bytes}};
+  return {os::map_pages(bytes), {bytes}};
 }
 
 }  // namespace
@@ -135,7 +120,7 @@ Allocation allocate(std::int64_t bytes) {
   fail(
       "cpu: out of memory: cannot allocate {} with {} free; use a smaller model, context or batch, "
       "or close other programs",
-      format_bytes(bytes), format_bytes(free_memory()));
+      format_bytes(bytes), format_bytes(os::free_memory()));
 }
 
 std::shared_ptr<void> allocate_shared(std::int64_t bytes) {
@@ -150,10 +135,7 @@ std::shared_ptr<void> allocate_shared(std::int64_t bytes) {
 
 Allocation allocate_in_huge_pages(std::int64_t bytes) {
   Allocation memory = allocate(bytes);
-#ifdef MADV_HUGEPAGE
-  // Only advice, so a system that has none may refuse it.
-  madvise(memory.get(), bytes - bytes % kHugePage, MADV_HUGEPAGE);
-#endif
+  os::prefer_huge_pages(memory.get(), bytes);
   return memory;
 }
 

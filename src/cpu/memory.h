@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 
 namespace wick::cpu {
@@ -22,10 +21,6 @@ std::shared_ptr<void> allocate_shared(std::int64_t bytes);
 
 /// For memory that is filled at once and then read over and over, which is faster from huge pages.
 Allocation allocate_in_huge_pages(std::int64_t bytes);
-
-/// What can still be allocated: the least that the machine, the process's cgroups and its
-/// address-space limit leave. `root` is where /proc and /sys are found.
-std::int64_t free_memory(const std::filesystem::path& root = "/");
 
 /// A kernel's temporary floats, uninitialized.
 class Scratch {

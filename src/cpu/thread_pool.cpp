@@ -5,8 +5,8 @@
 #include <chrono>
 #include <system_error>
 
-#include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/system.h"
 
 namespace wick::cpu {
 namespace {
@@ -115,7 +115,7 @@ void ThreadPool::wake() {
 
 ThreadPool& thread_pool() {
   // Never destroyed: other threads and static destructors may run ops while the process exits.
-  static ThreadPool& pool = *new ThreadPool(usable_cores());
+  static ThreadPool& pool = *new ThreadPool(os::usable_cores());
   return pool;
 }
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/child_process.h"
 #include "core/fail.h"
+#include "core/os/process.h"
 #include "cuda/cuda.h"
 
 namespace wick::cuda {
@@ -12,7 +12,7 @@ namespace wick::cuda {
 
 KernelImage compile_in_child(const std::vector<std::string>& command, const CompileJob& job) {
   const DiskCache cache;
-  const ChildResult child = run_child(
+  const os::ChildResult child = os::run_child(
       command, fmt::format("{}\n{}\n{}\n{}", job.target.name(), job.name, job.symbol, job.source));
   if (child.crashed) {
     cache.store(job, {.compiler = compiler_name(), .log = child.ending});

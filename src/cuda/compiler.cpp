@@ -27,10 +27,7 @@ void check_nvrtc(nvrtc::Result result) {
 
 /// The newest architecture that NVRTC knows and that is no newer than `capability`.
 int known_capability(int capability) {
-  int count = 0;
-  check_nvrtc(nvrtc::api().architecture_count(&count));
-  std::vector<int> known(count);
-  check_nvrtc(nvrtc::api().architectures(known.data()));
+  std::vector<int> known = known_capabilities();
   std::erase_if(known, [&](int other) { return other > capability; });
   if (known.empty())
     fail("cuda: NVRTC {} is too new for sm_{}", nvrtc::api().version(), capability);
@@ -78,6 +75,14 @@ CompileJob::CompileJob(const Kernel& kernel, std::size_t params_bytes, const Tar
       target(for_target) {}
 
 std::string compiler_name() { return "NVRTC " + nvrtc::api().version(); }
+
+std::vector<int> known_capabilities() {
+  int count = 0;
+  check_nvrtc(nvrtc::api().architecture_count(&count));
+  std::vector<int> known(count);
+  check_nvrtc(nvrtc::api().architectures(known.data()));
+  return known;
+}
 
 KernelImage compile(const CompileJob& job) {
   const nvrtc::Api& api = nvrtc::api();

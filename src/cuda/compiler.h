@@ -23,6 +23,9 @@ struct CompileJob {
 /// "NVRTC 13.0". Throws if it is not found.
 std::string compiler_name();
 
+/// The architectures that NVRTC compiles for, as 86 stands for sm_86.
+std::vector<int> known_capabilities();
+
 /// Runs NVRTC. Any number of threads may do so at once. A failure's message holds the log.
 KernelImage compile(const CompileJob& job);
 

@@ -6,14 +6,14 @@
 #include <future>
 #include <vector>
 
-#include "core/environment.h"
+#include "core/os/system.h"
 
 namespace wick::cuda {
 
 /// Calls `task(i)` for each i below `count`, on this thread and short-lived others.
 template <typename Task>
 void run_in_parallel(std::int64_t count, int max_threads, const Task& task) {
-  static const int cores = usable_cores();
+  static const int cores = os::usable_cores();
   std::atomic<std::int64_t> next = 0;
   const auto work = [&] {
     for (std::int64_t i = next++; i < count; i = next++) task(i);

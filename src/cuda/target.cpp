@@ -32,21 +32,20 @@ Target Target::of(int capability) {
     fail("cuda: this GPU is sm_{}, and wick needs Turing (sm_75) or newer; use the CPU",
          capability);
   }
-  const auto* known = std::ranges::find(kTargets, capability, &Target::capability);
+  const auto known = std::ranges::find(kTargets, capability, &Target::capability);
   // No GPU since Turing has offered less than 99 KiB.
   return known != kTargets.end() ? *known : Target{capability, 99 * kKiB, 128};
 }
 
 Target Target::parse(std::string_view name) {
   const std::string_view number = name.starts_with("sm_") ? name.substr(3) : name;
-  std::string known;
   for (const Target& target : kTargets) {
     if (number == std::to_string(target.capability) || number == target.name().substr(3)) {
       return target;
     }
-    known += (known.empty() ? "" : ", ") + target.name();
   }
-  fail("cuda: unknown architecture {}; expected one of {}", quote(name), known);
+  fail("cuda: unknown architecture {}; expected one of {}", quote(name),
+       listed(kTargets, ", ", &Target::name));
 }
 
 std::string Target::name() const {

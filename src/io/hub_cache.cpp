@@ -1,14 +1,10 @@
 #include "io/hub_cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include <cerrno>
 #include <random>
 #include <thread>
 
 #include "core/fail.h"
+#include "core/files.h"
 #include "io/hub_names.h"
 #include "io/hub_settings.h"
 
@@ -23,7 +19,7 @@ constexpr std::string_view kRemedy = "set HF_HUB_CACHE to a writable folder with
 /// Tells backup programs to skip the folder; see https://bford.info/cachedir/.
 constexpr std::string_view kCacheTag = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
-/// An exclusive flock, which the system releases however the process ends.
+/// An exclusive lock, which the system releases however the process ends.
 class FileLock {
  public:
   FileLock(const fs::path& path, std::string_view file) {
@@ -41,21 +37,16 @@ class FileLock {
  private:
   bool try_lock(const fs::path& path) {
     try {
-      file_.emplace(path, O_RDWR | O_CREAT);
+      file_.emplace(path, os::File::Mode::append);
     } catch (const Error& error) {
       fail("{}; {}", error.what(), kRemedy);
     }
-    if (::flock(file_->get(), LOCK_EX | LOCK_NB) != 0) {
-      const bool busy = errno == EWOULDBLOCK || errno == EINTR;
-      file_.reset();
-      return !busy;
-    }
-    // Some holders delete the file as they release it, and a lock on that one excludes nobody.
-    struct stat status{};
-    return ::fstat(file_->get(), &status) != 0 || status.st_nlink > 0;
+    const os::File::Lock lock = file_->try_lock();
+    if (lock != os::File::Lock::taken) file_.reset();
+    return lock != os::File::Lock::busy;
   }
 
-  std::optional<FileDescriptor> file_;
+  std::optional<os::File> file_;
 };
 
 std::string folder_name(std::string_view repo) {
@@ -136,7 +127,7 @@ std::vector<std::string> Cache::list(std::string_view commit) const {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
        entry.increment(error)) {
-    if (is_file(*entry)) files.push_back(entry->path().lexically_relative(folder).string());
+    if (is_file(*entry)) files.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   return files;
 }

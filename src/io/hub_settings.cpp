@@ -22,9 +22,9 @@ constexpr std::int64_t kMaxTokenFileBytes = 64 << 10;
 /// Container and service files set variables with no shell to expand a "~".
 std::optional<fs::path> env_path(const char* name) {
   const std::optional<std::string> value = env(name);
-  const std::optional<std::string> user_home = env("HOME");
+  const std::optional<fs::path> user_home = home_folder();
   if (value && user_home && (*value == "~" || value->starts_with("~/"))) {
-    return *user_home + value->substr(1);
+    return user_home->string() + value->substr(1);
   }
   return value;
 }

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "core/files.h"
+#include "core/os/file.h"
 
 namespace wick {
 
@@ -22,10 +22,10 @@ class PartialFile {
   void finish(const std::filesystem::path& target);
 
  private:
-  void check(bool succeeded) const;
+  void check(std::error_code error) const;
 
   std::filesystem::path path_;
-  FileDescriptor file_;
+  os::File file_;
   std::int64_t size_;
 };
 

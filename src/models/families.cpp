@@ -242,8 +242,7 @@ const Family& Family::of(const ConfigReader& json) {
                           ? std::ranges::find(kFamilies, architecture, &Family::architecture)
                           : std::ranges::find(kFamilies, type, &Family::model_type);
   if (family == kFamilies.end()) {
-    std::string known;
-    for (const Family& each : kFamilies) known.append(known.empty() ? "" : ", ") += each.model_type;
+    const std::string known = listed(kFamilies, ", ", &Family::model_type);
     json.unsupported(type.empty() ? "architectures" : "model_type",
                      type.empty() ? architecture : type, "one of these architectures: " + known);
   }

@@ -99,13 +99,7 @@ const Quantization& Quantization::named(std::string_view name) {
   fail("expected a quantization type ({}), but got {}", names(), quote(name));
 }
 
-std::string Quantization::names() {
-  std::string list;
-  for (const Quantization& known : kQuantizations) {
-    list.append(list.empty() ? "" : ", ").append(known.name);
-  }
-  return list;
-}
+std::string Quantization::names() { return listed(kQuantizations, ", ", &Quantization::name); }
 
 DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
                              const DecoderConfig& config) const {

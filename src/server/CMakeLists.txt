@@ -2,7 +2,7 @@
 add_library(wick_server STATIC
   access.cpp generation_metrics.cpp metrics.cpp route.cpp router.cpp server.cpp workers.cpp)
 wick_configure(wick_server)
-target_link_libraries(wick_server PUBLIC wick::wick PRIVATE Boost::headers Threads::Threads)
+target_link_libraries(wick_server PUBLIC wick PRIVATE Boost::headers Threads::Threads)
 target_compile_definitions(wick_server PRIVATE
   BOOST_ASIO_NO_DEPRECATED WICK_VERSION="${PROJECT_VERSION}")
 if(WIN32)

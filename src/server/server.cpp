@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <exception>
 
-#include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/system.h"
 #include "server/http/syntax.h"
 #include "server/openai/routes.h"
 #include "server/router.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kMaxWaitingLogLines = 10'000;
 
 /// At least two, so that one long request does not hold up all others.
-int usual_workers() { return std::clamp(usable_cores(), 2, 64); }
+int usual_workers() { return std::clamp(os::usable_cores(), 2, 64); }
 
 Route metrics_route(const Metrics& metrics) {
   return {.method = "GET",

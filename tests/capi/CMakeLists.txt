@@ -1,4 +1,4 @@
-wick_add_tests(capi wick::core c_api_test.cpp)
+wick_add_tests(capi wick_core c_api_test.cpp)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_test(NAME CApi.ExportsNothingElse

@@ -1,3 +1,3 @@
-wick_add_tests(chat wick::wick chat_template_test.cpp jinja_limits_test.cpp jinja_test.cpp)
+wick_add_tests(chat wick chat_template_test.cpp jinja_limits_test.cpp jinja_test.cpp)
 set_property(SOURCE jinja_test.cpp PROPERTY
   COMPILE_DEFINITIONS WICK_JINJA_CASES="${CMAKE_CURRENT_SOURCE_DIR}/jinja_cases.json")

@@ -1,4 +1,5 @@
 #include "core/environment.h"
+#include "core/os/system.h"
 
 #include <thread>
 
@@ -32,12 +33,19 @@ TEST(Environment, FlagsAreReadInAnyCase) {
 
 TEST(Environment, TheCacheFolderFollowsXdgThenHome) {
   const ScopedEnv no_xdg("XDG_CACHE_HOME", std::nullopt);
-  const ScopedEnv no_home("HOME", std::nullopt);
+  const char* const home_variable = os::kIsWindows ? "USERPROFILE" : "HOME";
+  const ScopedEnv no_home(home_variable, std::nullopt);
   EXPECT_EQ(user_cache_folder(), std::nullopt);
-  const ScopedEnv home("HOME", "/home/me");
+  const ScopedEnv home(home_variable, "/home/me");
   EXPECT_EQ(user_cache_folder(), "/home/me/.cache");
   const ScopedEnv xdg("XDG_CACHE_HOME", "/fast");
   EXPECT_EQ(user_cache_folder(), "/fast");
+}
+
+TEST(Environment, ListsOfFoldersKeepAnyLetter) {
+  const ScopedEnv set(kName, os::kIsWindows ? "C:/é;;模型" : "/é::模型");
+  EXPECT_THAT(env_folders(kName),
+              ::testing::ElementsAre(os::kIsWindows ? u8"C:/é" : u8"/é", u8"模型"));
 }
 
 #ifdef __linux__
@@ -46,7 +54,7 @@ TEST(Environment, UsableCoresFollowTheAffinityMask) {
     cpu_set_t one{};
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-    EXPECT_EQ(usable_cores(), 1);
+    EXPECT_EQ(os::usable_cores(), 1);
   }).join();
 }
 #endif

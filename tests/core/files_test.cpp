@@ -42,6 +42,30 @@ TEST(MappedFile, ChangesNeverReachTheFile) {
   EXPECT_TRUE(MappedFile(folder.write("empty", "")).bytes().empty());
 }
 
+TEST(File, ALockExcludesOthersUntilItIsClosed) {
+  using os::File;
+  const TempDir folder;
+  const File other(folder.path() / "lock", File::Mode::append);
+  {
+    const File holder(folder.path() / "lock", File::Mode::append);
+    EXPECT_EQ(holder.try_lock(), File::Lock::taken);
+    EXPECT_EQ(other.try_lock(), File::Lock::busy);
+  }
+  EXPECT_EQ(other.try_lock(), File::Lock::taken);
+}
+
+TEST(File, AppendsAfterWhatIsThereOrIsLeft) {
+  const TempDir folder;
+  const auto path = folder.write("a", "old");
+  const os::File file(path, os::File::Mode::append);
+  const auto more = std::as_bytes(std::span(std::string_view("er")));
+  EXPECT_FALSE(file.write(more));
+  EXPECT_EQ(read_file(path, kLimit), "older");
+  EXPECT_FALSE(file.clear());
+  EXPECT_FALSE(file.write(more));
+  EXPECT_EQ(read_file(path, kLimit), "er");
+}
+
 TEST(AtomicFile, ReplacesOnlyOnCommit) {
   const TempDir folder;
   const auto path = folder.write("a", "old");

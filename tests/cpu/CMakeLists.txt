@@ -1,11 +1,11 @@
-wick_add_tests(cpu wick::core
+wick_add_tests(cpu wick_core
   attention_test.cpp integer_products_test.cpp kernels_test.cpp memory_test.cpp products_test.cpp
   thread_pool_test.cpp)
 
 # Lets tests/reference/test_blocks.py quantize and dequantize with wick.
 add_executable(convert_blocks convert_blocks.cpp)
 wick_configure(convert_blocks)
-target_link_libraries(convert_blocks PRIVATE wick::core)
+target_link_libraries(convert_blocks PRIVATE wick_core)
 
 # The other tests get the best instruction set. These run the rest that a machine can.
 set(lesser_instruction_sets baseline)

@@ -6,6 +6,7 @@
 #include "core/environment.h"
 #include "core/fail.h"
 #include "cuda/backend.h"
+#include "cuda/parallel.h"
 #include "cuda/require_nvrtc.h"
 #include "ops/attention.h"
 #include "ops/cases.h"
@@ -239,9 +240,48 @@ TEST_P(Compile, EveryFusedAndAttentionCase) {
   });
 }
 
+/// Of the kernels that all cases launch, few in which each template still meets all its types.
+std::vector<CompileJob> cover_of_templates(const Target& target) {
+  CudaBackend backend("dry-run", make_dry_run_gpu(target));
+  backend.context()->kernels().use_compiler([](const CompileJob&) { return KernelImage{"none"}; },
+                                            1);
+  backend.prepare([device = backend.device()] {
+    EXPECT_EQ(test::launch_op_table(device) + test::launch_fused_cases(device) +
+                  test::launch_quantized_cases(device) + test::launch_attention_variants(device) +
+                  test::launch_attention_backward_variants(device),
+              "");
+    test::launch_gradient_cases(device, DType::bf16);
+  });
+  std::set<std::string> covered;
+  std::vector<CompileJob> cover;
+  for (const auto& [type, entry] : backend.context()->kernels().entries()) {
+    const std::size_t before = covered.size();
+    const std::string name = type.substr(0, type.find('<'));
+    covered.insert(name);
+    for (const char* element : {"<f16", "<bf16", "e4m3"}) {
+      if (type.find(element) != std::string::npos) covered.insert(name + element);
+    }
+    if (covered.size() > before) cover.push_back(entry.job);
+  }
+  return cover;
+}
+
+TEST_P(Compile, EveryTemplate) {
+  if (!tests_all_platforms()) GTEST_SKIP() << "scripts/check-platforms does this";
+  const std::vector<CompileJob> jobs = cover_of_templates(Target::parse(GetParam()));
+  EXPECT_GT(jobs.size(), 50);
+  run_in_parallel(std::ssize(jobs), 16, [&](std::int64_t i) {
+    EXPECT_THAT(cuda::compile(jobs[i]).code, ::testing::StartsWith("\177ELF")) << jobs[i].name;
+  });
+}
+
 std::vector<std::string> architectures() {
   if (!tests_all_platforms()) return {"sm_75", "sm_80", "sm_90a"};
-  return {"sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"};
+  std::vector<std::string> names;
+  for (const int capability : known_capabilities()) {
+    if (capability >= 75) names.push_back(Target::of(capability).name());
+  }
+  return names;
 }
 
 INSTANTIATE_TEST_SUITE_P(, Compile, ::testing::ValuesIn(architectures()),

@@ -1,5 +1,7 @@
 #include <filesystem>
 
+#include "core/fail.h"
+#include "core/os/system.h"
 #include "cuda/api/shared_library.h"
 #include "cuda/cuda.h"
 #include "cuda/target.h"
@@ -8,38 +10,68 @@
 namespace wick::cuda {
 namespace {
 
-const LibraryRequest kAbsent{
-    "the absent library", {"libabsent.so.13", "libabsent.so.12"}, "Get it."};
+namespace fs = std::filesystem;
 
-/// Any real library will do in place of NVIDIA's.
-std::filesystem::path some_library() { return SharedLibrary({"libm", {"libm.so.6"}, ""}).path(); }
+const LibraryRequest kAbsent{.name = "the absent library",
+                             .files = {"absent.13", "absent.12"},
+                             .symbols = {"cuInit"},
+                             .remedy = "Get it."};
+
+/// Puts a library that has cuInit into a folder. Each copy has a name of its own, since Windows
+/// would give one that is loaded already.
+LibraryRequest install_in(const fs::path& folder) {
+  static int copies = 0;
+  LibraryRequest request = kAbsent;
+  request.files = {"absent.13", fmt::format("present.{}", ++copies)};
+  fs::create_directories(folder);
+  fs::copy_file(WICK_FAKE_DRIVER, folder / request.files.back());
+  return request;
+}
 
 TEST(SharedLibrary, NamesTheFilesThePlacesAndTheRemedy) {
-  const test::ScopedEnv folders("WICK_CUDA_LIBRARY_PATH", "/first:/second");
-  EXPECT_ERROR(SharedLibrary{kAbsent}, "the absent library (libabsent.so.13 or libabsent.so.12)");
+  const test::ScopedEnv folders("WICK_CUDA_LIBRARY_PATH",
+                                os::kIsWindows ? "/first;/second" : "/first:/second");
+  EXPECT_ERROR(SharedLibrary{kAbsent}, "the absent library (absent.13 or absent.12)");
   EXPECT_ERROR(SharedLibrary{kAbsent}, "not found in /first, /second, the system's library path");
   EXPECT_ERROR(SharedLibrary{kAbsent}, "Get it.");
 }
 
 TEST(SharedLibrary, SaysWhyAFileThatIsThereDidNotLoad) {
   const test::TempDir folder;
-  folder.write("libabsent.so.12", "not a library");
+  folder.write("absent.12", "not a library");
   const test::ScopedEnv folders("WICK_CUDA_LIBRARY_PATH", folder.path().string());
   EXPECT_ERROR(SharedLibrary{kAbsent}, "One copy did not load");
 }
 
-TEST(SharedLibrary, FindsPipPackagesAndNamesAMissingSymbol) {
-  const test::TempDir venv;
-  const auto folder = venv.path() / "lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib";
-  std::filesystem::create_directories(folder);
-  std::filesystem::create_symlink(some_library(), folder / "libabsent.so.12");
-  const test::ScopedEnv active("VIRTUAL_ENV", venv.path().string());
+TEST(SharedLibrary, NamesAMissingSymbol) {
+  const test::TempDir folder;
+  const test::ScopedEnv folders("WICK_CUDA_LIBRARY_PATH", folder.path().string());
+  LibraryRequest request = install_in(folder.path());
+  request.symbols.push_back("cuMoved");
+  EXPECT_ERROR(SharedLibrary{request}, request.files.back() + " lacks cuMoved. Get it.");
+}
 
-  const SharedLibrary library(kAbsent);
-  double (*function)(double) = nullptr;
-  library.bind(function, "cbrt");
-  EXPECT_DOUBLE_EQ(function(27), 3);
-  EXPECT_ERROR(library.bind(function, "no_such_symbol"), "lacks no_such_symbol");
+TEST(SharedLibrary, FindsToolkitsEnvironmentsAndWheels) {
+  struct Place {
+    const char *variable, *on_linux, *on_windows;
+  };
+  for (const auto& [variable, on_linux, on_windows] : std::initializer_list<Place>{
+           {"CUDA_HOME", "lib64", "bin"},
+           {"CUDA_PATH", "lib64", "bin/x64"},
+           {"CONDA_PREFIX", "lib", "Library/bin"},
+           {"CONDA_PREFIX", "lib/python3.10/site-packages/nvidia/cublas/lib",
+            "Lib/site-packages/nvidia/cublas/bin"},
+           {"VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib",
+            "Lib/site-packages/nvidia/cu13/bin/x86_64"},
+           {os::kIsWindows ? "APPDATA" : "HOME",
+            ".local/lib/python3.11/site-packages/nvidia/cudnn/lib",
+            "Python/Python311/site-packages/nvidia/cudnn/bin"}}) {
+    const test::TempDir root;
+    root.write("conda-meta/history", "");
+    const fs::path folder = root.path() / (os::kIsWindows ? on_windows : on_linux);
+    const test::ScopedEnv active(variable, root.path().string());
+    EXPECT_EQ(SharedLibrary(install_in(folder)).path().parent_path(), folder) << variable;
+  }
 }
 
 TEST(Target, KnowsEachArchitecturesLimits) {

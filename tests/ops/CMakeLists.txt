@@ -7,7 +7,7 @@ add_library(wick_op_cases STATIC
   sampling_cases.cpp sampling_reference.cpp trials.cpp)
 wick_configure(wick_op_cases)
 target_include_directories(wick_op_cases PUBLIC ..)
-target_link_libraries(wick_op_cases PUBLIC wick::core)
+target_link_libraries(wick_op_cases PUBLIC wick_core)
 target_compile_options(wick_op_cases PRIVATE $<$<CXX_COMPILER_ID:GNU>:-ftree-vectorize>)
 
 wick_add_tests(ops wick_op_cases

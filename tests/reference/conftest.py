@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -43,9 +44,17 @@ def wick():
 
 
 @pytest.fixture
-def fake_nvrtc(monkeypatch):
-    """Puts tests/cuda/fake_nvrtc.cpp in NVRTC's place."""
-    monkeypatch.setenv("WICK_CUDA_LIBRARY_PATH", str(Wick.binary.parent / "fake_nvrtc"))
+def fakes(tmp_path, monkeypatch):
+    """Puts a library of tests/cuda/fakes where wick looks first, under a name of NVIDIA's."""
+    folder = tmp_path / "fakes"
+    folder.mkdir()
+    monkeypatch.setenv("WICK_CUDA_LIBRARY_PATH", str(folder))
+    return lambda fake, name: shutil.copy(Wick.binary.parent / f"fakes/{fake}.so", folder / name)
+
+
+@pytest.fixture
+def fake_nvrtc(fakes):
+    fakes("nvrtc", "libnvrtc.so.13")
 
 
 @pytest.fixture(scope="session")

@@ -117,6 +117,16 @@ def test_damage_and_a_full_disk_leave_nothing_that_lasts(wick, config, cache, fa
     assert entries(cache) == whole
 
 
+def test_a_kill_in_the_middle_of_a_write_leaves_no_entry(wick, config, cache, fake_nvrtc):
+    assert "signal 25" in wick.error(*command(config), env={"FAKE_NVRTC_KILL_WRITER": "sample.cuh"})
+    halves = {name: content for name, content in entries(cache).items() if "sample" in name}
+    assert halves and all(len(half) == 20 for half in halves.values())
+    assert all(name.endswith(".incomplete") for name in halves)
+
+    assert wick.json(*command(config))["compiled"] == len(halves)
+    assert wick.json(*command(config))["compiled"] == 0
+
+
 def test_a_guess_at_the_dtype_is_announced(wick, tmp_path, cache, fake_nvrtc):
     model = write_model(tmp_path / "model")
     assert "names no dtype" in wick.run(*command(model)).stderr

@@ -2,30 +2,19 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <random>
 
 #include "core/environment.h"
 #include "core/files.h"
+#include "core/os/system.h"
 
 namespace wick::test {
-namespace {
-
-void assign(const std::string& name, const std::optional<std::string>& value) {
-  if (value) {
-    setenv(name.c_str(), value->c_str(), 1);
-  } else {
-    unsetenv(name.c_str());
-  }
-}
-
-}  // namespace
 
 std::filesystem::path test_data() { return env("WICK_TEST_DATA").value_or(""); }
 
 TempDir::TempDir()
     : path_(std::filesystem::temp_directory_path() /
-            fmt::format("wick tést {:08x}", std::random_device{}())) {
+            fmt::format("wick tést 試 {:08x}", std::random_device{}())) {
   std::filesystem::create_directories(path_);
 }
 
@@ -44,9 +33,9 @@ std::filesystem::path TempDir::write(const std::filesystem::path& name,
 
 ScopedEnv::ScopedEnv(std::string name, const std::optional<std::string>& value)
     : name_(std::move(name)), previous_(env(name_.c_str())) {
-  assign(name_, value);
+  os::set_variable(name_.c_str(), value);
 }
 
-ScopedEnv::~ScopedEnv() { assign(name_, previous_); }
+ScopedEnv::~ScopedEnv() { os::set_variable(name_.c_str(), previous_); }
 
 }  // namespace wick::test

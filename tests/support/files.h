@@ -24,7 +24,8 @@ namespace wick::test {
 /// The folder named by WICK_TEST_DATA, or an empty path.
 std::filesystem::path test_data();
 
-/// A fresh folder, removed at the end of the scope. Its name holds a space and an accent.
+/// A fresh folder, removed at the end of the scope. Its name holds a space and letters that no
+/// legacy code page has together.
 class TempDir {
  public:
   TempDir();

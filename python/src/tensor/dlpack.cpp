@@ -84,7 +84,7 @@ IntPair dlpack_device(const Tensor& x) {
 
 template <typename... Traits>
 nb::object as_array(const Tensor& x, nb::handle owner) {
-  const auto* type = std::ranges::find(kDLPackTypes, x.dtype(), &DLPackType::dtype);
+  const auto type = std::ranges::find(kDLPackTypes, x.dtype(), &DLPackType::dtype);
   const std::vector<std::size_t> sizes(x.shape().begin(), x.shape().end());
   const auto [device, index] = dlpack_device(x);
   return nb::cast(nb::ndarray<nb::array_api, Traits...>(x.data(), sizes.size(), sizes.data(), owner,
@@ -142,7 +142,7 @@ nb::object request_capsule(nb::handle source, Device device) {
 }
 
 DType dtype_of_array(const Array& array, nb::handle source) {
-  const auto* type = std::ranges::find(kDLPackTypes, array.dtype(), described);
+  const auto type = std::ranges::find(kDLPackTypes, array.dtype(), described);
   if (type != std::end(kDLPackTypes)) return type->dtype;
   const nb::str name(nb::handle(nb::getattr(source, "dtype", nb::str("like this one"))));
   refuse_exchange("from_dlpack: wick has no dtype {}; convert it first", name.c_str());

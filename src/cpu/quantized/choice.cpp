@@ -1,20 +1,37 @@
+#include <hwy/targets.h>
+
 #include "cpu/quantized/products.h"
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(_M_X64)
+#include <intrin.h>
 #endif
 
 namespace wick::cpu {
 
+#if defined(__x86_64__) || defined(_M_X64)
+static bool has_avx512_vnni() {
+#if defined(_M_X64)
+  constexpr int kVnniBit = 11;
+  int registers[4];
+  __cpuidex(registers, 7, 0);
+  return (registers[2] >> kVnniBit & 1) != 0;
+#else
+  return __builtin_cpu_supports("avx512vnni");
+#endif
+}
+#endif
+
 std::vector<const IntegerKernels*> supported_integer_kernels() {
   std::vector<const IntegerKernels*> supported;
-#if defined(__x86_64__)
-  // Every processor with AVX2 and FMA has F16C, and every one with AVX-512 BW has F, DQ and VL.
-  if (__builtin_cpu_supports("avx512bw")) {
-    if (__builtin_cpu_supports("avx512vnni")) supported.push_back(&kAvx512Vnni);
+#if defined(__x86_64__) || defined(_M_X64)
+  // Highway's AVX2 has FMA and F16C, and its AVX3 has BW, DQ and VL.
+  if ((hwy::SupportedTargets() & HWY_AVX3) != 0) {
+    if (has_avx512_vnni()) supported.push_back(&kAvx512Vnni);
     supported.push_back(&kAvx512);
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) supported.push_back(&kAvx2);
+  if ((hwy::SupportedTargets() & HWY_AVX2) != 0) supported.push_back(&kAvx2);
 #elif defined(__aarch64__)
 #if defined(__linux__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) supported.push_back(&kNeonDotProduct);

@@ -5,23 +5,24 @@
 #include <limits>
 
 #include "core/blocks.h"
+#include "cpu/quantized/vector-inl.h"
 
 // The search for the scale and minimum that serve a group of weights best. It runs on four groups
 // at once, one in each lane of a vector that every processor has.
 namespace wick::cpu::quantizer {
 
 constexpr int kLanes = 4;
-using Lanes = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Lanes = Vector<float, kLanes>;
 
 inline Lanes splat(float x) { return Lanes{} + x; }
-inline Lanes lower(Lanes a, Lanes b) { return a < b ? a : b; }
-inline Lanes higher(Lanes a, Lanes b) { return a > b ? a : b; }
+inline Lanes lower(Lanes a, Lanes b) { return blend(a < b, a, b); }
+inline Lanes higher(Lanes a, Lanes b) { return blend(a > b, a, b); }
 inline Lanes magnitude(Lanes x) { return higher(x, -x); }
 
 /// 0 where the divisor is as good as 0.
 inline Lanes ratio(Lanes a, Lanes b) {
   const auto usable = magnitude(b) > splat(1e-30F);
-  return usable ? a / (usable ? b : splat(1)) : Lanes{};
+  return blend(usable, a / blend(usable, b, splat(1)), Lanes{});
 }
 
 /// The nearest integer from `low` to `high`.
@@ -47,7 +48,7 @@ Lanes nearest_level(Lanes x) {
     Lanes level = splat(levels.front());
     for (std::size_t i = 1; i < levels.size(); ++i) {
       const Lanes halfway = splat(static_cast<float>(levels[i - 1] + levels[i]) / 2);
-      level = x > halfway ? splat(static_cast<float>(levels[i])) : level;
+      level = blend(x > halfway, splat(static_cast<float>(levels[i])), level);
     }
     return level;
   } else {
@@ -63,9 +64,9 @@ struct Fit {
 
   void keep_better(const Fit& other) {
     const auto better = other.error < error;
-    scale = better ? other.scale : scale;
-    minimum = better ? other.minimum : minimum;
-    error = better ? other.error : error;
+    scale = blend(better, other.scale, scale);
+    minimum = blend(better, other.minimum, minimum);
+    error = blend(better, other.error, error);
   }
 };
 
@@ -99,7 +100,7 @@ class Groups {
   }
 
   /// The weight furthest from 0.
-  Lanes extreme() const { return high_ > -low_ ? high_ : low_; }
+  Lanes extreme() const { return blend(high_ > -low_, high_, low_); }
 
   /// The best of all real scales and minimums, as far as a short search finds it.
   Fit search() const {
@@ -174,7 +175,7 @@ class Groups {
       const Lanes scale = ratio(sum_ * sum_lx - sum_l * sum_x_, sum_ * sum_ll - sum_l * sum_l);
       const Lanes minimum = (scale * sum_l - sum_x_) / sum_;
       const auto allowed = (kOnlyLowers ? minimum : Lanes{}) >= Lanes{};
-      fit = {allowed ? scale : fit.scale, allowed ? minimum : Lanes{}};
+      fit = {blend(allowed, scale, fit.scale), blend(allowed, minimum, Lanes{})};
     }
     fit.error = fit.minimum * sum_x_ - fit.scale * sum_lx;
     return fit;

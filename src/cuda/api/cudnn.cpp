@@ -2,12 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "core/os/system.h"
+
 namespace wick::cuda::cudnn {
 namespace {
 
 LibraryRequest cudnn_request() {
   return {.name = "cuDNN",
-          .files = {"libcudnn.so.9"},
+          .files = {os::kIsWindows ? "cudnn64_9.dll" : "libcudnn.so.9"},
+          .symbols = {WICK_CUDNN_FUNCTIONS(WICK_NAME_SYMBOL)},
           .remedy = fmt::format("Run `pip install nvidia-cudnn-cu{}`, and if need be name the "
                                 "library's folder in WICK_CUDA_LIBRARY_PATH.",
                                 toolkit_major())};
@@ -15,15 +18,15 @@ LibraryRequest cudnn_request() {
 
 }  // namespace
 
-// clang-format off
 Api::Api() : library(cudnn_request()) {
-  // Its parts ask for each other by name. Only pip's build says where to look.
-  library.open_companions("libcudnn_graph.so.9");
-  library.open_companions("libcudnn_heuristic.so.9");
-  library.open_companions("libcudnn_engines_");
-  WICK_CUDNN_FUNCTIONS(WICK_BIND_FUNCTION)
+  // Its parts ask for each other by name. Only pip's build for Linux says where to look.
+  for (const char* part : {"graph", "heuristic", "engines_precompiled", "engines_runtime_compiled",
+                           "engines_tensor_ir"}) {
+    library.open_companions(os::kIsWindows ? fmt::format("cudnn_{}64_9.dll", part)
+                                           : fmt::format("libcudnn_{}.so.9", part));
+  }
+  WICK_CUDNN_FUNCTIONS(WICK_BIND_FUNCTION);
 }
-// clang-format on
 
 std::string Api::version() const { return dotted_version(get_version()); }
 

@@ -1,15 +1,17 @@
 #include "cuda/api/driver.h"
 
 #include "core/fail.h"
+#include "core/os/system.h"
 
 namespace wick::cuda::driver {
 
 Api::Api()
     : library({.name = "the NVIDIA driver",
-               .files = {"libcuda.so.1"},
+               .files = {os::kIsWindows ? "nvcuda.dll" : "libcuda.so.1"},
+               .symbols = {WICK_DRIVER_FUNCTIONS(WICK_NAME_SYMBOL)},
                .remedy = "Install NVIDIA's driver, version 525 or newer; give a container the GPU "
                          "with `--gpus all`."}) {
-  WICK_DRIVER_FUNCTIONS(WICK_BIND_FUNCTION)
+  WICK_DRIVER_FUNCTIONS(WICK_BIND_FUNCTION);
   if (version() < 12000) {
     fail(
         "cuda: the NVIDIA driver runs CUDA {} at most, and wick needs 12. Install version 525 or "

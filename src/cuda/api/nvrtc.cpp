@@ -2,14 +2,19 @@
 
 #include <fmt/core.h>
 
+#include "core/os/system.h"
+
 namespace wick::cuda::nvrtc {
 
 Api::Api()
-    : library({.name = "NVRTC",
-               .files = toolkit_files("libnvrtc"),
-               .remedy = toolkit_remedy("nvidia-cuda-nvrtc")}) {
-  WICK_NVRTC_FUNCTIONS(WICK_BIND_FUNCTION)
-  library.open_companions("libnvrtc-builtins.so." + version());
+    : library(toolkit_request({.name = "NVRTC",
+                               .linux_file = "libnvrtc.so.{}",
+                               .windows_file = "nvrtc64_{}0_0.dll",
+                               .package = "nvidia-cuda-nvrtc",
+                               .symbols = {WICK_NVRTC_FUNCTIONS(WICK_NAME_SYMBOL)}})) {
+  WICK_NVRTC_FUNCTIONS(WICK_BIND_FUNCTION);
+  library.open_companions(os::kIsWindows ? "nvrtc-builtins64_"
+                                         : "libnvrtc-builtins.so." + version());
 }
 
 std::string Api::version() const {

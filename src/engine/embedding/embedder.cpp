@@ -40,9 +40,8 @@ std::string_view find_prompt(const EmbeddingModel::Info& info,
   const std::string name = asked.value_or(info.default_prompt_name.value_or(""));
   if (name.empty()) return {};
   if (const auto found = info.prompts.find(name); found != info.prompts.end()) return found->second;
-  std::string known;
-  for (const auto& [each, prompt] : info.prompts)
-    known += (known.empty() ? "" : ", ") + quote(each);
+  const std::string known =
+      listed(info.prompts, ", ", [](const auto& entry) { return quote(entry.first); });
   fail("embed: the model has no prompt named {}; it has {}", quote(name),
        known.empty() ? "none" : known);
 }

@@ -42,8 +42,7 @@ Pooling read_pooling_mode(const ConfigReader& json) {
     if (!json.has(kKey) && json.flag(mode.flag, false)) names.emplace_back(mode.name);
   }
   if (names.empty()) json.refuse(kKey, "names no mode; choose one with --pooling");
-  std::string joined;
-  for (const std::string& name : names) joined.append(joined.empty() ? "" : " and ") += name;
+  const std::string joined = listed(names, " and ");
   const auto mode = std::ranges::find(kPoolingModes, joined, &PoolingMode::name);
   if (mode == kPoolingModes.end() || !mode->pooling) {
     json.unsupported(kKey, joined, "one of cls, mean and lasttoken, or choose one with --pooling");

@@ -188,11 +188,7 @@ const EncoderFamily* find_family(const ConfigReader& json) {
 bool EncoderConfig::describes(const ConfigReader& json) { return find_family(json) != nullptr; }
 
 std::string EncoderConfig::model_types() {
-  std::string known;
-  for (const EncoderFamily& family : kEncoderFamilies) {
-    known.append(known.empty() ? "" : ", ") += family.model_type;
-  }
-  return known;
+  return listed(kEncoderFamilies, ", ", &EncoderFamily::model_type);
 }
 
 EncoderConfig EncoderConfig::read(const ConfigReader& json) {

@@ -50,9 +50,7 @@ const Architecture& Architecture::of(const Metadata& metadata) {
   if (!name) metadata.fail_missing(kKey);
   const auto found = std::ranges::find(kArchitectures, *name, &Architecture::name);
   if (found != kArchitectures.end()) return *found;
-  std::string known;
-  for (const Architecture& each : kArchitectures)
-    known.append(known.empty() ? "" : ", ") += each.name;
+  const std::string known = listed(kArchitectures, ", ", &Architecture::name);
   fail("{}: {} is {}, which is not supported; use a model with one of these architectures: {}",
        metadata.source(), kKey, quote(*name), known);
 }

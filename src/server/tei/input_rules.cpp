@@ -38,8 +38,8 @@ std::string_view InputRules::prompt(const Field& options) const {
   const std::optional<Field> name = options.find("prompt_name");
   if (!name) return default_prompt;
   if (const auto found = prompts.find(name->text()); found != prompts.end()) return found->second;
-  std::string known;
-  for (const auto& entry : prompts) known += (known.empty() ? "" : ", ") + quote(entry.first);
+  const std::string known =
+      listed(prompts, ", ", [](const auto& entry) { return quote(entry.first); });
   name->reject(known.empty() ? "nothing, as the model has no prompts" : "one of " + known);
 }
 

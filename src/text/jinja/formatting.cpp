@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "core/fail.h"
+#include "core/os/system.h"
 #include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
@@ -89,13 +90,7 @@ std::string format_with_braces(std::string_view format, Arguments& arguments) {
 }
 
 std::string format_now(std::string_view format) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-#ifdef _WIN32
-  localtime_s(&local, &now);
-#else
-  localtime_r(&now, &local);
-#endif
+  const std::tm local = os::local_time(std::time(nullptr));
   return expand_directives(format, [&](std::string_view directive) -> std::string {
     // Python's now() has no time zone.
     if (directive == "z" || directive == "Z") return {};

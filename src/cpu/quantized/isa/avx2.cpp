@@ -12,9 +12,14 @@ constexpr int kTokens = 1;
 constexpr int kMaxUnsigned = 127;
 constexpr int kMaxPartialSum = INT16_MAX;
 
-Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+Floats multiply_add(Floats a, Floats b, Floats c) {
+  return bits_as<Floats>(
+      _mm256_fmadd_ps(bits_as<__m256>(a), bits_as<__m256>(b), bits_as<__m256>(c)));
+}
 
-Floats widen_halves(const Byte* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
+Floats widen_halves(const Byte* from) {
+  return bits_as<Floats>(_mm256_cvtph_ps(load<__m128i>(from)));
+}
 
 Words look_up(Table table, Words codes) {
   const __m256i tables = _mm256_broadcastsi128_si256(bits_as<__m128i>(table));

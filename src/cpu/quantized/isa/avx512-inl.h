@@ -12,10 +12,13 @@ constexpr int kStrips = 2;
 // The masked forms keep GCC 12 from warning of uninitialized values in its own header.
 constexpr __mmask16 kAllLanes = 0xFFFF;
 
-Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+Floats multiply_add(Floats a, Floats b, Floats c) {
+  return bits_as<Floats>(
+      _mm512_fmadd_ps(bits_as<__m512>(a), bits_as<__m512>(b), bits_as<__m512>(c)));
+}
 
 Floats widen_halves(const Byte* from) {
-  return _mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(from));
+  return bits_as<Floats>(_mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(from)));
 }
 
 Words look_up(Table table, Words codes) {

@@ -14,8 +14,8 @@ constexpr int kMaxPartialSum = INT16_MAX;
 Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 
 Floats widen_halves(const Byte* from) {
-  using Halves [[gnu::vector_size(2 * kLanes)]] = std::uint16_t;
-  const Words bits = __builtin_convertvector(load<Halves>(from), Words);
+  using Halves = Vector<std::uint16_t, kLanes>;
+  const Words bits = convert_lanes<Words>(load<Halves>(from));
   const Words magnitude = bits & 0x7FFF;
   // Scaling moves the exponent's bias from 15 to 127, and normalizes subnormals.
   const Floats finite = bits_as<Floats>(magnitude << 13) * 0x1p112F;
@@ -24,7 +24,7 @@ Floats widen_halves(const Byte* from) {
 }
 
 [[gnu::noinline]] Words look_up(Table table, Words codes) {
-  using Bytes [[gnu::vector_size(WICK_VECTOR_BYTES)]] = Byte;
+  using Bytes = Vector<Byte, WICK_VECTOR_BYTES>;
   auto bytes = bits_as<Bytes>(codes);
   for (int i = 0; i < WICK_VECTOR_BYTES; ++i) bytes[i] = bits_as<Bytes>(table)[bytes[i]];
   return bits_as<Words>(bytes);

@@ -51,7 +51,7 @@ class Weights {
         for (int s = 0; s < kStrips; ++s) {
           Floats& sum = slice_sums[t][s];
           const float inputs = kGroups == 1 ? x[t].sum : x[t].half_sums[group];
-          Floats product = __builtin_convertvector(dots[t][s], Floats);
+          Floats product = convert_lanes<Floats>(dots[t][s]);
           // This is exact, since the integers stay below 2^24.
           if constexpr (Bytes::kZero != 0) {
             product = multiply_add(splat(-Bytes::kZero), splat(inputs), product);
@@ -112,7 +112,7 @@ template <typename Format, int kSlice, int kPlane = 0>
   const auto ahead = reinterpret_cast<std::uintptr_t>(tile.shares[kPlane]) + kShare + kPlaneAhead;
   WICK_UNROLL
   for (int line = kSlice * kLines / kSlices; line < (kSlice + 1) * kLines / kSlices; ++line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead + line * kCacheLine));
+    WICK_PREFETCH(reinterpret_cast<const char*>(ahead + line * kCacheLine));
   }
   if constexpr (kPlane + 1 < kPlanes) prefetch<Format, kSlice, kPlane + 1>(tile);
 }
@@ -154,13 +154,13 @@ template <typename Format, bool kOneToken>
 
 void multiply(const PanelProduct& product) {
   PanelSums sums[PanelProduct::kMaxTokens];
-  __builtin_memset(sums, 0, product.tokens * sizeof(PanelSums));
+  std::memset(sums, 0, product.tokens * sizeof(PanelSums));
   with_block_format(product.dtype, [&]<typename Format>(Format) {
     if (product.tokens == 1) return add_panel<Format, true>(product, sums);
     add_panel<Format, false>(product, sums);
   });
   for (Index t = 0; t < product.tokens; ++t) {
-    __builtin_memcpy(product.out.data + t * product.out.stride, sums[t], sizeof(PanelSums));
+    std::memcpy(product.out.data + t * product.out.stride, sums[t], sizeof(PanelSums));
   }
 }
 

@@ -71,7 +71,7 @@ struct Strip {
   Floats scale() const {
     if constexpr (Format::kHasScales) {
       const Ints scales = (field<Format::scale(kGroup)>() ^ Format::kScaleFlip);
-      return unit() * __builtin_convertvector(scales - Format::kScaleZero, Floats);
+      return unit() * convert_lanes<Floats>(scales - Format::kScaleZero);
     } else {
       return unit();
     }
@@ -82,7 +82,7 @@ struct Strip {
   Floats minimum() const {
     const Floats units = widen_halves(piece<Format::kMinimumUnitAt>());
     if constexpr (Format::kHasScales) {
-      return units * __builtin_convertvector(field<Format::minimum(kGroup)>(), Floats);
+      return units * convert_lanes<Floats>(field<Format::minimum(kGroup)>());
     } else {
       return Format::kAddsMinimum ? -units : units;
     }
@@ -102,10 +102,10 @@ struct Strip {
 
   Floats unit() const {
     if constexpr (Format::kUnitIsExponent) {
-      using Exponents [[gnu::vector_size(kLanes)]] = Byte;
-      const Words e = __builtin_convertvector(load<Exponents>(piece<Format::kUnitAt>()), Words);
+      using Exponents = Vector<Byte, kLanes>;
+      const Words e = convert_lanes<Words>(load<Exponents>(piece<Format::kUnitAt>()));
       // As blocks::power_of_two, where the lowest two are subnormal.
-      return bits_as<Floats>(e < 2 ? (e + 1) << 21 : (e - 1) << 23);
+      return bits_as<Floats>(blend(e < 2, (e + 1) << 21, (e - 1) << 23));
     } else {
       return widen_halves(piece<Format::kUnitAt>());
     }

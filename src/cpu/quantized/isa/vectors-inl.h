@@ -1,4 +1,4 @@
-// Vectors with a lane for each row, in the compiler's own notation. A part of each
+// Vectors with a lane for each row, in the notation of vector-inl.h. A part of each
 // instruction set's file, which then supplies what that notation cannot say:
 //
 //   Floats widen_halves(const Byte* from)      kLanes f16 values.
@@ -15,13 +15,24 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <utility>
 
 #include "core/block_formats.h"
 #include "cpu/quantized/products.h"
+#include "cpu/quantized/vector-inl.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define WICK_UNROLL _Pragma("GCC unroll 32")
+
+#if defined(__GNUC__)
+#define WICK_PREFETCH(address) __builtin_prefetch(address)
+#elif defined(_M_X64)
+#include <xmmintrin.h>
+#define WICK_PREFETCH(address) _mm_prefetch(address, _MM_HINT_T0)
+#else
+#define WICK_PREFETCH(address)
+#endif
 
 namespace wick::cpu {
 namespace {
@@ -32,15 +43,15 @@ using blocks::Table;
 /// A word for each row.
 constexpr int kLanes = WICK_VECTOR_BYTES / 4;
 
-using Floats [[gnu::vector_size(WICK_VECTOR_BYTES)]] = float;
-using Ints [[gnu::vector_size(WICK_VECTOR_BYTES)]] = std::int32_t;
-using Words [[gnu::vector_size(WICK_VECTOR_BYTES)]] = std::uint32_t;
-using Shorts [[gnu::vector_size(WICK_VECTOR_BYTES)]] = std::int16_t;
+using Floats = Vector<float, kLanes>;
+using Ints = Vector<std::int32_t, kLanes>;
+using Words = Vector<std::uint32_t, kLanes>;
+using Shorts = Vector<std::int16_t, 2 * kLanes>;
 
 template <typename T>
 T load(const void* from) {
   T value;
-  __builtin_memcpy(&value, from, sizeof(value));
+  std::memcpy(&value, from, sizeof(value));
   return value;
 }
 

@@ -1,4 +1,4 @@
-#include "core/child_process.h"
+#include "core/os/process.h"
 
 #include <spawn.h>
 #include <sys/socket.h>
@@ -14,7 +14,7 @@
 
 #include "core/fail.h"
 
-namespace wick {
+namespace wick::os {
 namespace {
 
 /// Both ways between this process and a child. Unlike a pipe, it can be written without a SIGPIPE.
@@ -106,4 +106,4 @@ ChildResult run_child(const std::vector<std::string>& command, std::string_view 
 
 std::string own_program() { return "/proc/self/exe"; }
 
-}  // namespace wick
+}  // namespace wick::os

@@ -1,7 +1,10 @@
-// A library with NVRTC's functions that compiles nothing, at once. It crashes on a source that
-// contains FAKE_NVRTC_CRASH, is killed on one with FAKE_NVRTC_KILL, and is
-// version 13.FAKE_NVRTC_MINOR.
+// A library with NVRTC's functions that compiles nothing, at once. It is version
+// 13.FAKE_NVRTC_MINOR, and crashes on a source that contains FAKE_NVRTC_CRASH. Outside Windows, it
+// is killed on one with FAKE_NVRTC_KILL, and in the middle of its next write on one with
+// FAKE_NVRTC_KILL_WRITER.
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -54,10 +57,20 @@ int nvrtcDestroyProgram(std::string** program) {
 }
 
 int nvrtcCompileProgram(const std::string* source, int, void*) {
+#ifndef _WIN32
   const rlimit no_core_file{};
   setrlimit(RLIMIT_CORE, &no_core_file);
-  if (mentions(*source, "FAKE_NVRTC_CRASH")) std::raise(SIGSEGV);
   if (mentions(*source, "FAKE_NVRTC_KILL")) std::raise(SIGKILL);
+  if (mentions(*source, "FAKE_NVRTC_KILL_WRITER")) {
+    const rlimit few_bytes{20, 20};
+    setrlimit(RLIMIT_FSIZE, &few_bytes);
+    std::signal(SIGXFSZ, SIG_DFL);
+  }
+#endif
+  if (mentions(*source, "FAKE_NVRTC_CRASH")) {
+    volatile int* volatile nowhere = nullptr;
+    *nowhere = 0;
+  }
   return 0;
 }
 

@@ -1,4 +1,4 @@
-#include "cli/stop_signal.h"
+#include "cli/process.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <system_error>
 
 #include "core/fail.h"
@@ -36,6 +37,18 @@ bool await_stop_signal_or_room(int output) {
 }
 
 }  // namespace
+
+void prepare_process() {
+  // A closed pipe and a full disk quota then show as errors of the write.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+int read_input_byte() { return std::getchar(); }
+
+void end_line_from_signal_handler() {
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, "\n", 1);
+}
 
 void exit_on_stop_signal() {
   if (pipe(stop_pipe.data()) != 0) {

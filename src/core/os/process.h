@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace wick {
+namespace wick::os {
 
 struct ChildResult {
   bool succeeded = false;
@@ -23,4 +23,4 @@ ChildResult run_child(const std::vector<std::string>& command, std::string_view 
 /// A path by which this program can start itself again.
 std::string own_program();
 
-}  // namespace wick
+}  // namespace wick::os

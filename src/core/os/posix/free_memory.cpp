@@ -1,3 +1,5 @@
+#include "core/os/posix/free_memory.h"
+
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -7,9 +9,9 @@
 #include <optional>
 #include <string>
 
-#include "cpu/memory.h"
+#include "core/os/pages.h"
 
-namespace wick::cpu {
+namespace wick::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -81,7 +83,7 @@ std::int64_t left_in_cgroups(const fs::path& root, const CgroupNames& names) {
 
 }  // namespace
 
-std::int64_t free_memory(const fs::path& root) {
+std::int64_t free_memory_under(const fs::path& root) {
   std::int64_t left = std::min(left_on_machine(root), left_in_address_space(root));
   for (const CgroupNames& names : kCgroupVersions) {
     left = std::min(left, left_in_cgroups(root, names));
@@ -89,4 +91,6 @@ std::int64_t free_memory(const fs::path& root) {
   return std::max<std::int64_t>(left, 0);
 }
 
-}  // namespace wick::cpu
+std::int64_t free_memory() { return free_memory_under("/"); }
+
+}  // namespace wick::os
