@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up that scripts/wick and scripts/test share.
+# Set-up that the scripts share.
 
 cache=${XDG_CACHE_HOME:-~/.cache}/wick
 PATH=$cache/cmake/bin:$PATH:$cache/cuda/bin
@@ -16,33 +16,76 @@ have() { command -v "$1" >/dev/null; }
 # at_least VERSION MINIMUM
 at_least() { printf '%s\n' "$2" "$1" | sort --check=quiet --version-sort; }
 
-apt_get() {
-  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=300 "$@")
-  if ((EUID == 0)); then "${command[@]}"; else sudo "${command[@]}"; fi
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=300 "$@"; }
+
+# Scripts name packages as Debian does. This gives the names that Fedora and Red Hat have, if any.
+rpm_names() {
+  case $1 in
+    g++) echo gcc-c++ ;;
+    g++-12) echo gcc-toolset-13-gcc-c++ ;;
+    clang-19) echo clang19 ;;
+    clang-format-19 | clang-tidy-19) echo clang19-tools-extra ;;
+    libbenchmark-dev) echo google-benchmark-devel ;;
+    libclang-rt-19-dev) echo compiler-rt19 ;;
+    libcurl4-*) echo libcurl-devel openssl-devel ;; # Red Hat 8's is too old, so one is built.
+    libhwy-dev) echo highway-devel ;;
+    libsndfile1-dev) echo libsndfile-devel ;;
+    llvm-19) echo llvm19 ;;
+    nlohmann-json3-dev) echo json-devel ;;
+    python3-dev) echo python3-devel ;;
+    python3-venv) ;;
+    shellcheck) echo ShellCheck ;;
+    zlib1g-dev) echo zlib-devel ;;
+    lib*-dev) echo "${1#lib}el" ;;
+    *) echo "$1" ;;
+  esac
 }
 
-is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]; }
+is_installed() {
+  if have apt-get; then
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+  else
+    rpm --query --whatprovides --quiet "$1" 2>/dev/null
+  fi
+}
 
-is_offered() { [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]; }
+install_with_apt() {
+  # One broken third-party source fails the update, and yet the others are refreshed.
+  apt_get update || say "going on with the package lists as they are"
+  local package offered=()
+  for package; do
+    if [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [0-9] ]]; then
+      offered+=("$package")
+    else
+      say "apt has no $package"
+    fi
+  done
+  ((${#offered[@]} == 0)) || apt_get install --no-install-recommends --no-remove "${offered[@]}"
+}
 
-# Installs those of the named packages that are missing. What apt cannot supply is passed over,
-# because CMake fetches libraries itself and `need` reports programs.
+install_with_dnf() {
+  # In dnf 4 and 5 alike, this option passes over the packages that no repository has.
+  as_root dnf install -y --setopt=strict=0 --setopt=install_weak_deps=0 "$@" || say "going on without them"
+}
+
+# Installs those of the named packages that are missing. What the system cannot supply is passed
+# over, because CMake fetches libraries itself and `need` reports programs.
 install_packages() {
-  have apt-get || return 0
-  local package missing=() offered=()
-  for package; do is_installed "$package" || missing+=("$package"); done
+  local package wanted=("$@") missing=()
+  if ! have apt-get; then
+    have dnf || return 0
+    read -ra wanted <<<"$(for package; do rpm_names "$package"; done | tr '\n' ' ')"
+  fi
+  for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
   ((${#missing[@]})) || return 0
   if ((EUID != 0)) && ! { have sudo && sudo true; }; then
     say "without root, going on without these packages: ${missing[*]}"
     return
   fi
   say "installing ${missing[*]}"
-  # One broken third-party source fails the update, and yet the others are refreshed.
-  apt_get update || say "going on with the package lists as they are"
-  for package in "${missing[@]}"; do
-    if is_offered "$package"; then offered+=("$package"); else say "apt has no $package"; fi
-  done
-  ((${#offered[@]} == 0)) || apt_get install --no-install-recommends --no-remove "${offered[@]}"
+  if have apt-get; then install_with_apt "${missing[@]}"; else install_with_dnf "${missing[@]}"; fi
 }
 
 need() {
@@ -56,35 +99,50 @@ create_venv() {
   python3 -m venv "$1"
 }
 
-# Ubuntu 22.04 packages CMake 3.22.
-ensure_cmake() {
-  have cmake && at_least "$(cmake --version | awk 'NR == 1 { print $3 }')" 3.25 && return
-  say "installing CMake in $cache/cmake"
-  create_venv "$cache/cmake"
-  "$cache/cmake/bin/python" -m pip install --quiet 'cmake>=3.25,<4'
+# install_from_pip PROGRAM REQUIREMENT
+install_from_pip() {
+  say "installing $1 in $cache/cmake"
+  [[ -x $cache/cmake/bin/python ]] || create_venv "$cache/cmake"
+  "$cache/cmake/bin/python" -m pip install --quiet "$2"
   hash -r
 }
 
-# Ubuntu 22.04 defaults to GCC 11, and offers 12.
+# Ubuntu 22.04 packages CMake 3.22, and Red Hat has Ninja only in a repository that is switched off.
+ensure_cmake_and_ninja() {
+  have ninja || install_from_pip Ninja ninja
+  have cmake && at_least "$(cmake --version | awk 'NR == 1 { print $3 }')" 3.25 && return
+  install_from_pip CMake 'cmake>=3.25,<4'
+}
+
+# Ubuntu 22.04 and Red Hat 8 and 9 default to an older GCC than 12, and offer a newer one.
 ensure_compiler() {
   [[ -z ${CXX:-} ]] || return 0
   need c++
   at_least "$(c++ -dumpversion)" 12 && return
   install_packages g++-12
-  need g++-12
-  export CC=gcc-12 CXX=g++-12
+  if have apt-get; then
+    export CC=gcc-12 CXX=g++-12
+  else
+    export CC=/opt/rh/gcc-toolset-13/root/usr/bin/gcc CXX=/opt/rh/gcc-toolset-13/root/usr/bin/g++
+  fi
+  need "$CXX"
+}
+
+# Paths are made relative, so that build folders share what they compile alike.
+use_ccache() {
+  have ccache || return 0
+  export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
 }
 
 # Installs what the binary is built with.
 install_build_tools() {
   local packages=(ca-certificates cmake g++ git ninja-build libboost-dev libcli11-dev libfmt-dev
-    libhwy-dev libpcre2-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
+    libhwy-dev libpcre2-dev libsndfile1-dev libsoxr-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
   # libcurl's flavours conflict with each other, and any of them will do.
   is_installed libcurl4-gnutls-dev || is_installed libcurl4-nss-dev || packages+=(libcurl4-openssl-dev)
   install_packages "${packages[@]}"
-  need ninja
   ensure_compiler
-  ensure_cmake
+  ensure_cmake_and_ninja
 }
 
 # Installs the NVIDIA packages that `wick doctor` asks for. wick finds them through the PATH.

@@ -14,7 +14,7 @@
 namespace wick {
 namespace {
 
-constinit std::mutex stream_mutex;
+std::mutex stream_mutex;
 constinit RandomState stream_state;
 
 /// A seed for one op.

@@ -14,6 +14,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 foreach(isa ${lesser_instruction_sets})
   add_test(NAME cpu_${isa} COMMAND cpu_test --gtest_filter=Products.*:CpuAttention.*)
-  add_test(NAME ops_${isa} COMMAND ops_test --gtest_filter=-*cuda*:Contract.*)
+  # Wider heads take most of the time, and run the same loops.
+  add_test(NAME ops_${isa} COMMAND ops_test --gtest_filter=-*cuda*:Contract.*:*Sweep.*_dim???_*)
   set_tests_properties(cpu_${isa} ops_${isa} PROPERTIES ENVIRONMENT WICK_CPU_ISA=${isa})
 endforeach()

@@ -1,0 +1,48 @@
+"""What other compilers would ask of the source. MSVC itself is not run."""
+
+import json
+import os
+import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from builds import DEV, ROOT, install_packages, run, run_tests
+
+
+@pytest.mark.parametrize("unity", ["ON", "OFF"], ids=["by_folder", "by_file"])
+def test_another_standard_library_takes_the_source(unity):
+    """As in MSVC's, the iterators of arrays and views are no pointers there."""
+    install_packages("libc++-19-dev")
+    folder = ROOT / "build/check-libc++"
+    settings = f"-DWICK_UNITY_BUILD={unity}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
+    run("cmake", "-GNinja", "-S", ROOT, "-B", folder, "-DCMAKE_CXX_COMPILER=clang++-19", *settings)
+    strict = "-fsyntax-only", "-stdlib=libc++", "-pedantic-errors", "-Werror"
+    wrapped = [f"-D_LIBCPP_ABI_USE_WRAP_ITER_IN_STD_{type}" for type in ("ARRAY", "STRING_VIEW")]
+
+    def complaints(unit):
+        return run(*shlex.split(unit["command"]), *strict, *wrapped, cwd=folder, check=False)
+
+    units = json.loads((folder / "compile_commands.json").read_text())
+    sources = [unit for unit in units if "wick_kernels" not in unit["command"]]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = "".join(pool.map(complaints, sources))
+    assert sources and not found, found
+
+
+def test_the_quantized_kernels_work_without_vector_extensions(tmp_path):
+    """They are compiled anew, and linked ahead of the library that has the usual ones."""
+    units = json.loads((DEV.parent / "compile_commands.json").read_text())
+    objects = []
+    for unit in units:
+        if "/quantized/isa/" in unit["file"] or "cpu_quantized" in unit["file"]:
+            objects.append(tmp_path / f"{len(objects)}.o")
+            plain = "-DWICK_PLAIN_VECTORS", "-o", objects[-1]
+            run(*shlex.split(re.sub(r" -o \S+", "", unit["command"])), *plain, cwd=DEV.parent)
+    assert len(objects) > 2
+
+    for program, only in ("cpu_test", "*IntegerProducts*"), ("ops_test", "*uantized*-*cuda*"):
+        link = run("ninja", "-t", "commands", "-s", program, cwd=DEV.parent).strip(": &\n")
+        link = link.replace(f"-o bin/{program}", shlex.join(map(str, objects)))
+        run(*shlex.split(link), "-o", tmp_path / program, cwd=DEV.parent)
+        run_tests(tmp_path / program, only=only)
