@@ -44,10 +44,10 @@ foreach(folder core cpu cuda runtime ops formats nn training capi)
   add_subdirectory(src/${folder})
 endforeach()
 
-# Downloads, text, models and the engine.
+# Downloads, audio, text, models and the engine.
 wick_add_library(wick wick)
 target_link_libraries(wick PUBLIC wick_core)
-wick_link_privately(wick CURL::libcurl PCRE2::8BIT utf8proc::utf8proc)
+wick_link_privately(wick CURL::libcurl PCRE2::8BIT SndFile::sndfile soxr::soxr utf8proc::utf8proc)
 foreach(folder io text models engine)
   add_subdirectory(src/${folder})
 endforeach()

@@ -1,10 +1,12 @@
 """What the benchmarks share."""
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,6 +25,21 @@ def make_parser(
     add("--prompt-tokens", type=int, default=502, help="length of the prompt")
     add("--rounds", type=int, default=3, help="how often to measure")
     return parser
+
+
+def take_turns(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """The median seconds of each, after three runs to warm up. A runner waits for its result."""
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    for run in runners.values():
+        for _ in range(3):
+            run()
+    for _ in range(rounds):
+        for name, run in runners.items():
+            time.sleep(0.2)  # The last one's threads stop spinning.
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 def run_with_peak_rss(command: list[str]) -> tuple[bytes, int]:

@@ -52,6 +52,27 @@ wick_dependency(utf8proc
   OPTIONS UTF8PROC_INSTALL=OFF)
 wick_alias(utf8proc::utf8proc utf8proc)
 
+# FLAC, Ogg and MP3 would take six more libraries, of which two have no CMake project.
+wick_dependency(SndFile
+  URL https://github.com/libsndfile/libsndfile/archive/refs/tags/1.2.2.tar.gz
+  SHA256 ffe12ef8add3eaca876f04087734e6e8e029350082f3251f565fa9da55b52121
+  OPTIONS BUILD_EXAMPLES=OFF BUILD_PROGRAMS=OFF ENABLE_CPACK=OFF ENABLE_EXTERNAL_LIBS=OFF
+    ENABLE_MPEG=OFF ENABLE_PACKAGE_CONFIG=OFF INSTALL_MANPAGES=OFF)
+if(TARGET sndfile)
+  message(WARNING "libsndfile is not installed, so this wick reads WAV, but not FLAC, Ogg or MP3")
+endif()
+
+# Its project looks for its own modules in the top one's folder.
+list(APPEND CMAKE_MODULE_PATH ${FETCHCONTENT_BASE_DIR}/soxr-src/cmake/Modules)
+wick_dependency(soxr
+  URL https://downloads.sourceforge.net/project/soxr/soxr-0.1.3-Source.tar.xz
+  SHA256 b111c15fdc8c029989330ff559184198c161100a59312f5dc19ddeb9b5a15889
+  OPTIONS BUILD_TESTS=OFF WITH_LSR_BINDINGS=OFF WITH_OPENMP=OFF WITH_DEV_TRACE=OFF)
+wick_alias(soxr::soxr soxr)
+if(TARGET soxr)
+  target_include_directories(soxr SYSTEM INTERFACE ${FETCHCONTENT_BASE_DIR}/soxr-src/src)
+endif()
+
 if(WICK_BUILD_CLI)
   wick_dependency(CLI11 FIND 2.1
     URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.1.tar.gz

@@ -9,6 +9,8 @@ set(wick_names_fmt::fmt fmt fmt)
 set(wick_names_hwy::hwy hwy libhwy)
 set(wick_names_OpenSSL::SSL OpenSSL openssl)
 set(wick_names_PCRE2::8BIT PCRE2 libpcre2-8)
+set(wick_names_SndFile::sndfile SndFile sndfile)
+set(wick_names_soxr::soxr soxr soxr)
 set(wick_names_utf8proc::utf8proc utf8proc libutf8proc)
 set(wick_names_ZLIB::ZLIB ZLIB zlib)
 

@@ -9,6 +9,7 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/flash_attn.cpp
   src/models/embedder.cpp
   src/models/generator.cpp
+  src/models/media.cpp
   src/models/text.cpp
   src/foreign_files.cpp
   src/module.cpp

@@ -19,8 +19,8 @@ function(wick_add_tests name library)
     PROPERTIES LABELS ${name})
 endfunction()
 
-set(folders capi chat core cpu cuda embedding engine formats fuzz grammar models openai ops tokenizer
-  training)
+set(folders capi chat core cpu cuda embedding engine formats fuzz grammar media models openai ops
+  tokenizer training)
 if(NOT WIN32)
   # Their peers are written for POSIX's sockets.
   list(APPEND folders io server)

@@ -5,10 +5,14 @@
 #include <vector>
 
 #include "wick/export.h"
-#include "wick/tensor.h"
+#include "wick/ops.h"
 
 // Ops on signals, [batch, channels, length], and on images, [batch, channels, height, width], in
 // f32, f16, bf16 or f64. Convolutions and pooling also take one without the batch dimension.
+//
+// If the channels of x lie last in memory, as in a permuted [batch, height, width, channels], so do
+// those of a convolution's result, and of a group norm's that needs no gradient. On a GPU that is
+// the faster layout, if the weight has it too.
 namespace wick {
 
 /// One number for both of an image's dimensions, or two in braces.
@@ -110,7 +114,8 @@ WICK_API Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 // be left out.
 
 WICK_API Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {},
-                           const Tensor& bias = {}, double eps = 1e-5);
+                           const Tensor& bias = {}, double eps = 1e-5,
+                           Activation activation = Activation::none);
 
 struct BatchNormOptions {
   /// Uses the batch's own statistics, and moves the running ones towards them, in place.

@@ -188,12 +188,25 @@ WICK_API Tensor nonzero(const Tensor& x);
 
 // Products and layers.
 
+/// What some ops can apply to their result before they store it, which saves a pass over it.
+enum class Activation : std::uint8_t { none, relu, silu, gelu, gelu_tanh };
+
+/// What follows the product and the bias in `linear`, in this order.
+struct LinearEpilogue {
+  Activation activation = Activation::none;
+  /// Activates only the first half of the outputs, and multiplies it by the second.
+  bool gated = false;
+  /// Added last. It has the result's shape and dtype.
+  Tensor residual;
+};
+
 WICK_API Tensor matmul(const Tensor& a, const Tensor& b);
 /// Such as "bij,bjk->bik". Operands are contracted from left to right.
 WICK_API Tensor einsum(std::string_view equation, const Tensors& operands);
 /// x · weightᵀ + bias. With an f32 `x`, the weight may stay in f16 or bf16. It may also be
 /// quantized, and then the CPU rounds x to 8 bits, in blocks.
-WICK_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+WICK_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                       const LinearEpilogue& epilogue = {});
 /// The rows of a [count, width] weight.
 WICK_API Tensor embedding(const Tensor& ids, const Tensor& weight);
 /// The norms work over the last dimension. Their weight may be left out.

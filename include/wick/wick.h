@@ -12,6 +12,7 @@
 #include "wick/error.h"
 #include "wick/generator.h"
 #include "wick/hub.h"
+#include "wick/image_generator.h"
 #include "wick/language_model.h"
 #include "wick/losses.h"
 #include "wick/module.h"
@@ -26,3 +27,4 @@
 #include "wick/shape.h"
 #include "wick/tensor.h"
 #include "wick/tokenizer.h"
+#include "wick/transcriber.h"

@@ -104,5 +104,6 @@ void bind_flash_attn(nb::module_& m);
 void bind_text(nb::module_& m);
 void bind_generator(nb::module_& m);
 void bind_embedder(nb::module_& m);
+void bind_media(nb::module_& m);
 
 }  // namespace wick::python

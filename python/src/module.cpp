@@ -28,4 +28,5 @@ NB_MODULE(_core, m) {
   bind_text(m);
   bind_generator(m);
   bind_embedder(m);
+  bind_media(m);
 }

@@ -6,6 +6,7 @@ add_executable(wick_cli
   doctor.cpp
   embed.cpp
   generate.cpp
+  image.cpp
   inputs.cpp
   main.cpp
   perplexity.cpp
@@ -17,6 +18,7 @@ add_executable(wick_cli
   serve_flags.cpp
   serve_log.cpp
   tokenize.cpp
+  transcribe.cpp
   values.cpp)
 wick_configure(wick_cli)
 wick_use_utf8(wick_cli)

@@ -15,6 +15,7 @@
 #include "cuda/cuda.h"
 #include "engine/embedding/embedding_model.h"
 #include "engine/engine_options.h"
+#include "engine/image/image_recipe.h"
 #include "engine/perplexity.h"
 #include "models/generation_config.h"
 #include "models/quantization.h"
@@ -298,6 +299,60 @@ void add_flags(CLI::App& app, EmbedCommand& command) {
   Flags(app, "").value("--seed", "N", "", parse_seed);
 }
 
+void add_media_model_flags(CLI::App& app, ModelFlags& model, const std::string& help) {
+  add_source_flags(app, model, help);
+  add_device_flags(Flags(app, "Model"), model);
+  add_threads_flag(Flags(app, "Model"), model);
+}
+
+void add_flags(CLI::App& app, TranscribeCommand& command) {
+  add_media_model_flags(app, command.model, "A Whisper model: a Hugging Face id, or a folder");
+  TranscribeOptions& options = command.options;
+  Flags flags(app, "Speech");
+  flags
+      .parsed("file", "FILE", command.file, parse_nonempty,
+              "WAV, FLAC, Ogg or MP3; - is standard input")
+      ->required();
+  flags.parsed(
+      "--language", "CODE", options.language,
+      [](const std::string& code) { return code == "auto" ? "" : code; },
+      "What is spoken, such as de (default: auto)");
+  flags.toggle("--translate", options.translate, "Write English, whatever is spoken");
+  flags.text("-p,--prompt", "TEXT", options.prompt, "Text that suggests names and spellings");
+  flags.number("--temperature", options.temperature, {0, 2},
+               "(default: 0, and higher where the text is poor)");
+  flags.parsed("--seed", "N", options.seed, parse_seed, "For temperatures above 0 (default: 0)");
+  Flags output(app, "Output");
+  output.parsed("--format", "NAME", command.format, parse_transcript_format,
+                "text (default), srt, vtt or json");
+  output.toggle("--timestamps", options.timestamps,
+                "Time the segments of a recording of up to 30 s too");
+  output.parsed("-o,--output", "FILE", command.output, parse_nonempty, "Write to this file");
+}
+
+void add_flags(CLI::App& app, ImageCommand& command) {
+  add_media_model_flags(app, command.model,
+                        "A Stable Diffusion model: a Hugging Face id, or a diffusers folder");
+  ImageOptions& options = command.options;
+  Flags flags(app, "Image (defaults suit the model)");
+  flags.text("-p,--prompt", "TEXT", command.prompt, "What to show")->required();
+  flags.text("--negative-prompt", "TEXT", options.negative_prompt, "What to steer away from");
+  flags.value("--size", "WxH", "In pixels, such as 768x512, or 512 for a square",
+              [&](const std::string& text) {
+                std::tie(options.width, options.height) = parse_image_size(text);
+              });
+  flags.count("--steps", options.steps, ImageRecipe::kSteps, "More are slower, and finer");
+  flags.number("--guidance", options.guidance, ImageRecipe::kGuidance,
+               "How closely to follow the prompt; up to 1 is none");
+  flags.parsed("--scheduler", "NAME", options.scheduler, parse_image_scheduler,
+               "ddim, euler, euler-ancestral or dpm-solver");
+  flags.parsed("--seed", "N", options.seed, parse_seed,
+               "Makes the image repeatable (default: random)");
+  Flags(app, "Output")
+      .parsed("-o,--output", "FILE", command.output, parse_png_name,
+              "The PNG file to write (default: out.png)");
+}
+
 void add_flags(CLI::App& app, ServeCommand& command) {
   add_decoder_flags(app, command.model);
   std::vector<std::pair<const CLI::Option*, ServeFlag>> with_variables;
@@ -410,6 +465,9 @@ Action parse_arguments(int argc, const char* const* argv) {
   add_command<PerplexityCommand>(wick, chosen, "perplexity",
                                  "Measure how well a model predicts a text");
   add_command<EmbedCommand>(wick, chosen, "embed", "Turn texts into vectors");
+  add_command<TranscribeCommand>(wick, chosen, "transcribe", "Write down speech, with Whisper");
+  add_command<ImageCommand>(wick, chosen, "image",
+                            "Make an image from a text, with Stable Diffusion");
   add_command<ServeCommand>(wick, chosen, "serve", "Answer OpenAI's and TEI's HTTP requests");
   add_command<PrecompileCommand>(wick, chosen, "precompile",
                                  "Compile a model's GPU kernels ahead of time, without a GPU");

@@ -6,8 +6,10 @@
 #include <vector>
 
 #include "engine/benchmark.h"
+#include "engine/speech/transcript_formats.h"
 #include "wick/embedder.h"
 #include "wick/generator.h"
+#include "wick/image_generator.h"
 
 // Each subcommand is a struct of its checked flags, and a `run` in the file of its name.
 namespace wick::cli {
@@ -84,6 +86,23 @@ struct EmbedCommand {
   bool json = false;
 };
 
+struct TranscribeCommand {
+  ModelFlags model;
+  std::string file;
+  TranscribeOptions options;
+  TranscriptFormat format = TranscriptFormat::text;
+  std::optional<std::string> output;
+  bool json = false;
+};
+
+struct ImageCommand {
+  ModelFlags model;
+  std::string prompt;
+  ImageOptions options;
+  std::string output = "out.png";
+  bool json = false;
+};
+
 struct PrecompileCommand {
   ModelFlags model;
   std::vector<std::string> architectures;
@@ -108,6 +127,8 @@ void run(const BenchCommand& command);
 void run(const QuantizeCommand& command);
 void run(const PerplexityCommand& command);
 void run(const EmbedCommand& command);
+void run(const TranscribeCommand& command);
+void run(const ImageCommand& command);
 void run(const PrecompileCommand& command);
 void run(const CompileKernelCommand& command);
 void run(const DoctorCommand& command);

@@ -43,12 +43,6 @@ std::vector<std::string> read_texts(const std::string& path) {
   return lines;
 }
 
-/// So that a wrong path does not show only after hours of work.
-void check_writable(const std::string& path) {
-  const AtomicFile trial(path);
-  if (std::filesystem::is_directory(path)) fail("{}: is a folder; name a file", quote(path));
-}
-
 Tensor as_matrix(const Embeddings& embeddings, std::int64_t dimensions) {
   Tensor matrix = Tensor::empty({std::ssize(embeddings), dimensions});
   auto* next = static_cast<float*>(matrix.data());

@@ -1,6 +1,7 @@
 #include "cli/inputs.h"
 
 #include "cli/console.h"
+#include "core/fail.h"
 #include "core/files.h"
 
 namespace wick::cli {
@@ -12,6 +13,11 @@ std::string read_input(const std::string& path) {
 
 std::string read_prompt(const PromptFlags& prompt) {
   return prompt.file ? read_input(*prompt.file) : prompt.text.value_or("");
+}
+
+void check_writable(const std::string& path) {
+  const AtomicFile trial(path);
+  if (std::filesystem::is_directory(path)) fail("{}: is a folder; name a file", quote(path));
 }
 
 HubOptions hub_options(const ModelFlags& model) {

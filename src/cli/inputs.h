@@ -17,6 +17,9 @@ inline constexpr std::int64_t kMaxInputBytes = std::int64_t{256} << 20;
 std::string read_input(const std::string& path);
 std::string read_prompt(const PromptFlags& prompt);
 
+/// Throws now, rather than after the work, if a result could not be stored there.
+void check_writable(const std::string& path);
+
 HubOptions hub_options(const ModelFlags& model);
 
 /// Also sets the thread count. The device is left to be opened.

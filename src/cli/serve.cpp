@@ -10,8 +10,10 @@
 #include "engine/engine_options.h"
 #include "formats/json.h"
 #include "server/generation_metrics.h"
+#include "server/openai/audio.h"
 #include "server/openai/routes.h"
 #include "server/tei/routes.h"
+#include "server/tei/status_routes.h"
 
 namespace wick::cli {
 namespace {
@@ -83,6 +85,34 @@ void serve_embeddings(const ServeCommand& command, Server& server, const ServeLo
   serve_until_stopped(command, server, log, std::move(routes));
 }
 
+void serve_speech(const ServeCommand& command, Server& server, const ServeLog& log,
+                  ModelSource& source) {
+  refuse_flags({{"--quant", !command.model.quantization.empty()},
+                {"--context", command.model.context > 0},
+                {"--kv-memory", command.model.kv_memory > 0},
+                {"--pooling", command.pooling.has_value()}},
+               "is not for models that transcribe speech");
+  const server::tei::Settings settings = api_settings(command);
+  set_num_threads(command.model.threads);
+  SpeechModel model(SpeechRecipe::read(source), source,
+                    {Device::open(command.model.device), command.model.dtype});
+
+  std::vector<Route> routes = server::openai::audio_routes(model, settings.max_concurrent_requests);
+  server::append_routes(
+      routes, server::tei::status_routes(settings,
+                                         {.model_type = {{"transcription", OrderedJson::object()}},
+                                          .dtype = model.dtype(),
+                                          .max_input_length = model.recipe().config.context,
+                                          .workers = server.workers().size(),
+                                          .healthy = [&] { return model.is_healthy(); }}));
+  const server::ApiError unsuited(400, "the model transcribes speech, and does nothing else",
+                                  "model");
+  for (const char* path : {"/v1/chat/completions", "/v1/completions", "/v1/embeddings"}) {
+    routes.push_back(server::refusing_route(path, unsuited, server::openai::refuse));
+  }
+  serve_until_stopped(command, server, log, std::move(routes));
+}
+
 void serve_generation(const ServeCommand& command, Server& server, const ServeLog& log) {
   refuse_flags({{"--dense-path", !command.dense_path.empty()},
                 {"--default-prompt", command.api.default_prompt.has_value()},
@@ -131,11 +161,17 @@ void run(const ServeCommand& command) {
   if (options.host == "127.0.0.1" && env("HOSTNAME") == "0.0.0.0") {
     warn("unlike TEI, wick does not read HOSTNAME; pass --host 0.0.0.0 to listen everywhere");
   }
-  // Before the model, which may take minutes to download.
+  const auto source = ModelSource::open(command.model.name, hub_options(command.model));
+  const bool is_speech = SpeechRecipe::describes(*source);
+  // OpenAI takes recordings of 25 MiB, and the form needs some room around one.
+  options.limits.body_bytes =
+      command.payload_limit.value_or(is_speech ? 26 << 20 : options.limits.body_bytes);
+  // Before the weights, which may take minutes to download.
   Server server(std::move(options));
 
-  const auto source = ModelSource::open(command.model.name, hub_options(command.model));
-  if (command.pooling || EmbeddingModel::describes(*source)) {
+  if (is_speech) {
+    serve_speech(command, server, log, *source);
+  } else if (command.pooling || EmbeddingModel::describes(*source)) {
     serve_embeddings(command, server, log, *source);
   } else {
     serve_generation(command, server, log);

@@ -136,8 +136,9 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        "How long running requests get after SIGTERM (default: 30)",
        store(http.drain_timeout, count_in<std::chrono::seconds>({0, 86'400}))},
 
-      {"--payload-limit", "PAYLOAD_LIMIT", "SIZE", "The largest body (default: 2000000)",
-       store(http.limits.body_bytes, parse_size)},
+      {"--payload-limit", "PAYLOAD_LIMIT", "SIZE",
+       "The largest body (default: 2MB; for speech, 26MiB)",
+       store(command.payload_limit, parse_size)},
       {"--max-concurrent-requests", "MAX_CONCURRENT_REQUESTS", "N",
        "The most inputs or replies that run and wait together (default: 512)",
        store(api.max_concurrent_requests, count_in(kRequestCounts))},

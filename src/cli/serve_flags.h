@@ -18,8 +18,9 @@ struct ServeCommand {
   ModelFlags model;
   server::Server::Options server;
   server::tei::Settings api;
-  /// Its default depends on the kind of model.
+  /// Their defaults depend on the kind of model.
   std::optional<std::int64_t> max_batch_tokens;
+  std::optional<std::size_t> payload_limit;
   std::optional<Pooling> pooling;
   std::string dense_path;
   std::optional<std::string> hub_token;

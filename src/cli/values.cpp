@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "engine/engine_options.h"
+#include "io/ascii.h"
 #include "models/quantization.h"
 
 namespace wick::cli {
@@ -116,6 +117,32 @@ Pooling parse_pooling(std::string_view text) {
   if (text == "last-token") return Pooling::last_token;
   if (text != "splade") reject(text, "cls, mean, last-token or splade");
   return Pooling::splade;
+}
+
+TranscriptFormat parse_transcript_format(std::string_view text) {
+  if (text == "text") return TranscriptFormat::text;
+  if (text == "srt") return TranscriptFormat::srt;
+  if (text == "vtt") return TranscriptFormat::vtt;
+  if (text == "json") return TranscriptFormat::json;
+  fail("expected text, srt, vtt or json, but got {}", quote(text));
+}
+
+std::pair<std::int64_t, std::int64_t> parse_image_size(std::string_view text) try {
+  constexpr CountRange kSides{1, 1 << 30};
+  const std::size_t times = text.find_first_of("xX");
+  const std::int64_t width = parse_count(text.substr(0, times), kSides);
+  return {width,
+          times == std::string_view::npos ? width : parse_count(text.substr(times + 1), kSides)};
+} catch (const Error&) {
+  fail("expected a size in pixels, such as 512 or 768x512, but got {}", quote(text));
+}
+
+std::string parse_png_name(std::string_view text) {
+  const std::string extension = ascii::lower(std::filesystem::path(text).extension().string());
+  if (!extension.empty() && extension != ".png") {
+    fail("expected a name that ends in .png, the format that is written, but got {}", quote(text));
+  }
+  return parse_nonempty(text);
 }
 
 std::string parse_quantization(std::string_view text) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/speech/transcript_formats.h"
 #include "models/config_reader.h"
 #include "wick/dtype.h"
 #include "wick/embedder.h"
@@ -31,6 +32,10 @@ std::string parse_device(std::string_view text);
 /// Nothing for "auto".
 std::optional<DType> parse_dtype(std::string_view text);
 Pooling parse_pooling(std::string_view text);
+TranscriptFormat parse_transcript_format(std::string_view text);
+/// WIDTHxHEIGHT, or one number for both.
+std::pair<std::int64_t, std::int64_t> parse_image_size(std::string_view text);
+std::string parse_png_name(std::string_view text);
 std::string parse_quantization(std::string_view text);
 std::string parse_nonempty(std::string_view text);
 

@@ -143,6 +143,7 @@ class Backend {
   /// Float [rows, n] with dense rows, to a contiguous `out`.
   virtual void norm(const Tensor& x, const Norm& norm, const Tensor& out) = 0;
   virtual void norm_backward(const NormBackwardArgs& args) = 0;
+  virtual void group_norm(const GroupNormArgs& args) = 0;
   virtual void cross_entropy(const CrossEntropyArgs& args) = 0;
   virtual void adamw(const AdamWArgs& args) = 0;
   virtual void linear(const LinearArgs& args) = 0;

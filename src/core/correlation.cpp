@@ -40,6 +40,32 @@ std::vector<Phase> phases_of(const Window& window, std::int64_t size) {
 
 }  // namespace
 
+Shape channels_last_strides(const Shape& shape) {
+  Shape strides = shape;
+  strides[1] = 1;
+  std::int64_t stride = shape[1];
+  for (int d = shape.rank() - 1; d > 1; --d) {
+    strides[d] = stride;
+    stride *= shape[d];
+  }
+  strides[0] = stride;
+  return strides;
+}
+
+Tensor with_channels_last(const Tensor& x) {
+  const auto moved = [](Shape values) {
+    const std::int64_t of_channels = values[1];
+    values.erase(1);
+    values.push_back(of_channels);
+    return values;
+  };
+  return as_strided(x, moved(x.shape()), moved(x.strides()));
+}
+
+bool is_channels_last(const Tensor& x) {
+  return !x.is_contiguous() && with_channels_last(x).is_contiguous();
+}
+
 void fill_with_bias(const Tensor& image, const Tensor& bias) {
   if (!bias.defined()) return Backend::of(image).fill(0, 0, image);
   Backend::of(image).copy(as_strided(bias, image.shape(), {0, 1, 0, 0}), image);
@@ -53,10 +79,11 @@ void for_each_correlation(const ConvolutionArgs& args,
   const std::int64_t taps = args.rows.size * width;
   const std::int64_t depth = inputs * taps;
   if (args.pass == ConvolutionPass::forward) {
+    const Shape& strides = args.weight.strides();
     const Tensor weight =
         as_strided(args.weight, {args.groups, outputs, inputs, args.rows.size, width},
-                   {outputs * depth, depth, taps, width, 1});
-    return run({args.x, weight, args.y, args.bias, args.rows, args.columns});
+                   {outputs * depth, depth, strides[1], strides[2], strides[3]});
+    return run({args.x.contiguous(), weight, args.y, args.bias, args.rows, args.columns});
   }
 
   const Tensor& x = args.x;

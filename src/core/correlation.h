@@ -22,6 +22,15 @@ struct Correlation {
 void for_each_correlation(const ConvolutionArgs& args,
                           const std::function<void(const Correlation&)>& run);
 
+// For [batch, channels, ...].
+
+/// Those of a tensor that is dense once its channels are moved to the end.
+Shape channels_last_strides(const Shape& shape);
+/// An unrecorded view with the channels moved to the end.
+Tensor with_channels_last(const Tensor& x);
+/// Whether that view is contiguous, and x is not.
+bool is_channels_last(const Tensor& x);
+
 /// Sets each channel of a contiguous image to its bias, or to zero if there is none.
 void fill_with_bias(const Tensor& image, const Tensor& bias);
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "core/kernel_args.h"
 #include "core/window.h"
 #include "wick/tensor.h"
 
@@ -11,7 +13,7 @@ namespace wick {
 enum class ConvolutionPass : std::uint8_t { forward, input_gradient, weight_gradient };
 
 /// y = x ⋆ weight, or the gradient of x or of the weight, with that of y in y's place.
-/// All tensors are contiguous, not empty, and in one float dtype.
+/// All tensors are contiguous or all `channels_last`, not empty, and in one float dtype.
 struct ConvolutionArgs {
   ConvolutionPass pass = ConvolutionPass::forward;
   /// [batch, in, height, width], [out, in / groups, rows.size, columns.size] and
@@ -21,11 +23,24 @@ struct ConvolutionArgs {
   Tensor bias;
   Window rows, columns;
   std::int64_t groups = 1;
+  /// Only for the forward pass: x, the weight and y have `channels_last_strides`.
+  bool channels_last = false;
 
   const Tensor& result() const {
     if (pass == ConvolutionPass::forward) return y;
     return pass == ConvolutionPass::input_gradient ? x : weight;
   }
+};
+
+/// activation(GroupNorm(x)). Each image has statistics for each group of neighbouring channels.
+struct GroupNormArgs {
+  /// Contiguous [batch, positions, channels], in one dtype.
+  Tensor x, out;
+  /// Contiguous [channels], in x's dtype.
+  Tensor weight, bias;
+  std::int64_t groups = 1;
+  float eps = 0;
+  std::optional<UnaryOp> activation;
 };
 
 /// The average or the highest value of each window.

@@ -1,7 +1,8 @@
 target_sources(wick_core PRIVATE
   apply.cpp attention.cpp attention_backward.cpp attention_scores.cpp attention_sequences.cpp
   attention_tile.cpp backend.cpp bandwidth.cpp convolution.cpp elements.cpp elementwise.cpp
-  experts.cpp fill.cpp gemm.cpp indexed.cpp linear.cpp matmul.cpp memory.cpp ordering.cpp patch.cpp
+  experts.cpp fill.cpp gemm.cpp group_norm.cpp
+  indexed.cpp linear.cpp matmul.cpp memory.cpp ordering.cpp patch.cpp
   pooling.cpp precise_linear.cpp reduce.cpp rotary.cpp rows.cpp runs.cpp sample.cpp strips.cpp
   thread_pool.cpp training.cpp
   quantized/choice.cpp quantized/convert.cpp quantized/linear.cpp quantized/packing.cpp

@@ -77,6 +77,7 @@ class CpuBackend final : public Backend {
     cpu::norm(x, norm, out);
   }
   void norm_backward(const NormBackwardArgs& args) override { cpu::norm_backward(args); }
+  void group_norm(const GroupNormArgs& args) override { cpu::group_norm(args); }
   void cross_entropy(const CrossEntropyArgs& args) override { cpu::cross_entropy(args); }
   void adamw(const AdamWArgs& args) override { cpu::adamw(args); }
   void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override {

@@ -41,6 +41,7 @@ void reduce(ReduceOp op, const Tensor& x, const Tensor& out);
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out);
 void linear(const LinearArgs& args);
 void convolve(const ConvolutionArgs& args);
+void group_norm(const GroupNormArgs& args);
 void pool(const PoolArgs& args);
 void experts(const ExpertsArgs& args);
 void rotate_and_cache(const RotaryArgs& args);

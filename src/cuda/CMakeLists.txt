@@ -6,7 +6,8 @@ target_sources(wick_core PRIVATE
   staging.cpp streams.cpp target.cpp
   launch/activated_gemm.cpp launch/attention.cpp launch/attention_backward.cpp
   launch/attention_hopper.cpp launch/attention_mma.cpp launch/attention_problem.cpp
-  launch/convolution.cpp launch/elementwise.cpp launch/experts.cpp launch/linear.cpp
+  launch/convolution.cpp launch/elementwise.cpp launch/experts.cpp launch/group_norm.cpp
+  launch/linear.cpp
   launch/matmul.cpp launch/packed_linear.cpp launch/pooling.cpp launch/reduce.cpp launch/repack.cpp
   launch/rotary.cpp launch/rows.cpp launch/sample.cpp launch/sort.cpp launch/user.cpp
   launch/wgmma.cpp)

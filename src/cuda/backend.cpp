@@ -142,6 +142,8 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
 
 void CudaBackend::linear(const LinearArgs& args) { launch::linear(*context(), args); }
 
+void CudaBackend::group_norm(const GroupNormArgs& args) { launch::group_norm(*context(), args); }
+
 void CudaBackend::convolve(const ConvolutionArgs& args) { launch::convolve(*context(), args); }
 
 void CudaBackend::pool(const PoolArgs& args) { launch::pool(*context(), args); }

@@ -103,6 +103,7 @@ const Dnn::Plan& Dnn::plan_for(const ConvolutionArgs& args) {
   auto next = key.begin();
   *next++ = static_cast<std::int64_t>(args.pass);
   *next++ = static_cast<std::int64_t>(args.x.dtype());
+  *next++ = args.channels_last ? 1 : 0;
   for (const Window& window : {args.rows, args.columns}) {
     for (const std::int64_t value : {window.stride, window.padding, window.dilation})
       *next++ = value;

@@ -30,8 +30,8 @@ class Dnn {
   struct Deleter {
     void operator()(cudnn::Handle handle) const { cudnn::api().destroy(handle); }
   };
-  /// The pass, the dtype, the windows, and each tensor's sizes and alignment.
-  using PlanKey = std::array<std::int64_t, 23>;
+  /// The pass, the dtype, the layout, the windows, and each tensor's sizes and alignment.
+  using PlanKey = std::array<std::int64_t, 24>;
 
   const Plan& plan_for(const ConvolutionArgs& args);
   Plan make_plan(const ConvolutionArgs& args) const;

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "core/correlation.h"
 #include "core/fail.h"
 #include "core/layout.h"
 
@@ -55,10 +56,11 @@ std::int64_t DnnDescriptors::alignment_of(const Tensor& x) {
   return std::int64_t{1} << std::countr_zero(reinterpret_cast<std::uintptr_t>(x.data()) | 16);
 }
 
-cudnn::Descriptor DnnDescriptors::tensor(const Tensor& x, std::int64_t id) {
+cudnn::Descriptor DnnDescriptors::tensor(const Tensor& x, std::int64_t id, bool channels_last) {
   using namespace cudnn;
   // x's own stride may be anything where its size is 1.
-  const Shape dense = contiguous_strides(x.shape());
+  const Shape dense =
+      channels_last ? channels_last_strides(x.shape()) : contiguous_strides(x.shape());
   const std::int64_t sizes[] = {x.size(0), x.size(1), x.size(2), x.size(3)};
   const std::int64_t strides[] = {dense[0], dense[1], dense[2], dense[3]};
   const int dtype = x.dtype() == DType::f32 ? kF32 : x.dtype() == DType::f16 ? kF16 : kBF16;
@@ -83,12 +85,13 @@ cudnn::Descriptor DnnDescriptors::convolution(const ConvolutionArgs& args) {
                                       {kWindowDilations, kIntegerType, dilations},
                                       {kWindowStrides, kIntegerType, strides}});
   const PassNames names = names_of(args.pass);
-  return build(names.kind, {{names.x, kDescriptorType, tensor(args.x, kIds[0])},
-                            {names.weight, kDescriptorType, tensor(args.weight, kIds[1])},
-                            {names.y, kDescriptorType, tensor(args.y, kIds[2])},
-                            {names.window, kDescriptorType, window},
-                            {names.alpha, kFloatType, 1.0F},
-                            {names.beta, kFloatType, 0.0F}});
+  return build(names.kind,
+               {{names.x, kDescriptorType, tensor(args.x, kIds[0], args.channels_last)},
+                {names.weight, kDescriptorType, tensor(args.weight, kIds[1], args.channels_last)},
+                {names.y, kDescriptorType, tensor(args.y, kIds[2], args.channels_last)},
+                {names.window, kDescriptorType, window},
+                {names.alpha, kFloatType, 1.0F},
+                {names.beta, kFloatType, 0.0F}});
 }
 
 }  // namespace wick::cuda

@@ -50,7 +50,7 @@ class DnnDescriptors {
     void operator()(cudnn::Descriptor owned) const { cudnn::api().descriptor_destroy(owned); }
   };
 
-  cudnn::Descriptor tensor(const Tensor& x, std::int64_t id);
+  cudnn::Descriptor tensor(const Tensor& x, std::int64_t id, bool channels_last);
 
   std::vector<std::unique_ptr<cudnn::DescriptorHandle, Deleter>> owned_;
 };

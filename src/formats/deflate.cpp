@@ -80,6 +80,18 @@ void deflate_parts(std::span<const std::string_view> parts,
   drain(Z_FINISH);
 }
 
+std::string compress(std::string_view bytes) {
+  uLongf size = compressBound(static_cast<uLong>(bytes.size()));
+  std::string stream(size, '\0');
+  if (::compress(reinterpret_cast<Bytef*>(stream.data()), &size,
+                 reinterpret_cast<const Bytef*>(bytes.data()),
+                 static_cast<uLong>(bytes.size())) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  stream.resize(size);
+  return stream;
+}
+
 std::uint32_t crc_of(std::span<const std::string_view> parts) {
   uLong crc = 0;
   for (const std::string_view part : parts) {

@@ -271,6 +271,23 @@ Tensor Weights::matrix(std::string_view name, std::int64_t rows, std::int64_t co
   return matrices(std::array{Part{std::string(name), rows}}, columns).front();
 }
 
+Tensor Weights::stack_as_weight(std::span<const Found> parts) const {
+  const DType stored = Found::common_dtype(parts);
+  return stack(parts,
+               is_quantized(stored) ? dtype() : Backend::of(device()).weight_dtype(stored, dtype()),
+               device());
+}
+
+Tensor Weights::stacked(std::span<const Part> parts, std::int64_t columns) const {
+  std::vector<Found> found;
+  for (const Part& part : parts) found.push_back(find(part.name, {part.rows, columns}));
+  return stack_as_weight(found);
+}
+
+Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
+  return stack_as_weight(std::array{find(name, shape)});
+}
+
 Tensor Weights::experts(std::string_view name, std::int64_t count, std::int64_t rows,
                         std::int64_t columns) const {
   const Shape shape{count, rows, columns};

@@ -83,6 +83,9 @@ class Weights {
   /// Quantized parts are packed one by one, unless a part in floats makes floats of them all.
   std::vector<Tensor> matrices(std::span<const Part> parts, std::int64_t columns) const;
   Tensor matrix(std::string_view name, std::int64_t rows, std::int64_t columns) const;
+  /// These two give floats in one allocation, in the dtype that the backend keeps weights in.
+  Tensor stacked(std::span<const Part> parts, std::int64_t columns) const;
+  Tensor tensor(std::string_view name, const Shape& shape) const;
   /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
   Tensor experts(std::string_view name, std::int64_t count, std::int64_t rows,
                  std::int64_t columns) const;
@@ -106,6 +109,7 @@ class Weights {
   Found find_matrix(std::string_view name, const Shape& shape) const;
   Tensor read(const Found& found) const;
   Tensor stack(std::span<const Found> parts, DType dtype, Device device) const;
+  Tensor stack_as_weight(std::span<const Found> parts) const;
   Tensor packed(const Found& found) const;
   Tensor counted(const Shape& shape, DType dtype) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "core/fail.h"
@@ -10,16 +11,26 @@
 // The activations that can be fused into a product.
 namespace wick {
 
-using Activation = Tensor (*)(const Tensor&);
+using ActivationFunction = Tensor (*)(const Tensor&);
 
 /// Null for an op that is no activation.
-inline Activation activation_of(UnaryOp op) {
+inline ActivationFunction activation_of(UnaryOp op) {
   switch (op) {
     case UnaryOp::relu: return relu;
     case UnaryOp::silu: return silu;
     case UnaryOp::gelu: return gelu;
     case UnaryOp::gelu_tanh: return gelu_tanh;
     default: return nullptr;
+  }
+}
+
+inline std::optional<UnaryOp> as_unary_op(Activation activation) {
+  switch (activation) {
+    case Activation::relu: return UnaryOp::relu;
+    case Activation::silu: return UnaryOp::silu;
+    case Activation::gelu: return UnaryOp::gelu;
+    case Activation::gelu_tanh: return UnaryOp::gelu_tanh;
+    default: return std::nullopt;
   }
 }
 

@@ -1,8 +1,10 @@
 #include <cmath>
 
 #include "core/backend.h"
+#include "core/correlation.h"
 #include "core/fail.h"
 #include "core/tape.h"
+#include "ops/activation.h"
 #include "ops/images.h"
 #include "ops/promotion.h"
 
@@ -120,16 +122,30 @@ void move_towards(const Tensor& running, const Tensor& value, double momentum) {
 }  // namespace
 
 Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias,
-                  double eps) {
+                  double eps, Activation activation) {
   Arguments check("group_norm");
   const Shape sizes = checked_channel_norm(check, x, weight, bias, eps);
   if (groups < 1 || sizes[1] % groups != 0) {
     fail("group_norm: groups must divide x's {} channels, but is {}", sizes[1], groups);
   }
+  const std::optional<UnaryOp> function = as_unary_op(activation);
+  if (fits_f32(x.dtype()) && x.numel() > 0 && is_channels_last(x) &&
+      !is_recorded(x, weight, bias)) {
+    const Tensor out = Tensor::empty({sizes[0], sizes[2], sizes[1]}, x.dtype(), x.device());
+    Backend::of(x).group_norm({.x = with_channels_last(x).view(out.shape()),
+                               .out = out,
+                               .weight = contiguous_as(weight, x.dtype()),
+                               .bias = contiguous_as(bias, x.dtype()),
+                               .groups = groups,
+                               .eps = static_cast<float>(eps),
+                               .activation = function});
+    return as_strided(out, x.shape(), channels_last_strides(x.shape()));
+  }
   const ChannelLayout layout{
       {sizes[0], groups, sizes[1] / groups, sizes[2]}, 2, wide_dtype(x.dtype()), x.device()};
   Statistics statistics;
-  return normalize_channels(check.op(), x, weight, bias, layout, eps, statistics);
+  const Tensor out = normalize_channels(check.op(), x, weight, bias, layout, eps, statistics);
+  return function ? activation_of(*function)(out) : out;
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,

@@ -17,6 +17,9 @@ namespace {
 struct Convolution {
   Tensor forward(const Tensor& input, const Tensor& weight, const Tensor& bias,
                  const Shape& shape) const {
+    if (!is_transposed && fits_f32(input.dtype()) && is_channels_last(input) && shape.numel() > 0) {
+      return forward_with_channels_last(input, weight, bias, shape);
+    }
     return run(is_transposed ? ConvolutionPass::input_gradient : ConvolutionPass::forward, input,
                weight, Tensor::empty(shape, input.dtype(), input.device()), bias);
   }
@@ -27,6 +30,25 @@ struct Convolution {
   Tensor weight_gradient(const Tensor& g, const Tensor& input, const Shape& shape) const {
     return run(ConvolutionPass::weight_gradient, input, Tensor::empty(shape, g.dtype(), g.device()),
                g);
+  }
+
+  Tensor forward_with_channels_last(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                                    const Shape& shape) const {
+    const DType dtype = input.dtype();
+    const auto laid_out = [](const Tensor& dense, const Shape& sizes) {
+      return as_strided(dense, sizes, channels_last_strides(sizes));
+    };
+    Tensor y = laid_out(Tensor::empty(shape, dtype, input.device()), shape);
+    Backend::of(input).convolve(
+        {.x = input,
+         .weight = laid_out(contiguous_as(with_channels_last(weight), dtype), weight.shape()),
+         .y = y,
+         .bias = contiguous_as(bias, dtype),
+         .rows = rows,
+         .columns = columns,
+         .groups = groups,
+         .channels_last = true});
+    return y;
   }
 
   Tensor run(ConvolutionPass pass, const Tensor& input, const Tensor& weight, const Tensor& output,
@@ -165,7 +187,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 }
 
 void composed::convolve(const ConvolutionArgs& args) {
-  const auto& [pass, x, weight, y, bias, rows, columns, groups] = args;
+  const auto& [pass, x, weight, y, bias, rows, columns, groups, channels_last] = args;
   const auto operand = [&](const Tensor& tensor, ConvolutionPass written_by) {
     return args.pass == written_by
                ? zeros(tensor.shape(), wide_dtype(tensor.dtype()), tensor.device())

@@ -142,8 +142,21 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   return step.result(out);
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return fused_linear(x, {&weight, 1}, {.bias = bias});
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const LinearEpilogue& epilogue) {
+  const LinearOptions options{
+      .bias = bias,
+      .activation = as_unary_op(epilogue.activation),
+      .gated = epilogue.gated,
+      .residual = epilogue.residual.defined() ? &epilogue.residual : nullptr};
+  if (!epilogue.gated) return fused_linear(x, {&weight, 1}, options);
+  const Argument argument("linear", "a gated weight", weight, Accepts::quantized);
+  if (weight.dim() != 2 || weight.size(0) % 2 != 0) {
+    argument.reject("be [2 × out, in]", fmt::format("is {}", weight.shape()));
+  }
+  const std::int64_t half = weight.size(0) / 2;
+  return fused_linear(x, std::array{weight.narrow(0, 0, half), weight.narrow(0, half, half)},
+                      options);
 }
 
 Tensor composed::fused_linear(const Tensor& x, std::span<const Tensor> weights,

@@ -64,6 +64,57 @@ TEST_P(Images, ConvolutionsMatchTheirDefinition) {
   expect({1, 2, 1, 1}, {2, 2, 1, 1}, {.stride = 3, .padding = 4});
 }
 
+/// The same values, with the channels last in memory.
+Tensor channels_last(const Tensor& x) {
+  return x.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2});
+}
+
+TEST_P(Images, ConvolutionsKeepTheChannelsLast) {
+  for (const Conv2dOptions& options :
+       {Conv2dOptions{.padding = 1}, {.stride = {2, 3}, .groups = 2}}) {
+    const auto convolve = [&](const Tensors& in) {
+      // With its groups, the weight stays as it is.
+      const Tensor y = conv2d(channels_last(in[0]),
+                              options.groups == 1 ? channels_last(in[1]) : in[1], in[2], options);
+      EXPECT_TRUE(y.dtype() == DType::f64 || y.permute({0, 2, 3, 1}).is_contiguous());
+      return y;
+    };
+    expect_as_in_f64(convolve, {{2, 8, 11, 9}, {16, 8 / options.groups, 3, 2}, {16}});
+    expect_as_in_f64(convolve, {{1, 6, 5, 7}, {4, 6 / options.groups, 3, 3}, {4}});
+  }
+}
+
+TEST_P(Images, GroupNormWithTheChannelsLastMatchesItsDefinition) {
+  manual_seed(1);
+  for (const auto& [shape, groups] : {std::pair<Shape, int>{{2, 320, 9, 7}, 32},
+                                      {{3, 6, 37, 41}, 2},
+                                      {{1, 8, 2, 1}, 8},
+                                      {{1, 64, 130, 129}, 4}}) {
+    for (const auto& [dtype, error] :
+         {std::pair(DType::f32, 1e-4), {DType::f16, 1e-3}, {DType::bf16, 8e-3}}) {
+      // Far from 0, where a plain sum of squares would lose the variance.
+      const Tensor x = (randn(shape) + 50).to(dtype);
+      const Tensor weight = randn({shape[1]}).to(dtype);
+      const Tensor bias = randn({shape[1]}).to(dtype);
+      const Tensor rows = x.to(DType::f64).view({shape[0], groups, -1});
+      const Tensor normal =
+          ((rows - mean(rows, 2, true)) / sqrt(var(rows, 2, true, 0) + 1e-3)).view(shape);
+      const auto expect_near = [&, bound = error](const Tensor& found, const Tensor& exact) {
+        const Tensor misses = abs(found.to(Device::cpu()) - exact) / (1 + abs(exact));
+        EXPECT_LT(amax(misses).item<double>(), bound)
+            << to_string(shape) << to_string(found.dtype());
+      };
+      const Tensor input = channels_last(x.to(device()));
+      expect_near(group_norm(input, groups, {}, {}, 1e-3), normal);
+      const Tensor affine = silu(normal * weight.view({-1, 1, 1}) + bias.view({-1, 1, 1}));
+      const Tensor fused =
+          group_norm(input, groups, weight.to(device()), bias.to(device()), 1e-3, Activation::silu);
+      expect_near(fused, affine);
+      EXPECT_EQ(fused.stride(1), 1);
+    }
+  }
+}
+
 TEST_P(Images, TransposedConvolutionsMatchTheirDefinition) {
   for (const ConvTranspose2dOptions& options :
        {ConvTranspose2dOptions{.stride = 2, .padding = 1, .output_padding = 1},

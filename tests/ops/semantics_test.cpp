@@ -167,5 +167,21 @@ TEST_P(Semantics, RandnHasTheMomentsOfANormal) {
 
 ON_EVERY_DEVICE(Semantics);
 
+TEST(LinearEpilogue, ActivatesGatesAndAddsInThatOrder) {
+  const Tensor x = Tensor::from<float>({1, 2}, {1, 2});
+  const Tensor weight = Tensor::from<float>({1, 1, -1, 0, 2, 0, 0, 3}, {4, 2}).requires_grad_();
+  const Tensor bias = Tensor::from<float>({0, 0, 1, 1}, {4});
+  const LinearEpilogue all{Activation::relu, true, Tensor::from<float>({10, 20}, {1, 2})};
+  // The products and the bias are 3, -1, 3 and 7.
+  for (const Tensor& each : {weight.detach(), weight}) {
+    EXPECT_EQ(linear(x, each, bias, {Activation::relu}).to_vector<float>(),
+              std::vector<float>({3, 0, 3, 7}));
+    EXPECT_EQ(linear(x, each, bias, all).to_vector<float>(), std::vector<float>({19, 20}));
+  }
+  sum(linear(x, weight, bias, all)).backward();
+  EXPECT_EQ(weight.grad().to_vector<float>(), std::vector<float>({3, 6, 0, 0, 3, 6, 0, 0}));
+  EXPECT_ERROR(linear(x, weight.narrow(0, 0, 3), {}, {.gated = true}), "must be [2 × out, in]");
+}
+
 }  // namespace
 }  // namespace wick::test

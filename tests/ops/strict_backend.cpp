@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/correlation.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 
@@ -205,9 +206,21 @@ void StrictBackend::linear(const LinearArgs& args) {
   REQUIRE(is_absent_or_packed(args.residual, shape, args.out.dtype()));
 }
 
+void StrictBackend::group_norm(const GroupNormArgs& args) {
+  REQUIRE(is_output(args.out) && args.out.dim() == 3 && fits_f32(args.out.dtype()));
+  REQUIRE(is_absent_or_packed(args.x, args.out.shape(), args.out.dtype()));
+  REQUIRE(args.x.size(2) % args.groups == 0);
+  for (const Tensor& values : {args.weight, args.bias}) {
+    REQUIRE(is_absent_or_packed(values, {args.x.size(2)}, args.x.dtype()));
+  }
+}
+
 void StrictBackend::convolve(const ConvolutionArgs& args) {
-  for (const Tensor& x : {args.x, args.weight, args.y})
-    REQUIRE(is_output(x) && x.dim() == 4 && x.dtype() == args.x.dtype() && fits_f32(x.dtype()));
+  REQUIRE(!args.channels_last || args.pass == ConvolutionPass::forward);
+  for (const Tensor& x : {args.x, args.weight, args.y}) {
+    REQUIRE(x.dim() == 4 && x.dtype() == args.x.dtype() && fits_f32(x.dtype()));
+    REQUIRE(is_output(args.channels_last ? with_channels_last(x) : x));
+  }
   REQUIRE(is_absent_or_packed(args.bias, {args.result().size(1)}, args.x.dtype()));
 }
 

@@ -60,6 +60,7 @@ class StrictBackend final : public Backend {
   void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override;
   void matmul(const Tensor& a, const Tensor& b, const Tensor& out) override;
   void linear(const LinearArgs& args) override;
+  void group_norm(const GroupNormArgs& args) override;
   void convolve(const ConvolutionArgs& args) override;
   void pool(const PoolArgs& args) override;
   void experts(const ExpertsArgs& args) override;

@@ -31,6 +31,24 @@ struct StoreSumsParams {
   const void* bias;
 };
 
+struct GroupNormParams {
+  /// The last slab may be short.
+  constexpr i64 positions_in(i64 slab) const {
+    return slab + 1 < slabs ? slab_positions : positions - slab * slab_positions;
+  }
+
+  const void* x;
+  const void* weight;
+  const void* bias;
+  void* out;
+  /// [batch, slabs, channels, 2], and [batch, groups, 2] with each mean and 1 / deviation.
+  float* moments;
+  float* statistics;
+  i64 batch, positions, channels, groups;
+  i64 slabs, slab_positions;
+  float eps;
+};
+
 struct PoolParams {
   void* x;
   void* y;

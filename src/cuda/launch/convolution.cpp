@@ -86,8 +86,9 @@ void sum_weight_gradient(Context& context, const ConvolutionArgs& args) {
 void convolve(Context& context, const ConvolutionArgs& args) {
   if (context.convolve(args)) {
     if (!args.bias.defined()) return;
-    const Tensor& out = args.result();
-    binary(context, BinaryOp::add, out, as_strided(args.bias, out.shape(), {0, 1, 0, 0}), out);
+    const Tensor out = args.channels_last ? with_channels_last(args.y) : args.result();
+    const Shape strides = args.channels_last ? Shape{0, 0, 0, 1} : Shape{0, 1, 0, 0};
+    binary(context, BinaryOp::add, out, as_strided(args.bias, out.shape(), strides), out);
   } else if (args.pass == ConvolutionPass::weight_gradient) {
     sum_weight_gradient(context, args);
   } else {

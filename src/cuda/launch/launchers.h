@@ -33,6 +33,7 @@ void index_select(Context& context, const Tensor& x, const Tensor& index, const 
 void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& out,
             const Tensor& addend = {}, const Tensor& bias = {});
 void linear(Context& context, const LinearArgs& args);
+void group_norm(Context& context, const GroupNormArgs& args);
 void convolve(Context& context, const ConvolutionArgs& args);
 void pool(Context& context, const PoolArgs& args);
 Tensor pack(Context& context, const Tensor& weight, Device device);

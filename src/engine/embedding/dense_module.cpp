@@ -41,7 +41,7 @@ DenseModule DenseModule::load(ModelSource& source, const std::string& folder, st
                               Device device) {
   const ConfigReader json = ConfigReader::open(source.require(folder + "/config.json"));
   check_dense_wiring(json, inputs);
-  const Activation activation = read_dense_activation(json);
+  const ActivationFunction activation = read_dense_activation(json);
   auto file = source.find(folder + "/model.safetensors");
   if (!file) file = source.find(folder + "/pytorch_model.bin");
   if (!file) {

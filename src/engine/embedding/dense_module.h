@@ -5,6 +5,7 @@
 
 #include "io/model_source.h"
 #include "nn/layers.h"
+#include "ops/activation.h"
 
 namespace wick {
 
@@ -19,13 +20,11 @@ class DenseModule {
   std::int64_t outputs() const { return linear_.weights().front().size(0); }
 
  private:
-  using Activation = Tensor (*)(const Tensor&);
-
-  DenseModule(Linear linear, Activation activation)
+  DenseModule(Linear linear, ActivationFunction activation)
       : linear_(std::move(linear)), activation_(activation) {}
 
   Linear linear_;
-  Activation activation_;
+  ActivationFunction activation_;
 };
 
 }  // namespace wick

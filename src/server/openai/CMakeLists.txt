@@ -1,5 +1,6 @@
 target_sources(wick_server PRIVATE
   any_constraint.cpp
+  audio.cpp
   call_constraint.cpp
   call_parser.cpp
   chat.cpp

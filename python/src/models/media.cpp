@@ -1,0 +1,106 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+
+#include "binding.h"
+#include "core/fail.h"
+#include "engine/image/image_recipe.h"
+#include "ops/arguments.h"
+#include "wick/transcriber.h"
+
+namespace wick::python {
+namespace {
+
+template <typename Model, typename Options>
+void open_media_model(Model* self, const std::filesystem::path& model, const std::string& revision,
+                      const DeviceChoice& device, std::optional<DType> dtype) {
+  Options options{.hub = {revision}, .dtype = dtype};
+  if (device) options.device = device_of(device);
+  new (self) Model(model.string(), options);
+}
+
+Transcript transcribe_audio(Transcriber& self,
+                            const std::variant<Tensor, std::filesystem::path>& audio,
+                            int sample_rate, const std::optional<std::string>& language,
+                            bool translate, bool timestamps, const std::string& prompt,
+                            std::optional<float> temperature, std::uint64_t seed,
+                            const std::optional<std::function<void(double, double)>>& on_progress) {
+  const TranscribeOptions options{
+      language.value_or(""),        translate, timestamps, prompt, temperature, seed,
+      on_progress.value_or(nullptr)};
+  const auto* samples = std::get_if<Tensor>(&audio);
+  if (samples == nullptr) return self.transcribe(std::get<std::filesystem::path>(audio), options);
+  Argument("transcribe", "audio", *samples).real().shape({kAnySize}, "[samples]");
+  return self.transcribe(samples->to_vector<float>(), sample_rate, options);
+}
+
+Tensor generate_image(
+    ImageGenerator& self, std::string_view prompt,
+    const std::optional<std::string>& negative_prompt, std::optional<std::int64_t> width,
+    std::optional<std::int64_t> height, std::optional<std::int64_t> steps,
+    std::optional<float> guidance, const std::optional<std::string>& scheduler,
+    std::optional<std::uint64_t> seed, const OptionalTensor& noise,
+    const std::optional<std::function<void(std::int64_t, std::int64_t)>>& on_progress) {
+  ImageOptions options{negative_prompt,
+                       width,
+                       height,
+                       steps,
+                       guidance,
+                       {},
+                       seed,
+                       or_undefined(noise),
+                       on_progress.value_or(nullptr)};
+  if (scheduler) options.scheduler = parse_image_scheduler(*scheduler);
+  return self.generate(prompt, options);
+}
+
+void bind_transcript(nb::module_& m) {
+  using Segment = Transcript::Segment;
+  nb::class_<Transcript> transcript(m, "Transcript", "What was said. As a string, it is its text.");
+  nb::class_<Segment>(transcript, "Segment")
+      .def_ro("start", &Segment::start, "In seconds.")
+      .def_ro("end", &Segment::end)
+      .def_ro("text", &Segment::text)
+      .def_ro("tokens", &Segment::tokens)
+      .def_ro("mean_logprob", &Segment::mean_logprob)
+      .def_ro("no_speech_probability", &Segment::no_speech_probability)
+      .def_ro("temperature", &Segment::temperature)
+      .def("__repr__", [](const Segment& self) {
+        return fmt::format("Segment({:.2f}, {:.2f}, {})", self.start, self.end, quote(self.text));
+      });
+  transcript.def_ro("text", &Transcript::text)
+      .def_ro("language", &Transcript::language)
+      .def_ro("seconds", &Transcript::seconds)
+      .def_ro("segments", &Transcript::segments)
+      .def("to_srt", &to_srt)
+      .def("to_vtt", &to_vtt)
+      .def("__str__", [](const Transcript& self) { return self.text; })
+      .def("__repr__",
+           [](const Transcript& self) { return fmt::format("Transcript({})", quote(self.text)); });
+}
+
+}  // namespace
+
+void bind_media(nb::module_& m) {
+  const auto none = nb::none();
+  bind_transcript(m);
+  nb::class_<Transcriber>(m, "Transcriber", "A Whisper model.")
+      .def("__init__", &open_media_model<Transcriber, TranscriberOptions>, "model"_a, nb::kw_only(),
+           "revision"_a = "main", "device"_a = none, "dtype"_a = none, WithoutGil(),
+           "`model` is a hub id, a folder or a weight file.")
+      .def("transcribe", &transcribe_audio, "audio"_a, nb::kw_only(), "sample_rate"_a = 16000,
+           "language"_a = none, "translate"_a = false, "timestamps"_a = false, "prompt"_a = "",
+           "temperature"_a = none, "seed"_a = 0, "on_progress"_a = none, WithoutGil(),
+           "`audio` is a file, or one channel of samples at `sample_rate`.");
+  nb::class_<ImageGenerator>(m, "ImageGenerator", "Stable Diffusion 1, 2 or XL.")
+      .def("__init__", &open_media_model<ImageGenerator, ImageGeneratorOptions>, "model"_a,
+           nb::kw_only(), "revision"_a = "main", "device"_a = none, "dtype"_a = none, WithoutGil(),
+           "`model` is a hub id or a folder, in diffusers' layout.")
+      .def("generate", &generate_image, "prompt"_a, nb::kw_only(), "negative_prompt"_a = none,
+           "width"_a = none, "height"_a = none, "steps"_a = none, "guidance"_a = none,
+           "scheduler"_a = none, "seed"_a = none, "noise"_a = none, "on_progress"_a = none,
+           WithoutGil(), "[height, width, 3] in float32 on the CPU, from 0 to 1.");
+  m.def("save_png", &save_png, "path"_a, "image"_a, WithoutGil(),
+        "`image` is [height, width, 3], as floats from 0 to 1 or as uint8.");
+}
+
+}  // namespace wick::python

@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/fail.h"
+#include "core/interrupt.h"
+#include "core/noise.h"
+#include "engine/speech/silence.h"
+#include "engine/speech/speech_model.h"
+#include "engine/speech/window_text.h"
+#include "io/ascii.h"
+#include "io/resampling.h"
+#include "wick/autograd.h"
+
+namespace wick {
+namespace {
+
+// The thresholds are OpenAI's.
+constexpr float kUnsureLogprob = -1;
+constexpr float kLikelyNoSpeech = 0.6F;
+
+double seconds_of(std::int64_t samples) {
+  return static_cast<double>(samples) / whisper::kSampleRate;
+}
+
+bool is_poor(const WindowText& text) {
+  return text.is_looping || text.draft.mean_logprob < kUnsureLogprob;
+}
+
+}  // namespace
+
+/// Slides a window over one recording. Each starts where the last one's complete segments end, so
+/// no word is cut in two, and none is heard twice.
+class SpeechModel::Transcription {
+ public:
+  Transcription(SpeechModel& model, AudioStream audio, const TranscribeOptions& options)
+      : model_(model),
+        tokens_(model.recipe_.tokens),
+        options_(options),
+        audio_(resampled(std::move(audio), whisper::kSampleRate)),
+        context_(read_context()) {
+    transcript_.language = tokens_.is_multilingual() ? options.language : "en";
+  }
+
+  Transcript run() && {
+    fill_window();
+    timestamps_ = options_.timestamps || !is_last_window();
+    while (!samples_.empty()) {
+      poll_interrupt();
+      report_progress(std::max(audio_.seconds, seconds_of(start_ + std::ssize(samples_))));
+      const std::int64_t done = transcribe_window();
+      samples_.erase(samples_.begin(), samples_.begin() + done);
+      start_ += done;
+      fill_window();
+    }
+    transcript_.seconds = seconds_of(start_);
+    transcript_.text = ascii::trim(tokens_.tokenizer.decode(all_tokens_));
+    report_progress(transcript_.seconds);
+    return std::move(transcript_);
+  }
+
+ private:
+  /// The user's prompt, or its end if it would take more than half of the decoder's room.
+  std::vector<TokenId> read_context() const {
+    const std::string_view prompt = ascii::trim(options_.prompt);
+    if (prompt.empty()) return {};
+    std::vector<TokenId> ids =
+        tokens_.tokenizer.encode(" " + std::string(prompt), {.add_special_tokens = false});
+    std::erase_if(ids, [&](TokenId id) { return id >= tokens_.end; });
+    ids.erase(ids.begin(),
+              ids.end() - std::min(std::ssize(ids), model_.recipe_.config.context / 2 - 1));
+    ids.insert(ids.begin(), tokens_.previous_text);
+    return ids;
+  }
+
+  /// One sample more than a window shows whether that is the last.
+  void fill_window() {
+    const std::size_t kept = samples_.size();
+    samples_.resize(whisper::kWindowSamples + 1);
+    samples_.resize(kept + audio_.read(std::span(samples_).subspan(kept)));
+    if (!std::ranges::all_of(samples_, [](float sample) { return std::abs(sample) < 1e6F; })) {
+      fail("transcribe: the audio has samples that are not numbers between about -1 and 1");
+    }
+  }
+
+  bool is_last_window() const { return std::ssize(samples_) <= whisper::kWindowSamples; }
+
+  void report_progress(double total) const {
+    if (options_.on_progress) options_.on_progress(seconds_of(start_), total);
+  }
+
+  /// Says how many samples are dealt with.
+  std::int64_t transcribe_window() {
+    const std::int64_t size = std::min(std::ssize(samples_), whisper::kWindowSamples);
+    const std::span<const float> window = std::span(samples_).first(size);
+    if (holds_no_speech(window)) return size;
+    // The model places the first word within the first second, whenever it comes.
+    if (const std::int64_t silence = leading_silence(window);
+        timestamps_ && silence > whisper::kSampleRate) {
+      return silence - whisper::kSampleRate / 5;
+    }
+
+    model_.listen({window.begin(), window.end()});
+    const std::vector<TokenId> prompt = make_prompt();
+    // Without a task or a language, the start token may be the prompt's last.
+    const std::int64_t start_row = std::ssize(context_);
+    const auto read_end = prompt.begin() + std::max(std::ssize(prompt) - 1, start_row + 1);
+    const float no_speech =
+        model_.writer_.read({prompt.begin(), read_end}, start_row)[tokens_.no_speech];
+    WindowText text = write_with_fallback(prompt, size, no_speech);
+    if (no_speech > kLikelyNoSpeech && is_poor(text)) return size;
+
+    const std::int64_t done = timestamps_ ? text.settle(size, is_last_window()) : size;
+    for (WindowText::Piece& piece : text.pieces) {
+      if (leading_silence(window.subspan(piece.start)) == size - piece.start) continue;
+      add_segment(std::move(piece), text.draft, no_speech);
+    }
+    return done;
+  }
+
+  std::vector<TokenId> make_prompt() {
+    std::vector<TokenId> prompt = context_;
+    prompt.push_back(tokens_.start);
+    if (tokens_.is_multilingual()) {
+      // Until something has been said, a guess may have come from music or noise.
+      if (options_.language.empty() && transcript_.segments.empty()) language_ = detect_language();
+      if (!options_.language.empty()) language_ = options_.language;
+      prompt.push_back(tokens_.languages.at(language_));
+      prompt.push_back(options_.translate ? tokens_.translate : tokens_.transcribe);
+    }
+    if (!timestamps_) prompt.push_back(tokens_.no_timestamps);
+    return prompt;
+  }
+
+  std::string detect_language() const {
+    const std::vector<float> probabilities = model_.writer_.read({tokens_.start}, 0);
+    const auto probability = [&](const auto& language) { return probabilities[language.second]; };
+    return std::ranges::max_element(tokens_.languages, {}, probability)->first;
+  }
+
+  /// Tries higher temperatures while the text is poor, and keeps the best.
+  WindowText write_with_fallback(const std::vector<TokenId>& prompt, std::int64_t size,
+                                 float no_speech) {
+    const auto write = [&](float temperature) {
+      const std::uint64_t seed = noise::stream_key(options_.seed, drafts_++);
+      return WindowText(model_.writer_.write(prompt, timestamps_, temperature, seed), tokens_,
+                        size);
+    };
+    const auto merit = [](const WindowText& text) {
+      return std::pair(!text.is_looping, text.draft.mean_logprob);
+    };
+    WindowText best = write(options_.temperature.value_or(0));
+    if (options_.temperature || no_speech > kLikelyNoSpeech) return best;
+    for (const float temperature : {0.2F, 0.4F, 0.6F, 0.8F, 1.0F}) {
+      if (!is_poor(best)) break;
+      if (WindowText other = write(temperature); merit(other) > merit(best))
+        best = std::move(other);
+    }
+    return best;
+  }
+
+  void add_segment(WindowText::Piece piece, const TokenWriter::Draft& draft, float no_speech) {
+    std::string text(ascii::trim(tokens_.tokenizer.decode(piece.tokens)));
+    if (text.empty()) return;
+    if (tokens_.is_multilingual()) transcript_.language = language_;
+    all_tokens_.insert(all_tokens_.end(), piece.tokens.begin(), piece.tokens.end());
+    transcript_.segments.push_back({.start = seconds_of(start_ + piece.start),
+                                    .end = seconds_of(start_ + piece.end),
+                                    .text = std::move(text),
+                                    .tokens = std::move(piece.tokens),
+                                    .mean_logprob = draft.mean_logprob,
+                                    .no_speech_probability = no_speech,
+                                    .temperature = draft.temperature});
+  }
+
+  SpeechModel& model_;
+  const SpeechTokens& tokens_;
+  const TranscribeOptions& options_;
+  AudioStream audio_;
+  std::vector<TokenId> context_;
+  /// The window, and where it starts in the recording.
+  std::vector<float> samples_;
+  std::int64_t start_ = 0;
+  bool timestamps_ = false;
+  std::string language_;
+  std::uint64_t drafts_ = 0;
+  std::vector<TokenId> all_tokens_;
+  Transcript transcript_;
+};
+
+Transcript SpeechModel::transcribe(AudioStream audio, const TranscribeOptions& options) {
+  recipe_.tokens.check(options);
+  const std::lock_guard turn(mutex_);
+  const NoGrad inference;
+  try {
+    return Transcription(*this, std::move(audio), options).run();
+  } catch (const Error&) {
+    is_healthy_ = false;
+    device_.synchronize();  // This throws too if the fault is the device's.
+    is_healthy_ = true;
+    throw;
+  }
+}
+
+}  // namespace wick

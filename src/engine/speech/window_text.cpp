@@ -1,0 +1,78 @@
+#include "engine/speech/window_text.h"
+
+#include <algorithm>
+
+#include "formats/deflate.h"
+
+namespace wick {
+namespace {
+
+/// By OpenAI's measure.
+bool is_repetitive(const std::string& text) {
+  constexpr double kMaxCompression = 2.4;
+  return static_cast<double>(text.size()) >
+         kMaxCompression * static_cast<double>(zip::compress(text).size());
+}
+
+/// People repeat themselves too, as in a chorus. So a repetitive text counts only if it could not
+/// have been spoken in the time, never ends, or has one segment over and over.
+bool seems_stuck(const WindowText& window, const Tokenizer& tokenizer, std::int64_t samples) {
+  constexpr std::int64_t kMaxBytesPerSecond = 25;
+  constexpr int kMaxEqualSegments = 4;
+  std::string text;
+  int equal = 0;
+  int most_equal = 0;
+  for (std::size_t i = 0; i < window.pieces.size(); ++i) {
+    text += tokenizer.decode(window.pieces[i].tokens);
+    equal = i > 0 && window.pieces[i].tokens == window.pieces[i - 1].tokens ? equal + 1 : 1;
+    most_equal = std::max(most_equal, equal);
+  }
+  const bool is_too_fast = std::ssize(text) * whisper::kSampleRate > kMaxBytesPerSecond * samples;
+  return is_repetitive(text) &&
+         (is_too_fast || !window.draft.has_ended || most_equal > kMaxEqualSegments);
+}
+
+}  // namespace
+
+WindowText::WindowText(TokenWriter::Draft written, const SpeechTokens& tokens,
+                       std::int64_t window_samples)
+    : draft(std::move(written)) {
+  Piece open{.end = window_samples};
+  for (const TokenId token : draft.tokens) {
+    announces_more = tokens.is_timestamp(token) && open.tokens.empty();
+    if (!tokens.is_timestamp(token)) {
+      open.tokens.push_back(token);
+      continue;
+    }
+    const std::int64_t time =
+        std::min(tokens.tick_of(token) * whisper::kSamplesPerTick, window_samples);
+    if (!open.tokens.empty()) pieces.push_back({open.start, time, std::move(open.tokens), true});
+    open = {.start = time, .end = window_samples};
+  }
+  if (!open.tokens.empty()) pieces.push_back(std::move(open));
+  is_looping = seems_stuck(*this, tokens.tokenizer, window_samples);
+}
+
+std::int64_t WindowText::settle(std::int64_t window_samples, bool is_last) {
+  // A window always moves on by this much, and a segment that ends so near its edge may go on.
+  constexpr std::int64_t kSecond = whisper::kSampleRate;
+  if (is_last && !announces_more && draft.has_ended) return window_samples;
+  if (pieces.empty()) return window_samples;
+
+  const Piece& last = pieces.back();
+  const bool may_be_cut =
+      !last.is_closed || (!is_last && !announces_more && last.end > window_samples - kSecond);
+  if (may_be_cut && pieces.size() > 1 && pieces[pieces.size() - 2].end >= kSecond) {
+    pieces.pop_back();
+  } else if (may_be_cut && last.start >= 2 * kSecond) {
+    const std::int64_t start = last.start - kSecond;
+    pieces.pop_back();
+    return start;
+  }
+  const std::int64_t end = pieces.back().end;
+  return is_last && end > window_samples - kSecond / 2
+             ? window_samples
+             : std::clamp(end, std::min(kSecond, window_samples), window_samples);
+}
+
+}  // namespace wick

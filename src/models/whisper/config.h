@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "models/config_reader.h"
+
+namespace wick::whisper {
+
+inline constexpr int kSampleRate = 16000;
+/// The model hears 30 seconds at a time, as 3,000 frames, which its encoder halves.
+inline constexpr std::int64_t kWindowSamples = 30 * kSampleRate;
+inline constexpr std::int64_t kFrames = 3000;
+inline constexpr std::int64_t kAudioPositions = kFrames / 2;
+/// Timestamps count those positions.
+inline constexpr std::int64_t kSamplesPerTick = kWindowSamples / kAudioPositions;
+
+struct Config {
+  struct Stack {
+    std::int64_t layers, heads, hidden;
+  };
+
+  static bool describes(const ConfigReader& json) {
+    return json.text("model_type", "") == "whisper";
+  }
+  static Config read(const ConfigReader& json);
+
+  std::int64_t mel_bins, width, vocabulary;
+  /// The most tokens in a window's prompt and text together.
+  std::int64_t context;
+  Stack encoder, decoder;
+};
+
+}  // namespace wick::whisper

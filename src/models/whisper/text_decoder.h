@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "models/basic_layers.h"
+#include "models/whisper/config.h"
+#include "nn/self_attention.h"
+
+namespace wick::whisper {
+
+/// Writes the text of one window. Like the language models' decoder, it takes packed tokens and a
+/// paged cache, and reads nothing on the host.
+class TextDecoder {
+ public:
+  /// `weights` are those under "model.decoder".
+  TextDecoder(const Config& config, const Weights& weights);
+
+  CacheShape cache_shape() const;
+
+  /// Keeps each layer's keys and values of the encoded audio, always in the same memory.
+  void listen(const Tensor& audio) const;
+  /// [tokens, width].
+  Tensor forward(const Batch& batch, const KvCache& cache) const;
+  /// f32 [rows, vocabulary], for rows of that.
+  Tensor logits(const Tensor& states) const;
+
+ private:
+  struct Layer {
+    basic::LayerNorm self_norm, audio_norm, mlp_norm;
+    basic::Linear qkv, self_out, query, audio_kv, audio_out, up, down;
+    /// [2, heads, kAudioPositions, head dim], so that a head's keys are read in one run.
+    Tensor audio;
+  };
+
+  Tensor attend_to_audio(const Layer& layer, const Tensor& queries) const;
+
+  Config config_;
+  DType dtype_;
+  SelfAttention self_attention_;
+  /// By no angle, since the positions are added to the tokens.
+  Rotation no_rotation_;
+  Tensor tokens_, positions_;
+  std::vector<Layer> layers_;
+  basic::LayerNorm final_norm_;
+};
+
+}  // namespace wick::whisper

@@ -1,0 +1,139 @@
+#include "server/openai/audio.h"
+
+#include <atomic>
+#include <charconv>
+
+#include "core/fail.h"
+#include "engine/speech/transcript_formats.h"
+#include "server/http/multipart.h"
+#include "server/openai/routes.h"
+#include "server/openai/wire.h"
+#include "server/workers.h"
+
+namespace wick::server::openai {
+namespace {
+
+constexpr std::size_t kMaxAudioPromptBytes = 64 << 10;
+
+struct AudioRequest {
+  std::string file;
+  TranscribeOptions options;
+  /// Nothing for the plain JSON, which has only the text.
+  std::optional<TranscriptFormat> format;
+};
+
+[[noreturn]] void refuse_part(const FormPart& part, std::string_view expected) {
+  throw ApiError(400,
+                 fmt::format("{} must be {}, but is {}", part.name, expected, quote(part.content)),
+                 part.name);
+}
+
+std::optional<TranscriptFormat> read_transcript_format(const FormPart& part) {
+  if (part.content == "json") return std::nullopt;
+  if (part.content == "verbose_json") return TranscriptFormat::json;
+  if (part.content == "text") return TranscriptFormat::text;
+  if (part.content == "srt") return TranscriptFormat::srt;
+  if (part.content == "vtt") return TranscriptFormat::vtt;
+  refuse_part(part, "json, verbose_json, text, srt or vtt");
+}
+
+/// For OpenAI, 0 lets the temperature rise where the text is poor.
+std::optional<float> read_audio_temperature(const FormPart& part) {
+  float value = -1;
+  const char* const end = part.content.data() + part.content.size();
+  const bool is_whole = std::from_chars(part.content.data(), end, value).ptr == end;
+  if (is_whole && value >= 0 && value <= 1) return value > 0 ? std::optional(value) : std::nullopt;
+  refuse_part(part, "a number from 0 to 1");
+}
+
+AudioRequest read_audio_request(const HttpRequest& http) {
+  AudioRequest request;
+  bool has_file = false;
+  for (const FormPart& part : parse_form(http.header("Content-Type"), http.body)) {
+    if (part.name == "file") {
+      request.file = part.content;
+      has_file = true;
+    } else if (part.name == "language") {
+      request.options.language = part.content;
+    } else if (part.name == "prompt") {
+      if (part.content.size() > kMaxAudioPromptBytes) refuse_part(part, "at most 64 KiB long");
+      request.options.prompt = part.content;
+    } else if (part.name == "response_format") {
+      request.format = read_transcript_format(part);
+    } else if (part.name == "temperature") {
+      request.options.temperature = read_audio_temperature(part);
+    } else if (part.name.starts_with("timestamp_granularities") && part.content != "segment") {
+      refuse_part(part, "segment");
+    } else if (part.name == "stream" && part.content != "false" && part.content != "False") {
+      refuse_part(part, "false");
+    }
+  }
+  if (!has_file) throw ApiError(400, "file is required", "file");
+  request.options.timestamps = request.format && request.format != TranscriptFormat::text;
+  return request;
+}
+
+/// Makes a refusal of what `work` throws.
+auto blaming(const char* field, const auto& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw ApiError(400, error.what(), field);
+  }
+}
+
+HttpResponse answer_audio(SpeechModel& model, const AudioRequest& request) {
+  AudioStream audio = blaming("file", [&] { return open_audio_bytes(request.file, "file"); });
+  audio.read = [read = std::move(audio.read)](std::span<float> samples) {
+    return blaming("file", [&] { return read(samples); });
+  };
+  const Transcript transcript = model.transcribe(std::move(audio), request.options);
+  if (!request.format)
+    return {.body = fmt::format(R"({{"text":{}}})", json_string(transcript.text))};
+  HttpResponse response{.body = format_transcript(transcript, *request.format)};
+  if (request.format != TranscriptFormat::json) {
+    response.content_type = request.format == TranscriptFormat::vtt ? "text/vtt; charset=utf-8"
+                                                                    : "text/plain; charset=utf-8";
+  }
+  return response;
+}
+
+void submit_audio(SpeechModel& model, Workers& queue, AudioRequest request,
+                  const std::shared_ptr<Exchange>& exchange) {
+  const SpeechTokens& tokens = model.recipe().tokens;
+  blaming("language", [&] { tokens.check(request.options); });
+  blaming("prompt", [&] { tokens.tokenizer.encode(request.options.prompt); });
+  const auto gone = std::make_shared<std::atomic<bool>>(false);
+  exchange->on_disconnect([gone] { *gone = true; });
+  request.options.on_progress = [gone](double, double) {
+    if (*gone) fail("the client has gone");
+  };
+  const bool taken = queue.offer([&model, request = std::move(request), exchange] {
+    try {
+      exchange->respond(answer_audio(model, request));
+    } catch (const ApiError& error) {
+      exchange->respond(refuse(error));
+    } catch (const std::exception& error) {
+      exchange->respond(refuse({500, error.what()}));
+    }
+  });
+  if (!taken) throw ApiError(429, "the server is overloaded; try again later");
+}
+
+}  // namespace
+
+std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting) {
+  const auto queue = std::make_shared<Workers>(1, max_waiting);
+  const auto post = [&](std::string path, bool translate) {
+    const auto handle = [&model, queue, translate](const HttpRequest& http,
+                                                   const std::shared_ptr<Exchange>& exchange) {
+      AudioRequest request = read_audio_request(http);
+      request.options.translate = translate;
+      submit_audio(model, *queue, std::move(request), exchange);
+    };
+    return Route{"POST", std::move(path), handle, refuse};
+  };
+  return {post("/v1/audio/transcriptions", false), post("/v1/audio/translations", true)};
+}
+
+}  // namespace wick::server::openai

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "engine/speech/speech_model.h"
+#include "server/route.h"
+
+namespace wick::server::openai {
+
+/// /v1/audio/transcriptions and /v1/audio/translations. Recordings take turns on a thread of their
+/// own, and up to `max_waiting` wait for it. The model outlives the routes.
+std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting);
+
+}  // namespace wick::server::openai

@@ -1,0 +1,79 @@
+#include "engine/speech/window_text.h"
+#include "support/files.h"
+#include "text/tokenizer/load.h"
+
+namespace wick::test {
+namespace {
+
+constexpr std::int64_t kSecond = whisper::kSampleRate;
+constexpr std::int64_t kWindow = whisper::kWindowSamples;
+constexpr TokenId kWord = 0;
+constexpr TokenId kOtherWord = 1;
+
+constexpr TokenId at(double seconds) { return 10 + static_cast<TokenId>(seconds * 50); }
+
+SpeechTokens few_tokens() {
+  return {
+      .tokenizer = parse_tokenizer(
+          R"({"model": {"type": "WordLevel", "unk_token": "word", "vocab": {"word": 0, "other": 1}}})",
+          "few"),
+      .vocabulary = at(30) + 1,
+      .end = 2,
+      .first_timestamp = at(0),
+      .last_first_tick = 50};
+}
+
+WindowText window_of(std::vector<TokenId> tokens, bool has_ended = true) {
+  return {{std::move(tokens), has_ended}, few_tokens(), kWindow};
+}
+
+TEST(WindowText, TheNextWindowStartsAfterTheLastWholeSegment) {
+  const std::vector<TokenId> first = {at(0), kWord, at(12), at(13)};
+  const auto settled = [&](std::vector<TokenId> rest, bool is_last = false) {
+    rest.insert(rest.begin(), first.begin(), first.end());
+    WindowText text = window_of(rest);
+    const std::int64_t next = text.settle(kWindow, is_last);
+    return std::pair(text.pieces.size(), next / kSecond);
+  };
+  using Expected = std::pair<std::size_t, std::int64_t>;
+  EXPECT_EQ(settled({}), Expected(1, 12));
+  EXPECT_EQ(settled({kWord}), Expected(1, 12));
+  EXPECT_EQ(settled({kWord, at(25)}), Expected(2, 25));
+  EXPECT_EQ(settled({kWord, at(29.5)}), Expected(1, 12));
+  EXPECT_EQ(settled({kWord, at(29.5)}, true), Expected(2, 30));
+  EXPECT_EQ(settled({}, true), Expected(1, 12));
+}
+
+TEST(WindowText, AWindowAlwaysMovesOn) {
+  for (const auto& tokens : std::vector<std::vector<TokenId>>{{},
+                                                              {at(0)},
+                                                              {at(0), kWord},
+                                                              {at(0), kWord, at(0.02), at(0.02)},
+                                                              {at(0), kWord, at(30)}}) {
+    for (const bool is_last : {false, true})
+      EXPECT_GE(window_of(tokens).settle(kWindow, is_last), kSecond);
+  }
+}
+
+TEST(WindowText, OnlyAnImpossibleRepetitionIsALoop) {
+  EXPECT_FALSE(window_of(std::vector(60, kOtherWord)).is_looping);
+  EXPECT_TRUE(window_of(std::vector(60, kOtherWord), false).is_looping);
+  EXPECT_TRUE(window_of(std::vector(200, kOtherWord)).is_looping);
+  std::vector<TokenId> echoes;
+  for (int i = 0; i < 20; ++i) echoes.insert(echoes.end(), {at(i), kWord, kOtherWord, at(i + 1)});
+  EXPECT_TRUE(window_of(echoes).is_looping);
+}
+
+TEST(Subtitles, HoldTextAsText) {
+  const Transcript transcript{
+      .segments = {{0, 1.5, "a <b> & c"}, {3599.9996, 3725.25, "x\n\n1 ---> y"}}};
+  EXPECT_EQ(to_srt(transcript),
+            "1\n00:00:00,000 --> 00:00:01,500\na <b> & c\n\n"
+            "2\n01:00:00,000 --> 01:02:05,250\nx  1 -> y\n\n");
+  EXPECT_EQ(to_vtt(transcript),
+            "WEBVTT\n\n00:00:00.000 --> 00:00:01.500\na &lt;b&gt; &amp; c\n\n"
+            "01:00:00.000 --> 01:02:05.250\nx  1 ---&gt; y\n\n");
+}
+
+}  // namespace
+}  // namespace wick::test
