@@ -1,5 +1,4 @@
-// Each instruction set's integer products, also at the limits of their partial sums. The file needs
-// nothing but those kernels, so that scripts/check-neon can build it for an emulator.
+// Each instruction set's integer products, also at the limits of their partial sums.
 #include <gtest/gtest.h>
 
 #include <cmath>

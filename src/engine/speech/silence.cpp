@@ -1,6 +1,7 @@
 #include "engine/speech/silence.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "models/whisper/config.h"
@@ -12,18 +13,32 @@ constexpr std::size_t kBlockSamples = whisper::kSampleRate / 10;
 /// 80 dB below full scale: three steps of 16-bit audio.
 constexpr double kAudiblePower = 1e-8;
 
-/// The variance in each tenth of a second. The last block is the last tenth, so it is not short.
+double variance(std::span<const float> samples) {
+  double sum = 0;
+  double squares = 0;
+  for (const double sample : samples) {
+    sum += sample;
+    squares += sample * sample;
+  }
+  const auto count = static_cast<double>(samples.size());
+  return (squares - sum * sum / count) / count;
+}
+
+/// The power in each tenth of a second, as the median over its parts, which a click does not move.
+/// The last block is the last tenth, so it is not short.
 std::vector<double> block_powers(std::span<const float> samples) {
+  constexpr std::size_t kParts = 10;
+  constexpr std::size_t kPartSamples = kBlockSamples / kParts;
+  if (samples.size() < kBlockSamples) return {};
   std::vector<double> powers;
-  const std::size_t size = std::min(kBlockSamples, samples.size());
-  for (std::size_t start = 0; start < samples.size(); start += size) {
-    double sum = 0;
-    double squares = 0;
-    for (const double sample : samples.subspan(std::min(start, samples.size() - size), size)) {
-      sum += sample;
-      squares += sample * sample;
+  for (std::size_t start = 0; start < samples.size(); start += kBlockSamples) {
+    const auto block = samples.subspan(std::min(start, samples.size() - kBlockSamples));
+    std::array<double, kParts> parts{};
+    for (std::size_t i = 0; i < kParts; ++i) {
+      parts[i] = variance(block.subspan(i * kPartSamples, kPartSamples));
     }
-    powers.push_back((squares - sum * sum / static_cast<double>(size)) / static_cast<double>(size));
+    std::ranges::sort(parts);
+    powers.push_back(parts[kParts / 2]);
   }
   return powers;
 }
@@ -34,8 +49,9 @@ bool is_audible(double power) { return power > kAudiblePower; }
 
 std::int64_t leading_silence(std::span<const float> samples) {
   const std::vector<double> powers = block_powers(samples);
-  const std::size_t blocks = std::ranges::find_if(powers, is_audible) - powers.begin();
-  return static_cast<std::int64_t>(std::min(blocks * kBlockSamples, samples.size()));
+  const auto first = std::ranges::find_if(powers, is_audible);
+  if (first == powers.end()) return std::ssize(samples);
+  return (first - powers.begin()) * std::int64_t{kBlockSamples};
 }
 
 bool holds_no_speech(std::span<const float> samples) {
