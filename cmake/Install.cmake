@@ -88,6 +88,10 @@ install(DIRECTORY docs TYPE DOC)
 if(WICK_BUILD_CLI)
   install(TARGETS wick_cli)
 endif()
+if(TARGET wick_mpi)
+  # Only on request, or the packages would depend on MPI.
+  install(TARGETS wick_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi EXCLUDE_FROM_ALL)
+endif()
 
 install(EXPORT wickTargets NAMESPACE wick:: DESTINATION ${wick_cmake_folder})
 configure_file(cmake/wickConfig.cmake.in wickConfig.cmake @ONLY)

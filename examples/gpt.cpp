@@ -1,5 +1,6 @@
 // Trains a small GPT on the bytes of a text, and goes on from the checkpoint if that exists:
 //   gpt_example DEVICE TEXT CHECKPOINT [LAST_STEP] [DROPOUT]
+// Under mpirun or torchrun, each rank takes its part of every batch.
 #include <wick/wick.h>
 
 #include <fstream>
@@ -101,29 +102,37 @@ std::string sample(const Gpt& model, const Tensor& prompt, int count) {
 
 int main(int argc, char** argv) try {
   if (argc < 4) throw std::runtime_error("usage: DEVICE TEXT CHECKPOINT [LAST_STEP] [DROPOUT]");
-  const Device device = Device::open(argv[1]);
+  const ProcessGroup group(argv[1]);
+  if (kBatch % group.size() != 0) throw std::runtime_error("the ranks must divide the batch of 16");
+  const bool leads = group.rank() == 0;
+  const Device device = group.device();
   const Tensor text = read_bytes(argv[2], device);
   const std::filesystem::path path = argv[3];
   const std::int64_t last_step = argc > 4 ? std::stoll(argv[4]) : kSteps;
 
   const Gpt model(argc > 5 ? std::stod(argv[5]) : 0.1);
   model.to(device);
+  for (const Tensor& parameter : model.parameters()) group.broadcast(parameter);
   optim::AdamW optimizer = make_optimizer(model);
   const auto schedule = optim::warmup_schedule(kWarmup, optim::cosine_schedule(kSteps - kWarmup));
 
   std::int64_t step = exists(path) ? load_checkpoint(path, model, optimizer).step : 0;
   while (step < last_step) {
-    const Tensor windows = windows_at(text, step);
+    const Tensor windows = chunk(windows_at(text, step), group.size())[group.rank()];
     const Tensor logits = model.forward(windows.narrow(1, 0, kContext));
     const Tensor loss =
         cross_entropy(logits.flatten(0, 1), windows.narrow(1, 1, kContext).flatten());
     optimizer.zero_grad();
     loss.backward();
+    group.average_gradients(model.parameters());
     optim::clip_grad_norm_(model.parameters(), 1);
     optimizer.step(schedule(step++));
-    std::cout << "step " << step << ": loss " << std::setprecision(9) << loss.item() << '\n';
+    const double mean_loss = mean(group.all_gather(loss)).item();
+    if (!leads) continue;
+    std::cout << "step " << step << ": loss " << std::setprecision(9) << mean_loss << '\n';
     if (step % kSaveEvery == 0) save_checkpoint(path, model, optimizer, {.step = step});
   }
+  if (!leads) return 0;
   save_checkpoint(path, model, optimizer, {.step = step});
   std::cout << sample(model, text.narrow(0, 0, 8), 200) << '\n';
 } catch (const std::exception& error) {

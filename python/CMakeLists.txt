@@ -27,6 +27,7 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
   src/training/language_model.cpp
   src/training/modules.cpp
   src/training/optimizers.cpp
+  src/training/process_group.cpp
   src/user_functions.cpp
   src/weight_files.cpp)
 wick_configure(wick_python)

@@ -31,6 +31,7 @@ rpm_names() {
     libclang-rt-19-dev) echo compiler-rt19 ;;
     libcurl4-*) echo libcurl-devel openssl-devel ;; # Red Hat 8's is too old, so one is built.
     libhwy-dev) echo highway-devel ;;
+    openmpi-bin) echo openmpi ;;
     libsndfile1-dev) echo libsndfile-devel ;;
     llvm-19) echo llvm19 ;;
     nlohmann-json3-dev) echo json-devel ;;

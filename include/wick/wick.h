@@ -7,6 +7,7 @@
 #include "wick/convolution.h"
 #include "wick/cuda_kernel.h"
 #include "wick/device.h"
+#include "wick/distributed.h"
 #include "wick/dtype.h"
 #include "wick/embedder.h"
 #include "wick/error.h"

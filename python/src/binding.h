@@ -98,6 +98,7 @@ void bind_weight_files(nb::module_& m);
 void bind_cuda_kernel(nb::module_& m);
 void bind_modules(nb::module_& m);
 void bind_optimizers(nb::module_& m);
+void bind_process_group(nb::module_& m);
 void bind_language_model(nb::module_& m);
 void bind_user_functions(nb::module_& m);
 void bind_flash_attn(nb::module_& m);

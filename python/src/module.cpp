@@ -22,6 +22,7 @@ NB_MODULE(_core, m) {
   bind_cuda_kernel(m);
   bind_modules(m);
   bind_optimizers(m);
+  bind_process_group(m);
   bind_language_model(m);
   bind_user_functions(m);
   bind_flash_attn(m);

@@ -17,6 +17,7 @@ add_executable(wick_cli
   serve.cpp
   serve_flags.cpp
   serve_log.cpp
+  tensor_parallel.cpp
   tokenize.cpp
   transcribe.cpp
   values.cpp)
@@ -24,6 +25,9 @@ wick_configure(wick_cli)
 wick_use_utf8(wick_cli)
 target_link_libraries(wick_cli PRIVATE wick_server CLI11::CLI11)
 set_target_properties(wick_cli PROPERTIES OUTPUT_NAME wick)
+if(TARGET wick_mpi)
+  add_dependencies(wick_cli wick_mpi)
+endif()
 
 set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}")
 if(NOT MSVC)

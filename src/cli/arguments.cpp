@@ -131,6 +131,8 @@ void add_decoder_flags(CLI::App& app, ModelFlags& model, const std::string& help
                "The most tokens in a prompt and its reply together");
   flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
                "The most memory for the KV cache, such as 512M or 2GiB");
+  flags.count("--tensor-parallel", model.ranks, {1, Placement::kMaxRanks},
+              "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
 }
 
 void add_sampling_flags(CLI::App& app, GenerateOptions& sampling) {
@@ -393,6 +395,7 @@ void add_flags(CLI::App& app, PrecompileCommand& command) {
                "As the model will be run with");
   model.parsed("--quant", "TYPE", command.model.quantization, parse_quantization, "Likewise");
   model.parsed("--pooling", "NAME", command.pooling, parse_pooling, "Likewise");
+  model.count("--tensor-parallel", command.model.ranks, {1, Placement::kMaxRanks}, "Likewise");
   Flags flags(app, "Compiling (WICK_CACHE_DIR names the cache)");
   const auto take_list = [&command](const std::string& text) {
     std::istringstream list(text + ",");

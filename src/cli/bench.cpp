@@ -3,14 +3,17 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/tensor_parallel.h"
 #include "core/fail.h"
 
 namespace wick::cli {
+namespace {
 
-void run(const BenchCommand& command) {
+void measure(const BenchCommand& command, const SharedRanks& ranks) {
   BenchmarkOptions workload = command.workload;
-  workload.generator = prepare_generator(command.model);
-  workload.generator.device = Device::open(command.model.device);
+  workload.generator = generator_options(command.model, ranks);
+  workload.ranks = ranks;
+  if (!ranks) workload.generator.device = Device::open(command.model.device);
   const BenchmarkResult result = benchmark(command.model.name, workload);
 
   if (command.json) {
@@ -21,6 +24,7 @@ void run(const BenchCommand& command) {
                        {"bandwidth_bytes_per_s", result.bandwidth},
                        {"weight_bytes", result.weight_bytes},
                        {"kv_bytes", result.kv_bytes},
+                       {"weight_bytes_by_rank", result.weight_bytes_by_rank},
                        {"device", result.device},
                        {"dtype", to_string(result.dtype)},
                        {"prompt_tokens", workload.prompt_tokens},
@@ -28,6 +32,10 @@ void run(const BenchCommand& command) {
                        {"batch", workload.batch}});
   }
   print(fmt::format("device     {}, {}\n", result.device, result.dtype));
+  if (ranks) {
+    print(fmt::format("ranks      {}, with {} of weights\n", ranks->size(),
+                      listed(result.weight_bytes_by_rank, ", ", format_bytes)));
+  }
   print(fmt::format("workload   {} prompt tokens, {} new tokens, batch of {}\n",
                     workload.prompt_tokens, workload.new_tokens, workload.batch));
   print(fmt::format("prefill    {:.1f} ms, {:.1f} tokens/s\n", result.prefill_ms,
@@ -37,6 +45,12 @@ void run(const BenchCommand& command) {
       fmt::format("bandwidth  {:.1f}% of {:.1f} GB/s; a step reads {} of weights and {} of cache\n",
                   result.bandwidth_share * 100, result.bandwidth / 1e9,
                   format_bytes(result.weight_bytes), format_bytes(result.kv_bytes)));
+}
+
+}  // namespace
+
+void run(const BenchCommand& command) {
+  with_ranks(command.model, [&](const SharedRanks& ranks) { measure(command, ranks); });
 }
 
 }  // namespace wick::cli

@@ -9,6 +9,7 @@
 #include "cli/inputs.h"
 #include "cli/process.h"
 #include "cli/reply.h"
+#include "cli/tensor_parallel.h"
 #include "core/fail.h"
 #include "core/os/system.h"
 
@@ -112,12 +113,14 @@ class Session {
 }  // namespace
 
 void run(const ChatCommand& command) {
-  GeneratorLoader loader = open_model(command.model);
-  // What refuses the shortest of messages would refuse every turn.
-  loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
-  Session session(command, loader);
-  std::signal(SIGINT, on_interrupt);
-  while (const std::optional<std::string> text = read_turn()) session.answer(*text);
+  with_ranks(command.model, [&](const SharedRanks& ranks) {
+    GeneratorLoader loader = open_model(command.model, ranks);
+    // What refuses the shortest of messages would refuse every turn.
+    loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
+    Session session(command, loader);
+    std::signal(SIGINT, on_interrupt);
+    while (const std::optional<std::string> text = read_turn()) session.answer(*text);
+  });
 }
 
 }  // namespace wick::cli

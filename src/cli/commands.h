@@ -23,6 +23,7 @@ struct ModelFlags {
   std::int64_t context = 0;
   std::int64_t kv_memory = 0;
   std::string quantization;
+  int ranks = 1;
 };
 
 /// At most one of these is given.

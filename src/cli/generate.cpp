@@ -2,15 +2,16 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/reply.h"
+#include "cli/tensor_parallel.h"
 #include "cli/values.h"
 
 namespace wick::cli {
 namespace {
 
-Completion complete(const GenerateCommand& command) {
+Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
   const std::string prompt = read_prompt(command.prompt);
   const GenerateOptions options = with_streaming(command.sampling, command.json);
-  GeneratorLoader loader = open_model(command.model);
+  GeneratorLoader loader = open_model(command.model, ranks);
   const TextFiles& text = loader.text();
   if (command.chat) {
     const std::vector<Message> messages = first_turn(command.system, prompt);
@@ -27,6 +28,10 @@ Completion complete(const GenerateCommand& command) {
 
 }  // namespace
 
-void run(const GenerateCommand& command) { finish_reply(complete(command), command.json); }
+void run(const GenerateCommand& command) {
+  with_ranks(command.model, [&](const SharedRanks& ranks) {
+    finish_reply(complete(command, ranks), command.json);
+  });
+}
 
 }  // namespace wick::cli

@@ -27,17 +27,17 @@ HubOptions hub_options(const ModelFlags& model) {
           }};
 }
 
-GeneratorOptions prepare_generator(const ModelFlags& model) {
-  set_num_threads(model.threads);
+GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& ranks) {
   return {.hub = hub_options(model),
+          .device = ranks ? std::optional(ranks->device()) : std::nullopt,
           .dtype = model.dtype,
           .context = model.context,
           .kv_memory = model.kv_memory,
           .quantization = model.quantization};
 }
 
-GeneratorLoader open_model(const ModelFlags& model) {
-  return {model.name, prepare_generator(model), model.device};
+GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {
+  return {model.name, generator_options(model, ranks), model.device, ranks};
 }
 
 std::vector<Message> first_turn(const std::optional<std::string>& system, const std::string& text) {

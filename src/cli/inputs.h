@@ -22,11 +22,11 @@ void check_writable(const std::string& path);
 
 HubOptions hub_options(const ModelFlags& model);
 
-/// Also sets the thread count. The device is left to be opened.
-GeneratorOptions prepare_generator(const ModelFlags& model);
+/// The device is left to be opened, unless the ranks have one.
+GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& ranks = nullptr);
 
 /// Opens the device and all of the model but its weights.
-GeneratorLoader open_model(const ModelFlags& model);
+GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks);
 
 /// The system message, if there is one, and then the user's.
 std::vector<Message> first_turn(const std::optional<std::string>& system, const std::string& text);

@@ -11,7 +11,8 @@ namespace wick::cli {
 
 void run(const PerplexityCommand& command) {
   const std::string text = read_input(command.file);
-  PerplexityOptions options{.generator = prepare_generator(command.model)};
+  set_num_threads(command.model.threads);
+  PerplexityOptions options{.generator = generator_options(command.model)};
   options.generator.device = Device::open(command.model.device);
   const std::string name = command.file == "-" ? "standard input" : command.file;
   options.on_progress = [&](std::int64_t done, std::int64_t chunks) {

@@ -17,8 +17,13 @@ void run(const PrecompileCommand& command) {
   cuda::Precompiled total;
   for (const std::string& architecture : command.architectures) {
     const auto work = [&](Device device) {
-      rehearse(*source,
-               {{device, command.model.dtype}, command.model.quantization, command.pooling});
+      const int count = command.model.ranks;
+      for (int rank = 0; rank < count; ++rank) {
+        const SharedRanks ranks = count > 1 ? std::make_shared<Ranks>(rank, count) : nullptr;
+        rehearse(
+            *source,
+            {{device, command.model.dtype, ranks}, command.model.quantization, command.pooling});
+      }
     };
     const cuda::Precompiled done = cuda::precompile(
         architecture, {{os::own_program(), std::string(CompileKernelCommand::kName)}, command.jobs},

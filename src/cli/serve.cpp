@@ -4,6 +4,7 @@
 #include "cli/process.h"
 #include "cli/serve_flags.h"
 #include "cli/serve_log.h"
+#include "cli/tensor_parallel.h"
 #include "core/environment.h"
 #include "core/fail.h"
 #include "core/os/system.h"
@@ -68,7 +69,6 @@ void serve_embeddings(const ServeCommand& command, Server& server, const ServeLo
                 {"--kv-memory", command.model.kv_memory > 0}},
                "is for models that generate text, and this one gives embeddings or scores");
   const server::tei::Settings settings = api_settings(command);
-  set_num_threads(command.model.threads);
   EmbeddingModel model(source, {.device = Device::open(command.model.device),
                                 .dtype = command.model.dtype,
                                 .pooling = command.pooling,
@@ -93,7 +93,6 @@ void serve_speech(const ServeCommand& command, Server& server, const ServeLog& l
                 {"--pooling", command.pooling.has_value()}},
                "is not for models that transcribe speech");
   const server::tei::Settings settings = api_settings(command);
-  set_num_threads(command.model.threads);
   SpeechModel model(SpeechRecipe::read(source), source,
                     {Device::open(command.model.device), command.model.dtype});
 
@@ -113,7 +112,8 @@ void serve_speech(const ServeCommand& command, Server& server, const ServeLog& l
   serve_until_stopped(command, server, log, std::move(routes));
 }
 
-void serve_generation(const ServeCommand& command, Server& server, const ServeLog& log) {
+void serve_generation(const ServeCommand& command, Server& server, const ServeLog& log,
+                      const SharedRanks& ranks) {
   refuse_flags({{"--dense-path", !command.dense_path.empty()},
                 {"--default-prompt", command.api.default_prompt.has_value()},
                 {"--default-prompt-name", command.api.default_prompt_name.has_value()}},
@@ -126,7 +126,7 @@ void serve_generation(const ServeCommand& command, Server& server, const ServeLo
     throw UsageError(fmt::format("--max-batch-requests: at most {} replies can be made at once",
                                  EngineOptions::kSlots.max));
   }
-  GeneratorLoader loader = open_model(command.model);
+  GeneratorLoader loader = open_model(command.model, ranks);
   GenerationService service(loader, options);
   server::watch_generation(server.metrics(), service);
 
@@ -142,18 +142,7 @@ void serve_generation(const ServeCommand& command, Server& server, const ServeLo
   serve_until_stopped(command, server, log, std::move(routes));
 }
 
-}  // namespace
-
-void run(const ServeCommand& command) {
-  if (command.model.name.empty()) throw UsageError("--model is required; see `wick serve --help`");
-  if (command.api.default_prompt && command.api.default_prompt_name) {
-    throw UsageError("give only one of --default-prompt and --default-prompt-name");
-  }
-  exit_on_stop_signal();
-  export_hub_flags(command);
-  const ServeLog log(command.log_level, command.json_log);
-  set_warning_handler([log](std::string_view message) { log.warning(message); });
-
+void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& ranks) {
   Server::Options options = command.server;
   options.max_waiting =
       std::max(options.max_waiting, static_cast<std::size_t>(command.api.max_concurrent_requests));
@@ -172,10 +161,25 @@ void run(const ServeCommand& command) {
   if (is_speech) {
     serve_speech(command, server, log, *source);
   } else if (command.pooling || EmbeddingModel::describes(*source)) {
+    refuse_flags({{"--tensor-parallel", ranks != nullptr}}, "is for models that generate text");
     serve_embeddings(command, server, log, *source);
   } else {
-    serve_generation(command, server, log);
+    serve_generation(command, server, log, ranks);
   }
+}
+
+}  // namespace
+
+void run(const ServeCommand& command) {
+  if (command.model.name.empty()) throw UsageError("--model is required; see `wick serve --help`");
+  if (command.api.default_prompt && command.api.default_prompt_name) {
+    throw UsageError("give only one of --default-prompt and --default-prompt-name");
+  }
+  exit_on_stop_signal();
+  export_hub_flags(command);
+  const ServeLog log(command.log_level, command.json_log);
+  set_warning_handler([log](std::string_view message) { log.warning(message); });
+  with_ranks(command.model, [&](const SharedRanks& ranks) { serve(command, log, ranks); });
 }
 
 }  // namespace wick::cli

@@ -50,6 +50,10 @@ class Context {
   /// The same for a convolution, less its bias, on cuDNN, which may also be turned off.
   bool convolve(const ConvolutionArgs& args);
   std::int64_t cudnn_calls() const { return cudnn_calls_; }
+  /// Lets NCCL queue its work, as a launch would.
+  void call_library(const std::function<void(void* stream)>& work) {
+    if (!preparing_) gpu_->call_library(work);
+  }
 
   // As in Backend.
   std::function<void()> capture(const std::function<void()>& step);

@@ -8,6 +8,7 @@
 #include "cuda/api/cublas_lt.h"
 #include "cuda/api/cudnn.h"
 #include "cuda/api/driver.h"
+#include "cuda/api/nccl.h"
 #include "cuda/api/nvrtc.h"
 #include "cuda/backend.h"
 #include "cuda/child_compiler.h"
@@ -121,8 +122,11 @@ Report report() {
                  return std::pair(to_string(cublas_lt::api().library.path()),
                                   cublas_lt::api().version());
                }),
-      describe("cuDNN", "faster convolutions", [] {
-        return std::pair(to_string(cudnn::api().library.path()), cudnn::api().version());
+      describe(
+          "cuDNN", "faster convolutions",
+          [] { return std::pair(to_string(cudnn::api().library.path()), cudnn::api().version()); }),
+      describe("NCCL", "several GPUs at once", [] {
+        return std::pair(to_string(nccl::api().library.path()), nccl::api().version());
       })};
   if (const auto folder = DiskCache::default_folder()) result.kernel_cache = to_string(*folder);
   try {

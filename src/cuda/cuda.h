@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "core/collectives.h"
 
 // What the rest of wick knows of the CUDA backend.
 namespace wick::cuda {
@@ -15,6 +16,14 @@ bool gpu_present();
 
 /// The backend of a GPU, opened on first use and kept. Throws with the cause and its remedy.
 Backend& open_gpu(int index);
+
+/// How many GPUs the driver shows. Throws if it cannot say.
+int gpu_count();
+
+/// NCCL. One rank makes the id, and all of them open their collectives with it at once.
+std::string new_collectives_id();
+std::unique_ptr<Collectives> open_collectives(Backend& gpu, std::string_view id, int rank,
+                                              int size);
 
 /// A backend that stands in for a GPU of an architecture such as "sm_86". It compiles every kernel
 /// and checks every launch, but runs nothing: its addresses are fake and its downloads are zeros.

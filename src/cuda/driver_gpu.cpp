@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "cuda/api/driver.h"
 #include "cuda/blas.h"
+#include "cuda/cuda.h"
 #include "cuda/dnn.h"
 #include "cuda/gpu.h"
 #include "cuda/override.h"
@@ -240,6 +241,11 @@ class DriverGpu final : public Gpu {
               const ContextScope freeing(context);
               api().pool_free(freed, stream);
             }};
+  }
+
+  void call_library(const std::function<void(void*)>& work) override {
+    const ContextScope scope(context_);
+    work(stream_);
   }
 
   bool has_blas() override {

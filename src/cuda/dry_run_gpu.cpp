@@ -81,6 +81,7 @@ class DryRunGpu final : public Gpu {
   }
 
   void* stream() override { return nullptr; }
+  void call_library(const std::function<void(void*)>& /*work*/) override {}
   void order_streams(void* /*earlier*/, void* /*later*/) override {}
   void synchronize_all_streams() override {}
 

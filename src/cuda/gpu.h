@@ -74,6 +74,9 @@ class Gpu {
   /// Null if there is too little.
   virtual std::shared_ptr<void> allocate_on_stream(std::int64_t bytes) = 0;
 
+  /// Calls `work` with the stream, while this is the current GPU.
+  virtual void call_library(const std::function<void(void* stream)>& work) = 0;
+
   /// Whether cuBLASLt is there. If it is not, this warns once.
   virtual bool has_blas() = 0;
   /// False if cuBLASLt has no kernel for this product.
@@ -84,9 +87,6 @@ class Gpu {
   /// Leaves out the bias.
   virtual void convolve(const ConvolutionArgs& args, void* workspace) = 0;
 };
-
-/// How many GPUs the driver shows. Throws if it cannot say.
-int gpu_count();
 
 struct GpuInfo {
   std::string name;

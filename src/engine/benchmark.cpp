@@ -102,16 +102,20 @@ std::int64_t mean_kv_bytes(const CacheShape& shape, const BenchmarkOptions& opti
 
 }  // namespace
 
+Weights open_weights_or_random(ModelSource& source, const DecoderConfig& config,
+                               const Weights::Target& target) {
+  return names_config(source) ? Weights::random(config.stored_dtype, quote(source.name()), target)
+                              : open_weights(source, config, target);
+}
+
 BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& options) {
   check(options);
   const auto source = ModelSource::open(model, options.generator.hub);
   const DecoderConfig config = read_decoder_config(*source);
   const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
   const EngineOptions limits = engine_options(options, device);
-  const Weights::Target target{device, options.generator.dtype};
-  const Weights stored = names_config(*source)
-                             ? Weights::random(config.stored_dtype, quote(model), target)
-                             : open_weights(*source, config, target);
+  const Weights stored =
+      open_weights_or_random(*source, config, {device, options.generator.dtype, options.ranks});
   const Weights weights = quantized(stored, config, options.generator.quantization);
 
   // What cannot fit fails before anything is measured or loaded.
@@ -139,6 +143,7 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   result.decode_tokens_per_s = median(timings, &Timing::decode_tokens_per_s);
   result.dtype = engine.footprint().cache.dtype;
   result.weight_bytes = engine.footprint().streamed_bytes(options.batch);
+  result.weight_bytes_by_rank = engine.weight_bytes_by_rank();
   result.kv_bytes = mean_kv_bytes(engine.footprint().cache, options);
   result.bandwidth_share = static_cast<double>(result.weight_bytes + result.kv_bytes) *
                            (result.decode_tokens_per_s / batch) / result.bandwidth;

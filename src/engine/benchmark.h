@@ -4,7 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "io/model_source.h"
 #include "models/decoder_config.h"
+#include "nn/weights.h"
 #include "wick/generator.h"
 
 namespace wick {
@@ -20,6 +22,7 @@ struct BenchmarkOptions {
 
   /// A context of 0 means just what the workload needs.
   GeneratorOptions generator;
+  SharedRanks ranks;
   std::int64_t prompt_tokens = 502;
   std::int64_t new_tokens = 200;
   /// How many sequences run at once.
@@ -45,10 +48,16 @@ struct BenchmarkResult {
   /// batch's keys and values at their mean length.
   std::int64_t weight_bytes = 0;
   std::int64_t kv_bytes = 0;
+  /// All the weights that each rank holds. The figures above are rank 0's.
+  std::vector<std::int64_t> weight_bytes_by_rank;
   /// The hardware in words.
   std::string device;
   DType dtype = DType::f32;
 };
+
+/// The model's weights, or random ones if only a config was named.
+Weights open_weights_or_random(ModelSource& source, const DecoderConfig& config,
+                               const Weights::Target& target);
 
 /// Times the engine that Generator runs, sampling included. `model` is named as for a Generator,
 /// or is a config file ending in .json, which stands for random weights.

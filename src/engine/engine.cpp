@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "engine/followers.h"
 
 namespace wick {
 namespace {
@@ -28,7 +29,7 @@ void warn_of_surprises(const DecoderConfig& config, const Weights& weights,
 }  // namespace
 
 struct Engine::Loaded {
-  Decoder decoder;
+  LoadedShard shard;
   Decoder::Footprint footprint;
   CachePlan plan;
   EngineOptions options;
@@ -39,16 +40,15 @@ Engine::Loaded Engine::load_model(const DecoderConfig& config, const Weights& we
   options.check();
   options.chunk = std::max(options.chunk, options.slots);
   const Decoder::Footprint footprint = Decoder::survey(config, weights);
-  const std::int64_t memory = weights.memory_before();
-  plan_cache(footprint, config.context, options, memory);  // Fails now rather than after loading.
+  // This fails now rather than after loading.
+  plan_cache(footprint, config.context, options, weights.memory_before());
 
-  Decoder decoder(config, weights);
-  // Weights may have taken more than their size, or, if they are mapped, may not count as used.
-  const std::int64_t left = Backend::of(weights.device()).free_memory();
-  const CachePlan plan = plan_cache(footprint, config.context, options,
-                                    std::min(memory, left + footprint.weight_bytes));
+  LoadedShard shard(config, weights, footprint);
+  const CachePlan plan =
+      plan_cache(footprint, config.context, options, shard.spare_memory + footprint.weight_bytes);
   warn_of_surprises(config, weights, footprint, options, plan);
-  return {std::move(decoder), footprint, plan, options};
+  if (weights.ranks()) announce_plan(*weights.ranks(), plan, options);
+  return {std::move(shard), footprint, plan, options};
 }
 
 Engine::Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options)
@@ -58,9 +58,10 @@ Engine::Engine(Loaded loaded, std::int64_t vocabulary, Device device)
     : vocabulary_(vocabulary),
       steps_in_flight_(loaded.options.steps_in_flight),
       footprint_(std::move(loaded.footprint)),
+      weight_bytes_(std::move(loaded.shard.weight_bytes)),
       plan_(std::move(loaded.plan)),
       scheduler_(footprint_.cache, vocabulary, plan_, loaded.options),
-      runner_(std::move(loaded.decoder), vocabulary, footprint_.cache, plan_, loaded.options,
+      runner_(std::move(loaded.shard.decoder), vocabulary, footprint_.cache, plan_, loaded.options,
               device) {}
 
 RequestId Engine::submit(Request request) {

@@ -14,7 +14,8 @@ namespace wick {
 /// One thread at a time may use it.
 class Engine {
  public:
-  /// Checks the weights and that all will fit in memory, and only then loads them.
+  /// Checks the weights and that all will fit in memory, and only then loads them. If the weights
+  /// name ranks, this is rank 0, and the others are in `follow_engine`.
   Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options);
 
   /// Throws if the request is faulty or could never fit.
@@ -28,6 +29,7 @@ class Engine {
 
   const CachePlan& plan() const { return plan_; }
   const Decoder::Footprint& footprint() const { return footprint_; }
+  const std::vector<std::int64_t>& weight_bytes_by_rank() const { return weight_bytes_; }
   const KvCache& cache() const { return runner_.cache(); }
   Scheduler::Load load() const { return scheduler_.load(); }
   std::span<const PagePool> pools() const { return scheduler_.pools(); }
@@ -48,6 +50,7 @@ class Engine {
   std::int64_t vocabulary_;
   std::int64_t steps_in_flight_;
   Decoder::Footprint footprint_;
+  std::vector<std::int64_t> weight_bytes_;
   CachePlan plan_;
   Scheduler scheduler_;
   std::deque<InFlight> in_flight_;

@@ -144,8 +144,10 @@ struct Generator::Impl {
 };
 
 GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions options,
-                                 std::string_view device)
-    : options_(std::move(options)), source_(ModelSource::open(model, options_.hub)) {
+                                 std::string_view device, SharedRanks ranks)
+    : options_(std::move(options)),
+      ranks_(std::move(ranks)),
+      source_(ModelSource::open(model, options_.hub)) {
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
   config_ = read_decoder_config(*source_);
@@ -164,7 +166,7 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 }
 
 Weights GeneratorLoader::open_weights() {
-  const Weights::Target target{*options_.device, options_.dtype};
+  const Weights::Target target{*options_.device, options_.dtype, ranks_};
   return quantized(wick::open_weights(*source_, config_, target), config_, options_.quantization);
 }
 

@@ -19,7 +19,7 @@ class GeneratorLoader {
  public:
   /// Reads all but the weights, and meanwhile opens `device`, unless the options bring their own.
   GeneratorLoader(std::string_view model, GeneratorOptions options,
-                  std::string_view device = "auto");
+                  std::string_view device = "auto", SharedRanks ranks = nullptr);
 
   const DecoderConfig& config() const { return config_; }
   const GeneratorOptions& options() const { return options_; }
@@ -35,6 +35,7 @@ class GeneratorLoader {
 
  private:
   GeneratorOptions options_;
+  SharedRanks ranks_;
   std::unique_ptr<ModelSource> source_;
   DecoderConfig config_;
   GenerationConfig defaults_;

@@ -52,8 +52,8 @@ void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
 }
 
 void rehearse_embedding(ModelSource& source, const RehearsalOptions& options) {
-  if (!options.quantization.empty()) {
-    fail("{}: only models that generate text can be quantized", quote(source.name()));
+  if (!options.quantization.empty() || options.target.ranks) {
+    fail("{}: only models that generate text can be quantized or divided", quote(source.name()));
   }
   const EmbeddingRecipe recipe = EmbeddingRecipe::read(source, {.pooling = options.pooling});
   const EmbeddingNetwork network = EmbeddingNetwork::outline(recipe, source, options.target);

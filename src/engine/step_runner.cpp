@@ -7,6 +7,7 @@
 
 #include "core/arithmetic.h"
 #include "core/tensor_impl.h"
+#include "engine/words.h"
 #include "wick/error.h"
 
 namespace wick {
@@ -77,29 +78,54 @@ StepRunner::~StepRunner() {
 void StepRunner::run(const StepShape& shape) const {
   StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_);
   inputs.batch.ids = index_select(buffer_, 0, inputs.token_sources);
+  const SharedRanks& ranks = decoder_.ranks();
+  if (ranks) ranks->broadcast(inputs.batch.ids, 0);  // Only rank 0 knows what was drawn.
   Tensor output = decoder_.forward(inputs.batch, &cache_);
   if (shape.samples == 0) return;
   if (shape.samples < shape.tokens) output = index_select(output, 0, inputs.logit_rows);
-  sampler_.sample(decoder_.logits(output), inputs.sampling_rows);
+  const Tensor logits = decoder_.logits(output);
+  if (!ranks || ranks->leads()) sampler_.sample(logits, inputs.sampling_rows);
 }
 
-PendingDraws StepRunner::launch(const Step& step) {
-  for (const PageCopy& copy : step.copies) cache_.copy_page(copy.group, copy.from, copy.to);
-  sampler_.upload_tables(step);
-
-  StepShape shape = StepShape::of(step);
-  const auto graph = shape.max_queries == 1 ? graphs_.lower_bound(shape.rows) : graphs_.end();
-  if (graph != graphs_.end()) shape = StepShape::decode(graph->first);
-  const StepLayout layout(limits_, shape);
-  const std::span words = layout.pack(step, staging_);
-  const Tensor target = buffer_.narrow(0, layout.upload_start(), std::ssize(words));
+void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
+                       std::span<const std::int32_t> words) try {
+  for (const PageCopy& copy : copies) cache_.copy_page(copy.group, copy.from, copy.to);
+  const Tensor target =
+      buffer_.narrow(0, StepLayout(limits_, shape).upload_start(), std::ssize(words));
   backend_.upload(words.data(), target.data(), byte_size(target));
+  const auto graph = shape.max_queries == 1 ? graphs_.find(shape.rows) : graphs_.end();
   if (graph != graphs_.end()) {
     graph->second();
   } else {
     run(shape);
   }
+} catch (const std::exception& error) {
+  // The others are somewhere within the step, and there is no way back.
+  if (decoder_.ranks()) decoder_.ranks()->fail_all(error.what());
+  throw;
+}
+
+PendingDraws StepRunner::launch(const Step& step) {
+  sampler_.upload_tables(step);
+  StepShape shape = StepShape::of(step);
+  const auto graph = shape.max_queries == 1 ? graphs_.lower_bound(shape.rows) : graphs_.end();
+  if (graph != graphs_.end()) shape = StepShape::decode(graph->first);
+  const std::span words = StepLayout(limits_, shape).pack(step, staging_);
+  if (const SharedRanks& ranks = decoder_.ranks()) {
+    std::string announcement;
+    append_words<StepShape>(announcement, {&shape, 1});
+    append_words<PageCopy>(announcement, step.copies);
+    append_words(announcement, words);
+    ranks->announce(announcement);
+  }
+  queue(shape, step.copies, words);
   return sampler_.download(step);
+}
+
+void StepRunner::follow(std::string_view announcement) {
+  const StepShape shape = take_words<StepShape>(announcement).at(0);
+  const std::vector<PageCopy> copies = take_words<PageCopy>(announcement);
+  queue(shape, copies, take_words<std::int32_t>(announcement));
 }
 
 }  // namespace wick

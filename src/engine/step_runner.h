@@ -25,11 +25,16 @@ class StepRunner {
   StepRunner& operator=(const StepRunner&) = delete;
 
   PendingDraws launch(const Step& step);
+  /// Runs this rank's shard of a step that rank 0 has announced.
+  void follow(std::string_view announcement);
 
   const KvCache& cache() const { return cache_; }
 
  private:
   void run(const StepShape& shape) const;
+  /// `words` are those that StepLayout packs.
+  void queue(const StepShape& shape, std::span<const PageCopy> copies,
+             std::span<const std::int32_t> words);
 
   Backend& backend_;
   Decoder decoder_;

@@ -5,14 +5,18 @@
 
 #include "core/tensor_impl.h"
 #include "models/decoder_weights.h"
+#include "models/sharding.h"
 #include "wick/ops.h"
 
 namespace wick {
 namespace {
 
 Weights standard_weights(const DecoderConfig& config, const Weights& weights) {
-  return (config.wide_activations ? weights.with_wide_range() : weights)
-      .adapted([&](StoredTensors& tensors) { standardize(config, tensors, weights.source()); });
+  Weights standard =
+      (config.wide_activations ? weights.with_wide_range() : weights)
+          .adapted([&](StoredTensors& tensors) { standardize(config, tensors, weights.source()); });
+  check_rank_count(config, standard);
+  return standard;
 }
 
 /// The most that one token's temporaries take, as if a layer freed nothing.
@@ -37,13 +41,15 @@ Decoder::Decoder(const DecoderConfig& config, const Weights& weights)
     : Decoder(standard_weights(config, weights), config) {}
 
 Decoder::Decoder(const Weights& standard, const DecoderConfig& config)
-    : embedding_(standard / "model.embed_tokens", config.vocabulary, config.width),
+    : embedding_(standard / "model.embed_tokens", standard.share(config.vocabulary), config.width),
       rope_(config.rope, config.head_dim, standard.device()),
       norm_(load_norm(config, standard / "model.norm")),
       head_(config.tied_embeddings
                 ? Linear("lm_head", embedding_.table())
-                : Linear(standard, {{"lm_head", config.vocabulary}}, config.width)),
-      logit_cap_(config.logit_cap) {
+                : Linear(standard, {{"lm_head", standard.share(config.vocabulary)}}, config.width)),
+      logit_cap_(config.logit_cap),
+      vocabulary_(config.vocabulary),
+      ranks_(standard.ranks()) {
   if (config.scaled_embeddings) embedding_scale_ = std::sqrt(static_cast<double>(config.width));
   if (config.learned_positions) {
     positions_.emplace(standard / "model.embed_positions", config.context, config.width);
@@ -70,7 +76,8 @@ Tensor Decoder::forward(const Batch& batch, const KvCache* cache) const {
 }
 
 Tensor Decoder::logits(const Tensor& output) const {
-  const Tensor logits = head_.forward(output, {.norm = &norm_, .f32_output = true});
+  Tensor logits = head_.forward(output, {.norm = &norm_, .f32_output = true});
+  if (ranks_) logits = gather_columns(*ranks_, logits, vocabulary_);
   return logit_cap_ > 0 ? tanh(logits / logit_cap_) * logit_cap_ : logits;
 }
 
@@ -90,13 +97,13 @@ std::int64_t Decoder::Footprint::streamed_bytes(std::int64_t tokens) const {
 
 Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& weights) {
   const Weights standard = standard_weights(config, weights);
-  Footprint footprint{
-      .token_bytes = token_bytes(config, standard.dtype()),
-      // Capping takes three more steps.
-      .logit_bytes = (config.logit_cap > 0 ? 4 : 1) * config.vocabulary * size_of(DType::f32),
-      .cache = {config.windows, config.kv_heads, config.head_dim, standard.dtype(),
-                config.rope.short_context()},
-      .max_context = config.learned_positions ? config.context : kMaxContext};
+  Footprint footprint{.token_bytes = token_bytes(config, standard.dtype()),
+                      // Capping and gathering take up to three more steps.
+                      .logit_bytes = (config.logit_cap > 0 || standard.ranks() ? 4 : 1) *
+                                     config.vocabulary * size_of(DType::f32),
+                      .cache = {config.windows, standard.share(config.kv_heads).size,
+                                config.head_dim, standard.dtype(), config.rope.short_context()},
+                      .max_context = config.learned_positions ? config.context : kMaxContext};
   if (const auto& experts = config.experts) {
     footprint.active_share =
         static_cast<double>(experts->active) / static_cast<double>(experts->count);

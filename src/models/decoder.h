@@ -9,7 +9,8 @@
 
 namespace wick {
 
-/// A language model of any of the families that DecoderConfig describes.
+/// A language model of any of the families that DecoderConfig describes. If its weights name ranks,
+/// it is this rank's shard, and all of them make the same calls with the same arguments.
 class Decoder {
  public:
   /// What a model will take, found without loading it.
@@ -46,6 +47,8 @@ class Decoder {
   /// [rows, width], after the final norm.
   Tensor hidden_states(const Tensor& output) const;
 
+  const SharedRanks& ranks() const { return ranks_; }
+
   /// All but those in mixtures of experts.
   void for_each_linear(const LinearVisitor& visit);
 
@@ -62,6 +65,8 @@ class Decoder {
   Norm norm_;
   Linear head_;
   float logit_cap_;
+  std::int64_t vocabulary_;
+  SharedRanks ranks_;
 };
 
 }  // namespace wick

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -39,6 +40,10 @@ struct DecoderConfig {
   /// What the models of a supported `model_type` share, and transformers' defaults for it. Sizes
   /// without a default are 0.
   static DecoderConfig of_family(std::string_view model_type);
+
+  bool has_experts_in(std::int64_t layer) const {
+    return experts && std::ranges::count(experts->dense_layers, layer) == 0;
+  }
 
   /// transformers' name for the family. The Decoder does not go by it.
   std::string model_type = "llama";

@@ -1,7 +1,6 @@
 #include "models/decoder_layer.h"
 
-#include <algorithm>
-
+#include "models/sharding.h"
 #include "wick/ops.h"
 
 namespace wick {
@@ -9,8 +8,8 @@ namespace {
 
 SelfAttention load_attention(const DecoderConfig& config, const Weights& weights,
                              std::int64_t window) {
-  SelfAttention attention{.heads = config.heads,
-                          .kv_heads = config.kv_heads,
+  SelfAttention attention{.heads = weights.share(config.heads).size,
+                          .kv_heads = weights.share(config.kv_heads).size,
                           .window = window,
                           .scale = config.attention_scale,
                           .softcap = config.attention_cap};
@@ -23,13 +22,14 @@ SelfAttention load_attention(const DecoderConfig& config, const Weights& weights
 
 DecoderLayer::AnyMlp load_mlp(const DecoderConfig& config, const Weights& weights,
                               std::int64_t index) {
-  const auto& experts = config.experts;
-  if (!experts || std::ranges::count(experts->dense_layers, index) > 0) {
-    return Mlp(weights, {config.width, config.mlp_width, config.activation, config.gated_mlp,
-                         config.mlp_bias});
+  const Share hidden = mlp_share(config, weights, index);
+  if (!config.has_experts_in(index)) {
+    return Mlp(weights,
+               {config.width, hidden, config.activation, config.gated_mlp, config.mlp_bias});
   }
-  return ExpertMlp(weights, {config.width, experts->mlp_width, config.activation, experts->count,
-                             experts->active, experts->renormalize});
+  const DecoderConfig::Experts& experts = *config.experts;
+  return ExpertMlp(weights, {config.width, hidden, config.activation, experts.count, experts.active,
+                             experts.renormalize});
 }
 
 std::optional<Norm> load_output_norm(const DecoderConfig& config, const Weights& weights) {
@@ -52,13 +52,13 @@ Norm load_norm(const DecoderConfig& config, const Weights& weights) {
 DecoderLayer::DecoderLayer(const DecoderConfig& config, const Weights& weights, std::int64_t index)
     : attention_norm_(load_norm(config, weights / "input_layernorm")),
       qkv_(weights / "self_attn",
-           {{"q_proj", config.heads * config.head_dim},
-            {"k_proj", config.kv_heads * config.head_dim},
-            {"v_proj", config.kv_heads * config.head_dim}},
+           {{"q_proj", weights.share(config.heads) * config.head_dim},
+            {"k_proj", weights.share(config.kv_heads) * config.head_dim},
+            {"v_proj", weights.share(config.kv_heads) * config.head_dim}},
            config.width, config.qkv_bias),
       attention_(load_attention(config, weights / "self_attn", config.windows[index])),
-      out_(weights / "self_attn", {{"o_proj", config.width}}, config.heads * config.head_dim,
-           config.attention_out_bias),
+      out_(weights / "self_attn", {{"o_proj", config.width}},
+           weights.share(config.heads) * config.head_dim, config.attention_out_bias),
       attention_out_norm_(load_output_norm(config, weights / "post_attention_layernorm")),
       mlp_norm_(load_norm(config, weights / (config.output_norms ? "pre_feedforward_layernorm"
                                                                  : "post_attention_layernorm"))),

@@ -115,7 +115,7 @@ void standardize(const DecoderConfig& config, StoredTensors& tensors, std::strin
     }
     const int dim = std::max(tensor.shape().rank() - 2, 0);
     std::int64_t rows = 0;
-    for (const Weights::Part& part : fusion->parts) rows += part.rows;
+    for (const Weights::Part& part : fusion->parts) rows += part.rows.size;
     if (tensor.shape()[dim] != rows) {
       fail(
           "{}: tensor {} has {} outputs, but the config implies {}; download the model again, "
@@ -123,8 +123,9 @@ void standardize(const DecoderConfig& config, StoredTensors& tensors, std::strin
           source, quote(stored_path), tensor.shape()[dim], rows);
     }
     for (std::int64_t row = 0; const Weights::Part& part : fusion->parts) {
-      result.emplace(replaced(path, fusion->name, part.name), tensor.narrow(dim, row, part.rows));
-      row += part.rows;
+      result.emplace(replaced(path, fusion->name, part.name),
+                     tensor.narrow(dim, row, part.rows.size));
+      row += part.rows.size;
     }
   }
   // A tied table is stored under either of its names, or under both.

@@ -12,10 +12,13 @@ std::vector<Weights::Part> with_suffix(std::vector<Weights::Part> parts, std::st
 
 }  // namespace
 
-Linear::Linear(const Weights& weights, const std::vector<Weights::Part>& parts, std::int64_t inputs,
+Linear::Linear(const Weights& weights, const std::vector<Weights::Part>& parts, Share inputs,
                bool bias)
-    : weights_(weights.matrices(with_suffix(parts, ".weight"), inputs)),
-      bias_(bias ? weights.vector(with_suffix(parts, ".bias")) : Tensor()) {
+    : ranks_(inputs.is_whole() ? nullptr : weights.ranks()),
+      inputs_(inputs),
+      columns_(inputs.widened(weights.block_of(parts.front().name + ".weight", inputs.whole))) {
+  weights_ = weights.matrices(with_suffix(parts, ".weight"), columns_);
+  if (bias) bias_ = weights.vector(with_suffix(parts, ".bias"));
   for (const Weights::Part& part : parts) names_.push_back(part.name);
 }
 
@@ -24,7 +27,17 @@ Linear::Linear(std::string name, Tensor weight)
 
 Tensor Linear::forward(const Tensor& x, LinearOptions options) const {
   options.bias = bias_;
+  if (ranks_) return forward_in_shares(x, std::move(options));
   return terms_.empty() ? fused_linear(x, weights_, options) : forward_with_terms(x, options);
+}
+
+Tensor Linear::forward_in_shares(const Tensor& x, LinearOptions options) const {
+  if (!ranks_->leads()) options = {};  // The sum is to hold the bias and the residual once.
+  const std::int64_t before = inputs_.start - columns_.start;
+  const std::int64_t after = columns_.end() - inputs_.end();
+  Tensor y = fused_linear(before + after > 0 ? pad(x, {before, after}) : x, weights_, options);
+  ranks_->all_reduce(y);
+  return y;
 }
 
 void Linear::set_term(std::size_t part, Term term) {
@@ -43,6 +56,31 @@ Tensor Linear::forward_with_terms(const Tensor& x, const LinearOptions& options)
     if (terms_[i]) parts[i] = (parts[i] + terms_[i](input)).to(y.dtype());
   }
   return activate_and_add(parts.size() == 1 ? parts[0] : cat(parts, -1), options);
+}
+
+Embedding::Embedding(const Weights& weights, Share rows, std::int64_t width)
+    : table_(weights.matrix("weight", rows, width)),
+      dtype_(weights.dtype()),
+      rows_(rows),
+      ranks_(rows.is_whole() ? nullptr : weights.ranks()) {}
+
+Tensor Embedding::forward(const Tensor& ids) const {
+  if (!ranks_) return embedding(table_, ids, dtype_);
+  const Tensor wanted = ids - rows_.start;
+  const Tensor held = clamp(wanted, 0, rows_.size - 1);
+  Tensor found = where(eq(held, wanted).unsqueeze(-1), embedding(table_, held, dtype_), 0);
+  ranks_->all_reduce(found);
+  return found;
+}
+
+Tensor gather_columns(Ranks& ranks, const Tensor& x, std::int64_t columns) {
+  const auto size_at = [&](int rank) { return Share::of(columns, rank, ranks.size()).size; };
+  const std::int64_t lack = size_at(0) - x.size(1);
+  const Tensor all = ranks.all_gather(lack > 0 ? pad(x, {0, lack}) : x);
+  if (columns % ranks.size() == 0) return all.transpose(0, 1).reshape({x.size(0), columns});
+  Tensors parts = unbind(all);
+  for (int rank = 0; Tensor & part : parts) part = part.narrow(1, 0, size_at(rank++));
+  return cat(parts, 1);
 }
 
 Norm load_rms_norm(const Weights& weights, std::int64_t width, float eps) {

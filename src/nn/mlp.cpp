@@ -35,13 +35,17 @@ Tensor Mlp::forward(const Tensor& x, const MlpOptions& options) const {
 
 ExpertMlp::ExpertMlp(const Weights& weights, const Config& config)
     : router_(weights, {{"gate", config.count}}, config.width),
-      mixture_(load_mixture(weights / "experts", config)) {}
+      mixture_(load_mixture(weights / "experts", config)),
+      ranks_(weights.ranks()) {}
 
 Tensor ExpertMlp::forward(const Tensor& x, const MlpOptions& options) const {
   const Tensor input = normalize(x, options.norm);
-  return mix_experts(
-      input, router_.forward(input, {.f32_output = true}), mixture_,
-      options.residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
+  const bool adds_residual = options.residual && (!ranks_ || ranks_->leads());
+  Tensor y =
+      mix_experts(input, router_.forward(input, {.f32_output = true}), mixture_,
+                  adds_residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
+  if (ranks_) ranks_->all_reduce(y);
+  return y;
 }
 
 std::int64_t ExpertMlp::expert_bytes() const {

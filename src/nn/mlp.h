@@ -18,7 +18,7 @@ class Mlp {
  public:
   struct Config {
     std::int64_t width = 0;
-    std::int64_t hidden = 0;
+    Share hidden;
     UnaryOp activation = UnaryOp::silu;
     bool gated = true;
     bool bias = false;
@@ -44,7 +44,8 @@ class ExpertMlp {
  public:
   struct Config {
     std::int64_t width = 0;
-    std::int64_t hidden = 0;
+    /// Cut between the blocks of the down projection.
+    Share hidden;
     UnaryOp activation = UnaryOp::silu;
     std::int64_t count = 0;
     std::int64_t active = 0;
@@ -61,6 +62,7 @@ class ExpertMlp {
  private:
   Linear router_;
   Mixture mixture_;
+  SharedRanks ranks_;
 };
 
 }  // namespace wick

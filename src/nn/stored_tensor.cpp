@@ -64,23 +64,45 @@ StoredTensor StoredTensor::transformed(const Shape& shape, DType dtype, Transfor
   result.make_ = [before = *this, transform = std::move(transform)] {
     return transform(before.read());
   };
+  result.take_rows_ = nullptr;
   result.shape_ = shape;
   result.dtype_ = dtype;
   return result;
 }
 
+StoredTensor StoredTensor::transformed_in_groups(
+    std::int64_t rows, const std::function<Tensor(const Tensor&, std::int64_t)>& transform) const {
+  StoredTensor result =
+      transformed(shape_, dtype_, [=](const Tensor& x) { return transform(x, 0); });
+  result.take_rows_ = [before = *this, rows, transform](
+                          std::int64_t start, std::int64_t length) -> std::optional<StoredTensor> {
+    if (start % rows != 0 || length % rows != 0) return std::nullopt;
+    return before.narrow(0, start, length)
+        .transformed_in_groups(
+            rows, [=](const Tensor& x, std::int64_t first) { return transform(x, start + first); });
+  };
+  return result;
+}
+
 StoredTensor StoredTensor::narrow(int dim, std::int64_t start, std::int64_t length) const {
   dim = wrap_dim("narrow", dim, shape_.rank());
-  const bool cuts_blocks = is_quantized(dtype_) && dim == shape_.rank() - 1;
+  const bool is_along_rows = dim == shape_.rank() - 1;
+  const std::int64_t block = is_along_rows ? block_size(dtype_) : 1;
+  const bool cuts_blocks = start % block != 0 || length % block != 0;
   if (cuts_blocks || start < 0 || length < 0 || length > shape_[dim] - start) {
     fail("narrow: cannot take {} from {} on along dimension {} of a {} {}", length, start, dim,
          dtype_, shape_);
   }
+  if (length == shape_[dim]) return *this;
+  if (auto rows = dim == 0 && take_rows_ ? take_rows_(start, length) : std::nullopt) return *rows;
   Shape shape = shape_;
   shape[dim] = length;
   return transformed(shape, dtype_, [=](const Tensor& x) {
     if (!is_quantized(x.dtype())) return x.narrow(dim, start, length);
-    const Tensor bytes = reinterpret(x, DType::u8).narrow(dim, start, length);
+    const auto place = [&](std::int64_t at) {
+      return is_along_rows ? byte_size({at}, x.dtype()) : at;
+    };
+    const Tensor bytes = reinterpret(x, DType::u8).narrow(dim, place(start), place(length));
     return reinterpret(bytes.contiguous(), x.dtype());
   });
 }

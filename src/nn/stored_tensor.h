@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "wick/safetensors.h"
@@ -23,7 +24,11 @@ class StoredTensor {
 
   /// What `transform` makes of this tensor, which must have that shape and dtype.
   StoredTensor transformed(const Shape& shape, DType dtype, Transform transform) const;
-  /// Along any dimension but a quantized tensor's last.
+  /// The same for a change that keeps to groups of so many rows, and is told the first row's
+  /// number. Narrowing the result to whole groups then reads no others.
+  StoredTensor transformed_in_groups(
+      std::int64_t rows, const std::function<Tensor(const Tensor&, std::int64_t)>& transform) const;
+  /// A quantized tensor's rows are cut only between blocks.
   StoredTensor narrow(int dim, std::int64_t start, std::int64_t length) const;
   /// With the last two dimensions swapped. Blocks run along rows, so quantized ones become f32.
   StoredTensor transposed() const;
@@ -42,6 +47,8 @@ class StoredTensor {
   Tensor source_;
   /// Empty if the source is used as it is.
   std::function<Tensor()> make_;
+  /// If set, gives some rows without reading the others, or nothing if it cannot.
+  std::function<std::optional<StoredTensor>(std::int64_t start, std::int64_t length)> take_rows_;
   Shape shape_;
   DType dtype_;
 };

@@ -149,6 +149,20 @@ bool Weights::contains(std::string_view name) const {
   return !checkpoint_->tensors || checkpoint_->tensors->contains(prefix_ + std::string(name));
 }
 
+const SharedRanks& Weights::ranks() const { return checkpoint_->target.ranks; }
+
+Share Weights::share(std::int64_t whole, std::int64_t unit) const {
+  return ranks() ? Share::of(whole, ranks()->rank(), ranks()->size(), unit) : whole;
+}
+
+std::int64_t Weights::block_of(std::string_view name, std::int64_t columns) const {
+  const std::string path = prefix_ + std::string(name);
+  const auto& tensors = checkpoint_->tensors;
+  const DType stored = tensors && contains(name) ? tensors->at(path).dtype() : DType::f32;
+  const DType loaded = checkpoint_->mix ? checkpoint_->mix(path, columns).dtype : stored;
+  return std::max(block_size(stored), block_size(loaded));
+}
+
 Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
   poll_interrupt();
   const std::string path = prefix_ + std::string(name);
@@ -174,10 +188,22 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
   return {path, tensor};
 }
 
-Weights::Found Weights::find_matrix(std::string_view name, const Shape& shape) const {
-  Found found = find(name, shape);
+Weights::Found Weights::find_share(std::string_view name,
+                                   std::initializer_list<Share> shape) const {
+  std::vector<std::int64_t> whole;
+  for (const Share& share : shape) whole.push_back(share.whole);
+  Found found = find(name, Shape(whole));
+  for (int dim = 0; const Share& share : shape) {
+    found.tensor = found.tensor.narrow(dim++, share.start, share.size);
+  }
+  return found;
+}
+
+Weights::Found Weights::find_matrix(std::string_view name,
+                                    std::initializer_list<Share> shape) const {
+  Found found = find_share(name, shape);
   if (!checkpoint_->mix) return found;
-  const auto [dtype, norm] = checkpoint_->mix(found.path, shape[shape.rank() - 1]);
+  const auto [dtype, norm] = checkpoint_->mix(found.path, std::rbegin(shape)->whole);
   const auto& tensors = checkpoint_->tensors;
   found.tensor = !norm.empty() && tensors && tensors->contains(norm)
                      ? found.tensor.converted(dtype, tensors->find(norm)->second)
@@ -233,7 +259,7 @@ Tensor Weights::packed(const Found& found) const {
   return result;
 }
 
-std::vector<Tensor> Weights::matrices(std::span<const Part> parts, std::int64_t columns) const {
+std::vector<Tensor> Weights::matrices(std::span<const Part> parts, Share columns) const {
   std::vector<Found> found;
   for (const Part& part : parts) found.push_back(find_matrix(part.name, {part.rows, columns}));
   std::vector<Tensor> tensors;
@@ -267,7 +293,7 @@ std::vector<Tensor> Weights::matrices(std::span<const Part> parts, std::int64_t 
   return tensors;
 }
 
-Tensor Weights::matrix(std::string_view name, std::int64_t rows, std::int64_t columns) const {
+Tensor Weights::matrix(std::string_view name, Share rows, Share columns) const {
   return matrices(std::array{Part{std::string(name), rows}}, columns).front();
 }
 
@@ -280,7 +306,7 @@ Tensor Weights::stack_as_weight(std::span<const Found> parts) const {
 
 Tensor Weights::stacked(std::span<const Part> parts, std::int64_t columns) const {
   std::vector<Found> found;
-  for (const Part& part : parts) found.push_back(find(part.name, {part.rows, columns}));
+  for (const Part& part : parts) found.push_back(find_share(part.name, {part.rows, columns}));
   return stack_as_weight(found);
 }
 
@@ -288,12 +314,12 @@ Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
   return stack_as_weight(std::array{find(name, shape)});
 }
 
-Tensor Weights::experts(std::string_view name, std::int64_t count, std::int64_t rows,
-                        std::int64_t columns) const {
-  const Shape shape{count, rows, columns};
+Tensor Weights::experts(std::string_view name, std::int64_t count, Share rows,
+                        Share columns) const {
+  const Shape shape{count, rows.size, columns.size};
   std::vector<Found> found;
   if (contains(name)) {
-    found.push_back(find_matrix(name, shape));
+    found.push_back(find_matrix(name, {count, rows, columns}));
   } else {
     for (std::int64_t i = 0; i < count; ++i) {
       found.push_back(find_matrix(fmt::format("{}.{}", i, name), {rows, columns}));
@@ -309,7 +335,7 @@ Tensor Weights::experts(std::string_view name, std::int64_t count, std::int64_t 
 
 Tensor Weights::vector(std::span<const Part> parts) const {
   std::vector<Found> found;
-  for (const Part& part : parts) found.push_back(find(part.name, {part.rows}));
+  for (const Part& part : parts) found.push_back(find_share(part.name, {part.rows}));
   return stack(found, dtype(), device());
 }
 

@@ -10,7 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "nn/share.h"
 #include "nn/stored_tensor.h"
+#include "runtime/ranks.h"
 
 namespace wick {
 
@@ -22,11 +24,13 @@ class Weights {
     Device device = Device::cpu();
     /// Of the activations. Unless given, what suits the device and the stored weights.
     std::optional<DType> dtype;
+    /// Among which a decoder's layers are divided.
+    SharedRanks ranks;
   };
   /// One of several tensors that are stacked along their first dimension.
   struct Part {
     std::string name;
-    std::int64_t rows = 0;
+    Share rows;
   };
   struct Survey {
     /// What the tensors take once they are loaded.
@@ -78,17 +82,23 @@ class Weights {
   std::int64_t memory_before() const;
   bool contains(std::string_view name) const;
 
+  const SharedRanks& ranks() const;
+  /// This rank's part of a dimension; see Share::of.
+  Share share(std::int64_t whole, std::int64_t unit = 1) const;
+  /// How many of its `columns` a matrix keeps in a block, once it is loaded. Floats count as 1.
+  std::int64_t block_of(std::string_view name, std::int64_t columns) const;
+
   /// One [rows, columns] matrix for each part, in the dtype that the backend keeps weights in.
+  /// Here and below, the whole tensor is checked, and only the share is read.
   /// They alias the checkpoint if the device can read it, and else lie adjacent in one allocation.
   /// Quantized parts are packed one by one, unless a part in floats makes floats of them all.
-  std::vector<Tensor> matrices(std::span<const Part> parts, std::int64_t columns) const;
-  Tensor matrix(std::string_view name, std::int64_t rows, std::int64_t columns) const;
+  std::vector<Tensor> matrices(std::span<const Part> parts, Share columns) const;
+  Tensor matrix(std::string_view name, Share rows, Share columns) const;
   /// These two give floats in one allocation, in the dtype that the backend keeps weights in.
   Tensor stacked(std::span<const Part> parts, std::int64_t columns) const;
   Tensor tensor(std::string_view name, const Shape& shape) const;
   /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
-  Tensor experts(std::string_view name, std::int64_t count, std::int64_t rows,
-                 std::int64_t columns) const;
+  Tensor experts(std::string_view name, std::int64_t count, Share rows, Share columns) const;
   /// The parts joined into one vector, in the activations' dtype.
   Tensor vector(std::span<const Part> parts) const;
   Tensor vector(std::string_view name, std::int64_t size) const;
@@ -106,7 +116,8 @@ class Weights {
   Weights with(const std::function<void(Checkpoint&)>& change) const;
 
   Found find(std::string_view name, const Shape& shape) const;
-  Found find_matrix(std::string_view name, const Shape& shape) const;
+  Found find_share(std::string_view name, std::initializer_list<Share> shape) const;
+  Found find_matrix(std::string_view name, std::initializer_list<Share> shape) const;
   Tensor read(const Found& found) const;
   Tensor stack(std::span<const Found> parts, DType dtype, Device device) const;
   Tensor stack_as_weight(std::span<const Found> parts) const;

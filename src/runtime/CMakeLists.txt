@@ -1,1 +1,12 @@
-target_sources(wick_core PRIVATE devices.cpp)
+target_sources(wick_core PRIVATE
+  devices.cpp link.cpp mpi_collectives.cpp peers.cpp placement.cpp ranks.cpp rendezvous.cpp)
+
+# Nothing links the plugin: CPU ranks open it when they start.
+if(PROJECT_IS_TOP_LEVEL AND NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
+if(MPI_C_FOUND)
+  add_library(wick_mpi MODULE mpi/plugin.cpp)
+  wick_configure(wick_mpi)
+  target_link_libraries(wick_mpi PRIVATE MPI::MPI_C)
+endif()

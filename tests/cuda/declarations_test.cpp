@@ -12,6 +12,9 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #ifdef WICK_HAS_CUDNN_HEADERS
 #include <cudnn_graph.h>
 #endif
+#if __has_include(<nccl.h>)
+#include <nccl.h>
+#endif
 
 #include <type_traits>
 #include <vector>
@@ -19,16 +22,19 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #include "cuda/api/cublas_lt.h"
 #include "cuda/api/cudnn.h"
 #include "cuda/api/driver.h"
+#include "cuda/api/nccl.h"
 #include "cuda/api/nvrtc.h"
 #include "cuda/kernels/params.h"
 
 namespace wick::cuda {
 namespace {
 
-/// The size of a value, which is all that the calling convention knows of integers and pointers.
+/// The size of a value, which is all that the calling convention knows of integers, of pointers,
+/// and of structs too large for registers.
 template <typename T>
 std::size_t passed_as() {
-  static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T>);
+  static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T> ||
+                (std::is_class_v<T> && sizeof(T) > 16));
   return sizeof(T);  // NOLINT(bugprone-sizeof-expression)
 }
 
@@ -56,6 +62,18 @@ TEST(Declarations, NvrtcFunctionsMatchTheToolkit) {
 TEST(Declarations, BlasFunctionsMatchTheToolkit) {
   using cublas_lt::Api;
   WICK_CUBLAS_LT_FUNCTIONS(EXPECT_SIGNATURE)
+}
+
+TEST(Declarations, NcclMatchesItsHeader) {
+#ifdef NCCL_VERSION_CODE
+  using namespace nccl;
+  WICK_NCCL_FUNCTIONS(EXPECT_SIGNATURE)
+  EXPECT_EQ((std::vector{kSum, kU8, kI32, kI64, kF16, kF32, kF64, kBf16}),
+            (std::vector<int>{ncclSum, ncclUint8, ncclInt32, ncclInt64, ncclFloat16, ncclFloat32,
+                              ncclFloat64, ncclBfloat16}));
+#else
+  GTEST_SKIP() << "NCCL's header was not found";
+#endif
 }
 
 TEST(Declarations, CudnnMatchesItsHeaders) {

@@ -15,10 +15,11 @@ class Wick:
     """Runs the binary that WICK_BINARY names."""
 
     binary = Path(os.environ.get("WICK_BINARY", ROOT / "build/dev/bin/wick"))
+    launcher = ()
 
     def run(self, *args, env=None, stdin=None, timeout=600):
         return subprocess.run(
-            [self.binary, *map(str, args)],
+            [*self.launcher, self.binary, *map(str, args)],
             input=stdin,
             env={**os.environ, **(env or {})},
             capture_output=True,

@@ -98,9 +98,9 @@ def eventually(condition):
 
 
 @contextlib.contextmanager
-def serve(model, *flags, env=None, **popen_options):
+def serve(model, *flags, env=None, launcher=(), **popen_options):
     """Unless the test has ended the server itself, it has to exit cleanly on SIGTERM."""
-    command = [Wick.binary, "serve", "--json", "--port", "0", *map(str, flags)]
+    command = [*launcher, Wick.binary, "serve", "--json", "--port", "0", *map(str, flags)]
     command += ["--model", str(model)] if model else []
     inherited = {name: value for name, value in os.environ.items() if name not in FOREIGN_VARIABLES}
     with (

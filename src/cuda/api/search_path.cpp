@@ -101,6 +101,7 @@ Folders search_folders() {
       for (const fs::path& package : entries_starting_with(site / "nvidia", "cu")) {
         add_within(package, in.wheel);
       }
+      if (fs::exists(site / "nvidia/nccl", ignored)) add_within(site / "nvidia/nccl", in.wheel);
     }
   };
 

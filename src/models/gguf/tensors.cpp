@@ -53,9 +53,11 @@ StoredTensor with_pairing(const DecoderConfig& config, std::string_view name,
   if (heads == 0 || shape.rank() == 0 || shape[0] < heads * head_dim) return tensor;
   const bool cuts_blocks = shape.rank() == 1 && is_quantized(tensor.dtype());
   const DType dtype = cuts_blocks ? DType::f32 : tensor.dtype();
-  return tensor.converted(dtype).transformed(shape, dtype, [=](const Tensor& x) {
-    return reorder_heads(x, heads, head_dim, turning, wanted);
-  });
+  return tensor.converted(dtype).transformed_in_groups(
+      head_dim, [=](const Tensor& x, std::int64_t first_row) {
+        const std::int64_t count = std::min(heads - first_row / head_dim, x.size(0) / head_dim);
+        return count > 0 ? reorder_heads(x, count, head_dim, turning, wanted) : x;
+      });
 }
 
 /// Replaces the parts, if there are any, by one tensor that holds their rows in turn.

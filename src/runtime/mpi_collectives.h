@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "core/collectives.h"
+
+namespace wick {
+
+/// For CPU ranks that mpirun started. All of them call it at once.
+std::unique_ptr<Collectives> open_mpi_collectives(int rank, int size);
+
+}  // namespace wick

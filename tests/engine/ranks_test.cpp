@@ -1,0 +1,199 @@
+// Ranks as threads of one process, linked over loopback, so that the sanitizers see all of them.
+#include <gmock/gmock.h>
+
+#include <barrier>
+#include <future>
+
+#include "core/os/system.h"
+#include "engine/engine.h"
+#include "engine/followers.h"
+#include "support/tiny_model.h"
+#include "wick/ops.h"
+
+namespace wick {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct Blackboard {
+  explicit Blackboard(int size) : tensors(size), all_there(size) {}
+
+  Tensors tensors;
+  std::barrier<> all_there;
+};
+
+class ThreadCollectives final : public Collectives {
+ public:
+  ThreadCollectives(Blackboard& board, int rank) : board_(board), rank_(rank) {}
+
+  void all_reduce(const Tensor& x) override { x.copy_(sum(gathered(x), {0})); }
+  void all_gather(const Tensor& x, const Tensor& out) override { out.copy_(gathered(x)); }
+  void broadcast(const Tensor& x, int root) override { x.copy_(gathered(x).select(0, root)); }
+  void abort() override {}
+
+ private:
+  Tensor gathered(const Tensor& x) {
+    board_.tensors[rank_] = x;
+    board_.all_there.arrive_and_wait();
+    Tensor all = stack(board_.tensors);
+    board_.all_there.arrive_and_wait();
+    return all;
+  }
+
+  Blackboard& board_;
+  int rank_;
+};
+
+Placement placement_at(int rank, int size, int port) {
+  return {.rank = rank, .size = size, .port = port, .patience = std::chrono::seconds(30)};
+}
+
+/// What each rank threw, or "".
+std::vector<std::string> run_ranks(int size, const std::function<void(const SharedRanks&)>& work) {
+  std::optional<os::Socket> listener = os::Socket::listen("127.0.0.1", 0);
+  const int port = listener->port();
+  Blackboard board(size);
+  std::vector<std::string> errors(size);
+  const auto run = [&](int rank) {
+    try {
+      const auto ranks = std::make_shared<Ranks>(placement_at(rank, size, port), nullptr,
+                                                 rank == 0 ? std::move(listener) : std::nullopt);
+      ranks->use(Device::cpu(), std::make_unique<ThreadCollectives>(board, rank));
+      work(ranks);
+    } catch (const Error& error) {
+      errors[rank] = error.what();
+    }
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(size);
+  for (int rank = 0; rank < size; ++rank) threads.emplace_back(run, rank);
+  threads.clear();
+  return errors;
+}
+
+TEST(Shares, CoverEachUnitOnceAndEvenly) {
+  for (const std::int64_t whole : {8, 211, 11008}) {
+    for (const std::int64_t unit : {1, 32, 256}) {
+      for (int ranks = 1; ranks <= std::min<std::int64_t>(9, ceil_div(whole, unit)); ++ranks) {
+        std::int64_t next = 0;
+        for (int rank = 0; rank < ranks; ++rank) {
+          const Share share = Share::of(whole, rank, ranks, unit);
+          EXPECT_EQ(share.start, std::exchange(next, share.end()));
+          EXPECT_EQ(share.start % unit, 0);
+          EXPECT_LT(std::abs(share.size * ranks - whole), (unit + 1) * ranks);
+        }
+        EXPECT_EQ(next, whole);
+      }
+    }
+  }
+}
+
+TEST(Shares, TooFewHeadsAreReplicated) {
+  for (int rank = 0; rank < 8; ++rank) {
+    const Share share = Share::of(2, rank, 8);
+    EXPECT_EQ(std::pair(share.start, share.size),
+              (std::pair<std::int64_t, std::int64_t>(rank / 4, 1)));
+  }
+}
+
+TEST(Shares, RowsThatAreChangedInGroupsAreReadAlone) {
+  std::int64_t rows_read = 0;
+  const StoredTensor stored =
+      StoredTensor(arange(12).view({12, 1}))
+          .transformed_in_groups(2, [&](const Tensor& x, std::int64_t first) {
+            rows_read += x.size(0);
+            return x - first;
+          });
+  EXPECT_THAT(stored.narrow(0, 4, 8).narrow(0, 2, 2).read().to_vector<std::int64_t>(),
+              ElementsAre(0, 1));
+  EXPECT_EQ(rows_read, 2);
+}
+
+class RanksTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (os::kIsWindows) GTEST_SKIP() << "several ranks need Linux";
+  }
+};
+
+TEST_F(RanksTest, TextsReachEveryRank) {
+  const std::string large(3 << 20, 'x');
+  const auto errors = run_ranks(3, [&](const SharedRanks& ranks) {
+    EXPECT_THAT(ranks->exchange(std::string(ranks->rank(), '\0')),
+                ElementsAre("", std::string(1, '\0'), std::string(2, '\0')));
+    if (ranks->leads()) return ranks->announce(large);
+    EXPECT_TRUE(ranks->await_announcement() == large);
+    EXPECT_FALSE(ranks->await_announcement());
+  });
+  EXPECT_THAT(errors, Each(""));
+}
+
+TEST_F(RanksTest, AllLearnOfOnesFailure) {
+  const auto errors = run_ranks(3, [](const SharedRanks& ranks) {
+    if (ranks->rank() == 2) ranks->fail_all("the disk is on fire");
+    ranks->exchange("");
+  });
+  EXPECT_THAT(errors, Each("rank 2 failed: the disk is on fire"));
+}
+
+TEST_F(RanksTest, StrangersAreTurnedAway) {
+  os::Socket listener = os::Socket::listen("127.0.0.1", 0);
+  const int port = listener.port();
+  const auto mute = os::Socket::connect("127.0.0.1", port, std::chrono::seconds(5));
+  const auto chatty = os::Socket::connect("127.0.0.1", port, std::chrono::seconds(5));
+  ASSERT_TRUE(mute && chatty && chatty->write("GET / HTTP/1.1\r\n\r\n"));
+  auto first = std::async(std::launch::async, [&] {
+    return Ranks(placement_at(0, 2, port), nullptr, std::move(listener)).exchange("a");
+  });
+  Placement other_job = placement_at(1, 2, port);
+  other_job.job = "other";
+  EXPECT_THAT([&] { Ranks{other_job}; }, testing::ThrowsMessage<Error>(HasSubstr("another job")));
+  EXPECT_THAT(Ranks(placement_at(1, 2, port)).exchange("b"), ElementsAre("a", "b"));
+  EXPECT_THAT(first.get(), ElementsAre("a", "b"));
+}
+
+/// More requests than slots, which share prefixes.
+std::map<RequestId, std::vector<Event>> serve_crowd(const DecoderConfig& config,
+                                                    const Weights& weights) {
+  Engine engine(config, weights,
+                {.context = 200,
+                 .slots = 3,
+                 .reuse = EngineOptions::Reuse::all,
+                 .chunk = 48,
+                 .steps_in_flight = 2,
+                 .capture = true});
+  for (unsigned i = 0; i < 5; ++i) {
+    engine.submit({test::random_tokens(70 + 9 * i, i % 2), 12 + i, {.temperature = 1}, i});
+  }
+  std::map<RequestId, std::vector<Event>> events;
+  while (!engine.idle()) {
+    for (const Event& event : engine.step()) events[event.request].push_back(event);
+  }
+  return events;
+}
+
+TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {
+  const test::TinyModel model(test::kMixedWindows);
+  const auto config = DecoderConfig::read(ConfigReader::open(model.path("config.json")));
+  const auto expected = serve_crowd(config, Weights(model.tensors(), "tiny", {}));
+  for (const int size : {2, 4}) {
+    const auto errors = run_ranks(size, [&](const SharedRanks& ranks) {
+      const Weights weights(model.tensors(), "tiny", {.ranks = ranks});
+      if (!ranks->leads()) return follow_engine(config, weights);
+      const auto found = serve_crowd(config, weights);
+      for (const auto& [id, events] : expected) {
+        ASSERT_EQ(found.at(id).size(), events.size());
+        for (std::size_t i = 0; i < events.size(); ++i) {
+          EXPECT_EQ(found.at(id)[i].token, events[i].token);
+          EXPECT_NEAR(found.at(id)[i].logprob, events[i].logprob, 1e-3);
+        }
+      }
+    });
+    EXPECT_THAT(errors, Each(""));
+  }
+}
+
+}  // namespace
+}  // namespace wick
