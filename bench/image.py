@@ -97,9 +97,7 @@ def main() -> None:
         own = runners["wick"]()
         for name, run in runners.items():
             ratio, distance = seconds[name] / seconds["wick"], abs(run() - own).mean()
-            print(
-                f"{name:26} {1000 * seconds[name]:7.1f} ms {ratio:5.2f}x, pixels off by {distance:.4f}"
-            )
+            print(f"{name:26} {1000 * seconds[name]:7.1f} ms {ratio:5.2f}x, off by {distance:.4f}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,8 @@ SharedRanks join_ranks(std::string_view device) {
 
 void check_exchanged(std::string_view op, const Tensor& x, Device device) {
   if (x.device() != device) {
-    fail("{}: the tensor is on {}, but this rank's device is {}", op, x.device(), device);
+    fail("{}: the tensor is on {}, but this rank's device is {}", op, x.device().name(),
+         device.name());
   }
   if (is_quantized(x.dtype())) fail("{}: cannot exchange {}", op, x.dtype());
 }

@@ -30,7 +30,8 @@ from serving import eventually, serve
 PROMPT = random_prompt(70)
 # Its MLP has 3 blocks of 256, and a rank's heads end within one.
 WIDE = {**GROUPED, "hidden_size": 256, "intermediate_size": 768}
-HAS_MPI = shutil.which("mpirun") and (Wick.binary.parents[1] / "lib/libwick_mpi.so").exists()
+PLUGIN = Wick.binary.parents[1] / "lib/libwick_mpi.so"
+HAS_MPI = shutil.which("mpirun") and PLUGIN.exists()
 needs_mpi = pytest.mark.skipif(not HAS_MPI, reason="MPI is not installed")
 every_engine = pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=needs_mpi), pytest.param("cuda:0", marks=needs_gpu)]
@@ -111,8 +112,8 @@ def test_ranks_give_the_log_probabilities_of_one_process(wick, tmp_path, device,
 @pytest.mark.parametrize(("kind", "count"), [("q8_0", 2), ("q8_0", 4), ("q4_k_m", 2), ("f16", 2)])
 @pytest.mark.parametrize("is_stored", [False, True], ids=["on_loading", "gguf"])
 def test_quantized_weights_are_cut_between_blocks(wick, tmp_path, device, kind, count, is_stored):
-    """The shards hold the very same values. Only the rounding of activations can differ, and that is
-    well within what quantizing the weights does to one process."""
+    """The shards hold the very same values. Only the rounding of activations can differ, and that
+    is well within what quantizing the weights does to one process."""
     folder = model = write_model(tmp_path / "model", WIDE)
     flags = ["--quant", kind]
     if is_stored:
@@ -293,10 +294,12 @@ x = wick.tensor([rank == 0, True], device=group.device)
 found["gathered"] = group.all_gather(x).tolist()
 group.broadcast(x, root=1)
 found["broadcast"] = x.tolist()
-large, tied, partly = (wick.ones(n, device=group.device).requires_grad_() for n in (9_000_000, 2, 1))
+sizes = 9_000_000, 2, 1
+large, tied, partly = (wick.ones(n, device=group.device).requires_grad_() for n in sizes)
 ((large.sum() + tied.sum()) * (rank + 1) + (partly.sum() if rank else 0)).backward()
 group.average_gradients(iter([tied, large, tied, partly]))
-found["gradients"] = [large.grad.min().item(), large.grad.max().item(), tied.grad[0].item(), partly.grad.item()]
+means = large.grad.min(), large.grad.max(), tied.grad[0], partly.grad
+found["gradients"] = [mean.item() for mean in means]
 if rank == 0:
     try:
         group.average_gradients([tied])
@@ -308,6 +311,7 @@ if rank == 0:
 @every_engine
 def test_the_collectives(device, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Wick.binary.parents[1] / "python"))
+    monkeypatch.setenv("WICK_MPI_PLUGIN", str(PLUGIN))
     result = run_program(device, 2, sys.executable, "-c", COLLECTIVES, device)[0]
     assert result.stdout, result.stderr
     found = json.loads(result.stdout)

@@ -21,7 +21,7 @@ TINY, BASE = "openai/whisper-tiny", "openai/whisper-base"
 RATE = 16000
 END = 50257
 SAID = "and so my fellow americans ask not what your country can do for you ask what you can do for your country"  # noqa: E501
-SMALL = {"d_model": 64, "vocab_size": 2000, "max_target_positions": 80, "init_std": 0.2}
+SMALL = {"d_model": 64, "vocab_size": 2000, "max_target_positions": 80, "init_std": 0.3}
 for side in "encoder", "decoder":
     SMALL |= {f"{side}_layers": 2, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 96}
 
@@ -98,10 +98,10 @@ def test_random_models(tmp_path, device, bins):
     torch.manual_seed(bins)
     model = endless_whisper(tmp_path, SMALL | {"num_mel_bins": bins}, torch.float32)
     samples = warble(7).numpy()
-    expected = model.generate(features(samples, bins))[0].tolist()
+    expected = model.generate(features(samples, bins), language="en")[0].tolist()
     assert len(set(expected)) > 5
     found = package.Transcriber(tmp_path, device=device).transcribe(
-        package.tensor(samples), temperature=0
+        package.tensor(samples), language="en", temperature=0
     )
     assert len(tokens_of(found)) == 76 and tokens_of(found) == expected[:76]
 
