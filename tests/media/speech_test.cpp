@@ -23,6 +23,16 @@ SpeechTokens few_tokens() {
       .last_first_tick = 50};
 }
 
+/// A loud window, but for one stretch.
+std::vector<float> sound_without(double start, double end) {
+  std::vector<float> samples(kWindow);
+  for (std::int64_t i = 0; i < kWindow; i += 2) {
+    const double time = static_cast<double>(i) / kSecond;
+    samples[i] = time >= start && time < end ? 0 : 0.5F;
+  }
+  return samples;
+}
+
 WindowText window_of(std::vector<TokenId> tokens, bool has_ended = true) {
   return {{std::move(tokens), has_ended}, few_tokens(), kWindow};
 }
@@ -32,7 +42,7 @@ TEST(WindowText, TheNextWindowStartsAfterTheLastWholeSegment) {
   const auto settled = [&](std::vector<TokenId> rest, bool is_last = false) {
     rest.insert(rest.begin(), first.begin(), first.end());
     WindowText text = window_of(rest);
-    const std::int64_t next = text.settle(kWindow, is_last);
+    const std::int64_t next = text.settle(sound_without(0, 0), is_last);
     return std::pair(text.pieces.size(), next / kSecond);
   };
   using Expected = std::pair<std::size_t, std::int64_t>;
@@ -44,6 +54,17 @@ TEST(WindowText, TheNextWindowStartsAfterTheLastWholeSegment) {
   EXPECT_EQ(settled({}, true), Expected(1, 12));
 }
 
+TEST(WindowText, AWindowEndsInAPauseIfOneIsNear) {
+  const auto next_start = [](double pause_start, double pause_end) {
+    WindowText text = window_of({at(0), kWord, at(12), at(12), kWord, at(24), at(24)});
+    return static_cast<double>(text.settle(sound_without(pause_start, pause_end), false)) / kSecond;
+  };
+  EXPECT_EQ(next_start(23, 25), 24);
+  EXPECT_EQ(next_start(22, 23.6), 23.5);
+  EXPECT_EQ(next_start(12.4, 14), 12.5);
+  EXPECT_EQ(next_start(17, 19), 24);
+}
+
 TEST(WindowText, AWindowAlwaysMovesOn) {
   for (const auto& tokens : std::vector<std::vector<TokenId>>{{},
                                                               {at(0)},
@@ -51,7 +72,7 @@ TEST(WindowText, AWindowAlwaysMovesOn) {
                                                               {at(0), kWord, at(0.02), at(0.02)},
                                                               {at(0), kWord, at(30)}}) {
     for (const bool is_last : {false, true})
-      EXPECT_GE(window_of(tokens).settle(kWindow, is_last), kSecond);
+      EXPECT_GE(window_of(tokens).settle(sound_without(0, 0), is_last), kSecond);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <vector>
 
 #include "models/whisper/config.h"
@@ -43,24 +44,50 @@ std::vector<double> block_powers(std::span<const float> samples) {
   return powers;
 }
 
-bool is_audible(double power) { return power > kAudiblePower; }
+/// How many blocks, from the first on, are inaudible or even.
+std::size_t count_wordless(std::span<const double> powers) {
+  // 2 dB. Even speech that is no louder than the noise around it adds 3.
+  constexpr double kLeastContrast = 1.6;
+  double quietest = std::numeric_limits<double>::infinity();
+  double loudest = 0;
+  for (std::size_t i = 0; i < powers.size(); ++i) {
+    quietest = std::min(quietest, powers[i]);
+    loudest = std::max(loudest, powers[i]);
+    if (loudest > kAudiblePower && loudest >= kLeastContrast * quietest) return i;
+  }
+  return powers.size();
+}
 
 }  // namespace
 
 std::int64_t leading_silence(std::span<const float> samples) {
   const std::vector<double> powers = block_powers(samples);
-  const auto first = std::ranges::find_if(powers, is_audible);
-  if (first == powers.end()) return std::ssize(samples);
-  return (first - powers.begin()) * std::int64_t{kBlockSamples};
+  const std::size_t blocks = count_wordless(powers);
+  return static_cast<std::int64_t>(blocks == powers.size() ? samples.size()
+                                                           : blocks * kBlockSamples);
 }
 
-bool holds_no_speech(std::span<const float> samples) {
-  // 2 dB. Even speech that is no louder than the noise around it adds 3.
-  constexpr double kLeastContrast = 1.6;
+std::vector<Pause> find_pauses(std::span<const float> samples) {
+  // 0.3 s at 20 dB below the loud parts: longer than the hush within any word.
+  constexpr std::size_t kLeastBlocks = 3;
+  constexpr double kDepth = 100;
   const std::vector<double> powers = block_powers(samples);
-  if (std::ranges::none_of(powers, is_audible)) return true;
-  const auto [quietest, loudest] = std::ranges::minmax(powers);
-  return loudest < kLeastContrast * quietest;
+  if (powers.empty()) return {};
+  std::vector<double> sorted = powers;
+  std::ranges::sort(sorted);
+  const double quiet = std::max(sorted[sorted.size() * 9 / 10] / kDepth, kAudiblePower);
+
+  std::vector<Pause> pauses;
+  const auto sample_at = [](std::size_t block) {
+    return static_cast<std::int64_t>(block * kBlockSamples);
+  };
+  for (std::size_t end = 0, first = 0; end <= powers.size(); ++end) {
+    if (end < powers.size() && powers[end] <= quiet) continue;
+    // A soft sound may reach into the blocks at its edges.
+    if (end - first >= kLeastBlocks) pauses.push_back({sample_at(first + 1), sample_at(end - 1)});
+    first = end + 1;
+  }
+  return pauses;
 }
 
 }  // namespace wick

@@ -109,9 +109,9 @@ class SpeechModel::Transcription {
     WindowText text = write_with_fallback(prompt, size, no_speech);
     if (no_speech > kLikelyNoSpeech && is_poor(text)) return size;
 
-    const std::int64_t done = timestamps_ ? text.settle(size, is_last_window()) : size;
+    const std::int64_t done = timestamps_ ? text.settle(window, is_last_window()) : size;
     for (WindowText::Piece& piece : text.pieces) {
-      if (leading_silence(window.subspan(piece.start)) == size - piece.start) continue;
+      if (holds_no_speech(window.subspan(piece.start))) continue;
       add_segment(std::move(piece), text.draft, no_speech);
     }
     return done;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/speech/silence.h"
 #include "formats/deflate.h"
 
 namespace wick {
@@ -32,6 +33,26 @@ bool seems_stuck(const WindowText& window, const Tokenizer& tokenizer, std::int6
          (is_too_fast || !window.draft.has_ended || most_equal > kMaxEqualSegments);
 }
 
+/// The model's times stray by up to a second, which would cut a word. So the window ends with the
+/// last piece that ends near a pause, and in that pause. Nothing changes if no piece does so late
+/// enough.
+void end_in_pause(std::vector<WindowText::Piece>& pieces, std::span<const float> window) {
+  constexpr std::int64_t kReach = whisper::kSampleRate;
+  const std::vector<Pause> pauses = find_pauses(window);
+  for (auto piece = pieces.rbegin(); piece != pieces.rend() && !pauses.empty(); ++piece) {
+    const auto within = [&](const Pause& pause) {
+      return std::clamp(piece->end, pause.start, pause.end);
+    };
+    const auto distance = [&](const Pause& pause) { return std::abs(within(pause) - piece->end); };
+    const Pause& nearest = *std::ranges::min_element(pauses, {}, distance);
+    const std::int64_t end = within(nearest);
+    if (distance(nearest) > kReach || end <= piece->start || end < std::ssize(window) / 4) continue;
+    piece->end = end;
+    pieces.erase(piece.base(), pieces.end());
+    return;
+  }
+}
+
 }  // namespace
 
 WindowText::WindowText(TokenWriter::Draft written, const SpeechTokens& tokens,
@@ -53,7 +74,8 @@ WindowText::WindowText(TokenWriter::Draft written, const SpeechTokens& tokens,
   is_looping = seems_stuck(*this, tokens.tokenizer, window_samples);
 }
 
-std::int64_t WindowText::settle(std::int64_t window_samples, bool is_last) {
+std::int64_t WindowText::settle(std::span<const float> window, bool is_last) {
+  const std::int64_t window_samples = std::ssize(window);
   // A window always moves on by this much, and a segment that ends so near its edge may go on.
   constexpr std::int64_t kSecond = whisper::kSampleRate;
   if (is_last && !announces_more && draft.has_ended) return window_samples;
@@ -69,6 +91,7 @@ std::int64_t WindowText::settle(std::int64_t window_samples, bool is_last) {
     pieces.pop_back();
     return start;
   }
+  if (!is_last) end_in_pause(pieces, window);
   const std::int64_t end = pieces.back().end;
   return is_last && end > window_samples - kSecond / 2
              ? window_samples

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/speech/token_writer.h"
@@ -21,7 +22,7 @@ struct WindowText {
   WindowText(TokenWriter::Draft written, const SpeechTokens& tokens, std::int64_t window_samples);
 
   /// Drops what the window's end may have cut off, and says where the next window starts.
-  std::int64_t settle(std::int64_t window_samples, bool is_last);
+  std::int64_t settle(std::span<const float> window, bool is_last);
 
   TokenWriter::Draft draft;
   std::vector<Piece> pieces;
