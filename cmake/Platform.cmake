@@ -19,7 +19,9 @@ endif()
 # Has Windows hand a program its arguments in UTF-8, and read its paths so.
 function(wick_use_utf8 program)
   if(MINGW)
-    target_sources(${program} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/windows/manifest.rc)
+    target_sources(${program} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/windows/manifest.rc
+      ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/windows/utf8_paths.cpp)
+    target_link_options(${program} PRIVATE LINKER:--wrap=_ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
   elseif(WIN32)
     target_sources(${program} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/windows/wick.manifest)
   endif()

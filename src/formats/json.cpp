@@ -152,6 +152,28 @@ class DuplicateKeyCheck final : public Json::json_sax_t {
   std::vector<std::set<std::string>> open_objects_;
 };
 
+std::string with_non_numbers_quoted(std::string text) {
+  std::string quoted;
+  std::size_t copied = 0;
+  bool is_in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') is_in_string = !is_in_string;
+    if (is_in_string) {
+      at += text[at] == '\\' ? 1 : 0;
+      continue;
+    }
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (text[at] != word.front() || text.compare(at, word.size(), word) != 0) continue;
+      quoted.append(text, copied, at - copied).append(1, '"').append(word).append(1, '"');
+      copied = at + word.size();
+      at = copied - 1;
+      break;
+    }
+  }
+  if (copied == 0) return text;
+  return quoted.append(text, copied);
+}
+
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
@@ -178,7 +200,7 @@ Json parse_unambiguous_json(std::string_view text, std::string_view source) {
 }
 
 Json read_json(const std::filesystem::path& path) {
-  return parse_json(read_file(path, kMaxJsonFileBytes), to_string(path));
+  return parse_json(with_non_numbers_quoted(read_file(path, kMaxJsonFileBytes)), to_string(path));
 }
 
 void refuse_lfs_pointer(std::string_view content, std::string_view source) {

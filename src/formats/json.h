@@ -20,6 +20,8 @@ OrderedJson parse_ordered_json(std::string_view text, std::string_view source);
 /// As `parse_json`, but a key that occurs twice in one object is an error.
 Json parse_unambiguous_json(std::string_view text, std::string_view source);
 
+/// Python writes NaN and the infinities as bare words. They are read as strings, so they pass in a
+/// key that nobody reads.
 Json read_json(const std::filesystem::path& path);
 
 /// Throws if `content` is a Git LFS pointer rather than the file that it stands for.

@@ -67,6 +67,7 @@ TaggedName split_tag(std::string_view name) {
   const std::size_t colon = name.rfind(':');
   if (colon == std::string_view::npos || colon + 1 == name.size() || is_present(name))
     return {name};
+  if (name.find_first_of("/\\", colon) == colon + 1) return {name};  // After a drive's letter.
   const std::string_view front = name.substr(0, colon);
   std::error_code ignored;
   const bool takes_tag =

@@ -82,7 +82,7 @@ TEST(Shares, CoverEachUnitOnceAndEvenly) {
           const Share share = Share::of(whole, rank, ranks, unit);
           EXPECT_EQ(share.start, std::exchange(next, share.end()));
           EXPECT_EQ(share.start % unit, 0);
-          EXPECT_LT(std::abs(share.size * ranks - whole), (unit + 1) * ranks);
+          EXPECT_LT(std::abs(ceil_div(share.size, unit) * ranks - ceil_div(whole, unit)), ranks);
         }
         EXPECT_EQ(next, whole);
       }

@@ -271,7 +271,7 @@ TEST_F(Gguf, PartsMustBeCompleteAndBelongTogether) {
   EXPECT_ERROR(gguf::load_tensors(parts[0]), R"("a" is in an earlier part too)");
   replace_last(0, "");
   EXPECT_ERROR(gguf::load_tensors(parts[0]), "hold 3 tensors instead of 4");
-  fs::copy_file(parts[1], parts[2], fs::copy_options::overwrite_existing);
+  write_file(parts[2], read_file(parts[1], 1 << 20));
   EXPECT_ERROR(gguf::load_tensors(parts[0]), "part 2 of 3, but by its name part 3 of 3");
   fs::remove(parts[2]);
   EXPECT_ERROR(gguf::load_tensors(parts[0]), R"("out-00003-of-00003.gguf", is missing)");

@@ -3,6 +3,7 @@
 #include "wick/numpy.h"
 
 #include "core/files.h"
+#include "core/os/system.h"
 #include "damage.h"
 #include "formats/npy.h"
 #include "formats/zip.h"
@@ -143,6 +144,7 @@ TEST_F(Npz, LoadedTensorsOutliveTheirFileAndNeverChangeIt) {
   const TensorMap loaded = load_npz(path_);
   loaded.at("a").fill_(7);
   EXPECT_EQ(read_file(path_, 1 << 20), before);
+  if (os::kIsWindows) GTEST_SKIP() << "Windows does not replace a mapped file";
   save_npy(path_, loaded.at("a"));
   EXPECT_THAT(loaded.at("b").to_vector<float>(), ElementsAre(1, 2));
   EXPECT_THAT(load_npy(path_).to_vector<float>(), ElementsAre(7, 7));

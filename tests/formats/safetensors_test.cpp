@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/files.h"
+#include "core/os/system.h"
 #include "formats/shard_index.h"
 #include "support/files.h"
 
@@ -178,6 +179,7 @@ TEST_F(Safetensors, IndexChoosesAmongShards) {
 }
 
 TEST_F(Safetensors, ShardsLieBesideALinkedIndex) {
+  if (os::kIsWindows) GTEST_SKIP() << "links need a privilege on Windows";
   const fs::path snapshot = folder_.path() / "snapshot";
   fs::create_directory(snapshot);
   fs::create_symlink(shard("blob", "a", 1), snapshot / "shard");

@@ -239,10 +239,12 @@ def test_turbo_models_have_their_own_defaults(wick, models, tmp_path):
 
 
 def test_the_released_forms_of_the_files(models, tmp_path):
-    """Without tokenizer.json, in f16 under that name, and with the VAE's first names."""
+    """Without tokenizer.json, in f16 under that name, with the VAE's first names and -Infinity."""
     original = models("1.5")[0]
     folder = shutil.copytree(original, tmp_path / "model")
     (folder / "tokenizer/tokenizer.json").unlink(missing_ok=True)
+    scheduler = folder / "scheduler/scheduler_config.json"
+    scheduler.write_text(scheduler.read_text().replace("{", '{"lambda_min_clipped": -Infinity,'))
     old_names = {"to_q": "query", "to_k": "key", "to_v": "value", "to_out.0": "proj_attn"}
     for file in list(folder.glob("*/*.safetensors")):
         weights = {}
