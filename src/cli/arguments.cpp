@@ -224,6 +224,8 @@ void add_flags(CLI::App& app, BenchCommand& command) {
               help("Sequences at once", workload.batch));
   flags.number("--temperature", workload.temperature, Sampling::kTemperature,
                help("0 is greedy", workload.temperature));
+  flags.number("--top-p", workload.top_p, Sampling::kShare,
+               help("As for generate", workload.top_p));
   flags.parsed("--seed", "N", workload.seed, parse_seed,
                help("Of the prompts and the sampling", workload.seed));
   flags.count("--warm-ups", workload.warm_ups, BenchmarkOptions::kWarmUps,

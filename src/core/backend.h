@@ -150,6 +150,8 @@ class Backend {
   virtual void convolve(const ConvolutionArgs& args) = 0;
   virtual void experts(const ExpertsArgs& args) = 0;
   virtual void rotate_and_cache(const RotaryArgs& args) = 0;
+  /// False leaves it to the kernels before and after this one.
+  virtual bool decode_attention(const DecodeAttentionArgs& /*args*/) { return false; }
   virtual void attention(const AttentionArgs& args) = 0;
   virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
   virtual void sample(const SampleArgs& args) = 0;

@@ -158,6 +158,19 @@ struct RotaryArgs {
   Tensor rotated_q;
 };
 
+/// Rotates and stores one new token of each sequence, which then attends to all of its keys.
+struct DecodeAttentionArgs {
+  /// Its `rotated_q` receives the result instead.
+  RotaryArgs rotary;
+  std::int64_t page_size = 0;
+  /// As in AttentionOptions. The lengths are contiguous.
+  Tensor key_lengths, block_table;
+  /// How many keys a query sees, its own included. 0 means all.
+  std::int64_t window = 0;
+  float scale = 1;
+  float softcap = 0;
+};
+
 struct AttentionArgs {
   /// Always four dimensions: packed tensors come as [1, total, heads, dim]. Rows are dense.
   Tensor q, k, v;

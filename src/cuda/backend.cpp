@@ -162,6 +162,10 @@ void CudaBackend::rotate_and_cache(const RotaryArgs& args) {
   launch::rotate_and_cache(*context(), args);
 }
 
+bool CudaBackend::decode_attention(const DecodeAttentionArgs& args) {
+  return launch::try_decode_attention(*context(), args);
+}
+
 void CudaBackend::attention(const AttentionArgs& args) { launch::attention(*context(), args); }
 
 void CudaBackend::attention_backward(const AttentionBackwardArgs& args) {

@@ -75,6 +75,7 @@ class CudaBackend final : public Backend {
   void pool(const PoolArgs& args) override;
   void experts(const ExpertsArgs& args) override;
   void rotate_and_cache(const RotaryArgs& args) override;
+  bool decode_attention(const DecodeAttentionArgs& args) override;
   void attention(const AttentionArgs& args) override;
   void attention_backward(const AttentionBackwardArgs& args) override;
   void sample(const SampleArgs& args) override;

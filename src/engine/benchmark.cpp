@@ -28,7 +28,7 @@ void check(const BenchmarkOptions& options) {
   require("new_tokens", options.new_tokens, BenchmarkOptions::kNewTokens);
   require("warm_ups", options.warm_ups, BenchmarkOptions::kWarmUps);
   require("repeats", options.repeats, BenchmarkOptions::kRepeats);
-  Sampling{.temperature = options.temperature}.check();
+  Sampling{.temperature = options.temperature, .top_p = options.top_p}.check();
 }
 
 EngineOptions engine_options(const BenchmarkOptions& options, Device device) {
@@ -61,7 +61,7 @@ Timing run_once(Engine& engine, std::int64_t vocabulary, const BenchmarkOptions&
   for (std::int64_t i = 0; i < options.batch; ++i) {
     Request request{.prompt = std::vector<TokenId>(options.prompt_tokens),
                     .max_tokens = options.new_tokens,
-                    .sampling = {.temperature = options.temperature},
+                    .sampling = {.temperature = options.temperature, .top_p = options.top_p},
                     .seed = random()};
     std::ranges::generate(request.prompt, [&] { return any_token(random); });
     last = engine.submit(std::move(request));

@@ -28,6 +28,7 @@ struct BenchmarkOptions {
   /// How many sequences run at once.
   std::int64_t batch = 1;
   float temperature = 2;
+  float top_p = 1;
   std::uint64_t seed = 0;
   /// Untimed runs, and then the timed ones.
   int warm_ups = 1;

@@ -30,7 +30,8 @@ struct Sequence {
 
   std::int64_t prompt_size() const { return std::ssize(request.prompt); }
   /// The tokens that are, or are queued to be, in the cache. The newest is left out: it is there
-  /// only on a device that runs a step ahead, and all devices are to reuse the same.
+  /// only on a device that runs a step ahead, and all devices are to reuse the same. So too, no
+  /// sequence sees what another stores in a decode step, which `decode_attention` relies on.
   std::span<const TokenId> stored() const {
     return std::span(tokens).first(std::min<std::int64_t>(queued, std::ssize(tokens) - 1));
   }

@@ -116,6 +116,7 @@ StepLayout::Inputs StepLayout::view(const Tensor& buffer) const {
                           .query_offsets = section(query_offsets_, {shape_.rows + 1}),
                           .max_queries = shape_.max_queries,
                           .key_lengths = section(key_lengths_, {shape_.rows}),
+                          .is_decode_step = shape_.is_decode(),
                           .sequence_lengths = section(sequence_lengths_, {shape_.tokens})},
                 .logit_rows = section(logit_rows_, {shape_.samples}),
                 .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};

@@ -14,6 +14,7 @@ struct StepShape {
   static StepShape of(const Step& step);
   /// One token for each row, all sampled.
   static StepShape decode(std::int64_t rows) { return {rows, rows, rows, 1}; }
+  bool is_decode() const { return samples == tokens; }
 
   std::int64_t tokens = 0;
   std::int64_t rows = 0;

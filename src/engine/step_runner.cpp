@@ -38,6 +38,7 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
     for (const std::int64_t queries : sizes_up_to(std::min(options.chunk - rows + 1, context))) {
       shapes.push_back({queries + rows - 1, rows, rows, queries});
     }
+    shapes.push_back({rows, rows, 0, 1});  // Single tokens from within prompts.
   }
   for (const std::int64_t rows : decode_buckets(options.slots)) {
     shapes.push_back(StepShape::decode(rows));
@@ -93,7 +94,7 @@ void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
   const Tensor target =
       buffer_.narrow(0, StepLayout(limits_, shape).upload_start(), std::ssize(words));
   backend_.upload(words.data(), target.data(), byte_size(target));
-  const auto graph = shape.max_queries == 1 ? graphs_.find(shape.rows) : graphs_.end();
+  const auto graph = shape.is_decode() ? graphs_.find(shape.rows) : graphs_.end();
   if (graph != graphs_.end()) {
     graph->second();
   } else {
@@ -108,7 +109,7 @@ void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
 PendingDraws StepRunner::launch(const Step& step) {
   sampler_.upload_tables(step);
   StepShape shape = StepShape::of(step);
-  const auto graph = shape.max_queries == 1 ? graphs_.lower_bound(shape.rows) : graphs_.end();
+  const auto graph = shape.is_decode() ? graphs_.lower_bound(shape.rows) : graphs_.end();
   if (graph != graphs_.end()) shape = StepShape::decode(graph->first);
   const std::span words = StepLayout(limits_, shape).pack(step, staging_);
   if (const SharedRanks& ranks = decoder_.ranks()) {

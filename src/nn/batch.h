@@ -36,6 +36,8 @@ struct Batch {
   Tensor key_lengths;
   /// One for each of the cache's groups.
   std::vector<Paging> paging;
+  /// Whether each sequence brings just its newest token, and all here but the ids was uploaded.
+  bool is_decode_step = false;
 
   // Only for LongRoPE.
 

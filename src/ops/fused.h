@@ -60,6 +60,22 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
                         const Rotation& rotation, const CacheWrite& cache,
                         const HeadNorms* norms = nullptr);
 
+struct DecodeAttentionOptions {
+  /// As in AttentionOptions. Each length counts the new token, whose row in the cache is its last.
+  Tensor key_lengths, block_table;
+  /// How many keys a query sees, its own included. 0 means all.
+  std::int64_t window = 0;
+  std::optional<float> scale;
+  float softcap = 0;
+};
+
+/// `rotate_and_cache` and then causal attention, for one new token of each sequence, which no other
+/// sequence sees. A GPU reads early: all but q, k, v and frequencies that differ from token to
+/// token must have been complete by the latest upload or wait.
+Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms,
+                        const DecodeAttentionOptions& options);
+
 /// In f64 too, with f64 state; and in any strides.
 void adamw(const AdamWArgs& args);
 

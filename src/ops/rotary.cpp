@@ -1,8 +1,12 @@
+#include <bit>
+#include <cmath>
+
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tape.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
+#include "wick/attention.h"
 
 namespace wick {
 namespace {
@@ -44,16 +48,10 @@ void store_rows(const Tensor& values, const Tensor& rows, const Tensor& cache) {
   cache.copy_(where(written, index_select(values, 0, argmax(named, 1)), cache));
 }
 
-}  // namespace
-
-Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
-  Arguments check("rotate");
-  check_rotation(check, "x", x, positions, rotation);
-  return composed::rotate(x, positions, rotation);
-}
-
-Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms) {
+/// The result points into `ready`.
+RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v,
+                               const Tensor& positions, const Rotation& rotation,
+                               const CacheWrite& cache, const HeadNorms* norms, HeadNorms& ready) {
   Arguments check("rotate_and_cache");
   check_rotation(check, "q", q, positions, rotation);
   const std::int64_t tokens = q.size(0);
@@ -71,16 +69,11 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
   if (q.size(1) == 0 || k.size(1) == 0) {
     fail("rotate_and_cache: q and k must have heads, but are {} and {}", q.shape(), k.shape());
   }
-  const HeadNorms ready = norms != nullptr ? HeadNorms{checked_head_norm(check, q, norms->q),
-                                                       checked_head_norm(check, k, norms->k)}
-                                           : HeadNorms{};
-
+  if (norms) ready = {checked_head_norm(check, q, norms->q), checked_head_norm(check, k, norms->k)};
   refuse_gradient("rotate_and_cache",
                   {q, k, v, rotation.inverse_frequencies, ready.q.weight, ready.k.weight});
 
-  Tensor rotated = Tensor::empty(q.shape(), q.dtype(), q.device());
-  if (rotated.numel() == 0) return rotated;
-  Backend::of(q).rotate_and_cache({
+  return {
       .q = with_dense_rows(q),
       .k = with_dense_rows(k),
       .v = with_dense_rows(v),
@@ -92,9 +85,65 @@ Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const
       .cache_rows = cache.rows.contiguous(),
       .key_cache = cache_rows_of(cache.keys),
       .value_cache = cache_rows_of(cache.values),
-      .rotated_q = rotated,
-  });
-  return rotated;
+      .rotated_q = Tensor::empty(q.shape(), q.dtype(), q.device()),
+  };
+}
+
+}  // namespace
+
+Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
+  Arguments check("rotate");
+  check_rotation(check, "x", x, positions, rotation);
+  return composed::rotate(x, positions, rotation);
+}
+
+Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms) {
+  HeadNorms ready;
+  const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
+  if (q.numel() > 0) Backend::of(q).rotate_and_cache(args);
+  return args.rotated_q;
+}
+
+Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
+                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms,
+                        const DecodeAttentionOptions& options) {
+  HeadNorms ready;
+  const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
+  if (q.numel() == 0) return args.rotated_q;
+  Arguments check("decode_attention");
+  check("q", q);
+  check("key_lengths", options.key_lengths)
+      .dtype(DType::i32)
+      .shape({q.size(0)}, "[tokens]")
+      .contiguous();
+  check("block_table", options.block_table)
+      .dtype(DType::i32)
+      .shape({q.size(0), kAnySize}, "[tokens, pages]");
+
+  // A copy would be too late for the kernel, and `attention` names whatever else is wrong.
+  const std::int64_t page_size = cache.keys.size(1);
+  const bool is_plain = positions.is_contiguous() && cache.rows.is_contiguous() &&
+                        rotation.inverse_frequencies.is_contiguous() &&
+                        (!norms || (ready.q.weight.data() == norms->q.weight.data() &&
+                                    ready.k.weight.data() == norms->k.weight.data())) &&
+                        q.size(1) % k.size(1) == 0 && cache.keys.numel() > 0 &&
+                        std::has_single_bit(static_cast<std::uint64_t>(page_size));
+  const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.size(2))));
+  if (is_plain &&
+      Backend::of(q).decode_attention({args, page_size, options.key_lengths, options.block_table,
+                                       options.window, scale, options.softcap})) {
+    return args.rotated_q;
+  }
+  Backend::of(q).rotate_and_cache(args);
+  return attention(args.rotated_q.unsqueeze(1), cache.keys, cache.values,
+                   {.scale = options.scale,
+                    .causal = true,
+                    .window_left = options.window - 1,
+                    .softcap = options.softcap,
+                    .key_lengths = options.key_lengths,
+                    .block_table = options.block_table})
+      .squeeze(1);
 }
 
 Tensor composed::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {

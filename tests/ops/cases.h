@@ -20,6 +20,7 @@ std::vector<Suite> op_table_suites();
 std::vector<Suite> linear_suites();
 std::vector<Suite> experts_suites();
 std::vector<Suite> rotary_suites();
+std::vector<Suite> decode_attention_suites();
 std::vector<Suite> sampling_suites();
 /// Linear layers and lookups with weights in each block format.
 std::vector<Suite> quantized_suites();

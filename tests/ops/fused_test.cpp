@@ -3,10 +3,12 @@
 namespace wick::test {
 namespace {
 
-[[maybe_unused]] const bool kRegistered = register_suites("FusedLinear", linear_suites()) &&
-                                          register_suites("Experts", experts_suites()) &&
-                                          register_suites("RotateAndCache", rotary_suites()) &&
-                                          register_suites("SampledTokens", sampling_suites());
+[[maybe_unused]] const bool kRegistered =
+    register_suites("FusedLinear", linear_suites()) &&
+    register_suites("Experts", experts_suites()) &&
+    register_suites("RotateAndCache", rotary_suites()) &&
+    register_suites("DecodeAttention", decode_attention_suites()) &&
+    register_suites("SampledTokens", sampling_suites());
 
 [[maybe_unused]] const bool kQuantizedRegistered = register_suites("Quantized", quantized_suites());
 

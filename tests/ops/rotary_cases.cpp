@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "ops/cases.h"
 #include "ops/composed.h"
@@ -66,7 +67,7 @@ Expected stored(const Array& cache, const Expected& tokens, const Array& rows) {
   Expected result = exactly(cache);
   for (std::int64_t token = 0; token < rows.shape[0]; ++token) {
     const auto row = static_cast<std::int64_t>(rows.values[token]);
-    if (row < 0 || row >= cache.shape[0] * kPageSize) continue;
+    if (row < 0 || row >= cache.shape[0] * cache.shape[1]) continue;
     std::copy_n(&tokens.elements[token * width], width, &result.elements[row * width]);
   }
   return result;
@@ -174,7 +175,172 @@ void sweep(Trials& trials, const Heads& heads, DType dtype) {
   }
 }
 
+constexpr auto kDecodingHeads =
+    std::to_array<Heads>({{"dim32_mha", 2, 2, 32, 16},
+                          {"dim64_group7_no_rotation", 14, 2, 64, 0},
+                          {"dim96_partial_by_token", 4, 2, 96, 36, 1.25F, false, true},
+                          {"dim128_group4", 8, 2, 128, 64},
+                          {"dim128_group16_normalized", 16, 1, 128, 64, 1, true},
+                          {"dim256_normalized", 4, 2, 256, 128, 1, true},
+                          {"dim80_partial", 2, 1, 80, 16}});
+
+/// As they are once stored, where an error may or may not tip the rounding.
+Expected rounded(Expected x, DType dtype) {
+  for (auto& element : x.elements) {
+    const double value = element.value;
+    element = {round_to(dtype, value),
+               round_to(dtype, value + element.error) - round_to(dtype, value - element.error)};
+  }
+  return x;
+}
+
+/// Each sequence's keys, in a paged cache whose other slots hold NaN.
+struct History {
+  static constexpr std::int64_t kPage = 16;
+
+  History(Random& random, const Heads& heads, DType dtype, const std::vector<std::int64_t>& sizes,
+          std::int64_t window) {
+    const std::int64_t count = std::ssize(sizes);
+    const std::int64_t pages = ceil_div(std::ranges::max(sizes), kPage);
+    const std::int64_t width = heads.keys * heads.dim;
+    keys = {{count * pages, kPage, heads.keys, heads.dim}, dtype};
+    keys.values.assign(keys.shape.numel(), NAN);
+    values = keys;
+    lengths = new_rows = {{count}, DType::i32};
+    table = {{count, pages}, DType::i32};
+    const std::vector<std::int64_t> order = random.permutation(count * pages);
+    table.values.assign(order.begin(), order.end());
+    for (const std::int64_t size : sizes) {
+      const std::int64_t first_page = std::ssize(seen) * pages;
+      std::vector<std::int64_t>& rows = seen.emplace_back();
+      for (auto key = window > 0 ? std::max<std::int64_t>(size - window, 0) : 0; key < size;
+           ++key) {
+        rows.push_back(order[first_page + key / kPage] * kPage + key % kPage);
+        if (key == size - 1) break;
+        for (Array* cache : {&keys, &values}) {
+          std::ranges::copy(random.normal({width}, dtype).values,
+                            &cache->values[rows.back() * width]);
+        }
+      }
+      lengths.values.push_back(static_cast<double>(size));
+      new_rows.values.push_back(static_cast<double>(size > 0 ? rows.back() : -1));
+    }
+  }
+
+  Array keys, values, lengths, table, new_rows;
+  std::vector<std::vector<std::int64_t>> seen;
+};
+
+/// A weight is off by twice its score's error, and is then rounded to the dtype.
+Expected attended(const Expected& q, const Expected& keys, const Expected& values,
+                  const History& history, double scale, double softcap, DType dtype) {
+  const double rounding = dtype == DType::bf16 ? 0x1p-8 : (dtype == DType::f16 ? 0x1p-11 : 0);
+  const std::int64_t dim = q.shape[2];
+  const std::int64_t kv_heads = keys.shape[2];
+  Expected result = q;
+  for (std::int64_t query = 0; query < q.shape[0] * q.shape[1]; ++query) {
+    std::vector<double> sums(dim);
+    std::vector<double> magnitudes(dim);
+    double total = 0;
+    double worst = 0;
+    for (const std::int64_t row : history.seen[query / q.shape[1]]) {
+      const std::int64_t at = (row * kv_heads + query % q.shape[1] * kv_heads / q.shape[1]) * dim;
+      double score = 0;
+      double error = 0;
+      for (std::int64_t i = 0; i < dim; ++i) {
+        const auto& a = q.elements[query * dim + i];
+        const auto& b = keys.elements[at + i];
+        score += scale * a.value * b.value;
+        error += scale * (a.error * std::abs(b.value) + std::abs(a.value) * b.error +
+                          8 * reference::kEpsilon * std::abs(a.value * b.value));
+      }
+      const double weight = std::exp(softcap > 0 ? softcap * std::tanh(score / softcap) : score);
+      total += weight;
+      worst = std::max(worst, error);
+      for (std::int64_t i = 0; i < dim; ++i) {
+        sums[i] += weight * values.elements[at + i].value;
+        magnitudes[i] += weight * std::abs(values.elements[at + i].value);
+      }
+    }
+    const double slack = 2 * worst + rounding + 64 * reference::kEpsilon;
+    if (total == 0) total = 1;
+    for (std::int64_t i = 0; i < dim; ++i) {
+      result.elements[query * dim + i] = {sums[i] / total, slack * magnitudes[i] / total};
+    }
+  }
+  return result;
+}
+
+void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
+                     const std::vector<std::int64_t>& sizes, DecodeAttentionOptions options) {
+  Random& random = trials.random();
+  const std::int64_t tokens = std::ssize(sizes);
+  History history(random, heads, dtype, sizes, options.window);
+  Array q = random.normal({tokens, heads.queries, heads.dim}, dtype, 2);
+  Array k = random.normal({tokens, heads.keys, heads.dim}, dtype);
+  Array v = random.normal(k.shape, dtype);
+  Array positions = draw_positions(random, tokens);
+  Array frequencies = heads.by_token ? frequencies_by_token(random, tokens, heads.pairs)
+                                     : inverse_frequencies(heads.pairs);
+  reference::Norm q_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.25};
+  reference::Norm k_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.5};
+
+  const auto dense = [&](Array& x) { return place(x, Layout::contiguous, trials.device()); };
+  const std::array inputs = {trials.place("q", q, Layout::padded_rows), dense(k), dense(v),
+                             dense(positions)};
+  const Rotation rotation{dense(frequencies), heads.magnitude};
+  const HeadNorms norms{{.weight = dense(q_norm.weight), .eps = 0.25},
+                        {.weight = dense(k_norm.weight), .eps = 0.5}};
+  const CacheWrite cache{dense(history.keys), dense(history.values), dense(history.new_rows)};
+  options.key_lengths = dense(history.lengths);
+  options.block_table = dense(history.table);
+  trials.device().synchronize();
+  const Tensor result = decode_attention(inputs[0], inputs[1], inputs[2], inputs[3], rotation,
+                                         cache, heads.normalized ? &norms : nullptr, options);
+  if (!trials.checks_values()) return;
+
+  const auto turned = [&](const Array& x, const reference::Norm& norm) {
+    return rotated(heads.normalized ? reference::normalize(x, norm) : exactly(x), positions,
+                   frequencies, heads.magnitude);
+  };
+  const Expected new_keys = turned(k, k_norm);
+  const Expected values = stored(history.values, exactly(v), history.new_rows);
+  trials.expect("key cache", cache.keys, stored(history.keys, new_keys, history.new_rows));
+  trials.expect("value cache", cache.values, values);
+  trials.expect(
+      "result", result,
+      attended(rounded(turned(q, q_norm), dtype),
+               stored(history.keys, rounded(new_keys, dtype), history.new_rows), values, history,
+               options.scale.value_or(1 / std::sqrt(heads.dim)), options.softcap, dtype));
+}
+
+void sweep_decoding(Trials& trials, const Heads& heads, DType dtype) {
+  const auto attempt = [&](const std::vector<std::int64_t>& sizes,
+                           const DecodeAttentionOptions& options) {
+    trials.attempt(fmt::format("decode_attention, {} sequences from {} keys, window {}",
+                               sizes.size(), sizes[0], options.window),
+                   [&] { run_decode_case(trials, heads, dtype, sizes, options); });
+  };
+  attempt({1, 0, 16, 17, 65}, {});
+  if (trials.small()) return;
+  attempt({1300}, {});
+  attempt({200, 3, 70, 71, 129}, {.window = 70, .scale = 0.2F, .softcap = 3});
+  // On a GPU, each warp of these then has several tiles.
+  if (heads.dim == 32) attempt(std::vector<std::int64_t>(150, 140), {});
+}
+
 }  // namespace
+
+std::vector<Suite> decode_attention_suites() {
+  std::vector<Suite> suites;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    for (const Heads& heads : kDecodingHeads) {
+      suites.push_back({fmt::format("{}_{}", dtype, heads.name),
+                        [=](Trials& trials) { sweep_decoding(trials, heads, dtype); }});
+    }
+  }
+  return suites;
+}
 
 std::vector<Suite> rotary_suites() {
   std::vector<Suite> suites;

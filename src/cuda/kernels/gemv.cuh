@@ -31,8 +31,8 @@ struct Gemv {
 
   static const Weight* weight_row(const Params& p, int row) {
     // Past the last column, the last is computed again and never stored.
-    const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
-                           static_cast<int>(p.epilogue.columns) - 1);
+    const int column =
+        min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns, static_cast<int>(p.epilogue.columns) - 1);
     const int part = Finish::kGated ? row / kColumns
                                     : (column >= p.first_column[1]) + (column >= p.first_column[2]);
     const i64 within = Finish::kGated ? column : column - p.first_column[part];
@@ -80,7 +80,14 @@ struct Gemv {
     if (!p.frozen_weights) wait_for_inputs();
     Weights weights;
     load_weights(p, weights);
+    if (kNorm && blockIdx.x == 0) prefetch_to_l2(p.norm_weight, kDepth * sizeof(T));
     wait_for_inputs();
+    const int token = threadIdx.x / kColumns;
+    const int row = threadIdx.x % kColumns;
+    const i64 column = blockIdx.x * kColumns + row;
+    const bool finishes = token < p.epilogue.tokens && column < p.epilogue.columns;
+    typename Finish::template Addends<1> addends;
+    if (finishes) addends = Finish::template fetch<1>(p.epilogue, token, column);
 
 #pragma unroll
     for (int token = 0; token < kTokens; ++token) {
@@ -96,10 +103,7 @@ struct Gemv {
     __syncthreads();
 
     static_assert(kTokens * kColumns <= kThreads);
-    const int token = threadIdx.x / kColumns;
-    const int row = threadIdx.x % kColumns;
-    const i64 column = blockIdx.x * kColumns + row;
-    if (token >= p.epilogue.tokens || column >= p.epilogue.columns) return;
+    if (!finishes) return;
     const auto total = [&](int i) {
       float sum = 0;
 #pragma unroll
@@ -108,7 +112,7 @@ struct Gemv {
     };
     const float scale = kNorm ? rsqrtf(total(kSums - 1) / kDepth + p.eps) : 1;
     const float up = Finish::kGated ? scale * total(kRows - kColumns + row) : 0;
-    Finish::template store<1>(p.epilogue, token, column, {scale * total(row)}, {up});
+    Finish::template store<1>(p.epilogue, token, column, {scale * total(row)}, {up}, addends);
   }
 };
 

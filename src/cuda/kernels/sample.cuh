@@ -2,11 +2,11 @@
 
 #include "core/noise.h"
 #include "core/sampling_row.h"
-#include "cuda/kernels/threads.cuh"
+#include "cuda/kernels/cluster.cuh"
 
 namespace wick::cuda {
 
-/// A block draws one row's token, in a few passes over the logits and without sorting them.
+/// A cluster draws one row's token, in a few passes over the logits and without sorting them.
 ///
 /// Every filter keeps the logits from some floor up. Top-k's floor comes from a radix selection.
 /// Top-p's is never computed: a winner that proves to be outside the nucleus raises the floor above
@@ -32,6 +32,7 @@ struct Sample {
   const float* biases;
   int* counts;
   int vocabulary;
+  mutable Cluster cluster;
 
   float raw(int token) const { return fmaxf(logits[token], -kInfinity); }
 
@@ -46,16 +47,16 @@ struct Sample {
   /// Calls `visit(token, raw logit)`, with several loads in flight.
   void for_each_logit(auto visit) const {
     constexpr int kAtOnce = 8;
-    for (int first = threadIdx.x; first < vocabulary; first += kAtOnce * Params::kThreads) {
+    const int threads = Cluster::threads();
+    for (int first = Cluster::thread(); first < vocabulary; first += kAtOnce * threads) {
       float loaded[kAtOnce];
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        loaded[i] = raw(min(first + i * Params::kThreads, vocabulary - 1));
+        loaded[i] = raw(min(first + i * threads, vocabulary - 1));
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * Params::kThreads < vocabulary)
-          visit(first + i * Params::kThreads, loaded[i]);
+        if (first + i * threads < vocabulary) visit(first + i * threads, loaded[i]);
       }
     }
   }
@@ -65,7 +66,7 @@ struct Sample {
   Candidate best_of(auto candidate) const {
     Candidate best = none();
     for_each_logit([&](int token, float logit) { best = Better{}(best, candidate(token, logit)); });
-    return block_reduce(best, none(), Better{});
+    return cluster.reduce(best, none(), Better{});
   }
 
   Candidate best_by(auto score) const {
@@ -75,7 +76,7 @@ struct Sample {
   float sum_of(auto term) const {
     float sum = 0;
     for_each_logit([&](int token, float logit) { sum += term(token, logit); });
-    return block_sum(sum);
+    return cluster.reduce(sum, 0.0F, Plus{});
   }
 
   /// Bits that order as the floats do.
@@ -88,18 +89,27 @@ struct Sample {
   /// Fixes the k-th highest logit's key a byte at a time, from the top.
   float kth_highest(int k) const {
     constexpr int kBins = 256;
+    __shared__ int own_counts[kBins];
     __shared__ int histogram[kBins];
     __shared__ int chosen_bin;
     __shared__ int above_chosen;
     u32 prefix = 0;
     for (int shift = 24; shift >= 0; shift -= 8) {
-      if (threadIdx.x < kBins) histogram[threadIdx.x] = 0;
+      if (threadIdx.x < kBins) own_counts[threadIdx.x] = 0;
       __syncthreads();
       for_each_logit([&](int token, float logit) {
         const u32 key = sort_key(adjusted(token, logit)) >> shift;
-        if (key / kBins == prefix) atomicAdd(&histogram[key % kBins], 1);
+        if (key / kBins == prefix) atomicAdd(&own_counts[key % kBins], 1);
       });
-      __syncthreads();
+      Cluster::sync();
+      if (threadIdx.x < kBins) {
+        int count = 0;
+        for (int block = 0; block < Cluster::size(); ++block) {
+          count += *Cluster::twin(&own_counts[threadIdx.x], block);
+        }
+        histogram[threadIdx.x] = count;
+      }
+      Cluster::sync();
       if (threadIdx.x < kBins && histogram[threadIdx.x] > 0) {
         int above = 0;
         for (int bin = threadIdx.x + 1; bin < kBins; ++bin) above += histogram[bin];
@@ -157,13 +167,13 @@ struct Sample {
 
   static void run(const Params& p) {
     begin_kernel();
-    const SamplingRow row = static_cast<const SamplingRow*>(p.rows)[blockIdx.x];
+    const SamplingRow row = static_cast<const SamplingRow*>(p.rows)[Cluster::index()];
     if (row.slot < 0 || row.slot >= p.slots) return;
     const auto slot_row = [&](auto* table, bool wanted, int length) {
       return table && wanted ? table + i64{row.slot} * length : nullptr;
     };
     const Sample s{row,
-                   p.logits + i64{blockIdx.x} * p.vocabulary,
+                   p.logits + i64{Cluster::index()} * p.vocabulary,
                    slot_row(p.masks, row.masked, (p.vocabulary + 31) / 32),
                    slot_row(p.biases, row.biased, p.vocabulary),
                    slot_row(p.counts, row.has_penalty(), p.vocabulary),
@@ -174,7 +184,7 @@ struct Sample {
         s.sum_of([&](int /*token*/, float logit) { return __expf(logit - top.score); });
     const auto logprob = [&](float logit) { return logit - top.score - logf(total); };
     s.for_each_likeliest(min(row.listed, p.most_listed), top, [&](int rank, Candidate listed) {
-      if (threadIdx.x != 0) return;
+      if (Cluster::thread() != 0) return;
       p.top_tokens[row.slot * p.most_listed + rank] = listed.token;
       p.top_logprobs[row.slot * p.most_listed + rank] = logprob(listed.score);
     });
@@ -185,8 +195,8 @@ struct Sample {
     const bool draws = row.temperature > 0 && isfinite(likeliest.score);
     const int token = draws ? s.draw(likeliest.score) : likeliest.token;
 
-    __syncthreads();  // Every thread has read the counts.
-    if (threadIdx.x != 0) return;
+    Cluster::sync();  // Every thread has read the counts.
+    if (Cluster::thread() != 0) return;
     p.tokens[row.slot] = token;
     p.logprobs[row.slot] = logprob(s.raw(token));
     if (s.counts) ++s.counts[token];

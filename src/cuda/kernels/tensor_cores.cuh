@@ -103,6 +103,12 @@ void mma(float* c, const Fragment& a, const Fragment& b) {
   mma_k16<T>(c + 4, a, b[2], b[3]);
 }
 
+/// An 8 × 8 matrix of 16-bit words, of which a thread has two neighbours in a row.
+inline u32 transpose_matrix(u32 pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 inline u32 pack_e4m3(float a, float b, float c, float d) {
   u32 word;
   asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"

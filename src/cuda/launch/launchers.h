@@ -40,6 +40,7 @@ Tensor pack(Context& context, const Tensor& weight, Device device);
 std::int64_t packed_matrix_bytes(const Tensor& weight);
 void experts(Context& context, const ExpertsArgs& args);
 void rotate_and_cache(Context& context, const RotaryArgs& args);
+bool try_decode_attention(Context& context, const DecodeAttentionArgs& args);
 void attention(Context& context, const AttentionArgs& args);
 void attention_backward(Context& context, const AttentionBackwardArgs& args);
 void sample(Context& context, const SampleArgs& args);

@@ -1,8 +1,12 @@
+#include <bit>
+
+#include "cuda/kernels/attention/params.h"
 #include "cuda/launch/common.h"
 
 namespace wick::cuda::launch {
+namespace {
 
-void rotate_and_cache(Context& context, const RotaryArgs& args) {
+RotaryParams rotary_params(const RotaryArgs& args) {
   const auto heads_of = [](const Tensor& x) {
     return HeadsRef{x.data(), x.stride(0), x.stride(1)};
   };
@@ -10,34 +14,92 @@ void rotate_and_cache(Context& context, const RotaryArgs& args) {
   const Norm q_norm = normalized ? *args.q_norm : Norm{};
   const Norm k_norm = normalized ? *args.k_norm : Norm{};
   const std::int64_t pairs = args.inverse_frequencies.size(-1);
-  const RotaryParams params{.q = heads_of(args.q),
-                            .k = heads_of(args.k),
-                            .v = heads_of(args.v),
-                            .positions = data_as<int>(args.positions),
-                            .inverse_frequencies = data_as<float>(args.inverse_frequencies),
-                            .frequency_stride = args.inverse_frequencies.dim() == 2 ? pairs : 0,
-                            .q_norm = {data_as<void>(q_norm.weight), q_norm.eps},
-                            .k_norm = {data_as<void>(k_norm.weight), k_norm.eps},
-                            .cache_rows = data_as<int>(args.cache_rows),
-                            .rotated_q = args.rotated_q.data(),
-                            .key_cache = args.key_cache.data(),
-                            .value_cache = args.value_cache.data(),
-                            .cache_size = args.key_cache.size(0),
-                            .heads = to_int(args.q.size(1), "the head count"),
-                            .kv_heads = to_int(args.k.size(1), "the head count"),
-                            .dim = to_int(args.q.size(2), "the head dim"),
-                            .pairs = static_cast<int>(pairs),
-                            .magnitude = args.magnitude};
+  return {.q = heads_of(args.q),
+          .k = heads_of(args.k),
+          .v = heads_of(args.v),
+          .positions = data_as<int>(args.positions),
+          .inverse_frequencies = data_as<float>(args.inverse_frequencies),
+          .frequency_stride = args.inverse_frequencies.dim() == 2 ? pairs : 0,
+          .q_norm = {data_as<void>(q_norm.weight), q_norm.eps},
+          .k_norm = {data_as<void>(k_norm.weight), k_norm.eps},
+          .cache_rows = data_as<int>(args.cache_rows),
+          .rotated_q = args.rotated_q.data(),
+          .key_cache = args.key_cache.data(),
+          .value_cache = args.value_cache.data(),
+          .cache_size = args.key_cache.size(0),
+          .heads = to_int(args.q.size(1), "the head count"),
+          .kv_heads = to_int(args.k.size(1), "the head count"),
+          .dim = to_int(args.q.size(2), "the head dim"),
+          .pairs = static_cast<int>(pairs),
+          .magnitude = args.magnitude};
+}
+
+}  // namespace
+
+void rotate_and_cache(Context& context, const RotaryArgs& args) {
+  const RotaryParams params = rotary_params(args);
+  const bool normalized = args.q_norm != nullptr;
   constexpr int kWidth = 4;
-  const int width = params.pairs % kWidth != 0
-                        ? 1
-                        : vector_width(kWidth, {args.q, args.k, args.v, args.key_cache,
-                                                args.value_cache, q_norm.weight, k_norm.weight});
+  const int width =
+      params.pairs % kWidth != 0
+          ? 1
+          : vector_width(kWidth, {args.q, args.k, args.v, args.key_cache, args.value_cache,
+                                  normalized ? args.q_norm->weight : Tensor(),
+                                  normalized ? args.k_norm->weight : Tensor()});
   const std::int64_t threads = (params.heads + 2LL * params.kv_heads) *
                                (normalized ? kWarpSize : (params.dim - params.pairs) / width);
   context.launch(
       {"rotary", fmt::format("RotateAndCache<{}, {}, {}>", args.q.dtype(), width, normalized)},
       {.grid = {args.q.size(0), ceil_div(threads, kThreads), 1}}, params);
+}
+
+bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
+  constexpr int kWarps = 4;
+  const RotaryArgs& rotary = args.rotary;
+  const DType dtype = rotary.q.dtype();
+  const std::int64_t sequences = rotary.q.size(0);
+  const std::int64_t dim = rotary.q.size(2);
+  if (context.target().capability < 80 || dtype == DType::f32 || dim % 32 != 0 || dim > 256 ||
+      args.page_size < DecodeParams::kTileKeys || sequences > 65535 ||
+      !rows_are_aligned(rotary.key_cache, 8) || !rows_are_aligned(rotary.value_cache, 8)) {
+    return false;
+  }
+  const int max_keys = to_int(args.block_table.size(1) * args.page_size, "the number of keys");
+  DecodeParams params{.rotary = rotary_params(rotary),
+                      .key_lengths = data_as<int>(args.key_lengths),
+                      .block_table = data_as<int>(args.block_table),
+                      .table_batch_stride = args.block_table.stride(0),
+                      .table_page_stride = args.block_table.stride(1),
+                      .max_keys = max_keys,
+                      .pages = static_cast<int>(rotary.key_cache.size(0) / args.page_size),
+                      .page_shift = std::countr_zero(static_cast<std::uint64_t>(args.page_size)),
+                      .window = args.window > 0 && args.window < max_keys
+                                    ? static_cast<int>(args.window)
+                                    : max_keys,
+                      .scale = args.scale,
+                      .softcap = args.softcap};
+
+  const int group = params.rotary.heads / params.rotary.kv_heads;
+  int heads = std::min(group, DecodeParams::kMaxHeads);
+  while (group % heads != 0) --heads;
+  // Each warp has a tile of keys and one of values under way, in its registers.
+  const int resident = (dim <= 128 ? 16 : 8) / kWarps;
+  const std::int64_t groups = params.rotary.heads / heads;
+  const std::int64_t wanted = std::min(resident * context.target().multiprocessors,
+                                       DecodeParams::kMaxSplitRows);
+  const std::int64_t splits =
+      std::clamp<std::int64_t>(wanted / (sequences * groups), 1,
+                               ceil_div(params.window + 1, kWarps * DecodeParams::kTileKeys));
+  const std::int64_t parts = splits > 1 ? sequences * params.rotary.heads * splits : 1;
+  const std::shared_ptr<void> memory = context.allocate(parts * (dim + 1) * size_of(DType::f32));
+  params.split_out = static_cast<float*>(memory.get());
+  params.split_log_weights = params.split_out + parts * dim;
+
+  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}>", dtype, dim, heads,
+                                       kWarps, rotary.q_norm != nullptr);
+  context.launch({"attention/decode", type, kWarps * kWarpSize, resident},
+                 {.grid = {groups, splits, sequences}, .threads = kWarps * kWarpSize}, params);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -16,8 +16,14 @@ void sample(Context& context, const SampleArgs& args) {
                             .vocabulary = to_int(args.logits.size(1), "the vocabulary"),
                             .slots = to_int(args.tokens.numel(), "the number of slots"),
                             .most_listed = lists ? static_cast<int>(args.top_tokens.size(1)) : 0};
-  context.launch({"sample", "Sample", SampleParams::kThreads},
-                 {.grid = {args.logits.size(0), 1, 1}, .threads = SampleParams::kThreads}, params);
+  // While multiprocessors would be idle, several share a row.
+  const std::int64_t rows = args.logits.size(0);
+  int cluster = context.target().capability >= 90 ? 8 : 1;
+  while (cluster > 1 && rows * cluster > context.target().multiprocessors) cluster /= 2;
+  context.launch(
+      {"sample", "Sample", SampleParams::kThreads},
+      {.grid = {rows * cluster, 1, 1}, .threads = SampleParams::kThreads, .cluster = cluster},
+      params);
 }
 
 }  // namespace wick::cuda::launch

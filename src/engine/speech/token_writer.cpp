@@ -59,8 +59,9 @@ std::vector<float> TokenWriter::read(const std::vector<TokenId>& tokens, std::in
 
 void TokenWriter::run_step() const {
   const Tensors words = split_with_sizes(words_, {1, 1, 1, SamplingRow::kWords});
-  const Tensor logits =
-      decoder_.logits(decoder_.forward(batch_of(words[0], words[1], words[2]), cache_)) + bias_;
+  Batch batch = batch_of(words[0], words[1], words[2]);
+  batch.is_decode_step = true;
+  const Tensor logits = decoder_.logits(decoder_.forward(batch, cache_)) + bias_;
   // A timestamp comes next if all of them together are likelier than any other token.
   const Tensors kinds = split_with_sizes(
       logits, {tokens_.first_timestamp, tokens_.vocabulary - tokens_.first_timestamp}, 1);

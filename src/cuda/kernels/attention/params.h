@@ -64,6 +64,25 @@ struct AttentionParams {
   float* split_log_sum_exp;
 };
 
+struct DecodeParams {
+  /// The keys that a warp takes at a time. They lie in one page.
+  static constexpr int kTileKeys = 16;
+  static constexpr int kMaxHeads = 8;
+  /// With more than one split, the sequences times the groups of heads are at most this many.
+  static constexpr int kMaxSplitRows = 2048;
+
+  /// Its `rotated_q` receives the result.
+  RotaryParams rotary;
+  const int* key_lengths;
+  const int* block_table;
+  i64 table_batch_stride, table_page_stride;
+  int max_keys, pages, page_shift, window;
+  float scale, softcap;
+  /// [sequences, heads, splits, dim] and [sequences, heads, splits].
+  float* split_out;
+  float* split_log_weights;
+};
+
 struct HopperParams {
   /// The shared memory that follows the tiles.
   static constexpr int kControlBytes = 1024;
