@@ -117,6 +117,9 @@ int main(int argc, char** argv) try {
   const auto schedule = optim::warmup_schedule(kWarmup, optim::cosine_schedule(kSteps - kWarmup));
 
   std::int64_t step = exists(path) ? load_checkpoint(path, model, optimizer).step : 0;
+  if (any(ne(group.all_gather(full({}, step, DType::i64, device)), step)).item<bool>()) {
+    throw std::runtime_error("the ranks have different checkpoints; copy rank 0's to all");
+  }
   while (step < last_step) {
     const Tensor windows = chunk(windows_at(text, step), group.size())[group.rank()];
     const Tensor logits = model.forward(windows.narrow(1, 0, kContext));

@@ -35,6 +35,6 @@ class WICK_API Device {
 
 /// Sets how many threads CPU ops use. 0, the default, means every core the process may use.
 WICK_API void set_num_threads(int count);
-WICK_API int num_threads();
+WICK_API int get_num_threads();
 
 }  // namespace wick

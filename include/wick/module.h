@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "wick/export.h"
-#include "wick/safetensors.h"
 #include "wick/tensor.h"
 
 namespace wick::nn {

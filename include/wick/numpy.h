@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "wick/export.h"
-#include "wick/safetensors.h"
 #include "wick/tensor.h"
 
 // NumPy's files. Loading gives CPU tensors, over the mapped file where they can be used as they

@@ -210,8 +210,8 @@ WICK_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias
 /// The rows of a [count, width] weight.
 WICK_API Tensor embedding(const Tensor& ids, const Tensor& weight);
 /// The norms work over the last dimension. Their weight may be left out.
-WICK_API Tensor rms_norm(const Tensor& x, const Tensor& weight, float eps = 1e-6F);
+WICK_API Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps = 0x1p-23);
 WICK_API Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-                           float eps = 1e-5F);
+                           double eps = 1e-5);
 
 }  // namespace wick

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "wick/export.h"
-#include "wick/safetensors.h"
 #include "wick/tensor.h"
 
 // Results follow PyTorch. Nothing here waits for the device, except to load a state.

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "wick/export.h"
-#include "wick/safetensors.h"
+#include "wick/tensor.h"
 
 namespace wick {
 

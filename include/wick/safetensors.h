@@ -9,8 +9,6 @@
 
 namespace wick {
 
-using TensorMap = std::map<std::string, Tensor, std::less<>>;
-
 /// CPU tensors over the mapped file, which is read only as they are, and never changed.
 /// `path` may also be a model.safetensors.index.json, which stands for all its shards.
 WICK_API TensorMap load_safetensors(const std::filesystem::path& path);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -134,6 +135,7 @@ class WICK_API Tensor {
 };
 
 using Tensors = std::vector<Tensor>;
+using TensorMap = std::map<std::string, Tensor, std::less<>>;
 
 /// As in PyTorch, large tensors show only their edges.
 WICK_API std::string to_string(const Tensor& x);

@@ -53,15 +53,16 @@ struct Transcript {
     /// Of the text alone.
     std::vector<TokenId> tokens;
     /// These three hold for all the segments that were written in one go.
-    float mean_logprob = 0;
-    float no_speech_probability = 0;
+    float avg_logprob = 0;
+    float no_speech_prob = 0;
     float temperature = 0;
   };
 
   std::string text;
   /// Empty if it was neither given nor heard.
   std::string language;
-  double seconds = 0;
+  /// In seconds.
+  double duration = 0;
   std::vector<Segment> segments;
 };
 

@@ -88,9 +88,9 @@ GilRelease::~GilRelease() {
 void bind_errors(nb::module_& m) {
   const nb::exception<Error> error(m, "Error", PyExc_RuntimeError);
   const nb::tuple bases = nb::make_tuple(error, nb::handle(PyExc_IndexError));
-  const nb::handle range_error = PyErr_NewException("wick._core.RangeError", bases.ptr(), nullptr);
+  const nb::handle range_error = PyErr_NewException("wick._core._RangeError", bases.ptr(), nullptr);
   if (!range_error) throw nb::python_error();
-  m.attr("RangeError") = range_error;
+  m.attr("_RangeError") = range_error;
   nb::register_exception_translator(translate_range_error, range_error.ptr());
 
   set_warning_handler([](std::string_view message) { PendingWarnings::instance().add(message); });

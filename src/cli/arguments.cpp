@@ -328,7 +328,7 @@ void add_flags(CLI::App& app, TranscribeCommand& command) {
   flags.parsed("--seed", "N", options.seed, parse_seed, "For temperatures above 0 (default: 0)");
   Flags output(app, "Output");
   output.parsed("--format", "NAME", command.format, parse_transcript_format,
-                "text (default), srt, vtt or json");
+                "text, srt, vtt or json (default: as the output file ends, else text)");
   output.toggle("--timestamps", options.timestamps,
                 "Time the segments of a recording of up to 30 s too");
   output.parsed("-o,--output", "FILE", command.output, parse_nonempty, "Write to this file");

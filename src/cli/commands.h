@@ -91,7 +91,7 @@ struct TranscribeCommand {
   ModelFlags model;
   std::string file;
   TranscribeOptions options;
-  TranscriptFormat format = TranscriptFormat::text;
+  std::optional<TranscriptFormat> format;
   std::optional<std::string> output;
   bool json = false;
 };

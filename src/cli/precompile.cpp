@@ -37,7 +37,7 @@ void run(const PrecompileCommand& command) {
     return print_json({{"kernels", total.kernels},
                        {"compiled", total.compiled},
                        {"replaced", total.replaced},
-                       {"cache", total.folder},
+                       {"kernel_cache", total.folder},
                        {"seconds", stopwatch.seconds()}});
   }
   print(fmt::format("{} kernels are in {}, after {:.1f} s\n", total.kernels, total.folder,

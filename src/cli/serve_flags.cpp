@@ -6,6 +6,7 @@
 
 #include "cli/values.h"
 #include "core/fail.h"
+#include "io/ascii.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::cli {
@@ -16,9 +17,7 @@ constexpr CountRange kRequestCounts{1, 1'000'000};
 template <typename Value>
 Value choose(const std::string& text, const std::map<std::string, Value>& choices,
              std::string_view expected) {
-  std::string name = text;
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const auto found = choices.find(name);
+  const auto found = choices.find(ascii::lower(text));
   if (found == choices.end()) fail("expected {}, found {}", expected, quote(text));
   return found->second;
 }
@@ -34,13 +33,6 @@ bool parse_switch(const std::string& text) {
                        {"no", false},
                        {"off", false}},
                       "true or false");
-}
-
-std::optional<DType> parse_any_dtype(const std::string& text) {
-  if (text == "float32") return DType::f32;
-  if (text == "float16") return DType::f16;
-  if (text == "bfloat16") return DType::bf16;
-  return parse_dtype(text);
 }
 
 LogLevel parse_log_level(const std::string& text) {
@@ -110,7 +102,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
          api.revision = command.model.revision = parse_nonempty(text);
        }},
       {"--dtype", "DTYPE", "NAME", "auto (default), f32, f16 or bf16, or float32 and so on",
-       store(command.model.dtype, parse_any_dtype)},
+       store(command.model.dtype, parse_dtype)},
       {"--served-model-name", "SERVED_MODEL_NAME", "NAME",
        "What answers call the model (default: as given to --model)",
        store(api.served_model_name, parse_nonempty)},

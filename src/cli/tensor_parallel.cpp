@@ -4,13 +4,13 @@
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
-#include <random>
 #include <thread>
 
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/process.h"
+#include "core/entropy.h"
 #include "core/environment.h"
 #include "core/fail.h"
 #include "cuda/cuda.h"
@@ -54,8 +54,7 @@ void check_local_gpus(const ModelFlags& model) {
 }
 
 SharedRanks start_ranks(const ModelFlags& model) {
-  std::random_device entropy;
-  Placement placement{.size = model.ranks, .job = fmt::format("{}-{}", entropy(), entropy())};
+  Placement placement{.size = model.ranks, .job = std::to_string(random_bits())};
   os::Socket listener = os::Socket::listen(placement.host, 0);
   placement.port = listener.port();
   for (int rank = 1; rank < model.ranks; ++rank) {
@@ -74,7 +73,7 @@ SharedRanks start_ranks(const ModelFlags& model) {
 /// CPU ranks that nothing has bound to cores would each take all of them.
 void share_cores(const Ranks& ranks) {
   const int each = static_cast<int>(std::thread::hardware_concurrency()) / ranks.sharers();
-  set_num_threads(std::clamp(each, 1, num_threads()));
+  set_num_threads(std::clamp(each, 1, get_num_threads()));
 }
 
 void follow(const ModelFlags& model, const SharedRanks& ranks) {

@@ -9,6 +9,18 @@
 #include "engine/stopwatch.h"
 
 namespace wick::cli {
+namespace {
+
+TranscriptFormat format_for(const TranscribeCommand& command) {
+  if (command.json) return TranscriptFormat::json;
+  if (command.format) return *command.format;
+  const std::string file = command.output.value_or("");
+  if (file.ends_with(".srt")) return TranscriptFormat::srt;
+  if (file.ends_with(".vtt")) return TranscriptFormat::vtt;
+  return file.ends_with(".json") ? TranscriptFormat::json : TranscriptFormat::text;
+}
+
+}  // namespace
 
 void run(const TranscribeCommand& command) {
   // All that can be refused is, before the weights are fetched.
@@ -17,6 +29,11 @@ void run(const TranscribeCommand& command) {
   const std::string piped = is_piped ? read_input(command.file) : "";
   AudioStream audio =
       is_piped ? open_audio_bytes(piped, "the piped input") : open_audio(command.file);
+  if (std::error_code ignored;
+      command.output && std::filesystem::equivalent(command.file, *command.output, ignored)) {
+    fail("{}: the transcript would replace the recording; name another file",
+         quote(*command.output));
+  }
   if (command.output) check_writable(*command.output);
   set_num_threads(command.model.threads);
   const Device device = Device::open(command.model.device);
@@ -25,7 +42,7 @@ void run(const TranscribeCommand& command) {
   recipe.tokens.check(command.options);
   SpeechModel model(std::move(recipe), *source, {device, command.model.dtype});
 
-  const TranscriptFormat format = command.json ? TranscriptFormat::json : command.format;
+  const TranscriptFormat format = format_for(command);
   const std::string name = std::filesystem::path(command.file).filename().string();
   TranscribeOptions options = command.options;
   options.timestamps |= format == TranscriptFormat::srt || format == TranscriptFormat::vtt;
@@ -35,7 +52,7 @@ void run(const TranscribeCommand& command) {
   };
   const Stopwatch stopwatch;
   const Transcript transcript = model.transcribe(std::move(audio), options);
-  report(fmt::format("transcribed {:.1f} s in {:.2f} s; {}", transcript.seconds,
+  report(fmt::format("transcribed {:.1f} s in {:.2f} s; {}", transcript.duration,
                      stopwatch.seconds(),
                      transcript.segments.empty() ? "no speech was heard"
                                                  : "the language is " + transcript.language));

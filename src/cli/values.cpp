@@ -26,14 +26,9 @@ std::optional<Number> read(std::string_view text) {
   fail("expected {}, found {}", expected, quote(text));
 }
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
+using ascii::trim;
 
-std::optional<double> bytes_per_unit(std::string unit) {
-  for (char& c : unit) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+std::optional<double> bytes_per_unit(const std::string& unit) {
   if (unit.empty() || unit == "b") return 1;
   const std::size_t prefix = std::string_view("kmgt").find(unit.front());
   const std::string rest = unit.substr(1);
@@ -71,7 +66,7 @@ std::uint64_t parse_seed(std::string_view text) {
 std::int64_t parse_size(std::string_view text) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   const double bytes = read<double>(text.substr(0, digits)).value_or(0) *
-                       bytes_per_unit(std::string(trim(text.substr(digits)))).value_or(0);
+                       bytes_per_unit(ascii::lower(trim(text.substr(digits)))).value_or(0);
   if (bytes < 1 || bytes >= 0x1p63) reject(text, "a size such as 512M or 2GiB");
   return static_cast<std::int64_t>(bytes);
 }
@@ -104,19 +99,11 @@ std::string parse_device(std::string_view text) {
 }
 
 std::optional<DType> parse_dtype(std::string_view text) {
-  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
-    if (text == to_string(dtype)) return dtype;
-  }
+  if (text == "f32" || text == "float32") return DType::f32;
+  if (text == "f16" || text == "float16") return DType::f16;
+  if (text == "bf16" || text == "bfloat16") return DType::bf16;
   if (text != "auto") reject(text, "auto, f32, f16 or bf16");
   return std::nullopt;
-}
-
-Pooling parse_pooling(std::string_view text) {
-  if (text == "cls") return Pooling::cls;
-  if (text == "mean") return Pooling::mean;
-  if (text == "last-token") return Pooling::last_token;
-  if (text != "splade") reject(text, "cls, mean, last-token or splade");
-  return Pooling::splade;
 }
 
 TranscriptFormat parse_transcript_format(std::string_view text) {

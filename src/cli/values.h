@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/embedding/pooling.h"
 #include "engine/speech/transcript_formats.h"
 #include "models/config_reader.h"
 #include "wick/dtype.h"
@@ -31,7 +32,6 @@ std::string format_ids(const std::vector<TokenId>& ids);
 std::string parse_device(std::string_view text);
 /// Nothing for "auto".
 std::optional<DType> parse_dtype(std::string_view text);
-Pooling parse_pooling(std::string_view text);
 TranscriptFormat parse_transcript_format(std::string_view text);
 /// WIDTHxHEIGHT, or one number for both.
 std::pair<std::int64_t, std::int64_t> parse_image_size(std::string_view text);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "wick/tensor.h"
 
 namespace wick {
@@ -16,7 +18,12 @@ class Collectives {
   /// `out` is [ranks, ...].
   virtual void all_gather(const Tensor& x, const Tensor& out) = 0;
   virtual void broadcast(const Tensor& x, int root) = 0;
-  /// Ends all waiting for other ranks, for good. Any thread may call it.
+
+  // Any thread may call these two.
+
+  /// What went wrong with work that was queued, such as a broken link. Usually empty.
+  virtual std::string fault() { return {}; }
+  /// Ends all waiting for other ranks, for good.
   virtual void abort() = 0;
 };
 

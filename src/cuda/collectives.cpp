@@ -54,6 +54,13 @@ class NcclCollectives final : public Collectives {
     queue(nccl::api().broadcast, x.data(), x.data(), byte_size(x), nccl::kU8, root);
   }
 
+  std::string fault() override {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    nccl::Result result = 0;
+    if (lock && communicator_) nccl::api().async_error(communicator_, &result);
+    return result == 0 ? "" : fmt::format("NCCL: {}", nccl::api().get_error_string(result));
+  }
+
   void abort() override {
     // A call that keeps the lock for longer is waiting for a lost rank, and only this can end it.
     const std::unique_lock lock(mutex_, std::chrono::seconds(1));
@@ -78,6 +85,8 @@ class NcclCollectives final : public Collectives {
 };
 
 }  // namespace
+
+void require_collectives() { nccl::api(); }
 
 std::string new_collectives_id() {
   nccl::Id id{};

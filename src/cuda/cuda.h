@@ -19,8 +19,11 @@ Backend& open_gpu(int index);
 
 /// How many GPUs the driver shows. Throws if it cannot say.
 int gpu_count();
+/// The same in all processes of a machine, whichever GPUs each is shown.
+std::string bus_address(int index);
 
 /// NCCL. One rank makes the id, and all of them open their collectives with it at once.
+void require_collectives();
 std::string new_collectives_id();
 std::unique_ptr<Collectives> open_collectives(Backend& gpu, std::string_view id, int rank,
                                               int size);

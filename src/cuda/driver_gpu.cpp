@@ -30,6 +30,12 @@ int device_at(int index) {
   return device;
 }
 
+int attribute_of(int device, int which) {
+  int value = 0;
+  check(api().device_attribute(&value, which, device), "query the GPU");
+  return value;
+}
+
 Target target_for(const GpuInfo& info) {
   Target target = Target::of(info.capability);
   if (const auto name = env("WICK_CUDA_ARCH")) {
@@ -326,21 +332,23 @@ int gpu_count() {
   return count;
 }
 
+std::string bus_address(int index) {
+  const int device = device_at(index);
+  return fmt::format("{:04x}:{:02x}:{:02x}", attribute_of(device, driver::kPciDomain),
+                     attribute_of(device, driver::kPciBus),
+                     attribute_of(device, driver::kPciDevice));
+}
+
 GpuInfo gpu_info(int index) {
   const int device = device_at(index);
-  const auto attribute = [&](int which) {
-    int value = 0;
-    check(api().device_attribute(&value, which, device), "query the GPU");
-    return value;
-  };
   std::array<char, 256> name{};
   check(api().device_name(name.data(), name.size() - 1, device), "query the GPU");
   std::size_t memory = 0;
   check(api().device_memory(&memory, device), "query the GPU");
   return {.name = name.data(),
-          .capability = 10 * attribute(driver::kComputeCapabilityMajor) +
-                        attribute(driver::kComputeCapabilityMinor),
-          .multiprocessors = attribute(driver::kMultiprocessorCount),
+          .capability = 10 * attribute_of(device, driver::kComputeCapabilityMajor) +
+                        attribute_of(device, driver::kComputeCapabilityMinor),
+          .multiprocessors = attribute_of(device, driver::kMultiprocessorCount),
           .memory = static_cast<std::int64_t>(memory)};
 }
 

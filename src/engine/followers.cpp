@@ -12,9 +12,12 @@ Decoder load_agreed(const DecoderConfig& config, const Weights& weights, DType d
   if (const SharedRanks& ranks = weights.ranks()) {
     const std::string own =
         fmt::format("{} layers of {} and {}, {} heads and {} tokens, in {}", config.windows.size(),
-                    config.width, config.mlp_width, config.heads, config.vocabulary, dtype);
+                    config.width, config.mlp_width, config.heads, config.vocabulary, dtype) +
+        fmt::format(", marked {:x}", weights.fingerprint());
     for (int rank = 0; const std::string& other : ranks->exchange(own)) {
-      if (other != own) fail("rank {} has another model: {}, and not {}", rank, quote(other), own);
+      if (other != own)
+        fail("rank {} has another model or quantization: {}, and not {}", rank,
+             escape_controls(other), own);
       ++rank;
     }
   }

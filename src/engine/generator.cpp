@@ -1,8 +1,8 @@
 #include "wick/generator.h"
 
 #include <future>
-#include <random>
 
+#include "core/entropy.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
 #include "engine/engine.h"
@@ -32,11 +32,6 @@ Sampling choose_sampling(const GenerateOptions& options, const Sampling& default
           .top_p = options.top_p.value_or(defaults.top_p),
           .min_p = options.min_p.value_or(defaults.min_p),
           .repeat_penalty = options.repeat_penalty.value_or(defaults.repeat_penalty)};
-}
-
-std::uint64_t random_seed() {
-  std::random_device entropy;
-  return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
 /// Builds a completion, and streams its text.
@@ -120,7 +115,7 @@ struct Generator::Impl {
     Request request{.prompt = prompt,
                     .max_tokens = options.max_tokens,
                     .sampling = choose_sampling(options, defaults.sampling),
-                    .seed = options.seed ? *options.seed : random_seed()};
+                    .seed = options.seed ? *options.seed : random_bits()};
     if (!options.ignore_eos) {
       request.end_tokens = defaults.end_tokens;
       if (end_token) request.end_tokens.push_back(*end_token);

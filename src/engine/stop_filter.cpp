@@ -1,27 +1,17 @@
 #include "engine/stop_filter.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "core/fail.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick {
-namespace {
-
-/// Without a buffer, decomposing only counts the characters.
-bool is_utf8(std::string_view text) {
-  return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                            std::ssize(text), nullptr, 0, {}) >= 0;
-}
-
-}  // namespace
 
 StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)) {
   for (const std::string& stop : stops_) {
     if (stop.empty()) fail("generate: a stop string is empty; give it text, or leave it out");
-    if (!is_utf8(stop)) fail("generate: a stop string is not UTF-8; convert it");
+    if (!tokenization::is_utf8(stop)) fail("generate: a stop string is not UTF-8; convert it");
   }
 }
 

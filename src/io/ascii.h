@@ -28,4 +28,11 @@ inline std::string lower(std::string_view text) {
   return result;
 }
 
+/// Flags spell a name with dashes, and programs with underscores.
+inline std::string with_underscores(std::string_view name) {
+  std::string result(name);
+  std::ranges::replace(result, '-', '_');
+  return result;
+}
+
 }  // namespace wick::ascii

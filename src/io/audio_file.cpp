@@ -8,11 +8,13 @@
 #include <memory>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "core/fail.h"
 #include "core/files.h"
 #include "formats/json.h"
+#include "io/audio_framing.h"
 
 namespace wick {
 namespace {
@@ -24,6 +26,7 @@ struct ByteCursor {
   static sf_count_t size(void* self) { return std::ssize(of(self).bytes); }
   static sf_count_t tell(void* self) { return of(self).place; }
   static sf_count_t seek(sf_count_t offset, int from, void* self) {
+    if (from == SEEK_END && of(self).hides_end) return -1;
     const sf_count_t base = from == SEEK_SET ? 0 : (from == SEEK_CUR ? tell(self) : size(self));
     return of(self).place = base + std::clamp(offset, -base, size(self) - base);
   }
@@ -44,21 +47,8 @@ struct ByteCursor {
   std::string_view bytes;
   sf_count_t place = 0;
   sf_count_t unreleased = 0;
+  bool hides_end = false;
 };
-
-/// Without the frame that encoders put first, an MP3 file's length is a guess from its size.
-bool states_mp3_length(std::string_view bytes) {
-  constexpr std::size_t kTagHeader = 10;
-  constexpr std::size_t kFrameStart = 64;
-  std::size_t start = 0;
-  if (bytes.starts_with("ID3") && bytes.size() >= kTagHeader) {
-    for (const char digit : bytes.substr(6, 4)) start = start << 7 | (digit & 0x7F);
-    start = std::min(start + kTagHeader, bytes.size());
-  }
-  const std::string_view frame = bytes.substr(start, kFrameStart);
-  return frame.find("Xing") != std::string_view::npos ||
-         frame.find("Info") != std::string_view::npos;
-}
 
 /// libsndfile goes on with what there is, and only logs "data : STATED (should be FOUND)".
 bool logs_missing_data(std::string_view log) {
@@ -76,18 +66,22 @@ bool logs_missing_data(std::string_view log) {
   return false;
 }
 
-/// Whether an Ogg file's last page is whole, and says that it is the last.
-bool ends_ogg_stream(std::string_view bytes) {
-  constexpr std::size_t kHeader = 27;
-  constexpr int kLastPage = 4;
-  const std::string_view page =
-      bytes.substr(std::min(bytes.rfind(std::string_view("OggS\0", 5)), bytes.size()));
-  if (page.size() < kHeader || (page[5] & kLastPage) == 0) return false;
-  const std::size_t segments = static_cast<unsigned char>(page[kHeader - 1]);
-  std::size_t size = kHeader + segments;
-  for (const char length : page.substr(kHeader, segments))
-    size += static_cast<unsigned char>(length);
-  return page.size() >= size;
+/// libsndfile names it from 1.1 on.
+constexpr int kMpegFormat = 0x230000;
+
+/// Of those that users expect, the ones that this libsndfile was built with.
+std::string readable_formats() {
+  std::vector<std::string_view> names = {"WAV"};
+  int count = 0;
+  sf_command(nullptr, SFC_GET_FORMAT_MAJOR_COUNT, &count, sizeof count);
+  for (int i = 0; i < count; ++i) {
+    SF_FORMAT_INFO info{.format = i};
+    sf_command(nullptr, SFC_GET_FORMAT_MAJOR, &info, sizeof info);
+    if (info.format == SF_FORMAT_FLAC) names.emplace_back("FLAC");
+    if (info.format == SF_FORMAT_OGG) names.emplace_back("Ogg");
+    if (info.format == kMpegFormat) names.emplace_back("MP3");
+  }
+  return listed(names, " or ");
 }
 
 class AudioDecoder {
@@ -95,26 +89,34 @@ class AudioDecoder {
   AudioDecoder(std::string_view bytes, std::string name) : name_(std::move(name)), cursor_{bytes} {
     if (bytes.empty()) fail("{}: the file is empty", name_);
     refuse_lfs_pointer(bytes, name_);
-    if (bytes.starts_with("OggS") && !ends_ogg_stream(bytes)) fail_truncated();
+    if (is_cut_short(bytes)) fail_truncated();
     open();
     std::array<char, 8192> log{};
     sf_command(file_.get(), SFC_GET_LOG_INFO, log.data(), log.size() - 1);
     if (logs_missing_data(log.data())) fail_truncated();
+    if (constexpr std::size_t kMostHeaderBytes = 4096;
+        info_.frames == 0 && bytes.size() > kMostHeaderBytes) {
+      fail("{}: its header says that the recording is empty; it may not have been finished", name_);
+    }
     if (info_.frames == 0) fail("{}: the recording is empty", name_);
     if (info_.samplerate < AudioStream::kLowestRate ||
         info_.samplerate > AudioStream::kHighestRate) {
       fail("{}: the sample rate must be from {} to {} Hz, but is {}", name_,
            AudioStream::kLowestRate, AudioStream::kHighestRate, info_.samplerate);
     }
-    constexpr int kMpeg = 0x230000;  // libsndfile names it from 1.1 on.
-    knows_length_ = info_.frames != SF_COUNT_MAX &&
-                    ((info_.format & SF_FORMAT_TYPEMASK) != kMpeg || states_mp3_length(bytes));
+    const bool is_guessed =
+        (info_.format & SF_FORMAT_TYPEMASK) == kMpegFormat && !states_mp3_length(bytes);
+    knows_length_ = info_.frames != SF_COUNT_MAX && !is_guessed;
+    seconds_ = info_.frames == SF_COUNT_MAX ? 0 : static_cast<double>(info_.frames) / rate();
+    if (!is_guessed) return;
+    // libsndfile would stop at its guess. It makes none for a file whose end it cannot seek.
+    cursor_ = {.bytes = bytes, .hides_end = true};
+    info_ = {};
+    open();
   }
 
   int rate() const { return info_.samplerate; }
-  double seconds() const {
-    return info_.frames == SF_COUNT_MAX ? 0 : static_cast<double>(info_.frames) / rate();
-  }
+  double seconds() const { return seconds_; }
 
   std::size_t read(std::span<float> samples) {
     constexpr std::size_t kBufferedValues = 1 << 16;
@@ -152,8 +154,8 @@ class AudioDecoder {
     file_.reset(sf_open_virtual(&access, SFM_READ, &info_, &cursor_));
     if (file_) return;
     if (sf_error(nullptr) == SF_ERR_UNRECOGNISED_FORMAT) {
-      fail("{}: not an audio file in a format that wick reads; convert it to WAV, FLAC, Ogg or MP3",
-           name_);
+      fail("{}: not an audio file in a format that this build of wick reads; convert it to {}",
+           name_, readable_formats());
     }
     fail("{}: cannot read it as audio; it may be truncated or damaged: {}", name_,
          sf_strerror(nullptr));
@@ -180,14 +182,55 @@ class AudioDecoder {
   SF_INFO info_{};
   std::unique_ptr<SNDFILE, Close> file_;
   bool knows_length_ = false;
+  double seconds_ = 0;
   sf_count_t frames_read_ = 0;
+};
+
+/// All that a file holds, one after the other.
+class Recordings {
+ public:
+  Recordings(std::string_view bytes, std::string name)
+      : name_(std::move(name)),
+        parts_(split_recordings(bytes)),
+        decoder_(std::in_place, parts_[0], name_),
+        rate_(decoder_->rate()),
+        seconds_(decoder_->seconds()) {
+    for (const std::string_view part : std::span(parts_).subspan(1)) {
+      const AudioDecoder later(part, name_);
+      if (later.rate() != rate_) {
+        fail("{}: it joins recordings at {} and at {} Hz; convert it to one rate", name_, rate_,
+             later.rate());
+      }
+      seconds_ += later.seconds();
+    }
+  }
+
+  int rate() const { return rate_; }
+  double seconds() const { return seconds_; }
+
+  std::size_t read(std::span<float> samples) {
+    std::size_t done = decoder_->read(samples);
+    while (done < samples.size() && ++part_ < parts_.size()) {
+      done += decoder_.emplace(parts_[part_], name_).read(samples.subspan(done));
+    }
+    return done;
+  }
+
+ private:
+  std::string name_;
+  std::vector<std::string_view> parts_;
+  std::size_t part_ = 0;
+  std::optional<AudioDecoder> decoder_;
+  int rate_;
+  double seconds_;
 };
 
 }  // namespace
 
 AudioStream open_audio_bytes(std::string_view bytes, std::string name) {
-  const auto decoder = std::make_shared<AudioDecoder>(bytes, std::move(name));
-  return {std::bind_front(&AudioDecoder::read, decoder), decoder->rate(), decoder->seconds()};
+  const auto recordings = std::make_shared<Recordings>(bytes, std::move(name));
+  return {std::bind_front(&Recordings::read, recordings), recordings->rate(),
+          recordings->seconds()};
 }
 
 AudioStream open_audio(const std::filesystem::path& path) {

@@ -24,7 +24,9 @@ ConfigReader open_config(ModelSource& source) {
         *file);
   }
   if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
-  source.fail_missing("config.json", "use a model in transformers' format, or a GGUF file");
+  source.fail_missing("config.json", source.find("model_index.json")
+                                         ? "it is a diffusers pipeline, which only `image` runs"
+                                         : "use a model in transformers' format, or a GGUF file");
 }
 
 bool names_config(const ModelSource& source) {

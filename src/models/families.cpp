@@ -243,6 +243,8 @@ const Family& Family::of(const ConfigReader& json) {
                           : std::ranges::find(kFamilies, type, &Family::model_type);
   if (family == kFamilies.end()) {
     const std::string known = listed(kFamilies, ", ", &Family::model_type);
+    if (type == "whisper")
+      json.refuse("model_type", "is whisper; only `transcribe` and `serve` run that");
     json.unsupported(type.empty() ? "architectures" : "model_type",
                      type.empty() ? architecture : type, "one of these architectures: " + known);
   }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 
 #include "core/fail.h"
+#include "io/ascii.h"
 #include "models/gguf/architectures.h"
 #include "models/gguf/names.h"
 
@@ -92,9 +92,8 @@ std::string name_in_file(const DecoderConfig& config, std::string_view path) {
 }  // namespace
 
 const Quantization& Quantization::named(std::string_view name) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
   for (const Quantization& known : kQuantizations) {
-    if (std::ranges::equal(name, known.name, {}, lower)) return known;
+    if (ascii::lower(name) == known.name) return known;
   }
   fail("expected a quantization type ({}), but got {}", names(), quote(name));
 }

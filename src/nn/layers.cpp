@@ -1,5 +1,7 @@
 #include "nn/layers.h"
 
+#include <utility>
+
 #include "ops/activation.h"
 
 namespace wick {
@@ -32,12 +34,14 @@ Tensor Linear::forward(const Tensor& x, LinearOptions options) const {
 }
 
 Tensor Linear::forward_in_shares(const Tensor& x, LinearOptions options) const {
-  if (!ranks_->leads()) options = {};  // The sum is to hold the bias and the residual once.
+  // Within the sum, the residual's magnitude would coarsen the rounding at every rank.
+  const Tensor* const residual = std::exchange(options.residual, nullptr);
+  if (!ranks_->leads()) options.bias = {};
   const std::int64_t before = inputs_.start - columns_.start;
   const std::int64_t after = columns_.end() - inputs_.end();
   Tensor y = fused_linear(before + after > 0 ? pad(x, {before, after}) : x, weights_, options);
   ranks_->all_reduce(y);
-  return y;
+  return residual ? y + *residual : y;
 }
 
 void Linear::set_term(std::size_t part, Term term) {

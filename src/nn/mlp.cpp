@@ -40,12 +40,13 @@ ExpertMlp::ExpertMlp(const Weights& weights, const Config& config)
 
 Tensor ExpertMlp::forward(const Tensor& x, const MlpOptions& options) const {
   const Tensor input = normalize(x, options.norm);
-  const bool adds_residual = options.residual && (!ranks_ || ranks_->leads());
+  const bool adds_residual = options.residual && !ranks_;
   Tensor y =
       mix_experts(input, router_.forward(input, {.f32_output = true}), mixture_,
                   adds_residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
-  if (ranks_) ranks_->all_reduce(y);
-  return y;
+  if (!ranks_) return y;
+  ranks_->all_reduce(y);
+  return options.residual ? y + *options.residual : y;
 }
 
 std::int64_t ExpertMlp::expert_bytes() const {

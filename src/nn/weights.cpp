@@ -151,6 +151,22 @@ bool Weights::contains(std::string_view name) const {
 
 const SharedRanks& Weights::ranks() const { return checkpoint_->target.ranks; }
 
+std::size_t Weights::fingerprint() const {
+  constexpr std::int64_t kSampled = 32;
+  constexpr std::int64_t kAnyColumns = 256;
+  std::string traits;
+  if (checkpoint_->mix)
+    traits = to_string(checkpoint_->mix("model.layers.0.mlp.up_proj.weight", kAnyColumns).dtype);
+  if (!checkpoint_->tensors || checkpoint_->is_unread) return std::hash<std::string>()(traits);
+  for (const auto& [path, tensor] : *checkpoint_->tensors) {
+    traits += fmt::format("{} {} {}", path, tensor.dtype(), tensor.shape());
+    if (tensor.shape().rank() != 1 || !fits_f32(tensor.dtype())) continue;
+    for (const float value : tensor.read().slice(0, 0, kSampled).to_vector<float>())
+      traits += fmt::format(" {}", value);
+  }
+  return std::hash<std::string>()(traits);
+}
+
 Share Weights::share(std::int64_t whole, std::int64_t unit) const {
   return ranks() ? Share::of(whole, ranks()->rank(), ranks()->size(), unit) : whole;
 }

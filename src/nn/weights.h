@@ -83,6 +83,8 @@ class Weights {
   bool contains(std::string_view name) const;
 
   const SharedRanks& ranks() const;
+  /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
+  std::size_t fingerprint() const;
   /// This rank's part of a dimension; see Share::of.
   Share share(std::int64_t whole, std::int64_t unit = 1) const;
   /// How many of its `columns` a matrix keeps in a block, once it is loaded. Floats count as 1.

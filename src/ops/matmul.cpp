@@ -18,12 +18,20 @@ Tensor stack_of(const Tensor& matrices, Shape batch) {
   return matrices.expand(batch).reshape({-1, matrices.size(-2), matrices.size(-1)});
 }
 
+/// What `reshape` would give, without its checks, which cost as much as a small product.
+Tensor stack_of_one(const Tensor& matrix) {
+  const Shape shape{1, matrix.shape()[0], matrix.shape()[1]};
+  return as_strided(matrix, shape, *view_strides(matrix, shape));
+}
+
 void multiply(const Tensor& a, const Tensor& b, const Shape& batch, const Tensor& out) {
   const std::int64_t k = a.size(-1);
   const std::int64_t n = b.size(-1);
   Backend& backend = Backend::of(out);
   if (k == 0) {
     backend.fill(0, 0, out);
+  } else if (out.dim() == 2) {
+    backend.matmul(stack_of_one(a), stack_of_one(b), stack_of_one(out));
   } else if (batch_of(b).numel() == 1) {
     // One tall product reads b once, where a batch would read it for every matrix of a.
     backend.matmul(a.reshape({1, -1, k}), b.reshape({1, k, n}), out.view({1, -1, n}));

@@ -73,13 +73,15 @@ Tensor normalize(const Tensor& x, const Norm& norm) {
   return step.result(std::move(out));
 }
 
-Tensor rms_norm(const Tensor& x, const Tensor& weight, float eps) {
-  return normalize(x, {.weight = weight_or_ones(x, weight), .eps = eps});
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
+  return normalize(x, {.weight = weight_or_ones(x, weight), .eps = static_cast<float>(eps)});
 }
 
-Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float eps) {
-  return normalize(
-      x, {.weight = weight_or_ones(x, weight), .bias = bias, .eps = eps, .centered = true});
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  return normalize(x, {.weight = weight_or_ones(x, weight),
+                       .bias = bias,
+                       .eps = static_cast<float>(eps),
+                       .centered = true});
 }
 
 Tensor composed::normalize(const Tensor& x, const Norm& norm) {

@@ -66,9 +66,9 @@ Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype) {
     const Tensor part = shape == kept ? out : Tensor::empty(shape, wide_dtype(dtype), x.device());
     const std::int64_t outer = part.numel() / inner;
     if (outer > 0) {
-      const Tensor folded = rest.view({outer, n, inner});
+      const Tensor folded = as_strided(rest, {outer, n, inner}, {n * inner, inner, 1});
       Backend::of(x).reduce(op, op == ReduceOp::max ? folded : as_bytes(folded),
-                            part.view({outer, inner}));
+                            as_strided(part, {outer, inner}, {inner, 1}));
     }
     if (shape == kept) return out;
     rest = part;

@@ -45,6 +45,6 @@ void set_num_threads(int count) {
   cpu::set_thread_count(count);
 }
 
-int num_threads() { return cpu::thread_count(); }
+int get_num_threads() { return cpu::thread_count(); }
 
 }  // namespace wick

@@ -94,6 +94,8 @@ class MpiCollectives final : public Collectives {
 
 }  // namespace
 
+void require_mpi_plugin() { open_mpi_plugin(); }
+
 std::unique_ptr<Collectives> open_mpi_collectives(int rank, int size) {
   return std::make_unique<MpiCollectives>(rank, size);
 }

@@ -12,8 +12,12 @@ constexpr std::chrono::milliseconds kTick{200};
 
 }  // namespace
 
-Peers::Peers(const Placement& placement, std::vector<Link> links, FailureHandler on_failure)
-    : rank_(placement.rank), patience_(placement.patience), on_failure_(std::move(on_failure)) {
+Peers::Peers(const Placement& placement, std::vector<Link> links, FailureHandler on_failure,
+             std::function<std::string()> find_fault)
+    : rank_(placement.rank),
+      patience_(placement.patience),
+      on_failure_(std::move(on_failure)),
+      find_fault_(std::move(find_fault)) {
   for (int rank = rank_ == 0 ? 1 : 0; Link & link : links)
     peers_.emplace_back(std::move(link), rank++);
   watcher_ = std::thread([this] { watch(); });
@@ -125,6 +129,7 @@ void Peers::watch() {
       }
       listen_to(peer);
     }
+    if (const std::string fault = beats ? find_fault_() : ""; !fault.empty()) fail_all(fault);
   }
 }
 

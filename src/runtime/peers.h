@@ -25,7 +25,9 @@ class Peers {
   /// Called once, on any thread, after the other ranks have been told.
   using FailureHandler = std::function<void(const Failure&)>;
 
-  Peers(const Placement& placement, std::vector<Link> links, FailureHandler on_failure);
+  /// The thread asks `find_fault` now and then. Any answer is a failure of this rank's.
+  Peers(const Placement& placement, std::vector<Link> links, FailureHandler on_failure,
+        std::function<std::string()> find_fault);
   /// Says goodbye, and waits for the peers' goodbyes or a failure.
   ~Peers();
   Peers(const Peers&) = delete;
@@ -67,6 +69,7 @@ class Peers {
   int rank_;
   std::chrono::seconds patience_;
   FailureHandler on_failure_;
+  std::function<std::string()> find_fault_;
   std::deque<Peer> peers_;
   std::atomic<std::int64_t> joint_steps_ = 0;
   /// A second failure waits until the first has been handled.

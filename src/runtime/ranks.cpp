@@ -20,6 +20,13 @@ Device device_for(const Placement& placement, std::string_view name) {
   return Device::cuda(placement.local_rank % std::max(cuda::gpu_count(), 1));
 }
 
+std::string place_of(Device device) {
+  const std::string name = device.name();
+  return fmt::format(
+      "{} {}", os::host_name(),
+      device.is_cpu() ? name : cuda::bus_address(std::stoi(name.substr(name.find(':') + 1))));
+}
+
 void set_default(const char* variable, const std::string& value) {
   if (!env(variable)) os::set_variable(variable, value);
 }
@@ -36,13 +43,18 @@ Ranks::Ranks(const Placement& placement, Peers::FailureHandler on_failure,
   } else {
     links.push_back(reach_first_rank(placement));
   }
-  is_on_loopback_ = links.front().socket().is_loopback();
-  peers_.emplace(placement, std::move(links),
-                 [this, on_failure = std::move(on_failure)](const Peers::Failure& failure) {
-                   if (on_failure) on_failure(failure);
-                   const std::lock_guard lock(mutex_);
-                   if (collectives_) collectives_->abort();
-                 });
+  is_on_loopback_ = std::ranges::all_of(links, &os::Socket::is_loopback, &Link::socket);
+  peers_.emplace(
+      placement, std::move(links),
+      [this, on_failure = std::move(on_failure)](const Peers::Failure& failure) {
+        if (on_failure) on_failure(failure);
+        const std::lock_guard lock(mutex_);
+        if (collectives_) collectives_->abort();
+      },
+      [this] {
+        const std::unique_lock lock(mutex_, std::try_to_lock);
+        return lock && collectives_ ? collectives_->fault() : std::string();
+      });
 }
 
 Ranks::Ranks(int rank, int size) : placement_{.rank = rank, .size = size} {}
@@ -57,22 +69,29 @@ void Ranks::open(std::string_view device) {
   if (const auto kinds = exchange(kind); std::ranges::count(kinds, kind) < size()) {
     fail("the ranks have different devices ({}); name one kind for all", listed(kinds));
   }
-  const std::string place =
-      fmt::format("{} {} {}", os::host_name(), Backend::of(device_).name(),
-                  device_.is_cpu() ? "" : env("CUDA_VISIBLE_DEVICES").value_or(""));
-  sharers_ = static_cast<int>(std::ranges::count(exchange(place), place));
-  if (!device_.is_cpu()) return open_nccl();
-  if (!placement_.by_mpirun) {
+  if (device_.is_cpu() && !placement_.by_mpirun) {
     fail("CPU ranks exchange their tensors through MPI; start them with `mpirun -n {}`", size());
   }
-  use(device_, open_mpi_collectives(rank(), size()));
+  // Once within the engine, a rank could no longer be told that another lacks it.
+  device_.is_cpu() ? require_mpi_plugin() : cuda::require_collectives();
+  const std::string place = place_of(device_);
+  sharers_ = static_cast<int>(std::ranges::count(exchange(place), place));
+  if (device_.is_cpu()) return use(device_, open_mpi_collectives(rank(), size()));
+  if (sharers_ > 1 && !device.starts_with("cuda:")) {
+    warn("{} ranks share {}, which is slow; start no more on a machine than it has GPUs", sharers_,
+         device_.name());
+  }
+  open_nccl();
 }
 
 void Ranks::open_nccl() {
   // NCCL would listen on the network even for a job on one machine.
-  if (is_on_loopback_) set_default("NCCL_SOCKET_IFNAME", "lo");
+  if (exchange(is_on_loopback_ ? "local" : "").front() == "local")
+    set_default("NCCL_SOCKET_IFNAME", "lo");
   // It lets two ranks have one GPU only if it takes them for two machines.
   if (sharers_ > 1) set_default("NCCL_HOSTID", fmt::format("wick-rank-{}", rank()));
+  // It would take its memory at the first exchange, when the KV cache has it all.
+  set_default("NCCL_RUNTIME_CONNECT", "0");
   const std::string id = exchange(leads() ? cuda::new_collectives_id() : "").front();
   use(device_, cuda::open_collectives(Backend::of(device_), id, rank(), size()));
 }

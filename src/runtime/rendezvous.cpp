@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kRetryPause{50};
 /// Until it has said hello, a caller may be anyone.
 constexpr std::uint32_t kMaxGreetingBytes = 1 << 16;
 constexpr std::string_view kAdvice =
-    "Across machines, set MASTER_ADDR to an address of rank 0's. WICK_RANK_TIMEOUT sets the time";
+    "Across machines, set MASTER_ADDR to the IP address of rank 0. WICK_RANK_TIMEOUT sets the time";
 
 /// The number changes with what ranks say to each other.
 std::string hello_of(const Placement& placement, int rank) {
@@ -48,23 +48,28 @@ std::vector<Link> await_ranks(const Placement& placement, const os::Socket& list
     return true;
   };
 
-  const auto deadline = Clock::now() + placement.patience;
-  while (!missing.empty() && Clock::now() < deadline) {
+  const auto give_up = [&](const std::string& reason) {
+    for (const auto& [rank, link] : arrived) link.send(Link::Kind::failure, reason);
+    throw Error(reason);
+  };
+  for (const auto deadline = Clock::now() + placement.patience; !missing.empty();) {
     poll_interrupt();
+    if (Clock::now() >= deadline) {
+      // As a number, since a machine's own name often stands for loopback there.
+      give_up(fmt::format(
+          "rank {} did not arrive at {}:{} within {} s. {}",
+          listed(missing, " and ", [](const auto& entry) { return std::to_string(entry.second); }),
+          listener.host(), listener.port(), placement.patience.count(), kAdvice));
+    }
+    for (auto& [rank, link] : arrived) {
+      if (link.poll() || link.is_broken()) give_up(fmt::format("rank {} has died", rank));
+    }
     std::vector<const os::Socket*> sockets = {&listener};
     for (const Link& caller : callers) sockets.push_back(&caller.socket());
     os::Socket::await(sockets, kRetryPause);
     if (auto socket = listener.accept(placement.patience)) callers.emplace_back(std::move(*socket));
     if (std::ssize(callers) > Placement::kMaxRanks / 2) callers.pop_front();
     callers.remove_if(is_dealt_with);
-  }
-  if (!missing.empty()) {
-    const std::string reason = fmt::format(
-        "rank {} did not arrive at {} within {} s. {}",
-        listed(missing, " and ", [](const auto& entry) { return std::to_string(entry.second); }),
-        address_of(placement), placement.patience.count(), kAdvice);
-    for (const auto& [rank, link] : arrived) link.send(Link::Kind::failure, reason);
-    throw Error(reason);
   }
   std::vector<Link> links;
   for (auto& [rank, link] : arrived) links.emplace_back(std::move(link)).send(Link::Kind::welcome);

@@ -30,15 +30,11 @@ LayerNorm::LayerNorm(std::int64_t width, const NormOptions& options)
       bias(parameter("bias", norm_bias(width, options))),
       eps_(options.eps) {}
 
-Tensor LayerNorm::forward(const Tensor& x) const {
-  return layer_norm(x, weight, bias, static_cast<float>(eps_));
-}
+Tensor LayerNorm::forward(const Tensor& x) const { return layer_norm(x, weight, bias, eps_); }
 
 RMSNorm::RMSNorm(std::int64_t width, double eps)
     : weight(parameter("weight", ones({check_size("RMSNorm", "width", width)}))), eps_(eps) {}
 
-Tensor RMSNorm::forward(const Tensor& x) const {
-  return rms_norm(x, weight, static_cast<float>(eps_));
-}
+Tensor RMSNorm::forward(const Tensor& x) const { return rms_norm(x, weight, eps_); }
 
 }  // namespace wick::nn

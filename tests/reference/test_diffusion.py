@@ -262,6 +262,19 @@ def test_the_released_forms_of_the_files(models, tmp_path):
     assert (found - expected).abs().mean() < 0.005
 
 
+def test_sharded_weights(models, tmp_path):
+    original, pipeline = models("1.5")
+    folder = shutil.copytree(original, tmp_path / "model")
+    shutil.rmtree(folder / "unet")
+    pipeline.unet.save_pretrained(folder / "unet", max_shard_size="1MB")
+    assert list(folder.glob("unet/*.index.json"))
+    found, expected = (
+        as_torch(package.ImageGenerator(each, device="cpu").generate(PROMPT, steps=1, seed=1))
+        for each in (folder, original)
+    )
+    assert torch.equal(found, expected)
+
+
 def test_a_failure_is_named_and_spares_the_old_file(wick, models, tmp_path):
     folder = shutil.copytree(models("1.5")[0], tmp_path / "model")
     (tmp_path / "out").mkdir()

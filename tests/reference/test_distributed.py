@@ -16,6 +16,7 @@ from conftest import ROOT, Wick
 from decoders import (
     FAMILIES,
     GROUPED,
+    change_weights,
     distance,
     generate,
     load,
@@ -160,7 +161,7 @@ def test_ranks_chat(wick):
 @every_engine
 def test_ranks_serve_many_clients(model, device):
     ranks, reference = Ranks(device, 2), load(model)
-    with serve(model, *ranks.flags, "--kv-memory", "16M", launcher=ranks.launcher) as server:
+    with serve(model, *ranks.flags, launcher=ranks.launcher) as server:
 
         def complete(length):
             prompt = (PROMPT * 3)[:length]
@@ -210,6 +211,27 @@ def test_a_rank_that_never_arrives(wick, model, present, cause):
     with ThreadPoolExecutor() as pool:
         errors = pool.map(lambda rank: wick.error(*command, env=variables[rank]), present)
     assert all(cause in error and "within 2 s" in error for error in errors)
+
+
+@needs_mpi
+def test_ranks_with_different_weights_are_refused(model, tmp_path):
+    other = shutil.copytree(model, tmp_path / "other")
+    norm = "model.norm.weight"
+    change_weights(other, lambda tensors: tensors | {norm: 2 * tensors[norm]})
+    first = Wick.binary, "generate", "--prompt-ids", "1", *Ranks("cpu", 2).flags, "-m"
+    for second in [other], [model, "--quant", "q8_0"]:
+        command = *mpirun(1), *first, model, ":", "-n", "1", *first, *second
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert result.returncode and "has another model or quantization" in result.stderr
+
+
+@needs_gpu
+def test_sixteen_bit_ranks_stay_as_near_as_one_process(wick, model):
+    def error(runner, *flags):
+        reply = generate(runner, model, PROMPT, "--dtype", "bf16", *flags, count=100)
+        return distance(reply["logprobs"], logprobs(load(model), PROMPT, reply["tokens"]), 0.9)
+
+    assert error(Ranks("cuda:0", 2)) < 2 * error(wick, "--device", "cuda")
 
 
 def test_the_rendezvous_listens_on_loopback(model):

@@ -122,6 +122,7 @@ FORMS = {
     "stereo.wav": (44100, 2, "PCM_16"),
     "24.wav": (48000, 1, "PCM_24"),
     "float.wav": (22050, 6, "FLOAT"),
+    "64.rf64": (16000, 1, "PCM_16"),
     "a.flac": (44100, 2, "PCM_16"),
     "a.ogg": (32000, 2, "VORBIS"),
     "opus.ogg": (48000, 1, "OPUS"),
@@ -142,7 +143,7 @@ def test_every_form_gives_the_same_words(recording):
     for name in TINY, BASE:
         transcript = transcriber(name).transcribe(recording)
         assert words(transcript.text) == SAID.split()
-        assert transcript.seconds == pytest.approx(11, abs=0.1)
+        assert transcript.duration == pytest.approx(11, abs=0.1)
 
 
 def test_a_truncated_file_is_named(wick, recording, tmp_path):
@@ -150,6 +151,29 @@ def test_a_truncated_file_is_named(wick, recording, tmp_path):
     for size in 30, len(whole) // 2:
         (tmp_path / "cut").write_bytes(whole[:size])
         assert "truncated" in wick.error("transcribe", "-m", TINY, tmp_path / "cut"), size
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.ogg"])
+def test_joined_files_are_read_to_their_end(speech, tmp_path, name):
+    soundfile.write(tmp_path / name, speech, RATE)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() * 2)
+    assert transcriber(TINY).transcribe(tmp_path / name).duration == pytest.approx(22, abs=0.2)
+
+
+def test_an_mp3_of_unstated_length_is_read_to_its_end(speech, tmp_path):
+    """Its loud start takes many bits, so a guess from the first frame falls short."""
+    noise = 0.5 * np.random.default_rng(0).uniform(-1, 1, RATE)
+    file = tmp_path / "a.mp3"
+    soundfile.write(file, np.concatenate([noise, speech]), RATE, bitrate_mode="VARIABLE")
+    whole = file.read_bytes()
+    file.write_bytes(whole[whole.index(whole[:2], whole.index(b"Xing") + 150) :])
+    assert soundfile.info(file).duration < 11
+    assert transcriber(TINY).transcribe(file).duration == pytest.approx(12, abs=0.3)
+
+
+def test_speech_is_heard_over_a_louder_hum(speech):
+    hum = 0.1 * np.sin(np.arange(len(speech)) * 2 * np.pi * 60 / RATE)
+    assert words(hear(speech / 10 + hum).text) == SAID.split()
 
 
 def test_ten_minutes_lose_and_repeat_nothing(speech):
@@ -161,7 +185,7 @@ def test_ten_minutes_lose_and_repeat_nothing(speech):
     transcript = hear(samples)
     assert " ".join(words(transcript.text)) == " ".join([SAID] * len(pauses))
     times = [time for each in transcript.segments for time in (each.start, each.end)]
-    assert times == sorted(times) and times[-1] <= transcript.seconds
+    assert times == sorted(times) and times[-1] <= transcript.duration
 
 
 def test_memory_does_not_grow_with_the_recording(wick, speech, tmp_path):
@@ -186,6 +210,10 @@ def test_silence_gives_no_text(speech):
     click = np.zeros(5 * RATE)
     click[RATE : RATE + 20] = 0.3
     noises = [level * random.normal(size=35 * RATE) for level in (1e-5, 1e-3, 0.05)]
+    for slope in 0.5, 1:  # Pink, and brown.
+        spectrum = np.fft.rfft(random.normal(size=10 * RATE))
+        noise = np.fft.irfft(spectrum / (1 + np.arange(len(spectrum))) ** slope)
+        noises.append(0.01 * noise / noise.std())
     for samples in np.zeros(0), np.zeros(10), np.zeros(65 * RATE), hum, click, *noises:
         for name in TINY, BASE:
             transcript = hear(samples, name)
@@ -200,7 +228,7 @@ def test_silence_gives_no_text(speech):
 
 def test_subtitles_and_pipes(wick, jfk, tmp_path):
     file = tmp_path / "é.vtt"
-    assert wick.run("transcribe", "-m", TINY, jfk, "--format", "vtt", "-o", file).stdout == ""
+    assert wick.run("transcribe", "-m", TINY, jfk, "-o", file).stdout == ""
     assert re.match(r"WEBVTT\n\n00:00:00\.\d{3} --> 00:00:\d\d\.\d{3}\nAnd so", file.read_text())
     command = wick.binary, "transcribe", "-m", TINY, "-", "--format", "srt"
     piped = subprocess.run(command, input=jfk.read_bytes(), capture_output=True, check=True)
@@ -221,6 +249,9 @@ def test_bad_input_is_named_and_spares_the_old_file(wick, jfk, tmp_path):
     assert "text: not an audio file" in error(tmp_path / "text")
     assert "the recording is empty" in error(tmp_path / "none.wav")
     assert "not numbers" in error(tmp_path / "nan.wav")
+    assert "would replace the recording" in wick.error(
+        "transcribe", "-m", TINY, tmp_path / "none.wav", "-o", tmp_path / "none.wav"
+    )
     assert "No such file" in error(tmp_path / "gone")
     assert 'no language "klingon"; its codes are af, am' in error(jfk, "--language", "klingon")
     (tmp_path / "config.json").write_text('{"model_type": "llama"}')

@@ -5,20 +5,13 @@
 
 #include "binding.h"
 #include "core/fail.h"
+#include "engine/embedding/pooling.h"
 
 namespace wick::python {
 namespace {
 
 using Texts = std::vector<std::string>;
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
-
-Pooling pooling_named(std::string_view name) {
-  if (name == "cls") return Pooling::cls;
-  if (name == "mean") return Pooling::mean;
-  if (name == "last-token") return Pooling::last_token;
-  if (name == "splade") return Pooling::splade;
-  fail("pooling: expected cls, mean, last-token or splade, but got {}", quote(name));
-}
 
 Tensor as_matrix(const std::vector<std::vector<float>>& rows, std::int64_t width) {
   Tensor matrix = Tensor::empty({std::ssize(rows), width});
@@ -31,7 +24,7 @@ void open_embedder(Embedder* self, const std::filesystem::path& model, const std
                    const DeviceChoice& device, std::optional<DType> dtype,
                    const std::optional<std::string>& pooling, std::int64_t max_batch_tokens) {
   EmbedderOptions options{.hub = {revision}, .dtype = dtype, .max_batch_tokens = max_batch_tokens};
-  if (pooling) options.pooling = pooling_named(*pooling);
+  if (pooling) options.pooling = parse_pooling(*pooling);
   if (device) options.device = device_of(device);
   new (self) Embedder(model.string(), options);
 }

@@ -61,15 +61,15 @@ void bind_transcript(nb::module_& m) {
       .def_ro("end", &Segment::end)
       .def_ro("text", &Segment::text)
       .def_ro("tokens", &Segment::tokens)
-      .def_ro("mean_logprob", &Segment::mean_logprob)
-      .def_ro("no_speech_probability", &Segment::no_speech_probability)
+      .def_ro("avg_logprob", &Segment::avg_logprob)
+      .def_ro("no_speech_prob", &Segment::no_speech_prob)
       .def_ro("temperature", &Segment::temperature)
       .def("__repr__", [](const Segment& self) {
         return fmt::format("Segment({:.2f}, {:.2f}, {})", self.start, self.end, quote(self.text));
       });
   transcript.def_ro("text", &Transcript::text)
       .def_ro("language", &Transcript::language)
-      .def_ro("seconds", &Transcript::seconds)
+      .def_ro("duration", &Transcript::duration)
       .def_ro("segments", &Transcript::segments)
       .def("to_srt", &to_srt)
       .def("to_vtt", &to_vtt)

@@ -69,7 +69,7 @@ void bind_types(nb::module_& m) {
   bind_dtype(m);
   bind_device(m);
   m.def("set_num_threads", &set_num_threads, "count"_a, WithoutGil());
-  m.def("get_num_threads", &num_threads, WithoutGil());
+  m.def("get_num_threads", &get_num_threads, WithoutGil());
 }
 
 }  // namespace wick::python

@@ -28,6 +28,8 @@ class Socket {
   }
   ~Socket();
 
+  /// Of this end, as a number.
+  std::string host() const;
   int port() const;
   bool is_loopback() const;
   /// A connection that is waiting, if there is one.

@@ -26,6 +26,7 @@ inline constexpr int kU8 = 1, kI32 = 2, kI64 = 4, kF16 = 6, kF32 = 7, kF64 = 8, 
   X(get_version, ncclGetVersion, Result(int*)) \
   X(get_error_string, ncclGetErrorString, const char*(Result)) \
   X(last_error, ncclGetLastError, const char*(Communicator)) \
+  X(async_error, ncclCommGetAsyncError, Result(Communicator, Result*)) \
   X(create_id, ncclGetUniqueId, Result(Id*)) \
   X(join, ncclCommInitRank, Result(Communicator*, int, Id, int)) \
   X(destroy, ncclCommDestroy, Result(Communicator)) \

@@ -24,7 +24,8 @@ constexpr int kMaxTokenizingThreads = 8;
 int tokenizing_threads(std::span<const Text> texts) {
   std::size_t bytes = 0;
   for (const Text& text : texts) bytes += text.first.size() + text.second.value_or("").size();
-  const auto most = static_cast<std::size_t>(std::min(num_threads() - 1, kMaxTokenizingThreads));
+  const auto most =
+      static_cast<std::size_t>(std::min(get_num_threads() - 1, kMaxTokenizingThreads));
   return static_cast<int>(std::min({bytes / kBytesPerThread, texts.size() / 2, most}));
 }
 

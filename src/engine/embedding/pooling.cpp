@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/fail.h"
+#include "io/ascii.h"
 #include "wick/attention.h"
 #include "wick/ops.h"
 
@@ -38,6 +40,19 @@ Tensor pool_splade(const Tensor& x, std::span<const TokenRange> ranges, std::int
     }
   }
   return log(highest + 1);
+}
+
+std::string_view to_string(Pooling pooling) {
+  constexpr std::array kNames = {"cls", "mean", "last_token", "splade"};
+  return kNames.at(static_cast<std::size_t>(pooling));
+}
+
+Pooling parse_pooling(std::string_view name) {
+  for (const Pooling pooling :
+       {Pooling::cls, Pooling::mean, Pooling::last_token, Pooling::splade}) {
+    if (ascii::with_underscores(name) == to_string(pooling)) return pooling;
+  }
+  fail("expected cls, mean, last-token or splade, found {}", quote(name));
 }
 
 }  // namespace wick

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -23,5 +25,9 @@ Tensor pool_mean(const Tensor& x, const Tensor& starts, const Tensor& counts);
 /// rise. Only a few rows' logits exist at a time.
 Tensor pool_splade(const Tensor& x, std::span<const TokenRange> ranges, std::int64_t vocabulary,
                    const std::function<Tensor(const Tensor&)>& logits_of);
+
+std::string_view to_string(Pooling pooling);
+/// Takes a dash for an underscore too.
+Pooling parse_pooling(std::string_view name);
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include "core/fail.h"
 #include "core/interrupt.h"
 #include "core/noise.h"
+#include "formats/shard_index.h"
 #include "wick/autograd.h"
 #include "wick/random.h"
 
@@ -22,6 +23,7 @@ std::vector<std::string> weight_files_in(const std::string& folder, DType dtype)
     files.insert(files.end() - (dtype == DType::f32 ? 1 : 0),
                  fmt::format("{}/{}.{}", folder, name, extension));
   }
+  files.push_back(fmt::format("{}/{}.safetensors.index.json", folder, stem));
   return files;
 }
 
@@ -31,11 +33,14 @@ Weights ImageModel::open_part(ModelSource& source, const std::string& folder, DT
   const std::vector<std::string> files = weight_files_in(folder, dtype);
   for (const std::string& file : files) {
     if (const auto path = source.find(file)) {
+      if (file.ends_with(".json")) {
+        for (const std::string& shard : shard_files(*path))
+          source.find(fmt::format("{}/{}", folder, shard));
+      }
       return Weights::open(*path, quote(source.name() + "/" + folder), {device_, dtype});
     }
   }
-  source.fail_missing(listed(files, " or "),
-                      "download the weights, or save them in one file for each part");
+  source.fail_missing(listed(files, " or "), "download the weights");
 }
 
 ImageModel::ImageModel(ImageRecipe recipe, ModelSource& source, const Weights::Target& target)

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
+#include "core/entropy.h"
 #include "core/fail.h"
+#include "io/ascii.h"
 #include "ops/arguments.h"
 
 namespace wick {
@@ -34,8 +35,8 @@ void check_parts_fit(const ImageRecipe& recipe, const std::string& name) {
 ImageScheduler parse_image_scheduler(std::string_view name) {
   if (name == "ddim") return ImageScheduler::ddim;
   if (name == "euler") return ImageScheduler::euler;
-  if (name == "euler-ancestral") return ImageScheduler::euler_ancestral;
-  if (name == "dpm-solver") return ImageScheduler::dpm_solver;
+  if (ascii::with_underscores(name) == "euler_ancestral") return ImageScheduler::euler_ancestral;
+  if (ascii::with_underscores(name) == "dpm_solver") return ImageScheduler::dpm_solver;
   fail("expected the scheduler ddim, euler, euler-ancestral or dpm-solver, but got {}",
        quote(name));
 }
@@ -97,7 +98,7 @@ ImageOptions ImageRecipe::complete(ImageOptions options) const {
   if (!options.steps) options.steps = is_turbo ? 4 : 25;
   if (!options.guidance) options.guidance = is_turbo ? 0 : (is_xl() ? 5 : 7.5F);
   if (!options.scheduler) options.scheduler = schedule.scheduler;
-  if (!options.seed) options.seed = std::random_device{}();
+  if (!options.seed) options.seed = random_bits() >> 32;  // Short enough to type again.
 
   const std::int64_t most = std::min(kSteps.max, std::ssize(schedule.sigmas) - 1);
   if (*options.steps < kSteps.min || *options.steps > most) {

@@ -14,15 +14,14 @@ constexpr std::size_t kBlockSamples = whisper::kSampleRate / 10;
 /// 80 dB below full scale: three steps of 16-bit audio.
 constexpr double kAudiblePower = 1e-8;
 
-double variance(std::span<const float> samples) {
-  double sum = 0;
+/// Of the steps from sample to sample, in which a hum or a rumble weighs little beside a voice.
+double power_of(std::span<const float> samples) {
   double squares = 0;
-  for (const double sample : samples) {
-    sum += sample;
-    squares += sample * sample;
+  for (std::size_t i = 1; i < samples.size(); ++i) {
+    const double step = samples[i] - samples[i - 1];
+    squares += step * step;
   }
-  const auto count = static_cast<double>(samples.size());
-  return (squares - sum * sum / count) / count;
+  return squares / static_cast<double>(samples.size() - 1);
 }
 
 /// The power in each tenth of a second, as the median over its parts, which a click does not move.
@@ -36,7 +35,7 @@ std::vector<double> block_powers(std::span<const float> samples) {
     const auto block = samples.subspan(std::min(start, samples.size() - kBlockSamples));
     std::array<double, kParts> parts{};
     for (std::size_t i = 0; i < kParts; ++i) {
-      parts[i] = variance(block.subspan(i * kPartSamples, kPartSamples));
+      parts[i] = power_of(block.subspan(i * kPartSamples, kPartSamples));
     }
     std::ranges::sort(parts);
     powers.push_back(parts[kParts / 2]);

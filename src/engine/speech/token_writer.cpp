@@ -103,7 +103,7 @@ TokenWriter::Draft TokenWriter::write(std::span<const TokenId> prompt, bool time
     draft.has_ended = drawn.token == tokens_.end;
     if (!draft.has_ended) draft.tokens.push_back(drawn.token);
   }
-  draft.mean_logprob = static_cast<float>(total / std::max(step.sampling.draw, 1U));
+  draft.avg_logprob = static_cast<float>(total / std::max(step.sampling.draw, 1U));
   return draft;
 }
 

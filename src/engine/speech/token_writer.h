@@ -20,7 +20,7 @@ class TokenWriter {
     std::vector<TokenId> tokens;
     /// False if the context was full first.
     bool has_ended = false;
-    float mean_logprob = 0;
+    float avg_logprob = 0;
     float temperature = 0;
   };
 

@@ -47,12 +47,12 @@ std::string to_json(const Transcript& transcript) {
                         {"text", segment.text},
                         {"tokens", segment.tokens},
                         {"temperature", segment.temperature},
-                        {"avg_logprob", segment.mean_logprob},
-                        {"no_speech_prob", segment.no_speech_probability}});
+                        {"avg_logprob", segment.avg_logprob},
+                        {"no_speech_prob", segment.no_speech_prob}});
   }
   const OrderedJson whole = {{"text", transcript.text},
                              {"language", transcript.language},
-                             {"duration", transcript.seconds},
+                             {"duration", transcript.duration},
                              {"segments", segments},
                              {"tokens", tokens}};
   return whole.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);

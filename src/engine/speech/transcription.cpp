@@ -23,7 +23,7 @@ double seconds_of(std::int64_t samples) {
 }
 
 bool is_poor(const WindowText& text) {
-  return text.is_looping || text.draft.mean_logprob < kUnsureLogprob;
+  return text.is_looping || text.draft.avg_logprob < kUnsureLogprob;
 }
 
 }  // namespace
@@ -52,9 +52,9 @@ class SpeechModel::Transcription {
       start_ += done;
       fill_window();
     }
-    transcript_.seconds = seconds_of(start_);
+    transcript_.duration = seconds_of(start_);
     transcript_.text = ascii::trim(tokens_.tokenizer.decode(all_tokens_));
-    report_progress(transcript_.seconds);
+    report_progress(transcript_.duration);
     return std::move(transcript_);
   }
 
@@ -146,7 +146,7 @@ class SpeechModel::Transcription {
                         size);
     };
     const auto merit = [](const WindowText& text) {
-      return std::pair(!text.is_looping, text.draft.mean_logprob);
+      return std::pair(!text.is_looping, text.draft.avg_logprob);
     };
     WindowText best = write(options_.temperature.value_or(0));
     if (options_.temperature || no_speech > kLikelyNoSpeech) return best;
@@ -167,8 +167,8 @@ class SpeechModel::Transcription {
                                     .end = seconds_of(start_ + piece.end),
                                     .text = std::move(text),
                                     .tokens = std::move(piece.tokens),
-                                    .mean_logprob = draft.mean_logprob,
-                                    .no_speech_probability = no_speech,
+                                    .avg_logprob = draft.avg_logprob,
+                                    .no_speech_prob = no_speech,
                                     .temperature = draft.temperature});
   }
 

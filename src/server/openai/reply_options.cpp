@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "core/entropy.h"
 #include "core/fail.h"
 #include "core/noise.h"
 #include "server/openai/wire.h"

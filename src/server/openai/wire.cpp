@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <chrono>
-#include <random>
 
+#include "core/entropy.h"
 #include "formats/json.h"
 
 namespace wick::server::openai {
@@ -33,11 +33,6 @@ std::string error_json(const ApiError& error) {
   return fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":{}}}}})",
                      json_string(error.what()), error_type(error.status), or_null(error.field),
                      or_null(error.code));
-}
-
-std::uint64_t random_bits() {
-  thread_local std::random_device entropy;
-  return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
 std::string random_id(std::string_view prefix) {

@@ -18,7 +18,6 @@ void append_item(std::string& list, std::string_view item);
 /// {"error": {"message", "type", "param", "code"}}.
 std::string error_json(const ApiError& error);
 
-std::uint64_t random_bits();
 /// `prefix` and 24 random hexadecimal digits.
 std::string random_id(std::string_view prefix);
 std::int64_t unix_seconds();

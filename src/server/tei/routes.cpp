@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.h"
+#include "engine/embedding/pooling.h"
 #include "server/tei/errors.h"
 #include "server/tei/pipeline.h"
 #include "server/tei/status_routes.h"
@@ -35,8 +36,7 @@ constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
 OrderedJson model_type(const EmbeddingModel::Info& info) {
   OrderedJson type;
   if (info.kind == EmbeddingModel::Kind::embedder) {
-    constexpr std::array kPoolings = {"cls", "mean", "last_token", "splade"};
-    type["embedding"]["pooling"] = kPoolings.at(static_cast<std::size_t>(info.pooling));
+    type["embedding"]["pooling"] = to_string(info.pooling);
     return type;
   }
   OrderedJson& maps = type[info.kind == EmbeddingModel::Kind::reranker ? "reranker" : "classifier"];

@@ -99,10 +99,9 @@ Socket::~Socket() {
 
 int Socket::port() const { return end_of(handle_, ::getsockname).second; }
 
-bool Socket::is_loopback() const {
-  const std::string host = end_of(handle_, ::getsockname).first;
-  return host.starts_with("127.") || host == "::1";
-}
+std::string Socket::host() const { return end_of(handle_, ::getsockname).first; }
+
+bool Socket::is_loopback() const { return host().starts_with("127.") || host() == "::1"; }
 
 std::optional<Socket> Socket::accept(Duration patience) const {
   const int connection = ::accept4(handle_, nullptr, nullptr, SOCK_CLOEXEC);

@@ -14,6 +14,7 @@ Socket Socket::listen(const std::string&, int) { fail_without_sockets(); }
 std::optional<Socket> Socket::connect(const std::string&, int, Duration) { fail_without_sockets(); }
 void Socket::await(std::span<const Socket* const>, Duration) { fail_without_sockets(); }
 Socket::~Socket() = default;
+std::string Socket::host() const { fail_without_sockets(); }
 int Socket::port() const { fail_without_sockets(); }
 bool Socket::is_loopback() const { fail_without_sockets(); }
 std::optional<Socket> Socket::accept(Duration) const { fail_without_sockets(); }
