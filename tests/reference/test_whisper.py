@@ -250,7 +250,7 @@ def test_bad_input_is_named_and_spares_the_old_file(wick, jfk, tmp_path):
     assert "the recording is empty" in error(tmp_path / "none.wav")
     assert "not numbers" in error(tmp_path / "nan.wav")
     assert "would replace the recording" in wick.error(
-        "transcribe", "-m", TINY, tmp_path / "none.wav", "-o", tmp_path / "none.wav"
+        "transcribe", "-m", TINY, tmp_path / "nan.wav", "-o", tmp_path / "nan.wav"
     )
     assert "No such file" in error(tmp_path / "gone")
     assert 'no language "klingon"; its codes are af, am' in error(jfk, "--language", "klingon")
