@@ -31,8 +31,8 @@ struct Gemv {
 
   static const Weight* weight_row(const Params& p, int row) {
     // Past the last column, the last is computed again and never stored.
-    const int column =
-        min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns, static_cast<int>(p.epilogue.columns) - 1);
+    const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
+                           static_cast<int>(p.epilogue.columns) - 1);
     const int part = Finish::kGated ? row / kColumns
                                     : (column >= p.first_column[1]) + (column >= p.first_column[2]);
     const i64 within = Finish::kGated ? column : column - p.first_column[part];

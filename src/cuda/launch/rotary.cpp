@@ -85,8 +85,8 @@ bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
   // Each warp has a tile of keys and one of values under way, in its registers.
   const int resident = (dim <= 128 ? 16 : 8) / kWarps;
   const std::int64_t groups = params.rotary.heads / heads;
-  const std::int64_t wanted = std::min(resident * context.target().multiprocessors,
-                                       DecodeParams::kMaxSplitRows);
+  const std::int64_t wanted =
+      std::min(resident * context.target().multiprocessors, DecodeParams::kMaxSplitRows);
   const std::int64_t splits =
       std::clamp<std::int64_t>(wanted / (sequences * groups), 1,
                                ceil_div(params.window + 1, kWarps * DecodeParams::kTileKeys));
