@@ -5,6 +5,7 @@
 #include "wick/nn.h"
 #include "wick/ops.h"
 #include "wick/random.h"
+#include "wick/safetensors.h"
 
 namespace wick {
 namespace {
