@@ -66,13 +66,13 @@ TEST_F(Safetensors, ReadsPublicFiles) {
 }
 
 TEST_F(Safetensors, ReadsScalarsEmptyTensorsAndEmptyFiles) {
+  EXPECT_TRUE(load(file_of("")).empty());
   const TensorMap tensors =
       load(file_of(entry("a", "U8", "", "0,1") + "," + entry("b", "F32", "0,3", "0,0") +
                        R"(,"__metadata__":{"k":"v"})",
                    "\x07"));
   EXPECT_THAT(tensors.at("a").to_vector<std::uint8_t>(), ElementsAre(7));
   EXPECT_EQ(tensors.at("b").shape(), Shape({0, 3}));
-  EXPECT_TRUE(load(file_of("")).empty());
 }
 
 TEST_F(Safetensors, AlignsMisalignedData) {
@@ -154,6 +154,7 @@ TEST_F(Safetensors, TensorsAndTheirFileAreIndependent) {
   const Tensor a = load_safetensors(path).at("a");
   load_safetensors(path).at("a").copy_(Tensor::from<float>({2}, {}));
   EXPECT_THAT(load_safetensors(path).at("a").to_vector<float>(), ElementsAre(1));
+  if (os::kIsWindows) GTEST_SKIP() << "Windows does not replace a mapped file";
   shard("saved", "a", 3);
   EXPECT_THAT(a.to_vector<float>(), ElementsAre(1));
 }
