@@ -15,8 +15,10 @@
 // the faster layout, if the weight has it too.
 namespace wick {
 
+// A template's instances are exported only if its arguments are.
+
 /// One number for both of an image's dimensions, or two in braces.
-struct Size2d {
+struct WICK_API Size2d {
   Size2d(std::int64_t both) : height(both), width(both) {}
   Size2d(std::int64_t rows, std::int64_t columns) : height(rows), width(columns) {}
 
@@ -26,7 +28,7 @@ struct Size2d {
 // Convolutions. With an f32 `x`, the weight and the bias may stay in f16 or bf16.
 
 template <typename Size>
-struct ConvOptions {
+struct WICK_API ConvOptions {
   Size stride = 1;
   /// Zeros on each side.
   Size padding = 0;
@@ -43,7 +45,7 @@ WICK_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias
                        const Conv2dOptions& options = {});
 
 template <typename Size>
-struct ConvTransposeOptions {
+struct WICK_API ConvTransposeOptions {
   Size stride = 1;
   /// Taken from each side of the result.
   Size padding = 0;

@@ -10,7 +10,7 @@
 // Results follow PyTorch. Nothing here waits for the device, except to load a state.
 namespace wick::optim {
 
-struct SGDOptions {
+struct WICK_API SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
   double dampening = 0;
@@ -18,7 +18,7 @@ struct SGDOptions {
   bool nesterov = false;
 };
 
-struct AdamWOptions {
+struct WICK_API AdamWOptions {
   double lr = 1e-3;
   double beta1 = 0.9;
   double beta2 = 0.999;

@@ -150,15 +150,14 @@ void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& 
   if (options.host == "127.0.0.1" && env("HOSTNAME") == "0.0.0.0") {
     warn("unlike TEI, wick does not read HOSTNAME; pass --host 0.0.0.0 to listen everywhere");
   }
-  const auto source = ModelSource::open(command.model.name, hub_options(command.model));
-  const bool is_speech = SpeechRecipe::describes(*source);
-  // OpenAI takes recordings of 25 MiB, and the form needs some room around one.
-  options.limits.body_bytes =
-      command.payload_limit.value_or(is_speech ? 26 << 20 : options.limits.body_bytes);
-  // Before the weights, which may take minutes to download.
+  options.limits.body_bytes = command.payload_limit.value_or(options.limits.body_bytes);
+  // Before the model, which may take minutes to download.
   Server server(std::move(options));
 
-  if (is_speech) {
+  const auto source = ModelSource::open(command.model.name, hub_options(command.model));
+  if (SpeechRecipe::describes(*source)) {
+    // OpenAI takes recordings of 25 MiB, and the form needs some room around one.
+    if (!command.payload_limit) server.limit_bodies(26 << 20);
     serve_speech(command, server, log, *source);
   } else if (command.pooling || EmbeddingModel::describes(*source)) {
     refuse_flags({{"--tensor-parallel", ranks != nullptr}}, "is for models that generate text");

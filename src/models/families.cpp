@@ -244,7 +244,8 @@ const Family& Family::of(const ConfigReader& json) {
   if (family == kFamilies.end()) {
     const std::string known = listed(kFamilies, ", ", &Family::model_type);
     if (type == "whisper")
-      json.refuse("model_type", "is whisper; only `transcribe` and `serve` run that");
+      json.refuse("model_type",
+                  "is \"whisper\", which is not supported here; use transcribe or serve");
     json.unsupported(type.empty() ? "architectures" : "model_type",
                      type.empty() ? architecture : type, "one of these architectures: " + known);
   }

@@ -44,6 +44,8 @@ class Server {
   explicit Server(Options options);
 
   std::string url() const { return http_.url(); }
+  /// As in HttpServer.
+  void limit_bodies(std::size_t bytes) { http_.limit_bodies(bytes); }
   Metrics& metrics() { return metrics_; }
   Workers& workers() { return workers_; }
 

@@ -72,6 +72,8 @@ class HttpServer {
   std::string url() const;
   std::size_t open_connections() const;
 
+  /// Before `start`, and within `held_body_bytes`.
+  void limit_bodies(std::size_t bytes);
   /// The handler is used until `drain` returns.
   void start(HttpHandler& handler);
   /// Stops accepting, and waits for the requests that have begun. Returns how many of them it had
