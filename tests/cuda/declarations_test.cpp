@@ -33,9 +33,9 @@ namespace {
 /// and of structs too large for registers.
 template <typename T>
 std::size_t passed_as() {
-  static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T> ||
-                (std::is_class_v<T> && sizeof(T) > 16));
-  return sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+  constexpr std::size_t kSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+  static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_pointer_v<T> || kSize > 16);
+  return kSize;
 }
 
 template <typename Result, typename... Parameters>

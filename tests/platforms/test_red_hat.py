@@ -8,6 +8,8 @@ import pytest
 from builds import CACHE, CONSUMER, ROOT, build, install_packages, run
 
 TOOLCHAIN = CACHE / "glibc-2.28"
+# Where the linker finds what a shared object needs, as it would in a system's own folders.
+NEEDS = f"-Wl,-rpath-link,{TOOLCHAIN}/lib"
 ATTENTION = "out 1.000 2.340 3.510"
 
 
@@ -65,13 +67,22 @@ def test_a_shared_object_links_both_libraries(compilers, prefix, reply, tmp_path
     plugin = tmp_path / "libreply.so"
     options = "-std=c++20", "-fPIC", "-shared", "-Wl,--no-undefined,-z,text", "-o", plugin
     run(compilers["CXX"], *options, CONSUMER / "reply.cpp", *flags(prefix, "wick"))
-    run(compilers["CXX"], CONSUMER / "main.cpp", plugin, cwd=tmp_path)
+    run(compilers["CXX"], CONSUMER / "main.cpp", plugin, NEEDS, cwd=tmp_path)
     assert run(tmp_path / "a.out", reply.folder, reply.prompt, reply.count) == reply.text
 
 
 def test_cmake_finds_the_fetched_libraries_too(compilers, prefix, reply, tmp_path):
     folders = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DOPENSSL_ROOT_DIR={TOOLCHAIN}"
-    run("cmake", "-GNinja", "-S", CONSUMER, "-B", tmp_path, *folders, env=compilers)
+    run(
+        "cmake",
+        "-GNinja",
+        "-S",
+        CONSUMER,
+        "-B",
+        tmp_path,
+        *folders,
+        env=compilers | {"LDFLAGS": NEEDS},
+    )
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "generate", reply.folder, reply.prompt, reply.count) == reply.text
 

@@ -54,7 +54,7 @@ void rotate_and_cache(Context& context, const RotaryArgs& args) {
 }
 
 bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
-  constexpr int kWarps = 4;
+  constexpr int kDecodeWarps = 4;
   const RotaryArgs& rotary = args.rotary;
   const DType dtype = rotary.q.dtype();
   const std::int64_t sequences = rotary.q.size(0);
@@ -83,22 +83,23 @@ bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
   int heads = std::min(group, DecodeParams::kMaxHeads);
   while (group % heads != 0) --heads;
   // Each warp has a tile of keys and one of values under way, in its registers.
-  const int resident = (dim <= 128 ? 16 : 8) / kWarps;
+  const int resident = (dim <= 128 ? 16 : 8) / kDecodeWarps;
   const std::int64_t groups = params.rotary.heads / heads;
   const std::int64_t wanted =
       std::min(resident * context.target().multiprocessors, DecodeParams::kMaxSplitRows);
   const std::int64_t splits =
       std::clamp<std::int64_t>(wanted / (sequences * groups), 1,
-                               ceil_div(params.window + 1, kWarps * DecodeParams::kTileKeys));
+                               ceil_div(params.window + 1, kDecodeWarps * DecodeParams::kTileKeys));
   const std::int64_t parts = splits > 1 ? sequences * params.rotary.heads * splits : 1;
   const std::shared_ptr<void> memory = context.allocate(parts * (dim + 1) * size_of(DType::f32));
   params.split_out = static_cast<float*>(memory.get());
   params.split_log_weights = params.split_out + parts * dim;
 
   const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}>", dtype, dim, heads,
-                                       kWarps, rotary.q_norm != nullptr);
-  context.launch({"attention/decode", type, kWarps * kWarpSize, resident},
-                 {.grid = {groups, splits, sequences}, .threads = kWarps * kWarpSize}, params);
+                                       kDecodeWarps, rotary.q_norm != nullptr);
+  context.launch({"attention/decode", type, kDecodeWarps * kWarpSize, resident},
+                 {.grid = {groups, splits, sequences}, .threads = kDecodeWarps * kWarpSize},
+                 params);
   return true;
 }
 

@@ -106,7 +106,7 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
 }
 
 EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
-                                        Weights::Target target) {
+                                        const Weights::Target& target) {
   if (const auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) {
     return with_dense_modules(build(recipe, open_weights(source, *decoder, target)), recipe,
                               source);

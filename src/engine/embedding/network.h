@@ -19,7 +19,7 @@ struct EmbeddingNetwork {
   static EmbeddingNetwork build(const EmbeddingRecipe& recipe, const Weights& weights);
   /// Fetches the weights, and loads every stage.
   static EmbeddingNetwork load(const EmbeddingRecipe& recipe, ModelSource& source,
-                               Weights::Target target);
+                               const Weights::Target& target);
   /// The same for a dry-run device. It fetches no weights but those of the dense modules.
   static EmbeddingNetwork outline(const EmbeddingRecipe& recipe, ModelSource& source,
                                   const Weights::Target& target);

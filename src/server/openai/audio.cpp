@@ -40,8 +40,9 @@ std::optional<TranscriptFormat> read_transcript_format(const FormPart& part) {
 /// For OpenAI, 0 lets the temperature rise where the text is poor.
 std::optional<float> read_audio_temperature(const FormPart& part) {
   float value = -1;
-  const char* const end = part.content.data() + part.content.size();
-  const bool is_whole = std::from_chars(part.content.data(), end, value).ptr == end;
+  const std::string text(part.content);
+  const char* const end = text.data() + text.size();
+  const bool is_whole = std::from_chars(text.data(), end, value).ptr == end;
   if (is_whole && value >= 0 && value <= 1) return value > 0 ? std::optional(value) : std::nullopt;
   refuse_part(part, "a number from 0 to 1");
 }
