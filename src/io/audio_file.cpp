@@ -37,7 +37,8 @@ struct ByteCursor {
     cursor.place += copied;
     // So a long file never lies in memory whole.
     constexpr sf_count_t kReleasedAtOnce = 4 << 20;
-    if ((cursor.unreleased += copied) >= kReleasedAtOnce) {
+    cursor.unreleased += copied;
+    if (cursor.unreleased >= kReleasedAtOnce) {
       MappedFile::release(std::as_bytes(std::span(cursor.bytes)));
       cursor.unreleased = 0;
     }

@@ -19,7 +19,7 @@ class ImageModel {
   ImageModel(ImageRecipe recipe, ModelSource& source, const Weights::Target& target);
 
   /// As ImageGenerator's.
-  Tensor generate(std::string_view prompt, const ImageOptions& options);
+  Tensor generate(std::string_view prompt, const ImageOptions& given);
 
   const std::vector<diffusion::Clip>& text_encoders() const { return encoders_; }
   const diffusion::Unet& unet() const { return unet_; }

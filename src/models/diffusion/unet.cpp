@@ -89,7 +89,7 @@ Unet::Unet(const UnetConfig& config, const Weights& weights)
 
 Tensor Unet::embed_time(const Inputs& inputs) const {
   const DType dtype = inputs.latents.dtype();
-  const Tensor time = time_(sinusoids(inputs.timesteps, config_.levels.front().channels, dtype));
+  Tensor time = time_(sinusoids(inputs.timesteps, config_.levels.front().channels, dtype));
   if (!added_time_) return time;
   const Tensor sizes = sinusoids(inputs.sizes, config_.size_width, dtype).flatten(1);
   return time + (*added_time_)(cat({inputs.pooled_text, sizes}, -1));
