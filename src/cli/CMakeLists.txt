@@ -1,5 +1,4 @@
 add_executable(wick_cli
-  arguments.cpp
   bench.cpp
   chat.cpp
   console.cpp
@@ -9,6 +8,7 @@ add_executable(wick_cli
   image.cpp
   inputs.cpp
   main.cpp
+  parser.cpp
   perplexity.cpp
   precompile.cpp
   process_${wick_system}.cpp
@@ -17,6 +17,7 @@ add_executable(wick_cli
   serve.cpp
   serve_flags.cpp
   serve_log.cpp
+  shared_flags.cpp
   tensor_parallel.cpp
   tokenize.cpp
   transcribe.cpp
@@ -29,8 +30,8 @@ if(TARGET wick_mpi)
   add_dependencies(wick_cli wick_mpi)
 endif()
 
-set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE parser.cpp PROPERTY COMPILE_DEFINITIONS WICK_VERSION="${PROJECT_VERSION}")
 if(NOT MSVC)
   # CLI11 runs once, for a millisecond, and takes far longer to optimize.
-  set_property(SOURCE arguments.cpp PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE parser.cpp PROPERTY COMPILE_OPTIONS -O0)
 endif()

@@ -3,8 +3,11 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
 #include "core/fail.h"
+#include "engine/engine_options.h"
+#include "models/generation_config.h"
 
 namespace wick::cli {
 namespace {
@@ -48,6 +51,33 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& syntax, BenchCommand& command) {
+  add_decoder_flags(
+      syntax, command.model,
+      "A Hugging Face id, a folder or a file; a bare config.json means random weights");
+  BenchmarkOptions& workload = command.workload;
+  const auto help = [](std::string_view text, auto fallback) {
+    return fmt::format("{} (default: {})", text, fallback);
+  };
+  Flags flags = syntax.under("Workload");
+  flags.count("--prompt-tokens", workload.prompt_tokens, BenchmarkOptions::kPromptTokens,
+              help("Tokens in each prompt", workload.prompt_tokens));
+  flags.count("--new-tokens", workload.new_tokens, BenchmarkOptions::kNewTokens,
+              help("Tokens in each reply", workload.new_tokens));
+  flags.count("--batch", workload.batch, EngineOptions::kSlots,
+              help("Sequences at once", workload.batch));
+  flags.number("--temperature", workload.temperature, Sampling::kTemperature,
+               help("0 is greedy", workload.temperature));
+  flags.number("--top-p", workload.top_p, Sampling::kShare,
+               help("As for generate", workload.top_p));
+  flags.parsed("--seed", "N", workload.seed, parse_seed,
+               help("Of the prompts and the sampling", workload.seed));
+  flags.count("--warm-ups", workload.warm_ups, BenchmarkOptions::kWarmUps,
+              help("Untimed runs", workload.warm_ups));
+  flags.count("--repeats", workload.repeats, BenchmarkOptions::kRepeats,
+              help("Timed runs, of which the median counts", workload.repeats));
+}
 
 void run(const BenchCommand& command) {
   with_ranks(command.model, [&](const SharedRanks& ranks) { measure(command, ranks); });

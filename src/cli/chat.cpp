@@ -9,6 +9,7 @@
 #include "cli/inputs.h"
 #include "cli/process.h"
 #include "cli/reply.h"
+#include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
 #include "core/fail.h"
 #include "core/os/system.h"
@@ -111,6 +112,14 @@ class Session {
 };
 
 }  // namespace
+
+void add_flags(Syntax& syntax, ChatCommand& command) {
+  add_decoder_flags(syntax, command.model);
+  syntax.under("Prompt").text("--system", "TEXT", command.system, "The system message");
+  add_sampling_flags(syntax, command.sampling);
+  syntax.end_help_with(
+      "Each line is one turn. Ctrl-C stops a reply; at the prompt, Ctrl-C or Ctrl-D exits.");
+}
 
 void run(const ChatCommand& command) {
   with_ranks(command.model, [&](const SharedRanks& ranks) {

@@ -5,13 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "cli/parser.h"
 #include "engine/benchmark.h"
 #include "engine/speech/transcript_formats.h"
 #include "wick/embedder.h"
 #include "wick/generator.h"
 #include "wick/image_generator.h"
 
-// Each subcommand is a struct of its checked flags, and a `run` in the file of its name.
+// Each subcommand is a struct of its checked flags, with an `add_flags` and a `run` in the file of
+// its name.
 namespace wick::cli {
 
 struct ModelFlags {
@@ -120,6 +122,18 @@ struct CompileKernelCommand {
 struct DoctorCommand {
   bool json = false;
 };
+
+void add_flags(Syntax& syntax, GenerateCommand& command);
+void add_flags(Syntax& syntax, ChatCommand& command);
+void add_flags(Syntax& syntax, TokenizeCommand& command);
+void add_flags(Syntax& syntax, BenchCommand& command);
+void add_flags(Syntax& syntax, QuantizeCommand& command);
+void add_flags(Syntax& syntax, PerplexityCommand& command);
+void add_flags(Syntax& syntax, EmbedCommand& command);
+void add_flags(Syntax& syntax, TranscribeCommand& command);
+void add_flags(Syntax& syntax, ImageCommand& command);
+void add_flags(Syntax& syntax, PrecompileCommand& command);
+void add_flags(Syntax& syntax, DoctorCommand& command);
 
 void run(const GenerateCommand& command);
 void run(const ChatCommand& command);

@@ -24,7 +24,7 @@ Json describe(const cuda::Report& cuda) {
   Json gpus = Json::array();
   for (const cuda::Report::Gpu& gpu : cuda.gpus) {
     gpus.push_back(
-        {{"name", gpu.name}, {"architecture", gpu.architecture}, {"memory", gpu.memory}});
+        {{"name", gpu.name}, {"architecture", gpu.architecture}, {"memory_bytes", gpu.memory}});
   }
   Json libraries = Json::array();
   for (const cuda::Report::Library& library : cuda.libraries) {
@@ -75,6 +75,8 @@ void show(const cuda::Report& cuda) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& /*syntax*/, DoctorCommand& /*command*/) {}
 
 void run(const DoctorCommand& command) {
   const cpu::Report cpu = cpu::report();

@@ -3,8 +3,10 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
+#include "engine/embedding/embedding_model.h"
 #include "engine/stopwatch.h"
 #include "text/tokenizer/unicode.h"
 #include "wick/numpy.h"
@@ -67,6 +69,41 @@ void print_as_json(const Embeddings& embeddings) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& syntax, EmbedCommand& command) {
+  add_model_flags(syntax, command.model, "A Hugging Face id, a folder or a weight file");
+  Flags model = syntax.under("Model");
+  model.parsed("--pooling", "NAME", command.embedder.pooling, parse_pooling,
+               "cls, mean, last-token or splade (default: the model's own)");
+  model.count(
+      "--max-batch-tokens", command.embedder.max_batch_tokens, {1, EmbeddingModel::kMaxBatchTokens},
+      fmt::format("The most tokens at once (default: {})", command.embedder.max_batch_tokens));
+
+  Flags input = syntax.under("Texts");
+  const Flag text = input.value("-p,--prompt", "TEXT", "A text; may be repeated",
+                                [&](const std::string& value) { command.texts.push_back(value); });
+  text.allow_repeats();
+  const Flag file = input.parsed("--prompt-file", "FILE", command.file, parse_nonempty,
+                                 "A text on each line; - is standard input");
+  syntax.check_finally([=] {
+    if (text.is_given() == file.is_given()) fail("give either --prompt or --prompt-file");
+  });
+  EmbedOptions& options = command.options;
+  input.text("--prompt-name", "NAME", options.prompt_name,
+             "Which of the model's prompts goes before each text, such as query");
+  input.on_or_off("--no-truncate", "Refuse a text that is too long, rather than cut it",
+                  [&](bool is_on) { options.truncate = !is_on; });
+
+  Flags output = syntax.under("Output");
+  output.count("--dimensions", options.dimensions, {1, kMaxCount},
+               "Keep the first N elements of each vector");
+  output.on_or_off("--normalize,!--no-normalize",
+                   "Scale vectors to length 1, or not (default: as the model does)",
+                   [&](bool is_on) { options.normalize = is_on; });
+  output.parsed("-o,--output", "FILE", command.output, parse_nonempty,
+                "Write the vectors as a matrix in NumPy's .npy format");
+  ignore_seed_flag(syntax);
+}
 
 void run(const EmbedCommand& command) {
   const std::vector<std::string> texts = command.file ? read_texts(*command.file) : command.texts;

@@ -2,6 +2,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/reply.h"
+#include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
 #include "cli/values.h"
 
@@ -27,6 +28,19 @@ Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& syntax, GenerateCommand& command) {
+  add_decoder_flags(syntax, command.model);
+  const Flag ids = add_prompt_flags(syntax, command.prompt, [&](Flags& flags) {
+    return flags.parsed("--prompt-ids", "IDS", command.prompt_ids, parse_ids,
+                        "The prompt as exact token ids, such as 1,2,3");
+  });
+  Flags flags = syntax.under("Prompt");
+  const Flag chat = flags.toggle("--chat", command.chat, "Send the prompt as a user's message");
+  chat.exclude(ids);
+  flags.text("--system", "TEXT", command.system, "The system message").need(chat);
+  add_sampling_flags(syntax, command.sampling);
+}
 
 void run(const GenerateCommand& command) {
   with_ranks(command.model, [&](const SharedRanks& ranks) {

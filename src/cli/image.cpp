@@ -3,11 +3,34 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "engine/image/image_model.h"
 #include "engine/stopwatch.h"
 
 namespace wick::cli {
+
+void add_flags(Syntax& syntax, ImageCommand& command) {
+  add_model_flags(syntax, command.model,
+                  "A Stable Diffusion model: a Hugging Face id, or a diffusers folder");
+  ImageOptions& options = command.options;
+  Flags flags = syntax.under("Image (defaults suit the model)");
+  flags.text("-p,--prompt", "TEXT", command.prompt, "What to show").require();
+  flags.text("--negative-prompt", "TEXT", options.negative_prompt, "What to steer away from");
+  flags.value("--size", "WxH", "In pixels, such as 768x512, or 512 for a square",
+              [&](const std::string& text) {
+                std::tie(options.width, options.height) = parse_image_size(text);
+              });
+  flags.count("--steps", options.steps, ImageRecipe::kSteps, "More are slower, and finer");
+  flags.number("--guidance", options.guidance, ImageRecipe::kGuidance,
+               "How closely to follow the prompt; up to 1 is none");
+  flags.parsed("--scheduler", "NAME", options.scheduler, parse_image_scheduler,
+               "ddim, euler, euler-ancestral or dpm-solver");
+  flags.parsed("--seed", "N", options.seed, parse_seed,
+               "Makes the image repeatable (default: random)");
+  syntax.under("Output").parsed("-o,--output", "FILE", command.output, parse_png_name,
+                                "The PNG file to write (default: out.png)");
+}
 
 void run(const ImageCommand& command) {
   // All that can be refused is, before the weights are fetched.

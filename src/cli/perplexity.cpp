@@ -5,9 +5,20 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
 
 namespace wick::cli {
+
+void add_flags(Syntax& syntax, PerplexityCommand& command) {
+  add_weight_flags(syntax, command.model);
+  Flags flags = syntax.under("Text");
+  flags.parsed("-f,--file", "FILE", command.file, parse_nonempty, "The text; - is standard input")
+      .require();
+  flags.count("--context", command.model.context, {PerplexityOptions::kMinContext, kMaxContext},
+              fmt::format("Tokens in a chunk (default: {})", PerplexityOptions::kUsualContext));
+  ignore_seed_flag(syntax);
+}
 
 void run(const PerplexityCommand& command) {
   const std::string text = read_input(command.file);

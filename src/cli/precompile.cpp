@@ -1,15 +1,41 @@
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/os/process.h"
 #include "cuda/cuda.h"
 #include "engine/rehearsal.h"
 #include "engine/stopwatch.h"
+#include "runtime/placement.h"
 
 namespace wick::cli {
+
+void add_flags(Syntax& syntax, PrecompileCommand& command) {
+  add_source_flags(syntax, command.model,
+                   "A Hugging Face id, a folder, a config.json, or a GGUF file or its header");
+  Flags model = syntax.under("Model");
+  model.parsed("--dtype", "NAME", command.model.dtype, parse_dtype,
+               "As the model will be run with");
+  model.parsed("--quant", "TYPE", command.model.quantization, parse_quantization, "Likewise");
+  model.parsed("--pooling", "NAME", command.pooling, parse_pooling, "Likewise");
+  model.count("--tensor-parallel", command.model.ranks, {1, Placement::kMaxRanks}, "Likewise");
+  Flags flags = syntax.under("Compiling (WICK_CACHE_DIR names the cache)");
+  const auto take_list = [&command](const std::string& text) {
+    std::istringstream list(text + ",");
+    for (std::string name; std::getline(list, name, ',');) {
+      cuda::check_architecture(name);
+      command.architectures.push_back(name);
+    }
+  };
+  flags.value("--arch", "NAMES", "The GPUs' architectures, such as sm_86,sm_90", take_list)
+      .require();
+  flags.count("--jobs", command.jobs, {1, kMaxThreads},
+              "Compilers at once (default: the cores, up to 16)");
+}
 
 void run(const PrecompileCommand& command) {
   const Stopwatch stopwatch;

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <chrono>
-#include <map>
-#include <string>
-
 // What the command line needs of the system. There is a file for POSIX, and one for Windows.
 namespace wick::cli {
 
@@ -25,11 +21,5 @@ void await_stop_signal();
 
 /// Waits until stderr has room for a line. Once that signal has come, it only says whether it has.
 bool await_room_in_stderr();
-
-/// Starts this program again, with the same arguments and these variables. The copy has no input,
-/// and writes only to stderr.
-void start_copy(const std::map<std::string, std::string>& variables);
-/// Gives the copies so long to end, and then kills them. Any thread may call it.
-void end_copies(std::chrono::seconds grace);
 
 }  // namespace wick::cli

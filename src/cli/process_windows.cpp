@@ -80,10 +80,4 @@ void await_stop_signal() { stop_has_come.wait(false); }
 // A pipe cannot be asked, so a write may wait.
 bool await_room_in_stderr() { return true; }
 
-void start_copy(const std::map<std::string, std::string>& /*variables*/) {
-  fail("several ranks need Linux");
-}
-
-void end_copies(std::chrono::seconds /*grace*/) {}
-
 }  // namespace wick::cli

@@ -7,7 +7,9 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
+#include "models/quantization.h"
 
 namespace wick::cli {
 namespace {
@@ -55,6 +57,22 @@ QuantizeResult write_model(const QuantizeCommand& command) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& syntax, QuantizeCommand& command) {
+  add_source_flags(syntax, command.model);
+  add_threads_flag(syntax.under("Model"), command.model);
+  Flags flags = syntax.under("Output");
+  flags
+      .parsed("--type", "TYPE", command.model.quantization, parse_quantization,
+              Quantization::names())
+      .require();
+  flags.parsed("-o,--output", "FILE", command.output, parse_nonempty, "The GGUF file to write")
+      .require();
+  flags.parsed("--split-size", "SIZE", command.split_size, parse_size,
+               "Write parts of about this size at most, such as 48GB");
+  ignore_device_flags(syntax, command.model);
+  ignore_seed_flag(syntax);
+}
 
 void run(const QuantizeCommand& command) {
   set_num_threads(command.model.threads);

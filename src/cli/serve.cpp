@@ -1,6 +1,6 @@
-#include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/parser.h"
 #include "cli/process.h"
 #include "cli/serve_flags.h"
 #include "cli/serve_log.h"

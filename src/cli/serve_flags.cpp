@@ -4,7 +4,8 @@
 #include <cctype>
 #include <map>
 
-#include "cli/values.h"
+#include "cli/shared_flags.h"
+#include "core/environment.h"
 #include "core/fail.h"
 #include "io/ascii.h"
 #include "text/tokenizer/unicode.h"
@@ -87,8 +88,22 @@ auto count_in(CountRange range) {
 
 void ignore_value(const std::string& /*text*/) {}
 
-}  // namespace
+/// A flag that an environment variable can stand in for, as all of TEI's.
+struct ServeFlag {
+  enum class Form : std::uint8_t { value, repeated, toggle };
 
+  std::string names;
+  /// Null if there is none.
+  const char* variable;
+  std::string placeholder;
+  /// Without one, the flag is not listed.
+  std::string help;
+  /// It may refuse the value with an Error. A bare toggle gives it "true".
+  std::function<void(const std::string&)> take;
+  Form form = Form::value;
+};
+
+/// The flags point into the command.
 std::vector<ServeFlag> serve_flags(ServeCommand& command) {
   using Form = ServeFlag::Form;
   server::Server::Options& http = command.server;
@@ -179,6 +194,40 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       {"--uds-path", nullptr, "PATH", "", ignore_value},
       {"--disable-spans", nullptr, "BOOL", "", ignore_value, Form::toggle},
   };
+}
+
+}  // namespace
+
+void add_flags(Syntax& syntax, ServeCommand& command) {
+  add_decoder_flags(syntax, command.model);
+  std::vector<std::pair<Flag, ServeFlag>> with_variables;
+  for (const ServeFlag& flag : serve_flags(command)) {
+    // TEI's form of a shared flag takes its place.
+    syntax.remove(flag.names.substr(0, flag.names.find(',')));
+    Flags flags = flag.help.empty() ? syntax.unlisted()
+                                    : syntax.under("Server (a name in brackets is a variable)");
+    const std::string help =
+        flag.variable ? fmt::format("{} [{}]", flag.help, flag.variable) : flag.help;
+    const bool toggles = flag.form == ServeFlag::Form::toggle;
+    const auto take = [=](const std::string& text) {
+      flag.take(toggles && text.empty() ? "true" : text);
+    };
+    const Flag added = flags.value(flag.names, flag.placeholder, help, take);
+    if (toggles) added.imply("true");
+    if (flag.form == ServeFlag::Form::repeated) added.allow_repeats();
+    if (flag.variable) with_variables.emplace_back(added, flag);
+  }
+  // Some versions of CLI11 would pass over a variable whose value is wrong.
+  syntax.check_finally([with_variables] {
+    for (const auto& [added, flag] : with_variables) {
+      const std::optional<std::string> text = env(flag.variable);
+      try {
+        if (text && !added.is_given()) flag.take(*text);
+      } catch (const Error& error) {
+        fail("{}: {}", flag.variable, error.what());
+      }
+    }
+  });
 }
 
 }  // namespace wick::cli

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "cli/commands.h"
 #include "cli/serve_log.h"
@@ -30,24 +28,7 @@ struct ServeCommand {
   bool json = false;
 };
 
-/// A flag that an environment variable can stand in for, as all of TEI's.
-struct ServeFlag {
-  enum class Form : std::uint8_t { value, repeated, toggle };
-
-  std::string names;
-  /// Null if there is none.
-  const char* variable;
-  std::string placeholder;
-  /// Without one, the flag is not listed.
-  std::string help;
-  /// It may refuse the value with an Error. A bare toggle gives it "true".
-  std::function<void(const std::string&)> take;
-  Form form = Form::value;
-};
-
-/// The flags point into the command.
-std::vector<ServeFlag> serve_flags(ServeCommand& command);
-
+void add_flags(Syntax& syntax, ServeCommand& command);
 void run(const ServeCommand& command);
 
 }  // namespace wick::cli

@@ -6,13 +6,13 @@
 #include <mutex>
 #include <thread>
 
-#include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
-#include "cli/process.h"
+#include "cli/parser.h"
 #include "core/entropy.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/process.h"
 #include "cuda/cuda.h"
 #include "engine/followers.h"
 #include "models/checkpoint.h"
@@ -49,7 +49,7 @@ void check_local_gpus(const ModelFlags& model) {
   static std::mutex first_caller;
   first_caller.lock();
   if (!failure.is_known_to_first_rank || !env(kChildVariable)) report("error: " + failure.reason);
-  end_copies(std::chrono::seconds(0));
+  os::end_copies(std::chrono::seconds(0));
   std::_Exit(1);
 }
 
@@ -58,14 +58,14 @@ SharedRanks start_ranks(const ModelFlags& model) {
   os::Socket listener = os::Socket::listen(placement.host, 0);
   placement.port = listener.port();
   for (int rank = 1; rank < model.ranks; ++rank) {
-    start_copy({{"RANK", std::to_string(rank)},
-                {"LOCAL_RANK", std::to_string(rank)},
-                {"WORLD_SIZE", std::to_string(placement.size)},
-                {"MASTER_ADDR", placement.host},
-                {"MASTER_PORT", std::to_string(placement.port)},
-                {"TORCHELASTIC_USE_AGENT_STORE", ""},
-                {"WICK_JOB", placement.job},
-                {kChildVariable, "1"}});
+    os::start_copy({{"RANK", std::to_string(rank)},
+                    {"LOCAL_RANK", std::to_string(rank)},
+                    {"WORLD_SIZE", std::to_string(placement.size)},
+                    {"MASTER_ADDR", placement.host},
+                    {"MASTER_PORT", std::to_string(placement.port)},
+                    {"TORCHELASTIC_USE_AGENT_STORE", ""},
+                    {"WICK_JOB", placement.job},
+                    {kChildVariable, "1"}});
   }
   return std::make_shared<Ranks>(placement, end_after, std::move(listener));
 }
@@ -113,7 +113,7 @@ void with_ranks(const ModelFlags& model, const std::function<void(const SharedRa
     end_after({error.what(), /*is_known_to_first_rank=*/ranks != nullptr});
   }
   ranks.reset();
-  end_copies(std::chrono::seconds(10));
+  os::end_copies(std::chrono::seconds(10));
 }
 
 }  // namespace wick::cli

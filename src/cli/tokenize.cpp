@@ -3,9 +3,23 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "cli/values.h"
 
 namespace wick::cli {
+
+void add_flags(Syntax& syntax, TokenizeCommand& command) {
+  add_source_flags(syntax, command.model,
+                   "A Hugging Face id, a folder, a GGUF file or a tokenizer.json");
+  add_prompt_flags(syntax, command.prompt, [&](Flags& flags) {
+    return flags.parsed("--messages", "FILE", command.messages_file, parse_nonempty,
+                        "A chat request in JSON, to render by the model's template");
+  });
+  syntax.under("Prompt").toggle("--no-special", command.no_special, "Add no start or end token");
+  add_threads_flag(syntax.unlisted(), command.model);
+  ignore_device_flags(syntax, command.model);
+  ignore_seed_flag(syntax);
+}
 
 void run(const TokenizeCommand& command) {
   const HubOptions hub = hub_options(command.model);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
 #include "engine/speech/speech_model.h"
@@ -21,6 +22,31 @@ TranscriptFormat format_for(const TranscribeCommand& command) {
 }
 
 }  // namespace
+
+void add_flags(Syntax& syntax, TranscribeCommand& command) {
+  add_model_flags(syntax, command.model, "A Whisper model: a Hugging Face id, or a folder");
+  TranscribeOptions& options = command.options;
+  Flags flags = syntax.under("Speech");
+  flags
+      .parsed("file", "FILE", command.file, parse_nonempty,
+              "WAV, FLAC, Ogg or MP3; - is standard input")
+      .require();
+  flags.parsed(
+      "--language", "CODE", options.language,
+      [](const std::string& code) { return code == "auto" ? "" : code; },
+      "What is spoken, such as de (default: auto)");
+  flags.toggle("--translate", options.translate, "Write English, whatever is spoken");
+  flags.text("-p,--prompt", "TEXT", options.prompt, "Text that suggests names and spellings");
+  flags.number("--temperature", options.temperature, {0, 2},
+               "(default: 0, and higher where the text is poor)");
+  flags.parsed("--seed", "N", options.seed, parse_seed, "For temperatures above 0 (default: 0)");
+  Flags output = syntax.under("Output");
+  output.parsed("--format", "NAME", command.format, parse_transcript_format,
+                "text, srt, vtt or json (default: as the output file ends, else text)");
+  output.toggle("--timestamps", options.timestamps,
+                "Time the segments of a recording of up to 30 s too");
+  output.parsed("-o,--output", "FILE", command.output, parse_nonempty, "Write to this file");
+}
 
 void run(const TranscribeCommand& command) {
   // All that can be refused is, before the weights are fetched.

@@ -10,7 +10,6 @@
 #include "engine/speech/transcript_formats.h"
 #include "models/config_reader.h"
 #include "wick/dtype.h"
-#include "wick/embedder.h"
 #include "wick/tokenizer.h"
 
 // The values of flags. Each parser throws an Error that says what it expected.

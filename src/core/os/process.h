@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,5 +24,11 @@ ChildResult run_child(const std::vector<std::string>& command, std::string_view 
 
 /// A path by which this program can start itself again.
 std::string own_program();
+
+/// Starts this program again, with the same arguments and these variables. The copy has no input,
+/// and writes only to stderr.
+void start_copy(const std::map<std::string, std::string>& variables);
+/// Gives the copies so long to end, and then kills them. Any thread may call it.
+void end_copies(std::chrono::seconds grace);
 
 }  // namespace wick::os

@@ -98,4 +98,10 @@ ChildResult run_child(const std::vector<std::string>& command, std::string_view 
 
 std::string own_program() { return to_utf8(module_file(nullptr)); }
 
+void start_copy(const std::map<std::string, std::string>& /*variables*/) {
+  fail("several ranks need Linux");
+}
+
+void end_copies(std::chrono::seconds /*grace*/) {}
+
 }  // namespace wick::os
