@@ -105,4 +105,11 @@ LoopNest::LoopNest(std::initializer_list<const Tensor*> operands) {
   }
 }
 
+Tensor refolded(Tensor&& fresh, const Shape& shape) {
+  TensorImpl& impl = TensorImpl::edit(fresh);
+  impl.shape = shape;
+  impl.strides = contiguous_strides(shape);
+  return std::move(fresh);
+}
+
 }  // namespace wick

@@ -40,4 +40,7 @@ struct LoopNest {
   std::array<Shape, kMaxOperands> strides;
 };
 
+/// A tensor that has just been made, and has no other handle, in another shape. It spares a view.
+Tensor refolded(Tensor&& fresh, const Shape& shape);
+
 }  // namespace wick

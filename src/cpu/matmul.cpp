@@ -12,6 +12,8 @@ constexpr Index kProductsPerRead = 4;
 /// The most floats of `b` that are packed at once, and the fewest rows of `a` that repay it.
 constexpr Index kMaxSharedFloats = Index{5} << 20;
 constexpr Index kMinSharingRows = 256;
+/// Up to here, packing takes longer than multiplying one element at a time.
+constexpr Index kMaxPlainProducts = 128;
 
 Matrix matrix_of(const Tensor& x, Index batch) {
   const Shape& strides = x.strides();
@@ -117,21 +119,25 @@ void multiply_by_shared_panels(const Matrix& a, const Matrix& b, const Matrix& o
                });
 }
 
-/// f64 is for checking results rather than for speed, so this is a plain loop over rows of b.
-void multiply_doubles(const Tensor& a, const Tensor& b, const Tensor& out) {
+/// For f64, which is for checking results rather than for speed, and for tiny products.
+template <typename T>
+void multiply_plainly(const Tensor& a, const Tensor& b, const Tensor& out) {
   const Tensor right = b.contiguous();
-  const Index m = a.size(1);
-  const Index k = a.size(2);
-  const Index n = b.size(2);
-  parallel_for(a.size(0) * m, k * n, [&](Index begin, Index end) {
-    for (Index row = begin; row < end; ++row) {
-      const double* factors = data_as<double>(a) + row / m * a.stride(0) + row % m * a.stride(1);
-      const double* terms = data_as<double>(right) + row / m * k * n;
-      double* sums = data_as<double>(out) + row * n;
-      std::fill_n(sums, n, 0.0);
-      for (Index i = 0; i < k; ++i, terms += n) {
-        const double factor = factors[i * a.strides()[2]];
-        for (Index j = 0; j < n; ++j) sums[j] += factor * terms[j];
+  const Shape& strides = a.strides();
+  const Index m = a.shape()[1];
+  const Index k = a.shape()[2];
+  const Index n = b.shape()[2];
+  parallel_for(a.shape()[0] * m, k * n, [&](Index begin, Index end) {
+    const T* const all_factors = data_as<T>(a);
+    const T* const all_terms = data_as<T>(right);
+    T* sums = data_as<T>(out) + begin * n;
+    for (Index row = begin; row < end; ++row, sums += n) {
+      const T* factors = all_factors + row / m * strides[0] + row % m * strides[1];
+      const T* terms = all_terms + row / m * k * n;
+      for (Index j = 0; j < n; ++j) sums[j] = factors[0] * terms[j];
+      for (Index i = 1; i < k; ++i) {
+        const T factor = factors[i * strides[2]];
+        for (Index j = 0; j < n; ++j) sums[j] += factor * terms[i * n + j];
       }
     }
   });
@@ -140,10 +146,13 @@ void multiply_doubles(const Tensor& a, const Tensor& b, const Tensor& out) {
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
-  if (a.dtype() == DType::f64) return multiply_doubles(a, b, out);
-  const Index m = a.size(1);
-  const Index k = a.size(2);
-  const Index n = b.size(2);
+  const Index m = a.shape()[1];
+  const Index k = a.shape()[2];
+  const Index n = b.shape()[2];
+  if (a.dtype() == DType::f64) return multiply_plainly<double>(a, b, out);
+  if (a.dtype() == DType::f32 && m * k * n <= kMaxPlainProducts) {
+    return multiply_plainly<float>(a, b, out);
+  }
   const Blocking blocking(a.size(0), m, n);
   const Index row_blocks = ceil_div(m, blocking.rows);
   const Index blocks = row_blocks * ceil_div(n, blocking.columns);

@@ -112,25 +112,6 @@ void Tensor::copy_(const Tensor& source) const {
   }
 }
 
-Tensor Tensor::reshape(const Shape& shape) const {
-  if (shape == this->shape()) return *this;
-  const Shape sizes = infer_shape("reshape", this->shape(), shape);
-  return (view_strides(*this, sizes) ? *this : contiguous()).view(sizes);
-}
-
-Tensor Tensor::flatten(int first, int last) const {
-  if (dim() == 0) return view({1});
-  const int from = wrap_dim("flatten", first, dim());
-  const int to = wrap_dim("flatten", last, dim());
-  if (from > to) fail("flatten: dimension {} comes after {}", from, to);
-  Shape sizes = shape();
-  for (int d = to; d > from; --d) {
-    sizes[d - 1] *= sizes[d];
-    sizes.erase(d);
-  }
-  return reshape(sizes);
-}
-
 Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
 
 Tensor Tensor::clone() const {

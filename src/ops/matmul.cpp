@@ -20,30 +20,29 @@ Tensor stack_of(const Tensor& matrices, Shape batch) {
 
 /// What `reshape` would give, without its checks, which cost as much as a small product.
 Tensor stack_of_one(const Tensor& matrix) {
-  const Shape shape{1, matrix.shape()[0], matrix.shape()[1]};
-  return as_strided(matrix, shape, *view_strides(matrix, shape));
+  const TensorImpl& impl = TensorImpl::of(matrix);
+  return as_strided(matrix, {1, impl.shape[0], impl.shape[1]},
+                    {impl.shape[0] * impl.strides[0], impl.strides[0], impl.strides[1]});
 }
 
-void multiply(const Tensor& a, const Tensor& b, const Shape& batch, const Tensor& out) {
-  const std::int64_t k = a.size(-1);
-  const std::int64_t n = b.size(-1);
-  Backend& backend = Backend::of(out);
-  if (k == 0) {
-    backend.fill(0, 0, out);
-  } else if (out.dim() == 2) {
-    backend.matmul(stack_of_one(a), stack_of_one(b), stack_of_one(out));
-  } else if (batch_of(b).numel() == 1) {
-    // One tall product reads b once, where a batch would read it for every matrix of a.
-    backend.matmul(a.reshape({1, -1, k}), b.reshape({1, k, n}), out.view({1, -1, n}));
-  } else {
-    backend.matmul(stack_of(a, batch), stack_of(b, batch), out.view({-1, a.size(-2), n}));
-  }
+/// Two stacks of equally many matrices.
+Tensor multiply_stacks(const Tensor& a, const Tensor& b) {
+  Tensor out = Tensor::empty({a.shape()[0], a.shape()[1], b.shape()[2]}, a.dtype(), a.device());
+  Backend::of(out).matmul(a, b, out);
+  return out;
+}
+
+Tensor multiply(const Tensor& a, const Tensor& b, const Shape& batch) {
+  if (batch.rank() == 0) return multiply_stacks(stack_of_one(a), stack_of_one(b));
+  if (batch_of(b).numel() > 1) return multiply_stacks(stack_of(a, batch), stack_of(b, batch));
+  // One tall product reads b once, where a batch would read it for every matrix of a.
+  return multiply_stacks(a.reshape({1, -1, a.size(-1)}), b.reshape({1, -1, b.size(-1)}));
 }
 
 /// Library kernels want one dense dimension, which the gradient of a sum, for one, has not.
 Tensor with_a_dense_side(const Tensor& x) {
-  const bool is_dense =
-      (x.stride(-1) == 1 && x.stride(-2) > 0) || (x.stride(-2) == 1 && x.stride(-1) > 0);
+  const std::int64_t* strides = x.strides().end() - 2;
+  const bool is_dense = std::min(strides[0], strides[1]) == 1;
   return is_dense ? x : x.contiguous();
 }
 
@@ -62,9 +61,8 @@ Tensor product_of(const Tensor& a, const Tensor& b) {
       return matmul((*a).transpose(-2, -1), g);
     });
   }
-  Tensor out = Tensor::empty(shape, a.dtype(), a.device());
-  if (out.numel() > 0) multiply(with_a_dense_side(a), with_a_dense_side(b), batch, out);
-  return step.result(std::move(out));
+  if (a.numel() == 0 || b.numel() == 0) return step.result(zeros(shape, a.dtype(), a.device()));
+  return step.result(refolded(multiply(with_a_dense_side(a), with_a_dense_side(b), batch), shape));
 }
 
 }  // namespace
@@ -73,12 +71,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   Arguments check("matmul");
   check("a", a).real().min_rank(1);
   check("b", b).dtype(a.dtype()).min_rank(1);
-  const Tensor left = a.dim() == 1 ? a.unsqueeze(0) : a;
-  const Tensor right = b.dim() == 1 ? b.unsqueeze(1) : b;
-  if (left.size(-1) != right.size(-2)) {
+  if (a.size(-1) != b.size(b.dim() == 1 ? 0 : -2)) {
     fail("matmul: cannot multiply {} by {}", a.shape(), b.shape());
   }
-  Tensor out = product_of(left, right);
+  if (a.dim() > 1 && b.dim() > 1) return product_of(a, b);
+  Tensor out = product_of(a.dim() == 1 ? a.unsqueeze(0) : a, b.dim() == 1 ? b.unsqueeze(1) : b);
   if (a.dim() == 1) out = out.squeeze(-2);
   return b.dim() == 1 ? out.squeeze(-1) : out;
 }

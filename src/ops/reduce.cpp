@@ -53,26 +53,31 @@ Tensor as_bytes(const Tensor& x) {
 
 /// Reduces x, unrecorded, along each dimension in which `kept` differs from it. Each run of
 /// neighbouring ones takes a pass, from the last to the first, so that nothing is transposed.
-Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype) {
-  Tensor out = Tensor::empty(kept, dtype, x.device());
-  if (out.numel() == 0) return out;
+Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype,
+                 const Shape& result) {
+  if (kept.numel() == 0) return Tensor::empty(result, dtype, x.device());
   Tensor rest = x.contiguous();
   for (Shape shape = x.shape();;) {
     int d = shape.rank() - 1;
-    std::int64_t inner = 1;
+    std::int64_t outer = 1;
     std::int64_t n = 1;
+    std::int64_t inner = 1;
     for (; d >= 0 && shape[d] == kept[d]; --d) inner *= shape[d];
     for (; d >= 0 && kept[d] == 1; --d) n *= std::exchange(shape[d], 1);
-    const Tensor part = shape == kept ? out : Tensor::empty(shape, wide_dtype(dtype), x.device());
-    const std::int64_t outer = part.numel() / inner;
+    for (; d >= 0; --d) outer *= shape[d];
+    const bool is_last = shape == kept;
+    Tensor part = Tensor::empty({outer, inner}, is_last ? dtype : wide_dtype(dtype), x.device());
     if (outer > 0) {
       const Tensor folded = as_strided(rest, {outer, n, inner}, {n * inner, inner, 1});
-      Backend::of(x).reduce(op, op == ReduceOp::max ? folded : as_bytes(folded),
-                            as_strided(part, {outer, inner}, {inner, 1}));
+      Backend::of(x).reduce(op, op == ReduceOp::max ? folded : as_bytes(folded), part);
     }
-    if (shape == kept) return out;
-    rest = part;
+    if (is_last) return refolded(std::move(part), result);
+    rest = std::move(part);
   }
+}
+
+Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype) {
+  return reduce_to(op, x, kept, dtype, kept);
 }
 
 DType total_dtype(const Tensor& x) { return is_floating_point(x.dtype()) ? x.dtype() : DType::i64; }
@@ -98,8 +103,7 @@ Tensor index_of_highest(std::string_view op, const Tensor& x, std::optional<int>
   const NoGrad unrecorded;
   const Axes axes(op, x, dim ? Dims(*dim) : Dims(), keepdim);
   axes.check_has_elements(op, x);
-  return reduce_to(ReduceOp::argmax, lowest ? mirrored(x) : x, axes.kept, DType::i64)
-      .view(axes.result);
+  return reduce_to(ReduceOp::argmax, lowest ? mirrored(x) : x, axes.kept, DType::i64, axes.result);
 }
 
 ValuesAndIndices picked(const Tensor& x, int dim, bool keepdim, const Tensor& indices) {
@@ -140,7 +144,7 @@ Tensor sum_to(const Tensor& x, const Shape& shape, DType dtype) {
   Shape kept = shape;
   while (kept.rank() < x.dim()) kept.insert(0, 1);
   const DType total = dtype == x.dtype() ? dtype : wide_dtype(x.dtype());
-  return reduce_to(ReduceOp::sum, x, kept, total).view(shape).to(dtype);
+  return reduce_to(ReduceOp::sum, x, kept, total, shape).to(dtype);
 }
 
 Tensor sum_of_squares(const Tensors& tensors) {
@@ -164,7 +168,7 @@ Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
   step.on(x, [kept = axes.kept, shape = x.shape()](const Tensor& g) {
     return g.reshape(kept).expand(shape);
   });
-  return step.result(reduce_to(ReduceOp::sum, x, axes.kept, total_dtype(x)).view(axes.result));
+  return step.result(reduce_to(ReduceOp::sum, x, axes.kept, total_dtype(x), axes.result));
 }
 
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -174,7 +178,7 @@ Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
   step.on(x, [axes, shape = x.shape()](const Tensor& g) {
     return (g.reshape(axes.kept) / axes.count).expand(shape);
   });
-  return step.result(reduce_to(ReduceOp::mean, x, axes.kept, x.dtype()).view(axes.result));
+  return step.result(reduce_to(ReduceOp::mean, x, axes.kept, x.dtype(), axes.result));
 }
 
 Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
@@ -185,7 +189,7 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
       return g.reshape(kept) * product_of_others(widened(*x), kept);
     });
   }
-  return step.result(reduce_to(ReduceOp::prod, x, axes.kept, total_dtype(x)).view(axes.result));
+  return step.result(reduce_to(ReduceOp::prod, x, axes.kept, total_dtype(x), axes.result));
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, bool keepdim) {
