@@ -1,7 +1,5 @@
 #include "wick/generator.h"
 
-#include <future>
-
 #include "core/entropy.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
@@ -9,16 +7,9 @@
 #include "engine/generator_loader.h"
 #include "engine/reply_text.h"
 #include "engine/stopwatch.h"
-#include "models/checkpoint.h"
-#include "models/quantization.h"
 
 namespace wick {
 namespace {
-
-/// Stop strings are sought in the decoded reply.
-void check_stop_strings(const TextFiles& text, const GenerateOptions& options) {
-  if (!options.stop.empty()) text.tokenizer();
-}
 
 Sampling choose_sampling(const GenerateOptions& options, const Sampling& defaults) {
   if (!options.temperature && defaults.temperature == 0 &&
@@ -111,7 +102,7 @@ struct Generator::Impl {
   Completion complete(const std::vector<TokenId>& prompt, const GenerateOptions& options,
                       std::optional<TokenId> end_token = {}) {
     const ExclusiveCall call(busy);
-    check_stop_strings(text, options);
+    text.check_stop_strings(options.stop);
     Request request{.prompt = prompt,
                     .max_tokens = options.max_tokens,
                     .sampling = choose_sampling(options, defaults.sampling),
@@ -137,33 +128,6 @@ struct Generator::Impl {
   Engine engine;
   std::atomic<bool> busy = false;
 };
-
-GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions options,
-                                 std::string_view device, SharedRanks ranks)
-    : options_(std::move(options)),
-      ranks_(std::move(ranks)),
-      source_(ModelSource::open(model, options_.hub)) {
-  EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
-  if (!options_.quantization.empty()) Quantization::named(options_.quantization);
-  config_ = read_decoder_config(*source_);
-  defaults_ = read_generation_config(*source_);
-
-  // A tokenizer and a GPU both take a while to open.
-  auto text = std::async(std::launch::async, [this] { return TextFiles(*source_); });
-  if (!options_.device) options_.device = Device::open(device);
-  text_ = text.get();
-}
-
-void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptions& options) const {
-  check_stop_strings(*text_, options);
-  check_prompt(prompt, config_.vocabulary,
-               options_.context > 0 ? options_.context : config_.context);
-}
-
-Weights GeneratorLoader::open_weights() {
-  const Weights::Target target{*options_.device, options_.dtype, ranks_};
-  return quantized(wick::open_weights(*source_, config_, target), config_, options_.quantization);
-}
 
 Generator GeneratorLoader::load() {
   const Device device = *options_.device;

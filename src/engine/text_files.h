@@ -18,6 +18,10 @@ class TextFiles {
 
   bool has_tokenizer() const { return tokenizer_.has_value(); }
   const Tokenizer& tokenizer() const;
+  /// They are sought in the decoded reply, so any of them needs the tokenizer.
+  void check_stop_strings(const std::vector<std::string>& stop) const {
+    if (!stop.empty()) tokenizer();
+  }
   /// Throws if the model cannot chat.
   const ChatTemplate& chat_template() const;
   /// The prompt that asks for the assistant's next reply.

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "formats/json.h"
 #include "text/jinja/unicode.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick {
 namespace {
@@ -195,7 +196,7 @@ Conversation::Conversation(const std::vector<Message>& plain_messages)
     : variables(standard_variables({}, {}, true)) {
   List messages;
   for (const auto& [role, content] : plain_messages) {
-    if (!jinja::is_utf8(role) || !jinja::is_utf8(content)) {
+    if (!tokenization::is_utf8(role) || !tokenization::is_utf8(content)) {
       fail("{}: messages[{}] is not UTF-8 text", kSource, messages.size());
     }
     messages.emplace_back(Entries{{"role", role}, {"content", content}});

@@ -9,6 +9,7 @@
 #include "text/conversation.h"
 #include "text/jinja/template.h"
 #include "text/jinja/unicode.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick::jinja {
 namespace {
@@ -91,11 +92,11 @@ TEST(Jinja, DamagedTemplatesGiveTextOrAnError) {
     const std::size_t size = random() % 8;
     source.replace(to, random() % 8, donor, from, size);
     try {
-      EXPECT_TRUE(is_utf8(render(encode(source)))) << encode(source);
+      EXPECT_TRUE(tokenization::is_utf8(render(encode(source)))) << encode(source);
       ++rendered;
     } catch (const Error& error) {
       EXPECT_THAT(error.what(), ::testing::StartsWith("test: line "));
-      EXPECT_TRUE(is_utf8(error.what())) << encode(source);
+      EXPECT_TRUE(tokenization::is_utf8(error.what())) << encode(source);
     }
   }
   EXPECT_GT(rendered, 500);

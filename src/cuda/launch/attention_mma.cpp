@@ -51,9 +51,7 @@ std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target
 
 /// As many heads of a group as leave few rows idle, since a tile holds whole queries.
 int heads_to_pack(const AttentionParams& p, int rows) {
-  int heads = std::min(p.group, p.max_queries == 1 ? rows : std::max(kWarpRows, rows / 8));
-  while (p.group % heads != 0) --heads;
-  return heads;
+  return largest_divisor(p.group, p.max_queries == 1 ? rows : std::max(kWarpRows, rows / 8));
 }
 
 std::int64_t splits_for(const AttentionProblem& problem, const MmaTiling& tiling,

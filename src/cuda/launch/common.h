@@ -40,6 +40,15 @@ inline Launch over_rows(std::int64_t rows, std::int64_t items, int items_per_thr
           .threads = static_cast<int>(std::clamp<std::int64_t>(threads, kWarpSize, kMaxThreads))};
 }
 
+/// The largest divisor of `n` that is at most `limit`.
+inline int largest_divisor(int n, int limit) {
+  int divisor = std::min(n, limit);
+  while (n % divisor != 0) --divisor;
+  return divisor;
+}
+
+RotaryParams rotary_params(const RotaryArgs& args);
+
 inline AxisParams along_middle(const Tensor& x, const Tensor& out) {
   return {x.data(), out.data(), x.size(0), x.size(1), x.size(2)};
 }

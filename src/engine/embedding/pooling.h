@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 
+#include "wick/embedder.h"
 #include "wick/tensor.h"
 
 // From the [tokens, width] vectors of packed sequences to one for each, on their device.

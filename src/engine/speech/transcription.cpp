@@ -53,7 +53,11 @@ class SpeechModel::Transcription {
       fill_window();
     }
     transcript_.duration = seconds_of(start_);
-    transcript_.text = ascii::trim(tokens_.tokenizer.decode(all_tokens_));
+    std::vector<TokenId> tokens;
+    for (const Transcript::Segment& segment : transcript_.segments) {
+      tokens.insert(tokens.end(), segment.tokens.begin(), segment.tokens.end());
+    }
+    transcript_.text = ascii::trim(tokens_.tokenizer.decode(tokens));
     report_progress(transcript_.duration);
     return std::move(transcript_);
   }
@@ -94,10 +98,8 @@ class SpeechModel::Transcription {
     const std::span<const float> window = std::span(samples_).first(size);
     if (holds_no_speech(window)) return size;
     // The model places the first word within the first second, whenever it comes.
-    if (const std::int64_t silence = leading_silence(window);
-        timestamps_ && silence > whisper::kSampleRate) {
-      return silence - whisper::kSampleRate / 5;
-    }
+    const std::int64_t silence = timestamps_ ? leading_silence(window) : 0;
+    if (silence > whisper::kSampleRate) return silence - whisper::kSampleRate / 5;
 
     model_.listen({window.begin(), window.end()});
     const std::vector<TokenId> prompt = make_prompt();
@@ -162,7 +164,6 @@ class SpeechModel::Transcription {
     std::string text(ascii::trim(tokens_.tokenizer.decode(piece.tokens)));
     if (text.empty()) return;
     if (tokens_.is_multilingual()) transcript_.language = language_;
-    all_tokens_.insert(all_tokens_.end(), piece.tokens.begin(), piece.tokens.end());
     transcript_.segments.push_back({.start = seconds_of(start_ + piece.start),
                                     .end = seconds_of(start_ + piece.end),
                                     .text = std::move(text),
@@ -183,7 +184,6 @@ class SpeechModel::Transcription {
   bool timestamps_ = false;
   std::string language_;
   std::uint64_t drafts_ = 0;
-  std::vector<TokenId> all_tokens_;
   Transcript transcript_;
 };
 

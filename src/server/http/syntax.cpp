@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "core/fail.h"
+#include "io/ascii.h"
 
 namespace wick::server {
 namespace {
@@ -30,8 +31,7 @@ std::string current_date() {
 }  // namespace
 
 bool equal_in_any_case(std::string_view a, std::string_view b) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return std::ranges::equal(a, b, {}, lower, lower);
+  return ascii::lower(a) == ascii::lower(b);
 }
 
 std::string target_path(std::string_view target) {

@@ -6,11 +6,10 @@
 #include <array>
 
 #include "text/jinja/budget.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick::jinja {
 namespace {
-
-bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /// Reads the first character, and returns its size in bytes, or less than 1 if it is malformed.
 std::ptrdiff_t read_character(std::string_view text, utf8proc_int32_t& character) {
@@ -27,7 +26,7 @@ char32_t pop_front(std::string_view& text) {
 
 char32_t pop_back(std::string_view& text) {
   std::size_t start = text.size() - 1;
-  while (start > 0 && is_continuation(text[start])) --start;
+  while (start > 0 && tokenization::is_continuation(text[start])) --start;
   std::string_view last = text.substr(start);
   text.remove_suffix(last.size());
   return pop_front(last);
@@ -123,16 +122,6 @@ std::string_view strip_side(std::string_view text, StripSet set,
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    utf8proc_int32_t character = 0;
-    const std::ptrdiff_t size = read_character(text, character);
-    if (size < 1) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
-
 std::u32string decode(std::string_view text) {
   std::u32string characters;
   while (!text.empty()) characters += pop_front(text);
@@ -153,7 +142,7 @@ std::string encode(std::u32string_view characters) {
 
 std::int64_t count_characters(std::string_view text) {
   spend_bytes(text.size());
-  return std::ssize(text) - std::count_if(text.begin(), text.end(), is_continuation);
+  return static_cast<std::int64_t>(tokenization::count_chars(text));
 }
 
 bool is_space(char32_t character) {

@@ -11,7 +11,6 @@ namespace wick::jinja {
 
 inline constexpr std::size_t kNowhere = std::string_view::npos;
 
-bool is_utf8(std::string_view text);
 std::u32string decode(std::string_view text);
 std::string encode(char32_t character);
 std::string encode(std::u32string_view characters);
