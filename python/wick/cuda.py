@@ -2,6 +2,8 @@
 
 from wick import _core
 
+__all__ = ["is_available", "synchronize"]
+
 
 def is_available() -> bool:
     """Whether the first GPU can be used. If one is there and cannot, a warning says why."""

@@ -1,6 +1,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include "binding.h"
+#include "wick/chat.h"
 #include "wick/tokenizer.h"
 
 namespace wick::python {
@@ -28,6 +29,30 @@ void bind_text(nb::module_& m) {
           "ids"_a, "skip_special_tokens"_a = false, WithoutGil())
       .def("token_to_id", &Tokenizer::token_to_id, "token"_a)
       .def_prop_ro("vocab_size", &Tokenizer::vocab_size);
+
+  nb::class_<ChatTemplate>(m, "ChatTemplate", "From a conversation to a model's prompt.")
+      .def(
+          "__init__",
+          [](ChatTemplate* self, const std::filesystem::path& model, const std::string& revision) {
+            new (self) ChatTemplate(model.string(), {.revision = revision});
+          },
+          "model"_a, nb::kw_only(), "revision"_a = "main", WithoutGil(),
+          "`model` is a hub id or a folder.")
+      .def(
+          "render",
+          [](const ChatTemplate& self, const nb::sequence& messages,
+             const std::optional<nb::sequence>& tools, bool add_generation_prompt) {
+            nb::dict request;
+            request["messages"] = messages;
+            request["add_generation_prompt"] = add_generation_prompt;
+            if (tools) request["tools"] = *tools;
+            const auto json =
+                nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(request));
+            const nb::gil_scoped_release released;
+            return self.render_request(json);
+          },
+          "messages"_a, nb::kw_only(), "tools"_a = nb::none(), "add_generation_prompt"_a = true,
+          "Messages and tools are as in OpenAI's API. Encode the result without special tokens.");
 }
 
 }  // namespace wick::python

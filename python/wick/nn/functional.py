@@ -6,15 +6,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from wick import _core
-from wick._core import Tensor
-from wick._core import log_softmax as log_softmax
-from wick._core import relu as relu
-from wick._core import sigmoid as sigmoid
-from wick._core import softmax as softmax
-from wick._core import tanh as tanh
+from wick._core import Tensor, log_softmax, relu, sigmoid, softmax, tanh
 from wick._creation import ones
+from wick.nn import _image_functions, _loss_functions
 from wick.nn._image_functions import *  # noqa: F403
 from wick.nn._loss_functions import *  # noqa: F403
+
+__all__ = [
+    "cosine_similarity",
+    "dropout",
+    "dropout2d",
+    "elu",
+    "embedding",
+    "gelu",
+    "layer_norm",
+    "leaky_relu",
+    "linear",
+    "log_softmax",
+    "logsigmoid",
+    "normalize",
+    "one_hot",
+    "pad",
+    "relu",
+    "rms_norm",
+    "scaled_dot_product_attention",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "tanh",
+]
+__all__ += _image_functions.__all__
+__all__ += _loss_functions.__all__
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:

@@ -4,6 +4,19 @@ import math
 
 from wick._core import Tensor
 
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
     tensor.detach().fill_(val)
