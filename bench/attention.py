@@ -25,7 +25,7 @@ from itertools import accumulate, product
 from pathlib import Path
 
 import torch
-from common import ROOT
+from common import BUILD, print_headline
 from race import Contender, as_graph, race, row_error
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
@@ -38,10 +38,10 @@ MAX_FP8_ERROR = 0.15
 # Each peer's backend, and whether it is fastest with [batch, heads, tokens, dim] in memory.
 PEERS = {
     "cuda": {
-        "cudnn": (SDPBackend.CUDNN_ATTENTION, True),
-        "flash2": (SDPBackend.FLASH_ATTENTION, False),
+        "cuDNN": (SDPBackend.CUDNN_ATTENTION, True),
+        "FlashAttention-2": (SDPBackend.FLASH_ATTENTION, False),
     },
-    "cpu": {"sdpa": (SDPBackend.FLASH_ATTENTION, True)},
+    "cpu": {"PyTorch": (SDPBackend.FLASH_ATTENTION, True)},
 }
 
 
@@ -286,6 +286,9 @@ def run_section(name: str, sections: Sections) -> bool:
     for pair, values in ratios.items():
         mean, lowest = statistics.geometric_mean(values), min(values)
         print(f"{pair}: geometric mean {mean:.3f}, minimum {lowest:.3f}, of {len(values)} rows")
+    if name == "forward" and ratios and "WICK_CUDA_ARCH" not in os.environ:
+        means = {pair.split("/")[1]: statistics.geometric_mean(v) for pair, v in ratios.items()}
+        print_headline("Attention", {"wick": 1, **means})
     return all_right
 
 
@@ -303,7 +306,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("sections", nargs="*", help="default: all on a GPU, forward on the CPU")
-    add("--library", type=Path, default=ROOT / "build/release/lib/libwick_c.so")
+    add("--library", type=Path, default=BUILD / "lib/libwick_c.so")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="bf16 on a GPU, f32 on the CPU")
     add("--dims", type=int, nargs="+", help="head dims")
     add("--lengths", type=int, nargs="+", help="tokens in a sequence")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build/dev"
 
 
 def make_parser(
@@ -20,7 +21,7 @@ def make_parser(
     )
     add = parser.add_argument
     add("--config", type=Path, default=ROOT / "bench/configs/llama-2-7b.json", help="the shapes")
-    add("--wick", type=Path, default=ROOT / "build/release/bin/wick", help="the binary")
+    add("--wick", type=Path, default=BUILD / "bin/wick", help="the binary")
     add("--device", choices=devices, default=devices[-1], help="where to run")
     add("--prompt-tokens", type=int, default=502, help="length of the prompt")
     add("--rounds", type=int, default=3, help="how often to measure")
@@ -40,6 +41,26 @@ def take_turns(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict
             run()
             times[name].append(time.perf_counter() - start)
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def print_headline(work: str, seconds: Mapping[str, float]) -> None:
+    """A line that chart.py draws: wick's speed beside the fastest of the others."""
+    peer = min(seconds.keys() - {"wick"}, key=seconds.__getitem__)
+    print(f"=> {work}: {seconds[peer] / seconds['wick']:.2f}x {peer}", flush=True)
+
+
+def run_with_peak_gpu_mib(command: list[str]) -> tuple[bytes, int]:
+    """What a command prints, and the most GPU memory that it takes, the driver's included."""
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"]
+    before = int(subprocess.check_output(query))
+    with tempfile.TemporaryFile() as samples:
+        with subprocess.Popen([*query, "--loop-ms=50"], stdout=samples) as watcher:
+            try:
+                output = subprocess.check_output(command)
+            finally:
+                watcher.terminate()
+        samples.seek(0)
+        return output, max(map(int, samples.read().split())) - before
 
 
 def run_with_peak_rss(command: list[str]) -> tuple[bytes, int]:

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from common import ROOT
+from common import BUILD, print_headline
 from huggingface_hub import hf_hub_download, snapshot_download
 from tokenizers import Tokenizer
 from transformers import BertConfig, BertModel, BertTokenizer
@@ -62,7 +62,7 @@ def timer(peer: Peer) -> Callable[[int], float]:
 
 def compare(
     title: str, wick: Wick, request: dict[str, Any], peers: dict[str, Peer], rounds: int
-) -> None:
+) -> dict[str, float]:
     vectors = torch.tensor(wick.ask(request)["result"])
     cosines = {
         name: torch.cosine_similarity(vectors, torch.as_tensor(peer()).float()).min().item()
@@ -89,6 +89,7 @@ def compare(
             f"   wick is {medians[name] / medians['wick']:.2f}x   cosine {cosine:.6f}",
             flush=True,
         )
+    return medians
 
 
 def whole_words(folder: Path) -> list[str]:
@@ -154,12 +155,13 @@ def run_cpu(args: argparse.Namespace) -> None:
     wick = Wick(args.driver, {"load": str(folder), "device": "cpu", "threads": args.threads})
     peers, onnx = sentence_transformers(folder, "cpu"), onnx_runtime(folder, args.threads)
 
-    def run(title: str, texts: list[str]) -> None:
+    def run(title: str, texts: list[str]) -> dict[str, float]:
         both = {**peers(texts), "ONNX Runtime": lambda: onnx(texts)}
-        compare(title, wick, {"embed": texts}, both, args.rounds)
+        return compare(title, wick, {"embed": texts}, both, args.rounds)
 
     count = args.texts or 256
-    run(f"{count} texts of mixed lengths", make_texts(whole_words(folder), count))
+    seconds = run(f"{count} texts of mixed lengths", make_texts(whole_words(folder), count))
+    print_headline("MiniLM embeddings", seconds)
     run("one query of 12 tokens", ["How many people live in the city of Berlin?"])
 
 
@@ -207,7 +209,8 @@ def run_gpu(args: argparse.Namespace, folder: Path) -> None:
     wick.ask(settings)
     texts = make_texts(whole_words(folder), args.texts or 4096)
     peers = sentence_transformers(folder, args.device)(texts)
-    compare(f"{len(texts)} texts of mixed lengths", wick, {"embed": texts}, peers, args.rounds)
+    title = f"{len(texts)} texts of mixed lengths"
+    print_headline("BERT embeddings", compare(title, wick, {"embed": texts}, peers, args.rounds))
 
 
 def main() -> None:
@@ -215,7 +218,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--driver", type=Path, default=ROOT / "build/dev/bin/embedder_driver")
+    add("--driver", type=Path, default=BUILD / "bin/embedder_driver")
     add("--device", choices=("cpu", "cuda"), default="cuda")
     add("--threads", type=int, default=2, help="on the CPU (default: 2)")
     add("--texts", type=int, help="of mixed lengths (default: 256 on the CPU, 4096 on a GPU)")

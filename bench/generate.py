@@ -13,7 +13,7 @@ import time
 from typing import Any
 
 import torch
-from common import make_parser, run_with_peak_rss
+from common import make_parser, print_headline, run_with_peak_rss
 from transformers import AutoConfig, AutoModelForCausalLM
 
 TEMPERATURE = 2.0
@@ -101,6 +101,11 @@ def main() -> None:
             line += f"{statistics.median(theirs[key] for _, theirs in rounds):14.2f}"
             line += f"{statistics.median(ours[key] / theirs[key] for ours, theirs in rounds):8.2f}"
         print(line)
+    peer_name = "transformers, compiled" if args.compile else "transformers"
+    rates = [[each["decode_tokens_per_s"] for each in side] for side in zip(*rounds, strict=True)]
+    seconds = {"wick": 1 / statistics.median(rates[0]), peer_name: 1 / statistics.median(rates[1])}
+    if args.device == "cuda":
+        print_headline(f"{args.config.stem.capitalize()}, decoding", seconds)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,13 @@
 from the prompt to the pixels on the host."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from common import take_turns
+from common import print_headline, run_with_peak_gpu_mib, take_turns
 
 PROMPT = "a cosmonaut on a horse"
 UNET = {"sample_size": 64, "cross_attention_dim": 768}
@@ -54,22 +52,6 @@ def with_diffusers(folder: Path, steps: int, noise: Any, last: bool = False) -> 
     return lambda: pipeline(PROMPT, **options).images[0]
 
 
-def gpu_mib() -> int:
-    query = "nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0"
-    return int(subprocess.check_output(query))
-
-
-def peak_gpu_mib(*arguments: str) -> int:
-    """What this script adds to the GPU's memory in a process of its own, the driver's included."""
-    before = peak = gpu_mib()
-    with subprocess.Popen([sys.executable, __file__, *arguments]) as process:
-        while process.poll() is None:
-            peak = max(peak, gpu_mib())
-            time.sleep(0.02)
-    assert process.returncode == 0
-    return peak - before
-
-
 def main() -> None:
     import numpy
 
@@ -90,7 +72,8 @@ def main() -> None:
         if not (folder / "model_index.json").exists():
             write_model(folder)
         for name in engines:
-            print(f"{name}: {peak_gpu_mib('--only', name, '--folder', str(folder))} MiB")
+            alone = [sys.executable, __file__, "--only", name, "--folder", str(folder)]
+            print(f"{name}: {run_with_peak_gpu_mib(alone)[1]} MiB")
         runners = {name: engine(folder, args.steps, noise) for name, engine in engines.items()}
         runners["diffusers, channels last"] = with_diffusers(folder, args.steps, noise, last=True)
         seconds = take_turns(runners, args.rounds)
@@ -98,6 +81,7 @@ def main() -> None:
         for name, run in runners.items():
             ratio, distance = seconds[name] / seconds["wick"], abs(run() - own).mean()
             print(f"{name:26} {1000 * seconds[name]:7.1f} ms {ratio:5.2f}x, off by {distance:.4f}")
+        print_headline("Stable Diffusion 1.5", seconds)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
-from common import ROOT
+from common import BUILD
 from traffic import Traffic, expect
 
 # Memory is read after each round. The first few fill the caches and the allocator's pools.
@@ -148,7 +148,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    add("--wick", type=Path, default=ROOT / "build/release/bin/wick", help="the binary")
+    add("--wick", type=Path, default=BUILD / "bin/wick", help="the binary")
     add("--device", default="cpu", help="where to run")
     add("--requests", type=int, default=10_000, help="for each model")
     add("--clients", type=int, default=256, help="at once")

@@ -1,10 +1,7 @@
 #!/usr/bin/env python3
 """Runs wick and llama.cpp in turns on the CPU, on the same GGUF files of random weights.
 
-It needs the gguf package, and llama-cpp-python compiled for this processor:
-
-    pip install gguf llama-cpp-python --no-binary llama-cpp-python
-
+It needs llama-cpp-python compiled for this processor, as bench/requirements.txt has it.
 llama.cpp quantizes the files, which are kept in --folder. Its decode steps leave out sampling,
 and each round counts the faster of its runs with and without flash attention.
 """
@@ -23,7 +20,7 @@ from typing import Any
 import gguf
 import llama_cpp
 import numpy as np
-from common import ROOT, make_parser, run_with_peak_rss
+from common import ROOT, make_parser, print_headline, run_with_peak_rss
 
 TYPES = ["q4_0", "q4_k_m", "q8_0", "f16"]
 STAGES = ["prefill", "decode"]
@@ -172,6 +169,8 @@ def compare(args: argparse.Namespace, config: Config, kind: str) -> None:
             f"{kind:8}{stage:8}{statistics.median(ours):8.1f}{statistics.median(theirs):11.1f}"
             f"{statistics.median(ratios):7.2f}  ({min(ratios):.2f} to {max(ratios):.2f})"
         )
+        if kind == "q4_k_m":
+            print_headline(f"Q4_K_M, {stage}", {"wick": 1, "llama.cpp": statistics.median(ratios)})
 
     # Keys and values, in f32.
     kv_width = 2 * config["num_key_value_heads"] * head_width(config)

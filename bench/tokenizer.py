@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from common import BUILD, ROOT
 from tokenizers import Tokenizer
 
-ROOT = Path(__file__).resolve().parents[1]
 MEGABYTE = 1_000_000
 REPEATED = {"letter": "a", "space": " ", "digit": "1", "dash": "-", "CJK": "中"}
 
@@ -82,7 +82,7 @@ def main() -> None:
     )
     parser.add_argument("tokenizers", nargs="+", type=Path, metavar="TOKENIZER_JSON")
     parser.add_argument("--text", type=Path, default=ROOT / "README.md", help="repeated as needed")
-    parser.add_argument("--driver", type=Path, default=ROOT / "build/dev/bin/tokenizer_driver")
+    parser.add_argument("--driver", type=Path, default=BUILD / "bin/tokenizer_driver")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
+from common import print_headline
 
 # Padded to a multiple of 64, without which the last product is slow in both.
 VOCABULARY = 50304
@@ -137,14 +138,15 @@ def main() -> None:
         for name, worker in workers.items():
             worker.send(STEPS)
             times[name].append(worker.recv()[0])
+    seconds = {name: statistics.median(each) for name, each in times.items()}
     for name, worker in workers.items():
         worker.send(0)
-        seconds = statistics.median(times[name])
-        ratio = seconds / statistics.median(times["wick"])
+        ratio = seconds[name] / seconds["wick"]
         print(
-            f"{name:20}{1000 * seconds:8.2f} ms   wick is {ratio:.2f}x"
+            f"{name:20}{1000 * seconds[name]:8.2f} ms   wick is {ratio:.2f}x"
             f"{memory[name] / 2**20:9.0f} MiB   loss {losses[name]:.3f}"
         )
+    print_headline("GPT-2 small, a training step", seconds)
 
 
 if __name__ == "__main__":

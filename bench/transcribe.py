@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 import wick
-from common import take_turns
+from common import print_headline, take_turns
 from random_pipelines import endless_whisper, warble
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
@@ -107,6 +107,7 @@ def main() -> None:
         for name, run in runners.items():
             ratio = seconds[name] / seconds["wick"]
             print(f"{name:24} {1000 * seconds[name]:8.1f} ms {ratio:6.2f}x {len(run()):4} tokens")
+        print_headline("Whisper base" if args.audio else "Whisper large-v3", seconds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """wick's C API for PyTorch tensors, through ctypes. include/wick/c_api.h describes the arguments.
 
-wick = Library("build/release/lib/libwick_c.so")
+wick = Library("build/dev/lib/libwick_c.so")
 call = wick.attention(q, k, v, out, causal=True)
 call()  # On PyTorch's current stream, as often as needed.
 """

@@ -2,6 +2,7 @@
 # Set-up that the scripts share.
 
 cache=${XDG_CACHE_HOME:-~/.cache}/wick
+python=$cache/python/bin/python # That of the tests.
 PATH=$cache/cmake/bin:$PATH:$cache/cuda/bin
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -153,4 +154,30 @@ install_gpu_libraries() {
   ((${#packages[@]})) || return 0
   say "installing ${packages[*]} in $cache/cuda"
   create_venv "$cache/cuda" && "$cache/cuda/bin/python" -m pip install --quiet "${packages[@]}"
+}
+
+toolkit_has_nvrtc() {
+  local folder
+  for folder in "${CUDA_HOME:-}" "${CUDA_PATH:-}" /usr/local/cuda; do
+    if [[ $folder ]] && compgen -G "$folder/lib64/libnvrtc.so.1[23]" >/dev/null; then return; fi
+  done
+  [[ $(PATH=$PATH:/sbin ldconfig -p) =~ libnvrtc\.so\.1[23] ]]
+}
+
+# The tests compile the GPU kernels even where there is no GPU.
+install_nvrtc() {
+  toolkit_has_nvrtc && return
+  local folder=$cache/nvrtc/nvidia/cu13/lib
+  if [[ ! -f $folder/libnvrtc.so.13 ]]; then
+    "$python" -m pip install --quiet --upgrade --target "$cache/nvrtc" 'nvidia-cuda-nvrtc==13.*'
+  fi
+  export WICK_CUDA_LIBRARY_PATH=${WICK_CUDA_LIBRARY_PATH:+$WICK_CUDA_LIBRARY_PATH:}$folder
+}
+
+# Puts llama.cpp's programs on the PATH, if micromamba is there to install them.
+install_llama_cpp() {
+  PATH=$PATH:$cache/llama.cpp/bin
+  if ! have llama-quantize && have micromamba; then
+    micromamba create -y -q -p "$cache/llama.cpp" -c conda-forge 'llama.cpp=9222=cpu*'
+  fi
 }

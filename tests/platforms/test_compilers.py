@@ -31,13 +31,14 @@ def test_another_standard_library_takes_the_source(unity):
 
 
 def test_the_quantized_kernels_work_without_vector_extensions(tmp_path):
-    """They are compiled anew, and linked ahead of the library that has the usual ones."""
+    """They are compiled anew, and linked ahead of the library that has the usual ones.
+    Optimizing their unrolled loops would take GCC many minutes."""
     units = json.loads((DEV.parent / "compile_commands.json").read_text())
     objects = []
     for unit in units:
         if "/quantized/isa/" in unit["file"] or "cpu_quantized" in unit["file"]:
             objects.append(tmp_path / f"{len(objects)}.o")
-            plain = "-DWICK_PLAIN_VECTORS", "-o", objects[-1]
+            plain = "-DWICK_PLAIN_VECTORS", "-O0", "-o", objects[-1]
             run(*shlex.split(re.sub(r" -o \S+", "", unit["command"])), *plain, cwd=DEV.parent)
     assert len(objects) > 2
 

@@ -2,16 +2,14 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import torch
 import wick
-from conftest import ROOT, Wick
+from conftest import HAS_GPU, ROOT, Wick
 
-HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU"))
 on_every_device = pytest.mark.parametrize("device", ["cpu", GPU])
 

@@ -1,15 +1,13 @@
 """What the tests of the Python package share."""
 
-import shutil
 import signal
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import torch
 import wick
+from conftest import HAS_GPU
 
-HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU")
 needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -5,18 +5,17 @@ WICK_TEST_MINILM names a folder with all-MiniLM-L6-v2, which is otherwise downlo
 """
 
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
+from conftest import HAS_GPU
 from encoders import embed, encode, forward, least_cosine, pooled, random_texts, write_encoder
 from huggingface_hub import snapshot_download
 from transformers import AutoModel
 
 DEVICE = os.environ.get("WICK_TEST_DEVICE", "cuda")
-HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 pytestmark = pytest.mark.skipif(DEVICE != "cpu" and not HAS_GPU, reason="no NVIDIA GPU")
 
 ARCHITECTURES = {"native": {}, "75": {"WICK_CUDA_ARCH": "75"}}

@@ -6,14 +6,13 @@ WICK_TEST_DEVICE names another device to hold to the same bounds, such as cpu or
 
 import math
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import torch
+from conftest import HAS_GPU
 from decoders import (
     FAMILIES,
     distance,
@@ -28,7 +27,6 @@ from decoders import (
 
 DEVICE = os.environ.get("WICK_TEST_DEVICE", "cuda")
 PEER_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 pytestmark = pytest.mark.skipif(DEVICE != "cpu" and not HAS_GPU, reason="no NVIDIA GPU")
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}

@@ -45,12 +45,11 @@ def compare_on(wick, file, text, context=512):
     """Returns llama.cpp's perplexity, which wick's has to match."""
     text_file = file.with_suffix(".txt")
     text_file.write_text(text.strip())
-    log = run(
-        "llama-perplexity", "-m", file, "-f", text_file, "-c", context, "-b", context, "-t", 1
-    )
-    # The estimate after the last chunk. The line that repeats it is sometimes lost at exit.
-    chunks = re.search(r"perplexity over (\d+) chunks", log)[1]
-    theirs = float(re.search(rf"\[{chunks}\]([\d.]+),", log)[1])
+    flags = "-m", file, "-f", text_file, "-c", context, "-b", context, "-t", 1
+    # llama.cpp may exit before its logging thread has written the last lines.
+    logs = (run("llama-perplexity", *flags) for _ in range(5))
+    last_estimate = re.compile(r"perplexity over (\d+) chunks.*\[\1\]([\d.]+),", re.DOTALL)
+    theirs = float(next(filter(None, map(last_estimate.search, logs)))[2])
     ours = perplexity(wick, file, text.strip(), context)
     print(f"{file.name}: {ours:.4f} in wick, {theirs:.4f} in llama.cpp")
     assert ours == pytest.approx(theirs, rel=TOLERANCE)

@@ -14,6 +14,7 @@ from encoders import encode as encode_pair
 from encoders import forward, pooled, random_texts, write_encoder
 from python_support import assert_same, every_device, interrupted
 from text_models import TEXT, encode, write_text_model
+from transformers import AutoTokenizer
 
 ENDLESS = {"ignore_eos": True, "temperature": 1}
 SHORT = {**ENDLESS, "max_tokens": 20, "seed": 1}
@@ -126,6 +127,17 @@ def test_tokenizer(folder):
     assert tokenizer.encode(TEXT, add_special_tokens=False) == ids[1:]
     assert tokenizer.decode(ids) == f"<s>{TEXT}"
     assert (tokenizer.vocab_size, tokenizer.token_to_id("<s>")) == (258, 256)
+
+
+@pytest.mark.parametrize("asks", [True, False])
+def test_chat_template(asks):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    messages = [*MESSAGES, {"role": "assistant", "content": "Grüß Gott"}]
+    template, peer = wick.ChatTemplate(name), AutoTokenizer.from_pretrained(name)
+    expected = peer.apply_chat_template(messages, tokenize=False, add_generation_prompt=asks)
+    assert template.render(messages, add_generation_prompt=asks) == expected
+    with pytest.raises(wick.Error, match="role"):
+        template.render([{"content": "Hi"}])
 
 
 @every_device
