@@ -11,11 +11,12 @@ namespace {
 constexpr int kKiB = 1024;
 
 // The multiprocessor counts are those of typical cards. A real GPU's target has its own.
-constexpr std::array<Target, 11> kTargets = {{
+constexpr std::array<Target, 12> kTargets = {{
     {75, 64 * kKiB, 40},
     {80, 163 * kKiB, 108},
     {86, 99 * kKiB, 84},
     {87, 163 * kKiB, 16},
+    {88, 99 * kKiB, 12},
     {89, 99 * kKiB, 58},
     {90, 227 * kKiB, 132},
     {100, 227 * kKiB, 148},

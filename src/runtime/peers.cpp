@@ -9,6 +9,8 @@ namespace wick {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{200};
+/// A killed process closes NCCL's sockets, then frees its GPU, and only then closes its link.
+constexpr std::chrono::seconds kTimeToLearnOfDeath{3};
 
 }  // namespace
 
@@ -62,6 +64,14 @@ void Peers::fail_all(std::string_view cause) {
   spread({fmt::format("rank {} failed: {}", rank_, cause)});
 }
 
+void Peers::fail_exchange(std::string_view cause) {
+  {
+    std::unique_lock lock(mutex_);
+    has_news_.wait_for(lock, kTimeToLearnOfDeath, [&] { return failure_.has_value(); });
+  }
+  fail_all(cause);
+}
+
 void Peers::lose(const Peer& peer, std::string_view how) {
   spread({fmt::format("rank {} {}", peer.rank, how), /*is_known_to_first_rank=*/rank_ == 0});
 }
@@ -111,6 +121,8 @@ void Peers::watch() {
     const auto has_left = [](const Peer& peer) { return peer.left_after.has_value(); };
     return failure_ || (is_leaving_ && std::ranges::all_of(peers_, has_left));
   };
+  std::string fault;
+  std::chrono::milliseconds fault_age{0};
   for (auto last_beat = std::chrono::steady_clock::now(); !is_over();) {
     std::vector<const os::Socket*> sockets;
     for (const Peer& peer : peers_) {
@@ -129,7 +141,12 @@ void Peers::watch() {
       }
       listen_to(peer);
     }
-    if (const std::string fault = beats ? find_fault_() : ""; !fault.empty()) fail_all(fault);
+    if (!beats) continue;
+    if (fault.empty()) {
+      fault = find_fault_();
+    } else if ((fault_age += kTick) >= kTimeToLearnOfDeath) {
+      fail_all(fault);
+    }
   }
 }
 

@@ -25,7 +25,7 @@ class Peers {
   /// Called once, on any thread, after the other ranks have been told.
   using FailureHandler = std::function<void(const Failure&)>;
 
-  /// The thread asks `find_fault` now and then. Any answer is a failure of this rank's.
+  /// The thread asks `find_fault` now and then. An answer is treated as `fail_exchange` would.
   Peers(const Placement& placement, std::vector<Link> links, FailureHandler on_failure,
         std::function<std::string()> find_fault);
   /// Says goodbye, and waits for the peers' goodbyes or a failure.
@@ -42,6 +42,9 @@ class Peers {
   void begin_joint_step() { ++joint_steps_; }
   /// Ends the job for all.
   void fail_all(std::string_view cause);
+  /// The same for an error of NCCL's or MPI's. Another rank's end would cause one too, and can take
+  /// longer to show on its link, so this first waits a few seconds for that better explanation.
+  void fail_exchange(std::string_view cause);
   /// Throws after any rank's failure.
   void check() const;
 

@@ -109,7 +109,7 @@ void Ranks::on_collectives(const std::function<void(Collectives&)>& work) {
   try {
     work(*collectives_);
   } catch (const Error& error) {
-    fail_all(error.what());
+    peers_->fail_exchange(error.what());
     peers_->check();  // It names the first cause.
   }
 }

@@ -78,6 +78,7 @@ TEST(Target, KnowsEachArchitecturesLimits) {
   EXPECT_EQ(Target::parse("75").shared_bytes, 65536);
   EXPECT_EQ(Target::parse("sm_80").shared_bytes, 166912);
   EXPECT_EQ(Target::parse("sm_86").shared_bytes, 101376);
+  EXPECT_EQ(Target::parse("sm_88").shared_bytes, 101376);
   EXPECT_EQ(Target::parse("sm_90").name(), "sm_90a");
   EXPECT_FALSE(Target::parse("sm_100").has_wgmma());
   EXPECT_FALSE(Target::parse("sm_75").has_bf16());

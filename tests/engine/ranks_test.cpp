@@ -138,6 +138,36 @@ TEST_F(RanksTest, AllLearnOfOnesFailure) {
   EXPECT_THAT(errors, Each("rank 2 failed: the disk is on fire"));
 }
 
+/// Fails in its calls, and afterwards.
+class BrokenCollectives final : public Collectives {
+ public:
+  void all_reduce(const Tensor& /*x*/) override { throw Error(fault()); }
+  void all_gather(const Tensor& /*x*/, const Tensor& /*out*/) override {}
+  void broadcast(const Tensor& /*x*/, int /*root*/) override {}
+  std::string fault() override { return "the wire is cut"; }
+  void abort() override {}
+};
+
+TEST_F(RanksTest, ABrokenExchangeIsBlamedOnlyIfNoRankHasEnded) {
+  for (const bool within_call : {false, true}) {
+    for (const bool other_ends : {false, true}) {
+      const auto errors = run_ranks(2, [&](const SharedRanks& ranks) {
+        if (ranks->leads()) {
+          ranks->use(Device::cpu(), std::make_unique<BrokenCollectives>());
+          if (within_call) ranks->all_reduce(zeros({1}));
+          ranks->exchange("");
+        } else {
+          std::this_thread::sleep_for(std::chrono::milliseconds(500));
+          if (other_ends) ranks->fail_all("it was killed");
+          ranks->await_announcement();
+        }
+      });
+      EXPECT_THAT(errors, Each(other_ends ? "rank 1 failed: it was killed"
+                                          : "rank 0 failed: the wire is cut"));
+    }
+  }
+}
+
 TEST_F(RanksTest, StrangersAreTurnedAway) {
   os::Socket listener = os::Socket::listen("127.0.0.1", 0);
   const int port = listener.port();

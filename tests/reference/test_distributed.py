@@ -194,7 +194,8 @@ def test_the_others_end_when_a_rank_does(model, device, victim, number, cause):
             time.sleep(0.05)
             os.kill(pids[victim], number)
             eventually(lambda: 1 - victim not in processes_of(model))
-        eventually(lambda: f"error: rank {victim} {cause}" in server.log())
+        eventually(lambda: "error: " in server.log())
+        assert f"error: rank {victim} {cause}" in server.log()
         for pid in processes_of(model).values():
             assert number == signal.SIGSTOP and (launcher or victim == 0)
             os.kill(pid, signal.SIGKILL)
