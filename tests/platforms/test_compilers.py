@@ -7,17 +7,26 @@ import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from builds import DEV, ROOT, install_packages, run, run_tests
+from builds import DEV, ROOT, run, run_tests
+
+
+@pytest.fixture(scope="module")
+def libcxx_headers(tmp_path_factory):
+    """Unpacked, since installing them would remove any other version."""
+    folder = tmp_path_factory.mktemp("libc++")
+    run("apt-get", "download", "libc++-19-dev", "libc++abi-19-dev", cwd=folder)
+    for package in folder.glob("*.deb"):
+        run("dpkg-deb", "--extract", package, folder)
+    return folder / "usr/lib/llvm-19/include/c++/v1"
 
 
 @pytest.mark.parametrize("unity", ["ON", "OFF"], ids=["by_folder", "by_file"])
-def test_another_standard_library_takes_the_source(unity):
+def test_another_standard_library_takes_the_source(unity, libcxx_headers):
     """As in MSVC's, the iterators of arrays and views are no pointers there."""
-    install_packages("libc++-19-dev")
     folder = ROOT / "build/check-libc++"
     settings = f"-DWICK_UNITY_BUILD={unity}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
     run("cmake", "-GNinja", "-S", ROOT, "-B", folder, "-DCMAKE_CXX_COMPILER=clang++-19", *settings)
-    strict = "-fsyntax-only", "-stdlib=libc++", "-pedantic-errors", "-Werror"
+    strict = "-fsyntax-only", "-nostdinc++", f"-isystem{libcxx_headers}", "-pedantic-errors", "-Werror"
     wrapped = [f"-D_LIBCPP_ABI_USE_WRAP_ITER_IN_STD_{type}" for type in ("ARRAY", "STRING_VIEW")]
 
     def complaints(unit):
@@ -43,7 +52,7 @@ def test_the_quantized_kernels_work_without_vector_extensions(tmp_path):
     assert len(objects) > 2
 
     for program, only in ("cpu_test", "*IntegerProducts*"), ("ops_test", "*uantized*-*cuda*"):
-        link = run("ninja", "-t", "commands", "-s", program, cwd=DEV.parent).strip(": &\n")
+        link = run("ninja", "-t", "commands", "-s", f"bin/{program}", cwd=DEV.parent).strip(": &\n")
         link = link.replace(f"-o bin/{program}", shlex.join(map(str, objects)))
         run(*shlex.split(link), "-o", tmp_path / program, cwd=DEV.parent)
         run_tests(tmp_path / program, only=only)

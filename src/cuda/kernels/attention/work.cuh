@@ -96,7 +96,8 @@ struct Slots {
     int low = 0;
     for (int high = sequences; high - low > 1;) {
       const int middle = (low + high) / 2;
-      if (first(middle) <= slot) {
+      // first(middle) <= slot, without the division that each step would wait for.
+      if (clamp(offsets[middle], 0, rows) < i64{slot - middle + 1} * rows_per_tile) {
         low = middle;
       } else {
         high = middle;
