@@ -46,5 +46,7 @@ def draw_chart(headlines: dict[str, list[Headline]], path: Path) -> None:
         longest = max(bar.ratio for bars in headlines.values() for bar in bars)
         panel.set_xlim(0, 1.45 * max(longest, 1))  # Room for the labels.
         panel.set_xticks([])
-        panel.set_xlabel("wick's speed. The line is that of the fastest peer in the same run.")
+        panel.set_xlabel(
+            "The line is the fastest peer in the same run. PyTorch is eager unless it says so."
+        )
         figure.savefig(path, metadata={"Date": None, "Creator": None})

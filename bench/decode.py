@@ -1,4 +1,7 @@
-"""Runs `wick bench` on a GPU for the models and workloads of docs/performance.md."""
+"""Runs `wick bench` on a GPU for the models and workloads of docs/performance.md.
+
+No peak is below the 4 GiB with which wick measures the bandwidth, before it loads the model.
+"""
 
 import argparse
 import json

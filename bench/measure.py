@@ -55,6 +55,7 @@ def run(command: str, scratch: str, report: TextIO) -> bool:
     words = [sys.executable if w == "python" else w.format(**folders) for w in command.split()]
     paths = [str(BUILD / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUNBUFFERED": "1"}
+    env["TQDM_DISABLE"] = "1"
     print(f"\n$ {command}", file=report)
     with subprocess.Popen(
         words, cwd=ROOT, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -76,8 +77,11 @@ def measure(name: str, reports: Path, scratch: str) -> str:
     log = reports / f"{name}.log"
     with log.open("w") as report:
         print(machine_name(measurement.device), file=report)
-        if not all(run(command, scratch, report) for command in measurement.commands):
-            return f"FAILED: see {log}"
+        try:
+            if not all(run(command, scratch, report) for command in measurement.commands):
+                return f"FAILED: see {log}"
+        except OSError as error:
+            return f"FAILED: {error}"
     log.replace(log.with_suffix(".txt"))
     return f"{time.perf_counter() - start:.0f} s"
 
@@ -91,9 +95,9 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("names", nargs="*", default=["*"], metavar="NAME", help="or a pattern such as 'gpu-*'")
+    add("names", nargs="*", metavar="NAME", help="or a pattern such as 'gpu-*'")
     add("--reports", type=Path, default=ROOT / "build/reports", help="default: build/reports")
-    add("--chart", type=Path, default=ROOT / "docs/speed.svg", help="default: docs/speed.svg")
+    add("--chart", type=Path, help="default: docs/speed.svg, or with a NAME one among the reports")
     add("--only-draw", action="store_true", help="measure nothing")
     args = parser.parse_args()
     for pattern in args.names:
@@ -101,13 +105,14 @@ def main() -> int:
             parser.error(f"no measurement is named {pattern!r}; --help lists them")
 
     args.reports.mkdir(parents=True, exist_ok=True)
-    names = [name for name in MEASUREMENTS if any(fnmatch(name, each) for each in args.names)]
+    chart = args.chart or (args.reports if args.names else ROOT / "docs") / "speed.svg"
+    names = [n for n in MEASUREMENTS if any(fnmatch(n, each) for each in args.names or ["*"])]
     with tempfile.TemporaryDirectory() as scratch:
         outcomes = {n: measure(n, args.reports, scratch) for n in names if not args.only_draw}
     print("", *(f"{name:16}{outcome}" for name, outcome in outcomes.items()), sep="\n")
     if headlines := read_headlines(args.reports / f"{name}.txt" for name in MEASUREMENTS):
-        draw_chart(headlines, args.chart)
-        print(f"The reports are in {args.reports}, and the chart is {args.chart}.")
+        draw_chart(headlines, chart)
+        print(f"The reports are in {args.reports}, and the chart is {chart}.")
     return int(any(outcome.startswith("FAILED") for outcome in outcomes.values()))
 
 

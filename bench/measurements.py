@@ -63,7 +63,7 @@ MEASUREMENTS = {
         + "".join(f" {{data}}/tokenizers/{name}/tokenizer.json" for name in TOKENIZERS),
     ),
     "cpu-masks": cpu("Structured output", "{bin}/token_masks HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "cpu-build": cpu("Building and compiling", "python bench/building.py clone"),
+    "cpu-build": cpu("Building and compiling", "taskset -c 0,1 python bench/building.py clone"),
     "cpu-compile": cpu(
         "Building and compiling", "python bench/building.py precompile", "{bin}/compile_attention"
     ),

@@ -14,6 +14,8 @@ die() {
 
 have() { command -v "$1" >/dev/null; }
 
+has_gpu() { [[ -e /dev/nvidiactl ]]; }
+
 # at_least VERSION MINIMUM
 at_least() { printf '%s\n' "$2" "$1" | sort --check=quiet --version-sort; }
 

@@ -23,13 +23,13 @@ def test_every_section_has_a_measurement():
 def run(tmp_path, monkeypatch):
     """Runs a measurement of one script, and gives its exit status and the chart's texts."""
 
-    def run(name, source):
+    def run(name, source, program="python"):
         (tmp_path / "script.py").write_text(f"from common import print_headline\n{source}")
-        monkeypatch.setitem(MEASUREMENTS, name, cpu("A section", "python {data}/script.py"))
+        monkeypatch.setitem(MEASUREMENTS, name, cpu("A section", program + " {data}/script.py"))
         monkeypatch.setenv("WICK_TEST_DATA", str(tmp_path))
         monkeypatch.setenv("PYTHONPATH", str(ROOT / "bench"))
-        chart = tmp_path / "chart.svg"
-        monkeypatch.setattr(sys, "argv", ["", name, f"--reports={tmp_path}", f"--chart={chart}"])
+        chart = tmp_path / "speed.svg"
+        monkeypatch.setattr(sys, "argv", ["", name, f"--reports={tmp_path}"])
         return measure.main(), set(ElementTree.parse(chart).getroot().itertext())
 
     return run
@@ -47,3 +47,4 @@ def test_a_failure_spares_the_last_report(run):
     status, texts = run("one", "print_headline('a', {'wick': 1, 'peer': 7}); exit(3)")
     assert status == 1
     assert "2.00 × peer" in texts and "7.00 × peer" not in texts
+    assert run("one", "", program="no-such-program") == (1, texts)
