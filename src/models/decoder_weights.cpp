@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.h"
+#include "core/tensor_impl.h"
 #include "nn/weights.h"
 #include "wick/ops.h"
 

@@ -5,6 +5,7 @@
 #include "core/layout.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
+#include "wick/ops.h"
 
 namespace wick {
 namespace {

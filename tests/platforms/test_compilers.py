@@ -9,6 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from builds import DEV, ROOT, run, run_tests
 
+# What MSVC's library has and libc++ 19 lacks, and what an old Boost has to be told of libc++.
+PRELUDE = """
+#include <charconv>
+namespace std { from_chars_result from_chars(const char*, const char*, double&); }
+#define BOOST_ASIO_HAS_STD_INVOKE_RESULT 1
+"""
+
 
 @pytest.fixture(scope="module")
 def libcxx_headers(tmp_path_factory):
@@ -21,12 +28,14 @@ def libcxx_headers(tmp_path_factory):
 
 
 @pytest.mark.parametrize("unity", ["ON", "OFF"], ids=["by_folder", "by_file"])
-def test_another_standard_library_takes_the_source(unity, libcxx_headers):
+def test_another_standard_library_takes_the_source(unity, libcxx_headers, tmp_path):
     """As in MSVC's, the iterators of arrays and views are no pointers there."""
     folder = ROOT / "build/check-libc++"
     settings = f"-DWICK_UNITY_BUILD={unity}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
     run("cmake", "-GNinja", "-S", ROOT, "-B", folder, "-DCMAKE_CXX_COMPILER=clang++-19", *settings)
-    strict = "-fsyntax-only", "-nostdinc++", f"-isystem{libcxx_headers}", "-pedantic-errors", "-Werror"
+    (tmp_path / "prelude.h").write_text(PRELUDE)
+    library = "-nostdinc++", "-isystem", libcxx_headers, "-include", tmp_path / "prelude.h"
+    strict = "-fsyntax-only", "-pedantic-errors", "-Werror", *library
     wrapped = [f"-D_LIBCPP_ABI_USE_WRAP_ITER_IN_STD_{type}" for type in ("ARRAY", "STRING_VIEW")]
 
     def complaints(unit):

@@ -6,6 +6,7 @@
 
 #include "models/config_reader.h"
 #include "wick/image_generator.h"
+#include "wick/ops.h"
 
 // A latent at the noise level σ is (image + σ × noise) / sqrt(1 + σ²). In those terms DDIM, Euler's
 // method and DPM-Solver++ all take the same step: estimate the image, and move towards it until a
