@@ -74,6 +74,7 @@ optim::AdamW make_optimizer(const nn::Module& model) {
 
 Tensor read_bytes(const std::string& path, Device device) {
   std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::runtime_error(path + ": cannot be opened");
   const std::vector<std::uint8_t> bytes(std::istreambuf_iterator<char>(file), {});
   if (std::ssize(bytes) <= kContext) throw std::runtime_error(path + ": no text of over 64 bytes");
   return Tensor::from(bytes, {std::ssize(bytes)}, device);
@@ -101,7 +102,9 @@ std::string sample(const Gpt& model, const Tensor& prompt, int count) {
 }
 
 int main(int argc, char** argv) try {
-  if (argc < 4) throw std::runtime_error("usage: DEVICE TEXT CHECKPOINT [LAST_STEP] [DROPOUT]");
+  if (argc < 4) {
+    throw std::runtime_error("usage: gpt_example DEVICE TEXT CHECKPOINT [LAST_STEP] [DROPOUT]");
+  }
   const ProcessGroup group(argv[1]);
   if (kBatch % group.size() != 0) throw std::runtime_error("the ranks must divide the batch of 16");
   const bool leads = group.rank() == 0;

@@ -42,6 +42,7 @@ struct TunedModel : nn::Module {
 
 Tensor read_tokens(const std::string& path, const LanguageModel& model) {
   std::ifstream file(path);
+  if (!file) throw std::runtime_error(path + ": cannot be opened");
   const std::string text(std::istreambuf_iterator<char>(file), {});
   const std::vector<TokenId> ids = model.tokenizer().encode(text);
   if (ids.size() < 8) throw std::runtime_error(path + ": no text of 8 or more tokens");
@@ -66,7 +67,9 @@ std::string continuation(const TunedModel& model, const Tensor& prompt, int coun
 }
 
 int main(int argc, char** argv) try {
-  if (argc < 5) throw std::runtime_error("usage: DEVICE MODEL TEXT ADAPTERS.safetensors [STEPS]");
+  if (argc < 5) {
+    throw std::runtime_error("usage: lora_example DEVICE MODEL TEXT ADAPTERS.safetensors [STEPS]");
+  }
   const TunedModel model(LanguageModel(argv[2], {.device = Device::open(argv[1])}));
   const Tensor text = read_tokens(argv[3], model.base);
   const std::int64_t steps = argc > 5 ? std::stoll(argv[5]) : 100;

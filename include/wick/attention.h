@@ -27,8 +27,8 @@ struct AttentionOptions {
   /// Broadcasts to [batch, heads, max queries, max keys]. A bool mask keeps the true positions;
   /// one in f32 or in the result's dtype is added to the scores.
   Tensor mask;
-  /// Only for f8_e4m3 inputs: what the stored values are multiplied by, 1 unless given. Positive
-  /// f32 that broadcasts to [batch, kv heads].
+  /// Only for f8_e4m3 inputs: what the stored values are multiplied by, 1 unless given. f32, not
+  /// negative, that broadcasts to [batch, kv heads].
   Tensor q_descale, k_descale, v_descale;
 
   /// i32 [batch + 1]: sequence b owns rows [offsets[b], offsets[b + 1]) of packed queries.

@@ -50,6 +50,10 @@ class Generator:
         quantization: str = "",
     ) -> None:
         """`model` is a hub id, a folder or a weight file."""
+        if not isinstance(dtype, _core.dtype | None):
+            raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
+        if isinstance(kv_memory, str | float):
+            raise TypeError(f"kv_memory: expected a whole number of bytes, but got {kv_memory!r}")
         self._model = _core._Generator(
             model, revision, device, dtype, context, kv_memory, quantization
         )
@@ -67,7 +71,7 @@ class Generator:
         self, prompt: Prompt, *, on_text: OnText | None = None, **options: "Unpack[Options]"
     ) -> Completion:
         """Continues a text, or exact ids. `on_text` receives the text as it is made."""
-        return self._model.generate(prompt, _settings(on_text, options))
+        return self._model.generate(_one(prompt), _settings(on_text, options))
 
     def chat(
         self, messages: Messages, *, on_text: OnText | None = None, **options: "Unpack[Options]"
@@ -95,7 +99,7 @@ class Generator:
                 if len(prompt) > 0 and isinstance(prompt[0], Mapping):
                     self._model.chat(_turns(cast(Messages, prompt)), settings)
                 else:
-                    self._model.generate(cast(Prompt, prompt), settings)
+                    self._model.generate(_one(cast(Prompt, prompt)), settings)
                 pieces.put(None)
             except BaseException as error:
                 pieces.put(error)
@@ -120,7 +124,15 @@ def _settings(on_text: OnText | None, options: Options) -> _core._ReplySettings:
     return _core._ReplySettings(on_text=cast(Callable[[str], None] | None, on_text), **options)
 
 
+def _one(prompt: Prompt) -> Prompt:
+    if isinstance(prompt, list | tuple) and any(isinstance(x, str | Mapping) for x in prompt):
+        raise TypeError("generate: expected one text or its ids; messages go to chat")
+    return prompt
+
+
 def _turns(messages: Messages) -> list[tuple[str, str]]:
+    if isinstance(messages, str | Mapping):
+        raise TypeError('chat: expected a list such as [{"role": "user", "content": "Hi"}]')
     for message in messages:
         if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
             raise TypeError(

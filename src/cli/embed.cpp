@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/files.h"
 #include "engine/embedding/embedding_model.h"
+#include "engine/embedding/outputs.h"
 #include "engine/stopwatch.h"
 #include "text/tokenizer/unicode.h"
 #include "wick/numpy.h"
@@ -43,13 +44,6 @@ std::vector<std::string> read_texts(const std::string& path) {
          path == "-" ? "standard input" : quote(path), bad - lines.begin() + 1);
   }
   return lines;
-}
-
-Tensor as_matrix(const Embeddings& embeddings, std::int64_t dimensions) {
-  Tensor matrix = Tensor::empty({std::ssize(embeddings), dimensions});
-  auto* next = static_cast<float*>(matrix.data());
-  for (const std::vector<float>& row : embeddings) next = std::ranges::copy(row, next).out;
-  return matrix;
 }
 
 /// With the fewest digits that give the same f32 again.
@@ -107,7 +101,14 @@ void add_flags(Syntax& syntax, EmbedCommand& command) {
 
 void run(const EmbedCommand& command) {
   const std::vector<std::string> texts = command.file ? read_texts(*command.file) : command.texts;
-  if (command.output) check_writable(*command.output);
+  if (command.output) {
+    check_writable(*command.output);
+    // This also keeps a slip from replacing the texts.
+    if (!command.output->ends_with(".npy")) {
+      fail("{}: the vectors are written in NumPy's format; end the name in .npy, or pass --json",
+           quote(*command.output));
+    }
+  }
   set_num_threads(command.model.threads);
   EmbedderOptions options = command.embedder;
   options.hub = hub_options(command.model);

@@ -1,6 +1,8 @@
 #include "cli/parser.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <numeric>
 
 #include "cli/console.h"
 #include "core/fail.h"
@@ -32,14 +34,57 @@ std::vector<std::string> reversed_arguments(const CLI::App& wick, int argc,
     }
     is_value = !is_value && takes_value(wick, word);
   }
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   return {words.rbegin(), words.rend()};
+}
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i <= b.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// Names the first word that `command` did not take, and what it may be a slip for.
+std::string describe_unexpected(const CLI::App& command, const std::string& word) {
+  std::vector<std::string> known;
+  for (const CLI::App* each : command.get_subcommands({})) known.push_back(each->get_name());
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  const std::string typed = word.substr(0, word.find('='));
+  const auto distance = [&](const std::string& name) { return edit_distance(typed, name); };
+  const std::string nearest = std::ranges::min(known, {}, distance);
+  constexpr std::size_t kMaxSlips = 2;
+  const bool is_slip = nearest != typed && distance(nearest) <= kMaxSlips;
+  return fmt::format("{} was not expected{}", quote(word),
+                     is_slip ? fmt::format(" (did you mean {}?)", nearest) : "");
+}
+
+/// CLI11 marks a flag that switches off with its value.
+std::string help_of(const CLI::App& wick) {
+  constexpr std::string_view kMark = "{false}";
+  std::string text = wick.help();
+  for (std::size_t at = 0; (at = text.find(kMark, at)) != text.npos;) text.erase(at, kMark.size());
+  return text;
 }
 
 }  // namespace
 
 void Flag::require() const { option_->required(); }
 void Flag::allow_repeats() const { option_->take_all(); }
-void Flag::imply(const std::string& value) const { option_->expected(0, 1)->default_str(value); }
+void Flag::imply(const std::string& value) const {
+  option_->expected(0, 1)->default_str(value)->option_text("[" + option_->get_type_name() + "]");
+}
 void Flag::need(Flag other) const { option_->needs(other.option_); }
 void Flag::exclude(Flag other) const { option_->excludes(other.option_); }
 bool Flag::is_given() const { return option_->count() > 0; }
@@ -104,11 +149,18 @@ Action parse_arguments(const Program& program, int argc, const char* const* argv
   } catch (const CLI::CallForVersion& version) {
     return [text = std::string(version.what())] { print(text + "\n"); };
   } catch (const CLI::CallForHelp&) {
-    return [text = wick.help()] { print(text); };
+    return [text = help_of(wick)] { print(text); };
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> given = wick.get_subcommands();
     const std::string command = given.empty() ? "wick" : "wick " + given.front()->get_name();
-    throw UsageError(fmt::format("{}; see `{} --help`", escape_controls(error.what()), command));
+    // A mistyped flag is the cause of the errors that CLI11 would report first, such as its
+    // absence.
+    const std::vector<std::string> unexpected = wick.remaining(true);
+    const std::string cause =
+        unexpected.empty() || unexpected.front() == "--"
+            ? escape_controls(error.what())
+            : describe_unexpected(given.empty() ? wick : *given.front(), unexpected.front());
+    throw UsageError(fmt::format("{}; see `{} --help`", cause, command));
   }
 }
 

@@ -11,8 +11,6 @@
 #include "core/os/system.h"
 #include "core/os/windows/win32.h"
 
-#include "core/fail.h"
-
 namespace wick::cli {
 namespace {
 

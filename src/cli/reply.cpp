@@ -44,8 +44,12 @@ void finish_reply(const Completion& completion, bool json) {
   }
   const std::string cached =
       completion.cached_tokens > 0 ? fmt::format(" ({} cached)", completion.cached_tokens) : "";
-  report(fmt::format("[prompt: {} tokens{} in {:.0f} ms; reply: {} tokens at {:.1f} tokens/s; {}]",
-                     completion.prompt_tokens, cached, prefill_ms, new_tokens, decode_rate,
+  const std::string rate = new_tokens > 1 ? fmt::format(" at {:.1f} tokens/s", decode_rate) : "";
+  const auto tokens = [](std::int64_t n) {
+    return fmt::format("{} token{}", n, n == 1 ? "" : "s");
+  };
+  report(fmt::format("[prompt: {}{} in {:.0f} ms; reply: {}{}; {}]",
+                     tokens(completion.prompt_tokens), cached, prefill_ms, tokens(new_tokens), rate,
                      to_string(completion.finish_reason)));
 }
 

@@ -124,7 +124,8 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       {"--hf-token,--hf-api-token", "HF_API_TOKEN", "TOKEN", "In place of HF_TOKEN",
        store(command.hub_token, parse_key)},
       // The hub client reads HF_TOKEN and HUGGINGFACE_HUB_CACHE by itself.
-      {"--huggingface-hub-cache", nullptr, "FOLDER", "In place of HF_HUB_CACHE",
+      {"--huggingface-hub-cache", nullptr, "FOLDER",
+       "In place of HF_HUB_CACHE or HUGGINGFACE_HUB_CACHE",
        store(command.hub_cache, parse_nonempty)},
 
       // Shells and containers set HOSTNAME, and must not open the server to the network by that.
@@ -176,8 +177,8 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
 
       {"--log-level", "LOG_LEVEL", "NAME", "info (default) logs requests, and warn does not",
        store(command.log_level, parse_log_level)},
-      {"--json-output", "JSON_OUTPUT", "BOOL", "Log in JSON", store(command.json_log, parse_switch),
-       Form::toggle},
+      {"--json-output", "JSON_OUTPUT", "BOOL", "Log in JSON (default: false)",
+       store(command.json_log, parse_switch), Form::toggle},
 
       {"--otlp-endpoint", "OTLP_ENDPOINT", "URL", "Refused, as wick exports no traces",
        [](const std::string&) {

@@ -38,7 +38,7 @@ void add_flags(Syntax& syntax, TranscribeCommand& command) {
   flags.toggle("--translate", options.translate, "Write English, whatever is spoken");
   flags.text("-p,--prompt", "TEXT", options.prompt, "Text that suggests names and spellings");
   flags.number("--temperature", options.temperature, {0, 2},
-               "(default: 0, and higher where the text is poor)");
+               "For sampling (default: 0, and higher where the text is poor)");
   flags.parsed("--seed", "N", options.seed, parse_seed, "For temperatures above 0 (default: 0)");
   Flags output = syntax.under("Output");
   output.parsed("--format", "NAME", command.format, parse_transcript_format,

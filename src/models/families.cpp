@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "models/encoder/encoder_config.h"
 
 namespace wick {
 namespace {
@@ -231,6 +232,11 @@ constexpr std::array kFamilies = {
 
 }  // namespace
 
+void refuse_speech_model(const ConfigReader& json) {
+  if (json.text("model_type", "") != "whisper") return;
+  json.refuse("model_type", "is \"whisper\", which hears speech; use transcribe or serve");
+}
+
 const Family& Family::of(const ConfigReader& json) {
   const std::vector<std::string> architectures = json.texts("architectures");
   const std::string architecture = architectures.empty() ? "" : architectures.front();
@@ -243,9 +249,11 @@ const Family& Family::of(const ConfigReader& json) {
                           : std::ranges::find(kFamilies, type, &Family::model_type);
   if (family == kFamilies.end()) {
     const std::string known = listed(kFamilies, ", ", &Family::model_type);
-    if (type == "whisper")
+    refuse_speech_model(json);
+    if (EncoderConfig::describes(json)) {
       json.refuse("model_type",
-                  "is \"whisper\", which is not supported here; use transcribe or serve");
+                  fmt::format("is {}, which writes no text; use embed or serve", quote(type)));
+    }
     json.unsupported(type.empty() ? "architectures" : "model_type",
                      type.empty() ? architecture : type, "one of these architectures: " + known);
   }

@@ -37,4 +37,7 @@ struct Family {
   void (*read)(const ConfigReader& json, DecoderConfig& config);
 };
 
+/// Sends Whisper to the commands that run it.
+void refuse_speech_model(const ConfigReader& json);
+
 }  // namespace wick

@@ -121,6 +121,7 @@ void Peers::watch() {
     const auto has_left = [](const Peer& peer) { return peer.left_after.has_value(); };
     return failure_ || (is_leaving_ && std::ranges::all_of(peers_, has_left));
   };
+  // If all ranks finish their work while it ages, it has done no harm.
   std::string fault;
   std::chrono::milliseconds fault_age{0};
   for (auto last_beat = std::chrono::steady_clock::now(); !is_over();) {

@@ -36,7 +36,15 @@ std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
   if (route == nullptr) {
     const std::string path = printable(head.path);
     const std::string methods = methods_of(head.path);
-    if (methods.empty()) return refuse(head, 404, fmt::format("there is no route {}", path));
+    if (methods.empty()) {
+      const std::string missing = fmt::format("there is no route {}", path);
+      // Worded as OpenAI's clients expect, since it is they whose base URL has to end in /v1.
+      if (const std::string meant = "/v1" + head.path; !methods_of(meant).empty()) {
+        return options_.refuse_unrouted(meant,
+                                        {404, fmt::format("{0}; use /v1{1}", missing, path)});
+      }
+      return refuse(head, 404, missing);
+    }
     HttpResponse response = refuse(
         head, 405, fmt::format("{} takes {}, not {}", path, methods, printable(head.method)));
     response.headers.emplace_back("Allow", methods);

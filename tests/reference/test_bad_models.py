@@ -87,6 +87,8 @@ def test_faulty_tensor(wick, model, tensor, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        ({"model_type": "bert"}, '"bert", which writes no text; use embed'),
+        ({"model_type": "whisper"}, "use transcribe"),
         ({"model_type": "mamba"}, '"mamba", which is not supported'),
         ({"quantization_config": {"quant_method": "fp8"}}, '"fp8", which is not supported'),
         ({"quantization_config": {"quant_method": "awq"}}, '"awq", which is not supported'),

@@ -81,7 +81,11 @@ def read_until(descriptor, pattern):
     ("line", "named"),
     [
         ("", "name a command"),
-        ("dance", "dance"),
+        ("dance", '"dance" was not expected;'),
+        ("genrate -m M", "did you mean generate?"),
+        ("generate -m M -p a --temprature 1", "did you mean --temperature?"),
+        ("generate -m M -p a --max_tokens=1", "did you mean --max-tokens?"),
+        ("generate --modle M -p a", "did you mean --model?"),
         ("doctor --verbose", "--verbose"),
         ("doctor \x1b[31m", "\\x1b[31m"),
         ("generate --model= -p a", "must not be empty"),
@@ -160,6 +164,7 @@ def test_help_and_version(wick):
         run = wick.run(command, "--help")
         assert (run.returncode, run.stderr) == (0, "")
         assert f"wick {command}" in run.stdout and "--json" in run.stdout
+    assert wick.run("help", "embed").stdout == wick.run("embed", "--help").stdout != ""
 
 
 def test_a_failure_exits_1_with_one_message(wick, model, tmp_path):

@@ -292,6 +292,9 @@ def test_an_output_that_cannot_be_written_fails_before_the_model_is_opened(wick,
     output = tmp_path / "missing/vectors.npy"
     assert str(output.parent) in wick.error("embed", "-m", tmp_path, "-p", "w1", "-o", output)
     assert "is a folder" in wick.error("embed", "-m", tmp_path, "-p", "w1", "-o", tmp_path)
+    texts = tmp_path / "texts.txt"
+    texts.write_text("w1")
+    assert "in .npy" in wick.error("embed", "-m", tmp_path, "--prompt-file", texts, "-o", texts)
 
 
 @pytest.mark.parametrize(
@@ -314,6 +317,7 @@ def module(kind, path):
 @pytest.mark.parametrize(
     "file, changes, message",
     [
+        ("config.json", {"model_type": "whisper"}, "use transcribe"),
         ("config.json", {"model_type": "deberta-v2"}, '"deberta-v2", which is not supported'),
         ("config.json", {"position_embedding_type": "alibi"}, '"alibi"'),
         ("config.json", {"is_decoder": True}, "is_decoder"),

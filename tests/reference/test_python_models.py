@@ -114,6 +114,13 @@ def test_errors_and_warnings(generators, tmp_path):
         generator.generate("a", max_new_tokens=1)
     with pytest.raises(TypeError, match='"role" and "content"'):
         generator.chat([{"text": "a"}])
+    with pytest.raises(TypeError, match="expected a list"):
+        generator.chat("a")
+    with pytest.raises(TypeError, match="one text"):
+        generator.generate(["a", "b"])
+    for option in "dtype", "kv_memory":
+        with pytest.raises(TypeError, match=f"{option}: expected"):
+            wick.Generator(tmp_path, **{option: "1"})
     with pytest.raises(wick.Error, match="temperature"):
         list(generator.stream("a", temperature=-1))
     with pytest.warns(RuntimeWarning, match="have no effect"):

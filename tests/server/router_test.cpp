@@ -28,7 +28,9 @@ Route route(std::string method, std::string path, std::function<std::string()> a
 }
 
 std::vector<Route> sample_routes() {
-  return {route("GET", "/a", [] { return "get"; }), route("POST", "/a", [] { return "post"; }),
+  return {route("GET", "/a", [] { return "get"; }),
+          route("POST", "/a", [] { return "post"; }),
+          route("GET", "/v1/b", [] { return "b"; }),
           route("GET", "/files/*", [] { return "file"; }),
           route("GET", "/refused", []() -> std::string { throw ApiError(418, "teapot"); }),
           route("GET", "/broken", []() -> std::string { throw std::logic_error("bug"); })};
@@ -62,6 +64,7 @@ TEST(Router, WordsARefusalAsThePathsApiDoes) {
   EXPECT_EQ(said(get("/ab%ff")),
             R"(404 {"error":"there is no route /ab%FF","error_type":"Validation"})");
   EXPECT_THAT(said(get("/v1/x")), HasSubstr(R"(404 {"error":{"message":"there is no route)"));
+  EXPECT_THAT(said(get("/b")), HasSubstr(R"({"message":"there is no route /b; use /v1/b")"));
 }
 
 TEST(Router, AsksForTheWholeKey) {

@@ -5,6 +5,7 @@
 
 #include "binding.h"
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 #include "engine/embedding/pooling.h"
 
 namespace wick::python {
@@ -12,13 +13,6 @@ namespace {
 
 using Texts = std::vector<std::string>;
 using TextPairs = std::vector<std::pair<std::string, std::string>>;
-
-Tensor as_matrix(const std::vector<std::vector<float>>& rows, std::int64_t width) {
-  Tensor matrix = Tensor::empty({std::ssize(rows), width});
-  auto* next = static_cast<float*>(matrix.data());
-  for (const std::vector<float>& row : rows) next = std::ranges::copy(row, next).out;
-  return matrix;
-}
 
 void open_embedder(Embedder* self, const std::filesystem::path& model, const std::string& revision,
                    const DeviceChoice& device, std::optional<DType> dtype,

@@ -47,7 +47,6 @@ constexpr Kernels kTable = {
             : kIsNeon                ? "neon"
                                      : "baseline",
     .lanes = kLanes,
-    .tile_rows = kTileRows,
     .tile_columns = kTileVectors * kLanes,
     .strip_tokens = kStripTokens,
     .strip_columns = kStripColumns,

@@ -97,8 +97,7 @@ struct Kernels {
   std::string_view name;
   /// Floats in a vector.
   Index lanes;
-  /// The tile of a Product that is held in registers.
-  Index tile_rows;
+  /// The width of a Product's tile, which is held in registers.
   Index tile_columns;
   /// The same for `multiply_strip`.
   Index strip_tokens;

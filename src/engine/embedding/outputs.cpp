@@ -30,4 +30,11 @@ void to_probabilities(std::span<float> logits) {
   for (float& value : logits) value = static_cast<float>(value / total);
 }
 
+Tensor as_matrix(std::span<const std::vector<float>> rows, std::int64_t width) {
+  Tensor matrix = Tensor::empty({std::ssize(rows), width});
+  auto* next = static_cast<float*>(matrix.data());
+  for (const std::vector<float>& row : rows) next = std::ranges::copy(row, next).out;
+  return matrix;
+}
+
 }  // namespace wick

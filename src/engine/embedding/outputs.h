@@ -1,8 +1,11 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
-// What is done on the host to one input's result from EmbeddingModel::run.
+#include "wick/tensor.h"
+
+// What is done on the host to the results of EmbeddingModel::run.
 namespace wick {
 
 /// False if the model overflowed on this input, or has damaged weights.
@@ -13,5 +16,8 @@ void normalize_length(std::span<float> vector);
 
 /// The softmax of several logits, or the sigmoid of one.
 void to_probabilities(std::span<float> logits);
+
+/// Each row has `width` values.
+Tensor as_matrix(std::span<const std::vector<float>> rows, std::int64_t width);
 
 }  // namespace wick

@@ -5,6 +5,7 @@
 #include "core/fail.h"
 #include "formats/inner_path.h"
 #include "models/checkpoint.h"
+#include "models/families.h"
 
 namespace wick {
 namespace {
@@ -27,6 +28,7 @@ std::vector<std::string> read_labels(const ConfigReader& json) {
 }
 
 DecoderConfig read_headless_decoder(const ConfigReader& json) {
+  refuse_speech_model(json);
   if (!json.flag("is_causal", true)) json.unsupported("is_causal", "false", "causal attention");
   try {
     DecoderConfig::of_family(json.text("model_type", ""));

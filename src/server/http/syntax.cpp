@@ -31,7 +31,7 @@ std::string current_date() {
 }  // namespace
 
 bool equal_in_any_case(std::string_view a, std::string_view b) {
-  return ascii::lower(a) == ascii::lower(b);
+  return a.size() == b.size() && ascii::lower(a) == ascii::lower(b);
 }
 
 std::string target_path(std::string_view target) {

@@ -4,7 +4,6 @@
 #include "text/jinja/budget.h"
 #include "text/jinja/expression_parser.h"
 #include "text/jinja/template.h"
-#include "text/jinja/unicode.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::jinja {
@@ -162,8 +161,9 @@ Template::Template(std::string_view source, std::string name) : name_(std::move(
   if (source.size() > kMaxSourceBytes) {
     fail("{}: the template is larger than the limit of {}", name_, format_bytes(kMaxSourceBytes));
   }
-  if (!tokenization::is_utf8(source))
+  if (!tokenization::is_utf8(source)) {
     fail("{}: the template is not UTF-8 text; save it as UTF-8", name_);
+  }
   int line = 1;
   try {
     body_ = std::make_shared<const Block>(Parser(source, line).parse());

@@ -128,15 +128,11 @@ std::u32string decode(std::string_view text) {
   return characters;
 }
 
-std::string encode(char32_t character) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
-  return {reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(size)};
-}
+std::string encode(char32_t character) { return encode({&character, 1}); }
 
 std::string encode(std::u32string_view characters) {
   std::string text;
-  for (const char32_t character : characters) text += encode(character);
+  for (const char32_t character : characters) tokenization::append_utf8(text, character);
   return text;
 }
 
