@@ -27,7 +27,7 @@ PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "typ
 def run(program, *args):
     result = subprocess.run([program, *map(str, args)], capture_output=True, errors="replace")
     assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout + result.stderr
+    return result.stderr + result.stdout
 
 
 def llama_quantize(source, kind):

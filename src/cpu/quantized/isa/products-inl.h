@@ -9,6 +9,10 @@ namespace {
 
 constexpr int kStripsInPanel = kPanelRows / kLanes;
 
+/// With AVX-512, measured on Zen 4, the processor's own prefetcher is as good for small blocks, and
+/// up to 1.5 times as fast for K-quants.
+constexpr bool kPrefetches = WICK_VECTOR_BYTES < 64;
+
 /// How many bytes past the current tile each plane is prefetched. More is slower, since a
 /// thread's run of panels is short, and what is fetched beyond its end is wasted.
 constexpr Index kPlaneAhead = 256;
@@ -135,7 +139,7 @@ template <typename Format, bool kOneToken>
   PanelTile tile = product.tile;
   while (x < end) {
     for_each_constant<kSlices>([&]<int kSlice> {
-      prefetch<Format, kSlice>(tile);
+      if constexpr (kPrefetches) prefetch<Format, kSlice>(tile);
 #pragma GCC unroll 1
       for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {
         Weights<Format> weights;
