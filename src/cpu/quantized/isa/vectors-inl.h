@@ -13,6 +13,7 @@
 // The linker keeps any one copy of an inline function, even one made with these files' flags. So
 // at run time they call only functions of their own, which have internal linkage.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -26,12 +27,12 @@
 #define WICK_UNROLL _Pragma("GCC unroll 32")
 
 #if defined(__GNUC__)
-#define WICK_PREFETCH(address) __builtin_prefetch(address)
+#define WICK_PREFETCH(address, is_near) __builtin_prefetch(address, 0, (is_near) ? 3 : 1)
 #elif defined(_M_X64)
 #include <xmmintrin.h>
-#define WICK_PREFETCH(address) _mm_prefetch(address, _MM_HINT_T0)
+#define WICK_PREFETCH(address, is_near) _mm_prefetch(address, (is_near) ? _MM_HINT_T0 : _MM_HINT_T2)
 #else
-#define WICK_PREFETCH(address)
+#define WICK_PREFETCH(address, is_near)
 #endif
 
 namespace wick::cpu {
