@@ -143,11 +143,9 @@ void Peers::watch() {
       listen_to(peer);
     }
     if (!beats) continue;
-    if (fault.empty()) {
-      fault = find_fault_();
-    } else if ((fault_age += kTick) >= kTimeToLearnOfDeath) {
-      fail_all(fault);
-    }
+    if (fault.empty()) fault = find_fault_();
+    if (!fault.empty()) fault_age += kTick;
+    if (fault_age > kTimeToLearnOfDeath) fail_all(fault);
   }
 }
 

@@ -30,6 +30,7 @@ void bind_text(nb::module_& m) {
       .def("token_to_id", &Tokenizer::token_to_id, "token"_a)
       .def_prop_ro("vocab_size", &Tokenizer::vocab_size);
 
+  using Objects = nb::typed<nb::sequence, nb::any>;
   nb::class_<ChatTemplate>(m, "ChatTemplate", "From a conversation to a model's prompt.")
       .def(
           "__init__",
@@ -40,8 +41,8 @@ void bind_text(nb::module_& m) {
           "`model` is a hub id or a folder.")
       .def(
           "render",
-          [](const ChatTemplate& self, const nb::sequence& messages,
-             const std::optional<nb::sequence>& tools, bool add_generation_prompt) {
+          [](const ChatTemplate& self, const Objects& messages, const std::optional<Objects>& tools,
+             bool add_generation_prompt) {
             nb::dict request;
             request["messages"] = messages;
             request["add_generation_prompt"] = add_generation_prompt;
