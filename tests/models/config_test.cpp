@@ -170,13 +170,16 @@ TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
   const std::pair<const char*, const char*> cases[] = {{"Qwen3-32B-FP8", "fp8"},
                                                        {"Qwen3.5-27B", "qwen3_5"},
                                                        {"gemma-4-26B-A4B", "gemma4"},
-                                                       {"gpt-oss-20b", "mxfp4"},
-
-                                                       {"whisper-large-v3", "whisper"}};
+                                                       {"gpt-oss-20b", "mxfp4"}};
   for (const auto& [name, cause] : cases) {
     const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));
     EXPECT_ERROR(DecoderConfig::read(json), fmt::format("\"{}\", which is not supported", cause));
   }
+}
+
+TEST(DecoderConfig, NamesTheCommandsForASpeechModel) {
+  EXPECT_ERROR(DecoderConfig::read(parse(R"({"model_type": "whisper"})")),
+               "\"whisper\", which hears speech; use transcribe or serve");
 }
 
 TEST(GenerationConfig, EndTokensComeFromBothFiles) {
