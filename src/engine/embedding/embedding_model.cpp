@@ -1,7 +1,5 @@
 #include "engine/embedding/embedding_model.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 
 #include "core/fail.h"
@@ -17,11 +15,9 @@ namespace {
 std::string lower_cased(std::string_view text) {
   if (!tokenization::is_utf8(text)) return std::string(text);
   std::string lower;
-  tokenization::for_each_char(text, [&](tokenization::Char c) {
-    const utf8proc_int32_t code = utf8proc_tolower(static_cast<utf8proc_int32_t>(c.code));
-    tokenization::append_utf8(lower, static_cast<char32_t>(code));
-    if (c.code == U'\u0130') tokenization::append_utf8(lower, U'\u0307');  // İ keeps its dot.
-  });
+  const auto append = [&](char32_t code) { tokenization::append_utf8(lower, code); };
+  tokenization::for_each_char(
+      text, [&](tokenization::Char c) { tokenization::write_lower_case(c.code, append); });
   return lower;
 }
 

@@ -67,7 +67,8 @@ void read_embedder(ModelSource& source, const EmbeddingModel::Options& options, 
     modules.pooling = Pooling::cls;
   }
   if (!modules.pooling) {
-    source.fail_missing("1_Pooling/config.json", "choose how to pool its tokens with --pooling");
+    source.fail_missing("1_Pooling/config.json",
+                        "choose how to pool its tokens with the pooling option");
   }
   if (modules.pooling == Pooling::splade && !(encoder && has_masked_lm)) {
     fail("{}: splade pooling needs a model whose architecture ends in ForMaskedLM",

@@ -41,11 +41,12 @@ Pooling read_pooling_mode(const ConfigReader& json) {
   for (const PoolingMode& mode : kPoolingModes) {
     if (!json.has(kKey) && json.flag(mode.flag, false)) names.emplace_back(mode.name);
   }
-  if (names.empty()) json.refuse(kKey, "names no mode; choose one with --pooling");
+  if (names.empty()) json.refuse(kKey, "names no mode; choose one with the pooling option");
   const std::string joined = listed(names, " and ");
   const auto mode = std::ranges::find(kPoolingModes, joined, &PoolingMode::name);
   if (mode == kPoolingModes.end() || !mode->pooling) {
-    json.unsupported(kKey, joined, "one of cls, mean and lasttoken, or choose one with --pooling");
+    json.unsupported(kKey, joined,
+                     "one of cls, mean and lasttoken, or choose one with the pooling option");
   }
   return *mode->pooling;
 }

@@ -1,7 +1,5 @@
 #include "text/tokenizer/normalizers.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <array>
 
@@ -60,9 +58,7 @@ void isolate_chinese(Rewriter& out, Char c) {
 
 Normalizer lowercase() {
   return per_char([](Rewriter& out, Char c) {
-    const utf8proc_int32_t lower = utf8proc_tolower(static_cast<utf8proc_int32_t>(c.code));
-    out.write(c.begin, static_cast<char32_t>(lower));
-    if (c.code == U'İ') out.write(c.begin, U'\u0307');  // The one letter that becomes two.
+    write_lower_case(c.code, [&](char32_t code) { out.write(c.begin, code); });
   });
 }
 

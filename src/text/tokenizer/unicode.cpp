@@ -129,6 +129,10 @@ bool is_control(char32_t code) {
   return has_category(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
 }
 
+char32_t simple_lower_case(char32_t code) {
+  return static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
+}
+
 std::size_t skip_whitespace(std::string_view text, std::size_t position) {
   while (position < text.size()) {
     const Char c = char_at(text, position);

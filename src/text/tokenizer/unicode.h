@@ -67,6 +67,15 @@ bool is_nonspacing_mark(char32_t code);
 /// Control, format and private-use characters.
 bool is_control(char32_t code);
 
+char32_t simple_lower_case(char32_t code);
+
+/// Gives `write` each character of the lower case of `code`, whatever its neighbours are.
+template <typename Write>
+void write_lower_case(char32_t code, Write&& write) {
+  write(simple_lower_case(code));
+  if (code == U'İ') write(U'\u0307');  // The one letter that becomes two.
+}
+
 /// Where the white space that starts at `position` ends.
 std::size_t skip_whitespace(std::string_view text, std::size_t position);
 /// Where the white space that ends at `position` starts, but no earlier than `floor`.
