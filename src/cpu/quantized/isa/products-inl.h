@@ -9,11 +9,9 @@ namespace {
 
 constexpr int kStripsInPanel = kPanelRows / kLanes;
 
-/// How many bytes past the current tile each plane is prefetched, and whether into the first-level
-/// cache or the second. More is slower, since a thread's run of panels is short, and what is
-/// fetched beyond its end is wasted. AVX2 was tuned on Zen 3, and AVX-512 on Zen 4.
-constexpr bool kFetchesNear = WICK_VECTOR_BYTES < 64;
-constexpr Index kPlaneAhead = kFetchesNear ? 256 : 1024;
+/// How many bytes past the current tile each plane is prefetched. More gains nothing, since a
+/// thread's run of panels is short, and what is fetched beyond its end is wasted.
+constexpr Index kPlaneAhead = 256;
 
 /// The sums of one token.
 using PanelSums = Floats[kStripsInPanel];
@@ -114,7 +112,7 @@ template <typename Format, int kSlice, int kPlane = 0>
   const auto ahead = reinterpret_cast<std::uintptr_t>(tile.shares[kPlane]) + kShare + kPlaneAhead;
   WICK_UNROLL
   for (int line = kSlice * kLines / kSlices; line < (kSlice + 1) * kLines / kSlices; ++line) {
-    WICK_PREFETCH(reinterpret_cast<const char*>(ahead + line * kCacheLine), kFetchesNear);
+    WICK_PREFETCH(reinterpret_cast<const char*>(ahead + line * kCacheLine));
   }
   if constexpr (kPlane + 1 < kPlanes) prefetch<Format, kSlice, kPlane + 1>(tile);
 }
@@ -138,7 +136,7 @@ template <typename Format, bool kOneToken>
   while (x < end) {
     for_each_constant<kSlices>([&]<int kSlice> {
       // Or else GCC puts all the slices' prefetches first, and the memory idles between bursts.
-      std::atomic_signal_fence(std::memory_order_seq_cst);
+      WICK_KEEP_ORDER();
       prefetch<Format, kSlice>(tile);
 #pragma GCC unroll 1
       for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {

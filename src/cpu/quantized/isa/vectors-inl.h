@@ -13,7 +13,6 @@
 // The linker keeps any one copy of an inline function, even one made with these files' flags. So
 // at run time they call only functions of their own, which have internal linkage.
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -27,12 +26,19 @@
 #define WICK_UNROLL _Pragma("GCC unroll 32")
 
 #if defined(__GNUC__)
-#define WICK_PREFETCH(address, is_near) __builtin_prefetch(address, 0, (is_near) ? 3 : 1)
+#define WICK_PREFETCH(address) __builtin_prefetch(address)
 #elif defined(_M_X64)
 #include <xmmintrin.h>
-#define WICK_PREFETCH(address, is_near) _mm_prefetch(address, (is_near) ? _MM_HINT_T0 : _MM_HINT_T2)
+#define WICK_PREFETCH(address) _mm_prefetch(address, _MM_HINT_T0)
 #else
-#define WICK_PREFETCH(address, is_near)
+#define WICK_PREFETCH(address)
+#endif
+
+// No instruction is scheduled across this. A fence would not hold back a prefetch.
+#if defined(__GNUC__)
+#define WICK_KEEP_ORDER() asm volatile("")
+#else
+#define WICK_KEEP_ORDER()
 #endif
 
 namespace wick::cpu {
