@@ -12,7 +12,10 @@ from builds import DEV, ROOT, run, run_tests
 # What MSVC's library has and libc++ 19 lacks, and what an old Boost has to be told of libc++.
 PRELUDE = """
 #include <charconv>
-namespace std { from_chars_result from_chars(const char*, const char*, double&); }
+namespace std {
+from_chars_result from_chars(const char*, const char*, float&);
+from_chars_result from_chars(const char*, const char*, double&);
+}
 #define BOOST_ASIO_HAS_STD_INVOKE_RESULT 1
 """
 
