@@ -42,7 +42,7 @@ std::string_view category(char32_t c) {
 }
 
 bool has_upper_case(char32_t c) {
-  return category(c) == "Lu" || (category(c) != "Lt" && apply(utf8proc_tolower, c) != c);
+  return category(c) == "Lu" || (category(c) != "Lt" && tokenization::simple_lower_case(c) != c);
 }
 
 bool has_lower_case(char32_t c) {
@@ -76,7 +76,7 @@ std::u32string to_title(char32_t c) {
   if (result.size() == 1 || category(simple) == "Lt") return {simple};
   for (std::size_t i = 1; i < result.size() && is_cased(result[0]); ++i) {
     // A Greek iota goes back beneath its letter.
-    result[i] = result[i] == U'Ι' ? U'\u0345' : apply(utf8proc_tolower, result[i]);
+    result[i] = result[i] == U'Ι' ? U'\u0345' : tokenization::simple_lower_case(result[i]);
   }
   return result;
 }
@@ -92,9 +92,10 @@ bool ends_word(std::u32string_view text, std::size_t index) {
 }
 
 std::u32string to_lower(std::u32string_view text, std::size_t index) {
-  if (text[index] == U'İ') return U"i\u0307";
   if (text[index] == U'Σ' && ends_word(text, index)) return U"ς";
-  return {apply(utf8proc_tolower, text[index])};
+  std::u32string result;
+  tokenization::write_lower_case(text[index], [&](char32_t c) { result += c; });
+  return result;
 }
 
 template <typename Convert>
