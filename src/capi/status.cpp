@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <string>
+#include <string_view>
 
+#include "core/utf8.h"
 #include "wick/error.h"
 
 namespace wick::capi {
@@ -13,14 +14,11 @@ namespace {
 /// Of a fixed size, so that even a lack of memory can be reported. A compiler's log may be cut.
 thread_local std::array<char, 8192> last_error{};
 
-bool continues_a_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
 }  // namespace
 
 void set_last_error(const char* message) noexcept {
-  std::size_t length = std::min(std::strlen(message), last_error.size() - 1);
-  while (length > 0 && continues_a_character(message[length])) --length;
-  *std::copy_n(message, length, last_error.begin()) = '\0';
+  const std::string_view kept = cut_between_characters(message, last_error.size() - 1);
+  *std::ranges::copy(kept, last_error.begin()).out = '\0';
 }
 
 }  // namespace wick::capi

@@ -3,6 +3,8 @@
 #include <array>
 #include <mutex>
 
+#include "core/utf8.h"
+
 namespace wick {
 namespace {
 
@@ -54,10 +56,8 @@ std::string escape_controls(std::string_view text) {
 
 std::string quote(std::string_view text) {
   constexpr std::size_t kMaxBytes = 120;
-  if (text.size() <= kMaxBytes) return fmt::format("\"{}\"", escape_controls(text));
-  std::size_t end = kMaxBytes;
-  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Cut between characters.
-  return fmt::format("\"{}...\"", escape_controls(text.substr(0, end)));
+  const std::string_view shown = cut_between_characters(text, kMaxBytes);
+  return fmt::format("\"{}{}\"", escape_controls(shown), shown.size() < text.size() ? "..." : "");
 }
 
 std::string format_bytes(std::int64_t bytes) {

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/utf8.h"
 #include "support/files.h"
 
 namespace wick {
@@ -13,6 +14,13 @@ TEST(Messages, ShowShapesDTypesAndPaths) {
 
 TEST(Messages, QuoteEscapesControlCharacters) {
   EXPECT_EQ(quote("é \x1b[2J\r\x7f"), "\"é \\x1b[2J\\x0d\\x7f\"");
+}
+
+TEST(Messages, ACutKeepsWholeCharacters) {
+  const std::vector<std::string_view> kept = {"", "a", "a", "aé", "aé", "aé", "aé語", "aé語"};
+  for (std::size_t max_bytes = 0; max_bytes < kept.size(); ++max_bytes) {
+    EXPECT_EQ(cut_between_characters("aé語", max_bytes), kept[max_bytes]) << max_bytes;
+  }
 }
 
 TEST(Messages, QuoteCutsLongTextBetweenCharacters) {

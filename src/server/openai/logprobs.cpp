@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "core/utf8.h"
 #include "server/openai/wire.h"
 #include "text/tokenizer/unicode.h"
 
@@ -73,7 +74,7 @@ void CompletionLogprobs::add(const Event& event) {
   append_item(alternatives_, '{' + top + '}');
   append_item(offsets_, std::to_string(characters_));
   for (const char byte : bytes_of(tokens_, event.token)) {
-    if (!tokenization::is_continuation(byte)) ++characters_;
+    if (!is_continuation(byte)) ++characters_;
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "core/utf8.h"
+
 namespace wick::grammar {
 namespace {
 
@@ -35,7 +37,7 @@ CharReader::Result CharReader::push_part(unsigned char byte) {
       floor_ = missing_ == 1 ? 0x80 : missing_ == 2 ? 0x800 : kFirstAstral;
       return Result::kPartial;
     case Mode::kUtf8:
-      if ((byte & 0xC0) != 0x80) return Result::kInvalid;
+      if (!is_continuation(static_cast<char>(byte))) return Result::kInvalid;
       code_ = code_ << 6 | (byte & 0x3FU);
       return --missing_ > 0 ? Result::kPartial : finish(code_);
     case Mode::kEscape: return push_escape(byte);

@@ -1,6 +1,6 @@
 #include "text/grammar/schema.h"
 
-#include "text/tokenizer/unicode.h"
+#include "core/utf8.h"
 
 namespace wick::grammar {
 
@@ -18,7 +18,7 @@ std::string Schemas::path(SchemaId id) const {
   }
   if (path.size() <= kMaxShownBytes) return "#" + escape_controls(path);
   std::size_t start = path.size() - kMaxShownBytes;
-  while (start < path.size() && tokenization::is_continuation(path[start])) ++start;
+  while (start < path.size() && is_continuation(path[start])) ++start;
   return "..." + escape_controls(path.substr(start));
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/utf8.h"
 #include "text/jinja/budget.h"
 #include "text/tokenizer/unicode.h"
 
@@ -25,9 +26,7 @@ char32_t pop_front(std::string_view& text) {
 }
 
 char32_t pop_back(std::string_view& text) {
-  std::size_t start = text.size() - 1;
-  while (start > 0 && tokenization::is_continuation(text[start])) --start;
-  std::string_view last = text.substr(start);
+  std::string_view last = text.substr(cut_between_characters(text, text.size() - 1).size());
   text.remove_suffix(last.size());
   return pop_front(last);
 }

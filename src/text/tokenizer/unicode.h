@@ -4,11 +4,11 @@
 #include <string>
 #include <string_view>
 
+#include "core/utf8.h"
+
 namespace wick::tokenization {
 
 inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
-
-inline bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 /// One character of a text, and where it is.
 struct Char {
