@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "core/utf8.h"
 #include "server/openai/wire.h"
 #include "text/tokenizer/unicode.h"
 
@@ -73,9 +72,7 @@ void CompletionLogprobs::add(const Event& event) {
   append_item(logprobs_, json_logprob(event.logprob));
   append_item(alternatives_, '{' + top + '}');
   append_item(offsets_, std::to_string(characters_));
-  for (const char byte : bytes_of(tokens_, event.token)) {
-    if (!is_continuation(byte)) ++characters_;
-  }
+  characters_ += tokenization::count_chars(bytes_of(tokens_, event.token));
 }
 
 std::string CompletionLogprobs::take() {
