@@ -21,6 +21,7 @@ import gguf
 import llama_cpp
 import numpy as np
 from common import ROOT, make_parser, print_headline, run_with_peak_rss
+from numpy.typing import NDArray
 
 TYPES = ["q4_0", "q4_k_m", "q8_0", "f16"]
 STAGES = ["prefill", "decode"]
@@ -78,7 +79,7 @@ def write_random_llama(config: Config, path: Path) -> None:
     add_vocabulary(writer, config["vocab_size"])
     pool = np.random.default_rng(0).normal(0, 0.02, 1_000_003).astype(np.float16)
     for index, (name, shape) in enumerate(tensor_shapes(config).items()):
-        matrix = np.resize(np.roll(pool, index), shape)
+        matrix: NDArray[np.float16] = np.resize(np.roll(pool, index), shape)
         writer.add_tensor(f"{name}.weight", matrix if matrix.ndim == 2 else np.ones(shape, "f4"))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
