@@ -114,24 +114,27 @@ bool apply_tool_choice(const Field& choice, std::vector<Tool>& tools) {
   return true;
 }
 
-std::optional<OrderedJson> read_response_format(const Field& format) {
+std::optional<ContentSchema> read_response_format(const Field& format) {
   if (!format) return std::nullopt;
   const std::string& type = format["type"].string();
   if (type == "text") return std::nullopt;
-  if (type == "json_schema") return format["json_schema"]["schema"].object();
+  if (type == "json_schema") {
+    return ContentSchema{format["json_schema"]["schema"].object(),
+                         format["json_schema"]["strict"].boolean_or(false)};
+  }
   if (type != "json_object") format["type"].expected(R"("text", "json_object" or "json_schema")");
   // huggingface_hub's client rewrites json_schema to the first, and llama.cpp takes the second.
   for (const Field& schema : {format["value"], format["schema"]}) {
-    if (schema) return schema.object();
+    if (schema) return ContentSchema{schema.object()};
   }
-  return OrderedJson::object({{"type", "object"}});
+  return ContentSchema{OrderedJson::object({{"type", "object"}})};
 }
 
 std::size_t enforced_schema_bytes(const ChatRequest& request) {
   const auto size = [](const OrderedJson& schema) {
     return std::max(schema.dump().size(), kLeastSchemaBytes);
   };
-  std::size_t bytes = request.content_schema ? size(*request.content_schema) : 0;
+  std::size_t bytes = request.content_schema ? size(request.content_schema->json) : 0;
   for (const Tool& tool : request.tools) {
     if (tool.strict || request.is_structured()) bytes += size(tool.parameters);
   }

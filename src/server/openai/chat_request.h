@@ -24,6 +24,12 @@ struct Tool {
   bool strict = false;
 };
 
+/// What `response_format` holds the content to.
+struct ContentSchema {
+  OrderedJson json;
+  bool strict = false;
+};
+
 /// A request to /v1/chat/completions.
 struct ChatRequest {
   /// Throws a 400 for anything faulty or not supported.
@@ -39,8 +45,7 @@ struct ChatRequest {
   std::vector<Tool> tools;
   bool must_call = false;
   bool parallel_calls = true;
-  /// What `response_format` holds the content to.
-  std::optional<OrderedJson> content_schema;
+  std::optional<ContentSchema> content_schema;
 };
 
 }  // namespace wick::server::openai

@@ -21,7 +21,7 @@ ReplyConstraints::ReplyConstraints(std::shared_ptr<const ServedModel> model,
                           .is_open = reasoning == Reasoning::opened_by_prompt};
   }
   if (request.content_schema && !request.must_call) {
-    add_form({.schema = *request.content_schema}, "response_format");
+    add_form({.schema = request.content_schema->json}, "response_format");
   }
   for (const Tool& tool : request.tools) {
     if (tool.strict || is_structured_) add_call(tool);
