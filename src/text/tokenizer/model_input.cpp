@@ -41,6 +41,7 @@ ModelInput encode_input(const Tokenizer& tokenizer, std::string_view first,
   std::vector<TokenId> first_ids = tokenizer.encode(first, kBare);
   std::vector<TokenId> second_ids = tokenizer.encode(second.value_or(""), kBare);
 
+  ModelInput input;
   if (options.max_tokens > 0) {
     const std::int64_t markers = options.add_special_tokens
                                      ? std::ranges::count(layout, Slot::Kind::kMarker, &Slot::kind)
@@ -49,11 +50,11 @@ ModelInput encode_input(const Tokenizer& tokenizer, std::string_view first,
       fail("tokenizer: a limit of {} tokens has no room for the {} special ones",
            options.max_tokens, markers);
     }
+    input.truncated = std::ssize(first_ids) + std::ssize(second_ids) + markers > options.max_tokens;
     truncate_longest_first(first_ids, second_ids, options.max_tokens - markers,
                            options.truncate_left);
   }
 
-  ModelInput input;
   for (const Slot& slot : layout) {
     if (slot.kind != Slot::Kind::kMarker) {
       const auto& ids = slot.kind == Slot::Kind::kFirstText ? first_ids : second_ids;

@@ -14,6 +14,8 @@ struct ModelInput {
   std::vector<TokenId> ids;
   /// One for each id: which segment embedding it takes.
   std::vector<std::int32_t> type_ids;
+  /// Whether tokens were left out to keep to `max_tokens`.
+  bool truncated = false;
 };
 
 struct ModelInputOptions {
