@@ -55,6 +55,7 @@ Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const Cac
       dtype_(shape.dtype),
       vocabulary_(vocabulary),
       short_context_(shape.short_context.value_or(kMaxContext)),
+      keys_follow_length_(shape.keys_follow_length),
       pools_(make_pools(shape, plan)),
       prefixes_(pools_) {
   clear();
@@ -101,6 +102,7 @@ bool Scheduler::admit(Step& step) {
   if (waiting_.empty() || free_slots_.empty()) return false;
   Sequence& sequence = waiting_.front();
   const std::int64_t size = std::ssize(sequence.tokens);
+  if (keys_follow_length_ && size > short_context_) sequence.trusts_cache = false;
   // The last token always runs, for its logits.
   const PrefixCache::Match match = prefixes_.find(
       std::span(sequence.tokens).first(sequence.trusts_cache ? size - 1 : 0),
@@ -177,7 +179,8 @@ void Scheduler::requeue(Sequences::iterator sequence) {
 
 /// Whether the next token would be the first beyond the short context, after keys made within it.
 bool Scheduler::outgrows_keys(const Sequence& sequence) const {
-  return sequence.queued == short_context_ && sequence.prefill_size <= short_context_;
+  return !keys_follow_length_ && sequence.queued == short_context_ &&
+         sequence.prefill_size <= short_context_;
 }
 
 Step Scheduler::plan() {

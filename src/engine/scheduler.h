@@ -65,6 +65,7 @@ class Scheduler {
   std::int64_t vocabulary_;
   /// See CacheShape.
   std::int64_t short_context_;
+  bool keys_follow_length_;
   std::vector<PagePool> pools_;
   PrefixCache prefixes_;
   std::vector<int> free_slots_;

@@ -29,6 +29,8 @@ struct CacheShape {
   DType dtype = DType::f32;
   /// The keys of a sequence with more tokens than this are not those that it had with fewer.
   std::optional<std::int64_t> short_context;
+  /// Whether beyond it, new keys depend on the length at which they are made, and old ones stay.
+  bool keys_follow_length = false;
 
   std::vector<Group> groups() const;
 };
