@@ -8,15 +8,8 @@
 namespace wick {
 namespace {
 
-void warn_of_surprises(const DecoderConfig& config, const Weights& weights,
-                       const Decoder::Footprint& footprint, const EngineOptions& options,
+void warn_of_surprises(const DecoderConfig& config, const EngineOptions& options,
                        const CachePlan& plan) {
-  if (const std::vector<std::string>& unused = footprint.unused_tensors; !unused.empty()) {
-    warn(
-        "{}: the config has no use for {} of the tensors, such as {}; it may not belong to these "
-        "weights",
-        weights.source(), unused.size(), quote(unused.front()));
-  }
   if (plan.context > config.context) {
     warn("the context of {} tokens is beyond the {} that the model was made for", plan.context,
          config.context);
@@ -46,7 +39,7 @@ Engine::Loaded Engine::load_model(const DecoderConfig& config, const Weights& we
   LoadedShard shard(config, weights, footprint);
   const CachePlan plan =
       plan_cache(footprint, config.context, options, shard.spare_memory + footprint.weight_bytes);
-  warn_of_surprises(config, weights, footprint, options, plan);
+  warn_of_surprises(config, options, plan);
   if (weights.ranks()) announce_plan(*weights.ranks(), plan, options);
   return {std::move(shard), footprint, plan, options};
 }

@@ -156,12 +156,10 @@ TEST_P(GeneratorTest, StopsWhenTheContextIsFull) {
   EXPECT_EQ(reply.finish_reason, FinishReason::length);
 }
 
-TEST_P(GeneratorTest, WarnsOfAShortenedContextAndOfUnusedTensors) {
+TEST_P(GeneratorTest, WarnsOfAShortenedContext) {
   const Warnings warnings;
-  model_.change_config(R"({"num_hidden_layers": 1})");
-  EXPECT_EQ(load({.kv_memory = 128 << 10}).context(), 128);
-  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("no use for 9 of the tensors"),
-                                             HasSubstr("shortened from 512 to 128 tokens")));
+  EXPECT_EQ(load({.kv_memory = 256 << 10}).context(), 128);
+  EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("shortened from 512 to 128 tokens")));
 }
 
 TEST_P(GeneratorTest, RefusesBadRequestsAndCarriesOn) {
