@@ -2,7 +2,7 @@ target_sources(wick_core PRIVATE
   correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
   saved.cpp shape.cpp tape.cpp tensor.cpp)
 
-set(os_sources file.cpp library.cpp pages.cpp process.cpp socket.cpp system.cpp)
+set(os_sources file.cpp fork.cpp library.cpp pages.cpp process.cpp socket.cpp system.cpp)
 if(NOT WIN32)
   list(APPEND os_sources free_memory.cpp)
 endif()

@@ -11,6 +11,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "core/os/fork.h"
 #include "core/os/pages.h"
 
 namespace wick::cpu {
@@ -32,10 +33,17 @@ struct Mapping {
   std::int64_t bytes;
 };
 
+class SpareBlocks;
+SpareBlocks& spare_blocks();
+
 /// Freed mappings, oldest first. Each serves requests down to half its size.
 class SpareBlocks {
  public:
-  SpareBlocks() { blocks_.reserve(kMaxSpareBlocks + 1); }
+  SpareBlocks() {
+    blocks_.reserve(kMaxSpareBlocks + 1);
+    const auto unlock = [] { spare_blocks().mutex_.unlock(); };
+    os::on_fork({[] { spare_blocks().mutex_.lock(); }, unlock, unlock});
+  }
 
   std::optional<Mapping> take(std::int64_t bytes) {
     const std::lock_guard lock(mutex_);

@@ -3,9 +3,11 @@
 #include <hwy/cache_control.h>
 
 #include <chrono>
+#include <memory>
 #include <system_error>
 
 #include "core/fail.h"
+#include "core/os/fork.h"
 #include "core/os/system.h"
 
 namespace wick::cpu {
@@ -115,8 +117,12 @@ void ThreadPool::wake() {
 
 ThreadPool& thread_pool() {
   // Never destroyed: other threads and static destructors may run ops while the process exits.
-  static ThreadPool& pool = *new ThreadPool(os::usable_cores());
-  return pool;
+  static ThreadPool* const pool = [] {
+    // A forked child has none of the workers, so it can neither use nor join them.
+    os::on_fork({.in_child = [] { std::construct_at(&thread_pool(), thread_pool().size()); }});
+    return new ThreadPool(os::usable_cores());
+  }();
+  return *pool;
 }
 
 void share_ranges(std::int64_t count, std::int64_t fewest,
