@@ -5,8 +5,9 @@
 #include "wick/export.h"
 #include "wick/tensor.h"
 
-// All threads and devices draw from one stream, which starts from the seed 0. A seed gives the same
-// values on every device, up to rounding. They are not PyTorch's.
+// All threads and devices draw from one stream. Until a seed is set, it has one from the system's
+// entropy, and a forked child gets another. A seed gives the same values on every device, up to
+// rounding. They are not PyTorch's.
 namespace wick {
 
 struct RandomState {

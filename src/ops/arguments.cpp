@@ -8,6 +8,7 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tape.h"
+#include "ops/float_format.h"
 
 namespace wick {
 namespace {
@@ -142,11 +143,15 @@ Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
     fail("{}: dtype cannot be {}, which is only for storage; convert from a float dtype", op,
          dtype);
   }
-  if (is_floating_point(dtype) || (dtype == DType::i64 && value.is_integer())) return value;
   if (dtype == DType::boolean) return value.real() != 0;
+  if (is_floating_point(dtype) ? !FloatFormat::of(dtype).overflows(value.real())
+                               : dtype == DType::i64 && value.is_integer()) {
+    return value;
+  }
   const double whole = std::trunc(value.real());
   const double end = dtype == DType::u8 ? 0x1p8 : dtype == DType::i32 ? 0x1p31 : 0x1p63;
-  const bool fits = whole >= (dtype == DType::u8 ? 0 : -end) && whole < end;
+  const bool fits =
+      !is_floating_point(dtype) && whole >= (dtype == DType::u8 ? 0 : -end) && whole < end;
   if (!fits) fail("{}: value must fit in {}, but is {}", op, dtype, value.real());
   return static_cast<std::int64_t>(whole);
 }

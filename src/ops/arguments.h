@@ -84,7 +84,7 @@ class Arguments {
 /// Like wrap_dim, except that a zero-dimensional x accepts 0 and -1.
 int wrap_dim_of(std::string_view op, const Tensor& x, std::int64_t dim);
 
-/// `value` as an element of `dtype`. Integers drop the fraction, and have to fit.
+/// `value` as an element of `dtype`. It has to fit, but integers drop the fraction.
 Scalar checked_element(std::string_view op, Scalar value, DType dtype);
 
 inline Tensor empty_like(const Tensor& x) {

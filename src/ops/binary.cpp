@@ -22,6 +22,11 @@ Tensor tensor_of(const Operand& x, DType dtype, Device device) {
   return scalar;
 }
 
+/// For a number that an op takes as it is. Only arithmetic wraps around.
+void check_fits(std::string_view name, const Operand& x, DType dtype) {
+  if (x.tensor() == nullptr && !is_floating_point(dtype)) checked_element(name, x.number(), dtype);
+}
+
 Tensor arithmetic(std::string_view name, BinaryOp op, const Operand& a, const Operand& b) {
   const DType dtype = checked_binary(name, op, a, b);
   const Tensor left = kernel_operand(a, dtype, device_of(a, b));
@@ -46,6 +51,7 @@ Tensor compare(std::string_view name, BinaryOp op, const Operand& a, const Opera
 
 /// x, with `bound` wherever it lies beyond that, or the bound is NaN.
 Tensor bounded(const Tensor& x, const Operand& bound, bool is_lower) {
+  check_fits("clamp", bound, x.dtype());
   const Tensor limit = tensor_of(bound, x.dtype(), x.device());
   const Tensor beyond = is_lower ? lt(x, limit) : gt(x, limit);
   const bool may_be_nan = bound.tensor() != nullptr || std::isnan(bound.number().real());
@@ -139,6 +145,7 @@ Tensor pow(const Operand& a, const Operand& b) {
     if (exponent < 0 && !is_floating_point(dtype)) {
       fail("pow: an integer's exponent must be 0 or more, but is {}", exponent);
     }
+    check_fits("pow", b, dtype);
     // The commonest powers have faster kernels.
     if (exponent == 2) return a.tensor()->to(dtype) * a;
     if (exponent == 0.5) return sqrt(*a.tensor());
@@ -160,6 +167,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   if (a.tensor() != nullptr) check("a", *a.tensor());
   if (b.tensor() != nullptr) check("b", *b.tensor());
   const DType dtype = result_dtype(a, b);
+  check_fits("where", a, dtype);
+  check_fits("where", b, dtype);
   const Tensor yes = tensor_of(a, dtype, condition.device());
   const Tensor no = tensor_of(b, dtype, condition.device());
   const Shape shape = broadcast_shapes("where", condition.shape(),

@@ -65,6 +65,14 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
   const bool is_whole = start.is_integer() && end.is_integer() && step.is_integer();
   const DType result = dtype.value_or(is_whole ? DType::i64 : DType::f32);
   check_is_number("arange", result);
+  // As in PyTorch, integers drop the fractions of the start and the step, and i64 the end's too.
+  const auto whole = [](Scalar x) { return checked_element("arange", x, DType::i64); };
+  if (!is_whole && !is_floating_point(result) && std::abs(step.real()) < 1) {
+    fail("arange: {} cannot go in steps of {}", result, step.real());
+  }
+  if (!is_whole && result == DType::i64) {
+    return arange(whole(start), whole(end), whole(step), result, device);
+  }
   const double steps = std::ceil((end.real() - start.real()) / step.real());
   const bool goes_away = is_whole ? (step.integer() > 0 ? end.integer() < start.integer()
                                                         : end.integer() > start.integer())
@@ -73,8 +81,11 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
     fail("arange: cannot go from {} to {} in steps of {}", start.real(), end.real(), step.real());
   }
   if (!is_whole) {
-    const Tensor counts = arange(static_cast<std::int64_t>(steps), DType::f64, device);
-    return (counts * step + start).to(result);
+    const auto count = static_cast<std::int64_t>(steps);
+    if (is_floating_point(result)) {
+      return (arange(count, DType::f64, device) * step + start).to(result);
+    }
+    return counted_from(whole(start), whole(step).integer(), count, result, device);
   }
   // Doubles would miscount beyond 2^53.
   const auto distance = [](std::int64_t a, std::int64_t b) {
@@ -88,6 +99,8 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
 Tensor linspace(double start, double end, std::int64_t steps, DType dtype, Device device) {
   if (steps < 0) fail("linspace: steps must be 0 or more, but is {}", steps);
   check_is_number("linspace", dtype);
+  start = checked_element("linspace", start, dtype).real();
+  end = checked_element("linspace", end, dtype).real();
   if (steps < 2) return full({steps}, start, dtype, device);
   // Each half counts from its own end, so that both ends are exact.
   const Tensor counts = arange(steps, DType::f64, device);

@@ -44,6 +44,16 @@ Resizing checked_resizing(const Tensor& x, int dim, const InterpolateOptions& op
   return {dim, inputs, static_cast<std::int64_t>(outputs), 1 / factor};
 }
 
+/// In a small image, PyTorch goes by the sizes, not the factor, where a side stays or doubles.
+void snap_to_sizes(std::vector<Resizing>& sides) {
+  constexpr std::int64_t kSmallHalfPerimeter = 128;
+  if (sides.size() != 2 || sides[0].outputs + sides[1].outputs > kSmallHalfPerimeter) return;
+  for (Resizing& side : sides) {
+    if (side.outputs == side.inputs) side.step = 1;
+    if (side.outputs == 2 * side.inputs) side.step = 0.5;
+  }
+}
+
 Tensor resize_to_nearest(const Tensor& x, const Resizing& resizing) {
   const Tensor places = arange(resizing.outputs, DType::f32, x.device()) * resizing.step;
   return index_select(x, resizing.dim, minimum(places.to(DType::i64), resizing.inputs - 1));
@@ -79,14 +89,16 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     fail("interpolate: align_corners is only for the linear and bilinear modes");
   }
   // The last dimension goes first: it is the slower one, and most images are enlarged.
+  std::vector<Resizing> sides;
+  for (int dim = x.dim() - 1; dim >= 2; --dim) sides.push_back(checked_resizing(x, dim, options));
+  if (is_nearest) snap_to_sizes(sides);
   Tensor out = is_nearest ? x : widened(x);
-  for (int dim = x.dim() - 1; dim >= 2; --dim) {
-    const Resizing resizing = checked_resizing(x, dim, options);
-    if (resizing.outputs == resizing.inputs) continue;
+  for (const Resizing& resizing : sides) {
+    if (is_nearest ? resizing.step == 1 : resizing.outputs == resizing.inputs) continue;
     out = is_nearest ? resize_to_nearest(out, resizing)
                      : resize_linearly(out, resizing, options.align_corners);
   }
-  return out.shape() == x.shape() ? x.clone() : out.to(x.dtype());
+  return out.data() == x.data() && out.shape() == x.shape() ? x.clone() : out.to(x.dtype());
 }
 
 }  // namespace wick

@@ -1,27 +1,59 @@
-#include "wick/random.h"
+#include "ops/random.h"
 
 #include <bit>
 #include <cmath>
 #include <mutex>
 
 #include "core/backend.h"
+#include "core/entropy.h"
 #include "core/fail.h"
 #include "core/noise.h"
+#include "core/os/fork.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
+#include "ops/float_format.h"
 #include "ops/fused.h"
+#include "ops/promotion.h"
 
 namespace wick {
 namespace {
 
-std::mutex stream_mutex;
-constinit RandomState stream_state;
+struct RandomStream {
+  RandomStream() {
+    os::on_fork({.before = [] { shared().mutex.lock(); },
+                 .in_parent = [] { shared().mutex.unlock(); },
+                 .in_child =
+                     [] {
+                       RandomStream& stream = shared();
+                       if (stream.is_from_entropy()) stream.adopt({.seed = random_bits()});
+                       stream.mutex.unlock();
+                     }});
+  }
+
+  static RandomStream& shared() {
+    // Never destroyed: other threads may draw while the process exits.
+    static RandomStream& stream = *new RandomStream;
+    return stream;
+  }
+
+  // Judged by the seed, so that saving a state and setting it again changes nothing.
+  bool is_from_entropy() const { return state.seed == entropy; }
+  void adopt(const RandomState& from_entropy) {
+    state = from_entropy;
+    entropy = state.seed;
+  }
+
+  std::mutex mutex;
+  std::uint64_t entropy = random_bits();
+  RandomState state{.seed = entropy};
+};
 
 /// A seed for one op.
 std::uint64_t next_seed() {
   return Replay::seed([]() -> std::uint64_t {
-    const std::lock_guard lock(stream_mutex);
-    return noise::stream_key(stream_state.seed, stream_state.draws++);
+    RandomStream& stream = RandomStream::shared();
+    const std::lock_guard lock(stream.mutex);
+    return noise::stream_key(stream.state.seed, stream.state.draws++);
   });
 }
 
@@ -37,26 +69,67 @@ void check_is_float(std::string_view op, DType dtype) {
     fail("{}: dtype must be f32, f16, bf16 or f64, but is {}", op, dtype);
 }
 
+/// `values` that are below `end`, in a float dtype. Rounding to the nearest could reach it.
+Tensor rounded_below(const Tensor& values, double end, DType dtype) {
+  return minimum(values, FloatFormat::of(dtype).last_below(end)).to(dtype);
+}
+
 }  // namespace
 
 void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
 
 RandomState get_rng_state() {
-  const std::lock_guard lock(stream_mutex);
-  return stream_state;
+  RandomStream& stream = RandomStream::shared();
+  const std::lock_guard lock(stream.mutex);
+  return stream.state;
 }
 
 void set_rng_state(const RandomState& state) {
-  const std::lock_guard lock(stream_mutex);
-  stream_state = state;
+  RandomStream& stream = RandomStream::shared();
+  const std::lock_guard lock(stream.mutex);
+  stream.state = state;
+}
+
+bool is_seeded_by_entropy() {
+  RandomStream& stream = RandomStream::shared();
+  const std::lock_guard lock(stream.mutex);
+  return stream.is_from_entropy();
+}
+
+void resume_entropy_stream(const RandomState& state) {
+  RandomStream& stream = RandomStream::shared();
+  const std::lock_guard lock(stream.mutex);
+  stream.adopt(state);
 }
 
 Tensor rand(const Shape& shape, DType dtype, Device device) {
   check_is_float("rand", dtype);
-  if (size_of(dtype) >= size_of(DType::f32)) return uniform_values(shape, dtype, device);
-  // Rounding to the nearest value could give 1.
-  const int steps = dtype == DType::f16 ? 1 << 11 : 1 << 8;
-  return (floor(uniform_values(shape, DType::f32, device) * steps) / steps).to(dtype);
+  const Tensor values = uniform_values(shape, wide_dtype(dtype), device);
+  return values.dtype() == dtype ? values : rounded_below(values, 1, dtype);
+}
+
+Tensor random_uniform(double low, double high, const Shape& shape, DType dtype, Device device) {
+  check_is_float("uniform_", dtype);
+  if (low > high || !std::isfinite(high - low)) {
+    fail("uniform_: the bounds must be finite and in order, but are {} and {}", low, high);
+  }
+  for (const double bound : {low, high}) checked_element("uniform_", bound, dtype);
+  const Tensor values = uniform_values(shape, wide_dtype(dtype), device);
+  values.mul_(high - low);
+  values.add_(low);
+  return low < high ? rounded_below(values, high, dtype) : values.to(dtype);
+}
+
+Tensor random_normal(double mean, double deviation, const Shape& shape, DType dtype,
+                     Device device) {
+  check_is_float("normal_", dtype);
+  if (std::isnan(deviation) || deviation < 0) {
+    fail("normal_: std must be 0 or more, but is {}", deviation);
+  }
+  const Tensor values = randn(shape, wide_dtype(dtype), device);
+  values.mul_(deviation);
+  values.add_(mean);
+  return values.to(dtype);
 }
 
 Tensor randn(const Shape& shape, DType dtype, Device device) {
@@ -92,7 +165,12 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, DType dt
     fail("randint: high must be 1 to 2^53 above low, but they are {} and {}", high, low);
   }
   for (const std::int64_t bound : {low, high - 1}) checked_element("randint", bound, dtype);
-  return (remainder(uniform_values(shape, DType::i64, device), range) + low).to(dtype);
+  if (dtype == DType::boolean && (low < 0 || high > 2)) {
+    fail("randint: bools lie from 0 up to 2, but low and high are {} and {}", low, high);
+  }
+  const Tensor values = remainder(uniform_values(shape, DType::i64, device), range) + low;
+  if (!is_floating_point(dtype)) return values.to(dtype);
+  return rounded_below(values.to(wide_dtype(dtype)), static_cast<double>(high), dtype);
 }
 
 Tensor randperm(std::int64_t count, Device device) {

@@ -61,8 +61,11 @@ Tensor pad_with_value(const Tensor& x, const std::vector<Margins>& margins, Scal
 /// Which element of x each one of the padded dimension repeats.
 Tensor padding_sources(const Tensor& x, const Margins& m, PadMode mode) {
   const std::int64_t size = x.size(m.dim);
+  // A circle closes over what cropping leaves.
+  const std::int64_t first = std::max<std::int64_t>(-m.before, 0);
+  const std::int64_t period = size + std::min<std::int64_t>(m.after, 0) - first;
   const std::int64_t most = mode == PadMode::reflect    ? size - 1
-                            : mode == PadMode::circular ? size
+                            : mode == PadMode::circular ? period
                                                         : kMaxExtent;
   if (size == 0 || std::max(m.before, m.after) > most) {
     fail("pad: dimension {} of {} is too short to supply {} and {} more elements in this mode",
@@ -70,7 +73,8 @@ Tensor padding_sources(const Tensor& x, const Margins& m, PadMode mode) {
   }
   const Tensor places = arange(-m.before, size + m.after, 1, DType::i64, x.device());
   if (mode == PadMode::reflect) return size - 1 - abs(size - 1 - abs(places));
-  return mode == PadMode::circular ? remainder(places, size) : clamp(places, 0, size - 1);
+  if (mode == PadMode::circular) return first + remainder(places - first, period);
+  return clamp(places, 0, size - 1);
 }
 
 /// For each element of x's matrices, how far to the right of the diagonal it lies.

@@ -82,6 +82,9 @@ Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype) {
 
 DType total_dtype(const Tensor& x) { return is_floating_point(x.dtype()) ? x.dtype() : DType::i64; }
 
+/// As in PyTorch, whose first masks were bytes.
+DType truth_dtype(const Tensor& x) { return x.dtype() == DType::u8 ? DType::u8 : DType::boolean; }
+
 /// The same order, backwards.
 Tensor mirrored(const Tensor& x) { return is_floating_point(x.dtype()) ? -x : ~x; }
 
@@ -203,12 +206,12 @@ Tensor amin(const Tensor& x, const Dims& dims, bool keepdim) {
 
 Tensor any(const Tensor& x, const Dims& dims, bool keepdim) {
   const Axes axes("any", x, dims, keepdim);
-  return gt(sum(x.to(DType::boolean), dims, keepdim), 0);
+  return gt(sum(x.to(DType::boolean), dims, keepdim), 0).to(truth_dtype(x));
 }
 
 Tensor all(const Tensor& x, const Dims& dims, bool keepdim) {
   const Axes axes("all", x, dims, keepdim);
-  return eq(sum(x.to(DType::boolean), dims, keepdim), axes.count);
+  return eq(sum(x.to(DType::boolean), dims, keepdim), axes.count).to(truth_dtype(x));
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, bool keepdim) {

@@ -1,8 +1,8 @@
 #include "binding.h"
 #include "core/fail.h"
 #include "core/tape.h"
+#include "ops/random.h"
 #include "tensor/operands.h"
-#include "wick/random.h"
 
 namespace wick::python {
 namespace {
@@ -106,13 +106,13 @@ void bind_in_place(nb::module_& m) {
   def_in_place(
       ops, "normal_",
       +[](const Tensor& x, double mean, double deviation) {
-        x.copy_(randn(x.shape(), x.dtype(), x.device()) * deviation + mean);
+        x.copy_(random_normal(mean, deviation, x.shape(), x.dtype(), x.device()));
       },
       "mean"_a = 0.0, "std"_a = 1.0);
   def_in_place(
       ops, "uniform_",
       +[](const Tensor& x, double low, double high) {
-        x.copy_(rand(x.shape(), x.dtype(), x.device()) * (high - low) + low);
+        x.copy_(random_uniform(low, high, x.shape(), x.dtype(), x.device()));
       },
       "a"_a = 0.0, "b"_a = 1.0);
 
