@@ -7,7 +7,9 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "callback.h"
 #include "casters.h"
+#include "gil.h"
 #include "wick/ops.h"
 
 // What the files of the extension share. `wick` exports each name without a leading underscore.
@@ -15,18 +17,6 @@ namespace wick::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
-
-/// Lets other Python threads run while it lives. Unlike nanobind's, it is safe on a daemon thread.
-class GilRelease {
- public:
-  GilRelease() : state_(PyEval_SaveThread()) {}
-  ~GilRelease();
-  GilRelease(const GilRelease&) = delete;
-  GilRelease& operator=(const GilRelease&) = delete;
-
- private:
-  PyThreadState* state_;
-};
 
 /// For a function that touches no Python object.
 using WithoutGil = nb::call_guard<GilRelease>;

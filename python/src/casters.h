@@ -2,18 +2,30 @@
 
 #include <nanobind/nanobind.h>
 
+#include "gil.h"
 #include "wick/ops.h"
 
 namespace wick::python {
 
-/// A tensor or a Python number.
+/// A tensor, a NumPy array or a Python number.
 struct Value {
   operator Operand() const { return tensor.defined() ? Operand(tensor) : Operand(number); }
 
   Tensor tensor;
   Scalar number = 0;
   bool is_bool = false;
+  bool is_array = false;
 };
+
+/// NumPy's scalars are none.
+inline bool is_array(nanobind::handle x) {
+  return nanobind::hasattr(x, "__len__") && nanobind::hasattr(x, "__array_interface__");
+}
+
+/// A copy, since `backward` would not notice a later change to the array.
+inline Tensor array_operand(nanobind::handle array) {
+  return nanobind::cast<const Tensor&>(call_python("wick._conversion", "operand_from", array));
+}
 
 }  // namespace wick::python
 
@@ -52,15 +64,26 @@ struct type_caster<wick::Scalar> {
 
 template <>
 struct type_caster<wick::python::Value> {
-  NB_TYPE_CASTER(wick::python::Value, const_name<wick::Tensor>() + const_name(" | float"))
+  NB_TYPE_CASTER(wick::python::Value, const_name<wick::Tensor>() +
+                                          const_name(" | numpy.typing.NDArray[typing.Any] | float"))
 
   bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
     if (isinstance<wick::Tensor>(source)) return try_cast(source, value.tensor, false);
     make_caster<wick::Scalar> number;
-    if (!number.from_python(source, flags, cleanup)) return false;
+    if (!number.from_python(source, flags, cleanup)) return from_array(source);
     value.number = number.value;
     value.is_bool = PyBool_Check(source.ptr());
     return true;
+  }
+
+  bool from_array(handle source) noexcept {
+    if (!wick::python::is_array(source)) return false;
+    try {
+      value = {.tensor = wick::python::array_operand(source), .is_array = true};
+      return true;
+    } catch (const python_error&) {
+      return false;  // It holds no real numbers.
+    }
   }
 };
 
@@ -88,8 +111,8 @@ struct type_caster<wick::ValuesAndIndices> {
   static handle from_cpp(const Value& result, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
     try {
-      const object type = module_::import_("wick._results").attr("ValuesAndIndices");
-      return type(cast(result.values, rv_policy::copy), cast(result.indices, rv_policy::copy))
+      return wick::python::call_python("wick._results", "ValuesAndIndices",
+                                       wick::Tensor(result.values), wick::Tensor(result.indices))
           .release();
     } catch (python_error& error) {
       error.restore();

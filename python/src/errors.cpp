@@ -58,7 +58,7 @@ class PendingWarnings {
   std::deque<std::string> messages_;
 };
 
-/// Only this thread runs signal handlers.
+/// Only this thread runs signal handlers, and Python's exit.
 unsigned long main_thread = 0;
 
 /// Throws what a signal handler raises, such as KeyboardInterrupt.
@@ -70,18 +70,31 @@ void check_signals() {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_check) return;
   next_check = now + kInterval;
-  const nb::gil_scoped_acquire gil;
-  if (gil && PyErr_CheckSignals() != 0) throw nb::python_error();
+  const GilAcquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 }  // namespace
+
+void sleep_until_exit() {
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+}
 
 GilRelease::~GilRelease() {
   try {
     PyEval_RestoreThread(state_);
   } catch (...) {
-    // Python is exiting, and ends a daemon thread by unwinding it, which would abort the process.
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    sleep_until_exit();
+  }
+}
+
+GilAcquire::GilAcquire() {
+  // The interpreter may be gone altogether.
+  if (Py_IsInitialized() == 0 && PyThread_get_thread_ident() != main_thread) sleep_until_exit();
+  try {
+    state_ = PyGILState_Ensure();
+  } catch (...) {
+    sleep_until_exit();
   }
 }
 

@@ -1,11 +1,10 @@
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"
 #include "wick/autograd.h"
 
 // What wick/autograd.py builds Function and checkpoint on. A std::function that wraps a Python
-// callable takes the GIL when it is called, copied or dropped, on any thread.
+// callable takes the GIL when it is called or dropped, on any thread.
 namespace wick::python {
 namespace {
 

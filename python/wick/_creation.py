@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from wick import _core
+from wick._conversion import from_data
 from wick._core import Tensor
 from wick._core import dtype as DType
 
@@ -50,46 +51,18 @@ def _like(input: Tensor, dtype: DType | None, device: Device) -> tuple[DType, De
     return input.dtype if dtype is None else dtype, input.device if device is None else device
 
 
-def _starts_with_float64(data: Any) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return str(getattr(data, "dtype", "")).endswith("float64")
-
-
-def _from_data(data: Any, dtype: DType | None, copy: bool) -> Tensor:
-    if isinstance(data, Tensor):
-        return data.detach().clone() if copy else data
-    if isinstance(data, np.ndarray | np.generic):
-        array = np.asarray(data)
-    elif hasattr(data, "__dlpack__"):
-        return _from_data(_core.from_dlpack(data), dtype, copy)
-    else:
-        array = np.asarray(data)
-        # Python's floats have no width of their own.
-        if array.dtype == np.float64 and dtype is None and not _starts_with_float64(data):
-            return _core.from_dlpack(array).float()
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"tensor: expected real numbers, but got NumPy's {array.dtype}")
-    if array.dtype.kind in "iu" and dtype is not None and array.dtype != np.uint8:
-        array = array.astype(np.int64, copy=False)
-    can_share = array.flags.aligned and array.dtype.isnative and min((0, *array.strides)) == 0
-    if copy or not can_share:
-        array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    return _core.from_dlpack(array)
-
-
 def tensor(
     data: Any, dtype: DType | None = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor."""
     return (
-        _from_data(data, dtype, copy=True).to(dtype=dtype).to(device).requires_grad_(requires_grad)
+        from_data(data, dtype, copy=True).to(dtype=dtype).to(device).requires_grad_(requires_grad)
     )
 
 
 def as_tensor(data: Any, dtype: DType | None = None, device: Device = None) -> Tensor:
     """Like `tensor`, but shares memory and keeps the gradient where it can."""
-    return _from_data(data, dtype, copy=False).to(device, dtype)
+    return from_data(data, dtype, copy=False).to(device, dtype)
 
 
 def from_numpy(ndarray: "np.ndarray[Any, Any]") -> Tensor:
@@ -159,7 +132,7 @@ def randint(
 
 
 def randperm(n: int, *, dtype: DType = DType.int64, device: Device = None) -> Tensor:
-    return _core._randperm(n, device).to(dtype)
+    return _core._randperm(n, dtype, device)
 
 
 def arange(

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
@@ -85,14 +86,7 @@ class Generator:
         The reply is made on another thread, which ends when the iterator is closed or dropped.
         """
         pieces: queue.SimpleQueue[str | BaseException | None] = queue.SimpleQueue()
-
-        def on_text(text: str) -> None:
-            # Python waits for this thread before it exits.
-            if not threading.main_thread().is_alive():
-                raise SystemExit
-            pieces.put(text)
-
-        settings = _settings(on_text, options)
+        settings = _settings(pieces.put, options)
 
         def reply() -> None:
             try:
@@ -104,7 +98,7 @@ class Generator:
             except BaseException as error:
                 pieces.put(error)
 
-        worker = threading.Thread(target=reply, name="wick.Generator.stream")
+        worker = threading.Thread(target=reply, name="wick.Generator.stream", daemon=True)
         try:
             worker.start()
             while (piece := pieces.get()) is not None:
@@ -113,7 +107,9 @@ class Generator:
                 yield piece
         finally:
             settings.cancel()
-            if worker.is_alive() and worker is not threading.current_thread():
+            # Once Python is exiting, the worker never runs again.
+            can_end = not sys.is_finalizing() and worker is not threading.current_thread()
+            if can_end and worker.is_alive():
                 worker.join()
 
 

@@ -1,7 +1,6 @@
 #include "wick/generator.h"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"

@@ -1,5 +1,4 @@
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 
 #include "binding.h"
 #include "core/fail.h"

@@ -47,9 +47,8 @@ void bind_text(nb::module_& m) {
             request["messages"] = messages;
             request["add_generation_prompt"] = add_generation_prompt;
             if (tools) request["tools"] = *tools;
-            const auto json =
-                nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(request));
-            const nb::gil_scoped_release released;
+            const auto json = nb::cast<std::string>(call_python("json", "dumps", request));
+            const GilRelease released;
             return self.render_request(json);
           },
           "messages"_a, nb::kw_only(), "tools"_a = nb::none(), "add_generation_prompt"_a = true,

@@ -1,6 +1,10 @@
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"
+#include "core/fail.h"
+#include "ops/arguments.h"
+#include "ops/float_format.h"
+#include "ops/promotion.h"
 #include "wick/random.h"
 
 // wick/_creation.py gives these PyTorch's arguments and defaults.
@@ -10,6 +14,30 @@ namespace {
 template <Tensor (*kMake)(const Shape&, DType, Device)>
 Tensor make_with_sizes(const Sizes& sizes, DType dtype, const DeviceChoice& device) {
   return kMake(Shape(sizes), dtype, device_of(device));
+}
+
+/// Finds one sample of each type that nested lists and tuples hold.
+void sample_types(nb::handle data, std::vector<nb::object>& samples, int depth) {
+  const bool nests = PyList_Check(data.ptr()) || PyTuple_Check(data.ptr());
+  if (nests && depth < Shape::kMaxRank) {
+    for (const nb::handle item : data) sample_types(item, samples, depth + 1);
+    return;
+  }
+  if (nests) fail("tensor: lists may nest {} deep, but go deeper", Shape::kMaxRank);
+  const auto is_alike = [&](nb::handle sample) { return sample.type().is(data.type()); };
+  if (std::ranges::none_of(samples, is_alike)) samples.push_back(nb::borrow(data));
+}
+
+void bind_conversion(nb::module_& m) {
+  m.def(
+      "_sample_types",
+      [](nb::handle data) {
+        std::vector<nb::object> samples;
+        sample_types(data, samples, 0);
+        return samples;
+      },
+      "data"_a.none());
+  m.def("_promote_types", &promote);
 }
 
 void bind_random(nb::module_& m) {
@@ -35,8 +63,13 @@ void bind_random(nb::module_& m) {
       WithoutGil());
   m.def(
       "_randperm",
-      [](std::int64_t count, const DeviceChoice& device) {
-        return randperm(count, device_of(device));
+      [](std::int64_t count, DType dtype, const DeviceChoice& device) {
+        const std::int64_t last = std::max<std::int64_t>(count, 1) - 1;
+        checked_element("randperm", last, dtype);
+        if (is_floating_point(dtype) && last > std::int64_t{1} << FloatFormat::of(dtype).digits) {
+          fail("randperm: {} cannot tell {} integers apart", dtype, count);
+        }
+        return randperm(count, device_of(device)).to(dtype);
       },
       WithoutGil());
   Ops(m).def("multinomial", &multinomial, "num_samples"_a, "replacement"_a = false);
@@ -82,6 +115,7 @@ void bind_creation(nb::module_& m) {
         return full(Shape(size), value, x.dtype(), x.device());
       },
       "size"_a, "fill_value"_a);
+  bind_conversion(m);
   bind_random(m);
 }
 

@@ -121,7 +121,8 @@ nb::object export_tensor(const Tensor& given, std::optional<std::intptr_t> strea
 }
 
 Device device_of_producer(nb::handle source) {
-  const auto [type, index] = nb::cast<IntPair>(source.attr("__dlpack_device__")());
+  const nb::object locate = source.attr("__dlpack_device__");
+  const auto [type, index] = nb::cast<IntPair>(call_python(locate));
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Device::cpu();
   if (type != nb::device::cuda::value) {
     refuse_exchange("from_dlpack: the device must be a CPU or a CUDA GPU, but has type {}", type);
@@ -133,12 +134,13 @@ Device device_of_producer(nb::handle source) {
 nb::object request_capsule(nb::handle source, Device device) {
   nb::object stream = nb::none();
   if (!device.is_cpu()) stream = nb::int_(reinterpret_cast<std::intptr_t>(cuda::stream_of(device)));
+  const nb::object lend = source.attr("__dlpack__");
   try {
-    return source.attr("__dlpack__")("stream"_a = stream, "max_version"_a = IntPair(1, 1));
+    return call_python(lend, "stream"_a = stream, "max_version"_a = IntPair(1, 1));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return source.attr("__dlpack__")("stream"_a = stream);  // From before DLPack 1.0.
+  return call_python(lend, "stream"_a = stream);  // From before DLPack 1.0.
 }
 
 DType dtype_of_array(const Array& array, nb::handle source) {
@@ -158,6 +160,22 @@ Shape strides_of_array(const Array& array, const Shape& shape) {
                       given);
   }
   return strides;
+}
+
+/// An array may hold a tensor of wick, which holds another array, and so on for each round trip. So
+/// those that are dropped meanwhile wait their turn, or the chain could overflow the stack.
+void give_back(Array array) {
+  thread_local std::vector<Array>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(std::move(array));
+  const GilAcquire gil;
+  std::vector<Array> arrays;
+  arrays.push_back(std::move(array));
+  waiting = &arrays;
+  while (!arrays.empty()) {
+    const Array dropped = std::move(arrays.back());
+    arrays.pop_back();
+  }
+  waiting = nullptr;
 }
 
 Tensor import_tensor(nb::handle source) {
@@ -184,9 +202,11 @@ Tensor import_tensor(nb::handle source) {
                     size_of(dtype));
   }
   // The deleter owns the array, and lets it go once wick's kernels are done with it.
-  const std::shared_ptr<void> memory(
-      const_cast<void*>(array.data()),
-      [array, device](void* /*data*/) { ignoring_failure([&] { device.synchronize(); }); });
+  const std::shared_ptr<void> memory(const_cast<void*>(array.data()),
+                                     [array, device](void* /*data*/) mutable {
+                                       ignoring_failure([&] { device.synchronize(); });
+                                       give_back(std::move(array));
+                                     });
   Tensor x = wrap_memory(memory, shape, strides, dtype, device);
   if (!is_writable) freeze(x);
   return x;

@@ -1,5 +1,6 @@
 #include "binding.h"
 #include "core/fail.h"
+#include "ops/promotion.h"
 #include "tensor/operands.h"
 
 namespace wick::python {
@@ -11,6 +12,27 @@ using Binary = Tensor (*)(const Operand&, const Operand&);
 Tensor truth(const Operand& x) { return ne(x, 0); }
 
 Tensor apply(Binary op, const Value& a, const Value& b) { return op(beside(a, b), beside(b, a)); }
+
+/// PyTorch leaves arithmetic with an array to NumPy, which makes f64 of a float and a wide integer,
+/// and of a quotient of integers.
+Tensor apply_to_array(Binary op, const Value& a, const Value& b) {
+  const auto is_wide_integer = [](DType type) { return type == DType::i32 || type == DType::i64; };
+  const DType left = a.tensor.dtype();
+  const DType right = b.tensor.dtype();
+  DType dtype = promote(left, right);
+  if (is_floating_point(dtype) ? is_wide_integer(left) || is_wide_integer(right)
+                               : op == Binary{operator/}) {
+    dtype = DType::f64;
+  }
+  return apply(op, {a.tensor.to(dtype)}, {b.tensor.to(dtype)});
+}
+
+Tensor multiply_matrices(const Operand& a, const Operand& b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr) {
+    throw nb::type_error("matmul: expected tensors or arrays, but got a number");
+  }
+  return matmul(*a.tensor(), *b.tensor());
+}
 
 Tensor divide(const Value& a, const Value& b, const std::optional<std::string>& rounding) {
   if (!rounding) return apply(operator/, a, b);
@@ -90,7 +112,8 @@ void bind_binary(nb::module_& m, Ops& ops) {
 void bind_operators(Ops& ops) {
   const auto def = [&](const std::string& name, Binary op, bool is_reflected) {
     const auto method = [op, is_reflected](const Tensor& self, const Value& other) {
-      return is_reflected ? apply(op, other, {self}) : apply(op, {self}, other);
+      const auto run = other.is_array ? apply_to_array : apply;
+      return is_reflected ? run(op, other, {self}) : run(op, {self}, other);
     };
     ops.method(fmt::format("__{}{}__", is_reflected ? "r" : "", name).c_str(), method,
                nb::is_operator());
@@ -100,15 +123,22 @@ void bind_operators(Ops& ops) {
        {"sub", operator- },
         {"mul", operator* },
          {"truediv", operator/ }, {"floordiv", floor_divide}, {"mod", remainder}, {"pow", pow},
-          {"and", operator& }, {"or", operator| }, {"xor", operator^ } };
+          {"and", operator& },
+           {"or", operator| }, {"xor", operator^ }, {"matmul", multiply_matrices}};
   for (const auto& [name, op] : arithmetic) {
     def(name, op, false);
     def(name, op, true);
   }
   const std::pair<const char*, Binary> comparisons[] = {{"eq", eq}, {"ne", ne}, {"lt", lt},
                                                         {"le", le}, {"gt", gt}, {"ge", ge}};
-  for (const auto& [name, op] : comparisons) def(name, op, false);
-  ops.method("__matmul__", &matmul, nb::is_operator());
+  for (const auto& [name, op] : comparisons) {
+    ops.method(
+        fmt::format("__{}__", name).c_str(),
+        [compare = op](const Tensor& self, const Value& other) {
+          return apply(compare, {self}, other);
+        },
+        nb::is_operator());
+  }
 }
 
 Tensor choose(const Tensor& condition, const Value& a, const Value& b) {

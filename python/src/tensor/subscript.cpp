@@ -12,6 +12,24 @@ namespace {
   throw nb::index_error(("index: " + reason).c_str());
 }
 
+bool is_sequence(nb::handle x) {
+  return PySequence_Check(x.ptr()) != 0 && !nb::isinstance<nb::str>(x);
+}
+
+/// As in PyTorch, a short list stands for a tuple if it holds anything but numbers.
+bool has_several_entries(nb::handle key) {
+  constexpr std::size_t kShortList = 32;
+  if (nb::isinstance<nb::tuple>(key)) return true;
+  if (!nb::isinstance<nb::list>(key) || nb::len(key) >= kShortList) return false;
+  for (const nb::handle entry : key) {
+    if (entry.is_none() || entry.ptr() == Py_Ellipsis || PySlice_Check(entry.ptr()) ||
+        nb::isinstance<Tensor>(entry) || is_sequence(entry)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Subscript::value_type parse_entry(nb::handle entry) {
   PyObject* const object = entry.ptr();
   if (entry.is_none()) return NewAxis{};
@@ -24,9 +42,8 @@ Subscript::value_type parse_entry(nb::handle entry) {
   }
   if (nb::isinstance<Tensor>(entry)) return nb::cast<const Tensor&>(entry);
   if (PyBool_Check(object)) return full({}, object == Py_True, DType::boolean);
-  const bool is_sequence = PySequence_Check(object) != 0 && !nb::isinstance<nb::str>(entry);
-  if (is_sequence) {
-    const Tensor listed = tensor_from(entry);
+  if (is_sequence(entry)) {
+    const Tensor listed = is_array(entry) ? array_operand(entry) : tensor_from(entry);
     return listed.numel() == 0 && listed.dtype() != DType::boolean ? listed.to(DType::i64) : listed;
   }
   if (PyIndex_Check(object) == 0) {
@@ -122,14 +139,13 @@ class Selector {
 }  // namespace
 
 Tensor tensor_from(nb::handle data, std::optional<DType> dtype) {
-  return nb::cast<const Tensor&>(
-      nb::module_::import_("wick").attr("tensor")(data, "dtype"_a = dtype));
+  return nb::cast<const Tensor&>(call_python("wick", "tensor", data, dtype));
 }
 
 Subscript parse_subscript(nb::handle key) {
-  if (!nb::isinstance<nb::tuple>(key)) return {parse_entry(key)};
+  if (!has_several_entries(key)) return {parse_entry(key)};
   Subscript subscript;
-  for (const nb::handle entry : nb::borrow<nb::tuple>(key)) subscript.push_back(parse_entry(entry));
+  for (const nb::handle entry : nb::tuple(key)) subscript.push_back(parse_entry(entry));
   return subscript;
 }
 

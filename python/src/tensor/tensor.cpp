@@ -99,7 +99,7 @@ void bind_reading(nb::class_<Tensor>& tensor) {
         return numpy.attr(copy.value_or(false) ? "array" : "asarray")(as_numpy(x), dtype);
       },
       "dtype"_a = nb::none(), "copy"_a = nb::none());
-  // So that NumPy's scalars leave arithmetic with a tensor to the tensor.
+  // So that NumPy's arrays and scalars leave arithmetic with a tensor to the tensor.
   tensor.attr("__array_priority__") = 1000;
 }
 
@@ -170,11 +170,13 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
     replace_data(x, data);
     x.set_grad(gradient);
   });
-  tensor.def("__deepcopy__", [](nb::handle_t<Tensor> self, nb::handle /*memo*/) {
+  tensor.def("__deepcopy__", [](nb::handle_t<Tensor> self, nb::handle memo) {
     const auto& x = nb::cast<const Tensor&>(self);
     if (!x.is_leaf()) fail("deepcopy: the tensor is the result of a recorded op; detach it first");
-    nb::object copy = self.type()(x.detach().clone());
+    nb::object copy = call_python(self.type(), x.detach().clone());
     nb::cast<const Tensor&>(copy).requires_grad_(x.requires_grad());
+    const nb::object gradient = self.attr("grad");
+    copy.attr("grad") = call_python("copy", "deepcopy", gradient, memo);
     return copy;
   });
   tensor.def(

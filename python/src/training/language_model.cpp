@@ -1,7 +1,6 @@
 #include "wick/language_model.h"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 
 #include "binding.h"

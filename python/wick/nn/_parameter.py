@@ -15,7 +15,7 @@ class Parameter(Tensor):
         super().__init__(data.detach().requires_grad_(requires_grad))
 
     def __deepcopy__(self, memo: object) -> "Parameter":
-        return Parameter(self.detach().clone(), self.requires_grad)
+        return type(self)(self.detach().clone(), self.requires_grad)
 
 
 def _keeping_the_parameter(convert: Callable[..., Tensor]) -> Callable[..., Tensor]:
