@@ -4,6 +4,7 @@
 #include "formats/gguf.h"
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
+#include "models/decoder_weights.h"
 #include "models/gguf/architectures.h"
 #include "models/gguf/config.h"
 #include "models/gguf/sampling.h"
@@ -14,6 +15,15 @@ namespace wick {
 
 namespace fs = std::filesystem;
 
+void refuse_adapter(ModelSource& source, const std::string& folder) {
+  const std::string file = folder + "adapter_config.json";
+  if (!source.find(file)) return;
+  fail(
+      "{}: holds a PEFT adapter ({}), which is not supported; merge it into its base model with "
+      "PEFT's merge_and_unload, or move it away to run the base model alone",
+      quote(source.name()), file);
+}
+
 ConfigReader open_config(ModelSource& source) {
   const std::optional<fs::path> file = source.named_file();
   if (names_config(source)) return ConfigReader::open(*file);
@@ -23,6 +33,7 @@ ConfigReader open_config(ModelSource& source) {
         "folder",
         *file);
   }
+  refuse_adapter(source);
   if (const auto path = source.find("config.json")) return ConfigReader::open(*path);
   source.fail_missing("config.json", source.find("model_index.json")
                                          ? "it is a diffusers pipeline, which only `image` runs"
@@ -69,8 +80,10 @@ fs::path fetch_checkpoint(ModelSource& source) {
 Weights open_weights(ModelSource& source, const DecoderConfig& config,
                      const Weights::Target& target) {
   std::string name = quote(source.name());
-  if (!source.gguf_metadata())
-    return Weights::open(fetch_checkpoint(source), std::move(name), target);
+  if (!source.gguf_metadata()) {
+    return Weights::open(fetch_checkpoint(source), std::move(name), target)
+        .adapted([&](StoredTensors& tensors) { drop_copied_head(config, tensors); });
+  }
   const fs::path file = source.fetch_gguf();
   return Weights::open([&] { return gguf::import_tensors(config, gguf::load_tensors(file)); },
                        std::move(name), target);

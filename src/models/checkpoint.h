@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "io/model_source.h"
 #include "models/decoder_config.h"
@@ -12,6 +13,9 @@ namespace wick {
 
 /// Whether the user named a configuration file, rather than a folder or weights.
 bool names_config(const ModelSource& source);
+
+/// Throws if a PEFT adapter lies in the model's folder, or in a subfolder with its slash.
+void refuse_adapter(ModelSource& source, const std::string& folder = {});
 
 /// The configuration file that was named, or config.json.
 ConfigReader open_config(ModelSource& source);

@@ -59,6 +59,9 @@ bool ConfigReader::is_null(std::string_view key) const {
 bool ConfigReader::is_object(std::string_view key) const {
   return has(key) && find(key)->is_object();
 }
+bool ConfigReader::is_text(std::string_view key) const {
+  return has(key) && find(key)->is_string();
+}
 bool ConfigReader::empty() const { return object_->empty(); }
 
 std::vector<std::string> ConfigReader::keys() const {

@@ -29,6 +29,7 @@ class ConfigReader {
   /// Whether the key is there, and null.
   bool is_null(std::string_view key) const;
   bool is_object(std::string_view key) const;
+  bool is_text(std::string_view key) const;
   /// The first of these keys that is there, or else the very first.
   std::string_view spelling(std::initializer_list<std::string_view> keys) const;
 

@@ -44,7 +44,7 @@ Decoder::Decoder(const Weights& standard, const DecoderConfig& config)
     : embedding_(standard / "model.embed_tokens", standard.share(config.vocabulary), config.width),
       rope_(config.rope, config.head_dim, standard.device()),
       norm_(load_norm(config, standard / "model.norm")),
-      head_(config.tied_embeddings
+      head_(uses_table_as_head(config, standard)
                 ? Linear("lm_head", embedding_.table())
                 : Linear(standard, {{"lm_head", standard.share(config.vocabulary)}}, config.width)),
       logit_cap_(config.logit_cap),
@@ -102,15 +102,18 @@ Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& w
                       .logit_bytes = (config.logit_cap > 0 || standard.ranks() ? 4 : 1) *
                                      config.vocabulary * size_of(DType::f32),
                       .cache = {config.windows, standard.share(config.kv_heads).size,
-                                config.head_dim, standard.dtype(), config.rope.short_context()},
+                                config.head_dim, standard.dtype(), config.rope.short_context(),
+                                std::holds_alternative<Rope::Dynamic>(config.rope.scaling)},
                       .max_context = config.learned_positions ? config.context : kMaxContext};
   if (const auto& experts = config.experts) {
     footprint.active_share =
         static_cast<double>(experts->active) / static_cast<double>(experts->count);
   }
-  Weights::Survey survey = standard.survey([&](const Weights& counting) {
+  footprint.weight_bytes = standard.survey([&](const Weights& counting) {
     const Decoder decoder(counting, config);
-    if (!config.tied_embeddings) footprint.lookup_bytes += byte_size(decoder.embedding_.table());
+    if (!uses_table_as_head(config, standard)) {
+      footprint.lookup_bytes += byte_size(decoder.embedding_.table());
+    }
     if (decoder.positions_) footprint.lookup_bytes += byte_size(decoder.positions_->table());
     for (const DecoderLayer& layer : decoder.layers_) {
       if (const auto* mlp = std::get_if<ExpertMlp>(&layer.mlp())) {
@@ -118,8 +121,7 @@ Decoder::Footprint Decoder::survey(const DecoderConfig& config, const Weights& w
       }
     }
   });
-  footprint.weight_bytes = survey.bytes;
-  footprint.unused_tensors = std::move(survey.unused);
+  standard.refuse_unused();
   return footprint;
 }
 

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "models/decoder_layer.h"
@@ -30,11 +29,9 @@ class Decoder {
     CacheShape cache;
     /// The model has no positions beyond this.
     std::int64_t max_context = kMaxContext;
-    /// A sign that the config and the weights do not belong together.
-    std::vector<std::string> unused_tensors;
   };
 
-  /// Checks every tensor's name, shape and dtype.
+  /// Checks every tensor's name, shape and dtype, and that none is left over.
   static Footprint survey(const DecoderConfig& config, const Weights& weights);
 
   Decoder(const DecoderConfig& config, const Weights& weights);

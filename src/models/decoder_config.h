@@ -65,7 +65,10 @@ struct DecoderConfig {
   bool learned_positions = false;
   /// Multiplies the embeddings by the square root of the width.
   bool scaled_embeddings = false;
+  /// Takes logits with the embedding table, unless the weights have a head that differs from it.
   bool tied_embeddings = false;
+  /// Whether no logits will be taken, so that no head is needed.
+  bool headless = false;
 
   float norm_eps = 1e-6F;
   /// LayerNorms with a bias, in place of RMSNorms.

@@ -5,7 +5,6 @@
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
-#include "nn/weights.h"
 #include "wick/ops.h"
 
 namespace wick {
@@ -48,12 +47,34 @@ constexpr auto kInfixes = std::to_array<Alias>({
     {".w2.", ".down_proj."},
 });
 
-/// The image encoder, and buffers that old checkpoints hold.
+constexpr const char* kTablePath = "model.embed_tokens.weight";
+constexpr const char* kHeadPath = "lm_head.weight";
+
+/// Modules that a checkpoint may hold besides the language model, by how their names start.
+constexpr auto kOtherModules = std::to_array<std::string_view>({
+    // Encoders of images and sound.
+    "vision_",
+    "visual.",
+    "audio_tower.",
+    "multi_modal_projector.",
+    "mm_projector.",
+    // Heads that draft further tokens.
+    "mtp.",
+    "mtp_",
+    "medusa_head.",
+    // Heads that rate a text.
+    "score.weight",
+    "v_head.",
+    "value_head.",
+    "multiple_choice_head.",
+});
+
 bool is_needless(std::string_view path) {
-  return path.find("vision_tower.") != std::string_view::npos ||
-         path.find("multi_modal_projector.") != std::string_view::npos ||
-         path.ends_with("rotary_emb.inv_freq") || path.ends_with(".attn.bias") ||
-         path.ends_with(".attn.masked_bias");
+  if (constexpr std::string_view kTrunk = "model."; path.starts_with(kTrunk)) {
+    path.remove_prefix(kTrunk.size());
+  }
+  return is_buffer(path) ||
+         std::ranges::any_of(kOtherModules, [&](auto start) { return path.starts_with(start); });
 }
 
 std::string replaced(std::string path, std::string_view from, std::string_view to) {
@@ -105,8 +126,8 @@ void standardize(const DecoderConfig& config, StoredTensors& tensors, std::strin
   const std::vector<Fusion> fused = fusions(config);
   StoredTensors result;
   for (const auto& [stored_path, stored] : tensors) {
-    if (is_needless(stored_path)) continue;
     const std::string path = standard_path(stored_path);
+    if (is_needless(path)) continue;
     const StoredTensor tensor = standard_values(config.storage, path, stored);
     const auto fusion = std::ranges::find_if(
         fused, [&](const Fusion& f) { return path.find(f.name) != std::string::npos; });
@@ -129,13 +150,27 @@ void standardize(const DecoderConfig& config, StoredTensors& tensors, std::strin
       row += part.rows.size;
     }
   }
-  // A tied table is stored under either of its names, or under both.
-  if (const auto head = result.find("lm_head.weight");
-      config.tied_embeddings && head != result.end()) {
-    result.emplace("model.embed_tokens.weight", head->second);
-    result.erase(head);
-  }
+  if (config.tied_embeddings && !result.contains(kTablePath))
+    merge_tied(result, kTablePath, kHeadPath);
+  if (config.headless) result.erase(kHeadPath);
   tensors = std::move(result);
+}
+
+void drop_copied_head(const DecoderConfig& config, StoredTensors& tensors) {
+  if (!config.tied_embeddings || config.headless) return;
+  for (const char* path : {kTablePath, kHeadPath}) {
+    const auto stored = std::ranges::find(
+        tensors, path, [](const auto& entry) { return standard_path(entry.first); });
+    if (stored == tensors.end()) continue;
+    auto entry = tensors.extract(stored);
+    entry.key() = path;
+    tensors.insert(std::move(entry));
+  }
+  merge_tied(tensors, kTablePath, kHeadPath);
+}
+
+bool uses_table_as_head(const DecoderConfig& config, const Weights& weights) {
+  return config.headless || (config.tied_embeddings && !weights.stores(kHeadPath));
 }
 
 }  // namespace wick

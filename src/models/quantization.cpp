@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "io/ascii.h"
+#include "models/decoder_weights.h"
 #include "models/gguf/architectures.h"
 #include "models/gguf/names.h"
 
@@ -117,12 +118,14 @@ bool gives_logits(std::string_view tensor, const DecoderConfig& config) {
 
 Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
   if (name.empty()) return weights;
-  return weights.quantized(
-      [type = Quantization::named(name), config](std::string_view path, std::int64_t columns) {
-        const std::string tensor = name_in_file(config, path);
-        return Weights::Conversion{type.dtype_of(tensor, columns, config),
-                                   gives_logits(tensor, config) ? "model.norm.weight" : ""};
-      });
+  DecoderConfig stored = config;
+  stored.tied_embeddings = uses_table_as_head(config, weights);
+  return weights.quantized([type = Quantization::named(name), config = std::move(stored)](
+                               std::string_view path, std::int64_t columns) {
+    const std::string tensor = name_in_file(config, path);
+    return Weights::Conversion{type.dtype_of(tensor, columns, config),
+                               gives_logits(tensor, config) ? "model.norm.weight" : ""};
+  });
 }
 
 }  // namespace wick

@@ -109,12 +109,14 @@ Rope read_rope(const Sources& sources, const DecoderConfig& config, double usual
         read_long(scaling, original, context, rope.turning.value_or(config.head_dim) / 2);
   } else if (kind == "linear") {
     rope.scaling = Rope::Linear{scaling.number("factor", kFactor)};
+  } else if (kind == "dynamic") {
+    rope.scaling = Rope::Dynamic{scaling.number("factor", kFactor), config.context};
   } else if (kind == "llama3") {
     rope.scaling = read_llama3(scaling, static_cast<double>(original));
   } else if (kind == "yarn") {
     rope.scaling = read_yarn(scaling, static_cast<double>(original), context);
   } else if (kind != "default") {
-    scaling.unsupported(kind_key, kind, "default, linear, llama3, yarn or longrope");
+    scaling.unsupported(kind_key, kind, "default, linear, dynamic, llama3, yarn or longrope");
   }
   return rope;
 }
@@ -130,7 +132,9 @@ void read_ropes(const ConfigReader& json, DecoderConfig& config) {
     config.window_rope = read_rope({sliding, sliding, json}, config, config.window_rope->theta,
                                    "rope_local_base_freq");
     if (config.window_rope->short_context()) {
-      parameters.unsupported("sliding_attention", "longrope", "another rope in those layers");
+      parameters.unsupported("sliding_attention",
+                             sliding.text(sliding.spelling({"rope_type", "type"}), ""),
+                             "another rope in those layers");
     }
     parameters = parameters.object("full_attention");
   }

@@ -39,7 +39,7 @@ struct Batch {
   /// Whether each sequence brings just its newest token, and all here but the ids was uploaded.
   bool is_decode_step = false;
 
-  // Only for LongRoPE.
+  // Only for LongRoPE and dynamic rope.
 
   /// [tokens]: the length of each token's sequence, with the chunks of it that are still to come.
   Tensor sequence_lengths;

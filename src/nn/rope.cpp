@@ -67,6 +67,8 @@ float frequency(const Rope::Long& scaling, const Pair& pair) {
          ((is_long ? scaling.long_factors : scaling.short_factors).at(pair.index) * pair.period);
 }
 
+float frequency(const Rope::Dynamic& /*scaling*/, const Pair& pair) { return 1 / pair.period; }
+
 float magnitude(const auto& scaling) {
   if constexpr (requires { scaling.magnitude; }) {
     return f32(scaling.magnitude);
@@ -100,13 +102,19 @@ Rotation Rope::rotation(std::int64_t dim, Device device, std::int64_t length) co
 }
 
 std::optional<std::int64_t> Rope::short_context() const {
+  if (const auto* dynamic = std::get_if<Dynamic>(&scaling)) return dynamic->original_context;
   const Long* kind = std::get_if<Long>(&scaling);
   return kind ? std::optional(kind->original_context) : std::nullopt;
 }
 
 RopeTable::RopeTable(const Rope& rope, std::int64_t dim, Device device)
     : rotation_(rope.rotation(dim, device)) {
-  if (const auto limit = rope.short_context()) {
+  if (const auto* dynamic = std::get_if<Rope::Dynamic>(&rope.scaling)) {
+    dynamic_ = *dynamic;
+    // Theta grows so that the last pair is slowed by the whole stretch, and the first not at all.
+    const std::int64_t pairs = rotation_.inverse_frequencies.size(0);
+    powers_ = (arange(pairs, DType::f32) / -std::max<std::int64_t>(pairs - 1, 1)).to(device);
+  } else if (const auto limit = rope.short_context()) {
     const auto most = std::min<std::int64_t>(*limit, std::numeric_limits<std::int32_t>::max());
     short_context_ = Tensor::from(std::vector{static_cast<std::int32_t>(most)}, {}, device);
     long_frequencies_ = rope.rotation(dim, device, *limit + 1).inverse_frequencies;
@@ -114,6 +122,12 @@ RopeTable::RopeTable(const Rope& rope, std::int64_t dim, Device device)
 }
 
 Rotation RopeTable::rotation(const Batch& batch) const {
+  if (powers_.defined()) {
+    const auto original = static_cast<double>(dynamic_.original_context);
+    const Tensor excess = relu(batch.sequence_lengths.to(DType::f32) - original).unsqueeze(1);
+    const Tensor stretch = excess * (dynamic_.factor / original) + 1;
+    return {rotation_.inverse_frequencies * exp(log(stretch) * powers_)};
+  }
   if (!short_context_.defined()) return rotation_;
   const Tensor is_long = gt(batch.sequence_lengths, short_context_).unsqueeze(1);
   return {where(is_long, long_frequencies_, rotation_.inverse_frequencies), rotation_.magnitude};

@@ -52,16 +52,22 @@ struct Rope {
     std::int64_t original_context = 0;
     double magnitude = 1;
   };
+  /// Dynamic NTK scaling. Beyond the original context, theta grows with the sequence's length.
+  struct Dynamic {
+    double factor = 1;
+    std::int64_t original_context = 0;
+  };
 
   double theta = 10000;
-  std::variant<Unscaled, Linear, Llama3, Yarn, Factors, Long> scaling;
+  std::variant<Unscaled, Linear, Llama3, Yarn, Factors, Long, Dynamic> scaling;
   /// How many leading elements of a head turn, unless all do. Lists hold a factor for each pair.
   std::optional<std::int64_t> turning;
 
   /// For heads of `dim` elements, in a sequence of `length` tokens. The frequencies are rounded as
-  /// transformers rounds them, since a last-place difference grows with the position.
+  /// transformers rounds them, since a last-place difference grows with the position. Dynamic
+  /// scaling is left to RopeTable.
   Rotation rotation(std::int64_t dim, Device device, std::int64_t length = 1) const;
-  /// The most tokens that a sequence can have before all of its keys change, if they ever do.
+  /// The most tokens that a sequence can have before its frequencies change, if they ever do.
   std::optional<std::int64_t> short_context() const;
 };
 
@@ -76,6 +82,9 @@ class RopeTable {
   Rotation rotation_;
   /// Only for LongRoPE. The first is an i32 scalar.
   Tensor short_context_, long_frequencies_;
+  /// Only for dynamic scaling: the power of the stretch by which each frequency is multiplied.
+  Tensor powers_;
+  Rope::Dynamic dynamic_;
 };
 
 }  // namespace wick

@@ -1,6 +1,9 @@
 #include "nn/stored_tensor.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
 #include <vector>
 
 #include "core/fail.h"
@@ -8,6 +11,7 @@
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "cpu/quantized/convert.h"
+#include "cpu/thread_pool.h"
 
 namespace wick {
 namespace {
@@ -52,6 +56,24 @@ Tensor convert(const Tensor& x, DType dtype, std::span<const float> emphasis = {
     release_pages(slab);
   }
   return result;
+}
+
+/// Fine-tuning may change just the rows of a few new tokens, so no sample would do.
+bool is_copy(const StoredTensor& one, const StoredTensor& other) {
+  if (one.dtype() != other.dtype() || one.shape() != other.shape()) return false;
+  const Tensor a = one.read().contiguous();
+  const Tensor b = other.read().contiguous();
+  if (a.data() == b.data()) return true;
+  std::atomic<bool> same = true;
+  cpu::parallel_for(byte_size(a), 1, [&](std::int64_t begin, std::int64_t end) {
+    if (same && std::memcmp(data_as<const std::byte>(a) + begin,
+                            data_as<const std::byte>(b) + begin, end - begin) != 0) {
+      same = false;
+    }
+  });
+  one.release();
+  other.release();
+  return same;
 }
 
 }  // namespace
@@ -137,5 +159,19 @@ Tensor StoredTensor::read() const {
 }
 
 void StoredTensor::release() const { release_pages(source_); }
+
+bool is_buffer(std::string_view path) {
+  constexpr std::array kEndings = {"inv_freq",     "cos_cached",     "sin_cached",
+                                   "position_ids", "token_type_ids", ".attn.bias",
+                                   "masked_bias",  "causal_mask",    "_extra_state"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return path.ends_with(ending); });
+}
+
+void merge_tied(StoredTensors& tensors, const std::string& table, const std::string& head) {
+  const auto stored_head = tensors.find(head);
+  if (stored_head == tensors.end()) return;
+  const auto [stored_table, was_missing] = tensors.emplace(table, stored_head->second);
+  if (was_missing || is_copy(stored_table->second, stored_head->second)) tensors.erase(stored_head);
+}
 
 }  // namespace wick

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "wick/safetensors.h"
 
@@ -58,5 +59,12 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 inline StoredTensors as_stored(const TensorMap& tensors) {
   return {tensors.begin(), tensors.end()};
 }
+
+/// Whether a path is that of a buffer, which old checkpoints hold though the config implies it.
+bool is_buffer(std::string_view path);
+
+/// For two tensors that a config ties. What is stored under either name, or alike under both, ends
+/// up under `table` alone. A `head` with values of its own stays, as it does in transformers.
+void merge_tied(StoredTensors& tensors, const std::string& table, const std::string& head);
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <mutex>
 #include <set>
 
 #include "core/backend.h"
@@ -36,6 +37,12 @@ Tensor placeholder(const Shape& shape, DType dtype) {
 
 }  // namespace
 
+/// The tensors that have been asked for, through any copy of the weights.
+struct Weights::Usage {
+  std::mutex mutex;
+  std::set<std::string> paths;
+};
+
 struct Weights::Checkpoint {
   /// One of these two is set.
   std::optional<StoredTensors> tensors;
@@ -48,11 +55,7 @@ struct Weights::Checkpoint {
   bool many_tokens = false;
   bool is_unread = false;
   Mix mix;
-};
-
-struct Weights::Tally {
-  std::int64_t bytes = 0;
-  std::set<std::string> paths;
+  std::shared_ptr<Usage> usage = std::make_shared<Usage>();
 };
 
 /// A tensor that has been checked but not read. A placeholder if the weights are random.
@@ -106,7 +109,11 @@ Weights Weights::with(const std::function<void(Checkpoint&)>& change) const {
 }
 
 Weights Weights::adapted(const std::function<void(StoredTensors&)>& edit) const {
-  return checkpoint_->tensors ? with([&](Checkpoint& c) { edit(*c.tensors); }) : *this;
+  if (!checkpoint_->tensors) return *this;
+  return with([&](Checkpoint& c) {
+    edit(*c.tensors);
+    c.usage = std::make_shared<Usage>();
+  });
 }
 
 Weights Weights::with_wide_range() const {
@@ -149,6 +156,8 @@ bool Weights::contains(std::string_view name) const {
   return !checkpoint_->tensors || checkpoint_->tensors->contains(prefix_ + std::string(name));
 }
 
+bool Weights::stores(std::string_view name) const { return checkpoint_->tensors && contains(name); }
+
 const SharedRanks& Weights::ranks() const { return checkpoint_->target.ranks; }
 
 std::size_t Weights::fingerprint() const {
@@ -174,7 +183,7 @@ Share Weights::share(std::int64_t whole, std::int64_t unit) const {
 std::int64_t Weights::block_of(std::string_view name, std::int64_t columns) const {
   const std::string path = prefix_ + std::string(name);
   const auto& tensors = checkpoint_->tensors;
-  const DType stored = tensors && contains(name) ? tensors->at(path).dtype() : DType::f32;
+  const DType stored = stores(name) ? tensors->at(path).dtype() : DType::f32;
   const DType loaded = checkpoint_->mix ? checkpoint_->mix(path, columns).dtype : stored;
   return std::max(block_size(stored), block_size(loaded));
 }
@@ -200,7 +209,8 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
         "the config that came with the weights",
         source(), quote(path), tensor.shape(), shape);
   }
-  if (tally_) tally_->paths.insert(path);
+  const std::lock_guard lock(checkpoint_->usage->mutex);
+  checkpoint_->usage->paths.insert(path);
   return {path, tensor};
 }
 
@@ -243,7 +253,7 @@ Tensor Weights::read(const Found& found) const {
 }
 
 Tensor Weights::counted(const Shape& shape, DType dtype) const {
-  tally_->bytes += byte_size(shape, dtype);
+  *tally_ += byte_size(shape, dtype);
   return placeholder(shape, dtype);
 }
 
@@ -359,19 +369,31 @@ Tensor Weights::vector(std::string_view name, std::int64_t size) const {
   return vector(std::array{Part{std::string(name), size}});
 }
 
-Weights::Survey Weights::survey(const std::function<void(const Weights&)>& build) const {
-  Tally tally;
+std::int64_t Weights::survey(const std::function<void(const Weights&)>& build) const {
+  std::int64_t bytes = 0;
   Weights counting = *this;
-  counting.tally_ = &tally;
+  counting.tally_ = &bytes;
   build(counting);
+  return bytes;
+}
 
-  Survey result{.bytes = tally.bytes};
-  if (checkpoint_->tensors) {
-    for (const auto& [path, tensor] : *checkpoint_->tensors) {
-      if (!tally.paths.contains(path)) result.unused.push_back(path);
+void Weights::refuse_unused(std::initializer_list<std::string_view> spare) const {
+  if (!checkpoint_->tensors) return;
+  const std::lock_guard lock(checkpoint_->usage->mutex);
+  std::vector<std::string_view> unused;
+  for (const auto& entry : *checkpoint_->tensors) {
+    const std::string& path = entry.first;
+    const auto starts_path = [&](std::string_view start) { return path.starts_with(start); };
+    if (!checkpoint_->usage->paths.contains(path) && !is_buffer(path) &&
+        std::ranges::none_of(spare, starts_path)) {
+      unused.push_back(path);
     }
   }
-  return result;
+  if (unused.empty()) return;
+  fail(
+      "{}: the config has no use for {} of the stored tensors, such as {}, so it describes another "
+      "model; use the config that came with the weights, or remove those tensors",
+      source(), unused.size(), quote(unused.front()));
 }
 
 }  // namespace wick

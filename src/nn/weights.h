@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,12 +32,6 @@ class Weights {
   struct Part {
     std::string name;
     Share rows;
-  };
-  struct Survey {
-    /// What the tensors take once they are loaded.
-    std::int64_t bytes = 0;
-    /// Stored tensors that nothing asked for.
-    std::vector<std::string> unused;
   };
   struct Conversion {
     DType dtype;
@@ -81,6 +76,8 @@ class Weights {
   /// space, mapping the file takes them already.
   std::int64_t memory_before() const;
   bool contains(std::string_view name) const;
+  /// The same, except that random weights store nothing.
+  bool stores(std::string_view name) const;
 
   const SharedRanks& ranks() const;
   /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
@@ -107,11 +104,17 @@ class Weights {
 
   /// Calls `build` with weights that check and count each request but load nothing, so that a
   /// faulty or oversized checkpoint fails at once. Their tensors have no elements to read.
-  Survey survey(const std::function<void(const Weights&)>& build) const;
+  /// Returns the bytes that they would take.
+  std::int64_t survey(const std::function<void(const Weights&)>& build) const;
+
+  /// Once a model is built or surveyed, throws if it has left a stored tensor out, for it is then
+  /// another model than was saved. Buffers do not count, nor do paths with one of the `spare`
+  /// starts.
+  void refuse_unused(std::initializer_list<std::string_view> spare = {}) const;
 
  private:
   struct Checkpoint;
-  struct Tally;
+  struct Usage;
   struct Found;
 
   explicit Weights(Checkpoint checkpoint);
@@ -128,8 +131,8 @@ class Weights {
 
   std::shared_ptr<const Checkpoint> checkpoint_;
   std::string prefix_;
-  /// Set during a survey.
-  Tally* tally_ = nullptr;
+  /// The bytes so far, during a survey.
+  std::int64_t* tally_ = nullptr;
 };
 
 }  // namespace wick

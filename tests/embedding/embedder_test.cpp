@@ -30,6 +30,7 @@ void turn_into_bert(TinyModel& model, std::int64_t labels = 0) {
   TensorMap tensors;
   const auto add = [&](const std::string& name, const Shape& shape) {
     tensors[name + ".weight"] = randn(shape, tensors.size()) / 16 + (shape.rank() == 1 ? 1 : 0);
+    if (name.ends_with("_embeddings")) return;
     tensors[name + ".bias"] = randn({shape[0]}, tensors.size()) / 16;
   };
   add("embeddings.word_embeddings", {TinyModel::kVocabulary, kWidth});

@@ -79,7 +79,7 @@ TEST(DecoderConfig, RefusesByName) {
       {R"("architectures": ["LlamaForSequenceClassification"])", "ForSequenceClassification"},
       {R"("quantization_config": {"quant_method": "awq"})", R"(quantization_config is "awq")"},
       {R"("hidden_act": "xielu")", R"(hidden_act is "xielu")"},
-      {R"("rope_scaling": {"type": "dynamic", "factor": 2})", R"(rope_scaling.type is "dynamic")"},
+      {R"("rope_scaling": {"type": "mrope", "factor": 2})", R"(rope_scaling.type is "mrope")"},
       {R"("rope_scaling": {"type": "su"})", "short_factor has 0 entries for 20 pairs"},
       {R"("model_type": "gemma3_text", "use_bidirectional_attention": true)", "bidirectional"},
       {R"("model_type": "gpt2", "scale_attn_by_inverse_layer_idx": true)", "inverse_layer_idx"},

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "support/devices.h"
 #include "support/files.h"
@@ -51,13 +52,29 @@ TEST(Weights, TheCpuReadsTheCheckpointInPlace) {
   EXPECT_EQ(weights.matrix("mlp.b", 1, 2).data(), tensors.at("mlp.b").data());
 }
 
-TEST(Weights, SurveyCountsBytesAndLeftovers) {
-  const Weights::Survey survey = Weights(stored(), "model", {}).survey([](const Weights& weights) {
+TEST(Weights, SurveyCountsBytesAndLeftoversAreRefused) {
+  const Weights all(stored(), "model", {});
+  const std::int64_t bytes = all.survey([](const Weights& weights) {
     (weights / "mlp").matrix("b", 1, 2);
     (weights / "mlp").vector("bias", 2);
   });
-  EXPECT_EQ(survey.bytes, 2 * 2 + 2 * 4);
-  EXPECT_THAT(survey.unused, ElementsAre("mlp.a", "mlp.counts"));
+  EXPECT_EQ(bytes, 2 * 2 + 2 * 4);
+  EXPECT_ERROR(all.refuse_unused(), R"(no use for 2 of the stored tensors, such as "mlp.a")");
+  all.matrix("mlp.a", 2, 2);
+  EXPECT_NO_THROW(all.refuse_unused({"mlp.count"}));
+}
+
+TEST(Weights, OnlyAnExactCopyOfATiedTableIsMerged) {
+  const Tensor table = ones({1000, 300});
+  const Tensor head = table.clone();
+  const auto merged = [](StoredTensors tensors) {
+    merge_tied(tensors, "table", "head");
+    return listed(tensors, " ", [](const auto& entry) { return entry.first; });
+  };
+  EXPECT_EQ(merged({{"head", head}}), "table");
+  EXPECT_EQ(merged({{"table", table}, {"head", head}}), "table");
+  head.select(0, 999).select(0, 299).fill_(2);
+  EXPECT_EQ(merged({{"table", table}, {"head", head}}), "head table");
 }
 
 TEST(Weights, FaultsNameTheTensor) {

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from decoders import change_config, generate, load, write_model
+from decoders import change_config, change_weights, generate, load, write_model
 from huggingface_hub import save_torch_state_dict
 from safetensors.torch import load_file, save_file
 
@@ -93,7 +93,7 @@ def test_faulty_tensor(wick, model, tensor, cause):
         ({"quantization_config": {"quant_method": "fp8"}}, '"fp8", which is not supported'),
         ({"quantization_config": {"quant_method": "awq"}}, '"awq", which is not supported'),
         ({"quantization_config": {"quant_method": "gptq"}}, '"gptq", which is not supported'),
-        ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic", which is not supported'),
+        ({"rope_scaling": {"type": "mrope", "factor": 2}}, '"mrope", which is not supported'),
         ({"hidden_size": 2**62}, "hidden_size must be an integer from"),
         ({"vocab_size": 4_000_000}, "the config implies [4000000, 64]"),
     ],
@@ -101,6 +101,54 @@ def test_faulty_tensor(wick, model, tensor, cause):
 def test_faulty_config(wick, model, changes, cause):
     change_config(model, changes)
     assert cause in refusal(wick, model)
+
+
+@pytest.mark.parametrize(
+    ("stored", "named", "example"),
+    [
+        ({"num_hidden_layers": 4}, {"num_hidden_layers": 2}, "layers.2.input_layernorm"),
+        ({"attention_bias": True}, {"attention_bias": False}, "k_proj.bias"),
+        ({"model_type": "qwen3", "head_dim": 16}, {"model_type": "llama"}, "k_norm"),
+    ],
+)
+def test_tensors_that_the_config_leaves_out(wick, tmp_path, stored, named, example):
+    model, output = write_model(tmp_path / "model", stored), tmp_path / "model.gguf"
+    change_config(model, named)
+    assert example in refusal(wick, model)
+    assert example in wick.error("quantize", "-m", model, "--type", "f16", "-o", output)
+    assert not output.exists()
+
+
+def test_known_extras_are_passed_over(wick, tmp_path):
+    model, output = write_model(tmp_path / "model"), tmp_path / "model.gguf"
+    expected = generate(wick, model, [1, 2], "--device", "cpu")["tokens"]
+    extras = {
+        "model.layers.0.self_attn.rotary_emb.inv_freq": torch.float64,
+        "model.position_ids": torch.int64,
+        "model.causal_mask": torch.bool,
+        "model.visual.blocks.0.weight": torch.float8_e4m3fn,
+        "mtp.layers.0.mlp.up_proj.weight": torch.bfloat16,
+        "v_head.summary.weight": torch.float32,
+    }
+    change_weights(model, lambda t: t | {k: torch.ones(2, 4).to(v) for k, v in extras.items()})
+    assert generate(wick, model, [1, 2], "--device", "cpu")["tokens"] == expected
+    wick.json("quantize", "-m", model, "--type", "f16", "-o", output)
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_an_adapter_is_never_ignored(wick, model, tmp_path, has_base):
+    folder = model if has_base else tmp_path
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    save_file({"lora_A.weight": torch.ones(2, 64)}, folder / "adapter_model.safetensors")
+    assert "PEFT adapter" in refusal(wick, folder / "adapter_model.safetensors")
+    for command in (
+        ["generate", "--prompt-ids", 1],
+        ["embed", "-p", "a"],
+        ["image", "-p", "a", "-o", tmp_path / "a.png"],
+        ["quantize", "--type", "f16", "-o", tmp_path / "a.gguf"],
+        ["serve", "--port", 0],
+    ):
+        assert "PEFT adapter" in wick.error(*command, "-m", folder)
 
 
 def test_faulty_request(wick, model):

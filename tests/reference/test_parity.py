@@ -145,6 +145,45 @@ def test_long_rope(wick, tmp_path, original, length):
     assert distance(reply["logprobs"], expected) < TOLERANCE
 
 
+@pytest.mark.parametrize("length", [50, 90, 700])
+def test_dynamic_rope(wick, tmp_path, length):
+    """Each key keeps the rotation of the length at which it was made."""
+    rope = {"rope_type": "dynamic", "factor": 3.0}
+    write_model(tmp_path, {"max_position_embeddings": 100, "rope_scaling": rope})
+    prompt = random_prompt(length)
+    reply = generate(wick, tmp_path, prompt, "--context", 800, *F32)
+    tokens = reply["tokens"]
+    steps = load(tmp_path).generate(
+        torch.tensor([prompt]),
+        max_new_tokens=len(tokens),
+        prefix_allowed_tokens_fn=lambda _, ids: [tokens[len(ids) - length]],
+        eos_token_id=None,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    expected = torch.cat(steps.logits).log_softmax(-1)[range(len(tokens)), tokens]
+    assert distance(reply["logprobs"], expected) < TOLERANCE
+
+
+@pytest.mark.parametrize("differs", [True, False])
+def test_a_head_that_is_stored_though_tied(wick, tmp_path, differs):
+    model = write_model(tmp_path / "model", {"tie_word_embeddings": True})
+    command = "quantize", "-m", model, "--type", "f16", "-o", tmp_path / "model.gguf"
+    tied = wick.json(*command)["parameters"]
+
+    def add_head(tensors):
+        head = tensors["model.embed_tokens.weight"].clone()
+        head[-20:] *= -1 if differs else 1
+        return {**tensors, "lm_head.weight": head}
+
+    change_weights(model, add_head)
+    check_parity(wick, model, random_prompt(20))
+    assert wick.json(*command)["parameters"] == tied + differs * SMALL["vocab_size"] * 64
+    from_file = generate(wick, tmp_path / "model.gguf", [1, 2], *F32)
+    from_folder = generate(wick, model, [1, 2], "--quant", "f16", *F32)
+    assert distance(from_file["logprobs"], from_folder["logprobs"]) < TOLERANCE
+
+
 def test_gemma3_with_an_image_encoder(wick, tmp_path):
     text = {**SMALL, **FAMILIES["gemma3"]}
     vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
@@ -171,9 +210,6 @@ def test_gpt2_as_it_was_published(wick, tmp_path):
 
     change_weights(write_model(tmp_path, FAMILIES["gpt2"]), published)
     check_parity(wick, tmp_path, random_prompt(488))
-    assert (
-        "no use for" not in wick.run("generate", "-m", tmp_path, "--prompt-ids", 1, "-n", 1).stderr
-    )
     message = wick.error("generate", "-m", tmp_path, "--prompt-ids", 1, "--context", 513)
     assert "set a context of at most 512" in message
 

@@ -1,7 +1,5 @@
 #include "engine/embedding/network.h"
 
-#include <algorithm>
-
 #include "core/backend.h"
 #include "core/fail.h"
 #include "engine/embedding/dense_module.h"
@@ -18,14 +16,9 @@ EmbeddingNetwork::Stage as_stage(Module module) {
   return [module = std::move(module)](const Tensor& x) { return module.forward(x); };
 }
 
-/// Checkpoints hold heads that are not asked for, but a layer that is left over is a bad sign.
-void warn_of_spare_layers(const Weights& weights, const std::vector<std::string>& unused,
-                          std::string_view layers) {
-  const auto spare = std::ranges::find_if(
-      unused, [&](const std::string& path) { return path.starts_with(layers); });
-  if (spare == unused.end()) return;
-  warn("{}: the config has no use for tensors such as {}; it may not belong to these weights",
-       weights.source(), quote(*spare));
+EncoderHead head_of(const EmbeddingRecipe& recipe) {
+  if (!recipe.labels.empty()) return EncoderHead::classifier;
+  return recipe.modules.pooling == Pooling::splade ? EncoderHead::masked_lm : EncoderHead::none;
 }
 
 EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderConfig& config,
@@ -48,17 +41,15 @@ EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderCo
 
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const EncoderConfig& config,
                           const Weights& stored) {
-  const Weights weights = with_bert_names(config, stored);
-  const Weights::Survey survey =
-      weights.survey([&](const Weights& counting) { assemble_encoder(recipe, config, counting); });
-  warn_of_spare_layers(weights, survey.unused, "encoder.layer.");
+  const Weights weights = with_bert_names(config, stored, head_of(recipe));
+  weights.survey([&](const Weights& counting) { assemble_encoder(recipe, config, counting); });
+  weights.refuse_unused();
   return assemble_encoder(recipe, config, weights);
 }
 
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const DecoderConfig& config,
                           const Weights& weights) {
   const Decoder::Footprint footprint = Decoder::survey(config, weights);
-  warn_of_spare_layers(weights, footprint.unused_tensors, "model.layers.");
   EmbeddingNetwork network{
       .dtype = footprint.cache.dtype, .vocabulary = config.vocabulary, .width = config.width};
   network.transformer = [decoder = std::make_shared<const Decoder>(config, weights)](

@@ -104,25 +104,24 @@ void split(StoredTensors& tensors, std::string_view fused,
 void rename_heads(StoredTensors& tensors) {
   for (const auto& [path, tensor] : StoredTensors(tensors)) {
     for (const Renaming& renaming : kHeadRenamings) {
-      if (path.starts_with(renaming.first))
-        tensors.insert_or_assign(renamed(path, renaming), tensor);
+      if (!path.starts_with(renaming.first)) continue;
+      tensors.insert_or_assign(renamed(path, renaming), tensor);
+      tensors.erase(path);
     }
   }
 }
 
-/// Gives a tensor that is tied to another, and so may be stored under either name, both names.
-void share_tied(StoredTensors& tensors, const std::string& one, const std::string& other) {
-  if (const auto found = tensors.find(one); found != tensors.end()) {
-    tensors.emplace(other, found->second);
-  }
-  if (const auto found = tensors.find(other); found != tensors.end()) {
-    tensors.emplace(one, found->second);
-  }
+/// Encoders are fine-tuned under heads of any name, so all that lies outside the trunk is one.
+bool is_wanted(std::string_view path, EncoderHead head) {
+  const std::string_view top = path.substr(0, path.find('.'));
+  if (top == "pooler" || top == "classifier") return head == EncoderHead::classifier;
+  if (path.starts_with("cls.predictions.")) return head == EncoderHead::masked_lm;
+  return top == "embeddings" || top == "encoder" || top == "final_norm";
 }
 
 }  // namespace
 
-Weights with_bert_names(const EncoderConfig& config, const Weights& weights) {
+Weights with_bert_names(const EncoderConfig& config, const Weights& weights, EncoderHead head) {
   return weights.adapted([&](StoredTensors& tensors) {
     StoredTensors result;
     for (const auto& [path, tensor] : tensors) result.emplace(bert_path(path), tensor);
@@ -130,10 +129,15 @@ Weights with_bert_names(const EncoderConfig& config, const Weights& weights) {
           {".attention.self.query.", ".attention.self.key.", ".attention.self.value."});
     split(result, ".mlp.Wi.", {".intermediate.gate.", ".intermediate.dense."});
     rename_heads(result);
-    share_tied(result, "cls.predictions.bias", "cls.predictions.decoder.bias");
-    if (config.tied_embeddings) {
-      share_tied(result, "embeddings.word_embeddings.weight", "cls.predictions.decoder.weight");
+    // Of the two names of this bias, the projection goes by the second.
+    if (auto bias = result.extract("cls.predictions.bias")) {
+      result.emplace("cls.predictions.decoder.bias", bias.mapped());
     }
+    const std::string table = "embeddings.word_embeddings.weight";
+    if (config.tied_embeddings && (head == EncoderHead::masked_lm || !result.contains(table))) {
+      merge_tied(result, table, "cls.predictions.decoder.weight");
+    }
+    std::erase_if(result, [&](const auto& entry) { return !is_wanted(entry.first, head); });
     tensors = std::move(result);
   });
 }

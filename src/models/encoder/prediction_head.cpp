@@ -25,8 +25,9 @@ PredictionHead PredictionHead::masked_lm(const EncoderConfig& config, const Weig
                                          const Encoder& encoder) {
   const Weights projection = weights / "cls.predictions.decoder";
   return {config, config.masked_lm, weights / "cls.predictions.transform", projection,
-          config.tied_embeddings ? encoder.token_table()
-                                 : projection.matrix("weight", config.vocabulary, config.width)};
+          config.tied_embeddings && !projection.stores("weight")
+              ? encoder.token_table()
+              : projection.matrix("weight", config.vocabulary, config.width)};
 }
 
 Tensor PredictionHead::forward(const Tensor& x) const {

@@ -24,10 +24,9 @@ std::string model_name(const ModelSource& source) {
   return path.parent_path().filename().string();
 }
 
-/// Checks them as loading would, and returns those that the config has no use for.
-std::vector<std::string> check(const DecoderConfig& config, const StoredTensors& tensors,
-                               const std::string& source) {
-  return Decoder::survey(config, Weights::open([&] { return tensors; }, source, {})).unused_tensors;
+/// Checks them as loading would.
+void check(const DecoderConfig& config, const StoredTensors& tensors, const std::string& source) {
+  Decoder::survey(config, Weights::open([&] { return tensors; }, source, {}));
 }
 
 Model convert(ModelSource& source) {
@@ -40,14 +39,11 @@ Model convert(ModelSource& source) {
   add_text_metadata(model.metadata, source, model.config.vocabulary, generation.end_tokens);
 
   StoredTensors tensors = as_stored(load_weight_file(fetch_checkpoint(source)));
-  const std::vector<std::string> unused = check(model.config, tensors, name);
-  if (!unused.empty()) {
-    warn("{}: config.json has no use for {} of the tensors, such as {}; they are left out", name,
-         unused.size(), quote(unused.front()));
-  }
+  drop_copied_head(model.config, tensors);
+  check(model.config, tensors, name);
   standardize(model.config, tensors, name);
-  for (const std::string& path : unused) tensors.erase(path);
   model.tensors = export_tensors(model.config, std::move(tensors));
+  model.config.tied_embeddings = !model.tensors.contains("output.weight");
   model.tensors.insert(rope_tensors.begin(), rope_tensors.end());
   return model;
 }

@@ -88,6 +88,9 @@ Scaling read_scaling(const KeyReader& keys, const TensorMap& tensors, std::int64
 struct ScalingWriter {
   void operator()(const Rope::Unscaled& /*scaling*/) const {}
 
+  /// GGUF has no key for it, and within the context that the file states it changes nothing.
+  void operator()(const Rope::Dynamic& /*scaling*/) const {}
+
   void operator()(const Rope::Linear& scaling) const {
     keys.set(kKind, "linear");
     keys.number(kStretch, scaling.factor);

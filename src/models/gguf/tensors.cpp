@@ -16,6 +16,12 @@ namespace {
 /// Which elements of a head rotate together: i and i + half, as in transformers, or neighbours.
 enum class Pairing : std::uint8_t { halves, neighbours };
 
+/// The image encoder that Ollama's files include, and a buffer that old ones do.
+bool is_spare(std::string_view name) {
+  return name.starts_with("v.") || name.starts_with("mm.") ||
+         name.find(".attn_rot_embd") != std::string_view::npos;
+}
+
 /// How many heads at the front of a tensor are rotated.
 std::int64_t rotated_heads(const DecoderConfig& config, std::string_view name) {
   const std::string_view stem = name.substr(0, name.rfind('.'));
@@ -118,7 +124,7 @@ void stack_experts(StoredTensors& tensors, const std::string& layer, std::int64_
 StoredTensors import_tensors(const DecoderConfig& config, const TensorMap& tensors) {
   StoredTensors result;
   for (const auto& [name, tensor] : tensors) {
-    if (is_rope_tensor(name)) continue;
+    if (is_rope_tensor(name) || is_spare(name)) continue;
     result.emplace(standard_path(config, name).value_or(name),
                    with_pairing(config, name, tensor, Pairing::halves));
   }

@@ -7,7 +7,7 @@
 // asked for.
 namespace wick::gguf {
 
-/// A tensor that no decoder has keeps its name.
+/// A tensor that no decoder has keeps its name, unless it is known to serve no text.
 StoredTensors import_tensors(const DecoderConfig& config, const TensorMap& tensors);
 
 /// From tensors that `standardize` has seen, and that are known to fit the config.
