@@ -22,8 +22,17 @@ struct ImageGeneratorOptions {
   std::optional<DType> dtype;
 };
 
-/// `dpm_solver` is DPM-Solver++ of the second order, also known as 2M.
-enum class ImageScheduler : std::uint8_t { ddim, euler, euler_ancestral, dpm_solver };
+/// `dpm_solver` is DPM-Solver++ of the second order, also known as 2M. `lcm` and `tcd` are for
+/// models that were distilled for them.
+enum class ImageScheduler : std::uint8_t {
+  ddim,
+  euler,
+  euler_ancestral,
+  dpm_solver,
+  pndm,
+  lcm,
+  tcd
+};
 
 /// What is left out suits the model.
 struct ImageOptions {

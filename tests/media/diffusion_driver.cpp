@@ -35,14 +35,16 @@ void run_parts(const char* folder, Device device, const char* input_file, const 
 
   // Each scheduler is given the same outputs of a model, and the same fresh noise.
   const Tensor outputs = in.at("outputs");
-  for (const char* name : {"ddim", "euler", "euler-ancestral", "dpm-solver"}) {
+  for (const char* name :
+       {"ddim", "pndm", "euler", "euler-ancestral", "dpm-solver", "lcm", "tcd"}) {
     diffusion::Schedule schedule(recipe.schedule, parse_image_scheduler(name), outputs.size(0));
     Tensors path = {schedule.start(in.at("start"))};
     std::vector<double> timesteps;
     for (std::int64_t step = 0; step < schedule.size(); ++step) {
       timesteps.push_back(schedule.timestep(step));
-      path.push_back(schedule.advance(step, path.back(), outputs.select(0, step),
-                                      in.at("noise").select(0, step)));
+      const std::int64_t row = step % outputs.size(0);
+      path.push_back(schedule.advance(step, path.back(), outputs.select(0, row),
+                                      in.at("noise").select(0, row)));
     }
     out[fmt::format("{}.path", name)] = stack(path);
     out[fmt::format("{}.timesteps", name)] = Tensor::from(timesteps, {schedule.size()});

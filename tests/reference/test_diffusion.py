@@ -22,6 +22,9 @@ SCHEDULERS = {
     "euler": diffusers.EulerDiscreteScheduler,
     "euler-ancestral": diffusers.EulerAncestralDiscreteScheduler,
     "dpm-solver": diffusers.DPMSolverMultistepScheduler,
+    "pndm": diffusers.PNDMScheduler,
+    "lcm": diffusers.LCMScheduler,
+    "tcd": diffusers.TCDScheduler,
 }
 ATTENDING = {
     "block_out_channels": (32, 64, 64),
@@ -51,7 +54,7 @@ END = "<|endoftext|>"
 OLD = {"steps_offset": 1, "set_alpha_to_one": False, "clip_sample": False}
 # The UNet, the text encoders, the pad token, and the scheduler's settings.
 FAMILIES = {
-    "1.5": (ATTENDING, [CLIP], END, OLD | {"_class_name": "PNDMScheduler"}),
+    "1.5": (ATTENDING, [CLIP], END, OLD | {"_class_name": "PNDMScheduler", "skip_prk_steps": True}),
     "2.1": (LINEAR, [OPEN_CLIP], "!", OLD | {"prediction_type": "v_prediction"}),
     "sd-turbo": (LINEAR, [OPEN_CLIP], "!", OLD | {"timestep_spacing": "trailing"}),
     "xl": (XL, [CLIP, OPEN_CLIP], "!", OLD | {"timestep_spacing": "leading"}),
@@ -87,6 +90,12 @@ def models(tmp_path_factory):
 
 def scheduler(family, name):
     return SCHEDULERS[name].from_config(BETAS | FAMILIES[family][3])
+
+
+def changed(original, folder, file="scheduler/scheduler_config.json", **changes):
+    path = shutil.copytree(original, folder) / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    return folder
 
 
 def assert_close(found, expected, note=""):
@@ -144,19 +153,70 @@ def test_each_part(models, family, device, tmp_path):
     assert_close(found["vae"], image.permute(0, 2, 3, 1), "VAE")
 
 
-@pytest.mark.parametrize("steps", [1, 7, 20])
-@pytest.mark.parametrize("family", ["1.5", "2.1", "sd-turbo", "xl", "distilled"])
-def test_each_scheduler(models, family, steps, tmp_path):
-    inputs, found = run_parts(*models(family), "cpu", tmp_path, steps)
-    for name in SCHEDULERS:
-        reference = scheduler(family, name)
+def check_schedulers(folder, pipeline, steps, tmp_path):
+    inputs, found = run_parts(folder, pipeline, "cpu", tmp_path, steps)
+    config = json.loads((folder / "scheduler/scheduler_config.json").read_text())
+    for name, kind in SCHEDULERS.items():
+        if name == "pndm" and steps < 4:
+            config["skip_prk_steps"] = True  # diffusers fails otherwise.
+        reference = kind.from_config(config)
         reference.set_timesteps(steps)
         assert_close(found[f"{name}.timesteps"], reference.timesteps.double(), name)
         latents = inputs["start"] * reference.init_noise_sigma
         for i, t in enumerate(reference.timesteps):
             assert_close(found[f"{name}.path"][i], reference.scale_model_input(latents, t), name)
-            latents = reference.step(inputs["outputs"][i], t, latents, generator=seeded(i))[0]
+            noise = {} if name == "pndm" else {"generator": seeded(i)}
+            latents = reference.step(inputs["outputs"][i % steps], t, latents, **noise)[0]
+        if name == "euler":  # Its latents are not scaled, which shows unless it ends at 0.
+            latents = latents / (reference.sigmas[-1] ** 2 + 1) ** 0.5
         assert_close(found[f"{name}.path"][-1], latents, name)
+
+
+@pytest.mark.parametrize("steps", [1, 7, 20])
+@pytest.mark.parametrize("family", ["1.5", "2.1", "sd-turbo", "xl", "distilled"])
+def test_each_scheduler(models, family, steps, tmp_path):
+    check_schedulers(*models(family), steps, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm_type": "sde-dpmsolver++", "clip_sample": True, "clip_sample_range": 2.0},
+        {"solver_order": 1, "original_inference_steps": 30, "timestep_scaling": 0.01},
+        {"final_sigmas_type": "sigma_min", "steps_offset": 0},
+        {"final_sigmas_type": "sigma_min", "lower_order_final": False},
+        {"use_karras_sigmas": True, "sigma_min": 0.1, "sigma_max": 9.0},
+        {"timestep_spacing": "linspace", "skip_prk_steps": True},
+    ],
+    ids=lambda changes: "-".join(changes),
+)
+def test_each_setting_of_a_scheduler(models, changes, tmp_path):
+    folder, pipeline = models("xl")
+    check_schedulers(changed(folder, tmp_path / "model", **changes), pipeline, 7, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "named", "is_replaceable"),
+    [
+        ({"_class_name": "EDMDPMSolverMultistepScheduler"}, "EDMDPMSolverMultistep", False),
+        ({"_class_name": "UniPCMultistepScheduler"}, "UniPCMultistepScheduler", True),
+        ({"_class_name": "DPMSolverMultistepScheduler", "solver_order": 3}, "solver_order", True),
+        ({"_class_name": "DPMSolverMultistepScheduler", "solver_type": "heun"}, "heun", True),
+        ({"_class_name": "DPMSolverMultistepScheduler", "lambda_min_clipped": -1}, "lambda", True),
+        (
+            {"_class_name": "EulerDiscreteScheduler", "interpolation_type": "log_linear"},
+            "log_",
+            True,
+        ),
+    ],
+)
+def test_other_schedulers_are_refused_by_name(
+    wick, models, tmp_path, changes, named, is_replaceable
+):
+    folder = changed(models("1.5")[0], tmp_path / "model", **changes)
+    command = "image", "-m", folder, "-p", "a", "--steps", 1, "-o", tmp_path / "a.png"
+    assert named in wick.error(*command)
+    assert (wick.run(*command, "--scheduler", "ddim").returncode == 0) == is_replaceable
 
 
 def whole_run(pipeline, family, name, noise, steps, guidance, negative):
@@ -172,6 +232,8 @@ def whole_run(pipeline, family, name, noise, steps, guidance, negative):
     ("family", "name", "steps", "guidance", "negative"),
     [
         ("1.5", "dpm-solver", 5, 7.5, None),
+        ("1.5", "pndm", 6, 7.5, None),
+        ("1.5", "lcm", 1, 0, None),
         ("1.5", "euler", 4, 3, "a horse"),
         ("2.1", "ddim", 5, 7.5, None),
         ("sd-turbo", "euler", 2, 0, None),
@@ -232,10 +294,39 @@ def test_the_command_writes_what_the_api_gives(wick, models, tmp_path):
     assert not np.allclose(image, generator.generate(PROMPT, seed=result["seed"] + 1, **options))
 
 
-def test_turbo_models_have_their_own_defaults(wick, models, tmp_path):
-    for family, expected in ("xl-turbo", (4, 0)), ("xl", (25, 5)):
-        result = wick.json("image", "-m", models(family)[0], "-p", "a", "-o", tmp_path / "a.png")
-        assert (result["steps"], result["guidance"], result["width"]) == (*expected, 64)
+@pytest.mark.parametrize(
+    ("name", "changes", "expected"),
+    [
+        ("sdxl-turbo", {}, (4, 0)),
+        ("trailing", {}, (25, 5)),
+        ("lcm", {"_class_name": "LCMScheduler"}, (4, 0)),
+    ],
+)
+def test_distilled_models_have_their_own_defaults(wick, models, tmp_path, name, changes, expected):
+    folder = changed(models("xl-turbo")[0], tmp_path / name, **changes)
+    result = wick.json("image", "-m", folder, "-p", "a", "-o", tmp_path / "a.png")
+    assert (result["steps"], result["guidance"], result["width"]) == (*expected, 64)
+
+
+def test_an_old_sample_size_is_raised_as_diffusers_does(wick, models, tmp_path):
+    file = "unet/config.json"
+    folder = changed(models("1.5")[0], tmp_path / "model", file, _diffusers_version="0.6.0")
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(folder)
+    # The refusal of another side shows the default one, without the work of making an image.
+    with pytest.raises(package.Error, match=f"{8 * pipeline.unet.config.sample_size} x 7 pixels"):
+        package.ImageGenerator(folder, device="cpu").generate("a", height=7)
+
+
+@pytest.mark.parametrize(
+    ("part", "changes", "named"),
+    [
+        ("unet", {"mid_block_type": None}, "mid_block."),
+        ("text_encoder", {"num_hidden_layers": 2}, "layers.2."),
+    ],
+)
+def test_tensors_that_a_config_leaves_out(wick, models, tmp_path, part, changes, named):
+    folder = changed(models("1.5")[0], tmp_path / "model", f"{part}/config.json", **changes)
+    assert named in wick.error("image", "-m", folder, "-p", "a", "-o", tmp_path / "a.png")
 
 
 def test_the_released_forms_of_the_files(models, tmp_path):

@@ -87,8 +87,8 @@ void ImageModel::encode_text(std::string_view text, std::int64_t row) const {
     const std::int64_t length = recipe_.encoders[i].config.positions;
     const PromptTokenizer::Prompt prompt = recipe_.encoders[i].tokenizer.encode(text, length);
     if (i == 0 && prompt.dropped > 0) {
-      warn("the model reads {} tokens of a prompt, so the last {} are left out", length - 2,
-           prompt.dropped);
+      warn("the model reads {} tokens of a {}prompt, so the last {} are left out", length - 2,
+           row > 0 ? "negative " : "", prompt.dropped);
     }
     const auto states = encoders_[i].forward(Tensor::from(prompt.ids, {1, length}, device_));
     parts.push_back(recipe_.is_xl() ? states.penultimate : states.last);
@@ -121,11 +121,12 @@ Tensor ImageModel::denoise(const ImageOptions& options) const {
       const Tensor negative = output.narrow(0, 1, 1);
       guided = negative + (guided - negative) * *options.guidance;
     }
-    latents =
-        schedule.advance(step, latents, guided, schedule.adds_noise() ? draw(step + 1) : Tensor());
-    if (!options.on_progress) continue;
+    latents = schedule.advance(step, latents, guided,
+                               schedule.adds_noise(step) ? draw(step + 1) : Tensor());
+    const std::int64_t done = step + 1 - (schedule.size() - *options.steps);
+    if (!options.on_progress || done < 1) continue;
     device_.synchronize();
-    options.on_progress(step + 1, schedule.size());
+    options.on_progress(done, *options.steps);
   }
   return latents;
 }

@@ -1,11 +1,13 @@
 #include "engine/image/image_recipe.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "core/entropy.h"
 #include "core/fail.h"
 #include "io/ascii.h"
+#include "models/checkpoint.h"
 #include "ops/arguments.h"
 
 namespace wick {
@@ -30,22 +32,32 @@ void check_parts_fit(const ImageRecipe& recipe, const std::string& name) {
   expect(recipe.unet.latent_channels == recipe.autoencoder.latent_channels, "the VAE and the UNet");
 }
 
-}  // namespace
-
-ImageScheduler parse_image_scheduler(std::string_view name) {
-  if (name == "ddim") return ImageScheduler::ddim;
-  if (name == "euler") return ImageScheduler::euler;
-  if (ascii::with_underscores(name) == "euler_ancestral") return ImageScheduler::euler_ancestral;
-  if (ascii::with_underscores(name) == "dpm_solver") return ImageScheduler::dpm_solver;
-  fail("expected the scheduler ddim, euler, euler-ancestral or dpm-solver, but got {}",
-       quote(name));
+/// Before 0.9, diffusers saved a sample_size that it did not use, and that its pipeline now raises.
+std::int64_t corrected_sample_size(const ConfigReader& json, std::int64_t stated) {
+  const std::string version = json.text("_diffusers_version", "");
+  int minor = 0;
+  if (!version.starts_with("0.")) return stated;
+  std::from_chars(version.data() + 2, version.data() + version.size(), minor);
+  return minor < 9 ? std::max<std::int64_t>(stated, 64) : stated;
 }
+
+/// No file tells these from the many other models whose timesteps are spaced like theirs.
+bool names_turbo_model(std::string_view name) {
+  const std::string lower = ascii::lower(name);
+  return lower.find("sd-turbo") != std::string::npos ||
+         lower.find("sdxl-turbo") != std::string::npos;
+}
+
+}  // namespace
 
 bool ImageRecipe::describes(ModelSource& source) {
   return !source.named_file() && !source.is_gguf() && source.find(kPipelineFile);
 }
 
 ImageRecipe ImageRecipe::read(ModelSource& source) {
+  for (const char* folder : {"", "unet/", "text_encoder/", "text_encoder_2/"}) {
+    refuse_adapter(source, folder);
+  }
   if (!describes(source)) {
     source.fail_missing(kPipelineFile,
                         "name a Stable Diffusion model in diffusers' layout of folders");
@@ -58,10 +70,19 @@ ImageRecipe ImageRecipe::read(ModelSource& source) {
       type != "StableDiffusionPipeline" && type != "StableDiffusionXLPipeline") {
     index.unsupported("_class_name", type, "StableDiffusionPipeline or StableDiffusionXLPipeline");
   }
-  ImageRecipe recipe{
-      .unet = diffusion::UnetConfig::read(open("unet/config.json")),
-      .autoencoder = diffusion::AutoencoderConfig::read(open("vae/config.json")),
-      .schedule = diffusion::ScheduleConfig::read(open("scheduler/scheduler_config.json"))};
+  const ConfigReader unet_json = open("unet/config.json");
+  diffusion::UnetConfig unet = diffusion::UnetConfig::read(unet_json);
+  const bool is_xl = unet.size_width > 0;
+  if (!is_xl) unet.sample_size = corrected_sample_size(unet_json, unet.sample_size);
+  // A library and a class.
+  const std::vector<std::string> scheduler = index.texts("scheduler");
+  ImageRecipe recipe{.unet = std::move(unet),
+                     .autoencoder = diffusion::AutoencoderConfig::read(open("vae/config.json")),
+                     .schedule = diffusion::ScheduleConfig::read(
+                         open("scheduler/scheduler_config.json"),
+                         scheduler.empty() ? "" : scheduler.back(), is_xl)};
+  recipe.is_turbo = names_turbo_model(source.name()) &&
+                    recipe.schedule.spacing == diffusion::ScheduleConfig::Spacing::trailing;
   recipe.has_zero_negative = recipe.is_xl() && index.flag("force_zeros_for_empty_prompt", true);
   for (const std::string suffix : {"", "_2"}) {
     const std::string folder = "text_encoder" + suffix;
@@ -93,14 +114,15 @@ ImageOptions ImageRecipe::complete(ImageOptions options) const {
                "[channels, height, width] of the latents");
   }
 
-  // Turbo models are the ones that start from the last timestep, whatever the number of steps.
-  const bool is_turbo = schedule.spacing == diffusion::ScheduleConfig::Spacing::trailing;
-  if (!options.steps) options.steps = is_turbo ? 4 : 25;
-  if (!options.guidance) options.guidance = is_turbo ? 0 : (is_xl() ? 5 : 7.5F);
-  if (!options.scheduler) options.scheduler = schedule.scheduler;
+  options.scheduler = schedule.choose(options.scheduler);
+  const bool is_distilled = diffusion::is_distilled(*options.scheduler);
+  const bool takes_few_steps = is_turbo || is_distilled;
+  if (!options.steps) options.steps = takes_few_steps ? 4 : 25;
+  if (!options.guidance) options.guidance = takes_few_steps ? 0 : (is_xl() ? 5 : 7.5F);
   if (!options.seed) options.seed = random_bits() >> 32;  // Short enough to type again.
 
-  const std::int64_t most = std::min(kSteps.max, std::ssize(schedule.sigmas) - 1);
+  const std::int64_t most = std::min(
+      kSteps.max, is_distilled ? schedule.distilled_steps : std::ssize(schedule.sigmas) - 1);
   if (*options.steps < kSteps.min || *options.steps > most) {
     fail("image: steps must be from {} to {}, but is {}", kSteps.min, most, *options.steps);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "engine/image/prompt_tokenizer.h"
@@ -11,9 +10,6 @@
 #include "models/diffusion/unet_config.h"
 
 namespace wick {
-
-/// "ddim", "euler", "euler-ancestral" or "dpm-solver".
-ImageScheduler parse_image_scheduler(std::string_view name);
 
 /// All of a diffusers folder but its weights, checked.
 struct ImageRecipe {
@@ -41,6 +37,8 @@ struct ImageRecipe {
   std::vector<TextEncoder> encoders;
   /// Whether guidance without a negative prompt steers away from zeros, or from an empty text.
   bool has_zero_negative = false;
+  /// Whether it was distilled to take a few steps of an ordinary scheduler, without guidance.
+  bool is_turbo = false;
 };
 
 }  // namespace wick

@@ -65,6 +65,7 @@ LatentDecoder::LatentDecoder(const AutoencoderConfig& config, const Weights& wei
       stage.resize.emplace(stored / "upsamplers.0.conv", channels, channels);
     }
   }
+  weights.refuse_unused({"encoder.", "quant_conv."});
 }
 
 Tensor LatentDecoder::forward(const Tensor& latents) const {

@@ -17,6 +17,9 @@ ClipConfig ClipConfig::read(const ConfigReader& json) {
   if (activation != "quick_gelu" && activation != "gelu") {
     json.unsupported("hidden_act", activation, "quick_gelu or gelu");
   }
+  if (json.flag("use_attention_mask", false)) {
+    json.unsupported("use_attention_mask", "true", "a text encoder that attends to padding too");
+  }
   const ClipConfig config{.vocabulary = json.integer("vocab_size", kSizes, 49408),
                           .positions = json.integer("max_position_embeddings", {2, 4096}, 77),
                           .width = json.integer("hidden_size", kSizes, 512),
@@ -54,6 +57,7 @@ Clip::Clip(const ClipConfig& config, const Weights& weights, bool projects)
     projection_ =
         Linear::load(weights / "text_projection", width, config.projection, Linear::Bias::no);
   }
+  weights.refuse_unused({"text_projection", "vision_model.", "visual_projection.", "logit_scale"});
 }
 
 Tensor Clip::forward(const Layer& layer, const Tensor& x) const {

@@ -4,33 +4,27 @@
 #include <optional>
 #include <vector>
 
-#include "models/config_reader.h"
-#include "wick/image_generator.h"
+#include "models/diffusion/schedule_config.h"
 #include "wick/ops.h"
 
-// A latent at the noise level σ is (image + σ × noise) / sqrt(1 + σ²). In those terms DDIM, Euler's
-// method and DPM-Solver++ all take the same step: estimate the image, and move towards it until a
-// lower σ is left. They differ in their levels, and in what they add to the estimate.
+// A latent at the noise level σ is (image + σ × noise) / sqrt(1 + σ²). In those terms all
+// schedulers take the same step: estimate the image, move towards it until a lower σ is left, and
+// perhaps add fresh noise. They differ in their levels, and in what they add to the estimate.
 namespace wick::diffusion {
 
-/// A model's scheduler_config.json, which serves every scheduler.
-struct ScheduleConfig {
-  enum class Spacing : std::uint8_t { linspace, leading, trailing };
-
-  static ScheduleConfig read(const ConfigReader& json);
-
-  /// The model's own, or DPM-Solver++ in place of one that wick lacks.
-  ImageScheduler scheduler = ImageScheduler::dpm_solver;
-  /// σ at each timestep of training.
-  std::vector<double> sigmas;
-  /// Unless given, each scheduler has its own.
-  std::optional<Spacing> spacing;
-  std::int64_t steps_offset = 0;
-  /// Whether the model gives the velocity, rather than the noise.
-  bool predicts_velocity = false;
-  bool has_karras_sigmas = false;
-  /// Whether DDIM ends at σ = 0, rather than at the lowest of training.
-  bool ddim_ends_clean = false;
+/// One call of the model, and the move that follows it.
+struct ScheduleStep {
+  double timestep = 0;
+  double sigma = 0;
+  double next_sigma = 0;
+  /// How much of the noise stays, if fresh noise makes up the rest of `next_sigma`.
+  std::optional<double> kept_sigma;
+  /// For DPM-Solver++: how far the line through the last two estimates is followed.
+  double reach = 0;
+  /// For PNDM: how many calls ago the move starts, and the weights with which it blends the model's
+  /// outputs, the latest first.
+  std::int64_t lag = 0;
+  std::vector<double> blend = {1};
 };
 
 /// One run from noise to an image.
@@ -38,29 +32,36 @@ class Schedule {
  public:
   Schedule(const ScheduleConfig& config, ImageScheduler scheduler, std::int64_t steps);
 
+  /// The calls of the model. PNDM starts with a few more than there are steps.
   std::int64_t size() const { return std::ssize(steps_); }
   /// What the model is told at a step.
   double timestep(std::int64_t step) const { return steps_[step].timestep; }
-  bool adds_noise() const { return scheduler_ == ImageScheduler::euler_ancestral; }
+  bool adds_noise(std::int64_t step) const { return steps_[step].kept_sigma.has_value(); }
 
   /// The first latents.
   Tensor start(const Tensor& noise) const { return noise * start_factor_; }
   /// The next latents, given the model's output. Steps come in order. Fresh `noise` is needed only
-  /// if this schedule adds any.
+  /// if this step adds any.
   Tensor advance(std::int64_t step, const Tensor& latents, const Tensor& output,
                  const Tensor& noise);
 
  private:
-  struct Step {
-    double timestep = 0;
-    double sigma = 0;
-    double next_sigma = 0;
+  struct Call {
+    Tensor latents, output;
   };
 
-  ImageScheduler scheduler_;
+  /// What the model was given where a step starts, and its blended outputs.
+  Call recall(const ScheduleStep& step, const Call& latest);
+
+  std::vector<ScheduleStep> steps_;
   bool predicts_velocity_;
-  std::vector<Step> steps_;
+  std::optional<double> clip_range_;
+  /// Only for LCM.
+  std::optional<double> timestep_scaling_;
   double start_factor_ = 1;
+  /// As many as a step looks back on, the latest first.
+  std::size_t remembered_ = 1;
+  std::vector<Call> calls_;
   Tensor last_estimate_;
 };
 

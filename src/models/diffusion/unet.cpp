@@ -85,6 +85,7 @@ Unet::Unet(const UnetConfig& config, const Weights& weights)
     }
     if (!skipped.empty()) stage.resize.emplace(stored / "upsamplers.0.conv", channels, channels);
   }
+  weights.refuse_unused();
 }
 
 Tensor Unet::embed_time(const Inputs& inputs) const {
