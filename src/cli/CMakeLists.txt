@@ -19,6 +19,7 @@ add_executable(wick_cli
   serve_log.cpp
   shared_flags.cpp
   tensor_parallel.cpp
+  terminal_${wick_system}.cpp
   tokenize.cpp
   transcribe.cpp
   values.cpp)

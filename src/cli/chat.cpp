@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <numeric>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -11,6 +12,7 @@
 #include "cli/reply.h"
 #include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
+#include "cli/terminal.h"
 #include "core/fail.h"
 #include "core/os/system.h"
 
@@ -26,30 +28,37 @@ void on_interrupt(int signal) {
     interrupted = true;
     return;
   }
+  TerminalInput::restore();
   end_line_from_signal_handler();
   std::_Exit(0);  // Nothing is buffered or unsaved between replies.
 }
 
-/// The next line that is not blank, or nothing at the end of the input.
-std::optional<std::string> read_turn() {
-  const bool interactive = os::is_terminal(stdin);
-  for (int c = 0; c != EOF;) {
-    if (interactive) std::fputs("> ", stderr);
-    std::string line;
-    for (c = read_input_byte(); c != EOF && c != '\n'; c = read_input_byte()) {
-      if (std::ssize(line) == kMaxInputBytes) {
-        fail("a line of input is longer than the limit of {}", format_bytes(kMaxInputBytes));
-      }
-      line += static_cast<char>(c);
+// These two give a line with its end, which only the last one lacks.
+
+std::string read_typed_line() {
+  std::fputs("> ", stderr);
+  std::string line;
+  while (!line.ends_with('\n')) {
+    const std::string piece = TerminalInput::read();
+    if (piece.empty()) {
+      report("");
+      break;
     }
-    if (std::ferror(stdin) != 0) fail("cannot read standard input");
-    if (interactive && c == EOF) report("");
-    // A file from Windows has these.
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (line.ends_with('\r')) line.pop_back();
-    if (line.find_first_not_of(" \t") != std::string::npos) return line;
+    line += piece;
   }
-  return std::nullopt;
+  return line;
+}
+
+std::string read_piped_line() {
+  std::string line;
+  for (int c = 0; c != '\n' && (c = std::getchar()) != EOF;) {
+    if (std::ssize(line) == kMaxInputBytes) {
+      fail("a line of input is longer than the limit of {}", format_bytes(kMaxInputBytes));
+    }
+    line += static_cast<char>(c);
+  }
+  if (std::ferror(stdin) != 0) fail("cannot read standard input");
+  return line;
 }
 
 class Session {
@@ -80,29 +89,42 @@ class Session {
     return std::ssize(text_.encode_chat(messages));
   }
 
-  /// The history and the new message, less as many of the oldest turns as leave room for a reply.
+  /// The history and the new message, less the oldest turns if they leave no room for a reply.
   std::vector<Message> fitted_history(const std::string& text) const {
     const std::int64_t context = generator_.context();
-    const std::int64_t room = std::min(command_.sampling.max_tokens.value_or(context), context / 4);
-    const std::ptrdiff_t oldest = command_.system ? 1 : 0;
-    std::vector<Message> messages = history_;
-    messages.push_back({"user", text});
+    const std::int64_t limit =
+        context - std::min(command_.sampling.max_tokens.value_or(context), context / 4);
+    const std::int64_t oldest = command_.system ? 1 : 0;
+    const auto without = [&](std::int64_t turns) {
+      std::vector<Message> messages = history_;
+      messages.erase(messages.begin() + oldest, messages.begin() + oldest + 2 * turns);
+      messages.push_back({"user", text});
+      return messages;
+    };
+    if (count_tokens(without(0)) <= limit) return without(0);
 
-    std::int64_t tokens = count_tokens(messages);
-    int forgotten = 0;
-    for (; tokens + room > context && std::ssize(messages) > oldest + 1; ++forgotten) {
-      messages.erase(messages.begin() + oldest, messages.begin() + oldest + 2);
-      tokens = count_tokens(messages);
-    }
+    const std::int64_t turns = (std::ssize(history_) - oldest) / 2;
+    const std::int64_t tokens = count_tokens(without(turns));
     if (tokens >= context) {
       fail("the message needs {} tokens, but the context holds {}; shorten it or raise --context",
            tokens, context);
+    }
+    // What stays has to be read again, so half of the room is freed, for many turns to come.
+    const std::int64_t target = std::midpoint(tokens, limit);
+    std::int64_t forgotten = 0;
+    for (std::int64_t enough = turns; forgotten < enough;) {
+      const std::int64_t middle = std::midpoint(forgotten, enough);
+      if (count_tokens(without(middle)) <= target) {
+        enough = middle;
+      } else {
+        forgotten = middle + 1;
+      }
     }
     if (forgotten > 0) {
       warn("the context of {} tokens is full, so the oldest {} forgotten", context,
            forgotten == 1 ? "turn is" : fmt::format("{} turns are", forgotten));
     }
-    return messages;
+    return without(forgotten);
   }
 
   const ChatCommand& command_;
@@ -123,12 +145,18 @@ void add_flags(Syntax& syntax, ChatCommand& command) {
 
 void run(const ChatCommand& command) {
   with_ranks(command.model, [&](const SharedRanks& ranks) {
+    const TerminalInput terminal;
     GeneratorLoader loader = open_model(command.model, ranks);
     // What refuses the shortest of messages would refuse every turn.
     loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
     Session session(command, loader);
     std::signal(SIGINT, on_interrupt);
-    while (const std::optional<std::string> text = read_turn()) session.answer(*text);
+    for (bool has_more = true; has_more;) {
+      const std::string line = os::is_terminal(stdin) ? read_typed_line() : read_piped_line();
+      has_more = line.ends_with('\n');
+      const std::string text(without_line_end(without_byte_order_mark(line)));
+      if (text.find_first_not_of(" \t") != std::string::npos) session.answer(text);
+    }
   });
 }
 

@@ -10,11 +10,46 @@
 
 #include "core/fail.h"
 #include "core/os/system.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+/// Spells out all that a terminal would act on, but for tabs and line ends. A byte that is not part
+/// of a whole character is spelt out too, so two texts cannot join into a control character.
+std::string made_visible(std::string_view text) {
+  std::string visible;
+  while (!text.empty()) {
+    const tokenization::Utf8Prefix prefix = tokenization::scan_utf8(text);
+    tokenization::for_each_char(text.substr(0, prefix.valid), [&](tokenization::Char c) {
+      const std::string_view bytes = text.substr(c.begin, c.end - c.begin);
+      if (c.code >= 0x7F && c.code < 0xA0) {
+        // JSON leaves these as they are, and stays valid in this spelling.
+        visible += fmt::format("\\u{:04x}", std::uint32_t{c.code});
+      } else if (c.code == '\t' || c.code == '\n' || text.substr(c.begin).starts_with("\r\n")) {
+        visible += bytes;
+      } else {
+        visible += escape_controls(bytes);
+      }
+    });
+    if (prefix.valid == text.size()) break;
+    visible += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[prefix.valid]));
+    text.remove_prefix(prefix.valid + 1);
+  }
+  return visible;
+}
+
+void write_output(std::string_view text) {
+  if (text.empty()) return;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return;
+  }
+  // Windows' C library takes a closed pipe for an invalid argument.
+  if (errno == EPIPE || (os::kIsWindows && errno == EINVAL)) throw OutputClosed();
+  fail("cannot write to standard output: {}", std::generic_category().message(errno));
+}
 
 /// Stderr, which a progress bar shares with messages from any thread.
 class StatusStream {
@@ -22,7 +57,7 @@ class StatusStream {
   void line(std::string_view text) {
     const std::lock_guard lock(mutex_);
     end_bar();
-    write(fmt::format("{}\n", text));
+    write(fmt::format("{}\n", terminal_ ? made_visible(text) : text));
   }
 
   void show(const Progress& progress) {
@@ -54,7 +89,7 @@ class StatusStream {
     // Less than 80 columns in all, because a line that wraps cannot be redrawn.
     const std::string bar(static_cast<std::size_t>(share * 14), '#');
     const std::string speed = unit.empty() ? rate(done, now) : "";
-    write(fmt::format("\r{:.32} [{:<14}] {}{}\x1b[K", name, bar, amount, speed));
+    write(fmt::format("\r{:.32} [{:<14}] {}{}\x1b[K", made_visible(name), bar, amount, speed));
     bar_open_ = true;
     if (tenth == 10) end_bar();
   }
@@ -99,13 +134,14 @@ StatusStream& status_stream() {
 }  // namespace
 
 void print(std::string_view text) {
-  if (text.empty()) return;
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
-    return;
-  }
-  // Windows' C library takes a closed pipe for an invalid argument.
-  if (errno == EPIPE || (os::kIsWindows && errno == EINVAL)) throw OutputClosed();
-  fail("cannot write to standard output: {}", std::generic_category().message(errno));
+  static const bool is_terminal = os::is_terminal(stdout);
+  if (!is_terminal) return write_output(text);
+  // A carriage return waits until the next text shows whether it ends a line.
+  static std::string pending;
+  pending += text;
+  const std::size_t ready = pending.size() - (pending.ends_with('\r') ? 1 : 0);
+  write_output(made_visible(std::string_view(pending).substr(0, ready)));
+  pending.erase(0, ready);
 }
 
 void print_json(const nlohmann::ordered_json& result) {

@@ -5,7 +5,8 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
-// Results go to stdout, and everything else to stderr.
+// Results go to stdout, and everything else to stderr. Much of either comes from models and files,
+// so a terminal is shown control characters rather than given them. Pipes and files get the bytes.
 namespace wick::cli {
 
 /// The reader of stdout has had enough, as `head` does. That is no failure.

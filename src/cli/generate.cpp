@@ -10,7 +10,8 @@ namespace wick::cli {
 namespace {
 
 Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
-  const std::string prompt = read_prompt(command.prompt);
+  std::string prompt = read_prompt(command.prompt);
+  if (command.prompt.file) prompt = std::string(without_line_end(without_byte_order_mark(prompt)));
   const GenerateOptions options = with_streaming(command.sampling, command.json);
   GeneratorLoader loader = open_model(command.model, ranks);
   const TextFiles& text = loader.text();

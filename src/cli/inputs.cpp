@@ -1,18 +1,35 @@
 #include "cli/inputs.h"
 
 #include "cli/console.h"
+#include "cli/terminal.h"
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/os/system.h"
 
 namespace wick::cli {
 
 std::string read_input(const std::string& path) {
-  if (path == "-" || path == "/dev/stdin") return read_standard_input(kMaxInputBytes);
-  return read_file(path, kMaxInputBytes);
+  if (path != "-" && path != "/dev/stdin") return read_file(path, kMaxInputBytes);
+  if (!os::is_terminal(stdin)) return read_standard_input(kMaxInputBytes);
+  const TerminalInput terminal;
+  std::string text;
+  for (std::string piece; !(piece = TerminalInput::read()).empty();) text += piece;
+  return text;
 }
 
 std::string read_prompt(const PromptFlags& prompt) {
   return prompt.file ? read_input(*prompt.file) : prompt.text.value_or("");
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+std::string_view without_line_end(std::string_view text) {
+  if (text.ends_with('\n')) text.remove_suffix(1);
+  if (text.ends_with('\r')) text.remove_suffix(1);
+  return text;
 }
 
 void check_writable(const std::string& path) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/commands.h"
@@ -16,6 +17,10 @@ inline constexpr std::int64_t kMaxInputBytes = std::int64_t{256} << 20;
 /// The bytes of a file, or for "-" of standard input.
 std::string read_input(const std::string& path);
 std::string read_prompt(const PromptFlags& prompt);
+
+// These two drop what an editor adds to a text.
+std::string_view without_byte_order_mark(std::string_view text);
+std::string_view without_line_end(std::string_view text);
 
 /// Throws now, rather than after the work, if a result could not be stored there.
 void check_writable(const std::string& path);

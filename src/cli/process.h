@@ -6,9 +6,6 @@ namespace wick::cli {
 /// Makes the standard streams carry UTF-8 and exact bytes, and their failures show as errors.
 void prepare_process();
 
-/// As std::getchar.
-int read_input_byte();
-
 /// Writes a line end to stderr, as a signal handler may.
 void end_line_from_signal_handler();
 

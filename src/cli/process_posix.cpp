@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
 #include <system_error>
 
 #include "core/fail.h"
@@ -43,8 +42,6 @@ void prepare_process() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }
-
-int read_input_byte() { return std::getchar(); }
 
 void end_line_from_signal_handler() {
   [[maybe_unused]] const auto written = write(STDERR_FILENO, "\n", 1);

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <io.h>
 
-#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -25,17 +24,6 @@ BOOL WINAPI on_console_event(DWORD /*event*/) {
   return TRUE;
 }
 
-/// Empty at the end of the input, which Ctrl-Z stands for.
-std::string read_console() {
-  std::array<wchar_t, 4096> line{};
-  DWORD count = 0;
-  do {
-    ::SetLastError(ERROR_SUCCESS);
-    ::ReadConsoleW(::GetStdHandle(STD_INPUT_HANDLE), line.data(), line.size(), &count, nullptr);
-  } while (count == 0 && ::GetLastError() == ERROR_OPERATION_ABORTED);  // By Ctrl-C.
-  return line[0] == L'\x1A' ? "" : os::to_utf8({line.data(), count});
-}
-
 }  // namespace
 
 void prepare_process() {
@@ -53,18 +41,6 @@ void prepare_process() {
   if (DWORD mode = 0; ::GetConsoleMode(errors, &mode)) {
     ::SetConsoleMode(errors, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
   }
-}
-
-int read_input_byte() {
-  static const bool is_console = os::is_terminal(stdin);
-  if (!is_console) return std::getchar();
-  // Older consoles give nothing but ASCII as bytes.
-  static std::string pending;
-  if (pending.empty()) pending = read_console();
-  if (pending.empty()) return EOF;
-  const auto byte = static_cast<unsigned char>(pending.front());
-  pending.erase(0, 1);
-  return byte;
 }
 
 void end_line_from_signal_handler() { std::fputc('\n', stderr); }

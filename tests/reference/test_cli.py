@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 
 import numpy as np
 import pytest
@@ -393,10 +394,13 @@ def test_chat_survives_a_message_that_does_not_fit(wick, model):
     assert "needs 116 tokens, but the context holds 64" in messages
 
 
-def test_chat_forgets_the_oldest_turns_when_the_context_is_full(wick, model):
-    replies, messages = chat(wick, model, "a\n" * 4, "--context", 64, "--system", "be")
-    assert [reply["prompt_tokens"] for reply in replies] == [27, 53, 53, 53]
-    assert messages.count("the oldest turn is forgotten") == 2
+def test_chat_forgets_many_turns_at_once_when_the_context_is_full(wick, model):
+    replies, messages = chat(wick, model, "a\n" * 17, "--context", 300, "--system", "be")
+    # The first prompt has 27 tokens, and each turn adds 26. Half of the room for those holds five.
+    turns = [*range(11), *range(5, 11)]
+    assert [reply["prompt_tokens"] for reply in replies] == [27 + 26 * count for count in turns]
+    assert re.findall("the oldest (.*) forgotten", messages) == ["6 turns are"]
+    assert all(reply["prompt_tokens"] - reply["cached_tokens"] <= 26 for reply in replies[12:])
 
 
 def test_chat_survives_a_line_that_is_not_utf8(wick, model):
@@ -424,6 +428,66 @@ def test_ctrl_c_stops_the_reply_and_at_the_prompt_exits(wick, model, key):
             os.write(terminal, b"\x04")
         assert process.wait(60) == 0
     os.close(terminal)
+
+
+@contextlib.contextmanager
+def on_a_terminal(*command):
+    """The terminal has to be left in the mode that it was found in."""
+    terminal, line = pty.openpty()
+    mode = termios.tcgetattr(line)
+    try:
+        with running(*map(str, command), stdin=line, stdout=line, stderr=line) as process:
+            yield terminal, process
+            process.wait(60)
+        assert termios.tcgetattr(line) == mode
+    finally:
+        os.close(terminal)
+        os.close(line)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None])
+def test_chat_takes_long_and_corrected_lines_from_a_terminal(wick, model, ending):
+    command = wick.binary, "chat", "-m", model, "-n", 1, "--json", *SAMPLING
+    with on_a_terminal(*command) as (terminal, process):
+        read_until(terminal, b"> $")
+        # Ctrl-U, Ctrl-W and Backspace leave "a b". The second line is pasted during the reply.
+        os.write(terminal, "wrong\x15a word \x17bé\x7f\n".encode() + b"a" * 6000 + b"\n")
+        shown = read_until(terminal, b"(?s)length].*length].*> $")
+        first, second = map(int, re.findall(r'"prompt_tokens":(\d+)', shown))
+        assert (first, second - first) == (len("user:a b;assistant:"), 6000 + 18)
+        process.send_signal(ending) if ending else os.write(terminal, b"\x04")
+
+
+def test_a_terminal_is_shown_control_characters_and_a_pipe_gets_them(wick, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    pieces = {f"\n\x1b[{i}m\x9b\x7f\x07\té\rx\r": i for i in range(len(ALPHABET))}
+    tokenizer = Tokenizer(models.WordLevel(pieces, "?"))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    command = wick.binary, "generate", "-m", folder, "--prompt-ids", "1", "-n", "2", *SAMPLING
+    with on_a_terminal(*command) as (terminal, _):
+        shown = read_until(terminal, b"length]")
+    assert shown.count("m\\u009b\\u007f\\x07\té\\x0dx\r\r\n") == shown.count("\\x1b[") == 2
+
+    piped = subprocess.run(command, capture_output=True).stdout.decode()
+    assert piped.count("\x9b\x7f\x07") == piped.count("\x1b[") == 2
+    with on_a_terminal(*command, "--json") as (terminal, _):
+        assert json.loads(read_until(terminal, b"length]").split("\n")[0])["text"] + "\n" == piped
+    with on_a_terminal(wick.binary, "tokenize", "-p", "a", "-m", "/\x9b\udc9b") as (terminal, _):
+        assert "/\\u009b\\x9b" in read_until(terminal, b"\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "prompt"), [("\ufeffab\r\n", "ab"), ("ab\n", "ab"), ("a\nb\n\n", "a\nb\n")]
+)
+def test_only_generate_drops_what_an_editor_adds(wick, model, tmp_path, content, prompt):
+    folder, letters = shutil.copytree(model, tmp_path / "model"), "ab\r\n\ufeff"
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (tmp_path / "prompt").write_bytes(content.encode())
+    flags = "-m", folder, "--prompt-file", tmp_path / "prompt"
+    assert wick.json("generate", *flags, "-n", 1, *SAMPLING)["prompt_tokens"] == len(prompt)
+    assert wick.json("tokenize", *flags)["ids"] == list(map(letters.index, content))
 
 
 def test_bench_takes_a_bare_config(wick, model):
