@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,7 +28,7 @@ struct EmbedderOptions {
   std::optional<DType> dtype;
   /// In place of the model's own. A classifier ignores it.
   std::optional<Pooling> pooling;
-  /// The most tokens that run at once, and so the most in one text.
+  /// The most tokens that run at once. A longer text runs alone.
   std::int64_t max_batch_tokens = 16384;
 };
 
@@ -40,15 +41,18 @@ struct EmbedOptions {
   std::int64_t dimensions = 0;
   /// Whether vectors are scaled to length 1. Unless given, as the model's own modules do.
   std::optional<bool> normalize;
-  /// Whether a text that is too long loses its end, or is an error.
+  /// Whether a text that is too long loses its end, or is an error. A warning counts such texts.
   bool truncate = true;
+  /// Is told the index of each of them, in order.
+  std::function<void(std::size_t)> on_truncated;
 };
 
 struct ScoreOptions {
-  /// Logits, rather than the softmax of several labels or the sigmoid of one.
+  /// Logits, rather than what the model's own activation makes of them.
   bool raw_scores = false;
   /// As in EmbedOptions. A pair loses tokens from its longer text first.
   bool truncate = true;
+  std::function<void(std::size_t)> on_truncated;
 };
 
 struct TextPair {

@@ -19,10 +19,7 @@ using Embeddings = std::vector<std::vector<float>>;
 
 /// Empty lines count too, so that row i belongs to line i.
 std::vector<std::string> lines_of(std::string_view text) {
-  if (constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-      text.starts_with(kByteOrderMark)) {
-    text.remove_prefix(kByteOrderMark.size());
-  }
+  text = without_byte_order_mark(text);
   // Some spreadsheets end lines in a carriage return alone. Among line feeds, one is part of a
   // text.
   const char ending = text.find('\n') == text.npos ? '\r' : '\n';
@@ -54,12 +51,12 @@ std::string joined(const std::vector<float>& values, std::string_view separator)
   return text;
 }
 
-void print_as_json(const Embeddings& embeddings) {
+void print_as_json(const Embeddings& embeddings, std::size_t truncated) {
   print("{\"embeddings\":[");
   for (std::size_t i = 0; i < embeddings.size(); ++i) {
     print(fmt::format("{}[{}]", i > 0 ? "," : "", joined(embeddings[i], ",")));
   }
-  print("]}\n");
+  print(fmt::format("],\"truncated\":{}}}\n", truncated));
 }
 
 }  // namespace
@@ -116,8 +113,11 @@ void run(const EmbedCommand& command) {
   options.dtype = command.model.dtype;
   Embedder model(command.model.name, options);
 
+  std::size_t truncated = 0;
+  EmbedOptions counting = command.options;
+  counting.on_truncated = [&](std::size_t /*index*/) { ++truncated; };
   const Stopwatch stopwatch;
-  const Embeddings embeddings = model.embed(texts, command.options);
+  const Embeddings embeddings = model.embed(texts, counting);
   report(fmt::format("embedded {} text{} in {:.3f} s", texts.size(), texts.size() == 1 ? "" : "s",
                      stopwatch.seconds()));
 
@@ -126,7 +126,7 @@ void run(const EmbedCommand& command) {
     save_npy(*command.output, as_matrix(embeddings, kept > 0 ? kept : model.dimensions()));
   }
   if (command.json) {
-    print_as_json(embeddings);
+    print_as_json(embeddings, truncated);
   } else if (!command.output) {
     for (const std::vector<float>& row : embeddings) print(joined(row, " ") + "\n");
   }

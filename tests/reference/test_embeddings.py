@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 import torch
+import transformers
 from decoders import change_config, change_weights
 from encoders import (
     ENCODERS,
@@ -90,6 +91,62 @@ def test_classifiers_give_the_scores_of_transformers(drive, tmp_path, family):
     assert_close(logits, torch.stack([forward(model, encode(tmp_path, *p, limit)) for p in PAIRS]))
 
 
+@pytest.mark.parametrize(
+    "problem, labels", [("multi_label_classification", 3), ("regression", 1), ("regression", 2)]
+)
+def test_scores_suit_the_problem_type(drive, tmp_path, problem, labels):
+    changes = {"problem_type": problem, "num_labels": labels}
+    write_encoder(tmp_path, "bert", "ForSequenceClassification", changes)
+    classify = transformers.pipeline("text-classification", str(tmp_path), top_k=None, device="cpu")
+    rows = [sorted(row, key=lambda entry: entry["label"]) for row in classify(TEXTS[:2])]
+    expected = [[entry["score"] for entry in row] for row in rows]
+    assert_close(drive(tmp_path, {"classify": TEXTS[:2]})[1], expected)
+
+
+@pytest.mark.parametrize(
+    "changes, saved",
+    [
+        ({"problem_type": "regression"}, None),
+        ({"sbert_ce_default_activation_function": "torch.nn.modules.linear.Identity"}, None),
+        ({"sentence_transformers": {"activation_fn": "torch.nn.modules.activation.Tanh"}}, None),
+        (
+            {},
+            {"activation_fn": torch.nn.Tanh(), "prompts": {"q": "w9 "}, "default_prompt_name": "q"},
+        ),
+    ],
+)
+def test_a_reranker_has_its_own_activation(drive, tmp_path, changes, saved):
+    changes = {**changes, "num_labels": 1}
+    write_encoder(tmp_path, "roberta", "ForSequenceClassification", changes)
+    model = CrossEncoder(str(tmp_path), device="cpu", **(saved or {}))
+    if saved:
+        model.save(str(tmp_path), create_model_card=False)
+    expected = model.predict([("w1", text) for text in TEXTS[:2]])
+    _, ranking = drive(tmp_path, {"rerank": TEXTS[:2], "query": "w1"})
+    assert_close([score for _, score in sorted(ranking)], expected)
+
+
+def write_bare_encoder(folder, family):
+    """Without sentence-transformers' files, and with a tokenizer that takes 20 tokens."""
+    write_encoder(folder, family)
+    path = folder / "tokenizer_config.json"
+    write_json(path, {**json.loads(path.read_text()), "model_max_length": 20})
+    return SentenceTransformer(str(folder), device="cpu")
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+def test_a_bare_encoder_is_read_as_sentence_transformers_reads_it(wick, tmp_path, family):
+    expected = write_bare_encoder(tmp_path, family).encode(TEXTS[:5])
+    assert_close(embed(wick, tmp_path, TEXTS[:5]), expected)
+
+
+def test_splade_uses_a_tied_head_that_differs(wick, tmp_path):
+    model = write_encoder(tmp_path, "bert", "ForMaskedLM", {"tie_word_embeddings": False})
+    change_config(tmp_path, {"tie_word_embeddings": True})
+    actual = embed(wick, tmp_path, TEXTS[:2], "--pooling", "splade")
+    assert_close(actual, pooled(model, tmp_path, TEXTS[:2], "splade"))
+
+
 def test_old_names_and_new_configs_are_read(wick, tmp_path):
     bert, modern = tmp_path / "bert", tmp_path / "modern"
     expected = pooled(write_encoder(bert, "bert"), bert, TEXTS, "cls")
@@ -98,13 +155,13 @@ def test_old_names_and_new_configs_are_read(wick, tmp_path):
         return "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
 
     change_weights(bert, lambda tensors: {old(name): t for name, t in tensors.items()})
-    assert_close(embed(wick, bert, TEXTS), expected)
+    assert_close(embed(wick, bert, TEXTS, "--pooling", "cls"), expected)
 
     model = write_encoder(modern, "modernbert")
     model.save_pretrained(modern, max_shard_size="200KB")
     (modern / "model.safetensors").unlink(missing_ok=True)
     assert "rope_parameters" in (modern / "config.json").read_text()
-    assert_close(embed(wick, modern, TEXTS), pooled(model, modern, TEXTS, "cls"))
+    assert_close(embed(wick, modern, TEXTS), pooled(model, modern, TEXTS, "mean"))
 
 
 def test_a_decoder_with_its_head_embeds_too(wick, tmp_path):
@@ -209,11 +266,13 @@ def test_a_published_reranker_matches_sentence_transformers(drive):
     folder = download("cross-encoder/ms-marco-MiniLM-L6-v2")
     request = {"rerank": PASSAGES, "query": "How many people live in Berlin?"}
     pairs = [(request["query"], passage) for passage in PASSAGES]
-    logits = CrossEncoder(folder, device="cpu").predict(pairs, activation_fn=torch.nn.Identity())
+    model = CrossEncoder(folder, device="cpu")
+    expected = torch.tensor(model.predict(pairs))
+    logits = model.predict(pairs, activation_fn=torch.nn.Identity())
     best, order = torch.tensor(logits).sort(descending=True)
     _, raw, scores = drive(folder, {**request, "raw": True}, request)
     assert_close(raw, torch.stack([order, best], 1), 1e-3)
-    assert_close(scores, torch.stack([order, best.sigmoid()], 1), 1e-3)
+    assert_close(scores, torch.stack([order, expected[order]], 1), 1e-3)
 
 
 # The command, and bad input.
@@ -249,8 +308,21 @@ def test_every_form_of_input_and_output_agrees(wick, saved, tmp_path):
             np.float32(wick.json(*command, "--prompt-file", lines)["embeddings"]), expected
         )
     lines.write_text("")
-    assert wick.json(*command, "--prompt-file", lines, "-o", output) == {"embeddings": []}
+    assert wick.json(*command, "--prompt-file", lines, "-o", output) == {
+        "embeddings": [],
+        "truncated": 0,
+    }
     assert np.load(output).shape == (0, 24)
+
+
+def test_texts_are_cut_only_by_the_model_and_are_counted(wick, saved):
+    texts = random_texts([37, 38, 5, 200])  # With the prompt and the markers, 37 words just fit.
+    command = "embed", "-m", saved, "--device", "cpu", *(f"--prompt={text}" for text in texts)
+    result = wick.run(*command, "--json", "--max-batch-tokens", 16)
+    assert "2 of 4 texts had more than the model's 40 tokens" in result.stderr
+    answer = json.loads(result.stdout)
+    assert answer["truncated"] == 2
+    assert_close(answer["embeddings"], embed(wick, saved, texts))
 
 
 def test_many_texts_keep_their_order_across_threads_and_batches(wick, saved):
@@ -304,10 +376,10 @@ def test_an_output_that_cannot_be_written_fails_before_the_model_is_opened(wick,
         ({"modality_config": {"text": {}, "message": {}}}, "a chat template"),
     ],
 )
-def test_preprocessing_that_is_not_applied_is_named(wick, saved, tmp_path, changes, message):
+def test_preprocessing_that_is_not_supported_is_refused(wick, saved, tmp_path, changes, message):
     assert "warning" not in wick.run("embed", "-m", saved, "-p", "w1").stderr
     write_json(shutil.copytree(saved, tmp_path / "model") / "sentence_bert_config.json", changes)
-    assert f"asks for {message}" in wick.run("embed", "-m", tmp_path / "model", "-p", "w1").stderr
+    assert f"asks for {message}" in wick.error("embed", "-m", tmp_path / "model", "-p", "w1")
 
 
 def module(kind, path):
@@ -334,6 +406,7 @@ def module(kind, path):
         ("2_Dense/config.json", {"in_features": 65}, "in_features is 65"),
         ("2_Dense/config.json", {"activation_function": "evil.Tanh"}, '"evil.Tanh"'),
         ("2_Dense/config.json", {"use_residual": True}, "use_residual"),
+        ("2_Dense/config.json", {"bias": False}, "linear.bias"),
         ("sentence_bert_config.json", {"max_seq_length": "long"}, "max_seq_length must be"),
         ("config_sentence_transformers.json", {"default_prompt_name": "x"}, "none of the prompts"),
         ("modules.json", [module("LSTM", "1_LSTM")], "models.LSTM"),
@@ -364,4 +437,4 @@ def test_weights_that_do_not_fit_are_noticed(wick, tmp_path):
     assert "index 1: the model's output in f32 is not finite" in wick.error(*command, "-p", "w0")
     assert "token 154 is not among the model's 100" in wick.error(*command, "-p", "w150")
     change_config(tmp_path, {"num_hidden_layers": 1})
-    assert "warning" in wick.run(*command).stderr
+    assert "encoder.layer.1." in wick.error(*command)

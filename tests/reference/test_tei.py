@@ -13,12 +13,19 @@ from encoders import encode, forward, least_cosine, pooled, random_texts, write_
 from huggingface_hub import InferenceClient
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from serving import serve
-from test_embeddings import PASSAGES, assert_close, download, write_sentence_model
+from test_embeddings import (
+    PASSAGES,
+    assert_close,
+    download,
+    write_bare_encoder,
+    write_sentence_model,
+)
 from tokenizers import Tokenizer
 
 TEXTS = random_texts([3, 30, 1, 12])
 LONG = random_texts([60])[0]
-LABELS = {"id2label": {0: 'a"', 1: "b", 2: "c"}}
+# TEI takes the softmax whatever the problem.
+LABELS = {"id2label": {0: 'a"', 1: "b", 2: "c"}, "problem_type": "multi_label_classification"}
 
 
 @pytest.fixture(scope="module")
@@ -126,10 +133,10 @@ def test_the_openai_client(embedder, vectors):
     client = openai.OpenAI(base_url=f"{embedder.url}/v1", api_key="none", max_retries=0)
     for options in [{}, {"encoding_format": "float"}, {"dimensions": 7}, {"dimensions": 8}]:
         answer = client.embeddings.create(model="any", input=TEXTS, **options)
-        expected = vectors(TEXTS, truncate_dim=options.get("dimensions"))
+        expected = vectors(TEXTS, prompt="w8 ", truncate_dim=options.get("dimensions"))
         assert_close([row.embedding for row in answer.data], expected)
     assert [row.index for row in answer.data] == [0, 1, 2, 3]
-    assert (answer.model, answer.usage.prompt_tokens, answer.usage.total_tokens) == ("tiny", 54, 54)
+    assert (answer.model, answer.usage.prompt_tokens, answer.usage.total_tokens) == ("tiny", 58, 58)
     assert [model.id for model in client.models.list()] == ["tiny"]
     with pytest.raises(openai.UnprocessableEntityError, match="dimensions"):
         client.embeddings.create(model="any", input="w1", dimensions=25)
@@ -138,7 +145,45 @@ def test_the_openai_client(embedder, vectors):
 
     row = ask(embedder, "/embeddings", input=TEXTS[0], encoding_format="base64")["data"][0]
     floats = np.frombuffer(base64.b64decode(row["embedding"], validate=True), "<f4")
-    assert (floats == np.float32(ask(embedder, "/embed", inputs=TEXTS[0])[0])).all()
+    expected = ask(embedder, "/embed", inputs=TEXTS[0], prompt_name="document")[0]
+    assert (floats == np.float32(expected)).all()
+
+
+def openai_vectors(server, inputs):
+    return [row["embedding"] for row in ask(server, "/v1/embeddings", input=inputs)["data"]]
+
+
+def assert_ids_are_refused(server, ids):
+    response = server.post("/v1/embeddings", {"input": ids})
+    assert response.status == 400
+    assert "check_embedding_ctx_length=False" in response.json()["message"]
+
+
+def test_the_openai_route_takes_only_the_models_own_ids(embedder, vectors, sentence_model):
+    texts = [*TEXTS, LONG, "w1 unknown"]
+    ids = [encode(sentence_model[1], text).ids for text in texts]
+    assert_close(openai_vectors(embedder, ids), vectors(texts, prompt="w8 "))
+    for foreign in [5, 6], [[9906, 1917]], ids[0][1:], [ids[0], ids[1][:-1]], [0]:
+        assert_ids_are_refused(embedder, foreign)
+
+
+def test_a_model_without_special_tokens_takes_ids_only_on_teis_routes(tmp_path):
+    write_encoder(tmp_path, "bert")
+    path = tmp_path / "tokenizer.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "post_processor": None}))
+    with serve(tmp_path, "--device", "cpu") as server:
+        assert_ids_are_refused(server, [5, 6])
+        assert ask(server, "/embed", inputs=[5, 6]) == ask(server, "/embed", inputs="w1 w2")
+
+
+def test_a_bare_encoder_follows_tei_only_on_its_routes(tmp_path):
+    model = write_bare_encoder(tmp_path, "bert")
+    first = pooled(model[0].auto_model.requires_grad_(False), tmp_path, TEXTS, "cls")
+    with serve(tmp_path, "--device", "cpu") as server:
+        assert_close(ask(server, "/embed", inputs=TEXTS, normalize=False), first)
+        assert server.get("/info").json()["model_type"] == {"embedding": {"pooling": "cls"}}
+        assert_close(openai_vectors(server, TEXTS), model.encode(TEXTS, normalize_embeddings=True))
+        assert server.post("/v1/embeddings", {"input": TEXTS}).headers["x-truncated-inputs"] == "1"
 
 
 def test_huggingface_hubs_client(embedder, vectors):
@@ -247,11 +292,12 @@ def test_scores_that_round_alike_keep_the_order_of_their_logits(tmp_path):
     assert ranks == [{"index": index, "score": 1.0} for index in [3, 2, 1, 0]]
 
 
-def test_the_models_own_defaults_are_left_to_requests(tmp_path):
+def test_the_models_own_defaults_apply_only_on_the_openai_route(tmp_path):
     model, folder = write_sentence_model(tmp_path, truncate_dim=10)
     expected = model.encode(TEXTS, prompt="", truncate_dim=24, normalize_embeddings=True)
     with serve(folder, "--device", "cpu") as server:
         assert_close(ask(server, "/embed", inputs=TEXTS), expected)
+        assert_close(openai_vectors(server, TEXTS), model.encode(TEXTS, normalize_embeddings=True))
     assert "truncate_dim of 10" in server.final_log
     assert 'default prompt "document"' in server.final_log
 

@@ -52,7 +52,7 @@ std::vector<std::int32_t> BatchLayout::pack(std::span<const EmbeddingModel::Inpu
         network.pooling == Pooling::last_token ? length - 1 : inputs[i].unpooled);
     part(kOffsets)[i] = first;
     part(kPoolStarts)[i] = first + skipped;
-    part(kPoolCounts)[i] = length - skipped;
+    part(kPoolCounts)[i] = inputs[i].pools_first ? 1 : length - skipped;
     first += length;
   }
   std::ranges::fill(part(kOffsets).subspan(inputs.size()), first);

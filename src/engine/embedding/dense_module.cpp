@@ -1,23 +1,12 @@
 #include "engine/embedding/dense_module.h"
 
 #include "core/fail.h"
+#include "engine/embedding/sentence_files.h"
 #include "models/families.h"
 #include "wick/ops.h"
 
 namespace wick {
 namespace {
-
-Tensor identity(const Tensor& x) { return x; }
-
-auto read_dense_activation(const ConfigReader& json) -> Tensor (*)(const Tensor&) {
-  const std::string path = json.text("activation_function", "torch.nn.Tanh");
-  const std::string name = path.starts_with("torch.") ? path.substr(path.rfind('.') + 1) : "";
-  if (name == "Identity") return identity;
-  if (name == "Tanh") return tanh;
-  if (name == "ReLU") return relu;
-  if (name == "GELU") return gelu;
-  json.unsupported("activation_function", path, "Identity, Tanh, ReLU or GELU");
-}
 
 void check_dense_wiring(const ConfigReader& json, std::int64_t inputs) {
   if (const std::int64_t stated = json.integer("in_features", limits::kVocabulary);
@@ -41,7 +30,7 @@ DenseModule DenseModule::load(ModelSource& source, const std::string& folder, st
                               Device device) {
   const ConfigReader json = ConfigReader::open(source.require(folder + "/config.json"));
   check_dense_wiring(json, inputs);
-  const ActivationFunction activation = read_dense_activation(json);
+  const ActivationFunction activation = read_torch_activation(json, "activation_function", tanh);
   auto file = source.find(folder + "/model.safetensors");
   if (!file) file = source.find(folder + "/pytorch_model.bin");
   if (!file) {
@@ -49,9 +38,10 @@ DenseModule DenseModule::load(ModelSource& source, const std::string& folder, st
                         "download the model again");
   }
   const Weights weights = Weights::open(*file, to_string(*file), {device, DType::f32});
-  return {Linear(weights, {{"linear", json.integer("out_features", limits::kWidth)}}, inputs,
-                 json.flag("bias", true)),
-          activation};
+  Linear linear(weights, {{"linear", json.integer("out_features", limits::kWidth)}}, inputs,
+                json.flag("bias", true));
+  weights.refuse_unused();
+  return {std::move(linear), activation};
 }
 
 }  // namespace wick

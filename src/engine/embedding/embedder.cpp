@@ -36,6 +36,10 @@ std::vector<Text> as_texts(const std::vector<std::string>& texts, std::string_vi
   return views;
 }
 
+std::vector<float> activated(ActivationFunction activation, const std::vector<float>& logits) {
+  return activation(Tensor::from(logits, {std::ssize(logits)})).to_vector<float>();
+}
+
 std::string_view find_prompt(const EmbeddingModel::Info& info,
                              const std::optional<std::string>& asked) {
   const std::string name = asked.value_or(info.default_prompt_name.value_or(""));
@@ -54,9 +58,13 @@ struct Embedder::Impl {
       : model(source, {.device = options.device ? *options.device : Device::open("auto"),
                        .dtype = options.dtype,
                        .pooling = options.pooling,
-                       .max_batch_tokens = options.max_batch_tokens}),
+                       .max_batch_tokens = options.max_batch_tokens,
+                       .fits_any_input = true}),
         batch_tokens(options.max_batch_tokens),
-        max_length(std::min(model.info().max_input_length, batch_tokens)) {}
+        max_length(model.info().default_length) {
+    const std::string& unsupported = model.info().unsupported;
+    if (!unsupported.empty()) fail("{}: {}", quote(source.name()), unsupported);
+  }
 
   EmbeddingModel::Input tokenize(const Text& text, bool truncate) const {
     EmbeddingModel::Input input = model.prepare(text, {.max_tokens = truncate ? max_length : 0});
@@ -69,8 +77,23 @@ struct Embedder::Impl {
     return input;
   }
 
-  /// `call` names the caller in errors.
-  Vectors run(std::string_view call, std::span<const Text> texts, bool truncate) {
+  /// `call` names the caller in messages.
+  Vectors run(std::string_view call, std::span<const Text> texts, bool truncate,
+              const std::function<void(std::size_t)>& on_truncated) {
+    std::vector<std::size_t> cut;
+    Vectors results = run_in_batches(call, texts, truncate, cut);
+    if (cut.empty()) return results;
+    warn(
+        "{}: {} of {} texts had more than the model's {} tokens and lost the rest, the first at "
+        "index {}",
+        call, cut.size(), texts.size(), max_length, cut.front());
+    if (on_truncated) std::ranges::for_each(cut, on_truncated);
+    return results;
+  }
+
+  /// Adds to `cut` the indices of the texts that lose tokens.
+  Vectors run_in_batches(std::string_view call, std::span<const Text> texts, bool truncate,
+                         std::vector<std::size_t>& cut) {
     const std::lock_guard turn(mutex);
     TokenizingQueue queue({texts.size(), tokenizing_threads(texts), batch_tokens},
                           [&](std::size_t index) {
@@ -84,7 +107,11 @@ struct Embedder::Impl {
     results.reserve(texts.size());
     while (results.size() < texts.size()) {
       poll_interrupt();
-      for (std::vector<float>& result : model.run(queue.take_batch())) {
+      const std::vector<EmbeddingModel::Input> batch = queue.take_batch();
+      for (std::size_t i = 0; i < batch.size(); ++i) {
+        if (batch[i].tokens.truncated) cut.push_back(results.size() + i);
+      }
+      for (std::vector<float>& result : model.run(batch)) {
         if (!all_finite(result)) {
           fail(
               "{}: the text at index {}: the model's output in {} is not finite; use a wider "
@@ -97,13 +124,20 @@ struct Embedder::Impl {
     return results;
   }
 
-  Vectors score(std::string_view call, std::span<const Text> texts, const ScoreOptions& options) {
+  Vectors logits(std::string_view call, std::vector<Text> texts, const ScoreOptions& options) {
     if (model.info().kind == EmbeddingModel::Kind::embedder) {
       fail("{}: this model gives vectors rather than scores; use one for sequence classification",
            call);
     }
-    Vectors scores = run(call, texts, options.truncate);
-    if (!options.raw_scores) std::ranges::for_each(scores, to_probabilities);
+    const std::string_view prompt = find_prompt(model.info(), std::nullopt);
+    for (Text& text : texts) text.prompt = prompt;
+    return run(call, texts, options.truncate, options.on_truncated);
+  }
+
+  Vectors classify(std::vector<Text> texts, const ScoreOptions& options) {
+    Vectors scores = logits("classify", std::move(texts), options);
+    if (options.raw_scores) return scores;
+    for (std::vector<float>& row : scores) row = activated(model.info().label_activation, row);
     return scores;
   }
 
@@ -130,7 +164,7 @@ Vectors Embedder::embed(const std::vector<std::string>& texts, const EmbedOption
          info.dimensions, options.dimensions);
   }
   Vectors vectors = impl_->run("embed", as_texts(texts, find_prompt(info, options.prompt_name)),
-                               options.truncate);
+                               options.truncate, options.on_truncated);
   for (std::vector<float>& vector : vectors) {
     vector.resize(options.dimensions > 0 ? options.dimensions : info.default_dimensions);
     if (options.normalize.value_or(info.normalizes)) normalize_length(vector);
@@ -139,14 +173,14 @@ Vectors Embedder::embed(const std::vector<std::string>& texts, const EmbedOption
 }
 
 Vectors Embedder::classify(const std::vector<std::string>& texts, const ScoreOptions& options) {
-  return impl_->score("classify", as_texts(texts), options);
+  return impl_->classify(as_texts(texts), options);
 }
 
 Vectors Embedder::classify_pairs(const std::vector<TextPair>& pairs, const ScoreOptions& options) {
   std::vector<Text> texts;
   texts.reserve(pairs.size());
   for (const TextPair& pair : pairs) texts.push_back({pair.first, pair.second});
-  return impl_->score("classify", texts, options);
+  return impl_->classify(std::move(texts), options);
 }
 
 std::vector<RankedText> Embedder::rerank(std::string_view query,
@@ -160,13 +194,15 @@ std::vector<RankedText> Embedder::rerank(std::string_view query,
   for (const std::string& text : texts) pairs.push_back({query, text});
   // By logit, since the sigmoid rounds high ones alike.
   std::vector<RankedText> ranking;
-  for (const std::vector<float>& logit : impl_->score("rerank", pairs, {true, options.truncate})) {
+  for (const std::vector<float>& logit : impl_->logits("rerank", std::move(pairs), options)) {
     ranking.push_back({ranking.size(), logit.front()});
   }
   std::ranges::sort(ranking, {},
                     [](const RankedText& text) { return std::pair(-text.score, text.index); });
   if (!options.raw_scores) {
-    for (RankedText& text : ranking) to_probabilities({&text.score, 1});
+    for (RankedText& text : ranking) {
+      text.score = activated(impl_->model.info().rank_activation, {text.score}).front();
+    }
   }
   return ranking;
 }

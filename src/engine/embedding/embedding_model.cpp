@@ -41,6 +41,11 @@ std::int64_t default_dimensions(const EmbeddingRecipe& recipe, std::int64_t all)
   return embeds ? std::min(recipe.settings.dimensions.value_or(all), all) : all;
 }
 
+std::int64_t default_length(const EmbeddingRecipe& recipe) {
+  const std::int64_t most = recipe.settings.max_length.value();
+  return std::min(recipe.settings.tokenizer_length.value_or(most), most);
+}
+
 void check_tokens(const ModelInput& tokens, const EmbeddingNetwork& network) {
   for (const TokenId id : tokens.ids) {
     if (id >= 0 && id < network.vocabulary) continue;
@@ -65,20 +70,26 @@ struct EmbeddingModel::Impl {
   Impl(ModelSource& source, const Options& options)
       : recipe(EmbeddingRecipe::read(source, options)),
         tokenizer(require_tokenizer(source)),
-        max_batch_tokens(options.max_batch_tokens),
+        max_batch_tokens(std::max(options.max_batch_tokens,
+                                  options.fits_any_input ? default_length(recipe) : 0)),
         runner(EmbeddingNetwork::load(recipe, source, {options.device, options.dtype}),
                BatchRunner::Options::of(options.device, max_batch_tokens)),
         info{.kind = recipe.kind,
              .pooling = runner.network().pooling,
+             .tei_pooling = recipe.tei_pooling.value_or(runner.network().pooling),
              .dtype = runner.network().dtype,
              .dimensions = runner.network().dimensions,
              .token_dimensions = runner.network().width,
              .max_input_length = runner.network().max_length,
+             .default_length = default_length(recipe),
              .labels = recipe.labels,
              .prompts = recipe.settings.prompts,
              .default_prompt_name = recipe.settings.default_prompt_name,
              .default_dimensions = default_dimensions(recipe, runner.network().dimensions),
-             .normalizes = recipe.modules.normalizes} {}
+             .normalizes = recipe.modules.normalizes,
+             .label_activation = recipe.label_activation,
+             .rank_activation = recipe.rank_activation,
+             .unsupported = recipe.settings.unsupported} {}
 
   EmbeddingRecipe recipe;
   Tokenizer tokenizer;

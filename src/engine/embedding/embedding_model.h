@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "io/model_source.h"
+#include "ops/activation.h"
 #include "text/tokenizer/model_input.h"
 #include "wick/embedder.h"
 
@@ -29,6 +30,8 @@ class EmbeddingModel {
     std::string dense_path;
     /// The most tokens in a batch. No input is longer.
     std::int64_t max_batch_tokens = 16384;
+    /// Raises that to the longest input that the model takes.
+    bool fits_any_input = false;
   };
 
   enum class Kind : std::uint8_t { embedder, classifier, reranker };
@@ -36,12 +39,16 @@ class EmbeddingModel {
   struct Info {
     Kind kind = Kind::embedder;
     Pooling pooling = Pooling::cls;
+    /// The same, or `cls` in place of `mean`; see Input::pools_first.
+    Pooling tei_pooling = Pooling::cls;
     DType dtype = DType::f32;
     /// The length of a pooled vector, and that of a token's.
     std::int64_t dimensions = 0;
     std::int64_t token_dimensions = 0;
     /// The model's own limit, which may exceed max_batch_tokens.
     std::int64_t max_input_length = 0;
+    /// Where sentence-transformers cuts a text, which may be sooner.
+    std::int64_t default_length = 0;
     /// For a classifier or a reranker, by index.
     std::vector<std::string> labels;
     /// As sentence-transformers stores them.
@@ -50,6 +57,10 @@ class EmbeddingModel {
     /// At most `dimensions`.
     std::int64_t default_dimensions = 0;
     bool normalizes = false;
+    /// As in EmbeddingRecipe and SentenceSettings. TEI's routes go by none of these.
+    ActivationFunction label_activation = nullptr;
+    ActivationFunction rank_activation = nullptr;
+    std::string unsupported;
   };
 
   struct Text {
@@ -65,6 +76,8 @@ class EmbeddingModel {
     std::int64_t unpooled = 0;
     /// Asks for each token's vector.
     bool per_token = false;
+    /// Narrows a mean to the first token.
+    bool pools_first = false;
   };
 
   /// Whether the model is one of these rather than one that generates. Fetches no weights.

@@ -5,6 +5,8 @@
 #include <functional>
 #include <numeric>
 
+#include "wick/ops.h"
+
 namespace wick {
 
 bool all_finite(std::span<const float> values) {
@@ -29,6 +31,9 @@ void to_probabilities(std::span<float> logits) {
   const double total = std::accumulate(logits.begin(), logits.end(), 0.0);
   for (float& value : logits) value = static_cast<float>(value / total);
 }
+
+Tensor unchanged(const Tensor& x) { return x; }
+Tensor softmax_of_rows(const Tensor& x) { return softmax(x, -1); }
 
 Tensor as_matrix(std::span<const std::vector<float>> rows, std::int64_t width) {
   Tensor matrix = Tensor::empty({std::ssize(rows), width});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 #include "formats/inner_path.h"
 #include "models/checkpoint.h"
 #include "models/families.h"
@@ -37,10 +38,24 @@ DecoderConfig read_headless_decoder(const ConfigReader& json) {
                      "one of these architectures: " + EncoderConfig::model_types() +
                          ", or a decoder such as qwen3");
   }
-  DecoderConfig config = DecoderConfig::read(json.without("architectures"));
-  // No logits are taken, and the checkpoint may have no matrix for them.
-  config.tied_embeddings = true;
-  return config;
+  return DecoderConfig::read(json.without("architectures"));
+}
+
+ActivationFunction activation_for_problem(const ConfigReader& json, std::size_t labels) {
+  const std::string problem = json.text("problem_type", "");
+  if (problem == "regression") return unchanged;
+  if (problem == "multi_label_classification" || labels == 1) return sigmoid;
+  return softmax_of_rows;
+}
+
+void read_activations(const ConfigReader& json, EmbeddingRecipe& recipe) {
+  // sentence-transformers has kept it in three places, of which the newest counts.
+  ActivationFunction own = recipe.settings.activation;
+  if (!own) own = read_torch_activation(json.object("sentence_transformers"), "activation_fn", own);
+  if (!own) own = read_torch_activation(json, "sbert_ce_default_activation_function", own);
+  recipe.label_activation = own ? own : activation_for_problem(json, recipe.labels.size());
+  // Training marks most rerankers as regressions, which CrossEncoder does not go by.
+  recipe.rank_activation = own ? own : ActivationFunction{sigmoid};
 }
 
 void read_classifier(const ConfigReader& json, EmbeddingRecipe& recipe) {
@@ -49,6 +64,7 @@ void read_classifier(const ConfigReader& json, EmbeddingRecipe& recipe) {
                      "a head that classifies whole sequences");
   }
   recipe.labels = read_labels(json);
+  read_activations(json, recipe);
   using Kind = EmbeddingModel::Kind;
   recipe.kind = recipe.labels.size() == 1 ? Kind::reranker : Kind::classifier;
   if (const auto* encoder = std::get_if<EncoderConfig>(&recipe.config)) {
@@ -63,8 +79,9 @@ void read_embedder(ModelSource& source, const EmbeddingModel::Options& options, 
   SentenceModules& modules = recipe.modules;
   modules = SentenceModules::read(source, options.pooling);
   const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
-  if (!modules.pooling && encoder && encoder->model_type.find("bert") != std::string::npos) {
-    modules.pooling = Pooling::cls;
+  if (!modules.pooling && encoder) {
+    modules.pooling = Pooling::mean;
+    if (encoder->model_type.find("bert") != std::string::npos) recipe.tei_pooling = Pooling::cls;
   }
   if (!modules.pooling) {
     source.fail_missing("1_Pooling/config.json",
@@ -90,7 +107,7 @@ bool has_architecture(const ConfigReader& json, std::string_view ending) {
 }
 
 EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel::Options& options) {
-  EmbeddingRecipe recipe;
+  EmbeddingRecipe recipe{.settings = SentenceSettings::read(source)};
   if (source.gguf_metadata()) {
     recipe.config = read_decoder_config(source);
     read_embedder(source, options, false, recipe);
@@ -107,8 +124,8 @@ EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel:
       read_embedder(source, options, has_architecture(json, "MaskedLM"), recipe);
     }
   }
+  if (auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) decoder->headless = true;
 
-  recipe.settings = SentenceSettings::read(source);
   const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
   const std::int64_t positions =
       encoder ? encoder->max_length() : std::get<DecoderConfig>(recipe.config).context;

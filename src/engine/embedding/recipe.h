@@ -13,7 +13,7 @@ namespace wick {
 
 /// What a model's files and the user's options say is to be computed. It takes no weights to know.
 struct EmbeddingRecipe {
-  /// Decides as text-embeddings-inference does.
+  /// Decides as sentence-transformers does, and for a classifier as transformers' pipeline does.
   static EmbeddingRecipe read(ModelSource& source, const EmbeddingModel::Options& options);
 
   std::variant<EncoderConfig, DecoderConfig> config;
@@ -23,6 +23,11 @@ struct EmbeddingRecipe {
   /// `pooling` is set here, and `max_length` below.
   SentenceModules modules;
   SentenceSettings settings;
+  /// Set where TEI pools otherwise: it takes the first token of a BERT that names no pooling.
+  std::optional<Pooling> tei_pooling;
+  /// From logits to the scores of labels, and to those of a ranking.
+  ActivationFunction label_activation = nullptr;
+  ActivationFunction rank_activation = nullptr;
 };
 
 /// Whether an entry of a config's `architectures` ends like that.

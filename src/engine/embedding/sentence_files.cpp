@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/fail.h"
+#include "engine/embedding/outputs.h"
 #include "formats/inner_path.h"
 #include "models/families.h"
 
@@ -106,20 +107,43 @@ std::optional<std::int64_t> read_tokenizer_limit(ModelSource& source) {
   return static_cast<std::int64_t>(std::min(limit, kNoLimit));
 }
 
-/// Only a warning, because text-embeddings-inference serves such models without these too.
-void warn_of_other_preprocessing(const ModelSource& source, const ConfigReader& json) {
+/// The first versions named this file after the architecture.
+std::optional<ConfigReader> find_transformer_config(ModelSource& source) {
+  for (const char* family : {"bert", "roberta", "distilbert", "camembert", "xlm-roberta"}) {
+    if (auto json = find_config(source, fmt::format("sentence_{}_config.json", family)))
+      return json;
+  }
+  return std::nullopt;
+}
+
+std::string unsupported_preprocessing(const ConfigReader& json) {
   for (const auto& [setting, is_given] :
        {std::pair("processing_kwargs", !json.object("processing_kwargs").empty()),
         std::pair("a chat template", json.object("modality_config").has("message"))}) {
     if (!is_given) continue;
-    warn(
-        "{}: sentence_bert_config.json asks for {}, which wick does not apply, so results may "
-        "differ from sentence-transformers'",
-        quote(source.name()), setting);
+    return fmt::format(
+        "sentence_bert_config.json asks for {}, which is not supported; remove it there to do "
+        "without",
+        setting);
   }
+  return {};
 }
 
 }  // namespace
+
+ActivationFunction read_torch_activation(const ConfigReader& json, std::string_view key,
+                                         ActivationFunction fallback) {
+  if (!json.has(key)) return fallback;
+  const std::string path = json.text(key, "");
+  const std::string name = path.starts_with("torch.") ? path.substr(path.rfind('.') + 1) : "";
+  if (name == "Identity") return unchanged;
+  if (name == "Sigmoid") return sigmoid;
+  if (name == "Softmax") return softmax_of_rows;
+  if (name == "Tanh") return tanh;
+  if (name == "ReLU") return relu;
+  if (name == "GELU") return gelu;
+  json.unsupported(key, path, "Identity, Sigmoid, Softmax, Tanh, ReLU or GELU");
+}
 
 bool has_sentence_modules(ModelSource& source) {
   return !source.gguf_metadata() && (source.find(kModuleList) || source.find(kUsualPoolingFile));
@@ -139,17 +163,20 @@ SentenceModules SentenceModules::read(ModelSource& source, std::optional<Pooling
 
 SentenceSettings SentenceSettings::read(ModelSource& source) {
   SentenceSettings settings;
-  if (const auto json = find_config(source, "sentence_bert_config.json")) {
+  if (const auto json = find_transformer_config(source)) {
     settings.max_length = json->has("max_seq_length")
                               ? json->integer("max_seq_length", limits::kPositions)
                               : read_tokenizer_limit(source);
     settings.lower_case = json->flag("do_lower_case", false);
-    warn_of_other_preprocessing(source, *json);
+    settings.unsupported = unsupported_preprocessing(*json);
+  } else {
+    settings.tokenizer_length = read_tokenizer_limit(source);
   }
   if (const auto json = find_config(source, "config_sentence_transformers.json")) {
     if (json->has("truncate_dim")) {
       settings.dimensions = json->integer("truncate_dim", limits::kVocabulary);
     }
+    settings.activation = read_torch_activation(*json, "activation_fn", nullptr);
     const ConfigReader prompts = json->object("prompts");
     for (const std::string& name : prompts.keys()) settings.prompts[name] = prompts.text(name, "");
     if (constexpr std::string_view kKey = "default_prompt_name"; json->has(kKey)) {

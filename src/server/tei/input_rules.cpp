@@ -1,5 +1,7 @@
 #include "server/tei/input_rules.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "text/tokenizer/unicode.h"
 
@@ -22,7 +24,8 @@ std::string spell(const Tokenizer& tokenizer, const Item& item) {
     throw ApiError(422, fmt::format("`{}`: the token id {} is outside the vocabulary of {}",
                                     item.name, id, tokenizer.vocab_size()));
   }
-  return tokenizer.decode(item.ids, {.skip_special_tokens = !item.prompt.empty()});
+  return tokenizer.decode(item.ids,
+                          {.skip_special_tokens = item.follows_tei && !item.prompt.empty()});
 }
 
 }  // namespace
@@ -87,20 +90,25 @@ EmbeddingModel::Input InputRules::tokenize(const EmbeddingModel& model, const It
                             .prompt = item.prompt};
   if (item.second) text.second = shorten(*item.second, item);
 
+  const EmbeddingModel::Info& info = model.info();
+  const std::int64_t limit =
+      item.follows_tei ? max_input_length : std::min(max_input_length, info.default_length);
+  const bool has_markers = from_ids && item.follows_tei && item.prompt.empty();
   EmbeddingModel::Input input;
   try {
-    input = model.prepare(text, {.add_special_tokens = !from_ids || !item.prompt.empty(),
-                                 .max_tokens = item.truncate ? max_input_length : 0,
+    input = model.prepare(text, {.add_special_tokens = !has_markers,
+                                 .max_tokens = item.truncate ? limit : 0,
                                  .truncate_left = item.truncate_left});
   } catch (const Error& error) {
     throw ApiError(422, fmt::format("`{}`: {}", item.name, error.what()), "", "Tokenizer");
   }
   const std::int64_t length = std::ssize(input.tokens.ids);
   if (length == 0) throw ApiError(400, fmt::format("`{}` has no tokens", item.name), "", "Empty");
-  if (length > max_input_length) {
-    throw ApiError(422, fmt::format("`{}` must have at most {} tokens. Given: {}", item.name,
-                                    max_input_length, length));
+  if (length > limit) {
+    throw ApiError(
+        422, fmt::format("`{}` must have at most {} tokens. Given: {}", item.name, limit, length));
   }
+  input.pools_first = item.follows_tei && info.tei_pooling != info.pooling;
   return input;
 }
 

@@ -24,6 +24,8 @@ struct Item {
   std::string_view prompt;
   bool truncate = false;
   bool truncate_left = false;
+  /// OpenAI's route reads an input as Embedder does, where that differs from TEI.
+  bool follows_tei = true;
 };
 
 /// How TEI reads the inputs of any route.
@@ -45,6 +47,10 @@ struct InputRules {
 
   std::map<std::string, std::string, std::less<>> prompts;
   std::string default_prompt;
+  /// For OpenAI's route, where the model's own default stands unless a flag replaces it.
+  std::string openai_prompt;
+  /// The special tokens that the tokenizer puts around a text.
+  std::vector<TokenId> markers;
   std::int64_t max_input_length = 0;
   std::int64_t max_client_batch_size = 0;
   bool auto_truncate = true;

@@ -51,6 +51,7 @@ struct Pipeline::Call {
 
   std::size_t characters = 0;
   std::int64_t tokens = 0;
+  std::int64_t truncated = 0;
   Stopwatch stopwatch;
   double tokenization_seconds = 0;
 };
@@ -136,7 +137,10 @@ void Pipeline::tokenize(const CallPtr& call) {
 }
 
 void Pipeline::enqueue(const CallPtr& call) {
-  for (const auto& input : call->inputs) call->tokens += std::ssize(input.tokens.ids);
+  for (const auto& input : call->inputs) {
+    call->tokens += std::ssize(input.tokens.ids);
+    if (input.tokens.truncated) ++call->truncated;
+  }
   if (call->task.per_token) {
     const auto values = static_cast<std::size_t>(call->tokens * served_.info.token_dimensions);
     call->answer_memory =
@@ -163,6 +167,7 @@ void Pipeline::answer(Call& call, Batcher::Result result) {
                         .queue = result.queue_seconds,
                         .inference = result.inference_seconds};
   response.headers = compute_headers(call.characters, call.tokens, timings);
+  response.headers.push_back({"x-truncated-inputs", std::to_string(call.truncated)});
   metrics_.succeeded(std::ssize(result.outputs), timings);
   call.slots.reset();
   call.exchange->respond(std::move(response));

@@ -36,7 +36,7 @@ constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
 OrderedJson model_type(const EmbeddingModel::Info& info) {
   OrderedJson type;
   if (info.kind == EmbeddingModel::Kind::embedder) {
-    type["embedding"]["pooling"] = to_string(info.pooling);
+    type["embedding"]["pooling"] = to_string(info.tei_pooling);
     return type;
   }
   OrderedJson& maps = type[info.kind == EmbeddingModel::Kind::reranker ? "reranker" : "classifier"];
@@ -47,21 +47,37 @@ OrderedJson model_type(const EmbeddingModel::Info& info) {
   return type;
 }
 
-std::string default_prompt(const EmbeddingModel::Info& info, const Settings& settings) {
+/// By the flags.
+std::optional<std::string> chosen_prompt(const EmbeddingModel::Info& info,
+                                         const Settings& settings) {
   if (settings.default_prompt) return *settings.default_prompt;
   if (const std::optional<std::string>& name = settings.default_prompt_name) {
     const auto found = info.prompts.find(*name);
     if (found != info.prompts.end()) return found->second;
     fail("--default-prompt-name: config_sentence_transformers.json has no prompt {}", quote(*name));
   }
-  if (info.default_prompt_name) {
-    warn("as in TEI, the model's default prompt {} is used only if --default-prompt-name says so",
-         quote(*info.default_prompt_name));
-  }
-  return {};
+  return std::nullopt;
 }
 
-InputRules input_rules(const EmbeddingModel::Info& info, const Settings& settings) {
+void warn_where_tei_differs(const EmbeddingModel::Info& info, const Settings& settings) {
+  if (info.default_prompt_name && !chosen_prompt(info, settings)) {
+    warn("TEI's routes use the model's default prompt {} only if --default-prompt-name says so",
+         quote(*info.default_prompt_name));
+  }
+  if (info.default_dimensions < info.dimensions) {
+    warn("TEI's routes cut vectors to the model's truncate_dim of {} only if `dimensions` says so",
+         info.default_dimensions);
+  }
+  if (info.tei_pooling != info.pooling) {
+    warn(
+        "the model names no pooling, so TEI's routes take cls and /v1/embeddings the mean; "
+        "--pooling chooses for both");
+  }
+  if (!info.unsupported.empty()) warn("only TEI's routes are served: {}", info.unsupported);
+}
+
+InputRules input_rules(const EmbeddingModel& model, const Settings& settings) {
+  const EmbeddingModel::Info& info = model.info();
   if (info.max_input_length > settings.max_batch_tokens) {
     if (!settings.auto_truncate) {
       fail(
@@ -72,8 +88,13 @@ InputRules input_rules(const EmbeddingModel::Info& info, const Settings& setting
     warn("inputs are cut to the {} tokens of --max-batch-tokens, though the model takes {}",
          settings.max_batch_tokens, info.max_input_length);
   }
+  const std::optional<std::string> chosen = chosen_prompt(info, settings);
+  const std::string own =
+      info.default_prompt_name ? info.prompts.at(*info.default_prompt_name) : "";
   return {.prompts = info.prompts,
-          .default_prompt = default_prompt(info, settings),
+          .default_prompt = chosen.value_or(""),
+          .openai_prompt = chosen.value_or(own),
+          .markers = model.tokenizer().encode(""),
           .max_input_length = std::min(info.max_input_length, settings.max_batch_tokens),
           .max_client_batch_size = settings.max_client_batch_size,
           .auto_truncate = settings.auto_truncate};
@@ -84,12 +105,8 @@ InputRules input_rules(const EmbeddingModel::Info& info, const Settings& setting
 std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Workers& workers,
                           Metrics& metrics) {
   const EmbeddingModel::Info& info = model.info();
-  if (info.default_dimensions < info.dimensions) {
-    warn(
-        "as in TEI, vectors are cut to the model's truncate_dim of {} only if `dimensions` says so",
-        info.default_dimensions);
-  }
-  const InputRules rules = input_rules(info, settings);
+  warn_where_tei_differs(info, settings);
+  const InputRules rules = input_rules(model, settings);
   const auto pipeline = std::make_shared<Pipeline>(
       model, ServedModel{settings.served_model_name, info, rules}, settings, workers, metrics);
 

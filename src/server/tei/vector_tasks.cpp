@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/fail.h"
 #include "engine/embedding/outputs.h"
 #include "server/tei/json_text.h"
@@ -25,10 +27,10 @@ std::vector<Item> prompted_inputs(const ServedModel& model, const Field& body) {
   return model.rules.texts_or_ids(body.at("inputs"), blank);
 }
 
-std::size_t wanted_dimensions(const ServedModel& model, const Field& body) {
+std::size_t wanted_dimensions(const ServedModel& model, const Field& body, std::int64_t usual) {
   const std::int64_t all = model.info.dimensions;
   const std::optional<Field> field = body.find("dimensions");
-  const std::int64_t wanted = field ? field->count() : all;
+  const std::int64_t wanted = field ? field->count() : usual;
   if (wanted < 1 || wanted > all) field->reject(fmt::format("a number from 1 to {}", all));
   return static_cast<std::size_t>(wanted);
 }
@@ -63,13 +65,30 @@ bool wants_base64(const Field& body) {
   return true;
 }
 
+/// The ids between the markers. OpenAI's clients count in OpenAI's vocabulary, and only the markers
+/// show that ids are this model's, so a model without any takes no ids.
+std::vector<TokenId> ids_within(const std::vector<TokenId>& markers, const Item& item) {
+  const std::vector<TokenId>& ids = item.ids;
+  if (!markers.empty() && ids.size() >= markers.size()) {
+    const auto [closing, first] = std::ranges::mismatch(markers, ids);
+    const auto last = ids.end() - (markers.end() - closing);
+    if (std::equal(closing, markers.end(), last)) return {first, last};
+  }
+  throw ApiError(
+      400,
+      fmt::format("`{}`: these token ids lack this model's special tokens, so they may be another "
+                  "tokenizer's; send text, which LangChain's OpenAIEmbeddings does with "
+                  "check_embedding_ctx_length=False, or send this model's ids to /embed",
+                  item.name));
+}
+
 }  // namespace
 
 Task plan_embed(const ServedModel& model, const Field& body) {
   require_embedder(model);
   const bool normalize = body.flag("normalize", true);
   if (normalize) require_dense(model, "`normalize`");
-  const std::size_t dimensions = wanted_dimensions(model, body);
+  const std::size_t dimensions = wanted_dimensions(model, body, model.info.dimensions);
   const auto format = [=](std::string& text, const Task::Results& results) {
     append_array(text, results.outputs.size(), [&](std::size_t i) {
       const std::span<float> vector = std::span(results.outputs[i]).first(dimensions);
@@ -134,8 +153,9 @@ Task plan_similarity(const ServedModel& model, const Field& body) {
 Task plan_openai_embeddings(const ServedModel& model, const Field& body) {
   require_embedder(model);
   require_dense(model, "this route");
+  if (!model.info.unsupported.empty()) throw ApiError(424, "the model's " + model.info.unsupported);
   const bool base64 = wants_base64(body);
-  const std::size_t dimensions = wanted_dimensions(model, body);
+  const std::size_t dimensions = wanted_dimensions(model, body, model.info.default_dimensions);
   const auto format = [=, &model](std::string& text, const Task::Results& results) {
     text += R"({"object":"list","data":)";
     append_array(text, results.outputs.size(), [&](std::size_t i) {
@@ -147,8 +167,14 @@ Task plan_openai_embeddings(const ServedModel& model, const Field& body) {
     text += fmt::format(R"(,"model":{0},"usage":{{"prompt_tokens":{1},"total_tokens":{1}}}}})",
                         json_text(model.name), results.tokens);
   };
-  const Item blank{.prompt = model.rules.default_prompt, .truncate = model.rules.auto_truncate};
-  return {.items = model.rules.texts_or_ids(body.at("input"), blank), .format = format};
+  const InputRules& rules = model.rules;
+  const Item blank{
+      .prompt = rules.openai_prompt, .truncate = rules.auto_truncate, .follows_tei = false};
+  std::vector<Item> items = rules.texts_or_ids(body.at("input"), blank);
+  for (Item& item : items) {
+    if (!item.ids.empty()) item.ids = ids_within(rules.markers, item);
+  }
+  return {.items = std::move(items), .format = format};
 }
 
 }  // namespace wick::server::tei
