@@ -10,7 +10,7 @@ namespace wick::cli {
 
 void add_flags(Syntax& syntax, TokenizeCommand& command) {
   add_source_flags(syntax, command.model,
-                   "A Hugging Face id, a folder, a GGUF file or a tokenizer.json");
+                   "A Hugging Face id, a folder, a GGUF file or a tokenizer's file");
   add_prompt_flags(syntax, command.prompt, [&](Flags& flags) {
     return flags.parsed("--messages", "FILE", command.messages_file, parse_nonempty,
                         "A chat request in JSON, to render by the model's template");

@@ -4,23 +4,10 @@
 #include "core/files.h"
 #include "formats/json.h"
 #include "text/jinja/budget.h"
+#include "text/tokenizer/settings.h"
 
 namespace wick {
 namespace {
-
-/// A model's JSON file, or an empty object in its place.
-struct Settings {
-  Settings(ModelSource& source, std::string_view file) {
-    const std::optional<std::filesystem::path> path = source.find(file);
-    if (!path) return;
-    origin = to_string(*path);
-    json = read_json(*path);
-    if (!json.is_object()) fail("{}: expected a JSON object, found {}", origin, json.type_name());
-  }
-
-  std::string origin;
-  Json json = Json::object();
-};
 
 void add_template_file(NamedTemplates& templates, const std::string& name, ModelSource& source,
                        std::string_view file) {
@@ -34,7 +21,7 @@ void add_template_file(NamedTemplates& templates, const std::string& name, Model
 }
 
 /// `chat_template` is one template, or several by name: as a list, or as an object.
-void add_configured_templates(NamedTemplates& templates, const Settings& config) {
+void add_configured_templates(NamedTemplates& templates, const tokenization::SettingsFile& config) {
   const auto add = [&](const Json& name, const Json& source) {
     if (!name.is_string() || !source.is_string()) {
       fail("{}: chat_template must be a string, or a list of objects with a name and a template",
@@ -57,37 +44,20 @@ void add_configured_templates(NamedTemplates& templates, const Settings& config)
   }
 }
 
-/// A token is a string, or an object with its `content`.
-void add_token(NamedTokens& tokens, const std::string& name, const Json& token) {
-  const Json text = token.is_object() ? token.value("content", Json()) : token;
-  if (text.is_string()) tokens[name] = text.get<std::string>();
-}
-
-void add_special_tokens(NamedTokens& tokens, const Json& settings) {
-  for (const auto& entry : settings.items()) {
-    if (entry.key().ends_with("_token")) add_token(tokens, entry.key(), entry.value());
-  }
-  if (const Json extra = settings.value("extra_special_tokens", Json()); extra.is_object()) {
-    for (const auto& entry : extra.items()) add_token(tokens, entry.key(), entry.value());
-  }
-}
-
 }  // namespace
 
 ChatSettings read_chat_settings(ModelSource& source) {
   ChatSettings settings;
-  const Settings config(source, "tokenizer_config.json");
+  const tokenization::Settings tokenizer(source);
   add_template_file(settings.templates, "default", source, "chat_template.jinja");
   if (settings.templates.empty()) {
-    add_configured_templates(settings.templates, config);
+    add_configured_templates(settings.templates, tokenizer.config);
   } else {
     add_template_file(settings.templates, "tool_use", source,
                       "additional_chat_templates/tool_use.jinja");
   }
-  add_special_tokens(settings.tokens, config.json);
-  // Older models keep their tokens in a file of their own, and transformers knows them by this.
-  if (!config.json.contains("added_tokens_decoder")) {
-    add_special_tokens(settings.tokens, Settings(source, "special_tokens_map.json").json);
+  for (const auto& [role, token] : tokenizer.named_tokens(class_of(tokenizer))) {
+    settings.tokens[role] = token.content;
   }
   return settings;
 }

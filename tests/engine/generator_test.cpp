@@ -207,8 +207,9 @@ TEST_P(GeneratorTest, WorksWithoutItsOptionalFiles) {
   std::filesystem::remove(model_.path("chat_template.jinja"));
   expect_only_chat_fails("template");
   model_.write("tokenizer_config.json", "{");
-  expect_only_chat_fails("tokenizer_config.json");
+  EXPECT_ERROR(load(), "tokenizer_config.json");  // It has a say in the ids.
 
+  std::filesystem::remove(model_.path("tokenizer_config.json"));
   std::filesystem::remove(model_.path("tokenizer.json"));
   Generator generator = load();
   EXPECT_ERROR(generator.generate(kPrompt), "has no tokenizer.json");

@@ -4,6 +4,7 @@ Every seed is an input that its target accepts. targets.cpp says how each is lai
 """
 
 import base64
+import itertools
 import json
 import math
 import re
@@ -162,6 +163,27 @@ def charsmap():
     return base64.b64encode(struct.pack("<257I", 1024, *units) + b"b\0").decode()
 
 
+def vocabulary_seeds():
+    def message(number, content):
+        assert len(content) < 128
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    types = {"<unk>": 2, "<s>": 3, "1": 4, "<0xC3>": 6} | dict.fromkeys([*"abc▁", "ab", "▁ab"], 1)
+    pieces = b"".join(
+        message(1, message(1, text.encode()) + struct.pack("<BfBB", 0x15, -i, 0x18, kind))
+        for i, (text, kind) in enumerate(types.items())
+    )
+    for kind, prefixes, collapses in itertools.product((1, 2), (0, 1), (0, 1)):
+        trainer = message(2, bytes([0x18, kind, 0x98, 2, 1]))
+        yield pieces + trainer + message(3, bytes([0x18, prefixes, 0x20, collapses]))
+    tokens = [base64.b64encode(token).decode() for token in [b"a", b"b", b" ", b"ab", b"\xc3"]]
+    yield joined("".join(f"{token} {rank}\n" for rank, token in enumerate(tokens)))
+    config = {"pattern": r" ?\S+", "default_vocab_size": 7, "default_num_special_tokens": 3}
+    vocab = [{"token_bytes": token} for token in tokens]
+    specials = [{"rank": 0, "token_str": "<s>"}]
+    yield joined({"config": config, "vocab": vocab, "special_tokens": specials})
+
+
 def tokenizer_seeds():
     tokens = ["?", *"abc▁Ġ", "ab", "abc", "##b", "b</w>", "<0xC3>", "<0x81>", "<0x0A>"]
     vocab = {token: i for i, token in enumerate(tokens)}
@@ -287,6 +309,7 @@ TARGETS = {
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
     "schema": (schema_seeds, "src/text/grammar/*.cpp"),
     "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),
+    "vocabulary": (vocabulary_seeds, "src/text/tokenizer/vocabulary_files.cpp"),
     "template": (template_seeds, "src/text/jinja/*.cpp"),
 }
 

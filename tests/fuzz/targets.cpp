@@ -20,7 +20,10 @@
 #include "text/jinja/template.h"
 #include "text/tokenizer/inspection.h"
 #include "text/tokenizer/load.h"
+#include "text/tokenizer/read_pipeline.h"
+#include "text/tokenizer/sentence_piece.h"
 #include "text/tokenizer/unicode.h"
+#include "text/tokenizer/vocabulary_files.h"
 
 namespace wick::fuzz {
 namespace {
@@ -90,7 +93,9 @@ void exercise(const Tokenizer& tokenizer, std::string_view text) {
 /// The tokenizer that comes back from a GGUF file.
 Tokenizer through_gguf(std::string_view json, std::int64_t rows) {
   gguf::Metadata metadata;
-  add_text_metadata(metadata, {.tokenizer = json, .origin = "input"}, rows);
+  add_text_metadata(metadata,
+                    {.tokenizer = tokenization::parse_document(json, "input"), .origin = "input"},
+                    rows);
   try {
     return import_tokenizer(metadata).value();
   } catch (const Error&) {
@@ -104,6 +109,15 @@ void tokenizer_json(std::string_view input) {
   const auto [json, text] = halves(input);
   exercise(parse_tokenizer(json, "input"), text);
   if (text.starts_with('!')) exercise(through_gguf(json, kRows), text);
+}
+
+/// A file of SentencePiece's, a tekken.json or a file of tiktoken's, by its first byte.
+void vocabulary_file(std::string_view input) {
+  using namespace tokenization;
+  Document document = input.starts_with('\n')  ? to_document(parse_sentence_piece(input))
+                      : input.starts_with('{') ? parse_tekken(parse_json(input, "input"))
+                                               : parse_tiktoken(input);
+  exercise(make_tokenizer(read_pipeline(std::move(document))), "<s> abc  ab\té中 1");
 }
 
 void check_entries(const gguf::Header& header, std::int64_t file_bytes) {
@@ -221,10 +235,11 @@ Target find_target(std::string_view name) {
   if (name == "safetensors") return safetensors_file;
   if (name == "schema") return json_schema;
   if (name == "tokenizer") return tokenizer_json;
+  if (name == "vocabulary") return vocabulary_file;
   if (name == "template") return chat_template;
   fail(
       "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, safetensors, "
-      "schema, tokenizer or template",
+      "schema, tokenizer, vocabulary or template",
       quote(name));
 }
 

@@ -16,7 +16,18 @@ def seeds(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "target",
-    ["gguf", "model", "npy", "npz", "pytorch", "safetensors", "schema", "tokenizer", "template"],
+    [
+        "gguf",
+        "model",
+        "npy",
+        "npz",
+        "pytorch",
+        "safetensors",
+        "schema",
+        "tokenizer",
+        "vocabulary",
+        "template",
+    ],
 )
 def test_target_accepts_its_seeds_and_refuses_junk(wick, seeds, target, tmp_path):
     junk = tmp_path / "junk"

@@ -1,6 +1,7 @@
 """The tokenizer and chat template of a GGUF file: read from others' files, and written by wick."""
 
 import functools
+import itertools
 import json
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ from test_tokenizer import (
     split,
     stage,
 )
+from tokenizers import pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
@@ -120,6 +122,15 @@ def test_token_types(wick, small):
     assert (decoded["text"], decoded["plain_text"]) == ("ab<s><t>", "ab<t>")
 
 
+@pytest.mark.parametrize("stored_as", [NORMAL, USER_DEFINED, UNUSED])
+@pytest.mark.parametrize("token", ["<|im_end|>", "<end_of_turn>", "<|fim_prefix|>", "</s>"])
+def test_a_known_control_token_is_one_however_it_is_stored(wick, small, token, stored_as):
+    tokens = {"ggml.tokens": ["a", "b", "ab", token], "ggml.token_type": [NORMAL] * 3 + [stored_as]}
+    path = small(tokens | {"ggml.eos_token_id": 3 if token == "</s>" else None})
+    _, reply = ask(wick, {"load": str(path)}, {"text": f"a{token}b"})
+    assert (reply["ids"], reply["plain_text"]) == ([0, 3, 1], "ab")
+
+
 @pytest.mark.parametrize(
     ("scores", "expected"), [([-1.0, -2.0], [3, 2]), ([-2.0, 0.5], [0, 4]), ([0.0, -0.0], [3, 2])]
 )
@@ -139,6 +150,10 @@ def test_the_highest_score_merges_first_and_then_the_leftmost(
         ({"ggml.eos_token_id": 3, "ggml.eot_token_id": 4, "ggml.eom_token_id": -1}, [3, 4, 6]),
         ({"ggml.eos_token_id": 7}, [6]),
         (SPM, [2, 6]),
+        ({"ggml.token_type": None}, [6]),
+        ({"ggml.tokens": [*"abc", "</s>", "<|file_sep|>", "<|fim_prefix|>", "d"]}, [3, 4]),
+        ({"ggml.tokens": [*"abcd", "</s>", "e", "<|end|>"]}, [6]),
+        ({"ggml.tokens": [*"abcd", "<|return|>", "<|call|>", "<|end|>"]}, [4, 5]),
         ({"ggml.model": "none", "ggml.tokens": None, "ggml.eos_token_id": 9}, [9]),
     ],
 )
@@ -215,7 +230,11 @@ def definition_of(name, folder):
         return stored("minimind") | {"normalizer": stage("NFC"), "pre_tokenizer": words}
     if name == "gemma":
         return stored("phi-3-mini") | {
-            "added_tokens": [added("<s>", special=True), added("<end_of_turn>")],
+            "added_tokens": [
+                added("<s>", special=True),
+                added("</s>", special=True),
+                added("<start_of_turn>"),
+            ],
             "normalizer": replace("▁", String=" "),
             "decoder": stage(
                 "Sequence", decoders=[replace(" ", String="▁"), stage("ByteFallback")]
@@ -245,6 +264,8 @@ def exported(wick, test_data, tmp_path_factory):
         (folder / "tokenizer.json").write_text(json.dumps(definition_of(name, stored)))
         if (stored / name / "tokenizer_config.json").exists():
             shutil.copy(stored / name / "tokenizer_config.json", folder)
+        if name == "phi-3-mini":
+            (folder / "config.json").write_text('{"model_type": "phi3"}')
         pair = Pair(wick, folder / "tokenizer.json")
         pair.path = folder / "model.gguf"
         rows = pair.reference.get_vocab_size() + 5
@@ -287,6 +308,11 @@ def test_chat_round_trip(wick, exported, name):
     assert reply["ids"] == reference.encode(prompt, add_special_tokens=False)
 
 
+def llama_cpp_ids(model, file):
+    command = ["llama-tokenize", "-m", model, "-f", file, "--ids", "--no-escape"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
 @pytest.mark.skipif(not shutil.which("llama-tokenize"), reason="llama.cpp is not on the path")
 @pytest.mark.parametrize("name", EXPRESSIBLE)
 def test_llama_cpp_gives_the_same_ids(wick, test_data, exported, name, tmp_path):
@@ -295,9 +321,28 @@ def test_llama_cpp_gives_the_same_ids(wick, test_data, exported, name, tmp_path)
     texts, _ = published_cases(test_data, "gpt-2")
     text = "\n".join([*texts, *(f"a {token} b{token}c" for token in tokens)])
     (tmp_path / "text").write_bytes(text.encode())
-    command = ["llama-tokenize", "-m", pair.path, "-f", tmp_path / "text", "--ids", "--no-escape"]
-    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert [found] == encode(wick, pair.path, [text], "ids")
+    assert encode(wick, pair.path, [text], "ids") == [llama_cpp_ids(pair.path, tmp_path / "text")]
+
+
+# One name of each pipeline that llama.cpp runs as it stands.
+PRE_TOKENIZERS = ["bailingmoe", "command-r", "deepseek-coder", "deepseek-llm", "deepseek-v3"]
+PRE_TOKENIZERS += ["falcon3", "glm4", "poro-chat", "seed-coder", "stablelm2"]
+PRE_TOKENIZERS += ["trillion", "viking"]
+
+
+@pytest.mark.skipif(not shutil.which("llama-tokenize"), reason="llama.cpp is not on the path")
+@pytest.mark.parametrize("name", PRE_TOKENIZERS)
+def test_pre_tokenizers_cut_where_llama_cpp_does(wick, test_data, small, tmp_path, name):
+    """Any two bytes of the text merge, unless a cut parts them."""
+    text = "".join(published_cases(test_data, "gpt-2")[0]) + " Ωµ ა𐐀，。한글 (a|b) I'LL 12345 ;x  "
+    spelled = pre_tokenizers.ByteLevel(False, use_regex=False).pre_tokenize_str(text)[0][0]
+    pairs = sorted(set(itertools.pairwise(spelled)))
+    tokens = {"ggml.tokens": ALPHABET + [a + b for a, b in pairs], "ggml.token_type": None}
+    (tmp_path / "text").write_bytes(text.encode())
+    for order in (pairs, pairs[::-1]):
+        merges = {"ggml.merges": [f"{a} {b}" for a, b in order], "ggml.add_bos_token": False}
+        path = small(tokens | merges | {"ggml.pre": name})
+        assert encode(wick, path, [text]) == [llama_cpp_ids(path, tmp_path / "text")]
 
 
 def small_bpe(tokens, merges=(), **options):
@@ -354,7 +399,7 @@ def test_written_sentence_piece(convert, tmp_path):
 
 
 def test_a_model_without_a_tokenizer_keeps_its_end_tokens(wick, convert, tmp_path):
-    assert "has no tokenizer.json" in convert(None, 10, [7, 2])["warnings"][0]
+    assert "has no tokenizer that" in convert(None, 10, [7, 2])["warnings"][0]
     assert ask(wick, {"end_tokens": str(tmp_path / "out.gguf")}) == [[2, 7]]
 
 

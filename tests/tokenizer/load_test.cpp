@@ -30,9 +30,9 @@ TEST(LoadTokenizer, FindsTheFileFromAFolderOrAnyFileInIt) {
 
 TEST(LoadTokenizer, SaysHowToGetAMissingFile) {
   const TempDir folder;
-  const std::string model = folder.write("tokenizer.model", "\n\x0E").string();
+  const std::string model = folder.write("vocab.json", "{}").string();
   EXPECT_FALSE(load_tokenizer(*ModelSource::open(model)).has_value());
-  EXPECT_ERROR(Tokenizer{model}, "save_pretrained");
+  EXPECT_ERROR(Tokenizer{model}, "or vocab.json with merges.txt; copy the tokenizer's files");
 }
 
 TEST(LoadTokenizer, NamesABrokenFile) {

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "io/model_source.h"
+#include "text/tokenizer/load.h"
 #include "wick/tokenizer.h"
 
 namespace wick {
 
-/// CLIP's tokenizer, from the vocab.json and merges.txt that diffusers' folders have, or else from
-/// a tokenizer.json.
+/// CLIP's tokenizer, from a folder of a diffusers model.
 class PromptTokenizer {
  public:
   struct Prompt {
@@ -29,7 +29,9 @@ class PromptTokenizer {
   std::int64_t vocabulary() const { return tokenizer_.vocab_size(); }
 
  private:
-  std::string pad_token_;
+  PromptTokenizer(ModelSource& source, const std::string& folder,
+                  const tokenization::Settings& settings);
+
   Tokenizer tokenizer_;
   TokenId start_, end_, pad_;
 };

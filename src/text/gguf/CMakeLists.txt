@@ -1,2 +1,3 @@
 target_sources(wick PRIVATE
-  export.cpp export_vocabulary.cpp import.cpp import_pipeline.cpp probes.cpp splitters.cpp)
+  export.cpp export_vocabulary.cpp import.cpp import_pipeline.cpp known_tokens.cpp probes.cpp
+  splitters.cpp)

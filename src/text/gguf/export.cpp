@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "core/files.h"
-#include "formats/gguf_header.h"
 #include "text/gguf/export_vocabulary.h"
 #include "text/gguf/import_pipeline.h"
 #include "text/gguf/probes.h"
+#include "text/tokenizer/definition.h"
 #include "text/tokenizer/read_pipeline.h"
 
 namespace wick {
@@ -77,14 +76,13 @@ void add_templates(Metadata& metadata, const NamedTemplates& templates) {
   if (!names.empty()) metadata.set(keys::kTemplateNames, names);
 }
 
-void add_tokenizer(Metadata& metadata, const Document& document, const TextDefinition& definition,
-                   std::int64_t rows) {
+void add_tokenizer(Metadata& metadata, const TextDefinition& definition, std::int64_t rows) {
+  const Document& document = definition.tokenizer;
   Pipeline pipeline = read_pipeline(document);
-  const std::vector<AddedToken> added = pipeline.added_tokens;
   const Markers markers = pipeline.post_processor.markers();
   const Tokenizer original = make_tokenizer(std::move(pipeline));
 
-  export_vocabulary(metadata, {document, added, original}, rows);
+  export_vocabulary(metadata, {document, original}, rows);
   add_roles(metadata, definition.chat.tokens, original, rows);
   add_markers(metadata, markers);
   add_end_tokens(metadata, definition, rows);
@@ -92,8 +90,9 @@ void add_tokenizer(Metadata& metadata, const Document& document, const TextDefin
   // GGUF has no keys for details such as a token that strips white space. Most do not matter to
   // most tokenizers, so the result is tried out instead of being refused for them.
   const Tokenizer exported = make_tokenizer(import_pipeline(metadata));
-  if (const std::optional<std::string> text = find_difference(original, exported, added, rows)) {
-    metadata.set(keys::kOriginal, definition.tokenizer);
+  if (const std::optional<std::string> text =
+          find_difference(original, exported, document.added_tokens, rows)) {
+    metadata.set(keys::kOriginal, format_document(document));
     warn(
         "{}: GGUF's keys cannot express how it treats text such as {}, so it is embedded whole; "
         "wick follows it exactly, but llama.cpp does not",
@@ -103,28 +102,29 @@ void add_tokenizer(Metadata& metadata, const Document& document, const TextDefin
 
 }  // namespace
 
-void add_text_metadata(Metadata& metadata, const TextDefinition& definition, std::int64_t rows) {
-  const Document document = parse_document(definition.tokenizer, definition.origin);
-  try {
-    add_tokenizer(metadata, document, definition, rows);
-  } catch (const Error& error) {
-    fail("{}: {}", definition.origin, error.what());
-  }
+void add_text_metadata(Metadata& metadata, TextDefinition definition, std::int64_t rows) {
+  naming(definition.origin, [&] {
+    if (Document& document = definition.tokenizer; document.merges_by_score) {
+      document.merges = MergeList::by_score(document.vocabulary, document.scores);
+    }
+    add_tokenizer(metadata, definition, rows);
+  });
   add_templates(metadata, definition.chat.templates);
 }
 
 void add_text_metadata(Metadata& metadata, ModelSource& source, std::int64_t rows,
                        std::span<const TokenId> end_tokens) {
-  const std::optional<std::filesystem::path> path = source.find("tokenizer.json");
-  if (!path) {
-    warn("{}: has no tokenizer.json, so the GGUF file will take only token ids",
+  const Settings settings(source);
+  std::optional<Document> document = read_definition(settings);
+  if (!document) {
+    warn("{}: has no tokenizer that wick reads, so the GGUF file will take only token ids",
          quote(source.name()));
     metadata.set(keys::kModel, kinds::kAbsent);
     return add_end_tokens(metadata, {.origin = source.name(), .end_tokens = end_tokens}, rows);
   }
-  const std::string json = read_file(*path, gguf::kMaxHeaderBytes);
-  add_text_metadata(metadata, {json, to_string(*path), read_chat_settings(source), end_tokens},
-                    rows);
+  const std::string origin = to_string(settings.file->path);
+  add_text_metadata(metadata,
+                    {*std::move(document), origin, read_chat_settings(source), end_tokens}, rows);
 }
 
 }  // namespace wick

@@ -7,11 +7,12 @@
 #include "formats/gguf_metadata.h"
 #include "io/model_source.h"
 #include "text/chat_settings.h"
+#include "text/tokenizer/document.h"
 #include "wick/tokenizer.h"
 
 namespace wick {
 
-/// Sets the keys under "tokenizer" from a model's tokenizer.json, special tokens and templates.
+/// Sets the keys under "tokenizer" from a model's tokenizer, special tokens and templates.
 /// `rows` is the embedding's, and `end_tokens` end a reply. Set the keys under "general" first.
 /// Throws if the tokenizer is of a kind that GGUF has no name for.
 void add_text_metadata(gguf::Metadata& metadata, ModelSource& source, std::int64_t rows,
@@ -19,15 +20,13 @@ void add_text_metadata(gguf::Metadata& metadata, ModelSource& source, std::int64
 
 /// What a model has to say about text, once it has been read.
 struct TextDefinition {
-  /// The text of tokenizer.json.
-  std::string_view tokenizer;
+  tokenization::Document tokenizer;
   /// Names it in errors.
   std::string_view origin;
   ChatSettings chat;
   std::span<const TokenId> end_tokens;
 };
 
-void add_text_metadata(gguf::Metadata& metadata, const TextDefinition& definition,
-                       std::int64_t rows);
+void add_text_metadata(gguf::Metadata& metadata, TextDefinition definition, std::int64_t rows);
 
 }  // namespace wick

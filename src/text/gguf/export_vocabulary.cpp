@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "core/fail.h"
 #include "text/gguf/schema.h"
@@ -43,7 +44,7 @@ struct Table {
     original.document.vocabulary.for_each([&](std::string_view token, TokenId id) {
       if (original.tokenizer.token_to_id(token) == id) set(id, token, TokenType::kNormal);
     });
-    for (const AddedToken& token : original.added_tokens) {
+    for (const AddedToken& token : original.document.added_tokens) {
       const std::optional<TokenId> id = original.tokenizer.token_to_id(token.content);
       if (id)
         set(*id, token.content, token.special ? TokenType::kControl : TokenType::kUserDefined);
@@ -149,6 +150,23 @@ bool read_space_prefix(const Stages& stages) {
   return prefixes;
 }
 
+std::vector<float> scores_of(const Document& document, std::size_t rows) {
+  const MergeList& merges = document.merges;
+  std::vector<float> scores(rows, -static_cast<float>(merges.size() + 1));
+  if (document.merges_by_score) {
+    std::ranges::transform(document.scores, scores.begin(), [](double score) {
+      return score == kNeverMerged ? std::numeric_limits<float>::lowest()
+                                   : static_cast<float>(score);
+    });
+    return scores;
+  }
+  // A token scores by the first merge that makes it.
+  for (std::size_t rank = merges.size(); rank-- > 0;) {
+    scores[document.vocabulary.find(merges.joined(rank))] = -static_cast<float>(rank + 1);
+  }
+  return scores;
+}
+
 void export_sentence_piece(Metadata& metadata, const Stages& stages, const Document& document,
                            Table& table) {
   metadata.set(keys::kModel, kinds::kSentencePiece);
@@ -171,13 +189,7 @@ void export_sentence_piece(Metadata& metadata, const Stages& stages, const Docum
       table.types[id] = TokenType::kNormal;
   }
 
-  // A token scores by the first merge that makes it.
-  const MergeList& merges = document.merges;
-  std::vector<float> scores(table.tokens.size(), -static_cast<float>(merges.size() + 1));
-  for (std::size_t rank = merges.size(); rank-- > 0;) {
-    scores[document.vocabulary.find(merges.joined(rank))] = -static_cast<float>(rank + 1);
-  }
-  metadata.set(keys::kScores, scores);
+  metadata.set(keys::kScores, scores_of(document, table.tokens.size()));
 }
 
 void export_bpe(Metadata& metadata, const Stages& stages, const Document& document, Table& table) {

@@ -1,19 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "formats/gguf_metadata.h"
-#include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/document.h"
 #include "wick/tokenizer.h"
 
 namespace wick::tokenization {
 
-/// A tokenizer.json that has been loaded without an error.
+/// A tokenizer that has been loaded without an error.
 struct Original {
   const Document& document;
-  std::span<const AddedToken> added_tokens;
   const Tokenizer& tokenizer;
 };
 

@@ -5,20 +5,13 @@
 
 #include "core/fail.h"
 #include "text/gguf/import_pipeline.h"
+#include "text/gguf/known_tokens.h"
+#include "text/tokenizer/field.h"
 #include "text/tokenizer/load.h"
 
 namespace wick {
 
 using namespace tokenization;
-
-namespace {
-
-/// Converters keep only one of a model's end tokens, and leave the others to be known by sight.
-constexpr auto kEndSpellings = std::to_array<std::string_view>(
-    {"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>",
-     "<end_of_turn>", "<eos>", "<EOT>", "<｜end▁of▁sentence｜>"});
-
-}  // namespace
 
 std::optional<Tokenizer> import_tokenizer(const gguf::Metadata& metadata) {
   const std::string& source = metadata.source();
@@ -27,13 +20,7 @@ std::optional<Tokenizer> import_tokenizer(const gguf::Metadata& metadata) {
   }
   const std::string_view kind = metadata.text(keys::kModel).value_or(kinds::kAbsent);
   if (kind == kinds::kAbsent || kind == "no_vocab") return std::nullopt;
-  try {
-    return make_tokenizer(import_pipeline(metadata));
-  } catch (const Error& error) {
-    // The metadata's own errors name the file already.
-    if (std::string_view(error.what()).starts_with(source + ": ")) throw;
-    fail("{}: {}", source, error.what());
-  }
+  return naming(source, [&] { return make_tokenizer(import_pipeline(metadata)); });
 }
 
 ChatSettings import_chat_settings(const gguf::Metadata& metadata) {
@@ -69,8 +56,19 @@ std::vector<TokenId> read_end_tokens(const gguf::Metadata& metadata) {
   };
   add(find_role(metadata, kEos));
   for (const std::string_view key : kEndKeys) add(metadata.integer(key).value_or(kNone));
+  const std::vector<TokenType> types =
+      naming(metadata.source(), [&] { return token_types(metadata, tokens); });
   for (std::int64_t id = 0; id < std::ssize(tokens); ++id) {
-    if (std::ranges::find(kEndSpellings, tokens[id]) != kEndSpellings.end()) add(id);
+    if (types[id] != TokenType::kControl) continue;
+    if (is_known_end_token(tokens[id]) || tokens[id] == kAmbiguousEndToken) add(id);
+  }
+  // In a chat that has channels, <|end|> closes only one part of the reply.
+  const auto ends_at = [&](std::string_view token) {
+    return std::ranges::any_of(ids, [&](TokenId id) { return tokens[id] == token; });
+  };
+  if (!tokens.empty() && (ends_at("<|return|>") || ends_at("<|flush|>")) &&
+      (ends_at("<|call|>") || ends_at("<|calls|>"))) {
+    std::erase_if(ids, [&](TokenId id) { return tokens[id] == "<|end|>"; });
   }
   return {ids.begin(), ids.end()};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "text/gguf/known_tokens.h"
 #include "text/gguf/splitters.h"
 #include "text/tokenizer/decoders.h"
 
@@ -44,13 +45,11 @@ Tokens read_tokens(const Metadata& metadata, Respell respell = {}) {
   using enum TokenType;
   const std::int64_t count = count_of(metadata, keys::kTokens, kMaxTokens);
   const std::vector<std::string_view> texts = metadata.texts(keys::kTokens);
-  const std::vector<std::int64_t> types =
-      has_column(metadata, keys::kTypes) ? metadata.integers(keys::kTypes)
-                                         : std::vector(count, static_cast<std::int64_t>(kNormal));
+  const std::vector<TokenType> types = token_types(metadata, texts);
   Tokens tokens;
   tokens.vocabulary.reserve(texts.size());
   for (std::int64_t id = 0; id < count; ++id) {
-    const auto is = [&](TokenType type) { return types[id] == static_cast<std::int64_t>(type); };
+    const auto is = [&](TokenType type) { return types[id] == type; };
     if (is(kControl) || is(kUnknown) || is(kUserDefined)) {
       tokens.vocabulary.add(texts[id], id);
       tokens.added.push_back({.content = std::string(texts[id]), .special = !is(kUserDefined)});
@@ -101,14 +100,19 @@ void restore_phi3_stripping(const Metadata& metadata, std::vector<AddedToken>& t
 Pipeline import_sentence_piece(const Metadata& metadata) {
   auto [vocabulary, added] = read_tokens(metadata);
   restore_phi3_stripping(metadata, added);
-  const std::vector<double> scores = has_column(metadata, keys::kScores)
-                                         ? metadata.numbers(keys::kScores)
-                                         : std::vector<double>(vocabulary.end_id());
-  std::optional<std::string> unknown = unknown_token(metadata, vocabulary);
+  std::vector<double> scores = has_column(metadata, keys::kScores)
+                                   ? metadata.numbers(keys::kScores)
+                                   : std::vector<double>(vocabulary.end_id());
+  for (const AddedToken& token : added) {
+    if (token.special) scores[vocabulary.find(token.content)] = kNeverMerged;
+  }
+  const BpeOptions options{.unknown_token = unknown_token(metadata, vocabulary),
+                           .fuse_unknown = true,
+                           .byte_fallback = true};
   const std::string marker(kSpaceMarker);
   Pipeline pipeline{.added_tokens = std::move(added),
                     .normalizers = {normalizers::replace(Pattern::literal(" "), marker)},
-                    .model = make_sentence_piece(std::move(vocabulary), scores, std::move(unknown)),
+                    .model = make_scored_bpe(std::move(vocabulary), scores, options),
                     .post_processor = read_markers(metadata, true),
                     .decoders = {decoders::replace(Pattern::literal(marker), " "),
                                  decoders::byte_fallback(), decoders::fuse()}};
@@ -196,6 +200,24 @@ Pipeline import_pipeline(const Metadata& metadata) {
 std::vector<std::string_view> token_texts(const Metadata& metadata) {
   if (metadata.has(keys::kTokens)) count_of(metadata, keys::kTokens, kMaxTokens);
   return metadata.texts(keys::kTokens);
+}
+
+std::vector<TokenType> token_types(const Metadata& metadata,
+                                   std::span<const std::string_view> texts) {
+  if (texts.empty()) return {};
+  const std::vector<std::int64_t> stored = has_column(metadata, keys::kTypes)
+                                               ? metadata.integers(keys::kTypes)
+                                               : std::vector<std::int64_t>();
+  const TokenId end = find_role(metadata, kEos);
+  std::vector<TokenType> types(texts.size(), TokenType::kNormal);
+  for (TokenId id = 0; id < std::ssize(texts); ++id) {
+    if (is_known_control_token(texts[id]) || (id == end && texts[id] == kAmbiguousEndToken)) {
+      types[id] = TokenType::kControl;
+    } else if (!stored.empty()) {
+      types[id] = static_cast<TokenType>(stored[id]);
+    }
+  }
+  return types;
 }
 
 TokenId find_role(const Metadata& metadata, const Role& role) {

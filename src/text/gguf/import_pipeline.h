@@ -12,6 +12,10 @@ Pipeline import_pipeline(const gguf::Metadata& metadata);
 /// The spelling of each id, as the file has it. Empty if the file has no tokens.
 std::vector<std::string_view> token_texts(const gguf::Metadata& metadata);
 
+/// The type of each id, which is "control" for a token that is known to be one.
+std::vector<TokenType> token_types(const gguf::Metadata& metadata,
+                                   std::span<const std::string_view> texts);
+
 /// The id of the token that has this role, or kNone. Files write an id beyond the tokens for none.
 TokenId find_role(const gguf::Metadata& metadata, const Role& role);
 

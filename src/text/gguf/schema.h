@@ -1,10 +1,9 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <string_view>
 
-#include "text/tokenizer/id_map.h"
+#include "text/tokenizer/vocabulary.h"
 #include "wick/tokenizer.h"
 
 // How a GGUF file spells a tokenizer.
@@ -40,16 +39,6 @@ inline constexpr std::string_view kByteLevel = "gpt2";
 inline constexpr std::string_view kWordPiece = "bert";
 inline constexpr std::string_view kAbsent = "none";
 }  // namespace kinds
-
-enum class TokenType : std::int32_t {
-  kNormal = 1,
-  kUnknown,
-  kControl,
-  kUserDefined,
-  /// Stands in for a spare row of the embedding.
-  kUnused,
-  kByte,
-};
 
 /// Stands for a space in SentencePiece, and starts a word in GGUF's spelling of WordPiece.
 inline constexpr std::string_view kSpaceMarker = "▁";

@@ -36,7 +36,7 @@ struct Splitter {
 inline constexpr std::string_view kDefaultSplitter = "default";
 
 std::span<const Splitter> splitters();
-/// Throws, with the names that there are, if none has this one.
+/// Throws if none has this name.
 const Splitter& find_splitter(std::string_view name);
 
 }  // namespace wick::tokenization

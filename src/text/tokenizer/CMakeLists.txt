@@ -2,8 +2,10 @@ target_sources(wick PRIVATE
   added_tokens.cpp
   bpe.cpp
   charsmap.cpp
+  classes.cpp
   decoders.cpp
   decoding.cpp
+  definition.cpp
   document.cpp
   field.cpp
   inspection.cpp
@@ -18,10 +20,14 @@ target_sources(wick PRIVATE
   post_processor.cpp
   pre_tokenizers.cpp
   read_pipeline.cpp
+  sentence_piece.cpp
+  settings.cpp
+  stages.cpp
   text.cpp
   tokenizer.cpp
   unicode.cpp
   unigram.cpp
   vocabulary.cpp
+  vocabulary_files.cpp
   word_piece.cpp
 )

@@ -10,6 +10,8 @@ inline constexpr std::int64_t kMaxTokens = 1 << 22;
 inline constexpr std::size_t kMaxTokenBytes = 4096;
 inline constexpr std::size_t kMaxVocabularyBytes = std::size_t{16} << 20;
 inline constexpr std::size_t kMaxMerges = std::size_t{1} << 23;
+/// For tokens that a file only counts, such as T5's sentinels.
+inline constexpr std::int64_t kMaxReservedTokens = 1 << 16;
 /// For the prefix that continues a word, and the suffix that ends one.
 inline constexpr std::size_t kMaxAffixBytes = 24;
 /// For normalizers, pre-tokenizers, decoders and a template's markers, each.

@@ -116,10 +116,8 @@ std::unique_ptr<Model> make_bpe(Vocabulary vocabulary, const MergeList& merges,
   return std::make_unique<Bpe>(std::move(vocabulary), std::move(options), merges, prefix);
 }
 
-std::unique_ptr<Model> make_sentence_piece(Vocabulary vocabulary, std::span<const double> scores,
-                                           std::optional<std::string> unknown_token) {
-  BpeOptions options{
-      .unknown_token = std::move(unknown_token), .fuse_unknown = true, .byte_fallback = true};
+std::unique_ptr<Model> make_scored_bpe(Vocabulary vocabulary, std::span<const double> scores,
+                                       BpeOptions options) {
   return std::make_unique<Bpe>(std::move(vocabulary), std::move(options), scores);
 }
 

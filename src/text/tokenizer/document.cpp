@@ -1,12 +1,13 @@
 #include "text/tokenizer/document.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "core/fail.h"
+#include "core/files.h"
 #include "formats/json.h"
+#include "text/tokenizer/bounds.h"
 
 namespace wick::tokenization {
 namespace {
@@ -59,10 +60,8 @@ class TableReader {
       refuse();
     } else if (in_pair_) {
       document_.merges.add(first_, text);
-    } else if (!text.starts_with("#version")) {
-      if (std::ranges::count(text, ' ') != 1) refuse();
-      const std::size_t space = text.find(' ');
-      document_.merges.add(text.substr(0, space), text.substr(space + 1));
+    } else if (!document_.merges.add_line(text)) {
+      refuse();
     }
   }
 
@@ -97,7 +96,9 @@ class TableReader {
 /// The handler for nlohmann's event parser. Returning false stops it.
 class DocumentReader {
  public:
-  explicit DocumentReader(Document& document) : document_(document) {}
+  /// With `only_vocabulary`, the whole text is what `model.vocab` would be.
+  DocumentReader(Document& document, bool only_vocabulary)
+      : document_(document), only_vocabulary_(only_vocabulary) {}
 
   bool null() { return other(nullptr); }
   bool boolean(bool value) { return other(value); }
@@ -176,6 +177,9 @@ class DocumentReader {
   bool open(Json container) {
     const bool is_object = container.is_object();
     open_.push_back(&place(std::move(container)));
+    if (only_vocabulary_ && is_object && open_.size() == 1) {
+      table_.emplace(TableReader::Kind::kIds, document_);
+    }
     if (open_.size() == 2) in_model_ = is_object && key_ == "model";
     if (open_.size() == 3 && in_model_) {
       using enum TableReader::Kind;
@@ -186,29 +190,103 @@ class DocumentReader {
   }
 
   Document& document_;
+  bool only_vocabulary_;
   std::vector<Json*> open_;
   std::string key_;
   bool in_model_ = false;
   std::optional<TableReader> table_;
 };
 
+Document parse_tables(std::string_view text, std::string_view source, bool only_vocabulary) {
+  Document document{.json = std::make_shared<Json>()};
+  DocumentReader reader(document, only_vocabulary);
+  if (naming(source, [&] { return Json::sax_parse(text, &reader); })) return document;
+  parse_json(text, source);  // Throws, with the reason that any other JSON file would get.
+  fail("{}: not valid JSON", source);
+}
+
+std::vector<AddedToken> read_added_tokens(const Field& list) {
+  std::vector<AddedToken> tokens;
+  if (!list) return tokens;
+  for (const Field& entry : list.items()) {
+    entry["id"].count(kMaxTokens - 1);  // Only checked: `tokenizers` numbers the tokens itself.
+    tokens.push_back(read_added_token(entry));
+  }
+  return tokens;
+}
+
 }  // namespace
+
+Document Document::of(const Json& model) {
+  Document document{.json = std::make_shared<Json>()};
+  Json& stored = (*document.json)["model"] = model;
+  stored["vocab"] = Json::object();
+  return document;
+}
 
 bool Document::has_model() const {
   const auto model = json->find("model");
   return model != json->end() && model->contains("vocab") && model->at("vocab").is_structured();
 }
 
+void Document::require_model() const {
+  if (!has_model()) fail("this is not a tokenizer, since it has no model.vocab");
+}
+
+void Document::add_scored(std::string_view token, std::int64_t id, double score) {
+  vocabulary.add(token, id);
+  scores.resize(vocabulary.end_id());
+  scores[id] = score;
+}
+
 Document parse_document(std::string_view text, std::string_view source) {
-  Document document{.json = std::make_shared<Json>()};
-  DocumentReader reader(document);
-  try {
-    if (Json::sax_parse(text, &reader)) return document;
-  } catch (const Error& error) {
-    fail("{}: {}", source, error.what());
+  Document document = parse_tables(text, source, false);
+  if (document.has_model()) {
+    const Field list = Field(*document.json)["added_tokens"];
+    document.added_tokens = naming(source, [&] { return read_added_tokens(list); });
   }
-  parse_json(text, source);  // Throws, with the reason that any other JSON file would get.
-  fail("{}: not valid JSON", source);
+  return document;
+}
+
+Document read_document(const std::filesystem::path& path) {
+  return parse_document(read_file(path, kMaxJsonFileBytes), to_string(path));
+}
+
+Vocabulary parse_vocabulary(std::string_view text, std::string_view source) {
+  return parse_tables(text, source, true).vocabulary;
+}
+
+AddedToken read_added_token(const Field& entry) {
+  const bool special = entry["special"].boolean_or(false);
+  return {.content = entry["content"].string(),
+          .special = special,
+          .normalized = entry["normalized"].boolean_or(!special),
+          .lstrip = entry["lstrip"].boolean_or(false),
+          .rstrip = entry["rstrip"].boolean_or(false),
+          .single_word = entry["single_word"].boolean_or(false)};
+}
+
+std::string format_document(const Document& document) {
+  Json json = *document.json;
+  Json& ids = json["model"]["vocab"] = Json::object();
+  document.vocabulary.for_each([&](std::string_view token, TokenId id) { ids[token] = id; });
+  for (std::size_t rank = 0; rank < document.merges.size(); ++rank) {
+    json["model"]["merges"].push_back(
+        Json::array({document.merges.left(rank), document.merges.right(rank)}));
+  }
+  const AddedTokens numbered(document.added_tokens, document.vocabulary, {});
+  Json& added = json["added_tokens"] = Json::array();
+  for (const AddedToken& token : document.added_tokens) {
+    if (token.content.empty()) continue;
+    added.push_back({{"id", numbered.find(token.content)},
+                     {"content", token.content},
+                     {"special", token.special},
+                     {"normalized", token.normalized},
+                     {"lstrip", token.lstrip},
+                     {"rstrip", token.rstrip},
+                     {"single_word", token.single_word}});
+  }
+  return json.dump();
 }
 
 }  // namespace wick::tokenization

@@ -3,14 +3,32 @@
 #include <cstdint>
 #include <initializer_list>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "core/fail.h"
+#include "wick/error.h"
+
 namespace wick::tokenization {
 
-/// A value in tokenizer.json, which may be absent. Reading it as what it is not throws an error
+/// Returns what `read` does, and puts the name of its file before any error that lacks it.
+template <typename Read>
+auto naming(std::string_view file, Read read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(fmt::format("{}: ", file))) throw;
+    fail("{}: {}", file, error.what());
+  }
+}
+
+/// Nothing if `text` is not base64.
+std::optional<std::string> decode_base64(std::string_view text);
+
+/// A value in a tokenizer's JSON, which may be absent. Reading it as what it is not throws an error
 /// that gives its path.
 class Field {
  public:
@@ -20,14 +38,19 @@ class Field {
   explicit operator bool() const;
   bool is_zero() const;
   bool is_array() const;
+  bool is_object() const;
+  bool is_string() const;
 
   Field operator[](std::string_view key) const;
   /// As `[]`, for a key that comes from the file.
   Field entry(std::string_view key) const;
   std::vector<Field> items() const;
+  std::vector<std::pair<std::string, Field>> members() const;
 
   const std::string& string() const;
   std::string string_or(std::string_view fallback) const;
+  /// Binary data, which a file spells in base64.
+  std::string bytes() const;
   char32_t character() const;
   bool boolean_or(bool fallback) const;
   /// An integer from 0 to `most`.

@@ -2,8 +2,8 @@
 
 #include "core/fail.h"
 #include "core/files.h"
-#include "formats/json.h"
 #include "text/gguf/import.h"
+#include "text/tokenizer/definition.h"
 #include "text/tokenizer/read_pipeline.h"
 
 namespace wick {
@@ -12,18 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 using tokenization::Document;
 
-constexpr std::string_view kFileName = "tokenizer.json";
-
 Tokenizer build(Document document, std::string_view name) {
-  try {
-    return make_tokenizer(read_pipeline(std::move(document)));
-  } catch (const Error& error) {
-    fail("{}: {}", name, error.what());
-  }
-}
-
-Document read_document(const fs::path& path) {
-  return tokenization::parse_document(read_file(path, kMaxJsonFileBytes), to_string(path));
+  return tokenization::naming(name,
+                              [&] { return make_tokenizer(read_pipeline(std::move(document))); });
 }
 
 /// A weight file may start with a brace too, as part of a size whose high bytes are zero.
@@ -45,22 +36,32 @@ Tokenizer require_tokenizer(ModelSource& source) {
 std::optional<Tokenizer> load_tokenizer(ModelSource& source) {
   if (const gguf::Metadata* embedded = source.gguf_metadata()) return import_tokenizer(*embedded);
   if (const std::optional<fs::path> named = source.named_file(); named && looks_like_json(*named)) {
-    Document document = read_document(*named);
+    Document document = tokenization::read_document(*named);
     if (document.has_model()) return build(std::move(document), to_string(*named));
   }
-  const std::optional<fs::path> path = source.find(kFileName);
-  if (!path) return std::nullopt;
-  return build(read_document(*path), to_string(*path));
+  return load_tokenizer(tokenization::Settings(source));
+}
+
+std::optional<Tokenizer> load_tokenizer(const tokenization::Settings& settings) {
+  std::optional<Document> document = read_definition(settings);
+  if (!document) return std::nullopt;
+  return build(*std::move(document), to_string(settings.file->path));
 }
 
 void fail_without_tokenizer(ModelSource& source) {
   if (source.gguf_metadata() != nullptr) {
-    source.fail_missing("tokenizer", "convert it again, from a model with a tokenizer.json");
+    source.fail_missing("tokenizer", "convert it again, from a model that has one");
+  }
+  if (const tokenization::Settings settings(source); needs_unknown_class(settings)) {
+    source.fail_missing(
+        "tokenizer.json",
+        fmt::format("its {} needs the class {}, which is not supported; if transformers can, make "
+                    "one with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)",
+                    settings.file->path.filename(), quote(settings.class_name)));
   }
   source.fail_missing(
-      kFileName,
-      "if it has a tokenizer.model, vocab.json or vocab.txt, convert that with Python's "
-      "transformers: AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)");
+      "tokenizer.json, tokenizer.model, tekken.json, vocab.txt, or vocab.json with merges.txt",
+      "copy the tokenizer's files from the model that it was made from");
 }
 
 Tokenizer parse_tokenizer(std::string_view json, std::string_view name) {

@@ -8,9 +8,15 @@
 
 namespace wick {
 
-/// The model's tokenizer, or nothing if it has none. A GGUF file, and a named file that is a
-/// tokenizer, is used itself; any other named file stands for the tokenizer.json beside it.
+namespace tokenization {
+struct Settings;
+}
+
+/// The model's tokenizer, or nothing if it has none. A GGUF file, and a named file that is a whole
+/// tokenizer, is used by itself; any other named file stands for its folder.
 std::optional<Tokenizer> load_tokenizer(ModelSource& source);
+/// The tokenizer of a folder whose settings have been read.
+std::optional<Tokenizer> load_tokenizer(const tokenization::Settings& settings);
 
 /// Says that the model has no tokenizer, and how to get one.
 [[noreturn]] void fail_without_tokenizer(ModelSource& source);

@@ -126,6 +126,7 @@ std::size_t apply_by_queue(const Rules& rules, std::span<TokenId> symbols) {
 
 /// A float's bits, rearranged so that a higher score is a lower rank.
 Rank rank_of_score(double score) {
+  if (score == kNeverMerged) return kNoRank;
   constexpr double kLargest = std::numeric_limits<float>::max();
   constexpr Rank kSignBit = 1U << 31;
   const auto bits = std::bit_cast<Rank>(static_cast<float>(std::clamp(score, -kLargest, kLargest)));
@@ -133,6 +134,37 @@ Rank rank_of_score(double score) {
 }
 
 }  // namespace
+
+MergeList MergeList::by_score(const Vocabulary& vocabulary, std::span<const double> scores) {
+  std::vector<TokenId> ids;
+  vocabulary.for_each([&](std::string_view /*token*/, TokenId id) {
+    if (scores[id] != kNeverMerged) ids.push_back(id);
+  });
+  std::ranges::stable_sort(ids, std::greater{}, [&](TokenId id) { return scores[id]; });
+  MergeList merges;
+  std::vector<std::pair<TokenId, TokenId>> cuts;
+  for (const TokenId id : ids) {
+    const std::string_view token = vocabulary.token(id);
+    cuts.clear();
+    for (std::size_t size = 1; size < token.size(); ++size) {
+      const TokenId left = vocabulary.find(token.substr(0, size));
+      const TokenId right = left != kNone ? vocabulary.find(token.substr(size)) : kNone;
+      if (right != kNone) cuts.emplace_back(left, right);
+    }
+    std::ranges::sort(cuts);
+    for (const auto& [left, right] : cuts)
+      merges.add(vocabulary.token(left), vocabulary.token(right));
+  }
+  return merges;
+}
+
+bool MergeList::add_line(std::string_view line) {
+  if (line.starts_with("#version")) return true;
+  if (std::ranges::count(line, ' ') != 1) return false;
+  const std::size_t space = line.find(' ');
+  add(line.substr(0, space), line.substr(space + 1));
+  return true;
+}
 
 void MergeList::add(std::string_view left, std::string_view right) {
   if (size() == kMaxMerges) fail("there are more merges than the limit of {}", kMaxMerges);

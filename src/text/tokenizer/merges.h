@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,10 +14,18 @@
 
 namespace wick::tokenization {
 
+/// The score of a token that no merge makes, such as a special one.
+inline constexpr double kNeverMerged = -std::numeric_limits<double>::infinity();
+
 /// The merges of a BPE model as a file lists them, the first to apply first.
 class MergeList {
  public:
+  /// The merges that `scores` imply: each cut of each token into two others, by the token's score.
+  static MergeList by_score(const Vocabulary& vocabulary, std::span<const double> scores);
+
   void add(std::string_view left, std::string_view right);
+  /// Adds "left right", and passes over a "#version" header. Returns false for any other line.
+  [[nodiscard]] bool add_line(std::string_view line);
 
   std::size_t size() const { return bounds_.size() / 2; }
   std::string_view left(std::size_t rank) const { return between(2 * rank, 2 * rank + 1); }

@@ -66,9 +66,9 @@ struct UnigramOptions {
 };
 
 std::unique_ptr<Model> make_bpe(Vocabulary vocabulary, const MergeList& merges, BpeOptions options);
-/// BPE that merges by the score of each id, and spells other characters in bytes.
-std::unique_ptr<Model> make_sentence_piece(Vocabulary vocabulary, std::span<const double> scores,
-                                           std::optional<std::string> unknown_token);
+/// BPE that merges by the score of each id, as SentencePiece and tiktoken do.
+std::unique_ptr<Model> make_scored_bpe(Vocabulary vocabulary, std::span<const double> scores,
+                                       BpeOptions options);
 std::unique_ptr<Model> make_word_piece(Vocabulary vocabulary, const WordPieceOptions& options);
 std::unique_ptr<Model> make_word_level(Vocabulary vocabulary, std::string_view unknown_token);
 /// `scores` holds the log-probability of each id.

@@ -17,23 +17,6 @@ std::vector<Stage> read_stages(const std::vector<Field>& fields,
   return stages;
 }
 
-std::string read_base64(const Field& field) {
-  constexpr std::string_view kAlphabet =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  const std::string_view text = field.string();
-  std::string bytes;
-  std::size_t bits = 0;
-  int bit_count = 0;
-  for (const char digit : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const std::size_t value = kAlphabet.find(digit);
-    if (value == std::string_view::npos) field.refuse("not valid base64");
-    bits = bits << 6 | value;
-    bit_count += 6;
-    if (bit_count >= 8) bytes.push_back(static_cast<char>(bits >> (bit_count -= 8)));
-  }
-  return bytes;
-}
-
 /// A string that a stage adds to tokens or looks for in them.
 std::string read_affix(const Field& field, std::string_view fallback) {
   std::string affix = field.string_or(fallback);
@@ -70,7 +53,7 @@ std::vector<Normalizer> read_normalizer(const Field& stage) {
   if (type == "ByteLevel") return {byte_level()};
   if (type == "Prepend") return {prepend(stage["prepend"].string())};
   if (type == "Replace") return {replace(read_pattern(stage), stage["content"].string())};
-  if (type == "Precompiled") return {precompiled(read_base64(stage["precompiled_charsmap"]))};
+  if (type == "Precompiled") return {precompiled(stage["precompiled_charsmap"].bytes())};
   if (type == "Strip") {
     return {strip(stage["strip_left"].boolean_or(true), stage["strip_right"].boolean_or(true))};
   }
@@ -223,22 +206,6 @@ PostProcessor read_post_processor(const Field& field) {
   return processor;
 }
 
-std::vector<AddedToken> read_added_tokens(const Field& field) {
-  std::vector<AddedToken> tokens;
-  if (!field) return tokens;
-  for (const Field& item : field.items()) {
-    read_id(item["id"]);  // Only checked: `tokenizers` numbers the tokens itself.
-    const bool special = item["special"].boolean_or(false);
-    tokens.push_back({.content = item["content"].string(),
-                      .special = special,
-                      .normalized = item["normalized"].boolean_or(!special),
-                      .lstrip = item["lstrip"].boolean_or(false),
-                      .rstrip = item["rstrip"].boolean_or(false),
-                      .single_word = item["single_word"].boolean_or(false)});
-  }
-  return tokens;
-}
-
 BpeOptions read_bpe_options(const Field& model) {
   if (const Field dropout = model["dropout"]; dropout && !dropout.is_zero()) {
     dropout.refuse("random merges are for training and are not supported; set it to null");
@@ -256,6 +223,9 @@ BpeOptions read_bpe_options(const Field& model) {
 std::unique_ptr<Model> read_model(const Field& model, Document& document) {
   const std::string type = model_type(model);
   Vocabulary& vocabulary = document.vocabulary;
+  if (document.merges_by_score) {
+    return make_scored_bpe(std::move(vocabulary), document.scores, read_bpe_options(model));
+  }
   if (type == "BPE") {
     return make_bpe(std::move(vocabulary), document.merges, read_bpe_options(model));
   }
@@ -316,11 +286,11 @@ MetaspaceOptions read_metaspace(const Field& stage) {
 }
 
 Pipeline read_pipeline(Document document) {
-  if (!document.has_model()) fail("this is not a tokenizer, since it has no model.vocab");
+  document.require_model();
   const Field root(*document.json);
   if (root["version"].string_or("1.0") != "1.0") root["version"].unsupported();
   return {
-      .added_tokens = read_added_tokens(root["added_tokens"]),
+      .added_tokens = std::move(document.added_tokens),
       .normalizers = read_stages(flatten(root["normalizer"], "normalizers"), read_normalizer),
       .pre_tokenizers =
           read_stages(flatten(root["pre_tokenizer"], "pretokenizers"), read_pre_tokenizer),

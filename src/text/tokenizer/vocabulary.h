@@ -11,6 +11,17 @@
 
 namespace wick::tokenization {
 
+/// What a token is for, as SentencePiece and GGUF number it.
+enum class TokenType : std::int32_t {
+  kNormal = 1,
+  kUnknown,
+  kControl,
+  kUserDefined,
+  /// Stands in for a spare row of the embedding.
+  kUnused,
+  kByte,
+};
+
 /// Tokens and their ids, both ways. Ids may leave gaps.
 class Vocabulary {
  public:
