@@ -83,7 +83,7 @@ Flag add_prompt_flags(Syntax& syntax, PromptFlags& prompt,
   Flags flags = syntax.under("Prompt");
   const Flag text = flags.text("-p,--prompt", "TEXT", prompt.text, "The prompt");
   const Flag file = flags.parsed("--prompt-file", "FILE", prompt.file, parse_nonempty,
-                                 "The prompt as a file's exact bytes; - is standard input");
+                                 "The prompt as a file; - is standard input");
   const Flag other = add_other(flags);
   syntax.check_finally([=] {
     if (std::ranges::count_if(std::array{text, file, other}, &Flag::is_given) != 1) {
