@@ -39,10 +39,20 @@ void refuse_flags(std::initializer_list<std::pair<const char*, bool>> given,
   }
 }
 
+/// A model on the hub goes by its id. Of a local one, clients learn no more than the last name.
+std::string public_name(const std::string& model) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const std::string untagged = model.substr(0, model.rfind(':'));
+  if (!fs::exists(model, ignored) && !fs::exists(untagged, ignored)) return model;
+  const fs::path path = fs::absolute(model).lexically_normal();
+  return to_string((path.has_filename() ? path : path.parent_path()).filename());
+}
+
 server::tei::Settings api_settings(const ServeCommand& command) {
   server::tei::Settings settings = command.api;
-  settings.model_id = command.model.name;
-  if (settings.served_model_name.empty()) settings.served_model_name = command.model.name;
+  settings.model_id = public_name(command.model.name);
+  if (settings.served_model_name.empty()) settings.served_model_name = settings.model_id;
   settings.max_batch_tokens = command.max_batch_tokens.value_or(settings.max_batch_tokens);
   return settings;
 }

@@ -233,7 +233,9 @@ std::optional<GenerationService::Cancel> GenerationService::submit(std::vector<J
   for (Job& job : jobs) {
     Request request = checked(std::move(job.request), vocabulary(), context());
     const std::int64_t prompt_tokens = std::ssize(request.prompt);
-    ReplyText reply(text(), request.prompt, std::move(job.stop), {job.skip_special_tokens});
+    ReplyText reply(text(), request.prompt,
+                    {std::move(job.stop), job.skip_special_tokens, std::move(job.marker_tokens),
+                     job.reasoning});
     tasks.push_back(std::make_shared<Impl::Task>(Impl::Task{
         std::move(request), prompt_tokens, std::move(reply), std::move(job.on_delta), cancelled}));
   }

@@ -9,6 +9,7 @@
 
 #include "engine/generator_loader.h"
 #include "engine/request.h"
+#include "text/reasoning.h"
 
 namespace wick {
 
@@ -35,6 +36,9 @@ class GenerationService {
     /// The reply ends before the first of these.
     std::vector<std::string> stop;
     bool skip_special_tokens = true;
+    /// As in ReplyText::Options.
+    std::vector<TokenId> marker_tokens;
+    Reasoning reasoning = Reasoning::none;
     /// Called on the service's thread, so it has to be quick. It is called until an event has
     /// `finish` or `error`, or the job is cancelled. Returning false finishes this job early, and
     /// throwing cancels it. Neither touches another job.

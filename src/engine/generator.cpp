@@ -28,9 +28,10 @@ Sampling choose_sampling(const GenerateOptions& options, const Sampling& default
 /// Builds a completion, and streams its text.
 class Reply {
  public:
-  Reply(const TextFiles& text, const std::vector<TokenId>& prompt, const GenerateOptions& options)
+  Reply(const TextFiles& text, const std::vector<TokenId>& prompt, const GenerateOptions& options,
+        Reasoning reasoning)
       : on_text_(options.on_text),
-        text_(text, prompt, options.stop),
+        text_(text, prompt, {.stop = options.stop, .reasoning = reasoning}),
         completion_{.prompt_tokens = std::ssize(prompt)} {}
 
   /// Returns why the reply ends, if it does.
@@ -100,7 +101,8 @@ struct Generator::Impl {
       : defaults(std::move(generation)), text(std::move(files)), engine(config, weights, options) {}
 
   Completion complete(const std::vector<TokenId>& prompt, const GenerateOptions& options,
-                      std::optional<TokenId> end_token = {}) {
+                      std::optional<TokenId> end_token = {},
+                      Reasoning reasoning = Reasoning::none) {
     const ExclusiveCall call(busy);
     text.check_stop_strings(options.stop);
     Request request{.prompt = prompt,
@@ -113,7 +115,7 @@ struct Generator::Impl {
     }
 
     const ScopedRequest running(engine, std::move(request));
-    Reply reply(text, prompt, options);
+    Reply reply(text, prompt, options, reasoning);
     while (!options.cancel || !*options.cancel) {
       poll_interrupt();
       for (const Event& event : engine.step()) {
@@ -153,7 +155,8 @@ Completion Generator::generate(const std::vector<TokenId>& prompt, const Generat
 }
 
 Completion Generator::chat(const std::vector<Message>& messages, const GenerateOptions& options) {
-  return impl_->complete(impl_->text.encode_chat(messages), options, impl_->text.end_of_turn());
+  const ChatPrompt prompt = impl_->text.chat_prompt(messages);
+  return impl_->complete(prompt.ids, options, impl_->text.end_of_turn(), prompt.reasoning);
 }
 
 const Tokenizer& Generator::tokenizer() const { return impl_->text.tokenizer(); }

@@ -15,9 +15,21 @@ StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)
   }
 }
 
-std::string StopFilter::push(std::string_view text) {
+std::string StopFilter::push(std::string_view text) { return append(text, false); }
+
+std::string StopFilter::push_hidden(std::string_view text) { return append(text, true); }
+
+std::string StopFilter::finish() { return stopped_ ? "" : release(withheld_.size()); }
+
+bool StopFilter::spells_out(std::string_view text) const {
+  return std::ranges::any_of(
+      stops_, [&](const std::string& stop) { return stop.find(text) != std::string::npos; });
+}
+
+std::string StopFilter::append(std::string_view text, bool is_hidden) {
   if (stopped_) return {};
   withheld_ += text;
+  is_hidden_.resize(withheld_.size(), is_hidden);
 
   // The end and the start of the match that ends first.
   std::pair match{std::string::npos, std::string::npos};
@@ -28,17 +40,23 @@ std::string StopFilter::push(std::string_view text) {
   }
   if (match.second != std::string::npos) {
     stopped_ = true;
-    return finish().substr(0, match.second);
+    return release(match.second);
   }
 
   std::string_view rest = withheld_;
   const auto starts_with_rest = [&](const std::string& stop) { return stop.starts_with(rest); };
   while (!rest.empty() && std::ranges::none_of(stops_, starts_with_rest)) rest.remove_prefix(1);
-  std::string released = withheld_.substr(0, withheld_.size() - rest.size());
-  withheld_.erase(0, released.size());
-  return released;
+  return release(withheld_.size() - rest.size());
 }
 
-std::string StopFilter::finish() { return std::exchange(withheld_, {}); }
+std::string StopFilter::release(std::size_t size) {
+  std::string shown;
+  for (std::size_t i = 0; i < size; ++i) {
+    if (!is_hidden_[i]) shown += withheld_[i];
+  }
+  withheld_.erase(0, size);
+  is_hidden_.erase(is_hidden_.begin(), is_hidden_.end() - std::ssize(withheld_));
+  return shown;
+}
 
 }  // namespace wick

@@ -1,7 +1,7 @@
 #include "engine/text_files.h"
 
 #include "models/config_reader.h"
-#include "text/chat_template.h"
+#include "text/conversation.h"
 #include "text/tokenizer/load.h"
 #include "wick/error.h"
 
@@ -44,9 +44,9 @@ const ChatTemplate& TextFiles::chat_template() const {
   return *chat_template_;
 }
 
-std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages) const {
-  const std::string prompt = chat_template().render(messages);
-  return tokenizer_->encode(prompt, {.add_special_tokens = false});
+ChatPrompt TextFiles::chat_prompt(const std::vector<Message>& messages) const {
+  const ChatTemplate& chat = chat_template();
+  return make_prompt(chat, *tokenizer_, Conversation(messages));
 }
 
 }  // namespace wick

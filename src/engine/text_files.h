@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "io/model_source.h"
-#include "wick/chat.h"
+#include "text/chat_template.h"
 #include "wick/tokenizer.h"
 
 namespace wick {
@@ -25,7 +25,10 @@ class TextFiles {
   /// Throws if the model cannot chat.
   const ChatTemplate& chat_template() const;
   /// The prompt that asks for the assistant's next reply.
-  std::vector<TokenId> encode_chat(const std::vector<Message>& messages) const;
+  ChatPrompt chat_prompt(const std::vector<Message>& messages) const;
+  std::vector<TokenId> encode_chat(const std::vector<Message>& messages) const {
+    return chat_prompt(messages).ids;
+  }
   /// The tokenizer's end token, which ends a turn even where the model's configs omit it.
   std::optional<TokenId> end_of_turn() const { return end_of_turn_; }
 

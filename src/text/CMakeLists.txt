@@ -1,4 +1,4 @@
-target_sources(wick PRIVATE chat_settings.cpp chat_template.cpp conversation.cpp)
+target_sources(wick PRIVATE chat_settings.cpp chat_template.cpp conversation.cpp reasoning.cpp)
 add_subdirectory(gguf)
 add_subdirectory(grammar)
 add_subdirectory(jinja)

@@ -41,12 +41,14 @@ struct ChatTemplateImpl {
     return ChatTemplate(std::move(impl));
   }
 
+  static const ChatTemplateImpl& of(const ChatTemplate& chat) { return *chat.impl_; }
+
   const jinja::Template& choose(bool has_tools) const {
     auto found = has_tools ? templates.find("tool_use") : templates.end();
     if (found == templates.end()) found = templates.find("default");
     if (found == templates.end()) {
       fail("{}: none of its chat templates is named \"default\"; save one as chat_template.jinja",
-           quote(model));
+           escape_controls(model));
     }
     return found->second.get();
   }
@@ -95,6 +97,14 @@ ChatTemplate require_chat_template(ModelSource& source) {
                         "use its instruct or chat variant, or give it a plain prompt");
   }
   return *std::move(found);
+}
+
+ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                       const Conversation& conversation) {
+  ChatPrompt prompt{.text = ChatTemplateImpl::of(chat_template).render(conversation)};
+  prompt.ids = tokenizer.encode(prompt.text, {.add_special_tokens = false});
+  if (tokenizer.token_to_id(kThinkClose)) prompt.reasoning = reasoning_after(prompt.text);
+  return prompt;
 }
 
 ChatTemplate::ChatTemplate(std::string_view model, const HubOptions& hub)

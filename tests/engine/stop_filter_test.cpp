@@ -61,6 +61,17 @@ TEST(StopFilter, DoesNotDependOnHowTheTextIsCut) {
   }
 }
 
+TEST(StopFilter, MatchesHiddenTextButNeverShowsIt) {
+  StopFilter filter({"\n<s>user"});
+  EXPECT_EQ(filter.push("a\n"), "a");
+  EXPECT_EQ(filter.push_hidden("<s>"), "");
+  EXPECT_EQ(filter.push("us\n"), "\nus");
+  EXPECT_EQ(filter.push_hidden("<s>"), "");
+  EXPECT_EQ(filter.push("user"), "");
+  EXPECT_TRUE(filter.stopped());
+  EXPECT_EQ(filter.finish(), "");
+}
+
 TEST(StopFilter, RefusesWhatIsNoText) {
   EXPECT_ERROR(StopFilter({""}), "a stop string is empty");
   EXPECT_ERROR(StopFilter({"\xA9"}), "not UTF-8");

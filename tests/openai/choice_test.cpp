@@ -41,11 +41,5 @@ TEST(Choices, LineSeparatorsAreEscaped) {
   EXPECT_EQ(CompletionChoice("\u2028\n", {}).take(), R"("text":"\u2028\n","logprobs":null)");
 }
 
-TEST(Choices, SpecialTokensThatAreNoMarkersStayHidden) {
-  ChatChoice choice({.parser = ReplyParser(Reasoning::none, nullptr), .tokens = kTokens});
-  choice.add({.event = {.token = 3}, .text = "held<pad>"});
-  EXPECT_EQ(take_json(choice)["message"]["content"], "held");
-}
-
 }  // namespace
 }  // namespace wick::server::openai

@@ -86,6 +86,24 @@ TEST(Requests, HarmlessFieldsAndNeutralValuesPass) {
                           "tools": [], "tool_choice": "auto", "top_logprobs": 0, "stop": [])"));
 }
 
+TEST(Requests, UnknownFieldsPass) {
+  EXPECT_NO_THROW(completion(R"("keep_alive": "5m", "reasoning_effort": "low")"));
+  EXPECT_NO_THROW(chat(R"("chat_id": 7, "options": {"a": []}, "reasoning_effort": "low")"));
+}
+
+TEST(Requests, MinusOneTokensAndEmptyStopStringsSetNoLimit) {
+  EXPECT_EQ(completion(R"("max_tokens": -1)").options.request.max_tokens, std::nullopt);
+  EXPECT_EQ(chat(R"("max_completion_tokens": -1)").options.request.max_tokens, std::nullopt);
+  EXPECT_TRUE(chat(R"("stop": "")").options.stop.empty());
+  EXPECT_THAT(completion(R"("stop": ["", "a"])").options.stop, ElementsAre("a"));
+}
+
+TEST(Requests, LlamaCppsNamesAreHonoured) {
+  const Request request = chat(R"("n_predict": 3, "repeat_penalty": 1.5)").options.request;
+  EXPECT_EQ(request.max_tokens, 3);
+  EXPECT_EQ(request.sampling.repeat_penalty, 1.5F);
+}
+
 TEST(Requests, SharedFieldsAreRefusedByName) {
   for (const auto& [fields, param] : Refusals{
            {R"("temperature": "hot")", "temperature"},
@@ -102,7 +120,8 @@ TEST(Requests, SharedFieldsAreRefusedByName) {
            {R"("model": 1)", "model"},
            {R"("stream": 1)", "stream"},
            {R"("stream_options": [])", "stream_options"},
-           {R"("stop": "")", "stop"},
+           {R"("max_tokens": -2)", "max_tokens"},
+           {R"("grammar": "root ::= [a]")", "grammar"},
            {R"("stop": ["a", 1])", "stop[1]"},
            {R"("stop": ")" + std::string(kMaxStopBytes + 1, 'a') + '"', "stop"},
            {R"("stop_token_ids": [100])", "stop_token_ids[0]"},
@@ -128,6 +147,7 @@ TEST(Requests, CompletionFieldsAreRefusedByName) {
            {R"("prompt": ["a", "b", "c", "d", "e"])", "prompt"},
            {R"("prompt": ["a", "b"], "n": 3)", "n"},
            {R"("suffix": "end")", "suffix"},
+           {R"("response_format": {"type": "json_object"})", "response_format"},
            {R"("logprobs": 21)", "logprobs"},
            {R"("logprobs": 0, "echo": true)", "echo"},
        }) {
@@ -184,10 +204,11 @@ TEST(Requests, ToolChoiceNarrowsWhatMayBeCalled) {
 
 TEST(Requests, MessagesArePutAsTemplatesExpect) {
   const ChatRequest request = chat(R"("messages": [
-      {"role": "developer", "content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]},
+      {"role": "developer", "content": [{"type": "refusal", "refusal": "a"}]},
       {"role": "assistant", "content": "c", "tool_calls": [], "name": "n"}])");
   EXPECT_EQ(OrderedJson::parse(request.conversation)["messages"].dump(),
-            R"([{"role":"system","content":"ab"},{"role":"assistant","content":"c","name":"n"}])");
+            R"([{"role":"system","content":[{"type":"text","text":"a"}]},)"
+            R"({"role":"assistant","content":"c","name":"n"}])");
 }
 
 }  // namespace

@@ -80,6 +80,17 @@ class Responders : public testing::Test {
       std::make_shared<const ServedModel>(service_, GenerationSettings{});
 };
 
+TEST(ServerErrors, NameNoFolder) {
+  const auto shown = [](const std::string& message) {
+    return std::string(ApiError(500, message).what());
+  };
+  EXPECT_EQ(shown("/home/my name/m/a.gguf: has changed"), "a.gguf: has changed");
+  EXPECT_EQ(shown("models/m/: has no tokenizer"), "m: has no tokenizer");
+  EXPECT_EQ(shown(R"(cuda: cannot open "/var/cache/k.bin" or C:\cache\k.bin)"),
+            R"(cuda: cannot open "k.bin" or k.bin)");
+  EXPECT_EQ(shown("generate: 1 / 2 of the I/O failed"), "generate: 1 / 2 of the I/O failed");
+}
+
 TEST_F(Responders, FailAsAWholeAndCancelTheOtherChoices) {
   const HttpResponse response =
       answer(false, ordinary_choice(), std::make_unique<FailingConstraint>());

@@ -238,7 +238,7 @@ TOOL = {"type": "function", "function": {"name": "f"}}
             "unsupported_value",
         ),
         (chat, {"temperature": "hot", "stream": True}, "temperature", "invalid_value"),
-        (chat, {"reasoning_effort": "high"}, "reasoning_effort", "unsupported_parameter"),
+        (chat, {"web_search_options": {}}, "web_search_options", "unsupported_parameter"),
         (chat, {"tools": [TOOL]}, "tools", "unsupported_parameter"),
         (chat, {"response_format": UNSUPPORTED}, "response_format", "invalid_value"),
     ],

@@ -54,7 +54,7 @@ def test_defaults_are_private(encoder):
     assert (
         info.items()
         >= {
-            "model_id": str(encoder),
+            "model_id": encoder.name,
             "model_sha": None,
             "model_dtype": "float32",
             "model_type": {"embedding": {"pooling": "cls"}},

@@ -17,8 +17,10 @@ std::string render_prompt(const ServedModel& model, const ChatRequest& request) 
   try {
     return chat_template.render_request(request.conversation);
   } catch (const Error& error) {
-    throw ApiError(400, fmt::format("the chat template refuses these messages: {}", error.what()),
-                   "messages", "invalid_value");
+    throw ApiError(
+        400,
+        fmt::format("the chat template refuses these messages: {}", without_folders(error.what())),
+        "messages", "invalid_value");
   }
 }
 
@@ -74,18 +76,14 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
   const Reasoning reasoning = model->dialect().reasoning_after(prompt);
   const std::shared_ptr<const CallRules> calls = call_rules(model->dialect(), request);
   if (!options.ignore_eos) add_turn_ends(text, calls != nullptr, options.request.end_tokens);
+  options.reasoning = reasoning;
+  options.marker_tokens = special_markers(text.tokenizer(), reasoning, calls.get());
 
-  ChatChoice::Options choice{
-      .parser = ReplyParser(reasoning, calls),
-      .is_streamed = options.stream.enabled,
-      .marker_tokens = special_markers(text.tokenizer(), reasoning, calls.get())};
+  ChatChoice::Options choice{.parser = ReplyParser(reasoning, calls),
+                             .is_streamed = options.stream.enabled};
   // Clients parse streamed JSON as it grows, and some fail while it is only white space.
   if (request.is_structured()) choice.parser.skip_space();
   if (options.logprobs) choice.logprobs.emplace(model->tokens());
-  if (options.skip_special_tokens && !choice.marker_tokens.empty()) {
-    options.skip_special_tokens = false;
-    choice.tokens = model->tokens();
-  }
 
   const ReplyConstraints constraints(model, request, reasoning, calls);
   const auto responder = std::make_shared<Responder>(exchange, kChatKind, model, options);

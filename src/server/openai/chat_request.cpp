@@ -18,16 +18,16 @@ void expect_type(const Field& field, std::string_view supported) {
                "unsupported_value");
 }
 
-std::string read_content(const Field& content) {
-  if (content.json().is_string()) return content.string();
+OrderedJson read_content(const Field& content) {
+  if (content.json().is_string()) return content.json();
   if (!content.json().is_array()) content.expected("a string or an array of content parts");
-  std::string text;
+  OrderedJson parts = OrderedJson::array();
   for (const Field& part : content.items(kMaxMessageItems)) {
     const bool is_refusal = part["type"].string() == "refusal";
     if (!is_refusal) expect_type(part["type"], "text");
-    text += part[is_refusal ? "refusal" : "text"].string();
+    parts.push_back({{"type", "text"}, {"text", part[is_refusal ? "refusal" : "text"].string()}});
   }
-  return text;
+  return parts.empty() ? OrderedJson("") : parts;
 }
 
 void check_replayed_call(const Field& call) {
@@ -149,10 +149,6 @@ ChatRequest::ChatRequest(Body body, const RequestRules& rules)
       must_call(apply_tool_choice(body.take("tool_choice"), tools)),
       parallel_calls(body.take("parallel_tool_calls").boolean_or(true)),
       content_schema(read_response_format(body.take("response_format"))) {
-  if (const Field max_tokens = body.take("max_completion_tokens")) {
-    options.request.max_tokens = read_max_tokens(max_tokens);
-  }
-
   const Field top = body.take("top_logprobs");
   options.logprobs = body.take("logprobs").boolean_or(false);
   options.request.top_logprobs = static_cast<int>(top.integer_or(0, 0, Request::kMaxTopLogprobs));
@@ -171,10 +167,18 @@ ChatRequest::ChatRequest(Body body, const RequestRules& rules)
     }
     chat["chat_template_kwargs"] = variables.json();
   }
+  if (const Field effort = body.take("reasoning_effort")) {
+    chat["reasoning_effort"] =
+        effort.json().is_number() ? effort.json() : OrderedJson(effort.string());
+  }
+  if (const Field documents = body.take("documents")) {
+    documents.items(kMaxMessages);
+    chat["documents"] = documents.json();
+  }
   // A model that may call none is not shown them, or it would write calls as content.
   if (!tools.empty()) chat["tools"] = body.take("tools").json();
   chat["messages"] = read_messages(body.take("messages"));
-  body.refuse_the_rest();
+  body.refuse_unsupported();
   conversation = chat.dump();
 }
 

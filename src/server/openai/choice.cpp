@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
+#include "core/entropy.h"
 #include "server/openai/wire.h"
+#include "text/call_id.h"
 
 namespace wick::server::openai {
 
@@ -23,7 +24,7 @@ std::string CompletionChoice::take() {
 void ChatChoice::add(const GenerationService::Delta& delta) {
   if (options_.logprobs && !delta.event.is_end_token) options_.logprobs->add(delta.event);
   ReplyParser& parser = options_.parser;
-  parser.push(shown_text(delta), parts_);
+  parser.push(delta.text, parts_);
   const std::optional<FinishReason> finish =
       parser.is_done() ? FinishReason::stop : delta.event.finish;
   if (!finish) return;
@@ -32,27 +33,16 @@ void ChatChoice::add(const GenerationService::Delta& delta) {
   finish_reason_ = has_called && finish == FinishReason::stop ? "tool_calls" : to_string(*finish);
 }
 
-std::string_view ChatChoice::shown_text(const GenerationService::Delta& delta) const {
-  std::string_view text = delta.text;
-  const auto index = static_cast<std::size_t>(delta.event.token);
-  if (index >= options_.tokens.size()) return text;
-  const TokenBytes& token = options_.tokens[index];
-  if (token.special && text.ends_with(token.bytes) &&
-      std::ranges::count(options_.marker_tokens, delta.event.token) == 0) {
-    text.remove_suffix(token.bytes.size());
-  }
-  return text;
-}
-
 std::string ChatChoice::calls_json(const std::vector<ToolCall>& calls) {
   std::string list;
   for (const ToolCall& call : calls) {
     const std::string index =
         options_.is_streamed ? fmt::format(R"("index":{},)", calls_sent_) : "";
     append_item(
-        list, fmt::format(
-                  R"({{{}"id":"{}","type":"function","function":{{"name":{},"arguments":{}}}}})",
-                  index, random_id("call_"), json_string(call.name), json_string(call.arguments)));
+        list,
+        fmt::format(R"({{{}"id":"{}","type":"function","function":{{"name":{},"arguments":{}}}}})",
+                    index, make_call_id(random_bits()), json_string(call.name),
+                    json_string(call.arguments)));
     ++calls_sent_;
   }
   return '[' + list + ']';

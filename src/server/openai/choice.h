@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -45,9 +44,6 @@ class ChatChoice final : public Choice {
     ReplyParser parser;
     std::optional<ChatLogprobs> logprobs;
     bool is_streamed = false;
-    /// Given if special tokens are decoded only for the parser's sake: then this drops the others.
-    std::span<const TokenBytes> tokens;
-    std::vector<TokenId> marker_tokens;
   };
 
   explicit ChatChoice(Options options) : options_(std::move(options)) {}
@@ -57,7 +53,6 @@ class ChatChoice final : public Choice {
   std::string_view finish_reason() const override { return finish_reason_; }
 
  private:
-  std::string_view shown_text(const GenerationService::Delta& delta) const;
   std::string calls_json(const std::vector<ToolCall>& calls);
 
   Options options_;

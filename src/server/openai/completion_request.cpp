@@ -25,12 +25,10 @@ std::vector<CompletionRequest::Prompt> read_prompts(const Field& field, const Re
 }  // namespace
 
 CompletionRequest::CompletionRequest(Body body, const RequestRules& rules)
-    : options(body, rules),
+    : options(body, rules, kDefaultMaxTokens),
       prompts(read_prompts(body.take("prompt"), rules)),
       echo(body.take("echo").boolean_or(false)),
       add_special_tokens(body.take("add_special_tokens").boolean_or(true)) {
-  if (!options.request.max_tokens) options.request.max_tokens = kDefaultMaxTokens;
-
   if (const Field logprobs = body.take("logprobs"); logprobs && logprobs.json() != false) {
     options.logprobs = true;
     options.request.top_logprobs = static_cast<int>(logprobs.integer(0, Request::kMaxTopLogprobs));
@@ -45,7 +43,7 @@ CompletionRequest::CompletionRequest(Body body, const RequestRules& rules)
         fmt::format("of {} for each of {} prompts is over the limit of {} choices",
                     options.choices_per_prompt, prompts.size(), rules.max_choices));
   }
-  body.refuse_the_rest();
+  body.refuse_unsupported();
 }
 
 }  // namespace wick::server::openai

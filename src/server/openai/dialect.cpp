@@ -51,9 +51,7 @@ Dialect::Dialect(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
               contains(render_probe(chat_template, kReasoningProbe), kThinkOpen)) {}
 
 Reasoning Dialect::reasoning_after(std::string_view prompt) const {
-  prompt = prompt.substr(0, prompt.find_last_not_of(kSpaces) + 1);
-  if (!reasons || prompt.ends_with(kThinkClose)) return Reasoning::none;
-  return prompt.ends_with(kThinkOpen) ? Reasoning::opened_by_prompt : Reasoning::optional;
+  return reasons ? wick::reasoning_after(prompt) : Reasoning::none;
 }
 
 }  // namespace wick::server::openai

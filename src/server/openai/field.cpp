@@ -1,7 +1,5 @@
 #include "server/openai/field.h"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "core/fail.h"
@@ -10,24 +8,26 @@
 namespace wick::server::openai {
 namespace {
 
-constexpr std::size_t kMaxParamBytes = 100;
-
-/// These concern accounting, routing or speed.
-constexpr auto kHarmlessFields = std::to_array<std::string_view>(
-    {"cache_prompt", "metadata", "prediction", "priority", "prompt_cache_key",
-     "prompt_cache_retention", "request_id", "safety_identifier", "service_tier", "store", "user"});
-
-/// The value with which a field that is not supported asks for nothing, or null.
-const OrderedJson* neutral_value(const std::string& key) {
+/// The fields of OpenAI, vLLM and llama.cpp that change a result in a way that a route may lack.
+/// Each has the value with which it asks for nothing.
+const OrderedJson& fields_that_matter() {
   static const OrderedJson values = parse_ordered_json(R"({
-    "bad_words": [], "continue_final_message": false, "early_stopping": false, "echo": false,
-    "function_call": "none", "functions": [], "include_stop_str_in_output": false,
-    "length_penalty": 1, "min_tokens": 0, "modalities": ["text"], "return_token_ids": false,
-    "spaces_between_special_tokens": true, "suffix": "", "typical_p": 1, "use_beam_search": false,
-    "verbosity": "medium"})",
-                                                       "neutral values");
-  const auto found = values.find(key);
-  return found != values.end() ? &*found : nullptr;
+    "audio": null, "echo": false, "function_call": "none", "functions": [], "modalities": ["text"],
+    "response_format": {"type": "text"}, "suffix": "", "tools": [], "top_logprobs": 0,
+    "verbosity": "medium", "web_search_options": null,
+
+    "add_special_tokens": false, "allowed_token_ids": null, "bad_words": [], "chat_template": null,
+    "continue_final_message": false, "guided_choice": null, "guided_grammar": null,
+    "guided_json": null, "guided_regex": null, "include_reasoning": true,
+    "include_stop_str_in_output": false, "length_penalty": 1, "logits_processors": [],
+    "min_tokens": 0, "prompt_embeds": null, "prompt_logprobs": null, "return_token_ids": false,
+    "structural_tag": null, "structured_outputs": null, "truncate_prompt_tokens": null,
+    "use_beam_search": false,
+
+    "dry_multiplier": 0, "dynatemp_range": 0, "grammar": "", "json_schema": null, "lora": [],
+    "mirostat": 0, "n_probs": 0, "top_n_sigma": -1, "typical_p": 1, "xtc_probability": 0})",
+                                                       "known fields");
+  return values;
 }
 
 /// Some languages write every number with a fraction.
@@ -151,16 +151,18 @@ Field Body::take(std::string_view key) {
   return Field(&json_, {})[key];
 }
 
-void Body::refuse_the_rest() const {
-  for (const auto& [key, value] : json_.get_ref<const OrderedJson::object_t&>()) {
-    if (value.is_null() || taken_.contains(key)) continue;
-    if (std::ranges::find(kHarmlessFields, key) != kHarmlessFields.end()) continue;
-    const OrderedJson* neutral = neutral_value(key);
-    if (neutral != nullptr && value == *neutral) continue;
-    throw ApiError(400,
-                   fmt::format("the field {} is not supported; leave it out{}", quote(key),
-                               neutral != nullptr ? ", or set it to " + neutral->dump() : ""),
-                   key.substr(0, kMaxParamBytes), "unsupported_parameter");
+Field Body::take(std::string_view key, std::string_view alias) {
+  const Field field = take(key), other = take(alias);
+  return field ? field : other;
+}
+
+void Body::refuse_unsupported() const {
+  for (const auto& [key, neutral] : fields_that_matter().get_ref<const OrderedJson::object_t&>()) {
+    const Field field = Field(&json_, {})[key];
+    if (!field || field.json() == neutral || taken_.contains(key)) continue;
+    field.refuse(fmt::format("is not supported; leave it out{}",
+                             neutral.is_null() ? "" : ", or set it to " + neutral.dump()),
+                 "unsupported_parameter");
   }
 }
 

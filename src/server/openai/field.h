@@ -55,8 +55,10 @@ class Body {
 
   /// `key` has to outlive this.
   Field take(std::string_view key);
-  /// Refuses any other field, unless it is known to leave the result as it is.
-  void refuse_the_rest() const;
+  /// The same for a field with a second name, which counts only without the first.
+  Field take(std::string_view key, std::string_view alias);
+  /// Refuses a field that was not taken, if it is known to change the result.
+  void refuse_unsupported() const;
 
  private:
   OrderedJson json_;

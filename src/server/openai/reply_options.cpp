@@ -20,14 +20,15 @@ Sampling read_sampling(Body& body, const Sampling& defaults) {
   // A model that gives no temperature has OpenAI's.
   const float temperature = defaults.temperature > 0 ? defaults.temperature : 1;
   const std::int64_t top_k = body.take("top_k").integer_or(defaults.top_k, -1, INT32_MAX);
-  return {
-      .temperature = number("temperature", temperature, {0, kMaxTemperature}),
-      .top_k = std::max(static_cast<int>(top_k), 0),
-      .top_p = number("top_p", defaults.top_p, Sampling::kShare),
-      .min_p = number("min_p", defaults.min_p, Sampling::kShare),
-      .repeat_penalty = number("repetition_penalty", defaults.repeat_penalty, Sampling::kPenalty),
-      .presence_penalty = number("presence_penalty", 0, Sampling::kAdditivePenalty),
-      .frequency_penalty = number("frequency_penalty", 0, Sampling::kAdditivePenalty)};
+  return {.temperature = number("temperature", temperature, {0, kMaxTemperature}),
+          .top_k = std::max(static_cast<int>(top_k), 0),
+          .top_p = number("top_p", defaults.top_p, Sampling::kShare),
+          .min_p = number("min_p", defaults.min_p, Sampling::kShare),
+          .repeat_penalty = body.take("repetition_penalty", "repeat_penalty")
+                                .number_or(defaults.repeat_penalty, Sampling::kPenalty.min,
+                                           Sampling::kPenalty.max),
+          .presence_penalty = number("presence_penalty", 0, Sampling::kAdditivePenalty),
+          .frequency_penalty = number("frequency_penalty", 0, Sampling::kAdditivePenalty)};
 }
 
 std::uint64_t read_seed(const Field& field) {
@@ -55,12 +56,22 @@ std::vector<std::string> read_stop(const Field& field) {
   std::vector<std::string> stops;
   for (const Field& stop :
        field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
-    if (stop.string().empty() || stop.string().size() > kMaxStopBytes) {
-      stop.expected(fmt::format("a string of 1 to {} bytes", kMaxStopBytes));
+    if (stop.string().size() > kMaxStopBytes) {
+      stop.expected(fmt::format("a string of at most {} bytes", kMaxStopBytes));
     }
-    stops.push_back(stop.string());
+    if (!stop.string().empty()) stops.push_back(stop.string());
   }
   return stops;
+}
+
+/// As in llama.cpp, which calls it n_predict, -1 means no limit.
+std::optional<std::int64_t> read_max_tokens(Body& body, std::optional<std::int64_t> usual) {
+  const Field newer = body.take("max_completion_tokens");
+  const Field older = body.take("max_tokens", "n_predict");
+  const Field& field = newer ? newer : older;
+  if (!field) return usual;
+  if (field.json().is_number() && field.json().get<double>() == -1) return std::nullopt;
+  return field.integer(1, INT32_MAX);
 }
 
 StreamOptions read_stream(Body& body) {
@@ -72,7 +83,8 @@ StreamOptions read_stream(Body& body) {
 
 }  // namespace
 
-ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules)
+ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
+                           std::optional<std::int64_t> usual_max_tokens)
     : request{.sampling = read_sampling(body, rules.defaults.sampling),
               .seed = read_seed(body.take("seed")),
               .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary)},
@@ -84,9 +96,7 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules)
   // There is one model, and clients make up names for it.
   if (const Field model = body.take("model")) model.string();
 
-  if (const Field max_tokens = body.take("max_tokens")) {
-    request.max_tokens = read_max_tokens(max_tokens);
-  }
+  request.max_tokens = read_max_tokens(body, usual_max_tokens);
 
   const Field best_of = body.take("best_of");
   if (best_of.integer_or(1, 1, INT32_MAX) > choices_per_prompt) {
@@ -110,7 +120,5 @@ Request ReplyOptions::request_for(std::size_t index, std::vector<TokenId> prompt
   if (index > 0) choice.seed = noise::split_mix(request.seed, index);
   return choice;
 }
-
-std::int64_t read_max_tokens(const Field& field) { return field.integer(1, INT32_MAX); }
 
 }  // namespace wick::server::openai

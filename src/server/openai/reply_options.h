@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/request.h"
 #include "server/openai/field.h"
+#include "text/reasoning.h"
 
 namespace wick::server::openai {
 
@@ -29,7 +31,9 @@ struct StreamOptions {
 
 /// The fields that chats and completions share.
 struct ReplyOptions {
-  ReplyOptions(Body& body, const RequestRules& rules);
+  /// `usual_max_tokens` holds for a request that says nothing of its length.
+  ReplyOptions(Body& body, const RequestRules& rules,
+               std::optional<std::int64_t> usual_max_tokens = {});
 
   /// The request for the choice with this index, which has a seed of its own.
   Request request_for(std::size_t index, std::vector<TokenId> prompt) const;
@@ -41,9 +45,10 @@ struct ReplyOptions {
   bool logprobs = false;
   bool ignore_eos = false;
   bool skip_special_tokens = true;
+  /// Of a chat. Its parser has to see the markers, even if they are special tokens.
+  Reasoning reasoning = Reasoning::none;
+  std::vector<TokenId> marker_tokens;
   StreamOptions stream;
 };
-
-std::int64_t read_max_tokens(const Field& field);
 
 }  // namespace wick::server::openai

@@ -26,7 +26,9 @@ void Responder::add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice,
   request.constraint = std::move(constraint);
   jobs_.push_back({.request = std::move(request),
                    .stop = options_.stop,
-                   .skip_special_tokens = options_.skip_special_tokens});
+                   .skip_special_tokens = options_.skip_special_tokens,
+                   .marker_tokens = options_.marker_tokens,
+                   .reasoning = options_.reasoning});
   replies_.push_back({std::move(choice)});
 }
 

@@ -6,7 +6,8 @@ namespace wick::server::openai {
 namespace {
 
 [[noreturn]] void refuse_for_lack(std::string_view field, const Error& cause) {
-  throw ApiError(400, fmt::format("{} is not supported here: {}", field, cause.what()),
+  throw ApiError(400,
+                 fmt::format("{} is not supported here: {}", field, without_folders(cause.what())),
                  std::string(field), "unsupported_parameter");
 }
 
