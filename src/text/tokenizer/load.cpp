@@ -61,7 +61,7 @@ void fail_without_tokenizer(ModelSource& source) {
   }
   source.fail_missing(
       "tokenizer.json, tokenizer.model, tekken.json, vocab.txt, or vocab.json with merges.txt",
-      "copy the tokenizer's files from the model that it was made from");
+      "copy the tokenizer's files from its base model, or write them with save_pretrained");
 }
 
 Tokenizer parse_tokenizer(std::string_view json, std::string_view name) {
