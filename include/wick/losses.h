@@ -19,8 +19,7 @@ struct CrossEntropyOptions {
 };
 
 /// `logits` are [classes] or [batch, classes, ...]. `target` holds a class for each of the other
-/// positions, or probabilities in the logits' shape. A class out of range throws on the CPU, and
-/// gives NaN on a GPU.
+/// positions, or probabilities in the logits' shape. A class out of range is an error.
 WICK_API Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                               const CrossEntropyOptions& options = {});
 

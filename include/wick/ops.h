@@ -174,8 +174,8 @@ WICK_API Tensor repeat_interleave(const Tensor& x, std::int64_t repeats, int dim
 WICK_API Tensor tril(const Tensor& x, std::int64_t diagonal = 0);
 WICK_API Tensor triu(const Tensor& x, std::int64_t diagonal = 0);
 
-// Indices are i64 or i32. One that is out of range throws on the CPU. A GPU cannot throw: it reads
-// zeros there, and writes nothing.
+// Indices are i64 or i32. One that is out of range is an error, which a GPU throws when a result is
+// next read.
 
 WICK_API Tensor index_select(const Tensor& x, int dim, const Tensor& index);
 WICK_API Tensor index_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source);

@@ -38,7 +38,7 @@ enum class ReduceOp : std::uint8_t { sum, mean, sum_of_squares, prod, max, argma
 
 /// Pairs each element of `values` with one of `table`: that in the same place, except along `dim`,
 /// where `index` gives the place. An index out of range throws on the host. A GPU reads 0 for it,
-/// and writes nothing.
+/// writes nothing, and throws at its next download or wait.
 struct IndexedArgs {
   /// As long as `values`, or longer, in every dimension but `dim`, in which it is not empty.
   Tensor table;

@@ -2,8 +2,8 @@ target_sources(wick_core PRIVATE
   api/cublas_lt.cpp api/cudnn.cpp api/driver.cpp api/nccl.cpp api/nvrtc.cpp api/search_path.cpp
   api/shared_library.cpp
   backend.cpp blas.cpp child_compiler.cpp collectives.cpp compiler.cpp context.cpp cuda.cpp
-  disk_cache.cpp dnn.cpp dnn_descriptors.cpp driver_gpu.cpp dry_run_gpu.cpp kernel.cpp
-  kernel_set.cpp memory_pool.cpp staging.cpp streams.cpp target.cpp
+  disk_cache.cpp dnn.cpp dnn_descriptors.cpp driver_gpu.cpp dry_run_gpu.cpp index_faults.cpp
+  kernel.cpp kernel_set.cpp memory_pool.cpp staging.cpp streams.cpp target.cpp
   launch/activated_gemm.cpp launch/attention.cpp launch/attention_backward.cpp
   launch/attention_decode.cpp launch/attention_hopper.cpp launch/attention_mma.cpp
   launch/attention_problem.cpp launch/convolution.cpp launch/elementwise.cpp launch/experts.cpp

@@ -43,6 +43,7 @@ class Context {
     return compiles(kernels_.entry(kernel, sizeof(Params)));
   }
 
+  IndexFault* index_fault() { return gpu_->index_fault(); }
   TensorMap tensor_map(const TensorBoxes& boxes) { return gpu_->tensor_map(boxes); }
 
   /// Queues a product on cuBLASLt. False if that is missing or cannot do it on the target.

@@ -5,11 +5,13 @@
 
 #include "core/environment.h"
 #include "core/fail.h"
+#include "core/os/pages.h"
 #include "cuda/api/driver.h"
 #include "cuda/blas.h"
 #include "cuda/cuda.h"
 #include "cuda/dnn.h"
 #include "cuda/gpu.h"
+#include "cuda/index_faults.h"
 #include "cuda/override.h"
 #include "cuda/staging.h"
 
@@ -84,7 +86,8 @@ class DriverGpu final : public Gpu {
         target_(target_for(info_)),
         context_(primary_context(index)),
         stream_(create_stream(context_)),
-        staging_(context_, stream_) {}
+        staging_(context_, stream_),
+        faults_(context_) {}
 
   const Target& target() const override { return target_; }
 
@@ -107,6 +110,8 @@ class DriverGpu final : public Gpu {
   }
 
   std::int64_t free_memory() override {
+    // The driver would count the page cache as used, which the system gives up on demand.
+    if (info_.is_integrated) return os::free_memory();
     const ContextScope scope(context_);
     std::size_t available = 0;
     std::size_t total = 0;
@@ -125,7 +130,11 @@ class DriverGpu final : public Gpu {
   }
 
   PendingDownload download_later(const void* source, std::int64_t bytes) override {
-    return staging_.download_later(source, bytes);
+    return [pending = staging_.download_later(source, bytes), faults = faults_] {
+      const std::span<const std::byte> arrived = pending();
+      faults.raise();
+      return arrived;
+    };
   }
 
   void copy(const void* source, void* target, std::int64_t bytes) override {
@@ -136,7 +145,10 @@ class DriverGpu final : public Gpu {
   void synchronize() override {
     const ContextScope scope(context_);
     check(api().stream_synchronize(stream_), "finish the queued work");
+    faults_.raise();
   }
+
+  IndexFault* index_fault() override { return faults_.record(); }
 
   Function load(const KernelImage& image, const std::string& symbol) override {
     const ContextScope scope(context_);
@@ -231,6 +243,7 @@ class DriverGpu final : public Gpu {
   }
 
   void on_stream(void* stream, const std::function<void()>& work) override {
+    faults_.raise();
     const Override scope(stream_, static_cast<driver::Stream>(stream));
     work();
   }
@@ -310,6 +323,7 @@ class DriverGpu final : public Gpu {
   driver::Context context_;
   driver::Stream stream_;
   Staging staging_;
+  IndexFaults faults_;
   driver::MemoryPool stream_pool_ = nullptr;
   /// One is enough, since a wait refers to the latest recording before it.
   driver::Event handover_ = nullptr;
@@ -349,7 +363,8 @@ GpuInfo gpu_info(int index) {
           .capability = 10 * attribute_of(device, driver::kComputeCapabilityMajor) +
                         attribute_of(device, driver::kComputeCapabilityMinor),
           .multiprocessors = attribute_of(device, driver::kMultiprocessorCount),
-          .memory = static_cast<std::int64_t>(memory)};
+          .memory = static_cast<std::int64_t>(memory),
+          .is_integrated = attribute_of(device, driver::kIntegrated) != 0};
 }
 
 std::unique_ptr<Gpu> open_driver_gpu(int index) { return std::make_unique<DriverGpu>(index); }

@@ -58,6 +58,7 @@ class DryRunGpu final : public Gpu {
   }
 
   void synchronize() override {}
+  IndexFault* index_fault() override { return nullptr; }
   Function load(const KernelImage& /*image*/, const std::string& /*symbol*/) override { return {}; }
   void launch(Function /*function*/, const Launch& /*launch*/, const void* /*params*/) override {}
 

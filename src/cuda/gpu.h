@@ -55,6 +55,10 @@ class Gpu {
   virtual void copy(const void* source, void* target, std::int64_t bytes) = 0;
   virtual void synchronize() = 0;
 
+  /// Where kernels report an index that is out of range. The next download or wait throws it, and
+  /// so does the next `on_stream`, whose caller waits elsewhere.
+  virtual IndexFault* index_fault() = 0;
+
   /// The function stays loaded for good.
   virtual Function load(const KernelImage& image, const std::string& symbol) = 0;
   virtual void launch(Function function, const Launch& launch, const void* params) = 0;
@@ -93,6 +97,8 @@ struct GpuInfo {
   int capability = 0;
   int multiprocessors = 0;
   std::int64_t memory = 0;
+  /// Whether its memory is the host's.
+  bool is_integrated = false;
 };
 
 GpuInfo gpu_info(int index);

@@ -110,6 +110,7 @@ TEST(Declarations, StructsMatchTheToolkit) {
 TEST(Declarations, DriverConstantsMatchTheToolkit) {
   EXPECT_EQ(driver::kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(driver::kNoDevice, CUDA_ERROR_NO_DEVICE);
+  EXPECT_EQ(driver::kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
   EXPECT_EQ(driver::kPciBus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID);
   EXPECT_EQ(driver::kPciDevice, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
   EXPECT_EQ(driver::kPciDomain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID);

@@ -6,7 +6,9 @@
 #include <limits>
 
 #include "support/devices.h"
+#include "support/files.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 // Results small enough to work out on paper, so that the sweep's reference is not the only witness.
 namespace wick::test {
@@ -41,6 +43,42 @@ class Attention : public DeviceTest {
 TEST_P(Attention, TheLastQueryFacesTheLastKey) {
   expect_means(2, 4, {.causal = true}, {2, 2.5}, {3, 4});
   expect_means(3, 2, {.causal = true}, {0, 1, 1.5}, {0, 1, 2});
+}
+
+// Powers of two cancel, or scale the result, without rounding. These leave f16's range.
+TEST_P(Attention, Bf16KeepsItsRange) {
+  manual_seed(0);
+  for (const std::int64_t queries : {1, 70}) {
+    const auto draw = [&](std::int64_t rows) { return randn({2, rows, 2, 64}, DType::bf16); };
+    const Tensor q = draw(queries), k = draw(300), v = draw(300);
+    const Tensor expected =
+        attention(q.to(DType::f64), k.to(DType::f64), v.to(DType::f64), {.causal = true});
+    for (const auto& [of_q, of_v] :
+         {std::pair(0x1p20, 1.0), {0x1p-20, 1.0}, {1.0, 0x1p20}, {1.0, 0x1p-30}}) {
+      const Tensor out = attention((q * of_q).to(device()), (k / of_q).to(device()),
+                                   (v * of_v).to(device()), {.causal = true});
+      EXPECT_LT(amax(abs(out.to(Device::cpu()).to(DType::f64) / of_v - expected)).item(), 0x1p-7);
+    }
+  }
+}
+
+TEST_P(Attention, WrongOffsetsLengthsAndPagesAreErrorsByTheNextRead) {
+  const auto ints = [&](const std::vector<int>& values) {
+    return Tensor::from(values, {std::ssize(values)}, device());
+  };
+  const Tensor pages = ones({2, 16, 1, kDim}, DType::f16, device());
+  const Tensor packed = pages.flatten(0, 1);
+  const auto total = [](const Tensor& x, const AttentionOptions& options) {
+    return sum(attention(x, x, x, options)).item();
+  };
+  const Tensor halves = ints({0, 16, 32});
+  EXPECT_ERROR(total(packed, {.query_offsets = halves, .key_offsets = ints({0, 16, 33})}), "33");
+  EXPECT_ERROR(total(packed, {.query_offsets = halves, .max_queries = 8, .key_offsets = halves}),
+               "queries");
+  EXPECT_ERROR(total(pages, {.key_lengths = ints({16, 17})}), "17");
+  const Tensor table = ints({0, 9, 1, 2}).view({2, 2});
+  EXPECT_ERROR(total(pages, {.key_lengths = ints({16, 17}), .block_table = table}), "page 2");
+  EXPECT_EQ(total(pages, {.key_lengths = ints({16, 16}), .block_table = table}), 256);
 }
 
 TEST_P(Attention, WindowsIncludeTheirEnds) {

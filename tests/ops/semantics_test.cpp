@@ -2,9 +2,11 @@
 #include <cmath>
 #include <limits>
 
+#include "core/fail.h"
 #include "ops/fused.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "wick/losses.h"
 #include "wick/ops.h"
 #include "wick/random.h"
 
@@ -113,15 +115,21 @@ TEST_P(Semantics, RoundingToHalvesGoesToEven) {
       ElementsAre(256, 260, infinity));
 }
 
-TEST_P(Semantics, AnIndexOutOfRangeThrowsOrGivesZeros) {
-  const Tensor x = ones({3, 2}, f32, device());
+TEST_P(Semantics, AnIndexOutOfRangeIsAnErrorByTheNextRead) {
+  const Tensor x = ones({3, 32}, f32, device());
+  const Tensor packed = pack(ones({3, 32}).to(DType::q8_0), device());
   for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{3}, std::int64_t{1} << 32}) {
     const Tensor index = vector<std::int64_t>({0, bad});
-    if (device().is_cpu()) {
-      EXPECT_ERROR(index_select(x, 0, index), "out of range");
-    } else {
-      EXPECT_THAT(index_select(x, 0, index).to_vector<float>(), ElementsAre(1, 1, 0, 0));
-    }
+    const Tensor places = index.view({2, 1});
+    const std::string message = fmt::format("{} is out of range for", bad);
+    EXPECT_ERROR(sum(index_select(x, 0, index)).item(), message);
+    EXPECT_ERROR(sum(embedding(index, packed)).item(), message);
+    EXPECT_ERROR(sum(gather(x, 0, places)).item(), message);
+    EXPECT_ERROR(sum(scatter(x, 0, places, 0)).item(), message);
+    EXPECT_ERROR(sum(index_add(x, 0, index, x.narrow(0, 0, 2))).item(), message);
+    EXPECT_ERROR(cross_entropy(ones({2, 3}, f32, device()), index).item(), message);
+    EXPECT_ERROR((one_hot(index, 3), device().synchronize()), message);
+    EXPECT_EQ(sum(x).item(), 96);
   }
 }
 

@@ -22,6 +22,7 @@ using MemoryPool = struct MemoryPoolHandle*;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kNoDevice = 100;
 inline constexpr int kMultiprocessorCount = 16;
+inline constexpr int kIntegrated = 18;
 inline constexpr int kPciBus = 33, kPciDevice = 34, kPciDomain = 50;
 inline constexpr int kComputeCapabilityMajor = 75;
 inline constexpr int kComputeCapabilityMinor = 76;

@@ -36,10 +36,13 @@ struct CrossEntropy {
 
     store_floats<f32, 2>(p.statistics, 2 * i64{blockIdx.x}, {highest, log_total});
     const i64 target = p.targets[blockIdx.x];
-    const bool is_in_range = target >= 0 && target < p.n;
-    const float loss =
-        is_in_range ? highest - load_float<T>(p.logits, start + target) + log_total : kNoLoss;
-    p.losses[blockIdx.x] = target == p.ignored ? 0 : loss;
+    if (target == p.ignored) {
+      p.losses[blockIdx.x] = 0;
+    } else if (is_in_range(target, p.n, p.fault, IndexKind::target)) {
+      p.losses[blockIdx.x] = highest - load_float<T>(p.logits, start + target) + log_total;
+    } else {
+      p.losses[blockIdx.x] = kNoLoss;
+    }
   }
 };
 

@@ -94,12 +94,12 @@ struct Indexed {
       const i64 index = Input<1, i64>::element(p.operands, at);
       T* const entry = &Input<0, T>::element(p.operands, at) + index * p.line_stride;
       T& value = Input<2, T>::element(p.operands, at);
-      const bool is_in_range = index >= 0 && index < p.line_size;
+      const bool exists = is_in_range(index, p.line_size, p.fault);
       if constexpr (kMove == Move::gather) {
-        value = is_in_range ? *entry : T{};
+        value = exists ? *entry : T{};
       } else if constexpr (kMove == Move::scatter) {
-        if (is_in_range) *entry = value;
-      } else if (is_in_range) {
+        if (exists) *entry = value;
+      } else if (exists) {
         using Atomic = Choose<kIsFloat<T>, T, u64>;
         atomicAdd(reinterpret_cast<Atomic*>(entry), static_cast<Atomic>(value));
       }

@@ -4,7 +4,7 @@
 
 namespace wick::cuda {
 
-/// A thread moves kWidth neighbours at a time. An index out of range gives zeros.
+/// A thread moves kWidth neighbours at a time.
 template <typename T, typename Index, typename Out, int kWidth>
 struct IndexSelect {
   using Params = IndexParams;
@@ -17,7 +17,7 @@ struct IndexSelect {
       const i64 row = i / inner;
       const i64 index = static_cast<const Index*>(p.index)[row % p.indices];
       Vec<Out, kWidth> result{};
-      if (index >= 0 && index < p.axis.n) {
+      if (is_in_range(index, p.axis.n, p.fault)) {
         const i64 source = (row / p.indices * p.axis.n + index) * inner + i % inner;
         const auto x = static_cast<const Vec<T, kWidth>*>(p.axis.x)[source];
 #pragma unroll

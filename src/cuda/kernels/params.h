@@ -17,6 +17,14 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
+enum class IndexKind : int { none, element, target, offset, queries, keys, page };
+
+/// The first index that was out of range since the host last looked.
+struct IndexFault {
+  i64 index, size;
+  IndexKind kind;
+};
+
 struct ElementwiseParams {
   static constexpr int kMaxOperands = 4;
   static constexpr int kMaxRank = 8;
@@ -38,6 +46,7 @@ struct ElementwiseParams {
 struct IndexedParams {
   ElementwiseParams operands;
   i64 line_size, line_stride;
+  IndexFault* fault;
 };
 
 struct UserParams {
@@ -101,6 +110,7 @@ struct IndexParams {
   AxisParams axis;
   const void* index;
   i64 indices;
+  IndexFault* fault;
 };
 
 struct NormParams {
@@ -133,6 +143,7 @@ struct CrossEntropyParams {
   float* losses;
   void* grad_logits;
   i64 n, ignored;
+  IndexFault* fault;
 };
 
 struct AdamWParams {

@@ -21,6 +21,23 @@ T uniform(T value) {
   return __shfl_sync(kAllLanes, value, 0);
 }
 
+/// Leaves an error for the host to throw.
+inline void report(volatile IndexFault* fault, IndexKind kind, i64 index, i64 size) {
+  if (fault->kind != IndexKind::none) return;
+  fault->index = index;
+  fault->size = size;
+  __threadfence_system();
+  fault->kind = kind;
+}
+
+/// Reports an index that is not.
+inline bool is_in_range(i64 index, i64 size, IndexFault* fault,
+                        IndexKind kind = IndexKind::element) {
+  if (index >= 0 && index < size) return true;
+  report(fault, kind, index, size);
+  return false;
+}
+
 // From Hopper on, a kernel may start while the one in front still runs.
 
 /// Lets the next kernel start, once every block has said so.

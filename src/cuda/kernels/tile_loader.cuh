@@ -4,11 +4,23 @@
 
 namespace wick::cuda {
 
-/// Values beyond f16's range become its largest.
-inline u32 bf16_pair_to_f16(u32 pair) {
-  constexpr float kLargest = 65504;
-  const float2 wide = unpack<bf16>(pair);
-  return pack<f16>(clamp(wide.x, -kLargest, kLargest), clamp(wide.y, -kLargest, kLargest));
+/// Eight bf16 as f16. If they are too large for it, or all too small, they become NaN, which marks
+/// the results that have to be computed again.
+inline Vec<u32, 4> narrowed_to_f16(Vec<u32, 4> vector) {
+  constexpr u32 kLeast = 0x3780;   // 2^-16, where f16 still has bf16's precision.
+  constexpr u32 kBeyond = 0x4780;  // 2^16
+  constexpr u32 kNans = 0x7E007E00;
+  u32 largest = 0;
+#pragma unroll
+  for (const u32 pair : vector.values)
+    largest = max(largest, max(pair & 0x7FFF, pair >> 16 & 0x7FFF));
+  const bool fits = largest == 0 || (largest >= kLeast && largest < kBeyond);
+#pragma unroll
+  for (u32& pair : vector.values) {
+    const float2 wide = unpack<bf16>(pair);
+    pair = fits ? pack<f16>(wide.x, wide.y) : kNans;
+  }
+  return vector;
 }
 
 /// Where one row of a tile comes from. A row that is not valid is never read, and becomes zeros.
@@ -72,8 +84,7 @@ class TileLoader {
 #pragma unroll
         for (int step = 0; step < kSteps; ++step) {
           Vec<u32, 4> vector = staged_[pass][step];
-#pragma unroll
-          for (u32& pair : vector.values) pair = kSame<T, bf16> ? bf16_pair_to_f16(pair) : pair;
+          if constexpr (kSame<T, bf16>) vector = narrowed_to_f16(vector);
           if (has_row(pass) && has_column(step)) store_shared(target(tile, pass, step), vector);
         }
       }

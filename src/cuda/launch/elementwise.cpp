@@ -41,10 +41,11 @@ void elementwise(Context& context, std::string_view function,
 
 void move_by_index(Context& context, std::string_view move, const IndexedArgs& args) {
   const Tensor starts = line_starts(args.table, args.dim, args.index.shape());
-  context.launch({"elementwise", fmt::format("Indexed<Move::{}, {}>", move, args.table.dtype())},
-                 over_items(args.index.numel()),
-                 IndexedParams{operand_params({&starts, &args.index, &args.values}),
-                               args.table.size(args.dim), args.table.stride(args.dim)});
+  context.launch(
+      {"elementwise", fmt::format("Indexed<Move::{}, {}>", move, args.table.dtype())},
+      over_items(args.index.numel()),
+      IndexedParams{operand_params({&starts, &args.index, &args.values}), args.table.size(args.dim),
+                    args.table.stride(args.dim), context.index_fault()});
 }
 
 }  // namespace

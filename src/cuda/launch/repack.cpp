@@ -85,7 +85,8 @@ void look_up(Context& context, const Tensor& table, const Tensor& index, const T
       context,
       fmt::format("Lookup<{}, {}, {}>", tile_type(table.dtype()), index.dtype(), out.dtype()),
       index.numel(), table.size(1),
-      LookupParams{bands_of(table, 0, table.size(0)), index.data(), out.data(), index.numel()});
+      LookupParams{bands_of(table, 0, table.size(0)), index.data(), out.data(), index.numel(),
+                   context.index_fault()});
 }
 
 }  // namespace wick::cuda::launch

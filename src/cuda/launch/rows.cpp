@@ -59,11 +59,11 @@ void cross_entropy(Context& context, const CrossEntropyArgs& args) {
   const std::string type =
       fmt::format("CrossEntropy{}<{}, {}>", args.grad_logits.defined() ? "Gradient" : "",
                   logits.dtype(), width);
-  context.launch({"cross_entropy", type, kMaxThreads},
-                 over_rows(logits.size(0), logits.size(1) / width, 16),
-                 CrossEntropyParams{logits.data(), data_as<i64>(args.targets),
-                                    data_as<float>(args.statistics), data_as<float>(args.losses),
-                                    data_as<void>(args.grad_logits), logits.size(1), args.ignored});
+  context.launch(
+      {"cross_entropy", type, kMaxThreads}, over_rows(logits.size(0), logits.size(1) / width, 16),
+      CrossEntropyParams{logits.data(), data_as<i64>(args.targets), data_as<float>(args.statistics),
+                         data_as<float>(args.losses), data_as<void>(args.grad_logits),
+                         logits.size(1), args.ignored, context.index_fault()});
 }
 
 void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {
@@ -74,8 +74,9 @@ void index_select(Context& context, const Tensor& x, const Tensor& index, const 
   const int width = vector_width(8, {x, out});
   const std::string type =
       fmt::format("IndexSelect<{}, {}, {}, {}>", x.dtype(), index.dtype(), out.dtype(), width);
-  context.launch({"index_select", type}, over_items(out.numel() / width),
-                 IndexParams{along_middle(x, out), index.data(), index.numel()});
+  context.launch(
+      {"index_select", type}, over_items(out.numel() / width),
+      IndexParams{along_middle(x, out), index.data(), index.numel(), context.index_fault()});
 }
 
 }  // namespace wick::cuda::launch

@@ -8,9 +8,9 @@ namespace wick::cuda {
 /// any head dim, any alignment.
 ///
 /// A warp takes one query and head. For each 32 keys, a lane first scores one key, and then sums
-/// its own columns of all their values.
+/// its own columns of all their values. With kRepairs, it takes only rows of `out` that hold NaN.
 template <typename T, typename Out, int kDim, int kValueDim, typename Scores, bool kPaged,
-          int kWidth>
+          int kWidth, bool kRepairs>
 struct ExactAttention {
   using Params = AttentionParams;
   static constexpr int kColumns = ceil_div(kValueDim, kWarpSize);
@@ -29,6 +29,16 @@ struct ExactAttention {
     return sums[0];
   }
 
+  static bool holds_nan(const Out* own_columns) {
+    bool found = false;
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      if (i * kWarpSize + lane_index() < kValueDim)
+        found |= isnan(widen(own_columns[i * kWarpSize]));
+    }
+    return __any_sync(kAllLanes, found) != 0;
+  }
+
   static void run(const Params& p) {
     begin_kernel();
     const SingleQuery work = SingleQuery::at(p, thread_in_grid() / kWarpSize);
@@ -36,6 +46,8 @@ struct ExactAttention {
     const Sequence& sequence = work.sequence;
     const int query = work.query;
     const int head = work.head;
+    Out* out = sequence.query_row<Out>(p.out, query, head) + lane_index();
+    if (kRepairs && !holds_nan(out)) return;
     const Scales scales = Scales::at(p, sequence.batch, head / p.group);
     const T* q = sequence.query_row<const T>(p.q, query, head);
     const KeyRange visible = sequence.visible(p, query);
@@ -76,7 +88,6 @@ struct ExactAttention {
 
     RowTotal result{top, total};
     if (p.sinks) result.add_sink(p.sinks[head]);
-    Out* out = sequence.query_row<Out>(p.out, query, head) + lane_index();
 #pragma unroll
     for (int i = 0; i < kColumns; ++i) {
       if (i * kWarpSize + lane_index() < kValueDim)

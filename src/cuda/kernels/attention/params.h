@@ -64,6 +64,11 @@ struct AttentionParams {
   float* split_log_sum_exp;
 };
 
+struct SequenceCheckParams {
+  AttentionParams attention;
+  IndexFault* fault;
+};
+
 struct DecodeParams {
   /// The keys that a warp takes at a time. They lie in one page.
   static constexpr int kTileKeys = 16;

@@ -21,8 +21,8 @@ i64 offset_of_key(const AttentionParams& p, const SequencesRef& x, int page, u32
          (key & ((1 << p.page_shift) - 1)) * x.row_stride;
 }
 
-/// One sequence's rows. Offsets and lengths come from device memory, where nobody has checked
-/// them, so they are clamped to the tensors.
+/// One sequence's rows. Offsets and lengths come from device memory, where a wrong one is reported
+/// only afterwards, so they are clamped to the tensors.
 struct Sequence {
   int batch;
   int query_start, queries;

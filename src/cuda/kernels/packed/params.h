@@ -46,6 +46,7 @@ struct LookupParams {
   const void* index;
   void* out;
   i64 indices;
+  IndexFault* fault;
 };
 
 /// The inputs of a packed product. It takes them in slots, a task's worth at a time.

@@ -72,7 +72,7 @@ struct Unpack {
   }
 };
 
-/// Rows by index; one out of range gives zeros. Only the four lanes that hold the row work.
+/// Rows by index. Only the four lanes that hold the row work.
 template <typename Tile, typename Index, typename Out>
 struct Lookup {
   using Params = LookupParams;
@@ -83,7 +83,7 @@ struct Lookup {
     const WarpTile at(p.table);
     if (at.band >= p.indices) return;
     const i64 index = static_cast<const Index*>(p.index)[at.band];
-    const bool exists = index >= 0 && index < rows;
+    const bool exists = is_in_range(index, rows, p.fault);
     const int row = exists ? index : 0;
     if (row % 8 != lane_index() / 4) return;
     const i64 number =
