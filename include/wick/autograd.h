@@ -34,7 +34,8 @@ WICK_API Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const 
 struct WICK_API CustomOp {
   /// For errors.
   std::string name;
-  /// Gives the results, and adds what `backward` will need to `saved`.
+  /// Gives the results, and adds what `backward` will need to `saved`. An input that it changes in
+  /// place has to be among the results.
   std::function<Tensors(const Tensors& inputs, Tensors& saved)> forward;
   /// From the gradient of each result, gives that of each input. An undefined one stands for zeros.
   std::function<Tensors(const Tensors& gradients, const Tensors& saved)> backward;

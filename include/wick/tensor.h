@@ -68,9 +68,11 @@ class WICK_API Tensor {
   /// Drops the two dimensions, and appends one along their diagonal.
   Tensor diagonal(std::int64_t offset = 0, int dim1 = 0, int dim2 = 1) const;
 
-  // Each of these returns a view, or the tensor itself, if it can, and a copy otherwise.
-
+  /// A view if the strides allow one, and a copy otherwise.
   Tensor reshape(const Shape& shape) const;
+
+  // Each of these returns the tensor itself if there is nothing to do.
+
   Tensor flatten(int first = 0, int last = -1) const;
   Tensor contiguous() const;
   Tensor to(DType dtype) const;
@@ -79,8 +81,8 @@ class WICK_API Tensor {
   /// A contiguous copy.
   Tensor clone() const;
 
-  // In place. The tape cannot follow these, so outside NoGrad they throw if this tensor or the
-  // argument requires a gradient.
+  // In place. The tape follows these, through views too. Outside NoGrad, they throw for a leaf
+  // that requires a gradient, and for its views.
 
   /// Overwrites the elements with those of `source`: broadcast, converted and moved as needed.
   void copy_(const Tensor& source) const;

@@ -29,6 +29,9 @@ class FunctionCtx:
                 raise TypeError(f"save_for_backward: expected tensors, but got {type(x).__name__}")
         self._saved = tensors
 
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Has nothing to do: the tape sees which of the inputs that forward returns it changed."""
+
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         return tuple(self._saved)

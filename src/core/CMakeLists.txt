@@ -1,5 +1,5 @@
 target_sources(wick_core PRIVATE
-  correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
+  change.cpp correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
   saved.cpp shape.cpp tape.cpp tensor.cpp)
 
 set(os_sources file.cpp fork.cpp library.cpp pages.cpp process.cpp socket.cpp system.cpp)

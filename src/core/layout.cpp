@@ -64,12 +64,26 @@ std::optional<Shape> view_strides(const Tensor& x, const Shape& shape) {
   return strides;
 }
 
+std::int64_t extent_of(const Tensor& x) {
+  const TensorImpl& self = TensorImpl::of(x);
+  if (self.shape.numel() == 0) return 0;
+  std::int64_t last = 0;
+  for (int d = 0; d < self.shape.rank(); ++d) last += (self.shape[d] - 1) * self.strides[d];
+  return last + 1;
+}
+
+bool is_expanded(const Tensor& x) {
+  const TensorImpl& self = TensorImpl::of(x);
+  for (int d = 0; d < self.shape.rank(); ++d) {
+    if (self.strides[d] == 0 && self.shape[d] > 1) return self.shape.numel() > 0;
+  }
+  return false;
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const auto begin = [](const Tensor& x) { return reinterpret_cast<std::uintptr_t>(x.data()); };
   const auto end = [&](const Tensor& x) {
-    std::int64_t last = 0;
-    for (int d = 0; d < x.dim(); ++d) last += (x.shape()[d] - 1) * x.strides()[d];
-    return begin(x) + static_cast<std::uintptr_t>((last + 1) * size_of(x.dtype()));
+    return begin(x) + static_cast<std::uintptr_t>(extent_of(x) * size_of(x.dtype()));
   };
   return a.numel() > 0 && b.numel() > 0 && begin(a) < end(b) && begin(b) < end(a);
 }

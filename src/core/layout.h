@@ -23,6 +23,12 @@ Shape infer_shape(std::string_view op, const Shape& from, Shape shape);
 /// The strides that show x's elements as `shape`, if any do.
 std::optional<Shape> view_strides(const Tensor& x, const Shape& shape);
 
+/// How many elements' memory x reaches over, from its first to its last.
+std::int64_t extent_of(const Tensor& x);
+
+/// Whether a stride of 0 makes x show an element several times.
+bool is_expanded(const Tensor& x);
+
 /// Whether the ranges of memory that two tensors reach have a byte in common.
 bool may_overlap(const Tensor& a, const Tensor& b);
 

@@ -13,8 +13,6 @@ namespace {
 thread_local std::string_view saving_op;
 thread_local Replay* current_replay = nullptr;
 
-std::uint64_t version_of(const Tensor& x) { return TensorImpl::of(x).storage->version; }
-
 [[noreturn]] void fail_to_repeat() {
   fail("checkpoint: the function did not do the same when backward called it again");
 }
@@ -29,18 +27,31 @@ struct Saved::Slot {
   /// Undefined for as long as `replay` is set.
   Tensor tensor;
   std::shared_ptr<Replay> replay;
+  /// The tensor itself, if it is a leaf that requires a gradient, and how often it was replaced.
+  Tensor leaf = {};
+  std::uint32_t replacements = 0;
 };
 
 Saved::Saved(const Tensor& x) {
   if (!x.defined()) return;
   slot_ = std::make_shared<Slot>(
       Slot{std::string(saving_op), x.shape(), x.dtype(), version_of(x), x.detach()});
-  if (current_replay != nullptr) current_replay->take(slot_);
+  if (current_replay != nullptr) {
+    current_replay->take(slot_);
+  } else if (x.requires_grad() && x.is_leaf()) {
+    slot_->leaf = x;
+    slot_->replacements = TensorImpl::of(x).age.replacements;
+  }
 }
 
 Tensor Saved::operator*() const {
   if (!slot_) return {};
   if (const std::shared_ptr<Replay> replay = slot_->replay) replay->repeat();
+  if (const Tensor& leaf = slot_->leaf;
+      leaf.defined() && TensorImpl::of(leaf).age.replacements != slot_->replacements &&
+      leaf.shape() == slot_->shape) {
+    return leaf.detach().to(slot_->tensor.device()).to(slot_->dtype);
+  }
   if (version_of(slot_->tensor) != slot_->version) {
     fail(
         "backward: the gradient of {} needs a {} {} tensor that has since been changed in place; "

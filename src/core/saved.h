@@ -15,7 +15,8 @@ class Saved {
  public:
   explicit Saved(const Tensor& x);
 
-  /// Detached. Throws if it has been changed since it was saved.
+  /// Detached. Throws if it has been changed since it was saved. As in PyTorch, a leaf that has
+  /// been given other data shows those.
   Tensor operator*() const;
 
   /// Sets the op that this thread's next Saved tensors blame, and returns the one before.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <utility>
 
+#include "core/change.h"
 #include "core/fail.h"
 
 namespace wick {
@@ -26,13 +27,24 @@ Node::Leaf* leaf_of(const Tensor& x) {
 void check_is_no_result(std::string_view op, const Tensor& x) {
   if (x.is_leaf()) return;
   fail("{}: the tensor is a result of {}, not a leaf; detach it first", op,
-       TensorImpl::of(x).origin.node->op);
+       Input(x).origin().node->op);
+}
+
+void check_may_require_gradient(std::string_view op, const Tensor& x) {
+  if (is_floating_point(x.dtype())) return;
+  fail("{}: only floats have gradients, but the tensor is {}", op, x.dtype());
 }
 
 }  // namespace
 
 bool is_grad_enabled() { return grad_enabled; }
 void set_grad_enabled(bool enabled) { grad_enabled = enabled; }
+
+Input::Input(const Tensor& x) {
+  if (!asks_for_gradient(x)) return;
+  const TensorImpl& self = TensorImpl::of(x);
+  origin_ = self.has_changed_base() ? origin_in_base(x) : self.origin;
+}
 
 Node::Node(std::string_view name) : op(name), order(next_order()) {}
 
@@ -62,12 +74,28 @@ void Recording::end() const {
   grad_enabled = true;
 }
 
+void Recording::add(Rule rule) {
+  node_->rules.push_back(std::move(rule));
+  // The rule's input may be a view whose node was only just made.
+  node_->order = next_order();
+}
+
 Tensor Recording::attach(const Tensor& out) {
-  TensorImpl result = TensorImpl::of(out);
+  Tensor result = out.detach();
   const auto index = static_cast<int>(node_->results.size());
   node_->results.push_back({out.shape(), out.dtype(), out.device()});
-  result.origin = is_floating_point(out.dtype()) ? Origin{node_, index} : Origin{};
-  return TensorImpl::make(std::move(result));
+  if (is_floating_point(out.dtype())) TensorImpl::edit(result).origin = {node_, index};
+  return result;
+}
+
+Tensor Recording::view_result(const Tensor& x, Tensor out, bool is_opaque) {
+  out = result(std::move(out));
+  const TensorImpl& source = TensorImpl::of(x);
+  const bool is_view = source.base().defined();
+  const Tensor& base = is_view ? source.base() : x;
+  is_opaque = is_opaque || (is_view && source.view.is_opaque) || (!node_ && x.requires_grad());
+  TensorImpl::edit(out).view = {base, TensorImpl::of(base).age, is_opaque};
+  return out;
 }
 
 void refuse_gradient(std::string_view op, std::initializer_list<Tensor> inputs) {
@@ -75,16 +103,33 @@ void refuse_gradient(std::string_view op, std::initializer_list<Tensor> inputs) 
   fail("{}: it has no gradient, but an input requires one; detach that, or use no_grad", op);
 }
 
-void replace_data(const Tensor& leaf, const Tensor& data) {
-  check_is_no_result("replace_data", leaf);
-  const bool required = leaf.requires_grad();
-  TensorImpl::edit(leaf) = TensorImpl::of(data.detach());
-  leaf.requires_grad_(required);
+void replace_data(const Tensor& x, const Tensor& data) {
+  const bool is_same_shape = x.shape() == data.shape();
+  const bool is_alike = is_same_shape && x.dtype() == data.dtype() && x.device() == data.device();
+  if (!is_alike) check_is_no_result("replace_data", x);
+  const bool required = x.requires_grad();
+  if (required) check_may_require_gradient("replace_data", data);
+
+  TensorImpl& self = TensorImpl::edit(x);
+  TensorImpl next = TensorImpl::of(data.detach());
+  next.age.replacements = self.age.replacements + 1;
+  if (leaf_of(x) == nullptr) {
+    next.origin = Input(x).origin();
+  } else if (is_same_shape && is_floating_point(data.dtype())) {
+    if (!is_alike) x.set_grad({});
+    next.origin = self.origin;
+    next.origin.node->results[0] = {data.shape(), data.dtype(), data.device()};
+  } else {
+    self.origin.node->is_spent = true;
+  }
+  self = std::move(next);
+  x.requires_grad_(required);
 }
 
 bool Tensor::requires_grad() const {
-  const std::shared_ptr<Node>& node = TensorImpl::of(*this).origin.node;
-  return node && (!node->leaf || node->leaf->collects);
+  const TensorImpl& self = TensorImpl::of(*this);
+  const std::shared_ptr<Node>& node = self.origin.node;
+  return (node && (!node->leaf || node->leaf->collects)) || self.has_changed_base();
 }
 
 bool Tensor::is_leaf() const { return !requires_grad() || leaf_of(*this) != nullptr; }
@@ -96,13 +141,13 @@ Tensor Tensor::requires_grad_(bool required) const {
     leaf->collects = required;
     return *this;
   }
-  if (!is_floating_point(dtype())) {
-    fail("requires_grad_: only floats have gradients, but the tensor is {}", dtype());
-  }
+  check_may_require_gradient("requires_grad_", *this);
   auto node = std::make_shared<Node>("leaf");
   node->results.push_back({shape(), dtype(), device()});
   node->leaf = std::make_unique<Node::Leaf>();
-  TensorImpl::edit(*this).origin = {.node = std::move(node)};
+  TensorImpl& self = TensorImpl::edit(*this);
+  self.origin = {.node = std::move(node)};
+  self.view = {};
   return *this;
 }
 

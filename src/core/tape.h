@@ -34,8 +34,7 @@ inline bool asks_for_gradient(std::span<const Tensor> tensors) {
 /// Where a tensor's gradient goes. False for a tensor that is undefined or requires none.
 class Input {
  public:
-  explicit Input(const Tensor& x)
-      : origin_(asks_for_gradient(x) ? TensorImpl::of(x).origin : Origin{}) {}
+  explicit Input(const Tensor& x);
 
   explicit operator bool() const { return origin_.node != nullptr; }
   const Origin& origin() const { return origin_; }
@@ -51,9 +50,13 @@ class Flow {
   virtual bool reached(int result) const = 0;
   /// With that result's shape and dtype, in any strides.
   virtual const Tensor& gradient(int result) = 0;
+  /// The same, contiguous, for a node's last reader of it to change in place.
+  virtual Tensor take(int result) = 0;
   /// Adds to an input's gradient. `part` may have any shape that the input broadcasts to, any float
   /// dtype and any device.
   virtual void add(const Input& input, Tensor part) = 0;
+  /// Lets `backward` reach an input that is no leaf, and costs nothing if something else does too.
+  virtual void add_zeros(const Input& input) = 0;
   /// An input's gradient so far, contiguous, for `change` to add to in place.
   virtual void update(const Input& input, const std::function<void(const Tensor&)>& change) = 0;
 
@@ -87,7 +90,8 @@ struct Node {
   /// Rises with time, so a node's inputs come before it.
   std::uint64_t order;
   std::vector<Result> results;
-  /// They own the nodes of the inputs. `backward` drops them, and sets `is_spent`.
+  /// They own the nodes of the inputs. `backward` drops them, and sets `is_spent`. A leaf is spent
+  /// once its tensor has another shape.
   std::vector<Rule> rules;
   bool is_spent = false;
   std::unique_ptr<Leaf> leaf;
@@ -112,7 +116,7 @@ class Recording {
 
   explicit operator bool() const { return node_ != nullptr; }
 
-  void add(Rule rule) { node_->rules.push_back(std::move(rule)); }
+  void add(Rule rule);
 
   // These four do nothing for an input that requires no gradient.
 
@@ -153,6 +157,10 @@ class Recording {
   /// `out` as the op's next result. Only floats have gradients.
   Tensor result(Tensor out) { return node_ ? attach(out) : std::move(out); }
 
+  /// The same for `out`, a new handle to some of x's elements, which follows their changes in place
+  /// unless it is opaque.
+  Tensor view_result(const Tensor& x, Tensor out, bool is_opaque = false);
+
  private:
   void begin(std::string_view op);
   void end() const;
@@ -165,7 +173,8 @@ class Recording {
 /// For an op without a gradient: throws if it would be recorded.
 void refuse_gradient(std::string_view op, std::initializer_list<Tensor> inputs);
 
-/// Gives a leaf other elements, under all its handles. It stays a leaf, without a gradient so far.
-void replace_data(const Tensor& leaf, const Tensor& data);
+/// Gives x other elements, under all its handles. With the same shape it keeps its place in the
+/// graphs so far, and with the same dtype and device too, its gradient.
+void replace_data(const Tensor& x, const Tensor& data);
 
 }  // namespace wick

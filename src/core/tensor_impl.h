@@ -28,6 +28,23 @@ struct Origin {
   int result = 0;
 };
 
+/// Tells a view what has happened to its base since it was taken.
+struct Age {
+  /// Recorded changes in place.
+  std::uint32_t changes = 0;
+  /// Times that it was given other elements, which its views so far do not see.
+  std::uint32_t replacements = 0;
+};
+
+/// What ties a view to the tensor that it was taken from.
+struct ViewLink {
+  /// No view itself.
+  Tensor base;
+  Age base_age;
+  /// Set if the view's gradient is not that of its place in the base.
+  bool is_opaque = false;
+};
+
 /// What a Tensor points to.
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
@@ -35,7 +52,22 @@ struct TensorImpl {
   Shape shape;
   Shape strides;
   DType dtype;
+  /// Out of date in a view whose base has changed; `Input` gives the present one.
   Origin origin = {};
+  Age age = {};
+  ViewLink view = {};
+
+  /// Undefined unless this is a view that still shows its base's elements.
+  const Tensor& base() const {
+    static const Tensor none;
+    const TensorImpl* base = view.base.impl_.get();
+    return base == nullptr || base->age.replacements == view.base_age.replacements ? view.base
+                                                                                   : none;
+  }
+  bool has_changed_base() const {
+    return view.base.defined() && view.base.impl_->age.changes != view.base_age.changes &&
+           base().defined();
+  }
 
   /// Throws if `tensor` is undefined.
   static const TensorImpl& of(const Tensor& tensor) { return edit(tensor); }
@@ -44,6 +76,7 @@ struct TensorImpl {
     return *tensor.impl_;
   }
   static Tensor make(TensorImpl impl);
+  static bool is_same(const Tensor& a, const Tensor& b) { return a.impl_ == b.impl_; }
   /// Whether no other tensor sees these elements.
   static bool is_sole(const Tensor& tensor) {
     return tensor.impl_.use_count() == 1 && tensor.impl_->storage.use_count() == 1;
@@ -64,6 +97,8 @@ Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape
 /// An unchecked and unrecorded view that starts `offset` elements after x does.
 Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides,
                   std::int64_t offset = 0);
+
+inline std::uint64_t version_of(const Tensor& x) { return TensorImpl::of(x).storage->version; }
 
 /// Promises that x's storage is complete and will not be written again.
 void freeze(const Tensor& x);

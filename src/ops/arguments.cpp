@@ -102,21 +102,14 @@ const Argument& Argument::dense_rows() const {
   reject("have a last stride of 1", fmt::format("has strides {}", tensor_->strides()));
 }
 
-const Argument& Argument::unrecorded() const {
-  if (!is_recorded(*tensor_)) return *this;
-  reject("require no gradient, since changes in place are not recorded",
-         "does; use no_grad, or an op that makes a new tensor, such as where, cat or scatter");
-}
-
 const Argument& Argument::writable() const {
-  unrecorded();
+  if (is_recorded(*tensor_)) {
+    reject("require no gradient, since the op has none", "does; detach it, or use no_grad");
+  }
   if (is_frozen(*tensor_)) reject("be writable", "is a frozen weight");
-  const Shape& sizes = tensor_->shape();
-  const Shape& strides = tensor_->strides();
-  for (int d = 0; d < sizes.rank(); ++d) {
-    if (strides[d] == 0 && sizes[d] > 1 && sizes.numel() > 0) {
-      reject("be writable", fmt::format("is expanded: {} with strides {}", sizes, strides));
-    }
+  if (is_expanded(*tensor_)) {
+    reject("be writable",
+           fmt::format("is expanded: {} with strides {}", tensor_->shape(), tensor_->strides()));
   }
   TensorImpl::of(*tensor_).storage->version.fetch_add(1, std::memory_order_relaxed);
   return *this;
@@ -172,6 +165,7 @@ Tensor with_dense_rows(const Tensor& x) {
 
 Tensor as_rows(const Tensor& x) {
   const int last = x.dim() - 1;
+  if (last == 1) return with_dense_rows(x);
   return with_dense_rows(x.reshape({product(x.shape(), 0, last), x.shape()[last]}));
 }
 

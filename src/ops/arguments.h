@@ -44,9 +44,8 @@ class Argument {
   const Argument& broadcasts_to(const Shape& target) const;
   const Argument& contiguous() const;
   const Argument& dense_rows() const;
-  /// For an op in place, which the tape cannot follow.
-  const Argument& unrecorded() const;
-  /// Is unrecorded, and neither frozen nor expanded. This also tells the tape that it changes.
+  /// Is neither frozen nor expanded, and outside a `Change` requires no gradient. This also tells
+  /// the tape that what it has saved of the tensor is lost.
   const Argument& writable() const;
 
   /// Throws "op: name must <requirement>, but <finding>".
@@ -89,6 +88,11 @@ Scalar checked_element(std::string_view op, Scalar value, DType dtype);
 
 inline Tensor empty_like(const Tensor& x) {
   return Tensor::empty(x.shape(), x.dtype(), x.device());
+}
+
+/// x expanded, or x itself if it has that shape. It spares kernels' operands a view.
+inline Tensor broadcast(const Tensor& x, const Shape& shape) {
+  return x.shape() == shape ? x : x.expand(shape);
 }
 
 /// x as a contiguous [outer, size of `dim`, inner].

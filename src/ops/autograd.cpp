@@ -1,7 +1,7 @@
 #include "wick/autograd.h"
 
+#include "core/change.h"
 #include "core/fail.h"
-#include "core/tape.h"
 #include "ops/arguments.h"
 
 // The ops that run a user's functions.
@@ -51,18 +51,31 @@ Tensors CustomOp::operator()(const Tensors& inputs) const {
   if (!forward) fail("{}: it has no forward function", shown);
   Recording step(shown, inputs);
   const NoGrad even_for_captured_tensors;
+  std::vector<std::uint64_t> versions;
+  for (const Tensor& input : inputs) versions.push_back(input.defined() ? version_of(input) : 0);
   Tensors saved;
   Tensors results = forward(inputs, saved);
-  for (Tensor& result : results) {
-    if (!result.defined()) fail("{}: forward gave an undefined tensor", shown);
-    result = step.result(result.detach());
-  }
   if (step) {
     step.add(CustomRule{*this,
                         shown,
                         {inputs.begin(), inputs.end()},
                         save_all(saved),
                         static_cast<int>(results.size())});
+  }
+  for (Tensor& result : results) {
+    if (!result.defined()) fail("{}: forward gave an undefined tensor", shown);
+    const auto viewed = std::ranges::find_if(inputs, [&](const Tensor& input) {
+      return input.defined() && TensorImpl::of(input).storage == TensorImpl::of(result).storage;
+    });
+    if (viewed == inputs.end()) {
+      result = step.result(result.detach());
+    } else if (step && TensorImpl::is_same(*viewed, result) &&
+               version_of(result) != versions[viewed - inputs.begin()]) {
+      Change::check_change(shown, result);
+      Change::record_overwrite(result, step.result(result));
+    } else {
+      result = step.view_result(*viewed, result.detach(), /*is_opaque=*/true);
+    }
   }
   return results;
 }

@@ -49,10 +49,18 @@ class BackwardPass final : public Flow {
     return total;
   }
 
+  Tensor take(int result) override {
+    gradient(result);
+    return owned(std::move(current_.gradients[result]));
+  }
+
   void add(const Input& input, Tensor part) override {
     const Origin& origin = input.origin();
     const Node::Result& like = origin.node->results[origin.result];
-    if (TensorImpl::of(part).origin.node) part = part.detach();
+    if (const TensorImpl& given = TensorImpl::of(part);
+        given.origin.node || given.view.base.defined()) {
+      part = part.detach();
+    }
     if (part.shape() != like.shape) part = sum_to(part, like.shape, like.dtype);
     part = part.to(like.dtype).to(like.device);
     with_total(origin, [&](Tensor& total) {
@@ -64,6 +72,10 @@ class BackwardPass final : public Flow {
         total = total + part;
       }
     });
+  }
+
+  void add_zeros(const Input& input) override {
+    with_total(input.origin(), [](const Tensor& /*total*/) {});
   }
 
   void update(const Input& input, const std::function<void(const Tensor&)>& change) override {
@@ -85,6 +97,10 @@ class BackwardPass final : public Flow {
   void with_total(const Origin& origin, const auto& change) {
     if (Node::Leaf* leaf = origin.node->leaf.get()) {
       if (!leaf->collects) return;
+      if (origin.node->is_spent) {
+        fail("backward: a leaf of {} has been given data of another shape since the forward pass",
+             origin.node->results[0].shape);
+      }
       const std::lock_guard lock(leaf->mutex);
       return change(leaf->grad);
     }

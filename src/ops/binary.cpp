@@ -96,7 +96,7 @@ Tensor run_binary(std::string_view name, BinaryOp op, const Tensor& a, const Ten
   if (is_alike) {
     Backend::of(a).binary(op, a, b, out);
   } else {
-    Backend::of(a).binary(op, a.expand(out.shape()), b.expand(out.shape()), out);
+    Backend::of(a).binary(op, broadcast(a, out.shape()), broadcast(b, out.shape()), out);
   }
   return out;
 }
@@ -148,8 +148,11 @@ Tensor pow(const Operand& a, const Operand& b) {
     check_fits("pow", b, dtype);
     // The commonest powers have faster kernels.
     if (exponent == 2) return a.tensor()->to(dtype) * a;
-    if (exponent == 0.5) return sqrt(*a.tensor());
-    if (exponent == -0.5) return rsqrt(*a.tensor());
+    if (std::abs(exponent) == 0.5) {
+      const Tensor root = exponent > 0 ? sqrt(*a.tensor()) : rsqrt(*a.tensor());
+      // Those ops save their result, but a power may be changed in place.
+      return root.requires_grad() ? root.clone() : root;
+    }
   }
   return arithmetic("pow", BinaryOp::pow, a, b);
 }
@@ -176,7 +179,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   Recording step("where", yes, no);
   const Tensor out = Tensor::empty(shape, dtype, condition.device());
   if (out.numel() > 0) {
-    Backend::of(out).where(condition.expand(shape), yes.expand(shape), no.expand(shape), out);
+    Backend::of(out).where(broadcast(condition, shape), broadcast(yes, shape), broadcast(no, shape),
+                           out);
   }
   if (step) {
     const Saved chosen(condition);

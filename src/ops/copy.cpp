@@ -2,11 +2,12 @@
 #include <cstdint>
 
 #include "core/backend.h"
+#include "core/change.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "core/tape.h"
 #include "ops/arguments.h"
 #include "ops/fused.h"
+#include "ops/in_place.h"
 
 namespace wick {
 namespace {
@@ -14,9 +15,11 @@ namespace {
 /// Converting on the way to a GPU takes at most this much of its memory beyond the target.
 constexpr std::int64_t kMaxStagingBytes = std::int64_t{64} << 20;
 
+bool is_for_storage(DType dtype) { return dtype == DType::f8_e4m3 || is_quantized(dtype); }
+
 void check_conversion(std::string_view op, DType from, DType to) {
   if (from == to || is_floating_point(from) || is_floating_point(to)) return;
-  if (from == DType::f8_e4m3 || to == DType::f8_e4m3 || is_quantized(from) || is_quantized(to)) {
+  if (is_for_storage(from) || is_for_storage(to)) {
     fail("{}: cannot convert {} to {}; go through f32, f16 or bf16", op, from, to);
   }
 }
@@ -28,7 +31,7 @@ void copy_within_device(const Tensor& source, const Tensor& target) {
     input = Tensor::empty(source.shape(), source.dtype(), source.device());
     backend.copy(source, input);
   }
-  backend.copy(input.expand(target.shape()), target);
+  backend.copy(broadcast(input, target.shape()), target);
 }
 
 /// Moves the bytes of one contiguous tensor into another, on another device.
@@ -87,6 +90,16 @@ void copy_quantized(const Tensor& source, const Tensor& target) {
   }
 }
 
+void copy_elements(const Tensor& source, const Tensor& target) {
+  if (is_quantized(source.dtype()) || is_quantized(target.dtype())) {
+    copy_quantized(source, target);
+  } else if (source.device() == target.device()) {
+    copy_within_device(source, target);
+  } else {
+    copy_between_devices(source, target);
+  }
+}
+
 Tensor copied(std::string_view op, const Tensor& x, DType dtype, Device device) {
   Recording step(op, x);
   step.pass_to(x);
@@ -97,20 +110,19 @@ Tensor copied(std::string_view op, const Tensor& x, DType dtype, Device device) 
 
 }  // namespace
 
-void Tensor::copy_(const Tensor& source) const {
-  const Argument target("copy_", "the target", *this, Accepts::all);
-  Argument("copy_", "source", source, Accepts::all).broadcasts_to(shape()).unrecorded();
-  check_conversion("copy_", source.dtype(), dtype());
-  target.writable();
-  if (numel() == 0) return;
-  if (is_quantized(source.dtype()) || is_quantized(dtype())) {
-    copy_quantized(source, *this);
-  } else if (source.device() == device()) {
-    copy_within_device(source, *this);
-  } else {
-    copy_between_devices(source, *this);
-  }
+void overwrite(std::string_view op, const Tensor& target, const Tensor& source) {
+  const Argument written(op, "the target", target, Accepts::all);
+  Argument(op, "source", source, Accepts::all).broadcasts_to(target.shape());
+  check_conversion(op, source.dtype(), target.dtype());
+  if (is_for_storage(target.dtype())) refuse_gradient(op, {source});
+  Change change(op, target, source);
+  written.writable();
+  change.pass_to(source);
+  if (target.numel() > 0) copy_elements(source, target);
+  change.commit();
 }
+
+void Tensor::copy_(const Tensor& source) const { overwrite("copy_", *this, source); }
 
 Tensor Tensor::contiguous() const { return contiguous_as(*this, dtype()); }
 
@@ -121,7 +133,7 @@ Tensor Tensor::clone() const {
 Tensor Tensor::to(DType dtype) const {
   if (dtype == this->dtype()) return *this;
   check_conversion("to", this->dtype(), dtype);
-  if (dtype == DType::f8_e4m3 || is_quantized(dtype)) refuse_gradient("to", {*this});
+  if (is_for_storage(dtype)) refuse_gradient("to", {*this});
   return copied("to", *this, dtype, device());
 }
 

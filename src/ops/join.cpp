@@ -74,7 +74,7 @@ Tensors split_with_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes
   std::int64_t start = 0;
   for (const std::int64_t size : sizes) {
     if (size < 0 || size > x.size(d) - start) break;
-    pieces.push_back(step.result(x.narrow(d, start, size)));
+    pieces.push_back(step.view_result(x, x.narrow(d, start, size)));
     start += size;
   }
   if (pieces.size() < sizes.size() || start != x.size(d)) {

@@ -47,7 +47,8 @@ void record_products(Recording& step, const Tensor& x, std::span<const Tensor> w
     const auto columns = [first, count = part.size(0), dtype = x.dtype()](const Tensor& g) {
       return g.narrow(-1, first, count).to(dtype);
     };
-    step.on(x, [columns, weight = Saved(part), dtype = x.dtype()](const Tensor& g) {
+    // Detached: in PyTorch too, this op does not see data that its weight is given later.
+    step.on(x, [columns, weight = Saved(part.detach()), dtype = x.dtype()](const Tensor& g) {
       return matmul(columns(g), (*weight).to(dtype));
     });
     step.on(part, [columns, saved_x](const Tensor& g) {

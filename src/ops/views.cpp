@@ -12,7 +12,7 @@ namespace {
 Tensor reshaped(std::string_view op, const Tensor& x, const Shape& sizes, const Shape& steps) {
   Recording step(op, x);
   step.on(x, [shape = x.shape()](const Tensor& g) { return g.reshape(shape); });
-  return step.result(as_strided(x, sizes, steps));
+  return step.view_result(x, as_strided(x, sizes, steps));
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Tensor Tensor::view(const Shape& shape) const {
 }
 
 Tensor Tensor::reshape(const Shape& shape) const {
-  if (shape == this->shape()) return *this;
+  if (shape == this->shape()) return reshaped("reshape", *this, shape, strides());
   const Shape sizes = infer_shape("reshape", this->shape(), shape);
   return (view_strides(*this, sizes) ? *this : contiguous()).view(sizes);
 }
@@ -38,6 +38,7 @@ Tensor Tensor::flatten(int first, int last) const {
   const int from = wrap_dim("flatten", first, dim());
   const int to = wrap_dim("flatten", last, dim());
   if (from > to) fail("flatten: dimension {} comes after {}", from, to);
+  if (from == to) return *this;
   Shape sizes = shape();
   for (int d = to; d > from; --d) {
     sizes[d - 1] *= sizes[d];
@@ -65,7 +66,7 @@ Tensor Tensor::permute(const Shape& dims) const {
     for (int d = 0; d < g.dim(); ++d) inverse[wrap_dim("permute", dims[d], g.dim())] = d;
     return g.permute(inverse);
   });
-  return step.result(as_strided(*this, sizes, steps));
+  return step.view_result(*this, as_strided(*this, sizes, steps));
 }
 
 Tensor Tensor::transpose(int dim0, int dim1) const {
@@ -77,7 +78,7 @@ Tensor Tensor::transpose(int dim0, int dim1) const {
   std::swap(steps[a], steps[b]);
   Recording step("transpose", *this);
   step.on(*this, [a, b](const Tensor& g) { return g.transpose(a, b); });
-  return step.result(as_strided(*this, sizes, steps));
+  return step.view_result(*this, as_strided(*this, sizes, steps));
 }
 
 Tensor Tensor::narrow(int dim, std::int64_t start, std::int64_t length) const {
@@ -105,7 +106,7 @@ Tensor Tensor::slice(int dim, std::int64_t start, std::int64_t end, std::int64_t
   entry.into(*this, [=](const Tensor& g, const Tensor& total) {
     total.slice(d, start, end, step).add_(g);
   });
-  return entry.result(as_strided(*this, sizes, steps, first * strides()[d]));
+  return entry.view_result(*this, as_strided(*this, sizes, steps, first * strides()[d]));
 }
 
 Tensor Tensor::select(int dim, std::int64_t index) const {
@@ -118,18 +119,24 @@ Tensor Tensor::select(int dim, std::int64_t index) const {
 
 Tensor Tensor::squeeze(int dim) const {
   const int d = wrap_dim("squeeze", dim, std::max(this->dim(), 1));
-  if (this->dim() == 0 || shape()[d] != 1) return *this;
   Shape sizes = shape();
   Shape steps = strides();
-  sizes.erase(d);
-  steps.erase(d);
+  if (this->dim() > 0 && sizes[d] == 1) {
+    sizes.erase(d);
+    steps.erase(d);
+  }
   return reshaped("squeeze", *this, sizes, steps);
 }
 
 Tensor Tensor::squeeze() const {
-  Tensor rest = *this;
-  for (int d = dim() - 1; d >= 0; --d) rest = rest.squeeze(d);
-  return rest;
+  Shape sizes;
+  Shape steps;
+  for (int d = 0; d < dim(); ++d) {
+    if (shape()[d] == 1) continue;
+    sizes.push_back(shape()[d]);
+    steps.push_back(strides()[d]);
+  }
+  return reshaped("squeeze", *this, sizes, steps);
 }
 
 Tensor Tensor::unsqueeze(int dim) const {
@@ -143,7 +150,6 @@ Tensor Tensor::unsqueeze(int dim) const {
 
 Tensor Tensor::expand(const Shape& shape) const {
   const Shape& from = this->shape();
-  if (shape == from) return *this;
   const int added = shape.rank() - from.rank();
   if (added < 0) fail("expand: cannot expand {} to {}", from, shape);
   Shape sizes = shape;
@@ -157,7 +163,7 @@ Tensor Tensor::expand(const Shape& shape) const {
   }
   Recording step("expand", *this);
   step.pass_to(*this);
-  return step.result(as_strided(*this, sizes, steps));
+  return step.view_result(*this, as_strided(*this, sizes, steps));
 }
 
 Tensor Tensor::diagonal(std::int64_t offset, int dim1, int dim2) const {
@@ -178,7 +184,8 @@ Tensor Tensor::diagonal(std::int64_t offset, int dim1, int dim2) const {
   step.into(*this, [=](const Tensor& g, const Tensor& total) {
     total.diagonal(offset, down, across).add_(g);
   });
-  return step.result(as_strided(*this, sizes, steps, row * stride(down) + column * stride(across)));
+  return step.view_result(
+      *this, as_strided(*this, sizes, steps, row * stride(down) + column * stride(across)));
 }
 
 }  // namespace wick

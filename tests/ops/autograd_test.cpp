@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/tape.h"
+#include "ops/in_place.h"
 #include "support/devices.h"
 #include "support/files.h"
 #include "wick/cuda_kernel.h"
@@ -109,13 +110,70 @@ TEST(Autograd, ChangingANeededTensorIsAnError) {
   EXPECT_ERROR(sum(y).backward(), "the gradient of exp needs");
 }
 
-TEST(Autograd, ChangesInPlaceAreRefusedWhileRecording) {
+TEST(Autograd, ALeafChangesOnlyUnderNoGrad) {
   const Tensor x = leaf({1, 2});
-  EXPECT_ERROR(x.add_(1), "add_: the target must require no gradient");
-  EXPECT_ERROR(zeros({2}).copy_(x), "copy_: source must require no gradient");
+  EXPECT_ERROR(x.add_(1), "add_: the target is a leaf that requires a gradient");
+  EXPECT_ERROR(x.select(0, 0).fill_(1), "fill_: the target is a view of a leaf");
+  EXPECT_TRUE(is_grad_enabled());
   const NoGrad unrecorded;
   x.sub_(x.narrow(0, 0, 1));
   EXPECT_THAT(x.to_vector<float>(), ElementsAre(0, 1));
+}
+
+TEST(Autograd, AChangeReachesTheBaseAndItsOtherViews) {
+  const Tensor w = leaf({2, 3});
+  const Tensor base = ones({2, 2});
+  const Tensor column = base.select(1, 0);
+  base.select(0, 1).mul_(w);
+  EXPECT_FALSE(base.is_leaf());
+  (sum(column * 10) + sum(base)).backward();
+  EXPECT_THAT(column.to_vector<float>(), ElementsAre(1, 2));
+  EXPECT_THAT(grad_of(w), ElementsAre(11, 1));
+}
+
+TEST(Autograd, WhatIsOverwrittenGetsZeros) {
+  const Tensor lost = leaf({1, 2});
+  const Tensor kept = leaf({3});
+  const Tensor h = lost * 2;
+  h.copy_(kept);
+  sum(h).backward();
+  EXPECT_THAT(grad_of(lost), ElementsAre(0, 0));
+  EXPECT_THAT(grad_of(kept), ElementsAre(2));
+}
+
+TEST(Autograd, AViewThatTheTapeCannotFollowIsRefused) {
+  const Tensor h = leaf({1, 2}) * 2;
+  const Tensor unrecorded = [&] {
+    const NoGrad off;
+    return h.select(0, 0);
+  }();
+  const Tensor same = CustomOp{"same", [](const Tensors& x, Tensors&) { return x; }}({h})[0];
+  for (const Tensor& view : {unrecorded, same}) {
+    EXPECT_ERROR(view.mul_(2), "mul_: the target is a view that was taken under no_grad or by");
+  }
+  h.mul_(2);
+  for (const Tensor& view : {unrecorded, same}) EXPECT_ERROR(view + 1, "an input is a view that");
+  EXPECT_ERROR(zeros({2}).expand({2, 2}).detach().select(0, 0).add_(h), "repeats its elements");
+}
+
+TEST(Autograd, ChangesLeaveNothingBehindAndNeedNoDeepStack) {
+  const Tensor x = leaf({1});
+  Tensor out = zeros({2});
+  const auto memory = storage_of(out);
+  for (int i = 0; i < 20000; ++i) out.narrow(0, i % 2, 1).add_(x);
+  relu_(out);
+  sum(out).backward({}, /*retain_graph=*/true);
+  EXPECT_THAT(grad_of(x), ElementsAre(20000));
+  out = {};
+  EXPECT_TRUE(memory.expired());
+}
+
+TEST(Autograd, AViewOfTheSameShapeIsATensorOfItsOwn) {
+  const Tensor x = ones({2});
+  for (const Tensor& view : {x.reshape({2}), x.expand({2}), x.squeeze(), x.squeeze(0)}) {
+    view.requires_grad_();
+  }
+  EXPECT_FALSE(x.requires_grad());
 }
 
 TEST(Autograd, MisuseIsNamed) {

@@ -167,6 +167,38 @@ def try_once(function, arguments, draw, device, checks_gradients):
             assert_agrees(f"gradient {i}", to_torch(ours.grad), theirs.grad, dtype, tolerance)
 
 
+def survives_change(library, function, arguments, convert, changed):
+    """Whether backward works once the inputs, or the results, have been changed in place."""
+    leaves = [x.view_of(convert(x.base)) for x in arguments]
+    inputs = [x.requires_grad_() * 1 if x.is_floating_point() else x for x in leaves]
+    results = function(library, *inputs)
+    results = list(results) if isinstance(results, tuple | list) else [results]
+    totals = [y.sum() for y in results if y.requires_grad]
+    try:
+        for x in inputs if changed == "inputs" else results:
+            if x.requires_grad:
+                x.mul_(1)
+        for total in totals:
+            total.backward(retain_graph=True)
+    except (RuntimeError, wick.Error):
+        return False
+    return True
+
+
+def try_changes(function, arguments, changes):
+    """A program that changes tensors in place sees what shares memory, and what an op saves."""
+    sharing = []
+    for library, convert in [(torch, torch.clone), (wick, lambda x: to_wick(x, "cpu"))]:
+        results, leaves = run(library, function, arguments, convert)
+        pairs = [(x, y) for x in leaves for y in results if x.numel() and y.numel()]
+        sharing.append([x.data_ptr() == y.data_ptr() for x, y in pairs])
+    assert sharing[0] == sharing[1]
+    for changed in changes:
+        if survives_change(torch, function, arguments, torch.clone, changed):
+            ours = survives_change(wick, function, arguments, lambda x: to_wick(x, "cpu"), changed)
+            assert ours, f"the {changed} cannot be changed"
+
+
 @dataclass
 class Case:
     """`make(draw)` gives a function of a library and some tensors, and then those tensors."""
@@ -176,6 +208,12 @@ class Case:
     # Whether PyTorch's gradient at NaN and infinities follows from the op, and not from the order
     # in which its own formula happens to multiply.
     has_special_gradients: bool = True
+
+    def check_changes(self, name, changes):
+        for trial in range(24):
+            draw = Draw(zlib.crc32(f"{name} {trial}".encode()), self.dtypes[0], False)
+            function, *arguments = self.make(draw)
+            try_changes(function, arguments, changes)
 
     def check(self, name, device, trials=24):
         for dtype in self.dtypes:

@@ -168,15 +168,6 @@ def test_backward_can_be_interrupted():
     assert x.grad[:3].tolist() == [1, 1, 0]
 
 
-def test_a_view_does_not_silently_part_from_its_base():
-    base, w = wick.zeros(2, 3), wick.ones(3, requires_grad=True)
-    row, total = base[0], wick.zeros(3)
-    with pytest.raises(wick.Error, match="shares its memory"):
-        row += w
-    total += w
-    assert total.requires_grad
-
-
 def test_new_data_keeps_a_gradient_that_fits():
     x = wick.ones(2, requires_grad=True)
     x.sum().backward()

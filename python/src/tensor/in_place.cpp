@@ -1,14 +1,11 @@
+#include "ops/in_place.h"
 #include "binding.h"
-#include "core/fail.h"
 #include "core/tape.h"
 #include "ops/random.h"
 #include "tensor/operands.h"
 
 namespace wick::python {
 namespace {
-
-using Update = void (Tensor::*)(const Operand&) const;
-using Combine = Tensor (*)(const Operand&, const Operand&);
 
 /// Defines a method that changes the tensor, and returns the same Python object.
 template <typename... Args, typename... Names>
@@ -21,37 +18,38 @@ void def_in_place(Ops& ops, const char* name, void (*change)(const Tensor&, Args
   ops.method(name, method, names..., nb::rv_policy::none);
 }
 
-/// `x += y` and its kin. Where the tape would have to follow the change, x is left alone and the
-/// result is a new tensor. A leaf refuses that, since its owner would never see the change.
-void def_assignment(Ops& ops, const char* name, Combine combine, Update update = nullptr) {
-  const auto assign = [combine, update](const Tensor& x, const Value& value) -> OptionalTensor {
-    const GilRelease released;
-    const Value other = beside(value, {x});
-    if (is_recorded(x, other.tensor) && !(x.requires_grad() && x.is_leaf())) {
-      if (!x.requires_grad() && TensorImpl::of(x).storage.use_count() > 1) {
-        fail(
-            "a tensor that shares its memory cannot take in one that requires a gradient, since "
-            "changes in place are not recorded; write x = x + y, or use where, cat or scatter");
-      }
-      const Tensor result = combine(x, other);
-      return is_floating_point(x.dtype()) ? result.to(x.dtype()) : result;
-    }
-    update != nullptr ? (x.*update)(other) : x.copy_(combine(x, other));
-    return {};
+/// The same for one that stores in the tensor what `op` makes of it.
+template <typename... Args, typename... Names>
+void def_overwriting(Ops& ops, const char* name, Tensor (*op)(const Tensor&, Args...),
+                     const Names&... names) {
+  const auto method = [name, op](const Tensor& x, Args... args) {
+    overwrite_with_result(name, x, op(x, args...));
+    return &x;
   };
-  ops.tensor().def(
-      name,
-      [assign](nb::handle_t<Tensor> self, const Value& other) -> nb::typed<nb::object, Tensor> {
-        const OptionalTensor result = assign(nb::cast<const Tensor&>(self), other);
-        return result ? nb::cast(*result, nb::rv_policy::copy) : nb::borrow(self);
-      },
-      nb::is_operator());
+  ops.method(name, method, names..., nb::rv_policy::none);
 }
 
-}  // namespace
+/// For an op whose gradient may need x as it is now.
+Tensor old_value(const Tensor& x, const Tensor& other = {}) {
+  return is_recorded(x, other) ? x.clone() : x;
+}
 
-void bind_in_place(nb::module_& m) {
-  Ops ops(m);
+template <Tensor (*kOp)(const Tensor&)>
+Tensor of_old(const Tensor& x) {
+  return kOp(old_value(x));
+}
+
+template <Tensor (*kOp)(const Operand&, const Operand&)>
+Tensor of_old_and(const Tensor& x, const Value& other) {
+  return kOp(old_value(x, other.tensor), beside(other, {x}));
+}
+
+template <void (Tensor::*kUpdate)(const Operand&) const>
+void updated_by(const Tensor& x, const Value& other) {
+  (x.*kUpdate)(beside(other, {x}));
+}
+
+void bind_arithmetic_in_place(Ops& ops) {
   def_in_place(
       ops, "add_",
       +[](const Tensor& x, const Value& other, Scalar alpha) {
@@ -64,45 +62,67 @@ void bind_in_place(nb::module_& m) {
         x.sub_(beside(scaled(other, alpha), {x}));
       },
       "other"_a, "alpha"_a = 1);
-  def_in_place(
-      ops, "mul_", +[](const Tensor& x, const Value& other) { x.mul_(beside(other, {x})); },
-      "other"_a);
-  def_in_place(
-      ops, "div_", +[](const Tensor& x, const Value& other) { x.div_(beside(other, {x})); },
-      "other"_a);
+  def_in_place(ops, "mul_", &updated_by<&Tensor::mul_>, "other"_a);
+  def_in_place(ops, "div_", &updated_by<&Tensor::div_>, "other"_a);
+  def_overwriting(ops, "pow_", &of_old_and<pow>, "exponent"_a);
+
+  def_in_place(ops, "__iadd__", &updated_by<&Tensor::add_>, nb::is_operator());
+  def_in_place(ops, "__isub__", &updated_by<&Tensor::sub_>, nb::is_operator());
+  def_in_place(ops, "__imul__", &updated_by<&Tensor::mul_>, nb::is_operator());
+  def_in_place(ops, "__itruediv__", &updated_by<&Tensor::div_>, nb::is_operator());
+  def_overwriting(ops, "__ifloordiv__", &of_old_and<floor_divide>, nb::is_operator());
+  def_overwriting(ops, "__imod__", &of_old_and<remainder>, nb::is_operator());
+  def_overwriting(ops, "__ipow__", &of_old_and<pow>, nb::is_operator());
+  def_overwriting(ops, "__iand__", &of_old_and<(operator&)>, nb::is_operator());
+  def_overwriting(ops, "__ior__", &of_old_and<(operator|)>, nb::is_operator());
+  def_overwriting(ops, "__ixor__", &of_old_and<(operator^)>, nb::is_operator());
+}
+
+void bind_functions_in_place(Ops& ops) {
+  def_in_place(ops, "relu_", &relu_);
+  // The gradients of these follow from their results.
+  def_overwriting(ops, "exp_", +[](const Tensor& x) { return exp(x); });
+  def_overwriting(ops, "neg_", +[](const Tensor& x) { return -x; });
+  def_overwriting(ops, "sigmoid_", &sigmoid);
+  def_overwriting(ops, "sqrt_", +[](const Tensor& x) { return sqrt(x); });
+  def_overwriting(ops, "tanh_", +[](const Tensor& x) { return tanh(x); });
+  def_overwriting(ops, "abs_", &of_old<abs>);
+  def_overwriting(ops, "cos_", &of_old<cos>);
+  def_overwriting(ops, "log_", &of_old<log>);
+  def_overwriting(ops, "sin_", &of_old<sin>);
+  using Bound = std::optional<Scalar>;
+  def_overwriting(
+      ops, "clamp_", +[](const Tensor& x, Bound low, Bound high) { return clamp(x, low, high); },
+      "min"_a = nb::none(), "max"_a = nb::none());
+}
+
+void bind_writes(Ops& ops) {
   const auto assign = +[](const Tensor& x, const Value& value) {
     value.tensor.defined() ? x.copy_(value.tensor) : x.fill_(value.number);
   };
   def_in_place(ops, "copy_", assign, "src"_a);
   def_in_place(ops, "fill_", assign, "value"_a);
   def_in_place(ops, "zero_", +[](const Tensor& x) { x.fill_(0); });
-  def_in_place(
-      ops, "masked_fill_",
-      +[](const Tensor& x, const Tensor& mask, Scalar value) {
-        x.copy_(masked_fill(x, mask, value));
-      },
-      "mask"_a, "value"_a);
-  const auto scatter_here = +[](const Tensor& x, int dim, const Tensor& index,
-                                const Value& source) { x.copy_(scatter(x, dim, index, source)); };
+  def_overwriting(ops, "masked_fill_", &masked_fill, "mask"_a, "value"_a);
+  def_overwriting(ops, "tril_", &tril, "diagonal"_a = 0);
+  def_overwriting(ops, "triu_", &triu, "diagonal"_a = 0);
+  const auto scattered = +[](const Tensor& x, int dim, const Tensor& index, const Value& source) {
+    return scatter(x, dim, index, source);
+  };
   for (const char* source : {"src", "value"}) {
-    def_in_place(ops, "scatter_", scatter_here, "dim"_a, "index"_a, nb::arg(source));
+    def_overwriting(ops, "scatter_", scattered, "dim"_a, "index"_a, nb::arg(source));
   }
-  def_in_place(
-      ops, "scatter_add_",
-      +[](const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
-        x.copy_(scatter_add(x, dim, index, source));
-      },
-      "dim"_a, "index"_a, "src"_a);
-  def_in_place(
-      ops, "index_add_",
-      +[](const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
-        x.copy_(index_add(x, dim, index, source));
-      },
-      "dim"_a, "index"_a, "source"_a);
-  using Bound = std::optional<Scalar>;
-  def_in_place(
-      ops, "clamp_", +[](const Tensor& x, Bound low, Bound high) { x.copy_(clamp(x, low, high)); },
-      "min"_a = nb::none(), "max"_a = nb::none());
+  def_overwriting(ops, "scatter_add_", &scatter_add, "dim"_a, "index"_a, "src"_a);
+  def_overwriting(ops, "index_add_", &index_add, "dim"_a, "index"_a, "source"_a);
+}
+
+}  // namespace
+
+void bind_in_place(nb::module_& m) {
+  Ops ops(m);
+  bind_arithmetic_in_place(ops);
+  bind_functions_in_place(ops);
+  bind_writes(ops);
   def_in_place(
       ops, "normal_",
       +[](const Tensor& x, double mean, double deviation) {
@@ -115,17 +135,6 @@ void bind_in_place(nb::module_& m) {
         x.copy_(random_uniform(low, high, x.shape(), x.dtype(), x.device()));
       },
       "a"_a = 0.0, "b"_a = 1.0);
-
-  def_assignment(ops, "__iadd__", operator+, &Tensor::add_);
-  def_assignment(ops, "__isub__", operator-, &Tensor::sub_);
-  def_assignment(ops, "__imul__", operator*, &Tensor::mul_);
-  def_assignment(ops, "__itruediv__", operator/, &Tensor::div_);
-  def_assignment(ops, "__ifloordiv__", floor_divide);
-  def_assignment(ops, "__imod__", remainder);
-  def_assignment(ops, "__ipow__", pow);
-  def_assignment(ops, "__iand__", operator&);
-  def_assignment(ops, "__ior__", operator|);
-  def_assignment(ops, "__ixor__", operator^);
 }
 
 }  // namespace wick::python

@@ -1,9 +1,10 @@
 #include "binding.h"
 #include "core/backend.h"
+#include "core/change.h"
 #include "core/fail.h"
 #include "core/layout.h"
-#include "core/tape.h"
 #include "ops/arguments.h"
+#include "ops/in_place.h"
 #include "tensor/subscript.h"
 
 // x[key] and x[key] = value.
@@ -15,22 +16,27 @@ namespace {
 Tensor merged_index(const Selection& selection, const Shape& steps) {
   const Device device = selection.view.device();
   Tensor merged;
-  Tensor is_outside;
+  Tensor is_inside;
   for (int i = 0; i < steps.rank(); ++i) {
     const std::int64_t size = selection.view.size(selection.first + i);
     const Tensor given = selection.indices[i].to(DType::i64);
-    const Tensor outside = lt(given, -size) | ge(given, size);
-    if (given.device().is_cpu() && any(outside).item<bool>()) {
-      const auto highest = amax(given).item<std::int64_t>();
-      fail("index: {} is out of range for a dimension of size {}",
-           highest >= size ? highest : amin(given).item<std::int64_t>(), size);
+    const Tensor place = where(lt(given, 0) & ge(given, -size), given + size, given);
+    if (!given.device().is_cpu()) {
+      // The GPU reports what is out of range, and reads false for it.
+      const Tensor line = full({}, true, DType::boolean, device).expand({size});
+      const Tensor inside = gather(line, 0, place.flatten()).view(place.shape());
+      is_inside = is_inside.defined() ? is_inside & inside : inside;
+    } else if (place.numel() > 0) {
+      for (const Tensor& extreme : {amax(place), amin(place)}) {
+        if (const auto pick = extreme.item<std::int64_t>(); pick < 0 || pick >= size) {
+          fail("index: {} is out of range for a dimension of size {}", pick, size);
+        }
+      }
     }
-    const Tensor part = (where(lt(given, 0), given + size, given) * steps[i]).to(device);
+    const Tensor part = (place * steps[i]).to(device);
     merged = merged.defined() ? merged + part : part;
-    if (!given.device().is_cpu())
-      is_outside = is_outside.defined() ? is_outside | outside : outside;
   }
-  return is_outside.defined() ? where(is_outside, -1, merged) : merged;
+  return is_inside.defined() ? where(is_inside, merged, -1) : merged;
 }
 
 Shape picked_part(const Selection& selection, const Shape& values) {
@@ -68,16 +74,13 @@ Tensor fitted(const Value& value, const Shape& shape, const Tensor& target) {
       .expand(shape);
 }
 
-void write_selection(const Selection& selection, const Value& value) {
+/// Unrecorded. `index` is merged along the view's own strides, and `values` have the picks' shape.
+void scatter_selection(const Selection& selection, const Tensor& index, const Tensor& values) {
   const Tensor& view = selection.view;
-  if (selection.indices.empty()) return view.copy_(fitted(value, view.shape(), view));
-  Argument("setitem", "the target", view).writable();
+  if (values.numel() == 0 || view.numel() == 0) return;
   // The picked dimensions become one line through memory, whatever their strides are.
   const Shape sizes = picked_part(selection, view.shape());
   const Shape steps = picked_part(selection, view.strides());
-  const Tensor index = merged_index(selection, steps);
-  const Tensor values = fitted(value, with_picked(selection, view.shape(), index.shape()), view);
-  if (values.numel() == 0 || view.numel() == 0) return;
   std::int64_t length = 1;
   for (int i = 0; i < sizes.rank(); ++i) length += (sizes[i] - 1) * steps[i];
   const Tensor table = as_strided(view, with_picked(selection, view.shape(), {length}),
@@ -87,6 +90,44 @@ void write_selection(const Selection& selection, const Value& value) {
   while (places.dim() < shape.rank() - selection.first) places = places.unsqueeze(-1);
   Backend::of(view).scatter({table, selection.first, places.expand(shape), values.reshape(shape)},
                             false);
+}
+
+/// Whether writing one to the other would change nothing, as at the end of `x[i] += y`.
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  if (!a.defined()) return false;
+  const auto base_of = [](const Tensor& x) { return TensorImpl::of(x).base(); };
+  return a.data() == b.data() && a.shape() == b.shape() && a.strides() == b.strides() &&
+         base_of(a).defined() && TensorImpl::is_same(base_of(a), base_of(b)) &&
+         a.requires_grad() == b.requires_grad();
+}
+
+void write_selection(const Selection& selection, const Value& value) {
+  const Tensor& view = selection.view;
+  if (selection.indices.empty()) {
+    if (is_same_view(value.tensor, view)) return;
+    return overwrite("setitem", view, fitted(value, view.shape(), view));
+  }
+  const Tensor index = merged_index(selection, picked_part(selection, view.strides()));
+  const Tensor values = fitted(value, with_picked(selection, view.shape(), index.shape()), view);
+  Change change("setitem", view, values);
+  Argument("setitem", "the target", view).writable();
+  if (change) {
+    const auto same_places =
+        [first = selection.first,
+         saved = std::vector<Saved>(selection.indices.begin(), selection.indices.end())](Tensor x) {
+          Selection places{std::move(x), first};
+          for (const Saved& each : saved) places.indices.push_back(*each);
+          return places;
+        };
+    change.on(values, [same_places](const Tensor& g) { return read_selection(same_places(g)); });
+    change.on(view, [same_places](const Tensor& g) {
+      Selection rest = same_places(g.clone());
+      write_selection(rest, {.number = 0});
+      return std::move(rest.view);
+    });
+  }
+  scatter_selection(selection, index, values);
+  change.commit();
 }
 
 /// Whether the key is a mask of all elements, which can be filled without waiting for the device.
@@ -114,15 +155,9 @@ void bind_indexing(nb::module_& m) {
         Value value;
         if (!nb::try_cast(given, value)) value.tensor = tensor_from(given, x.dtype());
         const GilRelease released;
-        if (is_recorded(x, value.tensor)) {
-          fail(
-              "setitem: the tensor or the value requires a gradient, and changes in place are not "
-              "recorded; use no_grad, or an op that makes a new tensor, such as where, cat or "
-              "scatter");
-        }
         if (!value.tensor.defined() && is_whole_mask(x, subscript)) {
-          return x.copy_(
-              masked_fill(x, std::get<Tensor>(subscript[0]).to(x.device()), value.number));
+          const Tensor mask = std::get<Tensor>(subscript[0]).to(x.device());
+          return overwrite("setitem", x, masked_fill(x, mask, value.number));
         }
         write_selection(select_by(x, subscript), value);
       },

@@ -163,12 +163,7 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
     // `x.data -= y` assigns what it has just changed.
     const bool is_same = x.data() == data.data() && x.shape() == data.shape() &&
                          x.strides() == data.strides() && x.dtype() == data.dtype();
-    if (is_same) return;
-    const bool fits =
-        x.shape() == data.shape() && x.dtype() == data.dtype() && x.device() == data.device();
-    const Tensor gradient = fits && x.requires_grad() ? x.grad() : Tensor();
-    replace_data(x, data);
-    x.set_grad(gradient);
+    if (!is_same) replace_data(x, data);
   });
   tensor.def("__deepcopy__", [](nb::handle_t<Tensor> self, nb::handle memo) {
     const auto& x = nb::cast<const Tensor&>(self);

@@ -1,4 +1,4 @@
-"""Activations as modules. `inplace` only permits a change in place, so it is ignored."""
+"""Activations as modules."""
 
 from wick._core import Tensor
 from wick.nn import functional as F
@@ -20,33 +20,35 @@ __all__ = [
 
 class _MayBeInPlace(Module):
     def __init__(self, inplace: bool = False) -> None:
-        pass
+        self.inplace = inplace
 
 
 class ReLU(_MayBeInPlace):
     def forward(self, input: Tensor) -> Tensor:
-        return F.relu(input)
+        return F.relu(input, self.inplace)
 
 
 class SiLU(_MayBeInPlace):
     def forward(self, input: Tensor) -> Tensor:
-        return F.silu(input)
+        return F.silu(input, self.inplace)
 
 
 class LeakyReLU(Module):
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope = negative_slope
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.leaky_relu(input, self.negative_slope)
+        return F.leaky_relu(input, self.negative_slope, self.inplace)
 
 
 class ELU(Module):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self.alpha = alpha
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.elu(input, self.alpha)
+        return F.elu(input, self.alpha, self.inplace)
 
 
 class GELU(Module):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wick import _core
-from wick._core import Tensor, log_softmax, relu, sigmoid, softmax, tanh
+from wick._core import Tensor, log_softmax, sigmoid, softmax, tanh
 from wick._creation import ones
 from wick.nn import _image_functions, _loss_functions
 from wick.nn._image_functions import *  # noqa: F403
@@ -46,16 +46,25 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _core._gelu_tanh(input) if approximate == "tanh" else _core._gelu(input)
 
 
-def silu(input: Tensor) -> Tensor:
-    return _core._silu(input)
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    return input.relu_() if inplace else input.relu()
 
 
-def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
-    return _core._leaky_relu(input, negative_slope)
+def _stored(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
+    return input.copy_(result) if inplace else result
 
 
-def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
-    return _core._elu(input, alpha)
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    keeps_input = inplace and input.requires_grad and _core.is_grad_enabled()
+    return _stored(_core._silu(input.clone() if keeps_input else input), input, inplace)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    return _stored(_core._leaky_relu(input, negative_slope), input, inplace)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    return _stored(_core._elu(input, alpha), input, inplace)
 
 
 def softplus(input: Tensor, beta: float = 1.0) -> Tensor:
@@ -66,19 +75,22 @@ def logsigmoid(input: Tensor) -> Tensor:
     return -_core._softplus(-input)
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-    return _core._dropout(input, p, training)
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    return _stored(_core._dropout(input, p, training), input, inplace and training and p != 0)
 
 
-def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Drops whole channels of [batch, channels, ...]."""
     if input.ndim not in (3, 4):
         raise _core.Error(
             f"dropout2d: input must have 3 or 4 dimensions, but is {list(input.shape)}"
         )
-    if not training:
+    if not training or p == 0:
         return input
-    return input * dropout(input.new_ones(*input.shape[:2], *[1] * (input.ndim - 2)), p)
+    factors = dropout(input.new_ones(*input.shape[:2], *[1] * (input.ndim - 2)), p)
+    return input.mul_(factors) if inplace else input * factors
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
