@@ -64,8 +64,8 @@ struct type_caster<wick::Scalar> {
 
 template <>
 struct type_caster<wick::python::Value> {
-  NB_TYPE_CASTER(wick::python::Value, const_name<wick::Tensor>() +
-                                          const_name(" | numpy.typing.NDArray[typing.Any] | float"))
+  NB_TYPE_CASTER(wick::python::Value,
+                 const_name<wick::Tensor>() + const_name(" | wick._conversion.Array | float"))
 
   bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
     if (isinstance<wick::Tensor>(source)) return try_cast(source, value.tensor, false);

@@ -13,7 +13,9 @@ from wick._core import dtype as DType
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
 _DTYPES = dict(DType.__members__)
-_NUMPY_DTYPES = {np.dtype(name): _DTYPES[name] for name in _DTYPES if name in np.sctypeDict}
+_NUMPY_DTYPES: "dict[np.dtype[Any], DType]" = {
+    np.dtype(name): _DTYPES[name] for name in _DTYPES if name in np.sctypeDict
+}
 _NUMBERS = (int, float, np.generic)
 # The first and the last integer that each takes. As in PyTorch, a byte may be given as a negative.
 _RANGES = {
@@ -101,6 +103,8 @@ def _check_range(array: Array, dtype: DType) -> None:
     first, last = _RANGES[dtype]
     if dtype == DType.uint8 and array.dtype.kind == "f":
         first = 0
-    for value in (array.min().item(), array.max().item()) if array.size else ():
+    if array.size == 0:
+        return
+    for value in (array.min().item(), array.max().item()):
         if not first <= value <= last:
             raise _core.Error(f"tensor: a value must fit in {dtype.name}, but is {value}")

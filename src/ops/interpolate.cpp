@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/correlation.h"
 #include "core/fail.h"
 #include "ops/images.h"
 #include "ops/promotion.h"
@@ -44,10 +45,13 @@ Resizing checked_resizing(const Tensor& x, int dim, const InterpolateOptions& op
   return {dim, inputs, static_cast<std::int64_t>(outputs), 1 / factor};
 }
 
-/// In a small image, PyTorch goes by the sizes, not the factor, where a side stays or doubles.
-void snap_to_sizes(std::vector<Resizing>& sides) {
-  constexpr std::int64_t kSmallHalfPerimeter = 128;
-  if (sides.size() != 2 || sides[0].outputs + sides[1].outputs > kSmallHalfPerimeter) return;
+/// Where a side stays or doubles, PyTorch goes by the sizes rather than the factor, but only in
+/// images that are small, or have several channels that come last.
+void snap_to_sizes(const Tensor& x, std::vector<Resizing>& sides) {
+  if (x.dim() != 4) return;
+  const bool is_small = sides[0].outputs + sides[1].outputs <= 128;
+  const bool is_interleaved = x.size(1) > 3 && is_channels_last(x);
+  if (!is_small && !is_interleaved) return;
   for (Resizing& side : sides) {
     if (side.outputs == side.inputs) side.step = 1;
     if (side.outputs == 2 * side.inputs) side.step = 0.5;
@@ -91,7 +95,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   // The last dimension goes first: it is the slower one, and most images are enlarged.
   std::vector<Resizing> sides;
   for (int dim = x.dim() - 1; dim >= 2; --dim) sides.push_back(checked_resizing(x, dim, options));
-  if (is_nearest) snap_to_sizes(sides);
+  if (is_nearest) snap_to_sizes(x, sides);
   Tensor out = is_nearest ? x : widened(x);
   for (const Resizing& resizing : sides) {
     if (is_nearest ? resizing.step == 1 : resizing.outputs == resizing.inputs) continue;

@@ -1,7 +1,10 @@
 """What the tests of the Python package share."""
 
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +13,7 @@ from conftest import HAS_GPU
 
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU")
 needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
+needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="Windows does not fork")
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 every_torch_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=needs_torch_gpu)]
@@ -43,6 +47,19 @@ def assert_same_gradients(function, inputs, device, **tolerances):
             assert copy.grad is None
         else:
             assert_same(copy.grad, x.grad, f"gradient {i}", **tolerances)
+
+
+def run_quietly(code):
+    """What a Python program prints. It has to end well, and without a complaint."""
+    result = subprocess.run(
+        [sys.executable, "-W", "ignore::DeprecationWarning", "-c", code],
+        cwd=Path(wick.__file__).parents[1],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
 
 
 @contextmanager

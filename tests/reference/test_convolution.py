@@ -275,3 +275,12 @@ def test_what_is_not_supported_is_refused_by_name():
     }.items():
         with pytest.raises(wick.Error, match=text):
             call()
+
+
+@pytest.mark.parametrize("shape", [(3,), (9,), (4, 9), (3, 70), (150, 3)], ids=str)
+@pytest.mark.parametrize("factor", [1.05, 1.2, 2.01, 2.1])
+def test_nearest_resizing_by_a_little_more_than_a_whole_factor(shape, factor):
+    channels_last = torch.arange(4.0 * torch.Size(shape).numel()).view(1, *shape, 4).movedim(-1, 1)
+    for x in channels_last, channels_last.contiguous():
+        found = wick.nn.functional.interpolate(wick.from_dlpack(x), scale_factor=factor)
+        assert found.tolist() == torch.nn.functional.interpolate(x, scale_factor=factor).tolist()

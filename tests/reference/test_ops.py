@@ -139,7 +139,7 @@ def add_reduction(names, dtypes, least=0, kind="any", special_gradients=True, **
 
 
 add_reduction("sum", ALL)
-add_reduction("any all", ("float32", "bfloat16", "int64", "bool"), kind="ties")
+add_reduction("any all", ("float32", "bfloat16", "int64", "uint8", "bool"), kind="ties")
 add_reduction("mean logsumexp", FLOATS)
 add_reduction("amax amin", ALL, least=1, kind="ties")
 add_reduction("var std", FLOATS, special_gradients=False)
@@ -248,7 +248,7 @@ def split(d):
 def pad(d):
     shape = (d.size(1), d.size(1), d.size(3), d.size(3))
     mode = d.choice(["constant", "reflect", "replicate", "circular"])
-    amounts = [d.randint(0 if mode == "circular" else -1, 2) for _ in range(4)]
+    amounts = [d.randint(-1, 2) for _ in range(4)]
     value = {"value": 3} if mode == "constant" else {}
     return call("F.pad", amounts, mode=mode, **value), d.tensor(shape)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import wick
-from python_support import every_torch_device, needs_gpu, needs_torch_gpu
+from python_support import every_torch_device, needs_gpu, needs_torch_gpu, run_quietly
 
 DTYPES = "float32 float16 bfloat16 float64 int64 int32 uint8 bool float8_e4m3fn".split()  # noqa: SIM905
 VIEWS = [lambda x: x, lambda x: x.T[1:, ::2], lambda x: x[1, 2], lambda x: x[:1].expand(5, 4)]
@@ -173,3 +173,15 @@ def test_borrowed_memory_is_not_reused_early(stream):
             del x
             _reused = [torch.zeros(COUNT, device="cuda") for _ in range(4)]
             assert least.item() == 1
+
+
+def test_a_long_chain_of_round_trips_is_freed():
+    code = """import threading, wick
+def go_round():
+    x = wick.ones(1)
+    for _ in range(3000):
+        x = wick.from_numpy(x.numpy())
+    print(x.item())
+threading.stack_size(1 << 18)  # A short chain fills it.
+threading.Thread(target=go_round).start()"""
+    assert run_quietly(code) == "1.0\n"

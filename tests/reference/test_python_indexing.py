@@ -91,6 +91,31 @@ def test_repeats_and_rarer_keys(device, key):
     assert_same_gradients(lambda _, x: x[key], [torch.randn(3, 4, requires_grad=True)], device)
 
 
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
+@pytest.mark.parametrize(
+    "key",
+    [
+        "[i, i + 1]",
+        "[i[0], i[1]]",
+        "[i[:1], i[1:]]",
+        "[0, i]",
+        "[[0, 1], [1, 2]]",
+        "[..., 1]",
+        "[i[:1]] * 32",
+        "slice(None), [i[:1], i[1:]]",
+        "np.array([[0, 1], [1, 2]], np.int16)",
+    ],
+)
+def test_a_short_list_of_more_than_numbers_is_a_tuple(key):
+    def read_and_write(t):
+        x, entries = t.arange(12).view(3, 4), eval(key, {"i": t.arange(2), "np": np})
+        found = x[entries].tolist()
+        x[entries] = -1
+        return found, x.tolist()
+
+    assert read_and_write(wick) == read_and_write(torch)
+
+
 @every_device
 def test_everyday_assignments(device):
     def change(x):

@@ -1,8 +1,6 @@
 """Generator, Embedder and Tokenizer give what transformers gives."""
 
 import re
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -12,7 +10,7 @@ import wick
 from decoders import load, logprobs
 from encoders import encode as encode_pair
 from encoders import forward, pooled, random_texts, write_encoder
-from python_support import assert_same, every_device, interrupted
+from python_support import assert_same, every_device, interrupted, run_quietly
 from text_models import TEXT, encode, write_text_model
 from transformers import AutoTokenizer
 
@@ -93,17 +91,36 @@ def test_a_reply_can_be_left(generator, folder, ending):
     assert_usable(generator, folder)
 
 
-def test_an_open_stream_does_not_hold_up_the_exit(folder):
-    code = f"""import wick
-stream = wick.Generator({str(folder)!r}, device="cpu").stream("a", **{ENDLESS})
-next(stream)"""
-    result = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=Path(wick.__file__).parents[1],
-        capture_output=True,
-        timeout=120,
-    )
-    assert (result.returncode, result.stderr) == (0, b"")
+@pytest.mark.parametrize(
+    "use",
+    [
+        "next(stream := model.stream('a', **options))",
+        "in_background(lambda: [begun.set() for _ in model.stream('a', **options)])",
+        "in_background(lambda: model.generate('a', on_text=lambda _: begun.set(), **options))",
+    ],
+)
+def test_a_reply_under_way_does_not_trouble_the_exit(folder, use):
+    run_quietly(f"""import sys, threading, time, wick
+model, options, begun = wick.Generator({str(folder)!r}, device="cpu"), {ENDLESS}, threading.Event()
+def in_background(work):
+    threading.Thread(target=work, daemon=True).start()
+    begun.wait()
+{use}
+class Slow:
+    def __del__(self, sleep=time.sleep): sleep(0.1)
+sys.lingering = Slow()  # So the reply goes on while Python exits.""")
+
+
+def test_a_stream_outlives_the_main_thread(folder):
+    code = f"""import threading, wick
+model = wick.Generator({str(folder)!r}, device="cpu")
+def read(pieces):
+    threading.main_thread().join()
+    list(pieces)
+    print("done")
+next(pieces := model.stream("a", **{{**{SHORT}, "max_tokens": 300}}))
+threading.Thread(target=read, args=[pieces]).start()"""
+    assert run_quietly(code) == "done\n"
 
 
 def test_errors_and_warnings(generators, tmp_path):

@@ -1,17 +1,24 @@
 """Making, reading and changing tensors, as in PyTorch."""
 
 import copy
-import subprocess
+import itertools
+import operator
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import wick
-from python_support import assert_same, assert_same_gradients, every_device, to_wick
+from python_support import (
+    assert_same,
+    assert_same_gradients,
+    every_device,
+    needs_fork,
+    run_quietly,
+    to_wick,
+)
 
 CREATIONS = [
     "t.tensor(3, **on)",
@@ -26,6 +33,22 @@ CREATIONS = [
     "t.tensor([np.ones(2) / 3, np.zeros(2)], **on)",
     "t.tensor([t.tensor(0.1, dtype=t.double)], **on)",
     "t.tensor([t.pi, t.inf], **on)",
+    "t.tensor([t.ones(1), t.ones(1, 1)], **on)",
+    "t.tensor([[t.ones(1, dtype=t.half)], [2]], **on)",
+    "t.tensor([t.ones(2, requires_grad=True).sum(), 2.5], **on)",
+    "t.tensor([1.5, np.float64(0.1)], **on)",
+    "t.tensor([np.float16(1.5), 2], **on)",
+    "t.tensor([2**70, 1.0], **on)",
+    "t.tensor([2**62 + 1, 1.0], dtype=t.long, **on)",
+    "t.tensor([-1, 255], dtype=t.uint8, **on)",
+    "t.tensor(np.array([300]), dtype=t.uint8, **on)",
+    "t.tensor(np.array([2**63], np.uint64), dtype=t.float, **on)",
+    "t.tensor(range(3), **on)",
+    "t.arange(0.5, 4.2, dtype=t.long, **on)",
+    "t.arange(0, 5, 1.5, dtype=t.long, **on)",
+    "t.arange(-1.5, 2, dtype=t.int, **on)",
+    "t.arange(5.5, 0, -1.5, dtype=t.uint8, **on)",
+    "t.linspace(-3.5, 9.7, 7, dtype=t.int, **on)",
     "t.ones(1, dtype=t.half, **on).new_full((2,), 3)",
     "t.ones(2, **on).to(t.double, non_blocking=True)",
     "t.eye(2, 3, **on).var(False)",
@@ -52,6 +75,57 @@ def test_creation(device, code):
     found = eval(code, {"t": wick, "np": np, "on": {"device": device}})
     assert found.device.type == device
     assert_same(found, eval(code, {"t": torch, "np": np, "on": {}}))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "t.tensor([300], dtype=t.uint8)",
+        "t.tensor(-1.0, dtype=t.uint8)",
+        "t.tensor([t.tensor(2**31)], dtype=t.int)",
+        "t.tensor([t.nan], dtype=t.long)",
+        "t.tensor([2**63])",
+        "t.tensor([t.ones(2), t.ones(2)])",
+        "t.full((2,), 70000, dtype=t.half)",
+        "t.ones(2).fill_(1e300)",
+        "t.ones(2, dtype=t.uint8).clamp(0, 256)",
+        "t.ones(2, dtype=t.uint8) ** 300",
+        "t.where(t.ones(2).bool(), t.ones(2).int(), 2**40)",
+        "t.linspace(0, 300, 3, dtype=t.uint8)",
+        "t.arange(0, 2, 0.5, dtype=t.long)",
+        "t.randperm(300, dtype=t.uint8)",
+        "t.randperm(3000, dtype=t.half)",
+        "t.randint(5, (2,), dtype=t.bool)",
+    ],
+)
+@pytest.mark.parametrize("library", [wick, torch], ids=["wick", "torch"])
+def test_a_number_that_does_not_fit_is_refused(library, code):
+    with pytest.raises((RuntimeError, ValueError)):
+        eval(code, {"t": library})
+
+
+COMPARISONS = "eq ne lt le gt ge"
+
+
+@pytest.mark.parametrize("name", f"add sub mul truediv floordiv mod pow {COMPARISONS}".split())
+def test_an_array_on_either_side_of_an_operator_gives_a_tensor(name):
+    op = getattr(operator, name)
+    for ours, theirs in itertools.product(["uint8", "int64", "float32", "float64"], repeat=2):
+        x, array = np.array([1, 2, 3], ours), np.array([[2, 2, 2], [3, 1, 2]], theirs)[::-1]
+        assert_same(op(wick.tensor(x), array), torch.from_numpy(op(x, array)), (ours, theirs))
+        assert_same(op(array, wick.tensor(x)), torch.from_numpy(op(array, x)), (theirs, ours))
+
+
+def test_arrays_in_products_assignments_and_gradients():
+    x, array = wick.ones(2, requires_grad=True), np.array([2.0, 3.0])
+    loss = x @ array + array @ x + (x * array).sum()
+    array[:] = 1
+    loss.backward()
+    assert x.grad.tolist() == [6, 9]
+    alias = total = wick.zeros(2)
+    total += array
+    assert total is alias and total.tolist() == [1, 1]
+    assert (np.array([6, 5], np.int16) & wick.tensor([3, 3])).tolist() == [2, 1]
 
 
 EXPRESSIONS = [
@@ -152,6 +226,14 @@ def test_deep_copies_are_apart():
     assert x.tolist() == [1, 1]
 
 
+def test_a_deep_copy_has_a_gradient_of_its_own():
+    x = wick.ones(2, requires_grad=True)
+    (x * 3).sum().backward()
+    twin = copy.deepcopy(x)
+    x.grad.zero_()
+    assert twin.grad.tolist() == [3, 3]
+
+
 def test_grad_modes():
     x = wick.ones(1, requires_grad=True)
 
@@ -222,17 +304,33 @@ def test_ops_let_other_threads_run():
         other.join()
 
 
-def test_needs_no_pytorch_and_exits_quietly_beside_a_daemon():
-    code = """import sys, threading, time, wick
-def work(x):
-    while True: x @ x
-threading.Thread(target=work, args=[wick.tensor([1.0])], daemon=True).start()
+def test_needs_no_pytorch_and_exits_quietly_beside_daemons():
+    run_quietly("""import sys, threading, time, numpy, wick
+def repeat(work):
+    while True: work(wick.ones(1, requires_grad=True))
+for work in [
+    lambda x: x @ x,
+    lambda x: (x + numpy.ones(1))[[0]].max(0),
+    lambda x: wick.checkpoint(lambda x: time.sleep(0.001) or x * x, x).backward(),
+]:
+    threading.Thread(target=repeat, args=[work], daemon=True).start()
 time.sleep(0.05)
-assert "torch" not in sys.modules"""
-    result = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(wick.__file__).parents[1], capture_output=True
-    )
-    assert (result.returncode, result.stderr) == (0, b"")
+assert "torch" not in sys.modules
+class Slow:
+    def __del__(self, sleep=time.sleep): sleep(0.05)
+sys.lingering = Slow()  # So the threads wake while Python exits.""")
+
+
+@needs_fork
+def test_a_forked_child_computes_on_threads_of_its_own():
+    run_quietly("""import os, wick
+wick.set_num_threads(3)
+x = wick.ones(1 << 20)
+x + x
+if os.fork() == 0:
+    wick.set_num_threads(2)
+    os._exit(0 if (x + x).sum().item() == 1 << 21 else 1)
+assert os.wait()[1] == 0""")
 
 
 @pytest.mark.parametrize("name", ["float64", "float32", "bfloat16", "float16", "float8_e4m3fn"])
