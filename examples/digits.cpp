@@ -61,6 +61,7 @@ int main(int argc, char** argv) try {
   const Digits training = all.at(nonzero(~is_held_out).flatten());
   const Digits held_out = all.at(nonzero(is_held_out).flatten());
 
+  manual_seed(0);
   const Classifier model;
   model.to(device);
   optim::AdamW optimizer(model.parameters(), {.lr = 5e-3});

@@ -70,6 +70,7 @@ int main(int argc, char** argv) try {
   if (argc < 5) {
     throw std::runtime_error("usage: lora_example DEVICE MODEL TEXT ADAPTERS.safetensors [STEPS]");
   }
+  manual_seed(0);
   const TunedModel model(LanguageModel(argv[2], {.device = Device::open(argv[1])}));
   const Tensor text = read_tokens(argv[3], model.base);
   const std::int64_t steps = argc > 5 ? std::stoll(argv[5]) : 100;

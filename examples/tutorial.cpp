@@ -13,6 +13,7 @@ struct Net : nn::Module {
 };
 
 void train(Device device) {
+  manual_seed(0);
   const Net model;
   model.to(device);
   optim::AdamW optimizer(model.parameters(), {.lr = 0.03});

@@ -23,7 +23,8 @@ struct CheckpointInfo {
 WICK_API void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
                               const optim::Optimizer& optimizer, const CheckpointInfo& info = {});
 
-/// Restores the model, the optimizer and the random state, once it has found that all of them fit.
+/// Restores the model, the optimizer with its options, and the random state, once it has found that
+/// all of them fit.
 WICK_API CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model,
                                         optim::Optimizer& optimizer);
 /// Restores only the model.

@@ -33,12 +33,13 @@ class WICK_API ProcessGroup {
   void broadcast(const Tensor& x, int root = 0) const;
 
   /// Replaces each parameter's gradient by the mean over the ranks, where a missing one counts as
-  /// zeros. Small gradients travel together.
+  /// zeros. Small gradients travel together. The first call throws if the ranks' parameters differ.
   void average_gradients(const Tensors& parameters) const;
 
  private:
   std::shared_ptr<class Ranks> ranks_;
   Device device_;
+  mutable bool has_compared_parameters_ = false;
 };
 
 }  // namespace wick

@@ -24,6 +24,8 @@ struct WICK_API AdamWOptions {
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 1e-2;
+  /// Otherwise the decay is part of the gradient, as in Adam.
+  bool decoupled_weight_decay = true;
 };
 
 /// For each f16 or bf16 parameter, an optimizer updates an f32 master and rounds that. Parameters
@@ -41,9 +43,9 @@ class WICK_API Optimizer {
 
   /// Of all groups, in order.
   Tensors parameters() const;
-  /// The state, such as "3.exp_avg" for the parameter at index 3. The options are not part of it.
+  /// Such as "3.exp_avg" for the parameter at index 3, and "3.lr" for an option of its group.
   TensorMap state_dict() const;
-  /// Changes nothing if it throws.
+  /// Sets the options too, if the state has them. Changes nothing if it throws.
   void load_state_dict(const TensorMap& state);
 
  protected:

@@ -1,10 +1,12 @@
 """One safetensors file with all that a run needs to go on. C++ reads and writes the same."""
 
+import functools
 import os
 from collections.abc import Mapping
 
 from wick import _core
 from wick._core import CheckpointInfo
+from wick._model_state import pack_state, unpack_state
 from wick.nn import Module
 from wick.optim import Optimizer
 
@@ -32,7 +34,10 @@ def save_checkpoint(
     for key, value in (metadata or {}).items():
         if not isinstance(value, str):
             raise TypeError(f"save_checkpoint: metadata holds strings, but {key!r} is {value!r}")
-    _core._save_checkpoint(path, model._native(), optimizer._native, step, dict(metadata or {}))
+    optimizer._send_groups("save_checkpoint")
+    _core._save_checkpoint(
+        path, model._native(), pack_state(model), optimizer._native, step, dict(metadata or {})
+    )
 
 
 def load_checkpoint(
@@ -40,4 +45,17 @@ def load_checkpoint(
 ) -> CheckpointInfo:
     """Changes nothing unless all of it fits. With an optimizer, the random state is loaded too."""
     _check("load_checkpoint", model, optimizer)
-    return _core._load_checkpoint(path, model._native(), optimizer._native if optimizer else None)
+    load_model = functools.partial(_load_model, path, model)
+    if optimizer is None:
+        return _core._load_checkpoint(path, model._native(), load_model, None)
+    optimizer._send_groups("load_checkpoint")
+    info = _core._load_checkpoint(path, model._native(), load_model, optimizer._native)
+    optimizer._receive_groups()
+    return info
+
+
+def _load_model(path: str | os.PathLike[str], model: Module, saved: _core._ModelState) -> None:
+    try:
+        model.load_state_dict(unpack_state(model, saved))
+    except _core.Error as error:
+        raise _core.Error(f"{path}: {error}") from error

@@ -3,6 +3,8 @@
 For each f16 or bf16 parameter, an optimizer updates an f32 master and rounds that.
 """
 
+import math
+import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
@@ -25,6 +27,16 @@ __all__ = [
 ]
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+
+
+def _numbers_in(group: Mapping[str, Any]) -> dict[str, float]:
+    """What a state keeps of a group's own keys, such as a schedule's "initial_lr"."""
+    return {
+        name: value if isinstance(value, int) else float(value)
+        for name, value in group.items()
+        if isinstance(name, str) and name.isidentifier()
+        if isinstance(value, numbers.Real) and not math.isnan(value)
+    }
 
 
 class Optimizer:
@@ -73,16 +85,35 @@ class Optimizer:
         self.param_groups.append(group)
         self._members.append(tuple(params))
 
-    def step(self, lr_scale: float = 1.0) -> None:
-        """Updates each parameter that has a gradient, at its group's rate times `lr_scale`."""
-        if callable(lr_scale):
-            raise TypeError("step: expected a factor for the rate, but got a function")
+    def _send_options(self, op: str) -> None:
         listed = [[id(x) for x in group["params"]] for group in self.param_groups]
         if listed != [[id(x) for x in params] for params in self._members]:
-            raise _core.Error("step: the groups' parameters were changed; use add_param_group")
+            raise _core.Error(f"{op}: the groups' parameters were changed; use add_param_group")
         for index, group in enumerate(self.param_groups):
             self._check(group)
             self._native.set_options(self._options(group), index)
+
+    def _send_groups(self, op: str) -> None:
+        """Brings C++ up to date with `param_groups`, before it saves or loads."""
+        self._send_options(op)
+        for index, group in enumerate(self.param_groups):
+            own = {name: value for name, value in group.items() if name not in self.defaults}
+            self._native.set_extras(_numbers_in(own), index)
+
+    def _receive_groups(self) -> None:
+        for index, group in enumerate(self.param_groups):
+            options, extras = self._native.options_and_extras(index)
+            if "betas" in self.defaults:
+                options["betas"] = options.pop("beta1"), options.pop("beta2")
+            group.update(extras | options)
+
+    def step(self, lr_scale: float = 1.0) -> None:
+        """Updates each parameter that has a gradient, at its group's rate times `lr_scale`."""
+        # A tensor is most likely the loss, and would pass for a number.
+        if not isinstance(lr_scale, int | float | numbers.Real):
+            given = "function" if callable(lr_scale) else type(lr_scale).__name__
+            raise TypeError(f"step: expected a factor for the rate, but got a {given}")
+        self._send_options("step")
         self._native.step(lr_scale)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -95,14 +126,17 @@ class Optimizer:
                     parameter.grad.zero_()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Such as "3.exp_avg" for the parameter at index 3. The options are not part of it."""
+        """Such as "3.exp_avg" for the parameter at index 3, and "3.lr" for its group's."""
+        self._send_groups("state_dict")
         return dict(self._native.state_dict())
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Changes nothing if it fails."""
+        """Sets `param_groups` too. Changes nothing if it fails."""
         if "param_groups" in state_dict:
             raise _core.Error("load_state_dict: the state is PyTorch's, which wick cannot read")
+        self._send_groups("load_state_dict")
         self._native.load_state_dict(dict(state_dict))
+        self._receive_groups()
 
 
 class SGD(Optimizer):
@@ -129,6 +163,7 @@ class AdamW(Optimizer):
     """It is always fused, so `fused` is ignored."""
 
     _kind = _core._AdamW
+    _is_decoupled = True
 
     def __init__(
         self,
@@ -140,15 +175,19 @@ class AdamW(Optimizer):
         *,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay))
+        defaults = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        super().__init__(params, {**defaults, "decoupled_weight_decay": self._is_decoupled})
 
     def _options(self, group: Mapping[str, Any]) -> _core._AdamWOptions:
         beta1, beta2 = group["betas"]
-        return _core._AdamWOptions(group["lr"], beta1, beta2, group["eps"], group["weight_decay"])
+        rest = group["eps"], group["weight_decay"], group["decoupled_weight_decay"]
+        return _core._AdamWOptions(group["lr"], beta1, beta2, *rest)
 
 
 class Adam(AdamW):
     """Unlike AdamW's, its weight decay is part of the gradient."""
+
+    _is_decoupled = False
 
     def __init__(
         self,
@@ -161,23 +200,3 @@ class Adam(AdamW):
         fused: bool | None = None,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
-
-    def _options(self, group: Mapping[str, Any]) -> _core._AdamWOptions:
-        if not group["weight_decay"] >= 0:
-            raise _core.Error(
-                f"Adam: weight_decay must be at least 0, but is {group['weight_decay']}"
-            )
-        return super()._options({**group, "weight_decay": 0.0})
-
-    def step(self, lr_scale: float = 1.0) -> None:
-        originals = []
-        try:
-            for group in self.param_groups:
-                for x in group["params"] if group["weight_decay"] else ():
-                    if x.grad is not None:
-                        originals.append((x, x.grad))
-                        x.grad = x.grad + group["weight_decay"] * x.detach()
-            super().step(lr_scale)
-        finally:
-            for x, gradient in originals:
-                x.grad = gradient

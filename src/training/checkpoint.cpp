@@ -1,25 +1,29 @@
-#include "wick/checkpoint.h"
+#include "training/checkpoint.h"
 
 #include <charconv>
+#include <optional>
 #include <unordered_map>
 
 #include "core/fail.h"
 #include "formats/safetensors_file.h"
+#include "ops/random.h"
+#include "runtime/placement.h"
 #include "training/optimizer.h"
 #include "training/registry.h"
 #include "training/state_loading.h"
 #include "wick/autograd.h"
-#include "wick/random.h"
 
-// docs/training.md describes the format, which every later release has to read.
+// docs/training.md describes the formats, which every later release has to read.
 namespace wick {
 namespace {
 
-constexpr std::int64_t kFormatVersion = 1;
+constexpr std::int64_t kFormatVersion = 2;
 constexpr std::string_view kVersionKey = "wick.checkpoint";
 constexpr std::string_view kStepKey = "wick.step";
 constexpr std::string_view kSeedKey = "wick.random.seed";
 constexpr std::string_view kDrawsKey = "wick.random.draws";
+constexpr std::string_view kRankKey = "wick.random.rank";
+constexpr std::string_view kValuesKey = "wick.model.values";
 constexpr std::string_view kUserPrefix = "user.";
 constexpr std::string_view kModelPrefix = "model.";
 constexpr std::string_view kOptimizerPrefix = "optimizer.";
@@ -58,32 +62,52 @@ std::vector<std::string> names_in(const nn::Module& model, const optim::Optimize
   return names;
 }
 
+int own_rank() { return Placement::from_environment().value_or(Placement()).rank; }
+
+/// A stream that no program seeded belongs to the rank that saved it. If the others took it too,
+/// all would draw the same batches and masks from then on.
+struct SavedRandomState {
+  void restore() const {
+    if (!owner) return set_rng_state(state);
+    if (is_owner) resume_entropy_stream(state);
+  }
+
+  RandomState state;
+  std::optional<int> owner;
+  bool is_owner = owner && *owner == own_rank();
+};
+
 class CheckpointFile {
  public:
   explicit CheckpointFile(const std::filesystem::path& path)
       : source_(to_string(path)), file_(safetensors::read(path)) {
-    if (!file_.metadata.contains(std::string(kVersionKey))) {
+    if (!has(kVersionKey)) {
       fail("{}: not a checkpoint; read plain weights with load_safetensors and load_state_dict",
            source_);
     }
-    if (const auto version = number<std::int64_t>(kVersionKey); version != kFormatVersion) {
-      fail("{}: the checkpoint has format {}, but this release reads format {}; use a newer one",
-           source_, version, kFormatVersion);
+    if (version() < 1 || version() > kFormatVersion) {
+      fail("{}: the checkpoint has format {}, but this release reads 1 to {}; use a newer one",
+           source_, version(), kFormatVersion);
     }
   }
 
+  std::int64_t version() const { return number<std::int64_t>(kVersionKey); }
   CheckpointInfo info() const {
     return {number<std::int64_t>(kStepKey), section_of(file_.metadata, kUserPrefix)};
   }
-  RandomState random_state() const {
-    return {number<std::uint64_t>(kSeedKey), number<std::uint64_t>(kDrawsKey)};
+  SavedRandomState random_state() const {
+    return {{number<std::uint64_t>(kSeedKey), number<std::uint64_t>(kDrawsKey)},
+            has(kRankKey) ? std::optional(number<int>(kRankKey)) : std::nullopt};
   }
-  nn::StateLoading weights_for(const nn::Module& model) const {
-    return {model, section_of(file_.tensors, kModelPrefix), /*strict=*/true, source_};
+  ModelState model_state() const {
+    return {section_of(file_.tensors, kModelPrefix),
+            has(kValuesKey) ? file_.metadata.at(std::string(kValuesKey)) : ""};
   }
   TensorMap optimizer_state() const { return section_of(file_.tensors, kOptimizerPrefix); }
 
  private:
+  bool has(std::string_view key) const { return file_.metadata.contains(std::string(key)); }
+
   template <typename T>
   T number(std::string_view key) const {
     const auto found = file_.metadata.find(std::string(key));
@@ -105,10 +129,11 @@ class CheckpointFile {
 
 }  // namespace
 
-void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
-                     const optim::Optimizer& optimizer, const CheckpointInfo& info) {
+void save_checkpoint_with(const std::filesystem::path& path, const nn::Module& model,
+                          const ModelState& state, const optim::Optimizer& optimizer,
+                          const CheckpointInfo& info) {
   TensorMap tensors;
-  add_section(tensors, kModelPrefix, nn::distinct(nn::Registry::of(model).state()));
+  add_section(tensors, kModelPrefix, state.tensors);
   add_section(tensors, kOptimizerPrefix,
               optim::Groups::of(optimizer).save(names_in(model, optimizer, path)));
   const RandomState random = get_rng_state();
@@ -117,30 +142,50 @@ void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
   metadata.emplace(kStepKey, std::to_string(info.step));
   metadata.emplace(kSeedKey, std::to_string(random.seed));
   metadata.emplace(kDrawsKey, std::to_string(random.draws));
+  if (is_seeded_by_entropy()) metadata.emplace(kRankKey, std::to_string(own_rank()));
+  if (!state.values.empty()) metadata.emplace(kValuesKey, state.values);
   add_section(metadata, kUserPrefix, info.metadata);
   const NoGrad unrecorded;
   save_safetensors(path, tensors, metadata);
 }
 
-CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model,
-                               optim::Optimizer& optimizer) {
+CheckpointInfo load_checkpoint_with(const std::filesystem::path& path, const nn::Module& model,
+                                    const ModelLoader& load_model, optim::Optimizer* optimizer) {
   const CheckpointFile file(path);
+  const auto restore_model = [&] {
+    const ModelState state = file.model_state();
+    if (load_model && file.version() > 1) return load_model(state);
+    nn::StateLoading(model, state.tensors, /*strict=*/true, to_string(path)).apply();
+  };
   CheckpointInfo info = file.info();
-  const RandomState random = file.random_state();
-  const nn::StateLoading weights = file.weights_for(model);
+  if (optimizer == nullptr) {
+    restore_model();
+    return info;
+  }
+  const SavedRandomState random = file.random_state();
+  optim::Groups& groups = optim::Groups::of(*optimizer);
+  optim::Groups loaded =
+      groups.with_state(file.optimizer_state(), names_in(model, *optimizer, path), to_string(path));
   // The last of the checks, and the first of the changes.
-  optim::Groups::of(optimizer).load(file.optimizer_state(), names_in(model, optimizer, path),
-                                    to_string(path));
-  weights.apply();
-  set_rng_state(random);
+  restore_model();
+  groups = std::move(loaded);
+  random.restore();
   return info;
 }
 
+void save_checkpoint(const std::filesystem::path& path, const nn::Module& model,
+                     const optim::Optimizer& optimizer, const CheckpointInfo& info) {
+  const nn::NamedTensors tensors = nn::distinct(nn::Registry::of(model).state());
+  save_checkpoint_with(path, model, {TensorMap(tensors.begin(), tensors.end())}, optimizer, info);
+}
+
+CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model,
+                               optim::Optimizer& optimizer) {
+  return load_checkpoint_with(path, model, {}, &optimizer);
+}
+
 CheckpointInfo load_checkpoint(const std::filesystem::path& path, const nn::Module& model) {
-  const CheckpointFile file(path);
-  CheckpointInfo info = file.info();
-  file.weights_for(model).apply();
-  return info;
+  return load_checkpoint_with(path, model, {}, nullptr);
 }
 
 CheckpointInfo read_checkpoint_info(const std::filesystem::path& path) {

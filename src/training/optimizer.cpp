@@ -1,6 +1,7 @@
 #include "training/optimizer.h"
 
 #include <map>
+#include <optional>
 #include <unordered_set>
 
 #include "core/fail.h"
@@ -39,30 +40,30 @@ void Groups::add(const Tensors& parameters, const AnyOptions& group_options) {
     }
   }
   for (const Tensor& parameter : parameters) {
-    members.push_back({options.size(), ParameterState(parameter)});
+    members.push_back({settings.size(), ParameterState(parameter)});
   }
-  options.push_back(group_options);
+  settings.push_back({group_options});
 }
 
-Groups::AnyOptions& Groups::options_of(int group) {
-  if (group < 0 || group >= std::ssize(options)) {
-    fail("optimizer: the group must be from 0 to {}, but is {}", options.size() - 1, group);
+GroupSettings& Groups::settings_of(int group) {
+  if (group < 0 || group >= std::ssize(settings)) {
+    fail("optimizer: the group must be from 0 to {}, but is {}", settings.size() - 1, group);
   }
-  return options[group];
+  return settings[group];
 }
 
 TensorMap Groups::save(std::span<const std::string> names) const {
   TensorMap state;
   for (std::size_t i = 0; i < members.size(); ++i) {
-    for (const auto& [field, value] : members[i].state.save()) {
-      state.emplace(names[i] + '.' + field, value);
-    }
+    TensorMap fields = members[i].state.save();
+    fields.merge(settings[members[i].group].save());
+    for (const auto& [field, value] : fields) state.emplace(names[i] + '.' + field, value);
   }
   return state;
 }
 
-void Groups::load(const TensorMap& state, std::span<const std::string> names,
-                  std::string_view source) {
+Groups Groups::with_state(const TensorMap& state, std::span<const std::string> names,
+                          std::string_view source) const {
   std::map<std::string, TensorMap> fields;
   for (const std::string& name : names) fields.try_emplace(name);
   for (const auto& [key, value] : state) {
@@ -74,15 +75,27 @@ void Groups::load(const TensorMap& state, std::span<const std::string> names,
     if (!value.defined()) fail("{}: {} has no value", source, quote(key));
     owner->second.emplace(key.substr(dot + 1), value);
   }
-  const auto moments = std::visit([](const auto& each) { return moments_of(each); }, options[0]);
-  std::vector<Member> loaded;
-  loaded.reserve(members.size());
+  const auto moments =
+      std::visit([](const auto& each) { return moments_of(each); }, settings[0].options);
+  Groups loaded{settings, {}};
+  std::vector<std::optional<NamedNumbers>> saved_settings(settings.size());
   for (std::size_t i = 0; i < members.size(); ++i) {
+    const auto& [group, old] = members[i];
     const std::string label = fmt::format("{}: the optimizer's state {}", source, names[i]);
-    loaded.push_back({members[i].group, ParameterState(members[i].state.parameter(),
-                                                       fields.at(names[i]), moments, label)});
+    TensorMap& own = fields.at(names[i]);
+    const NamedNumbers saved = settings[group].extract(own, label);
+    loaded.members.push_back({group, ParameterState(old.parameter(), own, moments, label)});
+    if (saved.empty()) continue;
+    if (!saved_settings[group]) {
+      loaded.settings[group].load(saved, label);
+      saved_settings[group] = saved;
+    } else if (saved != *saved_settings[group]) {
+      fail(
+          "{} has other options than the rest of group {}; group the parameters as they were saved",
+          label, group);
+    }
   }
-  members = std::move(loaded);
+  return loaded;
 }
 
 Optimizer::Optimizer() : groups_(std::make_unique<Groups>()) {}
@@ -104,7 +117,7 @@ void Optimizer::step(double lr_scale) {
           options.lr *= lr_scale;
           update(member.state, gradient, options);
         },
-        groups.options[member.group]);
+        groups.settings[member.group].options);
     member.state.end_step();
   }
 }
@@ -126,7 +139,7 @@ TensorMap Optimizer::state_dict() const {
 
 void Optimizer::load_state_dict(const TensorMap& state) {
   Groups& groups = Groups::of(*this);
-  groups.load(state, numerals(groups.members.size()), "load_state_dict");
+  groups = groups.with_state(state, numerals(groups.members.size()), "load_state_dict");
 }
 
 template <typename Options>
@@ -141,13 +154,13 @@ void BasicOptimizer<Options>::add_param_group(const Tensors& parameters, const O
 
 template <typename Options>
 Options BasicOptimizer<Options>::options(int group) const {
-  return std::get<Options>(Groups::of(*this).options_of(group));
+  return std::get<Options>(Groups::of(*this).settings_of(group).options);
 }
 
 template <typename Options>
 void BasicOptimizer<Options>::set_options(const Options& options, int group) {
   check_options(options);
-  Groups::of(*this).options_of(group) = options;
+  Groups::of(*this).settings_of(group).options = options;
 }
 
 template class BasicOptimizer<SGDOptions>;

@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
+#include "training/group_settings.h"
 #include "training/parameter_state.h"
 #include "wick/optim.h"
 
@@ -13,7 +13,6 @@ namespace wick::optim {
 
 /// What an Optimizer points to.
 struct Groups {
-  using AnyOptions = std::variant<SGDOptions, AdamWOptions>;
   struct Member {
     std::size_t group;
     ParameterState state;
@@ -22,15 +21,16 @@ struct Groups {
   static Groups& of(const Optimizer& optimizer);
 
   void add(const Tensors& parameters, const AnyOptions& group_options);
-  AnyOptions& options_of(int group);
+  GroupSettings& settings_of(int group);
 
   // In a state, each member's fields follow its entry of `names` and a dot.
 
   TensorMap save(std::span<const std::string> names) const;
-  /// Changes nothing if it throws. `source` names the state in errors.
-  void load(const TensorMap& state, std::span<const std::string> names, std::string_view source);
+  /// These groups with that state. `source` names it in errors.
+  Groups with_state(const TensorMap& state, std::span<const std::string> names,
+                    std::string_view source) const;
 
-  std::vector<AnyOptions> options;
+  std::vector<GroupSettings> settings;
   std::vector<Member> members;
 };
 

@@ -57,6 +57,23 @@ void average_bucket(Ranks& ranks, const Tensors& gradients) {
   }
 }
 
+/// Models that start apart stay apart, however their gradients are averaged. Random initial values
+/// differ in every element, so a few of each parameter tell.
+void check_replicas_agree(const ProcessGroup& group, const Tensors& parameters) {
+  constexpr std::int64_t kSampled = 8;
+  Tensors samples = {zeros({1}, DType::f64, group.device())};
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.requires_grad()) continue;
+    samples.push_back(parameter.flatten().slice(0, 0, kSampled).to(DType::f64));
+  }
+  const Tensor gathered = group.all_gather(cat(samples));
+  if (any(lt(amin(gathered, 0), amax(gathered, 0))).item<bool>()) {
+    fail(
+        "average_gradients: the ranks' parameters differ; broadcast them first, or give all ranks "
+        "one seed");
+  }
+}
+
 }  // namespace
 
 ProcessGroup::ProcessGroup(std::string_view device)
@@ -97,6 +114,8 @@ void ProcessGroup::average_gradients(const Tensors& parameters) const {
     std::int64_t bytes = 0;
   };
   const NoGrad unrecorded;
+  if (!has_compared_parameters_) check_replicas_agree(*this, parameters);
+  has_compared_parameters_ = true;
   std::map<DType, Bucket> buckets;
   std::unordered_set<nn::Identity> seen;
   for (const Tensor& parameter : parameters) {

@@ -68,21 +68,20 @@ Tensors run_layers(Cell cell, Tensor x, const Tensors& initial, std::span<const 
 
 }  // namespace
 
-NamedTensors recurrent_parameters(Cell cell, std::int64_t input_size, std::int64_t hidden_size,
-                                  const RecurrentOptions& options) {
+NamedShapes recurrent_shapes(Cell cell, std::int64_t input_size, std::int64_t hidden_size,
+                             const RecurrentOptions& options) {
   const std::string_view op = name_of(cell);
   check_size(op, "input_size", input_size, 1);
   check_size(op, "hidden_size", hidden_size, 1);
   check_size(op, "num_layers", options.num_layers, 1);
   check_probability(op, "dropout", options.dropout);
   const std::int64_t rows = Shape{gates_of(cell), hidden_size}.numel();
-  NamedTensors parameters;
+  NamedShapes parameters;
   for (std::int64_t layer = 0; layer < options.num_layers; ++layer) {
     for (int direction = 0; direction < directions_of(options); ++direction) {
       const auto add = [&](std::string_view name, const Shape& shape) {
         parameters.emplace_back(
-            fmt::format("{}_l{}{}", name, layer, direction > 0 ? "_reverse" : ""),
-            initial_values(shape, hidden_size));
+            fmt::format("{}_l{}{}", name, layer, direction > 0 ? "_reverse" : ""), shape);
       };
       add("weight_ih", {rows, layer == 0 ? input_size : directions_of(options) * hidden_size});
       add("weight_hh", {rows, hidden_size});
@@ -139,9 +138,8 @@ Tensors run_recurrent(Cell cell, const Tensor& x, const Tensors& initial,
 
 LSTM::LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
     : options_(options) {
-  for (const auto& [name, value] :
-       recurrent_parameters(Cell::lstm, input_size, hidden_size, options)) {
-    weights_.push_back(parameter(name, value));
+  for (const auto& [name, shape] : recurrent_shapes(Cell::lstm, input_size, hidden_size, options)) {
+    weights_.push_back(parameter(name, initial_values(shape, hidden_size)));
   }
 }
 
@@ -152,9 +150,8 @@ LSTM::Result LSTM::forward(const Tensor& x, const Tensor& h, const Tensor& c) co
 
 GRU::GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
     : options_(options) {
-  for (const auto& [name, value] :
-       recurrent_parameters(Cell::gru, input_size, hidden_size, options)) {
-    weights_.push_back(parameter(name, value));
+  for (const auto& [name, shape] : recurrent_shapes(Cell::gru, input_size, hidden_size, options)) {
+    weights_.push_back(parameter(name, initial_values(shape, hidden_size)));
   }
 }
 

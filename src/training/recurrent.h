@@ -10,9 +10,11 @@ namespace wick::nn {
 
 enum class Cell : std::uint8_t { lstm, gru };
 
-/// Fresh parameters, with PyTorch's names and in its order.
-NamedTensors recurrent_parameters(Cell cell, std::int64_t input_size, std::int64_t hidden_size,
-                                  const RecurrentOptions& options);
+using NamedShapes = std::vector<std::pair<std::string, Shape>>;
+
+/// Of the parameters, with PyTorch's names and in its order.
+NamedShapes recurrent_shapes(Cell cell, std::int64_t input_size, std::int64_t hidden_size,
+                             const RecurrentOptions& options);
 
 /// Gives the output, and then the last state. A state is h, and for an LSTM c too. A part of the
 /// `initial` one that is undefined stands for zeros.

@@ -34,10 +34,7 @@ void check_names(const NamedTensors& targets, const TensorMap& state, std::strin
   for (const auto& [name, value] : state) {
     if (!known.contains(name)) unknown.push_back(name);
   }
-  if (missing.empty() && unknown.empty()) return;
-  fail("{}: {}{}{}", source, missing.empty() ? "" : "the state lacks " + some_of(missing),
-       missing.empty() || unknown.empty() ? "" : "; ",
-       unknown.empty() ? "" : "the model has no " + some_of(unknown));
+  refuse_mismatch(missing, unknown, source);
 }
 
 bool holds_reals(DType dtype) {
@@ -49,6 +46,14 @@ bool converts(DType from, DType to) {
 }
 
 }  // namespace
+
+void refuse_mismatch(const std::vector<std::string>& missing,
+                     const std::vector<std::string>& unknown, std::string_view source) {
+  if (missing.empty() && unknown.empty()) return;
+  fail("{}: {}{}{}", source, missing.empty() ? "" : "the state lacks " + some_of(missing),
+       missing.empty() || unknown.empty() ? "" : "; ",
+       unknown.empty() ? "" : "the model has no " + some_of(unknown));
+}
 
 StateLoading::StateLoading(const Module& module, const TensorMap& state, bool strict,
                            std::string_view source) {

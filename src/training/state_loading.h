@@ -1,11 +1,16 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "wick/module.h"
 
 namespace wick::nn {
+
+/// Throws if a state lacks any name, or has one that the model does not know.
+void refuse_mismatch(const std::vector<std::string>& missing,
+                     const std::vector<std::string>& unknown, std::string_view source);
 
 /// The copies that give a module a state, all checked before any is made.
 class StateLoading {

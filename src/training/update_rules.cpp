@@ -73,14 +73,15 @@ void update(ParameterState& state, const Tensor& gradient, const AdamWOptions& o
   const auto correction = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(state.steps()));
   };
+  const bool is_coupled = !options.decoupled_weight_decay && options.weight_decay != 0;
   adamw({.parameter = state.parameter(),
-         .gradient = gradient,
+         .gradient = is_coupled ? gradient + state.parameter() * options.weight_decay : gradient,
          .master = state.master(),
          .mean = state.moment(kMean),
          .mean_square = state.moment(kMeanSquare),
          .step = {.mean_rate = 1 - options.beta1,
                   .square_rate = 1 - options.beta2,
-                  .decay = 1 - options.lr * options.weight_decay,
+                  .decay = is_coupled ? 1 : 1 - options.lr * options.weight_decay,
                   .size = options.lr / correction(options.beta1),
                   .root_correction = 1 / std::sqrt(correction(options.beta2)),
                   .eps = options.eps}});

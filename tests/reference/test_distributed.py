@@ -317,6 +317,10 @@ x = wick.tensor([rank == 0, True], device=group.device)
 found["gathered"] = group.all_gather(x).tolist()
 group.broadcast(x, root=1)
 found["broadcast"] = x.tolist()
+try:
+    group.average_gradients(wick.nn.Linear(2, 2, device=group.device).parameters())
+except wick.Error as error:
+    found["unseeded"] = str(error)
 sizes = 9_000_000, 2, 1
 large, tied, partly = (wick.ones(n, device=group.device).requires_grad_() for n in sizes)
 ((large.sum() + tied.sum()) * (rank + 1) + (partly.sum() if rank else 0)).backward()
@@ -340,6 +344,7 @@ def test_the_collectives(device, monkeypatch):
     found = json.loads(result.stdout)
     assert found.pop("gathered") == [[True, True], [False, True]]
     assert found.pop("broadcast") == [False, True]
+    assert "the ranks' parameters differ" in found.pop("unseeded")
     assert found.pop("gradients") == [1.5, 1.5, 1.5, 0.5]
     assert found.pop("error") == "rank 1 left while the others still needed it"
     assert list(found.values()) == [[[10, 14], [12, 16]]] * 6

@@ -180,6 +180,7 @@ def test_cross_entropy_converts_its_weight_with_it():
 
 @on_every_device
 def test_dropout_drops_only_in_training(device):
+    wick.manual_seed(0)
     layer, x = nn.Dropout(0.25), wick.ones(40_000, device=device)
     dropped = to_torch(layer(x))
     assert dropped.unique().tolist() == pytest.approx([0, 4 / 3])
@@ -189,6 +190,7 @@ def test_dropout_drops_only_in_training(device):
 
 @on_every_device
 def test_dropout2d_drops_whole_channels(device):
+    wick.manual_seed(0)
     layer, x = nn.Dropout2d(0.25), wick.ones(100, 100, 2, 2, device=device)
     dropped = to_torch(layer(x))
     assert (dropped == dropped[..., :1, :1]).all()
@@ -378,6 +380,7 @@ def test_to_leaves_a_registered_tensor_to_its_other_users():
         "(c := nn.ConvTranspose1d(1, 1, 3, 2)).stride, c.padding, c.output_padding",
         "(e := nn.Embedding.from_pretrained(t.eye(2), padding_idx=0)).weight.requires_grad,"
         "e(t.tensor([1, 0])).tolist()",
+        "model.unchanged.sum().backward(), model.double().unchanged.grad.element_size()",
         "model.unchanged.sum().backward(), model.zero_grad(False), model.unchanged.grad.tolist()",
         "(b := nn.BatchNorm1d(1, momentum=None)) and"
         "[b(t.tensor([[0.0], [v]])).ndim for v in (2, 6)], b.running_mean.tolist()",
@@ -425,7 +428,7 @@ def test_mistakes_are_refused():
     with pytest.raises(TypeError, match="mask must be a Tensor, but was given a ndarray"):
         layer.register_buffer("mask", np.ones(1))
     with pytest.raises(TypeError, match="'model' must be a tensor, but is a dict"):
-        layer.load_state_dict({"model": layer.state_dict()})
+        layer.load_state_dict({"model": dict(layer.state_dict())})
     with pytest.raises(TypeError, match="expected names with tensors, but got a str"):
         layer.load_state_dict("model.pt")
     with pytest.raises(wick.Error, match=r"nll_loss: target must be \[3\], but is \[2\]"):

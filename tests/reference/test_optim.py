@@ -97,6 +97,8 @@ def test_what_an_optimizer_cannot_honour_is_refused():
     optimizer = wick.optim.SGD([{"params": model.weight, "name": "matrices"}])
     with pytest.raises(TypeError, match="expected a factor for the rate, but got a function"):
         optimizer.step(wick.optim.cosine_schedule(10))
+    with pytest.raises(TypeError, match="expected a factor for the rate, but got a Tensor"):
+        optimizer.step(model.weight.sum())
     with pytest.raises(wick.Error, match="the state is PyTorch's"):
         optimizer.load_state_dict(torch.optim.SGD([torch.ones(1)]).state_dict())
     optimizer.param_groups[0]["params"].append(model.bias)
@@ -107,7 +109,7 @@ def test_what_an_optimizer_cannot_honour_is_refused():
 def test_a_checkpoint_names_a_wrong_argument(tmp_path):
     model, path = wick.nn.Linear(2, 2), tmp_path / "run.safetensors"
     optimizer = wick.optim.SGD(model.parameters())
-    with pytest.raises(TypeError, match="after the path, but got dict and SGD"):
+    with pytest.raises(TypeError, match="after the path, but got StateDict and SGD"):
         wick.save_checkpoint(path, model.state_dict(), optimizer)
     with pytest.raises(TypeError, match="after the path, but got SGD and Linear"):
         wick.load_checkpoint(path, optimizer, model)
@@ -131,6 +133,45 @@ def test_a_state_moves_to_another_optimizer_of_its_kind_only():
     second.step()
     reference.step()
     for a, b in zip(copies, theirs, strict=True):
+        assert_close(a, b)
+
+
+@pytest.mark.parametrize("through_a_file", [False, True])
+@pytest.mark.parametrize(("kind", "options"), [*OPTIMIZERS, ("Adam", {"weight_decay": 0.3})])
+def test_a_resumed_optimizer_has_the_options_that_were_saved(
+    kind, options, through_a_file, tmp_path
+):
+    def make(library, x, **options):
+        return getattr(library.optim, kind)([{"params": x[:2]}, {"params": x[2:]}], **options)
+
+    def step_both(optimizer):
+        give_gradients(ours, theirs)
+        optimizer.step()
+        reference.step()
+
+    ours, theirs = make_parameters("cpu")
+    model = wick.nn.ParameterList(ours)
+    ours = list(model)
+    first, reference = make(wick, ours, **options), make(torch, theirs, **options)
+    step_both(first)
+    model.zero_grad()
+    first.step(0.5)  # A schedule's factor is no part of the state.
+    for optimizer in first, reference:
+        optimizer.param_groups[1].update(lr=0.007, initial_lr=0.07, drops=1)
+    resumed = make(wick, ours, lr=9.0)
+    if through_a_file:
+        wick.save_checkpoint(tmp_path / "run", model, first)
+        wick.load_checkpoint(tmp_path / "run", model, resumed)
+    else:
+        resumed.load_state_dict(first.state_dict())
+    for group, expected in zip(resumed.param_groups, reference.param_groups, strict=True):
+        assert all(group[name] == expected[name] for name in group.keys() - {"params"})
+    assert [repr(resumed.param_groups[1][name]) for name in ("initial_lr", "drops")] == [
+        "0.07",
+        "1",
+    ]
+    step_both(resumed)
+    for a, b in zip(ours, theirs, strict=True):
         assert_close(a, b)
 
 

@@ -125,12 +125,15 @@ def test_a_run_passes_from_cpp_to_python_and_back(gpt_example, device, tmp_path)
     model, optimizer = make_gpt(wick, p=0.1)
     info = wick.load_checkpoint(path, model.to(device), optimizer)
     losses += train(wick, model, optimizer, range(info.step, 6))
+    for group in optimizer.param_groups:
+        group["lr"] = 3e-3  # The example gives its schedule's factor to each step instead.
     wick.save_checkpoint(path, model, optimizer, step=6, metadata={"by": "Python"})
     assert wick.read_checkpoint_info(path).metadata == {"by": "Python"}
     assert losses + gpt_example(path, 9) == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_checkpoint_of_format_1_opens(tmp_path):
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_checkpoint_of_each_format_opens(version, tmp_path):
     """Written from docs/training.md, by another library. Every release has to pass this."""
     tensors = {
         "model.weight": torch.tensor([[2.0]], dtype=torch.bfloat16),
@@ -139,18 +142,26 @@ def test_a_checkpoint_of_format_1_opens(tmp_path):
         "optimizer.weight.exp_avg_sq": torch.tensor([[0.25]]),
         "optimizer.weight.step": torch.tensor(7),
     }
-    metadata = {"wick.checkpoint": "1", "wick.step": "7", "user.note": "é"}
+    options = {"lr": 0.5, "beta1": 0.8, "beta2": 0.9, "eps": 0.1, "weight_decay": 0.2}
+    added = {name: torch.tensor(value, dtype=torch.float64) for name, value in options.items()}
+    added["decoupled_weight_decay"] = torch.tensor(True)
+    added = {f"optimizer.weight.{name}": value for name, value in added.items()}
+    metadata = {"wick.checkpoint": version, "wick.step": "7", "user.note": "é"}
     metadata |= {"wick.random.seed": str(2**64 - 1), "wick.random.draws": "12"}
     path, again = tmp_path / "old.safetensors", tmp_path / "again.safetensors"
-    save_file(tensors, path, metadata)
+    save_file(tensors | (added if version == "2" else {}), path, metadata)
 
     model = wick.nn.Linear(1, 1, bias=False, dtype=wick.bfloat16)
-    optimizer = wick.optim.AdamW(model.parameters())
+    # Format 1 has no options, so the program's own stay.
+    own = (0.5, (0.8, 0.9), 0.1, 0.2) if version == "1" else ()
+    optimizer = wick.optim.AdamW(model.parameters(), *own)
     info = wick.load_checkpoint(path, model, optimizer)
     assert (info.step, info.metadata, model.weight.item()) == (7, {"note": "é"}, 2)
     assert to_torch(optimizer.state_dict()["0.master"]) == tensors["optimizer.weight.master"]
     wick.save_checkpoint(again, model, optimizer, step=info.step, metadata=info.metadata)
-    assert_same_run(again, path, "cpu")
+    newest = tmp_path / "newest.safetensors"
+    save_file(tensors | added, newest, metadata | {"wick.checkpoint": "2"})
+    assert_same_run(again, newest, "cpu")
 
 
 @on_every_device

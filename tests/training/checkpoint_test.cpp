@@ -41,6 +41,7 @@ TEST_P(Resuming, EqualsAnUnbrokenRun) {
   const auto path = folder.path() / "run.safetensors";
   for (const DType dtype : {DType::f32, DType::bf16}) {
     Session unbroken(device(), dtype);
+    unbroken.optimizer.set_options({.lr = 0.003, .beta1 = 0.5});
     unbroken.train(3);
     save_checkpoint(path, unbroken.net, unbroken.optimizer, {3, {{"note", "é"}}});
     unbroken.train(3);
@@ -72,7 +73,11 @@ TEST(Checkpoint, AFileThatDoesNotFitChangesNothing) {
   using File = safetensors::File;
   const std::vector<std::pair<std::string, void (*)(File&)>> damages = {
       {"not a checkpoint", [](File& f) { f.metadata.clear(); }},
-      {"has format 2", [](File& f) { f.metadata["wick.checkpoint"] = "2"; }},
+      {"has format 3", [](File& f) { f.metadata["wick.checkpoint"] = "3"; }},
+      {"lacks eps", [](File& f) { f.tensors.erase("optimizer.scale.eps"); }},
+      {"one number as \"lr\"", [](File& f) { f.tensors["optimizer.scale.lr"] = ones({2}); }},
+      {"has a bad option", [](File& f) { f.tensors["optimizer.scale.beta1"] = ones({}); }},
+      {"has other options", [](File& f) { f.tensors["optimizer.scale.lr"] = ones({}); }},
       {"lacks wick.random.seed", [](File& f) { f.metadata.erase("wick.random.seed"); }},
       {"wick.step must be an integer", [](File& f) { f.metadata["wick.step"] = "1.5"; }},
       {"lacks \"calls\"", [](File& f) { f.tensors.erase("model.calls"); }},
@@ -88,6 +93,21 @@ TEST(Checkpoint, AFileThatDoesNotFitChangesNothing) {
     EXPECT_ERROR(load_checkpoint(bad, session.net, session.optimizer), damage.first);
   }
   EXPECT_EQ(session.values(), before);
+}
+
+TEST(Checkpoint, OptionsFollowTheirParametersIntoAnyOrderOfGroups) {
+  const TempDir folder;
+  const auto path = folder.path() / "run.safetensors";
+  const nn::Linear layer(2, 2);
+  optim::SGD saved({layer.weight}, {.lr = 0.5, .momentum = 0.9, .nesterov = true});
+  saved.add_param_group({layer.bias}, {.lr = 0.25});
+  save_checkpoint(path, layer, saved);
+
+  optim::SGD resumed({layer.bias});
+  resumed.add_param_group({layer.weight}, {});
+  load_checkpoint(path, layer, resumed);
+  EXPECT_THAT(resumed.options(0), testing::FieldsAre(0.25, 0, 0, 0, false));
+  EXPECT_THAT(resumed.options(1), testing::FieldsAre(0.5, 0.9, 0, 0, true));
 }
 
 TEST(Checkpoint, AFailedSaveKeepsTheOldFile) {

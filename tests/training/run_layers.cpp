@@ -11,6 +11,7 @@ namespace wick {
 namespace {
 
 TensorMap run_layers() {
+  manual_seed(0);
   TensorMap file;
   const auto run = [&](const std::string& name, const auto& layer, const Tensor& x) {
     const auto save_state = [&](const std::string& prefix) {

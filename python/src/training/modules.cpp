@@ -4,6 +4,7 @@
 #include "binding.h"
 #include "training/initial_values.h"
 #include "training/recurrent.h"
+#include "training/state_loading.h"
 
 // What wick/nn shares with the modules of C++.
 namespace wick::python {
@@ -13,7 +14,7 @@ void bind_recurrent(nb::module_& m) {
   nb::enum_<nn::Cell>(m, "_Cell").value("lstm", nn::Cell::lstm).value("gru", nn::Cell::gru);
   nb::class_<nn::RecurrentOptions>(m, "_RecurrentOptions")
       .def(nb::init<std::int64_t, bool, bool, double, bool>());
-  m.def("_recurrent_parameters", &nn::recurrent_parameters, WithoutGil());
+  m.def("_recurrent_shapes", &nn::recurrent_shapes);
   m.def(
       "_run_recurrent",
       [](nn::Cell cell, const Tensor& x, const std::vector<OptionalTensor>& given,
@@ -36,15 +37,8 @@ void bind_modules(nb::module_& m) {
              for (const auto& [name, tensor] : tensors) flat.buffer(name, tensor);
              new (self) nn::Module(flat);
            })
-      .def("load_state_dict", &nn::Module::load_state_dict, WithoutGil())
-      .def(
-          "to",
-          [](const nn::Module& self, const DeviceChoice& device, std::optional<DType> dtype) {
-            const Device target = device_of(device);
-            if (dtype) self.to(*dtype);
-            if (device) self.to(target);
-          },
-          "device"_a.none(), "dtype"_a.none(), WithoutGil());
+      .def("load_state_dict", &nn::Module::load_state_dict, WithoutGil());
+  m.def("_refuse_mismatch", &nn::refuse_mismatch);
   m.def(
       "_initial_values",
       [](const Sizes& shape, std::int64_t fan_in) {

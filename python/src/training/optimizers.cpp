@@ -1,8 +1,10 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 
 #include "binding.h"
-#include "wick/checkpoint.h"
+#include "training/checkpoint.h"
+#include "training/optimizer.h"
 
 // What wick/optim.py and wick/_checkpoints.py are made of.
 namespace wick::python {
@@ -34,20 +36,20 @@ void bind_checkpoints(nb::module_& m) {
       .def_ro("step", &CheckpointInfo::step)
       .def_ro("metadata", &CheckpointInfo::metadata);
   m.def("read_checkpoint_info", &read_checkpoint_info, "path"_a, WithoutGil());
+  nb::class_<ModelState>(m, "_ModelState")
+      .def(nb::init<TensorMap, std::string>())
+      .def_ro("tensors", &ModelState::tensors, nb::rv_policy::copy)
+      .def_ro("values", &ModelState::values);
   m.def(
       "_save_checkpoint",
-      [](const path& file, const nn::Module& model, const optim::Optimizer& optimizer,
-         std::int64_t step, const std::map<std::string, std::string>& metadata) {
-        save_checkpoint(file, model, optimizer, {step, metadata});
+      [](const path& file, const nn::Module& model, const ModelState& state,
+         const optim::Optimizer& optimizer, std::int64_t step,
+         const std::map<std::string, std::string>& metadata) {
+        save_checkpoint_with(file, model, state, optimizer, {step, metadata});
       },
       WithoutGil());
-  m.def(
-      "_load_checkpoint",
-      [](const path& file, const nn::Module& model, optim::Optimizer* optimizer) {
-        return optimizer != nullptr ? load_checkpoint(file, model, *optimizer)
-                                    : load_checkpoint(file, model);
-      },
-      "path"_a, "model"_a, "optimizer"_a.none(), WithoutGil());
+  m.def("_load_checkpoint", &load_checkpoint_with, "path"_a, "model"_a, "load_model"_a,
+        "optimizer"_a.none(), WithoutGil());
 }
 
 }  // namespace
@@ -57,11 +59,20 @@ void bind_optimizers(nb::module_& m) {
       .def("step", &optim::Optimizer::step, WithoutGil())
       .def("zero_grad", &optim::Optimizer::zero_grad, WithoutGil())
       .def("state_dict", &optim::Optimizer::state_dict, WithoutGil())
-      .def("load_state_dict", &optim::Optimizer::load_state_dict, WithoutGil());
+      .def("load_state_dict", &optim::Optimizer::load_state_dict, WithoutGil())
+      .def("options_and_extras",
+           [](const optim::Optimizer& self, int group) {
+             const optim::GroupSettings& settings = optim::Groups::of(self).settings_of(group);
+             return std::pair(settings.named_options(), settings.extras);
+           })
+      .def("set_extras",
+           [](const optim::Optimizer& self, const optim::NamedNumbers& extras, int group) {
+             optim::Groups::of(self).settings_of(group).extras = extras;
+           });
   nb::class_<optim::SGDOptions>(m, "_SGDOptions")
       .def(nb::init<double, double, double, double, bool>());
   nb::class_<optim::AdamWOptions>(m, "_AdamWOptions")
-      .def(nb::init<double, double, double, double, double>());
+      .def(nb::init<double, double, double, double, double, bool>());
   bind_optimizer<optim::SGDOptions>(m, "_SGD");
   bind_optimizer<optim::AdamWOptions>(m, "_AdamW");
   m.def("_clip_grad_norm", &optim::clip_grad_norm_, WithoutGil());

@@ -9,7 +9,7 @@ from wick._core import Tensor
 from wick._creation import Device
 from wick.nn import functional as F
 from wick.nn._module import Module
-from wick.nn._parameter import Parameter
+from wick.nn._parameter import draw_initial_values, empty_parameter
 
 __all__ = ["Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d"]
 
@@ -25,7 +25,15 @@ class _Filters(Module):
     def _per_dimension(self, size: Size) -> tuple[int, ...]:
         return tuple(size) if isinstance(size, Sequence) else (size,) * self._rank
 
-    def _add_filters(self, rows: int, columns: int, kernel_size: Size, bias: bool) -> None:
+    def _add_filters(
+        self,
+        rows: int,
+        columns: int,
+        kernel_size: Size,
+        bias: bool,
+        device: Device,
+        dtype: _core.dtype | None,
+    ) -> None:
         name = type(self).__name__
         kernel = self._per_dimension(kernel_size)
         if len(kernel) != self._rank or min(kernel) < 1:
@@ -35,11 +43,13 @@ class _Filters(Module):
                 f"{name}: {self.in_channels} and {self.out_channels} channels do not divide into "
                 f"{self.groups} groups"
             )
-        shape = (rows, columns // self.groups, *kernel)
-        fan_in = math.prod(shape[1:])
         self.kernel_size = kernel
-        self.weight = Parameter(_core._initial_values(shape, fan_in))
-        self.bias = Parameter(_core._initial_values((self.out_channels,), fan_in)) if bias else None
+        self.weight = empty_parameter((rows, columns // self.groups, *kernel), device, dtype)
+        self.bias = empty_parameter((self.out_channels,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        draw_initial_values((self.weight, self.bias), math.prod(self.weight.shape[1:]))
 
 
 class _Conv(_Filters):
@@ -60,8 +70,7 @@ class _Conv(_Filters):
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.stride, self.dilation = map(self._per_dimension, (stride, dilation))
         self.padding = padding if isinstance(padding, str) else self._per_dimension(padding)
-        self._add_filters(out_channels, in_channels, kernel_size, bias)
-        self.to(device, dtype)
+        self._add_filters(out_channels, in_channels, kernel_size, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         op = F.conv1d if self._rank == 1 else F.conv2d
@@ -89,8 +98,7 @@ class _ConvTranspose(_Filters):
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.stride, self.dilation = map(self._per_dimension, (stride, dilation))
         self.padding, self.output_padding = map(self._per_dimension, (padding, output_padding))
-        self._add_filters(in_channels, out_channels, kernel_size, bias)
-        self.to(device, dtype)
+        self._add_filters(in_channels, out_channels, kernel_size, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         op = F.conv_transpose1d if self._rank == 1 else F.conv_transpose2d

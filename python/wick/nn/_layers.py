@@ -7,7 +7,7 @@ from wick._core import Tensor
 from wick._creation import Device, randn
 from wick.nn import functional as F
 from wick.nn._module import Module
-from wick.nn._parameter import Parameter
+from wick.nn._parameter import Parameter, draw_initial_values, empty_parameter
 
 __all__ = ["Dropout", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
@@ -22,9 +22,12 @@ class Linear(Module):
         dtype: _core.dtype | None = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self.weight = Parameter(_core._initial_values((out_features, in_features), in_features))
-        self.bias = Parameter(_core._initial_values((out_features,), in_features)) if bias else None
-        self.to(device, dtype)
+        self.weight = empty_parameter((out_features, in_features), device, dtype)
+        self.bias = empty_parameter((out_features,), device, dtype) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        draw_initial_values((self.weight, self.bias), self.weight.shape[1])
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -44,10 +47,16 @@ class Embedding(Module):
     ) -> None:
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
-        self.weight = Parameter(randn(num_embeddings, embedding_dim))
-        if padding_idx is not None:
-            self.weight.detach().select(0, padding_idx).zero_()
-        self.to(device, dtype)
+        self.weight = empty_parameter((num_embeddings, embedding_dim), device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        self.weight.detach().copy_(randn(self.weight.shape))
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
+        if self.padding_idx is not None:
+            self.weight.detach().select(0, self.padding_idx).zero_()
 
     @classmethod
     def from_pretrained(

@@ -1,23 +1,20 @@
 """What models are made of."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from wick import _core
 from wick._core import Tensor
-from wick._creation import as_tensor
+from wick._grad_mode import no_grad
+from wick.nn import _state
 from wick.nn._parameter import Parameter
 
 __all__ = ["Module"]
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Module")
-
-
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
 
 
 def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
@@ -35,9 +32,24 @@ def _require(kind: type, name: str, value: object, verb: str = "be") -> None:
         raise TypeError(f"{name} must {verb} a {kind.__name__}, but was given a {given}")
 
 
-def _as_native(tensors: Iterable[tuple[str, Tensor]]) -> _core._Module:
-    """Handles to the same tensors, for what C++ does to a module."""
-    return _core._Module(list(tensors))
+def _conversion(
+    device: str | _core.device | None = None, dtype: _core.dtype | None = None
+) -> Callable[[Tensor], Tensor]:
+    if dtype is not None and not dtype.is_floating_point:
+        raise _core.Error(f"Module: to takes a float dtype, but was given {dtype}")
+    target = None if device is None else _core.device(device)
+    # So that a tied buffer stays one. Holding the originals would keep both models in memory.
+    converted: dict[int, tuple[weakref.ref[Tensor], Tensor]] = {}
+
+    def convert(x: Tensor) -> Tensor:
+        kind = dtype if dtype is not None and x.is_floating_point() else x.dtype
+        if (target or x.device, kind) == (x.device, x.dtype):
+            return x
+        if id(x) not in converted or converted[id(x)][0]() is not x:
+            converted[id(x)] = weakref.ref(x), x.to(target, kind)
+        return converted[id(x)][1]
+
+    return convert
 
 
 class Module:
@@ -46,7 +58,9 @@ class Module:
     forward: Callable[..., Any]
     training = True
     # The names of the buffers, and whether each is saved.
-    _buffers: Mapping[str, bool] = MappingProxyType({})
+    _buffer_names: Mapping[str, bool] = MappingProxyType({})
+    # A state tells `_load_from_state_dict` which version of the class saved it.
+    _version = 1
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
@@ -58,13 +72,15 @@ class Module:
             _require(Parameter, name, value, "stay")
         elif isinstance(earlier, Module) and not isinstance(value, Parameter):
             _require(Module, name, value, "stay")
-        elif name in self._buffers:
+        elif name in self._buffer_names:
             _require(Tensor, name, value, "stay")
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        self._buffers = {other: saved for other, saved in self._buffers.items() if other != name}
+        self._buffer_names = {
+            other: saved for other, saved in self._buffer_names.items() if other != name
+        }
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         _require(Parameter, name, param)
@@ -74,7 +90,7 @@ class Module:
         """For what moves with the module but is not trained. Only a persistent one is saved."""
         _require(Tensor, name, tensor)
         setattr(self, name, Tensor(tensor) if isinstance(tensor, Parameter) else tensor)
-        self._buffers = {**self._buffers, name: persistent}
+        self._buffer_names = {**self._buffer_names, name: persistent}
 
     def add_module(self, name: str, module: "Module") -> None:
         if not isinstance(module, Module):
@@ -99,22 +115,43 @@ class Module:
         for name, child in self._members(Module) if recurse else ():
             yield from child._walk(f"{prefix}{name}.")
 
-    def _own_buffers(self) -> list[tuple[str, Tensor]]:
-        return [
-            (name, tensor)
-            for name, tensor in self._members(Tensor)
-            if name in self._buffers and not isinstance(tensor, Parameter)
-        ]
+    # PyTorch's names for a module's own members, which overrides read.
+
+    @property
+    def _parameters(self) -> Mapping[str, Parameter]:
+        return MappingProxyType(dict(self._members(Parameter)))
+
+    @property
+    def _buffers(self) -> Mapping[str, Tensor]:
+        plain = ((name, x) for name, x in self._members(Tensor) if not isinstance(x, Parameter))
+        return MappingProxyType({name: x for name, x in plain if name in self._buffer_names})
+
+    @property
+    def _modules(self) -> Mapping[str, "Module"]:
+        return MappingProxyType(dict(self._members(Module)))
+
+    def _own_state(self, prefix: str) -> dict[str, Tensor]:
+        saved = [(name, x) for name, x in self._buffers.items() if self._buffer_names[name]]
+        return {prefix + name: x for name, x in (*self._members(Parameter), *saved)}
 
     def _named_state(self) -> Iterator[tuple[str, Tensor]]:
-        """What is saved, under all its names."""
+        """The parameters and the persistent buffers, under all their names."""
         for prefix, module in self._walk():
-            saved = [(name, x) for name, x in module._own_buffers() if module._buffers[name]]
-            for name, tensor in (*module._members(Parameter), *saved):
-                yield prefix + name, tensor
+            yield from module._own_state(prefix).items()
+
+    def _tied_names(self) -> list[list[str]]:
+        """For each of those that has several."""
+        by_tensor: dict[int, list[str]] = {}
+        for name, tensor in self._named_state():
+            by_tensor.setdefault(id(tensor), []).append(name)
+        return [names for names in by_tensor.values() if len(names) > 1]
 
     def _native(self) -> _core._Module:
-        return _as_native(self._named_state())
+        """Handles to the same tensors, for what C++ does to a module."""
+        return _core._Module(list(self._named_state()))
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(Module, method)
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return _distinct(self._members(Module))
@@ -133,7 +170,7 @@ class Module:
         return _distinct(
             (prefix + name, buffer)
             for prefix, module in self._walk()
-            for name, buffer in module._own_buffers()
+            for name, buffer in module._buffers.items()
         )
 
     def children(self) -> Iterator["Module"]:
@@ -148,31 +185,70 @@ class Module:
     def buffers(self) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers())
 
-    def state_dict(self) -> dict[str, Tensor]:
-        """Detached views of the parameters and the persistent buffers."""
-        return {name: tensor.detach() for name, tensor in self._named_state()}
+    def get_extra_state(self) -> Any:
+        """A subclass that defines this and `set_extra_state` has the result saved with it."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state")
+
+    def set_extra_state(self, state: Any) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state")
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Detached views of the parameters and the persistent buffers, and any extra state."""
+        state = _state.StateDict() if destination is None else destination
+        if isinstance(state, _state.StateDict):
+            state._metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(state, prefix, keep_vars)
+        for name, child in self._members(Module):
+            child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        return state
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        for name, tensor in self._own_state(prefix).items():
+            destination[name] = tensor if keep_vars else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
-    ) -> IncompatibleKeys:
-        """Takes PyTorch's and NumPy's tensors too, and changes nothing if it fails."""
+    ) -> _state.IncompatibleKeys:
+        """Takes PyTorch's and NumPy's tensors too, and changes no tensor if it fails."""
         if not isinstance(state_dict, Mapping):
             given = type(state_dict).__name__
             raise TypeError(f"load_state_dict: expected names with tensors, but got a {given}")
-        state = {}
-        for name, value in state_dict.items():
-            try:
-                state[name] = as_tensor(value)
-            except TypeError as error:
-                given = type(value).__name__
-                raise TypeError(
-                    f"load_state_dict: {name!r} must be a tensor, but is a {given}"
-                ) from error
-        self._native().load_state_dict(state, strict)
-        own = dict(self._named_state())
-        loaded = {id(own[name]) for name in state if name in own}
-        missing = [name for name, tensor in own.items() if id(tensor) not in loaded]
-        return IncompatibleKeys(missing, [name for name in state if name not in own])
+        hooks = "_load_from_state_dict", "set_extra_state"
+        if any(module._overrides(hook) for module in self.modules() for hook in hooks):
+            return _state.load_by_modules(self, state_dict, strict)
+        return _state.load_by_names(self, state_dict, strict)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Loads what `_save_to_state_dict` saved: this module's own, but not its children's."""
+        own = self._own_state(prefix)
+        _state.copy_into(own, {key: state_dict[key] for key in own if key in state_dict}, False)
+        expected = list(own)
+        if self._overrides("set_extra_state"):
+            expected.append(prefix + _state.EXTRA_STATE)
+            if expected[-1] in state_dict:
+                self.set_extra_state(state_dict[expected[-1]])
+        if strict:
+            inner = tuple(f"{prefix}{name}." for name in self._modules)
+            here = [
+                key for key in state_dict if key.startswith(prefix) and not key.startswith(inner)
+            ]
+            missing_keys += [key for key in expected if key not in state_dict]
+            unexpected_keys += [key for key in here if key not in expected]
 
     def apply(self: M, fn: Callable[["Module"], object]) -> M:
         for child in self.children():
@@ -201,48 +277,53 @@ class Module:
     def eval(self: M) -> M:
         return self.train(False)
 
+    def _apply(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> M:
+        """Every conversion goes through this. Parameters change in place, with their gradients."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            for parameter in self._parameters.values():
+                gradient = parameter.grad if parameter.requires_grad else None
+                parameter.data = fn(parameter)
+                if gradient is not None:
+                    parameter.grad = fn(gradient)
+        # Buffers are replaced, since the tensor that was registered may have other users.
+        for name, buffer in self._buffers.items():
+            setattr(self, name, fn(buffer))
+        return self
+
     def to(
         self: M,
         device: str | _core.device | _core.dtype | None = None,
         dtype: _core.dtype | None = None,
     ) -> M:
-        """Changes the parameters in place, and drops their gradients. Only floats take a dtype."""
+        """Only floats take a dtype."""
         if isinstance(device, _core.dtype):
             device, dtype = None, device
-        _as_native(self.named_parameters()).to(device, dtype)
-        # Buffers are replaced, since the tensor that was registered may have other users.
-        places = [(m, name, x) for m in self.modules() for name, x in m._own_buffers()]
-        converted: dict[int, Tensor] = {}
-        for module, name, x in places:
-            if id(x) not in converted:
-                target = x.device if device is None else _core.device(device)
-                kind = dtype if dtype is not None and x.is_floating_point() else x.dtype
-                converted[id(x)] = (
-                    x if (target, kind) == (x.device, x.dtype) else x.to(target, kind)
-                )
-            setattr(module, name, converted[id(x)])
-        return self
+        return self._apply(_conversion(device, dtype))
 
     def cpu(self: M) -> M:
-        return self.to("cpu")
+        return self._apply(_conversion(device="cpu"))
 
     def cuda(self: M) -> M:
-        return self.to("cuda")
+        return self._apply(_conversion(device="cuda"))
 
     def half(self: M) -> M:
-        return self.to(_core.dtype.float16)
+        return self._apply(_conversion(dtype=_core.dtype.float16))
 
     def bfloat16(self: M) -> M:
-        return self.to(_core.dtype.bfloat16)
+        return self._apply(_conversion(dtype=_core.dtype.bfloat16))
 
     def float(self: M) -> M:
-        return self.to(_core.dtype.float32)
+        return self._apply(_conversion(dtype=_core.dtype.float32))
 
     def double(self: M) -> M:
-        return self.to(_core.dtype.float64)
+        return self._apply(_conversion(dtype=_core.dtype.float64))
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={list(x.shape)}" for name, x in self._members(Parameter))
 
     def __repr__(self) -> str:
-        own = ", ".join(f"{name}={list(x.shape)}" for name, x in self._members(Parameter))
         lines = "".join(f"\n({name}): {child!r}" for name, child in self._members(Module))
         inner = lines.replace("\n", "\n  ") + "\n" if lines else ""
-        return f"{type(self).__name__}({own}{inner})"
+        return f"{type(self).__name__}({self.extra_repr()}{inner})"

@@ -8,8 +8,9 @@ from wick._core import Tensor
 from wick._creation import Device, ones, zeros
 from wick.autograd import _is_replaying
 from wick.nn import functional as F
+from wick.nn import init
 from wick.nn._module import Module
-from wick.nn._parameter import Parameter
+from wick.nn._parameter import empty_parameter
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "LayerNorm", "RMSNorm"]
 
@@ -19,9 +20,22 @@ def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
 
 
 class _Affine(Module):
-    def __init__(self, shape: int | Sequence[int], weight: bool, bias: bool) -> None:
-        self.weight = Parameter(ones(shape)) if weight else None
-        self.bias = Parameter(zeros(shape)) if bias else None
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        weight: bool,
+        bias: bool,
+        device: Device,
+        dtype: _core.dtype | None,
+    ) -> None:
+        self.weight = empty_parameter(_as_shape(shape), device, dtype) if weight else None
+        self.bias = empty_parameter(_as_shape(shape), device, dtype) if bias else None
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
 
 
 class LayerNorm(_Affine):
@@ -34,9 +48,12 @@ class LayerNorm(_Affine):
         device: Device = None,
         dtype: _core.dtype | None = None,
     ) -> None:
-        super().__init__(normalized_shape, elementwise_affine, elementwise_affine and bias)
+        super().__init__(
+            normalized_shape, elementwise_affine, elementwise_affine and bias, device, dtype
+        )
         self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
-        self.to(device, dtype)
+        self.elementwise_affine = elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -51,9 +68,10 @@ class RMSNorm(_Affine):
         device: Device = None,
         dtype: _core.dtype | None = None,
     ) -> None:
-        super().__init__(normalized_shape, elementwise_affine, bias=False)
+        super().__init__(normalized_shape, elementwise_affine, False, device, dtype)
         self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
-        self.to(device, dtype)
+        self.elementwise_affine = elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -73,9 +91,10 @@ class GroupNorm(_Affine):
             raise _core.Error(
                 f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups"
             )
-        super().__init__(num_channels, affine, affine)
+        super().__init__(num_channels, affine, affine, device, dtype)
         self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
-        self.to(device, dtype)
+        self.affine = affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -97,17 +116,30 @@ class _BatchNorm(_Affine):
         device: Device = None,
         dtype: _core.dtype | None = None,
     ) -> None:
-        super().__init__(num_features, affine, affine)
+        super().__init__(num_features, affine, affine, device, dtype)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
         statistics = {
-            "running_mean": zeros(num_features),
-            "running_var": ones(num_features),
-            "num_batches_tracked": zeros((), dtype=_core.dtype.int64),
+            "running_mean": zeros(num_features, device=device, dtype=dtype),
+            "running_var": ones(num_features, device=device, dtype=dtype),
+            "num_batches_tracked": zeros((), device=device, dtype=_core.dtype.int64),
         }
         for name, tensor in statistics.items():
             self.register_buffer(name, tensor if track_running_stats else None)
-        self.to(device, dtype)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        for statistic, start in (
+            (self.running_mean, 0),
+            (self.running_var, 1),
+            (self.num_batches_tracked, 0),
+        ):
+            if statistic is not None and self.track_running_stats:
+                init.constant_(statistic, start)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
 
     def _factor(self) -> float:
         """Without a momentum, all batches weigh the same."""

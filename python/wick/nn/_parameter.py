@@ -1,9 +1,11 @@
 """What modules train."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from wick import _core
 from wick._core import Tensor
+from wick._creation import Device, empty
 
 __all__ = ["Parameter"]
 
@@ -31,3 +33,15 @@ def _keeping_the_parameter(convert: Callable[..., Tensor]) -> Callable[..., Tens
 
 for _name in ("to", "type_as", "cpu", "cuda", "float", "half", "bfloat16", "double", "contiguous"):
     setattr(Parameter, _name, _keeping_the_parameter(getattr(Tensor, _name)))
+
+
+def empty_parameter(shape: Sequence[int], device: Device, dtype: _core.dtype | None) -> Parameter:
+    """For a layer's `reset_parameters` to fill."""
+    return Parameter(empty(shape, device=device, dtype=dtype))
+
+
+def draw_initial_values(parameters: Iterable[Tensor | None], fan_in: int) -> None:
+    """As the layers of C++ do, so a seed gives the same in both languages and in every dtype."""
+    for parameter in parameters:
+        if parameter is not None:
+            parameter.detach().copy_(_core._initial_values(parameter.shape, fan_in))

@@ -6,7 +6,7 @@ from wick import _core
 from wick._core import Tensor
 from wick._creation import Device
 from wick.nn._module import Module
-from wick.nn._parameter import Parameter
+from wick.nn._parameter import draw_initial_values, empty_parameter
 
 __all__ = ["GRU", "LSTM"]
 
@@ -30,11 +30,14 @@ class _Recurrent(Module):
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, dropout
         self.bidirectional = bidirectional
-        named = _core._recurrent_parameters(self._cell, input_size, hidden_size, self._options())
-        self._names = [name for name, _ in named]
-        for name, values in named:
-            setattr(self, name, Parameter(values))
-        self.to(device, dtype)
+        shapes = _core._recurrent_shapes(self._cell, input_size, hidden_size, self._options())
+        self._names = [name for name, _ in shapes]
+        for name, shape in shapes:
+            setattr(self, name, empty_parameter(shape, device, dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        draw_initial_values(self.parameters(), self.hidden_size)
 
     def _options(self) -> _core._RecurrentOptions:
         return _core._RecurrentOptions(
