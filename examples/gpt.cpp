@@ -56,7 +56,7 @@ struct Gpt : nn::Module {
   }
 
   nn::Embedding tokens = add("tokens", nn::Embedding(kVocabulary, kWidth));
-  Tensor positions = parameter("positions", randn({kContext, kWidth}) * 0.02);
+  nn::Parameter positions = parameter("positions", randn({kContext, kWidth}) * 0.02);
   std::vector<Block> blocks;
   nn::LayerNorm norm = add("norm", nn::LayerNorm(kWidth));
   nn::Linear head = add("head", nn::Linear(tokens.weight));
@@ -113,6 +113,7 @@ int main(int argc, char** argv) try {
   const std::filesystem::path path = argv[3];
   const std::int64_t last_step = argc > 4 ? std::stoll(argv[4]) : kSteps;
 
+  manual_seed(0);
   const Gpt model(argc > 5 ? std::stod(argv[5]) : 0.1);
   model.to(device);
   for (const Tensor& parameter : model.parameters()) group.broadcast(parameter);

@@ -11,14 +11,48 @@
 
 namespace wick::nn {
 
+class Module;
+
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// A tensor that a module has registered. It cannot be assigned another one, which the module would
+/// not know. Change its elements instead, with `copy_` under NoGrad.
+class Member : public Tensor {
+ public:
+  /// What `Module::parameter` and `Module::buffer` give.
+  class New {
+   public:
+    operator Tensor() const = delete;  // Declare the member as an nn::Parameter or an nn::Buffer.
+
+   private:
+    friend class Member;
+    friend class Module;
+    explicit New(Tensor registered) : tensor_(std::move(registered)) {}
+
+    Tensor tensor_;
+  };
+
+  Member() = default;
+  Member(const New& registered) : Tensor(registered.tensor_) {}
+  Member(const Member&) = default;
+  ~Member() = default;
+
+  Member& operator=(const New& registered) {
+    Tensor::operator=(registered.tensor_);
+    return *this;
+  }
+  Member& operator=(const Member&) = delete;
+};
+
+using Parameter = Member;
+using Buffer = Member;
 
 /// A handle to named parameters, buffers and other modules. As with a Tensor, copies share them.
 /// A model is a struct that registers its members as it makes them:
 ///
 ///   struct Net : nn::Module {
 ///     nn::Linear fc = add("fc", nn::Linear(784, 10));
-///     Tensor scale = parameter("scale", ones({1}));
+///     nn::Parameter scale = parameter("scale", ones({1}));
 ///     Tensor forward(const Tensor& x) const { return fc.forward(x) * scale; }
 ///   };
 class WICK_API Module {
@@ -26,16 +60,17 @@ class WICK_API Module {
   Module();
   /// Without moves, no handle is ever empty.
   Module(const Module&) = default;
-  Module& operator=(const Module&) = default;
+  /// A module that holds this one would keep the old one.
+  Module& operator=(const Module&) = delete;
   ~Module() = default;
 
   // Each of these returns what it registers. To tie weights, register one tensor twice.
   // A name may hold dots, as "blocks.0" does. An undefined tensor is left out.
 
   /// Makes the tensor require a gradient.
-  Tensor parameter(std::string name, const Tensor& value);
-  /// For what is saved and moved with the module, but not trained. Change it in place.
-  Tensor buffer(std::string name, const Tensor& value);
+  Member::New parameter(std::string name, const Tensor& value);
+  /// For what is saved and moved with the module, but not trained.
+  Member::New buffer(std::string name, const Tensor& value);
   template <std::derived_from<Module> Child>
   Child add(std::string name, Child child) {
     add_child(std::move(name), child);
@@ -62,7 +97,7 @@ class WICK_API Module {
   void eval() const { train(false); }
   bool is_training() const;
 
-  /// These change the tensors under all their handles, and drop their gradients.
+  /// These change the tensors under all their handles, and their gradients with them.
   void to(Device device) const;
   /// Leaves tensors that are not floats as they are.
   void to(DType dtype) const;

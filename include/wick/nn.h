@@ -7,8 +7,7 @@
 #include "wick/export.h"
 #include "wick/module.h"
 
-// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors. Those are
-// const because the module has them too: change them in place, under NoGrad.
+// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors.
 namespace wick::nn {
 
 class WICK_API Linear : public Module {
@@ -19,7 +18,7 @@ class WICK_API Linear : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight, bias;
+  const Parameter weight, bias;
 };
 
 class WICK_API Embedding : public Module {
@@ -28,7 +27,7 @@ class WICK_API Embedding : public Module {
 
   Tensor forward(const Tensor& ids) const;
 
-  const Tensor weight;
+  const Parameter weight;
 };
 
 class WICK_API Dropout : public Module {
@@ -54,7 +53,7 @@ class WICK_API Convolution : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight, bias;
+  const Parameter weight, bias;
 
  private:
   Options options_;
@@ -81,7 +80,7 @@ class WICK_API LayerNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight, bias;
+  const Parameter weight, bias;
 
  private:
   double eps_;
@@ -94,7 +93,7 @@ class WICK_API RMSNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight;
+  const Parameter weight;
 
  private:
   double eps_;
@@ -106,7 +105,7 @@ class WICK_API GroupNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight, bias;
+  const Parameter weight, bias;
 
  private:
   std::int64_t groups_;
@@ -121,7 +120,8 @@ class WICK_API BatchNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Tensor weight, bias, running_mean, running_var, num_batches_tracked;
+  const Parameter weight, bias;
+  const Buffer running_mean, running_var, num_batches_tracked;
 
  private:
   double eps_, momentum_;

@@ -43,7 +43,10 @@ void convert(Registry& root, const std::function<Tensor(const Tensor&)>& convers
   const NoGrad unrecorded;
   for (const auto& [name, tensor] : distinct(root.state())) {
     const Tensor converted = conversion(tensor);
-    if (identity(converted) != identity(tensor)) replace_data(tensor, converted);
+    if (converted.dtype() == tensor.dtype() && converted.device() == tensor.device()) continue;
+    const Tensor gradient = tensor.requires_grad() ? tensor.grad() : Tensor();
+    replace_data(tensor, converted);
+    if (gradient.defined()) tensor.set_grad(conversion(gradient));
   }
 }
 
@@ -77,12 +80,12 @@ NamedTensors distinct(NamedTensors tensors) {
 
 Module::Module() : registry_(std::make_shared<Registry>()) {}
 
-Tensor Module::parameter(std::string name, const Tensor& value) {
-  return enlist(*registry_, &Registry::parameters, std::move(name), value);
+Member::New Module::parameter(std::string name, const Tensor& value) {
+  return Member::New(enlist(*registry_, &Registry::parameters, std::move(name), value));
 }
 
-Tensor Module::buffer(std::string name, const Tensor& value) {
-  return enlist(*registry_, &Registry::buffers, std::move(name), value);
+Member::New Module::buffer(std::string name, const Tensor& value) {
+  return Member::New(enlist(*registry_, &Registry::buffers, std::move(name), value));
 }
 
 void Module::add_child(std::string name, const Module& child) {

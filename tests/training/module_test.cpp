@@ -32,6 +32,30 @@ TEST(Module, CopiesShareEverythingAndOutliveTheOriginal) {
   EXPECT_EQ(copy.calls.dtype(), DType::i64);
 }
 
+// No assignment can leave a module with another tensor or module than its struct has.
+static_assert(!std::is_assignable_v<nn::Parameter&, Tensor>);
+static_assert(!std::is_assignable_v<nn::Parameter&, nn::Parameter>);
+static_assert(!std::is_convertible_v<decltype(nn::Module().parameter("", {})), Tensor>);
+static_assert(!std::is_assignable_v<nn::LSTM&, nn::LSTM>);
+
+TEST(Module, AMemberMayBeRegisteredInAConstructorsBody) {
+  struct Late : nn::Module {
+    Late() { gain = parameter("gain", ones({1})); }
+    nn::Parameter gain;
+  };
+  const Late late;
+  late.load_state_dict({{"gain", full({1}, 3)}});
+  EXPECT_EQ(late.gain.item(), 3);
+}
+
+TEST(Module, GradientsAreConvertedWithTheirParameters) {
+  const Net net;
+  sum(net.scale * 3).backward();
+  net.to(DType::f64);
+  EXPECT_EQ(net.scale.grad().dtype(), DType::f64);
+  EXPECT_EQ(net.scale.grad().item(), 3);
+}
+
 TEST(Module, RefusesAmbiguousNamesAndCycles) {
   Net net;
   EXPECT_ERROR(net.parameter("lstm", ones({1})), "two members are named \"lstm\"");
