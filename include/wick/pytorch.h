@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "wick/export.h"
+#include "wick/load_options.h"
 #include "wick/tensor.h"
 
 namespace wick {
@@ -11,6 +12,6 @@ namespace wick {
 /// Nested dicts and lists give dotted names, a lone tensor is named "", and other values are
 /// skipped. Tensors keep their strides and share what they shared; none requires a gradient.
 /// `path` may also be a pytorch_model.bin.index.json, which stands for all its shards.
-WICK_API TensorMap load_pytorch(const std::filesystem::path& path);
+WICK_API TensorMap load_pytorch(const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace wick

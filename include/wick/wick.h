@@ -15,6 +15,7 @@
 #include "wick/hub.h"
 #include "wick/image_generator.h"
 #include "wick/language_model.h"
+#include "wick/load_options.h"
 #include "wick/losses.h"
 #include "wick/module.h"
 #include "wick/nn.h"

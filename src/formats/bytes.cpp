@@ -6,12 +6,13 @@
 
 namespace wick {
 
-SharedBytes SharedBytes::map(const std::filesystem::path& path) {
-  const auto file = std::make_shared<MappedFile>(path);
+SharedBytes SharedBytes::map(const std::filesystem::path& path, Backing backing) {
+  const auto file =
+      backing == Backing::file ? std::make_shared<MappedFile>(path) : MappedFile::watched(path);
   const std::string_view view(reinterpret_cast<const char*>(file->bytes().data()),
                               file->bytes().size());
   refuse_lfs_pointer(view, to_string(path));
-  return {file, view};
+  return {file, view, backing == Backing::own_memory};
 }
 
 void fail_damaged(std::string_view problem) {

@@ -9,22 +9,38 @@
 #include <string_view>
 
 #include "core/fail.h"
+#include "core/file_watch.h"
+#include "wick/load_options.h"
 
 // What the readers of untrusted binary files share.
 namespace wick {
 
 static_assert(std::endian::native == std::endian::little, "numbers are used as they are stored");
 
+/// What holds the elements of the tensors that are read from a file.
+enum class Backing : std::uint8_t {
+  own_memory,
+  file,
+  /// For models, which check it with a FileWatch.
+  watched_file
+};
+
+inline Backing backing_for(const LoadOptions& options) {
+  return options.mmap ? Backing::file : Backing::own_memory;
+}
+
 /// Part of a mapped file or of an allocation, which it keeps alive. The memory is writable.
 struct SharedBytes {
   /// Refuses a Git LFS pointer.
-  static SharedBytes map(const std::filesystem::path& path);
+  static SharedBytes map(const std::filesystem::path& path, Backing backing);
 
   /// `part` lies within `view`.
-  SharedBytes share(std::string_view part) const { return {owner, part}; }
+  SharedBytes share(std::string_view part) const { return {owner, part, must_copy}; }
 
   std::shared_ptr<void> owner;
   std::string_view view;
+  /// Whether tensors may not keep these bytes.
+  bool must_copy = false;
 };
 
 /// Throws "PROBLEM; the file is damaged...".
@@ -40,11 +56,28 @@ auto in_context(std::string_view context, const Body& body) {
   }
 }
 
-/// What `parse` makes of the mapped file. Its errors start with the path.
+/// What `read` makes of the mapped file. If that changes meanwhile, the error says so.
+template <typename Read>
+auto read_mapped(const std::filesystem::path& path, Backing backing, const Read& read) {
+  const SharedBytes file = SharedBytes::map(path, backing);
+  const FileWatch watch(file.view.data());
+  try {
+    auto result = read(file);
+    watch.check();
+    return result;
+  } catch (const Error&) {
+    watch.check();
+    throw;
+  }
+}
+
+/// The same for a parser that does not know the path, with which its errors then start.
 template <typename Result>
-Result parse_file(const std::filesystem::path& path, Result (*parse)(const SharedBytes&)) {
-  const SharedBytes file = SharedBytes::map(path);
-  return in_context(to_string(path), [&] { return parse(file); });
+Result parse_file(const std::filesystem::path& path, Backing backing,
+                  Result (*parse)(const SharedBytes&)) {
+  return read_mapped(path, backing, [&](const SharedBytes& file) {
+    return in_context(to_string(path), [&] { return parse(file); });
+  });
 }
 
 /// Reads from front to back, and throws rather than pass the end.

@@ -107,14 +107,21 @@ std::int64_t ElementType::size() const {
 Tensor read_elements(const SharedBytes& bytes, const ElementType& type, MemoryAllowance& memory) {
   const Shape shape{std::ssize(bytes.view) / type.size()};
   const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.view.data()) % type.size() == 0;
-  if (aligned && type == ElementType{type.dtype} && type.dtype != DType::boolean) {
+  const bool is_as_stored = type == ElementType{type.dtype} && type.dtype != DType::boolean;
+  if (aligned && is_as_stored && !bytes.must_copy) {
     return wrap_memory({bytes.owner, const_cast<char*>(bytes.view.data())}, shape, {1}, type.dtype,
                        Device::cpu());
   }
   memory.take(byte_size(shape, type.dtype));
   Tensor copy = Tensor::empty(shape, type.dtype);
-  convert_elements(bytes.view, type, copy);
-  MappedFile::release(std::as_bytes(std::span(bytes.view)));
+  // No more than a slab is in memory twice.
+  constexpr std::int64_t kSlab = std::int64_t{1} << 21;
+  for (std::int64_t first = 0; first < shape[0]; first += kSlab) {
+    const std::int64_t count = std::min(kSlab, shape[0] - first);
+    const std::string_view slab = bytes.view.substr(first * type.size(), count * type.size());
+    convert_elements(slab, type, as_strided(copy, {count}, {1}, first));
+    MappedFile::release(std::as_bytes(std::span(slab)));
+  }
   return copy;
 }
 

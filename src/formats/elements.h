@@ -27,8 +27,8 @@ struct ElementType {
   bool big_endian = false;
 };
 
-/// The whole elements in `bytes`, as a vector on the CPU. They are copied only if they have to be
-/// aligned or converted.
+/// The whole elements in `bytes`, as a vector on the CPU. They are copied only if `bytes` says so,
+/// or if they have to be aligned or converted.
 Tensor read_elements(const SharedBytes& bytes, const ElementType& type, MemoryAllowance& memory);
 
 }  // namespace wick

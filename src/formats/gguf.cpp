@@ -9,6 +9,7 @@
 #include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "formats/bytes.h"
 
 namespace wick::gguf {
 namespace {
@@ -49,12 +50,15 @@ void check_place(const Metadata& metadata, int number, int count) {
       metadata.source(), static_cast<std::uint64_t>(index) + 1, stated, number, count);
 }
 
-Tensor make_tensor(const Entry& entry, const std::shared_ptr<MappedFile>& file) {
-  const auto bytes = file->bytes().subspan(entry.offset, byte_size(entry.shape, entry.dtype));
-  if (entry.offset % alignof(float) != 0)
-    return Tensor::from_bytes(bytes, entry.shape, entry.dtype);
-  return wrap_memory({file, bytes.data()}, entry.shape, contiguous_strides(entry.shape),
-                     entry.dtype, Device::cpu());
+Tensor make_tensor(const Entry& entry, const SharedBytes& file) {
+  const auto bytes = file.view.substr(entry.offset, byte_size(entry.shape, entry.dtype));
+  if (entry.offset % alignof(float) != 0) {
+    Tensor copy = Tensor::from_bytes(std::as_bytes(std::span(bytes)), entry.shape, entry.dtype);
+    FileWatch(bytes.data()).check();
+    return copy;
+  }
+  return wrap_memory({file.owner, const_cast<char*>(bytes.data())}, entry.shape,
+                     contiguous_strides(entry.shape), entry.dtype, Device::cpu());
 }
 
 /// A tensor is never divided, so one that is over the limit has a part to itself.
@@ -93,6 +97,7 @@ void write_tensor(AtomicFile& file, const Entry& entry, const Tensor& tensor,
   const Tensor dense = tensor.contiguous().to(Device::cpu());
   const std::int64_t size = byte_size(dense);
   file.write(std::span(data_as<const std::byte>(dense), size));
+  FileWatch(data_as<const std::byte>(tensor)).check();
   file.write(std::string(round_up(size, alignment) - size, '\0'));
 }
 
@@ -123,14 +128,14 @@ std::string PartName::part(int index) const {
 bool is_gguf(const fs::path& path) {
   if (path.extension() == kExtension) return true;
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
-  const MappedFile file(path);
-  return std::string_view(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size())
-      .starts_with(kMagic);
+  return read_file_start(path, std::ssize(kMagic)) == kMagic;
 }
 
 Metadata read_metadata(const fs::path& path) {
   const fs::path first = find_part(path, 1);
-  Metadata metadata = parse_metadata(MappedFile(first).bytes(), to_string(first));
+  Metadata metadata = read_mapped(first, Backing::watched_file, [&](const SharedBytes& file) {
+    return parse_metadata(std::as_bytes(std::span(file.view)), to_string(first));
+  });
   check_place(metadata, 1, PartName(path.filename().string()).count);
   return metadata;
 }
@@ -141,8 +146,10 @@ TensorMap load_tensors(const fs::path& path) {
   std::optional<std::int64_t> announced;
   for (int number = 1; number <= count; ++number) {
     const fs::path part = find_part(path, number);
-    const auto file = std::make_shared<MappedFile>(part);
-    const Header header = parse_header(file->bytes(), to_string(part));
+    const auto [file, header] =
+        read_mapped(part, Backing::watched_file, [&](const SharedBytes& all) {
+          return std::pair(all, parse_header(std::as_bytes(std::span(all.view)), to_string(part)));
+        });
     check_place(header.metadata, number, count);
     if (number == 1 && count > 1) announced = header.metadata.integer(kTensorCountKey);
     for (const Entry& entry : header.entries) {

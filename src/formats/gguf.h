@@ -39,7 +39,8 @@ bool is_gguf(const std::filesystem::path& path);
 /// The metadata of the model that `path` is any part of. Its tensors may have any types.
 Metadata read_metadata(const std::filesystem::path& path);
 
-/// The tensors of the model that `path` is any part of: on the CPU, over the mapped files.
+/// The tensors of the model that `path` is any part of: on the CPU, over the mapped files, which a
+/// FileWatch has to check.
 TensorMap load_tensors(const std::filesystem::path& path);
 
 /// Gives an entry's tensor, in its dtype and shape, on any device.

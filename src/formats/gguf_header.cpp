@@ -77,8 +77,9 @@ class Parser {
 
   std::string_view take(std::int64_t bytes) {
     if (bytes > std::ssize(file_) - position_) {
-      fail("{}: the file is truncated: its {} bytes end inside the header; download it again",
-           source_, file_.size());
+      throw ShortHeader(fmt::format(
+          "{}: the file is truncated: its {} bytes end inside the header; download it again",
+          source_, file_.size()));
     }
     if (bytes > kMaxHeaderBytes - position_) {
       fail("{}: the header is larger than the limit of {}; {}", source_,
@@ -102,10 +103,10 @@ class Parser {
     const auto count = read<std::uint64_t>();
     const std::uint64_t left = file_.size() - position_;
     if (count > left / item_bytes) {
-      fail(
+      throw ShortHeader(fmt::format(
           "{}: the file is truncated or damaged: it announces {} {} where only {} bytes are left; "
           "download it again",
-          source_, count, items, left);
+          source_, count, items, left));
     }
     if (count > limit) {
       fail("{}: {} {} are more than the limit of {}; {}", source_, count, items, limit, kRemedy);

@@ -9,6 +9,7 @@
 
 #include "formats/gguf_metadata.h"
 #include "wick/dtype.h"
+#include "wick/error.h"
 #include "wick/shape.h"
 
 // A GGUF file is a magic number, a version, two counts, the metadata, a list of the tensors, and
@@ -37,6 +38,12 @@ struct Header {
   Metadata metadata;
   /// In the order of their bytes.
   std::vector<Entry> entries;
+};
+
+/// The bytes end inside the header, so more of the file may help.
+class ShortHeader : public Error {
+ public:
+  using Error::Error;
 };
 
 enum class Extent : std::uint8_t { whole_file, start };

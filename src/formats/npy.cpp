@@ -74,9 +74,13 @@ TensorMap parse_npz(const SharedBytes& file) {
   return tensors;
 }
 
-Tensor load_npy(const std::filesystem::path& path) { return parse_file(path, parse_npy); }
+Tensor load_npy(const std::filesystem::path& path, const LoadOptions& options) {
+  return parse_file(path, backing_for(options), parse_npy);
+}
 
-TensorMap load_npz(const std::filesystem::path& path) { return parse_file(path, parse_npz); }
+TensorMap load_npz(const std::filesystem::path& path, const LoadOptions& options) {
+  return parse_file(path, backing_for(options), parse_npz);
+}
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const std::string header = in_context(to_string(path), [&] { return header_for(tensor); });

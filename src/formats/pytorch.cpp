@@ -104,9 +104,14 @@ TensorMap parse_pytorch(const SharedBytes& file) {
       "can load it, save it again with torch.save's defaults");
 }
 
-TensorMap load_pytorch(const std::filesystem::path& path) {
-  return load_whole_or_shards(
-      path, [](const std::filesystem::path& file) { return parse_file(file, parse_pytorch); });
+TensorMap read_pytorch(const std::filesystem::path& path, Backing backing) {
+  return load_whole_or_shards(path, [=](const std::filesystem::path& file) {
+    return parse_file(file, backing, parse_pytorch);
+  });
+}
+
+TensorMap load_pytorch(const std::filesystem::path& path, const LoadOptions& options) {
+  return read_pytorch(path, backing_for(options));
 }
 
 }  // namespace wick

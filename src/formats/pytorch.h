@@ -5,6 +5,9 @@
 
 namespace wick {
 
+/// One file, or the shards of an index.
+TensorMap read_pytorch(const std::filesystem::path& path, Backing backing);
+
 /// `load_pytorch`, for one file that is in memory.
 TensorMap parse_pytorch(const SharedBytes& file);
 

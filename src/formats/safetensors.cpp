@@ -35,24 +35,37 @@ std::vector<Entry> lay_out(const TensorMap& tensors, const fs::path& path) {
   return entries;
 }
 
-}  // namespace
-
-safetensors::File safetensors::read(const fs::path& path) {
-  const SharedBytes file = SharedBytes::map(path);
-  Header header = parse_header(std::as_bytes(std::span(file.view)), to_string(path));
+safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& path) {
+  safetensors::Header header =
+      safetensors::parse_header(std::as_bytes(std::span(file.view)), to_string(path));
   MemoryAllowance memory;
   TensorMap tensors;
-  for (const Entry& entry : header.entries) {
-    const auto bytes = file.view.substr(header.data_offset + entry.begin, entry.end - entry.begin);
-    const Tensor elements = read_elements(file.share(bytes), {entry.dtype}, memory);
-    tensors.emplace(entry.name, as_strided(elements, entry.shape, contiguous_strides(entry.shape)));
-  }
+  in_context(to_string(path), [&] {
+    for (const Entry& entry : header.entries) {
+      const auto bytes =
+          file.view.substr(header.data_offset + entry.begin, entry.end - entry.begin);
+      const Tensor elements = read_elements(file.share(bytes), {entry.dtype}, memory);
+      tensors.emplace(entry.name,
+                      as_strided(elements, entry.shape, contiguous_strides(entry.shape)));
+    }
+  });
   return {std::move(tensors), std::move(header.metadata)};
 }
 
-TensorMap load_safetensors(const fs::path& path) {
-  return load_whole_or_shards(path,
-                              [](const fs::path& file) { return safetensors::read(file).tensors; });
+}  // namespace
+
+safetensors::File safetensors::read(const fs::path& path, Backing backing) {
+  return read_mapped(path, backing,
+                     [&](const SharedBytes& file) { return parse_safetensors(file, path); });
+}
+
+TensorMap safetensors::load(const fs::path& path, Backing backing) {
+  return load_whole_or_shards(
+      path, [=](const fs::path& file) { return safetensors::read(file, backing).tensors; });
+}
+
+TensorMap load_safetensors(const fs::path& path, const LoadOptions& options) {
+  return safetensors::load(path, backing_for(options));
 }
 
 void save_safetensors(const fs::path& path, const TensorMap& tensors,

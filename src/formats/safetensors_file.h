@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "formats/bytes.h"
 #include "wick/safetensors.h"
 
 namespace wick::safetensors {
@@ -13,7 +14,9 @@ struct File {
   std::map<std::string, std::string> metadata;
 };
 
-/// One file, as `load_safetensors` maps it.
-File read(const std::filesystem::path& path);
+File read(const std::filesystem::path& path, Backing backing = Backing::file);
+
+/// One file, or the shards of an index.
+TensorMap load(const std::filesystem::path& path, Backing backing);
 
 }  // namespace wick::safetensors

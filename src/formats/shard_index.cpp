@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TensorMap load_shard(const fs::path& index, const std::string& file, LoadFile load_file) {
+TensorMap load_shard(const fs::path& index, const std::string& file, const LoadFile& load_file) {
   // Not beside the index's target: in a hub snapshot, every file is a link into one pool of blobs.
   const fs::path path = index.parent_path() / file;
   if (std::error_code error; !fs::exists(path, error) && !error) {
@@ -21,7 +21,7 @@ TensorMap load_shard(const fs::path& index, const std::string& file, LoadFile lo
   return load_file(path);
 }
 
-TensorMap load_shards(const fs::path& index, LoadFile load_file) {
+TensorMap load_shards(const fs::path& index, const LoadFile& load_file) {
   const std::map<std::string, std::string> listed = read_shard_index(index);
   std::map<std::string, TensorMap> shards;
   TensorMap tensors;
@@ -77,7 +77,7 @@ std::vector<std::string> shard_files(const std::filesystem::path& index) {
   return {files.begin(), files.end()};
 }
 
-TensorMap load_whole_or_shards(const std::filesystem::path& path, LoadFile load_file) {
+TensorMap load_whole_or_shards(const std::filesystem::path& path, const LoadFile& load_file) {
   return path.extension() == ".json" ? load_shards(path, load_file) : load_file(path);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -16,9 +17,9 @@ std::map<std::string, std::string> read_shard_index(const std::filesystem::path&
 /// The files that an index names, sorted, each once.
 std::vector<std::string> shard_files(const std::filesystem::path& index);
 
-using LoadFile = TensorMap (*)(const std::filesystem::path&);
+using LoadFile = std::function<TensorMap(const std::filesystem::path&)>;
 
 /// The tensors of one file, or of all its shards if `path` is an index.
-TensorMap load_whole_or_shards(const std::filesystem::path& path, LoadFile load_file);
+TensorMap load_whole_or_shards(const std::filesystem::path& path, const LoadFile& load_file);
 
 }  // namespace wick

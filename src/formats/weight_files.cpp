@@ -2,15 +2,19 @@
 
 #include <string>
 
-#include "wick/pytorch.h"
+#include "formats/pytorch.h"
+#include "formats/safetensors_file.h"
 
 namespace wick {
 namespace {
 
-/// An index has that of its shards.
+/// An index has that of its shards. Its name may hold a variant, as in X.bin.index.fp16.json.
 std::filesystem::path weight_extension(const std::filesystem::path& path) {
-  const bool is_index = path.string().ends_with(".index.json");
-  return (is_index ? path.stem().stem() : path).extension();
+  const std::string name = path.filename().string();
+  const std::size_t index = name.ends_with(".json") ? name.rfind(".index.") : name.npos;
+  const std::filesystem::path shards = name.substr(0, index);
+  const bool has_variant = index != name.npos && shards.extension() == ".fp16";
+  return (has_variant ? shards.stem() : shards).extension();
 }
 
 bool is_pytorch_file(const std::filesystem::path& path) {
@@ -25,7 +29,7 @@ bool is_weight_file(const std::filesystem::path& path) {
 }
 
 TensorMap load_weight_file(const std::filesystem::path& path) {
-  return is_pytorch_file(path) ? load_pytorch(path) : load_safetensors(path);
+  return (is_pytorch_file(path) ? read_pytorch : safetensors::load)(path, Backing::watched_file);
 }
 
 }  // namespace wick

@@ -1,9 +1,12 @@
 #include "core/os/file.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/fail.h"
 #include "core/os/windows/win32.h"
+// This one needs windows.h before it.
+#include <sddl.h>
 
 namespace wick::os {
 namespace {
@@ -17,6 +20,16 @@ std::wstring unlimited(const std::filesystem::path& path) {
   std::error_code ignored;
   const std::wstring full = std::filesystem::absolute(path, ignored).make_preferred().native();
   return full.size() >= MAX_PATH && full[1] == L':' ? LR"(\\?\)" + full : path.native();
+}
+
+PSECURITY_DESCRIPTOR for_the_owner_alone() {
+  static const PSECURITY_DESCRIPTOR kDescriptor = [] {
+    PSECURITY_DESCRIPTOR made = nullptr;
+    ::ConvertStringSecurityDescriptorToSecurityDescriptorW(L"D:P(A;;FA;;;OW)", SDDL_REVISION_1,
+                                                           &made, nullptr);
+    return made;
+  }();
+  return kDescriptor;
 }
 
 }  // namespace
@@ -40,16 +53,21 @@ std::error_code write_to(HANDLE handle, const void* data, std::size_t bytes) {
 }
 
 File::File(const std::filesystem::path& path, Mode mode) {
-  const bool writes = mode == Mode::create || mode == Mode::append;
-  const DWORD disposition = mode == Mode::create ? CREATE_NEW
-                            : writes             ? OPEN_ALWAYS
-                                                 : OPEN_EXISTING;
+  const bool is_new = mode == Mode::create || mode == Mode::create_private;
+  const bool creates = is_new || mode == Mode::append;
+  const bool writes = creates || mode == Mode::overwrite;
+  const DWORD access = (writes ? GENERIC_WRITE : 0) | (is_new || !writes ? GENERIC_READ : 0) |
+                       (mode == Mode::create_private ? WRITE_DAC : 0);
+  const DWORD sharing =
+      FILE_SHARE_READ | FILE_SHARE_DELETE | (mode == Mode::map ? 0 : FILE_SHARE_WRITE);
+  const DWORD disposition = is_new ? CREATE_NEW : creates ? OPEN_ALWAYS : OPEN_EXISTING;
+  SECURITY_ATTRIBUTES security{.nLength = sizeof(security)};
+  if (mode == Mode::create_private) security.lpSecurityDescriptor = for_the_owner_alone();
   // With backup semantics a folder opens, as elsewhere, and is then refused for what it is.
-  handle_ = ::CreateFileW(unlimited(path).c_str(), writes ? GENERIC_WRITE : GENERIC_READ,
-                          FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-                          disposition, writes ? 0 : FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+  handle_ = ::CreateFileW(unlimited(path).c_str(), access, sharing, &security, disposition,
+                          writes ? 0 : FILE_FLAG_BACKUP_SEMANTICS, nullptr);
   if (const std::error_code error = last_error_unless(handle_ != INVALID_HANDLE_VALUE)) {
-    fail_file(path, writes ? "create" : "open", error);
+    fail_file(path, creates ? "create" : "open", error);
   }
   if (mode == Mode::append) ::SetFilePointerEx(handle_, {}, nullptr, FILE_END);
 }
@@ -72,11 +90,29 @@ std::optional<std::int64_t> File::size() const {
   return regular ? std::optional(info.EndOfFile.QuadPart) : std::nullopt;
 }
 
+File::Stamp File::stamp() const {
+  FILE_BASIC_INFO info{};
+  ::GetFileInformationByHandleEx(handle_, FileBasicInfo, &info, sizeof(info));
+  return {size().value_or(0), info.LastWriteTime.QuadPart, info.ChangeTime.QuadPart};
+}
+
 std::size_t File::read(std::span<std::byte> buffer, std::error_code& error) const {
   const std::size_t count = read_from(handle_, buffer.data(), buffer.size(), error);
   if (error && ::GetFileType(handle_) == FILE_TYPE_DISK && !size()) {
     error = std::make_error_code(std::errc::is_a_directory);
   }
+  return count;
+}
+
+std::size_t File::read_at(std::int64_t offset, std::span<std::byte> buffer,
+                          std::error_code& error) const {
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(offset);
+  place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+  DWORD count = 0;
+  error = last_error_unless(
+      ::ReadFile(handle_, buffer.data(), at_most_one_call(buffer.size()), &count, &place) ||
+      ::GetLastError() == ERROR_HANDLE_EOF);
   return count;
 }
 
@@ -98,13 +134,34 @@ std::error_code File::clear() const {
 
 std::error_code File::sync() const { return last_error_unless(::FlushFileBuffers(handle_)); }
 
+bool File::adopt_access_of(const std::filesystem::path& other) const {
+  constexpr DWORD kLargestDescriptor = 1 << 17;
+  std::vector<std::byte> descriptor(kLargestDescriptor);
+  DWORD size = 0;
+  return ::GetFileSecurityW(unlimited(other).c_str(), DACL_SECURITY_INFORMATION, descriptor.data(),
+                            kLargestDescriptor, &size) &&
+         ::SetKernelObjectSecurity(handle_, DACL_SECURITY_INFORMATION, descriptor.data());
+}
+
 File::Lock File::try_lock() const {
   // The first byte, as Python's filelock takes it.
   if (::LockFile(handle_, 0, 0, 1, 0)) return Lock::taken;
   return ::GetLastError() == ERROR_LOCK_VIOLATION ? Lock::busy : Lock::unsupported;
 }
 
+std::error_code write_denial(const std::filesystem::path& path) {
+  const DWORD attributes = ::GetFileAttributesW(unlimited(path).c_str());
+  const bool is_read_only =
+      attributes != INVALID_FILE_ATTRIBUTES && (attributes & FILE_ATTRIBUTE_READONLY) != 0;
+  return is_read_only ? std::make_error_code(std::errc::permission_denied) : std::error_code();
+}
+
+std::optional<int> descriptor_named(const std::filesystem::path& /*path*/) { return std::nullopt; }
+
 void unmap_file(std::span<std::byte> bytes) { ::UnmapViewOfFile(bytes.data()); }
+
+// A mapped file cannot be shortened here.
+void survive_lost_pages(std::span<std::byte> (* /*mapping_at*/)(const void* address)) {}
 
 void release_file_pages(std::span<const std::byte> bytes) {
   // Unlocking pages that are not locked takes them out of the working set.
