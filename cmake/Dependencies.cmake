@@ -33,6 +33,14 @@ wick_dependency(CURL FIND 7.68
     CURL_ZSTD=OFF ENABLE_CURL_MANUAL=OFF HTTP_ONLY=ON PICKY_COMPILER=OFF USE_LIBIDN2=OFF
     USE_NGHTTP2=OFF ${curl_tls})
 
+# Downloads are hashed by the system's cryptography, which libcurl's TLS has loaded anyway.
+if(WIN32)
+  set(wick_crypto bcrypt)
+else()
+  find_package(OpenSSL 1.1.1 REQUIRED COMPONENTS Crypto)
+  set(wick_crypto OpenSSL::Crypto)
+endif()
+
 wick_dependency(ZLIB FIND 1.2.9
   URL https://github.com/madler/zlib/releases/download/v1.3.1/zlib-1.3.1.tar.gz
   SHA256 9a93b2b7dfdac77ceba5a558a580e74667dd6fede4585b91eefb60f03b72df23

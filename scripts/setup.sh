@@ -37,6 +37,7 @@ rpm_names() {
     openmpi-bin) echo openmpi ;;
     libsndfile1-dev) echo libsndfile-devel ;;
     llvm-19) echo llvm19 ;;
+    libssl-dev) echo openssl-devel ;;
     nlohmann-json3-dev) echo json-devel ;;
     python3-dev) echo python3-devel ;;
     python3-venv) ;;
@@ -144,7 +145,7 @@ install_build_tools() {
     libhwy-dev libpcre2-dev libsndfile1-dev libsoxr-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
   # libcurl's flavours conflict with each other, and any of them will do.
   is_installed libcurl4-gnutls-dev || is_installed libcurl4-nss-dev || packages+=(libcurl4-openssl-dev)
-  install_packages "${packages[@]}"
+  install_packages "${packages[@]}" libssl-dev
   ensure_compiler
   ensure_cmake_and_ninja
 }

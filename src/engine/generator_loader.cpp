@@ -5,7 +5,9 @@
 #include "engine/engine_options.h"
 #include "engine/request.h"
 #include "models/checkpoint.h"
+#include "models/gguf/preview.h"
 #include "models/quantization.h"
+#include "text/tokenizer/load.h"
 
 namespace wick {
 
@@ -16,6 +18,10 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
       source_(ModelSource::open(model, options_.hub)) {
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
+  if (source_->gguf_needs_download()) {
+    gguf::check_headers(*source_);
+    load_tokenizer(*source_);  // It too can be refused before the download.
+  }
   config_ = read_decoder_config(*source_);
   defaults_ = read_generation_config(*source_);
 

@@ -9,6 +9,7 @@
 #include "formats/gguf.h"
 #include "models/checkpoint.h"
 #include "models/gguf/config.h"
+#include "models/gguf/preview.h"
 #include "models/gguf/tensors.h"
 #include "models/quantization.h"
 
@@ -29,22 +30,9 @@ void rehearse_conversions(Device device) {
   });
 }
 
-/// Tensors that take no memory until they are touched. Vectors hold ones, since some are factors
-/// that a config is read from.
-TensorMap stand_ins_for(const std::vector<gguf::Header>& parts) {
-  TensorMap tensors;
-  for (const gguf::Header& part : parts) {
-    for (const gguf::Entry& entry : part.entries) {
-      const Tensor& tensor = tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
-      if (tensor.dim() == 1 && is_floating_point(entry.dtype)) tensor.fill_(1);
-    }
-  }
-  return tensors;
-}
-
 void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
   const std::vector<gguf::Header> parts = source.gguf_headers();
-  const TensorMap tensors = stand_ins_for(parts);
+  const TensorMap tensors = gguf::stand_ins_for(parts);
   const DecoderConfig config = gguf::read_config(parts.front().metadata, tensors);
   const Weights stored = Weights::open([&] { return gguf::import_tensors(config, tensors); },
                                        quote(source.name()), options.target);

@@ -17,17 +17,72 @@ constexpr int kMaxListedNames = 40;
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-/// One name for each model. An mmproj file holds the vision half of another file's model.
-Names models_among(const std::vector<std::string>& files) {
-  Names models;
+/// One name for each file, or each set of parts.
+Names ggufs_among(const std::vector<std::string>& files) {
+  Names names;
   for (const std::string& file : files) {
     const std::string name = ascii::lower(base_name(file));
-    if (name.ends_with(".gguf") && !name.starts_with('.') &&
-        name.find("mmproj") == std::string::npos) {
-      models.insert(gguf::PartName(file).part(1));
-    }
+    if (name.ends_with(".gguf") && !name.starts_with('.'))
+      names.insert(gguf::PartName(file).part(1));
   }
-  return models;
+  return names;
+}
+
+/// How many words of a path are among `wanted`.
+std::int64_t count_words(const std::string& path, std::initializer_list<std::string_view> wanted) {
+  const std::string name = ascii::lower(path);
+  return std::ranges::count_if(ascii::pieces(name, "/.-_ "), [&](std::string_view word) {
+    return std::ranges::find(wanted, word) != wanted.end();
+  });
+}
+
+bool mentions_imatrix(const std::string& path) { return count_words(path, {"imatrix"}) > 0; }
+
+/// A model that was quantized with an importance matrix names its type too, such as Q4_K or IQ3_S.
+bool is_importance_matrix(const std::string& path) {
+  const std::string name = ascii::lower(path);
+  const auto is_type = [](std::string_view word) {
+    if (word.starts_with("iq") || word.starts_with("tq")) word.remove_prefix(1);
+    return word.starts_with('q') && ascii::count(word.substr(1));
+  };
+  return mentions_imatrix(std::string(base_name(path))) &&
+         std::ranges::none_of(ascii::pieces(name, "/.-_ "), is_type);
+}
+
+/// Leaves out what only accompanies a model: its vision half, the statistics that it was quantized
+/// with, and its drafts for speculative decoding.
+Names models_among(Names names) {
+  std::erase_if(names, [](const std::string& name) {
+    return ascii::lower(base_name(name)).find("mmproj") != std::string::npos ||
+           is_importance_matrix(name);
+  });
+  // A model may have such a word in its own name, and then its drafts have one more.
+  const auto marks = [](const std::string& name) {
+    return count_words(name, {"mtp", "draft", "eagle3", "dflash", "dspark"});
+  };
+  if (names.empty()) return names;
+  const std::int64_t fewest = marks(*std::ranges::min_element(names, {}, marks));
+  std::erase_if(names, [&](const std::string& name) { return marks(name) > fewest; });
+  return names;
+}
+
+/// Drops the second forms of a model: its parts where it is there whole, and its imatrix twin.
+Names without_twins(Names names) {
+  if (!std::ranges::all_of(names, mentions_imatrix)) std::erase_if(names, mentions_imatrix);
+  const Names all = names;
+  std::erase_if(names, [&](const std::string& name) {
+    const gguf::PartName part(name);
+    return part.count > 1 && all.contains(part.stem + ".gguf");
+  });
+  return names;
+}
+
+/// Whether the files hold a model that is better read in another form than GGUF.
+bool has_other_model(const std::vector<std::string>& files) {
+  const auto has = [&](std::string_view name) { return std::ranges::count(files, name) > 0; };
+  // Pipelines of diffusers and of sentence-transformers do not run from GGUF.
+  return has("model.safetensors") || has("model.safetensors.index.json") ||
+         has("model_index.json") || (has("modules.json") && has("pytorch_model.bin"));
 }
 
 bool is_named(const std::string& model, const std::string& tag) {
@@ -46,20 +101,10 @@ bool has_tag(const std::string& model, const std::string& tag) {
   return false;
 }
 
-Names matching(const Names& models, std::string_view tag) {
-  Names found;
-  for (const auto test : {is_named, has_tag}) {
-    for (const std::string& model : models) {
-      if (test(model, ascii::lower(tag))) found.insert(model);
-    }
-    if (!found.empty()) break;
-  }
-  // Some repositories hold a model both whole and in parts.
-  if (found.size() == 2 &&
-      gguf::PartName(*found.begin()).stem == gguf::PartName(*found.rbegin()).stem) {
-    found.erase(found.begin());
-  }
-  return found;
+Names matching(Names names, bool (*test)(const std::string&, const std::string&),
+               std::string_view tag) {
+  std::erase_if(names, [&](const std::string& name) { return !test(name, ascii::lower(tag)); });
+  return without_twins(std::move(names));
 }
 
 std::string choices(const ModelSource& source, const Names& models) {
@@ -79,15 +124,14 @@ std::string choices(const ModelSource& source, const Names& models) {
 
 std::string choose_gguf(ModelSource& source, std::string_view tag) {
   const std::vector<std::string> files = source.list();
-  const Names models = models_among(files);
-  if (tag.empty()) {
-    const auto is_safetensors = [](const std::string& file) {
-      return file == "model.safetensors" || file == "model.safetensors.index.json";
-    };
-    if (models.empty() || std::ranges::any_of(files, is_safetensors)) return {};
-    if (models.size() == 1) return *models.begin();
-  }
-  const Names found = matching(models, tag.empty() ? kDefaultTag : tag);
+  const Names all = ggufs_among(files);
+  const Names models = models_among(all);
+  if (tag.empty() && (models.empty() || has_other_model(files))) return {};
+  // Its whole name picks any file.
+  if (all.contains(std::string(tag))) return std::string(tag);
+  Names found = tag.empty() ? Names() : matching(all, is_named, tag);
+  if (found.empty()) found = matching(models, has_tag, tag.empty() ? kDefaultTag : tag);
+  if (found.empty() && tag.empty()) found = without_twins(models);
   if (found.size() == 1) return *found.begin();
 
   const std::filesystem::path name(source.name());

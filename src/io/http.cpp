@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <exception>
 
 #include "core/environment.h"
@@ -111,11 +110,7 @@ std::string_view HttpResponse::header(std::string_view name) const {
 }
 
 std::optional<std::int64_t> HttpResponse::number(std::string_view name) const {
-  const std::string_view text = header(name);
-  std::int64_t value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || stop != text.data() + text.size() || value < 0) return std::nullopt;
-  return value;
+  return ascii::count(header(name));
 }
 
 HttpClient::HttpClient() : curl_(new_handle(), curl_easy_cleanup) {
@@ -194,6 +189,15 @@ std::string percent_encode(std::string_view text, std::string_view keep) {
     }
   }
   return encoded;
+}
+
+std::string percent_decode(std::string_view text) {
+  int size = 0;
+  const std::string encoded(text);
+  const std::unique_ptr<char, decltype(&curl_free)> decoded(
+      curl_easy_unescape(nullptr, encoded.c_str(), 0, &size), curl_free);
+  if (!decoded) fail("download: out of memory");
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 }  // namespace wick

@@ -57,5 +57,6 @@ std::optional<std::string> origin_of(const std::string& url);
 
 /// Escapes all but letters, digits, "-._~" and the characters in `keep`.
 std::string percent_encode(std::string_view text, std::string_view keep = {});
+std::string percent_decode(std::string_view text);
 
 }  // namespace wick

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/interrupt.h"
 #include "io/hub_names.h"
 #include "io/hub_settings.h"
 
@@ -27,6 +28,7 @@ class FileLock {
     constexpr auto kQuietPolls = 2s / kPollInterval;
     for (std::int64_t polls = 0; !try_lock(path); ++polls) {
       if (polls == kQuietPolls) warn("waiting for another process that is downloading {}", file);
+      poll_interrupt();
       std::this_thread::sleep_for(kPollInterval);
     }
   }
@@ -164,6 +166,23 @@ void Cache::check_room(std::string_view file, std::int64_t bytes) const {
       root_, file, format_bytes(bytes), format_bytes(static_cast<std::int64_t>(space.available)));
 }
 
+void Cache::receive(std::string_view file, const Blob& blob, const fs::path& unfinished,
+                    const std::function<void(PartialFile&)>& download) const {
+  PartialFile partial(unfinished, blob);
+  const auto complete = [&] {
+    check_room(file, blob.size - partial.size());
+    download(partial);
+    return partial.finish(folder_ / "blobs" / blob.etag);
+  };
+  if (complete()) return;
+  warn("{} does not have the hash that the hub gives it; downloading it again", file);
+  if (complete()) return;
+  fail(
+      "{}: arrived damaged twice: it does not have the hash {}; check HF_ENDPOINT and any proxy, "
+      "and try again",
+      file, blob.etag);
+}
+
 fs::path Cache::store(std::string_view commit, std::string_view file, const Blob& blob,
                       const std::function<void(PartialFile&)>& download) const try {
   fs::path entry = snapshot(commit) / file;
@@ -174,13 +193,15 @@ fs::path Cache::store(std::string_view commit, std::string_view file, const Blob
   const fs::path content = folder_ / "blobs" / blob.etag;
   const fs::path unfinished = partial_path(content, lock);
   const bool is_new = !has_size(content, blob.size);
-  if (is_new) {
-    PartialFile partial(unfinished);
-    if (partial.size() > blob.size) partial.clear();
-    check_room(file, blob.size - partial.size());
-    download(partial);
-    partial.finish(content);
+  try {
+    if (is_new) receive(file, blob, unfinished, download);
+  } catch (...) {
+    if (std::error_code ignored; !lock.held() || has_size(unfinished, 0)) {
+      fs::remove(unfinished, ignored);  // No later run has a use for it.
+    }
+    throw;
   }
+  if (!is_new) fs::remove(unfinished);  // Another program has finished what wick began.
   if (use_symlinks() && try_link(content, entry)) return entry;
   // Other snapshots may link to a blob that was here before.
   if (!is_new) fs::copy_file(content, unfinished, fs::copy_options::overwrite_existing);

@@ -12,12 +12,6 @@
 
 namespace wick::hub {
 
-/// One version of one file's content.
-struct Blob {
-  std::string etag;
-  std::int64_t size = 0;
-};
-
 /// One model's part of the cache, laid out and locked as huggingface_hub does it:
 ///
 ///     .locks/models--OWNER--NAME/ETAG.lock
@@ -42,7 +36,7 @@ class Cache {
   void note_absent(std::string_view commit, std::string_view file) const;
 
   /// Adds a file to a snapshot. Unless the blob is here, or another process brings it meanwhile,
-  /// `download` is called to complete it.
+  /// `download` is called to complete it, and once more if what it brought is damaged.
   std::filesystem::path store(std::string_view commit, std::string_view file, const Blob& blob,
                               const std::function<void(PartialFile&)>& download) const;
 
@@ -50,6 +44,8 @@ class Cache {
   std::filesystem::path snapshot(std::string_view commit) const;
   void create_folders(const std::filesystem::path& entry) const;
   void check_room(std::string_view file, std::int64_t bytes) const;
+  void receive(std::string_view file, const Blob& blob, const std::filesystem::path& unfinished,
+               const std::function<void(PartialFile&)>& download) const;
 
   std::filesystem::path root_;
   std::filesystem::path folder_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/interrupt.h"
 #include "formats/json.h"
 #include "io/hub_names.h"
 #include "io/hub_settings.h"
@@ -14,10 +15,35 @@ namespace {
 constexpr int kMaxRedirects = 10;
 constexpr int kMaxRetries = 5;
 constexpr std::int64_t kMaxBackoffSeconds = 8;
-constexpr std::int64_t kMaxRetryAfterSeconds = 60;
+/// The hub counts requests in windows of five minutes.
+constexpr std::int64_t kMaxWaitSeconds = 360;
 constexpr std::size_t kMaxListingBytes = 64 << 20;
 /// The hub may cut a longer list short.
 constexpr std::size_t kMaxCompleteListing = 1000;
+
+/// How long the server asks to be left alone. Its limits come as `"api";r=0;t=55, ...`, with the
+/// requests that remain and the seconds until there are more, rounded down.
+std::optional<std::int64_t> seconds_to_wait(const HttpResponse& response) {
+  std::optional<std::int64_t> longest;
+  for (const std::string_view limit : ascii::pieces(response.header("ratelimit"), ",")) {
+    std::optional<std::int64_t> remaining;
+    std::optional<std::int64_t> reset;
+    for (const std::string_view field : ascii::pieces(limit, "; ")) {
+      if (field.starts_with("r=")) remaining = ascii::count(field.substr(2));
+      if (field.starts_with("t=")) reset = ascii::count(field.substr(2));
+    }
+    if (remaining == 0) longest = std::max(longest, reset);
+  }
+  if (response.status == 429 && longest) return std::min(*longest, kMaxWaitSeconds) + 1;
+  return response.number("retry-after");
+}
+
+void sleep_interruptibly(std::chrono::milliseconds time) {
+  for (constexpr std::chrono::milliseconds kStep{100}; time.count() > 0; time -= kStep) {
+    poll_interrupt();
+    std::this_thread::sleep_for(kStep);
+  }
+}
 
 /// Paces the retries of one request.
 class Backoff {
@@ -25,16 +51,15 @@ class Backoff {
   /// Waits and returns true, if the request is worth another try.
   bool wait(const HttpResponse& response, std::string_view subject) {
     if (!response.transient || retries_ == kMaxRetries) return false;
-    const std::int64_t seconds =
-        response.number("retry-after")
-            .value_or(std::min(std::int64_t{1} << retries_, kMaxBackoffSeconds));
-    if (seconds > kMaxRetryAfterSeconds) return false;
+    const std::int64_t seconds = seconds_to_wait(response).value_or(
+        std::min(std::int64_t{1} << retries_, kMaxBackoffSeconds));
+    if (seconds > kMaxWaitSeconds) return false;
     ++retries_;
     if (seconds > 0) {
       warn("{}: {}; trying again in {} s", subject,
            response.status == 0 ? "the connection failed" : "the hub is busy", seconds);
     }
-    std::this_thread::sleep_for(std::chrono::seconds(seconds));
+    sleep_interruptibly(std::chrono::seconds(seconds));
     return true;
   }
 
@@ -150,14 +175,14 @@ void Client::download(std::string_view commit, std::string_view file, std::int64
 }
 
 std::string Client::download_start(std::string_view commit, std::string_view file,
-                                   std::int64_t bytes) {
+                                   const std::function<bool(std::string_view)>& is_enough) {
   // Hanging up works with every mirror, which a range does not.
   struct Enough : std::exception {};
   std::string start;
   HttpRequest request{.url = file_url(commit, file), .timeout = download_timeout_};
   request.on_body = [&](const HttpResponse& /*response*/, std::string_view more) {
-    start += more.substr(0, bytes - start.size());
-    if (std::ssize(start) == bytes) throw Enough();
+    poll_interrupt();
+    if (is_enough(start += more)) throw Enough();
   };
   for (Backoff backoff;; start.clear()) {
     try {
@@ -214,15 +239,27 @@ HttpResponse Client::head(std::string_view revision, std::string_view file) {
   }
 }
 
+HttpResponse Client::send_to_hub(const HttpRequest& request) {
+  if (token_.empty() || token_is_rejected_) return http_.send(request);
+  HttpRequest signed_in = request;
+  signed_in.headers.push_back("Authorization: Bearer " + token_);
+  HttpResponse response = http_.send(signed_in);
+  if (response.status != 401) return response;
+  // The hub turns a bad token away even where it needs none.
+  HttpResponse anonymous = http_.send(request);
+  if (anonymous.transient) return anonymous;
+  if (anonymous.status == 0 || anonymous.status == 401 || anonymous.status == 403) return response;
+  token_is_rejected_ = true;
+  warn("{} rejected the access token, which may have expired; going on without it", origin_);
+  return anonymous;
+}
+
 HttpResponse Client::follow(HttpRequest request,
                             const std::function<bool(const HttpResponse&)>& is_last) {
   request.headers.emplace_back("Accept-Encoding: identity");
   std::string origin = origin_;
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    HttpRequest hop = request;
-    if (origin == origin_ && !token_.empty())
-      hop.headers.push_back("Authorization: Bearer " + token_);
-    HttpResponse response = http_.send(hop);
+    HttpResponse response = origin == origin_ ? send_to_hub(request) : http_.send(request);
     if (response.status == 0) {
       response.failure = fmt::format("no answer from {}: {}", origin, response.failure);
     }
@@ -246,8 +283,10 @@ void Client::fail_with(const HttpResponse& response, std::string_view revision,
                        std::string_view file) const {
   const int status = response.status;
   const std::string_view code = response.header("x-error-code");
-  const std::string_view use_token =
-      token_.empty() ? "set HF_TOKEN to an access token" : "check that your token may read it";
+  const std::string_view use_token = token_.empty() ? "set HF_TOKEN to an access token"
+                                     : token_is_rejected_
+                                         ? "replace your token, which the hub rejected"
+                                         : "check that your token may read it and has not expired";
   if (code == "RevisionNotFound") {
     throw RevisionNotFound(
         fmt::format("{}: has no revision {}; name one of its branches, tags or commits", repo_,

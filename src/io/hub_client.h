@@ -42,13 +42,16 @@ class Client {
   /// Adds to `partial` until it has `size` bytes, and calls `on_progress` as it grows.
   void download(std::string_view commit, std::string_view file, std::int64_t size,
                 PartialFile& partial, const std::function<void()>& on_progress);
-  /// The first `bytes` of a file, or all of a shorter one.
-  std::string download_start(std::string_view commit, std::string_view file, std::int64_t bytes);
+  /// A file's bytes, until they are enough or it ends.
+  std::string download_start(std::string_view commit, std::string_view file,
+                             const std::function<bool(std::string_view)>& is_enough);
 
  private:
   /// Follows redirects, up to an answer that `is_last` accepts. The token stays with the hub.
   HttpResponse follow(HttpRequest request,
                       const std::function<bool(const HttpResponse&)>& is_last = {});
+  /// With the token, unless the hub does better without.
+  HttpResponse send_to_hub(const HttpRequest& request);
   HttpResponse head(std::string_view revision, std::string_view file);
   HttpResponse get_rest(std::string_view commit, std::string_view file, std::int64_t size,
                         PartialFile& partial, const std::function<void()>& on_progress);
@@ -63,6 +66,7 @@ class Client {
   std::string endpoint_;
   std::string origin_;
   std::string token_;
+  bool token_is_rejected_ = false;
   std::chrono::seconds metadata_timeout_;
   std::chrono::seconds download_timeout_;
   HttpClient http_;

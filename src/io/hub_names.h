@@ -21,7 +21,7 @@ inline bool is_repo_id(std::string_view id) {
 }
 
 inline bool is_commit(std::string_view text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  return text.size() == 40 && ascii::is_hexadecimal(text);
 }
 
 /// The hub's are hashes in hexadecimal. Mirrors have their own, such as "5d41402a-12".

@@ -85,7 +85,9 @@ std::optional<std::string> offline_variable() {
 
 std::string token() {
   if (env_flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
-  if (const auto text = env("HF_TOKEN")) return checked_token(*text, "HF_TOKEN");
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (const auto text = env(name)) return checked_token(*text, name);
+  }
   std::optional<fs::path> file = env_path("HF_TOKEN_PATH");
   if (!file) file = in_home("token");
   if (std::error_code ignored; !file || !fs::exists(*file, ignored)) return {};

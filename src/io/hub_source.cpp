@@ -1,8 +1,11 @@
 #include "io/hub_source.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "core/interrupt.h"
 #include "formats/inner_path.h"
+#include "formats/weight_files.h"
 #include "io/hub_cache.h"
 #include "io/hub_client.h"
 #include "io/hub_settings.h"
@@ -12,43 +15,93 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Whether these are weights that the model's folder would not lead to by itself.
+bool are_other_weights(const std::string& file) {
+  const bool is_shard = file.find("-of-") != std::string::npos;
+  return is_weight_file(file) && !is_shard && std::ranges::count(kWeightFileNames, file) == 0;
+}
+
 class HubSource final : public ModelSource {
  public:
-  HubSource(std::string_view repo, HubOptions options, bool needs_list)
-      : repo_(repo), options_(std::move(options)), cache_(cache_folder(), repo) {
-    if (!is_inner_path(options_.revision)) {
-      fail("{}: expected a branch, tag or commit as the revision, but got {}", repo_,
-           quote(options_.revision));
-    }
+  HubSource(const Location& location, HubOptions options)
+      : repo_(location.repo),
+        folder_(location.folder),
+        options_(std::move(options)),
+        cache_(cache_folder(), repo_) {
+    choose_revision(location.revision);
     revision_.commit = cache_.commit_of(options_.revision).value_or("");
-    // A commit never changes, so the hub need not hear of one until a file is missing.
-    if (revision_.commit != options_.revision || needs_list) connect();
+    // A commit never changes, so the hub need not hear of one until a file is missing, or a tag
+    // needs the names of them all.
+    if (revision_.commit != options_.revision || !location.tag.empty()) connect();
+    if (are_other_weights(location.file)) {
+      require("config.json");
+      named_file_ = require(location.file);
+    }
   }
 
   const std::string& name() const override { return repo_; }
+  std::optional<fs::path> named_file() const override { return named_file_; }
 
-  std::optional<fs::path> find(std::string_view file) override {
-    if (!is_inner_path(file)) fail("{}: {} is not a file inside the model", repo_, quote(file));
+  std::vector<std::string> list() override {
+    const std::vector<std::string> all =
+        revision_.files ? std::vector(revision_.files->begin(), revision_.files->end())
+                        : cache_.list(revision_.commit);
+    std::vector<std::string> names;
+    for (const std::string& file : all) {
+      if (file.starts_with(folder_)) names.push_back(file.substr(folder_.size()));
+    }
+    return names;
+  }
+
+ protected:
+  std::optional<std::string> read_start(std::string_view name, const IsEnough& is_enough) override {
+    if (!needs_download(name)) return ModelSource::read_start(name, is_enough);
+    return client_->download_start(revision_.commit, whole_name(name), is_enough);
+  }
+
+ private:
+  std::optional<fs::path> locate(std::string_view name) override {
+    const std::string file = whole_name(name);
     std::optional<fs::path> path = cache_.find(revision_.commit, file);
     if (!path && !cache_.is_absent(revision_.commit, file)) path = fetch(file);
     if (path && client_) cache_.note_commit(options_.revision, revision_.commit);
     return path;
   }
 
-  std::optional<std::string> read_start(std::string_view file, std::int64_t bytes) override {
-    if (is_inner_path(file) && !cache_.find(revision_.commit, file)) {
-      if (!client_ && offline_remedy_.empty()) connect();
-      if (client_) return client_->download_start(revision_.commit, file, bytes);
+  bool needs_download(std::string_view name) override {
+    const std::string file = whole_name(name);
+    return !cache_.find(revision_.commit, file) && is_online() && !is_unlisted(file);
+  }
+
+  std::string whole_name(std::string_view file) const {
+    if (!is_inner_path(file)) fail("{}: {} is not a file inside the model", repo_, quote(file));
+    return folder_ + std::string(file);
+  }
+
+  bool is_unlisted(std::string_view file) const {
+    return revision_.files && !revision_.files->contains(file);
+  }
+
+  bool is_online() {
+    if (!client_ && offline_remedy_.empty()) connect();
+    return client_.has_value();
+  }
+
+  void choose_revision(const std::string& in_url) {
+    const std::string usual = HubOptions().revision;
+    if (!in_url.empty() && in_url != usual) {
+      if (options_.revision != usual && options_.revision != in_url) {
+        fail("{}: the URL has the revision {}, but {} was asked for; give only one", repo_,
+             quote(in_url), quote(options_.revision));
+      }
+      options_.revision = in_url;
     }
-    return ModelSource::read_start(file, bytes);
+    if (!is_inner_path(options_.revision)) {
+      fail("{}: expected a branch, tag or commit as the revision, but got {}", repo_,
+           quote(options_.revision));
+    }
   }
 
-  std::vector<std::string> list() override {
-    if (!revision_.files) return cache_.list(revision_.commit);
-    return {revision_.files->begin(), revision_.files->end()};
-  }
-
- private:
   std::string_view offline_remedy() const override { return offline_remedy_; }
 
   /// Sets either `client_` and the hub's present commit, or `offline_remedy_`.
@@ -76,12 +129,10 @@ class HubSource final : public ModelSource {
   }
 
   std::optional<fs::path> fetch(std::string_view file) {
-    if (!client_ && offline_remedy_.empty()) connect();
-    if (!client_) return std::nullopt;
+    if (!is_online()) return std::nullopt;
     const std::string& commit = revision_.commit;
-    const bool unlisted = revision_.files && !revision_.files->contains(file);
     const FileInfo info =
-        unlisted ? FileInfo{.surely_absent = true} : client_->look_up(commit, file);
+        is_unlisted(file) ? FileInfo{.surely_absent = true} : client_->look_up(commit, file);
     if (info.surely_absent) {
       cache_.note_absent(commit, file);
     } else if (!info.blob && revision_.files) {
@@ -99,6 +150,8 @@ class HubSource final : public ModelSource {
   }
 
   std::string repo_;
+  std::string folder_;
+  std::optional<fs::path> named_file_;
   HubOptions options_;
   Cache cache_;
   Revision revision_;
@@ -108,9 +161,8 @@ class HubSource final : public ModelSource {
 
 }  // namespace
 
-std::unique_ptr<ModelSource> open(std::string_view repo, const HubOptions& options,
-                                  bool needs_list) {
-  return std::make_unique<HubSource>(repo, options, needs_list);
+std::unique_ptr<ModelSource> open(const Location& location, const HubOptions& options) {
+  return std::make_unique<HubSource>(location, options);
 }
 
 }  // namespace wick::hub

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
+#include "io/hub_url.h"
 #include "io/model_source.h"
 
 namespace wick::hub {
 
-/// The files of one commit of a repository, through the cache. `repo` satisfies is_repo_id.
-/// With `needs_list`, the hub is asked for the names of the files even of a cached commit.
-std::unique_ptr<ModelSource> open(std::string_view repo, const HubOptions& options,
-                                  bool needs_list);
+/// The files of one commit of a repository, or of a folder in it, through the cache.
+std::unique_ptr<ModelSource> open(const Location& location, const HubOptions& options);
 
 }  // namespace wick::hub

@@ -36,7 +36,7 @@ class LocalSource final : public ModelSource {
   const std::string& name() const override { return name_; }
   std::optional<fs::path> named_file() const override { return file_; }
 
-  std::optional<fs::path> find(std::string_view file) override {
+  std::optional<fs::path> locate(std::string_view file) override {
     fs::path path = folder_ / file;
     return is_present(path) ? std::optional(std::move(path)) : std::nullopt;
   }
@@ -84,12 +84,30 @@ std::unique_ptr<ModelSource> open_files(const TaggedName& model, const HubOption
     fail("{}: no such file or folder; name one that exists, or a hub id such as owner/model",
          quote(name));
   }
-  return hub::open(name, options, /*needs_list=*/!tag.empty());
+  return hub::open({.repo = std::string(name), .tag = std::string(tag)}, options);
+}
+
+/// Whether no more bytes could change what becomes of a GGUF header.
+bool settles_header(std::string_view start) try {
+  gguf::parse_header(std::as_bytes(std::span(start)), "", gguf::Extent::start);
+  return true;
+} catch (const gguf::ShortHeader&) {
+  return std::ssize(start) > gguf::kMaxHeaderBytes;
+} catch (const Error&) {
+  return true;
 }
 
 }  // namespace
 
 std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubOptions& options) {
+  if (hub::is_url(name)) {
+    const hub::Location location = hub::parse_url(name);
+    std::unique_ptr<ModelSource> source = hub::open(location, options);
+    if (location.file.empty()) source->gguf_file_ = choose_gguf(*source, location.tag);
+    if (location.file.ends_with(".gguf"))
+      source->gguf_file_ = gguf::PartName(location.file).part(1);
+    return source;
+  }
   const TaggedName model = split_tag(name);
   std::unique_ptr<ModelSource> source = open_files(model, options);
   if (const std::optional<fs::path> file = source->named_file(); !file) {
@@ -98,6 +116,12 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
     source->gguf_file_ = gguf::PartName(file->filename().string()).part(1);
   }
   return source;
+}
+
+std::optional<fs::path> ModelSource::find(std::string_view file) {
+  std::optional<fs::path> path = locate(file);
+  if (path) files_found_.insert(*path);
+  return path;
 }
 
 fs::path ModelSource::require(std::string_view file) {
@@ -111,54 +135,80 @@ void ModelSource::fail_missing(std::string_view what, std::string_view remedy) c
   fail("{}: has no {} in the cache; {}", model, what, offline_remedy());
 }
 
-std::optional<std::string> ModelSource::read_start(std::string_view file, std::int64_t bytes) {
+std::optional<std::string> ModelSource::read_start(std::string_view file,
+                                                   const IsEnough& is_enough) {
   const std::optional<fs::path> path = find(file);
   if (!path) return std::nullopt;
-  const MappedFile mapped(*path);
-  return std::string(reinterpret_cast<const char*>(mapped.bytes().data()),
-                     std::min(bytes, std::ssize(mapped.bytes())));
-}
-
-gguf::Header ModelSource::read_header(int number) {
-  const std::string file = gguf::PartName(gguf_file_).part(number);
-  // A header does not state its length, most of which is the vocabulary.
-  for (std::int64_t bytes = gguf::kMaxHeaderBytes / 16;; bytes *= 4) {
-    const std::optional<std::string> start = read_start(file, bytes);
-    if (!start) fail_missing_part(number);
-    try {
-      return gguf::parse_header(std::as_bytes(std::span(*start)), escape_controls(file),
-                                gguf::Extent::start);
-    } catch (const Error&) {
-      if (std::ssize(*start) < bytes || bytes >= gguf::kMaxHeaderBytes) throw;
-    }
+  for (std::int64_t bytes = 1 << 20;; bytes *= 4) {
+    std::string start = read_file_start(*path, bytes);
+    if (std::ssize(start) < bytes || is_enough(start)) return start;
   }
 }
 
+std::span<const std::byte> ModelSource::gguf_start(int number) {
+  if (!gguf_starts_.contains(number)) {
+    // A header does not state its length, most of which is the vocabulary.
+    std::size_t next_try = 64 << 10;
+    std::optional<std::string> start = read_start(gguf_part(number), [&](std::string_view bytes) {
+      if (bytes.size() < next_try) return false;
+      next_try = 2 * bytes.size();
+      return settles_header(bytes);
+    });
+    if (!start) fail_missing_part(number);
+    gguf_starts_.emplace(number, std::move(*start));
+  }
+  return std::as_bytes(std::span(gguf_starts_.at(number)));
+}
+
 std::vector<gguf::Header> ModelSource::gguf_headers() {
-  std::vector<gguf::Header> headers(gguf::PartName(gguf_file_).count);
-  for (int number = 1; gguf::Header & header : headers) header = read_header(number++);
+  std::vector<gguf::Header> headers;
+  for (int number = 1; number <= gguf::PartName(gguf_file_).count; ++number) {
+    headers.push_back(gguf::parse_header(gguf_start(number), escape_controls(gguf_part(number)),
+                                         gguf::Extent::start));
+  }
   return headers;
 }
 
 const gguf::Metadata* ModelSource::gguf_metadata() {
   if (!is_gguf()) return nullptr;
-  if (!gguf_metadata_) gguf_metadata_ = gguf::read_metadata(require_part(1));
+  if (!gguf_metadata_) {
+    gguf_metadata_ = needs_download(gguf_file_)
+                         ? gguf::parse_metadata(gguf_start(1), escape_controls(gguf_file_))
+                         : gguf::read_metadata(require_part(1));
+  }
   return &*gguf_metadata_;
 }
 
+void ModelSource::keep_gguf_metadata() {
+  if (is_gguf()) require_part(1);
+}
+
+bool ModelSource::gguf_needs_download() {
+  for (int number = 1; is_gguf() && number <= gguf::PartName(gguf_file_).count; ++number) {
+    if (needs_download(gguf_part(number))) return true;
+  }
+  return false;
+}
+
+std::string ModelSource::gguf_part(int number) const {
+  return gguf::PartName(gguf_file_).part(number);
+}
+
 fs::path ModelSource::fetch_gguf() {
+  gguf_starts_.clear();
   const int count = gguf::PartName(gguf_file_).count;
   for (int number = 2; number <= count; ++number) require_part(number);
   return require_part(1);
 }
 
 fs::path ModelSource::require_part(int number) {
-  if (std::optional<fs::path> path = find(gguf::PartName(gguf_file_).part(number))) return *path;
+  if (std::optional<fs::path> path = find(gguf_part(number))) return *path;
   fail_missing_part(number);
 }
 
 void ModelSource::fail_missing_part(int number) const {
   const gguf::PartName name(gguf_file_);
+  if (name.count == 1) fail_missing(quote(gguf_file_), "check the spelling");
   fail_missing(fmt::format("part {} of {}, {}", number, name.count, quote(name.part(number))),
                "a split model needs all its parts in one folder");
 }

@@ -1,3 +1,4 @@
+#include "core/files.h"
 #include "io/http.h"
 #include "io/mock_hub.h"
 
@@ -34,6 +35,8 @@ TEST_F(HubClient, VariablesChooseTheTokenInOrder) {
   home_.write("token", "hf_home");
   EXPECT_THAT(request_with("HF_TOKEN_PATH", home_.write("other", "hf_path").string()),
               has_header("authorization", "Bearer hf_path"));
+  EXPECT_THAT(request_with("HUGGING_FACE_HUB_TOKEN", "hf_old"),
+              has_header("authorization", "Bearer hf_old"));
   EXPECT_THAT(request_with("HF_TOKEN", "hf_env"), has_header("authorization", "Bearer hf_env"));
   EXPECT_THAT(request_with("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1"), lacks_token());
 }
@@ -51,6 +54,22 @@ TEST_F(HubClient, TokenStaysOutOfMessagesAndOtherHeaders) {
     reply = {400, {{"X-Error-Message", "bad hf_secret"}}};
   };
   EXPECT_THAT([&] { fetch(kWeights); }, fails_discreetly("HTTP 400"));
+}
+
+TEST_F(HubClient, GoesOnWithoutARejectedToken) {
+  set("HF_TOKEN", "hf_expired");
+  bool is_gated = false;
+  on_hub_ = [&](const Request& request, Reply& reply) {
+    if (is_gated && !is_api(request)) reply = {401, {{"X-Error-Code", "GatedRepo"}}};
+    if (request.headers.contains("authorization")) reply = {401};
+  };
+  EXPECT_EQ(fetch(kWeights), files_[kWeights]);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("rejected the access token")));
+  EXPECT_THAT(hub_.take_requests(), Contains(Not(lacks_token())).Times(1));
+
+  EXPECT_ERROR(ModelSource::open("acme/private"), "your token may read it and has not expired");
+  is_gated = true;
+  EXPECT_ERROR(fetch(kConfig), "replace your token, which the hub rejected");
 }
 
 TEST_F(HubClient, FollowsARenamedRepositoryWithTheToken) {
@@ -163,6 +182,41 @@ TEST_F(HubClient, DoesNotWaitOutALongRateLimit) {
   EXPECT_ERROR(fetch(kConfig), "is limiting requests");
 }
 
+TEST_F(HubClient, WaitsForTheLimitThatHasRunOut) {
+  struct Announced {
+    std::string message;
+  };
+  on_hub_ = [](const Request&, Reply& reply) {
+    reply = {429, {{"RateLimit", R"("pages";r=9;t=280, "api"; r=0; t=254)"}}};
+  };
+  set_warning_handler([](std::string_view message) { throw Announced{std::string(message)}; });
+  EXPECT_THAT([&] { fetch(kConfig); },
+              Throws<Announced>(Field(&Announced::message, HasSubstr("trying again in 255 s"))));
+}
+
+TEST_F(HubClient, ChecksEachFileAgainstItsHash) {
+  const auto damage = [](const Request& request, Reply& reply) {
+    if (!is_api(request) && reply.status == 200) reply.body.back() ^= 1;
+  };
+  on_hub_ = on_storage_ = damage;
+  for (const char* file : {kConfig, kWeights}) EXPECT_ERROR(fetch(file), "arrived damaged twice");
+  EXPECT_TRUE(fs::is_empty(folder() / "blobs"));
+}
+
+TEST_F(HubClient, KnowsTheHashesOfTheHubAndOfMirrors) {
+  // From sha256sum, git hash-object, sha1sum and md5sum.
+  files_[kConfig] = "abc";
+  for (const char* hash :
+       {"ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+        "f2ba8f84ab5c1bce84a7b441cb1959cfc7093b7f", "A9993E364706816ABA3E25717850C26C9CD0D89D",
+        "900150983cd24fb0d6963f7d28e17f72"}) {
+    fs::remove_all(cache());
+    on_hub_ = [&](const Request&, Reply& reply) { reply.headers["ETag"] = hash; };
+    EXPECT_EQ(fetch(kConfig), "abc");
+  }
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
 TEST_F(HubClient, RetriesAfterASilence) {
   set("HF_HUB_ETAG_TIMEOUT", "0.2");
   on_hub_ = [first = true](const Request&, Reply& reply) mutable {
@@ -225,6 +279,15 @@ TEST_F(InterruptedDownload, RestartsIfTheServerIgnoresTheRange) {
 TEST_F(InterruptedDownload, RestartsIfItIsLongerThanTheFile) {
   fs::resize_file(partial(kWeights), 100'001);
   EXPECT_EQ(fetch(kWeights), files_[kWeights]);
+}
+
+TEST_F(InterruptedDownload, RestartsIfItsPartIsDamaged) {
+  for (const std::size_t size : {30'000, 100'000}) {
+    write_file(partial(kWeights), "?" + files_[kWeights].substr(1, size - 1));
+    EXPECT_EQ(fetch(kWeights), files_[kWeights]);
+    fs::remove(fs::canonical(entry(kWeights)));
+  }
+  EXPECT_THAT(warnings_, AllOf(SizeIs(2), Each(HasSubstr("downloading it again"))));
 }
 
 TEST_F(InterruptedDownload, NeverKeepsAWrongBody) {

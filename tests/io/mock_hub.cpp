@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/files.h"
+#include "io/digest.h"
 
 namespace wick::test {
 namespace {
@@ -32,9 +33,9 @@ MockHubTest::MockHubTest()
         return reply;
       }) {
   for (const char* name :
-       {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE",
-        "TRANSFORMERS_OFFLINE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT",
-        "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DISABLE_SYMLINKS"}) {
+       {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN",
+        "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_ETAG_TIMEOUT",
+        "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DISABLE_SYMLINKS"}) {
     set(name, std::nullopt);
   }
   set("HF_HOME", home_.path().string());
@@ -60,7 +61,12 @@ std::string MockHubTest::fetch(std::string_view file, const HubOptions& options)
 }
 
 std::string MockHubTest::etag(const std::string& file) const {
-  return fmt::format("{:040x}", std::hash<std::string>()(files_.at(file)));
+  const std::string& content = files_.at(file);
+  const bool is_large = file == kWeights;
+  Digest digest(is_large ? Digest::Kind::sha256 : Digest::Kind::sha1);
+  if (!is_large) digest.add(fmt::format("blob {}", content.size()) + '\0');
+  digest.add(content);
+  return digest.finish();
 }
 
 Reply MockHubTest::answer_as_hub(const Request& request) const {

@@ -114,6 +114,73 @@ TEST_F(GgufChoice, WithoutATagSafetensorsComeFirst) {
   EXPECT_EQ(chosen(""), "m-Q4_K_M.gguf");
 }
 
+TEST_F(GgufChoice, FilesThatAccompanyAModelArePassedOver) {
+  for (const char* extra : {"imatrix.gguf", "m-f16.imatrix.gguf", "imatrix_unsloth.gguf",
+                            "mtp-m-Q8_0.gguf", "MTP/m-Q8_0.gguf", "m-draft-Q8_0.gguf",
+                            "eagle3-m-Q4_K_M.gguf", "dflash-m-Q8_0.gguf", "mmproj-m-Q8_0.gguf"}) {
+    publish({"m-Q8_0.gguf", extra});
+    EXPECT_EQ(chosen(""), "m-Q8_0.gguf") << extra;
+    EXPECT_EQ(chosen("Q8_0"), "m-Q8_0.gguf") << extra;
+    EXPECT_EQ(chosen(extra), extra);
+  }
+  publish({"m-Q8_0.gguf", "mtp-m-Q4_0.gguf"});
+  EXPECT_ERROR(chosen("Q4_0"), "has no GGUF file with the tag");
+}
+
+TEST_F(GgufChoice, ModelsMayHaveSuchWordsInTheirOwnNames) {
+  publish({"m-MTP-Q4_K_M.gguf", "mtp-m-MTP-Q4_K_M.gguf"});
+  EXPECT_EQ(chosen(""), "m-MTP-Q4_K_M.gguf");
+  publish({"n-Q4_K_M-imatrix.gguf", "n-Q8_0.gguf", "n-Q8_0-imatrix.gguf", "imatrix.gguf"});
+  EXPECT_EQ(chosen(""), "n-Q4_K_M-imatrix.gguf");
+  EXPECT_EQ(chosen("Q8_0"), "n-Q8_0.gguf");
+}
+
+TEST_F(GgufChoice, PipelinesIgnoreAStrayFile) {
+  publish({"model_index.json", "unet-Q4_0.gguf", "unet-Q8_0.gguf"});
+  EXPECT_FALSE(ModelSource::open(kRepo)->is_gguf());
+}
+
+TEST_F(GgufChoice, UrlsNameARepositoryAFolderOrAFile) {
+  publish({"m-Q4_K_M.gguf", "m-F16.gguf", "large/m-F16.gguf"});
+  const std::string site = "https://huggingface.co/acme/tiny";
+  const std::map<std::string, std::vector<std::string>> urls = {
+      {"m-Q4_K_M.gguf",
+       {site, site + "/", site + "/tree/main", site + "/discussions/3", site + "?library=x#use",
+        site + "/tree/refs%2Fpr%2F2", "hf.co/acme/tiny", "hf://acme/tiny", "hf://models/acme/tiny",
+        hub_.url() + "/acme/tiny"}},
+      {"m-F16.gguf",
+       {site + "/blob/main/m-F16.gguf", site + "/resolve/main/m%2DF16.gguf?download=true",
+        "hf.co/acme/tiny:m-F16.gguf", "hf://acme/tiny@refs/pr/2/m-F16.gguf"}},
+      {"large/m-F16.gguf",
+       {site + "/tree/main/large", site + "/blob/refs/pr/2/large/m-F16.gguf",
+        "hf://acme/tiny@" + commit_ + "/large/m-F16.gguf"}}};
+  for (const auto& [file, spellings] : urls) {
+    for (const std::string& url : spellings) {
+      EXPECT_EQ(read_file(ModelSource::open(url)->fetch_gguf(), 100), file) << url;
+    }
+  }
+  EXPECT_ERROR(ModelSource::open(site + "/tree/v9"), "has no revision \"v9\"");
+  EXPECT_ERROR(ModelSource::open(site + "/tree/v9", {.revision = "v8"}), "give only one");
+  EXPECT_ERROR(ModelSource::open(site + "/blob/main/x.gguf")->fetch_gguf(), "has no \"x.gguf\"");
+}
+
+TEST_F(GgufChoice, UrlOfOtherWeightsLeadsToThem) {
+  publish({kConfig, kWeights, "ema.safetensors", "m-Q8_0.gguf"});
+  const std::string files = "https://huggingface.co/acme/tiny/blob/main/";
+  EXPECT_EQ(ModelSource::open(files + kWeights)->named_file(), std::nullopt);
+  EXPECT_EQ(ModelSource::open(files + "ema.safetensors")->named_file(), entry("ema.safetensors"));
+}
+
+TEST_F(ModelName, OtherUrlsAreRefusedWithoutARequest) {
+  EXPECT_ERROR(ModelSource::open(storage_.url() + "/acme/tiny"), "not on the Hugging Face hub");
+  for (const char* url : {"hf://", "hf://datasets/acme/tiny", "hf.co/spaces/acme/tiny",
+                          "hf.co/acme/tiny/tree/main/%2E%2E/x"}) {
+    EXPECT_ERROR(ModelSource::open(url), "not a model on the hub") << url;
+  }
+  EXPECT_THAT(hub_.take_requests(), IsEmpty());
+  EXPECT_THAT(storage_.take_requests(), IsEmpty());
+}
+
 TEST_F(GgufChoice, PartsAreFetchedWhenNeeded) {
   const std::vector<gguf::Entry> entries = {{"a", DType::f32, {1}}, {"b", DType::f32, {1}}};
   const auto produce = [](const gguf::Entry&) { return Tensor::from<float>({1}, {1}); };
@@ -125,8 +192,10 @@ TEST_F(GgufChoice, PartsAreFetchedWhenNeeded) {
   const auto source = ModelSource::open("acme/tiny:Q8_0");
   EXPECT_EQ(source->gguf_metadata()->integer("split.count"), 2);
   EXPECT_THAT(downloads(), ElementsAre("m-Q8_0-00001-of-00002.gguf"));
+  EXPECT_TRUE(source->gguf_needs_download());
   EXPECT_THAT(gguf::load_tensors(source->fetch_gguf()), ElementsAre(Key("a"), Key("b")));
-  EXPECT_THAT(downloads(), ElementsAre("m-Q8_0-00002-of-00002.gguf"));
+  EXPECT_THAT(downloads(), SizeIs(2));
+  EXPECT_FALSE(source->gguf_needs_download());
 
   commit_ = std::string(40, 'b');
   files_.erase("large/m-Q8_0-00002-of-00002.gguf");
@@ -136,6 +205,7 @@ TEST_F(GgufChoice, PartsAreFetchedWhenNeeded) {
 TEST_F(GgufChoice, WholeFileIsPreferredToItsParts) {
   publish({"m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf", "m-Q8_0.gguf"});
   EXPECT_EQ(chosen("Q8_0"), "m-Q8_0.gguf");
+  EXPECT_EQ(chosen(""), "m-Q8_0.gguf");
 }
 
 TEST_F(GgufChoice, CacheServesATagOffline) {

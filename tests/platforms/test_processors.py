@@ -1,9 +1,10 @@
 """The op tests and a generation on other processors, under QEMU."""
 
 import json
+import shutil
 
 import pytest
-from builds import DEV, cross_build, install_packages, run, run_op_tests, run_tests
+from builds import CACHE, DEV, cross_build, install_packages, run, run_op_tests, run_tests
 
 
 def arm(processor):
@@ -11,11 +12,24 @@ def arm(processor):
 
 
 @pytest.fixture(scope="module")
-def arm_programs(pinned):
+def arm_openssl():
+    """The flags that name one, since the cross compiler comes without."""
+    folder = CACHE / "openssl-aarch64"
+    library = folder / "lib/libcrypto.so"
+    if not library.exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("OpenSSL for Arm comes from conda-forge, through micromamba")
+        packages = "--platform", "linux-aarch64", "--no-deps", "-c", "conda-forge", "openssl=3"
+        run("micromamba", "create", "-y", "-q", "-p", folder, *packages)
+    return f"-DOPENSSL_INCLUDE_DIR={folder}/include", f"-DOPENSSL_CRYPTO_LIBRARY={library}"
+
+
+@pytest.fixture(scope="module")
+def arm_programs(pinned, arm_openssl):
     install_packages("g++-aarch64-linux-gnu", "qemu-user")
-    # The cross compiler comes without OpenSSL.
     targets = "wick_cli", "cpu_test", "ops_test"
-    return cross_build("aarch64", *pinned, "-DCURL_ENABLE_SSL=OFF", targets=targets) / "bin"
+    flags = *pinned, *arm_openssl, "-DCURL_ENABLE_SSL=OFF"
+    return cross_build("aarch64", *flags, targets=targets) / "bin"
 
 
 @pytest.fixture(params=["neon", "baseline"])
