@@ -102,7 +102,7 @@ struct ImageCommand {
   ModelFlags model;
   std::string prompt;
   ImageOptions options;
-  std::string output = "out.png";
+  std::optional<std::string> output;
   bool json = false;
 };
 

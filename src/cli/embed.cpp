@@ -9,6 +9,7 @@
 #include "engine/embedding/embedding_model.h"
 #include "engine/embedding/outputs.h"
 #include "engine/stopwatch.h"
+#include "io/output_guard.h"
 #include "text/tokenizer/unicode.h"
 #include "wick/numpy.h"
 
@@ -99,12 +100,15 @@ void add_flags(Syntax& syntax, EmbedCommand& command) {
 void run(const EmbedCommand& command) {
   const std::vector<std::string> texts = command.file ? read_texts(*command.file) : command.texts;
   if (command.output) {
-    check_writable(*command.output);
-    // This also keeps a slip from replacing the texts.
-    if (!command.output->ends_with(".npy")) {
+    const std::string& output = *command.output;
+    if (!output.ends_with(".npy") && !is_stream(output) && !std::filesystem::is_directory(output)) {
       fail("{}: the vectors are written in NumPy's format; end the name in .npy, or pass --json",
-           quote(*command.output));
+           quote(output));
     }
+    if (command.file) {
+      check_spares(output, *command.file == "-" ? "/dev/stdin" : *command.file, "the texts");
+    }
+    check_output(output, kNpyOutput);
   }
   set_num_threads(command.model.threads);
   EmbedderOptions options = command.embedder;

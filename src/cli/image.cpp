@@ -4,9 +4,11 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
+#include "cli/summary.h"
 #include "core/fail.h"
 #include "engine/image/image_model.h"
 #include "engine/stopwatch.h"
+#include "io/output_guard.h"
 
 namespace wick::cli {
 
@@ -29,12 +31,16 @@ void add_flags(Syntax& syntax, ImageCommand& command) {
   flags.parsed("--seed", "N", options.seed, parse_seed,
                "Makes the image repeatable (default: random)");
   syntax.under("Output").parsed("-o,--output", "FILE", command.output, parse_png_name,
-                                "The PNG file to write (default: out.png)");
+                                "The PNG file to write (default: out.png, or else out-1.png...)");
 }
 
 void run(const ImageCommand& command) {
+  // Asked again for saving, since another run may have taken the name by then.
+  const auto choose_output = [&] {
+    return command.output.value_or(unused_path("out.png").string());
+  };
   // All that can be refused is, before the weights are fetched.
-  check_writable(command.output);
+  check_output(choose_output(), kPngOutput);
   set_num_threads(command.model.threads);
   const Device device = Device::open(command.model.device);
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
@@ -42,7 +48,7 @@ void run(const ImageCommand& command) {
   ImageOptions options = recipe.complete(command.options);
   ImageModel model(std::move(recipe), *source, {device, command.model.dtype});
 
-  const std::string name = std::filesystem::path(command.output).filename().string();
+  const std::string name = std::filesystem::path(choose_output()).filename().string();
   options.on_progress = [&](std::int64_t done, std::int64_t steps) {
     report_progress({"making", name, done, steps, "steps"});
   };
@@ -50,10 +56,11 @@ void run(const ImageCommand& command) {
   const Stopwatch stopwatch;
   const Tensor image = model.generate(command.prompt, options);
   const double seconds = stopwatch.seconds();
-  save_png(command.output, image);
+  const std::string output = choose_output();
+  save_png(output, image);
 
   if (command.json) {
-    return print_json({{"file", command.output},
+    return print_json({{"file", output},
                        {"width", *options.width},
                        {"height", *options.height},
                        {"steps", *options.steps},
@@ -61,9 +68,9 @@ void run(const ImageCommand& command) {
                        {"seed", *options.seed},
                        {"seconds", seconds}});
   }
-  print(fmt::format("wrote {}: {} x {} pixels from seed {}, in {:.2f} s\n",
-                    escape_controls(command.output), *options.width, *options.height, *options.seed,
-                    seconds));
+  print_summary(output, fmt::format("wrote {}: {} x {} pixels from seed {}, in {:.2f} s",
+                                    escape_controls(output), *options.width, *options.height,
+                                    *options.seed, seconds));
 }
 
 }  // namespace wick::cli

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
+#include "cli/summary.h"
 #include "core/fail.h"
 #include "models/quantization.h"
 
@@ -95,9 +96,10 @@ void run(const QuantizeCommand& command) {
   for (const auto& [dtype, count] : result.tensors) {
     tensors += fmt::format("{}{} {}", tensors.empty() ? "" : ", ", count, dtype);
   }
-  for (const auto& file : result.files) print(fmt::format("wrote    {}\n", file));
-  print(fmt::format("size     {}, {:.2f} bits per weight\n", format_bytes(result.bytes), bits));
-  print(fmt::format("tensors  {}\n", tensors));
+  const auto say = [&](std::string_view line) { print_summary(command.output, line); };
+  for (const auto& file : result.files) say(fmt::format("wrote    {}", file));
+  say(fmt::format("size     {}, {:.2f} bits per weight", format_bytes(result.bytes), bits));
+  say(fmt::format("tensors  {}", tensors));
 }
 
 }  // namespace wick::cli

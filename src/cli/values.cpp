@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "core/files.h"
 #include "engine/engine_options.h"
 #include "io/ascii.h"
 #include "models/quantization.h"
@@ -126,7 +127,7 @@ std::pair<std::int64_t, std::int64_t> parse_image_size(std::string_view text) tr
 
 std::string parse_png_name(std::string_view text) {
   const std::string extension = ascii::lower(std::filesystem::path(text).extension().string());
-  if (!extension.empty() && extension != ".png") {
+  if (!extension.empty() && extension != ".png" && !is_stream(text)) {
     fail("expected a name that ends in .png, the format that is written, but got {}", quote(text));
   }
   return parse_nonempty(text);

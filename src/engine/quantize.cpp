@@ -6,6 +6,7 @@
 #include "core/files.h"
 #include "core/tensor_impl.h"
 #include "formats/gguf.h"
+#include "io/output_guard.h"
 #include "models/gguf/export.h"
 #include "models/quantization.h"
 
@@ -19,35 +20,24 @@ constexpr std::uint32_t kQuantizationVersion = 2;
 
 fs::path folder_of(const fs::path& file) { return fs::absolute(file).parent_path(); }
 
-/// A slip in the output's name must cost neither a long wait nor a file.
-void check_output(const fs::path& output) {
-  std::error_code error;
-  const fs::file_status status = fs::symlink_status(output, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    fail("{}: this is a folder, a link or a device; name a file, such as model.gguf", output);
+/// What may be written. How many parts there will be is not known until the model is open.
+std::vector<fs::path> outputs_at_stake(const fs::path& output, bool splits) {
+  std::vector paths{output};
+  if (!splits) return paths;
+  if (is_stream(output)) fail("{}: parts cannot go to a device or a pipe; name a file", output);
+  const std::string stem = gguf::PartName(output.filename().string()).stem;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_of(output), ignored)) {
+    const gguf::PartName name(entry.path().filename().string());
+    if (name.count > 1 && name.stem == stem) paths.push_back(entry.path());
   }
-  if (fs::exists(status) && !fs::is_empty(output, error) && !gguf::is_gguf(output)) {
-    fail("{}: this file exists and is not GGUF; remove it, or choose another name", output);
-  }
-  if (!fs::is_directory(folder_of(output), error)) {
-    fail("{}: there is no such folder; create it first", output.parent_path());
-  }
-  const AtomicFile trial(output);
-}
-
-void check_spares_input(const fs::path& output, bool splits, const fs::path& input) {
-  std::error_code error;
-  const bool same_parts = splits && fs::equivalent(folder_of(output), folder_of(input), error) &&
-                          gguf::PartName(output.filename().string()).stem ==
-                              gguf::PartName(input.filename().string()).stem;
-  if (same_parts || fs::equivalent(output, input, error)) {
-    fail("{}: this would replace the model that is being read; choose another name", output);
-  }
+  return paths;
 }
 
 void check_room(const fs::path& output, std::int64_t bytes) {
+  if (is_stream(output)) return;
   std::error_code error;
-  const fs::space_info disk = fs::space(folder_of(output), error);
+  const fs::space_info disk = fs::space(folder_of(link_target(output)), error);
   // Some file systems report no size at all.
   if (error || disk.capacity == 0 || disk.free >= static_cast<std::uintmax_t>(bytes)) return;
   fail("{}: the model takes {}, but the disk has {} left; free some, or choose another folder",
@@ -96,12 +86,11 @@ Tensor read_as(const gguf::Model& model, const gguf::Entry& entry, std::string_v
 QuantizeResult quantize_model(std::string_view name, const fs::path& output,
                               const QuantizeOptions& options) {
   const Quantization& quantization = Quantization::named(options.type);
-  check_output(output);
+  const std::vector<fs::path> at_stake = outputs_at_stake(output, options.split_size > 0);
+  for (const fs::path& path : at_stake) check_output(path, kGgufOutput);
   const auto source = ModelSource::open(name, options.hub);
   gguf::Model model = gguf::export_model(*source);
-  if (source->gguf_metadata()) {
-    check_spares_input(output, options.split_size > 0, source->fetch_gguf());
-  }
+  for (const fs::path& path : at_stake) check_spares(path, *source);
   model.metadata.set("general.file_type", quantization.file_type);
   model.metadata.set("general.quantization_version", kQuantizationVersion);
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import resource
 import shutil
 import signal
@@ -134,11 +133,11 @@ def test_progress_and_warnings_go_to_stderr(wick, model, tmp_path, output):
 def test_a_bad_output_is_refused_before_the_model_is_opened(wick, tmp_path):
     (tmp_path / "notes.txt").write_text("precious")
     (tmp_path / "link.gguf").symlink_to("notes.txt")
-    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "audio.gguf").write_bytes(b"RIFF\0\0\0\0WAVE")
     for name, complaint in [
         (".", "a folder"),
-        ("link.gguf", "a link"),
-        ("pipe", "name a file"),
+        ("link.gguf", "is not GGUF"),
+        ("audio.gguf", "is not GGUF"),
         ("notes.txt", "is not GGUF"),
         ("nowhere/model.gguf", "no such folder"),
     ]:
