@@ -49,7 +49,8 @@ Decoder::Decoder(const Weights& standard, const DecoderConfig& config)
                 : Linear(standard, {{"lm_head", standard.share(config.vocabulary)}}, config.width)),
       logit_cap_(config.logit_cap),
       vocabulary_(config.vocabulary),
-      ranks_(standard.ranks()) {
+      ranks_(standard.ranks()),
+      files_(standard.files()) {
   if (config.scaled_embeddings) embedding_scale_ = std::sqrt(static_cast<double>(config.width));
   if (config.learned_positions) {
     positions_.emplace(standard / "model.embed_positions", config.context, config.width);
@@ -72,11 +73,13 @@ Tensor Decoder::forward(const Batch& batch, const KvCache* cache) const {
     x = layers_[i].forward(x, batch, layers_[i].has_window() ? in_window : rotation,
                            cache ? &cache->layers()[i] : nullptr);
   }
+  files_.check();
   return x;
 }
 
 Tensor Decoder::logits(const Tensor& output) const {
   Tensor logits = head_.forward(output, {.norm = &norm_, .f32_output = true});
+  files_.check();
   if (ranks_) logits = gather_columns(*ranks_, logits, vocabulary_);
   return logit_cap_ > 0 ? tanh(logits / logit_cap_) * logit_cap_ : logits;
 }

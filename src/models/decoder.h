@@ -64,6 +64,7 @@ class Decoder {
   float logit_cap_;
   std::int64_t vocabulary_;
   SharedRanks ranks_;
+  FileWatch files_;
 };
 
 }  // namespace wick

@@ -152,13 +152,19 @@ StoredTensor StoredTensor::converted(DType dtype, const StoredTensor& norm_weigh
 
 Tensor StoredTensor::read() const {
   Tensor result = make_ ? make_() : source_;
+  file().check();
   if (result.shape() != shape_ || result.dtype() != dtype_) {
     fail("read: expected a {} {}, but got a {} {}", dtype_, shape_, result.dtype(), result.shape());
   }
   return result;
 }
 
-void StoredTensor::release() const { release_pages(source_); }
+void StoredTensor::release() const {
+  release_pages(source_);
+  file().check();
+}
+
+FileWatch StoredTensor::file() const { return FileWatch(TensorImpl::of(source_).data); }
 
 bool is_buffer(std::string_view path) {
   constexpr std::array kEndings = {"inv_freq",     "cos_cached",     "sin_cached",

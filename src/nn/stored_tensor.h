@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/file_watch.h"
 #include "wick/safetensors.h"
 
 namespace wick {
@@ -42,7 +43,9 @@ class StoredTensor {
   /// May be a view of the checkpoint, with any strides.
   Tensor read() const;
   /// Frees the memory that reading from a mapped file took. The tensor stays readable.
+  /// This and `read` throw if the file has changed.
   void release() const;
+  FileWatch file() const;
 
  private:
   Tensor source_;

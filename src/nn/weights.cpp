@@ -176,6 +176,13 @@ std::size_t Weights::fingerprint() const {
   return std::hash<std::string>()(traits);
 }
 
+FileWatch Weights::files() const {
+  FileWatch files;
+  if (!checkpoint_->tensors || !device().is_cpu()) return files;
+  for (const auto& [path, tensor] : *checkpoint_->tensors) files.add(tensor.file());
+  return files;
+}
+
 Share Weights::share(std::int64_t whole, std::int64_t unit) const {
   return ranks() ? Share::of(whole, ranks()->rank(), ranks()->size(), unit) : whole;
 }

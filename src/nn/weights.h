@@ -79,6 +79,9 @@ class Weights {
   /// The same, except that random weights store nothing.
   bool stores(std::string_view name) const;
 
+  /// The files that loaded matrices may still lie in. A model checks them before it gives a result.
+  FileWatch files() const;
+
   const SharedRanks& ranks() const;
   /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
   std::size_t fingerprint() const;

@@ -130,6 +130,7 @@ void BatchRunner::run_piece(std::span<const Input> inputs, Outputs& outputs) {
   const Tensor result =
       replays ? graph->result.narrow(0, 0, needed.sequences * dimensions) : compute(needed, ranges);
   const std::vector<float> values = result.to_vector<float>();
+  network_.files.check();
 
   auto pooled = values.begin();
   auto tokens = pooled + needed.sequences * dimensions;

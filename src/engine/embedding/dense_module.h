@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "core/tensor_impl.h"
 #include "io/model_source.h"
 #include "nn/layers.h"
 #include "ops/activation.h"
@@ -18,6 +19,7 @@ class DenseModule {
 
   Tensor forward(const Tensor& x) const { return activation_(linear_.forward(x.to(DType::f32))); }
   std::int64_t outputs() const { return linear_.weights().front().size(0); }
+  FileWatch file() const { return FileWatch(TensorImpl::of(linear_.weights().front()).data); }
 
  private:
   DenseModule(Linear linear, ActivationFunction activation)

@@ -78,6 +78,7 @@ EmbeddingNetwork with_dense_modules(EmbeddingNetwork network, const EmbeddingRec
   for (const std::string& folder : recipe.modules.dense) {
     DenseModule dense = DenseModule::load(source, folder, network.dimensions, network.device);
     network.dimensions = dense.outputs();
+    network.files.add(dense.file());
     network.heads.push_back(as_stage(std::move(dense)));
   }
   return network;
@@ -89,6 +90,7 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
   EmbeddingNetwork network = std::visit(
       [&](const auto& config) { return assemble(recipe, config, weights); }, recipe.config);
   network.device = weights.device();
+  network.files = weights.files();
   network.max_length = recipe.settings.max_length.value();
   network.pooling = recipe.modules.pooling.value();
   network.dimensions = network.pooling == Pooling::splade ? network.vocabulary : network.width;

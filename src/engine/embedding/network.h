@@ -42,6 +42,8 @@ struct EmbeddingNetwork {
   /// What pooled vectors go through, and how many elements they have then.
   std::vector<Stage> heads;
   std::int64_t dimensions = 0;
+  /// Of every stage's weights.
+  FileWatch files;
 };
 
 }  // namespace wick

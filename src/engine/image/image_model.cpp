@@ -1,5 +1,7 @@
 #include "engine/image/image_model.h"
 
+#include <array>
+
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
@@ -18,18 +20,24 @@ std::vector<std::string> weight_files_in(const std::string& folder, DType dtype)
   const std::string old_stem = is_text ? "pytorch_model" : stem;
   std::vector<std::string> files;
   for (const auto& [name, extension] : {std::pair(stem, "safetensors"), {old_stem, "bin"}}) {
-    files.push_back(fmt::format("{}/{}.fp16.{}", folder, name, extension));
-    // The smaller file serves as well, unless the model runs in f32.
-    files.insert(files.end() - (dtype == DType::f32 ? 1 : 0),
-                 fmt::format("{}/{}.{}", folder, name, extension));
+    const std::string path = fmt::format("{}/{}", folder, name);
+    const std::array full = {fmt::format("{}.{}", path, extension),
+                             fmt::format("{}.{}.index.json", path, extension)};
+    // diffusers has put the variant in two places in an index's name.
+    const std::array half = {fmt::format("{}.fp16.{}", path, extension),
+                             fmt::format("{}.{}.index.fp16.json", path, extension),
+                             fmt::format("{}.{}.fp16.index.json", path, extension)};
+    files.insert(files.end(), full.begin(), full.end());
+    // The smaller files serve as well, unless the model runs in f32.
+    files.insert(files.end() - (dtype == DType::f32 ? 0 : std::ssize(full)), half.begin(),
+                 half.end());
   }
-  files.push_back(fmt::format("{}/{}.safetensors.index.json", folder, stem));
   return files;
 }
 
 }  // namespace
 
-Weights ImageModel::open_part(ModelSource& source, const std::string& folder, DType dtype) const {
+Weights ImageModel::open_part(ModelSource& source, const std::string& folder, DType dtype) {
   const std::vector<std::string> files = weight_files_in(folder, dtype);
   for (const std::string& file : files) {
     if (const auto path = source.find(file)) {
@@ -37,7 +45,9 @@ Weights ImageModel::open_part(ModelSource& source, const std::string& folder, DT
         for (const std::string& shard : shard_files(*path))
           source.find(fmt::format("{}/{}", folder, shard));
       }
-      return Weights::open(*path, quote(source.name() + "/" + folder), {device_, dtype});
+      Weights weights = Weights::open(*path, quote(source.name() + "/" + folder), {device_, dtype});
+      files_.add(weights.files());
+      return weights;
     }
   }
   source.fail_missing(listed(files, " or "), "download the weights");
@@ -116,6 +126,7 @@ Tensor ImageModel::denoise(const ImageOptions& options) const {
     inputs.latents.copy_(latents);
     inputs.timesteps.fill_(schedule.timestep(step));
     predict();
+    files_.check();
     Tensor guided = output.narrow(0, 0, 1);
     if (output.size(0) > 1) {
       const Tensor negative = output.narrow(0, 1, 1);
@@ -154,6 +165,7 @@ Tensor ImageModel::generate(std::string_view prompt, const ImageOptions& given) 
   }
 
   const Tensor pixels = decoder_.forward(denoise(options)).squeeze(0);
+  files_.check();
   if (!all(isfinite(pixels)).item<bool>()) {
     fail("image: the model's output is not finite in {}; {}", dtype_,
          dtype_ == DType::f16 ? "use bf16 or f32" : "its weights may be damaged");

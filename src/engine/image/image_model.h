@@ -34,7 +34,7 @@ class ImageModel {
     std::function<void()> run;
   };
 
-  Weights open_part(ModelSource& source, const std::string& folder, DType dtype) const;
+  Weights open_part(ModelSource& source, const std::string& folder, DType dtype);
   void record_step(const Shape& latents);
   /// Writes one row of the step's text and pooled text.
   void encode_text(std::string_view text, std::int64_t row) const;
@@ -44,6 +44,8 @@ class ImageModel {
   ImageRecipe recipe_;
   Device device_;
   DType dtype_;
+  /// Of the parts that have been opened.
+  FileWatch files_;
   std::vector<diffusion::Clip> encoders_;
   diffusion::Unet unet_;
   diffusion::LatentDecoder decoder_;

@@ -50,6 +50,7 @@ SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights)
     : recipe_(std::move(recipe)),
       device_(weights.device()),
       dtype_(weights.dtype()),
+      files_(weights.files()),
       log_mel_(recipe_.config.mel_bins, device_),
       encoder_(recipe_.config, weights / "model.encoder"),
       writer_({recipe_.config, weights / "model.decoder"}, recipe_.config, recipe_.tokens,

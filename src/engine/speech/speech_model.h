@@ -28,7 +28,8 @@ class SpeechModel {
   Transcript transcribe(AudioStream audio, const TranscribeOptions& options);
 
   const SpeechRecipe& recipe() const { return recipe_; }
-  /// False once the device has failed. Any thread may ask, and need not wait.
+  /// False once the device has failed, or the weights' file has changed. Any thread may ask, and
+  /// need not wait.
   bool is_healthy() const { return is_healthy_; }
   DType dtype() const { return dtype_; }
 
@@ -44,6 +45,7 @@ class SpeechModel {
   SpeechRecipe recipe_;
   Device device_;
   DType dtype_;
+  FileWatch files_;
   whisper::LogMel log_mel_;
   whisper::AudioEncoder encoder_;
   TokenWriter writer_;

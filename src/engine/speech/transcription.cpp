@@ -48,6 +48,7 @@ class SpeechModel::Transcription {
       poll_interrupt();
       report_progress(std::max(audio_.seconds, seconds_of(start_ + std::ssize(samples_))));
       const std::int64_t done = transcribe_window();
+      model_.files_.check();
       samples_.erase(samples_.begin(), samples_.begin() + done);
       start_ += done;
       fill_window();
@@ -192,10 +193,12 @@ Transcript SpeechModel::transcribe(AudioStream audio, const TranscribeOptions& o
   const std::lock_guard turn(mutex_);
   const NoGrad inference;
   try {
+    files_.check();
     return Transcription(*this, std::move(audio), options).run();
   } catch (const Error&) {
     is_healthy_ = false;
     device_.synchronize();  // This throws too if the fault is the device's.
+    files_.check();
     is_healthy_ = true;
     throw;
   }
