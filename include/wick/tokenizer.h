@@ -24,7 +24,7 @@ struct DecodeOptions {
   bool skip_special_tokens = false;
 };
 
-/// Text to ids and back, as a model's tokenizer.json defines it. Copies share their tables, and
+/// Text to ids and back, as a model's tokenizer files define it. Copies share their tables, and
 /// any number of threads may use one at once.
 class WICK_API Tokenizer {
  public:

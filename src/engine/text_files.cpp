@@ -1,34 +1,26 @@
 #include "engine/text_files.h"
 
-#include "models/config_reader.h"
 #include "text/conversation.h"
 #include "text/tokenizer/load.h"
+#include "text/tokenizer/settings.h"
 #include "wick/error.h"
 
 namespace wick {
-namespace {
 
-std::optional<TokenId> find_end_of_turn(ModelSource& source, const Tokenizer& tokenizer) {
-  if (source.gguf_metadata() != nullptr) return std::nullopt;  // Its end tokens include this one.
-  for (const std::string_view file : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    const auto path = source.find(file);
-    if (!path) continue;
-    const ConfigReader json = ConfigReader::open(*path);
-    if (!json.has("eos_token")) continue;
-    return tokenizer.token_to_id(json.is_object("eos_token")
-                                     ? json.object("eos_token").text("content", "")
-                                     : json.text("eos_token", ""));
+TextFiles::TextFiles(ModelSource& source) {
+  if (source.gguf_metadata() != nullptr) {
+    tokenizer_ = load_tokenizer(source);  // The file's end tokens include the end of a turn.
+  } else {
+    const tokenization::Settings settings(source);
+    tokenizer_ = load_tokenizer(settings);
+    const auto tokens = settings.named_tokens(class_of(settings));
+    if (tokenizer_ && tokens.contains("eos_token")) {
+      end_of_turn_ = tokenizer_->token_to_id(tokens.at("eos_token").content);
+    }
   }
-  return std::nullopt;
-}
-
-}  // namespace
-
-TextFiles::TextFiles(ModelSource& source) : tokenizer_(load_tokenizer(source)) {
   try {
     if (!tokenizer_) fail_without_tokenizer(source);
     chat_template_ = require_chat_template(source);
-    end_of_turn_ = find_end_of_turn(source, *tokenizer_);
   } catch (const Error&) {
     failure_ = std::current_exception();
   }

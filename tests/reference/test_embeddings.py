@@ -217,6 +217,14 @@ def test_modules_prompts_and_limits_are_followed(wick, tmp_path, mode, include_p
     )
 
 
+def test_a_text_is_cut_on_the_tokenizers_side(wick, tmp_path):
+    _, folder = write_sentence_model(tmp_path)
+    path = folder / "tokenizer_config.json"
+    write_json(path, {**json.loads(path.read_text()), "truncation_side": "left"})
+    expected = SentenceTransformer(str(folder), device="cpu").encode(TEXTS)
+    assert_close(embed(wick, folder, TEXTS), expected)
+
+
 @pytest.mark.parametrize("truncate_dim", [10, 100])
 def test_a_saved_truncate_dim_is_the_default(wick, tmp_path, truncate_dim):
     model, folder = write_sentence_model(tmp_path, truncate_dim=truncate_dim)

@@ -67,7 +67,9 @@ struct Embedder::Impl {
   }
 
   EmbeddingModel::Input tokenize(const Text& text, bool truncate) const {
-    EmbeddingModel::Input input = model.prepare(text, {.max_tokens = truncate ? max_length : 0});
+    EmbeddingModel::Input input = model.prepare(
+        text,
+        {.max_tokens = truncate ? max_length : 0, .truncate_left = model.info().truncates_left});
     const std::int64_t length = std::ssize(input.tokens.ids);
     if (length == 0) fail("it has no tokens");
     if (length > max_length) {

@@ -82,6 +82,7 @@ struct EmbeddingModel::Impl {
              .token_dimensions = runner.network().width,
              .max_input_length = runner.network().max_length,
              .default_length = default_length(recipe),
+             .truncates_left = recipe.settings.truncates_left,
              .labels = recipe.labels,
              .prompts = recipe.settings.prompts,
              .default_prompt_name = recipe.settings.default_prompt_name,

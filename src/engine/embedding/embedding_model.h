@@ -49,6 +49,8 @@ class EmbeddingModel {
     std::int64_t max_input_length = 0;
     /// Where sentence-transformers cuts a text, which may be sooner.
     std::int64_t default_length = 0;
+    /// Whether it cuts off the start.
+    bool truncates_left = false;
     /// For a classifier or a reranker, by index.
     std::vector<std::string> labels;
     /// As sentence-transformers stores them.

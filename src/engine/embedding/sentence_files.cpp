@@ -172,6 +172,9 @@ SentenceSettings SentenceSettings::read(ModelSource& source) {
   } else {
     settings.tokenizer_length = read_tokenizer_limit(source);
   }
+  if (const auto json = find_config(source, "tokenizer_config.json")) {
+    settings.truncates_left = json->text("truncation_side", "right") == "left";
+  }
   if (const auto json = find_config(source, "config_sentence_transformers.json")) {
     if (json->has("truncate_dim")) {
       settings.dimensions = json->integer("truncate_dim", limits::kVocabulary);

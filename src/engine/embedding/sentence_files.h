@@ -44,6 +44,8 @@ struct SentenceSettings {
   /// Names a way of preparing texts that the model asks for and wick lacks, if there is one.
   std::string unsupported;
   bool lower_case = false;
+  /// Whether a text that is too long loses its start.
+  bool truncates_left = false;
   std::map<std::string, std::string, std::less<>> prompts;
   std::optional<std::string> default_prompt_name;
   /// How many leading elements of a vector are kept.

@@ -49,6 +49,8 @@ struct InputRules {
   std::string default_prompt;
   /// For OpenAI's route, where the model's own default stands unless a flag replaces it.
   std::string openai_prompt;
+  /// That route also cuts a text on the model's own side.
+  bool openai_truncates_left = false;
   /// The special tokens that the tokenizer puts around a text.
   std::vector<TokenId> markers;
   std::int64_t max_input_length = 0;

@@ -94,6 +94,7 @@ InputRules input_rules(const EmbeddingModel& model, const Settings& settings) {
   return {.prompts = info.prompts,
           .default_prompt = chosen.value_or(""),
           .openai_prompt = chosen.value_or(own),
+          .openai_truncates_left = info.truncates_left,
           .markers = model.tokenizer().encode(""),
           .max_input_length = std::min(info.max_input_length, settings.max_batch_tokens),
           .max_client_batch_size = settings.max_client_batch_size,

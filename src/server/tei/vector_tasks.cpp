@@ -168,8 +168,10 @@ Task plan_openai_embeddings(const ServedModel& model, const Field& body) {
                         json_text(model.name), results.tokens);
   };
   const InputRules& rules = model.rules;
-  const Item blank{
-      .prompt = rules.openai_prompt, .truncate = rules.auto_truncate, .follows_tei = false};
+  const Item blank{.prompt = rules.openai_prompt,
+                   .truncate = rules.auto_truncate,
+                   .truncate_left = rules.openai_truncates_left,
+                   .follows_tei = false};
   std::vector<Item> items = rules.texts_or_ids(body.at("input"), blank);
   for (Item& item : items) {
     if (!item.ids.empty()) item.ids = ids_within(rules.markers, item);
