@@ -25,7 +25,7 @@ RUN VIRTUAL_ENV=/cuda WICK_CACHE_DIR=/kernels \
 FROM debian:12-slim
 COPY --from=build /packages/*.deb /tmp/
 RUN apt-get update \
-  && apt-get install -y --no-install-recommends ca-certificates /tmp/*.deb \
+  && apt-get install -y --no-install-recommends ca-certificates libavformat59 /tmp/*.deb \
   && rm -rf /tmp/*.deb /var/lib/apt/lists/* \
   && install -d -o nobody /models
 COPY --from=build /packages/libcublasLt.so.12 /opt/wick/lib/

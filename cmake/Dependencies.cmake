@@ -60,25 +60,22 @@ wick_dependency(utf8proc
   OPTIONS UTF8PROC_INSTALL=OFF)
 wick_alias(utf8proc::utf8proc utf8proc)
 
-# FLAC, Ogg and MP3 would take six more libraries, of which two have no CMake project.
-wick_dependency(SndFile
-  URL https://github.com/libsndfile/libsndfile/archive/refs/tags/1.2.2.tar.gz
-  SHA256 ffe12ef8add3eaca876f04087734e6e8e029350082f3251f565fa9da55b52121
-  OPTIONS BUILD_EXAMPLES=OFF BUILD_PROGRAMS=OFF ENABLE_CPACK=OFF ENABLE_EXTERNAL_LIBS=OFF
-    ENABLE_MPEG=OFF ENABLE_PACKAGE_CONFIG=OFF INSTALL_MANPAGES=OFF)
-if(TARGET sndfile)
-  message(WARNING "libsndfile is not installed, so this wick reads WAV, but not FLAC, Ogg or MP3")
-endif()
-
-# Its project looks for its own modules in the top one's folder.
-list(APPEND CMAKE_MODULE_PATH ${FETCHCONTENT_BASE_DIR}/soxr-src/cmake/Modules)
-wick_dependency(soxr
-  URL https://downloads.sourceforge.net/project/soxr/soxr-0.1.3-Source.tar.xz
-  SHA256 b111c15fdc8c029989330ff559184198c161100a59312f5dc19ddeb9b5a15889
-  OPTIONS BUILD_TESTS=OFF WITH_LSR_BINDINGS=OFF WITH_OPENMP=OFF WITH_DEV_TRACE=OFF)
-wick_alias(soxr::soxr soxr)
-if(TARGET soxr)
-  target_include_directories(soxr SYSTEM INTERFACE ${FETCHCONTENT_BASE_DIR}/soxr-src/src)
+# Only the headers: the libraries of the same major release are opened on first use.
+wick_dependency(FFmpeg FIND 58 HEADERS_ONLY FFmpeg::headers
+  URL https://ffmpeg.org/releases/ffmpeg-7.1.5.tar.xz
+  SHA256 de668509caf9e35e3cd162473441fdb29538c6d96ed080292b3cf9e6fc5d558f)
+FetchContent_GetProperties(FFmpeg SOURCE_DIR ffmpeg_sources)
+if(ffmpeg_sources)
+  message(WARNING "FFmpeg's headers are not installed, so this wick reads audio only with FFmpeg 7")
+  # They are copied because their neighbour VERSION would hide <version> where case is ignored.
+  set(ffmpeg_headers ${PROJECT_BINARY_DIR}/ffmpeg)
+  foreach(library avcodec avformat avutil swresample)
+    file(COPY ${ffmpeg_sources}/lib${library} DESTINATION ${ffmpeg_headers}
+      FILES_MATCHING PATTERN *.h)
+  endforeach()
+  file(CONFIGURE OUTPUT ${ffmpeg_headers}/libavutil/avconfig.h
+    CONTENT "#define AV_HAVE_BIGENDIAN 0\n#define AV_HAVE_FAST_UNALIGNED 0\n")
+  set_property(TARGET FFmpeg::headers PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${ffmpeg_headers})
 endif()
 
 if(WICK_BUILD_CLI)

@@ -30,12 +30,13 @@ rpm_names() {
     g++-12) echo gcc-toolset-13-gcc-c++ ;;
     clang-19) echo clang19 ;;
     clang-format-19 | clang-tidy-19) echo clang19-tools-extra ;;
+    ffmpeg) echo ffmpeg-free ;;
+    libavformat-dev | libswresample-dev) echo "${1%-dev}-free-devel" ;;
     libbenchmark-dev) echo google-benchmark-devel ;;
     libclang-rt-19-dev) echo compiler-rt19 ;;
     libcurl4-*) echo libcurl-devel openssl-devel ;; # Red Hat 8's is too old, so one is built.
     libhwy-dev) echo highway-devel ;;
     openmpi-bin) echo openmpi ;;
-    libsndfile1-dev) echo libsndfile-devel ;;
     llvm-19) echo llvm19 ;;
     libssl-dev) echo openssl-devel ;;
     nlohmann-json3-dev) echo json-devel ;;
@@ -141,8 +142,8 @@ use_ccache() {
 
 # Installs what the binary is built with.
 install_build_tools() {
-  local packages=(ca-certificates cmake g++ git ninja-build libboost-dev libcli11-dev libfmt-dev
-    libhwy-dev libpcre2-dev libsndfile1-dev libsoxr-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
+  local packages=(ca-certificates cmake g++ git ninja-build libavformat-dev libboost-dev libcli11-dev
+    libfmt-dev libhwy-dev libpcre2-dev libswresample-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
   # libcurl's flavours conflict with each other, and any of them will do.
   is_installed libcurl4-gnutls-dev || is_installed libcurl4-nss-dev || packages+=(libcurl4-openssl-dev)
   install_packages "${packages[@]}" libssl-dev

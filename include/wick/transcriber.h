@@ -8,10 +8,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "wick/device.h"
 #include "wick/dtype.h"
+#include "wick/error.h"
 #include "wick/export.h"
 #include "wick/hub.h"
 #include "wick/tokenizer.h"
@@ -27,10 +29,11 @@ struct TranscriberOptions {
 };
 
 struct TranscribeOptions {
-  /// The code of the spoken language, such as "de". Empty means that it is detected.
+  /// The spoken language, such as "de" or "German", or "auto" to detect it. Empty means the
+  /// checkpoint's own, if it names one, and else "auto".
   std::string language;
-  /// Writes English, whatever is spoken.
-  bool translate = false;
+  /// Writes English, whatever is spoken. Unless given, as the checkpoint says, and else false.
+  std::optional<bool> translate;
   /// Whether a recording of up to 30 seconds is cut into timed segments too. Longer ones always
   /// are.
   bool timestamps = false;
@@ -52,10 +55,14 @@ struct Transcript {
     std::string text;
     /// Of the text alone.
     std::vector<TokenId> tokens;
-    /// These three hold for all the segments that were written in one go.
+    /// The rest hold for all the segments that were written in one go.
     float avg_logprob = 0;
     float no_speech_prob = 0;
     float temperature = 0;
+    /// How much zlib shrinks their text.
+    float compression_ratio = 0;
+    /// Where the model's window started, in hundredths of a second.
+    std::int64_t seek = 0;
   };
 
   std::string text;
@@ -64,6 +71,18 @@ struct Transcript {
   /// In seconds.
   double duration = 0;
   std::vector<Segment> segments;
+};
+
+/// Some of a file's audio could not be decoded. All the rest was transcribed.
+class WICK_API DamagedAudio : public Error {
+ public:
+  DamagedAudio(const std::string& message, Transcript heard)
+      : Error(message), heard_(std::make_shared<const Transcript>(std::move(heard))) {}
+
+  const Transcript& transcript() const { return *heard_; }
+
+ private:
+  std::shared_ptr<const Transcript> heard_;
 };
 
 /// Subtitles, in SubRip's format and in WebVTT.
@@ -79,7 +98,8 @@ class WICK_API Transcriber {
   Transcriber(Transcriber&&) noexcept;
   Transcriber& operator=(Transcriber&&) noexcept;
 
-  /// WAV, FLAC, Ogg or MP3, at any rate, with any channels, and of any length.
+  /// WAV, FLAC, Ogg, MP3, M4A, MP4, WebM and the like, at any rate, with any channels, and of any
+  /// length. May throw DamagedAudio.
   Transcript transcribe(const std::filesystem::path& file, const TranscribeOptions& options = {});
   /// One channel, between -1 and 1.
   Transcript transcribe(std::span<const float> samples, int sample_rate,

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <exception>
 
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -29,13 +30,13 @@ void add_flags(Syntax& syntax, TranscribeCommand& command) {
   Flags flags = syntax.under("Speech");
   flags
       .parsed("file", "FILE", command.file, parse_nonempty,
-              "WAV, FLAC, Ogg or MP3; - is standard input")
+              "WAV, FLAC, Ogg, MP3, M4A, MP4, WebM or the like; - is standard input")
       .require();
-  flags.parsed(
-      "--language", "CODE", options.language,
-      [](const std::string& code) { return code == "auto" ? "" : code; },
-      "What is spoken, such as de (default: auto)");
-  flags.toggle("--translate", options.translate, "Write English, whatever is spoken");
+  flags.text("--language", "CODE", options.language,
+             "What is spoken, such as de, or auto (default: the model's own, else auto)");
+  flags.on_or_off("--translate,!--no-translate",
+                  "Write English, whatever is spoken, or not (default: as the model does)",
+                  [&](bool is_on) { options.translate = is_on; });
   flags.text("-p,--prompt", "TEXT", options.prompt, "Text that suggests names and spellings");
   flags.number("--temperature", options.temperature, {0, 2},
                "For sampling (default: 0, and higher where the text is poor)");
@@ -53,8 +54,8 @@ void run(const TranscribeCommand& command) {
   const bool is_piped =
       command.file == "-" || command.file == "/dev/stdin" || std::filesystem::is_fifo(command.file);
   const std::string piped = is_piped ? read_input(command.file) : "";
-  AudioStream audio =
-      is_piped ? open_audio_bytes(piped, "the piped input") : open_audio(command.file);
+  AudioStream audio = is_piped ? open_audio_bytes(piped, "the piped input", whisper::kSampleRate)
+                               : open_audio(command.file, whisper::kSampleRate);
   if (std::error_code ignored;
       command.output && std::filesystem::equivalent(command.file, *command.output, ignored)) {
     fail("{}: the transcript would replace the recording; name another file",
@@ -77,7 +78,14 @@ void run(const TranscribeCommand& command) {
     report_progress({"transcribing", name, whole(done), whole(seconds), "s"});
   };
   const Stopwatch stopwatch;
-  const Transcript transcript = model.transcribe(std::move(audio), options);
+  Transcript transcript;
+  std::exception_ptr damage;
+  try {
+    transcript = model.transcribe(std::move(audio), options);
+  } catch (const DamagedAudio& error) {
+    transcript = error.transcript();
+    damage = std::current_exception();
+  }
   report(fmt::format("transcribed {:.1f} s in {:.2f} s; {}", transcript.duration,
                      stopwatch.seconds(),
                      transcript.segments.empty() ? "no speech was heard"
@@ -85,6 +93,7 @@ void run(const TranscribeCommand& command) {
 
   if (command.output) write_file(*command.output, format_transcript(transcript, format));
   if (!command.output || command.json) print(format_transcript(transcript, format));
+  if (damage) std::rethrow_exception(damage);
 }
 
 }  // namespace wick::cli

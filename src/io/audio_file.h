@@ -1,31 +1,34 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
+
+#include "io/resampling.h"
 
 namespace wick {
 
-/// A recording, read once from start to end, with its channels averaged.
+/// A recording as one channel at the rate that was asked for, read once from start to end.
 struct AudioStream {
-  static constexpr int kLowestRate = 1000;
-  static constexpr int kHighestRate = 1'000'000;
-
-  /// Fills the buffer, unless the recording ends, and says how many samples it wrote.
-  std::function<std::size_t(std::span<float>)> read;
-  /// Samples in a second.
-  int rate = 0;
-  /// For some MP3 files, only an estimate.
-  double seconds = 0;
+  SampleReader read;
+  /// For some files only an estimate, which gets better as more is read.
+  std::function<double()> seconds;
+  /// `read` passes over damage. This gives a message about the first, or nothing.
+  std::function<std::string()> damage = [] { return std::string(); };
 };
 
-// These take what libsndfile does, such as WAV, FLAC, Ogg and MP3. They throw if it is empty, cut
-// short or no audio, and `read` throws where it finds damage.
+// These throw if the file is empty or holds no audio that can be decoded.
 
-AudioStream open_audio(const std::filesystem::path& path);
-/// The bytes of a file. They outlive the stream, and `name` stands for them in errors.
-AudioStream open_audio_bytes(std::string_view bytes, std::string name);
+AudioStream open_audio(const std::filesystem::path& path, int rate);
+/// The bytes of a file. They outlive the stream, and `name` stands for them in messages.
+AudioStream open_audio_bytes(std::string_view bytes, std::string name, int rate);
+
+/// The samples outlive the stream.
+AudioStream open_samples(std::span<const float> samples, int their_rate, int rate);
+
+/// Throws now what the first file would if FFmpeg is not installed.
+void require_audio_libraries();
 
 }  // namespace wick

@@ -1,3 +1,4 @@
+#include "engine/speech/languages.h"
 #include "engine/speech/window_text.h"
 #include "support/files.h"
 #include "text/tokenizer/load.h"
@@ -24,13 +25,13 @@ SpeechTokens few_tokens() {
 }
 
 /// A loud window, but for one stretch.
-std::vector<float> sound_without(double start, double end) {
+Loudness sound_without(double start, double end) {
   std::vector<float> samples(kWindow);
-  for (std::int64_t i = 0; i < kWindow; i += 2) {
+  for (std::int64_t i = 0; i < kWindow; i += 4) {
     const double time = static_cast<double>(i) / kSecond;
     samples[i] = time >= start && time < end ? 0 : 0.5F;
   }
-  return samples;
+  return Loudness(samples);
 }
 
 WindowText window_of(std::vector<TokenId> tokens, bool has_ended = true) {
@@ -83,6 +84,13 @@ TEST(WindowText, OnlyAnImpossibleRepetitionIsALoop) {
   std::vector<TokenId> echoes;
   for (int i = 0; i < 20; ++i) echoes.insert(echoes.end(), {at(i), kWord, kOtherWord, at(i + 1)});
   EXPECT_TRUE(window_of(echoes).is_looping);
+}
+
+TEST(Languages, HaveOneCodeHoweverTheyAreNamed) {
+  for (const char* name : {"de", "DE", "German", "de-AT", "de_CH", "<|de|>"})
+    EXPECT_EQ(language_code(name), "de") << name;
+  EXPECT_EQ(language_code("Haitian Creole"), "ht");
+  EXPECT_EQ(language_code("Klingon"), "klingon");
 }
 
 TEST(Subtitles, HoldTextAsText) {

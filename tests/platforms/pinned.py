@@ -6,7 +6,7 @@ import re
 from builds import CACHE, ROOT, install_packages, run
 
 # Debian keeps these archives as they were released, so CMake takes them by their checksums.
-UNCHANGED = ["curl", "highway", "libsndfile", "libsoxr", "nlohmann-json3", "pcre2", "utf8proc"]
+UNCHANGED = ["curl", "ffmpeg", "highway", "nlohmann-json3", "pcre2", "utf8proc"]
 # It repacks these, so they are unpacked here. The keys are FetchContent's names.
 REPACKED = {
     "BOOST": "boost1.83",

@@ -71,6 +71,7 @@ def test_cpack(reply, tmp_path):
     reply.check(tmp_path / "usr/bin/wick")
     needs = run("dpkg-deb", "--field", deb, "Depends")
     assert "libcurl" in needs and "nvidia" not in needs and "cuda" not in needs
+    assert "libavformat" in run("dpkg-deb", "--field", deb, "Recommends")
     assert (tmp_path / "usr/bin/wick").stat().st_size < 15e6
 
     run("tar", "-xf", archive, "--strip-components=1", "-C", tmp_path)

@@ -1,8 +1,10 @@
 """Whisper beside transformers: real models on real speech, and random ones of other shapes."""
 
 import functools
+import json
 import re
 import subprocess
+import zlib
 
 import numpy as np
 import openai
@@ -11,6 +13,7 @@ import soundfile
 import torch
 import wick as package
 from common import run_with_peak_rss
+from openai.types.audio import TranscriptionVerbose
 from python_support import every_device, interrupted
 from random_pipelines import endless_whisper, warble
 from scipy.signal import resample_poly
@@ -106,6 +109,48 @@ def test_random_models(tmp_path, device, bins):
     assert len(tokens_of(found)) == 76 and tokens_of(found) == expected[:76]
 
 
+def test_a_checkpoints_language_and_task_are_the_defaults(wick, tmp_path):
+    torch.manual_seed(0)
+    model = endless_whisper(tmp_path, SMALL | {"max_target_positions": 24}, torch.float32)
+    samples = warble(3).numpy()
+    expected = {}
+    for language, task in [(a, b) for a in ("en", "de") for b in ("transcribe", "translate")]:
+        tokens = model.generate(features(samples), language=language, task=task)
+        expected[language, task] = tokens[0, :20].tolist()
+    assert len(set(map(tuple, expected.values()))) == 4
+
+    def written(**options):
+        loaded = package.Transcriber(tmp_path, device="cpu")
+        tokens = tokens_of(loaded.transcribe(package.tensor(samples), temperature=0, **options))
+        return next(key for key, theirs in expected.items() if theirs == tokens)
+
+    detected, _ = written()
+    other, name = {"en": ("de", "German"), "de": ("en", "English")}[detected]
+    language = model.generation_config.lang_to_id[f"<|{other}|>"]
+    translate = model.generation_config.task_to_id["translate"]
+    forced = {"forced_decoder_ids": [[1, language], [2, translate]]}
+    files = tmp_path / "generation_config.json", tmp_path / "config.json"
+    originals = [json.loads(file.read_text()) for file in files]
+    for *changes, defaults in [
+        ({"language": name}, {}, (other, "transcribe")),
+        ({"language": f"<|{other}|>"}, forced, (other, "transcribe")),
+        ({"task": "translate"} | forced, {}, (detected, "translate")),
+        ({"forced_decoder_ids": [[1, None]]}, forced, (detected, "transcribe")),
+        ({}, forced, (other, "translate")),
+        (forced, {}, (other, "translate")),
+    ]:
+        for file, original, change in zip(files, originals, changes, strict=True):
+            file.write_text(json.dumps(original | change))
+        assert written() == defaults, changes
+    assert written(language="") == (other, "translate")
+    assert written(language="auto", translate=False) == (detected, "transcribe")
+
+    soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
+    command = "transcribe", "-m", tmp_path, tmp_path / "a.wav", "--temperature", 0, "--device=cpu"
+    assert wick.json(*command)["tokens"] == expected[other, "translate"]
+    assert wick.json(*command, "--no-translate")["tokens"] == expected[other, "transcribe"]
+
+
 def test_an_unsure_model_is_given_higher_temperatures(tmp_path):
     torch.manual_seed(0)
     endless_whisper(tmp_path, SMALL | {"init_std": 0.02}, torch.float32)
@@ -146,18 +191,121 @@ def test_every_form_gives_the_same_words(recording):
         assert transcript.duration == pytest.approx(11, abs=0.1)
 
 
-def test_a_truncated_file_is_named(wick, recording, tmp_path):
-    whole = recording.read_bytes()
-    for size in 30, len(whole) // 2:
-        (tmp_path / "cut").write_bytes(whole[:size])
-        assert "truncated" in wick.error("transcribe", "-m", TINY, tmp_path / "cut"), size
+def test_a_file_that_ends_in_its_header_is_named(wick, recording, tmp_path):
+    (tmp_path / "cut").write_bytes(recording.read_bytes()[:30])
+    assert "truncated" in wick.error("transcribe", "-m", TINY, tmp_path / "cut")
 
 
-@pytest.mark.parametrize("name", ["a.mp3", "a.ogg"])
-def test_joined_files_are_read_to_their_end(speech, tmp_path, name):
-    soundfile.write(tmp_path / name, speech, RATE)
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes() * 2)
-    assert transcriber(TINY).transcribe(tmp_path / name).duration == pytest.approx(22, abs=0.2)
+ENCODINGS = {
+    "a.webm": "-c:a libopus",
+    "live.webm": "-c:a libopus -live 1",
+    "a.m4a": "",
+    "indexed.m4a": "-movflags faststart",
+    "fragments.m4a": "-movflags empty_moov -frag_duration 1000000",
+    "video.mp4": "-map 1 -c:v mpeg4",
+    "video.mkv": "-map 1 -c:v mpeg4 -c:a flac",
+    "a.aac": "",
+    "a.ts": "",
+    "a.wav": "",
+    "a.flac": "",
+    "a.ogg": "-c:a libvorbis",
+    "a.opus": "-c:a libopus",
+    "a.mp3": "",
+    "stream.mp3": "-write_xing 0 -id3v2_version 0 -ar 44100 -ac 2",
+}
+
+
+@pytest.fixture(scope="module")
+def encoded(jfk, tmp_path_factory):
+    """The bytes of the speech in each encoding. The video lasts longer."""
+    folder = tmp_path_factory.mktemp("encoded")
+    command = ["ffmpeg", "-i", jfk, "-f", "lavfi", "-i", "color=s=32x32:r=5:d=14"]
+    for name, options in ENCODINGS.items():
+        command += ["-map", "0", *options.split(), name]
+    subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return {name: (folder / name).read_bytes() for name in ENCODINGS}
+
+
+def damaged(data, share):
+    """With noise in place of a twentieth of the bytes."""
+    start, size = int(share * len(data)), len(data) // 20
+    return data[:start] + np.random.default_rng(0).bytes(size) + data[start + size :]
+
+
+@pytest.fixture(scope="module")
+def duration_of(tmp_path_factory):
+    """Of a file's bytes, as a model that costs next to nothing hears them."""
+    folder = tmp_path_factory.mktemp("small")
+    torch.manual_seed(0)
+    endless_whisper(folder, SMALL | {"max_target_positions": 16}, torch.float32)
+    model = package.Transcriber(folder, device="cpu")
+
+    def measure(data):
+        (folder / "audio").write_bytes(data)
+        return model.transcribe(folder / "audio", temperature=0).duration
+
+    return measure
+
+
+@pytest.mark.parametrize("name", ["live.webm", "a.m4a", "video.mkv"])
+def test_what_browsers_and_phones_record_gives_the_words(encoded, tmp_path, name):
+    (tmp_path / name).write_bytes(encoded[name])
+    assert words(transcriber(TINY).transcribe(tmp_path / name).text) == SAID.split()
+
+
+@pytest.mark.parametrize("name", ENCODINGS)
+def test_whole_and_joined_files_are_read_to_their_end(encoded, duration_of, name, capfd):
+    assert duration_of(encoded[name]) == pytest.approx(11, abs=0.1)
+    assert duration_of(encoded[name] * 2) == pytest.approx(22, abs=0.2)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_joined_parts_may_differ_and_have_tags_between_them(encoded, duration_of):
+    picture = b"ID3\3\0\0\0\4\0\0" + np.random.default_rng(0).bytes(1 << 16)
+    ape = b"APETAGEX" + bytes(24)
+    for between in b"", bytes(2000), ape, b"TAG" + bytes(125) + picture:
+        joined = encoded["a.mp3"] + between + encoded["stream.mp3"]
+        assert duration_of(joined) == pytest.approx(22, abs=0.2)
+    assert duration_of(encoded["a.opus"] + encoded["a.ogg"]) == pytest.approx(22, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.ogg", "a.opus", "a.aac", "live.webm"])
+def test_a_cut_recording_is_read_to_where_it_ends(encoded, duration_of, name):
+    cut = encoded[name][: len(encoded[name]) * 4 // 5]
+    if name in ("a.wav", "a.mp3"):
+        with pytest.warns(RuntimeWarning, match="states"):
+            assert duration_of(cut) == pytest.approx(8.8, abs=0.1)
+    else:
+        assert 7.5 < duration_of(cut) < 9
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.webm", "indexed.m4a", "video.mkv"])
+def test_a_finished_file_that_is_cut_is_damaged(encoded, duration_of, name):
+    with pytest.raises(package.DamagedAudio, match="truncated") as damage:
+        duration_of(encoded[name][: len(encoded[name]) * 4 // 5])
+    assert 8 < damage.value.transcript.duration < 9
+
+
+@pytest.mark.parametrize("share", [0.5, 0.85])
+@pytest.mark.parametrize("name", [name for name in ENCODINGS if name != "a.wav"])
+def test_damage_is_reported_and_passed_over(encoded, duration_of, name, share, capfd):
+    with pytest.raises(package.DamagedAudio, match="damaged, first at") as damage:
+        duration_of(damaged(encoded[name], share))
+    assert 11 * share < damage.value.transcript.duration < 11
+    assert capfd.readouterr() == ("", "")
+
+
+def test_what_was_heard_in_a_damaged_file_is_written(wick, speech, encoded, tmp_path):
+    (tmp_path / "a.flac").write_bytes(damaged(encoded["a.flac"], 0.9))
+    message = wick.error("transcribe", "-m", TINY, tmp_path / "a.flac", "-o", tmp_path / "text")
+    assert "a.flac: the file is damaged, first at 9." in message
+    assert words((tmp_path / "text").read_text())[:14] == SAID.split()[:14]
+
+    holed = np.where(np.arange(len(speech)) == 3 * RATE, np.nan, speech)
+    soundfile.write(tmp_path / "nan.wav", holed, RATE, "FLOAT")
+    result = wick.run("transcribe", "-m", TINY, tmp_path / "nan.wav")
+    assert (result.returncode, words(result.stdout)) == (1, SAID.split())
+    assert "damaged, first at 3.0 s" in result.stderr
 
 
 def test_an_mp3_of_unstated_length_is_read_to_its_end(speech, tmp_path):
@@ -171,9 +319,47 @@ def test_an_mp3_of_unstated_length_is_read_to_its_end(speech, tmp_path):
     assert transcriber(TINY).transcribe(file).duration == pytest.approx(12, abs=0.3)
 
 
-def test_speech_is_heard_over_a_louder_hum(speech):
-    hum = 0.1 * np.sin(np.arange(len(speech)) * 2 * np.pi * 60 / RATE)
-    assert words(hear(speech / 10 + hum).text) == SAID.split()
+def tone(hertz, seconds=11):
+    return np.sin(np.arange(int(seconds * RATE)) * 2 * np.pi * hertz / RATE)
+
+
+def plucked(seconds, step, overtones):
+    """Random notes of a scale, each of which rings for two seconds."""
+    random = np.random.default_rng(0)
+    music = np.zeros((seconds + 2) * RATE)
+    decay = np.exp(-4 * np.arange(2 * RATE) / RATE)
+    for start in range(0, seconds * RATE, int(step * RATE)):
+        hertz = 220 * 2 ** (random.choice([0, 2, 4, 5, 7, 9, 11, 12]) / 12)
+        note = sum(tone(n * hertz, 2) / n for n in range(1, overtones + 2))
+        music[start : start + 2 * RATE] += 0.2 * decay * note
+    return music[: seconds * RATE]
+
+
+HINDRANCES = {
+    "hum": lambda speech: speech / 10 + 0.1 * tone(60),
+    "whine": lambda speech: speech / 5 + 0.5 * tone(7000),
+    "whistle": lambda speech: speech / 2 + 0.3 * tone(3500),
+    "hiss": lambda speech: speech + 0.02 * np.random.default_rng(0).normal(size=len(speech)),
+    "music": lambda speech: speech + plucked(11, 0.25, 3) / 3,
+    "offset": lambda speech: speech / 100 + 0.5,
+    "quiet": lambda speech: speech / 2000,
+    "unscaled": lambda speech: speech * 32768,
+    "inverted": lambda speech: np.stack([speech, -speech], 1) / 2 + 0.3 * tone(50)[:, None],
+    "one of eight": lambda speech: np.outer(speech, np.arange(8) == 3),
+}
+
+
+@pytest.mark.parametrize("name", HINDRANCES)
+def test_all_the_words_are_heard_despite(speech, tmp_path, name):
+    soundfile.write(tmp_path / "a.wav", HINDRANCES[name](speech), RATE, "FLOAT")
+    assert words(transcriber(TINY).transcribe(tmp_path / "a.wav").text) == SAID.split()
+
+
+def test_music_gives_no_text_and_hides_no_speech_after_it(speech):
+    assert hear(plucked(60, 0.5, 0)).text == ""
+    assert hear(plucked(5, 0.3, 2), language="en").text == ""
+    assert hear(plucked(20, 0.4, 6), BASE, timestamps=True).text == ""
+    assert words(hear(np.concatenate([plucked(29, 0.5, 4), speech])).text) == SAID.split()
 
 
 def test_ten_minutes_lose_and_repeat_nothing(speech):
@@ -236,6 +422,12 @@ def test_subtitles_and_pipes(wick, jfk, tmp_path):
     assert b"100% of 11 s" in piped.stderr
 
 
+def test_a_pipe_may_have_its_index_at_the_end(wick, encoded):
+    command = wick.binary, "transcribe", "-m", TINY, "-", "--language", "auto"
+    piped = subprocess.run(command, input=encoded["video.mp4"], capture_output=True, check=True)
+    assert words(piped.stdout.decode()) == SAID.split()
+
+
 def test_bad_input_is_named_and_spares_the_old_file(wick, jfk, tmp_path):
     def error(*arguments, model=TINY):
         return wick.error("transcribe", "-m", model, *arguments, "-o", tmp_path / "old")
@@ -248,7 +440,8 @@ def test_bad_input_is_named_and_spares_the_old_file(wick, jfk, tmp_path):
     assert "empty: the file is empty" in error(tmp_path / "empty")
     assert "text: not an audio file" in error(tmp_path / "text")
     assert "the recording is empty" in error(tmp_path / "none.wav")
-    assert "not numbers" in error(tmp_path / "nan.wav")
+    with pytest.raises(package.Error, match="not numbers"):
+        hear(np.full(RATE, np.nan))
     assert "would replace the recording" in wick.error(
         "transcribe", "-m", TINY, tmp_path / "nan.wav", "-o", tmp_path / "nan.wav"
     )
@@ -266,7 +459,7 @@ def test_ctrl_c_stops_a_transcription(speech):
     assert words(hear(speech).text) == SAID.split()
 
 
-def test_openais_client(jfk, speech, tmp_path):
+def test_openais_client(jfk, speech, encoded, tmp_path):
     with serve(TINY, "--device", "cpu") as server:
         audio = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).audio
 
@@ -279,12 +472,23 @@ def test_openais_client(jfk, speech, tmp_path):
         assert transcribe(response_format="srt").startswith("1\n00:00:00,")
         verbose = transcribe(response_format="verbose_json", timestamp_granularities=["segment"])
         assert verbose.duration == 11 and verbose.segments[-1].end <= 11
+        segment = TranscriptionVerbose.model_validate(verbose.to_dict()).segments[0]
+        text = verbose.text.encode()
+        assert segment.seek == 0
+        assert segment.compression_ratio == pytest.approx(len(text) / len(zlib.compress(text)))
+        blank = {"stream": "", "temperature": "", "vad_filter": True, "chunking_strategy": "auto"}
+        upload = transcribe(encoded["a.m4a"], language="auto", extra_body=blank)
+        assert words(upload.text) == SAID.split()
+        with pytest.raises(openai.BadRequestError, match="damaged") as refusal:
+            transcribe(damaged(encoded["a.flac"], 0.9))
+        assert words(refusal.value.response.json()["text"])[:10] == SAID.split()[:10]
         soundfile.write(tmp_path / "large.wav", np.tile(speech[:, None], 16), RATE, "FLOAT")
         assert words(transcribe(tmp_path / "large.wav").text) == SAID.split()
 
         for field, options in [
             ("file", {"file": b"no audio here at all"}),
-            ("file", {"file": jfk.read_bytes()[:9999]}),
+            ("file", {"file": jfk.read_bytes()[:30]}),
+            ("include[]", {"include": ["logprobs"]}),
             ("language", {"language": "xx"}),
             ("temperature", {"temperature": 7}),
             ("response_format", {"response_format": "pdf"}),

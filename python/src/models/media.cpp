@@ -20,8 +20,9 @@ void open_media_model(Model* self, const std::filesystem::path& model, const std
 Transcript transcribe_audio(Transcriber& self,
                             const std::variant<Tensor, std::filesystem::path>& audio,
                             int sample_rate, const std::optional<std::string>& language,
-                            bool translate, bool timestamps, const std::string& prompt,
-                            std::optional<float> temperature, std::uint64_t seed,
+                            std::optional<bool> translate, bool timestamps,
+                            const std::string& prompt, std::optional<float> temperature,
+                            std::uint64_t seed,
                             const std::optional<std::function<void(double, double)>>& on_progress) {
   const TranscribeOptions options{
       language.value_or(""),        translate, timestamps, prompt, temperature, seed,
@@ -63,6 +64,8 @@ void bind_transcript(nb::module_& m) {
       .def_ro("avg_logprob", &Segment::avg_logprob)
       .def_ro("no_speech_prob", &Segment::no_speech_prob)
       .def_ro("temperature", &Segment::temperature)
+      .def_ro("compression_ratio", &Segment::compression_ratio)
+      .def_ro("seek", &Segment::seek)
       .def("__repr__", [](const Segment& self) {
         return fmt::format("Segment({:.2f}, {:.2f}, {})", self.start, self.end, quote(self.text));
       });
@@ -77,17 +80,39 @@ void bind_transcript(nb::module_& m) {
            [](const Transcript& self) { return fmt::format("Transcript({})", quote(self.text)); });
 }
 
+void translate_damaged_audio(const std::exception_ptr& thrown, void* type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const DamagedAudio& damage) {
+    const nb::handle kind(static_cast<PyObject*>(type));
+    const nb::object error = kind(nb::steal(PyUnicode_DecodeFSDefault(damage.what())));
+    error.attr("transcript") = nb::cast(damage.transcript(), nb::rv_policy::copy);
+    PyErr_SetObject(kind.ptr(), error.ptr());
+  }
+}
+
+void bind_damaged_audio(nb::module_& m) {
+  const nb::handle type = PyErr_NewExceptionWithDoc(
+      "wick._core.DamagedAudio", "Some of a file was lost. `transcript` has what was heard.",
+      nb::object(m.attr("Error")).ptr(), nullptr);
+  if (!type) throw nb::python_error();
+  type.attr("transcript") = Transcript();  // The stub takes its type from this.
+  m.attr("DamagedAudio") = type;
+  nb::register_exception_translator(translate_damaged_audio, type.ptr());
+}
+
 }  // namespace
 
 void bind_media(nb::module_& m) {
   const auto none = nb::none();
   bind_transcript(m);
+  bind_damaged_audio(m);
   nb::class_<Transcriber>(m, "Transcriber", "A Whisper model.")
       .def("__init__", &open_media_model<Transcriber, TranscriberOptions>, "model"_a, nb::kw_only(),
            "revision"_a = "main", "device"_a = none, "dtype"_a = none, WithoutGil(),
            "`model` is a hub id, a folder or a weight file.")
       .def("transcribe", &transcribe_audio, "audio"_a, nb::kw_only(), "sample_rate"_a = 16000,
-           "language"_a = none, "translate"_a = false, "timestamps"_a = false, "prompt"_a = "",
+           "language"_a = none, "translate"_a = none, "timestamps"_a = false, "prompt"_a = "",
            "temperature"_a = none, "seed"_a = 0, "on_progress"_a = none, WithoutGil(),
            "`audio` is a file, or one channel of samples at `sample_rate`.");
   nb::class_<ImageGenerator>(m, "ImageGenerator", "Stable Diffusion 1, 2 or XL.")

@@ -1,3 +1,3 @@
 target_sources(wick PRIVATE
-  silence.cpp speech_model.cpp speech_tokens.cpp token_writer.cpp transcript_formats.cpp
-  transcription.cpp window_text.cpp)
+  languages.cpp loudness.cpp speech_model.cpp speech_tokens.cpp token_writer.cpp
+  transcript_formats.cpp transcription.cpp window_text.cpp)

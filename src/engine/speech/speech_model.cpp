@@ -1,8 +1,7 @@
 #include "engine/speech/speech_model.h"
 
-#include <algorithm>
-
 #include "core/fail.h"
+#include "engine/speech/loudness.h"
 #include "models/checkpoint.h"
 
 namespace wick {
@@ -59,6 +58,7 @@ SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights)
 }
 
 void SpeechModel::listen(std::vector<float> samples) const {
+  correct_level(samples);
   samples.resize(whisper::kWindowSamples);
   writer_.listen(
       encoder_.forward(log_mel_(Tensor::from(samples, {whisper::kWindowSamples}, device_))));
@@ -77,23 +77,12 @@ Transcriber& Transcriber::operator=(Transcriber&&) noexcept = default;
 
 Transcript Transcriber::transcribe(const std::filesystem::path& file,
                                    const TranscribeOptions& options) {
-  return model_->transcribe(open_audio(file), options);
+  return model_->transcribe(open_audio(file, whisper::kSampleRate), options);
 }
 
 Transcript Transcriber::transcribe(std::span<const float> samples, int sample_rate,
                                    const TranscribeOptions& options) {
-  if (sample_rate < AudioStream::kLowestRate || sample_rate > AudioStream::kHighestRate) {
-    fail("transcribe: the sample rate must be from {} to {} Hz, but is {}",
-         AudioStream::kLowestRate, AudioStream::kHighestRate, sample_rate);
-  }
-  const auto read = [rest = samples](std::span<float> buffer) mutable {
-    const std::size_t count = std::min(rest.size(), buffer.size());
-    std::copy_n(rest.begin(), count, buffer.begin());
-    rest = rest.subspan(count);
-    return count;
-  };
-  return model_->transcribe({read, sample_rate, static_cast<double>(samples.size()) / sample_rate},
-                            options);
+  return model_->transcribe(open_samples(samples, sample_rate, whisper::kSampleRate), options);
 }
 
 }  // namespace wick

@@ -24,7 +24,7 @@ class SpeechModel {
   /// Downloads and loads the weights, and gets every kernel ready.
   SpeechModel(SpeechRecipe recipe, ModelSource& source, const Weights::Target& target);
 
-  /// Calls from several threads take turns.
+  /// `audio` has Whisper's rate. Calls from several threads take turns. May throw DamagedAudio.
   Transcript transcribe(AudioStream audio, const TranscribeOptions& options);
 
   const SpeechRecipe& recipe() const { return recipe_; }

@@ -5,10 +5,56 @@
 #include <limits>
 
 #include "core/fail.h"
+#include "engine/speech/languages.h"
+#include "formats/json.h"
 #include "models/checkpoint.h"
 #include "text/tokenizer/load.h"
 
 namespace wick {
+namespace {
+
+/// The tokens among a file's pairs of a position and a token, or nothing if it has no such list.
+std::optional<std::vector<std::int64_t>> read_forced_ids(ModelSource& source,
+                                                         std::string_view name) {
+  const auto file = source.find(name);
+  if (!file) return std::nullopt;
+  const Json pairs = read_json(*file).value("forced_decoder_ids", Json());
+  if (pairs.is_null()) return std::nullopt;
+  std::vector<std::int64_t> ids;
+  for (const Json& pair : pairs) {
+    if (!pair.is_array() || pair.size() != 2 || !(pair[1].is_number() || pair[1].is_null())) {
+      fail("{}: forced_decoder_ids must list pairs of a position and a token", *file);
+    }
+    if (pair[1].is_number_integer()) ids.push_back(pair[1].get<std::int64_t>());
+  }
+  return ids;
+}
+
+/// In transformers' order: either of the two settings hides the older lists of tokens.
+void read_language_and_task(ModelSource& source, const ConfigReader& json, SpeechTokens& tokens) {
+  if (json.has("language") || json.has("task")) {
+    const std::string task = json.text("task", "transcribe");
+    if (task != "transcribe" && task != "translate") {
+      json.unsupported("task", task, "transcribe or translate");
+    }
+    tokens.translates_by_default = task == "translate";
+    // A list has a language for each recording of a batch.
+    if (const auto names = json.texts("language"); names.size() == 1) {
+      tokens.default_language = names[0];
+    }
+    return;
+  }
+  auto ids = read_forced_ids(source, "generation_config.json");
+  if (!ids) ids = read_forced_ids(source, "config.json");
+  if (!ids) return;
+  const auto is_forced = [&](TokenId id) { return std::ranges::find(*ids, id) != ids->end(); };
+  tokens.translates_by_default = is_forced(tokens.translate);
+  for (const auto& [code, id] : tokens.languages) {
+    if (is_forced(id)) tokens.default_language = code;
+  }
+}
+
+}  // namespace
 
 SpeechTokens SpeechTokens::read(ModelSource& source, const whisper::Config& config) {
   constexpr std::int64_t kSmallestMultilingualVocabulary = 51865;
@@ -44,21 +90,30 @@ SpeechTokens SpeechTokens::read(ModelSource& source, const whisper::Config& conf
     const std::string marker = tokenizer->decode({&id, 1});
     if (marker.size() > 4) tokens.languages[marker.substr(2, marker.size() - 4)] = id;
   }
+  read_language_and_task(source, json, tokens);
   return tokens;
 }
 
-void SpeechTokens::check(const TranscribeOptions& options) const {
-  const std::string& language = options.language;
-  if (!is_multilingual() && !language.empty() && language != "en") {
+std::string SpeechTokens::language_for(const TranscribeOptions& options) const {
+  const std::string& name = options.language.empty() ? default_language : options.language;
+  std::string code = language_code(name);
+  if (code.empty() || code == "auto") return is_multilingual() ? "" : "en";
+  if (!is_multilingual() && code != "en") {
     fail(
         "transcribe: this model knows only English, and not the language {}; choose one without "
         ".en in its name",
-        quote(language));
+        quote(name));
   }
-  if (is_multilingual() && !language.empty() && !languages.contains(language)) {
-    fail("transcribe: the model knows no language {}; its codes are {}", quote(language),
+  if (is_multilingual() && !languages.contains(code)) {
+    fail("transcribe: the model knows no language {}{}; its codes are {}", quote(name),
+         options.language.empty() ? ", though its configuration names it" : "",
          listed(languages, ", ", [](const auto& entry) { return entry.first; }));
   }
+  return code;
+}
+
+void SpeechTokens::check(const TranscribeOptions& options) const {
+  language_for(options);
   if (const float temperature = options.temperature.value_or(0);
       std::isnan(temperature) || temperature < 0 || temperature > 2) {
     fail("transcribe: the temperature must be from 0 to 2, but is {}", temperature);

@@ -33,6 +33,12 @@ struct SpeechTokens {
   std::int64_t tick_of(TokenId token) const { return token - first_timestamp; }
   bool is_multilingual() const { return !languages.empty(); }
 
+  /// The code of the language to write down, or nothing if it is to be detected. Throws if the
+  /// model does not know it.
+  std::string language_for(const TranscribeOptions& options) const;
+  TokenId task_for(const TranscribeOptions& options) const {
+    return options.translate.value_or(translates_by_default) ? translate : transcribe;
+  }
   /// Throws if this model cannot follow the options.
   void check(const TranscribeOptions& options) const;
   /// Timestamps enclose each segment, and never go back.
@@ -46,6 +52,9 @@ struct SpeechTokens {
   TokenId no_speech = 0, no_timestamps = 0, first_timestamp = 0;
   /// By their codes. Empty for a model that knows only English.
   std::map<std::string, TokenId, std::less<>> languages;
+  /// The checkpoint's own. It may name no language.
+  std::string default_language;
+  bool translates_by_default = false;
   std::vector<std::int64_t> suppressed, suppressed_at_first;
   /// The latest that the first segment may start.
   std::int64_t last_first_tick = 0;

@@ -1,5 +1,6 @@
 #include "engine/speech/token_writer.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -84,6 +85,8 @@ TokenWriter::Draft TokenWriter::write(std::span<const TokenId> prompt, bool time
                               .seed_high = static_cast<unsigned>(seed >> 32)}};
   Draft draft{.temperature = temperature};
   double total = 0;
+  double first_use_total = 0;
+  int first_uses = 0;
   for (; step.length < context_ && !draft.has_ended;
        ++step.position, ++step.length, ++step.sampling.draw) {
     poll_interrupt();
@@ -99,11 +102,16 @@ TokenWriter::Draft TokenWriter::write(std::span<const TokenId> prompt, bool time
       fail("transcribe: the model's output is not finite; its weights may be damaged, or need f32");
     }
     total += drawn.logprob;
+    if (drawn.token < tokens_.end && std::ranges::count(draft.tokens, drawn.token) == 0) {
+      first_use_total += drawn.logprob;
+      ++first_uses;
+    }
     step.token = drawn.token;
     draft.has_ended = drawn.token == tokens_.end;
     if (!draft.has_ended) draft.tokens.push_back(drawn.token);
   }
   draft.avg_logprob = static_cast<float>(total / std::max(step.sampling.draw, 1U));
+  draft.first_use_logprob = static_cast<float>(first_use_total / std::max(first_uses, 1));
   return draft;
 }
 

@@ -22,6 +22,8 @@ class TokenWriter {
     bool has_ended = false;
     float avg_logprob = 0;
     float temperature = 0;
+    /// The mean over the first use of each token of text, which repeating them does not raise.
+    float first_use_logprob = 0;
   };
 
   /// `tokens` outlives this.

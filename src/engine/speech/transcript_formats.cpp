@@ -42,12 +42,14 @@ std::string to_json(const Transcript& transcript) {
   for (const Transcript::Segment& segment : transcript.segments) {
     tokens.insert(tokens.end(), segment.tokens.begin(), segment.tokens.end());
     segments.push_back({{"id", segments.size()},
+                        {"seek", segment.seek},
                         {"start", segment.start},
                         {"end", segment.end},
                         {"text", segment.text},
                         {"tokens", segment.tokens},
                         {"temperature", segment.temperature},
                         {"avg_logprob", segment.avg_logprob},
+                        {"compression_ratio", segment.compression_ratio},
                         {"no_speech_prob", segment.no_speech_prob}});
   }
   const OrderedJson whole = {{"text", transcript.text},

@@ -1,14 +1,11 @@
 #include <algorithm>
-#include <cmath>
 
-#include "core/fail.h"
 #include "core/interrupt.h"
 #include "core/noise.h"
-#include "engine/speech/silence.h"
+#include "engine/speech/loudness.h"
 #include "engine/speech/speech_model.h"
 #include "engine/speech/window_text.h"
 #include "io/ascii.h"
-#include "io/resampling.h"
 #include "wick/autograd.h"
 
 namespace wick {
@@ -26,6 +23,28 @@ bool is_poor(const WindowText& text) {
   return text.is_looping || text.draft.avg_logprob < kUnsureLogprob;
 }
 
+/// What the model makes of a window before it writes a word.
+struct Impression {
+  float no_speech = 0;
+  std::string likeliest_language;
+  /// That language's share of the probability of all.
+  float clarity = 0;
+};
+
+/// OpenAI's rule asks for a poor text too, but text made up for music soon repeats itself, and is
+/// then likely. So the less the model heard a voice, the surer it must be of each new word.
+bool is_invented(const WindowText& text, const Impression& impression) {
+  constexpr float kDoubtfulSpeech = 0.4F;
+  constexpr float kClearLanguage = 0.8F;
+  constexpr float kSureLogprob = -0.5F;
+  constexpr float kGuessedLogprob = -1.5F;
+  const float logprob = text.draft.first_use_logprob;
+  if (impression.no_speech <= kDoubtfulSpeech) return false;
+  if (impression.no_speech <= kLikelyNoSpeech) return logprob < kGuessedLogprob;
+  return is_poor(text) ||
+         logprob < (impression.clarity > kClearLanguage ? kUnsureLogprob : kSureLogprob);
+}
+
 }  // namespace
 
 /// Slides a window over one recording. Each starts where the last one's complete segments end, so
@@ -36,9 +55,10 @@ class SpeechModel::Transcription {
       : model_(model),
         tokens_(model.recipe_.tokens),
         options_(options),
-        audio_(resampled(std::move(audio), whisper::kSampleRate)),
-        context_(read_context()) {
-    transcript_.language = tokens_.is_multilingual() ? options.language : "en";
+        audio_(std::move(audio)),
+        context_(read_context()),
+        language_(tokens_.language_for(options)) {
+    transcript_.language = language_;
   }
 
   Transcript run() && {
@@ -46,7 +66,7 @@ class SpeechModel::Transcription {
     timestamps_ = options_.timestamps || !is_last_window();
     while (!samples_.empty()) {
       poll_interrupt();
-      report_progress(std::max(audio_.seconds, seconds_of(start_ + std::ssize(samples_))));
+      report_progress(std::max(audio_.seconds(), seconds_of(start_ + std::ssize(samples_))));
       const std::int64_t done = transcribe_window();
       model_.files_.check();
       samples_.erase(samples_.begin(), samples_.begin() + done);
@@ -60,6 +80,9 @@ class SpeechModel::Transcription {
     }
     transcript_.text = ascii::trim(tokens_.tokenizer.decode(tokens));
     report_progress(transcript_.duration);
+    if (const std::string damage = audio_.damage(); !damage.empty()) {
+      throw DamagedAudio(damage, std::move(transcript_));
+    }
     return std::move(transcript_);
   }
 
@@ -82,9 +105,6 @@ class SpeechModel::Transcription {
     const std::size_t kept = samples_.size();
     samples_.resize(whisper::kWindowSamples + 1);
     samples_.resize(kept + audio_.read(std::span(samples_).subspan(kept)));
-    if (!std::ranges::all_of(samples_, [](float sample) { return std::abs(sample) < 1e6F; })) {
-      fail("transcribe: the audio has samples that are not numbers between about -1 and 1");
-    }
   }
 
   bool is_last_window() const { return std::ssize(samples_) <= whisper::kWindowSamples; }
@@ -97,9 +117,10 @@ class SpeechModel::Transcription {
   std::int64_t transcribe_window() {
     const std::int64_t size = std::min(std::ssize(samples_), whisper::kWindowSamples);
     const std::span<const float> window = std::span(samples_).first(size);
-    if (holds_no_speech(window)) return size;
+    const Loudness loudness(window);
+    if (loudness.holds_no_speech()) return size;
     // The model places the first word within the first second, whenever it comes.
-    const std::int64_t silence = timestamps_ ? leading_silence(window) : 0;
+    const std::int64_t silence = timestamps_ ? loudness.silence_from(0) : 0;
     if (silence > whisper::kSampleRate) return silence - whisper::kSampleRate / 5;
 
     model_.listen({window.begin(), window.end()});
@@ -107,15 +128,16 @@ class SpeechModel::Transcription {
     // Without a task or a language, the start token may be the prompt's last.
     const std::int64_t start_row = std::ssize(context_);
     const auto read_end = prompt.begin() + std::max(std::ssize(prompt) - 1, start_row + 1);
-    const float no_speech =
-        model_.writer_.read({prompt.begin(), read_end}, start_row)[tokens_.no_speech];
-    WindowText text = write_with_fallback(prompt, size, no_speech);
-    if (no_speech > kLikelyNoSpeech && is_poor(text)) return size;
+    const Impression impression = impression_after({prompt.begin(), read_end}, start_row);
+    WindowText text = write_with_fallback(prompt, size, impression.no_speech);
+    // A few words at the end of much music do not sway the model, so the end is heard again.
+    constexpr std::int64_t kHeardAgain = 4 * whisper::kSampleRate;
+    if (is_invented(text, impression)) return is_last_window() ? size : size - kHeardAgain;
 
-    const std::int64_t done = timestamps_ ? text.settle(window, is_last_window()) : size;
+    const std::int64_t done = timestamps_ ? text.settle(loudness, is_last_window()) : size;
     for (WindowText::Piece& piece : text.pieces) {
-      if (holds_no_speech(window.subspan(piece.start))) continue;
-      add_segment(std::move(piece), text.draft, no_speech);
+      if (loudness.holds_no_speech(piece.start)) continue;
+      add_segment(std::move(piece), text, impression.no_speech);
     }
     return done;
   }
@@ -125,19 +147,29 @@ class SpeechModel::Transcription {
     prompt.push_back(tokens_.start);
     if (tokens_.is_multilingual()) {
       // Until something has been said, a guess may have come from music or noise.
-      if (options_.language.empty() && transcript_.segments.empty()) language_ = detect_language();
-      if (!options_.language.empty()) language_ = options_.language;
+      if (transcript_.language.empty())
+        language_ = impression_after({tokens_.start}, 0).likeliest_language;
       prompt.push_back(tokens_.languages.at(language_));
-      prompt.push_back(options_.translate ? tokens_.translate : tokens_.transcribe);
+      prompt.push_back(tokens_.task_for(options_));
     }
     if (!timestamps_) prompt.push_back(tokens_.no_timestamps);
     return prompt;
   }
 
-  std::string detect_language() const {
-    const std::vector<float> probabilities = model_.writer_.read({tokens_.start}, 0);
-    const auto probability = [&](const auto& language) { return probabilities[language.second]; };
-    return std::ranges::max_element(tokens_.languages, {}, probability)->first;
+  /// `start_row` is that of the start token.
+  Impression impression_after(const std::vector<TokenId>& prompt, std::int64_t start_row) const {
+    const std::vector<float> probabilities = model_.writer_.read(prompt, start_row);
+    Impression impression{.no_speech = probabilities[tokens_.no_speech]};
+    float highest = -1;
+    float total = 0;
+    for (const auto& [code, token] : tokens_.languages) {
+      total += probabilities[token];
+      if (probabilities[token] <= highest) continue;
+      highest = probabilities[token];
+      impression.likeliest_language = code;
+    }
+    if (total > 0) impression.clarity = highest / total;
+    return impression;
   }
 
   /// Tries higher temperatures while the text is poor, and keeps the best.
@@ -161,17 +193,20 @@ class SpeechModel::Transcription {
     return best;
   }
 
-  void add_segment(WindowText::Piece piece, const TokenWriter::Draft& draft, float no_speech) {
+  void add_segment(WindowText::Piece piece, const WindowText& window, float no_speech) {
     std::string text(ascii::trim(tokens_.tokenizer.decode(piece.tokens)));
     if (text.empty()) return;
-    if (tokens_.is_multilingual()) transcript_.language = language_;
+    constexpr std::int64_t kFrameSamples = whisper::kWindowSamples / whisper::kFrames;
+    transcript_.language = language_;
     transcript_.segments.push_back({.start = seconds_of(start_ + piece.start),
                                     .end = seconds_of(start_ + piece.end),
                                     .text = std::move(text),
                                     .tokens = std::move(piece.tokens),
-                                    .avg_logprob = draft.avg_logprob,
+                                    .avg_logprob = window.draft.avg_logprob,
                                     .no_speech_prob = no_speech,
-                                    .temperature = draft.temperature});
+                                    .temperature = window.draft.temperature,
+                                    .compression_ratio = window.compression_ratio,
+                                    .seek = start_ / kFrameSamples});
   }
 
   SpeechModel& model_;
@@ -179,11 +214,11 @@ class SpeechModel::Transcription {
   const TranscribeOptions& options_;
   AudioStream audio_;
   std::vector<TokenId> context_;
+  std::string language_;
   /// The window, and where it starts in the recording.
   std::vector<float> samples_;
   std::int64_t start_ = 0;
   bool timestamps_ = false;
-  std::string language_;
   std::uint64_t drafts_ = 0;
   Transcript transcript_;
 };

@@ -2,43 +2,35 @@
 
 #include <algorithm>
 
-#include "engine/speech/silence.h"
 #include "formats/deflate.h"
+#include "io/ascii.h"
 
 namespace wick {
 namespace {
 
-/// By OpenAI's measure.
-bool is_repetitive(const std::string& text) {
-  constexpr double kMaxCompression = 2.4;
-  return static_cast<double>(text.size()) >
-         kMaxCompression * static_cast<double>(zip::compress(text).size());
-}
-
 /// People repeat themselves too, as in a chorus. So a repetitive text counts only if it could not
 /// have been spoken in the time, never ends, or has one segment over and over.
-bool seems_stuck(const WindowText& window, const Tokenizer& tokenizer, std::int64_t samples) {
+bool seems_stuck(const WindowText& window, std::int64_t text_bytes, std::int64_t samples) {
+  constexpr float kMaxCompression = 2.4F;
   constexpr std::int64_t kMaxBytesPerSecond = 25;
   constexpr int kMaxEqualSegments = 4;
-  std::string text;
   int equal = 0;
   int most_equal = 0;
   for (std::size_t i = 0; i < window.pieces.size(); ++i) {
-    text += tokenizer.decode(window.pieces[i].tokens);
     equal = i > 0 && window.pieces[i].tokens == window.pieces[i - 1].tokens ? equal + 1 : 1;
     most_equal = std::max(most_equal, equal);
   }
-  const bool is_too_fast = std::ssize(text) * whisper::kSampleRate > kMaxBytesPerSecond * samples;
-  return is_repetitive(text) &&
+  const bool is_too_fast = text_bytes * whisper::kSampleRate > kMaxBytesPerSecond * samples;
+  return window.compression_ratio > kMaxCompression &&
          (is_too_fast || !window.draft.has_ended || most_equal > kMaxEqualSegments);
 }
 
 /// The model's times stray by up to a second, which would cut a word. So the window ends with the
 /// last piece that ends near a pause, and in that pause. Nothing changes if no piece does so late
 /// enough.
-void end_in_pause(std::vector<WindowText::Piece>& pieces, std::span<const float> window) {
+void end_in_pause(std::vector<WindowText::Piece>& pieces, const Loudness& window) {
   constexpr std::int64_t kReach = whisper::kSampleRate;
-  const std::vector<Pause> pauses = find_pauses(window);
+  const std::vector<Pause> pauses = window.pauses();
   for (auto piece = pieces.rbegin(); piece != pieces.rend() && !pauses.empty(); ++piece) {
     const auto within = [&](const Pause& pause) {
       return std::clamp(piece->end, pause.start, pause.end);
@@ -46,7 +38,7 @@ void end_in_pause(std::vector<WindowText::Piece>& pieces, std::span<const float>
     const auto distance = [&](const Pause& pause) { return std::abs(within(pause) - piece->end); };
     const Pause& nearest = *std::ranges::min_element(pauses, {}, distance);
     const std::int64_t end = within(nearest);
-    if (distance(nearest) > kReach || end <= piece->start || end < std::ssize(window) / 4) continue;
+    if (distance(nearest) > kReach || end <= piece->start || end < window.size() / 4) continue;
     piece->end = end;
     pieces.erase(piece.base(), pieces.end());
     return;
@@ -71,11 +63,16 @@ WindowText::WindowText(TokenWriter::Draft written, const SpeechTokens& tokens,
     open = {.start = time, .end = window_samples};
   }
   if (!open.tokens.empty()) pieces.push_back(std::move(open));
-  is_looping = seems_stuck(*this, tokens.tokenizer, window_samples);
+  std::string written_text;
+  for (const Piece& piece : pieces) written_text += tokens.tokenizer.decode(piece.tokens);
+  const std::string_view text = ascii::trim(written_text);
+  compression_ratio =
+      static_cast<float>(text.size()) / static_cast<float>(zip::compress(text).size());
+  is_looping = seems_stuck(*this, std::ssize(text), window_samples);
 }
 
-std::int64_t WindowText::settle(std::span<const float> window, bool is_last) {
-  const std::int64_t window_samples = std::ssize(window);
+std::int64_t WindowText::settle(const Loudness& window, bool is_last) {
+  const std::int64_t window_samples = window.size();
   // A window always moves on by this much, and a segment that ends so near its edge may go on.
   constexpr std::int64_t kSecond = whisper::kSampleRate;
   if (is_last && !announces_more && draft.has_ended) return window_samples;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
+#include "engine/speech/loudness.h"
 #include "engine/speech/token_writer.h"
 
 namespace wick {
@@ -22,12 +22,14 @@ struct WindowText {
   WindowText(TokenWriter::Draft written, const SpeechTokens& tokens, std::int64_t window_samples);
 
   /// Drops what the window's end may have cut off, and says where the next window starts.
-  std::int64_t settle(std::span<const float> window, bool is_last);
+  std::int64_t settle(const Loudness& window, bool is_last);
 
   TokenWriter::Draft draft;
   std::vector<Piece> pieces;
   /// Whether the model ended on the start of a segment, as it does when more speech follows.
   bool announces_more = false;
+  /// By OpenAI's measure.
+  float compression_ratio = 0;
   /// Whether it seems stuck on a phrase.
   bool is_looping = false;
 };

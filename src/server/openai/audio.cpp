@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "engine/speech/transcript_formats.h"
+#include "io/ascii.h"
 #include "server/http/multipart.h"
 #include "server/openai/routes.h"
 #include "server/openai/wire.h"
@@ -47,6 +48,45 @@ std::optional<float> read_audio_temperature(const FormPart& part) {
   refuse_part(part, "a number from 0 to 1");
 }
 
+std::uint64_t read_audio_seed(const FormPart& part) {
+  std::int64_t value = 0;
+  const char* const end = part.content.data() + part.content.size();
+  const auto [rest, error] = std::from_chars(part.content.data(), end, value);
+  if (rest != end || error != std::errc()) refuse_part(part, "an integer of 64 bits");
+  return static_cast<std::uint64_t>(value);
+}
+
+/// A field that is unknown, or would not change the result, is passed over.
+void read_audio_field(const FormPart& part, AudioRequest& request) {
+  TranscribeOptions& options = request.options;
+  // The items of a list come as `name[]`.
+  const std::string name = part.name.substr(0, part.name.find('['));
+  if (name == "language" || name == "languages") {
+    if (name == "languages" && !options.language.empty() && options.language != part.content) {
+      refuse_part(part, "the only language");
+    }
+    options.language = part.content;
+  } else if (name == "prompt" || name == "keywords") {
+    if (options.prompt.size() + part.content.size() > kMaxAudioPromptBytes) {
+      refuse_part(part, "at most 64 KiB long");
+    }
+    options.prompt.append(options.prompt.empty() ? "" : " ").append(part.content);
+  } else if (name == "response_format") {
+    request.format = read_transcript_format(part);
+  } else if (name == "temperature") {
+    options.temperature = read_audio_temperature(part);
+  } else if (name == "seed") {
+    options.seed = read_audio_seed(part);
+  } else if (name == "timestamp_granularities" && part.content != "segment") {
+    refuse_part(part, "segment");
+  } else if (name == "stream" && ascii::lower(part.content) != "false" && part.content != "0") {
+    refuse_part(part, "false");
+  } else if ((name == "include" && part.content == "logprobs") ||
+             name.starts_with("known_speaker_")) {
+    refuse_part(part, "left out");
+  }
+}
+
 AudioRequest read_audio_request(const HttpRequest& http) {
   AudioRequest request;
   bool has_file = false;
@@ -54,19 +94,8 @@ AudioRequest read_audio_request(const HttpRequest& http) {
     if (part.name == "file") {
       request.file = part.content;
       has_file = true;
-    } else if (part.name == "language") {
-      request.options.language = part.content;
-    } else if (part.name == "prompt") {
-      if (part.content.size() > kMaxAudioPromptBytes) refuse_part(part, "at most 64 KiB long");
-      request.options.prompt = part.content;
-    } else if (part.name == "response_format") {
-      request.format = read_transcript_format(part);
-    } else if (part.name == "temperature") {
-      request.options.temperature = read_audio_temperature(part);
-    } else if (part.name.starts_with("timestamp_granularities") && part.content != "segment") {
-      refuse_part(part, "segment");
-    } else if (part.name == "stream" && part.content != "false" && part.content != "False") {
-      refuse_part(part, "false");
+    } else if (!part.content.empty()) {  // Forms send the fields that were left blank too.
+      read_audio_field(part, request);
     }
   }
   if (!has_file) throw ApiError(400, "file is required", "file");
@@ -84,10 +113,8 @@ auto blaming(const char* field, const auto& work) {
 }
 
 HttpResponse answer_audio(SpeechModel& model, const AudioRequest& request) {
-  AudioStream audio = blaming("file", [&] { return open_audio_bytes(request.file, "file"); });
-  audio.read = [read = std::move(audio.read)](std::span<float> samples) {
-    return blaming("file", [&] { return read(samples); });
-  };
+  AudioStream audio =
+      blaming("file", [&] { return open_audio_bytes(request.file, "file", whisper::kSampleRate); });
   const Transcript transcript = model.transcribe(std::move(audio), request.options);
   if (!request.format)
     return {.body = fmt::format(R"({{"text":{}}})", json_string(transcript.text))};
@@ -96,6 +123,14 @@ HttpResponse answer_audio(SpeechModel& model, const AudioRequest& request) {
     response.content_type = request.format == TranscriptFormat::vtt ? "text/vtt; charset=utf-8"
                                                                     : "text/plain; charset=utf-8";
   }
+  return response;
+}
+
+/// A status of 200 would hide the loss, so what was heard goes beside the error.
+HttpResponse refuse_damaged(const DamagedAudio& damage) {
+  HttpResponse response = refuse({400, damage.what(), "file"});
+  response.body.insert(response.body.rfind('}'),
+                       R"(,"text":)" + json_string(damage.transcript().text));
   return response;
 }
 
@@ -112,6 +147,8 @@ void submit_audio(SpeechModel& model, Workers& queue, AudioRequest request,
   const bool taken = queue.offer([&model, request = std::move(request), exchange] {
     try {
       exchange->respond(answer_audio(model, request));
+    } catch (const DamagedAudio& damage) {
+      exchange->respond(refuse_damaged(damage));
     } catch (const ApiError& error) {
       exchange->respond(refuse(error));
     } catch (const std::exception& error) {
@@ -124,6 +161,7 @@ void submit_audio(SpeechModel& model, Workers& queue, AudioRequest request,
 }  // namespace
 
 std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting) {
+  require_audio_libraries();
   const auto queue = std::make_shared<Workers>(1, max_waiting);
   const auto post = [&](std::string path, bool translate) {
     const auto handle = [&model, queue, translate](const HttpRequest& http,
