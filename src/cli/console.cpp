@@ -10,6 +10,7 @@
 
 #include "core/fail.h"
 #include "core/os/system.h"
+#include "io/output_guard.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::cli {
@@ -150,6 +151,10 @@ void print_json(const nlohmann::ordered_json& result) {
 }
 
 void report(std::string_view line) { status_stream().line(line); }
+
+void print_summary(const std::filesystem::path& output, std::string_view line) {
+  is_standard_output(output) ? report(line) : print(fmt::format("{}\n", line));
+}
 
 void report_progress(const Progress& progress) { status_stream().show(progress); }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
@@ -18,6 +19,9 @@ void print_json(const nlohmann::ordered_json& result);
 
 /// Writes one line to stderr.
 void report(std::string_view line);
+
+/// Prints a line about what was written to `output`, on stderr if that went to stdout.
+void print_summary(const std::filesystem::path& output, std::string_view line);
 
 struct Progress {
   /// What is being done to the file, such as "downloading".

@@ -4,7 +4,6 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
-#include "cli/summary.h"
 #include "core/fail.h"
 #include "engine/image/image_model.h"
 #include "engine/stopwatch.h"

@@ -8,7 +8,6 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
-#include "cli/summary.h"
 #include "core/fail.h"
 #include "models/quantization.h"
 

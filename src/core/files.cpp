@@ -27,9 +27,12 @@ std::string read_all(const os::File& file, const std::filesystem::path& name,
 }  // namespace
 
 std::string read_file_start(const std::filesystem::path& path, std::int64_t bytes) {
-  const MappedFile file(path);
-  return {reinterpret_cast<const char*>(file.bytes().data()),
-          std::min(static_cast<std::size_t>(bytes), file.bytes().size())};
+  const os::File file(path, os::File::Mode::map);
+  std::string start(std::min(bytes, file.size().value_or(0)), '\0');
+  std::error_code error;
+  start.resize(file.read(std::as_writable_bytes(std::span(start)), error));
+  if (error) fail_file(path, "read", error);
+  return start;
 }
 
 std::string read_file(const std::filesystem::path& path, std::int64_t max_bytes) {

@@ -75,7 +75,7 @@ class AtomicFile {
   bool can_rename_ = true;
 };
 
-/// The first `bytes` of a file, or all of a shorter one.
+/// The first `bytes` of a regular file, or all of a shorter one.
 std::string read_file_start(const std::filesystem::path& path, std::int64_t bytes);
 
 /// The bytes of a file or pipe. More than `max_bytes` is an error.

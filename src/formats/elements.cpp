@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/files.h"
+#include "core/os/pages.h"
 #include "core/tensor_impl.h"
 
 namespace wick {
@@ -114,6 +115,8 @@ Tensor read_elements(const SharedBytes& bytes, const ElementType& type, MemoryAl
   }
   memory.take(byte_size(shape, type.dtype));
   Tensor copy = Tensor::empty(shape, type.dtype);
+  // Page faults would take most of the time.
+  if (byte_size(copy) >= os::kHugePage) os::prefer_huge_pages(copy.data(), byte_size(copy));
   // No more than a slab is in memory twice.
   constexpr std::int64_t kSlab = std::int64_t{1} << 21;
   for (std::int64_t first = 0; first < shape[0]; first += kSlab) {

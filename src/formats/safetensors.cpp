@@ -49,7 +49,7 @@ safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& pat
                       as_strided(elements, entry.shape, contiguous_strides(entry.shape)));
     }
   });
-  return {std::move(tensors), std::move(header.metadata)};
+  return {std::move(tensors), std::move(header.metadata), FileWatch(file.view.data())};
 }
 
 }  // namespace

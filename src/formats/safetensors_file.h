@@ -12,6 +12,8 @@ namespace wick::safetensors {
 struct File {
   TensorMap tensors;
   std::map<std::string, std::string> metadata;
+  /// Of a watched file, for as long as any of its tensors lives.
+  FileWatch watch = {};
 };
 
 File read(const std::filesystem::path& path, Backing backing = Backing::file);

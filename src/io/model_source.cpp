@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "core/files.h"
 #include "formats/gguf.h"
+#include "formats/weight_files.h"
 #include "io/gguf_choice.h"
 #include "io/hub_names.h"
 #include "io/hub_source.h"
@@ -103,9 +104,11 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
   if (hub::is_url(name)) {
     const hub::Location location = hub::parse_url(name);
     std::unique_ptr<ModelSource> source = hub::open(location, options);
-    if (location.file.empty()) source->gguf_file_ = choose_gguf(*source, location.tag);
-    if (location.file.ends_with(".gguf"))
+    if (location.file.ends_with(".gguf")) {
       source->gguf_file_ = gguf::PartName(location.file).part(1);
+    } else if (!is_weight_file(location.file)) {
+      source->gguf_file_ = choose_gguf(*source, location.tag);
+    }
     return source;
   }
   const TaggedName model = split_tag(name);

@@ -3,8 +3,11 @@
 #include <charconv>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "core/fail.h"
+#include "core/files.h"
+#include "core/tensor_impl.h"
 #include "formats/safetensors_file.h"
 #include "ops/random.h"
 #include "runtime/placement.h"
@@ -80,7 +83,7 @@ struct SavedRandomState {
 class CheckpointFile {
  public:
   explicit CheckpointFile(const std::filesystem::path& path)
-      : source_(to_string(path)), file_(safetensors::read(path)) {
+      : source_(to_string(path)), file_(safetensors::read(path, Backing::watched_file)) {
     if (!has(kVersionKey)) {
       fail("{}: not a checkpoint; read plain weights with load_safetensors and load_state_dict",
            source_);
@@ -103,6 +106,17 @@ class CheckpointFile {
     return {section_of(file_.tensors, kModelPrefix),
             has(kValuesKey) ? file_.metadata.at(std::string(kValuesKey)) : ""};
   }
+  /// For a program's own code, which may keep the tensors.
+  ModelState copy_model_state() const {
+    ModelState state = model_state();
+    for (auto& [name, tensor] : state.tensors) {
+      const Tensor stored = std::exchange(tensor, tensor.clone());
+      MappedFile::release(std::span(data_as<const std::byte>(stored), byte_size(stored)));
+    }
+    check_unchanged();
+    return state;
+  }
+  void check_unchanged() const { file_.watch.check(); }
   TensorMap optimizer_state() const { return section_of(file_.tensors, kOptimizerPrefix); }
 
  private:
@@ -153,9 +167,11 @@ CheckpointInfo load_checkpoint_with(const std::filesystem::path& path, const nn:
                                     const ModelLoader& load_model, optim::Optimizer* optimizer) {
   const CheckpointFile file(path);
   const auto restore_model = [&] {
+    file.check_unchanged();
+    if (load_model && file.version() > 1) return load_model(file.copy_model_state());
     const ModelState state = file.model_state();
-    if (load_model && file.version() > 1) return load_model(state);
     nn::StateLoading(model, state.tensors, /*strict=*/true, to_string(path)).apply();
+    file.check_unchanged();
   };
   CheckpointInfo info = file.info();
   if (optimizer == nullptr) {

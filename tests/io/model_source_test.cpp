@@ -145,9 +145,9 @@ TEST_F(GgufChoice, UrlsNameARepositoryAFolderOrAFile) {
   const std::string site = "https://huggingface.co/acme/tiny";
   const std::map<std::string, std::vector<std::string>> urls = {
       {"m-Q4_K_M.gguf",
-       {site, site + "/", site + "/tree/main", site + "/discussions/3", site + "?library=x#use",
-        site + "/tree/refs%2Fpr%2F2", "hf.co/acme/tiny", "hf://acme/tiny", "hf://models/acme/tiny",
-        hub_.url() + "/acme/tiny"}},
+       {site, site + "/", site + "/tree/main", site + "/discussions/3",
+        site + "/blob/main/README.md", site + "?library=x#use", site + "/tree/refs%2Fpr%2F2",
+        "hf.co/acme/tiny", "hf://acme/tiny", "hf://models/acme/tiny", hub_.url() + "/acme/tiny"}},
       {"m-F16.gguf",
        {site + "/blob/main/m-F16.gguf", site + "/resolve/main/m%2DF16.gguf?download=true",
         "hf.co/acme/tiny:m-F16.gguf", "hf://acme/tiny@refs/pr/2/m-F16.gguf"}},

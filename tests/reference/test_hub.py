@@ -4,6 +4,7 @@ processes that race or are killed."""
 import hashlib
 import json
 import os
+import shutil
 import ssl
 import subprocess
 import threading
@@ -12,8 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import huggingface_hub
+import numpy as np
 import pytest
+import torch
+from gguf_files import setting, write_gguf
 from text_models import TEXT, quantize, write_wide_model
+from tiny_models import tiny_model, tiny_pipeline
 from tokenizers import Tokenizer, models
 
 REPO = "acme/tiny"
@@ -47,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
         self.start(200, len(content), {"ETag": f'"{hashlib.sha256(content).hexdigest()}"'})
 
     def content(self):
-        return self.server.files[self.path.rpartition("/")[2]]
+        return self.server.files[self.path.split("/", 5)[5]]
 
     def start(self, status, length, headers=None):
         self.send_response(status)
@@ -74,6 +79,9 @@ class Hub(ThreadingHTTPServer):
         self.downloads = []
         self.second_half = threading.Event()
         self.second_half.set()
+
+    def handle_error(self, request, client_address):
+        """A client hangs up once it has the header of a file."""
 
     def python_download(self, file=FILE, **options):
         return huggingface_hub.hf_hub_download(
@@ -212,4 +220,49 @@ def test_every_command_takes_a_gguf_file_or_a_tag(wick, hub, tmp_path, line, key
     tagged = f"{REPO}:Q4_K_M"
     quant = [] if line.startswith(("tokenize", "quantize")) else ["--quant", "q4_k_m"]
     assert run(model, *quant) == run(file) == run(tagged) == run(tagged, HF_HUB_OFFLINE="1")
-    assert len(hub.downloads) == (1 if line.startswith("tokenize") else 2)
+    assert len(list(hub.cache.glob("*/blobs/*"))) == (1 if line.startswith("tokenize") else 2)
+
+
+def add_integers(writer, _):
+    writer.add_tensor("first", np.zeros(4, "f4"))
+    writer.add_tensor("second", np.zeros(4, "i2"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "options", "complaint"),
+    [
+        (add_integers, {}, "I16"),
+        (add_integers, {"split_max_tensors": 1}, "I16"),
+        (setting("general.architecture", "mamba"), {}, "mamba"),
+        (setting("llama.rope.scaling.type", "novel"), {}, "novel"),
+        (setting("tokenizer.ggml.model", "rwkv"), {}, "rwkv"),
+    ],
+)
+def test_an_unsupported_gguf_is_refused_from_its_header(
+    wick, hub, tmp_path, edit, options, complaint
+):
+    write_gguf(tiny_model("decoder"), tmp_path / "tiny.gguf", edit, **options)
+    hub.files = {part.name: part.read_bytes() for part in tmp_path.glob("tiny*")}
+    for command in ["generate", "-p", "a"], ["serve", "--port", 0]:
+        assert complaint in wick.error(*command, "--device", "cpu", "-m", REPO, timeout=60)
+    assert list(hub.cache.glob("*/blobs/*")) == []
+
+
+def test_a_pipeline_may_have_only_sharded_fp16_weights_and_a_stray_gguf(wick, hub, tmp_path):
+    pipeline = tiny_pipeline(tmp_path / "plain").to(torch.float16)
+    pipeline.save_pretrained(tmp_path / "plain")
+    folder = shutil.copytree(
+        tmp_path / "plain", tmp_path / "sharded", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    pipeline.save_pretrained(folder, variant="fp16", max_shard_size="20KB")
+    assert list(folder.glob("unet/*index*"))
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    hub.files = {str(file.relative_to(folder)): file.read_bytes() for file in files}
+    hub.files["unet-Q4_0.gguf"] = b"not to be fetched"
+
+    def image(model):
+        flags = "-p", "a", "--steps", 1, "--seed", 0, "--size", 16, "--device", "cpu"
+        wick.json("image", "-m", model, *flags, "-o", tmp_path / "a.png")
+        return (tmp_path / "a.png").read_bytes()
+
+    assert image(f"{hub.url}/{REPO}/tree/main") == image(tmp_path / "plain")

@@ -40,7 +40,7 @@ std::vector<Route> status_routes(const Settings& settings, const ModelStatus& st
     exchange->respond({.body = text});
   };
   const auto health = [healthy = status.healthy](const HttpRequest&, const auto& exchange) {
-    if (!healthy()) throw ApiError(503, "the model's device has failed");
+    if (!healthy()) throw ApiError(503, "the model's device has failed, or its file has changed");
     exchange->respond({});
   };
   std::vector<Route> routes = {

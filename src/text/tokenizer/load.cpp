@@ -27,8 +27,10 @@ bool looks_like_json(const fs::path& path) {
 }
 
 Tokenizer require_tokenizer(ModelSource& source) {
-  if (std::optional<Tokenizer> tokenizer = load_tokenizer(source)) return *std::move(tokenizer);
-  fail_without_tokenizer(source);
+  std::optional<Tokenizer> tokenizer = load_tokenizer(source);
+  if (!tokenizer) fail_without_tokenizer(source);
+  source.keep_gguf_metadata();
+  return *std::move(tokenizer);
 }
 
 }  // namespace
