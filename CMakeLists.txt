@@ -47,7 +47,7 @@ endforeach()
 # Downloads, audio, text, models and the engine.
 wick_add_library(wick wick)
 target_link_libraries(wick PUBLIC wick_core)
-wick_link_privately(wick CURL::libcurl PCRE2::8BIT utf8proc::utf8proc)
+wick_link_privately(wick CURL::libcurl PCRE2::8BIT utf8proc::utf8proc ${wick_crypto})
 target_link_libraries(wick PRIVATE $<BUILD_INTERFACE:FFmpeg::headers>)
 foreach(folder io text models engine)
   add_subdirectory(src/${folder})

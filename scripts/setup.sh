@@ -34,7 +34,7 @@ rpm_names() {
     libavformat-dev | libswresample-dev) echo "${1%-dev}-free-devel" ;;
     libbenchmark-dev) echo google-benchmark-devel ;;
     libclang-rt-19-dev) echo compiler-rt19 ;;
-    libcurl4-*) echo libcurl-devel openssl-devel ;; # Red Hat 8's is too old, so one is built.
+    libcurl4-*) echo libcurl-devel ;;
     libhwy-dev) echo highway-devel ;;
     openmpi-bin) echo openmpi ;;
     llvm-19) echo llvm19 ;;

@@ -32,11 +32,6 @@ std::string_view without_line_end(std::string_view text) {
   return text;
 }
 
-void check_writable(const std::string& path) {
-  const AtomicFile trial(path);
-  if (std::filesystem::is_directory(path)) fail("{}: is a folder; name a file", quote(path));
-}
-
 HubOptions hub_options(const ModelFlags& model) {
   return {.revision = model.revision,
           .on_progress = [](std::string_view file, std::int64_t done, std::int64_t total) {

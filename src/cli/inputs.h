@@ -22,9 +22,6 @@ std::string read_prompt(const PromptFlags& prompt);
 std::string_view without_byte_order_mark(std::string_view text);
 std::string_view without_line_end(std::string_view text);
 
-/// Throws now, rather than after the work, if a result could not be stored there.
-void check_writable(const std::string& path);
-
 HubOptions hub_options(const ModelFlags& model);
 
 /// The device is left to be opened, unless the ranks have one.

@@ -9,6 +9,7 @@
 #include "core/files.h"
 #include "engine/speech/speech_model.h"
 #include "engine/stopwatch.h"
+#include "io/output_guard.h"
 
 namespace wick::cli {
 namespace {
@@ -53,20 +54,19 @@ void run(const TranscribeCommand& command) {
   // All that can be refused is, before the weights are fetched.
   const bool is_piped =
       command.file == "-" || command.file == "/dev/stdin" || std::filesystem::is_fifo(command.file);
+  if (command.output) {
+    check_spares(*command.output, is_piped ? "/dev/stdin" : command.file, "the recording");
+    check_output(*command.output, kTextOutput);
+  }
   const std::string piped = is_piped ? read_input(command.file) : "";
   AudioStream audio = is_piped ? open_audio_bytes(piped, "the piped input", whisper::kSampleRate)
                                : open_audio(command.file, whisper::kSampleRate);
-  if (std::error_code ignored;
-      command.output && std::filesystem::equivalent(command.file, *command.output, ignored)) {
-    fail("{}: the transcript would replace the recording; name another file",
-         quote(*command.output));
-  }
-  if (command.output) check_writable(*command.output);
   set_num_threads(command.model.threads);
   const Device device = Device::open(command.model.device);
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
   SpeechRecipe recipe = SpeechRecipe::read(*source);
   recipe.tokens.check(command.options);
+  if (command.output) check_spares(*command.output, *source);
   SpeechModel model(std::move(recipe), *source, {device, command.model.dtype});
 
   const TranscriptFormat format = format_for(command);

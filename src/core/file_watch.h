@@ -19,6 +19,8 @@ class FileWatch {
 
   /// Throws if a file has changed. Call it after the reading, and before a result is used.
   void check() const;
+  /// Throws only if bytes were missing when they were read, so a file may grow meanwhile.
+  void check_readable() const;
 
  private:
   std::set<std::weak_ptr<const MappedFile>, std::owner_less<>> files_;

@@ -146,18 +146,21 @@ void FileWatch::add(const FileWatch& other) {
 
 void FileWatch::check() const {
   for (const auto& watched : files_) {
-    const std::shared_ptr<const MappedFile> file = watched.lock();
-    if (!file) continue;
-    const MappedFile::Original& original = *file->original_;
-    if (original.has_changed()) {
+    if (const auto file = watched.lock(); file && file->original_->has_changed()) {
       fail(
           "{}: the file was changed while it was in use, so it has to be loaded again; to replace "
           "a file that is in use, write the new one beside it and rename that",
-          original.name);
+          file->original_->name);
     }
-    if (original.is_lost) {
-      fail("{}: part of the file could not be read while it was in use; load it again",
-           original.name);
+  }
+  check_readable();
+}
+
+void FileWatch::check_readable() const {
+  for (const auto& watched : files_) {
+    if (const auto file = watched.lock(); file && file->original_->is_lost) {
+      fail("{}: the file was shortened, or could not be read, while it was in use; open it again",
+           file->original_->name);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/fail.h"
+#include "core/file_watch.h"
 #include "core/files.h"
 #include "formats/json.h"
 #include "io/audio_decoder.h"
@@ -14,23 +15,26 @@ namespace wick {
 namespace {
 
 struct DecodedFile {
-  DecodedFile(std::string_view bytes, std::string name, std::unique_ptr<MappedFile> mapping)
-      : file(std::move(mapping)), decoder(bytes, std::move(name)) {}
+  DecodedFile(std::string_view bytes, std::string name, std::shared_ptr<MappedFile> mapping)
+      : file(std::move(mapping)), watch(bytes.data()), decoder(bytes, std::move(name)) {}
 
   MonoBlock next_block() {
-    if (!decoder.read(block)) return {};
+    const bool has_more = decoder.read(block);
+    watch.check_readable();
+    if (!has_more) return {};
     return {mixer.mix(block.channels, block.rate), block.rate};
   }
 
   /// Null if the caller keeps the bytes.
-  std::unique_ptr<MappedFile> file;
+  std::shared_ptr<MappedFile> file;
+  FileWatch watch;
   AudioDecoder decoder;
   AudioBlock block;
   AudioMixer mixer;
 };
 
 AudioStream open_recording(std::string_view bytes, std::string name, int rate,
-                           std::unique_ptr<MappedFile> file) {
+                           std::shared_ptr<MappedFile> file) {
   if (bytes.empty()) fail("{}: the file is empty", name);
   refuse_lfs_pointer(bytes, name);
   const auto recording = std::make_shared<DecodedFile>(bytes, std::move(name), std::move(file));
@@ -46,7 +50,7 @@ AudioStream open_audio_bytes(std::string_view bytes, std::string name, int rate)
 }
 
 AudioStream open_audio(const std::filesystem::path& path, int rate) {
-  auto file = std::make_unique<MappedFile>(path);
+  auto file = MappedFile::watched(path);
   const std::string_view bytes(reinterpret_cast<const char*>(file->bytes().data()),
                                file->bytes().size());
   return open_recording(bytes, to_string(path), rate, std::move(file));

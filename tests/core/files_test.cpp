@@ -164,7 +164,9 @@ TEST_F(PosixFiles, ShortenedUnderAWatchReadAsZerosAndSaySo) {
   const auto file = MappedFile::watched(path_);
   const FileWatch watch(&file->bytes().back());
   overwrite("");
+  EXPECT_NO_THROW(watch.check_readable());
   EXPECT_EQ(file->bytes().back(), std::byte{0});
+  EXPECT_ERROR(watch.check_readable(), "a: the file was shortened");
   EXPECT_ERROR(watch.check(), "a: the file was changed while it was in use");
 }
 
