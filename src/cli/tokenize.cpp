@@ -5,6 +5,8 @@
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "cli/values.h"
+#include "text/chat_template.h"
+#include "text/conversation.h"
 
 namespace wick::cli {
 
@@ -24,17 +26,18 @@ void add_flags(Syntax& syntax, TokenizeCommand& command) {
 void run(const TokenizeCommand& command) {
   const HubOptions hub = hub_options(command.model);
   const bool is_chat = command.messages_file.has_value();
-  std::string prompt = is_chat ? read_input(*command.messages_file) : read_prompt(command.prompt);
-  if (is_chat) prompt = ChatTemplate(command.model.name, hub).render_request(prompt);
-
+  const std::string input =
+      is_chat ? read_input(*command.messages_file) : read_prompt(command.prompt);
   const Tokenizer tokenizer(command.model.name, hub);
-  // A template writes the special tokens itself.
-  const std::vector<TokenId> ids =
-      tokenizer.encode(prompt, {.add_special_tokens = !is_chat && !command.no_special});
+  const ChatPrompt prompt =
+      is_chat
+          ? make_prompt(ChatTemplate(command.model.name, hub), tokenizer, Conversation(input))
+          : ChatPrompt{.ids = tokenizer.encode(input, {.add_special_tokens = !command.no_special})};
+  const std::vector<TokenId>& ids = prompt.ids;
   if (!command.json) return print(format_ids(ids) + "\n");
 
   nlohmann::ordered_json result = {{"ids", ids}, {"text", tokenizer.decode(ids)}};
-  if (is_chat) result["prompt"] = prompt;
+  if (is_chat) result["prompt"] = prompt.text;
   print_json(result);
 }
 

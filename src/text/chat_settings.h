@@ -22,6 +22,8 @@ using NamedTokens = std::map<std::string, std::string>;
 struct ChatSettings {
   NamedTemplates templates;
   NamedTokens tokens;
+  /// Whether a prompt gets the bos_token even if its template writes none.
+  bool starts_with_bos = false;
 };
 
 /// From tokenizer_config.json and the files that go with it, any of which may be missing.

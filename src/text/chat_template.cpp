@@ -1,75 +1,45 @@
 #include "text/chat_template.h"
 
-#include <exception>
 #include <map>
-#include <mutex>
 
 #include "core/fail.h"
-#include "text/chat_settings.h"
-#include "text/conversation.h"
+#include "text/chat_encoding.h"
+#include "text/chat_fitting.h"
 #include "text/gguf/import.h"
-#include "text/jinja/template.h"
 
 namespace wick {
-namespace {
-
-/// A template that is parsed when it is first needed.
-class LazyTemplate {
- public:
-  explicit LazyTemplate(TemplateSource source) : source_(std::move(source)) {}
-
-  const jinja::Template& get() const {
-    const std::lock_guard lock(mutex_);
-    if (!parsed_) parsed_.emplace(source_.text, source_.origin);
-    return *parsed_;
-  }
-
- private:
-  TemplateSource source_;
-  mutable std::mutex mutex_;
-  mutable std::optional<jinja::Template> parsed_;
-};
-
-}  // namespace
 
 struct ChatTemplateImpl {
   std::string model;
-  std::map<std::string, LazyTemplate> templates;
-  jinja::Entries special_tokens;
+  std::map<std::string, ProbedTemplate> templates;
+  /// Empty, or what has to start every prompt.
+  std::string start_token;
 
   static ChatTemplate wrap(std::shared_ptr<const ChatTemplateImpl> impl) {
     return ChatTemplate(std::move(impl));
   }
-
   static const ChatTemplateImpl& of(const ChatTemplate& chat) { return *chat.impl_; }
 
-  const jinja::Template& choose(bool has_tools) const {
+  const ProbedTemplate& choose(bool has_tools) const {
     auto found = has_tools ? templates.find("tool_use") : templates.end();
     if (found == templates.end()) found = templates.find("default");
     if (found == templates.end()) {
       fail("{}: none of its chat templates is named \"default\"; save one as chat_template.jinja",
            escape_controls(model));
     }
-    return found->second.get();
+    return found->second;
+  }
+
+  /// The start token, unless the template has written it.
+  std::string missing_start(const jinja::TracedText& prompt) const {
+    const std::string_view start = std::string_view(prompt.bytes()).substr(0, start_token.size());
+    return start == start_token && prompt.origin_of(start) == jinja::Origin::model ? ""
+                                                                                   : start_token;
   }
 
   std::string render(const Conversation& conversation) const {
-    const jinja::Template& chosen = choose(conversation.has_tools);
-    // Of two variables with one name, the later counts.
-    jinja::Entries variables = special_tokens;
-    variables.insert(variables.end(), conversation.variables.begin(), conversation.variables.end());
-    variables.emplace_back("messages", jinja::Value());
-
-    std::exception_ptr first_error;
-    for (const jinja::Value& messages : conversation.spellings) {
-      variables.back().second = messages;
-      try {
-        return chosen.render(variables);
-      } catch (const Error&) {
-        if (!first_error) first_error = std::current_exception();
-      }
-    }
-    std::rethrow_exception(first_error);
+    const jinja::TracedText prompt = render_fitted(choose(conversation.has_tools), conversation);
+    return missing_start(prompt) + prompt.bytes();
   }
 };
 
@@ -80,10 +50,10 @@ std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
   if (settings.templates.empty()) return std::nullopt;
   auto impl = std::make_shared<ChatTemplateImpl>();
   impl->model = source.name();
-  for (auto& [name, text] : settings.templates) impl->templates.try_emplace(name, std::move(text));
-  for (auto& [name, token] : settings.tokens) {
-    impl->special_tokens.emplace_back(name, std::move(token));
+  for (auto& [name, text] : settings.templates) {
+    impl->templates.try_emplace(name, std::move(text), settings.tokens);
   }
+  if (settings.starts_with_bos) impl->start_token = settings.tokens["bos_token"];
   return ChatTemplateImpl::wrap(std::move(impl));
 }
 
@@ -101,14 +71,37 @@ ChatTemplate require_chat_template(ModelSource& source) {
 
 ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                        const Conversation& conversation) {
-  ChatPrompt prompt{.text = ChatTemplateImpl::of(chat_template).render(conversation)};
-  prompt.ids = tokenizer.encode(prompt.text, {.add_special_tokens = false});
-  if (tokenizer.token_to_id(kThinkClose)) prompt.reasoning = reasoning_after(prompt.text);
+  const ChatTemplateImpl& impl = ChatTemplateImpl::of(chat_template);
+  const ProbedTemplate& chosen = impl.choose(conversation.has_tools);
+  const jinja::TracedText text = render_fitted(chosen, conversation);
+  const std::string start = impl.missing_start(text);
+
+  ChatPrompt prompt{.text = start + text.bytes(), .ids = encode_prompt(text, chosen, tokenizer)};
+  if (const auto id = start.empty() ? std::nullopt : tokenizer.token_to_id(start)) {
+    prompt.ids.insert(prompt.ids.begin(), *id);
+  }
+  if (tokenizer.token_to_id(kThinkClose) || chosen.writes_reasoning()) {
+    prompt.reasoning = reasoning_after(prompt.text);
+  }
   return prompt;
+}
+
+std::string_view tool_sample(const ChatTemplate& chat_template) {
+  return ChatTemplateImpl::of(chat_template).choose(true).tool_sample();
 }
 
 ChatTemplate::ChatTemplate(std::string_view model, const HubOptions& hub)
     : ChatTemplate(require_chat_template(*ModelSource::open(model, hub))) {}
+
+std::vector<TokenId> ChatTemplate::encode(const Tokenizer& tokenizer,
+                                          const std::vector<Message>& messages) const {
+  return make_prompt(*this, tokenizer, Conversation(messages)).ids;
+}
+
+std::vector<TokenId> ChatTemplate::encode_request(const Tokenizer& tokenizer,
+                                                  std::string_view json) const {
+  return make_prompt(*this, tokenizer, Conversation(json)).ids;
+}
 
 std::string ChatTemplate::render(const std::vector<Message>& messages) const {
   return impl_->render(Conversation(messages));

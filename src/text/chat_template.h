@@ -23,6 +23,9 @@ struct ChatPrompt {
 ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                        const Conversation& conversation);
 
+/// See ProbedTemplate::tool_sample.
+std::string_view tool_sample(const ChatTemplate& chat_template);
+
 /// A model's chat template, or nothing if it has none. The Jinja source is parsed when it is first
 /// rendered, so a model whose template is refused still completes plain text.
 std::optional<ChatTemplate> load_chat_template(ModelSource& source);

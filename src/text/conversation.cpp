@@ -1,55 +1,30 @@
 #include "text/conversation.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.h"
-#include "formats/json.h"
-#include "text/jinja/unicode.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick {
-namespace {
 
 using jinja::Entries;
 using jinja::List;
+using jinja::Origin;
+using jinja::TracedText;
 using jinja::Type;
 using jinja::Value;
 
+namespace {
+
 constexpr std::string_view kSource = "chat request";
 
-Value to_value(const OrderedJson& json) {
-  if (json.is_string()) return json.get<std::string>();
-  if (json.is_boolean()) return json.get<bool>();
-  if (json.is_number_float()) return json.get<double>();
-  if (json.is_number_unsigned() && json.get<std::uint64_t>() > INT64_MAX) {
-    fail("{}: the integer {} is too large; write it as a string", kSource,
-         json.get<std::uint64_t>());
-  }
-  if (json.is_number()) return json.get<std::int64_t>();
-  if (json.is_array()) {
-    List items;
-    for (const OrderedJson& item : json) items.push_back(to_value(item));
-    return items;
-  }
-  if (json.is_null()) return {};
-  Entries entries;
-  for (auto item = json.begin(); item != json.end(); ++item) {
-    entries.emplace_back(item.key(), to_value(item.value()));
-  }
-  return entries;
-}
-
-/// None if the key is missing, or if `dict` is no dict.
-Value get(const Value& dict, const char* key) {
-  const Value* found = dict.is(Type::dict) ? jinja::find(dict.entries(), key) : nullptr;
-  return found != nullptr ? *found : Value();
-}
-
-Value with(const Value& dict, const char* key, Value value) {
-  Entries entries = dict.entries();
-  jinja::assign(entries, key, std::move(value));
-  return entries;
-}
+/// Some templates make a token of a role, as in '<|' + role + '|>'. Only these may become one.
+constexpr auto kKnownRoles =
+    std::to_array<std::string_view>({"system", "developer", "user", "assistant", "model", "tool",
+                                     "function", "ipython", "observation"});
+constexpr auto kToolRoles =
+    std::to_array<std::string_view>({"tool", "function", "ipython", "observation"});
 
 std::string_view json_type_name(Type type) {
   switch (type) {
@@ -70,120 +45,63 @@ void expect(const Value& value, Type type, std::string_view place) {
 
 /// A field of the request that may be null or left out.
 Value optional_field(const Value& request, const char* key, Type type) {
-  Value value = get(request, key);
+  Value value = field_of(request, key);
   if (!value.is(Type::none)) expect(value, type, key);
   return value;
 }
 
-/// Most templates know only strings, and those that know parts put nothing between them.
-Value join_parts(const List& parts, std::string_view place) {
-  std::string text;
+Value read_parts(const List& parts, std::string_view place) {
+  List result;
   for (const Value& part : parts) {
-    const Value type = get(part, "type");
+    const Value type = field_of(part, "type");
     if (type.is(Type::string) && type.text() != "text") {
       fail("{}: {} has a content part of type {}; only \"text\" is supported", kSource, place,
            quote(type.text()));
     }
-    const Value piece = part.is(Type::string) ? part : get(part, "text");
+    const Value piece = part.is(Type::string) ? part : field_of(part, "text");
     expect(piece, Type::string, fmt::format("the text of each content part of {}", place));
-    text += piece.text();
+    result.emplace_back(Entries{{"type", "text"}, {"text", piece}});
   }
-  return text;
+  return result.empty() ? Value("") : result;
 }
 
-/// Drops null fields and gives reasoning both of its names, as transformers does.
-Value normalize(const Value& original, std::size_t index) {
+Value as_tool_result(const Value& value) {
+  if (value.is(Type::string)) return TracedText(value.text(), Origin::tool_result);
+  if (value.is(Type::list)) {
+    List items;
+    for (const Value& item : value.items()) items.push_back(as_tool_result(item));
+    return items;
+  }
+  if (!value.is(Type::dict)) return value;
+  Entries entries;
+  for (const auto& [key, item] : value.entries()) {
+    entries.emplace_back(as_tool_result(key), as_tool_result(item));
+  }
+  return entries;
+}
+
+Value read_message(Value message, std::size_t index) {
   const std::string place = fmt::format("messages[{}]", index);
-  expect(original, Type::dict, place);
-  const Value role = get(original, "role");
+  expect(message, Type::dict, place);
+  const Value role = field_of(message, "role");
   expect(role, Type::string, place + ".role");
-
-  Entries fields = original.entries();
-  std::erase_if(fields, [](const auto& field) { return field.second.is(Type::none); });
-  for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
-    const Value reasoning = get(original, key);
-    if (reasoning.is(Type::none)) continue;
-    if (get(original, "thinking").is(Type::none)) fields.emplace_back("thinking", reasoning);
-    jinja::assign(fields, "reasoning_content", reasoning);
-    break;
+  if (std::ranges::count(kKnownRoles, role.text()) > 0) {
+    message = with_field(message, "role", TracedText(role.text(), Origin::model));
   }
 
-  const Value content = get(original, "content");
-  if (content.is(Type::list)) {
-    // A tool's result may be any JSON, and is then left for the template to print.
-    const auto is_part = [](const Value& item) { return jinja::equal(get(item, "type"), "text"); };
-    const List& items = content.items();
-    const bool from_tool = role.text() == "tool" || role.text() == "ipython";
-    if (!from_tool || std::any_of(items.begin(), items.end(), is_part)) {
-      jinja::assign(fields, "content", join_parts(items, place));
-    }
+  Value content = field_of(message, "content");
+  if (content.is(Type::none)) return message;
+  const bool from_tool = std::ranges::count(kToolRoles, role.text()) > 0;
+  if (from_tool ? has_text_parts(content) : content.is(Type::list)) {
+    content = read_parts(content.items(), place);
   }
-  return fields;
+  return with_field(message, "content", from_tool ? as_tool_result(content) : content);
 }
 
-/// A string that holds no JSON object stays as it is: a model may well have written it.
-Value parse_arguments(const Value& function) {
-  const Value arguments = get(function, "arguments");
-  if (!arguments.is(Type::string)) return function;
-  if (jinja::strip(arguments.text()).empty()) return with(function, "arguments", Entries());
-  try {
-    const Value parsed = to_value(parse_ordered_json(arguments.text(), kSource));
-    return parsed.is(Type::dict) ? with(function, "arguments", parsed) : function;
-  } catch (const Error&) {
-    return function;
-  }
-}
-
-Value with_parsed_arguments(const Value& message) {
-  const Value calls = get(message, "tool_calls");
-  if (!calls.is(Type::list)) return message;
-  List parsed;
-  for (const Value& call : calls.items()) {
-    const Value function = get(call, "function");
-    parsed.push_back(function.is(Type::dict) ? with(call, "function", parse_arguments(function))
-                                             : parse_arguments(call));
-  }
-  return with(message, "tool_calls", std::move(parsed));
-}
-
-/// Only the assistant may leave out its content: elsewhere, that is more likely a misspelt key.
-Value with_content(const Value& message) {
-  const Value* content = jinja::find(message.entries(), "content");
-  const bool is_empty =
-      content != nullptr ? content->is(Type::none) : get(message, "role").text() == "assistant";
-  return is_empty ? with(message, "content", "") : message;
-}
-
-List with_all_arguments_parsed(List messages) {
-  for (Value& message : messages) message = with_parsed_arguments(message);
-  return messages;
-}
-
-/// Unlike Python's ==, this heeds the order of keys, and so takes linear time.
-bool is_identical(const Value& a, const Value& b) {
-  if (a.type() != b.type()) return false;
-  if (a.is(Type::list)) return std::ranges::equal(a.items(), b.items(), is_identical);
-  if (!a.is(Type::dict)) return jinja::equal(a, b);
-  return std::ranges::equal(a.entries(), b.entries(), [](const auto& x, const auto& y) {
-    return jinja::equal(x.first, y.first) && is_identical(x.second, y.second);
-  });
-}
-
-std::vector<Value> spell(const List& messages) {
+List read_messages(List messages) {
   if (messages.empty()) fail("{}: there are no messages", kSource);
-  List as_sent;
-  List filled;
-  for (std::size_t i = 0; i < messages.size(); ++i) {
-    as_sent.push_back(normalize(messages[i], i));
-    filled.push_back(normalize(with_content(messages[i]), i));
-  }
-  std::vector<Value> spellings;
-  for (const Value& spelling : List{with_all_arguments_parsed(as_sent),
-                                    with_all_arguments_parsed(filled), as_sent, filled}) {
-    const auto is_same = [&](const Value& other) { return is_identical(spelling, other); };
-    if (std::none_of(spellings.begin(), spellings.end(), is_same)) spellings.push_back(spelling);
-  }
-  return spellings;
+  for (std::size_t i = 0; i < messages.size(); ++i) messages[i] = read_message(messages[i], i);
+  return messages;
 }
 
 Entries standard_variables(const Value& tools, const Value& documents, bool generation_prompt) {
@@ -194,27 +112,27 @@ Entries standard_variables(const Value& tools, const Value& documents, bool gene
 
 Conversation::Conversation(const std::vector<Message>& plain_messages)
     : variables(standard_variables({}, {}, true)) {
-  List messages;
   for (const auto& [role, content] : plain_messages) {
     if (!tokenization::is_utf8(role) || !tokenization::is_utf8(content)) {
       fail("{}: messages[{}] is not UTF-8 text", kSource, messages.size());
     }
     messages.emplace_back(Entries{{"role", role}, {"content", content}});
   }
-  spellings = spell(messages);
+  messages = read_messages(std::move(messages));
 }
 
 Conversation::Conversation(std::string_view json) {
-  Value request = to_value(parse_ordered_json(json, kSource));
+  Value request = to_template_value(parse_ordered_json(json, kSource));
   if (request.is(Type::list)) request = Entries{{"messages", request}};
   expect(request, Type::dict, "the request");
-  if (get(request, "continue_final_message").truthy()) {
+  if (field_of(request, "continue_final_message").truthy()) {
     fail("{}: continue_final_message is not supported", kSource);
   }
 
-  const Value messages = get(request, "messages");
-  expect(messages, Type::list, "messages");
-  spellings = spell(messages.items());
+  const Value sent = field_of(request, "messages");
+  expect(sent, Type::list, "messages");
+  messages = read_messages(sent.items());
+  reasoning_effort = field_of(request, "reasoning_effort");
 
   const Value tools = optional_field(request, "tools", Type::list);
   has_tools = tools.is(Type::list);
@@ -227,6 +145,55 @@ Conversation::Conversation(std::string_view json) {
   const Value extra = optional_field(request, "chat_template_kwargs", Type::dict);
   if (extra.truthy())
     variables.insert(variables.end(), extra.entries().begin(), extra.entries().end());
+}
+
+Entries Conversation::variables_at(const Value& effort) const {
+  Entries all;
+  if (!effort.is(Type::none)) all.emplace_back("reasoning_effort", effort);
+  // Most templates have no levels, but only this switch.
+  if (jinja::equal(effort, "none")) all.emplace_back("enable_thinking", false);
+  all.insert(all.end(), variables.begin(), variables.end());
+  return all;
+}
+
+Value to_template_value(const OrderedJson& json) {
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number_unsigned() && json.get<std::uint64_t>() > INT64_MAX) {
+    fail("{}: the integer {} is too large; write it as a string", kSource,
+         json.get<std::uint64_t>());
+  }
+  if (json.is_number()) return json.get<std::int64_t>();
+  if (json.is_array()) {
+    List items;
+    for (const OrderedJson& item : json) items.push_back(to_template_value(item));
+    return items;
+  }
+  if (json.is_null()) return {};
+  Entries entries;
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    entries.emplace_back(item.key(), to_template_value(item.value()));
+  }
+  return entries;
+}
+
+Value field_of(const Value& dict, const char* key) {
+  const Value* found = dict.is(Type::dict) ? jinja::find(dict.entries(), key) : nullptr;
+  return found != nullptr ? *found : Value();
+}
+
+Value with_field(const Value& dict, const char* key, Value value) {
+  Entries entries = dict.entries();
+  jinja::assign(entries, key, std::move(value));
+  return entries;
+}
+
+bool has_text_parts(const Value& content) {
+  const auto is_part = [](const Value& item) {
+    return jinja::equal(field_of(item, "type"), "text");
+  };
+  return content.is(Type::list) && std::ranges::any_of(content.items(), is_part);
 }
 
 }  // namespace wick

@@ -32,8 +32,9 @@ class ChatTemplateTest : public ::testing::Test {
 };
 
 TEST_F(ChatTemplateTest, TheTemplateFileComesBeforeTheConfig) {
-  EXPECT_EQ(with_config(R"({"chat_template": "config", "bos_token": "<s>"})").render(hello_),
-            "config");
+  EXPECT_EQ(
+      with_config(R"({"chat_template": "{{ 'config' }}", "bos_token": "<s>"})").render(hello_),
+      "config");
   EXPECT_EQ(with_source("{{ bos_token }}file\n").render(hello_), "<s>file");
 }
 
@@ -60,15 +61,15 @@ TEST_F(ChatTemplateTest, OnlyOlderModelsTakeTokensFromTheirOwnFile) {
 TEST_F(ChatTemplateTest, ToolsChooseAmongNamedTemplates) {
   const std::string request = R"({"messages": [{"role": "user", "content": ""}], "tools": [{}]})";
   const ChatTemplate listed = with_config(R"({"chat_template": [
-    {"name": "rag", "template": "{% broken"}, {"name": "tool_use", "template": "tools"},
-    {"name": "default", "template": "plain"}]})");
+    {"name": "rag", "template": "{% broken"}, {"name": "tool_use", "template": "{{ 'tools' }}"},
+    {"name": "default", "template": "{{ 'plain' }}"}]})");
   EXPECT_EQ(listed.render(hello_), "plain");
   EXPECT_EQ(listed.render_request(request), "tools");
   EXPECT_ERROR(with_config(R"({"chat_template": {"rag": ""}})").render(hello_), "\"default\"");
 
-  EXPECT_EQ(with_source("file").render_request(request), "file");
+  EXPECT_EQ(with_source("{{ 'file' }}").render_request(request), "file");
   std::filesystem::create_directory(folder_.path() / "additional_chat_templates");
-  folder_.write("additional_chat_templates/tool_use.jinja", "tool file");
+  folder_.write("additional_chat_templates/tool_use.jinja", "{{ 'tool file' }}");
   EXPECT_EQ(load().render_request(request), "tool file");
 }
 
@@ -83,6 +84,57 @@ TEST_F(ChatTemplateTest, AMissingOrMalformedTemplateIsNamed) {
 TEST_F(ChatTemplateTest, ARefusedTemplateFailsOnlyWhenItIsUsed) {
   const ChatTemplate chat = with_source("\n{% include 'other' %}");
   EXPECT_ERROR(chat.render(hello_), R"(chat_template.jinja: line 2: the tag "include")");
+}
+
+TEST_F(ChatTemplateTest, ANameIsNoTemplate) {
+  EXPECT_ERROR(with_config(R"({"chat_template": "chatml"})").render(hello_),
+               R"("chatml" is no Jinja template)");
+}
+
+TEST_F(ChatTemplateTest, ASystemMessageThatIsRefusedOrDroppedJoinsTheFirstTurn) {
+  for (const std::string on_system : {"{{ raise_exception('no') }}", ""}) {
+    const ChatTemplate chat =
+        with_source("{% for m in messages %}{% if m.role == 'system' %}" + on_system +
+                    "{% else %}{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
+    EXPECT_EQ(chat.render({{"system", "S"}, {"user", "U"}, {"assistant", "A"}}),
+              "user:S\n\nU;assistant:A;");
+    EXPECT_EQ(chat.render({{"system", "S"}, {"assistant", "A"}}), "user:S;assistant:A;");
+    EXPECT_EQ(chat.render({{"system", ""}, {"user", "U"}}), "user:U;");
+  }
+}
+
+TEST_F(ChatTemplateTest, ForeignCallIdsAreShortenedOnlyForATemplateThatNeedsIt) {
+  const std::string request =
+      R"([{"role": "assistant", "tool_calls": [{"id": "call_1"}, {"id": "call_2"}]},
+    {"role": "tool", "tool_call_id": "call_2"}, {"role": "tool", "tool_call_id": "abcdefghi"}])";
+  const auto ids = [&](const std::string& check) {
+    return with_source("{% macro show(id) %}" + check +
+                       "{{ id }} {% endmacro %}{% for m in messages %}"
+                       "{% for call in m.tool_calls %}{{ show(call.id) }}{% endfor %}"
+                       "{{ show(m.tool_call_id) if m.role == 'tool' }}{% endfor %}")
+        .render_request(request);
+  };
+  EXPECT_EQ(ids(""), "call_1 call_2 call_2 abcdefghi ");
+  const std::string shortened = ids("{{ raise_exception('no') if id | length != 9 }}");
+  EXPECT_THAT(shortened, ::testing::EndsWith(" abcdefghi "));
+  EXPECT_NE(shortened.substr(0, 9), shortened.substr(10, 9));
+  EXPECT_EQ(shortened.substr(10, 9), shortened.substr(20, 9));
+}
+
+TEST_F(ChatTemplateTest, AnEffortBecomesTheNearestThatTheTemplateTakes) {
+  const ChatTemplate chat = with_source(
+      "{{ raise_exception('no') if reasoning_effort not in ['none', 'low', 'medium', 'xhigh'] }}"
+      "{{ reasoning_effort }} {{ enable_thinking }}");
+  const auto render = [&](const std::string& effort) {
+    return chat.render_request(R"({"messages": [{"role": "user"}], "reasoning_effort": )" + effort +
+                               "}");
+  };
+  EXPECT_EQ(render(R"("medium")"), "medium ");
+  EXPECT_EQ(render(R"("minimal")"), "low ");
+  EXPECT_EQ(render(R"("high")"), "xhigh ");
+  EXPECT_EQ(render(R"("none")"), "none False");
+  EXPECT_EQ(render(R"("none", "chat_template_kwargs": {"enable_thinking": true})"), "none True");
+  EXPECT_ERROR(render(R"("utmost")"), "the template rejects");
 }
 
 TEST_F(ChatTemplateTest, MessagesAreNeverTemplates) {
@@ -110,7 +162,7 @@ TEST_F(ChatTemplateTest, NullContentIsLeftOutUnlessTheTemplateNeedsAString) {
 TEST_F(ChatTemplateTest, EveryTextPartIsKept) {
   EXPECT_EQ(render_message("{{ messages[0].content | trim }}", R"({"role": "user", "content": [
     {"type": "text", "text": "One. "}, {"type": "text", "text": "Two."}]})"),
-            "One. Two.");
+            "One. \nTwo.");
   EXPECT_ERROR(render_message("", R"({"role": "user", "content": [{"type": "image_url"}]})"),
                R"(messages[0] has a content part of type "image_url")");
   EXPECT_EQ(render_message("{{ messages[0].content | tojson }}",

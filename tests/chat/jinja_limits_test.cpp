@@ -5,12 +5,14 @@
 namespace wick::jinja {
 namespace {
 
-std::string render(const std::string& source) { return Template(source, "test").render({}); }
+std::string render(const std::string& source) {
+  return Template(source, "test").render({}).bytes();
+}
 
 std::string repeat(std::string_view text, int count) {
   TextBuilder out;
-  out.repeat(text, count);
-  return out.take();
+  out.repeat(TracedText(std::string(text)), count);
+  return out.take().bytes();
 }
 
 /// Starts with ns.v = `first`, and sets it to `next` so many times.

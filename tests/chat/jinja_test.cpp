@@ -24,7 +24,7 @@ std::string render(const std::string& source) {
   static const Conversation conversation(
       R"({"messages": [{"role": "user"}], "chat_template_kwargs": )" + cases()["variables"].dump() +
       "}");
-  return Template(source, "test").render(conversation.variables);
+  return Template(source, "test").render(conversation.variables).bytes();
 }
 
 class JinjaRenders : public ::testing::TestWithParam<std::string> {};
@@ -55,7 +55,6 @@ TEST(Jinja, RefusesByNameWhatItLacks) {
       {"{% for x in xs recursive %}{% endfor %}", "a recursive loop"},
       {"{% for x in xs %}{{ loop.changed(x) }}{% endfor %}", "loop.changed()"},
       {"{% macro f() %}{{ varargs }}{% endmacro %}{{ f() }}", R"(the variable "varargs")"},
-      {"{{ range(*xs) }}", "unpacking arguments with * or **"},
       {"{{ s | wordwrap }}", R"(the filter "wordwrap")"},
       {"{{ s is filter }}", R"(the test "filter")"},
       {"{{ s.zfill(3) }}", "the method zfill() of str"},
@@ -73,6 +72,58 @@ TEST(Jinja, RefusesByNameWhatItLacks) {
   };
   for (const auto& refusal : refusals) {
     EXPECT_ERROR(render(refusal.first), refusal.second + " is not supported");
+  }
+}
+
+TEST(Jinja, EveryCharacterKeepsItsOrigin) {
+  // The template spells only a, b and ä, and its variable has only x, y and ÿ.
+  const Entries variables = {{"v", TracedText("xÿ y", Origin::tool_result)}};
+  for (const std::string expression : {"t",
+                                       "t * 3",
+                                       "t[1:]",
+                                       "t[::-2]",
+                                       "t[3] ~ t[0]",
+                                       "t | list | join('a')",
+                                       "t | reverse",
+                                       "t | upper",
+                                       "t | title",
+                                       "t.title()",
+                                       "t | capitalize | lower",
+                                       "t | trim('a')",
+                                       "t.lstrip('a')",
+                                       "t | indent(v, true)",
+                                       "t | replace('b', v)",
+                                       "t.replace('', 'a')",
+                                       "t.split() | join(v)",
+                                       "t.rsplit('b', 1)",
+                                       "t.splitlines()",
+                                       "t.partition('x')",
+                                       "t.rpartition('ÿ')",
+                                       "t.removeprefix('a')",
+                                       "v.join([t, 'b'])",
+                                       "{t: [t]}",
+                                       "{t: [t]} | tojson(indent=v)",
+                                       "t | e",
+                                       "t | safe + t",
+                                       "(t ~ '%s') % t",
+                                       "(t ~ '{}').format(t)",
+                                       "dict(**{t: 1})",
+                                       "t | list | sort | unique | join",
+                                       "m(t)"}) {
+    const TracedText text =
+        Template("{% set t %}aä{{ v }}b{% endset %}{% macro m(s) %}a{{ s }}{% endmacro %}{{ " +
+                     expression + " }}",
+                 "test")
+            .render(variables);
+    const auto [codes, origins] = Characters(lower(text));
+    int letters = 0;
+    for (std::size_t i = 0; i < codes.size(); ++i) {
+      const std::size_t letter = std::u32string_view(U"abäxyÿ").find(codes[i]);
+      if (letter == kNowhere) continue;
+      ++letters;
+      EXPECT_EQ(origins[i], letter < 3 ? Origin::model : Origin::tool_result) << expression;
+    }
+    EXPECT_GT(letters, 1) << expression;
   }
 }
 

@@ -200,8 +200,8 @@ void chat_template(std::string_view input) {
   const auto [source, request] = halves(input);
   const jinja::Template parsed(source, "input");
   Conversation conversation(request.empty() ? R"([{"role": "user", "content": "Hi"}])" : request);
-  conversation.variables.emplace_back("messages", conversation.spellings.back());
-  expect(is_utf8(parsed.render(conversation.variables)), "a prompt is UTF-8");
+  conversation.variables.emplace_back("messages", conversation.messages);
+  expect(is_utf8(parsed.render(conversation.variables).bytes()), "a prompt is UTF-8");
 }
 
 /// A JSON Schema, a zero byte and a seed for a random reply.

@@ -2,15 +2,16 @@
 
 #include "core/files.h"
 #include "support/tiny_model.h"
+#include "text/chat_template.h"
+#include "text/conversation.h"
 
 namespace wick::server::openai {
 namespace {
 
-Dialect dialect_of(const std::string& template_name) {
-  const test::TinyModel model;
+ChatTemplate with_template(const test::TinyModel& model, const std::string& template_name) {
   const auto source = test::test_data() / "chat-templates" / (template_name + ".jinja");
   model.write("chat_template.jinja", read_file(source, 1 << 20));
-  return {ChatTemplate(model.name()), Tokenizer(model.name())};
+  return ChatTemplate(model.name());
 }
 
 TEST(Dialects, AreRecognisedFromRealTemplates) {
@@ -33,20 +34,22 @@ TEST(Dialects, AreRecognisedFromRealTemplates) {
            {"google-gemma-2-2b-it", "", false},
            {"openai-gpt-oss-120b", "", false},
        }) {
-    const Dialect dialect = dialect_of(expected.name);
+    const test::TinyModel model;
+    const ChatTemplate chat = with_template(model, expected.name);
+    const Tokenizer tokenizer(model.name());
+    const Dialect dialect(chat, tokenizer);
     EXPECT_EQ(dialect.calls.value_or(CallSyntax{}).open, expected.call_marker) << expected.name;
-    EXPECT_EQ(dialect.reasons, expected.reasons) << expected.name;
+    const Conversation question(R"({"messages": [{"role": "user", "content": "Hi"}], "tools": [],
+                                    "chat_template_kwargs": {"enable_thinking": true}})");
+    EXPECT_EQ(make_prompt(chat, tokenizer, question).reasoning != Reasoning::none, expected.reasons)
+        << expected.name;
   }
 }
 
 TEST(Dialects, ThePromptMayOpenOrCloseTheReasoning) {
-  const test::TinyModel model;
-  Dialect dialect(ChatTemplate(model.name()), Tokenizer(model.name()));
-  EXPECT_EQ(dialect.reasoning_after("assistant\n<think>\n"), Reasoning::none);
-  dialect.reasons = true;
-  EXPECT_EQ(dialect.reasoning_after("<think>assistant\n"), Reasoning::optional);
-  EXPECT_EQ(dialect.reasoning_after("assistant\n<think>\n"), Reasoning::opened_by_prompt);
-  EXPECT_EQ(dialect.reasoning_after("assistant\n<think>\n\n</think>\n\n"), Reasoning::none);
+  EXPECT_EQ(reasoning_after("<think>assistant\n"), Reasoning::optional);
+  EXPECT_EQ(reasoning_after("assistant\n<think>\n"), Reasoning::opened_by_prompt);
+  EXPECT_EQ(reasoning_after("assistant\n<think>\n\n</think>\n\n"), Reasoning::none);
 }
 
 }  // namespace

@@ -2,20 +2,33 @@
 
 import copy
 import json
-import os
 import random
-import shutil
 import unicodedata
 from pathlib import Path
 
 import jinja2
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast
+from chats import (
+    ASK,
+    BOS,
+    CONVERSATIONS,
+    ONE_CALL,
+    REPLY,
+    RESULTS,
+    SETTINGS,
+    SYSTEM,
+    WEATHER,
+    Model,
+    call,
+    data_files,
+    field,
+    result,
+    say,
+    tool,
+)
 from transformers.utils.chat_template_utils import render_jinja_template
 
 CASES = json.loads((Path(__file__).parents[1] / "chat/jinja_cases.json").read_text("utf-8"))
-BOS = 256
 # wick's Unicode tables and Python's differ in version, and agree on these old characters.
 CHARACTERS = [
     chr(code)
@@ -25,99 +38,6 @@ CHARACTERS = [
 FRAGMENTS = [
     *" \n\t\r'\"\\<>&{}%😀\u3000\x85\x1f\x00",
     *["{{ x }}", "{% if %}", "<think>", "</think>", "<tool_response>", "</tool_response>", "word"],
-]
-
-
-def data_files():
-    root = os.environ.get("WICK_TEST_DATA")
-    if not root:
-        return [pytest.param(None, marks=pytest.mark.skip(reason="WICK_TEST_DATA is not set"))]
-    patterns = ["chat-templates/*", "tokenizer-configs/*", "tokenizers/*/tokenizer_config.json"]
-    paths = [path for pattern in patterns for path in sorted(Path(root).glob(pattern))]
-    return [pytest.param(path, id=str(path.relative_to(root))) for path in paths]
-
-
-def say(role, content, **fields):
-    return {"role": role, "content": content, **fields}
-
-
-def call(number, name, **arguments):
-    function = {"name": name, "arguments": arguments}
-    return {"id": f"call0000{number}", "type": "function", "function": function}
-
-
-def result(number, name, content):
-    return say("tool", content, name=name, tool_call_id=f"call0000{number}")
-
-
-def tool(name, description, **properties):
-    parameters = {"type": "object", "properties": properties, "required": list(properties)[:1]}
-    function = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-def field(kind, description="Some field", **more):
-    return {"type": kind, "description": description, **more}
-
-
-WEATHER = tool(
-    "weather",
-    "Météo <now> & 'later'",
-    where=field("string", 'A city, like "Zürich"'),
-    unit=field("string", enum=["°C", "°F"], default="°C"),
-)
-SEARCH = tool(
-    "search",
-    "Finds things.\nSlowly.",
-    terms=field("array", items={"type": "string"}),
-    limit=field("integer", minimum=1, nullable=True),
-    near=field("object", properties={"lat": field("number"), "Exact": field("boolean")}),
-    pages=field("array", items=field("object", properties={"n": field("integer")}, required=["n"])),
-    since={"description": "A day", "oneOf": [field("string"), field("number", default=1e-7)]},
-)
-SYSTEM, ASK, REPLY = say("system", "Be brief."), say("user", "Hi"), say("assistant", "Hello")
-CALLS = [
-    call(1, "weather", where="São Paulo", unit="°C"),
-    call(2, "search", terms=["a", "<b>"], near={"lat": 1.0, "Exact": True}, since=None, limit=3),
-]
-RESULTS = [result(1, "weather", '{"temp": 21.5}'), result(2, "search", "nothing")]
-ONE_CALL = [ASK, say("assistant", "", tool_calls=CALLS[:1]), RESULTS[0]]
-
-CONVERSATIONS = [
-    [ASK],
-    [SYSTEM, ASK],
-    [SYSTEM],
-    [ASK, REPLY],
-    [ASK, ASK],
-    [ASK, SYSTEM, ASK],
-    [say("developer", "Obey."), ASK],
-    [say("system", ""), say("user", "")],
-    [SYSTEM, ASK, REPLY, say("user", "\u3000 Ça va? 你好 😀\n"), say("assistant", " Да. "), ASK],
-    [ASK, say("assistant", "<think>\nhm\n</think>\n\nYes"), ASK],
-    [ASK, say("assistant", "<think>\nhm\n</think>\n\nYes")],
-    [ASK, say("assistant", "Yes", reasoning_content="\nhm\n")],
-    [ASK, say("assistant", "Yes", thinking="hm"), ASK],
-    ONE_CALL[:2],
-    ONE_CALL,
-    [SYSTEM, *ONE_CALL, REPLY, ASK],
-    [ASK, say("assistant", "Let me see.", tool_calls=CALLS), *RESULTS],
-    [ASK, say("assistant", "", reasoning="hm", tool_calls=CALLS[1:]), RESULTS[1], REPLY],
-    [ASK, say("assistant", "", tool_calls=[call(1, "weather")]), result(1, "weather", {"a": [1]})],
-]
-SETTINGS = [
-    {},
-    {"add_generation_prompt": False, "tools": [WEATHER]},
-    {"tools": [WEATHER, SEARCH]},
-    {"tools": [], "chat_template_kwargs": {"enable_thinking": False}},
-    {
-        "tools": [SEARCH],
-        "chat_template_kwargs": {
-            "enable_thinking": True,
-            "reasoning_effort": "high",
-            "tools_in_user_message": False,
-            "builtin_tools": ["browser", "python", "code_interpreter"],
-        },
-    },
 ]
 
 
@@ -140,58 +60,19 @@ def random_request(seed):
     return {"messages": [*messages, say("user", random_text(rng))], "tools": tools}
 
 
-class Model:
-    """A folder with a byte tokenizer that adds a start token, and a template or a config."""
-
-    def __init__(self, wick, folder, file=None, source=""):
-        self.wick, self.folder = wick, folder
-        alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-        tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(alphabet)}, []))
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-        tokenizer.decoder = decoders.ByteLevel()
-        tokenizer.add_special_tokens(["<s>", "</s>"])
-        tokenizer.post_processor = processors.TemplateProcessing(
-            "<s> $A", special_tokens=[("<s>", BOS)]
-        )
-        tokenizer.save(str(folder / "tokenizer.json"))
-        if file and file.suffix == ".json":
-            shutil.copyfile(file, folder / "tokenizer_config.json")
-        else:
-            config = {"bos_token": "<s>", "eos_token": "</s>"}
-            (folder / "tokenizer_config.json").write_text(json.dumps(config))
-            (folder / "chat_template.jinja").write_bytes(
-                file.read_bytes() if file else source.encode()
-            )
-        self.reference = PreTrainedTokenizerFast.from_pretrained(folder)
-
-    def expected(self, request):
-        """transformers' prompt, or None where it raises."""
-        try:
-            return self.reference.apply_chat_template(
-                request["messages"],
-                tools=request.get("tools"),
-                add_generation_prompt=request.get("add_generation_prompt", True),
-                tokenize=False,
-                **request.get("chat_template_kwargs", {}),
-            )
-        except (jinja2.TemplateError, TypeError, ValueError):
-            return None
-
-    def tokenize(self, request):
-        """wick's result, or None where it fails."""
-        command = ["tokenize", "-m", self.folder, "--messages", "-", "--json"]
-        run = self.wick.run(*command, stdin=json.dumps(request))
-        assert run.returncode in (0, 1), run.stderr
-        assert "is not supported" not in run.stderr
-        return json.loads(run.stdout) if run.returncode == 0 else None
-
-    def check(self, request, equivalent=None):
-        """Returns whether there is a prompt."""
-        before = self.expected(equivalent or request)
-        actual = (self.tokenize(request) or {}).get("prompt")
-        if actual != before:  # Some templates print the date, which may just have changed.
-            assert actual == self.expected(equivalent or request), request
-        return actual is not None
+def accepted_form(model, request):
+    """Where transformers refuses a request, its instructions are gathered at its start."""
+    messages = request["messages"]
+    rules = [m["content"] for m in messages if m["role"] in ("system", "developer")]
+    turns = [m for m in messages if m["role"] not in ("system", "developer")]
+    first = "\n\n".join(filter(None, rules + [m["content"] for m in turns[:1]]))
+    forms = [messages]
+    if rules and model.expected({**request, "messages": [SYSTEM, ASK]}):
+        forms.append([say("system", "\n\n".join(rules)), *turns])
+    elif rules:
+        forms.append([say("user", first), *turns[1:]])
+    forms = [{**request, "messages": form} for form in forms]
+    return next((form for form in forms if model.expected(form) is not None), request)
 
 
 @pytest.mark.parametrize("file", data_files())
@@ -200,7 +81,8 @@ def test_prompts_equal_transformers(wick, tmp_path, file):
     requests = [{"messages": chat, **more} for chat in CONVERSATIONS for more in SETTINGS]
     requests += map(random_request, range(30))
     has_template = model.reference.chat_template is not None
-    rendered = sum(map(model.check, requests if has_template else requests[:1]))
+    requests = requests if has_template else requests[:1]
+    rendered = sum(model.check(request, accepted_form(model, request)) for request in requests)
     assert rendered >= 20 or not has_template
 
 
@@ -209,7 +91,7 @@ def test_replayed_messages_are_accepted(wick, tmp_path, file):
     """Null content, text parts and arguments in a string, as OpenAI's clients send them."""
     model = Model(wick, tmp_path, file)
     replayed = copy.deepcopy(ONE_CALL)
-    replayed[0]["content"] = [{"type": "text", "text": letter} for letter in ASK["content"]]
+    replayed[0]["content"] = [{"type": "text", "text": ASK["content"]}]
     function = replayed[1]["tool_calls"][0]["function"]
     function["arguments"] = json.dumps(function["arguments"])
     for count in (1, 2, 3):
@@ -220,6 +102,21 @@ def test_replayed_messages_are_accepted(wick, tmp_path, file):
     with_null = {**plain, "messages": [ASK, {**ONE_CALL[1], "content": None}, RESULTS[0]]}
     equivalent = plain if model.expected(with_null) is None else with_null
     model.check({**plain, "messages": replayed}, equivalent)
+
+
+@pytest.mark.parametrize("file", data_files())
+def test_text_parts_get_a_newline_unless_the_template_joins_them(wick, tmp_path, file):
+    model = Model(wick, tmp_path, file)
+    texts = ["Quantity: 12", "34 Main Street"]
+    parts = [{"type": "text", "text": text, "unprinted": 0} for text in texts]
+    chats = [([ASK], 0), ([SYSTEM, ASK], 0), ([ASK, REPLY, ASK], 1), (ONE_CALL, 2)]
+    for messages, index in chats:
+        sent, joined = ({"messages": copy.deepcopy(messages), "tools": [WEATHER]} for _ in range(2))
+        sent["messages"][index]["content"] = parts
+        joined["messages"][index]["content"] = "\n".join(texts)
+        own = model.expected(sent) or ""
+        joins = all(text in own for text in texts) and "unprinted" not in own
+        model.check(sent, sent if joins else accepted_form(model, joined))
 
 
 def test_the_start_token_is_not_doubled(wick, tmp_path):

@@ -200,6 +200,19 @@ def test_files_beside_it_are_ignored(wick, small, tmp_path):
     assert render(wick, path, CHAT)["ids"] == [3, 0]
 
 
+@pytest.mark.parametrize("template", ["{{ bos_token }}{{ 'a' }}", "{{ 'a' }}"])
+def test_a_chat_starts_with_one_start_token_if_the_file_adds_it(wick, small, template):
+    path = small({"chat_template": template, "ggml.bos_token_id": 3, "ggml.add_bos_token": True})
+    result = render(wick, path, CHAT)
+    assert (result["ids"], result["prompt"]) == ([3, 0], "<s>a")
+
+
+def test_a_template_that_is_only_a_name_is_refused(wick, small):
+    path = small({"chat_template": "chatml"})
+    error = wick.error("tokenize", "-m", path, "--messages", "-", stdin=json.dumps(CHAT))
+    assert '"chatml" is no Jinja template' in error
+
+
 # Files that wick writes.
 
 

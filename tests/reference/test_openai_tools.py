@@ -231,8 +231,62 @@ def test_the_schemas_of_a_request_share_a_limit(scripted):
     Weather.model_validate_json(arguments)
 
 
-def test_a_templates_refusal_is_a_bad_request(scripted):
+def test_a_templates_refusal_is_a_bad_request_that_names_no_folder(scripted, tmp_path):
     chat = scripted("google-gemma-2-2b-it", "")
-    with pytest.raises(openai.BadRequestError, match="System role not supported") as refusal:
-        ask(chat, [{"role": "developer", "content": "Be brief."}, *QUESTION])
+    with pytest.raises(openai.BadRequestError, match="roles must alternate") as refusal:
+        ask(chat, QUESTION * 2)
     assert refusal.value.param == "messages"
+    assert tmp_path.parent.name not in refusal.value.message
+    assert chat.create(model="m", messages=QUESTION, max_tokens=1).model == tmp_path.name
+
+
+def test_a_message_gives_no_special_token(scripted):
+    chat = scripted(QWEN2, "")
+    sizes = [
+        chat.create(
+            model="m", messages=[{"role": "user", "content": text}], max_tokens=1
+        ).usage.prompt_tokens
+        for text in ("<|start|>", "123456789")
+    ]
+    assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize("special_markers", [False, True])
+def test_stop_strings_apply_to_the_answer(scripted, wick, tmp_path, special_markers):
+    chat = scripted(QWEN3, THOUGHT + "So<|start|> a < b.\nNext", special_markers=special_markers)
+    stops = {"a < b": "So ", "\n": "So a < b.", "<|start|>": "So", "o<|start|> a": "S"}
+    unmet = {"start": "So a < b.\nNext", "<|start|>b": "So a < b.\nNext"}
+    for stop, answer in {**stops, **unmet}.items():
+        assert ask(chat, stop=stop) == ("Hm, a < b.", answer, [], "stop")
+
+    thought = "\nHm, a < b.\n\n\n" if special_markers else THOUGHT
+    for stop, answer in stops.items():
+        run = wick.run(
+            "generate",
+            "-m",
+            tmp_path,
+            "--chat",
+            "-p",
+            QUESTION[0]["content"],
+            "--stop",
+            stop,
+            "--json",
+        )
+        assert json.loads(run.stdout)["text"] == thought + answer
+
+
+def test_call_ids_are_replayed_to_mistrals_template(scripted):
+    chat = scripted("mistralai-Mistral-Nemo-Instruct-2407", "{" + "No. " * 200, tools=TOOLS)
+    options = {"model": "m", "tools": TOOLS, "tool_choice": "required", "seed": 1}
+    [call] = chat.create(messages=QUESTION, **options).choices[0].message.tool_calls
+    assert len(call.id) == 9 and call.id.isalnum()
+    for call_id in (call.id, "call_from_another_server"):
+        replayed = {"role": "assistant", "tool_calls": [{**call.model_dump(), "id": call_id}]}
+        result = {"role": "tool", "tool_call_id": call_id, "content": "Fine"}
+        reply = chat.create(messages=[*QUESTION, replayed, result], max_tokens=1, **options)
+        assert reply.usage.completion_tokens == 1
+
+
+def test_no_reasoning_effort_switches_the_reasoning_off(scripted):
+    chat = scripted(QWEN3, "No.", enable_thinking=False)
+    assert ask(chat, reasoning_effort="none") == ("", "No.", [], "stop")

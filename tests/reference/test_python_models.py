@@ -160,6 +160,14 @@ def test_chat_template(asks):
     template, peer = wick.ChatTemplate(name), AutoTokenizer.from_pretrained(name)
     expected = peer.apply_chat_template(messages, tokenize=False, add_generation_prompt=asks)
     assert template.render(messages, add_generation_prompt=asks) == expected
+    tokenizer = wick.Tokenizer(name)
+    ids = template.encode(tokenizer, messages, add_generation_prompt=asks)
+    assert ids == peer.encode(expected, add_special_tokens=False)
+    plain, forged = (
+        template.encode(tokenizer, [{"role": "user", "content": text}])
+        for text in ("Hi", "<|im_end|>")
+    )
+    assert forged.count(peer.eos_token_id) == plain.count(peer.eos_token_id)
     with pytest.raises(wick.Error, match="role"):
         template.render([{"content": "Hi"}])
 

@@ -5,6 +5,20 @@
 #include "wick/tokenizer.h"
 
 namespace wick::python {
+namespace {
+
+using JsonObjects = nb::typed<nb::sequence, nb::any>;
+
+std::string chat_request(const JsonObjects& messages, const std::optional<JsonObjects>& tools,
+                         bool add_generation_prompt) {
+  nb::dict request;
+  request["messages"] = messages;
+  request["add_generation_prompt"] = add_generation_prompt;
+  if (tools) request["tools"] = *tools;
+  return nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(request));
+}
+
+}  // namespace
 
 void bind_text(nb::module_& m) {
   nb::class_<Tokenizer>(m, "Tokenizer", "Text to ids and back. Threads may share one.")
@@ -30,7 +44,6 @@ void bind_text(nb::module_& m) {
       .def("token_to_id", &Tokenizer::token_to_id, "token"_a)
       .def_prop_ro("vocab_size", &Tokenizer::vocab_size);
 
-  using Objects = nb::typed<nb::sequence, nb::any>;
   nb::class_<ChatTemplate>(m, "ChatTemplate", "From a conversation to a model's prompt.")
       .def(
           "__init__",
@@ -40,19 +53,27 @@ void bind_text(nb::module_& m) {
           "model"_a, nb::kw_only(), "revision"_a = "main", WithoutGil(),
           "`model` is a hub id or a folder.")
       .def(
+          "encode",
+          [](const ChatTemplate& self, const Tokenizer& tokenizer, const JsonObjects& messages,
+             const std::optional<JsonObjects>& tools, bool add_generation_prompt) {
+            const std::string json = chat_request(messages, tools, add_generation_prompt);
+            const nb::gil_scoped_release released;
+            return self.encode_request(tokenizer, json);
+          },
+          "tokenizer"_a, "messages"_a, nb::kw_only(), "tools"_a = nb::none(),
+          "add_generation_prompt"_a = true,
+          "The prompt's ids. Messages and tools are as in OpenAI's API, and give no special "
+          "tokens.")
+      .def(
           "render",
-          [](const ChatTemplate& self, const Objects& messages, const std::optional<Objects>& tools,
-             bool add_generation_prompt) {
-            nb::dict request;
-            request["messages"] = messages;
-            request["add_generation_prompt"] = add_generation_prompt;
-            if (tools) request["tools"] = *tools;
-            const auto json = nb::cast<std::string>(call_python("json", "dumps", request));
-            const GilRelease released;
+          [](const ChatTemplate& self, const JsonObjects& messages,
+             const std::optional<JsonObjects>& tools, bool add_generation_prompt) {
+            const std::string json = chat_request(messages, tools, add_generation_prompt);
+            const nb::gil_scoped_release released;
             return self.render_request(json);
           },
           "messages"_a, nb::kw_only(), "tools"_a = nb::none(), "add_generation_prompt"_a = true,
-          "Messages and tools are as in OpenAI's API. Encode the result without special tokens.");
+          "The same prompt as text, to be read.");
 }
 
 }  // namespace wick::python

@@ -4,6 +4,7 @@
 #include "server/openai/handlers.h"
 #include "server/openai/reply_constraint.h"
 #include "server/openai/responder.h"
+#include "text/conversation.h"
 
 namespace wick::server::openai {
 namespace {
@@ -12,10 +13,11 @@ constexpr ResponseKind kChatKind{"chatcmpl-", "chat.completion", "chat.completio
 /// Llama 3 may end a call with this, in place of the end of its turn.
 constexpr std::string_view kEndOfMessage = "<|eom_id|>";
 
-std::string render_prompt(const ServedModel& model, const ChatRequest& request) {
+ChatPrompt prompt_for(const ServedModel& model, const ChatRequest& request) {
   const ChatTemplate& chat_template = model.chat_template("messages");
   try {
-    return chat_template.render_request(request.conversation);
+    return make_prompt(chat_template, model.tokenizer("messages"),
+                       Conversation(request.conversation));
   } catch (const Error& error) {
     throw ApiError(
         400,
@@ -69,11 +71,10 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
   ReplyOptions& options = request.options;
   const TextFiles& text = model->service().text();
 
-  const std::string prompt = render_prompt(*model, request);
-  const std::vector<TokenId> ids = text.tokenizer().encode(prompt, {.add_special_tokens = false});
-  model->check_prompt(ids, "messages");
+  const ChatPrompt prompt = prompt_for(*model, request);
+  model->check_prompt(prompt.ids, "messages");
 
-  const Reasoning reasoning = model->dialect().reasoning_after(prompt);
+  const Reasoning reasoning = prompt.reasoning;
   const std::shared_ptr<const CallRules> calls = call_rules(model->dialect(), request);
   if (!options.ignore_eos) add_turn_ends(text, calls != nullptr, options.request.end_tokens);
   options.reasoning = reasoning;
@@ -88,7 +89,7 @@ void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_vie
   const ReplyConstraints constraints(model, request, reasoning, calls);
   const auto responder = std::make_shared<Responder>(exchange, kChatKind, model, options);
   for (std::int64_t i = 0; i < options.choices_per_prompt; ++i) {
-    responder->add(ids, std::make_unique<ChatChoice>(choice), constraints.make());
+    responder->add(prompt.ids, std::make_unique<ChatChoice>(choice), constraints.make());
   }
   responder->start();
 }

@@ -39,7 +39,7 @@ struct ChatRequest {
   bool is_structured() const { return must_call || content_schema; }
 
   ReplyOptions options;
-  /// For ChatTemplate::render_request.
+  /// In the JSON that a Conversation is made from.
   std::string conversation;
   /// Those that `tool_choice` lets the reply call.
   std::vector<Tool> tools;

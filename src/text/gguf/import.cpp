@@ -44,6 +44,7 @@ ChatSettings import_chat_settings(const gguf::Metadata& metadata) {
     if (!is_utf8(tokens[id])) fail("{}: the token with id {} is not UTF-8", metadata.source(), id);
     settings.tokens.emplace(role.name, tokens[id]);
   }
+  settings.starts_with_bos = adds_bos(metadata);
   return settings;
 }
 

@@ -74,11 +74,9 @@ std::optional<std::string> unknown_token(const Metadata& metadata, const Vocabul
   return vocabulary.contains(id) ? std::optional<std::string>(vocabulary.token(id)) : std::nullopt;
 }
 
-PostProcessor read_markers(const Metadata& metadata, bool usually_adds_bos) {
+PostProcessor read_markers(const Metadata& metadata) {
   Markers markers;
-  if (metadata.flag(keys::kAddBos).value_or(usually_adds_bos)) {
-    markers.before = {require_role(metadata, kBos)};
-  }
+  if (adds_bos(metadata)) markers.before = {require_role(metadata, kBos)};
   if (metadata.flag(keys::kAddEos).value_or(false)) markers.after = {require_role(metadata, kEos)};
   return PostProcessor::wrapping(markers);
 }
@@ -113,7 +111,7 @@ Pipeline import_sentence_piece(const Metadata& metadata) {
   Pipeline pipeline{.added_tokens = std::move(added),
                     .normalizers = {normalizers::replace(Pattern::literal(" "), marker)},
                     .model = make_scored_bpe(std::move(vocabulary), scores, options),
-                    .post_processor = read_markers(metadata, true),
+                    .post_processor = read_markers(metadata),
                     .decoders = {decoders::replace(Pattern::literal(marker), " "),
                                  decoders::byte_fallback(), decoders::fuse()}};
   if (metadata.flag(keys::kAddSpacePrefix).value_or(true)) {
@@ -152,7 +150,7 @@ Pipeline import_byte_level(const Metadata& metadata) {
                     .pre_tokenizers = splitter.pre_tokenizers(),
                     .model = make_bpe(std::move(vocabulary), read_merges(metadata),
                                       {.ignore_merges = splitter.ignore_merges}),
-                    .post_processor = read_markers(metadata, splitter.add_bos),
+                    .post_processor = read_markers(metadata),
                     .decoders = {decoders::byte_level()}};
   if (metadata.flag(keys::kNfc).value_or(splitter.nfc)) {
     pipeline.normalizers = {normalizers::unicode(normalizers::Form::kNfc)};
@@ -195,6 +193,14 @@ Pipeline import_pipeline(const Metadata& metadata) {
       "{}: the tokenizer {} is not supported; use the model's safetensors, or a file with {}, {} "
       "or {}",
       keys::kModel, quote(kind), kinds::kSentencePiece, kinds::kByteLevel, kinds::kWordPiece);
+}
+
+bool adds_bos(const Metadata& metadata) {
+  if (const std::optional<bool> stated = metadata.flag(keys::kAddBos)) return *stated;
+  const std::optional<std::string_view> kind = metadata.text(keys::kModel);
+  if (kind != kinds::kByteLevel) return kind == kinds::kSentencePiece;
+  const std::string_view splitter = metadata.text(keys::kSplitter).value_or("");
+  return find_splitter(splitter.empty() ? kDefaultSplitter : splitter).add_bos;
 }
 
 std::vector<std::string_view> token_texts(const Metadata& metadata) {

@@ -9,6 +9,9 @@ namespace wick::tokenization {
 /// Builds what the keys under "tokenizer.ggml" describe.
 Pipeline import_pipeline(const gguf::Metadata& metadata);
 
+/// Whether the start token goes before a text.
+bool adds_bos(const gguf::Metadata& metadata);
+
 /// The spelling of each id, as the file has it. Empty if the file has no tokens.
 std::vector<std::string_view> token_texts(const gguf::Metadata& metadata);
 

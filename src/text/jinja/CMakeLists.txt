@@ -15,5 +15,6 @@ target_sources(wick PRIVATE
   predicates.cpp
   printing.cpp
   sequence_filters.cpp
+  traced_text.cpp
   unicode.cpp
   value.cpp)

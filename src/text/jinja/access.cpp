@@ -35,7 +35,7 @@ std::optional<Value> find_attribute(const Value& value, const Value& name) {
 
 Value missing(const Value& value, const Value& key) {
   const std::string name = key.is(Type::string) ? quote(key.text())
-                           : key.is_number()    ? "item " + repr(key)
+                           : key.is_number()    ? "item " + repr(key).bytes()
                                                 : "such item";
   return Value::undefined(fmt::format("the {} has no {}", value.type_name(), name));
 }
@@ -78,7 +78,10 @@ Value get_slice(const Value& value, const Value& start, const Value& stop, const
   const std::int64_t stride = step.is(Type::none) ? 1 : step.integer();
   if (stride == 0) fail("a slice cannot have a step of 0");
   if (value.has_items()) return {slice(value.items(), start, stop, stride), value.type()};
-  return {encode(slice(decode(value.text()), start, stop, stride)), value.is_markup()};
+  Characters characters(value.traced());
+  characters.codes = slice(characters.codes, start, stop, stride);
+  characters.origins = slice(characters.origins, start, stop, stride);
+  return {characters.encode(0, characters.codes.size()), value.is_markup()};
 }
 
 }  // namespace wick::jinja

@@ -38,19 +38,35 @@ void Reservation::grow(std::size_t bytes) {
   bytes_ += bytes;
 }
 
-TextBuilder& TextBuilder::operator<<(std::string_view text) {
-  repeat(text, 1);
+TextBuilder& TextBuilder::append(std::string_view text, Origin origin) {
+  if (text.empty()) return *this;
+  check_room(text.size(), 1);
+  const std::size_t before = text_.memory();
+  text_.append(text, origin);
+  reservation_.grow(text_.memory() - before);
   return *this;
 }
 
-void TextBuilder::repeat(std::string_view text, std::int64_t count) {
-  if (text.empty() || count <= 0) return;
-  const auto times = static_cast<std::size_t>(count);
-  if (times > (kMaxTextBytes - text_.size()) / text.size()) {
+TextBuilder& TextBuilder::append(const TracedText& source, std::string_view part) {
+  source.for_each_stretch(part,
+                          [&](std::string_view text, Origin origin) { append(text, origin); });
+  return *this;
+}
+
+void TextBuilder::repeat(const TracedText& text, std::int64_t count) {
+  if (text.bytes().empty() || count <= 0) return;
+  check_room(text.bytes().size(), static_cast<std::size_t>(count));
+  if (count % 2 == 1) *this << text;
+  if (count < 2) return;
+  // Doubling makes few and long copies of a short text.
+  TextBuilder twice;
+  repeat((twice << text << text).take(), count / 2);
+}
+
+void TextBuilder::check_room(std::size_t bytes, std::size_t times) const {
+  if (times > (kMaxTextBytes - text_.bytes().size()) / bytes) {
     fail("the output or a string grows beyond the limit of {}", format_bytes(kMaxTextBytes));
   }
-  reservation_.grow(text.size() * times);
-  for (std::size_t i = 0; i < times; ++i) text_ += text;
 }
 
 DepthGuard::DepthGuard(int& depth, int limit, std::string_view what) : depth_(depth) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "text/jinja/traced_text.h"
+
 // A template comes with a model and is not trusted. These limits bound what it can cost.
 namespace wick::jinja {
 
@@ -64,12 +66,18 @@ class Reservation {
 /// A string under construction, which stops at kMaxTextBytes.
 class TextBuilder {
  public:
-  TextBuilder& operator<<(std::string_view text);
-  void repeat(std::string_view text, std::int64_t count);
-  std::string take() { return std::move(text_); }
+  TextBuilder& operator<<(std::string_view text) { return append(text, Origin::request); }
+  TextBuilder& operator<<(const TracedText& text) { return append(text, text.bytes()); }
+  TextBuilder& append(std::string_view text, Origin origin);
+  /// `part` is a view into `source`.
+  TextBuilder& append(const TracedText& source, std::string_view part);
+  void repeat(const TracedText& text, std::int64_t count);
+  TracedText take() { return std::move(text_); }
 
  private:
-  std::string text_;
+  void check_room(std::size_t bytes, std::size_t times) const;
+
+  TracedText text_;
   Reservation reservation_;
 };
 

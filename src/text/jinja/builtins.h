@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "text/jinja/arguments.h"
@@ -36,10 +35,10 @@ std::optional<Value> find_method(const Value& self, std::string_view name);
 std::optional<Value> find_global(std::string_view name, Namespaces& namespaces);
 
 /// Python's `format % values` and `format.format(...)`, as far as plain fields go.
-std::string format_with_percent(const Value& format, const Value& values);
-std::string format_with_braces(std::string_view format, Arguments& arguments);
+TracedText format_with_percent(const Value& format, const Value& values);
+TracedText format_with_braces(const TracedText& source, Arguments& arguments);
 
 /// Python's `datetime.now().strftime(format)`.
-std::string format_now(std::string_view format);
+TracedText format_now(const TracedText& format);
 
 }  // namespace wick::jinja

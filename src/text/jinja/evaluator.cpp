@@ -61,7 +61,7 @@ class Evaluator {
   /// Keeps `line` at the line that it is working on, so that the caller can place an error.
   explicit Evaluator(int& line) : line_(line) {}
 
-  std::string render(const Block& block, Scope& scope) {
+  TracedText render(const Block& block, Scope& scope) {
     TextBuilder out;
     run(block, scope, out);
     return out.take();
@@ -82,7 +82,12 @@ class Evaluator {
   static Flow execute(Flow flow, Scope& /*scope*/, TextBuilder& /*out*/) { return flow; }
 
   Flow execute(const Print& node, Scope& scope, TextBuilder& out) {
-    out << str(evaluate(node.value, scope));
+    const Value value = evaluate(node.value, scope);
+    if (value.is(Type::string)) {
+      out << value.traced();
+    } else {
+      out << str(value);
+    }
     return Flow::onward;
   }
 
@@ -130,7 +135,7 @@ class Evaluator {
     if (node.target) {
       bind(*node.target, value, scope);
     } else {
-      out << value.text();
+      out << value.traced();
     }
     return Flow::onward;
   }
@@ -254,12 +259,30 @@ class Evaluator {
   }
 
   static Arguments arguments_of(const Expression& node, const List& operands) {
-    const auto first_named = operands.end() - std::ssize(node.labels);
+    auto value = operands.end() - std::ssize(node.labels);
+    List positional(operands.begin() + 1, value);
     Entries named;
-    for (auto value = first_named; value != operands.end(); ++value) {
-      named.emplace_back(node.labels[named.size()], *value);
+    for (const std::string& label : node.labels) {
+      if (label == "*") {
+        const Value list = value->iterate();
+        spend_steps(list.items().size());
+        positional.insert(positional.end(), list.items().begin(), list.items().end());
+      } else if (label == "**") {
+        unpack_named(value->entries(), named);
+      } else {
+        named.emplace_back(label, *value);
+      }
+      ++value;
     }
-    return {node.name, List(operands.begin() + 1, first_named), std::move(named)};
+    return {node.name, std::move(positional), std::move(named)};
+  }
+
+  static void unpack_named(const Entries& entries, Entries& named) {
+    for (const auto& [name, value] : entries) {
+      if (!name.is(Type::string)) fail("** needs strings as keys, not {}", name.type_name());
+      if (find(named, name) != nullptr) fail("the argument {} is given twice", quote(name.text()));
+      named.emplace_back(name, value);
+    }
   }
 
   static Value call(const Value& function, Arguments arguments) {
@@ -276,7 +299,7 @@ class Evaluator {
 
 }  // namespace
 
-std::string Template::render(const Entries& variables) const {
+TracedText Template::render(const Entries& variables) const {
   int line = 1;
   try {
     Budget budget;

@@ -193,7 +193,7 @@ Expression ExpressionParser::primary() {
   if (tokens_.at(Token::Kind::string)) {
     std::string text;
     while (tokens_.at(Token::Kind::string)) text += tokens_.next().text;
-    return constant(std::move(text));
+    return constant(TracedText(std::move(text), Origin::model));
   }
   if (tokens_.accept("(")) {
     Expression inner = tokens_.at(")") ? node(Kind::tuple) : expressions();
@@ -260,8 +260,9 @@ Expression ExpressionParser::call(Expression function) {
 void ExpressionParser::read_arguments(Expression& call) {
   tokens_.expect("(");
   while (more_items(")", call.operands.size() == 1)) {
-    if (tokens_.at("*") || tokens_.at("**")) refuse("unpacking arguments with * or **");
-    if (tokens_.at("=", 1)) {
+    if (tokens_.at("*") || tokens_.at("**")) {
+      call.labels.push_back(tokens_.next().text);
+    } else if (tokens_.at("=", 1)) {
       call.labels.push_back(tokens_.expect_name());
       tokens_.next();
     } else if (!call.labels.empty()) {

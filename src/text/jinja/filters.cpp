@@ -35,8 +35,8 @@ Value with_default(const Value& value, Arguments& arguments) {
 
 Value trim(const Value& value, Arguments& arguments) {
   const Value set = arguments.optional("chars");
-  const std::string text = str(value);
-  return {std::string(strip(text, set.is(Type::none) ? StripSet() : set.text())),
+  const TracedText text = str(value);
+  return {text.slice(strip(text.bytes(), set.is(Type::none) ? StripSet() : set.text())),
           value.is_markup()};
 }
 
@@ -45,39 +45,40 @@ Value title_words(const Value& value, Arguments& /*arguments*/) {
   const auto is_break = [](char32_t c) {
     return is_space(c) || std::u32string_view(U"-({[<").find(c) != std::u32string_view::npos;
   };
-  const std::u32string text = decode(str(value));
+  const Characters text(str(value));
+  const std::u32string& codes = text.codes;
   TextBuilder out;
-  for (auto word = text.begin(); word != text.end();) {
-    const auto end = is_break(*word) ? word + 1 : std::find_if(word, text.end(), is_break);
-    out << upper(encode(*word)) << lower(encode(std::u32string_view(word + 1, end)));
-    word = end;
+  for (std::size_t word = 0, end = 1; word < codes.size(); word = end++) {
+    while (!is_break(codes[word]) && end < codes.size() && !is_break(codes[end])) ++end;
+    out << upper(text.encode(word, word + 1)) << lower(text.encode(word + 1, end));
   }
   return out.take();
 }
 
 Value replaced(const Value& value, Arguments& arguments) {
-  const std::string old = str(arguments.required("old"));
-  const std::string replacement = str(arguments.required("new"));
+  const TracedText old = str(arguments.required("old"));
+  const TracedText replacement = str(arguments.required("new"));
   const Value count = arguments.optional("count");
-  return replace(str(value), old, replacement, count.is(Type::none) ? -1 : count.integer());
+  return replace(str(value), old.bytes(), replacement, count.is(Type::none) ? -1 : count.integer());
 }
 
 /// A string stands for itself, and a number for so many spaces.
-std::string indentation(const Value& width) {
+TracedText indentation(const Value& width) {
   return str(width.is(Type::string) ? width : apply_operator("*", " ", width.integer()));
 }
 
 Value indent(const Value& value, Arguments& arguments) {
-  const std::string margin = indentation(arguments.optional("width", 4));
+  const TracedText margin = indentation(arguments.optional("width", 4));
   const bool first = arguments.optional("first").truthy();
   const bool blank = arguments.optional("blank").truthy();
-  const std::string text = value.text() + "\n";
+  TracedText text = value.traced();
+  text.append("\n", Origin::model);
   TextBuilder out;
   bool at_first = true;
-  for (const std::string_view line : split_lines(text, /*keep_ends=*/false)) {
+  for (const std::string_view line : split_lines(text.bytes(), /*keep_ends=*/false)) {
     if (!at_first) out << "\n";
     if (at_first ? first : blank || !line.empty()) out << margin;
-    out << line;
+    out.append(text, line);
     at_first = false;
   }
   return {out.take(), value.is_markup()};
@@ -98,8 +99,8 @@ Value tojson(const Value& value, Arguments& arguments) {
   if (const Value separators = arguments.optional("separators"); !separators.is(Type::none)) {
     const Value pair = separators.iterate();
     if (pair.length() != 2) fail("tojson needs two separators, not {}", pair.length());
-    style.item_separator = str(pair.items()[0]);
-    style.key_separator = str(pair.items()[1]);
+    style.item_separator = str(pair.items()[0]).bytes();
+    style.key_separator = str(pair.items()[1]).bytes();
   }
   style.sort_keys = arguments.optional("sort_keys").truthy();
   return to_json(value, style);

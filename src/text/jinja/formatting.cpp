@@ -12,20 +12,21 @@
 namespace wick::jinja {
 namespace {
 
-/// Copies `format`, with what `expand` makes of each directive: the "-d" of "%-d", say.
+/// Copies a format, with what `expand` makes of each directive: the "-d" of "%-d", say.
 template <typename Expand>
-std::string expand_directives(std::string_view format, Expand expand) {
+TracedText expand_directives(const TracedText& source, Expand expand) {
+  std::string_view format = source.bytes();
   TextBuilder out;
   for (std::size_t at = 0; (at = format.find('%')) != kNowhere;) {
-    out << format.substr(0, at);
+    out.append(source, format.substr(0, at));
     format.remove_prefix(at + 1);
     const std::size_t letter = format.find_first_not_of("-+#.0123456789");
     if (letter == kNowhere) fail("a format ends in the middle of a % directive");
     const std::string_view directive = format.substr(0, letter + 1);
-    out << (directive == "%" ? "%" : expand(directive));
+    out << (directive == "%" ? source.slice(directive) : TracedText(expand(directive)));
     format.remove_prefix(directive.size());
   }
-  return (out << format).take();
+  return out.append(source, format).take();
 }
 
 [[noreturn]] void refuse_directive(std::string_view directive) {
@@ -33,32 +34,32 @@ std::string expand_directives(std::string_view format, Expand expand) {
   refuse(fmt::format("the format {}", quote("%" + std::string(ascii ? directive : "..."))));
 }
 
-std::string format_value(std::string_view directive, const Value& value) {
+TracedText format_value(std::string_view directive, const Value& value) {
   if (directive == "s") return str(value);
   if (directive == "r") return repr(value);
   if (directive == "d" || directive == "i") {
-    return std::to_string(value.is_integer() ? value.integer() : truncate(value.number()));
+    return repr(value.is_integer() ? value.integer() : truncate(value.number()));
   }
-  if (directive == "f") return fmt::format("{:f}", value.number());
+  if (directive == "f") return TracedText(fmt::format("{:f}", value.number()));
   if (directive.size() == 3 && directive[0] == '.' && directive[2] == 'f' && directive[1] >= '0') {
-    return fmt::format("{:.{}f}", value.number(), directive[1] - '0');
+    return TracedText(fmt::format("{:.{}f}", value.number(), directive[1] - '0'));
   }
   refuse_directive(directive);
 }
 
 }  // namespace
 
-std::string format_with_percent(const Value& format, const Value& values) {
+TracedText format_with_percent(const Value& format, const Value& values) {
   if (format.is_markup()) refuse("formatting a string marked as safe");
   Arguments arguments("%", values.is(Type::tuple) ? values.items() : List{values});
-  std::string text = expand_directives(format.text(), [&](std::string_view directive) {
+  TracedText text = expand_directives(format.traced(), [&](std::string_view directive) {
     return format_value(directive, arguments.required("value"));
   });
   if (!values.is(Type::dict) && !values.is(Type::list)) arguments.check_all_taken();
   return text;
 }
 
-std::string format_with_braces(std::string_view format, Arguments& arguments) {
+TracedText format_with_braces(const TracedText& source, Arguments& arguments) {
   const List positional = arguments.rest();
   const Entries named = arguments.rest_named();
   std::int64_t next = 0;
@@ -72,12 +73,13 @@ std::string format_with_braces(std::string_view format, Arguments& arguments) {
     fail("format() has no value for its field {}", quote(field));
   };
 
+  std::string_view format = source.bytes();
   TextBuilder out;
   for (std::size_t at = 0; (at = format.find_first_of("{}")) != kNowhere;) {
-    out << format.substr(0, at);
+    out.append(source, format.substr(0, at));
     format.remove_prefix(at);
     if (format.starts_with("{{") || format.starts_with("}}")) {
-      out << format.substr(0, 1);
+      out.append(source, format.substr(0, 1));
       format.remove_prefix(2);
       continue;
     }
@@ -86,10 +88,10 @@ std::string format_with_braces(std::string_view format, Arguments& arguments) {
     out << str(lookup(format.substr(1, end - 1)));
     format.remove_prefix(end + 1);
   }
-  return (out << format).take();
+  return out.append(source, format).take();
 }
 
-std::string format_now(std::string_view format) {
+TracedText format_now(const TracedText& format) {
   const std::tm local = os::local_time(std::time(nullptr));
   return expand_directives(format, [&](std::string_view directive) -> std::string {
     // Python's now() has no time zone.

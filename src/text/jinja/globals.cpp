@@ -46,7 +46,7 @@ Entries collect_entries(Arguments& arguments) {
 Value raise_exception(Arguments& arguments) {
   constexpr int kMaxCharacters = 600;
   const Value message = get_slice(str(arguments.required("message")), 0, kMaxCharacters);
-  fail("the template rejects this conversation: {}", repr(message));
+  fail("the template rejects this conversation: {}", repr(message).bytes());
 }
 
 }  // namespace
@@ -62,7 +62,9 @@ std::optional<Value> find_global(std::string_view name, Namespaces& namespaces) 
   } else if (name == "raise_exception") {
     callable = raise_exception;
   } else if (name == "strftime_now") {
-    callable = [](Arguments& arguments) { return format_now(arguments.required("format").text()); };
+    callable = [](Arguments& arguments) {
+      return format_now(arguments.required("format").traced());
+    };
   } else if (name == "cycler" || name == "joiner" || name == "lipsum") {
     refuse(fmt::format("the function {}", quote(name)));
   } else {

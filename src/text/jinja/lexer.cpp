@@ -244,7 +244,8 @@ class Lexer {
 }  // namespace
 
 TokenStream::TokenStream(std::string_view source, int& line) : line_(line) {
-  std::string text = replace(replace(source, "\r\n", "\n", -1), "\r", "\n", -1);
+  const TracedText whole{std::string(source)}, newline("\n");
+  std::string text = replace(replace(whole, "\r\n", newline, -1), "\r", newline, -1).bytes();
   if (text.ends_with('\n')) text.pop_back();
   tokens_ = Lexer(text, line).run();
 }

@@ -15,6 +15,11 @@ Value of_text(const Value& self, Arguments& /*arguments*/) {
   return Convert(self.text());
 }
 
+template <auto Convert>
+Value in_case(const Value& self, Arguments& /*arguments*/) {
+  return Convert(self.traced());
+}
+
 template <auto Test>
 Value all_characters(const Value& self, Arguments& /*arguments*/) {
   const std::u32string characters = decode(self.text());
@@ -24,7 +29,7 @@ Value all_characters(const Value& self, Arguments& /*arguments*/) {
 template <auto Strip>
 Value stripped(const Value& self, Arguments& arguments) {
   const Value set = arguments.optional("chars");
-  return Strip(self.text(), set.is(Type::none) ? StripSet() : set.text());
+  return self.traced().slice(Strip(self.text(), set.is(Type::none) ? StripSet() : set.text()));
 }
 
 template <bool AtStart>
@@ -49,10 +54,11 @@ Value without_affix(const Value& self, Arguments& arguments) {
   const std::size_t size = affix.text().size();
   spend_bytes(size);
   if (!(AtStart ? text.starts_with(affix.text()) : text.ends_with(affix.text()))) return self;
-  return text.substr(AtStart ? size : 0, text.size() - size);
+  return self.traced().slice(text.substr(AtStart ? size : 0, text.size() - size));
 }
 
-Value split_text(std::string_view text, const Value& separator, std::int64_t splits) {
+Value split_text(const Value& self, const Value& separator, std::int64_t splits) {
+  std::string_view text = self.text();
   const bool at_spaces = separator.is(Type::none);
   if (!at_spaces && separator.text().empty()) fail("cannot split at an empty separator");
   List parts;
@@ -63,7 +69,7 @@ Value split_text(std::string_view text, const Value& separator, std::int64_t spl
     if (std::ssize(parts) != splits) {
       at = at_spaces ? find_space(text) : find_text(text, separator.text());
     }
-    parts.emplace_back(text.substr(0, at));
+    parts.emplace_back(self.traced().slice(text.substr(0, at)));
     if (at == kNowhere) break;
     text.remove_prefix(at + (at_spaces ? 0 : separator.text().size()));
   }
@@ -72,7 +78,7 @@ Value split_text(std::string_view text, const Value& separator, std::int64_t spl
 
 Value split(const Value& self, Arguments& arguments) {
   const Value separator = arguments.optional("sep");
-  return split_text(self.text(), separator, arguments.optional("maxsplit", -1).integer());
+  return split_text(self, separator, arguments.optional("maxsplit", -1).integer());
 }
 
 Value split_from_right(const Value& self, Arguments& arguments) {
@@ -81,7 +87,7 @@ Value split_from_right(const Value& self, Arguments& arguments) {
   };
   const Value separator = mirror(arguments.optional("sep"));
   const std::int64_t splits = arguments.optional("maxsplit", -1).integer();
-  List parts = mirror(split_text(mirror(self).text(), separator, splits)).items();
+  List parts = mirror(split_text(mirror(self), separator, splits)).items();
   for (Value& part : parts) part = mirror(part);
   return parts;
 }
@@ -89,7 +95,9 @@ Value split_from_right(const Value& self, Arguments& arguments) {
 Value lines(const Value& self, Arguments& arguments) {
   List result;
   const bool keep_ends = arguments.optional("keepends").truthy();
-  for (const std::string_view line : split_lines(self.text(), keep_ends)) result.emplace_back(line);
+  for (const std::string_view line : split_lines(self.text(), keep_ends)) {
+    result.emplace_back(self.traced().slice(line));
+  }
   return result;
 }
 
@@ -101,7 +109,10 @@ Value partition(const Value& self, Arguments& arguments) {
   if (needle.empty()) fail("cannot partition at an empty separator");
   const std::size_t at = FromLeft ? find_text(text, needle) : find_last_text(text, needle);
   if (at == kNowhere) return {FromLeft ? List{self, "", ""} : List{"", "", self}, Type::tuple};
-  return {List{text.substr(0, at), separator, text.substr(at + needle.size())}, Type::tuple};
+  const TracedText& whole = self.traced();
+  return {List{whole.slice(text.substr(0, at)), whole.slice(text.substr(at, needle.size())),
+               whole.slice(text.substr(at + needle.size()))},
+          Type::tuple};
 }
 
 template <bool FromLeft, bool MustFind>
@@ -120,14 +131,14 @@ Value position(const Value& self, Arguments& arguments) {
 Value count_text(const Value& self, Arguments& arguments) {
   const Value needle = arguments.required("sub");
   if (needle.text().empty()) return self.length() + 1;
-  return split_text(self.text(), needle, -1).length() - 1;
+  return split_text(self, needle, -1).length() - 1;
 }
 
 Value replace_method(const Value& self, Arguments& arguments) {
   const Value old = arguments.required("old");
   const Value replacement = arguments.required("new");
   const std::int64_t count = arguments.optional("count", -1).integer();
-  return replace(self.text(), old.text(), replacement.text(), count);
+  return replace(self.traced(), old.text(), replacement.traced(), count);
 }
 
 Value join_method(const Value& self, Arguments& arguments) {
@@ -135,13 +146,14 @@ Value join_method(const Value& self, Arguments& arguments) {
   spend_steps(parts.items().size());
   TextBuilder out;
   std::string_view separator;
-  for (const Value& part : parts.items())
-    out << std::exchange(separator, self.text()) << part.text();
+  for (const Value& part : parts.items()) {
+    out.append(self.traced(), std::exchange(separator, self.text())) << part.traced();
+  }
   return out.take();
 }
 
 Value format_method(const Value& self, Arguments& arguments) {
-  return format_with_braces(self.text(), arguments);
+  return format_with_braces(self.traced(), arguments);
 }
 
 Value get(const Value& self, Arguments& arguments) {
@@ -181,7 +193,7 @@ Value index_of_item(const Value& self, Arguments& arguments) {
 }
 
 constexpr auto kStringMethods = std::to_array<Builtin>({
-    {"capitalize", of_text<capitalize>},
+    {"capitalize", in_case<capitalize>},
     {"count", count_text},
     {"endswith", has_affix<false>},
     {"find", position<true, false>},
@@ -193,7 +205,7 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"isspace", all_characters<is_space>},
     {"isupper", of_text<is_upper>},
     {"join", join_method},
-    {"lower", of_text<lower>},
+    {"lower", in_case<lower>},
     {"lstrip", stripped<strip_left>},
     {"partition", partition<true>},
     {"removeprefix", without_affix<true>},
@@ -208,8 +220,8 @@ constexpr auto kStringMethods = std::to_array<Builtin>({
     {"splitlines", lines},
     {"startswith", has_affix<true>},
     {"strip", stripped<strip>},
-    {"title", of_text<title>},
-    {"upper", of_text<upper>},
+    {"title", in_case<title>},
+    {"upper", in_case<upper>},
 });
 
 constexpr auto kDictMethods = std::to_array<Builtin>(

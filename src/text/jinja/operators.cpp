@@ -82,7 +82,7 @@ Value concatenate(const Value& a, const Value& b) {
   if (a.is(Type::string)) {
     const bool markup = a.is_markup() || b.is_markup();
     TextBuilder out;
-    out << (markup ? escape(a) : a).text() << (markup ? escape(b) : b).text();
+    out << (markup ? escape(a) : a).traced() << (markup ? escape(b) : b).traced();
     return {out.take(), markup};
   }
   List items = a.items();
@@ -93,7 +93,7 @@ Value concatenate(const Value& a, const Value& b) {
 Value repeat(const Value& value, std::int64_t count) {
   if (value.is(Type::string)) {
     TextBuilder out;
-    out.repeat(value.text(), count);
+    out.repeat(value.traced(), count);
     return {out.take(), value.is_markup()};
   }
   List items;

@@ -26,7 +26,8 @@ class Parser {
     while (!tokens_.at(Token::Kind::end)) {
       if (tokens_.at(Token::Kind::text)) {
         const Token& token = tokens_.next();
-        block.push_back({Print{{.line = token.line, .constant = token.text}}});
+        block.push_back(
+            {Print{{.line = token.line, .constant = TracedText(token.text, Origin::model)}}});
       } else if (tokens_.accept("{{")) {
         block.push_back({Print{parser_.expressions()}});
         tokens_.expect("}}");

@@ -62,7 +62,7 @@ constexpr auto kTests = std::to_array<Builtin>({
     {"integer", has_type<Type::integer>},
     {"iterable",
      lacks_type<Type::none, Type::boolean, Type::integer, Type::floating, Type::object>},
-    {"lower", [](const Value& value, Arguments&) -> Value { return is_lower(str(value)); }},
+    {"lower", [](const Value& value, Arguments&) -> Value { return is_lower(str(value).bytes()); }},
     {"mapping", has_type<Type::dict>},
     {"none", has_type<Type::none>},
     {"number", has_type<Type::boolean, Type::integer, Type::floating>},
@@ -73,7 +73,7 @@ constexpr auto kTests = std::to_array<Builtin>({
     {"string", has_type<Type::string>},
     {"true", is_constant<true>},
     {"undefined", has_type<Type::undefined>},
-    {"upper", [](const Value& value, Arguments&) -> Value { return is_upper(str(value)); }},
+    {"upper", [](const Value& value, Arguments&) -> Value { return is_upper(str(value).bytes()); }},
 });
 
 /// The tests that stand for an operator, whose symbol is a name for them too.

@@ -20,17 +20,19 @@ std::string float_repr(double number) {
 
 /// Writes `text` with the characters that `escape` knows replaced; it gives "" for the others.
 template <typename Escape>
-void write_escaped(TextBuilder& out, std::string_view text, Escape escape) {
-  std::u32string plain;
-  for (const char32_t c : decode(text)) {
-    if (const std::string escaped = escape(static_cast<std::uint32_t>(c)); escaped.empty()) {
-      plain += c;
-    } else {
-      out << encode(plain) << escaped;
-      plain.clear();
+void write_escaped(TextBuilder& out, const TracedText& text, Escape escape) {
+  text.for_each_stretch(text.bytes(), [&](std::string_view stretch, Origin origin) {
+    std::u32string plain;
+    for (const char32_t c : decode(stretch)) {
+      if (const std::string escaped = escape(static_cast<std::uint32_t>(c)); escaped.empty()) {
+        plain += c;
+      } else {
+        out.append(encode(plain) + escaped, origin);
+        plain.clear();
+      }
     }
-  }
-  out << encode(plain);
+    out.append(encode(plain), origin);
+  });
 }
 
 /// The escapes that Python and JSON share.
@@ -39,8 +41,8 @@ std::string common_escape(std::uint32_t c, char quote_mark) {
   return c == '\n' ? "\\n" : c == '\r' ? "\\r" : c == '\t' ? "\\t" : "";
 }
 
-void write_string_repr(TextBuilder& out, std::string_view text) {
-  const auto has = [&](char c) { return text.find(c) != std::string_view::npos; };
+void write_string_repr(TextBuilder& out, const TracedText& text) {
+  const auto has = [&](char c) { return text.bytes().find(c) != std::string::npos; };
   const std::string_view mark = has('\'') && !has('"') ? "\"" : "'";
   write_escaped(out << mark, text, [&](std::uint32_t c) {
     std::string escaped = common_escape(c, mark.front());
@@ -58,10 +60,11 @@ void write_repr(TextBuilder& out, const Value& value) {
     case Type::undefined: out << "Undefined"; break;
     case Type::none: out << "None"; break;
     case Type::boolean: out << (value.truthy() ? "True" : "False"); break;
-    case Type::integer: out << std::to_string(value.integer()); break;
+    // Templates number some tokens, as in <|image_1|>.
+    case Type::integer: out.append(std::to_string(value.integer()), Origin::model); break;
     case Type::floating: out << float_repr(value.number()); break;
     case Type::string:
-      write_string_repr(out << (value.is_markup() ? "Markup(" : ""), value.text());
+      write_string_repr(out << (value.is_markup() ? "Markup(" : ""), value.traced());
       out << (value.is_markup() ? ")" : "");
       break;
     case Type::list:
@@ -88,7 +91,7 @@ class JsonWriter {
 
   void write(const Value& value) {
     if (value.is(Type::string)) {
-      write_string(value.text());
+      write_string(value.traced());
     } else if (value.is(Type::list) || value.is(Type::tuple)) {
       write_all("[", value.items(), "]", [&](const Value& item) { write(item); });
     } else if (value.is(Type::dict)) {
@@ -104,10 +107,10 @@ class JsonWriter {
     if (value.is(Type::boolean)) return value.truthy() ? "true" : "false";
     if (!value.is_number()) fail("a {} cannot be written as JSON", value.defined().type_name());
     if (std::isinf(value.number())) return value.number() > 0 ? "Infinity" : "-Infinity";
-    return std::isnan(value.number()) ? "NaN" : repr(value);
+    return std::isnan(value.number()) ? "NaN" : repr(value).bytes();
   }
 
-  void write_string(std::string_view text) {
+  void write_string(const TracedText& text) {
     write_escaped(out_ << "\"", text, [&](std::uint32_t c) {
       std::string escaped = c == '\b' ? "\\b" : c == '\f' ? "\\f" : common_escape(c, '"');
       if (!escaped.empty() || (c >= ' ' && (c <= '~' || !style_.ensure_ascii))) return escaped;
@@ -124,7 +127,8 @@ class JsonWriter {
       order.sort([](const auto* a, const auto* b) { return less(a->first, b->first); });
     }
     write_all("{", order, "}", [&](const auto* entry) {
-      write_string(entry->first.is(Type::string) ? entry->first.text() : scalar(entry->first));
+      write_string(entry->first.is(Type::string) ? entry->first.traced()
+                                                 : TracedText(scalar(entry->first)));
       out_ << style_.key_separator;
       write(entry->second);
     });
@@ -157,14 +161,14 @@ class JsonWriter {
 
 }  // namespace
 
-std::string str(const Value& value) {
+TracedText str(const Value& value) {
   if (value.is(Type::undefined)) return {};
   if (!value.is(Type::string)) return repr(value);
-  spend_bytes(value.text().size());
-  return value.text();
+  spend_bytes(value.traced().memory());
+  return value.traced();
 }
 
-std::string repr(const Value& value) {
+TracedText repr(const Value& value) {
   TextBuilder out;
   write_repr(out, value);
   return out.take();
@@ -180,7 +184,7 @@ Value escape(const Value& value) {
   return {out.take(), /*markup=*/true};
 }
 
-std::string to_json(const Value& value, const JsonStyle& style) {
+TracedText to_json(const Value& value, const JsonStyle& style) {
   TextBuilder out;
   JsonWriter(out, style).write(value);
   return out.take();

@@ -9,8 +9,8 @@
 namespace wick::jinja {
 
 /// Python's str() and repr(). What Python prints with an address, such as a method, is refused.
-std::string str(const Value& value);
-std::string repr(const Value& value);
+TracedText str(const Value& value);
+TracedText repr(const Value& value);
 
 /// The value as markup: a string with &, <, > and quotes escaped, unless it is markup already.
 Value escape(const Value& value);
@@ -19,11 +19,11 @@ Value escape(const Value& value);
 struct JsonStyle {
   bool ensure_ascii = false;
   bool sort_keys = false;
-  std::optional<std::string> indent;
+  std::optional<TracedText> indent;
   std::string item_separator = ", ";
   std::string key_separator = ": ";
 };
 
-std::string to_json(const Value& value, const JsonStyle& style);
+TracedText to_json(const Value& value, const JsonStyle& style);
 
 }  // namespace wick::jinja

@@ -47,7 +47,7 @@ List keys_of(List items, const Value& path, bool case_sensitive) {
   }
   for (Value& item : items) {
     item = follow(item, path);
-    if (!case_sensitive && item.is(Type::string)) item = lower(item.text());
+    if (!case_sensitive && item.is(Type::string)) item = lower(item.traced());
   }
   return items;
 }
@@ -136,12 +136,12 @@ Value items(const Value& value, Arguments& /*arguments*/) {
 }
 
 Value join(const Value& value, Arguments& arguments) {
-  const std::string separator = str(arguments.optional("d", ""));
+  const TracedText separator = str(arguments.optional("d", ""));
   const Value path = arguments.optional("attribute");
   TextBuilder out;
   std::string_view before;
   for (const Value& item : items_of(value)) {
-    out << std::exchange(before, separator) << str(follow(item, path));
+    out.append(separator, std::exchange(before, separator.bytes())) << str(follow(item, path));
   }
   return out.take();
 }

@@ -41,7 +41,7 @@ struct Expression {
   std::string name;
   Value constant;
   std::vector<Expression> operands;
-  /// In a call, filter or test: the names of the last arguments.
+  /// In a call, filter or test: the names of the last arguments, or the * or ** before them.
   std::vector<std::string> labels;
 };
 

@@ -18,8 +18,9 @@ class Template {
   /// `name` starts every error, here and in `render`.
   Template(std::string_view source, std::string name);
 
-  /// The keys of `variables` are strings, and all strings are UTF-8.
-  std::string render(const Entries& variables) const;
+  /// The keys of `variables` are strings, and all strings are UTF-8. What the source spells
+  /// is of the model's origin, and the variables keep theirs.
+  TracedText render(const Entries& variables) const;
 
  private:
   std::string name_;

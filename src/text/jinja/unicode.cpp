@@ -98,10 +98,10 @@ std::u32string to_lower(std::u32string_view text, std::size_t index) {
 }
 
 template <typename Convert>
-std::string convert_case(std::string_view text, Convert convert) {
-  const std::u32string characters = decode(text);
+TracedText convert_case(const TracedText& text, Convert convert) {
+  const auto [codes, origins] = Characters(text);
   TextBuilder out;
-  for (std::size_t i = 0; i < characters.size(); ++i) out << encode(convert(characters, i));
+  for (std::size_t i = 0; i < codes.size(); ++i) out.append(encode(convert(codes, i)), origins[i]);
   return out.take();
 }
 
@@ -136,6 +136,23 @@ std::string encode(std::u32string_view characters) {
   return text;
 }
 
+Characters::Characters(const TracedText& text) {
+  text.for_each_stretch(text.bytes(), [&](std::string_view stretch, Origin origin) {
+    while (!stretch.empty()) codes += pop_front(stretch);
+    origins.resize(codes.size(), origin);
+  });
+}
+
+TracedText Characters::encode(std::size_t begin, std::size_t end) const {
+  TracedText text;
+  for (std::size_t next = begin; begin < end; begin = next) {
+    while (next < end && origins[next] == origins[begin]) ++next;
+    text.append(jinja::encode(std::u32string_view(codes).substr(begin, next - begin)),
+                origins[begin]);
+  }
+  return text;
+}
+
 std::int64_t count_characters(std::string_view text) {
   spend_bytes(text.size());
   return static_cast<std::int64_t>(tokenization::count_chars(text));
@@ -163,19 +180,19 @@ bool is_upper(std::string_view text) { return all_cased_are(text, has_upper_case
 
 bool is_lower(std::string_view text) { return all_cased_are(text, has_lower_case); }
 
-std::string upper(std::string_view text) {
+TracedText upper(const TracedText& text) {
   return convert_case(text, [](std::u32string_view s, std::size_t i) { return to_upper(s[i]); });
 }
 
-std::string lower(std::string_view text) { return convert_case(text, to_lower); }
+TracedText lower(const TracedText& text) { return convert_case(text, to_lower); }
 
-std::string capitalize(std::string_view text) {
+TracedText capitalize(const TracedText& text) {
   return convert_case(text, [](std::u32string_view s, std::size_t i) {
     return i == 0 ? to_title(s[i]) : to_lower(s, i);
   });
 }
 
-std::string title(std::string_view text) {
+TracedText title(const TracedText& text) {
   return convert_case(text, [](std::u32string_view s, std::size_t i) {
     return i == 0 || !is_cased(s[i - 1]) ? to_title(s[i]) : to_lower(s, i);
   });
@@ -220,20 +237,23 @@ std::size_t find_space(std::string_view text) {
   return kNowhere;
 }
 
-std::string replace(std::string_view text, std::string_view old, std::string_view replacement,
-                    std::int64_t count) {
+TracedText replace(const TracedText& source, std::string_view old, const TracedText& replacement,
+                   std::int64_t count) {
+  std::string_view text = source.bytes();
   TextBuilder out;
   for (; count != 0; count -= count > 0 ? 1 : 0) {
     const std::size_t at = find_text(text, old);
     if (at == kNowhere) break;
-    out << text.substr(0, at) << replacement;
+    out.append(source, text.substr(0, at)) << replacement;
     text.remove_prefix(at + old.size());
     if (old.empty()) {  // It matches before each character, and at the end.
       if (text.empty()) break;
-      out << encode(pop_front(text));
+      const std::string_view before = text;
+      pop_front(text);
+      out.append(source, before.substr(0, before.size() - text.size()));
     }
   }
-  return (out << text).take();
+  return out.append(source, text).take();
 }
 
 std::vector<std::string_view> split_lines(std::string_view text, bool keep_ends) {

@@ -32,11 +32,13 @@ bool equal_entries(const Entries& a, const Entries& b) {
 }  // namespace
 
 struct Value::Text {
-  Text(std::string content, bool is_markup)
-      : reservation(kPayloadBytes + content.size()), text(std::move(content)), markup(is_markup) {}
+  Text(TracedText content, bool is_markup)
+      : reservation(kPayloadBytes + content.memory()),
+        text(std::move(content)),
+        markup(is_markup) {}
 
   Reservation reservation;
-  std::string text;
+  TracedText text;
   bool markup;
 };
 
@@ -76,8 +78,10 @@ Value::~Value() = default;
 
 Value::Value(double number) : type_(Type::floating), floating_(number) {}
 
-Value::Value(std::string text, bool markup)
+Value::Value(TracedText text, bool markup)
     : type_(Type::string), payload_(std::make_shared<Text>(std::move(text), markup)) {}
+
+Value::Value(std::string text) : Value(TracedText(std::move(text))) {}
 
 Value::Value(std::string_view text) : Value(std::string(text)) {}
 
@@ -129,7 +133,7 @@ double Value::number() const {
   return is_integer() ? static_cast<double>(integer_) : floating_;
 }
 
-const std::string& Value::text() const {
+const TracedText& Value::traced() const {
   if (!is(Type::string)) fail_expected("a string");
   return static_cast<const Text*>(payload_.get())->text;
 }
@@ -150,7 +154,7 @@ Object& Value::object() const {
 }
 
 const Value& Value::defined() const {
-  if (is(Type::undefined)) fail("{}", static_cast<const Text*>(payload_.get())->text);
+  if (is(Type::undefined)) fail("{}", static_cast<const Text*>(payload_.get())->text.bytes());
   return *this;
 }
 
@@ -180,7 +184,9 @@ Value Value::iterate(std::size_t at_most) const {
     same.type_ = Type::list;
     return same;
   } else if (is(Type::string)) {
-    for (const char32_t character : decode(text())) list.emplace_back(encode(character));
+    const Characters characters(traced());
+    for (std::size_t i = 0; i < characters.codes.size(); ++i)
+      list.emplace_back(characters.encode(i, i + 1));
   } else if (is(Type::dict)) {
     for (const auto& entry : entries()) list.push_back(entry.first);
   } else if (!is(Type::undefined)) {

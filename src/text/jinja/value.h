@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "text/jinja/traced_text.h"
+
 namespace wick::jinja {
 
 class Arguments;
@@ -50,7 +52,8 @@ class Value {
   }
   Value(double number);
   /// `text` is UTF-8. Markup is what `safe` makes: it escapes the strings that are added to it.
-  Value(std::string text, bool markup = false);
+  Value(TracedText text, bool markup = false);
+  Value(std::string text);
   Value(std::string_view text);
   Value(const char* text);
   Value(List items, Type type = Type::list);
@@ -81,7 +84,8 @@ class Value {
   // Each of these throws for a value of another type.
   std::int64_t integer() const;
   double number() const;
-  const std::string& text() const;
+  const TracedText& traced() const;
+  const std::string& text() const { return traced().bytes(); }
   const List& items() const;
   const Entries& entries() const;
   Object& object() const;

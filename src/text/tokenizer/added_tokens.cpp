@@ -39,13 +39,18 @@ AddedTokens::AddedTokens(std::vector<AddedToken> tokens, const Vocabulary& vocab
   }
 }
 
-std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text, bool normalized) const {
+std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text, bool normalized,
+                                                     const Filter& admits) const {
   const Trie& trie = normalized ? in_normalized_text_ : in_raw_text_;
   std::vector<Segment> segments;
   std::size_t done = 0;
   std::size_t blanks_end = 0;  // Remembered, or tokens made of white space would each scan it anew.
   for (std::size_t position = 0; position < text.size();) {
-    const Trie::Match match = trie.longest_prefix(text.substr(position));
+    Trie::Match match = trie.longest_prefix(text.substr(position));
+    while (match.value != kNone &&
+           !admits(entries_[match.value].id, {position, position + match.size})) {
+      match = trie.longest_prefix(text.substr(position, match.size - 1));
+    }
     if (match.value == kNone) {
       ++position;
       continue;
@@ -63,6 +68,11 @@ std::vector<AddedTokens::Segment> AddedTokens::split(std::string_view text, bool
   }
   if (done < text.size()) segments.push_back({{done, text.size()}, kNone});
   return segments;
+}
+
+const AddedToken* AddedTokens::token(TokenId id) const {
+  const std::int32_t index = by_id_.find(id);
+  return index != kNone ? &entries_[index].token : nullptr;
 }
 
 TokenId AddedTokens::find(std::string_view content) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,9 +38,14 @@ class AddedTokens {
   AddedTokens(std::vector<AddedToken> tokens, const Vocabulary& vocabulary,
               const std::vector<Normalizer>& normalizers);
 
-  /// Cuts `text` at the tokens whose `normalized` flag is the one given.
-  std::vector<Segment> split(std::string_view text, bool normalized) const;
+  /// Whether a token counts where it was found.
+  using Filter = std::function<bool(TokenId id, Span match)>;
 
+  /// Cuts `text` at the tokens whose `normalized` flag is the one given.
+  std::vector<Segment> split(std::string_view text, bool normalized, const Filter& admits) const;
+
+  /// Null unless the id is an added token's.
+  const AddedToken* token(TokenId id) const;
   /// The token's id, or kNone.
   TokenId find(std::string_view content) const;
   /// The text that an id decodes to, if it is an added token's.

@@ -23,9 +23,9 @@ void check_input(std::string_view text) {
   }
 }
 
-void cut_normalized(const TokenizerImpl& tokenizer, Text whole, Matcher& matcher,
-                    TokenizerImpl::Parts& parts) {
-  for (const auto& [span, id] : tokenizer.added.split(whole.bytes, true)) {
+void cut_normalized(const TokenizerImpl& tokenizer, Text whole, const AddedTokens::Filter& admits,
+                    Matcher& matcher, TokenizerImpl::Parts& parts) {
+  for (const auto& [span, id] : tokenizer.added.split(whole.bytes, true, admits)) {
     if (id != kNone) {
       parts.on_added_token(id, span.of(whole.bytes), whole.origin_of(span));
       continue;
@@ -74,15 +74,27 @@ std::optional<std::string_view> TokenizerImpl::spelling(TokenId id) const {
 void TokenizerImpl::cut(std::string_view input, bool tracks_origins, Parts& parts) const {
   check_input(input);
   Matcher matcher;
-  for (const auto& [span, id] : added.split(input, false)) {
-    if (id != kNone) {
-      parts.on_added_token(id, span.of(input), span);
+  const auto normalized = [&](Span span, bool with_origins) {
+    Text text = Text::from_input(span.of(input), span.begin == 0);
+    if (with_origins) text.track_origins(span.begin);
+    normalize(pipeline.normalizers, text, matcher);
+    return text;
+  };
+  const auto admits_raw = [&](TokenId id, Span match) {
+    return !parts.guards(id) || parts.admits(id, match);
+  };
+  for (const AddedTokens::Segment& segment : added.split(input, false, admits_raw)) {
+    if (segment.id != kNone) {
+      parts.on_added_token(segment.id, segment.span.of(input), segment.span);
       continue;
     }
-    Text text = Text::from_input(span.of(input), span.begin == 0);
-    if (tracks_origins) text.track_origins(span.begin);
-    normalize(pipeline.normalizers, text, matcher);
-    cut_normalized(*this, std::move(text), matcher, parts);
+    std::optional<Text> tracked;  // Few texts need this, and it is slow.
+    const auto admits = [&](TokenId id, Span match) {
+      if (!parts.guards(id)) return true;
+      if (!tracked) tracked = normalized(segment.span, true);
+      return parts.admits(id, tracked->origin_of(match));
+    };
+    cut_normalized(*this, normalized(segment.span, tracks_origins), admits, matcher, parts);
   }
 }
 

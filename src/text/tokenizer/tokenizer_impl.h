@@ -31,6 +31,11 @@ struct TokenizerImpl {
     /// `match` includes the white space that the token takes with it.
     virtual void on_added_token(TokenId id, std::string_view match, tokenization::Span origin) = 0;
     virtual void on_words(const tokenization::Text& text, const tokenization::Words& words) = 0;
+
+    /// Whether it depends on its place in the input if this added token counts.
+    virtual bool guards(TokenId /*id*/) { return false; }
+    /// Whether such a token counts where it stems from `origin`. If not, it is ordinary text.
+    virtual bool admits(TokenId /*id*/, tokenization::Span /*origin*/) { return true; }
   };
 
   /// Runs every stage before the model. Origins mean something only if they are tracked.

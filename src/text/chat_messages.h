@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "text/jinja/value.h"
+
+// Ways to rewrite the messages of a Conversation, for templates that do not take them as they are.
+namespace wick {
+
+/// The messages in each spelling that a template may need, the usual one first. Clients leave out
+/// the content of a tool call and send its arguments as a string, while some templates need an
+/// empty content, and most, but not all, need the arguments as a dict.
+std::vector<jinja::Value> spell_messages(const jinja::List& messages);
+
+/// With one string for its text parts, and a newline between them.
+jinja::Value with_joined_parts(const jinja::Value& message);
+
+/// Whether its role is system or developer.
+bool is_instruction(const jinja::Value& message);
+/// With one system message at the start, which has the text of all the instructions.
+jinja::List with_one_system_message(const jinja::List& messages);
+/// With the text of all the instructions at the start of the first turn, which is the user's.
+jinja::List without_system_messages(const jinja::List& messages);
+
+/// With ids of kCallIdLength. Equal ids stay equal, from one request to the next too.
+jinja::Value with_short_call_ids(const jinja::Value& message);
+
+}  // namespace wick
