@@ -4,7 +4,7 @@ target_sources(wick_core PRIVATE
 
 set(os_sources file.cpp fork.cpp library.cpp pages.cpp process.cpp socket.cpp system.cpp)
 if(NOT WIN32)
-  list(APPEND os_sources free_memory.cpp)
+  list(APPEND os_sources cgroups.cpp free_memory.cpp)
 endif()
 list(TRANSFORM os_sources PREPEND os/${wick_system}/)
 target_sources(wick_core PRIVATE ${os_sources})

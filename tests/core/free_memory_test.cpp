@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "core/os/posix/cgroups.h"
 #include "support/files.h"
 
 namespace wick::os {
@@ -16,6 +17,7 @@ class FreeMemory : public ::testing::Test {
     root_.write(name, content);
   }
   std::int64_t left() const { return free_memory_under(root_.path()); }
+  std::optional<int> cores() const { return cgroup_cores(root_.path()); }
 
  private:
   test::TempDir root_;
@@ -40,6 +42,43 @@ TEST_F(FreeMemory, HonoursAContainerOnCgroupV1) {
   write("sys/fs/cgroup/memory/memory.usage_in_bytes", "3000\n");
   write("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 500\n");
   EXPECT_EQ(left(), 4500);
+}
+
+TEST_F(FreeMemory, HonoursACgroupWithinAContainers) {
+  write("proc/self/cgroup", "4:hugetlb,memory:/docker/1/job\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "6000\n");
+  EXPECT_EQ(left(), 6000);
+}
+
+TEST_F(FreeMemory, StaysBelowWhereACgroupIsThrottled) {
+  write("proc/self/cgroup", "0::/job\n");
+  write("sys/fs/cgroup/job/memory.max", "9000\n");
+  write("sys/fs/cgroup/job/memory.high", "8000\n");
+  EXPECT_EQ(left(), 8000);
+}
+
+using CpuQuota = FreeMemory;
+
+TEST_F(CpuQuota, IsTheTightestAboveTheProcess) {
+  write("proc/self/cgroup", "0::/slice/job:1\n");
+  write("sys/fs/cgroup/slice/job:1/cpu.max", "max 100000\n");
+  write("sys/fs/cgroup/other/cpu.max", "100000 100000\n");
+  EXPECT_EQ(cores(), std::nullopt);
+  write("sys/fs/cgroup/slice/cpu.max", "350000 100000\n");
+  EXPECT_EQ(cores(), 3);
+  write("sys/fs/cgroup/slice/job:1/cpu.max", "5000 10000\n");
+  EXPECT_EQ(cores(), 1);
+}
+
+TEST_F(CpuQuota, IsFoundOnCgroupV1) {
+  write("proc/self/cgroup", "6:cpuset:/other\n5:cpuacct,cpu:/docker/1/job\n0::/\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cores(), std::nullopt);
+  write("sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "200000\n");
+  write("sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cores(), 2);
 }
 
 TEST_F(FreeMemory, HonoursTheAddressSpaceLimit) {

@@ -8,21 +8,9 @@
 #include <fstream>
 #include <thread>
 
+#include "core/os/posix/cgroups.h"
+
 namespace wick::os {
-namespace {
-
-/// The quota in whole cores, from cgroup v2 or v1, or 0 for none.
-int cgroup_cores() {
-  long quota = 0;
-  long period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? static_cast<int>(std::max(1L, quota / period)) : 0;
-}
-
-}  // namespace
 
 std::optional<std::string> get_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -41,8 +29,7 @@ int usable_cores() {
   int cores = static_cast<int>(std::thread::hardware_concurrency());
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof(allowed), &allowed) == 0) cores = CPU_COUNT(&allowed);
-  if (const int quota = cgroup_cores(); quota > 0) cores = std::min(cores, quota);
-  return std::max(cores, 1);
+  return std::max(std::min(cores, cgroup_cores("/").value_or(cores)), 1);
 }
 
 std::string processor_name() {
