@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/fail.h"
+#include "io/ascii.h"
 #include "server/http/syntax.h"
 
 namespace wick::server {
@@ -27,7 +29,51 @@ std::string_view allowed_origin(const std::vector<std::string>& origins, const H
   return {};
 }
 
+/// Behind a proxy that rewrites Host, only the browser's own word tells. No page can forge that.
+bool is_same_origin(const HttpRequest& head) {
+  const std::string_view origin = head.header("Origin");
+  const std::size_t scheme = origin.find("://");
+  return head.header("Sec-Fetch-Site") == "same-origin" ||
+         (scheme != origin.npos &&
+          equal_in_any_case(origin.substr(scheme + 3), head.header("Host")));
+}
+
+/// Without its port and a last dot, in lower case.
+std::string name_in(std::string_view host) {
+  if (!host.ends_with(']')) host = host.substr(0, host.rfind(':'));
+  if (host.ends_with('.')) host.remove_suffix(1);
+  return ascii::lower(host);
+}
+
+/// Whether it is an address, or a name that no site's DNS can point at this machine.
+bool is_beyond_rebinding(std::string_view name) {
+  return name.starts_with('[') || name.find_first_not_of("0123456789.") == name.npos ||
+         name == "localhost" || name.ends_with(".localhost") ||
+         name.ends_with(".docker.internal") || name == "host.containers.internal";
+}
+
+bool is_own_name(const std::vector<std::string>& hosts, const std::string& name) {
+  return is_beyond_rebinding(name) || std::ranges::any_of(hosts, [&](const std::string& host) {
+           return host == "*" || name_in(host) == name;
+         });
+}
+
 }  // namespace
+
+std::optional<std::string> Access::objection(const HttpRequest& head) const {
+  // A site that points its own name at this machine is of the same origin, but lacks the key.
+  const std::string_view host = head.header("Host");
+  if (api_key.empty() && (is_loopback || !hosts.empty()) && !is_own_name(hosts, name_in(host))) {
+    return fmt::format("the host {} is not allowed; name it with --allow-host, or set an API key",
+                       printable(host));
+  }
+  const std::string_view origin = head.header("Origin");
+  if (!origin.empty() && !is_same_origin(head) && allowed_origin(cors_origins, head).empty()) {
+    return fmt::format("the origin {} is not allowed; name it with --cors-allow-origin",
+                       printable(origin));
+  }
+  return std::nullopt;
+}
 
 bool Access::admits(const HttpRequest& head) const {
   if (api_key.empty()) return true;

@@ -10,6 +10,8 @@ namespace wick::server {
 
 /// Who may use the server.
 struct Access {
+  /// Why the request is forbidden, if a browser may have sent it for a page of another site.
+  std::optional<std::string> objection(const HttpRequest& head) const;
   /// Whether the request has the key, if one is needed. The time that this takes does not depend
   /// on how much of the key is right.
   bool admits(const HttpRequest& head) const;
@@ -22,6 +24,10 @@ struct Access {
   std::string api_key;
   /// "*" allows any.
   std::vector<std::string> cors_origins;
+  /// Names for the server besides those that only this machine can give it. "*" allows any.
+  std::vector<std::string> hosts;
+  /// Whether only this machine can connect.
+  bool is_loopback = false;
 };
 
 }  // namespace wick::server

@@ -31,6 +31,7 @@ void run_route(const Route& route, const HttpRequest& request,
 }  // namespace
 
 std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
+  if (const auto reason = options_.access.objection(head)) return refuse(head, 403, *reason);
   if (auto response = options_.access.preflight(head)) return response;
   const Route* route = find(head);
   if (route == nullptr) {

@@ -11,7 +11,7 @@
 
 namespace wick::server {
 
-/// Finds each request's route, checks its key, and has a worker run it.
+/// Finds each request's route, checks its sender, and has a worker run it.
 class Router final : public HttpHandler {
  public:
   struct Options {

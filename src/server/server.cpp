@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "core/fail.h"
+#include "core/os/pages.h"
 #include "core/os/system.h"
 #include "server/http/syntax.h"
 #include "server/openai/routes.h"
@@ -14,9 +15,15 @@ namespace wick::server {
 namespace {
 
 constexpr std::size_t kMaxWaitingLogLines = 10'000;
+/// Enough for its stack and for tokenizing a large body to be a small part of the memory.
+constexpr std::int64_t kBytesPerWorker = 256 << 20;
 
 /// At least two, so that one long request does not hold up all others.
-int usual_workers() { return std::clamp(os::usable_cores(), 2, 64); }
+int usual_workers() {
+  const auto affordable = os::free_memory() / kBytesPerWorker;
+  return static_cast<int>(
+      std::clamp<std::int64_t>(affordable, 2, std::clamp(os::usable_cores(), 2, 64)));
+}
 
 Route metrics_route(const Metrics& metrics) {
   return {.method = "GET",
@@ -51,8 +58,11 @@ Server::Server(Options options)
 
 std::size_t Server::run(std::vector<Route> routes, const std::function<void()>& wait) {
   routes.push_back(metrics_route(metrics_));
+  Access access = options_.access;
+  access.is_loopback = is_loopback();
+  if (access.is_loopback) access.hosts.push_back(options_.host);
   Router router({.routes = std::move(routes),
-                 .access = options_.access,
+                 .access = std::move(access),
                  .refuse_unrouted = refuse_unrouted,
                  .on_outcome = std::bind_front(&Server::record, this)},
                 workers_);

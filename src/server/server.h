@@ -31,7 +31,7 @@ class Server {
     std::uint16_t port = 3000;
     HttpLimits limits;
     Access access;
-    /// 0 means one for each core.
+    /// 0 means one for each core, or fewer if memory is short.
     int workers = 0;
     /// How many requests may wait for a worker.
     std::size_t max_waiting = 1024;
@@ -44,7 +44,8 @@ class Server {
   explicit Server(Options options);
 
   std::string url() const { return http_.url(); }
-  /// As in HttpServer.
+  // As in HttpServer.
+  bool is_loopback() const { return http_.is_loopback(); }
   void limit_bodies(std::size_t bytes) { http_.limit_bodies(bytes); }
   Metrics& metrics() { return metrics_; }
   Workers& workers() { return workers_; }

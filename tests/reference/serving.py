@@ -68,7 +68,7 @@ class Server:
     def begin(self, path, body):
         """Sends a request, and returns the socket with the response unread."""
         data = json.dumps(body).encode()
-        head = f"POST {path} HTTP/1.1\r\nHost: wick\r\nContent-Length: {len(data)}\r\n\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
         connection = self.connect()
         connection.sendall(head.encode() + data)
         return connection

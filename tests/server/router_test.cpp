@@ -114,6 +114,55 @@ TEST(Router, AllowsTheListedOrigins) {
   EXPECT_EQ(refused.headers["access-control-allow-origin"], "http://a");
 }
 
+int status_with(const RunningServer& running, std::string_view host,
+                std::string_view headers = {}) {
+  return running.ask(fmt::format("POST /a HTTP/1.1\r\nHost: {}\r\n{}\r\n", host, headers)).status;
+}
+
+TEST(Router, ForbidsPagesOfOtherOrigins) {
+  Server server({.port = 0, .access = {.cors_origins = {"https://app.test"}}});
+  const RunningServer running(server, sample_routes());
+  const auto status = [&](std::string_view origin, std::string_view site = "cross-site") {
+    return status_with(running, "localhost:3000",
+                       fmt::format("Origin: {}\r\nSec-Fetch-Site: {}\r\n", origin, site));
+  };
+  EXPECT_EQ(status("http://localhost:3000"), 200);
+  EXPECT_EQ(status("https://app.test"), 200);
+  EXPECT_EQ(status("https://proxy.test", "same-origin"), 200);
+  EXPECT_EQ(status("https://sibling.test", "same-site"), 403);
+  for (const char* foreign : {"null", "https://a.test", "http://app.test", "http://localhost:3001",
+                              "http://localhost:3000.a.test", "https://app.test.a.test"}) {
+    EXPECT_EQ(status(foreign), 403) << foreign;
+  }
+  EXPECT_THAT(running.ask(preflight("http://a")).body, HasSubstr("--cors-allow-origin"));
+  EXPECT_EQ(running.ask(get("/metrics", "Origin: http://a\r\n")).status, 403);
+}
+
+TEST(Router, ForbidsForeignNamesForALoopbackServer) {
+  Server server({.port = 0, .access = {.hosts = {"Llm.test"}}});
+  const RunningServer running(server, sample_routes());
+  for (const char* own : {"localhost", "LOCALHOST.:80", "app.localhost", "127.0.0.1:3000", "[::1]",
+                          "[::1]:3000", "host.docker.internal:3000", "llm.test:443"}) {
+    EXPECT_EQ(status_with(running, own), 200) << own;
+  }
+  for (const char* foreign :
+       {"a.test", "a.test:3000", "localhost.a.test", "127.0.0.1.a.test", "a.llm.test", "other"}) {
+    EXPECT_EQ(status_with(running, foreign), 403) << foreign;
+  }
+  EXPECT_EQ(status_with(running, "a.test", "Origin: http://a.test\r\n"), 403);
+}
+
+TEST(Access, TakesAnyNameWithAKeyOrOnTheNetwork) {
+  const auto objects = [](const server::Access& access) {
+    return access.objection({.headers = {{"Host", "llm"}}}).has_value();
+  };
+  EXPECT_TRUE(objects({.is_loopback = true}));
+  EXPECT_FALSE(objects({.api_key = "k", .is_loopback = true}));
+  EXPECT_FALSE(objects({.hosts = {"*"}, .is_loopback = true}));
+  EXPECT_FALSE(objects({}));
+  EXPECT_TRUE(objects({.hosts = {"other"}}));
+}
+
 TEST(Router, BusyWorkersLeaveInstantRoutesAndABoundedQueue) {
   std::latch started(1), released(1);
   std::atomic<int> runs = 0;

@@ -208,6 +208,14 @@ std::uint16_t HttpServer::port() const { return listener_->endpoint().port(); }
 
 std::string HttpServer::url() const { return "http://" + authority(listener_->endpoint()); }
 
+bool HttpServer::is_loopback() const {
+  namespace ip = boost::asio::ip;
+  const ip::address address = listener_->endpoint().address();
+  return address.is_v6() && address.to_v6().is_v4_mapped()
+             ? ip::make_address_v4(ip::v4_mapped, address.to_v6()).is_loopback()
+             : address.is_loopback();
+}
+
 std::size_t HttpServer::open_connections() const { return listener_->open_connections(); }
 
 void HttpServer::limit_bodies(std::size_t bytes) { listener_->limit_bodies(bytes); }

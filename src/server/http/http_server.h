@@ -70,6 +70,8 @@ class HttpServer {
   std::uint16_t port() const;
   /// As in http://[::1]:3000.
   std::string url() const;
+  /// Whether only this machine can connect.
+  bool is_loopback() const;
   std::size_t open_connections() const;
 
   /// Before `start`, and within `held_body_bytes`.
