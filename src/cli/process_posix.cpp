@@ -1,6 +1,8 @@
 #include "cli/process.h"
 
+#include <malloc.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -41,6 +43,12 @@ void prepare_process() {
   // A closed pipe and a full disk quota then show as errors of the write.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+#ifdef M_ARENA_MAX
+  // glibc reserves 64 MiB of address space for each thread that allocates, until none is left.
+  if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY) {
+    mallopt(M_ARENA_MAX, 1);
+  }
+#endif
 }
 
 void end_line_from_signal_handler() {

@@ -49,6 +49,28 @@ std::string public_name(const std::string& model) {
   return to_string((path.has_filename() ? path : path.parent_path()).filename());
 }
 
+void refuse_sampling_flags(const GenerateOptions& sampling) {
+  refuse_flags({{"--max-tokens", sampling.max_tokens.has_value()},
+                {"--temperature", sampling.temperature.has_value()},
+                {"--top-k", sampling.top_k.has_value()},
+                {"--top-p", sampling.top_p.has_value()},
+                {"--min-p", sampling.min_p.has_value()},
+                {"--repeat-penalty", sampling.repeat_penalty.has_value()},
+                {"--stop", !sampling.stop.empty()},
+                {"--ignore-eos", sampling.ignore_eos}},
+               "is for language models");
+}
+
+/// A secret that was not filled in must not leave the server open to the network.
+void refuse_empty_key(const ServeCommand& command, const Server& server) {
+  if (command.server.access.api_key.empty() && os::get_variable("API_KEY") &&
+      !server.is_loopback()) {
+    throw UsageError(
+        "API_KEY is empty, and other machines can connect; give it a key, or unset it to serve "
+        "without one");
+  }
+}
+
 server::tei::Settings api_settings(const ServeCommand& command) {
   server::tei::Settings settings = command.api;
   settings.model_id = public_name(command.model.name);
@@ -78,6 +100,7 @@ void serve_embeddings(const ServeCommand& command, Server& server, const ServeLo
                 {"--context", command.model.context > 0},
                 {"--kv-memory", command.model.kv_memory > 0}},
                "is for models that generate text, and this one gives embeddings or scores");
+  refuse_sampling_flags(command.sampling);
   const server::tei::Settings settings = api_settings(command);
   EmbeddingModel model(source, {.device = Device::open(command.model.device),
                                 .dtype = command.model.dtype,
@@ -102,6 +125,7 @@ void serve_speech(const ServeCommand& command, Server& server, const ServeLog& l
                 {"--kv-memory", command.model.kv_memory > 0},
                 {"--pooling", command.pooling.has_value()}},
                "is not for models that transcribe speech");
+  refuse_sampling_flags(command.sampling);
   const server::tei::Settings settings = api_settings(command);
   SpeechModel model(SpeechRecipe::read(source), source,
                     {Device::open(command.model.device), command.model.dtype});
@@ -131,24 +155,25 @@ void serve_generation(const ServeCommand& command, Server& server, const ServeLo
   server::tei::Settings settings = api_settings(command);
   GenerationService::Options options{.max_jobs = settings.max_concurrent_requests,
                                      .step_tokens = command.max_batch_tokens.value_or(0)};
-  options.slots = std::min(settings.max_batch_requests.value_or(options.slots), options.max_jobs);
+  options.slots = std::min(settings.max_batch_requests.value_or(0), options.max_jobs);
   if (options.slots > EngineOptions::kSlots.max) {
     throw UsageError(fmt::format("--max-batch-requests: at most {} replies can be made at once",
                                  EngineOptions::kSlots.max));
   }
   GeneratorLoader loader = open_model(command.model, ranks);
+  loader.text().check_stop_strings(command.sampling.stop);
   GenerationService service(loader, options);
   server::watch_generation(server.metrics(), service);
 
-  settings.max_batch_requests = options.slots;
-  settings.max_batch_tokens =
-      command.max_batch_tokens.value_or(EngineOptions::from({}, *loader.options().device).chunk);
+  settings.max_batch_requests = service.slots();
+  settings.max_batch_tokens = service.step_tokens();
   settings.auto_truncate = false;
   std::vector<Route> routes = server::tei::routes(service, settings, server.workers());
   server::append_routes(routes,
                         server::openai::generation_routes(
                             service, {.model_name = settings.served_model_name,
-                                      .max_client_batch_size = settings.max_client_batch_size}));
+                                      .max_client_batch_size = settings.max_client_batch_size,
+                                      .defaults = command.sampling}));
   serve_until_stopped(command, server, log, std::move(routes));
 }
 
@@ -163,6 +188,7 @@ void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& 
   options.limits.body_bytes = command.payload_limit.value_or(options.limits.body_bytes);
   // Before the model, which may take minutes to download.
   Server server(std::move(options));
+  refuse_empty_key(command, server);
 
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
   if (SpeechRecipe::describes(*source)) {

@@ -63,17 +63,30 @@ std::string parse_prompt(const std::string& text) {
   return text;
 }
 
-void add_origins(std::vector<std::string>& origins, std::string_view list) {
-  while (!list.empty()) {
-    const std::string_view origin = list.substr(0, list.find_first_of(", "));
-    list.remove_prefix(std::min(origin.size() + 1, list.size()));
-    if (origin.empty()) continue;
-    const std::size_t scheme = origin.find("://");
-    if (origin != "*" && (scheme == origin.npos || origin.find('/', scheme + 3) != origin.npos)) {
-      fail("expected * or an origin such as https://example.com, found {}", quote(origin));
-    }
-    origins.emplace_back(origin);
+std::string parse_origin(std::string_view origin) {
+  const std::size_t scheme = origin.find("://");
+  if (origin != "*" && (scheme == origin.npos || origin.find('/', scheme + 3) != origin.npos)) {
+    fail("expected * or an origin such as https://example.com, found {}", quote(origin));
   }
+  return std::string(origin);
+}
+
+std::string parse_host_name(std::string_view name) {
+  if (name != "*" && !ascii::is_word(name, "-._:")) {
+    fail("expected * or a name such as example.com, found {}", quote(name));
+  }
+  return std::string(name);
+}
+
+/// For a flag that takes a list, with commas or spaces.
+auto append_to(std::vector<std::string>& items, std::string (*parse)(std::string_view)) {
+  return [&items, parse](std::string_view list) {
+    while (!list.empty()) {
+      const std::string_view item = list.substr(0, list.find_first_of(", "));
+      list.remove_prefix(std::min(item.size() + 1, list.size()));
+      if (!item.empty()) items.push_back(parse(item));
+    }
+  };
 }
 
 template <typename Target, typename Parse>
@@ -138,8 +151,10 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        store(http.access.api_key, parse_key)},
       {"--cors-allow-origin", "CORS_ALLOW_ORIGIN", "ORIGIN",
        "Let that site's pages call the server, or any with *; may be repeated",
-       [&](const std::string& text) { add_origins(http.access.cors_origins, text); },
-       Form::repeated},
+       append_to(http.access.cors_origins, parse_origin), Form::repeated},
+      {"--allow-host", "ALLOW_HOST", "NAME",
+       "Answer to that name in a Host header, or to any with *; may be repeated",
+       append_to(http.access.hosts, parse_host_name), Form::repeated},
       {"--drain-timeout", nullptr, "SECONDS",
        "How long running requests get after SIGTERM (default: 30)",
        store(http.drain_timeout, count_in<std::chrono::seconds>({0, 86'400}))},
@@ -154,7 +169,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        "The most inputs or replies in one request (default: 32)",
        store(api.max_client_batch_size, count_in(kRequestCounts))},
       {"--max-batch-requests", "MAX_BATCH_REQUESTS", "N",
-       "The most inputs in a batch (default: any), or replies at once (256)",
+       "The most inputs in a batch (default: any), or replies at once (up to 256)",
        store(api.max_batch_requests, count_in(kRequestCounts))},
       {"--max-batch-tokens", "MAX_BATCH_TOKENS", "N",
        "The most tokens in a batch (default: 16384), or in a step of generation",
@@ -184,11 +199,6 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        [](const std::string&) {
          fail("wick exports no traces; leave this out, and use /metrics");
        }},
-      {"--seed", nullptr, "N", "Has no effect: each request brings its own",
-       [](const std::string& text) {
-         parse_seed(text);
-         warn("--seed has no effect on a server; send `seed` in each request");
-       }},
       // These change no answer.
       {"--otlp-service-name", nullptr, "NAME", "", ignore_value},
       {"--prometheus-port", nullptr, "N", "", ignore_value},
@@ -201,6 +211,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
 
 void add_flags(Syntax& syntax, ServeCommand& command) {
   add_decoder_flags(syntax, command.model);
+  add_sampling_flags(syntax, command.sampling);
   std::vector<std::pair<Flag, ServeFlag>> with_variables;
   for (const ServeFlag& flag : serve_flags(command)) {
     // TEI's form of a shared flag takes its place.

@@ -16,6 +16,8 @@ struct ServeCommand {
   ModelFlags model;
   server::Server::Options server;
   server::tei::Settings api;
+  /// For requests that do not give their own.
+  GenerateOptions sampling;
   /// Their defaults depend on the kind of model.
   std::optional<std::int64_t> max_batch_tokens;
   std::optional<std::size_t> payload_limit;

@@ -12,6 +12,9 @@ namespace {
 /// Cache rows are numbered in i32.
 constexpr std::int64_t kMaxPages = std::numeric_limits<std::int32_t>::max() / kPageSize;
 
+/// For the recorded steps, whose number grows with the slots.
+constexpr std::int64_t kGraphBytesPerSlot = 1 << 20;
+
 /// What one sequence takes of a cache.
 struct Demand {
   std::int64_t pages(const CacheShape::Group& group, std::int64_t tokens) const {
@@ -37,13 +40,26 @@ struct Demand {
   std::int64_t lookahead = 0;
 };
 
+/// An allocator that caches blocks may hold twice what is in use.
+std::int64_t bytes_per_token(const Decoder::Footprint& footprint) {
+  return 2 * footprint.token_bytes;
+}
+
+/// A slot has logits in the eager steps and in the recorded ones, penalty counts and biases.
+std::int64_t bytes_per_slot(const Decoder::Footprint& footprint, const EngineOptions& options) {
+  return 4 * footprint.logit_bytes + (options.capture ? kGraphBytesPerSlot : 0);
+}
+
 std::int64_t working_bytes(const Decoder::Footprint& footprint, std::int64_t context,
                            const EngineOptions& options) {
   const std::int64_t tokens = std::min(options.chunk, context * options.slots);
-  // An allocator that caches blocks may hold twice what is in use. A slot has logits in the eager
-  // steps and in the recorded ones, penalty counts and biases.
-  return 2 * tokens * footprint.token_bytes + 4 * options.slots * footprint.logit_bytes +
+  return tokens * bytes_per_token(footprint) + options.slots * bytes_per_slot(footprint, options) +
          options.spare_memory;
+}
+
+std::int64_t beyond_weights(const Decoder::Footprint& footprint, const EngineOptions& options,
+                            std::int64_t memory) {
+  return memory - footprint.weight_bytes - options.spare_memory;
 }
 
 /// One sequence of the whole context always fits. The rest of the budget is cut to the needs of the
@@ -67,6 +83,20 @@ std::vector<std::int64_t> divide(const Demand& demand, std::int64_t context, std
 
 }  // namespace
 
+std::int64_t affordable_slots(const Decoder::Footprint& footprint, const EngineOptions& options,
+                              std::int64_t memory) {
+  const std::int64_t share = beyond_weights(footprint, options, memory) / 4;
+  return std::clamp<std::int64_t>(share / bytes_per_slot(footprint, options), 1, options.slots);
+}
+
+std::int64_t affordable_chunk(const Decoder::Footprint& footprint, const EngineOptions& options,
+                              std::int64_t memory) {
+  const std::int64_t share = beyond_weights(footprint, options, memory) / 2;
+  std::int64_t chunk = options.chunk;
+  while (chunk > kPageSize && chunk * bytes_per_token(footprint) > share) chunk /= 2;
+  return chunk;
+}
+
 CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory) {
   const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight};
@@ -81,12 +111,17 @@ CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_con
   if (budget < demand.bytes(1)) {
     fail(
         "not enough memory: the model needs {} for its weights and {} to run, but {} is free; "
-        "free some, or use a smaller model, a 16-bit dtype or another device",
+        "free some, or use a smaller model, a 16-bit dtype{} or another device",
         format_bytes(footprint.weight_bytes), format_bytes(working + demand.bytes(1)),
-        format_bytes(memory));
+        format_bytes(memory), options.slots > 1 ? ", a smaller batch" : "");
   }
   const bool capped = options.kv_memory > 0 && options.kv_memory < budget;
-  if (capped) budget = options.kv_memory;
+  if (capped) {
+    budget = options.kv_memory;
+  } else {
+    const std::int64_t needed = demand.bytes(std::max<std::int64_t>(options.context, 1));
+    budget = std::max(budget - std::min(options.headroom, budget / 2), std::min(needed, budget));
+  }
 
   CachePlan plan{.context = demand.longest(wanted, budget)};
   if (plan.context == 0) {

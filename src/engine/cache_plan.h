@@ -18,6 +18,12 @@ struct CachePlan {
   std::int64_t full_sequences = 0;
 };
 
+// The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
+std::int64_t affordable_slots(const Decoder::Footprint& footprint, const EngineOptions& options,
+                              std::int64_t memory);
+std::int64_t affordable_chunk(const Decoder::Footprint& footprint, const EngineOptions& options,
+                              std::int64_t memory);
+
 /// Fits a cache into `memory` bytes, which must also hold the weights and a step's temporaries.
 /// It is for `model_context` tokens, or fewer if need be, unless the options insist on a context.
 /// Throws, with the remedy, if that cannot be done.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "cpu/thread_pool.h"
 #include "engine/followers.h"
 
 namespace wick {
@@ -36,6 +37,8 @@ Engine::Loaded Engine::load_model(const DecoderConfig& config, const Weights& we
   // This fails now rather than after loading.
   plan_cache(footprint, config.context, options, weights.memory_before());
 
+  // The threads start now, so that their stacks are not counted as free address space.
+  if (weights.device().is_cpu()) cpu::thread_pool().run(2, [](std::int64_t) {});
   LoadedShard shard(config, weights, footprint);
   const CachePlan plan =
       plan_cache(footprint, config.context, options, shard.spare_memory + footprint.weight_bytes);

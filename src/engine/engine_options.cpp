@@ -7,8 +7,10 @@ namespace wick {
 
 EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
   EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
-  // The host would gain nothing from running ahead or padding, and would pay for both.
-  if (!Backend::of(device).is_host()) {
+  if (Backend::of(device).is_host()) {
+    result.headroom = 256 << 20;  // For text, and for the freed blocks that the allocator keeps.
+  } else {
+    // The host would gain nothing from running ahead or padding, and would pay for both.
     result.chunk = 2048;
     result.steps_in_flight = 2;
     result.capture = true;

@@ -36,6 +36,9 @@ struct EngineOptions {
   std::int64_t spare_memory = 0;
   /// If positive, and kv_memory is 0, the cache takes no more than this or than one context needs.
   std::int64_t usual_kv_memory = 0;
+  /// Bytes that the cache leaves to the rest of the process, unless a limit that is given needs
+  /// them. It is never more than half of what the cache could have.
+  std::int64_t headroom = 0;
 };
 
 }  // namespace wick

@@ -1,5 +1,6 @@
 #include "engine/generation_service.h"
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <map>
@@ -17,18 +18,24 @@ namespace {
 
 /// Kept prefixes come to fill the cache, and on the host the free memory is not wick's alone.
 constexpr std::int64_t kUsualHostCache = std::int64_t{2} << 30;
-/// For the recorded steps, whose number grows with the slots.
-constexpr std::int64_t kSpareBytesPerSlot = 1 << 20;
+/// For the requests and answers that the process holds meanwhile.
+constexpr std::int64_t kHostHeadroom = std::int64_t{1} << 30;
+constexpr std::int64_t kUsualSlots = 256;
 
-EngineOptions serving_options(const GeneratorOptions& model,
+EngineOptions serving_options(const GeneratorLoader& loader, const Weights& weights,
                               const GenerationService::Options& service) {
-  EngineOptions options = EngineOptions::from(model, *model.device);
-  options.slots = service.slots;
+  EngineOptions options = EngineOptions::from(loader.options(), weights.device());
   options.reuse = EngineOptions::Reuse::all;
-  if (service.step_tokens > 0) options.chunk = service.step_tokens;
-  if (model.device->is_cpu()) options.usual_kv_memory = kUsualHostCache;
-  if (options.capture) options.spare_memory += service.slots * kSpareBytesPerSlot;
-  options.check();
+  if (weights.device().is_cpu()) {
+    options.usual_kv_memory = kUsualHostCache;
+    options.headroom = kHostHeadroom;
+  }
+  const Decoder::Footprint footprint = Decoder::survey(loader.config(), weights);
+  const std::int64_t memory = weights.memory_before();
+  options.slots = std::min(kUsualSlots, service.max_jobs);
+  options.slots = service.slots > 0 ? service.slots : affordable_slots(footprint, options, memory);
+  options.chunk =
+      service.step_tokens > 0 ? service.step_tokens : affordable_chunk(footprint, options, memory);
   return options;
 }
 
@@ -49,12 +56,14 @@ struct GenerationService::Impl {
   };
   using TaskPointer = std::shared_ptr<Task>;
 
-  Impl(GeneratorLoader& loader, const Options& options, const EngineOptions& limits)
+  Impl(const GeneratorLoader& loader, const Weights& weights, const Options& options)
       : text(loader.text()),
         defaults(loader.defaults()),
         vocabulary(loader.config().vocabulary),
         max_jobs(options.max_jobs),
-        engine(loader.config(), loader.open_weights(), limits) {
+        limits(serving_options(loader, weights, options)),
+        engine(loader.config(), weights, limits) {
+    defaults.warn_of_unused();
     publish();
     thread = std::thread([this] { serve(); });
   }
@@ -194,6 +203,7 @@ struct GenerationService::Impl {
   const GenerationConfig defaults;
   const std::int64_t vocabulary;
   const std::int64_t max_jobs;
+  const EngineOptions limits;
   std::function<void(double, bool)> observe_latency;
 
   // The service's thread alone changes these.
@@ -213,7 +223,7 @@ struct GenerationService::Impl {
 };
 
 GenerationService::GenerationService(GeneratorLoader& loader, const Options& options)
-    : impl_(std::make_unique<Impl>(loader, options, serving_options(loader.options(), options))) {}
+    : impl_(std::make_unique<Impl>(loader, loader.open_weights(), options)) {}
 
 GenerationService::~GenerationService() = default;
 
@@ -222,6 +232,8 @@ const GenerationConfig& GenerationService::defaults() const { return impl_->defa
 std::int64_t GenerationService::context() const { return impl_->engine.plan().context; }
 std::int64_t GenerationService::vocabulary() const { return impl_->vocabulary; }
 DType GenerationService::dtype() const { return impl_->engine.footprint().cache.dtype; }
+std::int64_t GenerationService::slots() const { return impl_->limits.slots; }
+std::int64_t GenerationService::step_tokens() const { return impl_->limits.chunk; }
 
 std::optional<GenerationService::Cancel> GenerationService::submit(std::vector<Job> jobs) {
   if (std::ssize(jobs) > impl_->max_jobs) {

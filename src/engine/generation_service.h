@@ -17,10 +17,11 @@ namespace wick {
 class GenerationService {
  public:
   struct Options {
-    /// How many replies are made at once, and how many may run and wait together.
-    std::int64_t slots = 256;
+    /// How many replies are made at once. 0 means 256, or as many as suit the memory.
+    std::int64_t slots = 0;
+    /// How many may run and wait together.
     std::int64_t max_jobs = 512;
-    /// The most tokens in a step. 0 means what suits the device.
+    /// The most tokens in a step. 0 means what suits the device and its memory.
     std::int64_t step_tokens = 0;
   };
 
@@ -80,6 +81,9 @@ class GenerationService {
   /// The model's, which may be larger than the tokenizer's.
   std::int64_t vocabulary() const;
   DType dtype() const;
+  // As in Options, but never 0.
+  std::int64_t slots() const;
+  std::int64_t step_tokens() const;
 
   /// Takes all of the jobs or none. Gives nothing if there is no room, and throws if one is faulty.
   std::optional<Cancel> submit(std::vector<Job> jobs);

@@ -18,11 +18,7 @@ Sampling choose_sampling(const GenerateOptions& options, const Sampling& default
         "this model takes the likeliest token unless a temperature is set, so top_k, top_p and "
         "min_p have no effect");
   }
-  return {.temperature = options.temperature.value_or(defaults.temperature),
-          .top_k = options.top_k.value_or(defaults.top_k),
-          .top_p = options.top_p.value_or(defaults.top_p),
-          .min_p = options.min_p.value_or(defaults.min_p),
-          .repeat_penalty = options.repeat_penalty.value_or(defaults.repeat_penalty)};
+  return overridden(defaults, options);
 }
 
 /// Builds a completion, and streams its text.
@@ -108,7 +104,8 @@ struct Generator::Impl {
     Request request{.prompt = prompt,
                     .max_tokens = options.max_tokens,
                     .sampling = choose_sampling(options, defaults.sampling),
-                    .seed = options.seed ? *options.seed : random_bits()};
+                    .seed = options.seed ? *options.seed : random_bits(),
+                    .rules = defaults.rules};
     if (!options.ignore_eos) {
       request.end_tokens = defaults.end_tokens;
       if (end_token) request.end_tokens.push_back(*end_token);
@@ -133,6 +130,7 @@ struct Generator::Impl {
 
 Generator GeneratorLoader::load() {
   const Device device = *options_.device;
+  defaults_.warn_of_unused();
   const Weights weights = open_weights();
   return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, config_, weights,
                                                      EngineOptions::from(options_, device)));

@@ -67,6 +67,9 @@ class BlockTables {
   /// A freed page keeps its entry, so every entry lies within the cache.
   std::span<const std::int32_t> pages(std::size_t group) const { return tables_[group].pages; }
   bool holds(std::size_t group, std::int64_t entry) const { return entry >= tables_[group].freed; }
+  std::int64_t held(std::size_t group) const {
+    return std::ssize(tables_[group].pages) - tables_[group].freed;
+  }
   std::int32_t cache_row(std::size_t group, std::int64_t position) const;
   /// How many more pages it takes to hold that many tokens.
   std::int64_t shortfall(std::size_t group, std::int64_t tokens) const;

@@ -22,23 +22,29 @@ void PrefixCache::Trail::move_to(Node* last, std::int64_t pages) {
   pages_ = pages;
 }
 
-PrefixCache::PrefixCache(std::span<PagePool> pools) : pools_(pools) {
+PrefixCache::PrefixCache(std::span<PagePool> pools, Parts parts) : pools_(pools), parts_(parts) {
   for (const PagePool& pool : pools) owners_.emplace_back(pool.size());
 }
 
-PrefixCache::Key PrefixCache::key_of(const Node* parent, Kind kind,
-                                     std::span<const TokenId> tokens) {
-  return {parent ? parent->id : static_cast<std::uint64_t>(kind), {tokens.begin(), tokens.end()}};
+PrefixCache::Key PrefixCache::key_of(Scope scope) {
+  return {.parent = scope.is_long_context ? 1U : 0U, .scope = std::string(scope.name)};
 }
 
-/// Of the key's two neighbours, the one that has more tokens in common with it, and how many.
-std::pair<PrefixCache::Node*, std::int64_t> PrefixCache::closest_copyable(const Key& key) {
-  std::pair<Node*, std::int64_t> best;
+PrefixCache::Key PrefixCache::key_of(const Node& parent, std::span<const TokenId> tokens) {
+  return {parent.id, {tokens.begin(), tokens.end()}};
+}
+
+bool PrefixCache::is_copyable(const Node& node) const {
+  return node.step != step_ && std::ranges::count(node.pages, kNoPage) == 0;
+}
+
+/// It lies in one of the key's two neighbours.
+PrefixCache::Part PrefixCache::longest_common_part(const Key& key) {
+  Part best;
   const auto consider = [&](const Key& other, Node& node) {
-    if (other.parent != key.parent || node.step == step_) return;
-    if (std::ranges::count(node.pages, kNoPage) > 0) return;
+    if (other.parent != key.parent || !is_copyable(node)) return;
     const auto common = std::ranges::mismatch(key.tokens, other.tokens).in1 - key.tokens.begin();
-    if (common > best.second) best = {&node, common};
+    if (common > best.tokens) best = {&node, common};
   };
   const auto after = nodes_.lower_bound(key);
   if (after != nodes_.end()) consider(after->first, after->second);
@@ -46,8 +52,22 @@ std::pair<PrefixCache::Node*, std::int64_t> PrefixCache::closest_copyable(const 
   return best;
 }
 
-PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, Kind kind) {
-  Match match{.kind = kind};
+/// The part is taken from the very node in which the text ends. If a neighbour could stand in, a
+/// client could end a prompt of its own wherever it wants to test a guess.
+PrefixCache::Part PrefixCache::longest_whole_text(Key key) const {
+  for (; !key.tokens.empty(); key.tokens.pop_back()) {
+    for (auto [entry, last] = text_ends_.equal_range(key); entry != last; ++entry) {
+      if (is_copyable(*entry->second)) return {entry->second, std::ssize(key.tokens)};
+    }
+  }
+  return {};
+}
+
+PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, Scope scope) {
+  Match match{.scope = scope};
+  const auto root = nodes_.find(key_of(scope));
+  if (root == nodes_.end() || tokens.empty()) return match;
+
   // For each group, where the unbroken run of pages at the path's end starts.
   std::vector<std::int64_t> unbroken(pools_.size());
   const auto extend = [&](Node& node, std::int64_t count) {
@@ -62,11 +82,13 @@ PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, Kind kind)
   };
 
   while (true) {
-    const Key key = key_of(match.path.empty() ? nullptr : match.path.back(), kind,
-                           page_of(tokens, std::ssize(match.path)));
-    const auto whole = std::ssize(key.tokens) == kPageSize ? nodes_.find(key) : nodes_.end();
+    const std::int64_t index = std::ssize(match.path);
+    const Key key = key_of(index == 0 ? root->second : *match.path.back(), page_of(tokens, index));
+    const std::int64_t most = std::ssize(tokens) - 1 - index * kPageSize;
+    const auto whole = most >= kPageSize ? nodes_.find(key) : nodes_.end();
     if (whole == nodes_.end()) {
-      if (const auto [node, common] = closest_copyable(key); node) extend(*node, common);
+      const Part part = parts_ == Parts::any ? longest_common_part(key) : longest_whole_text(key);
+      if (part.node && most > 0) extend(*part.node, std::min(part.tokens, most));
       break;
     }
     extend(whole->second, kPageSize);
@@ -94,20 +116,30 @@ std::vector<std::int32_t> PrefixCache::resume(const Match& match, BlockTables& t
     tables.adopt(group, pools_[group].first_seen(match.tokens), shared_pages(match, group));
   }
   const std::int64_t whole = match.tokens / kPageSize;
-  trail.kind_ = match.kind;
-  trail.move_to(whole > 0 ? match.path[whole - 1] : nullptr, whole);
+  trail.move_to(whole > 0 ? match.path[whole - 1] : &emplace(key_of(match.scope), nullptr), whole);
   return whole < std::ssize(match.path) ? match.path.back()->pages : std::vector<std::int32_t>();
+}
+
+PrefixCache::Node& PrefixCache::emplace(Key key, Node* parent) {
+  const auto [entry, is_new] = nodes_.try_emplace(std::move(key));
+  if (is_new) {
+    entry->second = {next_id_++, &entry->first, parent, std::vector(pools_.size(), kNoPage)};
+    if (parent) ++parent->uses;
+  }
+  return entry->second;
+}
+
+void PrefixCache::mark_text_end(Node& node, std::int64_t tokens) {
+  const auto is_same = [&](const auto& end) { return std::ssize(end->first.tokens) == tokens; };
+  if (std::ranges::any_of(node.text_ends, is_same)) return;
+  Key key = key_of(*node.parent, std::span(node.key->tokens).first(tokens));
+  node.text_ends.push_back(text_ends_.emplace(std::move(key), &node));
 }
 
 /// The node after the trail's last. It gets those of the sequence's pages that it lacks.
 PrefixCache::Node& PrefixCache::add(const Trail& trail, std::span<const TokenId> tokens,
                                     const BlockTables& tables) {
-  const auto [entry, is_new] = nodes_.try_emplace(key_of(trail.last_, trail.kind_, tokens));
-  Node& node = entry->second;
-  if (is_new) {
-    node = {next_id_++, &entry->first, trail.last_, std::vector(pools_.size(), kNoPage)};
-    if (node.parent) ++node.parent->uses;
-  }
+  Node& node = emplace(key_of(*trail.last_, tokens), trail.last_);
   for (std::size_t group = 0; group < pools_.size(); ++group) {
     if (node.pages[group] != kNoPage || !tables.holds(group, trail.pages_)) continue;
     const std::int32_t page = tables.pages(group)[trail.pages_];
@@ -120,11 +152,19 @@ PrefixCache::Node& PrefixCache::add(const Trail& trail, std::span<const TokenId>
   return node;
 }
 
-void PrefixCache::record(std::span<const TokenId> tokens, const BlockTables& tables, Trail& trail,
-                         bool to_end) {
+void PrefixCache::record(std::span<const TokenId> tokens, std::int64_t prompt_size,
+                         const BlockTables& tables, Trail& trail, bool to_end) {
   const std::int64_t pages = (std::ssize(tokens) + (to_end ? kPageSize - 1 : 0)) / kPageSize;
   while (trail.pages_ < pages) {
-    trail.move_to(&add(trail, page_of(tokens, trail.pages_), tables), trail.pages_ + 1);
+    const std::span page = page_of(tokens, trail.pages_);
+    Node& node = add(trail, page, tables);
+    const std::int64_t size = std::ssize(page);
+    // A sequence that stops within its prompt ends no text.
+    if (const std::int64_t of_prompt = prompt_size - trail.pages_ * kPageSize; of_prompt <= size) {
+      if (of_prompt > 0) mark_text_end(node, of_prompt);
+      if (size < kPageSize) mark_text_end(node, size);
+    }
+    trail.move_to(&node, trail.pages_ + 1);
   }
 }
 
@@ -156,6 +196,7 @@ void PrefixCache::drop_page(Node& node, std::size_t group) {
 void PrefixCache::release(Node* node) {
   while (node && --node->uses == 0) {
     const auto entry = nodes_.find(*node->key);
+    for (const auto& end : node->text_ends) text_ends_.erase(end);
     node = node->parent;
     nodes_.erase(entry);
   }

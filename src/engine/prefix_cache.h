@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/pages.h"
@@ -25,8 +27,20 @@ class PrefixCache {
   struct Node;
 
  public:
-  /// Keys of one kind are of no use to a sequence of another; see CacheShape::short_context.
-  enum class Kind : std::uint8_t { usual, long_context };
+  /// Which parts of a page a sequence may start from. Whoever can start from any part can tell how
+  /// far a guess is right, and so read another's text token by token.
+  enum class Parts : std::uint8_t {
+    any,
+    /// Only up to the end of a prompt or of a reply, which a sequence then knows whole.
+    whole_texts
+  };
+
+  /// Keys that were stored in one scope are never found in another.
+  struct Scope {
+    /// See CacheShape::short_context.
+    bool is_long_context = false;
+    std::string_view name;
+  };
 
   /// How far a sequence's pages have been recorded.
   class Trail {
@@ -43,19 +57,18 @@ class PrefixCache {
     void move_to(Node* last, std::int64_t pages);
 
     PrefixCache& cache_;
-    Kind kind_ = Kind::usual;
     Node* last_ = nullptr;
     std::int64_t pages_ = 0;
   };
 
   /// A prefix that can be resumed. It holds until the cache changes.
   struct Match {
-    Kind kind = Kind::usual;
+    Scope scope;
     std::int64_t tokens = 0;
     std::vector<Node*> path;
   };
 
-  explicit PrefixCache(std::span<PagePool> pools);
+  PrefixCache(std::span<PagePool> pools, Parts parts);
   PrefixCache(const PrefixCache&) = delete;
   PrefixCache& operator=(const PrefixCache&) = delete;
 
@@ -63,8 +76,8 @@ class PrefixCache {
   /// since a layer writes before it attends, but only later steps may copy them.
   void begin_step() { ++step_; }
 
-  /// The longest prefix of `tokens`.
-  Match find(std::span<const TokenId> tokens, Kind kind);
+  /// The longest prefix of `tokens` that leaves out the last, which has to run for its logits.
+  Match find(std::span<const TokenId> tokens, Scope scope);
   /// How many of the pages that a match shares are held already, and so cost nothing.
   std::int64_t held_pages(const Match& match, std::size_t group) const;
   /// Fills empty tables with a match's whole pages. Returns the pages that hold the rest of it, one
@@ -72,8 +85,9 @@ class PrefixCache {
   std::vector<std::int32_t> resume(const Match& match, BlockTables& tables, Trail& trail);
 
   /// Records the whole pages of `tokens`, and if `to_end`, a last one that will not be filled.
-  void record(std::span<const TokenId> tokens, const BlockTables& tables, Trail& trail,
-              bool to_end = false);
+  /// The trail has been resumed.
+  void record(std::span<const TokenId> tokens, std::int64_t prompt_size, const BlockTables& tables,
+              Trail& trail, bool to_end);
   /// Drops every page on the trail.
   void forget(const Trail& trail);
   /// Evicts until that many of a group's pages are blank. As many have to be available.
@@ -84,12 +98,14 @@ class PrefixCache {
   static constexpr std::int32_t kNoPage = -1;
 
   struct Key {
-    /// A node's id, or a Kind.
+    /// A node's id. The root of a scope has no tokens, and says here whether its context is long.
     std::uint64_t parent = 0;
     std::vector<TokenId> tokens;
+    std::string scope;
 
     auto operator<=>(const Key&) const = default;
   };
+  using TextEnds = std::multimap<Key, Node*>;
   struct Node {
     std::uint64_t id = 0;
     const Key* key = nullptr;
@@ -100,21 +116,36 @@ class PrefixCache {
     std::int64_t uses = 0;
     /// When it last got a page.
     std::uint64_t step = 0;
+    std::vector<TextEnds::iterator> text_ends;
+  };
+  /// The first tokens of a node.
+  struct Part {
+    Node* node = nullptr;
+    std::int64_t tokens = 0;
   };
 
-  static Key key_of(const Node* parent, Kind kind, std::span<const TokenId> tokens);
-  std::pair<Node*, std::int64_t> closest_copyable(const Key& key);
+  static Key key_of(Scope scope);
+  static Key key_of(const Node& parent, std::span<const TokenId> tokens);
+  bool is_copyable(const Node& node) const;
+  Part longest_common_part(const Key& key);
+  Part longest_whole_text(Key key) const;
   std::vector<std::int32_t> shared_pages(const Match& match, std::size_t group) const;
+  Node& emplace(Key key, Node* parent);
+  void mark_text_end(Node& node, std::int64_t tokens);
   Node& add(const Trail& trail, std::span<const TokenId> tokens, const BlockTables& tables);
   void drop_page(Node& node, std::size_t group);
   void release(Node* node);
 
   std::span<PagePool> pools_;
+  Parts parts_;
   /// Flat, so that a long prefix needs no deep recursion. Siblings lie together, in order.
   std::map<Key, Node> nodes_;
+  /// The nodes in which a prompt or a reply ends, by their keys up to there.
+  TextEnds text_ends_;
   /// By group and page.
   std::vector<std::vector<Node*>> owners_;
-  std::uint64_t next_id_ = static_cast<std::uint64_t>(Kind::long_context) + 1;
+  /// Above what the keys of roots hold.
+  std::uint64_t next_id_ = 2;
   std::uint64_t step_ = 0;
 };
 

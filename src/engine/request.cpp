@@ -17,6 +17,15 @@ void check_token(std::string_view what, TokenId token, std::int64_t vocabulary) 
 
 }  // namespace
 
+Sampling overridden(Sampling sampling, const GenerateOptions& options) {
+  sampling.temperature = options.temperature.value_or(sampling.temperature);
+  sampling.top_k = options.top_k.value_or(sampling.top_k);
+  sampling.top_p = options.top_p.value_or(sampling.top_p);
+  sampling.min_p = options.min_p.value_or(sampling.min_p);
+  sampling.repeat_penalty = options.repeat_penalty.value_or(sampling.repeat_penalty);
+  return sampling;
+}
+
 void check_prompt(std::span<const TokenId> prompt, std::int64_t vocabulary, std::int64_t context) {
   if (prompt.empty()) fail("generate: the prompt is empty; give at least one token");
   for (const TokenId token : prompt) check_token("token id", token, vocabulary);

@@ -38,7 +38,17 @@ struct Request {
   int top_logprobs = 0;
   /// If set, only the tokens that it allows are drawn. It serves this request alone.
   std::shared_ptr<TokenConstraint> constraint;
+  /// The model's own, if it has any.
+  std::shared_ptr<const TokenRules> rules;
+  /// Requests share cached prefixes only with those of the same scope, and without one, with none.
+  std::optional<std::string> cache_scope = "";
+
+  /// Whether a draw can be set up only once the token before it is known.
+  bool looks_back() const { return constraint || (rules && rules->looks_back()); }
 };
+
+/// `sampling`, with the settings that the options give.
+Sampling overridden(Sampling sampling, const GenerateOptions& options);
 
 /// Throws unless the prompt has tokens, all in the vocabulary, and leaves room for a reply.
 void check_prompt(std::span<const TokenId> prompt, std::int64_t vocabulary, std::int64_t context);

@@ -6,6 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "engine/prompt_order.h"
 
 namespace wick {
 namespace {
@@ -32,9 +33,9 @@ std::string describe_overflow(DType dtype) {
                          : "its weights may be damaged, so download them again");
 }
 
-/// Whether its next mask depends on a token that has not reached the host.
+/// Whether what it may draw next depends on a token that has not reached the host.
 bool awaits_token(const Sequence& sequence) {
-  return sequence.request.constraint && sequence.state == State::live &&
+  return sequence.request.looks_back() && sequence.state == State::live &&
          sequence.queued >= std::ssize(sequence.tokens);
 }
 
@@ -57,7 +58,8 @@ Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const Cac
       short_context_(shape.short_context.value_or(kMaxContext)),
       keys_follow_length_(shape.keys_follow_length),
       pools_(make_pools(shape, plan)),
-      prefixes_(pools_) {
+      prefixes_(pools_, options.reuse == EngineOptions::Reuse::all ? PrefixCache::Parts::whole_texts
+                                                                   : PrefixCache::Parts::any) {
   clear();
 }
 
@@ -66,6 +68,7 @@ RequestId Scheduler::submit(Request request) {
   if (request.constraint) request.constraint->fill_mask(mask);
   const RequestId id{++submitted_};
   waiting_.emplace_back(id, std::move(request), pools_, prefixes_).mask = std::move(mask);
+  look_up(waiting_.back());
   return id;
 }
 
@@ -84,46 +87,88 @@ void Scheduler::clear() {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
-bool Scheduler::has_room_for(const Sequence& sequence, const PrefixCache::Match& match) const {
+/// Finds how much of a waiting sequence the cache has.
+PrefixCache::Match Scheduler::look_up(Sequence& sequence) {
+  const std::int64_t size = std::ssize(sequence.tokens);
+  if (keys_follow_length_ && size > short_context_) sequence.trusts_cache = false;
+  PrefixCache::Match match;
+  if (uses_cache(sequence)) {
+    match = prefixes_.find(std::span(sequence.tokens).first(sequence.trusts_cache ? size : 0),
+                           {size > short_context_, *sequence.request.cache_scope});
+  }
+  sequence.prefill_size = size;
+  sequence.queued = match.tokens;
+  return match;
+}
+
+/// If there is, every running sequence can take its next step too.
+bool Scheduler::has_room_for(const Sequence& sequence, const PrefixCache::Match& match,
+                             Rivals rivals) const {
   const std::int64_t lookahead = options_.chunk * options_.steps_in_flight;
   for (std::size_t group = 0; group < pools_.size(); ++group) {
-    const PagePool& pool = pools_[group];
-    const std::int64_t pages = pages_needed(pool.window(), std::ssize(sequence.tokens), lookahead);
-    // A page is left for each of the others, or the newcomer would soon be preempted.
-    if (pages - prefixes_.held_pages(match, group) + std::ssize(running_) > pool.available()) {
-      return false;
+    const auto needs = [&](const Sequence& reader) {
+      return pages_needed(pools_[group].window(), reader.prefill_size, lookahead);
+    };
+    std::int64_t room = pools_[group].available();
+    for (const Sequence& other : running_) {
+      const std::int64_t held = other.tables.held(group);
+      if (rivals == Rivals::earlier && other.id > sequence.id) {
+        room += held;
+      } else {
+        // A page is left for each reply, or the newcomer would soon be preempted.
+        room -= 1 + (other.is_reading() ? std::max<std::int64_t>(needs(other) - held, 0) : 0);
+      }
     }
+    if (needs(sequence) - prefixes_.held_pages(match, group) > room) return false;
   }
   return true;
 }
 
-/// Starts the first sequence that waits, from as much of it as the cache has, if there is room.
-bool Scheduler::admit(Step& step) {
-  if (waiting_.empty() || free_slots_.empty()) return false;
-  Sequence& sequence = waiting_.front();
-  const std::int64_t size = std::ssize(sequence.tokens);
-  if (keys_follow_length_ && size > short_context_) sequence.trusts_cache = false;
-  // The last token always runs, for its logits.
-  const PrefixCache::Match match = prefixes_.find(
-      std::span(sequence.tokens).first(sequence.trusts_cache ? size - 1 : 0),
-      size > short_context_ ? PrefixCache::Kind::long_context : PrefixCache::Kind::usual);
-  if (!has_room_for(sequence, match)) return false;
-
-  running_.splice(running_.end(), waiting_, waiting_.begin());
-  sequence.slot = free_slots_.back();
+void Scheduler::start(Step& step, Sequences::iterator sequence, const PrefixCache::Match& match) {
+  running_.splice(running_.end(), waiting_, sequence);
+  sequence->slot = free_slots_.back();
   free_slots_.pop_back();
-  sequence.prefill_size = size;
-  sequence.queued = match.tokens;
-  sequence.borrowed = match.tokens > 0;
-  if (!sequence.cached_tokens) sequence.cached_tokens = match.tokens;
+  sequence->borrowed = match.tokens > 0;
+  if (!sequence->cached_tokens) sequence->cached_tokens = match.tokens;
 
-  const auto partial = prefixes_.resume(match, sequence.tables, sequence.trail);
+  const auto partial = prefixes_.resume(match, sequence->tables, sequence->trail);
   if (options_.reuse == EngineOptions::Reuse::last_request) prefixes_.evict_all();
-  grow(sequence, match.tokens);
+  grow(*sequence, match.tokens);
   for (std::size_t group = 0; group < partial.size(); ++group) {
-    const std::int32_t own = sequence.tables.pages(group).back();
+    const std::int32_t own = sequence->tables.pages(group).back();
     if (own != partial[group]) step.copies.push_back({group, partial[group], own});
   }
+}
+
+/// What holds up the queue: a prompt that is being read, or else one that waits for pages. That one
+/// is overtaken only while earlier requests keep it waiting, so it cannot starve.
+const Sequence* Scheduler::sequence_to_overtake() {
+  Sequence& next = waiting_.front();
+  if (next.cached_tokens) return nullptr;  // It was preempted, so there are no pages to spare.
+  const auto reader = std::ranges::find_if(running_, &Sequence::is_reading);
+  if (reader != running_.end()) return &*reader;
+  return waiting_.size() == 1 || has_room_for(next, look_up(next), Rivals::earlier) ? nullptr
+                                                                                    : &next;
+}
+
+void Scheduler::admit_short_prompts(Step& step) {
+  if (waiting_.empty() || free_slots_.empty()) return;
+  const Sequence* ahead = sequence_to_overtake();
+  if (!ahead) return;
+  for (const Sequences::iterator sequence : much_shorter(waiting_, *ahead)) {
+    if (free_slots_.empty() || !has_share_for(*sequence, running_, options_.chunk)) return;
+    const PrefixCache::Match match = look_up(*sequence);
+    if (!has_room_for(*sequence, match)) return;
+    if (!is_being_read(*sequence, running_)) start(step, sequence, match);
+  }
+}
+
+/// Starts the first sequence that waits, if there is room.
+bool Scheduler::admit_next(Step& step) {
+  if (waiting_.empty() || free_slots_.empty()) return false;
+  const PrefixCache::Match match = look_up(waiting_.front());
+  if (!has_room_for(waiting_.front(), match)) return false;
+  start(step, waiting_.begin(), match);
   return true;
 }
 
@@ -141,9 +186,8 @@ void Scheduler::grow(Sequence& sequence, std::int64_t tokens) {
   sequence.tables.grow(tokens);
 }
 
-/// Gives a sequence its next tokens, out of `room`. Returns false if it has to wait for pages.
-bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t& room) {
-  const auto count = std::clamp<std::int64_t>(sequence.prefill_size - sequence.queued, 1, room);
+/// Gives a sequence its next tokens. Returns false if it has to wait for pages.
+bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t count) {
   while (!can_grow(sequence, sequence.queued + count)) {
     // The last one keeps its pages until an earlier one needs them.
     if (&sequence == &running_.back() || running_.back().steps_in_flight > 0) return false;
@@ -151,7 +195,6 @@ bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t& room) {
     ++preemptions_;
   }
   step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
-  room -= count;
   sequence.queued += count;
   ++sequence.steps_in_flight;
   grow(sequence, sequence.queued);
@@ -159,9 +202,14 @@ bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t& room) {
   return true;
 }
 
+bool Scheduler::uses_cache(const Sequence& sequence) const {
+  return options_.reuse != EngineOptions::Reuse::none && sequence.request.cache_scope;
+}
+
 void Scheduler::remember(Sequence& sequence, bool to_end) {
-  if (options_.reuse == EngineOptions::Reuse::none) return;
-  prefixes_.record(sequence.stored(), sequence.tables, sequence.trail, to_end);
+  if (!uses_cache(sequence)) return;
+  prefixes_.record(sequence.stored(), sequence.prompt_size(), sequence.tables, sequence.trail,
+                   to_end);
 }
 
 void Scheduler::vacate(Sequence& sequence) {
@@ -174,6 +222,7 @@ void Scheduler::vacate(Sequence& sequence) {
 void Scheduler::requeue(Sequences::iterator sequence) {
   vacate(*sequence);
   sequence->state = State::live;
+  look_up(*sequence);
   waiting_.splice(waiting_.begin(), running_, sequence);
 }
 
@@ -190,17 +239,24 @@ Step Scheduler::plan() {
 
   prefixes_.begin_step();
   Step step;
+  admit_short_prompts(step);
   std::int64_t room = options_.chunk;
   const std::int64_t preemptions = preemptions_;
+  const std::vector<std::int64_t> shares = share_step(running_, room);
+  auto share = shares.begin();
   for (Sequence& sequence : running_) {
+    const std::int64_t count = *share++;
     if (sequence.state != State::live || outgrows_keys(sequence) ||
         sequence.queued == longest_input(sequence.request)) {
       continue;
     }
-    if (room == 0 || !add_row(step, sequence, room)) return step;
+    if (!add_row(step, sequence, count)) return step;
+    room -= count;
   }
-  while (room > 0 && preemptions_ == preemptions && admit(step)) {
-    add_row(step, running_.back(), room);
+  while (room > 0 && preemptions_ == preemptions && admit_next(step)) {
+    const std::int64_t count = std::min(running_.back().unread(), room);
+    add_row(step, running_.back(), count);
+    room -= count;
   }
   return step;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <span>
 #include <vector>
 
@@ -12,10 +11,10 @@ namespace wick {
 
 /// Decides which tokens each step takes and which pages they go to. It never touches the device.
 ///
-/// Requests start in order, each once a slot is free and the cache can hold its prompt. When the
-/// pages run out, the one that started last is preempted: it waits at the head of the queue, and
-/// later reads again whatever of its tokens has left the cache. A sequence keeps its slot and
-/// pages until its steps in flight are done.
+/// A request starts once a slot is free and the cache can hold its prompt, in the order of
+/// prompt_order.h. When the pages run out, the one that started last is preempted: it waits at the
+/// head of the queue, and later reads again whatever of its tokens has left the cache. A sequence
+/// keeps its slot and pages until its steps in flight are done.
 class Scheduler {
  public:
   struct Load {
@@ -46,13 +45,20 @@ class Scheduler {
   std::span<const PagePool> pools() const { return pools_; }
 
  private:
-  using Sequences = std::list<Sequence>;
+  /// Whose pages count as taken.
+  enum class Rivals : std::uint8_t { all, earlier };
 
-  bool has_room_for(const Sequence& sequence, const PrefixCache::Match& match) const;
-  bool admit(Step& step);
+  PrefixCache::Match look_up(Sequence& sequence);
+  bool has_room_for(const Sequence& sequence, const PrefixCache::Match& match,
+                    Rivals rivals = Rivals::all) const;
+  void start(Step& step, Sequences::iterator sequence, const PrefixCache::Match& match);
+  const Sequence* sequence_to_overtake();
+  void admit_short_prompts(Step& step);
+  bool admit_next(Step& step);
   bool can_grow(const Sequence& sequence, std::int64_t tokens) const;
   void grow(Sequence& sequence, std::int64_t tokens);
-  bool add_row(Step& step, Sequence& sequence, std::int64_t& room);
+  bool add_row(Step& step, Sequence& sequence, std::int64_t count);
+  bool uses_cache(const Sequence& sequence) const;
   void remember(Sequence& sequence, bool to_end = false);
   void vacate(Sequence& sequence);
   void requeue(Sequences::iterator sequence);
@@ -72,7 +78,7 @@ class Scheduler {
   std::uint64_t submitted_ = 0;
   std::int64_t preemptions_ = 0;
   Sequences waiting_;
-  /// In the order that they started, so only the last can be within its prompt.
+  /// In the order that they started.
   Sequences running_;
 };
 

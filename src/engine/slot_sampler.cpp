@@ -34,6 +34,16 @@ TokenLogprob entry_of(std::span<const std::byte> bytes, std::int64_t i) {
   return entry;
 }
 
+bool is_masked(const Request& request) { return request.constraint || request.rules; }
+
+bool is_biased(const Request& request) {
+  return !request.logit_bias.empty() || (request.rules && !request.rules->biases.empty());
+}
+
+TokenRules::Position position_of(const Step::Row& row) {
+  return {row.sequence->tokens, row.sequence->prompt_size(), row.draw()};
+}
+
 }  // namespace
 
 SlotSampler::SlotSampler(Tensor outputs, std::int64_t vocabulary) : outputs_(std::move(outputs)) {
@@ -54,8 +64,8 @@ SamplingRow SlotSampler::row_for(const Step::Row& row) {
   const Request& request = row.sequence->request;
   const Sampling& sampling = request.sampling;
   return {.slot = row.sequence->slot,
-          .masked = request.constraint ? 1 : 0,
-          .biased = request.logit_bias.empty() ? 0 : 1,
+          .masked = is_masked(request) ? 1 : 0,
+          .biased = is_biased(request) ? 1 : 0,
           .repeat_penalty = sampling.repeat_penalty,
           .presence_penalty = sampling.presence_penalty,
           .frequency_penalty = sampling.frequency_penalty,
@@ -78,20 +88,46 @@ void SlotSampler::upload_counts(const Sequence& sequence) const {
   upload_row(tables_.counts, sequence.slot, counts);
 }
 
-void SlotSampler::upload_biases(const Sequence& sequence) const {
+void SlotSampler::upload_biases(const Step::Row& row) const {
+  const Request& request = row.sequence->request;
   std::vector<float> biases(tables_.biases.size(1));
-  for (const auto& [token, bias] : sequence.request.logit_bias) biases[token] = bias;
-  upload_row(tables_.biases, sequence.slot, biases);
+  for (const auto& [token, bias] : request.logit_bias) biases[token] = bias;
+  if (request.rules) request.rules->add_biases(position_of(row), biases);
+  upload_row(tables_.biases, row.sequence->slot, biases);
+}
+
+void SlotSampler::upload_mask(const Step::Row& row) const {
+  const Sequence& sequence = *row.sequence;
+  const Request& request = sequence.request;
+  if (!request.rules) return upload_row(tables_.masks, sequence.slot, sequence.mask);
+
+  const std::int64_t vocabulary = tables_.biases.size(1);
+  std::vector<std::uint32_t> allowed = sequence.mask;
+  allowed.resize(tables_.masks.size(1), ~0U);
+  allowed.back() &= ~0U >> (round_up(vocabulary, 32) - vocabulary);
+  std::vector<std::uint32_t> unbanned = allowed;
+  for (const TokenId token : request.rules->banned_at(position_of(row), request.end_tokens)) {
+    if (token >= 0 && token < vocabulary) unbanned[token / 32] &= ~(1U << token % 32);
+  }
+  // The model's rules yield where they would leave no token, so that a constraint always holds.
+  const bool leaves_one = std::ranges::any_of(unbanned, [](auto word) { return word != 0; });
+  upload_row(tables_.masks, sequence.slot, leaves_one ? unbanned : allowed);
 }
 
 void SlotSampler::upload_tables(const Step& step) const {
   for (const Step::Row& row : step.rows) {
     if (!row.samples()) continue;
-    const Sequence& sequence = *row.sequence;
-    if (sequence.request.constraint) upload_row(tables_.masks, sequence.slot, sequence.mask);
-    if (row.end > sequence.prefill_size) continue;  // The slot has had the others since it started.
-    if (row_for(row).has_penalty()) upload_counts(sequence);
-    if (!sequence.request.logit_bias.empty()) upload_biases(sequence);
+    const Request& request = row.sequence->request;
+    const TokenRules* rules = request.rules.get();
+    const bool is_new_to_slot = row.end == row.sequence->prefill_size;
+    if (request.constraint ||
+        (rules && (is_new_to_slot || rules->bans_change_at(position_of(row))))) {
+      upload_mask(row);
+    }
+    if (is_biased(request) && (is_new_to_slot || (rules && rules->biases_look_back()))) {
+      upload_biases(row);
+    }
+    if (is_new_to_slot && row_for(row).has_penalty()) upload_counts(*row.sequence);
   }
 }
 

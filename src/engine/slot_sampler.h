@@ -29,7 +29,8 @@ class SlotSampler {
 
  private:
   void upload_counts(const Sequence& sequence) const;
-  void upload_biases(const Sequence& sequence) const;
+  void upload_biases(const Step::Row& row) const;
+  void upload_mask(const Step::Row& row) const;
 
   Tensor outputs_;
   /// i32 [2, slots, n]: the likeliest tokens, then their log-probabilities, as f32.

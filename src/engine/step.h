@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <span>
 #include <vector>
@@ -29,6 +30,9 @@ struct Sequence {
         trail(prefixes) {}
 
   std::int64_t prompt_size() const { return std::ssize(request.prompt); }
+  /// How many tokens it has yet to read before it draws one.
+  std::int64_t unread() const { return std::max<std::int64_t>(prefill_size - queued, 0); }
+  bool is_reading() const { return state == State::live && unread() > 0; }
   /// The tokens that are, or are queued to be, in the cache. The newest is left out: it is there
   /// only on a device that runs a step ahead, and all devices are to reuse the same. So too, no
   /// sequence sees what another stores in a decode step, which `decode_attention` relies on.
@@ -47,6 +51,11 @@ struct Sequence {
   std::optional<std::int64_t> cached_tokens;
   bool trusts_cache = true;
   State state = State::live;
+  /// How many tokens are read before one is drawn: all that it had when it last waited.
+  std::int64_t prefill_size = 0;
+  /// How many tokens are in the cache, or in steps that may not have run yet. While it waits, how
+  /// many were there when it last looked.
+  std::int64_t queued = 0;
 
   // While it runs.
 
@@ -54,14 +63,12 @@ struct Sequence {
   PrefixCache::Trail trail;
   /// Where its newest token and its sampler's tables are on the device.
   int slot = 0;
-  /// How many tokens are read before one is drawn: all that it had when it last started.
-  std::int64_t prefill_size = 0;
-  /// Whether some of its keys were in the cache then.
+  /// Whether some of its keys were in the cache when it last started.
   bool borrowed = false;
-  /// How many tokens are in the cache, or in steps that may not have run yet.
-  std::int64_t queued = 0;
   int steps_in_flight = 0;
 };
+
+using Sequences = std::list<Sequence>;
 
 /// One forward of the model.
 struct Step {

@@ -54,7 +54,7 @@ DecoderConfig read_decoder_config(ModelSource& source) {
 
 GenerationConfig read_generation_config(ModelSource& source) {
   if (const gguf::Metadata* metadata = source.gguf_metadata()) {
-    return {read_end_tokens(*metadata), gguf::read_sampling(*metadata)};
+    return gguf::read_sampling(*metadata, read_end_tokens(*metadata));
   }
   const ConfigReader config = open_config(source);
   const auto path = source.find("generation_config.json");

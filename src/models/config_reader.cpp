@@ -62,6 +62,10 @@ bool ConfigReader::is_object(std::string_view key) const {
 bool ConfigReader::is_text(std::string_view key) const {
   return has(key) && find(key)->is_string();
 }
+bool ConfigReader::is_neutral(std::string_view key, double number) const {
+  const Json* value = find(key);
+  return !value || value->empty() || *value == false || *value == number;
+}
 bool ConfigReader::empty() const { return object_->empty(); }
 
 std::vector<std::string> ConfigReader::keys() const {
@@ -169,6 +173,13 @@ std::vector<std::string> ConfigReader::texts(std::string_view key) const {
   std::vector<std::string> values;
   for (const Json* element : elements(key)) values.push_back(to_text(key, element));
   return values;
+}
+
+ConfigReader ConfigReader::list(std::string_view key) const {
+  if (is_object(key)) mismatch(key, find(key), "a list");
+  auto items = std::make_shared<Json>(Json::object());
+  for (const Json* element : elements(key)) items->emplace(std::to_string(items->size()), *element);
+  return {std::move(items), fmt::format("{}{}.", location_, key)};
 }
 
 ConfigReader ConfigReader::object(std::string_view key) const {

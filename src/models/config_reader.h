@@ -30,6 +30,8 @@ class ConfigReader {
   bool is_null(std::string_view key) const;
   bool is_object(std::string_view key) const;
   bool is_text(std::string_view key) const;
+  /// Whether the key asks for nothing: it is left out, false, empty, or that number.
+  bool is_neutral(std::string_view key, double number) const;
   /// The first of these keys that is there, or else the very first.
   std::string_view spelling(std::initializer_list<std::string_view> keys) const;
 
@@ -48,6 +50,8 @@ class ConfigReader {
   std::vector<double> numbers(std::string_view key, Range<double> range) const;
   std::vector<std::string> texts(std::string_view key) const;
   ConfigReader object(std::string_view key) const;
+  /// For lists in lists: as an object whose keys are "0", "1" and so on.
+  ConfigReader list(std::string_view key) const;
   bool empty() const;
   std::vector<std::string> keys() const;
   /// The same object, as if it lacked a key.

@@ -1,8 +1,12 @@
 #include "models/generation_config.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/fail.h"
 
@@ -31,6 +35,36 @@ Sampling read_sampling(const ConfigReader& json) {
           .repeat_penalty = number("repetition_penalty", Sampling::kPenalty, 1)};
 }
 
+std::optional<float> read_stated_temperature(const ConfigReader& json) {
+  if (!json.flag("do_sample", true)) return 0;
+  if (!json.has(json.spelling({"temperature", "top_k", "top_p", "min_p"}))) return std::nullopt;
+  return static_cast<float>(json.number("temperature", Sampling::kTemperature, 1));
+}
+
+/// The keys of transformers that change a reply and are not applied, each with the value that asks
+/// for nothing.
+constexpr std::pair<const char*, double> kUnusedKeys[] = {{"num_beams", 1},
+                                                          {"num_return_sequences", 1},
+                                                          {"penalty_alpha", 0},
+                                                          {"dola_layers", 0},
+                                                          {"guidance_scale", 1},
+                                                          {"typical_p", 1},
+                                                          {"top_h", 1},
+                                                          {"epsilon_cutoff", 0},
+                                                          {"eta_cutoff", 0},
+                                                          {"encoder_repetition_penalty", 1},
+                                                          {"encoder_no_repeat_ngram_size", 0},
+                                                          {"exponential_decay_length_penalty", 0},
+                                                          {"forced_bos_token_id", -1},
+                                                          {"forced_eos_token_id", -1},
+                                                          {"forced_decoder_ids", -1},
+                                                          {"force_words_ids", -1},
+                                                          {"constraints", 0},
+                                                          {"stop_strings", 0},
+                                                          {"max_time", 0},
+                                                          {"token_healing", 0},
+                                                          {"watermarking_config", 0}};
+
 }  // namespace
 
 void Sampling::check() const {
@@ -45,17 +79,31 @@ void Sampling::check() const {
 
 GenerationConfig GenerationConfig::read(const ConfigReader& model,
                                         const std::optional<ConfigReader>& generation) {
-  GenerationConfig config{.sampling = read_sampling(generation.value_or(model))};
+  const ConfigReader& settings = generation ? *generation : model;
+  GenerationConfig config{.sampling = read_sampling(settings),
+                          .stated_temperature = read_stated_temperature(settings)};
   std::vector<TokenId>& ends = config.end_tokens;
-  for (const ConfigReader& json :
-       {model, model.object("text_config"), generation.value_or(model)}) {
+  for (const ConfigReader& json : {model, model.object("text_config"), settings}) {
     for (const std::int64_t id : json.integers("eos_token_id", kIdOrNone)) {
       if (id >= 0) ends.push_back(static_cast<TokenId>(id));
     }
   }
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+
+  if (TokenRules rules = TokenRules::read(settings, ends); rules != TokenRules{}) {
+    config.rules = std::make_shared<const TokenRules>(std::move(rules));
+  }
+  for (const auto& [key, neutral] : kUnusedKeys) {
+    if (!settings.is_neutral(key, neutral)) config.unused.emplace_back(key);
+  }
   return config;
+}
+
+void GenerationConfig::warn_of_unused() const {
+  if (unused.empty()) return;
+  warn("these generation settings of the model are not supported, and stay unused: {}",
+       fmt::to_string(fmt::join(unused, ", ")));
 }
 
 }  // namespace wick

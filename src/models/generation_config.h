@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "models/config_reader.h"
+#include "models/token_rules.h"
 #include "wick/tokenizer.h"
 
 namespace wick {
@@ -33,9 +36,20 @@ struct GenerationConfig {
   static GenerationConfig read(const ConfigReader& model,
                                const std::optional<ConfigReader>& generation);
 
+  /// Names the `unused` settings, if there are any.
+  void warn_of_unused() const;
+
   /// Any of these ends a reply.
   std::vector<TokenId> end_tokens;
+  /// Greedy unless the model asks to sample, as in transformers.
   Sampling sampling;
+  /// The temperature that the model gives, even without asking to sample: 0 if it says not to, and
+  /// 1 if it gives only a cut-off. Nothing if it has no such setting.
+  std::optional<float> stated_temperature;
+  /// Null if there are none.
+  std::shared_ptr<const TokenRules> rules;
+  /// The keys that would change a reply elsewhere, and here do not.
+  std::vector<std::string> unused;
 };
 
 }  // namespace wick

@@ -58,6 +58,29 @@ TEST(CachePlan, WindowsNeedNotHoldTheWholeContext) {
   EXPECT_THAT(plan({}, 80 * kGiB, config).pages, ElementsAre(512, (1024 + 2 * 2048) / 64 + 1));
 }
 
+TEST(CachePlan, LeavesHeadroomUnlessALimitThatIsGivenNeedsIt) {
+  const std::int64_t all = plan({}, 15 * kGiB).pages[0];
+  EXPECT_THAT(plan({.headroom = 3 * kPageBytes}, 15 * kGiB).pages, ElementsAre(all - 3));
+  EXPECT_THAT(plan({.headroom = 80 * kGiB}, 15 * kGiB).pages, ElementsAre(all / 2));
+  EXPECT_THAT(plan({.context = all * kPageSize, .headroom = kGiB}, 15 * kGiB).pages,
+              ElementsAre(all));
+  EXPECT_THAT(plan({.kv_memory = all * kPageBytes, .headroom = kGiB}, 15 * kGiB).pages,
+              ElementsAre(all));
+}
+
+TEST(CachePlan, BatchesShrinkOnlyWhereMemoryIsShort) {
+  const Decoder::Footprint model = footprint();
+  const EngineOptions wanted{.slots = 256};
+  EXPECT_EQ(affordable_slots(model, wanted, 16 * kGiB), 256);
+  EXPECT_EQ(affordable_chunk(model, wanted, 16 * kGiB), 512);
+
+  const std::int64_t tight = model.weight_bytes + 4 * kPageBytes;
+  EXPECT_ERROR(plan_cache(model, 4096, wanted, tight), "a smaller batch");
+  const EngineOptions fitted{.slots = affordable_slots(model, wanted, tight),
+                             .chunk = affordable_chunk(model, wanted, tight)};
+  EXPECT_GE(plan_cache(model, 4096, fitted, tight).context, kPageSize);
+}
+
 TEST(CachePlan, WhatCannotFitIsAnError) {
   EXPECT_ERROR(plan({}, 8 * kGiB), "needs 12.6 GiB for its weights");
   EXPECT_ERROR(plan({.context = 4096}, 14 * kGiB), "4096 tokens need 2.0 GiB");

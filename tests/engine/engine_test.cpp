@@ -184,7 +184,7 @@ TEST_P(EngineTest, RequestsShareTheirPrefixes) {
     EXPECT_THAT(cached_tokens({after(150, 2), after(150, 3), after(0, 4)}),
                 ::testing::ElementsAre(0, 128, 0));
     EXPECT_THAT(cached_tokens({after(150, 5), after(0, 4), after(70, 6)}),
-                ::testing::ElementsAre(150, 23, 70));
+                ::testing::ElementsAre(128, 23, 64));
   }
 }
 
@@ -296,6 +296,36 @@ TEST_P(EngineTest, AConstraintHoldsItsOwnRequestAlone) {
   EXPECT_EQ(outputs[1].error, "no token fits");
   expect_right(requests[2], outputs[2], DType::f32);
   EXPECT_EQ(outputs[3].tokens, outputs[2].tokens);
+}
+
+TEST_P(EngineTest, AModelsRulesHoldWhileStepsRunAhead) {
+  const TokenRules by_position{
+      .suppressed = {1, -1, 4000}, .suppressed_first = {2}, .min_new_tokens = 3};
+  const TokenRules by_tokens{
+      .bad_words = {{1, 1}}, .unique_ngrams = 2, .biases = {{{2, 1, 3}, -90}}};
+  const TokenRules impossible{.suppressed = {31}};
+  std::vector requests(3, Request{.prompt = {9, 8},
+                                  .max_tokens = 5,
+                                  .logit_bias = {{1, 100}, {2, 80}, {3, 60}, {4, 40}}});
+  requests[0].rules = std::make_shared<TokenRules>(by_position);
+  requests[0].end_tokens = {2};
+  requests[1].rules = std::make_shared<TokenRules>(by_tokens);
+  requests[2].rules = std::make_shared<TokenRules>(impossible);
+  requests[2].constraint = std::make_shared<Counting>(30, 32);
+  const std::vector<Output> outputs = run(*make(kPipelined), requests);
+  EXPECT_THAT(outputs[0].tokens, ::testing::ElementsAre(3, 3, 3, 2));
+  EXPECT_THAT(outputs[1].tokens, ::testing::ElementsAre(1, 2, 1, 4, 1));
+  EXPECT_THAT(outputs[2].tokens, ::testing::ElementsAre(30, 31, 32));
+}
+
+TEST_P(EngineTest, PromptsThatAreReadTogetherEqualTheirSoloRuns) {
+  EngineOptions options = kPipelined;
+  options.slots = 4;
+  const std::vector requests{sampled(random_tokens(400, 1), 4), sampled(random_tokens(150, 2), 4),
+                             sampled(random_tokens(60, 3), 4), sampled(random_tokens(3, 4), 20)};
+  const std::vector<Output> outputs = run(*make(options), requests);
+  for (std::size_t i = 0; i < requests.size(); ++i)
+    expect_right(requests[i], outputs[i], DType::f32);
 }
 
 TEST_P(EngineTest, LongRopeRemakesTheKeysOfASequenceThatOutgrowsThem) {

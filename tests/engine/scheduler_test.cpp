@@ -61,12 +61,141 @@ TEST(Scheduler, KeepsPagesAndSlotUntilTheStepInFlightIsDone) {
 }
 
 /// Runs a request alone, and returns how much of it was in the cache.
-std::int64_t run_alone(Scheduler& scheduler, std::vector<TokenId> prompt) {
-  scheduler.submit({.prompt = std::move(prompt), .max_tokens = 1});
+std::int64_t run_alone(Scheduler& scheduler, std::vector<TokenId> prompt,
+                       std::int64_t max_tokens = 1, std::optional<std::string> scope = "") {
+  scheduler.submit(
+      {.prompt = std::move(prompt), .max_tokens = max_tokens, .cache_scope = std::move(scope)});
   while (true) {
     const auto events = scheduler.complete(scheduler.plan(), {Draw()});
-    if (!events.empty()) return events[0].cached_tokens;
+    if (!events.empty() && events[0].finish) return events[0].cached_tokens;
   }
+}
+
+/// So many of each token, in turn.
+std::vector<TokenId> runs(std::initializer_list<std::pair<int, TokenId>> parts) {
+  std::vector<TokenId> tokens;
+  for (const auto& [count, token] : parts) tokens.insert(tokens.end(), count, token);
+  return tokens;
+}
+
+class SharedCache : public ::testing::Test {
+ protected:
+  Scheduler scheduler_{
+      kFullAttention, kVocabulary, {.pages = {400}}, {.slots = 4, .reuse = Reuse::all}};
+};
+
+TEST_F(SharedCache, DoesNotTellHowFarAGuessAtAPromptIsRight) {
+  run_alone(scheduler_, runs({{70, 1}, {80, 2}}));
+  for (int right = 1; right < 80; ++right) {
+    EXPECT_EQ(run_alone(scheduler_, runs({{70, 1}, {right, 2}, {1, 3}})), (70 + right) / 64 * 64);
+  }
+  EXPECT_EQ(run_alone(scheduler_, runs({{70, 1}, {58, 2}})), 64);
+}
+
+TEST_F(SharedCache, DoesNotTellHowFarAGuessAtAReplyIsRight) {
+  run_alone(scheduler_, runs({{70, 1}}), 21);
+  for (int right = 1; right < 20; ++right) {
+    EXPECT_EQ(run_alone(scheduler_, runs({{70, 1}, {right, 0}, {1, 3}})), 70);
+  }
+}
+
+TEST_F(SharedCache, ServesTheNextTurnAndARepeatedPrompt) {
+  for (const int size : {10, 63, 64, 65, 120, 128}) {
+    const TokenId token = size;
+    EXPECT_EQ(run_alone(scheduler_, runs({{size, token}}), 21), 0);
+    EXPECT_EQ(run_alone(scheduler_, runs({{size, token}, {21, 0}, {9, 2}})), size + 20);
+    EXPECT_EQ(run_alone(scheduler_, runs({{size, token}, {9, 2}})), size);
+    EXPECT_EQ(run_alone(scheduler_, runs({{size, token}})), size - 1);
+  }
+}
+
+TEST_F(SharedCache, KeepsScopesApart) {
+  const std::vector prompt = runs({{200, 1}});
+  for (const char* scope : {"", "a", "b"}) {
+    EXPECT_EQ(run_alone(scheduler_, prompt, 1, std::nullopt), 0);
+    EXPECT_EQ(run_alone(scheduler_, prompt, 1, scope), 0);
+    EXPECT_EQ(run_alone(scheduler_, prompt, 1, scope), 199);
+  }
+}
+
+/// Runs requests, and notes the step in which each drew its first token.
+struct Traffic {
+  explicit Traffic(std::int64_t pages, std::int64_t slots = 8)
+      : scheduler(kFullAttention, kVocabulary, {.pages = {pages}},
+                  {.slots = slots, .reuse = Reuse::all}) {}
+
+  RequestId submit(std::vector<TokenId> prompt, std::int64_t max_tokens = 1) {
+    return scheduler.submit({.prompt = std::move(prompt), .max_tokens = max_tokens});
+  }
+  void step() {
+    const Step planned = scheduler.plan();
+    ++steps;
+    for (const Step::Row& row : planned.rows) tokens += row.end - row.start;
+    for (const Event& event : scheduler.complete(planned, std::vector<Draw>(planned.rows.size()))) {
+      first_token.try_emplace(event.request, steps);
+    }
+  }
+  void finish() {
+    while (!scheduler.idle()) step();
+  }
+
+  Scheduler scheduler;
+  int steps = 0;
+  std::int64_t tokens = 0;
+  std::map<RequestId, int> first_token;
+};
+
+TEST(PromptOrder, ShortPromptsOvertakeLongOnesInFullSteps) {
+  Traffic traffic(1000);
+  const RequestId first = traffic.submit(runs({{24000, 1}}));
+  const RequestId second = traffic.submit(runs({{24000, 2}}));
+  const RequestId middling = traffic.submit(runs({{2000, 3}}));
+  const RequestId tiny = traffic.submit(runs({{3, 4}}));
+  traffic.finish();
+  EXPECT_EQ(traffic.first_token[tiny], 2);
+  EXPECT_LE(traffic.first_token[middling], 10);
+  EXPECT_EQ(traffic.first_token[first], 26003 / 512 + 1);
+  EXPECT_EQ(traffic.first_token[second], 50003 / 512 + 1);
+}
+
+TEST(PromptOrder, APromptThatIsMostlyCachedCountsAsShort) {
+  Traffic traffic(1000);
+  traffic.submit(runs({{20000, 1}}));
+  traffic.finish();
+  const int before = traffic.steps;
+  traffic.submit(runs({{24000, 2}}));
+  const RequestId next_turn = traffic.submit(runs({{20000, 1}, {30, 3}}));
+  traffic.finish();
+  EXPECT_EQ(traffic.first_token[next_turn], before + 2);
+}
+
+TEST(PromptOrder, ASharedStartIsReadOnce) {
+  Traffic traffic(1000);
+  traffic.submit(runs({{24000, 1}}));
+  const RequestId branch = traffic.submit(runs({{2048, 1}, {5, 2}}));
+  traffic.finish();
+  EXPECT_EQ(traffic.first_token[branch], 5);
+  EXPECT_EQ(traffic.tokens, 24005);
+}
+
+TEST(PromptOrder, ALongPromptGetsHalfOfEachStepUnderAFloodOfShortOnes) {
+  Traffic traffic(1000);
+  const RequestId first = traffic.submit(runs({{10000, 1}}));
+  for (TokenId i = 0; i < 500; ++i) traffic.submit(runs({{100, i + 2}}));
+  traffic.finish();
+  EXPECT_LE(traffic.first_token[first], 10000 / 250);
+}
+
+TEST(PromptOrder, APromptThatWaitsForPagesIsOvertakenButDoesNotStarve) {
+  Traffic traffic(40);
+  traffic.submit(runs({{1000, 1}}), 50);
+  const RequestId blocked = traffic.submit(runs({{2400, 2}}));
+  for (TokenId i = 0; i < 10; ++i) traffic.step();
+  const RequestId tiny = traffic.submit(runs({{3, 3}}));
+  for (TokenId i = 0; i < 500; ++i) traffic.submit(runs({{5, i + 4}}), 3 + i % 7);
+  traffic.finish();
+  EXPECT_EQ(traffic.first_token[tiny], 11);
+  EXPECT_LE(traffic.first_token[blocked], 75);
 }
 
 TEST(Scheduler, EvictsTheEndOfThePrefixThatWasUsedLongestAgo) {
@@ -186,10 +315,15 @@ TEST_P(SchedulerUnderLoad, EveryQuerySeesItsOwnKeysAndAllPagesComeBack) {
     std::uint64_t key;
   };
   std::map<RequestId, Owed> owed;
+  std::vector<TokenId> opening;
   for (int i = 0; i < 40; ++i) {
     Request next = request(up_to(i % 3 == 0 ? 450 : 100), 1);
     next.max_tokens = up_to(300);
     next.prompt[random() % next.prompt.size()] = 8;
+    // Some continue an earlier prompt, and so may copy a part of a page.
+    if (i % 6 == 1) opening = next.prompt;
+    if (i % 3 == 2) next.prompt.insert(next.prompt.begin(), opening.begin(), opening.end());
+    if (i % 7 == 6) next.cache_scope = i % 2 == 0 ? std::optional<std::string>("a") : std::nullopt;
     owed[scheduler.submit(next)] = {
         *next.max_tokens,
         std::accumulate(next.prompt.begin(), next.prompt.end(), 0ULL, CacheModel::extend)};

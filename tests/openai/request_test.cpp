@@ -39,18 +39,37 @@ void expect_refusal(const auto& read, const std::string& fields, const std::stri
 using Refusals = std::vector<std::pair<std::string, std::string>>;
 const auto kReadCompletion = [](const std::string& fields) { completion(fields); };
 
-TEST(Requests, DefaultsAreTheModelsAndElseOpenAis) {
-  const ReplyOptions plain = completion(R"("temperature": null)").options;
-  EXPECT_EQ(plain.request.sampling.temperature, 1);
-  EXPECT_EQ(plain.request.max_tokens, 16);
+TEST(Requests, LengthsDefaultToOpenAis) {
+  EXPECT_EQ(completion(R"("n": 1)").options.request.max_tokens, 16);
   EXPECT_EQ(chat(R"("n": 1)").options.request.max_tokens, std::nullopt);
+}
 
+TEST(Requests, SamplingComesFromTheRequestThenTheFlagsThenTheModel) {
   RequestRules rules = kRules;
-  rules.defaults.sampling = {.temperature = 0.5F, .top_k = 20, .top_p = 0.75F};
-  const Sampling sampling = completion(R"("top_k": -1)", rules).options.request.sampling;
-  EXPECT_EQ(sampling.temperature, 0.5F);
-  EXPECT_EQ(sampling.top_p, 0.75F);
-  EXPECT_EQ(sampling.top_k, 0);
+  const auto settings = [&](const std::string& fields) {
+    const Sampling sampling = completion(fields, rules).options.request.sampling;
+    return std::tuple(sampling.temperature, sampling.top_k, sampling.top_p, sampling.min_p);
+  };
+  EXPECT_EQ(settings(R"("temperature": null)"), std::tuple(0.8F, 0, 1.0F, 0.05F));
+  EXPECT_EQ(settings(R"("temperature": 1.5)"), std::tuple(1.5F, 0, 1.0F, 0.0F));
+  EXPECT_EQ(settings(R"("top_p": 0.5)"), std::tuple(1.0F, 0, 0.5F, 0.0F));
+
+  rules.defaults.sampling = {.top_k = 20, .top_p = 0.75F};
+  rules.defaults.stated_temperature = 0.5F;
+  EXPECT_EQ(settings(R"("top_k": -1)"), std::tuple(0.5F, 0, 0.75F, 0.0F));
+  rules.flags = {.temperature = 0.25F, .top_k = 5};
+  EXPECT_EQ(settings(R"("top_k": 7)"), std::tuple(0.25F, 7, 0.75F, 0.0F));
+}
+
+TEST(Requests, NoTwoSetsOfNamesShareACache) {
+  std::set<std::optional<std::string>> scopes;
+  for (const char* names :
+       {R"("n": 1)", R"("user": "ab")", R"("cache_salt": "ab")", R"("user": "null")",
+        R"("user": 7)", R"("prompt_cache_key": "a", "user": "b")", R"("cache_prompt": false)"}) {
+    EXPECT_TRUE(scopes.insert(chat(names).options.request.cache_scope).second) << names;
+  }
+  expect_refusal(kReadCompletion, R"("user": ")" + std::string(kMaxCacheNameBytes, 'a') + '"',
+                 "user");
 }
 
 TEST(Requests, ChoicesHaveDistinctRepeatableSeeds) {

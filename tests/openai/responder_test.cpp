@@ -41,7 +41,7 @@ class RecordingExchange final : public Exchange {
   void respond(HttpResponse response) override { response_ = std::move(response); }
   void begin_stream(HttpResponse head) override { response_ = std::move(head); }
   void write(std::string piece) override { response_.body += piece; }
-  void end_stream() override { response_.body += "(end)"; }
+  void end_stream(std::string last_piece) override { response_.body += last_piece + "(end)"; }
   void on_disconnect(std::function<void()>) override {}
 
   std::promise<HttpResponse> dropped;

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import load
@@ -40,11 +41,12 @@ def decoder(tmp_path_factory):
 def test_defaults_are_private(encoder):
     with serve(encoder, *CPU, env={"HOSTNAME": "0.0.0.0"}) as server:
         assert server.address[0] == "127.0.0.1"
-        response = server.post(
-            "/embed?q=private", {"inputs": "private"}, {"Origin": "http://a.test"}
-        )
-        assert response.status == 200
-        assert not [name for name in response.headers if name.lower().startswith("access-control")]
+        assert server.post("/embed?q=private", {"inputs": "private"}).status == 200
+        for foreign in [{"Origin": "http://a.test"}, {"Host": "a.test"}]:
+            response = server.post("/embed", {"inputs": "w1"}, foreign)
+            assert response.status == 403
+            assert not [name for name in response.headers if name.startswith("Access-Control")]
+        assert server.metric("te_request_count_total") == 1
         server.get("/health")
         info = server.get("/info").json()
     assert "pass --host 0.0.0.0" in server.final_log
@@ -182,6 +184,9 @@ def test_the_hubs_cache_and_token_are_flags_too(encoder, hub, tmp_path):  # noqa
         (False, ["--default-prompt-name", "b"], {}, 1, 'no prompt "b"'),
         (False, ["--max-batch-tokens", 9, "--auto-truncate=false"], {}, 1, "limit of 300 tokens"),
         (False, ["--quant", "q8_0"], {}, 2, "--quant is for models that generate"),
+        (False, ["--top-k", "5"], {}, 2, "--top-k is for language models"),
+        (False, ["--allow-host", "http://a.test"], {}, 2, "a name such as"),
+        (False, ["--host", "0.0.0.0"], {"API_KEY": ""}, 2, "API_KEY is empty"),
         (True, ["--default-prompt", "a"], {}, 2, "--default-prompt is for embedding models"),
     ],
 )
@@ -189,6 +194,12 @@ def test_wrong_settings_are_named(wick, encoder, decoder, generates, flags, env,
     model = decoder if generates else encoder
     result = wick.run("serve", "-m", model, "--port", 0, *CPU, *flags, env=env, timeout=60)
     assert (result.returncode, message in result.stderr) == (status, True), result.stderr
+
+
+def test_a_loopback_server_takes_further_names_and_an_empty_key(encoder):
+    with serve(encoder, *CPU, "--allow-host", "a.test,b.test", env={"API_KEY": ""}) as server:
+        statuses = [server.get("/info", {"Host": f"{name}.test"}).status for name in "abc"]
+    assert statuses == [200, 200, 403]
 
 
 def test_a_taken_port_fails_before_the_model_is_opened(wick, tmp_path):
@@ -229,6 +240,66 @@ def test_a_model_without_a_tokenizer_says_so(tmp_path):
     with serve(write_model(tmp_path), *CPU) as server:
         response = server.post("/tokenize", {"inputs": "a"})
         assert (response.status, response.json()["error"]) == (424, "the model has no tokenizer")
+
+
+def test_clients_can_keep_their_caches_apart(decoder):
+    def cached(key="one", **fields):
+        request = {"prompt": [7] * 200, "max_tokens": 1, **fields}
+        reply = server.post("/v1/completions", request, {"Authorization": f"Bearer {key}"}).json()
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    with serve(decoder, *CPU) as server:
+        assert [cached(cache_prompt=False), cached(), cached(cache_prompt=False)] == [0, 0, 0]
+        assert cached(prompt=[7] * 150 + [8]) == 128
+        for name in ["key", "cache_salt", "prompt_cache_key", "user", "safety_identifier"]:
+            assert [cached(**{name: value}) for value in "aba"] == [0, 0, 199], name
+
+
+@pytest.mark.parametrize(
+    "stated, flags, expected",
+    [
+        ({}, [], ["--temperature", 0.8, "--min-p", 0.05]),
+        ({}, ["--min-p", 0.5], ["--temperature", 0.8, "--min-p", 0.5]),
+        ({"do_sample": False, "temperature": 2}, [], ["--temperature", 0]),
+        ({"temperature": 0.5, "top_k": 9}, [], ["--temperature", 0.5, "--top-k", 9]),
+        ({"do_sample": True, "top_p": 0.5}, ["--temperature", 2], ["--temperature", 2]),
+    ],
+)
+def test_sampling_defaults(wick, tmp_path, stated, flags, expected):
+    folder = write_text_model(tmp_path)
+    (folder / "generation_config.json").write_text(json.dumps(stated))
+    common = [*CPU, "--seed", 3, "-n", 60, "--ignore-eos"]
+    with serve(folder, *common, *flags) as server:
+        text = server.post("/v1/completions", {"prompt": "a"}).json()["choices"][0]["text"]
+    assert text == wick.json("generate", "-m", folder, "-p", "a", *common, *expected)["text"]
+
+
+def test_a_stream_that_is_left_at_its_last_event_counts_as_whole(decoder):
+    request = {"prompt": "a", "max_tokens": 2, "stream": True}
+    with serve(decoder, *CPU) as server:
+        for _ in range(200):
+            with server.begin("/v1/completions", request) as connection:
+                received = b""
+                while b"[DONE]" not in received:
+                    received += connection.recv(4096)
+        route = {"route": "/v1/completions"}
+        eventually(lambda: server.metric("wick_http_requests_total", **route) == 200)
+        assert server.metric("wick_http_requests_total", status="499") == 0
+
+
+def test_defaults_fit_a_gib_and_leave_room(tmp_path):
+    sizes = {"vocab_size": 2**18, "max_position_embeddings": 2**20, "tie_word_embeddings": True}
+    folder = write_text_model(tmp_path, sizes)
+    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))}
+    request = {"prompt": "a" * 40, "n": 8, "max_tokens": 2, "presence_penalty": 1}
+    with (
+        serve(folder, *CPU, "--tokenization-workers", 16, **limit) as server,
+        ThreadPoolExecutor(16) as clients,
+    ):
+        replies = clients.map(lambda _: server.post("/v1/completions", request), range(16))
+        assert {reply.status for reply in replies} == {200}
+        assert server.post("/tokenize", {"inputs": "a" * 100_000}).status == 200
+        assert 1 < server.get("/info").json()["max_batch_requests"] < 256
 
 
 def is_closed(server):

@@ -128,7 +128,7 @@ TEST(HttpLimits, ASlowAnswerIsNotTimedOut) {
   std::this_thread::sleep_for(350ms);
   exchange->begin_stream({.body = "a"});
   std::this_thread::sleep_for(350ms);
-  exchange->end_stream();
+  exchange->end_stream("");
   EXPECT_EQ(client.read().body, "a");
 }
 

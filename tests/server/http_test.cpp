@@ -96,7 +96,7 @@ TEST(Http, SpeaksToAnHttp10Client) {
   Reply head = client.read_head();
   EXPECT_EQ(head.headers["connection"], "close");
   exchange->write("b");
-  exchange->end_stream();
+  exchange->end_stream("");
   EXPECT_EQ(client.read_to_end(), "ab");
   EXPECT_EQ(Client(server.port()).ask("GET / HTTP/1.0\r\n\r\n").headers["connection"], "close");
 }
@@ -138,10 +138,26 @@ TEST(Http, StreamsEachPieceAtOnce) {
     exchange->write(piece);
     EXPECT_EQ(client.read_chunk(), piece);
   }
-  exchange->end_stream();
+  exchange->end_stream("");
   EXPECT_EQ(client.read_chunk(), "");
   exchange->write("late");
   EXPECT_EQ(client.ask(get("/next")).body, "GET /next ");
+}
+
+TEST(Http, AClientThatLeavesAtAStreamsLastPieceHasHadAllOfIt) {
+  constexpr std::size_t kStreams = 100;
+  EchoServer server;
+  for (std::size_t i = 0; i < kStreams; ++i) {
+    Client client(server.port());
+    client.send(get("/hold"));
+    const auto exchange = server.held();
+    exchange->begin_stream({});
+    client.read_head();
+    exchange->end_stream("last");
+    EXPECT_EQ(client.read_chunk(), "last");
+  }
+  ASSERT_TRUE(eventually([&] { return server.outcomes().size() == kStreams; }));
+  for (const server::Outcome& outcome : server.outcomes()) EXPECT_TRUE(outcome.complete);
 }
 
 TEST(Http, JoinsPiecesWhileTheClientIsBehind) {
@@ -158,7 +174,7 @@ TEST(Http, JoinsPiecesWhileTheClientIsBehind) {
     exchange->write(std::to_string(i));
     pieces += std::to_string(i);
   }
-  exchange->end_stream();
+  exchange->end_stream("");
   EXPECT_TRUE(client.read_chunk() == expected);
   EXPECT_EQ(client.read_chunk(), pieces);
   EXPECT_EQ(client.read_chunk(), "");

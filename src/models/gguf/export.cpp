@@ -35,7 +35,7 @@ Model convert(ModelSource& source) {
   const TensorMap rope_tensors = write_config(model.metadata, model.config);
   model.metadata.set("general.name", model_name(source));
   const GenerationConfig generation = read_generation_config(source);
-  write_sampling(model.metadata, generation.sampling);
+  write_sampling(model.metadata, generation);
   add_text_metadata(model.metadata, source, model.config.vocabulary, generation.end_tokens);
 
   StoredTensors tensors = as_stored(load_weight_file(fetch_checkpoint(source)));

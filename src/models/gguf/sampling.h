@@ -3,11 +3,12 @@
 #include "formats/gguf_metadata.h"
 #include "models/generation_config.h"
 
-// The general.sampling keys.
+// The general.sampling keys, and the tokens that are suppressed.
 namespace wick::gguf {
 
 /// Greedy for a file that has none of them.
-Sampling read_sampling(const Metadata& metadata);
-void write_sampling(Metadata& metadata, const Sampling& sampling);
+GenerationConfig read_sampling(const Metadata& metadata, std::vector<TokenId> end_tokens = {});
+/// Warns of the rules that GGUF has no keys for.
+void write_sampling(Metadata& metadata, const GenerationConfig& config);
 
 }  // namespace wick::gguf

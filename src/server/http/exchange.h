@@ -42,7 +42,8 @@ class Exchange {
   virtual void begin_stream(HttpResponse head) = 0;
   /// A client that falls too far behind is disconnected.
   virtual void write(std::string piece) = 0;
-  virtual void end_stream() = 0;
+  /// The end leaves together with the last piece, since clients hang up once they have read that.
+  virtual void end_stream(std::string last_piece) = 0;
 
   /// Has `action` called, on any thread, if the client goes or has gone before the response is
   /// complete. It is dropped once the response is. It must not wait.

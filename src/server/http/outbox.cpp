@@ -17,7 +17,7 @@ class Outbox::Inlet final : public Exchange {
     outbox_->begin(std::move(head), State::streaming);
   }
   void write(std::string piece) override { outbox_->append(piece); }
-  void end_stream() override { outbox_->end(State::complete); }
+  void end_stream(std::string last_piece) override { outbox_->end(State::complete, last_piece); }
   void on_disconnect(std::function<void()> action) override { outbox_->watch(std::move(action)); }
 
  private:
@@ -76,9 +76,10 @@ void Outbox::append(const std::string& piece) {
   notify();
 }
 
-void Outbox::end(State last) {
+void Outbox::end(State last, std::string_view piece) {
   const std::lock_guard lock(mutex_);
   if (parcel_.state == State::streaming) {
+    parcel_.body += piece;
     parcel_.state = last;
   } else if (parcel_.state == State::unanswered) {
     parcel_.state = State::abandoned;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/http/budget.h"
@@ -52,7 +53,7 @@ class Outbox {
 
   void begin(HttpResponse response, State next);
   void append(const std::string& piece);
-  void end(State last);
+  void end(State last, std::string_view piece = {});
   void watch(std::function<void()> action);
   void notify();
 

@@ -65,10 +65,11 @@ std::vector<TokenId> special_markers(const Tokenizer& tokenizer, Reasoning reaso
 
 }  // namespace
 
-void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_view body,
+void serve_chat(const std::shared_ptr<const ServedModel>& model, const HttpRequest& http,
                 const std::shared_ptr<Exchange>& exchange) {
-  ChatRequest request(Body(body), model->rules());
+  ChatRequest request(Body(http.body), model->rules());
   ReplyOptions& options = request.options;
+  options.set_sender(http);
   const TextFiles& text = model->service().text();
 
   const ChatPrompt prompt = prompt_for(*model, request);

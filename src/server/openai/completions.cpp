@@ -9,10 +9,11 @@ constexpr ResponseKind kCompletionKind{"cmpl-", "text_completion", "text_complet
 
 }  // namespace
 
-void serve_completion(const std::shared_ptr<const ServedModel>& model, std::string_view body,
+void serve_completion(const std::shared_ptr<const ServedModel>& model, const HttpRequest& http,
                       const std::shared_ptr<Exchange>& exchange) {
-  const CompletionRequest request(Body(body), model->rules());
-  const ReplyOptions& options = request.options;
+  CompletionRequest request(Body(http.body), model->rules());
+  ReplyOptions& options = request.options;
+  options.set_sender(http);
   if (!options.stop.empty()) model->tokenizer("stop");
   std::optional<CompletionLogprobs> logprobs;
   if (options.logprobs) logprobs.emplace(model->tokens());

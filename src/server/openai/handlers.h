@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "server/http/exchange.h"
 #include "server/openai/served_model.h"
@@ -9,9 +8,9 @@
 // Each reads a request and submits its jobs, or throws a refusal.
 namespace wick::server::openai {
 
-void serve_completion(const std::shared_ptr<const ServedModel>& model, std::string_view body,
+void serve_completion(const std::shared_ptr<const ServedModel>& model, const HttpRequest& http,
                       const std::shared_ptr<Exchange>& exchange);
-void serve_chat(const std::shared_ptr<const ServedModel>& model, std::string_view body,
+void serve_chat(const std::shared_ptr<const ServedModel>& model, const HttpRequest& http,
                 const std::shared_ptr<Exchange>& exchange);
 
 }  // namespace wick::server::openai

@@ -13,14 +13,28 @@ namespace {
 constexpr double kMaxTemperature = 2;
 constexpr double kMaxLogitBias = 100;
 
+/// llama.cpp's. With no cut-off, the many unlikely tokens together spoil a reply now and then.
+constexpr float kUsualTemperature = 0.8F;
+constexpr float kUsualMinP = 0.05F;
+
+/// The usual settings hold only as a pair, where neither the model nor the request shapes the draw.
+Sampling default_sampling(Body& body, const RequestRules& rules) {
+  Sampling sampling = rules.defaults.sampling;
+  sampling.temperature = rules.defaults.stated_temperature.value_or(1);
+  if (!rules.defaults.stated_temperature && !body.take("temperature") && !body.take("top_k") &&
+      !body.take("top_p") && !body.take("min_p")) {
+    sampling.temperature = kUsualTemperature;
+    sampling.min_p = kUsualMinP;
+  }
+  return overridden(sampling, rules.flags);
+}
+
 Sampling read_sampling(Body& body, const Sampling& defaults) {
   const auto number = [&](std::string_view key, float unset, ConfigReader::Range<double> range) {
     return body.take(key).number_or(unset, range.min, range.max);
   };
-  // A model that gives no temperature has OpenAI's.
-  const float temperature = defaults.temperature > 0 ? defaults.temperature : 1;
   const std::int64_t top_k = body.take("top_k").integer_or(defaults.top_k, -1, INT32_MAX);
-  return {.temperature = number("temperature", temperature, {0, kMaxTemperature}),
+  return {.temperature = number("temperature", defaults.temperature, {0, kMaxTemperature}),
           .top_k = std::max(static_cast<int>(top_k), 0),
           .top_p = number("top_p", defaults.top_p, Sampling::kShare),
           .min_p = number("min_p", defaults.min_p, Sampling::kShare),
@@ -31,8 +45,22 @@ Sampling read_sampling(Body& body, const Sampling& defaults) {
           .frequency_penalty = number("frequency_penalty", 0, Sampling::kAdditivePenalty)};
 }
 
-std::uint64_t read_seed(const Field& field) {
-  if (!field) return random_bits();
+/// The names are written as JSON, so no two sets of them run together into the same scope.
+std::optional<std::string> read_cache_scope(Body& body) {
+  std::string scope;
+  for (const char* key : {"cache_salt", "prompt_cache_key", "user", "safety_identifier"}) {
+    const Field field = body.take(key);
+    const std::string name = field.json().dump();
+    if (name.size() > kMaxCacheNameBytes) {
+      field.expected(fmt::format("at most {} bytes as JSON", kMaxCacheNameBytes));
+    }
+    scope += name + '\n';
+  }
+  return body.take("cache_prompt").boolean_or(true) ? std::optional(scope) : std::nullopt;
+}
+
+std::uint64_t read_seed(const Field& field, std::optional<std::uint64_t> usual) {
+  if (!field) return usual ? *usual : random_bits();
   if (field.json().is_number_unsigned()) return field.json().get<std::uint64_t>();
   return static_cast<std::uint64_t>(field.integer(INT64_MIN, INT64_MAX));
 }
@@ -52,7 +80,8 @@ std::map<TokenId, float> read_logit_bias(const Field& field, std::int64_t vocabu
   return biases;
 }
 
-std::vector<std::string> read_stop(const Field& field) {
+std::vector<std::string> read_stop(const Field& field, const std::vector<std::string>& usual) {
+  if (!field) return usual;
   std::vector<std::string> stops;
   for (const Field& stop :
        field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
@@ -85,18 +114,21 @@ StreamOptions read_stream(Body& body) {
 
 ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
                            std::optional<std::int64_t> usual_max_tokens)
-    : request{.sampling = read_sampling(body, rules.defaults.sampling),
-              .seed = read_seed(body.take("seed")),
-              .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary)},
-      stop(read_stop(body.take("stop"))),
+    : request{.sampling = read_sampling(body, default_sampling(body, rules)),
+              .seed = read_seed(body.take("seed"), rules.flags.seed),
+              .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary),
+              .rules = rules.defaults.rules,
+              .cache_scope = read_cache_scope(body)},
+      stop(read_stop(body.take("stop"), rules.flags.stop)),
       choices_per_prompt(body.take("n").integer_or(1, 1, rules.max_choices)),
-      ignore_eos(body.take("ignore_eos").boolean_or(false)),
+      ignore_eos(body.take("ignore_eos").boolean_or(rules.flags.ignore_eos)),
       skip_special_tokens(body.take("skip_special_tokens").boolean_or(true)),
       stream(read_stream(body)) {
   // There is one model, and clients make up names for it.
   if (const Field model = body.take("model")) model.string();
 
-  request.max_tokens = read_max_tokens(body, usual_max_tokens);
+  request.max_tokens =
+      read_max_tokens(body, rules.flags.max_tokens ? rules.flags.max_tokens : usual_max_tokens);
 
   const Field best_of = body.take("best_of");
   if (best_of.integer_or(1, 1, INT32_MAX) > choices_per_prompt) {
@@ -111,6 +143,10 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
   if (!ignore_eos) {
     ends.insert(ends.end(), rules.defaults.end_tokens.begin(), rules.defaults.end_tokens.end());
   }
+}
+
+void ReplyOptions::set_sender(const HttpRequest& http) {
+  if (request.cache_scope) *request.cache_scope += http.header("Authorization");
 }
 
 Request ReplyOptions::request_for(std::size_t index, std::vector<TokenId> prompt) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "server/http/exchange.h"
 #include "server/openai/field.h"
 #include "text/reasoning.h"
 
@@ -14,10 +15,13 @@ namespace wick::server::openai {
 inline constexpr std::size_t kMaxStopStrings = 64;
 inline constexpr std::size_t kMaxStopBytes = 1024;
 inline constexpr std::size_t kMaxStopTokens = 1024;
+inline constexpr std::size_t kMaxCacheNameBytes = 4096;
 
 /// What reading a request has to know of the model and the server.
 struct RequestRules {
   GenerationConfig defaults;
+  /// The server's own defaults, which replace the model's.
+  GenerateOptions flags;
   std::int64_t vocabulary = 0;
   /// Its prompts times its `n`.
   std::int64_t max_choices = 0;
@@ -35,6 +39,8 @@ struct ReplyOptions {
   ReplyOptions(Body& body, const RequestRules& rules,
                std::optional<std::int64_t> usual_max_tokens = {});
 
+  /// Keeps its prompts from those with other credentials, even if only a proxy checks them.
+  void set_sender(const HttpRequest& http);
   /// The request for the choice with this index, which has a seed of its own.
   Request request_for(std::size_t index, std::vector<TokenId> prompt) const;
 

@@ -8,6 +8,11 @@
 #include "server/openai/wire.h"
 
 namespace wick::server::openai {
+namespace {
+
+std::string as_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+}  // namespace
 
 Responder::Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kind,
                      std::shared_ptr<const ServedModel> model, ReplyOptions options)
@@ -72,21 +77,25 @@ bool Responder::receive(std::size_t index, const GenerationService::Delta& delta
     cached_tokens_ += event.cached_tokens;
   }
   reply.choice->add(delta);
-  if (options_.stream.enabled)
-    send_event(response_json(choice_json(index), options_.stream.usage_in_every_chunk));
-
-  if (reply.choice->finish_reason().empty()) return true;
-  if (++finished_ == replies_.size()) finish();
-  return false;
+  const bool goes_on = reply.choice->finish_reason().empty();
+  const bool is_last = !goes_on && ++finished_ == replies_.size();
+  if (options_.stream.enabled) {
+    stream_token(index, is_last);
+  } else if (is_last) {
+    respond_whole();
+  }
+  return goes_on;
 }
 
-void Responder::finish() {
-  if (options_.stream.enabled) {
-    if (options_.stream.usage_at_end) send_event(response_json("", true));
-    send_event("[DONE]");
-    exchange_->end_stream();
-    return;
-  }
+void Responder::stream_token(std::size_t index, bool is_last) {
+  std::string events =
+      as_event(response_json(choice_json(index), options_.stream.usage_in_every_chunk));
+  if (!is_last) return exchange_->write(std::move(events));
+  if (options_.stream.usage_at_end) events += as_event(response_json("", true));
+  exchange_->end_stream(events + as_event("[DONE]"));
+}
+
+void Responder::respond_whole() {
   std::string choices;
   for (std::size_t index = 0; index < replies_.size(); ++index) {
     append_item(choices, choice_json(index));
@@ -99,16 +108,10 @@ void Responder::fail(const std::string& message) {
   cancel_();
   const ApiError error(500, message);
   if (options_.stream.enabled) {
-    send_event(error_json(error));
-    send_event("[DONE]");
-    exchange_->end_stream();
+    exchange_->end_stream(as_event(error_json(error)) + as_event("[DONE]"));
   } else {
     exchange_->respond(refuse(error));
   }
-}
-
-void Responder::send_event(std::string_view data) {
-  exchange_->write(fmt::format("data: {}\n\n", data));
 }
 
 bool Responder::is_first_of_prompt(std::size_t index) const {

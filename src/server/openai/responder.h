@@ -40,10 +40,10 @@ class Responder : public std::enable_shared_from_this<Responder> {
 
   /// Returns false once that choice is whole, which its parser may know before the service does.
   bool receive(std::size_t index, const GenerationService::Delta& delta);
-  void finish();
+  void stream_token(std::size_t index, bool is_last);
+  void respond_whole();
   void fail(const std::string& message);
 
-  void send_event(std::string_view data);
   bool is_first_of_prompt(std::size_t index) const;
   std::string choice_json(std::size_t index);
   std::string response_json(std::string_view choices, bool with_usage) const;

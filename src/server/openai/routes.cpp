@@ -36,7 +36,7 @@ std::vector<Route> generation_routes(GenerationService& service,
   const auto model = std::make_shared<const ServedModel>(service, settings);
   const auto post = [&](std::string path, auto* serve) {
     const auto handle = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
-      serve(model, request.body, exchange);
+      serve(model, request, exchange);
     };
     return Route{"POST", std::move(path), handle, refuse};
   };

@@ -19,6 +19,8 @@ struct GenerationSettings {
   std::string model_name;
   /// The most replies to one request: its prompts times its `n`.
   std::int64_t max_client_batch_size = 32;
+  /// For requests that do not give their own.
+  GenerateOptions defaults;
 };
 
 /// /v1/chat/completions and /v1/completions. The service outlives the routes.

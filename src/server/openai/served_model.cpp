@@ -17,6 +17,7 @@ ServedModel::ServedModel(GenerationService& service, const GenerationSettings& s
     : service_(service),
       name_(settings.model_name),
       rules_{.defaults = service.defaults(),
+             .flags = settings.defaults,
              .vocabulary = service.vocabulary(),
              .max_choices = settings.max_client_batch_size} {}
 
