@@ -105,6 +105,7 @@ def _check_range(array: Array, dtype: DType) -> None:
         first = 0
     if array.size == 0:
         return
-    for value in (array.min().item(), array.max().item()):
+    extremes: list[float] = [array.min().item(), array.max().item()]
+    for value in extremes:
         if not first <= value <= last:
             raise _core.Error(f"tensor: a value must fit in {dtype.name}, but is {value}")

@@ -20,6 +20,9 @@ struct Storage {
   bool packed = false;
   /// Counts the changes in place, for the gradient tape.
   std::atomic<std::uint64_t> version = 0;
+  /// How often the memory was shared with another library, whose changes are not counted, and how
+  /// often that has ended.
+  std::atomic<std::uint32_t> loans = 0, returns = 0;
 };
 
 /// Which result of which node of the tape a tensor is. Null if it requires no gradient.

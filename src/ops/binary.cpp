@@ -27,12 +27,24 @@ void check_fits(std::string_view name, const Operand& x, DType dtype) {
   if (x.tensor() == nullptr && !is_floating_point(dtype)) checked_element(name, x.number(), dtype);
 }
 
+/// Integers have no infinity. Reading a GPU's divisors would wait for it, so they give 0 there.
+void check_divisor(std::string_view name, BinaryOp op, const Operand& given,
+                   const Tensor& divisor) {
+  if (op != BinaryOp::floor_divide && op != BinaryOp::remainder) return;
+  if (is_floating_point(divisor.dtype())) return;
+  const bool has_zero = given.tensor() == nullptr
+                            ? given.number().real() == 0
+                            : divisor.device().is_cpu() && !all(divisor).item<bool>();
+  if (has_zero) fail("{}: integers cannot be divided by 0", name);
+}
+
 Tensor arithmetic(std::string_view name, BinaryOp op, const Operand& a, const Operand& b) {
   const DType dtype = checked_binary(name, op, a, b);
   const Tensor left = kernel_operand(a, dtype, device_of(a, b));
   const Tensor right = kernel_operand(b, dtype, left.device());
   Recording step(name, left, right);
   Tensor out = run_binary(name, op, left, right, dtype);
+  if (out.numel() > 0) check_divisor(name, op, b, right);
   if (step) record_gradient(step, op, left, right, out);
   return step.result(std::move(out));
 }

@@ -76,11 +76,13 @@ void ParameterState::end_step() {
   const std::shared_ptr<Storage>& storage = TensorImpl::of(parameter_).storage;
   storage_ = storage;
   version_ = storage->version;
+  returns_ = storage->returns;
 }
 
 bool ParameterState::was_changed_by_others() const {
   const std::shared_ptr<Storage>& storage = TensorImpl::of(parameter_).storage;
-  return storage->version != version_ || storage != storage_.lock();
+  const bool was_on_loan = storage->loans != returns_;
+  return storage->version != version_ || storage != storage_.lock() || was_on_loan;
 }
 
 void ParameterState::refresh_master() {

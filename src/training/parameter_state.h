@@ -52,6 +52,7 @@ class ParameterState {
   /// The parameter as the last step left it.
   std::weak_ptr<Storage> storage_;
   std::uint64_t version_ = 0;
+  std::uint32_t returns_ = 0;
 };
 
 }  // namespace wick::optim

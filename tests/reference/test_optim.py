@@ -72,6 +72,24 @@ def test_weights_loaded_later_are_not_overwritten_by_old_masters(kind, device):
         assert (optimizer.state_dict()["0.master"] != value).all()
 
 
+def test_what_another_library_writes_is_not_overwritten_by_old_masters():
+    x = wick.ones(1, dtype=wick.float16, requires_grad=True)
+    optimizer = wick.optim.SGD([x], lr=1)
+
+    def step():
+        x.grad = wick.ones_like(x)
+        optimizer.step()
+        return x.item()
+
+    step()
+    x.detach().numpy()[0] = 5
+    assert step() == 4
+    lasting = x.detach().numpy()
+    step()
+    lasting[0] = 9
+    assert step() == 8
+
+
 @on_every_device
 @pytest.mark.parametrize("options", [{}, {"lr": 0.05, "weight_decay": 0.3}])
 def test_adam_follows_pytorch_and_leaves_the_gradients(options, device):

@@ -278,6 +278,14 @@ def test_scaled_dot_product_attention(device, case):
     assert_same_gradients(attend, inputs, device, rtol=1e-5, atol=1e-5)
 
 
+def test_integers_are_not_divided_by_zero():
+    for divide in operator.floordiv, operator.mod:
+        for divisor in 0, wick.arange(2):
+            with pytest.raises(wick.Error, match="cannot be divided by 0"):
+                divide(wick.arange(2), divisor)
+    assert (wick.ones(1) // 0).item() == wick.inf
+
+
 def test_errors():
     with pytest.raises(RuntimeError, match=r"matmul: cannot multiply \[2, 3\] by \[2, 3\]"):
         wick.ones(2, 3) @ wick.ones(2, 3)

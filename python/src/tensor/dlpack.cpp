@@ -55,9 +55,11 @@ class Loan {
  public:
   Loan(Tensor x, std::intptr_t stream) : tensor_(std::move(x)), stream_(stream) {
     if (is_ordered()) cuda::order_streams(device(), cuda::stream_of(device()), handle());
+    ++TensorImpl::of(tensor_).storage->loans;
   }
 
   ~Loan() {
+    ++TensorImpl::of(tensor_).storage->returns;
     if (!is_ordered()) return;
     ignoring_failure([&] {
       // Any stream but the default one may have been destroyed since.
@@ -208,6 +210,7 @@ Tensor import_tensor(nb::handle source) {
                                        give_back(std::move(array));
                                      });
   Tensor x = wrap_memory(memory, shape, strides, dtype, device);
+  ++TensorImpl::of(x).storage->loans;
   if (!is_writable) freeze(x);
   return x;
 }
