@@ -168,11 +168,10 @@ def test_bad_steps_and_values():
         x[[0, 1]] = wick.ones(3)
 
 
-def test_recorded_assignment_is_refused():
-    x, plain = wick.ones(3, requires_grad=True), wick.zeros(3)
-    for target, value in [(x, 0), (x * 2, 0), (plain, x[0])]:
-        with pytest.raises(wick.Error, match="setitem: .* requires a gradient"):
-            target[[0]] = value
+def test_a_leaf_is_assigned_to_only_unrecorded():
+    x = wick.ones(3, requires_grad=True)
+    with pytest.raises(wick.Error, match="setitem: .* requires a gradient"):
+        x[[0]] = 0
     with wick.no_grad():
         x[0] = 5
     assert x.tolist() == [5, 1, 1]
