@@ -74,8 +74,11 @@ Value with_content(const Value& message) {
   return is_empty ? with_field(message, "content", "") : message;
 }
 
-List with_all_arguments_parsed(List messages) {
-  for (Value& message : messages) message = with_parsed_arguments(message);
+Value spell(List messages, bool fills_content, bool parses_arguments) {
+  for (Value& message : messages) {
+    message = normalize_message(fills_content ? with_content(message) : message);
+    if (parses_arguments) message = with_parsed_arguments(message);
+  }
   return messages;
 }
 
@@ -111,19 +114,16 @@ Value merge_contents(const Value& message, const char* role, const List& sources
 
 }  // namespace
 
-std::vector<Value> spell_messages(const List& messages) {
-  List as_sent;
-  List filled;
-  for (const Value& message : messages) {
-    as_sent.push_back(normalize_message(message));
-    filled.push_back(normalize_message(with_content(message)));
-  }
-  std::vector<Value> spellings;
-  for (const Value& spelling : List{with_all_arguments_parsed(as_sent),
-                                    with_all_arguments_parsed(filled), as_sent, filled}) {
+Value usual_spelling(const List& messages) { return spell(messages, false, true); }
+
+std::vector<Value> other_spellings(const List& messages) {
+  std::vector<Value> spellings = {usual_spelling(messages)};
+  for (const Value& spelling :
+       {spell(messages, true, true), spell(messages, false, false), spell(messages, true, false)}) {
     const auto is_same = [&](const Value& other) { return is_identical(spelling, other); };
-    if (std::none_of(spellings.begin(), spellings.end(), is_same)) spellings.push_back(spelling);
+    if (std::ranges::none_of(spellings, is_same)) spellings.push_back(spelling);
   }
+  spellings.erase(spellings.begin());
   return spellings;
 }
 

@@ -7,10 +7,10 @@
 // Ways to rewrite the messages of a Conversation, for templates that do not take them as they are.
 namespace wick {
 
-/// The messages in each spelling that a template may need, the usual one first. Clients leave out
-/// the content of a tool call and send its arguments as a string, while some templates need an
-/// empty content, and most, but not all, need the arguments as a dict.
-std::vector<jinja::Value> spell_messages(const jinja::List& messages);
+/// Clients leave out the content of a tool call and send its arguments as a string. Most templates
+/// need the arguments as a dict, but not all, and some need an empty content.
+jinja::Value usual_spelling(const jinja::List& messages);
+std::vector<jinja::Value> other_spellings(const jinja::List& messages);
 
 /// With one string for its text parts, and a newline between them.
 jinja::Value with_joined_parts(const jinja::Value& message);

@@ -60,16 +60,21 @@ jinja::TracedText ProbedTemplate::render(const jinja::List& messages,
   const jinja::Template& chosen = parsed();
   jinja::Entries all = tokens_;
   all.insert(all.end(), variables.begin(), variables.end());
-  all.emplace_back("messages", jinja::Value());
+  all.emplace_back("messages", usual_spelling(messages));
 
   std::exception_ptr first_error;
-  for (const jinja::Value& spelling : spell_messages(messages)) {
-    all.back().second = spelling;
+  const auto attempt = [&]() -> std::optional<jinja::TracedText> {
     try {
       return chosen.render(all);
     } catch (const Error&) {
       if (!first_error) first_error = std::current_exception();
+      return std::nullopt;
     }
+  };
+  if (auto prompt = attempt()) return *std::move(prompt);
+  for (const jinja::Value& spelling : other_spellings(messages)) {
+    all.back().second = spelling;
+    if (auto prompt = attempt()) return *std::move(prompt);
   }
   std::rethrow_exception(first_error);
 }

@@ -90,9 +90,9 @@ Value read_message(Value message, std::size_t index) {
   }
 
   Value content = field_of(message, "content");
-  if (content.is(Type::none)) return message;
   const bool from_tool = std::ranges::count(kToolRoles, role.text()) > 0;
-  if (from_tool ? has_text_parts(content) : content.is(Type::list)) {
+  if (content.is(Type::none) || (!from_tool && !content.is(Type::list))) return message;
+  if (!from_tool || has_text_parts(content)) {
     content = read_parts(content.items(), place);
   }
   return with_field(message, "content", from_tool ? as_tool_result(content) : content);
@@ -178,9 +178,12 @@ Value to_template_value(const OrderedJson& json) {
   return entries;
 }
 
-Value field_of(const Value& dict, const char* key) {
-  const Value* found = dict.is(Type::dict) ? jinja::find(dict.entries(), key) : nullptr;
-  return found != nullptr ? *found : Value();
+Value field_of(const Value& dict, std::string_view key) {
+  if (!dict.is(Type::dict)) return {};
+  for (const auto& [name, value] : dict.entries()) {
+    if (name.text() == key) return value;
+  }
+  return {};
 }
 
 Value with_field(const Value& dict, const char* key, Value value) {

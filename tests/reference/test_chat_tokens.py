@@ -140,6 +140,12 @@ def test_markers_of_turns_and_results_are_guarded_though_not_special(wick, tmp_p
     assert count(model, [*ONE_CALL[:2], say("tool", UNUSED)], UNUSED) == 1
 
 
+def test_documents_give_no_special_token(wick, tmp_path):
+    model = Model(wick, tmp_path, source="{{ documents[0].text }}{{ documents | tojson }}</s>")
+    request = {"messages": [ASK], "documents": [{"text": "<s>", "</s>": 1}]}
+    assert spell(model, model.tokenize(request)["ids"])[1::2] == ["</s>"]
+
+
 def test_no_token_arises_from_normalizing_or_from_neighbours(wick, tmp_path):
     source = "<|a|>{% for m in messages %}{{ m.content | lower | trim }}{% endfor %}|> <|a|>x"
     added = [AddedToken(text, special=True, normalized=True) for text in ("<|a|>", "<|a|>b")]
