@@ -286,6 +286,9 @@ def schema_seeds():
     for schema in [
         {"type": ["integer", "null"], "minimum": -5, "exclusiveMaximum": 100, "multipleOf": 3},
         {"type": "number", "exclusiveMinimum": 0, "maximum": 0.25},
+        {"minimum": 1e-30, "maximum": 1e30, "multipleOf": 0.03, "not": {"const": 3}},
+        {"type": "string", "pattern": r"(?i)\b(?<!a)\p{Lu}(?=.\d)..$", "maxLength": 9},
+        {"$anchor": "a", "patternProperties": {"^a": {"$ref": "#a"}}, "maxProperties": 2},
         {"type": "string", "minLength": 2, "maxLength": 9},
         {"type": "string", "pattern": r"^(?!a)(?:[^\W\d]|\u00e9{2,3}|\.)+?$"},
         {"enum": ["a", "😀", 1.5, None, [1, {"a": True}]]},

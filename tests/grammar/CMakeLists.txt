@@ -1,4 +1,4 @@
-wick_add_tests(grammar wick masks_test.cpp reply_test.cpp schema_test.cpp)
+wick_add_tests(grammar wick masks_test.cpp relaxing_test.cpp reply_test.cpp schema_test.cpp)
 
 # tests/reference/test_structured_output.py runs this.
 add_executable(grammar_driver driver.cpp)

@@ -4,7 +4,8 @@
 //   {"schema": SCHEMA, "walks": N}       gives the ids of N random replies
 //   {"schema": SCHEMA, "replies": [IDS]} gives for each whether the masks allow it, and its end
 //
-// A schema that is refused gives {"error": MESSAGE}.
+// With "strict": false, what masks cannot hold is relaxed. A schema that is refused gives {"error":
+// MESSAGE}.
 
 #include <iostream>
 
@@ -15,20 +16,23 @@ namespace wick {
 namespace {
 
 Json answer(const OrderedJson& request, test::Walker& walker, std::mt19937& random) {
-  const grammar::ReplyForm form{.schema = request.at("schema")};
+  const grammar::ReplyForm form{
+      .schema = request.at("schema"),
+      .rigor = request.value("strict", true) ? grammar::Rigor::kStrict : grammar::Rigor::kLenient};
+  grammar::CompiledForm compiled;
   Json results = Json::array();
   try {
-    walker.compile(form);
+    compiled = walker.prepare(form);
   } catch (const Error& error) {
     return {{"error", error.what()}};
   }
   for (int i = 0; i < request.value("walks", 0); ++i) {
-    results.push_back(walker.walk(*walker.compile(form), random).value());
+    results.push_back(walker.walk(*walker.start(compiled), random).value());
   }
   for (const OrderedJson& reply : request.value("replies", OrderedJson::array())) {
     auto ids = reply.get<std::vector<TokenId>>();
     ids.push_back(walker.end_token());
-    results.push_back(walker.follow(*walker.compile(form), ids));
+    results.push_back(walker.follow(*walker.start(compiled), ids));
   }
   return results;
 }

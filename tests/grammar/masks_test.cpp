@@ -27,6 +27,7 @@ TEST(Masks, AllowATokenJustIfTheyAllowItsBytes) {
       const char* schema :
       {"{}", R"({"type": "string", "minLength": 2, "maxLength": 41})",
        R"({"type": "array", "items": {"enum": ["ab", "abé", "😀\"", 10, -1.01, null]}})",
+       R"({"type": "array", "items": {"type": "number", "minimum": 0.01, "maximum": 10}})",
        R"({"type": "string", "pattern": "^[abé]{2,40}$"})",
        R"({"type": "string", "pattern": "^(a|é😀)+b?$", "minLength": 3})",
        R"({"type": "string", "anyOf": [{"maxLength": 2}, {"pattern": "^[ab]*$", "maxLength": 6}]})",

@@ -11,10 +11,10 @@ grammar::ConstraintOptions reasoning(std::string open, std::string close, bool i
 }
 
 TEST(Reply, TakesOnlyUtf8AndWholeEscapes) {
-  EXPECT_TRUE(accepts(kAnyString, R"("é中😀\u00e9\uD83D\ude00\u0000\"\\\/\b\f\n\r\t")"));
+  EXPECT_TRUE(accepts(kAnyString, R"("é中😀\u00e9\uD83D\ude00\u0000\u003c\"\\\/\b\f\n\r\t")"));
   for (const char* text : {"\n", "\x80", "\xC1", "\xC3(", "\xE0\x9F", "\xED\xA0", "\xF0\x8F",
                            "\xF4\x90", "\xF5", "\\x", "\\ug", "\\udc", "\\ud83d\"", "\\ud83d\\n",
-                           "\\ud83d\\udb", "\\ud83d\\ue", "\\u006", "\\u0070"}) {
+                           "\\ud83d\\udb", "\\ud83d\\ue", "\\u0061", "\\u0070"}) {
     EXPECT_FALSE(starts(kAnyString, std::string("\"") + text)) << text;
   }
 }
@@ -27,35 +27,54 @@ TEST(Reply, CountsCharactersHoweverTheyAreWritten) {
   EXPECT_FALSE(starts(schema, "\"abc\xC3"));
 }
 
-TEST(Reply, KeepsPropertiesInOrderAndOthersApartFromThem) {
+TEST(Reply, HasEachPropertyOnceAndOthersAfterTheRequired) {
   const char* schema = R"({"properties": {"é": {"const": 1}, "b": {}, "c": {}}, "required": ["b"],
                            "additionalProperties": {"type": "null"}})";
   EXPECT_TRUE(accepts(schema, R"({"\u00e9": 1, "b": 2, "éa": null, "": null})"));
-  for (const char* text : {R"({"c)", R"({"é": 1})", R"({"b": 2, "é")", R"({"b": 2, "\u00E9")",
-                           R"({"b": 2, "b")", R"({"b": 2, "x": 1)", R"({"b": 2, "x": null, "c")"}) {
+  EXPECT_TRUE(accepts(schema, R"({"c": {"b": 3}, "b": 2, "x": null, "é": 1})"));
+  for (const char* text : {R"({"x)", R"({"é": 1})", R"({"é": 1, "b": 2, "\u00E9")",
+                           R"({"b": 2, "b")", R"({"b": 2, "x": 1)"}) {
     EXPECT_FALSE(starts(schema, text)) << text;
   }
   EXPECT_FALSE(starts(R"({"properties": {"a": {}}})", R"({"b)"));
 }
 
 TEST(Reply, BoundsWhiteSpaceAndDigits) {
-  EXPECT_TRUE(accepts("{}", " [\n    [\n\t\t1 ,2 ]\n]"));
-  for (const char* text : {"  ", "\n", "[  ", "[\n\n", "[ \n", "[\t", "[\n     ", "[] ", "1 "}) {
+  EXPECT_TRUE(accepts("{}", " [\n    [\r\n\t\t1 ,2 ] \n]"));
+  for (const char* text :
+       {"  ", "\n", "[  ", "[\n\n", "[\r\r", "[\t", "[\n         ", "[] ", "1 "}) {
     EXPECT_FALSE(starts("{}", text)) << text;
   }
-  EXPECT_TRUE(accepts("{}", "-" + times(19, "9") + "." + times(19, "9") + "E+99"));
-  for (const std::string& text : {times(20, "1"), "0." + times(20, "0"), std::string("1e100")}) {
+  EXPECT_TRUE(accepts("{}", "-" + times(64, "9") + "." + times(64, "9") + "E+199"));
+  for (const std::string& text : {times(129, "1"), "0." + times(129, "0"), std::string("1e309")}) {
     EXPECT_FALSE(starts("{}", text)) << text;
   }
 }
 
+TEST(Reply, HasExponentsWithinBounds) {
+  const char* share = R"({"type": "number", "minimum": 0, "maximum": 1})";
+  for (const char* text : {"1.2e-8", "3e-05", "25E-2", "1e0", "-0.0", "0e9", "1.000", "5e-324"}) {
+    EXPECT_TRUE(accepts(share, text)) << text;
+  }
+  for (const char* text : {"1.2e+", "1.2e0", "2e-000", "1e1", "-1", "-0.01", "1000"}) {
+    EXPECT_FALSE(starts(share, text)) << text;
+  }
+  EXPECT_FALSE(starts(share, "8.5" + times(19, "0")));
+  EXPECT_FALSE(starts(R"({"exclusiveMinimum": 0})", "3e-400"));
+  EXPECT_FALSE(starts(R"({"type": "integer"})", "3."));
+}
+
 TEST(Reply, HoldsOnlyWhatIsRequiredOnceItIsDeep) {
-  EXPECT_TRUE(accepts("{}", times(48, "[") + times(48, "]")));
-  EXPECT_FALSE(starts("{}", times(49, "[")));
+  EXPECT_TRUE(accepts("{}", times(72, "[") + times(72, "]")));
+  EXPECT_FALSE(starts("{}", times(73, "[")));
   const char* list = R"({"type": "object", "required": ["next"],
                          "properties": {"a": {}, "next": {"anyOf": [{"$ref": "#"}, {"const": [0]}]}}})";
-  EXPECT_TRUE(accepts(list, times(48, R"({"next":)") + "[0]" + times(48, "}")));
-  EXPECT_FALSE(starts(list, times(47, R"({"next":)") + R"({"a)"));
+  EXPECT_TRUE(accepts(list, times(72, R"({"next":)") + "[0]" + times(72, "}")));
+  EXPECT_FALSE(starts(list, times(71, R"({"next":)") + R"({"a)"));
+  const char* filled = R"({"type": "object", "minProperties": 1,
+                           "properties": {"a": {"$ref": "#"}, "b": {"const": 0}}})";
+  EXPECT_TRUE(accepts(filled, times(71, R"({"a":)") + R"({"b":0)" + times(72, "}")));
+  EXPECT_FALSE(starts(filled, times(71, R"({"a":)") + R"({"a)"));
 }
 
 TEST(Reply, StandsBetweenItsPrefixAndSuffix) {

@@ -18,19 +18,18 @@ std::string listed(int count, std::string_view piece) {
 TEST(Schema, NamesWhatItDoesNotSupportAndWhere) {
   EXPECT_ERROR(compile_schema(R"({"properties": {"tags": {"uniqueItems": true}}})"),
                R"("uniqueItems" at #/properties/tags is not supported)");
-  EXPECT_ERROR(compile_schema(R"({"$ref": "#/$defs/A", "$defs": {"A": {"anyOf": [{"not": {}}]}}})"),
-               R"("not" at #/$defs/A/anyOf/0 is not supported)");
-  EXPECT_ERROR(compile_schema(R"({"format": "regex"})"), R"(is not supported for "regex")");
-  EXPECT_ERROR(compile_schema(R"({"multipleOf": 0.5})"), "only for integers");
-  EXPECT_ERROR(compile_schema(R"({"pattern": "\\bword"})"), R"("pattern" at # has \b)");
-  EXPECT_ERROR(compile_schema(R"({"required": ["a"], "propertyNames": {}})"), "beside declared");
+  EXPECT_ERROR(compile_schema(R"({"$ref": "#/$defs/A", "$defs": {"A": {"anyOf": [{"if": {}}]}}})"),
+               R"("if" at #/$defs/A/anyOf/0 is not supported)");
+  EXPECT_ERROR(compile_schema(R"({"pattern": "(a)\\1"})"), R"("pattern" at # has \1)");
+  EXPECT_ERROR(compile_schema(R"({"pattern": "\\p{Elvish}"})"), R"(property "Elvish")");
   EXPECT_ERROR(compile_schema(R"({"properties": {"a\n": {"if": {}}}})"), R"(#/properties/a\x0)");
 }
 
 TEST(Schema, IgnoresAnnotationsAndUnusedDefinitions) {
-  EXPECT_TRUE(accepts(R"({"title": "T", "default": {"not": 1}, "x-if": 1, "uniqueItems": false,
+  EXPECT_TRUE(accepts(
+      R"({"title": "T", "default": {"not": 1}, "x-if": 1, "format": "new",  "uniqueItems": false,
                           "$defs": {"A": {"not": {}}}, "properties": {"not": {"const": 1}}})",
-                      R"({"not": 1})"));
+      R"({"not": 1})"));
 }
 
 TEST(Schema, RefusesFaultyKeywords) {
@@ -41,13 +40,12 @@ TEST(Schema, RefusesFaultyKeywords) {
                              R"("maxItems": 1.5)",
                              R"("minimum": "1")",
                              R"("exclusiveMinimum": true)",
-                             R"("minimum": 1e30)",
-                             R"("const": 1e-30)",
-                             R"("enum": [])",
+                             R"("multipleOf": 0)",
+
                              R"("enum": 1)",
                              R"("anyOf": [])",
                              R"("allOf": {})",
-                             R"("items": [{}])",
+
                              R"("properties": [])",
                              R"("required": [1])",
                              R"("$ref": "#/a")",
@@ -59,7 +57,7 @@ TEST(Schema, RefusesFaultyKeywords) {
                              R"("pattern": "a**")",
                              R"("pattern": "a{2,1}")",
                              R"("pattern": "\\u12")",
-                             R"("pattern": "(?i)a")"}) {
+                             R"("pattern": "(?m)a")"}) {
     const std::string_view text = member;
     EXPECT_ERROR(compile_schema(fmt::format("{{{}}}", text)),
                  fmt::format("{} at #", text.substr(0, text.find(':'))));
@@ -76,7 +74,8 @@ TEST(Schema, RefusesWhatNoValueSatisfies) {
         R"({"type": "string", "minLength": 3, "maxLength": 2})",
         R"({"type": "string", "pattern": "^(ab)*$", "minLength": 3, "maxLength": 3})",
         R"({"type": "string", "pattern": "^[^\\x00-\\ud7ff\\ue000-\udbff\udfff]$"})",
-        R"({"type": "array", "minItems": 2, "maxItems": 1})",
+        R"({"type": "array", "minItems": 2, "maxItems": 1})", R"({"not": {}})", R"({"enum": []})",
+        R"({"type": "object", "required": ["a"], "maxProperties": 0})",
         R"({"type": "string", "enum": [1]})"}) {
     EXPECT_ERROR(compile_schema(schema), "no value satisfies #") << schema;
   }
@@ -110,6 +109,31 @@ TEST(Schema, ResolvesReferences) {
                            "items": {"$id": "in", "$ref": "#/$defs/A", "$defs": {"A": {"const": 2}}}})";
   EXPECT_TRUE(accepts(nested, "[2]"));
   EXPECT_FALSE(accepts(nested, "[1]"));
+  const char* named = R"({"prefixItems": [{"$ref": "#a"}, {"$ref": "#b"}, {"$ref": "in#a"}],
+      "$defs": {"A": {"$anchor": "a", "const": 1}, "B": {"$id": "#b", "const": 2},
+                "C": {"$id": "in", "$defs": {"A": {"$anchor": "a", "const": 3}}}}})";
+  EXPECT_TRUE(accepts(named, "[1, 2, 3]"));
+  for (const char* text : {"[3", "[1, 1", "[1, 2, 1"}) EXPECT_FALSE(starts(named, text)) << text;
+}
+
+TEST(Schema, IsReadAsPydanticMeansItIfItLooksLikePydantics) {
+  for (const auto& [keywords, text] :
+       {std::pair(R"("format": "date-time")", R"("2024-05-01T10:00:00")"),
+        {R"("format": "uri")", R"("https://example.org/München?a[]=1")"},
+        {R"("format": "email")", R"("josé@münchen.de")"},
+        {R"("pattern": "^\\w+$")", R"("José")"}}) {
+    EXPECT_TRUE(accepts(fmt::format(R"({{"title": "T", {}}})", keywords), text)) << text;
+    EXPECT_FALSE(accepts(fmt::format(R"({{"title": "T", "$schema": "", {}}})", keywords), text));
+    EXPECT_FALSE(accepts(fmt::format("{{{}}}", keywords), text)) << text;
+  }
+  EXPECT_FALSE(starts(R"({"title": "T", "format": "uri", "maxLength": 2083})", R"("s)"));
+}
+
+TEST(Schema, RequiresTheTagOfADiscriminatedUnion) {
+  const char* schema = R"({"discriminator": {"propertyName": "k"}, "type": "object",
+      "oneOf": [{"properties": {"k": {"const": 1}}}, {"properties": {"k": {"const": 2}}}]})";
+  EXPECT_TRUE(accepts(schema, R"({"k": 2})"));
+  EXPECT_FALSE(accepts(schema, "{}"));
 }
 
 TEST(Schema, HonoursOneOfOnlyIfItsRepliesMatchOneBranch) {

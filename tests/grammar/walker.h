@@ -39,10 +39,20 @@ class Walker {
   TokenId end_token() const { return static_cast<TokenId>(tokens_.size()); }
   const std::string& bytes(TokenId id) const { return tokens_[id].bytes; }
 
-  std::unique_ptr<TokenConstraint> compile(const grammar::ReplyForm& form,
-                                           grammar::ConstraintOptions options = {}) const {
+  grammar::CompiledForm prepare(const grammar::ReplyForm& form) const {
+    grammar::Budget budget;
+    return compiler_.prepare(form, budget);
+  }
+
+  std::unique_ptr<TokenConstraint> start(const grammar::CompiledForm& form,
+                                         grammar::ConstraintOptions options = {}) const {
     options.end_tokens.push_back(end_token());
-    return compiler_.compile(form, options);
+    return compiler_.start(form, options);
+  }
+
+  std::unique_ptr<TokenConstraint> compile(const grammar::ReplyForm& form,
+                                           const grammar::ConstraintOptions& options = {}) const {
+    return start(prepare(form), options);
   }
 
   /// Makes the mask that `allows` reads.

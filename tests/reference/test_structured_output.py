@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import email.headerregistry
 import enum
 import functools
 import ipaddress
@@ -10,12 +11,13 @@ import random
 import re
 import subprocess
 import uuid
+from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError, validators
 from openai import pydantic_function_tool
-from pydantic import UUID4, BaseModel, ConfigDict, Field, HttpUrl, TypeAdapter
+from pydantic import UUID4, AnyUrl, BaseModel, ConfigDict, Field, TypeAdapter
 from test_tokenizer import llama3_json
 from tokenizers import Tokenizer
 
@@ -23,12 +25,15 @@ from tokenizers import Tokenizer
 class Masks:
     """Runs schemas over a tokenizer's vocabulary, or else over bytes."""
 
-    def __init__(self, wick, path=None):
+    def __init__(self, wick, path=None, is_strict=True):
+        self.is_strict = is_strict
         self.command = [wick.binary.with_name("grammar_driver"), *([path] if path else [])]
         self.tokenizer = path and Tokenizer.from_file(str(path))
 
     def ask(self, requests):
-        lines = "".join(json.dumps(request) + "\n" for request in requests).encode()
+        lines = "".join(
+            json.dumps(r | {"strict": self.is_strict}) + "\n" for r in requests
+        ).encode()
         output = subprocess.run(self.command, input=lines, stdout=subprocess.PIPE, check=True)
         return [json.loads(line) for line in output.stdout.splitlines()]
 
@@ -69,15 +74,34 @@ def real(request, wick, test_data, tmp_path_factory):
     return Masks(wick, path)
 
 
+class Spelt(float):
+    """Keeps all the digits that it was written with."""
+
+    def __init__(self, text):
+        self.text = text
+
+    def __str__(self):
+        return self.text
+
+
+def is_multiple(validator, step, value, schema):
+    """In decimals, where 0.07 is a multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("not a multiple")
+
+
+Validator = validators.extend(Draft202012Validator, {"multipleOf": is_multiple})
+
+
 def validator(schema):
-    return Draft202012Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER)
+    return Validator(schema, format_checker=Draft202012Validator.FORMAT_CHECKER)
 
 
 def check_replies(schema, replies):
     assert isinstance(replies, list), replies
     is_valid = validator(schema).is_valid
     for reply in replies:
-        value = json.loads(reply)
+        value = json.loads(reply, parse_float=Spelt)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # No lone surrogates.
         assert is_valid(value), (schema, reply)
 
@@ -134,7 +158,6 @@ class Event(BaseModel):
     key: uuid.UUID
     key4: UUID4
     hosts: tuple[ipaddress.IPv4Address, ipaddress.IPv6Address]
-    link: HttpUrl
     price: decimal.Decimal = Field(json_schema_extra={"pattern": DECIMAL})
     code: str = Field(pattern=r"^[A-Z]{2}-\d{3,5}$")
 
@@ -166,7 +189,6 @@ DOCUMENTS = {
         "key": "123E4567-e89b-12d3-a456-426614174000",
         "key4": "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d",
         "hosts": ["192.0.2.255", "2001:db8::1"],
-        "link": "https://example.org/a%20b?c=d#e",
         "price": "-12.50",
         "code": "AB-1234",
     },
@@ -195,17 +217,41 @@ def test_valid_documents_are_allowed(real):
     assert real.allowed(cases) == [texts for _, texts in cases]
 
 
+def check_hostname(text):
+    assert len(text) <= 253
+    for label in text.split("."):
+        assert 0 < len(label) <= 63 and label == label.strip("-"), text
+        assert label.isascii() and label.replace("-", "").isalnum(), text
+
+
+def check_email(text):
+    assert len(text) <= 254
+    name, domain = text.rsplit("@", 1)
+    # Python's parser would take a name that starts so for one of RFC 2047's encoded words.
+    email.headerregistry.Address(addr_spec=f"{name.replace('=?', '') or 'a'}@{domain}")
+    if domain.startswith("["):
+        ipaddress.ip_address(domain.strip("[]").removeprefix("IPv6:"))
+    else:
+        check_hostname(domain)
+
+
+def check_uri(text):
+    assert re.fullmatch(r"([\w.~:/?#@!$&'()*+,;=\[\]-]|%[\da-fA-F]{2})+", text, re.ASCII), text
+    # RFC 3986 allows an empty host beside a user or a port, and WHATWG's URLs do not.
+    AnyUrl(re.sub(r"^([^:]*://([^/?#]*@)?)(?=:\d*([/?#]|$)|[/?#]|$)", r"\1host", text))
+
+
 FORMATS = {
     "date": datetime.date.fromisoformat,
-    "time": datetime.time.fromisoformat,
-    "date-time": datetime.datetime.fromisoformat,
+    "time": lambda text: datetime.time.fromisoformat(text.replace(":60", ":59")),
+    "date-time": lambda text: datetime.datetime.fromisoformat(text.replace(":60", ":59")),
     "duration": TypeAdapter(datetime.timedelta).validate_python,
     "uuid": uuid.UUID,
     "ipv4": ipaddress.IPv4Address,
     "ipv6": ipaddress.IPv6Address,
-    "uri": HttpUrl,
-    "hostname": lambda text: HttpUrl(f"http://{text}.org"),
-    "email": lambda text: HttpUrl(f"http://{text}"),
+    "uri": check_uri,
+    "hostname": check_hostname,
+    "email": check_email,
 }
 
 
@@ -216,6 +262,13 @@ def test_format(bytewise, name):
     check_replies(schema, replies)
     for reply in replies:
         FORMATS[name](json.loads(reply))
+
+
+def test_web_addresses_are_valid(bytewise):
+    schema = {"type": "string", "format": "uri", "pattern": "^https?:"}
+    [replies] = bytewise.walks([schema], 100)
+    for reply in replies:
+        assert AnyUrl(json.loads(reply)).host
 
 
 def test_dates_follow_the_calendar(bytewise):
@@ -230,9 +283,11 @@ def test_dates_follow_the_calendar(bytewise):
 def test_number_bounds_are_exact(bytewise):
     rng = random.Random(8)
     sizes = [0, 1, 7, 10, 99, 100, 1234, 0.1, 0.25, 0.3, 9.99, 1e-5, 2**53 + 1, 2**63 - 1]
+    sizes += [1.2e-8, 10**20, 2**100]
     numbers = sorted({sign * size for size in sizes for sign in (1, -1)})
     nearby = {n + step for n in numbers if isinstance(n, int) for step in (-1, 1)}
     texts = [f"{decimal.Decimal(str(number)):f}" for number in sorted({*numbers, *nearby})]
+    texts += [repr(float(number)) for number in numbers if not float(number).is_integer()]
     schemas = []
     for _ in range(300):
         schema = {"type": rng.choice(["integer", "number"])}
@@ -243,7 +298,8 @@ def test_number_bounds_are_exact(bytewise):
         ):
             if rng.random() < 0.8:
                 schema[rng.choice(keywords)] = bound
-        schemas.append(schema | ({"multipleOf": 7} if rng.random() < 0.2 else {}))
+        step = rng.choice([7, 0.01, 0.25, 0.3, 20, 1e-8])
+        schemas.append(schema | ({"multipleOf": step} if rng.random() < 0.4 else {}))
     allowed = bytewise.allowed([(schema, texts) for schema in schemas])
     for schema, found, replies in zip(schemas, allowed, bytewise.walks(schemas, 20), strict=True):
         is_valid = validator(schema).is_valid
@@ -256,6 +312,9 @@ def random_pattern(rng, depth=1):
     def piece():
         atoms = ["a", "b", "1", ".", r"\d", r"\w", r"\S", r"\.", "[ab]", "[^a]", "[ -1b-]", "é"]
         is_group = depth and rng.random() < 0.3
+        if rng.random() < 0.15:
+            ahead = f"(?{rng.choice('=!')}{random_pattern(rng, depth - 1)})" if depth else r"\b"
+            return rng.choice([ahead, ahead, r"\b", "(?<=a)", r"(?<![b\d]a)", "(?i:A)"])
         atom = f"(?:{random_pattern(rng, depth - 1)})" if is_group else rng.choice(atoms)
         return atom + rng.choice(["", "", "", "*", "+", "?", "{2}", "{0,2}", "{1,}?"])
 
@@ -269,7 +328,7 @@ def random_pattern(rng, depth=1):
 def test_patterns_match_as_in_python(bytewise):
     rng, schemas = random.Random(8), []
     for _ in range(150):
-        frame = rng.choice(["{}", "^({})$", "^(?={})(?!b)(.*1)"])
+        frame = rng.choice(["{}", "^({})$", "^(?={})(?!b)(.*1)", "^(?=.{{1,4}}$)({})"])
         lengths = {"minLength": rng.randint(0, 3), "maxLength": rng.randint(3, 8)}
         schemas.append({"type": "string", "pattern": frame.format(random_pattern(rng)), **lengths})
     texts = [json.dumps("".join(rng.choices("aab1. ", k=rng.randint(0, 5)))) for _ in range(40)]
@@ -277,8 +336,11 @@ def test_patterns_match_as_in_python(bytewise):
     for schema, found, replies in zip(schemas, allowed, bytewise.walks(schemas, 10), strict=True):
         is_valid = validator(schema).is_valid
         assert found == [text for text in texts if is_valid(json.loads(text))], schema
-        if "no value satisfies" not in replies:
-            check_replies(schema, replies)
+        if "no value satisfies" in replies:
+            continue
+        if r"\b" in schema["pattern"]:  # Python draws it beside letters beyond ASCII too.
+            schema["pattern"] = "(?a)" + schema["pattern"]
+        check_replies(schema, replies)
 
 
 def test_classes_hold_in_unicode_and_in_ascii(bytewise):
@@ -290,12 +352,20 @@ def test_classes_hold_in_unicode_and_in_ascii(bytewise):
 
 
 VALUES = [None, True, False, 0, 1, 5, 2.5, "", "a", "abc", [], [1], ["a", 1], [[], None, 5]]
-VALUES += [{}, {"a": 1}, {"a": "a"}, {"a": {"a": 5}}, {"a": [1]}]
+VALUES += [
+    {},
+    {"a": 1},
+    {"a": "a"},
+    {"a": {"a": 5}},
+    {"a": [1]},
+    {"a": 5, "ab": "a"},
+    {"a": "a", "b": 1},
+]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 
 
 def random_schema(rng, depth, may_refer=False):
-    """Keywords in any mixture. One name is declared, so the order of properties cannot matter."""
+    """Keywords in any mixture."""
     if depth == 0 or rng.random() < 0.1:
         return rng.choice([True, True, False, {"type": rng.choice(TYPES)}])
     inner = functools.partial(random_schema, rng, depth - 1, True)
@@ -311,7 +381,12 @@ def random_schema(rng, depth, may_refer=False):
         lambda: {rng.choice(["minLength", "maxLength", "minItems", "maxItems"]): rng.randint(0, 2)},
         lambda: {"items": inner()},
         lambda: {"prefixItems": [inner(), inner()]},
-        lambda: {"properties": {"a": inner()}},
+        lambda: {"properties": {"b": inner(), "ab": inner(), "a": inner()}},
+        lambda: {"patternProperties": {"^a": inner(), "^.?b$": inner()}},
+        lambda: {"propertyNames": rng.choice([{"maxLength": 1}, {"pattern": "^a"}])},
+        lambda: {"unevaluatedProperties": inner()} if depth == 1 else {},
+        lambda: {"minProperties": 1} if depth == 1 else {"maxProperties": rng.randint(0, 2)},
+        lambda: {"not": rng.choice([{}, {"const": 1}, {"enum": ["a", ""]}])},
         lambda: {"required": ["a"]},
         lambda: {"additionalProperties": inner()},
         lambda: {rng.choice(["anyOf", "anyOf", "oneOf", "allOf"]): branches()},

@@ -21,15 +21,17 @@ ReplyConstraints::ReplyConstraints(std::shared_ptr<const ServedModel> model,
                           .is_open = reasoning == Reasoning::opened_by_prompt};
   }
   if (request.content_schema && !request.must_call) {
-    add_form({.schema = request.content_schema->json}, "response_format");
+    const auto& [schema, strict] = *request.content_schema;
+    add_form(
+        {.schema = schema, .rigor = strict ? grammar::Rigor::kStrict : grammar::Rigor::kLenient},
+        "response_format");
   }
   for (const Tool& tool : request.tools) {
     if (tool.strict || is_structured_) add_call(tool);
   }
 }
 
-bool ReplyConstraints::add_form(const grammar::ReplyForm& form, const std::string& field,
-                                bool optional) {
+bool ReplyConstraints::add_form(const grammar::ReplyForm& form, const std::string& field) {
   if (steps_ > kMaxRequestCompileSteps) {
     throw ApiError(400,
                    fmt::format("the schemas of the tools together take more than the limit of {} "
@@ -42,7 +44,7 @@ bool ReplyConstraints::add_form(const grammar::ReplyForm& form, const std::strin
   try {
     forms_.push_back(model_->compiler().prepare(form, budget));
   } catch (const Error& error) {
-    if (!optional) {
+    if (form.rigor != grammar::Rigor::kAdvisory) {
       throw ApiError(400, fmt::format("{}: {}", field, error.what()), field, "invalid_value");
     }
     is_added = false;
@@ -53,9 +55,11 @@ bool ReplyConstraints::add_form(const grammar::ReplyForm& form, const std::strin
 
 void ReplyConstraints::add_call(const Tool& tool) {
   grammar::ReplyForm form = call_form(tool, calls_->syntax);
-  if (add_form(form, tool.path, /*optional=*/!tool.strict)) return;
-  // Without `strict`, a schema is only advice.
+  form.rigor = tool.strict ? grammar::Rigor::kStrict : grammar::Rigor::kAdvisory;
+  if (add_form(form, tool.path)) return;
+  // No one keyword is to blame: the schema is too large as a whole, or no value satisfies it.
   form.schema = OrderedJson::object({{"type", "object"}});
+  form.rigor = grammar::Rigor::kStrict;
   add_form(form, "tools");
 }
 

@@ -24,8 +24,8 @@ class ReplyConstraints {
   std::unique_ptr<TokenConstraint> make() const;
 
  private:
-  /// Throws a 400 that names `field`, unless it is `optional`, for which it returns false.
-  bool add_form(const grammar::ReplyForm& form, const std::string& field, bool optional = false);
+  /// Throws a 400 that names `field`, unless the form is only advisory, for which it returns false.
+  bool add_form(const grammar::ReplyForm& form, const std::string& field);
   void add_call(const Tool& tool);
 
   std::shared_ptr<const ServedModel> model_;

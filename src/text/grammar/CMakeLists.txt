@@ -1,16 +1,24 @@
 target_sources(wick PRIVATE
+  alphabet.cpp
   automaton.cpp
+  char_classes.cpp
   char_reader.cpp
+  char_set.cpp
   combine.cpp
+  combine_objects.cpp
   constraint.cpp
+  decimal.cpp
   expression.cpp
   formats.cpp
   grammar.cpp
   json_matcher.cpp
   keywords.cpp
+  literals.cpp
+  nfa.cpp
   numbers.cpp
   pattern.cpp
   plain_tokens.cpp
+  references.cpp
   reply_matcher.cpp
   schema.cpp
   schema_reader.cpp

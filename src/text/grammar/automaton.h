@@ -2,28 +2,15 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "text/grammar/bounds.h"
+#include "text/grammar/char_set.h"
 
 namespace wick::grammar {
-
-inline constexpr char32_t kLastCode = 0x10FFFF;
-inline constexpr char32_t kFirstSurrogate = 0xD800;
-inline constexpr char32_t kLastSurrogate = 0xDFFF;
-
-/// Code points, both ends included.
-struct CodeRange {
-  char32_t first;
-  char32_t last;
-
-  bool operator==(const CodeRange&) const = default;
-};
-
-/// Disjoint ranges, in ascending order.
-using CharSet = std::vector<CodeRange>;
 
 using StateId = std::int32_t;
 
@@ -38,6 +25,9 @@ struct Automaton {
     /// Disjoint, and in ascending order.
     std::vector<Edge> edges;
     bool accepts = false;
+
+    /// `edge` lies above all others. It joins the last one if it can.
+    void append(Edge edge);
   };
 
   std::vector<State> states;
@@ -58,8 +48,32 @@ struct Automaton {
     const std::span<const Edge> edges = edges_from(state, code);
     return !edges.empty() && edges[0].codes.first <= code ? edges[0].target : kAbsent;
   }
+
+  /// `text` is UTF-8.
+  bool accepts(std::string_view text) const;
 };
 
+/// Cuts characters into the ranges that each of some sets has either whole or not at all.
+class Cuts {
+ public:
+  void add(const CharSet& chars);
+  /// From the lowest character of any set to the highest.
+  CharSet pieces() &&;
+
+ private:
+  std::vector<char32_t> cuts_;
+};
+
+/// For each state, those with an edge to it that some character takes.
+using Sources = std::vector<std::vector<StateId>>;
+
+Sources sources_of(const Automaton& automaton, Budget& budget);
+/// For each state, the fewest characters that lead to a goal, or kEndless.
+std::vector<std::int32_t> distances(const Sources& sources,
+                                    const std::function<bool(StateId)>& is_goal);
+
+/// Without the edges after which nothing is accepted.
+Automaton trimmed(Automaton automaton, Budget& budget);
 Automaton intersection(const Automaton& a, const Automaton& b, Budget& budget);
 Automaton complement(Automaton automaton);
 

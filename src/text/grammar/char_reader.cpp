@@ -7,23 +7,26 @@
 namespace wick::grammar {
 namespace {
 
-constexpr char32_t kFirstLowSurrogate = 0xDC00;
-constexpr char32_t kFirstAstral = 0x10000;
-constexpr int kSurrogateBits = 10;
-constexpr char32_t kDelete = 0x7F;
-
 /// The codes that start with `bits`, and have `missing` more.
 CodeRange starting_with(char32_t bits, int missing) {
   return {bits << missing, ((bits + 1) << missing) - 1};
 }
 
-char32_t first_with_high_surrogate(char32_t unit) {
-  return kFirstAstral + ((unit - kFirstSurrogate) << kSurrogateBits);
-}
-
 void add_characters(Candidates& candidates, CodeRange codes, char32_t floor) {
   candidates.add(codes, {floor, kFirstSurrogate - 1});
   candidates.add(codes, {std::max<char32_t>(floor, kLastSurrogate + 1), kLastCode});
+}
+
+bool is_letter_or_digit(char32_t code) {
+  return (code >= '0' && code <= '9') || ((code | 0x20U) >= 'a' && (code | 0x20U) <= 'z');
+}
+
+/// Adds those of `codes` that have an escape.
+void add_escaped(Candidates& candidates, CodeRange codes) {
+  candidates.add(codes, {0, '0' - 1});
+  candidates.add(codes, {'9' + 1, 'A' - 1});
+  candidates.add(codes, {'Z' + 1, 'a' - 1});
+  add_characters(candidates, codes, 'z' + 1);
 }
 
 }  // namespace
@@ -63,8 +66,8 @@ CharReader::Result CharReader::push_hex(unsigned char byte) {
   code_ = code_ << 4 | (is_digit ? lower - '0' : lower - 'a' + 10);
   if (--missing_ > 0) return Result::kPartial;
   if (mode_ == Mode::kPairHex) return finish(floor_ + code_ - kFirstLowSurrogate);
-  if (code_ >= ' ' && code_ < kDelete) return Result::kInvalid;
-  if (code_ < kFirstSurrogate || code_ > kLastSurrogate) return finish(code_);
+  if (is_letter_or_digit(code_)) return Result::kInvalid;
+  if (!is_surrogate(code_)) return finish(code_);
   floor_ = first_with_high_surrogate(code_);
   return expect(Mode::kPairGap, 2);
 }
@@ -76,12 +79,9 @@ Candidates CharReader::candidates() const {
   if (mode_ == Mode::kUtf8) {
     add_characters(result, starting_with(code_, 6 * missing_), floor_);
   } else if (mode_ == Mode::kEscape) {
-    result.add(all, {0, ' ' - 1});
-    for (const char32_t code : {U'"', U'/', U'\\'}) result.add(all, {code, code});
-    add_characters(result, all, kDelete);
+    add_escaped(result, all);
   } else if (mode_ == Mode::kHex) {
-    result.add(units, {0, ' ' - 1});
-    add_characters(result, units, kDelete);
+    add_escaped(result, units);
     const char32_t first = std::max(units.first, kFirstSurrogate);
     const char32_t end = std::min<char32_t>(units.last + 1, kFirstLowSurrogate);
     if (first < end) {

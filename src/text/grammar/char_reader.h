@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
 
-#include "text/grammar/automaton.h"
+#include "text/grammar/char_set.h"
 
 namespace wick::grammar {
 
@@ -24,8 +25,8 @@ class Candidates {
   std::size_t size_ = 0;
 };
 
-/// Turns the bytes inside a JSON string into characters. Printable ASCII has no \u escape here, so
-/// that names and keywords come out as they are declared.
+/// Turns the bytes inside a JSON string into characters. ASCII's letters and digits have no \u
+/// escape here: no encoder writes one, and names and keywords then come out as they are declared.
 class CharReader {
  public:
   enum class Result { kInvalid, kPartial, kChar, kClosed };

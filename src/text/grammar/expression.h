@@ -8,7 +8,8 @@ namespace wick::grammar {
 
 /// A parsed regular expression.
 struct Expression {
-  enum class Kind { kChar, kSequence, kEither, kRepeat, kStart, kEnd };
+  /// kAhead and kBehind look for their one part. That of kBehind holds neither kAhead nor kEnd.
+  enum class Kind { kChar, kSequence, kEither, kRepeat, kStart, kEnd, kAhead, kBehind };
 
   Kind kind = Kind::kSequence;
   CharSet chars;
@@ -16,6 +17,8 @@ struct Expression {
   /// How often kRepeat takes its one part.
   std::int32_t least = 0;
   std::int32_t most = 0;
+  /// Whether a look-around must not find its part.
+  bool is_negated = false;
 };
 
 /// The strings that hold a match of `expression`.

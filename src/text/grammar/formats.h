@@ -1,13 +1,17 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
+
+#include "text/grammar/pattern.h"
 
 namespace wick::grammar {
 
-/// A pattern for the usual spellings of a `format`: empty for one that asks nothing of a string,
-/// and nothing for one that is not supported.
-std::optional<std::string> format_pattern(std::string_view format);
+/// A `uri` whose scheme is http or https.
+inline constexpr std::string_view kHttpUrlFormat = "http-url";
+
+/// The strings of a `format`, or nothing for one that is only an annotation. A format that `is_lax`
+/// takes what Pydantic and Zod do beyond its RFC. Each is compiled once for the process.
+std::optional<Strings> format_strings(std::string_view format, bool is_lax);
 
 }  // namespace wick::grammar

@@ -19,7 +19,7 @@ CompiledForm Compiler::prepare(const ReplyForm& form, Budget& budget) const {
     fail("schema: this model cannot be held to one, since it has no tokens for the characters {}",
          quote(impl_->missing_chars()));
   }
-  Schemas schemas = SchemaReader(budget).read(form.schema);
+  Schemas schemas = SchemaReader(form.rigor, budget).read(form.schema);
   Draft draft = combine(schemas, budget);
   return {std::make_shared<const Rules>(settle(std::move(draft), schemas, budget)), form.prefix,
           form.suffix};

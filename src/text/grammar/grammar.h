@@ -8,6 +8,7 @@
 
 #include "formats/json.h"
 #include "text/grammar/bounds.h"
+#include "text/grammar/rigor.h"
 #include "text/token_constraint.h"
 #include "text/tokenizer/inspection.h"
 
@@ -19,6 +20,7 @@ struct ReplyForm {
   OrderedJson schema;
   /// Literal text. It may be spelt with special tokens, which the value never is.
   std::string prefix, suffix;
+  Rigor rigor = Rigor::kStrict;
 };
 
 struct Rules;
@@ -48,8 +50,8 @@ class Compiler {
   explicit Compiler(std::span<const TokenBytes> tokens);
   ~Compiler();
 
-  /// Throws an Error that names the keyword and its place if the schema is faulty, too large or
-  /// outside the supported subset.
+  /// Throws an Error that names the keyword and its place if the schema is too large, or has a
+  /// keyword that can be neither held nor relaxed.
   CompiledForm prepare(const ReplyForm& form, Budget& budget) const;
   /// Quick, whatever the schema. A constraint may outlive its compiler.
   std::unique_ptr<TokenConstraint> start(const CompiledForm& form,

@@ -1,6 +1,7 @@
 #include "text/grammar/json_matcher.h"
 
 #include <optional>
+#include <utility>
 
 namespace wick::grammar {
 namespace {
@@ -10,13 +11,23 @@ using Place = JsonMatcher::Place;
 /// Whether the reply is nested so deeply that it may hold only what it has to.
 bool is_too_deep(const JsonMatcher::Cursor& cursor) { return cursor.depth >= kMaxFreeDepth; }
 
-/// Between two tokens stands nothing, one space, or a line break and its indentation.
+bool has_room(std::int32_t count, CountRange range, const JsonMatcher::Cursor& cursor) {
+  return count < (is_too_deep(cursor) ? range.least : range.most);
+}
+
+bool is_json_space(char byte) {
+  return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
+}
+
+/// Between two tokens may stand a space, and then a line break and its indentation.
 bool take_blank(JsonMatcher::Cursor& cursor, char byte) {
   if (cursor.depth == 0) return false;
-  if (cursor.indent_left != kAbsent) return byte != '\n' && cursor.indent_left-- > 0;
+  if (cursor.blank == '\n') return (byte == ' ' || byte == '\t') && cursor.indent_left-- > 0;
+  const char last = std::exchange(cursor.blank, byte);
+  if (byte != '\n') return byte == ' ' ? last == '\0' : byte == '\r' && last != '\r';
   cursor.indent_left =
-      static_cast<std::int16_t>(byte == '\n' ? kMaxIndentPerLevel * cursor.depth : 0);
-  return byte != '\t';
+      static_cast<std::int16_t>(kMaxIndentPerLevel * std::min(cursor.depth, kMaxJsonDepth));
+  return true;
 }
 
 struct Opening {
@@ -65,7 +76,8 @@ void JsonMatcher::begin(Cursor& cursor) {
   readings_.emplace_back();
   cursor = {.readings_begin = cursor.readings_end,
             .readings_end = cursor.readings_end + 1,
-            .frames_end = cursor.frames_end};
+            .frames_end = cursor.frames_end,
+            .written_end = cursor.written_end};
 }
 
 bool JsonMatcher::step(Cursor& cursor, char byte) {
@@ -87,8 +99,8 @@ bool JsonMatcher::finish(Cursor& cursor) {
 }
 
 bool JsonMatcher::step_between_tokens(Cursor& cursor, char byte) {
-  if (byte == ' ' || byte == '\n' || byte == '\t') return take_blank(cursor, byte);
-  cursor.indent_left = kAbsent;
+  if (is_json_space(byte)) return take_blank(cursor, byte);
+  cursor.blank = '\0';
   switch (cursor.place) {
     case Place::kArrayStart:
       return byte == ']' ? close(cursor, Type::kArray) : start_value(cursor, byte);
@@ -112,11 +124,16 @@ bool JsonMatcher::start_value(Cursor& cursor, char byte) {
   const bool nests = type == Type::kArray || type == Type::kObject;
   cursor.word = opening->word;
   cursor.char_count = 0;
-  cursor.number = {};
-  cursor.number.push(byte);
-  frames_.resize(cursor.frames_end);
+  if (type == Type::kNumber) {
+    cursor.number = {.begin = cursor.number.begin + cursor.number.size};
+    cursor.number.push(byte, digits_);
+  }
+  if (nests) {
+    frames_.resize(cursor.frames_end);
+    written_.resize(cursor.written_end);
+  }
   const bool is_alive = advance(cursor, opening->place, [&](Reading reading) {
-    const ValueId id = take_value(reading.frame, cursor);
+    const ValueId id = take_value(reading, cursor);
     if (id == kAbsent) return;
     const ValueRule& value = rules_->values[id];
     const auto parent = static_cast<std::int32_t>(frames_.size());
@@ -124,23 +141,40 @@ bool JsonMatcher::start_value(Cursor& cursor, char byte) {
     steps_ += std::ssize(value.forms);
     for (const ValueRule::Form& form : value.forms) {
       if (form.type != type || (is_too_deep(cursor) && form.height > value.height)) continue;
-      if (type == Type::kNumber && !rules_->numbers[form.rule].is_alive(cursor.number)) continue;
-      keep(nests ? Reading{{type, form.rule, 0, parent}} : Reading{reading.frame, form.rule});
+      if (type == Type::kNumber && !is_number_alive(form.rule, cursor.number)) continue;
+      keep(nests ? Reading{open_frame(form, parent)} : Reading{reading.frame, form.rule});
     }
   });
-  cursor.frames_end = static_cast<std::uint32_t>(frames_.size());
-  if (nests) ++cursor.depth;
+  if (nests) {
+    cursor.frames_end = static_cast<std::uint32_t>(frames_.size());
+    cursor.written_end = static_cast<std::uint32_t>(written_.size());
+    ++cursor.depth;
+  }
   return is_alive;
+}
+
+JsonMatcher::Frame JsonMatcher::open_frame(const ValueRule::Form& form, std::int32_t parent) {
+  Frame frame{.type = form.type, .rule = form.rule, .parent = parent};
+  if (form.type == Type::kObject) {
+    const ObjectRule& object = rules_->objects[form.rule];
+    frame.missing = object.required_count;
+    written_.resize(written_.size() + PropertyBits::words_for(object));
+  }
+  frame.written_end = static_cast<std::uint32_t>(written_.size());
+  return frame;
 }
 
 bool JsonMatcher::start_name(Cursor& cursor) {
   cursor.char_count = 0;
   return advance(cursor, Place::kInName, [&](const Reading& reading) {
     if (open_string(reading, cursor).is_alive(0, 0)) keep(reading);
-    if (!may_add_other_name(reading.frame, cursor)) return;
-    const ValueRule& names = rules_->values[rules_->objects[reading.frame.rule].other_names];
-    steps_ += std::ssize(names.forms);
-    for (const ValueRule::Form& form : names.forms) keep({reading.frame, form.rule});
+    if (reading.frame.missing > 0) return;
+    for (const ObjectRule::Member& other : rules_->objects[reading.frame.rule].others) {
+      const std::vector<ValueRule::Form>& forms = rules_->values[other.names].forms;
+      steps_ += std::ssize(forms);
+      if (!fits(other, room_in(reading.frame, cursor))) continue;
+      for (const ValueRule::Form& form : forms) keep({reading.frame, form.rule, 0, other.value});
+    }
   });
 }
 
@@ -166,32 +200,56 @@ bool JsonMatcher::step_string(Cursor& cursor, char byte) {
 
 bool JsonMatcher::end_string(Cursor& cursor) {
   const bool is_name = cursor.place == Place::kInName;
-  return advance(cursor, is_name ? Place::kBeforeColon : Place::kAfterValue, [&](Reading reading) {
-    const OpenString string = open_string(reading, cursor);
-    if (string.rule == nullptr) {
-      const std::int32_t property = string.object->named[string.state];
-      if (property < string.first || property > string.last) return;
-      reading.frame.index = property + 1;
-    } else {
-      if (!string.rule->accepts(string.state, string.count)) return;
-      if (is_name) reading.frame.index = rules_->objects[reading.frame.rule].size() + 1;
-    }
-    keep({reading.frame});
-  });
+  if (is_name) written_.resize(cursor.written_end);
+  const bool is_alive = advance(cursor, is_name ? Place::kBeforeColon : Place::kAfterValue,
+                                [&](const Reading& reading) {
+                                  const OpenString string = open_string(reading, cursor);
+                                  if (string.rule == nullptr) {
+                                    end_declared_name(reading.frame, string);
+                                  } else if (string.rule->accepts(string.state, string.count)) {
+                                    keep({.frame = reading.frame, .value = reading.value});
+                                  }
+                                });
+  if (is_name) cursor.written_end = static_cast<std::uint32_t>(written_.size());
+  return is_alive;
+}
+
+// Other cursors may share the object's bits, so they are copied.
+void JsonMatcher::end_declared_name(Frame frame, const OpenString& name) {
+  const std::int32_t index = name.object->named[name.state];
+  if (index == kAbsent || !name.may_name(index)) return;
+  const std::size_t words = PropertyBits::words_for(*name.object), copy = written_.size();
+  written_.resize(copy + words);
+  std::copy_n(&written_[frame.written_end - words], words, &written_[copy]);
+  written_[copy + index / PropertyBits::kWordBits] |= PropertyBits::bit_of(index);
+  frame.written_end = static_cast<std::uint32_t>(written_.size());
+  const ObjectRule::Property& property = name.object->properties[index];
+  if (property.is_required) --frame.missing;
+  keep({.frame = frame, .value = property.value});
 }
 
 bool JsonMatcher::step_number(Cursor& cursor, char byte) {
-  if (cursor.number.push(byte)) {
+  if (cursor.number.push(byte, digits_)) {
     return advance(cursor, Place::kInNumber, [&](const Reading& reading) {
-      if (rules_->numbers[reading.scalar].is_alive(cursor.number)) keep(reading);
+      if (is_number_alive(reading.scalar, cursor.number)) keep(reading);
     });
   }
-  return end_number(cursor) && step_between_tokens(cursor, byte);
+  // Most bytes cannot follow a number, whatever it is.
+  const bool may_follow = is_json_space(byte) || byte == ',' || byte == ']' || byte == '}';
+  return may_follow && end_number(cursor) && step_between_tokens(cursor, byte);
+}
+
+bool JsonMatcher::is_number_alive(RuleId id, const NumberText& text) {
+  constexpr std::int64_t kStepsToDivide = 50;
+  const NumberRule& rule = rules_->numbers[id];
+  if (rule.divides()) steps_ += kStepsToDivide;
+  return rule.is_alive(text, text.digits(digits_));
 }
 
 bool JsonMatcher::end_number(Cursor& cursor) {
+  const std::string_view digits = cursor.number.digits(digits_);
   return advance(cursor, Place::kAfterValue, [&](const Reading& reading) {
-    if (rules_->numbers[reading.scalar].accepts(cursor.number)) keep({reading.frame});
+    if (rules_->numbers[reading.scalar].accepts(cursor.number, digits)) keep({reading.frame});
   });
 }
 
@@ -215,30 +273,36 @@ bool JsonMatcher::close(Cursor& cursor, Type type) {
   });
 }
 
-ValueId JsonMatcher::take_value(Frame& frame, const Cursor& cursor) const {
+ValueId JsonMatcher::take_value(Reading& reading, const Cursor& cursor) const {
+  Frame& frame = reading.frame;
   if (frame.type == Type::kArray) {
-    return may_add_item(frame, cursor) ? rules_->arrays[frame.rule].item(frame.index++) : kAbsent;
+    return may_add_item(frame, cursor) ? rules_->arrays[frame.rule].item(frame.count++) : kAbsent;
   }
   if (frame.type != Type::kObject) return Rules::kRoot;
-  const ObjectRule& object = rules_->objects[frame.rule];
-  return frame.index > object.size() ? object.other_values
-                                     : object.properties[frame.index - 1].value;
+  ++frame.count;
+  return reading.value;
 }
 
 bool JsonMatcher::may_add_item(const Frame& frame, const Cursor& cursor) const {
-  const CountRange count = rules_->arrays[frame.rule].count;
-  return frame.index < (is_too_deep(cursor) ? count.least : count.most);
+  return has_room(frame.count, rules_->arrays[frame.rule].count, cursor);
+}
+
+Room JsonMatcher::room_in(const Frame& frame, const Cursor& cursor) const {
+  if (!has_room(frame.count + frame.missing, rules_->objects[frame.rule].count, cursor))
+    return Room::kNone;
+  return is_too_deep(cursor) ? Room::kFlat : Room::kAny;
 }
 
 bool JsonMatcher::may_add_other_name(const Frame& frame, const Cursor& cursor) const {
-  return rules_->objects[frame.rule].other_names != kAbsent && may_close(frame) &&
-         !is_too_deep(cursor);
+  return frame.missing == 0 && std::ranges::any_of(rules_->objects[frame.rule].others,
+                                                   [&](const ObjectRule::Member& other) {
+                                                     return fits(other, room_in(frame, cursor));
+                                                   });
 }
 
 bool JsonMatcher::may_close(const Frame& frame) const {
-  if (frame.type == Type::kArray) return frame.index >= rules_->arrays[frame.rule].count.least;
-  const ObjectRule& object = rules_->objects[frame.rule];
-  return object.next_required[std::min(frame.index, object.size())] == object.size();
+  if (frame.type == Type::kArray) return frame.count >= rules_->arrays[frame.rule].count.least;
+  return frame.missing == 0 && frame.count >= rules_->objects[frame.rule].count.least;
 }
 
 OpenString JsonMatcher::open_string(const Reading& reading, const Cursor& cursor) const {
@@ -246,12 +310,14 @@ OpenString JsonMatcher::open_string(const Reading& reading, const Cursor& cursor
     const StringRule& rule = rules_->strings[reading.scalar];
     return {&rule.automaton(), reading.state, cursor.char_count, &rule};
   }
-  const ObjectRule& object = rules_->objects[reading.frame.rule];
-  const std::int32_t next = std::min(reading.frame.index, object.size());
-  const std::int32_t last = object.next_required[next];
-  return {&object.names, reading.state, cursor.char_count,
-          nullptr,       &object,       is_too_deep(cursor) ? last : next,
-          last};
+  const Frame& frame = reading.frame;
+  const ObjectRule& object = rules_->objects[frame.rule];
+  return {.automaton = &object.names,
+          .state = reading.state,
+          .count = cursor.char_count,
+          .object = &object,
+          .written = {written_.data() + (frame.written_end - PropertyBits::words_for(object))},
+          .room = room_in(frame, cursor)};
 }
 
 std::vector<OpenString> JsonMatcher::open_strings(const Cursor& cursor) const {
@@ -270,9 +336,12 @@ void JsonMatcher::commit(Cursor& cursor) {
   cursor.readings_begin = 0;
   cursor.readings_end = static_cast<std::uint32_t>(readings_.size());
   // All readings are equally deep, so the frames that have been closed lie on top.
-  std::int32_t top = kAbsent;
-  for (const Reading& reading : readings_) top = std::max(top, reading.frame.parent);
-  cursor.frames_end = top + 1;
+  cursor.frames_end = cursor.written_end = 0;
+  for (const Reading& reading : readings_) {
+    cursor.frames_end = std::max<std::uint32_t>(cursor.frames_end, reading.frame.parent + 1);
+    cursor.written_end = std::max(cursor.written_end, reading.frame.written_end);
+  }
+  if (cursor.place != Place::kInNumber) cursor.number = {};
 }
 
 bool JsonMatcher::narrow(Cursor& cursor) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "text/grammar/char_reader.h"
@@ -38,9 +39,12 @@ class JsonMatcher {
     std::uint32_t readings_begin = 0;
     std::uint32_t readings_end = 0;
     std::uint32_t frames_end = 0;
-    std::int16_t depth = 0;
-    /// How much indentation may still follow, if this gap between tokens has any white space yet.
-    std::int16_t indent_left = kAbsent;
+    std::uint32_t written_end = 0;
+    std::int32_t depth = 0;
+    /// How much indentation may still follow, once this gap between tokens has a line break.
+    std::int16_t indent_left = 0;
+    /// The last white space in this gap, not counting indentation.
+    char blank = '\0';
     Place place = Place::kBeforeValue;
   };
 
@@ -58,7 +62,8 @@ class JsonMatcher {
   /// Gives up all other cursors, and frees their memory.
   void commit(Cursor& cursor);
 
-  /// For each reading, if the cursor is inside a string and between its characters.
+  /// For each reading, if the cursor is inside a string and between its characters. They last
+  /// until the next step.
   std::vector<OpenString> open_strings(const Cursor& cursor) const;
 
   /// How many readings have been stepped.
@@ -71,10 +76,14 @@ class JsonMatcher {
   struct Frame {
     Type type = Type::kNull;
     RuleId rule = kAbsent;
-    /// The items so far; or one past the last property, where undeclared ones count as `size()`.
-    std::int32_t index = 0;
+    /// The items or properties so far.
+    std::int32_t count = 0;
     /// Its place in `frames_`.
     std::int32_t parent = kAbsent;
+    /// The required properties that are yet to come.
+    std::int32_t missing = 0;
+    /// Where an object's PropertyBits end in `written_`. Those of outer objects lie before.
+    std::uint32_t written_end = 0;
 
     bool operator==(const Frame&) const = default;
   };
@@ -84,6 +93,8 @@ class JsonMatcher {
     /// The rule of an open string or number. A declared name has none.
     RuleId scalar = kAbsent;
     StateId state = 0;
+    /// From a name to its value: what that may be.
+    ValueId value = kAbsent;
 
     bool operator==(const Reading&) const = default;
   };
@@ -97,15 +108,19 @@ class JsonMatcher {
   bool step_string(Cursor& cursor, char byte);
   bool step_number(Cursor& cursor, char byte);
   bool start_value(Cursor& cursor, char byte);
+  Frame open_frame(const ValueRule::Form& form, std::int32_t parent);
   bool start_name(Cursor& cursor);
   bool end_string(Cursor& cursor);
+  void end_declared_name(Frame frame, const OpenString& name);
+  bool is_number_alive(RuleId id, const NumberText& text);
   bool end_number(Cursor& cursor);
   bool separate(Cursor& cursor);
   bool close(Cursor& cursor, Type type);
 
-  /// The value that comes next in `frame`, which it is counted in; or kAbsent.
-  ValueId take_value(Frame& frame, const Cursor& cursor) const;
+  /// The value that comes next, which is counted in the reading's frame; or kAbsent.
+  ValueId take_value(Reading& reading, const Cursor& cursor) const;
   bool may_add_item(const Frame& frame, const Cursor& cursor) const;
+  Room room_in(const Frame& frame, const Cursor& cursor) const;
   bool may_add_other_name(const Frame& frame, const Cursor& cursor) const;
   bool may_close(const Frame& frame) const;
   OpenString open_string(const Reading& reading, const Cursor& cursor) const;
@@ -113,6 +128,8 @@ class JsonMatcher {
   std::shared_ptr<const Rules> rules_;
   std::vector<Reading> readings_;
   std::vector<Frame> frames_;
+  std::vector<PropertyBits::Word> written_;
+  std::string digits_;
   std::size_t kept_begin_ = 0;  // Where the readings start that `keep` adds to.
   std::size_t width_ = kMaxAlternatives;
   std::int64_t steps_ = 0;

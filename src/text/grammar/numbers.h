@@ -1,66 +1,83 @@
 #pragma once
 
-#include <compare>
-#include <cstdint>
+#include <array>
+#include <optional>
+#include <string_view>
 
 #include "formats/json.h"
+#include "text/grammar/decimal.h"
+#include "text/grammar/number_text.h"
 
 namespace wick::grammar {
 
-/// The exact size of a number with up to kMaxDigits on each side of its point.
-struct Magnitude {
-  std::uint64_t whole = 0;
-  std::uint64_t fraction = 0;
+enum class Side { kLower, kUpper };
 
-  auto operator<=>(const Magnitude&) const = default;
+/// A bound as a schema gives it.
+struct NumberBound {
+  Side side;
+  const OrderedJson* number;
+  bool is_exclusive = false;
 };
 
-/// The start of a number in a reply.
-struct NumberText {
-  enum class Part : std::uint8_t { kStart, kWhole, kFraction, kExponentSign, kExponent };
+/// The size of a JSON number, in the fewest digits that read as it.
+Decimal size_of(const OrderedJson& number);
 
-  /// Of the digits before the exponent.
-  Magnitude magnitude;
-  Part part = Part::kStart;
-  /// In this part.
-  std::uint8_t digits = 0;
-  bool negative = false;
-
-  /// Changes nothing and returns false if `byte` cannot come next in any number.
-  bool push(char byte);
-};
-
-/// A set of numbers. A reply's digits are compared exactly, with bounds that are drawn so that the
-/// nearest double keeps them too.
-class NumberRule {
+/// The multiples of a step within an interval, or all of its numbers.
+class NumberSet {
  public:
-  enum class Side { kLower, kUpper };
-
-  /// Returns false if the bound leaves only numbers with too many digits.
-  [[nodiscard]] bool bound(Side side, const OrderedJson& number, bool exclusive);
-  /// Keeps the multiples of a positive integer.
-  void keep_multiples(std::uint64_t step);
-  void intersect(const NumberRule& other);
-
-  bool is_empty() const;
-  /// Whether `text` starts one of the numbers.
-  bool is_alive(const NumberText& text) const;
-  bool accepts(const NumberText& text) const;
-
- private:
-  static constexpr Magnitude kUnbounded = {UINT64_MAX, 0};
-
-  struct Interval {
-    Magnitude low;
-    Magnitude high = kUnbounded;
+  /// The places where a Decimal may have its point, both ends included.
+  struct Points {
+    int first;
+    int last;
   };
 
-  /// Whether a number with this sign lies from `low` to `high`.
-  bool holds_any(bool negative, Magnitude low, Magnitude high) const;
+  /// Takes an inclusive bound, which `excludes_zero` or lies `size` beyond it.
+  void bound(Side side, const Decimal& size, bool excludes_zero);
+  void keep_up_to(const Decimal& size);
+  void keep_multiples(Step step);
+  void clear();
 
-  Interval positive_;
-  Interval negative_;
-  std::uint64_t step_ = 0;  // If not 0, only integers are written.
+  bool divides() const { return step_ && step_->factor != 1; }
+  bool has_zero() const { return sizes_[0].low.is_zero() && sizes_[1].low.is_zero(); }
+  /// Whether a member has just `digits`, of which the first is no zero, or goes on from them to
+  /// `most_digits` or fewer.
+  bool has(bool is_negative, std::string_view digits, Points points, std::size_t most_digits) const;
+
+ private:
+  struct Sizes {
+    Decimal low;
+    Decimal high = Decimal::infinity();
+  };
+
+  std::array<Sizes, 2> sizes_;  // Above zero, and below.
+  std::optional<Step> step_;
+};
+
+/// The numbers that a value may be. Parsers read digits alone as an integer, and all else as a
+/// double, so the bounds of the first are exact, and those of the second survive rounding.
+class NumberRule {
+ public:
+  NumberRule();
+
+  void bound(const NumberBound& bound);
+  void keep_multiples(Step step);
+  /// Keeps the numbers that have neither a fraction nor an exponent.
+  void keep_integers() { reals_.clear(); }
+
+  /// Whether its multiples are found by long division.
+  bool divides() const { return integers_.divides() || reals_.divides(); }
+  bool is_empty() const;
+  /// Whether `text`, which has these `digits`, starts one of the numbers.
+  bool is_alive(const NumberText& text, std::string_view digits) const;
+  bool accepts(const NumberText& text, std::string_view digits) const;
+
+ private:
+  bool takes_zero(const NumberText& text) const;
+  bool is_alive_without_digits(const NumberText& text) const;
+  bool is_alive_in_exponent(const NumberText& text, std::string_view digits) const;
+
+  NumberSet integers_;
+  NumberSet reals_;
 };
 
 }  // namespace wick::grammar

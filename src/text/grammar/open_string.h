@@ -4,24 +4,52 @@
 
 namespace wick::grammar {
 
+/// Which of an object's declared properties a reply has: a bit for each.
+struct PropertyBits {
+  using Word = std::uint64_t;
+  static constexpr std::int32_t kWordBits = 64;
+
+  static std::int32_t words_for(const ObjectRule& object) {
+    return (object.size() + kWordBits - 1) / kWordBits;
+  }
+  static Word bit_of(std::int32_t property) { return Word{1} << (property % kWordBits); }
+
+  bool has(std::int32_t property) const {
+    return (words[property / kWordBits] & bit_of(property)) != 0;
+  }
+
+  const Word* words = nullptr;
+};
+
+/// Which members an object has room for, beside its required ones.
+enum class Room : std::uint8_t { kNone, kFlat, kAny };
+
+inline bool fits(const ObjectRule::Member& member, Room room) {
+  return room == Room::kAny || (room == Room::kFlat && member.is_flat);
+}
+
 /// A string that a reply is in the middle of: a value, or the name of a property.
 struct OpenString {
   const Automaton* automaton;
   StateId state;
   /// The characters so far.
   std::int32_t count;
-  /// If this is null, the string names one of the properties of `object` from `first` to `last`.
+  /// If this is null, the string names one of the properties of `object`.
   const StringRule* rule = nullptr;
   const ObjectRule* object = nullptr;
-  std::int32_t first = 0;
-  std::int32_t last = 0;
+  PropertyBits written;
+  Room room = Room::kNone;
+
+  bool may_name(std::int32_t index) const {
+    const ObjectRule::Property& property = object->properties[index];
+    return !written.has(index) && (property.is_required || fits(property, room));
+  }
 
   /// Whether it can be completed, once it has reached `target` and `length`.
   bool is_alive(StateId target, std::int32_t length) const {
     if (rule != nullptr) return rule->is_alive(target, length);
-    const std::vector<std::int32_t>& candidates = object->starting[target];
-    const auto found = std::ranges::lower_bound(candidates, first);
-    return found != candidates.end() && *found <= last;
+    return std::ranges::any_of(object->starting[target],
+                               [&](std::int32_t i) { return may_name(i); });
   }
 
   /// Whether one of these characters may come next.

@@ -1,16 +1,21 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <string_view>
 
 #include "text/grammar/automaton.h"
+#include "text/grammar/dialect.h"
 
 namespace wick::grammar {
 
-/// Throws an Error for the reason that it is given.
-using Refusal = std::function<void(std::string_view reason)>;
+/// The strings of an automaton, up to a length. Counting takes no states this way.
+struct Strings {
+  std::shared_ptr<const Automaton> automaton;
+  std::int32_t most_chars = kEndless;
+};
 
-/// The strings in which JavaScript, Python and Rust all find `pattern`, which is UTF-8.
-Automaton compile_pattern(std::string_view pattern, Budget& budget, const Refusal& refuse);
+/// The strings in which `pattern`, which is UTF-8, is found. An Error's message is what the pattern
+/// does wrong, such as "ends too early".
+Strings compile_pattern(std::string_view pattern, Dialect dialect, Budget& budget);
 
 }  // namespace wick::grammar

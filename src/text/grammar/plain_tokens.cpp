@@ -1,39 +1,9 @@
 #include "text/grammar/plain_tokens.h"
 
-#include <optional>
-
 namespace wick::grammar {
 namespace {
 
 constexpr std::int32_t kLongestToken = kMaxAllowedTokenBytes;
-
-/// Up to `length` characters, each of them any of `chars`.
-struct Run {
-  CharSet chars;
-  std::int32_t length = 0;
-};
-
-/// What may follow, if that is a run, as it is all along [a-z]{1,50}.
-std::optional<Run> run_ahead(const OpenString& string, std::int64_t& steps) {
-  Run run;
-  CharSet chars;
-  for (StateId state = string.state; run.length < kLongestToken; ++run.length) {
-    StateId next = kAbsent;
-    chars.clear();
-    for (const auto& [codes, target] : string.automaton->states[state].edges) {
-      ++steps;
-      if (!string.is_alive(target, string.count + run.length + 1)) continue;
-      if (next != kAbsent && next != target) return std::nullopt;
-      next = target;
-      chars.push_back(codes);
-    }
-    if (next == kAbsent) break;
-    if (run.length == 0) run.chars = chars;
-    if (chars != run.chars) return std::nullopt;
-    state = next;
-  }
-  return run;
-}
 
 }  // namespace
 
@@ -46,10 +16,14 @@ void PlainTokens::add(const OpenString& string, TokenMask& mask) {
   } else if (const std::int32_t room = rule->free_room(string.state, string.count);
              room != kAbsent) {
     index_.add_plain(room, mask);
-  } else if (const std::optional<Run> run = run_ahead(string, steps_)) {
+  } else if (const std::int32_t length =
+                 rule->run_length(string.state, string.count, kLongestToken);
+             length != kAbsent) {
+    if (length == 0) return;
+    steps_ += length;
     short_enough_.clear();
-    index_.add_plain(run->length, short_enough_);
-    short_enough_.intersect(made_of(run->chars));
+    index_.add_plain(length, short_enough_);
+    short_enough_.intersect(made_of(string.automaton->states[string.state].edges));
     mask.add(short_enough_);
   } else {
     const std::int32_t count = rule->equivalent_count(string.count, kLongestToken);
@@ -57,9 +31,14 @@ void PlainTokens::add(const OpenString& string, TokenMask& mask) {
   }
 }
 
-const TokenMask& PlainTokens::made_of(const CharSet& chars) {
+const TokenMask& PlainTokens::made_of(std::span<const Automaton::Edge> edges) {
   Automaton loop{.states = {{.accepts = true}}};
-  for (const CodeRange codes : chars) loop.states[0].edges.push_back({codes, 0});
+  CharSet chars;
+  for (const Automaton::Edge& edge : edges) {
+    loop.states[0].edges.push_back({edge.codes, 0});
+    chars.push_back(edge.codes);
+  }
+  steps_ += std::ssize(edges);
   Budget budget;
   const StringRule rule(std::make_shared<Automaton>(std::move(loop)), {}, budget);
   return recall_or_find(chars, {&rule.automaton(), 0, 0, &rule});
@@ -90,7 +69,11 @@ void PlainTokens::walk(const OpenString& string, std::span<const TokenTrie::Node
                        StateId state, std::int32_t count) {
   const TokenTrie& trie = index_.plain();
   auto node = nodes.begin();
-  for (const auto& [codes, target] : string.automaton->edges_from(state, node->label)) {
+  // Merging passes a few edges sooner than a search would.
+  constexpr std::size_t kFewEdges = 8;
+  std::span<const Automaton::Edge> edges = string.automaton->states[state].edges;
+  if (edges.size() > kFewEdges) edges = string.automaton->edges_from(state, node->label);
+  for (const auto& [codes, target] : edges) {
     if (node->label > codes.last) continue;
     if (!string.is_alive(target, count + 1)) continue;
     if (node->label < codes.first) {

@@ -26,7 +26,7 @@ class PlainTokens {
   using Key = std::variant<std::tuple<const StringRule*, StateId, std::int32_t>, CharSet>;
 
   /// The results of these last until the next call.
-  const TokenMask& made_of(const CharSet& chars);
+  const TokenMask& made_of(std::span<const Automaton::Edge> edges);
   const TokenMask& recall_or_find(const Key& key, const OpenString& string);
   const TokenMask& find(const OpenString& string);
   void walk(const OpenString& string, std::span<const TokenTrie::Node> nodes, StateId state,

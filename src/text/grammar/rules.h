@@ -36,21 +36,28 @@ struct ArrayRule {
   }
 };
 
-/// Declared properties come in their order, and any others after them.
+/// Declared properties come once each, in any order. Others come after the required ones, since a
+/// model that is free to make up names might never hit on those.
 struct ObjectRule {
-  struct Property {
-    std::string name;
+  struct Member {
+    /// The strings that it may be named. A declared name has this only if it has to be checked.
+    ValueId names = kAbsent;
     ValueId value = kAbsent;
+    /// Whether the flattest such object may have it.
+    bool is_flat = false;
+  };
+
+  struct Property : Member {
+    std::string name;
     bool is_required = false;
   };
 
   std::vector<Property> properties;
-  /// Both are kAbsent if there are no others.
-  ValueId other_names = kAbsent;
-  ValueId other_values = kAbsent;
+  /// No name belongs to two of these.
+  std::vector<Member> others;
+  CountRange count;
+  std::int32_t required_count = 0;
 
-  /// For each index up to `size()`: the first required property from there on, or `size()`.
-  std::vector<std::int32_t> next_required;
   Automaton names;
   /// By state of `names`: the properties whose names start so, in order, and the one named so.
   std::vector<std::vector<std::int32_t>> starting;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "text/grammar/numbers.h"
+#include "text/grammar/rigor.h"
 #include "text/grammar/string_rule.h"
 
 namespace wick::grammar {
@@ -24,7 +25,7 @@ constexpr Types bit(Type type) { return 1U << static_cast<unsigned>(type); }
 
 inline constexpr Types kAllTypes = 2 * bit(Type::kObject) - 1;
 
-/// The keywords of one subschema, checked. Names point into the JSON that they were read from.
+/// The keywords of one subschema, checked. Names and bounds point into the JSON that was read.
 struct Schema {
   /// Where it stands: `step` below `parent`.
   SchemaId parent = kAbsent;
@@ -40,7 +41,10 @@ struct Schema {
   bool constrains = false;
 
   Types types = kAllTypes;
-  NumberRule numbers;
+  bool is_integer = false;
+  std::vector<NumberBound> bounds;
+  std::optional<Step> multiple_of;
+
   CountRange length;
   std::vector<std::shared_ptr<const Automaton>> strings;
 
@@ -50,8 +54,13 @@ struct Schema {
 
   std::optional<std::vector<std::pair<std::string_view, SchemaId>>> properties;
   std::vector<std::string_view> required;
+  std::vector<std::pair<std::shared_ptr<const Automaton>, SchemaId>> pattern_properties;
   SchemaId additional_properties = kAbsent;
+  SchemaId unevaluated_properties = kAbsent;
   SchemaId property_names = kAbsent;
+  CountRange property_count;
+  /// Whether a keyword that has been relaxed may declare properties.
+  bool has_unknown_names = false;
 };
 
 /// A schema and its subschemas. References to them last while more are added.
@@ -59,8 +68,9 @@ class Schemas {
  public:
   static constexpr SchemaId kRoot = 0;
 
-  explicit Schemas(Budget& budget) : budget_(budget) {}
+  Schemas(Rigor rigor, Budget& budget) : rigor_(rigor), budget_(budget) {}
 
+  Rigor rigor() const { return rigor_; }
   Schema& operator[](SchemaId id) { return schemas_[id]; }
   const Schema& operator[](SchemaId id) const { return schemas_[id]; }
   SchemaId size() const { return static_cast<SchemaId>(schemas_.size()); }
@@ -69,12 +79,17 @@ class Schemas {
   /// Such as "#/properties/name", fit for a message.
   std::string path(SchemaId id) const;
   [[noreturn]] void refuse(SchemaId id, std::string_view keyword, std::string_view reason) const;
+  /// For a keyword that masks cannot hold.
+  void refuse_if_strict(SchemaId id, std::string_view keyword, std::string_view reason) const {
+    if (rigor_ == Rigor::kStrict) refuse(id, keyword, reason);
+  }
   /// Throws if a schema is defined by itself before any array or object opens.
   void check_indirection() const;
 
  private:
   int measure_indirection(SchemaId id, int depth, std::vector<int>& lengths) const;
 
+  Rigor rigor_;
   Budget& budget_;
   std::deque<Schema> schemas_;
 };

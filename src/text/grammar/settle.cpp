@@ -16,26 +16,56 @@ std::vector<ValueId> required_values(const Rules& rules, const ValueRule::Form& 
     }
   } else if (form.type == Type::kObject) {
     for (const ObjectRule::Property& property : rules.objects[form.rule].properties) {
-      if (property.is_required) values.push_back(property.value);
+      if (!property.is_required) continue;
+      values.push_back(property.value);
+      if (property.names != kAbsent) values.push_back(property.names);
     }
   }
   return values;
 }
 
+std::int32_t height_of(const Rules& rules, const ObjectRule::Member& member) {
+  const bool has_name = member.names == kAbsent || rules.values[member.names].height != kEndless;
+  return has_name ? rules.values[member.value].height : kEndless;
+}
+
+/// Of the flattest members that an object can add to its required ones to reach its least count.
+std::int32_t height_of_filling(const Rules& rules, const ObjectRule& object) {
+  const std::int32_t lacking = object.count.least - object.required_count;
+  if (lacking <= 0) return 0;
+  std::vector<std::int32_t> heights;
+  for (const ObjectRule::Property& property : object.properties) {
+    if (!property.is_required) heights.push_back(height_of(rules, property));
+  }
+  std::ranges::sort(heights);
+  std::int32_t height = lacking <= std::ssize(heights) ? heights[lacking - 1] : kEndless;
+  for (const ObjectRule::Member& other : object.others) {
+    height = std::min(height, height_of(rules, other));
+  }
+  return height;
+}
+
 /// By the heights that are known so far.
 std::int32_t height_of(const Rules& rules, const ValueRule::Form& form, Budget& budget) {
-  if (form.type == Type::kNumber) return rules.numbers[form.rule].is_empty() ? kEndless : 0;
+  if (form.height == 0) return 0;
+  if (form.type == Type::kNumber) {
+    budget.spend(Budget::kAllocation);
+    return rules.numbers[form.rule].is_empty() ? kEndless : 0;
+  }
   if (form.type == Type::kString) return rules.strings[form.rule].is_alive(0, 0) ? 0 : kEndless;
+  std::int32_t height = 0;
   if (form.type == Type::kArray) {
     const CountRange count = rules.arrays[form.rule].count;
     if (count.least > count.most) return kEndless;
     budget.spend(rules.arrays[form.rule].prefix.size());
   } else if (form.type == Type::kObject) {
-    budget.spend(rules.objects[form.rule].properties.size());
+    const ObjectRule& object = rules.objects[form.rule];
+    if (std::max(object.count.least, object.required_count) > object.count.most) return kEndless;
+    budget.spend(object.properties.size() + object.others.size());
+    height = height_of_filling(rules, object);
   } else {
     return 0;
   }
-  std::int32_t height = 0;
   for (const ValueId id : required_values(rules, form)) {
     height = std::max(height, rules.values[id].height);
   }
@@ -90,12 +120,8 @@ std::vector<ValueId> prune(ArrayRule& array, const Rules& rules) {
 }
 
 void index_properties(ObjectRule& object, Budget& budget) {
-  object.next_required.assign(object.size() + 1, object.size());
-  std::vector<std::string_view> names;
-  for (std::int32_t i = object.size(); i-- > 0;) {
-    object.next_required[i] = object.properties[i].is_required ? i : object.next_required[i + 1];
-    names.emplace_back(object.properties[i].name);
-  }
+  std::vector<std::string_view> names(object.properties.size());
+  std::ranges::transform(object.properties, names.begin(), &ObjectRule::Property::name);
   object.names = Automaton::of_words(std::move(names), budget);
   object.starting.resize(object.names.states.size());
   object.named.assign(object.names.states.size(), kAbsent);
@@ -111,17 +137,22 @@ void index_properties(ObjectRule& object, Budget& budget) {
 }
 
 /// Returns the values that the object may hold.
-std::vector<ValueId> prune(ObjectRule& object, const Rules& rules, Budget& budget) {
-  std::erase_if(object.properties, [&](const auto& p) { return !is_possible(rules, p.value); });
+std::vector<ValueId> prune(ObjectRule& object, std::int32_t height, const Rules& rules,
+                           Budget& budget) {
+  const auto is_impossible = [&](const ObjectRule::Member& member) {
+    return height_of(rules, member) == kEndless;
+  };
+  std::erase_if(object.properties, is_impossible);
+  std::erase_if(object.others, is_impossible);
   index_properties(object, budget);
-  std::vector<ValueId> values(object.properties.size());
-  std::ranges::transform(object.properties, values.begin(), &ObjectRule::Property::value);
-  if (object.other_names != kAbsent && is_possible(rules, object.other_names) &&
-      is_possible(rules, object.other_values)) {
-    values.insert(values.end(), {object.other_names, object.other_values});
-  } else {
-    object.other_names = object.other_values = kAbsent;
-  }
+  std::vector<ValueId> values;
+  const auto keep = [&](ObjectRule::Member& member) {
+    member.is_flat = height_of(rules, member) < height;
+    values.push_back(member.value);
+    if (member.names != kAbsent) values.push_back(member.names);
+  };
+  std::ranges::for_each(object.properties, keep);
+  std::ranges::for_each(object.others, keep);
   return values;
 }
 
@@ -149,7 +180,7 @@ void prune(Draft& draft, const Schemas& schemas, Budget& budget) {
       if (height == 0 || !pruned.emplace(type, rule).second) continue;
       const std::vector<ValueId> inner = type == Type::kArray
                                              ? prune(rules.arrays[rule], rules)
-                                             : prune(rules.objects[rule], rules, budget);
+                                             : prune(rules.objects[rule], height, rules, budget);
       open.insert(open.end(), inner.begin(), inner.end());
     }
   }

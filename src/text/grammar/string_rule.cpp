@@ -3,46 +3,22 @@
 namespace wick::grammar {
 namespace {
 
-using Sources = std::vector<std::vector<StateId>>;
-
-/// For each state, those with an edge to it that some character takes.
-Sources sources_of(const Automaton& automaton, Budget& budget) {
-  Sources sources(automaton.states.size());
-  for (StateId state = 0; state < std::ssize(sources); ++state) {
-    budget.spend(Budget::kAllocation + automaton.states[state].edges.size());
-    for (const auto& [codes, target] : automaton.states[state].edges) {
-      if (codes.first < kFirstSurrogate || codes.last > kLastSurrogate) {
-        sources[target].push_back(state);
-      }
-    }
-  }
-  return sources;
-}
-
-/// For each state, the fewest characters that lead to a goal, or kEndless.
-template <typename IsGoal>
-std::vector<std::int32_t> distances(const Sources& sources, IsGoal is_goal) {
-  std::vector<std::int32_t> result(sources.size(), kEndless);
-  std::vector<StateId> queue;
-  for (StateId state = 0; state < std::ssize(sources); ++state) {
-    if (!is_goal(state)) continue;
-    result[state] = 0;
-    queue.push_back(state);
-  }
-  for (std::size_t i = 0; i < queue.size(); ++i) {
-    for (const StateId source : sources[queue[i]]) {
-      if (result[source] != kEndless) continue;
-      result[source] = result[queue[i]] + 1;
-      queue.push_back(source);
-    }
-  }
-  return result;
-}
-
 bool takes_every_char(const Automaton::State& state) {
   char32_t covered = 0;
   for (const Automaton::Edge& edge : state.edges) covered += edge.codes.last - edge.codes.first + 1;
   return covered > kLastCode;
+}
+
+/// The one state that all edges of `state` lead to, if the same characters or none go on from it.
+StateId next_in_run(const Automaton& automaton, const Automaton::State& state) {
+  using Edge = Automaton::Edge;
+  if (state.edges.empty()) return kAbsent;
+  const StateId next = state.edges[0].target;
+  const std::vector<Edge>& onward = automaton.states[next].edges;
+  const bool is_run =
+      std::ranges::all_of(state.edges, [&](const Edge& edge) { return edge.target == next; }) &&
+      (onward.empty() || std::ranges::equal(state.edges, onward, {}, &Edge::codes, &Edge::codes));
+  return is_run ? next : kAbsent;
 }
 
 const std::shared_ptr<const Automaton>& all_strings() {
@@ -69,6 +45,8 @@ void StringRule::measure(Budget& budget) {
     return to_end[state] == kEndless || !takes_every_char(states[state]);
   });
   for (const std::int32_t distance : to_failure) is_open_.push_back(distance == kEndless);
+  for (const Automaton::State& state : states)
+    next_in_run_.push_back(next_in_run(*automaton_, state));
 
   std::uint64_t row_steps = width_;
   for (const std::vector<StateId>& list : sources) row_steps += list.size();
@@ -91,6 +69,16 @@ void StringRule::measure(Budget& budget) {
 std::int32_t StringRule::free_room(StateId state, std::int32_t count) const {
   const bool is_free = automaton_ == all_strings() || (is_open_[state] && length_.most == kEndless);
   return is_free ? length_.most - count : kAbsent;
+}
+
+std::int32_t StringRule::run_length(StateId state, std::int32_t count, std::int32_t horizon) const {
+  std::int32_t length = 0;
+  for (; length < horizon && !automaton_->states[state].edges.empty(); ++length) {
+    state = next_in_run_[state];
+    if (state == kAbsent) return kAbsent;
+    if (!is_alive(state, count + length + 1)) break;
+  }
+  return length;
 }
 
 std::int32_t StringRule::equivalent_count(std::int32_t count, std::int32_t horizon) const {

@@ -16,7 +16,7 @@ struct CountRange {
     *this = {std::max(least, other.least), std::min(most, other.most)};
   }
 
-  bool operator==(const CountRange&) const = default;
+  auto operator<=>(const CountRange&) const = default;
 };
 
 /// The strings of an automaton that have a certain length. A `count` is of the characters so far.
@@ -39,6 +39,9 @@ class StringRule {
 
   /// If just the texts of up to some length may follow, that length; or else kAbsent.
   std::int32_t free_room(StateId state, std::int32_t count) const;
+  /// If the characters that may come next may do so up to some number of times, and no others, as
+  /// all along [a-z]{1,50}: that number, up to `horizon`. Or else kAbsent.
+  std::int32_t run_length(StateId state, std::int32_t count, std::int32_t horizon) const;
   /// The lowest count that allows the same next `horizon` characters.
   std::int32_t equivalent_count(std::int32_t count, std::int32_t horizon) const;
 
@@ -53,6 +56,7 @@ class StringRule {
   std::int32_t most_missing_ = 0;
   /// By state: whether it can be completed after any text, were there no limit to the length.
   std::vector<bool> is_open_;
+  std::vector<StateId> next_in_run_;
 };
 
 }  // namespace wick::grammar
