@@ -203,6 +203,25 @@ TEST(GenerationConfig, IsGreedyWithoutDoSample) {
   EXPECT_ERROR(sampling(R"({"top_p": 2})"), "top_p must be a number from 0 to 1");
 }
 
+TEST(GenerationConfig, StatesATemperatureOnlyWithASettingOfItsOwn) {
+  const auto stated = [](const std::string& text) {
+    return GenerationConfig::read(parse("{}"), parse(text)).stated_temperature;
+  };
+  EXPECT_EQ(stated(R"({"do_sample": true, "repetition_penalty": 1.5})"), std::nullopt);
+  EXPECT_EQ(stated(R"({"do_sample": false, "temperature": 0.5})"), 0.0F);
+  EXPECT_EQ(stated(R"({"temperature": 0.5})"), 0.5F);
+  EXPECT_EQ(stated(R"({"top_k": 20})"), 1.0F);
+}
+
+TEST(GenerationConfig, NeutralKeysMakeNoRules) {
+  const GenerationConfig config = GenerationConfig::read(
+      parse(R"({"bad_words_ids": null, "suppress_tokens": [], "no_repeat_ngram_size": 0,
+                "min_length": 0, "num_beams": 1})"),
+      {});
+  EXPECT_EQ(config.rules, nullptr);
+  EXPECT_TRUE(config.unused.empty());
+}
+
 TEST(GenerationConfig, OldModelsKeepItInTheirConfig) {
   const ConfigReader model = parse(R"({"do_sample": true, "temperature": 0.5})");
   EXPECT_EQ(GenerationConfig::read(model, {}).sampling.temperature, 0.5F);

@@ -146,7 +146,7 @@ def test_prompts_in_every_form_and_echo(client, tiny):
 
 
 def test_seeds_repeat_and_streams_add_up(client, wick, tiny):
-    fields = {"n": 4, "seed": 7, "max_tokens": 40, "logprobs": 1, **ENDLESS}
+    fields = {"n": 4, "seed": 7, "temperature": 1, "max_tokens": 40, "logprobs": 1, **ENDLESS}
     whole = complete(client, **fields)
     assert len(set(texts(whole))) == 4
     assert not set(texts(whole)) & set(texts(complete(client, **{**fields, "seed": 8})))
