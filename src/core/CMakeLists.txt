@@ -1,6 +1,6 @@
 target_sources(wick_core PRIVATE
-  change.cpp correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp interrupt.cpp layout.cpp
-  saved.cpp shape.cpp tape.cpp tensor.cpp)
+  atomic_file.cpp change.cpp correlation.cpp device.cpp dtype.cpp environment.cpp fail.cpp files.cpp
+  interrupt.cpp layout.cpp mapped_file.cpp saved.cpp shape.cpp tape.cpp tensor.cpp)
 
 set(os_sources file.cpp fork.cpp library.cpp pages.cpp process.cpp socket.cpp system.cpp)
 if(NOT WIN32)
@@ -8,4 +8,3 @@ if(NOT WIN32)
 endif()
 list(TRANSFORM os_sources PREPEND os/${wick_system}/)
 target_sources(wick_core PRIVATE ${os_sources})
-target_sources(wick_core PRIVATE atomic_file.cpp mapped_file.cpp)

@@ -66,6 +66,7 @@ ChatTemplate require_chat_template(ModelSource& source) {
     source.fail_missing(fmt::format("chat template ({})", place),
                         "use its instruct or chat variant, or give it a plain prompt");
   }
+  source.keep_gguf_metadata();
   return *std::move(found);
 }
 
