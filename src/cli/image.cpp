@@ -26,7 +26,7 @@ void add_flags(Syntax& syntax, ImageCommand& command) {
   flags.number("--guidance", options.guidance, ImageRecipe::kGuidance,
                "How closely to follow the prompt; up to 1 is none");
   flags.parsed("--scheduler", "NAME", options.scheduler, parse_image_scheduler,
-               "ddim, euler, euler-ancestral or dpm-solver");
+               image_scheduler_names());
   flags.parsed("--seed", "N", options.seed, parse_seed,
                "Makes the image repeatable (default: random)");
   syntax.under("Output").parsed("-o,--output", "FILE", command.output, parse_png_name,
