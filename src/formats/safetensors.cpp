@@ -35,9 +35,10 @@ std::vector<Entry> lay_out(const TensorMap& tensors, const fs::path& path) {
   return entries;
 }
 
-safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& path) {
+safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& path,
+                                    safetensors::ForeignDTypes foreign) {
   safetensors::Header header =
-      safetensors::parse_header(std::as_bytes(std::span(file.view)), to_string(path));
+      safetensors::parse_header(std::as_bytes(std::span(file.view)), to_string(path), foreign);
   MemoryAllowance memory;
   TensorMap tensors;
   in_context(to_string(path), [&] {
@@ -54,14 +55,16 @@ safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& pat
 
 }  // namespace
 
-safetensors::File safetensors::read(const fs::path& path, Backing backing) {
-  return read_mapped(path, backing,
-                     [&](const SharedBytes& file) { return parse_safetensors(file, path); });
+safetensors::File safetensors::read(const fs::path& path, Backing backing, ForeignDTypes foreign) {
+  return read_mapped(path, backing, [&](const SharedBytes& file) {
+    return parse_safetensors(file, path, foreign);
+  });
 }
 
-TensorMap safetensors::load(const fs::path& path, Backing backing) {
-  return load_whole_or_shards(
-      path, [=](const fs::path& file) { return safetensors::read(file, backing).tensors; });
+TensorMap safetensors::load(const fs::path& path, Backing backing, ForeignDTypes foreign) {
+  return load_whole_or_shards(path, [=](const fs::path& file) {
+    return safetensors::read(file, backing, foreign).tensors;
+  });
 }
 
 TensorMap load_safetensors(const fs::path& path, const LoadOptions& options) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "formats/bytes.h"
+#include "formats/safetensors_header.h"
 #include "wick/safetensors.h"
 
 namespace wick::safetensors {
@@ -16,9 +17,11 @@ struct File {
   FileWatch watch = {};
 };
 
-File read(const std::filesystem::path& path, Backing backing = Backing::file);
+File read(const std::filesystem::path& path, Backing backing = Backing::file,
+          ForeignDTypes foreign = ForeignDTypes::refused);
 
 /// One file, or the shards of an index.
-TensorMap load(const std::filesystem::path& path, Backing backing);
+TensorMap load(const std::filesystem::path& path, Backing backing,
+               ForeignDTypes foreign = ForeignDTypes::refused);
 
 }  // namespace wick::safetensors

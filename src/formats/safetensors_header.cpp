@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <optional>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -40,12 +41,14 @@ class EntryReader {
   EntryReader(const std::string& name, const Json& fields, std::string_view source)
       : name_(name), fields_(fields), source_(source) {}
 
-  Entry read() const {
-    Entry entry{name_, dtype(), shape()};
+  Entry read(ForeignDTypes foreign) const {
+    const std::optional<DType> known = dtype(foreign);
+    Entry entry{name_, known.value_or(DType::u8), shape()};
     const std::vector<std::int64_t> offsets = sizes("data_offsets");
     if (offsets.size() != 2 || offsets[0] > offsets[1]) invalid("data_offsets");
     entry.begin = offsets[0];
     entry.end = offsets[1];
+    if (!known) entry.shape = Shape{entry.end - entry.begin};
     const std::int64_t needed = entry.shape.numel() * size_of(entry.dtype);
     if (entry.end - entry.begin != needed) {
       fail("{}: tensor {} is {} {}, which takes {} bytes, but its offsets span {}; {}", source_,
@@ -59,12 +62,13 @@ class EntryReader {
     fail("{}: tensor {} has no valid \"{}\"; {}", source_, quote(name_), key, kRemedy);
   }
 
-  DType dtype() const {
+  std::optional<DType> dtype(ForeignDTypes foreign) const {
     const auto field = fields_.find("dtype");
     if (field == fields_.end() || !field->is_string()) invalid("dtype");
     const auto& name = field->get_ref<const std::string&>();
     const auto known = std::ranges::find(kDTypeNames, name, &DTypeName::name);
     if (known != kDTypeNames.end()) return known->dtype;
+    if (foreign == ForeignDTypes::as_bytes) return std::nullopt;
     std::string supported;
     for (const DTypeName& other : kDTypeNames) {
       supported += fmt::format("{}{}", supported.empty() ? "" : ", ", other.name);
@@ -154,14 +158,15 @@ void check_layout(const Header& header, std::uint64_t file_size, std::string_vie
 
 }  // namespace
 
-Header parse_header(std::span<const std::byte> file, std::string_view source) {
+Header parse_header(std::span<const std::byte> file, std::string_view source,
+                    ForeignDTypes foreign) {
   const std::string_view text =
       header_text({reinterpret_cast<const char*>(file.data()), file.size()}, source);
   const Json json = parse_object(text, source);
   Header header{.data_offset = kLengthBytes + std::ssize(text)};
   for (const auto& [name, fields] : json.items()) {
     if (name != kMetadataKey) {
-      header.entries.push_back(EntryReader(name, fields, source).read());
+      header.entries.push_back(EntryReader(name, fields, source).read(foreign));
     } else if (fields.is_object()) {
       for (const auto& [key, value] : fields.items()) {
         if (value.is_string()) header.metadata.emplace(key, value.get<std::string>());

@@ -17,6 +17,9 @@ namespace wick::safetensors {
 
 inline constexpr std::int64_t kMaxHeaderBytes = 100'000'000;
 
+/// What becomes of a tensor whose dtype wick lacks: an error, or a vector of its bytes.
+enum class ForeignDTypes : std::uint8_t { refused, as_bytes };
+
 struct Entry {
   std::string name;
   DType dtype;
@@ -36,7 +39,8 @@ struct Header {
 };
 
 /// Checks a whole file, so that every entry's bytes lie inside it. `source` names it in errors.
-Header parse_header(std::span<const std::byte> file, std::string_view source);
+Header parse_header(std::span<const std::byte> file, std::string_view source,
+                    ForeignDTypes foreign = ForeignDTypes::refused);
 
 /// All that comes before the data, padded so that the data is aligned for every dtype.
 std::string format_header(std::span<const Entry> entries,

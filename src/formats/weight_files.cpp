@@ -29,7 +29,9 @@ bool is_weight_file(const std::filesystem::path& path) {
 }
 
 TensorMap load_weight_file(const std::filesystem::path& path) {
-  return (is_pytorch_file(path) ? read_pytorch : safetensors::load)(path, Backing::watched_file);
+  if (is_pytorch_file(path)) return read_pytorch(path, Backing::watched_file);
+  // A model may have no need of the tensors that wick cannot read.
+  return safetensors::load(path, Backing::watched_file, safetensors::ForeignDTypes::as_bytes);
 }
 
 }  // namespace wick

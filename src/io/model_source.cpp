@@ -104,6 +104,7 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
   if (hub::is_url(name)) {
     const hub::Location location = hub::parse_url(name);
     std::unique_ptr<ModelSource> source = hub::open(location, options);
+    source->is_picked_ = !location.tag.empty() || location.file.ends_with(".gguf");
     if (location.file.ends_with(".gguf")) {
       source->gguf_file_ = gguf::PartName(location.file).part(1);
     } else if (!is_weight_file(location.file)) {
@@ -113,6 +114,7 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
   }
   const TaggedName model = split_tag(name);
   std::unique_ptr<ModelSource> source = open_files(model, options);
+  source->is_picked_ = !model.tag.empty();
   if (const std::optional<fs::path> file = source->named_file(); !file) {
     source->gguf_file_ = choose_gguf(*source, model.tag);
   } else if (gguf::is_gguf(*file)) {

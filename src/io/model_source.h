@@ -43,6 +43,8 @@ class ModelSource {
   [[noreturn]] void fail_missing(std::string_view what, std::string_view remedy) const;
 
   bool is_gguf() const { return !gguf_file_.empty(); }
+  /// Whether the user picked a file, by its name or a tag, rather than a whole folder or id.
+  bool is_one_file() const { return is_picked_ || named_file(); }
   /// Of each part, which may lack its tensors. None of those is downloaded.
   std::vector<gguf::Header> gguf_headers();
   /// The metadata, read once, if the model is a GGUF file; such a model uses no other files.
@@ -75,6 +77,7 @@ class ModelSource {
   std::set<std::filesystem::path> files_found_;
   /// A name for `find`. Empty unless the model is a GGUF file.
   std::string gguf_file_;
+  bool is_picked_ = false;
   std::map<int, std::string> gguf_starts_;
   std::optional<gguf::Metadata> gguf_metadata_;
 };

@@ -20,8 +20,8 @@ void refuse_adapter(ModelSource& source, const std::string& folder) {
   if (!source.find(file)) return;
   fail(
       "{}: holds a PEFT adapter ({}), which is not supported; merge it into its base model with "
-      "PEFT's merge_and_unload, or move it away to run the base model alone",
-      quote(source.name()), file);
+      "PEFT's merge_and_unload, or {} to do without it",
+      quote(source.name()), file, source.is_gguf() ? "name the GGUF file" : "move it away");
 }
 
 ConfigReader open_config(ModelSource& source) {
@@ -46,6 +46,7 @@ bool names_config(const ModelSource& source) {
 }
 
 DecoderConfig read_decoder_config(ModelSource& source) {
+  if (source.is_gguf() && !source.is_one_file()) refuse_adapter(source);
   const gguf::Metadata* metadata = source.gguf_metadata();
   if (!metadata) return DecoderConfig::read(open_config(source));
   gguf::Architecture::of(*metadata);  // Refuses before the other parts are downloaded.

@@ -207,8 +207,9 @@ Weights::Found Weights::find(std::string_view name, const Shape& shape) const {
   }
   const StoredTensor& tensor = checkpoint_->tensors->at(path);
   if (!fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
-    fail("{}: tensor {} is stored as {}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
-         source(), quote(path), tensor.dtype());
+    fail("{}: tensor {} is stored as {}{}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
+         source(), quote(path), tensor.dtype(),
+         tensor.dtype() == DType::u8 ? " or in a dtype that wick lacks" : "");
   }
   if (tensor.shape() != shape) {
     fail(

@@ -76,6 +76,7 @@ def test_missing_file(wick, model, file):
         (None, f'no tensor "{NORM}"'),
         (torch.ones(65), "has shape [65], but the config implies [64]"),
         (torch.ones(64, dtype=torch.int32), "is stored as i32"),
+        (torch.ones(64, dtype=torch.int8), "in a dtype that wick lacks"),
         (torch.full([64], torch.nan), "not finite"),
     ],
 )
@@ -128,6 +129,8 @@ def test_known_extras_are_passed_over(wick, tmp_path):
         "model.causal_mask": torch.bool,
         "model.visual.blocks.0.weight": torch.float8_e4m3fn,
         "mtp.layers.0.mlp.up_proj.weight": torch.bfloat16,
+        "model.layers.0.self_attn.rotary_emb.cos_cached": torch.complex64,
+        "vision_tower.weight": torch.int8,
         "v_head.summary.weight": torch.float32,
     }
     change_weights(model, lambda t: t | {k: torch.ones(2, 4).to(v) for k, v in extras.items()})
@@ -149,6 +152,15 @@ def test_an_adapter_is_never_ignored(wick, model, tmp_path, has_base):
         ["serve", "--port", 0],
     ):
         assert "PEFT adapter" in wick.error(*command, "-m", folder)
+
+
+def test_a_gguf_file_beside_an_adapter_has_to_be_named(wick, original, tmp_path):
+    file = tmp_path / "merged-f16.gguf"
+    wick.json("quantize", "-m", original, "--type", "f16", "-o", file)
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert "PEFT adapter" in refusal(wick, tmp_path)
+    for name in (file, f"{tmp_path}:f16"):
+        generate(wick, name, [1, 2], "--device", "cpu")
 
 
 def test_faulty_request(wick, model):
