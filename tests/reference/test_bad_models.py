@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import wave
 
 import pytest
 import torch
 from decoders import change_config, change_weights, generate, load, write_model
 from huggingface_hub import save_torch_state_dict
+from random_pipelines import endless_whisper, warble
 from safetensors.torch import load_file, save_file
 
 INDEX = "model.safetensors.index.json"
@@ -161,6 +163,26 @@ def test_a_gguf_file_beside_an_adapter_has_to_be_named(wick, original, tmp_path)
     assert "PEFT adapter" in refusal(wick, tmp_path)
     for name in (file, f"{tmp_path}:f16"):
         generate(wick, name, [1, 2], "--device", "cpu")
+
+
+def test_whisper_uses_all_of_its_tensors(wick, tmp_path):
+    sizes = {"vocab_size": 1600, "d_model": 32, "max_target_positions": 16}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 2, f"{part}_attention_heads": 1, f"{part}_ffn_dim": 32}
+    torch.manual_seed(0)
+    table = endless_whisper(tmp_path, sizes, torch.float32).proj_out.weight.detach()
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes((warble(2) * 2**14).short().numpy().tobytes())
+    command = "transcribe", "-m", tmp_path, tmp_path / "a.wav", "--language=en", "--temperature=0"
+
+    def first_token(head):
+        change_weights(tmp_path, lambda tensors: {**tensors, "proj_out.weight": head})
+        return wick.json(*command, "--device", "cpu")["tokens"][0]
+
+    assert first_token(table.roll(1, 0)) == first_token(table) + 1
+    change_config(tmp_path, {"encoder_layers": 1})
+    assert "encoder.layers.1." in wick.error(*command)
 
 
 def test_faulty_request(wick, model):

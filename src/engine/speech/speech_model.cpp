@@ -24,8 +24,17 @@ void narrow_decoder_if_exact(StoredTensors& tensors) {
   }
 }
 
+/// Moves a stored head to where TextDecoder looks for one, unless it is a copy of the tokens'
+/// table.
+void place_head(StoredTensors& tensors) {
+  const std::string head = "model.decoder.head";
+  if (auto stored = tensors.extract("proj_out.weight")) tensors.emplace(head, stored.mapped());
+  merge_tied(tensors, "model.decoder.embed_tokens.weight", head);
+}
+
 Weights open_speech_weights(ModelSource& source, const Weights::Target& target) {
-  const Weights weights = Weights::open(fetch_checkpoint(source), quote(source.name()), target);
+  const Weights weights =
+      Weights::open(fetch_checkpoint(source), quote(source.name()), target).adapted(place_head);
   return target.device.is_cpu() && weights.dtype() == DType::f32
              ? weights.adapted(narrow_decoder_if_exact)
              : weights;
@@ -54,6 +63,7 @@ SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights)
       encoder_(recipe_.config, weights / "model.encoder"),
       writer_({recipe_.config, weights / "model.decoder"}, recipe_.config, recipe_.tokens,
               device_) {
+  weights.refuse_unused();
   Backend::of(device_).prepare([&] { listen({}); });
 }
 

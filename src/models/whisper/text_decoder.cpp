@@ -11,6 +11,8 @@ TextDecoder::TextDecoder(const Config& config, const Weights& weights)
       no_rotation_{zeros({1}, DType::f32, weights.device())},
       tokens_(weights.matrix("embed_tokens.weight", config.vocabulary, config.width)),
       positions_(weights.matrix("embed_positions.weight", config.context, config.width)),
+      head_(weights.stores("head") ? weights.matrix("head", config.vocabulary, config.width)
+                                   : tokens_),
       final_norm_(weights / "layer_norm", config.width) {
   using basic::Linear;
   const std::int64_t width = config.width;
@@ -66,7 +68,7 @@ Tensor TextDecoder::forward(const Batch& batch, const KvCache& cache) const {
 }
 
 Tensor TextDecoder::logits(const Tensor& states) const {
-  return linear(final_norm_(states), tokens_).to(DType::f32);
+  return linear(final_norm_(states), head_).to(DType::f32);
 }
 
 }  // namespace wick::whisper

@@ -40,6 +40,8 @@ class TextDecoder {
   /// By no angle, since the positions are added to the tokens.
   Rotation no_rotation_;
   Tensor tokens_, positions_;
+  /// The table of tokens, unless the weights have a `head` of their own.
+  Tensor head_;
   std::vector<Layer> layers_;
   basic::LayerNorm final_norm_;
 };
