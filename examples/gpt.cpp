@@ -56,7 +56,7 @@ struct Gpt : nn::Module {
   }
 
   nn::Embedding tokens = add("tokens", nn::Embedding(kVocabulary, kWidth));
-  nn::Parameter positions = parameter("positions", randn({kContext, kWidth}) * 0.02);
+  Tensor positions = parameter("positions", randn({kContext, kWidth}) * 0.02);
   std::vector<Block> blocks;
   nn::LayerNorm norm = add("norm", nn::LayerNorm(kWidth));
   nn::Linear head = add("head", nn::Linear(tokens.weight));

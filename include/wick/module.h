@@ -11,48 +11,14 @@
 
 namespace wick::nn {
 
-class Module;
-
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
-
-/// A tensor that a module has registered. It cannot be assigned another one, which the module would
-/// not know. Change its elements instead, with `copy_` under NoGrad.
-class Member : public Tensor {
- public:
-  /// What `Module::parameter` and `Module::buffer` give.
-  class New {
-   public:
-    operator Tensor() const = delete;  // Declare the member as an nn::Parameter or an nn::Buffer.
-
-   private:
-    friend class Member;
-    friend class Module;
-    explicit New(Tensor registered) : tensor_(std::move(registered)) {}
-
-    Tensor tensor_;
-  };
-
-  Member() = default;
-  Member(const New& registered) : Tensor(registered.tensor_) {}
-  Member(const Member&) = default;
-  ~Member() = default;
-
-  Member& operator=(const New& registered) {
-    Tensor::operator=(registered.tensor_);
-    return *this;
-  }
-  Member& operator=(const Member&) = delete;
-};
-
-using Parameter = Member;
-using Buffer = Member;
 
 /// A handle to named parameters, buffers and other modules. As with a Tensor, copies share them.
 /// A model is a struct that registers its members as it makes them:
 ///
 ///   struct Net : nn::Module {
 ///     nn::Linear fc = add("fc", nn::Linear(784, 10));
-///     nn::Parameter scale = parameter("scale", ones({1}));
+///     Tensor scale = parameter("scale", ones({1}));
 ///     Tensor forward(const Tensor& x) const { return fc.forward(x) * scale; }
 ///   };
 class WICK_API Module {
@@ -65,12 +31,13 @@ class WICK_API Module {
   ~Module() = default;
 
   // Each of these returns what it registers. To tie weights, register one tensor twice.
-  // A name may hold dots, as "blocks.0" does. An undefined tensor is left out.
+  // A name may hold dots, as "blocks.0" does. An undefined tensor is left out. A tensor that is
+  // later assigned to the member is registered in its place.
 
   /// Makes the tensor require a gradient.
-  Member::New parameter(std::string name, const Tensor& value);
+  Tensor parameter(std::string name, const Tensor& value);
   /// For what is saved and moved with the module, but not trained.
-  Member::New buffer(std::string name, const Tensor& value);
+  Tensor buffer(std::string name, const Tensor& value);
   template <std::derived_from<Module> Child>
   Child add(std::string name, Child child) {
     add_child(std::move(name), child);

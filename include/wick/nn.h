@@ -7,7 +7,8 @@
 #include "wick/export.h"
 #include "wick/module.h"
 
-// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors.
+// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors. Those are
+// const because the module has them too: change them in place, under NoGrad.
 namespace wick::nn {
 
 class WICK_API Linear : public Module {
@@ -18,7 +19,7 @@ class WICK_API Linear : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight, bias;
+  const Tensor weight, bias;
 };
 
 class WICK_API Embedding : public Module {
@@ -27,7 +28,7 @@ class WICK_API Embedding : public Module {
 
   Tensor forward(const Tensor& ids) const;
 
-  const Parameter weight;
+  const Tensor weight;
 };
 
 class WICK_API Dropout : public Module {
@@ -53,7 +54,7 @@ class WICK_API Convolution : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight, bias;
+  const Tensor weight, bias;
 
  private:
   Options options_;
@@ -80,7 +81,7 @@ class WICK_API LayerNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight, bias;
+  const Tensor weight, bias;
 
  private:
   double eps_;
@@ -93,7 +94,7 @@ class WICK_API RMSNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight;
+  const Tensor weight;
 
  private:
   double eps_;
@@ -105,7 +106,7 @@ class WICK_API GroupNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight, bias;
+  const Tensor weight, bias;
 
  private:
   std::int64_t groups_;
@@ -120,8 +121,7 @@ class WICK_API BatchNorm : public Module {
 
   Tensor forward(const Tensor& x) const;
 
-  const Parameter weight, bias;
-  const Buffer running_mean, running_var, num_batches_tracked;
+  const Tensor weight, bias, running_mean, running_var, num_batches_tracked;
 
  private:
   double eps_, momentum_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <map>
 #include <memory>
@@ -22,6 +23,17 @@ class WICK_API Tensor {
  public:
   /// No tensor, as for an optional argument that is left out.
   Tensor() = default;
+  ~Tensor() = default;
+
+  // The member that a module has registered tells the module what is assigned to it. It stays that
+  // member when it is moved, and a copy of it is a plain handle.
+  Tensor(const Tensor& other) noexcept : impl_(other.impl_) {}
+  Tensor(Tensor&&) noexcept = default;
+  Tensor& operator=(Tensor other) {
+    impl_ = on_assignment_ ? (*on_assignment_)(other).impl_ : std::move(other.impl_);
+    if (!on_assignment_) on_assignment_ = std::move(other.on_assignment_);
+    return *this;
+  }
 
   /// Uninitialized elements.
   static Tensor empty(const Shape& shape, DType dtype = DType::f32, Device device = Device::cpu());
@@ -134,6 +146,7 @@ class WICK_API Tensor {
   const Tensor& only_element() const;
 
   std::shared_ptr<struct TensorImpl> impl_;
+  std::unique_ptr<std::function<Tensor(const Tensor&)>> on_assignment_;
 };
 
 using Tensors = std::vector<Tensor>;

@@ -66,8 +66,8 @@ Convolution<Options>::Convolution(std::int64_t in_channels, std::int64_t out_cha
                                   Size kernel_size, const Options& options, bool has_bias)
     : weight(parameter("weight",
                        conv_weight(in_channels, out_channels, sizes_of(kernel_size), options))),
-      bias(parameter("bias",
-                     has_bias ? initial_values({out_channels}, fan_in(weight.shape())) : Tensor())),
+      bias(has_bias ? parameter("bias", initial_values({out_channels}, fan_in(weight.shape())))
+                    : Tensor()),
       options_(options) {}
 
 template <typename Options>

@@ -7,7 +7,7 @@ Linear::Linear(std::int64_t in_features, std::int64_t out_features, bool has_bia
     : weight(parameter("weight", initial_values({check_size("Linear", "out_features", out_features),
                                                  check_size("Linear", "in_features", in_features)},
                                                 in_features))),
-      bias(parameter("bias", has_bias ? initial_values({out_features}, in_features) : Tensor())) {}
+      bias(has_bias ? parameter("bias", initial_values({out_features}, in_features)) : Tensor()) {}
 
 Linear::Linear(const Tensor& shared_weight, const Tensor& shared_bias)
     : weight(parameter("weight", shared_weight)), bias(parameter("bias", shared_bias)) {}

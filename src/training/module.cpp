@@ -21,17 +21,37 @@ void check_new_name(const Registry& registry, const std::string& name) {
   }
 }
 
-Tensor enlist(Registry& registry, NamedTensors Registry::* kind, std::string name,
-              const Tensor& value) {
-  if (!value.defined()) return value;
-  check_new_name(registry, name);
+using Kind = NamedTensors Registry::*;
+
+/// Puts `value` under a name that may be listed already. An undefined one takes the name off.
+Tensor set_member(Registry& registry, Kind kind, const std::string& name, const Tensor& value) {
+  NamedTensors& members = registry.*kind;
+  const auto listed = std::ranges::find(members, name, &NamedTensors::value_type::first);
+  if (!value.defined()) {
+    if (listed != members.end()) members.erase(listed);
+    return value;
+  }
   Tensor leaf = value.is_leaf() ? value : value.detach();
   if (kind == &Registry::parameters) leaf.requires_grad_();
-  (registry.*kind).emplace_back(std::move(name), leaf);
+  if (listed != members.end()) {
+    listed->second = leaf;
+  } else {
+    check_new_name(registry, name);
+    members.emplace_back(name, leaf);
+  }
   return leaf;
 }
 
-NamedTensors collect(Registry& root, NamedTensors Registry::* kind) {
+Tensor enlist(const std::shared_ptr<Registry>& registry, Kind kind, std::string name,
+              const Tensor& value) {
+  if (value.defined()) check_new_name(*registry, name);
+  const auto set = [registry, kind, name = std::move(name)](const Tensor& given) {
+    return set_member(*registry, kind, name, given);
+  };
+  return TensorImpl::watched(value.defined() ? set(value) : value, set);
+}
+
+NamedTensors collect(Registry& root, Kind kind) {
   NamedTensors all;
   root.walk([&](const Registry& registry, const std::string& prefix) {
     for (const auto& [name, tensor] : registry.*kind) all.emplace_back(prefix + name, tensor);
@@ -80,12 +100,12 @@ NamedTensors distinct(NamedTensors tensors) {
 
 Module::Module() : registry_(std::make_shared<Registry>()) {}
 
-Member::New Module::parameter(std::string name, const Tensor& value) {
-  return Member::New(enlist(*registry_, &Registry::parameters, std::move(name), value));
+Tensor Module::parameter(std::string name, const Tensor& value) {
+  return enlist(registry_, &Registry::parameters, std::move(name), value);
 }
 
-Member::New Module::buffer(std::string name, const Tensor& value) {
-  return Member::New(enlist(*registry_, &Registry::buffers, std::move(name), value));
+Tensor Module::buffer(std::string name, const Tensor& value) {
+  return enlist(registry_, &Registry::buffers, std::move(name), value);
 }
 
 void Module::add_child(std::string name, const Module& child) {

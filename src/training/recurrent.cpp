@@ -139,7 +139,7 @@ Tensors run_recurrent(Cell cell, const Tensor& x, const Tensors& initial,
 LSTM::LSTM(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
     : options_(options) {
   for (const auto& [name, shape] : recurrent_shapes(Cell::lstm, input_size, hidden_size, options)) {
-    weights_.push_back(Parameter(parameter(name, initial_values(shape, hidden_size))));
+    weights_.push_back(parameter(name, initial_values(shape, hidden_size)));
   }
 }
 
@@ -151,7 +151,7 @@ LSTM::Result LSTM::forward(const Tensor& x, const Tensor& h, const Tensor& c) co
 GRU::GRU(std::int64_t input_size, std::int64_t hidden_size, const RecurrentOptions& options)
     : options_(options) {
   for (const auto& [name, shape] : recurrent_shapes(Cell::gru, input_size, hidden_size, options)) {
-    weights_.push_back(Parameter(parameter(name, initial_values(shape, hidden_size))));
+    weights_.push_back(parameter(name, initial_values(shape, hidden_size)));
   }
 }
 

@@ -2,6 +2,7 @@
 #include "support/files.h"
 #include "training/net.h"
 #include "wick/autograd.h"
+#include "wick/optim.h"
 
 namespace wick::test {
 namespace {
@@ -32,18 +33,35 @@ TEST(Module, CopiesShareEverythingAndOutliveTheOriginal) {
   EXPECT_EQ(copy.calls.dtype(), DType::i64);
 }
 
-// No assignment can leave a module with another tensor or module than its struct has.
-static_assert(!std::is_assignable_v<nn::Parameter&, Tensor>);
-static_assert(!std::is_assignable_v<nn::Parameter&, nn::Parameter>);
-static_assert(!std::is_convertible_v<decltype(nn::Module().parameter("", {})), Tensor>);
+// Its parent would keep the old one.
 static_assert(!std::is_assignable_v<nn::LSTM&, nn::LSTM>);
+
+TEST(Module, WhatIsAssignedToAMemberIsRegisteredInItsPlace) {
+  nn::Module outer;
+  std::vector<Net> nets;
+  for (const char* name : {"a", "b", "c"}) nets.push_back(outer.add(name, Net()));
+  Net& net = nets[0];
+  net.scale = full({2}, 5) * net.scale;
+  net.calls = net.calls + 7;
+  Tensor local = net.scale;
+  local = local * 2;
+  const TensorMap state = outer.state_dict();
+  EXPECT_THAT(state.at("a.scale").to_vector<float>(), ElementsAre(5, 5));
+  EXPECT_EQ(state.at("a.calls").item<std::int64_t>(), 7);
+  sum(local).backward();
+  optim::SGD(outer.parameters(), {.lr = 1}).step();
+  EXPECT_THAT(net.scale.to_vector<float>(), ElementsAre(3, 3));
+  net.scale = {};
+  EXPECT_FALSE(outer.state_dict().contains("a.scale"));
+}
 
 TEST(Module, AMemberMayBeRegisteredInAConstructorsBody) {
   struct Late : nn::Module {
     Late() { gain = parameter("gain", ones({1})); }
-    nn::Parameter gain;
+    Tensor gain;
   };
-  const Late late;
+  Late late;
+  late.gain = zeros({1});
   late.load_state_dict({{"gain", full({1}, 3)}});
   EXPECT_EQ(late.gain.item(), 3);
 }

@@ -15,8 +15,8 @@ struct Net : nn::Module {
   nn::LSTM lstm = add("lstm", nn::LSTM(4, 4, {.bias = false}));
   nn::Dropout drop = add("drop", nn::Dropout());
   nn::Linear head = add("head", nn::Linear(tokens.weight));
-  nn::Parameter scale = parameter("scale", ones({1}));
-  nn::Buffer calls = buffer("calls", zeros({}, DType::i64));
+  Tensor scale = parameter("scale", ones({1}));
+  Tensor calls = buffer("calls", zeros({}, DType::i64));
 
   Tensor forward(const Tensor& ids) const {
     calls.add_(1);

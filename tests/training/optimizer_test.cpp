@@ -41,7 +41,7 @@ TEST_P(Optimizers, AMasterYieldsToNewValuesAndKeepsTheLowBitsOfOthers) {
 
 TEST_P(Optimizers, TheStateFollowsAModelThatMoves) {
   nn::Module model;
-  const nn::Parameter x = model.parameter("x", full({2}, 8));
+  const Tensor x = model.parameter("x", full({2}, 8));
   optim::AdamW adamw(model.parameters(), {.lr = 1, .weight_decay = 0});
   for (const DType dtype : {DType::f16, DType::f64, DType::bf16, DType::f32}) {
     descend(adamw, 1);
