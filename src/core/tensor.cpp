@@ -34,6 +34,11 @@ Tensor TensorImpl::make(TensorImpl impl) {
   return tensor;
 }
 
+Tensor TensorImpl::watched(Tensor x, std::function<Tensor(const Tensor&)> on_assignment) {
+  x.on_assignment_ = std::make_unique<decltype(on_assignment)>(std::move(on_assignment));
+  return x;
+}
+
 Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape& strides,
                    DType dtype, Device device) {
   auto* data = static_cast<std::byte*>(memory.get());
@@ -47,6 +52,19 @@ Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, std
     return whole_rows(x, shape, strides, offset);
   std::byte* data = shape.numel() == 0 ? base.data : base.data + offset * size_of(base.dtype);
   return TensorImpl::make({base.storage, data, shape, strides, base.dtype});
+}
+
+Tensor unwatched(const Tensor& x) {
+  Tensor alias = x.detach();
+  std::shared_ptr<Storage>& storage = TensorImpl::edit(alias).storage;
+  if (storage->frozen) return alias;
+  std::shared_ptr<Storage> lender = storage->lender.lock();
+  if (!lender) lender = storage;
+  storage = std::make_shared<Storage>(lender->device, lender->memory);
+  storage->lender = lender;
+  ++storage->loans;
+  ++lender->loans;
+  return alias;
 }
 
 void freeze(const Tensor& x) {

@@ -10,6 +10,9 @@ namespace wick {
 /// The memory that a tensor and its views share.
 struct Storage {
   Storage(Device owner, std::shared_ptr<void> bytes) : device(owner), memory(std::move(bytes)) {}
+  ~Storage() {
+    if (const std::shared_ptr<Storage> other = lender.lock()) ++other->returns;
+  }
 
   Device device;
   /// Its deleter frees the memory, or releases whatever owns it, such as a mapped file.
@@ -20,9 +23,10 @@ struct Storage {
   bool packed = false;
   /// Counts the changes in place, for the gradient tape.
   std::atomic<std::uint64_t> version = 0;
-  /// How often the memory was shared with another library, whose changes are not counted, and how
-  /// often that has ended.
+  /// How often the memory was shared with another library or storage, whose changes are not
+  /// counted, and how often that has ended.
   std::atomic<std::uint32_t> loans = 0, returns = 0;
+  std::weak_ptr<Storage> lender;
 };
 
 /// Which result of which node of the tape a tensor is. Null if it requires no gradient.
@@ -79,10 +83,14 @@ struct TensorImpl {
     return *tensor.impl_;
   }
   static Tensor make(TensorImpl impl);
+  /// A handle to x that, when it is assigned a tensor, takes what `on_assignment` makes of that.
+  static Tensor watched(Tensor x, std::function<Tensor(const Tensor&)> on_assignment);
   static bool is_same(const Tensor& a, const Tensor& b) { return a.impl_ == b.impl_; }
   /// Whether no other tensor sees these elements.
   static bool is_sole(const Tensor& tensor) {
-    return tensor.impl_.use_count() == 1 && tensor.impl_->storage.use_count() == 1;
+    const std::shared_ptr<Storage>& storage = tensor.impl_->storage;
+    return tensor.impl_.use_count() == 1 && storage.use_count() == 1 &&
+           storage->loans == storage->returns;
   }
 
  private:
@@ -100,6 +108,9 @@ Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape
 /// An unchecked and unrecorded view that starts `offset` elements after x does.
 Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides,
                   std::int64_t offset = 0);
+
+/// Like `detach`, but the tape does not see changes in place through it: PyTorch's `data`.
+Tensor unwatched(const Tensor& x);
 
 inline std::uint64_t version_of(const Tensor& x) { return TensorImpl::of(x).storage->version; }
 

@@ -143,8 +143,7 @@ class DriverGpu final : public Gpu {
   }
 
   void synchronize() override {
-    const ContextScope scope(context_);
-    check(api().stream_synchronize(stream_), "finish the queued work");
+    drain();
     faults_.raise();
   }
 
@@ -235,6 +234,11 @@ class DriverGpu final : public Gpu {
     }
     check(api().event_record(handover_, static_cast<driver::Stream>(earlier)), "mark a stream");
     check(api().stream_wait(static_cast<driver::Stream>(later), handover_, 0), "order two streams");
+  }
+
+  void drain() override {
+    const ContextScope scope(context_);
+    check(api().stream_synchronize(stream_), "finish the queued work");
   }
 
   void synchronize_all_streams() override {

@@ -84,6 +84,7 @@ class DryRunGpu final : public Gpu {
   void* stream() override { return nullptr; }
   void call_library(const std::function<void(void*)>& /*work*/) override {}
   void order_streams(void* /*earlier*/, void* /*later*/) override {}
+  void drain() override {}
   void synchronize_all_streams() override {}
 
   void on_stream(void* /*stream*/, const std::function<void()>& work) override { work(); }

@@ -70,6 +70,7 @@ class Gpu {
   // As in streams.h.
   virtual void* stream() = 0;
   virtual void order_streams(void* earlier, void* later) = 0;
+  virtual void drain() = 0;
   virtual void synchronize_all_streams() = 0;
 
   /// Sends the launches of `work` to a stream that is not wick's.

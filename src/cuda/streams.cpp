@@ -17,6 +17,8 @@ void order_streams(Device device, void* earlier, void* later) {
   locked_context(device)->gpu().order_streams(earlier, later);
 }
 
+void drain_stream(Device device) { locked_context(device)->gpu().drain(); }
+
 void synchronize_all_streams(Device device) {
   locked_context(device)->gpu().synchronize_all_streams();
 }

@@ -227,6 +227,13 @@ def new_data(library, x, w):
     return y
 
 
+def changed_data(library, x, w):
+    y = x * w
+    w.data.clamp_(-0.1, 0.1)
+    x.data -= 1
+    return y
+
+
 def new_data_of_a_result(library, x, w):
     h = x * w
     h.data = h.data.sign()
@@ -244,6 +251,7 @@ def new_data_of_a_result(library, x, w):
         a_custom_op,
         a_checkpoint,
         new_data,
+        changed_data,
         new_data_of_a_result,
     ],
 )
@@ -293,3 +301,13 @@ SAVE_THEIR_INPUTS = {"attention", "cross_entropy", "einsum", "matmul", "truediv"
 def test_an_op_shares_and_saves_no_more_than_in_pytorch(name):
     changes = [] if name in SAVE_THEIR_INPUTS else ["inputs"]
     CASES[name].check_changes(name, changes + ([] if name == "attention" else ["results"]))
+
+
+def test_an_optimizers_master_yields_to_a_change_through_data():
+    w = wick.ones(2, dtype=wick.bfloat16, requires_grad=True)
+    optimizer = wick.optim.SGD([w], lr=0.5)
+    for expected in (0.5, 3.5):
+        w.grad = wick.ones_like(w)
+        optimizer.step()
+        assert w.tolist() == [expected] * 2
+        w.data.data.fill_(4)

@@ -183,3 +183,17 @@ def test_assignment_is_noticed_by_backward():
     weights[[1]] = 2
     with pytest.raises(wick.Error, match="changed in place"):
         y.backward()
+
+
+@every_device
+@pytest.mark.parametrize("bad", [3, -4])
+def test_a_tensor_of_indices_out_of_range_is_an_error_by_the_next_read(device, bad):
+    x = wick.ones(5, 3, device=device)
+    rows, columns = wick.tensor([0, 1], device=device), wick.tensor([0, bad], device=device)
+    message = f"{bad} is out of range for a .*size.* 3"
+    with pytest.raises(IndexError, match=message):
+        x[rows, columns].tolist()
+    with pytest.raises(IndexError, match=message):
+        x[rows.flip(0), columns] = 1
+        x.tolist()
+    assert x.sum().item() == 15

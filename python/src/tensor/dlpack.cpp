@@ -206,7 +206,8 @@ Tensor import_tensor(nb::handle source) {
   // The deleter owns the array, and lets it go once wick's kernels are done with it.
   const std::shared_ptr<void> memory(const_cast<void*>(array.data()),
                                      [array, device](void* /*data*/) mutable {
-                                       ignoring_failure([&] { device.synchronize(); });
+                                       if (!device.is_cpu())
+                                         ignoring_failure([&] { cuda::drain_stream(device); });
                                        give_back(std::move(array));
                                      });
   Tensor x = wrap_memory(memory, shape, strides, dtype, device);

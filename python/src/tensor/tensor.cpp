@@ -159,7 +159,7 @@ void bind_gradient(nb::class_<Tensor>& tensor) {
         x.set_grad(or_undefined(gradient));
       },
       nb::for_setter("gradient"_a.none()));
-  tensor.def_prop_rw("data", &Tensor::detach, [](const Tensor& x, const Tensor& data) {
+  tensor.def_prop_rw("data", &unwatched, [](const Tensor& x, const Tensor& data) {
     // `x.data -= y` assigns what it has just changed.
     const bool is_same = x.data() == data.data() && x.shape() == data.shape() &&
                          x.strides() == data.strides() && x.dtype() == data.dtype();
