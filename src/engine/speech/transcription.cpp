@@ -23,23 +23,27 @@ bool is_poor(const WindowText& text) {
   return text.is_looping || text.draft.avg_logprob < kUnsureLogprob;
 }
 
+constexpr float kHalfClear = 0.5F;
+
 /// What the model makes of a window before it writes a word.
 struct Impression {
   float no_speech = 0;
   std::string likeliest_language;
-  /// That language's share of the probability of all.
-  float clarity = 0;
+  /// That language's share of the probability of all. A model with one language has no view.
+  float clarity = kHalfClear;
 };
 
 /// OpenAI's rule asks for a poor text too, but text made up for music soon repeats itself, and is
 /// then likely. So the less the model heard a voice, the surer it must be of each new word.
 bool is_invented(const WindowText& text, const Impression& impression) {
+  constexpr float kCertainSpeech = 0.05F;
   constexpr float kDoubtfulSpeech = 0.4F;
   constexpr float kClearLanguage = 0.8F;
   constexpr float kSureLogprob = -0.5F;
   constexpr float kGuessedLogprob = -1.5F;
   const float logprob = text.draft.first_use_logprob;
-  if (impression.no_speech <= kDoubtfulSpeech) return false;
+  const bool is_unclear = impression.clarity < kHalfClear;
+  if (impression.no_speech <= (is_unclear ? kCertainSpeech : kDoubtfulSpeech)) return false;
   if (impression.no_speech <= kLikelyNoSpeech) return logprob < kGuessedLogprob;
   return is_poor(text) ||
          logprob < (impression.clarity > kClearLanguage ? kUnsureLogprob : kSureLogprob);
@@ -129,7 +133,7 @@ class SpeechModel::Transcription {
     const std::int64_t start_row = std::ssize(context_);
     const auto read_end = prompt.begin() + std::max(std::ssize(prompt) - 1, start_row + 1);
     const Impression impression = impression_after({prompt.begin(), read_end}, start_row);
-    WindowText text = write_with_fallback(prompt, size, impression.no_speech);
+    WindowText text = write_with_fallback(prompt, size, impression);
     // A few words at the end of much music do not sway the model, so the end is heard again.
     constexpr std::int64_t kHeardAgain = 4 * whisper::kSampleRate;
     if (is_invented(text, impression)) return is_last_window() ? size : size - kHeardAgain;
@@ -174,7 +178,7 @@ class SpeechModel::Transcription {
 
   /// Tries higher temperatures while the text is poor, and keeps the best.
   WindowText write_with_fallback(const std::vector<TokenId>& prompt, std::int64_t size,
-                                 float no_speech) {
+                                 const Impression& impression) {
     const auto write = [&](float temperature) {
       const std::uint64_t seed = noise::stream_key(options_.seed, drafts_++);
       return WindowText(model_.writer_.write(prompt, timestamps_, temperature, seed), tokens_,
@@ -184,7 +188,7 @@ class SpeechModel::Transcription {
       return std::pair(!text.is_looping, text.draft.avg_logprob);
     };
     WindowText best = write(options_.temperature.value_or(0));
-    if (options_.temperature || no_speech > kLikelyNoSpeech) return best;
+    if (options_.temperature || is_invented(best, impression)) return best;
     for (const float temperature : {0.2F, 0.4F, 0.6F, 0.8F, 1.0F}) {
       if (!is_poor(best)) break;
       if (WindowText other = write(temperature); merit(other) > merit(best))
