@@ -7,6 +7,7 @@
 #include "models/decoder_weights.h"
 #include "models/gguf/architectures.h"
 #include "models/gguf/config.h"
+#include "models/gguf/preview.h"
 #include "models/gguf/sampling.h"
 #include "models/gguf/tensors.h"
 #include "text/gguf/import.h"
@@ -49,7 +50,8 @@ DecoderConfig read_decoder_config(ModelSource& source) {
   if (source.is_gguf() && !source.is_one_file()) refuse_adapter(source);
   const gguf::Metadata* metadata = source.gguf_metadata();
   if (!metadata) return DecoderConfig::read(open_config(source));
-  gguf::Architecture::of(*metadata);  // Refuses before the other parts are downloaded.
+  gguf::Architecture::of(*metadata);  // Before any tensor's type is refused.
+  if (source.gguf_needs_download()) gguf::check_headers(source);
   return gguf::read_config(*metadata, gguf::load_tensors(source.fetch_gguf()));
 }
 

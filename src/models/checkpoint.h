@@ -19,7 +19,7 @@ void refuse_adapter(ModelSource& source, const std::string& folder = {});
 
 /// The configuration file that was named, or config.json.
 ConfigReader open_config(ModelSource& source);
-/// From that file. For a GGUF model, this downloads it.
+/// From that file. For a GGUF model, this downloads it, unless its headers rule it out.
 DecoderConfig read_decoder_config(ModelSource& source);
 GenerationConfig read_generation_config(ModelSource& source);
 

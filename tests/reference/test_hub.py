@@ -245,6 +245,9 @@ def test_an_unsupported_gguf_is_refused_from_its_header(
     hub.files = {part.name: part.read_bytes() for part in tmp_path.glob("tiny*")}
     for command in ["generate", "-p", "a"], ["serve", "--port", 0]:
         assert complaint in wick.error(*command, "--device", "cpu", "-m", REPO, timeout=60)
+    if complaint != "rwkv":  # Quantizing copies any tokenizer.
+        flags = "--type", "q8_0", "-o", tmp_path / "out.gguf"
+        assert complaint in wick.error("quantize", "-m", REPO, *flags)
     assert list(hub.cache.glob("*/blobs/*")) == []
 
 
