@@ -301,8 +301,11 @@ SCHEMARS = [
         of("object", additionalProperties=False, patternProperties={r"^-?\d+$": STRING}),
         mapping(then(integer(-99, 99), str), TEXT),
     ),
-    # Properties are sorted, and serde writes them as the struct has them.
-    (struct_of(False, age=NUMBER, name=STRING), record(name=TEXT, age=real())),
+    # Properties are sorted, so an optional one may stand before those that a model thinks of first.
+    (
+        struct_of(False, age=NUMBER, name=STRING) | {"required": ["name"]},
+        record(name=TEXT, age=real()),
+    ),
     (
         {"oneOf": [text(enum=["Unit"]), struct_of(Wrapped=NUMBER), struct_of(Other=True)]},
         either(among("Unit"), record(Wrapped=real()), record(Other=ANYTHING)),

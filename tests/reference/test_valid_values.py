@@ -48,7 +48,7 @@ def spellings(value):
     compact = json.dumps(value, separators=",:", ensure_ascii=False)
     texts = [
         json.dumps(value),
-        json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False),
+        json.dumps(value, indent=2, ensure_ascii=False),
         json.dumps(value, indent=8, separators=(", ", " : ")).replace("\n", "\r\n"),
         json.dumps(value, indent="\t"),
         compact,
@@ -100,10 +100,18 @@ def test_values_of_zod_and_schemars_types(wick, name, dialect):
     check_unchanged(wick, cases)
 
 
+def test_required_properties_keep_their_order_and_optional_ones_are_not_lost(wick):
+    schema = {"properties": dict.fromkeys(["note", "why", "answer"], {}), "type": "object"}
+    orders = ["why answer", "why note answer", "why answer note", "answer why", "note answer why"]
+    texts = [json.dumps(dict.fromkeys(order.split(), 1)) for order in orders]
+    allowed = Masks(wick).allowed([(schema | {"required": ["answer", "why"]}, texts)])
+    assert list(allowed) == [texts[:3]]
+
+
 class Finding(BaseModel):
-    tags: set[str]
     p: float = Field(ge=0, le=1)
     source: AnyUrl
+    tags: set[str]
 
 
 @pytest.mark.parametrize("is_call", [False, True])

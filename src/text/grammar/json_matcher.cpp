@@ -317,6 +317,7 @@ OpenString JsonMatcher::open_string(const Reading& reading, const Cursor& cursor
           .count = cursor.char_count,
           .object = &object,
           .written = {written_.data() + (frame.written_end - PropertyBits::words_for(object))},
+          .required_so_far = object.required_count - frame.missing,
           .room = room_in(frame, cursor)};
 }
 

@@ -38,11 +38,13 @@ struct OpenString {
   const StringRule* rule = nullptr;
   const ObjectRule* object = nullptr;
   PropertyBits written;
+  std::int32_t required_so_far = 0;
   Room room = Room::kNone;
 
   bool may_name(std::int32_t index) const {
     const ObjectRule::Property& property = object->properties[index];
-    return !written.has(index) && (property.is_required || fits(property, room));
+    if (property.is_required) return property.required_before == required_so_far;
+    return !written.has(index) && fits(property, room);
   }
 
   /// Whether it can be completed, once it has reached `target` and `length`.

@@ -36,8 +36,9 @@ struct ArrayRule {
   }
 };
 
-/// Declared properties come once each, in any order. Others come after the required ones, since a
-/// model that is free to make up names might never hit on those.
+/// Declared properties come once each. The required ones keep their order, so that a schema can ask
+/// for reasons before an answer; an optional one may come anywhere, or passing it would lose it.
+/// Others come last, since a model that is free to make up names might never hit on the required.
 struct ObjectRule {
   struct Member {
     /// The strings that it may be named. A declared name has this only if it has to be checked.
@@ -50,6 +51,8 @@ struct ObjectRule {
   struct Property : Member {
     std::string name;
     bool is_required = false;
+    /// How many of those before it are required.
+    std::int32_t required_before = 0;
   };
 
   std::vector<Property> properties;

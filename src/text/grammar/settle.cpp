@@ -125,7 +125,10 @@ void index_properties(ObjectRule& object, Budget& budget) {
   object.names = Automaton::of_words(std::move(names), budget);
   object.starting.resize(object.names.states.size());
   object.named.assign(object.names.states.size(), kAbsent);
+  std::int32_t required = 0;
   for (std::int32_t i = 0; i < object.size(); ++i) {
+    object.properties[i].required_before = required;
+    if (object.properties[i].is_required) ++required;
     StateId state = 0;
     object.starting[state].push_back(i);
     tokenization::for_each_char(object.properties[i].name, [&](tokenization::Char c) {
