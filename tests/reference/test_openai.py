@@ -293,11 +293,11 @@ def test_a_full_queue_refuses_until_its_client_leaves(tmp_path):
 
 
 def test_a_real_chat_matches_transformers(real_client, real):
-    question = "What is the capital of France?"
+    question = "A question:\nWhat is the capital of France?"
     tokenizer = AutoTokenizer.from_pretrained(real)
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": question}]
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
-    parts = [{"type": "text", "text": text} for text in (question[:9], question[9:])]
+    parts = [{"type": "text", "text": text} for text in question.splitlines()]
     sent = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": parts}]
     reply = chat(real_client, sent, temperature=0, logprobs=True, top_logprobs=2, max_tokens=40)
 
