@@ -241,7 +241,7 @@ def test_a_model_without_a_tokenizer_prints_ids(wick, model, tmp_path):
         *(
             (line, {"tokenizer.json": content}, cause)
             for line in ("generate -p a", "generate --prompt-ids 1 --stop a", "chat")
-            for content, cause in [(None, "no tokenizer.json.*save_pretrained"), ("{", "tokenizer")]
+            for content, cause in [(None, "no tokenizer.json.*merges.txt"), ("{", "tokenizer")]
         ),
         *(
             (line, {"chat_template.jinja": content}, cause)
