@@ -15,13 +15,13 @@ namespace wick::server {
 /// An error's message with each of its paths cut down to the file's name.
 std::string without_folders(std::string_view message);
 
-/// A refusal, which each API words in its own form. The server's own failures may come from
-/// anywhere, so their messages lose their folders.
+/// A refusal, which each API words in its own form. The message of a 500 may come from anywhere,
+/// so it loses its folders.
 class ApiError : public Error {
  public:
   ApiError(int http_status, const std::string& message, std::string faulty_field = {},
            std::string error_code = {})
-      : Error(http_status >= 500 || http_status == 424 ? without_folders(message) : message),
+      : Error(http_status == 500 ? without_folders(message) : message),
         status(http_status),
         field(std::move(faulty_field)),
         code(std::move(error_code)) {}

@@ -61,7 +61,7 @@ class BatcherTest : public testing::Test {
       return outputs;
     }
     batches_.push_back(names);
-    if (std::ranges::count(names, kThrows) > 0) fail("bad input");
+    if (std::ranges::count(names, kThrows) > 0) fail("my models/a.bin: bad input");
     if (std::ranges::count(names, kGivesNan) > 0) outputs.assign(names.size(), {NAN});
     return outputs;
   }
@@ -108,7 +108,7 @@ TEST_F(BatcherTest, AJobFailsAlone) {
   auto after = submit({{6, 1}});
   release();
   EXPECT_EQ(before.get().outputs, (Batcher::Outputs{{1}}));
-  EXPECT_THAT(throwing.get().error, HasSubstr("bad input"));
+  EXPECT_EQ(throwing.get().error, "inference failed: a.bin: bad input");
   EXPECT_EQ(between.get().outputs, (Batcher::Outputs{{2}, {3}}));
   EXPECT_THAT(not_finite.get().error, HasSubstr("NaN"));
   EXPECT_EQ(after.get().outputs, (Batcher::Outputs{{6}}));

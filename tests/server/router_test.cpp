@@ -204,6 +204,12 @@ TEST(Router, LogsOneHarmlessLineForARequest) {
                                           "127.0.0.1 GET /x%0Aforged%1B%C2%9B 404"));
 }
 
+TEST(ApiErrors, AFailureLosesItsFoldersAndARefusalKeepsItsRoutes) {
+  EXPECT_STREQ(ApiError(500, "my models/a.gguf: cannot write /var/cache/b").what(),
+               "a.gguf: cannot write b");
+  EXPECT_STREQ(ApiError(424, "use /embed").what(), "use /embed");
+}
+
 TEST(Metrics, RendersPrometheusText) {
   server::Metrics metrics;
   metrics.counter("a_total", "As", R"(kind="x")") += 2;

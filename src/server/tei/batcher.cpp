@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "engine/embedding/outputs.h"
+#include "server/route.h"
 
 namespace wick::server::tei {
 namespace {
@@ -135,7 +136,7 @@ Batcher::Result Batcher::attempt(std::span<const Input> inputs) const {
   try {
     return {.outputs = model_(inputs)};
   } catch (const std::exception& error) {
-    return {.error = fmt::format("inference failed: {}", error.what())};
+    return {.error = fmt::format("inference failed: {}", without_folders(error.what()))};
   }
 }
 
