@@ -38,22 +38,27 @@ std::optional<TranscriptFormat> read_transcript_format(const FormPart& part) {
   refuse_part(part, "json, verbose_json, text, srt or vtt");
 }
 
-/// For OpenAI, 0 lets the temperature rise where the text is poor.
-std::optional<float> read_audio_temperature(const FormPart& part) {
-  float value = -1;
+/// Nothing unless all of the field is such a number.
+template <typename Number>
+std::optional<Number> number_in(const FormPart& part) {
+  Number value{};
   const std::string text(part.content);
   const char* const end = text.data() + text.size();
-  const bool is_whole = std::from_chars(text.data(), end, value).ptr == end;
-  if (is_whole && value >= 0 && value <= 1) return value > 0 ? std::optional(value) : std::nullopt;
+  const auto [rest, error] = std::from_chars(text.data(), end, value);
+  return rest == end && error == std::errc() ? std::optional(value) : std::nullopt;
+}
+
+/// For OpenAI, 0 lets the temperature rise where the text is poor.
+std::optional<float> read_audio_temperature(const FormPart& part) {
+  const float value = number_in<float>(part).value_or(-1);
+  if (value >= 0 && value <= 1) return value > 0 ? std::optional(value) : std::nullopt;
   refuse_part(part, "a number from 0 to 1");
 }
 
 std::uint64_t read_audio_seed(const FormPart& part) {
-  std::int64_t value = 0;
-  const char* const end = part.content.data() + part.content.size();
-  const auto [rest, error] = std::from_chars(part.content.data(), end, value);
-  if (rest != end || error != std::errc()) refuse_part(part, "an integer of 64 bits");
-  return static_cast<std::uint64_t>(value);
+  const std::optional<std::int64_t> seed = number_in<std::int64_t>(part);
+  if (!seed) refuse_part(part, "an integer of 64 bits");
+  return static_cast<std::uint64_t>(*seed);
 }
 
 /// A field that is unknown, or would not change the result, is passed over.
