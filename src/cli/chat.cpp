@@ -15,6 +15,7 @@
 #include "cli/terminal.h"
 #include "core/fail.h"
 #include "core/os/system.h"
+#include "core/utf8.h"
 
 namespace wick::cli {
 namespace {

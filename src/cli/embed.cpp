@@ -6,6 +6,7 @@
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/utf8.h"
 #include "engine/embedding/embedding_model.h"
 #include "engine/embedding/outputs.h"
 #include "engine/stopwatch.h"

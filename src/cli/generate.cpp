@@ -5,6 +5,7 @@
 #include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
 #include "cli/values.h"
+#include "core/utf8.h"
 
 namespace wick::cli {
 namespace {

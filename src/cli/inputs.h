@@ -18,8 +18,7 @@ inline constexpr std::int64_t kMaxInputBytes = std::int64_t{256} << 20;
 std::string read_input(const std::string& path);
 std::string read_prompt(const PromptFlags& prompt);
 
-// These two drop what an editor adds to a text.
-std::string_view without_byte_order_mark(std::string_view text);
+/// Less one line end, which an editor or the Enter key adds to a text.
 std::string_view without_line_end(std::string_view text);
 
 HubOptions hub_options(const ModelFlags& model);

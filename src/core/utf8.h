@@ -15,4 +15,10 @@ constexpr std::string_view cut_between_characters(std::string_view text, std::si
   return text.substr(0, max_bytes);
 }
 
+/// Some editors start a file with one.
+constexpr std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 }  // namespace wick

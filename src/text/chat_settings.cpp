@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/utf8.h"
 #include "formats/json.h"
 #include "text/jinja/budget.h"
 #include "text/tokenizer/settings.h"
@@ -13,10 +14,8 @@ void add_template_file(NamedTemplates& templates, const std::string& name, Model
                        std::string_view file) {
   const std::optional<std::filesystem::path> path = source.find(file);
   if (!path) return;
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string text = read_file(*path, jinja::kMaxSourceBytes);
+  std::string text(without_byte_order_mark(read_file(*path, jinja::kMaxSourceBytes)));
   refuse_lfs_pointer(text, to_string(*path));
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   templates.try_emplace(name, TemplateSource{std::move(text), to_string(*path)});
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/utf8.h"
 #include "text/tokenizer/bounds.h"
 #include "text/tokenizer/field.h"
 #include "text/tokenizer/pre_tokenizers.h"
@@ -48,7 +49,7 @@ constexpr auto kFirstTekkenTokens = std::to_array<std::string_view>({"<unk>",
 /// Both kinds of model go by the same names. SentencePiece's starts with the tag of its first
 /// piece, which is a newline's byte.
 VocabularyFormat format_of_model(const fs::path& path) {
-  const bool has_tag = read_file(path, kMaxJsonFileBytes).starts_with('\n');
+  const bool has_tag = read_file_start(path, 1) == "\n";
   return has_tag ? VocabularyFormat::kSentencePiece : VocabularyFormat::kTiktoken;
 }
 
@@ -79,7 +80,7 @@ auto parse_file(const fs::path& path, Parse parse) {
 /// Gives `visit` each line, without its end and a byte-order mark, and the line's number.
 template <typename Visit>
 void for_each_line(std::string_view text, Visit visit) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  text = without_byte_order_mark(text);
   for (std::int64_t number = 1; !text.empty(); ++number) {
     std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
