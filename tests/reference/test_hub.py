@@ -207,6 +207,8 @@ def test_certificates_are_checked(wick, hub, tmp_path, monkeypatch, variable):
 )
 def test_every_command_takes_a_gguf_file_or_a_tag(wick, hub, tmp_path, line, key):
     model = write_wide_model(tmp_path / "model")
+    # Without its start token, only the GGUF file's chats would get one.
+    (model / "chat_template.jinja").write_text("{{ bos_token }}{{ messages[0].content }}:")
     file = quantize(wick, model, "q4_k_m", tmp_path / "whole.gguf")
     quantize(wick, file, "q4_k_m", tmp_path / "tiny-Q4_K_M.gguf", "--split-size", "500K")
     hub.files = {part.name: part.read_bytes() for part in tmp_path.glob("tiny-*")}
