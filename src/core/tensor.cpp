@@ -35,7 +35,13 @@ Tensor TensorImpl::make(TensorImpl impl) {
 }
 
 Tensor TensorImpl::watched(Tensor x, std::function<Tensor(const Tensor&)> on_assignment) {
-  x.on_assignment_ = std::make_unique<decltype(on_assignment)>(std::move(on_assignment));
+  x.on_assignment_ = std::make_unique<decltype(on_assignment)>(
+      [notify = std::move(on_assignment)](const Tensor& given) mutable {
+        if (!given.on_assignment_) return notify(given);
+        // A variable that is reused for another watched handle becomes that one.
+        notify = *given.on_assignment_;
+        return given;
+      });
   return x;
 }
 

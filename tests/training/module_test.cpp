@@ -55,6 +55,16 @@ TEST(Module, WhatIsAssignedToAMemberIsRegisteredInItsPlace) {
   EXPECT_FALSE(outer.state_dict().contains("a.scale"));
 }
 
+TEST(Module, AVariableMayHoldOneMemberAfterAnother) {
+  nn::Module model;
+  Tensor latest;
+  latest = model.parameter("a", full({1}, 1));
+  latest = model.parameter("b", full({1}, 2));
+  latest = full({1}, 3);
+  EXPECT_EQ(model.state_dict().at("a").item(), 1);
+  EXPECT_EQ(model.state_dict().at("b").item(), 3);
+}
+
 TEST(Module, AMemberMayBeRegisteredInAConstructorsBody) {
   struct Late : nn::Module {
     Late() { gain = parameter("gain", ones({1})); }
