@@ -111,6 +111,19 @@ class Slow:
 sys.lingering = Slow()  # So the reply goes on while Python exits.""")
 
 
+def test_a_prompt_under_way_does_not_trouble_the_exit(folder):
+    run_quietly(f"""import sys, threading, time, wick
+template, tokenizer = wick.ChatTemplate({str(folder)!r}), wick.Tokenizer({str(folder)!r})
+def repeat(work, *args):
+    while True: work(*args, {MESSAGES})
+for args in [(template.render,), (template.encode, tokenizer)]:
+    threading.Thread(target=repeat, args=args, daemon=True).start()
+time.sleep(0.05)
+class Slow:
+    def __del__(self, sleep=time.sleep): sleep(0.05)
+sys.lingering = Slow()  # So the threads wake while Python exits.""")
+
+
 def test_a_stream_outlives_the_main_thread(folder):
     code = f"""import threading, wick
 model = wick.Generator({str(folder)!r}, device="cpu")

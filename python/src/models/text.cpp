@@ -15,7 +15,7 @@ std::string chat_request(const JsonObjects& messages, const std::optional<JsonOb
   request["messages"] = messages;
   request["add_generation_prompt"] = add_generation_prompt;
   if (tools) request["tools"] = *tools;
-  return nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(request));
+  return nb::cast<std::string>(call_python("json", "dumps", request));
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ void bind_text(nb::module_& m) {
           [](const ChatTemplate& self, const Tokenizer& tokenizer, const JsonObjects& messages,
              const std::optional<JsonObjects>& tools, bool add_generation_prompt) {
             const std::string json = chat_request(messages, tools, add_generation_prompt);
-            const nb::gil_scoped_release released;
+            const GilRelease released;
             return self.encode_request(tokenizer, json);
           },
           "tokenizer"_a, "messages"_a, nb::kw_only(), "tools"_a = nb::none(),
@@ -69,7 +69,7 @@ void bind_text(nb::module_& m) {
           [](const ChatTemplate& self, const JsonObjects& messages,
              const std::optional<JsonObjects>& tools, bool add_generation_prompt) {
             const std::string json = chat_request(messages, tools, add_generation_prompt);
-            const nb::gil_scoped_release released;
+            const GilRelease released;
             return self.render_request(json);
           },
           "messages"_a, nb::kw_only(), "tools"_a = nb::none(), "add_generation_prompt"_a = true,

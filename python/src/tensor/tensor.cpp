@@ -95,8 +95,7 @@ void bind_reading(nb::class_<Tensor>& tensor) {
   tensor.def(
       "__array__",
       [](const Tensor& x, nb::handle dtype, std::optional<bool> copy) {
-        const nb::object numpy = nb::module_::import_("numpy");
-        return numpy.attr(copy.value_or(false) ? "array" : "asarray")(as_numpy(x), dtype);
+        return call_python("numpy", copy.value_or(false) ? "array" : "asarray", as_numpy(x), dtype);
       },
       "dtype"_a = nb::none(), "copy"_a = nb::none());
   // So that NumPy's arrays and scalars leave arithmetic with a tensor to the tensor.
