@@ -32,9 +32,10 @@ def pack_state(model: Module) -> _core._ModelState:
 
 def unpack_state(model: Module, saved: _core._ModelState) -> StateDict:
     described = json.loads(saved.values or '{"values": {}, "versions": {}}')
-    own = dict(model._named_state())
-    # A module may keep what it does not copy into its own tensors, so that must outlast the file.
-    tensors = {name: x if name in own else x.clone() for name, x in saved.tensors.items()}
+    tensors = dict(saved.tensors)
+    if model._overrides("load_state_dict") or model._has_loading_hooks():
+        # They lie in the mapped file, and the model's own code may keep them.
+        tensors = {name: x.clone() for name, x in tensors.items()}
     values = {name: _decode(value, tensors) for name, value in described["values"].items()}
     state = StateDict(tensors | values)
     for prefix, _ in model._walk():

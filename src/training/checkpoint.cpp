@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "core/files.h"
-#include "core/tensor_impl.h"
 #include "formats/safetensors_file.h"
 #include "ops/random.h"
 #include "runtime/placement.h"
@@ -106,16 +104,6 @@ class CheckpointFile {
     return {section_of(file_.tensors, kModelPrefix),
             has(kValuesKey) ? file_.metadata.at(std::string(kValuesKey)) : ""};
   }
-  /// For a program's own code, which may keep the tensors.
-  ModelState copy_model_state() const {
-    ModelState state = model_state();
-    for (auto& [name, tensor] : state.tensors) {
-      const Tensor stored = std::exchange(tensor, tensor.clone());
-      MappedFile::release(std::span(data_as<const std::byte>(stored), byte_size(stored)));
-    }
-    check_unchanged();
-    return state;
-  }
   void check_unchanged() const { file_.watch.check(); }
   TensorMap optimizer_state() const { return section_of(file_.tensors, kOptimizerPrefix); }
 
@@ -168,9 +156,12 @@ CheckpointInfo load_checkpoint_with(const std::filesystem::path& path, const nn:
   const CheckpointFile file(path);
   const auto restore_model = [&] {
     file.check_unchanged();
-    if (load_model && file.version() > 1) return load_model(file.copy_model_state());
     const ModelState state = file.model_state();
-    nn::StateLoading(model, state.tensors, /*strict=*/true, to_string(path)).apply();
+    if (load_model && file.version() > 1) {
+      load_model(state);
+    } else {
+      nn::StateLoading(model, state.tensors, /*strict=*/true, to_string(path)).apply();
+    }
     file.check_unchanged();
   };
   CheckpointInfo info = file.info();

@@ -15,7 +15,7 @@ struct ModelState {
   std::string values = {};
 };
 
-/// Changes nothing if it throws.
+/// Changes nothing if it throws. The tensors lie in the mapped file, so it keeps only copies.
 using ModelLoader = std::function<void(const ModelState&)>;
 
 void save_checkpoint_with(const std::filesystem::path& path, const nn::Module& model,

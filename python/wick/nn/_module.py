@@ -153,6 +153,10 @@ class Module:
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(Module, method)
 
+    def _has_loading_hooks(self) -> bool:
+        hooks = "_load_from_state_dict", "set_extra_state"
+        return any(module._overrides(hook) for module in self.modules() for hook in hooks)
+
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return _distinct(self._members(Module))
 
@@ -219,8 +223,7 @@ class Module:
         if not isinstance(state_dict, Mapping):
             given = type(state_dict).__name__
             raise TypeError(f"load_state_dict: expected names with tensors, but got a {given}")
-        hooks = "_load_from_state_dict", "set_extra_state"
-        if any(module._overrides(hook) for module in self.modules() for hook in hooks):
+        if self._has_loading_hooks():
             return _state.load_by_modules(self, state_dict, strict)
         return _state.load_by_names(self, state_dict, strict)
 
