@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/file_watch.h"
 #include "core/files.h"
+#include "core/os/fork.h"
 
 namespace wick {
 namespace {
@@ -32,8 +33,12 @@ struct FileMappings {
 
 FileMappings& mappings() {
   // Never destroyed, since static tensors may be freed later.
-  static FileMappings& all = *new FileMappings;
-  return all;
+  static FileMappings* const all = [] {
+    const auto unlock = [] { mappings().mutex.unlock(); };
+    os::on_fork({[] { mappings().mutex.lock(); }, unlock, unlock});
+    return new FileMappings;
+  }();
+  return *all;
 }
 
 const void* end_of(std::span<const std::byte> bytes) { return bytes.data() + bytes.size(); }
