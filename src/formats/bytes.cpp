@@ -42,8 +42,10 @@ void MemoryAllowance::take(std::int64_t bytes) {
   if (taken_ <= kUnchecked) return;
   if (!free_) free_ = Backend::of(Device::cpu()).free_memory();
   if (taken_ > *free_) {
-    fail("not enough memory: the file unpacks to at least {}, and {} is free", format_bytes(taken_),
-         format_bytes(*free_));
+    fail(
+        "not enough memory: reading the file takes at least {}, and {} is free; one that is not "
+        "compressed can be loaded with mmap",
+        format_bytes(taken_), format_bytes(*free_));
   }
 }
 
