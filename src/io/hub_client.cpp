@@ -182,7 +182,8 @@ std::string Client::download_start(std::string_view commit, std::string_view fil
   HttpRequest request{.url = file_url(commit, file), .timeout = download_timeout_};
   request.on_body = [&](const HttpResponse& /*response*/, std::string_view more) {
     poll_interrupt();
-    if (is_enough(start += more)) throw Enough();
+    start += more;
+    if (is_enough(start)) throw Enough();
   };
   for (Backoff backoff;; start.clear()) {
     try {
