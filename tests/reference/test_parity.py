@@ -19,6 +19,7 @@ from decoders import (
     write_model,
 )
 from huggingface_hub import snapshot_download
+from python_support import every_device
 from transformers import AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
 
 TOLERANCE = 1e-3
@@ -145,13 +146,14 @@ def test_long_rope(wick, tmp_path, original, length):
     assert distance(reply["logprobs"], expected) < TOLERANCE
 
 
+@every_device
 @pytest.mark.parametrize("length", [50, 90, 700])
-def test_dynamic_rope(wick, tmp_path, length):
+def test_dynamic_rope(wick, tmp_path, length, device):
     """Each key keeps the rotation of the length at which it was made."""
     rope = {"rope_type": "dynamic", "factor": 3.0}
     write_model(tmp_path, {"max_position_embeddings": 100, "rope_scaling": rope})
     prompt = random_prompt(length)
-    reply = generate(wick, tmp_path, prompt, "--context", 800, *F32)
+    reply = generate(wick, tmp_path, prompt, "--context", 800, "--device", device, "--dtype", "f32")
     tokens = reply["tokens"]
     steps = load(tmp_path).generate(
         torch.tensor([prompt]),
