@@ -46,7 +46,22 @@ bool starts_with_system(const List& messages) {
   return field_of(messages.front(), "role").text() == "system";
 }
 
+/// Whether the template would leave out one of several system and developer messages.
+bool loses_an_instruction(const ProbedTemplate& chat_template, const List& messages) {
+  const auto first = std::ranges::find_if(messages, is_instruction);
+  if (first == messages.end()) return false;
+  for (auto message = first + 1; message != messages.end(); ++message) {
+    if (is_instruction(*message) &&
+        chat_template.drops_an_instruction(field_of(*message, "role").text(),
+                                           !is_instruction(*(message - 1)))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 List fit_messages(const ProbedTemplate& chat_template, List messages) {
+  if (loses_an_instruction(chat_template, messages)) messages = with_one_system_message(messages);
   if (starts_with_system(messages) && !chat_template.takes_system_message()) {
     messages = without_system_messages(messages);
   }

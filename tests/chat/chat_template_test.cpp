@@ -91,6 +91,16 @@ TEST_F(ChatTemplateTest, ANameIsNoTemplate) {
                R"("chatml" is no Jinja template)");
 }
 
+TEST_F(ChatTemplateTest, SystemMessagesOfWhichOneWouldBeDroppedAreMerged) {
+  const ChatTemplate chat = with_source(
+      "{% for m in messages %}{% if loop.first or m.role in ['user', 'assistant'] %}"
+      "{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
+  EXPECT_EQ(chat.render({{"system", "S"}, {"developer", "D"}, {"user", "U"}}),
+            "system:S\n\nD;user:U;");
+  EXPECT_EQ(chat.render({{"system", "S"}, {"user", "U"}, {"system", "T"}}),
+            "system:S\n\nT;user:U;");
+}
+
 TEST_F(ChatTemplateTest, ASystemMessageThatIsRefusedOrDroppedJoinsTheFirstTurn) {
   for (const std::string on_system : {"{{ raise_exception('no') }}", ""}) {
     const ChatTemplate chat =

@@ -166,6 +166,7 @@ PYDANTIC = [
     (pydantic.UUID1, random_uuid(1)),
     (pydantic.AnyUrl, URI),
     (pydantic.HttpUrl, web_url),
+    (pydantic.HttpUrl, among("https://example.com/#/#room:example.org")),
     (pydantic.PostgresDsn, among("postgres://u:p@a:5432,b:5433/app")),
     (pydantic.IPvAnyAddress, either(IPV4, IPV6)),
     (ipaddress.IPv6Address, either(IPV6, among("::ffff:192.0.2.1"))),

@@ -98,7 +98,8 @@ class UriPatterns {
   UriPatterns(bool is_international, bool is_lax)
       : letters_(is_international ? kAnyLetter : ""),
         beyond_ascii_(is_international ? R"(\xa1-\u{10ffff})" : ""),
-        in_path_(is_lax ? R"(:@/\[\]{}|^)" : ":@/") {}
+        in_path_(is_lax ? R"(:@/\[\]{}|^)" : ":@/"),
+        in_fragment_(is_lax ? "#" : "") {}
 
   /// These schemes need a host, and one that ends in a number has to be an IPv4 address.
   std::string web(std::string_view schemes) const {
@@ -128,7 +129,8 @@ class UriPatterns {
   }
 
   std::string query_and_fragment() const {
-    return fmt::format(R"((\?{0})?(#{0})?)", text(fmt::format("?{}", in_path_)));
+    return fmt::format(R"((\?{})?(#{})?)", text(fmt::format("?{}", in_path_)),
+                       text(fmt::format("?{}{}", in_path_, in_fragment_)));
   }
 
   std::string relative() const {
@@ -139,6 +141,7 @@ class UriPatterns {
   std::string_view letters_;
   std::string_view beyond_ascii_;
   std::string_view in_path_;
+  std::string_view in_fragment_;
 };
 
 std::optional<std::string> format_pattern(std::string_view name, bool is_lax) {
