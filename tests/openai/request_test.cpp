@@ -74,14 +74,15 @@ TEST(Requests, NoTwoSetsOfNamesShareACache) {
 
 TEST(Requests, ChoicesHaveDistinctRepeatableSeeds) {
   std::set<std::uint64_t> seeds;
-  for (const std::string seed : {"-1", "0", "1", "2", "0", "18446744073709551615"}) {
+  for (const std::string seed : {"-2", "0", "1", "2", "0", "18446744073709551615"}) {
     const ReplyOptions options = completion(R"("seed": )" + seed).options;
     for (std::size_t index = 0; index < 4; ++index)
       seeds.insert(options.request_for(index, {}).seed);
   }
   EXPECT_EQ(seeds.size(), 4U * 4U);
-  EXPECT_NE(completion(R"("n": 1)").options.request.seed,
-            completion(R"("n": 1)").options.request.seed);
+  for (const char* unseeded : {R"("n": 1)", R"("seed": -1)"}) {
+    EXPECT_NE(completion(unseeded).options.request.seed, completion(unseeded).options.request.seed);
+  }
 }
 
 TEST(Requests, IgnoringEosKeepsTheClientsOwnEndTokens) {

@@ -60,7 +60,9 @@ std::optional<std::string> read_cache_scope(Body& body) {
 }
 
 std::uint64_t read_seed(const Field& field, std::optional<std::uint64_t> usual) {
-  if (!field) return usual ? *usual : random_bits();
+  // llama.cpp and vLLM take -1 for "any".
+  if (!field || (!field.json().is_number_unsigned() && field.json() == -1))
+    return usual ? *usual : random_bits();
   if (field.json().is_number_unsigned()) return field.json().get<std::uint64_t>();
   return static_cast<std::uint64_t>(field.integer(INT64_MIN, INT64_MAX));
 }
