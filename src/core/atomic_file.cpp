@@ -1,4 +1,5 @@
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "core/fail.h"
@@ -114,7 +115,12 @@ void AtomicFile::commit() {
     if (can_rename_) fs::rename(temporary_, target_, error);
     // A file that is mounted on its own, as into a container, is busy.
     if (!can_rename_ || error == std::errc::device_or_resource_busy) {
-      copy_into_target();
+      try {
+        copy_into_target();
+      } catch (const Error& failure) {
+        // The old content may be gone by now, so the new one must not go too.
+        fail("{}; the new content is in {}", failure.what(), std::exchange(temporary_, {}));
+      }
     } else if (error) {
       fail_file(path_, "replace", error);
     }
