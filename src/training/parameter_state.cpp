@@ -51,13 +51,13 @@ ParameterState::ParameterState(Tensor parameter, const TensorMap& fields, const 
   };
   require(kStepField);
   if (!moments.are_optional) std::ranges::for_each(moments.names, require);
-  steps_ = read_steps(fields.find(kStepField)->second, source);
+  steps_.fill_(read_steps(fields.find(kStepField)->second, source));
 }
 
 TensorMap ParameterState::save() const {
-  if (steps_ == 0) return {};
+  if (steps() == 0) return {};
   TensorMap fields = moments_;
-  fields.emplace(kStepField, full({}, steps_, DType::i64));
+  fields.emplace(kStepField, steps_);
   if (master_.defined()) fields.emplace(kMasterField, master_);
   return fields;
 }
@@ -69,7 +69,7 @@ void ParameterState::begin_step() {
     }
     refresh_master();
   }
-  ++steps_;
+  ++*data_as<std::int64_t>(steps_);
 }
 
 void ParameterState::end_step() {

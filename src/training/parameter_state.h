@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/tensor_impl.h"
+#include "wick/ops.h"
 #include "wick/safetensors.h"
 
 namespace wick::optim {
@@ -36,7 +37,7 @@ class ParameterState {
   /// The parameter's value in f32 or f64: the parameter itself, unless that is narrower.
   const Tensor& master() const { return master_.defined() ? master_ : parameter_; }
   bool has_master() const { return master_.defined(); }
-  std::int64_t steps() const { return steps_; }
+  std::int64_t steps() const { return *data_as<std::int64_t>(steps_); }
   bool has_moment(std::string_view name) const { return moments_.contains(name); }
   /// Like the master, and zeros at first.
   const Tensor& moment(std::string_view name);
@@ -48,7 +49,8 @@ class ParameterState {
   Tensor parameter_;
   Tensor master_;
   TensorMap moments_;
-  std::int64_t steps_ = 0;
+  /// A tensor, so that what `save` gave stays true to the moments, which it shares too.
+  Tensor steps_ = zeros({}, DType::i64);
   /// The parameter as the last step left it.
   std::weak_ptr<Storage> storage_;
   std::uint64_t version_ = 0;

@@ -45,6 +45,7 @@ CHANGES = [
     "{x}.sigmoid_()",
     "{x}.sin_()",
     "{x}.clamp_(-0.3, 0.7)",
+    "{x}.clip_(max={y} + 0.1)",
     "{x}.masked_fill_({y} > 0, 0.25)",
     "{x}.tril_()",
     "{x}.index_add_(0, to([0, 0]), {y}[:2])",

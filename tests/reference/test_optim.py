@@ -242,3 +242,13 @@ def test_a_schedule_gives_the_steps_that_pytorch_takes(name):
 
 def test_a_decay_stays_at_its_end():
     assert wick.optim.cosine_schedule(10, 0.25)(15) == 0.25
+
+
+def test_a_state_dict_that_is_kept_counts_the_steps_of_its_moments():
+    w = wick.ones(2, requires_grad=True)
+    w.grad = wick.ones(2)
+    optimizer = wick.optim.AdamW([w], betas=(0.5, 0.5))
+    optimizer.step()
+    state = optimizer.state_dict()
+    optimizer.step()
+    assert (state["0.step"].item(), state["0.exp_avg"].tolist()) == (2, [0.75, 0.75])

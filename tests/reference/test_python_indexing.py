@@ -197,3 +197,10 @@ def test_a_tensor_of_indices_out_of_range_is_an_error_by_the_next_read(device, b
         x[rows.flip(0), columns] = 1
         x.tolist()
     assert x.sum().item() == 15
+
+
+def test_a_number_beyond_f16_is_assigned_as_infinity():
+    for key in (0, [0], slice(1), np.array([True, False])):
+        found, expected = wick.ones(2, dtype=wick.half), torch.ones(2, dtype=torch.half)
+        found[key] = expected[key] = -1e9
+        assert_same(found, expected, key)

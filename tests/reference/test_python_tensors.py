@@ -108,24 +108,32 @@ COMPARISONS = "eq ne lt le gt ge"
 
 
 @pytest.mark.parametrize("name", f"add sub mul truediv floordiv mod pow {COMPARISONS}".split())
-def test_an_array_on_either_side_of_an_operator_gives_a_tensor(name):
+def test_an_array_beside_a_tensor_gives_a_tensor(name):
     op = getattr(operator, name)
     for ours, theirs in itertools.product(["uint8", "int64", "float32", "float64"], repeat=2):
         x, array = np.array([1, 2, 3], ours), np.array([[2, 2, 2], [3, 1, 2]], theirs)[::-1]
         assert_same(op(wick.tensor(x), array), torch.from_numpy(op(x, array)), (ours, theirs))
-        assert_same(op(array, wick.tensor(x)), torch.from_numpy(op(array, x)), (theirs, ours))
+        if name in ("truediv", *COMPARISONS.split()):
+            assert_same(op(array, wick.tensor(x)), torch.from_numpy(op(array, x)), (theirs, ours))
+
+
+@pytest.mark.parametrize("name", ["add", "iadd", "isub", "imul", "imod", "ipow", "iand", "matmul"])
+def test_an_array_takes_no_tensor_as_its_operand(name):
+    for library in (torch, wick):
+        with pytest.raises(TypeError):
+            getattr(operator, name)(np.ones(2, np.int64), library.ones(2, dtype=library.int64))
 
 
 def test_arrays_in_products_assignments_and_gradients():
     x, array = wick.ones(2, requires_grad=True), np.array([2.0, 3.0])
-    loss = x @ array + array @ x + (x * array).sum()
+    loss = 2 * (x @ array) + (x * array).sum()
     array[:] = 1
     loss.backward()
     assert x.grad.tolist() == [6, 9]
     alias = total = wick.zeros(2)
     total += array
     assert total is alias and total.tolist() == [1, 1]
-    assert (np.array([6, 5], np.int16) & wick.tensor([3, 3])).tolist() == [2, 1]
+    assert (wick.tensor([3, 3]) & np.array([6, 5], np.int16)).tolist() == [2, 1]
 
 
 EXPRESSIONS = [

@@ -112,6 +112,10 @@ void bind_binary(nb::module_& m, Ops& ops) {
 void bind_operators(Ops& ops) {
   const auto def = [&](const std::string& name, Binary op, bool is_reflected) {
     const auto method = [op, is_reflected](const Tensor& self, const Value& other) {
+      // `array += tensor` ends here too, and would leave the array as it was.
+      if (is_reflected && other.is_array && op != Binary{operator/}) {
+        throw nb::type_error("an array cannot take a tensor as its operand; convert one of them");
+      }
       const auto run = other.is_array ? apply_to_array : apply;
       return is_reflected ? run(op, other, {self}) : run(op, {self}, other);
     };
@@ -163,15 +167,8 @@ void bind_selection(nb::module_& m, Ops& ops) {
       },
       "condition"_a, "other"_a);
   ops.def("masked_fill", &masked_fill, "mask"_a, "value"_a);
-  using Bound = std::optional<Value>;
-  const auto clamped = +[](const Tensor& x, const Bound& low, const Bound& high) {
-    const auto operand = [](const Bound& bound) {
-      return bound ? std::optional(bound->operator Operand()) : std::nullopt;
-    };
-    return clamp(x, operand(low), operand(high));
-  };
   for (const char* name : {"clamp", "clip"}) {
-    ops.def(name, clamped, "min"_a = nb::none(), "max"_a = nb::none());
+    ops.def(name, &clamped, "min"_a = nb::none(), "max"_a = nb::none());
   }
   ops.def(
       "equal",

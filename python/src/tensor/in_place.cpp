@@ -90,10 +90,9 @@ void bind_functions_in_place(Ops& ops) {
   def_overwriting(ops, "cos_", &of_old<cos>);
   def_overwriting(ops, "log_", &of_old<log>);
   def_overwriting(ops, "sin_", &of_old<sin>);
-  using Bound = std::optional<Scalar>;
-  def_overwriting(
-      ops, "clamp_", +[](const Tensor& x, Bound low, Bound high) { return clamp(x, low, high); },
-      "min"_a = nb::none(), "max"_a = nb::none());
+  for (const char* name : {"clamp_", "clip_"}) {
+    def_overwriting(ops, name, &clamped, "min"_a = nb::none(), "max"_a = nb::none());
+  }
 }
 
 void bind_writes(Ops& ops) {

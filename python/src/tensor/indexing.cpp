@@ -60,11 +60,15 @@ Tensor read_selection(const Selection& selection) {
       .view(with_picked(selection, view.shape(), index.shape()));
 }
 
+/// As in PyTorch, an assigned number that is too large for 16 bits becomes infinite.
+Tensor element_of(Scalar number, const Tensor& target) {
+  const DType dtype = target.dtype();
+  return full({}, number, fits_f32(dtype) ? DType::f32 : dtype, target.device()).to(dtype);
+}
+
 /// As in PyTorch, a value may have more dimensions than its place, if they lead and have size 1.
 Tensor fitted(const Value& value, const Shape& shape, const Tensor& target) {
-  if (!value.tensor.defined()) {
-    return full({}, value.number, target.dtype(), target.device()).expand(shape);
-  }
+  if (!value.tensor.defined()) return element_of(value.number, target).expand(shape);
   Tensor x = value.tensor;
   while (x.dim() > shape.rank() && x.size(0) == 1) x = x.squeeze(0);
   Argument("setitem", "the value", x, Accepts::all).broadcasts_to(shape);
@@ -157,7 +161,7 @@ void bind_indexing(nb::module_& m) {
         const GilRelease released;
         if (!value.tensor.defined() && is_whole_mask(x, subscript)) {
           const Tensor mask = std::get<Tensor>(subscript[0]).to(x.device());
-          return overwrite("setitem", x, masked_fill(x, mask, value.number));
+          return overwrite("setitem", x, where(mask, element_of(value.number, x), x));
         }
         write_selection(select_by(x, subscript), value);
       },

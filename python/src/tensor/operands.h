@@ -17,6 +17,14 @@ inline Value beside(const Value& x, const Value& other) {
   return is_host_scalar ? Value{x.tensor.to(device)} : x;
 }
 
+inline Tensor clamped(const Tensor& x, const std::optional<Value>& low,
+                      const std::optional<Value>& high) {
+  const auto operand = [](const std::optional<Value>& bound) {
+    return bound ? std::optional(bound->operator Operand()) : std::nullopt;
+  };
+  return clamp(x, operand(low), operand(high));
+}
+
 /// alpha × x.
 inline Value scaled(const Value& x, Scalar alpha) {
   if (alpha.real() == 1) return x;
