@@ -83,11 +83,16 @@ bool AudioDecoder::read(AudioBlock& block) {
   for (std::vector<float>& samples : block.channels) samples.clear();
   const double start = seconds_ - static_cast<double>(frame_->nb_samples) / block.rate;
   const std::size_t enough = std::min<std::size_t>(block.rate, kMaxValues / block.channels.size());
+  if (pause_ > 0) {
+    for (std::vector<float>& samples : block.channels) samples.resize(std::min(pause_, enough));
+    pause_ -= block.channels[0].size();
+    return true;
+  }
   do {
     append_frame(*frame_, block);
     advance();
-  } while (has_frame_ && block.channels[0].size() < enough && frame_->sample_rate == block.rate &&
-           count_channels(*frame_) == block.channels.size());
+  } while (has_frame_ && pause_ == 0 && block.channels[0].size() < enough &&
+           frame_->sample_rate == block.rate && count_channels(*frame_) == block.channels.size());
 
   for (std::vector<float>& samples : block.channels) {
     for (float& sample : samples) {
@@ -199,10 +204,30 @@ bool AudioDecoder::accept_frame() {
       (seconds_ > part_->start || part_->demuxer.length() == AudioDemuxer::Length::binding)) {
     note_damage(seconds_);
   }
+  note_pause();
   part_->faults = 0;
   part_->is_in_tag = false;
   seconds_ += static_cast<double>(frame_->nb_samples) / rate_;
   return true;
+}
+
+/// Where a track starts after its video, or was muted, subtitles have to stay in step.
+void AudioDecoder::note_pause() {
+  constexpr double kShortestPause = 0.5;
+  // A few bytes can ask for any length.
+  constexpr double kMaxPausedSeconds = 3600;
+  const std::optional<double> due = part_->demuxer.seconds_at(frame_->pts);
+  const double pause = due ? *due - part_->clock_lead - (seconds_ - part_->start) : 0;
+  if (pause < kShortestPause) return;
+  // Without video, a file starts with its sound, even if it was cut from a longer stream.
+  const bool has_begun = seconds_ > part_->start || part_->demuxer.has_video();
+  if (!has_begun || part_->faults > 0 || paused_seconds_ + pause > kMaxPausedSeconds) {
+    part_->clock_lead += pause;
+    return;
+  }
+  pause_ = static_cast<std::size_t>(pause * rate_);
+  paused_seconds_ += pause;
+  seconds_ += pause;
 }
 
 void AudioDecoder::check_end() {

@@ -38,6 +38,8 @@ class AudioDecoder {
     AudioDemuxer demuxer;
     ffmpeg::Owned<AVCodecContext> codec;
     double start;
+    /// How far the container's clock is ahead of what has been heard of this part.
+    double clock_lead = 0;
     /// Faults since the last frame. One alone may be where the file was cut.
     int faults = 0;
     /// When bytes were first passed over that should not be there even in a cut file.
@@ -53,6 +55,7 @@ class AudioDecoder {
   void inspect_mp3(const AVPacket& packet);
   void note_faults(int count);
   bool accept_frame();
+  void note_pause();
   void check_end();
   bool open_next_part();
   void note_damage(double seconds);
@@ -62,8 +65,11 @@ class AudioDecoder {
   ffmpeg::Owned<AVFrame> frame_;
   /// Whether `frame_` is yet to be read.
   bool has_frame_ = false;
-  /// Of all that has been decoded.
+  /// The samples of silence that come before it.
+  std::size_t pause_ = 0;
+  /// Of all that has been decoded, and of the pauses among that.
   double seconds_ = 0;
+  double paused_seconds_ = 0;
   int rate_ = 0;
   int rate_changes_ = 0;
   std::string damage_;

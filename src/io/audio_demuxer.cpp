@@ -263,6 +263,17 @@ double AudioDemuxer::stated_seconds() const {
   return format_->duration > 0 ? static_cast<double>(format_->duration) / AV_TIME_BASE : 0;
 }
 
+bool AudioDemuxer::has_video() const {
+  return std::ranges::any_of(
+      std::span(format_->streams, format_->nb_streams),
+      [](const AVStream* stream) { return stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO; });
+}
+
+std::optional<double> AudioDemuxer::seconds_at(std::int64_t timestamp) const {
+  if (timestamp == AV_NOPTS_VALUE || !(is_a("matroska") || is_a("mov"))) return std::nullopt;
+  return static_cast<double>(timestamp) * av_q2d(track_->time_base);
+}
+
 double AudioDemuxer::share_read() const {
   return static_cast<double>(packets_end_) / static_cast<double>(bytes_.size());
 }

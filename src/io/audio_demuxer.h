@@ -41,6 +41,9 @@ class AudioDemuxer {
   Length length() const;
   /// 0 if the header gives none.
   double stated_seconds() const;
+  bool has_video() const;
+  /// When a player would play what has this timestamp. Nothing unless the container keeps pauses.
+  std::optional<double> seconds_at(std::int64_t timestamp) const;
   /// Of the bytes, from 0 to 1.
   double share_read() const;
   /// After the end: the next of several files that were joined, or nothing.

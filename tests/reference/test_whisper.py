@@ -253,6 +253,22 @@ def test_what_browsers_and_phones_record_gives_the_words(encoded, tmp_path, name
     assert words(transcriber(TINY).transcribe(tmp_path / name).text) == SAID.split()
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "seconds"),
+    [
+        ("late.mkv", "-map 1 -af asetpts=PTS+20/TB", 31),
+        ("late.mp4", "-map 1 -af asetpts=PTS+20/TB", 31),
+        ("cut.webm", "-af asetpts=PTS+20/TB", 11),
+        ("muted.webm", "-af asetpts=PTS+gte(T\\,5)*20/TB", 31),
+    ],
+)
+def test_times_are_a_players(jfk, duration_of, tmp_path, name, options, seconds):
+    command = ["ffmpeg", "-i", jfk, "-f", "lavfi", "-i", "color=s=32x32:r=1:d=31", "-map", "0"]
+    command += [*options.split(), tmp_path / name]
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    assert duration_of((tmp_path / name).read_bytes()) == pytest.approx(seconds, abs=0.2)
+
+
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_whole_and_joined_files_are_read_to_their_end(encoded, duration_of, name, capfd):
     assert duration_of(encoded[name]) == pytest.approx(11, abs=0.1)
