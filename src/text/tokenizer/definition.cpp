@@ -68,6 +68,15 @@ void add_configured_tokens(Document& document, const Settings& settings,
   }
 }
 
+/// Whether the class would start each text with a token that no file has, and so the model lacks.
+bool invents_a_marker(const Document& document, const Settings& settings,
+                      const TokenizerClass& kind) {
+  const auto marker = kind.tokens.find("cls_token");
+  if (marker == kind.tokens.end() || settings.stated_tokens.contains(marker->first)) return false;
+  return document.vocabulary.find(marker->second) == kNone &&
+         std::ranges::count(document.added_tokens, marker->second, &AddedToken::content) == 0;
+}
+
 }  // namespace
 
 bool needs_unknown_class(const Settings& settings) {
@@ -81,7 +90,8 @@ std::optional<Document> read_definition(const Settings& settings) {
   naming(to_string(settings.file->path), [&] {
     document.require_model();
     const TokenizerClass& named = class_of(settings);
-    const TokenizerClass& kind = named.fits(document) ? named : usual_class(settings.file->format);
+    const bool fits = named.fits(document) && !invents_a_marker(document, settings, named);
+    const TokenizerClass& kind = fits ? named : usual_class(settings.file->format);
     add_configured_tokens(document, settings, kind);
     kind.set_stages(document, settings, kind);
   });
