@@ -27,7 +27,7 @@ std::vector<std::int64_t> share_step(const Sequences& running, std::int64_t toke
     room -= more;
   };
   grant(claims.front(), room / 2);
-  std::ranges::stable_sort(claims, {}, &Claim::tokens);
+  std::ranges::sort(claims, {}, [](Claim claim) { return std::pair(claim.tokens, claim.index); });
   for (const Claim claim : claims) grant(claim, room);
   return shares;
 }
@@ -37,7 +37,8 @@ std::vector<Sequences::iterator> much_shorter(Sequences& waiting, const Sequence
   for (auto sequence = waiting.begin(); sequence != waiting.end(); ++sequence) {
     if (2 * sequence->unread() <= ahead.unread()) found.push_back(sequence);
   }
-  std::ranges::stable_sort(found, {}, [](const auto& sequence) { return sequence->unread(); });
+  std::ranges::sort(found, {},
+                    [](auto sequence) { return std::pair(sequence->unread(), sequence->id); });
   return found;
 }
 

@@ -140,7 +140,7 @@ MergeList MergeList::by_score(const Vocabulary& vocabulary, std::span<const doub
   vocabulary.for_each([&](std::string_view /*token*/, TokenId id) {
     if (scores[id] != kNeverMerged) ids.push_back(id);
   });
-  std::ranges::stable_sort(ids, std::greater{}, [&](TokenId id) { return scores[id]; });
+  std::ranges::sort(ids, {}, [&](TokenId id) { return std::pair(-scores[id], id); });
   MergeList merges;
   std::vector<std::pair<TokenId, TokenId>> cuts;
   for (const TokenId id : ids) {
