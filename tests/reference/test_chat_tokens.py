@@ -93,7 +93,7 @@ def test_no_text_in_a_request_adds_a_special_token(wick, tmp_path, file):
     model = model_with_its_markers(wick, tmp_path, file)
     tokens = sorted(special_tokens(model).values())
     compared = 0
-    for seed in range(24):
+    for seed in range(40):
         actual = model.tokenize(hostile_request(seed, tokens, str))
         if actual is None:
             continue

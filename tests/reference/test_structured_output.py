@@ -399,13 +399,18 @@ def test_random_schemas(bytewise):
     rng = random.Random(8)
     schemas = [random_schema(rng, 3) for _ in range(1000)]
     texts = [json.dumps(value) for value in VALUES]
-    allowed = bytewise.allowed([(schema, texts) for schema in schemas])
+    # The schema decides in which order required properties come.
+    turned = [json.dumps(dict(reversed(x.items()))) if isinstance(x, dict) else "" for x in VALUES]
+    allowed = bytewise.allowed([(schema, texts + [*filter(None, turned)]) for schema in schemas])
     compiled = 0
     for schema, found, replies in zip(schemas, allowed, bytewise.walks(schemas, 10), strict=True):
         if '"oneOf" at' in replies:
             continue
         is_valid = validator(schema).is_valid
-        assert found == [text for text in texts if is_valid(json.loads(text))], schema
+        passes = [
+            text in found or other in found for text, other in zip(texts, turned, strict=True)
+        ]
+        assert passes == [is_valid(value) for value in VALUES], schema
         if isinstance(replies, list):
             check_replies(schema, replies)
             compiled += 1

@@ -91,7 +91,8 @@ def test_the_gpt_follows_pytorch_for_50_steps(gpt_example, tmp_path):
     path = tmp_path / "run.safetensors"
     gpt_example(path, 0)
     model, optimizer = make_gpt(torch)
-    state = {name.removeprefix("model."): values for name, values in load_file(path).items()}
+    saved = load_file(path)
+    state = {name[len("model.") :]: saved[name] for name in saved if name.startswith("model.")}
     model.load_state_dict({**state, "head.weight": state["tokens.weight"]})
     ours, theirs = gpt_example(path, 50, 0), train(torch, model, optimizer, range(50))
     gap = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))

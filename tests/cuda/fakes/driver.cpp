@@ -10,7 +10,7 @@ namespace {
 
 namespace driver = wick::cuda::driver;
 
-/// Answers the few questions that matter, each of which has an int* first.
+/// Answers the few questions that matter, each of which has a pointer first.
 int answer(std::string_view function, int* out, int which) {
   if (function == "get_version") {
     const char* given = std::getenv("FAKE_DRIVER_VERSION");
@@ -18,7 +18,9 @@ int answer(std::string_view function, int* out, int which) {
   } else if (function == "device_count") {
     *out = 1;
   } else if (function == "device_attribute") {
-    *out = which == driver::kComputeCapabilityMinor ? 6 : 8;
+    *out = which == driver::kIntegrated ? 0 : which == driver::kComputeCapabilityMinor ? 6 : 8;
+  } else if (function == "pinned_allocate") {
+    *reinterpret_cast<void**>(out) = operator new(which);
   }
   return 0;
 }
