@@ -127,6 +127,12 @@ def write_models(folder: Path) -> tuple[Path, Path]:
     )
     BertModel(BertConfig(**TINY)).save_pretrained(encoder)
     (encoder / "tokenizer.json").write_bytes((decoder / "tokenizer.json").read_bytes())
+    # Without a stated pooling, TEI's routes and OpenAI's would give different vectors.
+    modules = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
+    modules += [{"path": "pooling", "type": "sentence_transformers.models.Pooling"}]
+    (encoder / "modules.json").write_text(json.dumps(modules))
+    (encoder / "pooling").mkdir()
+    (encoder / "pooling/config.json").write_text(json.dumps({"pooling_mode": "cls"}))
     return decoder, encoder
 
 

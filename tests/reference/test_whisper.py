@@ -256,14 +256,14 @@ def test_what_browsers_and_phones_record_gives_the_words(encoded, tmp_path, name
 @pytest.mark.parametrize(
     ("name", "options", "seconds"),
     [
-        ("late.mkv", "-map 1 -af asetpts=PTS+20/TB", 31),
-        ("late.mp4", "-map 1 -af asetpts=PTS+20/TB", 31),
-        ("cut.webm", "-af asetpts=PTS+20/TB", 11),
-        ("muted.webm", "-af asetpts=PTS+gte(T\\,5)*20/TB", 31),
+        ("late.mkv", "-map 1 -af asetpts=PTS+10/TB", 21),
+        ("late.mp4", "-map 1 -af asetpts=PTS+10/TB", 21),
+        ("cut.webm", "-af asetpts=PTS+10/TB", 11),
+        ("muted.webm", "-af asetpts=PTS+gte(T\\,5)*10/TB", 21),
     ],
 )
 def test_times_are_a_players(jfk, duration_of, tmp_path, name, options, seconds):
-    command = ["ffmpeg", "-i", jfk, "-f", "lavfi", "-i", "color=s=32x32:r=1:d=31", "-map", "0"]
+    command = ["ffmpeg", "-i", jfk, "-f", "lavfi", "-i", "color=s=32x32:r=1:d=21", "-map", "0"]
     command += [*options.split(), tmp_path / name]
     subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
     assert duration_of((tmp_path / name).read_bytes()) == pytest.approx(seconds, abs=0.2)
