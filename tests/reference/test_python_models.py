@@ -72,7 +72,7 @@ def test_chat_and_streams(generator, folder):
 @every_device
 @pytest.mark.parametrize("ending", ["interrupt", "interrupt_stream", "break", "raise"])
 def test_a_reply_can_be_left(generator, folder, ending):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     if ending == "interrupt":
         with interrupted():
             generator.generate("a", **ENDLESS)
@@ -87,7 +87,7 @@ def test_a_reply_can_be_left(generator, folder, ending):
     else:
         with pytest.raises(ZeroDivisionError):
             generator.generate("a", on_text=lambda text: 1 / 0, **ENDLESS)
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
     assert_usable(generator, folder)
 
 

@@ -50,7 +50,7 @@ OrderedJson model_type(const EmbeddingModel::Info& info) {
 /// By the flags.
 std::optional<std::string> chosen_prompt(const EmbeddingModel::Info& info,
                                          const Settings& settings) {
-  if (settings.default_prompt) return *settings.default_prompt;
+  if (settings.default_prompt) return settings.default_prompt;
   if (const std::optional<std::string>& name = settings.default_prompt_name) {
     const auto found = info.prompts.find(*name);
     if (found != info.prompts.end()) return found->second;

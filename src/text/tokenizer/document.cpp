@@ -56,9 +56,10 @@ class TableReader {
   void string(std::string_view text) {
     if (in_pair_ && ++items_ == 1) {
       first_ = text;
-    } else if (kind_ != Kind::kMerges || items_ > 2) {
-      refuse();
-    } else if (in_pair_) {
+      return;
+    }
+    if (kind_ != Kind::kMerges || items_ > 2) refuse();
+    if (in_pair_) {
       document_.merges.add(first_, text);
     } else if (!document_.merges.add_line(text)) {
       refuse();

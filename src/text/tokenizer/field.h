@@ -16,7 +16,7 @@ namespace wick::tokenization {
 
 /// Returns what `read` does, and puts the name of its file before any error that lacks it.
 template <typename Read>
-auto naming(std::string_view file, Read read) {
+auto naming(std::string_view file, const Read& read) {
   try {
     return read();
   } catch (const Error& error) {
