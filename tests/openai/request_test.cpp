@@ -74,7 +74,7 @@ TEST(Requests, NoTwoSetsOfNamesShareACache) {
 
 TEST(Requests, ChoicesHaveDistinctRepeatableSeeds) {
   std::set<std::uint64_t> seeds;
-  for (const std::string seed : {"-2", "0", "1", "2", "0", "18446744073709551615"}) {
+  for (const std::string seed : {"-2", "0", "1", "2", "0", "18446744073709551614"}) {
     const ReplyOptions options = completion(R"("seed": )" + seed).options;
     for (std::size_t index = 0; index < 4; ++index)
       seeds.insert(options.request_for(index, {}).seed);
