@@ -89,12 +89,14 @@ Tensor Recording::attach(const Tensor& out) {
 }
 
 Tensor Recording::view_result(const Tensor& x, Tensor out, bool is_opaque) {
-  out = result(std::move(out));
+  if (node_) out = attach(out);
   const TensorImpl& source = TensorImpl::of(x);
   const bool is_view = source.base().defined();
   const Tensor& base = is_view ? source.base() : x;
-  is_opaque = is_opaque || (is_view && source.view.is_opaque) || (!node_ && x.requires_grad());
-  TensorImpl::edit(out).view = {base, TensorImpl::of(base).age, is_opaque};
+  ViewLink& link = TensorImpl::edit(out).view;
+  link.base = base;
+  link.base_age = TensorImpl::of(base).age;
+  link.is_opaque = is_opaque || (is_view && source.view.is_opaque) || (!node_ && x.requires_grad());
   return out;
 }
 

@@ -127,7 +127,13 @@ std::int64_t Tensor::size(int dim) const { return shape()[wrap_dim("size", dim, 
 std::int64_t Tensor::stride(int dim) const {
   return strides()[wrap_dim("stride", dim, this->dim())];
 }
-std::int64_t Tensor::numel() const { return shape().numel(); }
+
+// Unlike Shape's, it needs no checks: those were made with the tensor.
+std::int64_t Tensor::numel() const {
+  std::uint64_t count = 1;
+  for (const std::int64_t size : shape()) count *= static_cast<std::uint64_t>(size);
+  return static_cast<std::int64_t>(count);
+}
 
 bool Tensor::is_contiguous() const {
   const TensorImpl& self = TensorImpl::of(*this);

@@ -149,6 +149,16 @@ Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
   return static_cast<std::int64_t>(whole);
 }
 
+Tensor broadcast(const Tensor& x, const Shape& shape) {
+  const TensorImpl& self = TensorImpl::of(x);
+  if (self.shape == shape) return x;
+  Shape strides = shape;
+  for (int d = 0, own = self.shape.rank() - shape.rank(); d < shape.rank(); ++d, ++own) {
+    strides[d] = own >= 0 && self.shape[own] == shape[d] ? self.strides[own] : 0;
+  }
+  return as_strided(x, shape, strides);
+}
+
 Tensor fold_around(const Tensor& x, int dim) {
   const Shape& sizes = x.shape();
   const Shape folded = {product(sizes, 0, dim), sizes.rank() == 0 ? 1 : sizes[dim],

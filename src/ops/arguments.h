@@ -90,10 +90,9 @@ inline Tensor empty_like(const Tensor& x) {
   return Tensor::empty(x.shape(), x.dtype(), x.device());
 }
 
-/// x expanded, or x itself if it has that shape. It spares kernels' operands a view.
-inline Tensor broadcast(const Tensor& x, const Shape& shape) {
-  return x.shape() == shape ? x : x.expand(shape);
-}
+/// A kernel's operand in a shape that it broadcasts to. Unlike `expand`, it is neither checked nor
+/// known to the tape, and may be x itself.
+Tensor broadcast(const Tensor& x, const Shape& shape);
 
 /// x as a contiguous [outer, size of `dim`, inner].
 Tensor fold_around(const Tensor& x, int dim);
