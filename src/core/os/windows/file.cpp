@@ -135,6 +135,11 @@ std::error_code File::clear() const {
 std::error_code File::sync() const { return last_error_unless(::FlushFileBuffers(handle_)); }
 
 bool File::adopt_access_of(const std::filesystem::path& other) const {
+  // MinGW's hard_link_count is always 1, and a file with further links must not be replaced.
+  FILE_STANDARD_INFO info{};
+  ::GetFileInformationByHandleEx(File(other, Mode::read).handle_, FileStandardInfo, &info,
+                                 sizeof(info));
+  if (info.NumberOfLinks > 1) return false;
   constexpr DWORD kLargestDescriptor = 1 << 17;
   std::vector<std::byte> descriptor(kLargestDescriptor);
   DWORD size = 0;
