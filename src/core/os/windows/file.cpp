@@ -139,13 +139,13 @@ bool File::adopt_access_of(const std::filesystem::path& other) const {
   FILE_STANDARD_INFO info{};
   ::GetFileInformationByHandleEx(File(other, Mode::read).handle_, FileStandardInfo, &info,
                                  sizeof(info));
-  if (info.NumberOfLinks > 1) return false;
   constexpr DWORD kLargestDescriptor = 1 << 17;
   std::vector<std::byte> descriptor(kLargestDescriptor);
   DWORD size = 0;
   return ::GetFileSecurityW(unlimited(other).c_str(), DACL_SECURITY_INFORMATION, descriptor.data(),
                             kLargestDescriptor, &size) &&
-         ::SetKernelObjectSecurity(handle_, DACL_SECURITY_INFORMATION, descriptor.data());
+         ::SetKernelObjectSecurity(handle_, DACL_SECURITY_INFORMATION, descriptor.data()) &&
+         info.NumberOfLinks <= 1;
 }
 
 File::Lock File::try_lock() const {
