@@ -1,5 +1,6 @@
 """Several ranks beside one process and transformers: on the CPU under mpirun, and on one GPU."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -252,16 +253,26 @@ def test_the_rendezvous_listens_on_loopback(model):
             process.kill()
 
 
+def two_free_ports():
+    """The first of two neighbours, below those that the system hands to clients."""
+    for port in range(19000, 20000, 2):
+        with contextlib.suppress(OSError):
+            for each in (port, port + 1):
+                socket.create_server(("127.0.0.1", each)).close()
+            return port
+    pytest.fail("no two ports are free")
+
+
 def test_torchrun_starts_ranks(model):
     """They meet, and find that they have no engine for the CPU."""
-    port = by_hand(1)[0]["MASTER_PORT"]
+    port = two_free_ports()
     torchrun = sys.executable, "-m", "torch.distributed.run", "--no-python", "--nproc-per-node=2"
     command = Wick.binary, "chat", "-m", model, *Ranks("cpu", 2).flags
     where = "--master-addr=127.0.0.1", f"--master-port={port}"
     result = subprocess.run(
         [*torchrun, *where, *command], capture_output=True, text=True, timeout=120
     )
-    assert "start them with `mpirun -n 2`" in result.stderr
+    assert "start them with `mpirun -n 2`" in result.stderr, result.stderr
 
 
 def test_wrong_counts_and_variables_are_named(wick, model):
