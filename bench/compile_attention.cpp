@@ -9,8 +9,8 @@
 #include <ctime>
 #include <exception>
 
-#include "cuda/backend.h"
-#include "cuda/compiler.h"
+#include "backends/cuda/backend.h"
+#include "backends/cuda/compiler.h"
 #include "wick/attention.h"
 
 namespace wick::cuda {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <vector>
 
+#include "backends/cpu/cpu.h"
 #include "core/backend.h"
-#include "cpu/cpu.h"
 #include "ops/fused.h"
 #include "wick/attention.h"
 #include "wick/ops.h"
@@ -84,12 +84,12 @@ void layer_linears(State& state) {
   for ([[maybe_unused]] auto _ : state) {
     const std::vector qkv = {weights.next({kHidden, kHidden}), weights.next({kKvWidth, kHidden}),
                              weights.next({kKvWidth, kHidden})};
-    fused_linear(x, qkv, {.norm = &norm});
-    fused_linear(x, std::vector{weights.next({kHidden, kHidden})}, {.residual = &x});
+    fast::linear(x, qkv, {.norm = &norm});
+    fast::linear(x, std::vector{weights.next({kHidden, kHidden})}, {.residual = x});
     const std::vector gate_up = {weights.next({kMlp, kHidden}), weights.next({kMlp, kHidden})};
     const Tensor inner =
-        fused_linear(x, gate_up, {.norm = &norm, .activation = UnaryOp::silu, .gated = true});
-    fused_linear(inner, std::vector{weights.next({kHidden, kMlp})}, {.residual = &x});
+        fast::linear(x, gate_up, {.norm = &norm, .activation = Activation::silu, .gated = true});
+    fast::linear(inner, std::vector{weights.next({kHidden, kMlp})}, {.residual = x});
   }
   constexpr std::int64_t kWeights = kHidden * (2 * kHidden + 2 * kKvWidth + 3 * kMlp);
   report_rate(state, "bytes", kWeights * size_of(kDType));

@@ -10,7 +10,7 @@ foreach(name IN LISTS FILES)
   string(APPEND entries "    {\"${name}\", ${identifier}},\n")
 endforeach()
 
-file(WRITE "${OUTPUT}" "#include \"cuda/embedded_sources.h\"
+file(WRITE "${OUTPUT}" "#include \"backends/cuda/embedded_sources.h\"
 
 namespace wick::cuda {
 namespace {

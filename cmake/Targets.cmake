@@ -46,6 +46,18 @@ function(wick_configure target)
   endif()
 endfunction()
 
+# Adds the sources that lie directly in these folders of src/, except another system's.
+function(wick_add_folders target)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "_posix\\.cpp$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "_windows\\.cpp$")
+  endif()
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
 function(wick_add_library target public_name)
   add_library(${target} STATIC)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${public_name})

@@ -2,34 +2,8 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Python.cmake)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/wick)
 
-nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick
-  src/cuda_kernel.cpp
-  src/convolution.cpp
-  src/errors.cpp
-  src/flash_attn.cpp
-  src/models/embedder.cpp
-  src/models/generator.cpp
-  src/models/media.cpp
-  src/models/text.cpp
-  src/foreign_files.cpp
-  src/module.cpp
-  src/tensor/creation.cpp
-  src/tensor/dlpack.cpp
-  src/tensor/elementwise.cpp
-  src/tensor/in_place.cpp
-  src/tensor/indexing.cpp
-  src/tensor/layers.cpp
-  src/tensor/rearranging.cpp
-  src/tensor/reductions.cpp
-  src/tensor/subscript.cpp
-  src/tensor/tensor.cpp
-  src/tensor/types.cpp
-  src/training/language_model.cpp
-  src/training/modules.cpp
-  src/training/optimizers.cpp
-  src/training/process_group.cpp
-  src/user_functions.cpp
-  src/weight_files.cpp)
+file(GLOB_RECURSE bindings CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick ${bindings})
 wick_configure(wick_python)
 target_include_directories(wick_python PRIVATE src)
 target_compile_definitions(wick_python PRIVATE WICK_VERSION="${PROJECT_VERSION}")

@@ -2,9 +2,9 @@
 
 #include <nanobind/stl/array.h>
 
+#include "backends/cuda/cuda.h"
 #include "binding.h"
 #include "core/fail.h"
-#include "cuda/cuda.h"
 
 // What wick/nn/_image_functions.py is made of. It gives every size as a pair, of which an op on
 // signals takes the first.

@@ -1,28 +1,5 @@
-add_executable(wick_cli
-  bench.cpp
-  chat.cpp
-  console.cpp
-  doctor.cpp
-  embed.cpp
-  generate.cpp
-  image.cpp
-  inputs.cpp
-  main.cpp
-  parser.cpp
-  perplexity.cpp
-  precompile.cpp
-  process_${wick_system}.cpp
-  quantize.cpp
-  reply.cpp
-  serve.cpp
-  serve_flags.cpp
-  serve_log.cpp
-  shared_flags.cpp
-  tensor_parallel.cpp
-  terminal_${wick_system}.cpp
-  tokenize.cpp
-  transcribe.cpp
-  values.cpp)
+add_executable(wick_cli)
+wick_add_folders(wick_cli cli)
 wick_configure(wick_cli)
 wick_use_utf8(wick_cli)
 target_link_libraries(wick_cli PRIVATE wick_server CLI11::CLI11)

@@ -7,7 +7,7 @@
 #include "cli/tensor_parallel.h"
 #include "core/fail.h"
 #include "engine/engine_options.h"
-#include "models/generation_config.h"
+#include "engine/generation_config.h"
 
 namespace wick::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "cli/parser.h"
-#include "engine/benchmark.h"
-#include "engine/speech/transcript_formats.h"
+#include "tasks/generate/benchmark.h"
+#include "tasks/transcribe/transcript_formats.h"
 #include "wick/embedder.h"
 #include "wick/generator.h"
 #include "wick/image_generator.h"

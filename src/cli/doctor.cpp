@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "core/fail.h"
-#include "cpu/cpu.h"
-#include "cuda/cuda.h"
 
 namespace wick::cli {
 namespace {

@@ -7,10 +7,10 @@
 #include "core/fail.h"
 #include "core/files.h"
 #include "core/utf8.h"
-#include "engine/embedding/embedding_model.h"
-#include "engine/embedding/outputs.h"
-#include "engine/stopwatch.h"
 #include "io/output_guard.h"
+#include "tasks/embed/embedding_model.h"
+#include "tasks/embed/outputs.h"
+#include "tasks/generate/stopwatch.h"
 #include "text/tokenizer/unicode.h"
 #include "wick/numpy.h"
 

@@ -5,9 +5,9 @@
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "core/fail.h"
-#include "engine/image/image_model.h"
-#include "engine/stopwatch.h"
 #include "io/output_guard.h"
+#include "tasks/generate/stopwatch.h"
+#include "tasks/image/image_model.h"
 
 namespace wick::cli {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "engine/generator_loader.h"
+#include "tasks/generate/generator_loader.h"
 
 // From the flags that commands share to what the library takes.
 namespace wick::cli {

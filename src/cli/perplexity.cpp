@@ -1,4 +1,4 @@
-#include "engine/perplexity.h"
+#include "tasks/generate/perplexity.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,16 +1,16 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "backends/cuda/cuda.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/os/process.h"
-#include "cuda/cuda.h"
-#include "engine/rehearsal.h"
-#include "engine/stopwatch.h"
 #include "runtime/placement.h"
+#include "tasks/generate/stopwatch.h"
+#include "tasks/precompile/rehearsal.h"
 
 namespace wick::cli {
 

@@ -1,4 +1,4 @@
-#include "engine/quantize.h"
+#include "tasks/quantize/quantize.h"
 
 #include <atomic>
 #include <csignal>
@@ -9,7 +9,7 @@
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "core/fail.h"
-#include "models/quantization.h"
+#include "tasks/quantization.h"
 
 namespace wick::cli {
 namespace {

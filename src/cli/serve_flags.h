@@ -6,9 +6,9 @@
 
 #include "cli/commands.h"
 #include "cli/serve_log.h"
-#include "engine/embedding/embedding_model.h"
 #include "server/server.h"
 #include "server/tei/settings.h"
+#include "tasks/embed/embedding_model.h"
 
 namespace wick::cli {
 

@@ -4,9 +4,9 @@
 #include <array>
 
 #include "core/fail.h"
-#include "models/generation_config.h"
-#include "models/quantization.h"
+#include "engine/generation_config.h"
 #include "runtime/placement.h"
+#include "tasks/quantization.h"
 
 namespace wick::cli {
 namespace {

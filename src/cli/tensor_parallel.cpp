@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "backends/cuda/cuda.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/parser.h"
@@ -13,11 +14,10 @@
 #include "core/environment.h"
 #include "core/fail.h"
 #include "core/os/process.h"
-#include "cuda/cuda.h"
 #include "engine/followers.h"
-#include "models/checkpoint.h"
-#include "models/quantization.h"
 #include "models/sharding.h"
+#include "tasks/checkpoint.h"
+#include "tasks/quantization.h"
 
 namespace wick::cli {
 namespace {

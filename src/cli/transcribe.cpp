@@ -7,9 +7,9 @@
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
-#include "engine/speech/speech_model.h"
-#include "engine/stopwatch.h"
 #include "io/output_guard.h"
+#include "tasks/generate/stopwatch.h"
+#include "tasks/transcribe/speech_model.h"
 
 namespace wick::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "core/files.h"
 #include "engine/engine_options.h"
 #include "io/ascii.h"
-#include "models/quantization.h"
+#include "tasks/quantization.h"
 
 namespace wick::cli {
 namespace {

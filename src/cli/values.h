@@ -6,17 +6,17 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/embedding/pooling.h"
-#include "engine/speech/transcript_formats.h"
-#include "models/config_reader.h"
+#include "tasks/embed/pooling.h"
+#include "tasks/transcribe/transcript_formats.h"
+#include "wick/config.h"
 #include "wick/dtype.h"
 #include "wick/tokenizer.h"
 
 // The values of flags. Each parser throws an Error that says what it expected.
 namespace wick::cli {
 
-using NumberRange = ConfigReader::Range<double>;
-using CountRange = ConfigReader::Range<std::int64_t>;
+using NumberRange = Config::Range<double>;
+using CountRange = Config::Range<std::int64_t>;
 
 float parse_number(std::string_view text, NumberRange range);
 std::int64_t parse_count(std::string_view text, CountRange range);

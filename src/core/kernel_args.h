@@ -6,8 +6,7 @@
 
 #include "core/adamw_step.h"
 #include "core/sampling_row.h"
-#include "wick/attention.h"
-#include "wick/tensor.h"
+#include "wick/fast.h"
 
 // What `ops/` hands to a backend. It is all checked and on one device, and an undefined tensor is
 // an argument left out. "Rows are dense" means that the last stride is 1. Floats are f32, f16 or
@@ -47,13 +46,8 @@ struct IndexedArgs {
   Tensor index, values;
 };
 
-/// RMSNorm, or LayerNorm if `centered`. The weight and the bias are contiguous, in x's dtype.
-struct Norm {
-  Tensor weight;
-  Tensor bias;
-  float eps = 0;
-  bool centered = false;
-};
+/// Its weight and its bias are contiguous, in x's dtype.
+using fast::Norm;
 
 struct NormBackwardArgs {
   static constexpr std::int64_t kGroupRows = 32;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cpu/thread_pool.h"
 #include "core/fail.h"
-#include "cpu/thread_pool.h"
 #include "engine/followers.h"
 
 namespace wick {

@@ -9,8 +9,8 @@ namespace wick {
 
 struct EngineOptions {
   /// A context holds at least one token of the prompt and one of the reply.
-  static constexpr ConfigReader::Range<std::int64_t> kContext{2, kMaxContext};
-  static constexpr ConfigReader::Range<std::int64_t> kSlots{1, 1024};
+  static constexpr Config::Range<std::int64_t> kContext{2, kMaxContext};
+  static constexpr Config::Range<std::int64_t> kSlots{1, 1024};
 
   /// The user's limits, with the way of stepping that suits the device.
   static EngineOptions from(const GeneratorOptions& options, Device device);

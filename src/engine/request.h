@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "models/generation_config.h"
+#include "engine/generation_config.h"
 #include "text/token_constraint.h"
 #include "wick/generator.h"
 

@@ -3,12 +3,12 @@
 #include <string_view>
 
 #include "core/kernel_args.h"
-#include "models/config_reader.h"
+#include "wick/config.h"
 
 // What the configs of decoders and of encoders spell alike.
 namespace wick {
 
-void refuse_quantization(const ConfigReader& json);
-UnaryOp read_activation(const ConfigReader& json, std::string_view key, UnaryOp fallback);
+void refuse_quantization(const Config& json);
+Activation read_activation(const Config& json, std::string_view key, Activation fallback);
 
 }  // namespace wick

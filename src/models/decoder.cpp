@@ -84,7 +84,7 @@ Tensor Decoder::logits(const Tensor& output) const {
   return logit_cap_ > 0 ? tanh(logits / logit_cap_) * logit_cap_ : logits;
 }
 
-Tensor Decoder::hidden_states(const Tensor& output) const { return normalize(output, norm_); }
+Tensor Decoder::hidden_states(const Tensor& output) const { return fast::normalize(output, norm_); }
 
 void Decoder::for_each_linear(const LinearVisitor& visit) {
   for (std::size_t i = 0; i < layers_.size(); ++i) {

@@ -18,7 +18,7 @@ std::optional<std::int64_t> given(std::int64_t size) {
   return size > 0 ? std::optional(size) : std::nullopt;
 }
 
-void read_sizes(const ConfigReader& json, DecoderConfig& config) {
+void read_sizes(const Config& json, DecoderConfig& config) {
   const auto size = [&](std::initializer_list<std::string_view> keys, Integers range,
                         std::int64_t usual) {
     return json.integer(json.spelling(keys), range, given(usual));
@@ -33,7 +33,7 @@ void read_sizes(const ConfigReader& json, DecoderConfig& config) {
   config.context = size({"max_position_embeddings", "n_positions"}, kPositions, config.context);
 }
 
-void read_heads(const ConfigReader& json, DecoderConfig& config) {
+void read_heads(const Config& json, DecoderConfig& config) {
   const bool ungrouped = config.kv_heads == 0 || json.is_null("num_key_value_heads");
   config.kv_heads =
       json.integer("num_key_value_heads", kHeads, ungrouped ? config.heads : config.kv_heads);
@@ -53,7 +53,7 @@ void read_heads(const ConfigReader& json, DecoderConfig& config) {
   }
 }
 
-UnaryOp read_mlp_activation(const ConfigReader& json, const DecoderConfig& config) {
+Activation read_mlp_activation(const Config& json, const DecoderConfig& config) {
   // Gemma's configs also hold a hidden_act, which their models ignore.
   const std::string_view key = config.model_type.starts_with("gemma")
                                    ? "hidden_activation"
@@ -63,17 +63,17 @@ UnaryOp read_mlp_activation(const ConfigReader& json, const DecoderConfig& confi
 
 }  // namespace
 
-DType read_stored_dtype(const ConfigReader& json) {
+DType read_stored_dtype(const Config& json) {
   const std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
   if (name == "float16") return DType::f16;
   return name == "bfloat16" ? DType::bf16 : DType::f32;
 }
 
-DecoderConfig DecoderConfig::read(const ConfigReader& json) {
+DecoderConfig DecoderConfig::read(const Config& json) {
   refuse_quantization(json);
   const Family& family = Family::of(json);
   // Of a model that also sees images, only the text is run.
-  const ConfigReader text = json.has("text_config") ? json.object("text_config") : json;
+  const Config text = json.has("text_config") ? json.object("text_config") : json;
 
   DecoderConfig config = of_family(family.model_type);
   read_sizes(text, config);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "core/kernel_args.h"
-#include "models/config_reader.h"
 #include "nn/rope.h"
+#include "wick/config.h"
 
 namespace wick {
 
@@ -36,7 +36,7 @@ struct DecoderConfig {
   };
 
   /// Reads a config.json, and refuses by name whatever the Decoder cannot do.
-  static DecoderConfig read(const ConfigReader& json);
+  static DecoderConfig read(const Config& json);
   /// What the models of a supported `model_type` share, and transformers' defaults for it. Sizes
   /// without a default are 0.
   static DecoderConfig of_family(std::string_view model_type);
@@ -86,7 +86,7 @@ struct DecoderConfig {
   bool qkv_bias = false;
   bool attention_out_bias = false;
 
-  UnaryOp activation = UnaryOp::silu;
+  Activation activation = Activation::silu;
   bool gated_mlp = true;
   bool mlp_bias = false;
   std::optional<Experts> experts;
@@ -99,6 +99,6 @@ struct DecoderConfig {
 };
 
 /// What any config says that its weights are stored in.
-DType read_stored_dtype(const ConfigReader& json);
+DType read_stored_dtype(const Config& json);
 
 }  // namespace wick

@@ -39,7 +39,7 @@ std::optional<Norm> load_output_norm(const DecoderConfig& config, const Weights&
 /// x + a branch's result. The branch is given x to add in its last kernel, unless a norm comes
 /// between.
 Tensor add_branch(const Tensor& x, const std::optional<Norm>& norm, const auto& branch) {
-  return norm ? x + normalize(branch(nullptr), *norm) : branch(&x);
+  return norm ? x + fast::normalize(branch(nullptr), *norm) : branch(&x);
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ Tensor DecoderLayer::forward(const Tensor& x, const Batch& batch, const Rotation
   const Tensor qkv = qkv_.forward(x, {.norm = &attention_norm_});
   const Tensor attended = attention_.forward(qkv, batch, rotation, cache);
   const Tensor h = add_branch(x, attention_out_norm_, [&](const Tensor* residual) {
-    return out_.forward(attended, {.residual = residual});
+    return out_.forward(attended, {.residual = residual ? *residual : Tensor()});
   });
   return add_branch(h, mlp_out_norm_, [&](const Tensor* residual) {
     return std::visit([&](const auto& mlp) { return mlp.forward(h, {mlp_norm_, residual}); }, mlp_);

@@ -18,7 +18,7 @@ constexpr std::int64_t kNoWindow = 0;
 bool every_layer(std::int64_t /*layer*/) { return true; }
 
 /// `slides` tells which layers have the window, unless layer_types does.
-void read_windows(const ConfigReader& json, DecoderConfig& config, std::int64_t usual,
+void read_windows(const Config& json, DecoderConfig& config, std::int64_t usual,
                   const auto& slides) {
   if (json.is_null("sliding_window")) return;
   const std::int64_t window = json.integer("sliding_window", {1, kPositions.max}, usual);
@@ -37,11 +37,11 @@ void read_windows(const ConfigReader& json, DecoderConfig& config, std::int64_t 
   }
 }
 
-void read_attention_bias(const ConfigReader& json, DecoderConfig& config) {
+void read_attention_bias(const Config& json, DecoderConfig& config) {
   config.qkv_bias = config.attention_out_bias = json.flag("attention_bias", false);
 }
 
-void read_expert_counts(const ConfigReader& json, DecoderConfig::Experts& experts) {
+void read_expert_counts(const Config& json, DecoderConfig::Experts& experts) {
   experts.count =
       json.integer(json.spelling({"num_experts", "num_local_experts"}), kExperts, experts.count);
   const std::int64_t most = std::min(experts.count, ExpertsArgs::kMaxActive);
@@ -54,14 +54,14 @@ void read_expert_counts(const ConfigReader& json, DecoderConfig::Experts& expert
 
 DecoderConfig llama() { return {.context = 2048}; }
 
-void read_llama(const ConfigReader& json, DecoderConfig& config) {
+void read_llama(const Config& json, DecoderConfig& config) {
   read_attention_bias(json, config);
   config.mlp_bias = json.flag("mlp_bias", false);
 }
 
 DecoderConfig mistral() { return {.kv_heads = 8, .context = 131072}; }
 
-void read_mistral(const ConfigReader& json, DecoderConfig& config) {
+void read_mistral(const Config& json, DecoderConfig& config) {
   read_windows(json, config, kUsualWindow, every_layer);
 }
 
@@ -73,7 +73,7 @@ DecoderConfig mixtral() {
           .experts = DecoderConfig::Experts{.count = 8, .active = 2}};
 }
 
-void read_mixtral(const ConfigReader& json, DecoderConfig& config) {
+void read_mixtral(const Config& json, DecoderConfig& config) {
   read_windows(json, config, kNoWindow, every_layer);
   read_expert_counts(json, *config.experts);
   config.experts->mlp_width = config.mlp_width;
@@ -83,7 +83,7 @@ void read_mixtral(const ConfigReader& json, DecoderConfig& config) {
 
 DecoderConfig qwen2() { return {.kv_heads = 32, .context = 32768, .qkv_bias = true}; }
 
-void read_qwen2(const ConfigReader& json, DecoderConfig& config) {
+void read_qwen2(const Config& json, DecoderConfig& config) {
   if (!json.flag("use_sliding_window", false)) return;
   const std::int64_t first = json.integer("max_window_layers", {0, kPositions.max}, 28);
   read_windows(json, config, kUsualWindow, [&](std::int64_t layer) { return layer >= first; });
@@ -93,7 +93,7 @@ DecoderConfig qwen3() {
   return {.kv_heads = 32, .head_dim = 128, .context = 32768, .head_norms = true};
 }
 
-void read_qwen3(const ConfigReader& json, DecoderConfig& config) {
+void read_qwen3(const Config& json, DecoderConfig& config) {
   read_qwen2(json, config);
   read_attention_bias(json, config);
 }
@@ -105,7 +105,7 @@ DecoderConfig qwen3_moe() {
           .experts = DecoderConfig::Experts{.count = 128, .active = 8, .mlp_width = 768}};
 }
 
-void read_qwen3_moe(const ConfigReader& json, DecoderConfig& config) {
+void read_qwen3_moe(const Config& json, DecoderConfig& config) {
   if (json.flag("use_sliding_window", false)) read_windows(json, config, kUsualWindow, every_layer);
   read_attention_bias(json, config);
   DecoderConfig::Experts& experts = *config.experts;
@@ -137,17 +137,17 @@ DecoderConfig gemma2() {
           .output_norms = true,
           .attention_cap = 50,
           .logit_cap = 30,
-          .activation = UnaryOp::gelu_tanh,
+          .activation = Activation::gelu_tanh,
           .wide_activations = true,
           .storage = {.norm_offset = 1}};
 }
 
-float read_cap(const ConfigReader& json, std::string_view key, float usual) {
+float read_cap(const Config& json, std::string_view key, float usual) {
   return json.is_null(key) ? 0 : static_cast<float>(json.number(key, kFactor, usual));
 }
 
 /// Every `period`th layer has no window.
-void read_gemma(const ConfigReader& json, DecoderConfig& config, std::int64_t period) {
+void read_gemma(const Config& json, DecoderConfig& config, std::int64_t period) {
   if (json.flag("use_bidirectional_attention", false)) {
     json.unsupported("use_bidirectional_attention", "true", "causal attention");
   }
@@ -159,7 +159,7 @@ void read_gemma(const ConfigReader& json, DecoderConfig& config, std::int64_t pe
   config.logit_cap = read_cap(json, "final_logit_softcapping", config.logit_cap);
 }
 
-void read_gemma2(const ConfigReader& json, DecoderConfig& config) {
+void read_gemma2(const Config& json, DecoderConfig& config) {
   read_gemma(json, config, 2);
   config.attention_cap = read_cap(json, "attn_logit_softcapping", config.attention_cap);
 }
@@ -175,7 +175,7 @@ DecoderConfig gemma3() {
   return config;
 }
 
-void read_gemma3(const ConfigReader& json, DecoderConfig& config) {
+void read_gemma3(const Config& json, DecoderConfig& config) {
   read_gemma(json, config, json.integer("sliding_window_pattern", kLayers, 6));
 }
 
@@ -183,7 +183,7 @@ void read_gemma3(const ConfigReader& json, DecoderConfig& config) {
 
 DecoderConfig phi3() { return {.context = 4096, .norm_eps = 1e-5F}; }
 
-void read_phi3(const ConfigReader& json, DecoderConfig& config) {
+void read_phi3(const Config& json, DecoderConfig& config) {
   read_windows(json, config, kNoWindow, every_layer);
 }
 
@@ -202,13 +202,13 @@ DecoderConfig gpt2() {
           .layer_norms = true,
           .qkv_bias = true,
           .attention_out_bias = true,
-          .activation = UnaryOp::gelu_tanh,
+          .activation = Activation::gelu_tanh,
           .gated_mlp = false,
           .mlp_bias = true,
           .storage = {.transposed = true}};
 }
 
-void read_gpt2(const ConfigReader& json, DecoderConfig& config) {
+void read_gpt2(const Config& json, DecoderConfig& config) {
   if (json.flag("scale_attn_by_inverse_layer_idx", false)) {
     json.unsupported("scale_attn_by_inverse_layer_idx", "true", "one scale for all layers");
   }
@@ -232,12 +232,12 @@ constexpr std::array kFamilies = {
 
 }  // namespace
 
-void refuse_speech_model(const ConfigReader& json) {
+void refuse_speech_model(const Config& json) {
   if (json.text("model_type", "") != "whisper") return;
   json.refuse("model_type", "is \"whisper\", which hears speech; use transcribe or serve");
 }
 
-const Family& Family::of(const ConfigReader& json) {
+const Family& Family::of(const Config& json) {
   const std::vector<std::string> architectures = json.texts("architectures");
   const std::string architecture = architectures.empty() ? "" : architectures.front();
   const std::string type = json.text("model_type", "");

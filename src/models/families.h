@@ -9,8 +9,8 @@ namespace wick {
 /// The ranges that a config's values must lie in.
 namespace limits {
 
-using Integers = ConfigReader::Range<std::int64_t>;
-using Numbers = ConfigReader::Range<double>;
+using Integers = Config::Range<std::int64_t>;
+using Numbers = Config::Range<double>;
 
 inline constexpr Integers kVocabulary{1, 1 << 22};
 inline constexpr Integers kWidth{1, 1 << 20};
@@ -27,17 +27,17 @@ inline constexpr Numbers kFactor{1e-6, 1e6};
 /// One of transformers' model types.
 struct Family {
   /// Refuses by name a config of any other type or task.
-  static const Family& of(const ConfigReader& json);
+  static const Family& of(const Config& json);
 
   std::string_view model_type;
   std::string_view architecture;
   /// What all of its models share, and transformers' defaults.
   DecoderConfig (*preset)();
   /// Reads the keys that are its own, after those that all families have.
-  void (*read)(const ConfigReader& json, DecoderConfig& config);
+  void (*read)(const Config& json, DecoderConfig& config);
 };
 
 /// Sends Whisper to the commands that run it.
-void refuse_speech_model(const ConfigReader& json);
+void refuse_speech_model(const Config& json);
 
 }  // namespace wick

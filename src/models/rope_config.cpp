@@ -11,7 +11,7 @@ namespace {
 
 using namespace limits;
 
-Rope::Llama3 read_llama3(const ConfigReader& json, double original_context) {
+Rope::Llama3 read_llama3(const Config& json, double original_context) {
   const Rope::Llama3 scaling{.factor = json.number("factor", kFactor),
                              .original_context = original_context,
                              .low_turns = json.number("low_freq_factor", kFactor),
@@ -22,7 +22,7 @@ Rope::Llama3 read_llama3(const ConfigReader& json, double original_context) {
   return scaling;
 }
 
-Rope::Yarn read_yarn(const ConfigReader& json, double original_context, double context) {
+Rope::Yarn read_yarn(const Config& json, double original_context, double context) {
   // As in transformers, 0 stands for a value that is left out.
   const auto nonzero = [&](std::string_view key, double fallback) {
     return json.number(key, {0, kFactor.max}, 0) == 0 ? fallback : json.number(key, kFactor);
@@ -40,7 +40,7 @@ Rope::Yarn read_yarn(const ConfigReader& json, double original_context, double c
           .truncate = json.flag("truncate", true)};
 }
 
-Rope::Long read_long(const ConfigReader& json, std::int64_t original_context, double context,
+Rope::Long read_long(const Config& json, std::int64_t original_context, double context,
                      std::int64_t pairs) {
   const auto factors = [&](std::string_view key) {
     std::vector<float> values;
@@ -63,20 +63,20 @@ Rope::Long read_long(const ConfigReader& json, std::int64_t original_context, do
 
 /// Where the settings of one rope may stand, from the first choice to the last.
 struct Sources {
-  const ConfigReader& holder_of(std::string_view key) const {
+  const Config& holder_of(std::string_view key) const {
     if (scaling.has(key)) return scaling;
     return parameters.has(key) ? parameters : model;
   }
 
-  const ConfigReader& scaling;
-  const ConfigReader& parameters;
-  const ConfigReader& model;
+  const Config& scaling;
+  const Config& parameters;
+  const Config& model;
 };
 
 /// Only Phi-3 heeds the factor. Its other users in transformers rotate in ways of their own.
 std::optional<std::int64_t> read_turning(const Sources& sources, const DecoderConfig& config) {
   constexpr std::string_view kKey = "partial_rotary_factor";
-  const ConfigReader& json = sources.holder_of(kKey);
+  const Config& json = sources.holder_of(kKey);
   const double share = json.number(kKey, {0, 1}, 1);
   if (share == 1) return std::nullopt;
   if (config.model_type != "phi3")
@@ -91,8 +91,8 @@ std::optional<std::int64_t> read_turning(const Sources& sources, const DecoderCo
 
 Rope read_rope(const Sources& sources, const DecoderConfig& config, double usual_theta,
                std::string_view old_theta_key) {
-  const ConfigReader& scaling = sources.scaling;
-  const ConfigReader& theta = sources.holder_of("rope_theta");
+  const Config& scaling = sources.scaling;
+  const Config& theta = sources.holder_of("rope_theta");
   Rope rope{.theta = theta.number(&theta == &sources.model ? old_theta_key : "rope_theta", kTheta,
                                   usual_theta),
             .turning = read_turning(sources, config)};
@@ -123,12 +123,12 @@ Rope read_rope(const Sources& sources, const DecoderConfig& config, double usual
 
 }  // namespace
 
-void read_ropes(const ConfigReader& json, DecoderConfig& config) {
+void read_ropes(const Config& json, DecoderConfig& config) {
   // transformers 5 writes rope_parameters. An old rope_scaling beside it was added later, and wins.
-  ConfigReader parameters = json.object("rope_parameters");
-  const ConfigReader old = json.object("rope_scaling");
+  Config parameters = json.object("rope_parameters");
+  const Config old = json.object("rope_scaling");
   if (config.window_rope) {
-    const ConfigReader sliding = parameters.object("sliding_attention");
+    const Config sliding = parameters.object("sliding_attention");
     config.window_rope = read_rope({sliding, sliding, json}, config, config.window_rope->theta,
                                    "rope_local_base_freq");
     if (config.window_rope->short_context()) {
@@ -138,7 +138,7 @@ void read_ropes(const ConfigReader& json, DecoderConfig& config) {
     }
     parameters = parameters.object("full_attention");
   }
-  const ConfigReader& scaling = old.empty() ? parameters : old;
+  const Config& scaling = old.empty() ? parameters : old;
   for (const std::string_view key : {"full_attention", "sliding_attention"}) {
     if (scaling.has(key))
       scaling.refuse(key, "is not supported; use a model with one rope for all layers");

@@ -5,6 +5,6 @@
 namespace wick {
 
 /// Reads a config.json's rotary settings over the family's defaults. The sizes are read already.
-void read_ropes(const ConfigReader& json, DecoderConfig& config);
+void read_ropes(const Config& json, DecoderConfig& config);
 
 }  // namespace wick

@@ -16,8 +16,8 @@ Heads Heads::split(const Tensor& qkv, std::int64_t heads, std::int64_t kv_heads)
 Heads Heads::rotated(const Tensor& positions, const Rotation& rotation,
                      const HeadNorms* norms) const {
   if (norms != nullptr && is_recorded(q, k, v, norms->q.weight, norms->k.weight)) {
-    return Heads{normalize(q, norms->q), normalize(k, norms->k), v}.rotated(positions, rotation,
-                                                                            nullptr);
+    return Heads{fast::normalize(q, norms->q), fast::normalize(k, norms->k), v}.rotated(
+        positions, rotation, nullptr);
   }
   Recording step("rotate", q, k, v);
   if (step) {
@@ -34,7 +34,7 @@ Heads Heads::rotated(const Tensor& positions, const Rotation& rotation,
   // One kernel does it all if it is given a cache: here, a single page with a row for each token.
   const auto page = [&] { return Tensor::empty(k.shape(), k.dtype(), k.device()).unsqueeze(0); };
   const CacheWrite cache{page(), page(), arange(k.size(0), DType::i32, k.device())};
-  return {step.result(rotate_and_cache(q, k, v, positions, rotation, cache, norms)),
+  return {step.result(fast::rotate_and_cache(q, k, v, positions, rotation, cache, norms)),
           step.result(cache.keys.squeeze(0)), step.result(cache.values.squeeze(0))};
 }
 

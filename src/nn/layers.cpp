@@ -30,18 +30,18 @@ Linear::Linear(std::string name, Tensor weight)
 Tensor Linear::forward(const Tensor& x, LinearOptions options) const {
   options.bias = bias_;
   if (ranks_) return forward_in_shares(x, std::move(options));
-  return terms_.empty() ? fused_linear(x, weights_, options) : forward_with_terms(x, options);
+  return terms_.empty() ? fast::linear(x, weights_, options) : forward_with_terms(x, options);
 }
 
 Tensor Linear::forward_in_shares(const Tensor& x, LinearOptions options) const {
   // Within the sum, the residual's magnitude would coarsen the rounding at every rank.
-  const Tensor* const residual = std::exchange(options.residual, nullptr);
+  const Tensor residual = std::exchange(options.residual, {});
   if (!ranks_->leads()) options.bias = {};
   const std::int64_t before = inputs_.start - columns_.start;
   const std::int64_t after = columns_.end() - inputs_.end();
-  Tensor y = fused_linear(before + after > 0 ? pad(x, {before, after}) : x, weights_, options);
+  Tensor y = fast::linear(before + after > 0 ? pad(x, {before, after}) : x, weights_, options);
   ranks_->all_reduce(y);
-  return residual ? y + *residual : y;
+  return residual.defined() ? y + residual : y;
 }
 
 void Linear::set_term(std::size_t part, Term term) {
@@ -50,8 +50,8 @@ void Linear::set_term(std::size_t part, Term term) {
 }
 
 Tensor Linear::forward_with_terms(const Tensor& x, const LinearOptions& options) const {
-  const Tensor input = options.norm != nullptr ? normalize(x, *options.norm) : x;
-  const Tensor y = fused_linear(input, weights_, {.bias = bias_, .f32_output = options.f32_output});
+  const Tensor input = options.norm != nullptr ? fast::normalize(x, *options.norm) : x;
+  const Tensor y = fast::linear(input, weights_, {.bias = bias_, .f32_output = options.f32_output});
   std::vector<std::int64_t> widths;
   widths.reserve(weights_.size());
   for (const Tensor& weight : weights_) widths.push_back(weight.size(0));
@@ -69,10 +69,10 @@ Embedding::Embedding(const Weights& weights, Share rows, std::int64_t width)
       ranks_(rows.is_whole() ? nullptr : weights.ranks()) {}
 
 Tensor Embedding::forward(const Tensor& ids) const {
-  if (!ranks_) return embedding(table_, ids, dtype_);
+  if (!ranks_) return fast::embedding(table_, ids, dtype_);
   const Tensor wanted = ids - rows_.start;
   const Tensor held = clamp(wanted, 0, rows_.size - 1);
-  Tensor found = where(eq(held, wanted).unsqueeze(-1), embedding(table_, held, dtype_), 0);
+  Tensor found = where(eq(held, wanted).unsqueeze(-1), fast::embedding(table_, held, dtype_), 0);
   ranks_->all_reduce(found);
   return found;
 }

@@ -30,7 +30,7 @@ Mlp::Mlp(const Weights& weights, const Config& config)
 Tensor Mlp::forward(const Tensor& x, const MlpOptions& options) const {
   const Tensor hidden = up_.forward(
       x, {.norm = &options.norm, .activation = config_.activation, .gated = config_.gated});
-  return down_.forward(hidden, {.residual = options.residual});
+  return down_.forward(hidden, {.residual = options.residual ? *options.residual : Tensor()});
 }
 
 ExpertMlp::ExpertMlp(const Weights& weights, const Config& config)
@@ -39,11 +39,11 @@ ExpertMlp::ExpertMlp(const Weights& weights, const Config& config)
       ranks_(weights.ranks()) {}
 
 Tensor ExpertMlp::forward(const Tensor& x, const MlpOptions& options) const {
-  const Tensor input = normalize(x, options.norm);
+  const Tensor input = fast::normalize(x, options.norm);
   const bool adds_residual = options.residual && !ranks_;
-  Tensor y =
-      mix_experts(input, router_.forward(input, {.f32_output = true}), mixture_,
-                  adds_residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
+  Tensor y = fast::mix_experts(
+      input, router_.forward(input, {.f32_output = true}), mixture_,
+      adds_residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
   if (!ranks_) return y;
   ranks_->all_reduce(y);
   return options.residual ? y + *options.residual : y;

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "nn/layers.h"
-#include "ops/experts.h"
+#include "ops/fused.h"
 
 namespace wick {
 
@@ -19,7 +19,7 @@ class Mlp {
   struct Config {
     std::int64_t width = 0;
     Share hidden;
-    UnaryOp activation = UnaryOp::silu;
+    Activation activation = Activation::silu;
     bool gated = true;
     bool bias = false;
   };
@@ -46,7 +46,7 @@ class ExpertMlp {
     std::int64_t width = 0;
     /// Cut between the blocks of the down projection.
     Share hidden;
-    UnaryOp activation = UnaryOp::silu;
+    Activation activation = Activation::silu;
     std::int64_t count = 0;
     std::int64_t active = 0;
     bool renormalize = true;

@@ -19,14 +19,14 @@ Tensor SelfAttention::forward(const Tensor& qkv, const Batch& batch, const Rotat
     const Batch::Paging& paging = batch.paging[cache->group];
     const CacheWrite write{cache->keys, cache->values, paging.cache_rows};
     if (batch.is_decode_step) {
-      return decode_attention(parts.q, parts.k, parts.v, batch.positions, rotation, write,
-                              head_norms,
-                              {batch.key_lengths, paging.block_table, window, scale, softcap})
+      return fast::decode_attention(parts.q, parts.k, parts.v, batch.positions, rotation, write,
+                                    head_norms,
+                                    {batch.key_lengths, paging.block_table, window, scale, softcap})
           .reshape({qkv.size(0), -1});
     }
-    parts = {
-        rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, rotation, write, head_norms),
-        cache->keys, cache->values};
+    parts = {fast::rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, rotation, write,
+                                    head_norms),
+             cache->keys, cache->values};
     options.key_lengths = batch.key_lengths;
     options.block_table = paging.block_table;
   } else {

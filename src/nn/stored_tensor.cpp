@@ -6,12 +6,12 @@
 #include <cstring>
 #include <vector>
 
+#include "backends/cpu/quantized/convert.h"
+#include "backends/cpu/thread_pool.h"
 #include "core/fail.h"
 #include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "cpu/quantized/convert.h"
-#include "cpu/thread_pool.h"
 
 namespace wick {
 namespace {

@@ -6,12 +6,12 @@
 #include <mutex>
 #include <set>
 
+#include "backends/cpu/strips.h"
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "cpu/strips.h"
 #include "formats/weight_files.h"
 #include "nn/random_weights.h"
 #include "ops/fused.h"
@@ -287,7 +287,7 @@ Tensor Weights::packed(const Found& found) const {
   const Tensor stored = read(found);
   // This lets a backend release a file's pages while it packs them.
   freeze(stored);
-  Tensor result = pack(stored, device());
+  Tensor result = fast::pack(stored, device());
   freeze(result);
   found.tensor.release();
   return result;
@@ -364,7 +364,7 @@ Tensor Weights::experts(std::string_view name, std::int64_t count, Share rows,
   const DType kept = blocks ? stored : Backend::of(device()).weight_dtype(stored, dtype());
   if (tally_) return counted(shape, kept);
   if (contains(name) && kept == stored) return packed(found.front());
-  return pack(stack(found, kept, blocks ? Device::cpu() : device()).view(shape), device());
+  return fast::pack(stack(found, kept, blocks ? Device::cpu() : device()).view(shape), device());
 }
 
 Tensor Weights::vector(std::span<const Part> parts) const {

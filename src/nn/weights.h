@@ -64,7 +64,7 @@ class Weights {
   Weights unread() const;
 
   /// These weights for layers that always take many tokens. On the CPU, their float matrices are
-  /// packed rather than mapped, and then serve only as the weights of `fused_linear`.
+  /// packed rather than mapped, and then serve only as the weights of `fast::linear`.
   Weights for_many_tokens() const;
 
   Weights operator/(std::string_view name) const;

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
-#include "core/fail.h"
 #include "core/kernel_args.h"
 #include "ops/fused.h"
 #include "wick/ops.h"
@@ -13,13 +11,13 @@ namespace wick {
 
 using ActivationFunction = Tensor (*)(const Tensor&);
 
-/// Null for an op that is no activation.
-inline ActivationFunction activation_of(UnaryOp op) {
-  switch (op) {
-    case UnaryOp::relu: return relu;
-    case UnaryOp::silu: return silu;
-    case UnaryOp::gelu: return gelu;
-    case UnaryOp::gelu_tanh: return gelu_tanh;
+/// Null for none.
+inline ActivationFunction activation_of(Activation activation) {
+  switch (activation) {
+    case Activation::relu: return relu;
+    case Activation::silu: return silu;
+    case Activation::gelu: return gelu;
+    case Activation::gelu_tanh: return gelu_tanh;
     default: return nullptr;
   }
 }
@@ -34,13 +32,7 @@ inline std::optional<UnaryOp> as_unary_op(Activation activation) {
   }
 }
 
-inline void check_activation(std::string_view op, UnaryOp activation) {
-  if (activation_of(activation) == nullptr) {
-    fail("{}: activation must be relu, silu, gelu or gelu_tanh", op);
-  }
-}
-
-/// What follows the products in `fused_linear`, op by op.
+/// What follows the products in `fast::linear`, op by op.
 Tensor activate_and_add(const Tensor& y, const LinearOptions& options);
 
 }  // namespace wick

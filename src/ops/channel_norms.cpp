@@ -145,7 +145,7 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
       {sizes[0], groups, sizes[1] / groups, sizes[2]}, 2, wide_dtype(x.dtype()), x.device()};
   Statistics statistics;
   const Tensor out = normalize_channels(check.op(), x, weight, bias, layout, eps, statistics);
-  return function ? activation_of(*function)(out) : out;
+  return function ? activation_of(activation)(out) : out;
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,

@@ -75,8 +75,8 @@ void copy_quantized(const Tensor& source, const Tensor& target) {
   } else if (is_packed(source)) {
     Argument("copy_", "source", source, Accepts::all).shape({kAnySize, kAnySize}, "[rows, in]");
     Argument("copy_", "the target of a packed weight", target).floating();
-    target.copy_(
-        embedding(source, arange(source.size(0), DType::i32, source.device()), target.dtype()));
+    target.copy_(fast::embedding(source, arange(source.size(0), DType::i32, source.device()),
+                                 target.dtype()));
   } else if (source.dtype() == target.dtype()) {
     Argument("copy_", "source", source, Accepts::all).shape(target.shape(), "the target's shape");
     reinterpret(target, DType::u8).copy_(reinterpret(source, DType::u8));

@@ -1,4 +1,3 @@
-#include "ops/experts.h"
 
 #include <algorithm>
 #include <array>
@@ -33,7 +32,9 @@ void check_mixture(Arguments& check, const Tensor& x, const Mixture& mixture) {
   if (mixture.active < 1 || mixture.active > most) {
     fail("experts: active must be from 1 to {}, but is {}", most, mixture.active);
   }
-  check_activation(check.op(), mixture.activation);
+  if (mixture.activation == Activation::none) {
+    fail("experts: activation must be relu, silu, gelu or gelu_tanh");
+  }
 }
 
 /// bool [tokens, experts]. An expert is chosen if fewer than `active` others come before it.
@@ -45,11 +46,12 @@ Tensor chosen_experts(const Tensor& logits, std::int64_t active) {
   return lt(rank, active);
 }
 
-/// One expert's matrix, as `fused_linear` takes it.
+/// One expert's matrix, as `fast::linear` takes it.
 Tensor matrix_of_expert(const Tensor& experts, std::int64_t expert) {
   Tensor matrix = expert_of(experts, expert);
   if (!is_packed(matrix) || is_quantized(matrix.dtype())) return matrix;
-  return embedding(matrix, arange(matrix.size(0), DType::i32, matrix.device()), matrix.dtype());
+  return fast::embedding(matrix, arange(matrix.size(0), DType::i32, matrix.device()),
+                         matrix.dtype());
 }
 
 /// The form with gradients. It reads the choices on the host, and gives each expert its tokens.
@@ -68,7 +70,7 @@ Tensor mix_one_by_one(const Tensor& x, const Tensor& logits, const Mixture& mixt
   for (std::int64_t e = 0; e < std::ssize(choices); ++e) {
     if (choices[e].empty()) continue;
     const auto run_expert = [mixture, e](const Tensor& tokens) {
-      const Tensor hidden = fused_linear(
+      const Tensor hidden = fast::linear(
           tokens, std::array{matrix_of_expert(mixture.gate, e), matrix_of_expert(mixture.up, e)},
           {.activation = mixture.activation, .gated = true});
       return linear(hidden, matrix_of_expert(mixture.down, e));
@@ -87,8 +89,8 @@ Tensor mix_one_by_one(const Tensor& x, const Tensor& logits, const Mixture& mixt
 
 }  // namespace
 
-Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
-                   const Tensor& residual) {
+Tensor fast::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+                         const Tensor& residual) {
   Arguments check("experts");
   check("x", x).floating().shape({kAnySize, kAnySize}, "[tokens, width]");
   check_mixture(check, x, mixture);
@@ -107,10 +109,10 @@ Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture
       .logits = logits.contiguous(),
       .active = mixture.active,
       .renormalize = mixture.renormalize,
-      .gate = pack(mixture.gate, x.device()),
-      .up = pack(mixture.up, x.device()),
-      .down = pack(mixture.down, x.device()),
-      .activation = mixture.activation,
+      .gate = fast::pack(mixture.gate, x.device()),
+      .up = fast::pack(mixture.up, x.device()),
+      .down = fast::pack(mixture.down, x.device()),
+      .activation = *as_unary_op(mixture.activation),
       .residual = residual.contiguous(),
       .out = out,
   });
@@ -125,10 +127,10 @@ Tensor composed::mix_experts(const Tensor& x, const Tensor& logits, const Mixtur
       composed::softmax(mixture.renormalize ? where(chosen, logits, kNever) : logits, 1);
   Tensor out = residual.to(DType::f32);
   for (std::int64_t e = 0; e < logits.size(1); ++e) {
-    const Tensor hidden = composed::fused_linear(
+    const Tensor hidden = composed::linear(
         x.to(DType::f32), std::array{mixture.gate.select(0, e), mixture.up.select(0, e)},
         {.activation = mixture.activation, .gated = true});
-    const Tensor y = composed::fused_linear(hidden, std::array{mixture.down.select(0, e)}, {});
+    const Tensor y = composed::linear(hidden, std::array{mixture.down.select(0, e)}, {});
     out = where(chosen.narrow(1, e, 1), out + shares.narrow(1, e, 1) * y, out);
   }
   return out.to(x.dtype());

@@ -48,7 +48,7 @@ Tensor select_slices(std::string_view op, const Tensor& x, int dim, const Tensor
   check_not_empty(op, x, dim);
   const Tensor indices = index.contiguous().reshape({index.numel()});
   if (is_quantized(x.dtype()) || is_packed(x)) {
-    Backend::of(x).index_select(pack(x, x.device()), indices, out.view({1, -1, x.size(1)}));
+    Backend::of(x).index_select(fast::pack(x, x.device()), indices, out.view({1, -1, x.size(1)}));
   } else {
     const Tensor source = fold_around(x, dim);
     Backend::of(x).index_select(source, indices, out.view({source.size(0), -1, source.size(2)}));
@@ -185,7 +185,7 @@ Tensor nonzero(const Tensor& x) {
   return Tensor::from(places, {count, x.dim()}, x.device());
 }
 
-Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype) {
+Tensor fast::embedding(const Tensor& table, const Tensor& ids, DType dtype) {
   Arguments check("embedding");
   const Argument rows = check("table", table, Accepts::quantized);
   rows.shape({kAnySize, kAnySize}, "[vocabulary, width]");
@@ -201,7 +201,7 @@ Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype) {
 
 Tensor embedding(const Tensor& ids, const Tensor& weight) {
   const Argument defined("embedding", "weight", weight, Accepts::quantized);
-  return embedding(weight, ids, as_float(weight.dtype()));
+  return fast::embedding(weight, ids, as_float(weight.dtype()));
 }
 
 }  // namespace wick

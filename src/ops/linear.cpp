@@ -57,17 +57,17 @@ void record_products(Recording& step, const Tensor& x, std::span<const Tensor> w
     first += part.size(0);
   }
   step.pass_to(options.bias);
-  if (options.residual != nullptr) step.pass_to(*options.residual);
+  step.pass_to(options.residual);
 }
 
 /// The gradients need what lies between the stages, so these run one by one.
 Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
                         const LinearOptions& options) {
-  const Tensor input = options.norm != nullptr ? normalize(x, *options.norm) : x;
-  const bool ends_with_products = !options.activation && !options.gated;
-  const Tensor y = fused_linear(input, weights,
+  const Tensor input = options.norm != nullptr ? fast::normalize(x, *options.norm) : x;
+  const bool ends_with_products = options.activation == Activation::none && !options.gated;
+  const Tensor y = fast::linear(input, weights,
                                 {.bias = options.bias,
-                                 .residual = ends_with_products ? options.residual : nullptr,
+                                 .residual = ends_with_products ? options.residual : Tensor(),
                                  .f32_output = options.f32_output});
   return ends_with_products ? y : activate_and_add(y, options);
 }
@@ -76,12 +76,13 @@ Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
 
 Tensor activate_and_add(const Tensor& y, const LinearOptions& options) {
   const Tensors halves = options.gated ? chunk(y, 2, -1) : Tensors{y};
-  Tensor out = options.activation ? activation_of(*options.activation)(halves[0]) : halves[0];
+  const ActivationFunction activate = activation_of(options.activation);
+  Tensor out = activate != nullptr ? activate(halves[0]) : halves[0];
   if (options.gated) out = out * halves[1];
-  return options.residual != nullptr ? out + *options.residual : out;
+  return options.residual.defined() ? out + options.residual : out;
 }
 
-Tensor pack(const Tensor& weight, Device device) {
+Tensor fast::pack(const Tensor& weight, Device device) {
   const Argument argument("pack", "weight", weight, Accepts::quantized);
   if (is_packed(weight) && weight.device() == device) return weight;
   if (is_packed(weight)) argument.reject("be in its stored layout", "is packed for another device");
@@ -93,7 +94,7 @@ Tensor pack(const Tensor& weight, Device device) {
   return Backend::of(device).pack(source.contiguous());
 }
 
-Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
+Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
                     const LinearOptions& options) {
   Arguments check("linear");
   check("x", x).real().min_rank(1);
@@ -101,20 +102,17 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   if (options.bias.defined()) {
     check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
   }
-  if (options.activation) check_activation(check.op(), *options.activation);
   Shape shape = x.shape();
   shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
   const DType dtype = options.f32_output ? wide_dtype(x.dtype()) : x.dtype();
-  if (options.residual != nullptr) {
-    check("residual", *options.residual).dtype(dtype).shape(shape, "the result's shape");
+  const Tensor& residual = options.residual;
+  if (residual.defined()) {
+    check("residual", residual).dtype(dtype).shape(shape, "the result's shape");
   }
   const Norm norm = options.norm != nullptr ? checked_norm(check, x, *options.norm) : Norm{};
   // Without inputs there is no product for a kernel to compute.
-  if (x.size(-1) == 0 || x.dtype() == DType::f64)
-    return composed::fused_linear(x, weights, options);
-  const Tensor none;
-  const Tensor& residual = options.residual != nullptr ? *options.residual : none;
-  if ((options.norm != nullptr || options.activation || options.gated) &&
+  if (x.size(-1) == 0 || x.dtype() == DType::f64) return composed::linear(x, weights, options);
+  if ((options.norm != nullptr || options.activation != Activation::none || options.gated) &&
       is_recorded(x, weights, options.bias, residual, norm.weight, norm.bias)) {
     return linear_in_stages(x, weights, options);
   }
@@ -127,16 +125,16 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
   std::size_t count = 0;
   for (const Tensor& part : weights) {
     if (part.numel() == 0) continue;
-    parts[count++] = is_quantized(part.dtype()) ? pack(part, x.device()) : part.contiguous();
+    parts[count++] = is_quantized(part.dtype()) ? fast::pack(part, x.device()) : part.contiguous();
   }
   Backend::of(x).linear({
       .x = as_rows(x),
       .weights = std::span(parts).first(count),
       .bias = contiguous_as(options.bias, x.dtype()),
       .norm = options.norm != nullptr ? &norm : nullptr,
-      .activation = options.activation,
+      .activation = as_unary_op(options.activation),
       .gated = options.gated,
-      .residual = residual.defined() ? as_rows(residual.contiguous()) : none,
+      .residual = residual.defined() ? as_rows(residual.contiguous()) : Tensor(),
       .out = as_rows(out),
       .precise = options.f32_output,
   });
@@ -145,23 +143,22 @@ Tensor fused_linear(const Tensor& x, std::span<const Tensor> weights,
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const LinearEpilogue& epilogue) {
-  const LinearOptions options{
-      .bias = bias,
-      .activation = as_unary_op(epilogue.activation),
-      .gated = epilogue.gated,
-      .residual = epilogue.residual.defined() ? &epilogue.residual : nullptr};
-  if (!epilogue.gated) return fused_linear(x, {&weight, 1}, options);
+  const LinearOptions options{.bias = bias,
+                              .activation = epilogue.activation,
+                              .gated = epilogue.gated,
+                              .residual = epilogue.residual};
+  if (!epilogue.gated) return fast::linear(x, {&weight, 1}, options);
   const Argument argument("linear", "a gated weight", weight, Accepts::quantized);
   if (weight.dim() != 2 || weight.size(0) % 2 != 0) {
     argument.reject("be [2 × out, in]", fmt::format("is {}", weight.shape()));
   }
   const std::int64_t half = weight.size(0) / 2;
-  return fused_linear(x, std::array{weight.narrow(0, 0, half), weight.narrow(0, half, half)},
+  return fast::linear(x, std::array{weight.narrow(0, 0, half), weight.narrow(0, half, half)},
                       options);
 }
 
-Tensor composed::fused_linear(const Tensor& x, std::span<const Tensor> weights,
-                              const LinearOptions& options) {
+Tensor composed::linear(const Tensor& x, std::span<const Tensor> weights,
+                        const LinearOptions& options) {
   Tensor y = widened(x);
   if (options.norm != nullptr) y = composed::normalize(y, *options.norm);
   std::vector<Tensor> parts;

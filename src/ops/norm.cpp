@@ -58,7 +58,8 @@ Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
           norm.centered};
 }
 
-Tensor normalize(const Tensor& x, const Norm& norm) {
+Tensor fast::normalize(const Tensor& x, const Norm& norm, const Tensor& residual) {
+  if (residual.defined()) return normalize(x, norm) + residual;
   Arguments check(norm.centered ? "layer_norm" : "rms_norm");
   check("x", x).real().min_rank(1);
   const Norm ready = checked_norm(check, x, norm);
@@ -74,14 +75,14 @@ Tensor normalize(const Tensor& x, const Norm& norm) {
 }
 
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
-  return normalize(x, {.weight = weight_or_ones(x, weight), .eps = static_cast<float>(eps)});
+  return fast::normalize(x, {.weight = weight_or_ones(x, weight), .eps = static_cast<float>(eps)});
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
-  return normalize(x, {.weight = weight_or_ones(x, weight),
-                       .bias = bias,
-                       .eps = static_cast<float>(eps),
-                       .centered = true});
+  return fast::normalize(x, {.weight = weight_or_ones(x, weight),
+                             .bias = bias,
+                             .eps = static_cast<float>(eps),
+                             .centered = true});
 }
 
 Tensor composed::normalize(const Tensor& x, const Norm& norm) {

@@ -91,23 +91,25 @@ RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v
 
 }  // namespace
 
-Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
+Tensor fast::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
   Arguments check("rotate");
   check_rotation(check, "x", x, positions, rotation);
   return composed::rotate(x, positions, rotation);
 }
 
-Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms) {
+Tensor fast::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
+                              const Tensor& positions, const Rotation& rotation,
+                              const CacheWrite& cache, const HeadNorms* norms) {
   HeadNorms ready;
   const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
   if (q.numel() > 0) Backend::of(q).rotate_and_cache(args);
   return args.rotated_q;
 }
 
-Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
-                        const Rotation& rotation, const CacheWrite& cache, const HeadNorms* norms,
-                        const DecodeAttentionOptions& options) {
+Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                              const Tensor& positions, const Rotation& rotation,
+                              const CacheWrite& cache, const HeadNorms* norms,
+                              const DecodeAttentionOptions& options) {
   HeadNorms ready;
   const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
   if (q.numel() == 0) return args.rotated_q;

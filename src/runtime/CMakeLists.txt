@@ -1,5 +1,4 @@
-target_sources(wick_core PRIVATE
-  devices.cpp link.cpp mpi_collectives.cpp peers.cpp placement.cpp ranks.cpp rendezvous.cpp)
+wick_add_folders(wick_core runtime)
 
 # Nothing links the plugin: CPU ranks open it when they start.
 if(PROJECT_IS_TOP_LEVEL AND NOT WIN32 AND NOT CMAKE_CROSSCOMPILING AND NOT SKBUILD)

@@ -1,8 +1,8 @@
 #include <charconv>
 
+#include "backends/cpu/cpu.h"
+#include "backends/cuda/cuda.h"
 #include "core/fail.h"
-#include "cpu/cpu.h"
-#include "cuda/cuda.h"
 #include "wick/device.h"
 
 namespace wick {

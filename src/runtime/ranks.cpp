@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <exception>
 
+#include "backends/cuda/cuda.h"
 #include "core/environment.h"
 #include "core/fail.h"
 #include "core/os/system.h"
-#include "cuda/cuda.h"
 #include "runtime/mpi_collectives.h"
 #include "runtime/rendezvous.h"
 

@@ -1,6 +1,6 @@
 # Only the binary and its tests link this, so the users of wick::wick need no Boost.
-add_library(wick_server STATIC
-  access.cpp generation_metrics.cpp metrics.cpp route.cpp router.cpp server.cpp workers.cpp)
+add_library(wick_server STATIC)
+wick_add_folders(wick_server server server/*)
 wick_configure(wick_server)
 target_link_libraries(wick_server PUBLIC wick PRIVATE Boost::headers Threads::Threads)
 target_compile_definitions(wick_server PRIVATE
@@ -8,7 +8,3 @@ target_compile_definitions(wick_server PRIVATE
 if(WIN32)
   target_link_libraries(wick_server PRIVATE ws2_32 mswsock)
 endif()
-
-foreach(folder http openai tei)
-  add_subdirectory(${folder})
-endforeach()

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/generation_service.h"
 #include "server/metrics.h"
+#include "tasks/generate/generation_service.h"
 
 namespace wick::server {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <random>
 
+#include "backends/cpu/quantized/products.h"
 #include "core/block_formats.h"
-#include "cpu/quantized/products.h"
 
 namespace wick::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/simd/kernels.h"
+#include "backends/cpu/simd/kernels.h"
 
 #include <bit>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "cpu/memory.h"
+#include "backends/cpu/memory.h"
 
 #include <algorithm>
 #include <vector>

@@ -2,7 +2,7 @@
 // are exact in any order.
 #include <random>
 
-#include "cpu/strips.h"
+#include "backends/cpu/strips.h"
 #include "ops/fused.h"
 #include "support/files.h"
 #include "wick/ops.h"
@@ -82,12 +82,12 @@ TEST(Products, StackedAndGatedPartsAtEdgeSizes) {
     std::vector<Tensor> strips = parts;
     for (Tensor& each : strips) each = cpu::pack_strips(each);
     for (const std::vector<Tensor>& weights : {parts, strips}) {
-      ASSERT_EQ(fused_linear(x, weights, {}).to_vector<float>(), y.to_vector<float>());
-      const Tensor gated = fused_linear(x, std::span(weights).first(2),
+      ASSERT_EQ(fast::linear(x, weights, {}).to_vector<float>(), y.to_vector<float>());
+      const Tensor gated = fast::linear(x, std::span(weights).first(2),
                                         {.bias = bias.view({-1}),
-                                         .activation = UnaryOp::relu,
+                                         .activation = Activation::relu,
                                          .gated = true,
-                                         .residual = &residual});
+                                         .residual = residual});
       ASSERT_EQ(gated.to_vector<float>(), expected.to_vector<float>()) << m << " " << n << " " << k;
     }
   }

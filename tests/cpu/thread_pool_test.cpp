@@ -1,4 +1,4 @@
-#include "cpu/thread_pool.h"
+#include "backends/cpu/thread_pool.h"
 
 #include <barrier>
 #include <chrono>

@@ -3,11 +3,11 @@
 #include <random>
 #include <set>
 
+#include "backends/cuda/backend.h"
+#include "backends/cuda/parallel.h"
+#include "backends/cuda/require_nvrtc.h"
 #include "core/environment.h"
 #include "core/fail.h"
-#include "cuda/backend.h"
-#include "cuda/parallel.h"
-#include "cuda/require_nvrtc.h"
 #include "ops/attention.h"
 #include "ops/cases.h"
 #include "ops/fused.h"
@@ -182,8 +182,8 @@ TEST_P(Compile, AnEncodersActivatedProductSpillsNothing) {
   compile([](Device device) {
     const auto empty = [&](const Shape& shape) { return Tensor::empty(shape, DType::f16, device); };
     const Tensor weight = empty({3072, 768});
-    fused_linear(empty({32768, 768}), {&weight, 1},
-                 {.bias = empty({3072}), .activation = UnaryOp::gelu});
+    fast::linear(empty({32768, 768}), {&weight, 1},
+                 {.bias = empty({3072}), .activation = Activation::gelu});
   });
   for (const auto& [type, entry] : kernels()) {
     EXPECT_EQ(type.find("ActivatedGemm") != std::string::npos, GetParam() == "sm_90a") << type;

@@ -19,12 +19,12 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #include <type_traits>
 #include <vector>
 
-#include "cuda/api/cublas_lt.h"
-#include "cuda/api/cudnn.h"
-#include "cuda/api/driver.h"
-#include "cuda/api/nccl.h"
-#include "cuda/api/nvrtc.h"
-#include "cuda/kernels/params.h"
+#include "backends/cuda/api/cublas_lt.h"
+#include "backends/cuda/api/cudnn.h"
+#include "backends/cuda/api/driver.h"
+#include "backends/cuda/api/nccl.h"
+#include "backends/cuda/api/nvrtc.h"
+#include "backends/cuda/kernels/params.h"
 
 namespace wick::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "cuda/disk_cache.h"
+#include "backends/cuda/disk_cache.h"
 
 #include <fstream>
 

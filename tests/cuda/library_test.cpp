@@ -1,10 +1,10 @@
 #include <filesystem>
 
+#include "backends/cuda/api/shared_library.h"
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/target.h"
 #include "core/fail.h"
 #include "core/os/system.h"
-#include "cuda/api/shared_library.h"
-#include "cuda/cuda.h"
-#include "cuda/target.h"
 #include "support/files.h"
 
 namespace wick::cuda {

@@ -1,4 +1,4 @@
-#include "cuda/memory_pool.h"
+#include "backends/cuda/memory_pool.h"
 
 #include <map>
 #include <random>

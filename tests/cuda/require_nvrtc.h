@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "cuda/api/nvrtc.h"
+#include "backends/cuda/api/nvrtc.h"
 #include "wick/error.h"
 
 /// Skips the test, visibly, where kernels cannot be compiled.

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "backends/cuda/cuda.h"
+#include "backends/cuda/require_nvrtc.h"
 #include "core/backend.h"
-#include "cuda/cuda.h"
-#include "cuda/require_nvrtc.h"
 #include "embedding/random_network.h"
 #include "support/devices.h"
 

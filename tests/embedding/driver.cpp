@@ -16,9 +16,9 @@
 #include <iostream>
 #include <optional>
 
-#include "engine/embedding/embedding_model.h"
-#include "engine/stopwatch.h"
 #include "formats/json.h"
+#include "tasks/embed/embedding_model.h"
+#include "tasks/generate/stopwatch.h"
 #include "wick/error.h"
 
 namespace wick {

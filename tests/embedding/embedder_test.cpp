@@ -6,11 +6,11 @@
 #include <cmath>
 #include <future>
 
-#include "engine/embedding/embedding_model.h"
-#include "engine/embedding/outputs.h"
-#include "engine/embedding/tokenizing_queue.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
+#include "tasks/embed/embedding_model.h"
+#include "tasks/embed/outputs.h"
+#include "tasks/embed/tokenizing_queue.h"
 #include "wick/ops.h"
 #include "wick/random.h"
 

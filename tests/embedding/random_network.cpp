@@ -15,7 +15,7 @@ EncoderConfig small_encoder(const std::string& family) {
       R"({{"model_type": "{}", "vocab_size": {}, "hidden_size": 256, "intermediate_size": 512,
            "num_attention_heads": 4, "num_hidden_layers": 2, "local_attention": 40}})",
       family, kVocabulary);
-  return EncoderConfig::read(ConfigReader::open(folder.write("config.json", config)));
+  return EncoderConfig::read(Config::open(folder.write("config.json", config)));
 }
 
 }  // namespace

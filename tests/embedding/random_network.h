@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/embedding/batch_runner.h"
+#include "tasks/embed/batch_runner.h"
 
 namespace wick::test {
 

@@ -1,10 +1,10 @@
-#include "engine/benchmark.h"
+#include "tasks/generate/benchmark.h"
 
 #include "engine/llama_7b.h"
 #include "models/decoder.h"
-#include "models/quantization.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
+#include "tasks/quantization.h"
 
 namespace wick {
 namespace {

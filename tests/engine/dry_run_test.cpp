@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <random>
 
-#include "cuda/cuda.h"
+#include "backends/cuda/cuda.h"
 #include "engine/engine.h"
 #include "engine/llama_7b.h"
-#include "models/quantization.h"
 #include "support/small_config.h"
+#include "tasks/quantization.h"
 
 namespace wick {
 namespace {

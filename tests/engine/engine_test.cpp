@@ -81,7 +81,7 @@ class EngineTest : public test::DeviceTest {
   }
 
   const TinyModel model_{test::kMixedWindows};
-  const DecoderConfig config_ = DecoderConfig::read(ConfigReader::open(model_.path("config.json")));
+  const DecoderConfig config_ = DecoderConfig::read(Config::open(model_.path("config.json")));
   const Decoder exact_{config_, Weights(model_.tensors(), "tiny", {Device::cpu(), DType::f32})};
 };
 

@@ -1,4 +1,4 @@
-#include "engine/generation_service.h"
+#include "tasks/generate/generation_service.h"
 
 #include <gmock/gmock.h>
 

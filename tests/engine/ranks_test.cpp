@@ -206,7 +206,7 @@ std::map<RequestId, std::vector<Event>> serve_crowd(const DecoderConfig& config,
 
 TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {
   const test::TinyModel model(test::kMixedWindows);
-  const auto config = DecoderConfig::read(ConfigReader::open(model.path("config.json")));
+  const auto config = DecoderConfig::read(Config::open(model.path("config.json")));
   const auto expected = serve_crowd(config, Weights(model.tensors(), "tiny", {}));
   for (const int size : {2, 4}) {
     const auto errors = run_ranks(size, [&](const SharedRanks& ranks) {

@@ -1,15 +1,15 @@
-#include "engine/rehearsal.h"
+#include "tasks/precompile/rehearsal.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "cuda/backend.h"
-#include "cuda/cuda.h"
+#include "backends/cuda/backend.h"
+#include "backends/cuda/cuda.h"
 #include "engine/engine.h"
 #include "engine/llama_7b.h"
-#include "models/quantization.h"
 #include "support/small_config.h"
+#include "tasks/quantization.h"
 
 namespace wick {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/stop_filter.h"
+#include "tasks/generate/stop_filter.h"
 
 #include <random>
 

@@ -2,9 +2,9 @@
 #include <numbers>
 #include <random>
 
-#include "engine/speech/loudness.h"
 #include "io/audio_file.h"
 #include "support/files.h"
+#include "tasks/transcribe/loudness.h"
 
 namespace wick::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "core/fail.h"
-#include "engine/image/image_model.h"
+#include "tasks/image/image_model.h"
 
 namespace wick {
 namespace {

@@ -1,6 +1,6 @@
-#include "engine/speech/languages.h"
-#include "engine/speech/window_text.h"
 #include "support/files.h"
+#include "tasks/transcribe/languages.h"
+#include "tasks/transcribe/window_text.h"
 #include "text/tokenizer/load.h"
 
 namespace wick::test {

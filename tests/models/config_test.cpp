@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
+#include "engine/generation_config.h"
 #include "models/decoder.h"
-#include "models/generation_config.h"
 #include "support/files.h"
 
 namespace wick {
@@ -10,9 +10,9 @@ namespace {
 using ::testing::Each;
 using ::testing::ElementsAre;
 
-ConfigReader parse(const std::string& text) {
+Config parse(const std::string& text) {
   const test::TempDir folder;
-  return ConfigReader::open(folder.write("config.json", text));
+  return Config::open(folder.write("config.json", text));
 }
 
 /// A small Llama's config with more entries. Of a repeated key, the last counts.
@@ -125,7 +125,7 @@ TEST(DecoderConfig, ChecksEveryValue) {
 TEST(DecoderConfig, ReadsPublishedLlama3) {
   REQUIRE_TEST_DATA();
   const DecoderConfig config =
-      DecoderConfig::read(ConfigReader::open(test::test_data() / "configs/Meta-Llama-3.1-8B.json"));
+      DecoderConfig::read(Config::open(test::test_data() / "configs/Meta-Llama-3.1-8B.json"));
   EXPECT_EQ(config.kv_heads, 8);
   EXPECT_EQ(config.context, 131072);
   EXPECT_EQ(config.windows.size(), 32U);
@@ -148,7 +148,7 @@ TEST(DecoderConfig, PublishedModelsHaveTheirPublishedSizes) {
                                                         {"Qwen3-30B-A3B", 30'532'122'624},
                                                         {"phi-4", 14'659'507'200}};
   for (const auto& [name, parameters] : cases) {
-    const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));
+    const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
     const Weights weights = Weights::random(DType::f32, name, {});
     EXPECT_EQ(Decoder::survey(DecoderConfig::read(json), weights).weight_bytes, 4 * parameters);
   }
@@ -172,7 +172,7 @@ TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
                                                        {"gemma-4-26B-A4B", "gemma4"},
                                                        {"gpt-oss-20b", "mxfp4"}};
   for (const auto& [name, cause] : cases) {
-    const auto json = ConfigReader::open(test::test_data() / fmt::format("configs/{}.json", name));
+    const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
     EXPECT_ERROR(DecoderConfig::read(json), fmt::format("\"{}\", which is not supported", cause));
   }
 }
@@ -183,7 +183,7 @@ TEST(DecoderConfig, NamesTheCommandsForASpeechModel) {
 }
 
 TEST(GenerationConfig, EndTokensComeFromBothFiles) {
-  const ConfigReader model = parse(R"({"eos_token_id": 7})");
+  const Config model = parse(R"({"eos_token_id": 7})");
   EXPECT_THAT(GenerationConfig::read(model, {}).end_tokens, ElementsAre(7));
   EXPECT_THAT(GenerationConfig::read(model, parse(R"({"eos_token_id": [9, 3, -1]})")).end_tokens,
               ElementsAre(3, 7, 9));
@@ -223,7 +223,7 @@ TEST(GenerationConfig, NeutralKeysMakeNoRules) {
 }
 
 TEST(GenerationConfig, OldModelsKeepItInTheirConfig) {
-  const ConfigReader model = parse(R"({"do_sample": true, "temperature": 0.5})");
+  const Config model = parse(R"({"do_sample": true, "temperature": 0.5})");
   EXPECT_EQ(GenerationConfig::read(model, {}).sampling.temperature, 0.5F);
 }
 

@@ -96,7 +96,7 @@ class DecoderTest : public test::DeviceTest {
   Weights weights(DType dtype) const { return {model_.tensors(), "tiny", {device(), dtype}}; }
 
   const test::TinyModel model_{test::kMixedWindows};
-  const DecoderConfig config_ = DecoderConfig::read(ConfigReader::open(model_.path("config.json")));
+  const DecoderConfig config_ = DecoderConfig::read(Config::open(model_.path("config.json")));
   const Decoder exact_{config_, Weights(model_.tensors(), "tiny", {Device::cpu(), DType::f32})};
   const std::vector<Ids> sequences_{test::random_tokens(200, 1), test::random_tokens(67, 2),
                                     test::random_tokens(130, 3)};
@@ -160,7 +160,7 @@ TEST(Decoder, AStepStreamsOnlyTheExpertsThatItsTokensChoose) {
 
 TEST(Decoder, ATiedTableIsFoundUnderEitherName) {
   const test::TinyModel model(R"({"tie_word_embeddings": true})");
-  const DecoderConfig config = DecoderConfig::read(ConfigReader::open(model.path("config.json")));
+  const DecoderConfig config = DecoderConfig::read(Config::open(model.path("config.json")));
   const auto logits = [&](const TensorMap& tensors) {
     return uncached_logits({config, {tensors, "tiny", {}}}, {{5, 6}}, Device::cpu())
         .to_vector<float>();

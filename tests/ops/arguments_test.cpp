@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "core/tensor_impl.h"
-#include "ops/experts.h"
+#include "ops/composed.h"
 #include "ops/strict_backend.h"
 #include "support/files.h"
 #include "wick/random.h"
@@ -74,9 +74,9 @@ TEST(BadArguments, ToIndexingAndCopies) {
   EXPECT_ERROR(index_select(x, 0, x.to(i64)),
                "index_select: index must be [indices], but is [2, 3]");
   EXPECT_ERROR(index_select(ones({0, 3}), 0, arange(1)), "empty dimension 0 of [0, 3]");
-  EXPECT_ERROR(embedding(ones({3}), arange(1), f32),
+  EXPECT_ERROR(fast::embedding(ones({3}), arange(1), f32),
                "embedding: table must be [vocabulary, width]");
-  EXPECT_ERROR(embedding(x, arange(1), i32), "embedding: dtype must be f32, f16 or bf16");
+  EXPECT_ERROR(fast::embedding(x, arange(1), i32), "embedding: dtype must be f32, f16 or bf16");
   EXPECT_ERROR(x.reshape({4, -1}), "reshape: cannot arrange [2, 3] as [4, -1]");
   EXPECT_ERROR(x.copy_(ones({2})), "copy_: source must broadcast to [2, 3], but is [2]");
   EXPECT_ERROR(x.copy_(ones({1, 2, 3})), "copy_: source must broadcast to [2, 3]");
@@ -105,7 +105,7 @@ TEST(BadArguments, ToLinear) {
   const Tensor weight = ones({4, 3});
   const Norm norm{.weight = ones({4})};
   const auto with_parts = [&](const std::vector<Tensor>& parts, const LinearOptions& options = {}) {
-    fused_linear(x, parts, options);
+    fast::linear(x, parts, options);
   };
   EXPECT_ERROR(linear(x, ones({3, 4})),
                "linear: weight must be [out, in] = [any, 3], but is [3, 4]");
@@ -117,8 +117,7 @@ TEST(BadArguments, ToLinear) {
   EXPECT_ERROR(with_parts({weight}, {.gated = true}),
                "gated weights must have 2 parts, but have 1");
   EXPECT_ERROR(with_parts({weight, x}, {.gated = true}), "[out, in] = [4, 3], but is [2, 3]");
-  EXPECT_ERROR(with_parts({weight}, {.activation = UnaryOp::exp}), "activation must be relu");
-  EXPECT_ERROR(with_parts({weight}, {.residual = &x}),
+  EXPECT_ERROR(with_parts({weight}, {.residual = x}),
                "residual must be the result's shape = [2, 4]");
   EXPECT_ERROR(with_parts({weight}, {.norm = &norm}),
                "linear: the norm's weight must be [width] = [3]");
@@ -129,12 +128,16 @@ TEST(BadArguments, ToExperts) {
   const Tensor logits = ones({2, 3});
   const Tensor up = ones({3, 5, 8});
   const Tensor down = ones({3, 8, 5});
-  EXPECT_ERROR(mix_experts(x, logits, {up, up, up, 1}, x), "down must be [experts, width, hidden]");
-  EXPECT_ERROR(mix_experts(x, x, {up, up, down, 1}, x), "logits must be [tokens, experts]");
-  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 4}, x), "active must be from 1 to 3");
-  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 1}, logits), "experts: residual must be");
-  EXPECT_ERROR(mix_experts(x, logits, {up, up, down, 1, true, UnaryOp::exp}, x), "activation");
-  EXPECT_ERROR(mix_experts(x.to(DType::f16), logits, {up, up, down, 1}, x), "experts: gate must");
+  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, up, 1}, x),
+               "down must be [experts, width, hidden]");
+  EXPECT_ERROR(fast::mix_experts(x, x, {up, up, down, 1}, x), "logits must be [tokens, experts]");
+  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 4}, x), "active must be from 1 to 3");
+  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 1}, logits),
+               "experts: residual must be");
+  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 1, true, Activation::none}, x),
+               "activation");
+  EXPECT_ERROR(fast::mix_experts(x.to(DType::f16), logits, {up, up, down, 1}, x),
+               "experts: gate must");
 }
 
 TEST(BadArguments, ToRotation) {
@@ -143,13 +146,14 @@ TEST(BadArguments, ToRotation) {
   const Rotation rotation{ones({4})};
   const Tensor pages = zeros({3, 4, 1, 8});
   const auto with_cache = [&](const CacheWrite& cache) {
-    rotate_and_cache(x, x, x, ids, rotation, cache);
+    fast::rotate_and_cache(x, x, x, ids, rotation, cache);
   };
-  EXPECT_ERROR(rotate(ones({2, 8}), ids, rotation), "rotate: x must be [tokens, heads, dim]");
-  EXPECT_ERROR(rotate(x, arange(2), rotation), "rotate: positions must be i32, but is i64");
-  EXPECT_ERROR(rotate(x, ids, {ones({5})}), "must have at most dim / 2 = 4 elements, but has 5");
+  EXPECT_ERROR(fast::rotate(ones({2, 8}), ids, rotation), "rotate: x must be [tokens, heads, dim]");
+  EXPECT_ERROR(fast::rotate(x, arange(2), rotation), "rotate: positions must be i32, but is i64");
+  EXPECT_ERROR(fast::rotate(x, ids, {ones({5})}),
+               "must have at most dim / 2 = 4 elements, but has 5");
   EXPECT_ERROR(
-      rotate_and_cache(x, ones({3, 1, 8}), x, ids, rotation, {pages, pages, ids}),
+      fast::rotate_and_cache(x, ones({3, 1, 8}), x, ids, rotation, {pages, pages, ids}),
       "rotate_and_cache: k must be [tokens, kv heads, dim] = [2, any, 8], but is [3, 1, 8]");
   EXPECT_ERROR(with_cache({pages.to(f16), pages, ids}), "the key cache must be f32, but is f16");
   EXPECT_ERROR(with_cache({pages, pages.narrow(0, 0, 2), ids}), "the value cache must be [pages");

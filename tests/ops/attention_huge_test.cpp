@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "backends/cuda/cuda.h"
 #include "core/backend.h"
 #include "core/environment.h"
-#include "cuda/cuda.h"
 #include "ops/attention.h"
 #include "wick/random.h"
 

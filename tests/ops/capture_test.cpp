@@ -29,21 +29,21 @@ class TinyDecoder {
   }
 
   void step() const {
-    const Tensor x = embedding(table_, sampling_.tokens, dtype_);
-    const Tensor qkv = fused_linear(x, {&qkv_, 1}, {.norm = &norm_}).view({batch_, 3, 1, kWidth});
+    const Tensor x = fast::embedding(table_, sampling_.tokens, dtype_);
+    const Tensor qkv = fast::linear(x, {&qkv_, 1}, {.norm = &norm_}).view({batch_, 3, 1, kWidth});
     const CacheWrite cache{keys_, values_, counting(batch_) * kPageSize + positions_};
-    const Tensor q = rotate_and_cache(qkv.select(1, 0), qkv.select(1, 1), qkv.select(1, 2),
-                                      positions_, rotation_, cache);
+    const Tensor q = fast::rotate_and_cache(qkv.select(1, 0), qkv.select(1, 1), qkv.select(1, 2),
+                                            positions_, rotation_, cache);
     const Tensor attended = attention(q, keys_, values_,
                                       {.causal = true,
                                        .query_offsets = counting(batch_ + 1),
                                        .max_queries = 1,
                                        .key_lengths = positions_ + 1,
                                        .block_table = counting(batch_).unsqueeze(1)});
-    const Tensor h = fused_linear(attended.squeeze(1), gate_and_up_,
-                                  {.activation = UnaryOp::silu, .gated = true, .residual = &x});
+    const Tensor h = fast::linear(attended.squeeze(1), gate_and_up_,
+                                  {.activation = Activation::silu, .gated = true, .residual = x});
     SampleArgs args = sampling_;
-    args.logits = fused_linear(h, {&table_, 1}, {.norm = &norm_, .f32_output = true});
+    args.logits = fast::linear(h, {&table_, 1}, {.norm = &norm_, .f32_output = true});
     sample(args);
     positions_.copy_(positions_ + 1);
   }

@@ -80,9 +80,9 @@ TEST_F(Contract, ADecoderLayerAllocatesOnlyItsResults) {
                                  .key_lengths = per_token,
                                  .block_table = empty({5, 2}, DType::i32).transpose(0, 1)};
   const auto traffic = traffic_of([&] {
-    const Tensor qkv = fused_linear(x, {&weight, 1}, {.norm = &norm}).view({2, 3, 2, 8});
-    const Tensor q = rotate_and_cache(qkv.select(1, 0), qkv.select(1, 1), qkv.select(1, 2),
-                                      per_token, rotation, cache);
+    const Tensor qkv = fast::linear(x, {&weight, 1}, {.norm = &norm}).view({2, 3, 2, 8});
+    const Tensor q = fast::rotate_and_cache(qkv.select(1, 0), qkv.select(1, 1), qkv.select(1, 2),
+                                            per_token, rotation, cache);
     attention(q, cache.keys, cache.values, options);
   });
   EXPECT_THAT(traffic.allocations, ElementsAre(2 * 48 * 2, 2 * 16 * 2, 2 * 16 * 2));

@@ -7,8 +7,9 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "ops/activation.h"
 #include "ops/cases.h"
-#include "ops/experts.h"
+#include "ops/composed.h"
 #include "ops/reference.h"
 
 namespace wick::test {
@@ -21,7 +22,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 struct Sizes {
   std::int64_t experts, active, width, hidden;
   bool renormalize = true;
-  UnaryOp activation = UnaryOp::silu;
+  Activation activation = Activation::silu;
 };
 
 struct LayerDTypes {
@@ -89,7 +90,8 @@ class Layer {
         gate_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.gate),
         up_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.up),
         down_(trials.random(), {sizes.experts, sizes.width, sizes.hidden}, dtypes.down),
-        packed_(mixture([&](const Tensor& weight) { return pack(weight, trials.device()); })) {}
+        packed_(
+            mixture([&](const Tensor& weight) { return fast::pack(weight, trials.device()); })) {}
 
   void sweep() {
     for (const std::int64_t tokens : {0, 1, 2, 5, 40, 300}) {
@@ -168,7 +170,7 @@ class Layer {
         const std::vector<double> gate = gate_.times(expert, row(in.x));
         double squares = 0;
         for (std::size_t i = 0; i < hidden.size(); ++i) {
-          hidden[i] *= reference::unary(sizes_.activation, gate[i]).value;
+          hidden[i] *= reference::unary(*as_unary_op(sizes_.activation), gate[i]).value;
           squares += hidden[i] * hidden[i];
         }
         // Errors in the gate do not shrink with an activation that happens to be small.
@@ -185,7 +187,7 @@ class Layer {
   }
 
   Tensor run(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous,
-             decltype(mix_experts)* op = mix_experts) const {
+             decltype(fast::mix_experts)* op = fast::mix_experts) const {
     return op(trials_.place("x", in.x, layout), trials_.place("logits", in.logits, layout), mixture,
               trials_.place("residual", in.residual, layout));
   }
@@ -214,7 +216,7 @@ class Layer {
     const Tensor logits = trials_.place("logits", in.logits);
     const Tensor residual = trials_.place("residual", in.residual);
     const Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
-    const auto step = [&] { out.copy_(mix_experts(x, logits, packed_, residual)); };
+    const auto step = [&] { out.copy_(fast::mix_experts(x, logits, packed_, residual)); };
     if (!trials_.checks_values()) return step();
     const std::function<void()> replay = Backend::of(x).capture(step);
     for (int round = 0; round < 2; ++round) {
@@ -241,7 +243,7 @@ Suite suite(const Sizes& sizes, const LayerDTypes& dtypes) {
 }  // namespace
 
 std::vector<Suite> experts_suites() {
-  constexpr Sizes kOdd{5, 3, 37, 51, false, UnaryOp::gelu_tanh};
+  constexpr Sizes kOdd{5, 3, 37, 51, false, Activation::gelu_tanh};
   std::vector<Suite> suites;
   for (const DType dtype : {f32, f16, bf16}) {
     for (const Sizes& sizes :

@@ -4,7 +4,6 @@
 
 #include "nn/heads.h"
 #include "ops/composed.h"
-#include "ops/experts.h"
 #include "ops/promotion.h"
 #include "wick/losses.h"
 #include "wick/random.h"
@@ -26,9 +25,12 @@ Tensor spread(const Tensor& x) { return x / 8 + hops(x, x.size(-1), 7, x.size(-1
 
 Tensor gated_layer(In x) {
   const Norm norm{x[1], {}, 1e-3F};
-  return fused_linear(
-      x[0], std::array{x[2] / 4, x[3] / 4},
-      {.norm = &norm, .bias = x[4], .activation = UnaryOp::silu, .gated = true, .residual = &x[5]});
+  return fast::linear(x[0], std::array{x[2] / 4, x[3] / 4},
+                      {.norm = &norm,
+                       .bias = x[4],
+                       .activation = Activation::silu,
+                       .gated = true,
+                       .residual = x[5]});
 }
 
 Tensor rotated_heads(In x, bool fused) {
@@ -39,8 +41,8 @@ Tensor rotated_heads(In x, bool fused) {
   if (fused) {
     heads = heads.rotated(positions, rotation, &norms);
   } else {
-    heads.q = composed::rotate(normalize(heads.q, norms.q), positions, rotation);
-    heads.k = composed::rotate(normalize(heads.k, norms.k), positions, rotation);
+    heads.q = composed::rotate(fast::normalize(heads.q, norms.q), positions, rotation);
+    heads.k = composed::rotate(fast::normalize(heads.k, norms.k), positions, rotation);
   }
   return cat({heads.q, heads.k, heads.v}, 1);
 }
@@ -52,10 +54,11 @@ Tensor two_experts(In inputs, bool fused) {
   for (std::uint64_t seed = x.size(); seed < 5; ++seed) {
     x.push_back(round(randn({3, 11, 11}, seed) * 8).to(x[0].dtype()).to(x[0].device()) / 8);
   }
-  for (int i = 2; i < 5; ++i) x[i] = are_frozen && fused ? pack(x[i] / 4, x[0].device()) : x[i] / 4;
+  for (int i = 2; i < 5; ++i)
+    x[i] = are_frozen && fused ? fast::pack(x[i] / 4, x[0].device()) : x[i] / 4;
   const Tensor logits = spread(x[1]);
   if (fused) {
-    return mix_experts(x[0], logits.to(DType::f32), {x[2], x[3], x[4], 2}, x[0]);
+    return fast::mix_experts(x[0], logits.to(DType::f32), {x[2], x[3], x[4], 2}, x[0]);
   }
   const auto [top, chosen] = topk(logits, 2);
   const Tensor shares = scatter(zeros_like(logits), 1, chosen, softmax(top, 1));

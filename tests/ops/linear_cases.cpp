@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "ops/activation.h"
 #include "ops/cases.h"
 #include "ops/composed.h"
 
@@ -19,11 +20,11 @@ constexpr std::array kFeatures = {
     kResidual,
     kLogits,
     kBiasedParts,
-    LinearFeatures{.name = "relu_2_parts", .parts = 2, .activation = UnaryOp::relu},
+    LinearFeatures{.name = "relu_2_parts", .parts = 2, .activation = Activation::relu},
     LinearFeatures{.name = "layer_norm_bias_gelu",
                    .norm = NormKind::layer,
                    .bias = true,
-                   .activation = UnaryOp::gelu},
+                   .activation = Activation::gelu},
     LinearFeatures{.name = "gated_without_activation", .parts = 2, .gated = true},
     LinearFeatures{.name = "bias_residual_f32_output",
                    .parts = 2,
@@ -149,8 +150,8 @@ void model_layers(Trials& trials, Precision precision) {
 /// An encoder's batches, for which Hopper has a kernel that activates as it multiplies. One has
 /// several tiles for each block, and one more depth than its stages hold. No size is a whole tile.
 void activated_layers(Trials& trials, Precision precision) {
-  constexpr LinearFeatures kGelu{.name = "bias_gelu", .bias = true, .activation = UnaryOp::gelu};
-  constexpr LinearFeatures kRelu{.name = "relu", .activation = UnaryOp::relu};
+  constexpr LinearFeatures kGelu{.name = "bias_gelu", .bias = true, .activation = Activation::gelu};
+  constexpr LinearFeatures kRelu{.name = "relu", .activation = Activation::relu};
   const std::int64_t divisor = trials.small() || trials.device().is_cpu() ? 16 : 1;
   attempt_case(trials, {kGelu, precision, 70001 / divisor, {16, 24}});
   attempt_case(trials, {kGelu, precision, 1100 / divisor, {392, 408}});
@@ -211,14 +212,14 @@ void check_linear(Trials& trials, Array& x, std::span<const Tensor> weights,
                               .bias = place_optional("bias", layer.bias),
                               .activation = layer.activation,
                               .gated = layer.gated,
-                              .residual = layer.residual ? &residual : nullptr,
+                              .residual = residual,
                               .f32_output = layer.f32_output};
-  const Tensor result = fused_linear(input, weights, options);
+  const Tensor result = fast::linear(input, weights, options);
   if (!trials.checks_values()) return;
   const Expected expected = reference::linear(x, layer);
   trials.expect("result", result, expected);
   if (trials.checks_composed()) {
-    trials.expect("composed result", composed::fused_linear(input, weights, options), expected);
+    trials.expect("composed result", composed::linear(input, weights, options), expected);
   }
 }
 

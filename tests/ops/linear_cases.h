@@ -5,7 +5,7 @@
 #include "ops/fused.h"
 #include "ops/reference.h"
 
-// What the cases of `fused_linear` share, whatever their weights are.
+// What the cases of `fast::linear` share, whatever their weights are.
 namespace wick::test {
 
 enum class NormKind : std::uint8_t { none, rms, layer };
@@ -15,7 +15,7 @@ struct LinearFeatures {
   int parts = 1;
   NormKind norm = NormKind::none;
   bool bias = false;
-  std::optional<UnaryOp> activation;
+  Activation activation = Activation::none;
   bool gated = false;
   bool residual = false;
   bool f32_output = false;
@@ -27,7 +27,7 @@ inline constexpr LinearFeatures kProjection = {
 inline constexpr LinearFeatures kGate = {.name = "rms_norm_gated_silu",
                                          .parts = 2,
                                          .norm = NormKind::rms,
-                                         .activation = UnaryOp::silu,
+                                         .activation = Activation::silu,
                                          .gated = true};
 inline constexpr LinearFeatures kResidual = {.name = "residual", .residual = true};
 inline constexpr LinearFeatures kLogits = {
@@ -37,7 +37,7 @@ inline constexpr LinearFeatures kEverything = {.name = "layer_norm_bias_gated_ge
                                                .parts = 2,
                                                .norm = NormKind::layer,
                                                .bias = true,
-                                               .activation = UnaryOp::gelu_tanh,
+                                               .activation = Activation::gelu_tanh,
                                                .gated = true,
                                                .residual = true};
 
@@ -55,7 +55,7 @@ struct LinearPlacement {
   Layout parameters = Layout::contiguous;
 };
 
-/// Places all but the weights, and holds `fused_linear` to the reference.
+/// Places all but the weights, and holds `fast::linear` to the reference.
 void check_linear(Trials& trials, Array& x, std::span<const Tensor> weights,
                   reference::Linear& layer, const LinearPlacement& placement);
 

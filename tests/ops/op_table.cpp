@@ -143,7 +143,7 @@ OpCase embedding_row(DType dtype) {
       calls_of({{{11, 64}, {7}}, {{5, 33}, {1}}, {{5, 3}, {0}}, {{100, 576}, {130}}});
   return {fmt::format("embedding_as_{}", dtype), floats(),
           with_values(calls, 1, Values::indices, i32),
-          [=](Inputs x, int) { return embedding(x[0], x[1], dtype); },
+          [=](Inputs x, int) { return fast::embedding(x[0], x[1], dtype); },
           [=](Arrays x, int) {
             Expected expected = reference::index_select(x[0], 0, x[1]);
             expected.dtype = dtype;

@@ -27,7 +27,7 @@ struct QuantizedCase {
   std::int64_t rows;
   /// Inputs that lose nothing in 8 bits, and so allow a far tighter bound.
   bool exact_inputs = false;
-  /// Without it, `fused_linear` packs the weights itself.
+  /// Without it, `fast::linear` packs the weights itself.
   bool packed = true;
   Layout x_layout = Layout::contiguous;
   /// Among exact inputs, one in two tokens of every three.
@@ -67,7 +67,7 @@ void run_case(Trials& trials, const QuantizedCase& c) {
   Array sizes{{0, c.depth}};
   for (const std::int64_t rows : part_rows(c.features, c.rows)) {
     const QuantizedWeights part = draw_blocks(random, {rows, c.depth}, c.dtypes[weights.size()]);
-    weights.push_back(c.packed ? pack(part.stored, trials.device())
+    weights.push_back(c.packed ? fast::pack(part.stored, trials.device())
                                : part.stored.to(trials.device()));
     append_rows(values, part.values);
     append_rows(sizes, part.sizes);
@@ -184,7 +184,7 @@ void look_up(Trials& trials, DType stored, DType dtype, DType index) {
   ids.values.push_back(ids.values.front());
 
   const Tensor result =
-      embedding(pack(table.stored, trials.device()), trials.place("ids", ids), dtype);
+      fast::embedding(fast::pack(table.stored, trials.device()), trials.place("ids", ids), dtype);
   if (!trials.checks_values()) return;
   Expected expected = reference::index_select(table.values, 0, ids);
   const Expected sizes = reference::index_select(table.sizes, 0, ids);

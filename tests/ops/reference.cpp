@@ -8,6 +8,8 @@
 #include "core/layout.h"
 #include "core/noise.h"
 
+#include "ops/activation.h"
+
 namespace wick::test::reference {
 namespace {
 
@@ -324,7 +326,7 @@ Expected linear(const Array& x, const Linear& layer) {
     const auto row = std::span(input.elements).subspan(token * tokens.length, tokens.length);
     for (std::int64_t column = 0; column < columns; ++column) {
       Bounded y = projection(row, x.dtype, layer, column, stage);
-      if (layer.activation) y = activated(*layer.activation, rounded(stage, y));
+      if (const auto op = as_unary_op(layer.activation)) y = activated(*op, rounded(stage, y));
       if (layer.gated) {
         const Bounded up = projection(row, x.dtype, layer, columns + column, stage);
         y = rounded(DType::f32, product(rounded(stage, y), rounded(stage, up)));

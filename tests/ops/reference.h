@@ -58,7 +58,7 @@ struct Linear {
   Array weight;
   std::optional<Array> bias;
   std::optional<Norm> norm;
-  std::optional<UnaryOp> activation;
+  Activation activation = Activation::none;
   bool gated = false;
   std::optional<Array> residual;
   bool f32_output = false;

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/cuda/cuda.h"
 #include "core/backend.h"
-#include "cuda/cuda.h"
 #include "wick/error.h"
 
 namespace wick::test {

@@ -142,7 +142,7 @@ void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t toke
                 .eps = static_cast<float>(norm.eps)};
   };
   const HeadNorms norms{placed(q_norm), placed(k_norm)};
-  const auto run = [&](const std::string& label, decltype(rotate_and_cache)* op) {
+  const auto run = [&](const std::string& label, decltype(fast::rotate_and_cache)* op) {
     const CacheWrite cache{place(keys, Layout::contiguous, trials.device()),
                            place(values, Layout::contiguous, trials.device()),
                            place(rows, layout, trials.device())};
@@ -153,10 +153,10 @@ void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t toke
     trials.expect(label + "key cache", cache.keys, stored(keys, expected(k, k_norm), rows));
     trials.expect(label + "value cache", cache.values, stored(values, exactly(v), rows));
   };
-  run("", rotate_and_cache);
+  run("", fast::rotate_and_cache);
   if (trials.checks_composed()) run("composed ", composed::rotate_and_cache);
 
-  const Tensor alone = rotate(inputs[1], inputs[3], rotation);
+  const Tensor alone = fast::rotate(inputs[1], inputs[3], rotation);
   if (trials.checks_values())
     trials.expect("rotate(k)", alone, rotated(exactly(k), positions, frequencies, heads.magnitude));
 }
@@ -295,8 +295,8 @@ void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
   options.key_lengths = dense(history.lengths);
   options.block_table = dense(history.table);
   trials.device().synchronize();
-  const Tensor result = decode_attention(inputs[0], inputs[1], inputs[2], inputs[3], rotation,
-                                         cache, heads.normalized ? &norms : nullptr, options);
+  const Tensor result = fast::decode_attention(inputs[0], inputs[1], inputs[2], inputs[3], rotation,
+                                               cache, heads.normalized ? &norms : nullptr, options);
   if (!trials.checks_values()) return;
 
   const auto turned = [&](const Array& x, const reference::Norm& norm) {

@@ -117,7 +117,7 @@ TEST_P(Semantics, RoundingToHalvesGoesToEven) {
 
 TEST_P(Semantics, AnIndexOutOfRangeIsAnErrorByTheNextRead) {
   const Tensor x = ones({3, 32}, f32, device());
-  const Tensor packed = pack(ones({3, 32}).to(DType::q8_0), device());
+  const Tensor packed = fast::pack(ones({3, 32}).to(DType::q8_0), device());
   for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{3}, std::int64_t{1} << 32}) {
     const Tensor index = vector<std::int64_t>({0, bad});
     const Tensor places = index.view({2, 1});
@@ -134,8 +134,8 @@ TEST_P(Semantics, AnIndexOutOfRangeIsAnErrorByTheNextRead) {
 }
 
 TEST_P(Semantics, EmbeddingKeepsTheShapeOfItsIds) {
-  const Tensor rows = embedding(arange(6, f16, device()).view({3, 2}),
-                                vector<std::int64_t>({2, 0}).view({2, 1}), f32);
+  const Tensor rows = fast::embedding(arange(6, f16, device()).view({3, 2}),
+                                      vector<std::int64_t>({2, 0}).view({2, 1}), f32);
   EXPECT_EQ(rows.shape(), (Shape{2, 1, 2}));
   EXPECT_THAT(rows.to_vector<float>(), ElementsAre(4, 5, 0, 1));
 }

@@ -1,6 +1,6 @@
 #include "support/devices.h"
 
-#include "cuda/cuda.h"
+#include "backends/cuda/cuda.h"
 
 namespace wick::test {
 

@@ -5,8 +5,8 @@
 
 #include "binding.h"
 #include "core/fail.h"
-#include "engine/embedding/outputs.h"
-#include "engine/embedding/pooling.h"
+#include "tasks/embed/outputs.h"
+#include "tasks/embed/pooling.h"
 
 namespace wick::python {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "binding.h"
 #include "core/fail.h"
-#include "engine/image/image_recipe.h"
 #include "ops/arguments.h"
+#include "tasks/image/image_recipe.h"
 #include "wick/transcriber.h"
 
 namespace wick::python {

@@ -1,11 +1,11 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 
+#include "backends/cuda/streams.h"
 #include "binding.h"
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "cuda/streams.h"
 
 // On a GPU, wick and other libraries hand out freed memory at once, each trusting its own stream's
 // order. So streams are ordered twice: when memory is shared, and when it is given back.

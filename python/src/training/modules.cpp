@@ -2,9 +2,9 @@
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"
-#include "training/initial_values.h"
-#include "training/recurrent.h"
-#include "training/state_loading.h"
+#include "nn/initial_values.h"
+#include "nn/recurrent.h"
+#include "nn/state_loading.h"
 
 // What wick/nn shares with the modules of C++.
 namespace wick::python {

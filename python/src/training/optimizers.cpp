@@ -3,8 +3,8 @@
 #include <nanobind/stl/pair.h>
 
 #include "binding.h"
-#include "training/checkpoint.h"
-#include "training/optimizer.h"
+#include "optim/checkpoint.h"
+#include "optim/optimizer.h"
 
 // What wick/optim.py and wick/_checkpoints.py are made of.
 namespace wick::python {

@@ -7,7 +7,7 @@ constexpr std::int64_t kColours = 3;
 
 }  // namespace
 
-AutoencoderConfig AutoencoderConfig::read(const ConfigReader& json) {
+AutoencoderConfig AutoencoderConfig::read(const wick::Config& json) {
   if (const std::string type = json.text("_class_name", "AutoencoderKL"); type != "AutoencoderKL") {
     json.unsupported("_class_name", type, "AutoencoderKL");
   }

@@ -9,7 +9,7 @@
 namespace wick::diffusion {
 
 struct AutoencoderConfig {
-  static AutoencoderConfig read(const ConfigReader& json);
+  static AutoencoderConfig read(const wick::Config& json);
 
   /// How many pixels a latent stands for, in each direction.
   std::int64_t scale() const { return std::int64_t{1} << (levels.size() - 1); }

@@ -22,7 +22,7 @@ Linear load_gate_first(const Weights& weights, std::int64_t inputs, std::int64_t
 
 }  // namespace
 
-std::vector<std::int64_t> read_levels(const ConfigReader& json, std::int64_t groups) {
+std::vector<std::int64_t> read_levels(const wick::Config& json, std::int64_t groups) {
   constexpr std::size_t kMaxLevels = 8;
   constexpr std::string_view kKey = "block_out_channels";
   std::vector<std::int64_t> levels = json.integers(kKey, kSizes);

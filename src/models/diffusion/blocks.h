@@ -5,16 +5,16 @@
 #include <vector>
 
 #include "models/basic_layers.h"
-#include "models/config_reader.h"
+#include "wick/config.h"
 
 // What the UNet and the autoencoder are made of. Images are [batch, height, width, channels].
 namespace wick::diffusion {
 
-inline constexpr ConfigReader::Range<std::int64_t> kSizes{1, 1 << 20};
-inline constexpr ConfigReader::Range<std::int64_t> kDepths{1, 128};
+inline constexpr wick::Config::Range<std::int64_t> kSizes{1, 1 << 20};
+inline constexpr wick::Config::Range<std::int64_t> kDepths{1, 128};
 
 /// The channels at each level, the finest first, which all divide into `groups`.
-std::vector<std::int64_t> read_levels(const ConfigReader& json, std::int64_t groups);
+std::vector<std::int64_t> read_levels(const wick::Config& json, std::int64_t groups);
 
 class ResidualBlock {
  public:

@@ -12,7 +12,7 @@ Weights text_model(const Weights& weights) {
 
 }  // namespace
 
-ClipConfig ClipConfig::read(const ConfigReader& json) {
+ClipConfig ClipConfig::read(const Config& json) {
   const std::string activation = json.text("hidden_act", "quick_gelu");
   if (activation != "quick_gelu" && activation != "gelu") {
     json.unsupported("hidden_act", activation, "quick_gelu or gelu");

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "models/basic_layers.h"
-#include "models/config_reader.h"
+#include "wick/config.h"
 
 namespace wick::diffusion {
 
 struct ClipConfig {
-  static ClipConfig read(const ConfigReader& json);
+  static ClipConfig read(const Config& json);
 
   std::int64_t vocabulary, positions, width, hidden, heads, layers;
   /// Of the pooled vector.

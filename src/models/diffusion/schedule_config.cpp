@@ -57,7 +57,7 @@ std::optional<ImageScheduler> scheduler_of(std::string_view class_name) {
 }
 
 /// The first of the choices is the default.
-std::string read_choice(const ConfigReader& json, std::string_view key,
+std::string read_choice(const Config& json, std::string_view key,
                         std::initializer_list<std::string_view> choices) {
   std::string value = json.text(key, *choices.begin());
   if (std::ranges::count(choices, value) == 0)
@@ -65,7 +65,7 @@ std::string read_choice(const ConfigReader& json, std::string_view key,
   return value;
 }
 
-std::vector<double> read_sigmas(const ConfigReader& json, bool is_distilled) {
+std::vector<double> read_sigmas(const Config& json, bool is_distilled) {
   if (json.has("trained_betas")) json.refuse("trained_betas", "is not supported");
   const std::string kind = json.text("beta_schedule", is_distilled ? "scaled_linear" : "linear");
   if (kind != "linear" && kind != "scaled_linear") {
@@ -88,7 +88,7 @@ std::vector<double> read_sigmas(const ConfigReader& json, bool is_distilled) {
   return sigmas;
 }
 
-std::optional<ScheduleConfig::Spacing> read_spacing(const ConfigReader& json) {
+std::optional<ScheduleConfig::Spacing> read_spacing(const Config& json) {
   using enum ScheduleConfig::Spacing;
   constexpr std::string_view kKey = "timestep_spacing";
   if (!json.has(kKey)) return std::nullopt;
@@ -96,7 +96,7 @@ std::optional<ScheduleConfig::Spacing> read_spacing(const ConfigReader& json) {
   return name == "linspace" ? linspace : name == "leading" ? leading : trailing;
 }
 
-void read_solver_keys(const ConfigReader& json, ScheduleConfig& config) {
+void read_solver_keys(const Config& json, ScheduleConfig& config) {
   const auto sigma = [&](std::string_view key) {
     return json.has(key) ? std::optional(json.number(key, {1e-6, 1e6})) : std::nullopt;
   };
@@ -112,7 +112,7 @@ void read_solver_keys(const ConfigReader& json, ScheduleConfig& config) {
 }
 
 void check_dpm_solver(const ScheduleConfig& config) {
-  const ConfigReader& json = config.json;
+  const Config& json = config.json;
   // diffusers takes the values that DEIS and UniPC leave behind for the first of each list.
   read_choice(json, "algorithm_type", {"dpmsolver++", "sde-dpmsolver++", "deis"});
   read_choice(json, "solver_type", {"midpoint", "logrho", "bh1", "bh2"});
@@ -130,8 +130,7 @@ void check_dpm_solver(const ScheduleConfig& config) {
 
 }  // namespace
 
-ScheduleConfig ScheduleConfig::read(const ConfigReader& json, std::string_view usual_class,
-                                    bool is_xl) {
+ScheduleConfig ScheduleConfig::read(const Config& json, std::string_view usual_class, bool is_xl) {
   const std::string name = json.text("_class_name", usual_class);
   const std::optional<ImageScheduler> own = scheduler_of(name);
   if (!own && std::ranges::count(kReplaceableClasses, name) == 0) {

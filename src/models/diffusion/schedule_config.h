@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "models/config_reader.h"
+#include "wick/config.h"
 #include "wick/image_generator.h"
 
 namespace wick {
@@ -31,13 +31,13 @@ struct ScheduleConfig {
 
   /// `usual_class` stands for one that the file does not name. The pipeline of Stable Diffusion 1
   /// and 2 overrules two keys, and that of XL does not.
-  static ScheduleConfig read(const ConfigReader& json, std::string_view usual_class, bool is_xl);
+  static ScheduleConfig read(const Config& json, std::string_view usual_class, bool is_xl);
 
   /// The one that is asked for, or else the model's own. Refuses by name a class, or a setting of
   /// that scheduler, which is not supported.
   ImageScheduler choose(std::optional<ImageScheduler> asked) const;
 
-  ConfigReader json;
+  Config json;
   /// diffusers' name for the model's own scheduler.
   std::string class_name;
   /// σ at each timestep of training.

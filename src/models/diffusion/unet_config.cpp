@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view kNotStableDiffusion =
     "has a value that Stable Diffusion 1, 2 and XL do not use; choose one of those";
 
-void refuse_variants(const ConfigReader& json) {
+void refuse_variants(const Config& json) {
   for (const char* key :
        {"class_embed_type", "num_class_embeds", "time_cond_proj_dim", "time_embedding_dim",
         "time_embedding_act_fn", "timestep_post_act", "encoder_hid_dim", "cross_attention_norm",
@@ -38,7 +38,7 @@ void refuse_variants(const ConfigReader& json) {
 }
 
 /// One number stands for all levels.
-std::vector<std::int64_t> for_each_level(const ConfigReader& json, std::string_view key,
+std::vector<std::int64_t> for_each_level(const Config& json, std::string_view key,
                                          std::size_t levels, std::int64_t fallback) {
   std::vector<std::int64_t> values = json.integers(key, kDepths);
   if (values.size() <= 1) values.assign(levels, values.empty() ? fallback : values.front());
@@ -47,7 +47,7 @@ std::vector<std::int64_t> for_each_level(const ConfigReader& json, std::string_v
 }
 
 /// Which of the blocks in a list attend. `plain` names those that do not.
-std::vector<bool> read_attending(const ConfigReader& json, std::string_view key, std::size_t levels,
+std::vector<bool> read_attending(const Config& json, std::string_view key, std::size_t levels,
                                  const std::string& plain) {
   const std::string attending = "CrossAttn" + plain;
   std::vector<bool> attends;
@@ -63,7 +63,7 @@ std::vector<bool> read_attending(const ConfigReader& json, std::string_view key,
 
 }  // namespace
 
-UnetConfig UnetConfig::read(const ConfigReader& json) {
+UnetConfig UnetConfig::read(const Config& json) {
   constexpr std::int64_t kSizeNumbers = 6;
   refuse_variants(json);
   UnetConfig config{

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "models/basic_layers.h"
-#include "models/config_reader.h"
+#include "wick/config.h"
 
 namespace wick::diffusion {
 
@@ -15,7 +15,7 @@ struct UnetConfig {
     bool attends_down, attends_up;
   };
 
-  static UnetConfig read(const ConfigReader& json);
+  static UnetConfig read(const wick::Config& json);
 
   std::int64_t time_width() const { return 4 * levels.front().channels; }
 

@@ -31,7 +31,7 @@ Tensor Encoder::embed(const Batch& batch, const Tensor& segments) const {
   Tensor x = tokens_.forward(batch.ids);
   if (segments_) x = x + segments_->forward(segments);
   if (positions_) x = x + positions_->forward(batch.positions);
-  return normalize(x, embedding_norm_);
+  return fast::normalize(x, embedding_norm_);
 }
 
 Tensor Encoder::forward(const Batch& batch, const Tensor& segments) const {
@@ -40,7 +40,7 @@ Tensor Encoder::forward(const Batch& batch, const Tensor& segments) const {
   for (const EncoderLayer& layer : layers_) {
     x = layer.forward(x, batch, {layer.has_window() ? window_rotation_ : rotation_, bias});
   }
-  return final_norm_ ? normalize(x, *final_norm_) : x;
+  return final_norm_ ? fast::normalize(x, *final_norm_) : x;
 }
 
 }  // namespace wick

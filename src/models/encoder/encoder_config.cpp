@@ -18,7 +18,7 @@ constexpr Integers kSegments{0, 1024};
 constexpr std::int64_t kMpnetBuckets = 32;
 
 /// The keys that all families have. Of two spellings, the second is DistilBERT's or ModernBERT's.
-void read_shared_keys(const ConfigReader& json, EncoderConfig& config) {
+void read_shared_keys(const Config& json, EncoderConfig& config) {
   const auto size = [&](std::initializer_list<std::string_view> keys, Integers range,
                         std::int64_t usual) {
     return json.integer(json.spelling(keys), range, usual);
@@ -48,7 +48,7 @@ void read_shared_keys(const ConfigReader& json, EncoderConfig& config) {
 
 // BERT and those that differ from it in a few keys.
 
-void read_bert_keys(const ConfigReader& json, EncoderConfig& config) {
+void read_bert_keys(const Config& json, EncoderConfig& config) {
   read_shared_keys(json, config);
   if (const std::string kind = json.text("position_embedding_type", "absolute");
       kind != "absolute") {
@@ -60,29 +60,29 @@ void read_bert_keys(const ConfigReader& json, EncoderConfig& config) {
   }
 }
 
-EncoderConfig read_bert(const ConfigReader& json) {
+EncoderConfig read_bert(const Config& json) {
   EncoderConfig config;
   read_bert_keys(json, config);
   config.masked_lm.activation = config.activation;
   return config;
 }
 
-EncoderConfig read_roberta(const ConfigReader& json) {
+EncoderConfig read_roberta(const Config& json) {
   EncoderConfig config{.padding_id = json.integer("pad_token_id", {0, kVocabulary.max}, 1)};
   if (json.text("model_type", "") == "roberta") config.vocabulary = 50265;
   read_bert_keys(json, config);
   return config;
 }
 
-EncoderConfig read_distilbert(const ConfigReader& json) {
-  EncoderConfig config{.segments = 0, .classifier = {.activation = UnaryOp::relu}};
+EncoderConfig read_distilbert(const Config& json) {
+  EncoderConfig config{.segments = 0, .classifier = {.activation = Activation::relu}};
   config.reaches.resize(6);
   read_bert_keys(json, config);
   config.masked_lm.activation = config.activation;
   return config;
 }
 
-EncoderConfig read_mpnet(const ConfigReader& json) {
+EncoderConfig read_mpnet(const Config& json) {
   EncoderConfig config{.vocabulary = 30527,
                        .padding_id = 1,
                        .segments = 0,
@@ -94,10 +94,10 @@ EncoderConfig read_mpnet(const ConfigReader& json) {
 
 // ModernBERT.
 
-Rope read_modern_rope(const ConfigReader& json, std::string_view layer_type,
+Rope read_modern_rope(const Config& json, std::string_view layer_type,
                       std::string_view old_theta_key, double usual_theta) {
-  const ConfigReader parameters = json.object("rope_parameters").object(layer_type);
-  for (const ConfigReader& scaling : {parameters, json.object("rope_scaling")}) {
+  const Config parameters = json.object("rope_parameters").object(layer_type);
+  for (const Config& scaling : {parameters, json.object("rope_scaling")}) {
     const std::string_view key = scaling.spelling({"rope_type", "type"});
     if (const std::string kind = scaling.text(key, "default"); kind != "default") {
       scaling.unsupported(key, kind, "the default rope");
@@ -107,7 +107,7 @@ Rope read_modern_rope(const ConfigReader& json, std::string_view layer_type,
                                      json.number(old_theta_key, kTheta, usual_theta))};
 }
 
-void read_reaches(const ConfigReader& json, EncoderConfig& config) {
+void read_reaches(const Config& json, EncoderConfig& config) {
   const std::int64_t reach = json.integer("local_attention", kEncoderPositions, 128) / 2;
   const auto period =
       static_cast<std::size_t>(json.integer("global_attn_every_n_layers", kLayers, 3));
@@ -127,7 +127,7 @@ void read_reaches(const ConfigReader& json, EncoderConfig& config) {
   }
 }
 
-EncoderConfig read_modernbert(const ConfigReader& json) {
+EncoderConfig read_modernbert(const Config& json) {
   EncoderConfig config{.vocabulary = 50368,
                        .mlp_width = 1152,
                        .reaches = std::vector<std::int64_t>(22, -1),
@@ -149,9 +149,10 @@ EncoderConfig read_modernbert(const ConfigReader& json) {
   config.ropes = {global,
                   read_modern_rope(json, "sliding_attention", "local_rope_theta", usual_local)};
 
-  config.classifier = {.activation = read_activation(json, "classifier_activation", UnaryOp::gelu),
-                       .norm = true,
-                       .dense_bias = json.flag("classifier_bias", false)};
+  config.classifier = {
+      .activation = read_activation(json, "classifier_activation", Activation::gelu),
+      .norm = true,
+      .dense_bias = json.flag("classifier_bias", false)};
   config.masked_lm = config.classifier;
   config.masked_lm.logit_bias = json.flag("decoder_bias", true);
   const std::string pooling = json.text("classifier_pooling", "cls");
@@ -164,7 +165,7 @@ EncoderConfig read_modernbert(const ConfigReader& json) {
 
 struct EncoderFamily {
   std::string_view model_type;
-  EncoderConfig (*read)(const ConfigReader& json);
+  EncoderConfig (*read)(const Config& json);
 };
 
 constexpr std::array kEncoderFamilies = {
@@ -177,7 +178,7 @@ constexpr std::array kEncoderFamilies = {
     EncoderFamily{"modernbert", read_modernbert},
 };
 
-const EncoderFamily* find_family(const ConfigReader& json) {
+const EncoderFamily* find_family(const Config& json) {
   const auto found =
       std::ranges::find(kEncoderFamilies, json.text("model_type", ""), &EncoderFamily::model_type);
   return found == kEncoderFamilies.end() ? nullptr : &*found;
@@ -185,13 +186,13 @@ const EncoderFamily* find_family(const ConfigReader& json) {
 
 }  // namespace
 
-bool EncoderConfig::describes(const ConfigReader& json) { return find_family(json) != nullptr; }
+bool EncoderConfig::describes(const Config& json) { return find_family(json) != nullptr; }
 
 std::string EncoderConfig::model_types() {
   return listed(kEncoderFamilies, ", ", &EncoderFamily::model_type);
 }
 
-EncoderConfig EncoderConfig::read(const ConfigReader& json) {
+EncoderConfig EncoderConfig::read(const Config& json) {
   refuse_quantization(json);
   const EncoderFamily* family = find_family(json);
   if (!family) {

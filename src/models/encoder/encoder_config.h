@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/kernel_args.h"
-#include "models/config_reader.h"
 #include "nn/rope.h"
+#include "wick/config.h"
 
 namespace wick {
 
@@ -15,7 +15,8 @@ namespace wick {
 struct EncoderConfig {
   /// A projection, an activation and perhaps a norm, before the projection that gives logits.
   struct Head {
-    UnaryOp activation = UnaryOp::tanh;
+    /// Nothing stands for tanh.
+    std::optional<Activation> activation;
     bool norm = false;
     bool dense_bias = true;
     bool logit_bias = true;
@@ -26,11 +27,11 @@ struct EncoderConfig {
   };
 
   /// Whether a config.json is that of a supported family.
-  static bool describes(const ConfigReader& json);
+  static bool describes(const Config& json);
   /// The supported values of `model_type`, for messages.
   static std::string model_types();
   /// Reads a config.json, and refuses by name whatever the Encoder cannot do.
-  static EncoderConfig read(const ConfigReader& json);
+  static EncoderConfig read(const Config& json);
 
   /// The most tokens in a sequence.
   std::int64_t max_length() const { return positions - (padding_id ? *padding_id + 1 : 0); }
@@ -58,14 +59,14 @@ struct EncoderConfig {
   float norm_eps = 1e-12F;
   bool norm_bias = true;
   bool attention_bias = true;
-  UnaryOp activation = UnaryOp::gelu;
+  Activation activation = Activation::gelu;
   bool gated_mlp = false;
   bool mlp_bias = true;
 
   Head classifier;
   /// Whether the classifier reads the mean of the tokens rather than the first.
   bool classifies_mean = false;
-  Head masked_lm{.activation = UnaryOp::gelu, .norm = true};
+  Head masked_lm{.activation = Activation::gelu, .norm = true};
   bool tied_embeddings = true;
 };
 

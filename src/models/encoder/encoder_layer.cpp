@@ -48,13 +48,13 @@ Tensor EncoderLayer::attend(const Tensor& qkv, const Batch& batch,
 Tensor EncoderLayer::forward(const Tensor& x, const Batch& batch,
                              const Positioning& positioning) const {
   if (pre_norm_) {
-    const Tensor qkv = qkv_.forward(attention_norm_ ? normalize(x, *attention_norm_) : x);
-    const Tensor h = out_.forward(attend(qkv, batch, positioning), {.residual = &x});
-    return down_.forward(up_.forward(normalize(h, mlp_norm_), activation_), {.residual = &h});
+    const Tensor qkv = qkv_.forward(attention_norm_ ? fast::normalize(x, *attention_norm_) : x);
+    const Tensor h = out_.forward(attend(qkv, batch, positioning), {.residual = x});
+    return down_.forward(up_.forward(fast::normalize(h, mlp_norm_), activation_), {.residual = h});
   }
   const Tensor attended = attend(qkv_.forward(x), batch, positioning);
-  const Tensor h = normalize(out_.forward(attended, {.residual = &x}), *attention_norm_);
-  return normalize(down_.forward(up_.forward(h, activation_), {.residual = &h}), mlp_norm_);
+  const Tensor h = fast::normalize(out_.forward(attended, {.residual = x}), *attention_norm_);
+  return fast::normalize(down_.forward(up_.forward(h, activation_), {.residual = h}), mlp_norm_);
 }
 
 }  // namespace wick

@@ -32,10 +32,9 @@ PredictionHead PredictionHead::masked_lm(const EncoderConfig& config, const Weig
 
 Tensor PredictionHead::forward(const Tensor& x) const {
   // No linear kernel ends in tanh.
-  const Tensor hidden = activation_ == UnaryOp::tanh
-                            ? tanh(dense_.forward(x))
-                            : dense_.forward(x, {.activation = activation_});
-  return fused_linear(hidden, {&matrix_, 1},
+  const Tensor hidden =
+      !activation_ ? tanh(dense_.forward(x)) : dense_.forward(x, {.activation = *activation_});
+  return fast::linear(hidden, {&matrix_, 1},
                       {.norm = norm_ ? &*norm_ : nullptr, .bias = bias_, .f32_output = true});
 }
 

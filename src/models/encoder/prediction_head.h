@@ -22,7 +22,7 @@ class PredictionHead {
                  const Weights& transform, const Weights& projection, Tensor matrix);
 
   Linear dense_;
-  UnaryOp activation_;
+  std::optional<Activation> activation_;
   std::optional<Norm> norm_;
   Tensor matrix_;
   Tensor bias_;

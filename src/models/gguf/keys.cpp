@@ -12,7 +12,7 @@ std::string KeyReader::operator[](std::string_view name) const {
 }
 
 template <typename T>
-T KeyReader::checked(std::string_view name, std::optional<T> value, ConfigReader::Range<T> range,
+T KeyReader::checked(std::string_view name, std::optional<T> value, Config::Range<T> range,
                      std::optional<T> fallback) const {
   if (!value) value = fallback;
   if (!value) metadata_.fail_missing((*this)[name]);

@@ -32,7 +32,7 @@ class KeyReader {
 
  private:
   template <typename T>
-  T checked(std::string_view name, std::optional<T> value, ConfigReader::Range<T> range,
+  T checked(std::string_view name, std::optional<T> value, Config::Range<T> range,
             std::optional<T> fallback) const;
 
   const Metadata& metadata_;

@@ -4,8 +4,8 @@
 
 namespace wick::whisper {
 
-Config Config::read(const ConfigReader& json) {
-  constexpr ConfigReader::Range<std::int64_t> kSizes{1, 1 << 20};
+Config Config::read(const wick::Config& json) {
+  constexpr wick::Config::Range<std::int64_t> kSizes{1, 1 << 20};
   if (!describes(json))
     json.unsupported("model_type", json.text("model_type", ""), "the type whisper");
   if (const std::string name = json.text("activation_function", "gelu"); name != "gelu") {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "models/config_reader.h"
+#include "wick/config.h"
 
 namespace wick::whisper {
 
@@ -19,10 +19,10 @@ struct Config {
     std::int64_t layers, heads, hidden;
   };
 
-  static bool describes(const ConfigReader& json) {
+  static bool describes(const wick::Config& json) {
     return json.text("model_type", "") == "whisper";
   }
-  static Config read(const ConfigReader& json);
+  static Config read(const wick::Config& json);
 
   std::int64_t mel_bins, width, vocabulary;
   /// The most tokens in a window's prompt and text together.

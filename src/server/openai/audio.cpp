@@ -4,12 +4,12 @@
 #include <charconv>
 
 #include "core/fail.h"
-#include "engine/speech/transcript_formats.h"
 #include "io/ascii.h"
 #include "server/http/multipart.h"
 #include "server/openai/routes.h"
 #include "server/openai/wire.h"
 #include "server/workers.h"
+#include "tasks/transcribe/transcript_formats.h"
 
 namespace wick::server::openai {
 namespace {

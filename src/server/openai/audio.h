@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "engine/speech/speech_model.h"
 #include "server/route.h"
+#include "tasks/transcribe/speech_model.h"
 
 namespace wick::server::openai {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "engine/generation_service.h"
 #include "server/openai/logprobs.h"
 #include "server/openai/reply_parser.h"
+#include "tasks/generate/generation_service.h"
 
 namespace wick::server::openai {
 

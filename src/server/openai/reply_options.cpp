@@ -30,7 +30,7 @@ Sampling default_sampling(Body& body, const RequestRules& rules) {
 }
 
 Sampling read_sampling(Body& body, const Sampling& defaults) {
-  const auto number = [&](std::string_view key, float unset, ConfigReader::Range<double> range) {
+  const auto number = [&](std::string_view key, float unset, Config::Range<double> range) {
     return body.take(key).number_or(unset, range.min, range.max);
   };
   const std::int64_t top_k = body.take("top_k").integer_or(defaults.top_k, -1, INT32_MAX);

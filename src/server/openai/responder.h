@@ -7,11 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/generation_service.h"
 #include "server/http/exchange.h"
 #include "server/openai/choice.h"
 #include "server/openai/reply_options.h"
 #include "server/openai/served_model.h"
+#include "tasks/generate/generation_service.h"
 
 namespace wick::server::openai {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/generation_service.h"
 #include "server/route.h"
+#include "tasks/generate/generation_service.h"
 
 namespace wick::server::openai {
 

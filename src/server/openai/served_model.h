@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/generation_service.h"
 #include "server/openai/dialect.h"
 #include "server/openai/reply_options.h"
 #include "server/openai/routes.h"
+#include "tasks/generate/generation_service.h"
 #include "text/grammar/grammar.h"
 
 namespace wick::server::openai {

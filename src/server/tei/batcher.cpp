@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "engine/embedding/outputs.h"
 #include "server/route.h"
+#include "tasks/embed/outputs.h"
 
 namespace wick::server::tei {
 namespace {

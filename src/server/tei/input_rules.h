@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/embedding/embedding_model.h"
 #include "server/tei/fields.h"
+#include "tasks/embed/embedding_model.h"
 
 namespace wick::server::tei {
 

@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 
-#include "engine/embedding/embedding_model.h"
 #include "server/metrics.h"
 #include "server/route.h"
+#include "tasks/embed/embedding_model.h"
 
 namespace wick::server::tei {
 

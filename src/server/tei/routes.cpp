@@ -4,11 +4,11 @@
 #include <array>
 
 #include "core/fail.h"
-#include "engine/embedding/pooling.h"
 #include "server/tei/errors.h"
 #include "server/tei/pipeline.h"
 #include "server/tei/status_routes.h"
 #include "server/tei/token_routes.h"
+#include "tasks/embed/pooling.h"
 
 namespace wick::server::tei {
 namespace {

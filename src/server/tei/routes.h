@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "engine/embedding/embedding_model.h"
-#include "engine/generation_service.h"
 #include "server/metrics.h"
 #include "server/route.h"
 #include "server/tei/settings.h"
 #include "server/workers.h"
+#include "tasks/embed/embedding_model.h"
+#include "tasks/generate/generation_service.h"
 
 // All of TEI's routes but /metrics. What they are given outlives them.
 namespace wick::server::tei {

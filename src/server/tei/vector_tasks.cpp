@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "engine/embedding/outputs.h"
 #include "server/tei/json_text.h"
 #include "server/tei/task.h"
+#include "tasks/embed/outputs.h"
 
 namespace wick::server::tei {
 namespace {

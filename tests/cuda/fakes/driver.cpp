@@ -1,6 +1,6 @@
 // A driver with one GPU of sm_86, on which every call succeeds and does nothing. It runs the CUDA
 // version in FAKE_DRIVER_VERSION, as 12040 stands for 12.4.
-#include "cuda/api/driver.h"
+#include "backends/cuda/api/driver.h"
 
 #include <cstdlib>
 #include <string>

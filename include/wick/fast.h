@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "wick/attention.h"
+#include "wick/export.h"
+#include "wick/ops.h"
+
+// The fused ops that layers are made of. Each also has a definition in primitive ops, which runs
+// where a backend has no kernel for it.
+namespace wick::fast {
+
+/// RMSNorm over the last dimension, or LayerNorm if `centered`.
+struct Norm {
+  Tensor weight;
+  Tensor bias;
+  float eps = 0;
+  bool centered = false;
+};
+
+/// The normalized x, plus `residual` if that is given.
+WICK_API Tensor normalize(const Tensor& x, const Norm& norm, const Tensor& residual = {});
+
+/// A quantized [rows, in] matrix, or [experts, rows, in] in any dtype, laid out for `device`'s
+/// kernels. The ops below do this on every call to a weight that has not been through it.
+WICK_API Tensor pack(const Tensor& weight, Device device);
+
+/// y = norm(x) · weightsᵀ + bias, and then
+///   with `gated`:  activation(first half of y) × second half of y + residual
+///   otherwise:     activation(y) + residual
+struct LinearOptions {
+  const Norm* norm = nullptr;
+  Tensor bias;
+  Activation activation = Activation::none;
+  bool gated = false;
+  Tensor residual;
+  /// As logits want: gives f32 whatever x's dtype is, and takes care over x's outliers.
+  bool f32_output = false;
+};
+
+/// From [..., in] to the outputs of up to three [out, in] weights, side by side. Quantized ones may
+/// differ in dtype, but do not mix with floats.
+WICK_API Tensor linear(const Tensor& x, std::span<const Tensor> weights,
+                       const LinearOptions& options = {});
+
+/// The rows of a [vocabulary, width] table at `ids`, as `dtype`.
+WICK_API Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype);
+
+/// Element i < pairs of a head turns with element i + pairs, by the angle position ×
+/// inverse_frequencies[i]. Later elements stay as they are.
+struct Rotation {
+  /// f32 [pairs], or [tokens, pairs].
+  Tensor inverse_frequencies;
+  /// Multiplies the sine and the cosine, as YaRN asks.
+  float magnitude = 1;
+};
+
+/// Rotates [tokens, heads, dim] by i32 [tokens] positions.
+WICK_API Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation);
+
+struct CacheWrite {
+  /// [pages, page size, kv heads, dim].
+  Tensor keys, values;
+  /// i32 [tokens]: page × page size + offset, or -1 to skip a token.
+  Tensor rows;
+};
+
+/// RMSNorms over each head, before the rotation.
+struct HeadNorms {
+  Norm q, k;
+};
+
+/// Stores the rotated k and the plain v in a paged cache, and returns the rotated q.
+WICK_API Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
+                                 const Tensor& positions, const Rotation& rotation,
+                                 const CacheWrite& cache, const HeadNorms* norms = nullptr);
+
+struct DecodeAttentionOptions {
+  /// As in AttentionOptions. Each length counts the new token, whose row in the cache is its last.
+  Tensor key_lengths, block_table;
+  /// How many keys a query sees, its own included. 0 means all.
+  std::int64_t window = 0;
+  std::optional<float> scale;
+  float softcap = 0;
+};
+
+/// `rotate_and_cache` and then causal attention, for one new token of each sequence, which no other
+/// sequence sees. A GPU reads early: all but q, k, v and frequencies that differ from token to
+/// token must have been complete by the latest upload or wait.
+WICK_API Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                 const Tensor& positions, const Rotation& rotation,
+                                 const CacheWrite& cache, const HeadNorms* norms,
+                                 const DecodeAttentionOptions& options);
+
+/// Gated MLPs. Each token takes the `active` experts with its highest logits, each with its share
+/// in the softmax of all logits, or only of theirs if `renormalize`.
+struct Mixture {
+  /// [experts, hidden, width] twice, and [experts, width, hidden]; best from `pack`.
+  Tensor gate, up, down;
+  std::int64_t active = 0;
+  bool renormalize = true;
+  Activation activation = Activation::silu;
+};
+
+/// Takes [tokens, width] through the experts that its f32 [tokens, experts] logits choose, and adds
+/// `residual`. The choice is made on the device, so this can be captured, unless it is recorded.
+WICK_API Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+                            const Tensor& residual);
+
+}  // namespace wick::fast

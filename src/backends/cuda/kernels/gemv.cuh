@@ -1,0 +1,119 @@
+#pragma once
+
+#include "backends/cuda/kernels/linear_epilogue.cuh"
+#include "backends/cuda/kernels/streaming.cuh"
+
+namespace wick::cuda {
+
+/// A whole linear layer for up to kTokens tokens, at the speed its weights can be read.
+///
+/// A block computes kColumns outputs, and its threads split the kDepth inputs between them. Each
+/// thread first loads all its weights into registers, which needs no input and so overlaps the
+/// kernel in front. RMSNorm costs no pass of its own: the norm's weight goes into x, and its scale,
+/// which is the same for a whole row, is applied to the finished sums.
+template <typename Finish, typename Weight, int kDepth, int kTokens, int kColumns, int kThreads,
+          bool kNorm>
+struct Gemv {
+  using Params = GemvParams;
+  using T = typename Finish::T;
+  static constexpr int kWidth = kVectorBytes / sizeof(Weight);
+  static constexpr int kSteps = ceil_div(kDepth, kThreads* kWidth);
+  static constexpr int kRows = Finish::kGated ? 2 * kColumns : kColumns;
+  /// For each token: a dot product for each row, then x's sum of squares.
+  static constexpr int kSums = kRows + kNorm;
+  static constexpr int kWarps = kThreads / kWarpSize;
+  using Weights = Vec<u32, 4>[kRows][kSteps];
+
+  static int depth_at(int step) { return (step * kThreads + threadIdx.x) * kWidth; }
+  static bool is_inside(int step) {
+    return (step + 1) * kThreads * kWidth <= kDepth || depth_at(step) < kDepth;
+  }
+
+  static const Weight* weight_row(const Params& p, int row) {
+    // Past the last column, the last is computed again and never stored.
+    const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
+                           static_cast<int>(p.epilogue.columns) - 1);
+    const int part = Finish::kGated ? row / kColumns
+                                    : (column >= p.first_column[1]) + (column >= p.first_column[2]);
+    const i64 within = Finish::kGated ? column : column - p.first_column[part];
+    return static_cast<const Weight*>(p.weights[part]) + within * kDepth;
+  }
+
+  static void load_weights(const Params& p, Weights& weights) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const Weight* source = weight_row(p, row);
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        if (is_inside(step)) weights[row][step] = load_streaming<4>(source + depth_at(step));
+      }
+    }
+  }
+
+  static void multiply(const Params& p, const Weights& weights, int token, float (&sums)[kSums]) {
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      if (!is_inside(step)) continue;
+      auto x = load_floats<T, kWidth>(p.x, token * p.x_stride + depth_at(step));
+      if constexpr (kNorm) {
+        const auto gain = load_floats<T, kWidth>(p.norm_weight, depth_at(step));
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          sums[kRows] += x[i] * x[i];
+          x[i] *= gain[i];
+        }
+      }
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        Packed<Weight, kWidth> packed;
+        memcpy(&packed, &weights[row][step], kVectorBytes);
+        const auto w = to_floats<Weight, kWidth>(packed);
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) sums[row] += w[i] * x[i];
+      }
+    }
+  }
+
+  static void run(const Params& p) {
+    __shared__ float warp_sums[kTokens][kSums][kWarps];
+    release_next_kernel();
+    if (!p.frozen_weights) wait_for_inputs();
+    Weights weights;
+    load_weights(p, weights);
+    if (kNorm && blockIdx.x == 0) prefetch_to_l2(p.norm_weight, kDepth * sizeof(T));
+    wait_for_inputs();
+    const int token = threadIdx.x / kColumns;
+    const int row = threadIdx.x % kColumns;
+    const i64 column = blockIdx.x * kColumns + row;
+    const bool finishes = token < p.epilogue.tokens && column < p.epilogue.columns;
+    typename Finish::template Addends<1> addends;
+    if (finishes) addends = Finish::template fetch<1>(p.epilogue, token, column);
+
+#pragma unroll
+    for (int token = 0; token < kTokens; ++token) {
+      if (token > 0 && token >= p.epilogue.tokens) break;
+      float sums[kSums] = {};
+      multiply(p, weights, token, sums);
+#pragma unroll
+      for (int i = 0; i < kSums; ++i) {
+        const float sum = warp_reduce(sums[i], Plus{});
+        if (lane_index() == 0) warp_sums[token][i][warp_index()] = sum;
+      }
+    }
+    __syncthreads();
+
+    static_assert(kTokens * kColumns <= kThreads);
+    if (!finishes) return;
+    const auto total = [&](int i) {
+      float sum = 0;
+#pragma unroll
+      for (int warp = 0; warp < kWarps; ++warp) sum += warp_sums[token][i][warp];
+      return sum;
+    };
+    const float scale = kNorm ? rsqrtf(total(kSums - 1) / kDepth + p.eps) : 1;
+    const float up = Finish::kGated ? scale * total(kRows - kColumns + row) : 0;
+    Finish::template store<1>(p.epilogue, token, column, {scale * total(row)}, {up}, addends);
+  }
+};
+
+}  // namespace wick::cuda

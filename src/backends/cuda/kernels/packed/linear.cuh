@@ -1,0 +1,137 @@
+#pragma once
+
+#include "backends/cuda/kernels/packed/bands.cuh"
+#include "backends/cuda/kernels/tensor_cores.cuh"
+
+namespace wick::cuda {
+
+/// A warp's products of one band with kSlots inputs, laid out as the tensor cores leave them.
+/// Where those do not know T, there is one slot, and plain arithmetic.
+template <typename T, int kSlots>
+class BandSums {
+ public:
+  static constexpr int kGroups = ceil_div(kSlots, kSlotGroup);
+  using Inputs = Packed<T, kPieceLength>[kGroups];
+
+  /// Adds piece `step` of the eight that each lane has of each of its two rows.
+  void add(const auto& tile, int step, const Inputs& x) {
+    const int run = step / kRunPieces * 2;
+    const int piece = step % kRunPieces;
+    if constexpr (kOnTensorCores) {
+      const Pairs upper = tile.template pairs<T>(run, piece);
+      const Pairs lower = tile.template pairs<T>(run + 1, piece);
+#pragma unroll
+      for (int i = 0; i < 4; i += 2) {
+#pragma unroll
+        for (int group = 0; group < kGroups; ++group) {
+          mma_k16<T>(sums_[group][i / 2 % kChains],
+                     {upper[i], lower[i], upper[i + 1], lower[i + 1]}, x[group][i],
+                     x[group][i + 1]);
+        }
+      }
+    } else {
+      const Floats values = to_floats<T, kPieceLength>(x[0]);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Floats weights = tile.floats(run + half, piece);
+#pragma unroll
+        for (int i = 0; i < kPieceLength; ++i)
+          sums_[0][i % kChains][2 * half] += weights[i] * values[i];
+      }
+    }
+  }
+
+  void store(float (&target)[kSlots][kBandRows]) const {
+#pragma unroll
+    for (int i = 0; i < 4 * kGroups; ++i) {
+      float sum = sums_[i / 4][0][i % 4];
+      if constexpr (kChains > 1) sum += sums_[i / 4][1][i % 4];
+      if constexpr (!kOnTensorCores) sum = warp_reduce<4>(sum, Plus{});
+      const int slot = first_column_of_thread() + column_of(i);
+      if (slot < kSlots) target[slot][row_of_thread(half_of(i))] = sum;
+    }
+  }
+
+ private:
+  static constexpr bool kOnTensorCores = kSame<T, MmaType<T>> && kIsHalf<T>;
+  static_assert(kOnTensorCores || kSlots == 1);
+  /// A lone sum would wait for its last product.
+  static constexpr int kChains = kGroups == 1 ? 2 : 1;
+
+  float sums_[kGroups][kChains][4] = {};
+};
+
+/// A whole linear layer on packed weights, which become floats only in registers.
+///
+/// A block multiplies its bands by a task of kSlots inputs, which Arrange has made ready. The warps
+/// share out the tiles, and add up their sums through shared memory.
+template <typename Finish, int kSlots, int kBands, typename Tile0, typename Tile1, typename Tile2>
+class PackedLinear {
+ public:
+  using Params = PackedLinearParams;
+
+  static void run(const Params& p) {
+    Block::run(p, 0, [&](const Block& block, auto queue) {
+      multiply(p, block, queue);
+      __syncthreads();
+      finish(p, block);
+    });
+  }
+
+ private:
+  using Block = BlockBands<Finish::kGated, kBands, 0, Tile0, Tile1, Tile2>;
+  using Sums = BandSums<typename Finish::T, kSlots>;
+  using Piece = Packed<typename Finish::T, kPieceLength>;
+  using WarpSums = float[kBands][kSlots][kBandRows];
+  static constexpr int kSteps = kTilePieces / 4;
+
+  static WarpSums* warp_sums() { return reinterpret_cast<WarpSums*>(dynamic_shared); }
+
+  static void load_inputs(const Params& p, int task, int tile, int step, typename Sums::Inputs& x) {
+    constexpr int kLanes = kSlots == 1 ? 4 : kWarpSize;
+#pragma unroll
+    for (int group = 0; group < Sums::kGroups; ++group) {
+      const i64 number = i64{task * Sums::kGroups + group} * tiles_across(p.input) + tile;
+      x[group] = static_cast<const Piece*>(
+          p.input.arranged)[(number * kSteps + step) * kLanes + lane_index() % kLanes];
+    }
+  }
+
+  static void multiply(const Params& p, const Block& block, auto& queue) {
+    wait_for_inputs();
+    Sums sums[kBands];
+#pragma unroll 1
+    for (; !queue.is_empty(); queue.pop()) {
+      const auto tiles = queue.front();
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        typename Sums::Inputs x;
+        load_inputs(p, block.task(), queue.tile(), step, x);
+        sums[0].add(tiles.first, step, x);
+        if constexpr (kBands == 2) sums[1].add(tiles.second, step, x);
+      }
+    }
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) sums[band].store(warp_sums()[warp_index()][band]);
+  }
+
+  static void finish(const Params& p, const Block& block) {
+    for (int i = threadIdx.x; i < kSlots * Block::kColumns; i += blockDim.x) {
+      const int slot = i / Block::kColumns;
+      const int row = row_of_slot(p.input, block.task() * kSlots + slot);
+      const int column = block.output_column(i % Block::kColumns);
+      if (row < 0 || column < 0) continue;
+      const auto total = [&](int band) {
+        float sum = 0;
+#pragma unroll 4
+        for (int warp = 0; warp < warps_in_block(); ++warp)
+          sum += warp_sums()[warp][band][slot][i % kBandRows];
+        return sum;
+      };
+      Finish::template store<1>(p.epilogue, row, column, {total(i % Block::kColumns / kBandRows)},
+                                {Finish::kGated ? total(kBands - 1) : 0});
+    }
+  }
+};
+
+}  // namespace wick::cuda

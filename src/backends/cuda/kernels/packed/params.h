@@ -1,0 +1,117 @@
+#pragma once
+
+#include "backends/cuda/kernels/params.h"
+#include "core/blocks.h"
+
+// The layout of packed weights, and what the launchers pass to the kernels that read them.
+//
+// A matrix is cut into bands of 16 rows, and a band into tiles of 256 columns, padded with zeros.
+// A warp reads a tile at a time. Lane 4g + q holds four runs of 32 weights: those of rows g and
+// g + 8 from columns 64q and 64q + 32. That is how a lane holds an operand of the tensor cores,
+// except for the order of the columns, which is free as long as the inputs follow it.
+namespace wick::cuda {
+
+inline constexpr int kBandRows = 16;
+inline constexpr int kTileColumns = 256;
+inline constexpr int kRunLength = 32;
+inline constexpr int kLaneRuns = 4;
+
+/// A tile of a block format holds, in this order:
+///   the codes: for each of their bits, a vector for each lane;
+///   a header for each run: its groups' scales and minimums if the format has scales, or else its
+///     own units;
+///   if the format has scales, the units of each row.
+template <typename Format>
+struct TileLayout {
+  static constexpr int kHeaderBits = !Format::kHasScales && blocks::kHasMinimums<Format> ? 32 : 16;
+  static constexpr int kHeadersAt = Format::kBits * 32 * kVectorBytes;
+  static constexpr int kUnitsAt = kHeadersAt + 32 * kLaneRuns * kHeaderBits / 8;
+  static constexpr int kBytes = kUnitsAt + (Format::kHasScales ? kBandRows * 4 : 0);
+};
+
+/// A packed matrix, or some of its bands.
+struct PackedRef {
+  void* tiles;
+  int rows, columns;
+};
+
+/// Between a packed matrix and a contiguous one, which holds blocks or floats.
+struct RepackParams {
+  PackedRef packed;
+  void* plain;
+};
+
+struct LookupParams {
+  PackedRef table;
+  const void* index;
+  void* out;
+  i64 indices;
+  IndexFault* fault;
+};
+
+/// The inputs of a packed product. It takes them in slots, a task's worth at a time.
+struct InputParams {
+  const void* x;
+  i64 x_stride;
+  int depth;
+  /// The row of the result that each slot stands for, or -1. Without it, slot i is row i.
+  const int* rows;
+  int slots;
+  /// How many neighbouring rows of the result share one of x.
+  int fan_out;
+  const void* norm_weight;
+  float eps;
+  /// Room for all tasks' slots, in the order in which the lanes read them.
+  void* arranged;
+};
+
+struct PackedLinearParams {
+  /// The shared memory that each warp of PackedGemv takes, beside its TileQueue's.
+  static constexpr int kGemvWarpBytes = 656;
+
+  struct Part {
+    const void* tiles;
+    int rows;
+    int first_column;
+    /// Blocks are numbered through all parts. A part that is not there starts past the end.
+    int first_block;
+  };
+
+  InputParams input;
+  Part parts[GemvParams::kMaxParts];
+  int tasks;
+  /// Which matrix of a stack each task takes, or -1 for none. Without it, all take the first.
+  const int* matrices;
+  /// Whether the weights may be read before the kernel in front has finished.
+  bool frozen_weights;
+  EpilogueParams epilogue;
+};
+
+/// A choice is one of a token's active experts; token t has those from t × active on.
+struct RoutingParams {
+  const float* logits;
+  int tokens, active;
+  bool renormalize;
+  /// For each choice.
+  int* chosen;
+  float* shares;
+};
+
+/// Gives the choices of each expert neighbouring slots, from the start of a task.
+struct GroupingParams {
+  const int* chosen;
+  int choices, tasks, task_slots;
+  /// As InputParams::rows and PackedLinearParams::matrices.
+  int* rows;
+  int* matrices;
+};
+
+struct MixingParams {
+  /// f32 [choices, width].
+  const float* results;
+  const float* shares;
+  int active;
+  EpilogueParams epilogue;
+};
+
+}  // namespace wick::cuda

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "backends/cuda/kernels/packed/tile.cuh"
+#include "backends/cuda/kernels/shared_memory.cuh"
+
+namespace wick::cuda {
+
+/// Brings a warp its share of the tiles of one or two bands, a step at a time.
+///
+/// kAhead steps are under way to shared memory, which the warp shares with no other. With 0, one
+/// step is under way to registers instead: Turing has no cp.async, and floats are read as they are
+/// used. The first steps start at once.
+template <typename First, typename Second, int kBands, int kAhead>
+class TileQueue {
+ public:
+  struct Tiles {
+    First first;
+    Second second;
+  };
+
+  /// `shared` has room for kAhead steps of each of the block's warps.
+  TileQueue(const u8* first, const u8* second, int tiles, u8* shared)
+      : first_(first),
+        second_(second),
+        end_(tiles),
+        tile_(uniform(warp_index())),
+        stages_(shared + tile_ * kAhead * kStageBytes) {
+#pragma unroll 1
+    for (int step = 0; step < kSteps; ++step) start(tile_ + step * warps_in_block(), step);
+  }
+
+  /// Where in the bands this step's tiles lie.
+  int tile() const { return tile_; }
+  bool is_empty() const { return tile_ >= end_; }
+
+  Tiles front() const {
+    if constexpr (kAhead > 0) {
+      wait_for_copies<kAhead - 1>();
+      __syncwarp();
+      const u8* stage = stages_ + stage_ * kStageBytes;
+      Tiles tiles{First::template load<true>(stage)};
+      if constexpr (kBands == 2) tiles.second = Second::template load<true>(stage + First::kBytes);
+      return tiles;
+    } else {
+      return loaded_;
+    }
+  }
+
+  void pop() {
+    if constexpr (kAhead > 0) __syncwarp();
+    start(tile_ + kSteps * warps_in_block(), stage_);
+    tile_ += warps_in_block();
+    stage_ = (stage_ + 1) % kSteps;
+  }
+
+ private:
+  static constexpr u32 kSteps = kAhead > 0 ? kAhead : 1;
+  static constexpr int kStageBytes = First::kBytes + (kBands == 2 ? Second::kBytes : 0);
+
+  template <int kBytes>
+  static void copy_tile(u32 target, const u8* source) {
+    constexpr int kAtOnce = kWarpSize * kVectorBytes;
+    const u32 own = lane_index() * kVectorBytes;
+#pragma unroll
+    for (int at = 0; at < kBytes; at += kAtOnce) {
+      if (at + kAtOnce <= kBytes || own < kBytes - at)
+        copy_async(target + own + at, source + u64{own} + at, true);
+    }
+  }
+
+  void start(int tile, u32 stage) {
+    const u8* first = first_ + tile * First::kBytes;
+    const u8* second = second_ + tile * Second::kBytes;
+    if constexpr (kAhead > 0) {
+      const u32 target = shared_address(stages_) + stage * kStageBytes;
+      if (tile < end_) {
+        copy_tile<First::kBytes>(target, first);
+        if constexpr (kBands == 2) copy_tile<Second::kBytes>(target + First::kBytes, second);
+      }
+      commit_copies();
+    } else if (tile < end_) {
+      loaded_.first = First::load(first);
+      if constexpr (kBands == 2) loaded_.second = Second::load(second);
+    }
+  }
+
+  const u8* first_;
+  const u8* second_;
+  int end_, tile_;
+  u8* stages_;
+  u32 stage_ = 0;
+  Tiles loaded_;
+};
+
+}  // namespace wick::cuda

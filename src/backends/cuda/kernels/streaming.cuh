@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backends/cuda/kernels/threads.cuh"
+
+// Reading weights, which nobody writes and which will not be read again soon.
+namespace wick::cuda {
+
+template <int kWords>
+Vec<u32, kWords> load_streaming(const void* address) {
+  Vec<u32, kWords> v;
+  if constexpr (kWords == 4) {
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+                 : "l"(address));
+  } else {
+    static_assert(kWords == 2);
+    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(v[0]), "=r"(v[1])
+                 : "l"(address));
+  }
+  return v;
+}
+
+/// The whole block asks for these bytes to be brought to the L2 cache. That is safe at any time,
+/// since all multiprocessors share that cache.
+inline void prefetch_to_l2(const void* start, int bytes) {
+  constexpr int kStep = 64;
+  for (int at = threadIdx.x * kStep; at < bytes; at += blockDim.x * kStep) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(start) + at));
+  }
+}
+
+}  // namespace wick::cuda

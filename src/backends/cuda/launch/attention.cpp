@@ -1,0 +1,50 @@
+#include "backends/cuda/launch/attention_problem.h"
+#include "backends/cuda/launch/common.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+void attend_exactly(Context& context, const AttentionProblem& problem, bool repairs = false) {
+  const AttentionParams& p = problem.params;
+  const std::string type =
+      fmt::format("ExactAttention<{}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
+                  problem.args.out.dtype(), problem.dim, problem.value_dim, problem.scoring,
+                  problem.paged, vector_width(4, {problem.args.q, problem.args.k}), repairs);
+  const std::int64_t warps = std::int64_t{p.batch} * p.heads * p.max_queries;
+  context.launch({"attention/exact", type}, {.grid = {ceil_div(warps, kThreads / kWarpSize), 1, 1}},
+                 p);
+}
+
+void check_sequences(Context& context, const AttentionArgs& args) {
+  const AttentionOptions& options = args.options;
+  const bool has_indices = options.query_offsets.defined() || options.key_offsets.defined() ||
+                           options.key_lengths.defined() || options.block_table.defined();
+  // A captured step is the engine's, which has worked these out itself.
+  if (!has_indices || context.is_recording()) return;
+  context.launch({"attention/check", "CheckSequences"}, {.grid = {args.batch, 1, 1}},
+                 SequenceCheckParams{AttentionProblem(args).params, context.index_fault()});
+}
+
+}  // namespace
+
+void attention(Context& context, const AttentionArgs& args) {
+  check_sequences(context, args);
+  if (!suits_tensor_cores(args)) {
+    attend_exactly(context, AttentionProblem(args));
+    return;
+  }
+  // Only Hopper's kernel reads FP8, so it takes FP8's decode steps too.
+  if (args.q.dtype() == DType::f8_e4m3 && try_hopper_attention(context, AttentionProblem(args)))
+    return;
+  AttentionArgs ready = args;
+  for (Tensor* input : {&ready.q, &ready.k, &ready.v})
+    *input = aligned_as(context, *input, args.out.dtype());
+  const AttentionProblem problem(ready);
+  if (problem.is_decode() || !try_hopper_attention(context, problem))
+    attend_with_mma(context, problem);
+  // Turing's tensor cores have taken bf16 as f16, and left NaN wherever that could not hold it.
+  if (args.q.dtype() == DType::bf16 && !context.target().has_bf16())
+    attend_exactly(context, problem, /*repairs=*/true);
+}
+
+}  // namespace wick::cuda::launch

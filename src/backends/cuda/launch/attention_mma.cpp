@@ -1,0 +1,102 @@
+#include <vector>
+
+#include "backends/cuda/launch/attention_problem.h"
+#include "backends/cuda/launch/common.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+constexpr int kMaxValueColumns = AttentionParams::kMaxValueColumns;
+constexpr int kDecodeWarpsPerMultiprocessor = 3;
+
+/// The template arguments of MmaAttention that decide its speed.
+struct MmaTiling {
+  int warps;
+  int warp_tiles;
+  int keys;
+  int stages;
+
+  int rows() const { return warps * warp_tiles * kWarpRows; }
+
+  bool is_swizzled(int dim, int value_dim) const {
+    return warps > 1 && dim % kPanelColumns == 0 && value_dim % kPanelColumns == 0;
+  }
+
+  int shared_bytes(int dim, int value_dim) const {
+    const int padding = is_swizzled(dim, value_dim) ? 0 : kVectorBytes;
+    const auto row_bytes = [&](int columns) {
+      return 2 * static_cast<int>(round_up(columns, 16)) + padding;
+    };
+    return AttentionParams::kControlBytes + rows() * row_bytes(dim) +
+           stages * keys * (row_bytes(dim) + row_bytes(value_dim));
+  }
+};
+
+/// Fastest first. Registers decide what is listed, and shared memory which is taken.
+std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target& target) {
+  const int widest = std::max(problem.dim, problem.value_dim);
+  if (problem.is_decode()) {
+    if (!target.has_async_copy()) return {{1, 1, 16, 1}};
+    return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
+  }
+  std::vector<MmaTiling> all;
+  if (target.has_async_copy() && widest <= 64 && problem.has_plain_scores())
+    all.push_back({4, 2, 128, 1});
+  if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
+  if (target.has_async_copy() || widest <= 128) all.push_back({4, 1, 64, 1});
+  all.push_back({4, 1, 32, 1});
+  for (const int warps : {4, 2, 1}) all.push_back({warps, 1, 16, 1});
+  return all;
+}
+
+/// As many heads of a group as leave few rows idle, since a tile holds whole queries.
+int heads_to_pack(const AttentionParams& p, int rows) {
+  return largest_divisor(p.group, p.max_queries == 1 ? rows : std::max(kWarpRows, rows / 8));
+}
+
+std::int64_t splits_for(const AttentionProblem& problem, const MmaTiling& tiling,
+                        const Target& target) {
+  if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
+  // Enough warps to keep the memory busy; more only add to the merge.
+  const int resident =
+      target.shared_bytes /
+      tiling.shared_bytes(problem.dim, std::min(problem.value_dim, kMaxValueColumns));
+  const std::int64_t warps =
+      std::min(kDecodeWarpsPerMultiprocessor, resident) * target.multiprocessors;
+  return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
+}
+
+std::string_view paging_of(const AttentionProblem& problem, const MmaTiling& tiling) {
+  if (!problem.paged) return "none";
+  return (1 << problem.params.page_shift) % tiling.keys == 0 ? "by_block" : "by_key";
+}
+
+}  // namespace
+
+void attend_with_mma(Context& context, AttentionProblem problem) {
+  const Target& target = context.target();
+  const int value_columns = std::min(problem.value_dim, kMaxValueColumns);
+  const std::vector<MmaTiling> candidates = mma_tilings(problem, target);
+  const MmaTiling tiling = *std::ranges::find_if(candidates, [&](const MmaTiling& candidate) {
+    return candidate.shared_bytes(problem.dim, value_columns) <= target.shared_bytes;
+  });
+  const int shared_bytes = tiling.shared_bytes(problem.dim, value_columns);
+  AttentionParams& p = problem.params;
+  p.packed_heads = heads_to_pack(p, tiling.rows());
+  const SplitKeys split(context, problem, splits_for(problem, tiling, target));
+
+  const int threads = tiling.warps * kWarpSize;
+  const std::string type = fmt::format(
+      "MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}>", problem.dtype, problem.dim,
+      value_columns, problem.scoring, paging_of(problem, tiling), tiling.warps, tiling.warp_tiles,
+      tiling.keys, tiling.stages, tiling.is_swizzled(problem.dim, value_columns));
+  context.launch(
+      {"attention/mma", type, threads, 1},
+      {.grid = {problem.tiles(tiling.rows()) * p.splits, ceil_div(p.value_dim, value_columns), 1},
+       .threads = threads,
+       .shared_bytes = shared_bytes},
+      p);
+  split.merge();
+}
+
+}  // namespace wick::cuda::launch

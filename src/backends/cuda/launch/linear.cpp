@@ -1,0 +1,164 @@
+#include <utility>
+#include <vector>
+
+#include "backends/cuda/launch/linear_common.h"
+#include "backends/cuda/launch/packed.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+constexpr int kMaxGemvTokens = 4;
+/// A thread holds its weights in registers: about this many vectors, and never more than the most.
+constexpr std::int64_t kVectorsPerThread = 16;
+constexpr std::int64_t kMaxVectorsPerThread = 32;
+
+/// Up to here, reading packed weights once for each 32 tokens beats unpacking them for cuBLASLt.
+constexpr std::int64_t kMaxPackedTokens = 128;
+/// They are unpacked about this much at a time.
+constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
+
+/// The same layer with its norm done already.
+LinearArgs after_norm(Context& context, LinearArgs args) {
+  const Tensor normalized = Tensor::empty(args.x.shape(), args.x.dtype(), args.x.device());
+  norm(context, args.x, *args.norm, normalized);
+  args.x = normalized;
+  args.norm = nullptr;
+  return args;
+}
+
+/// Other norms than this kind get a kernel of their own.
+bool is_plain_rms(const Norm& norm) { return !norm.centered && !norm.bias.defined(); }
+
+// Each of these two returns false if the layer does not suit its kernel.
+
+bool try_packed(Context& context, const LinearArgs& args) {
+  const std::int64_t tokens = args.x.size(0);
+  const int most = max_task_slots(context.target(), args.x.dtype());
+  if (tokens > (most == 1 ? kMaxGemvTokens : kMaxPackedTokens)) return false;
+  const int task_slots = tokens == 1 ? 1 : (tokens <= 8 ? 8 : (tokens <= 16 ? 16 : 32));
+  multiply_packed(context,
+                  args.norm && !is_plain_rms(*args.norm) ? after_norm(context, args) : args,
+                  {.task_slots = std::min(task_slots, most), .slots = tokens});
+  return true;
+}
+
+bool try_gemv(Context& context, const LinearArgs& args) {
+  const std::int64_t tokens = args.x.size(0);
+  const std::int64_t depth = args.x.size(1);
+  const DType weight_dtype = args.weights.front().dtype();
+  const auto width = static_cast<int>(kVectorBytes / size_of(weight_dtype));
+  const std::int64_t steps = ceil_div(depth / width, kThreads);
+  const std::int64_t per_column = steps * (args.gated ? 2 : 1);
+  const auto is_aligned = [&](const Tensor& x) { return vector_width(width, {x}) == width; };
+  if (tokens > kMaxGemvTokens || per_column > kMaxVectorsPerThread || !is_aligned(args.x) ||
+      !std::ranges::all_of(args.weights, is_aligned)) {
+    return false;
+  }
+  if (args.norm && (!is_plain_rms(*args.norm) || !is_aligned(args.norm->weight))) {
+    return try_gemv(context, after_norm(context, args));
+  }
+
+  GemvParams params{.x = args.x.data(),
+                    .x_stride = args.x.stride(0),
+                    .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
+                    .eps = args.norm ? args.norm->eps : 0,
+                    .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
+                    .epilogue = epilogue_params(args)};
+  std::ranges::fill(params.first_column, to_int(args.out.size(1), "a linear layer's width"));
+  std::int64_t rows = 0;
+  for (std::size_t part = 0; part < args.weights.size(); ++part) {
+    params.weights[part] = args.weights[part].data();
+    params.first_column[part] = static_cast<int>(rows);
+    rows += args.weights[part].size(0);
+  }
+
+  const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
+  const std::int64_t columns =
+      ceil_div(tokens == 1 ? kVectorsPerThread : kVectorsPerThread / 2, per_column);
+  // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
+  const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
+  const auto resident =
+      static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
+  const std::string type =
+      fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}>", epilogue_type(args), weight_dtype, depth,
+                  tokens == 1 ? 1 : kMaxGemvTokens, columns, threads, args.norm != nullptr);
+  context.launch({"gemv", type, threads, resident},
+                 {.grid = {ceil_div(args.out.size(1), columns), 1, 1}, .threads = threads}, params);
+  return true;
+}
+
+/// Parts that follow each other in one allocation count as one matrix.
+std::vector<Tensor> join_adjacent(std::span<const Tensor> parts) {
+  std::vector<Tensor> joined;
+  for (const Tensor& part : parts) {
+    if (!joined.empty() && !is_packed(part) &&
+        TensorImpl::of(joined.back()).storage == TensorImpl::of(part).storage &&
+        data_as<std::byte>(joined.back()) + byte_size(joined.back()) == part.data()) {
+      const std::int64_t depth = part.size(1);
+      joined.back() =
+          as_strided(joined.back(), {joined.back().size(0) + part.size(0), depth}, {depth, 1});
+    } else {
+      joined.push_back(part);
+    }
+  }
+  return joined;
+}
+
+void multiply_parts(Context& context, const LinearArgs& args, const Tensor& products,
+                    const Tensor& addend, const Tensor& bias) {
+  std::int64_t column = 0;
+  const auto multiply = [&](const Tensor& weight) {
+    const auto columns_of = [&](const Tensor& x) {
+      return x.defined() ? x.narrow(-1, column, weight.size(0)).unsqueeze(0) : x;
+    };
+    matmul(context, args.x.unsqueeze(0), weight.transpose(0, 1).unsqueeze(0), columns_of(products),
+           columns_of(addend), columns_of(bias));
+    column += weight.size(0);
+  };
+  for (const Tensor& weight : join_adjacent(args.weights)) {
+    if (!is_packed(weight)) {
+      multiply(weight);
+      continue;
+    }
+    const std::int64_t rows = weight.size(0);
+    const std::int64_t slices = ceil_div(byte_size(weight.shape(), args.x.dtype()), kUnpackedBytes);
+    const std::int64_t slice = round_up(ceil_div(rows, slices), kBandRows);
+    for (std::int64_t first = 0; first < rows; first += slice) {
+      const Tensor unpacked = Tensor::empty({std::min(slice, rows - first), weight.size(1)},
+                                            args.x.dtype(), args.x.device());
+      unpack(context, weight, first, unpacked);
+      multiply(unpacked);
+    }
+  }
+}
+
+void gemm(Context& context, LinearArgs args) {
+  if (try_activated_gemm(context, args)) return;
+  // cuBLASLt adds a bias of the result's dtype before it rounds.
+  const bool is_late = args.bias.defined() && args.bias.dtype() != args.out.dtype();
+  const Tensor bias = is_late ? Tensor() : std::exchange(args.bias, {});
+  if (!args.gated && !args.activation && !is_late) {
+    multiply_parts(context, args, args.out, args.residual, bias);
+    return;
+  }
+  const std::int64_t tokens = args.out.size(0);
+  const std::int64_t columns = args.out.size(1);
+  const DType dtype = args.out.dtype();
+  const Tensor products =
+      args.gated ? Tensor::empty({tokens, 2 * columns}, dtype, args.out.device()) : args.out;
+  multiply_parts(context, args, products, {}, bias);
+  const int width = vector_width(8, {args.out, args.bias, args.residual});
+  const std::int64_t blocks = std::min<std::int64_t>(ceil_div(columns / width, kThreads), 1024);
+  context.launch(
+      {"linear_epilogue", fmt::format("FinishLinear<{}, {}>", epilogue_type(args), width)},
+      {.grid = {tokens, blocks, 1}}, FinishLinearParams{products.data(), epilogue_params(args)});
+}
+
+}  // namespace
+
+void linear(Context& context, const LinearArgs& args) {
+  if (is_packed(args.weights.front()) ? try_packed(context, args) : try_gemv(context, args)) return;
+  gemm(context, args.norm ? after_norm(context, args) : args);
+}
+
+}  // namespace wick::cuda::launch

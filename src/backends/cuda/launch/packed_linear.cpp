@@ -1,0 +1,140 @@
+#include "backends/cuda/launch/linear_common.h"
+#include "backends/cuda/launch/packed.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+constexpr int kPieceLength = 8;
+constexpr int kMaxWarps = 16;
+constexpr int kMinWarps = 4;
+/// Enough to keep the memory busy, and few enough that the next kernel's blocks fit beside them.
+constexpr std::int64_t kWarpsPerMultiprocessor = 24;
+
+constexpr int kGemvWarps = 8;
+/// What a warp of PackedGemv may have under way. With more, its input waits behind the weights.
+constexpr int kBytesAhead = 10 << 10;
+
+std::string input_type(const LinearArgs& args) {
+  const int width = vector_width(kPieceLength, {args.x, args.norm ? args.norm->weight : Tensor()});
+  return fmt::format("Input<{}, {}, {}>", args.x.dtype(), args.norm != nullptr, width > 1);
+}
+
+/// Returns how many blocks a task takes.
+std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParams& params) {
+  const int block_rows = (args.gated ? 1 : bands) * kBandRows;
+  std::int64_t blocks = 0;
+  std::int64_t column = 0;
+  for (std::size_t i = 0; i < std::size(params.parts); ++i) {
+    const bool exists = i < args.weights.size();
+    const std::int64_t rows = exists ? args.weights[i].size(-2) : 0;
+    params.parts[i] = {exists ? args.weights[i].data() : nullptr, to_int(rows, "a weight's height"),
+                       to_int(column, "a linear layer's width"), static_cast<int>(blocks)};
+    blocks += ceil_div(rows, block_rows);
+    column += rows;
+  }
+  return args.gated ? params.parts[1].first_block : blocks;
+}
+
+PackedLinearParams params_of(const LinearArgs& args, const Tasks& tasks) {
+  return {.input = {.x = args.x.data(),
+                    .x_stride = args.x.stride(0),
+                    .depth = to_int(args.x.size(1), "a linear layer's depth"),
+                    .rows = tasks.rows,
+                    .slots = to_int(tasks.slots, "the number of tokens"),
+                    .fan_out = static_cast<int>(tasks.fan_out),
+                    .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
+                    .eps = args.norm ? args.norm->eps : 0},
+          .tasks = static_cast<int>(ceil_div(tasks.slots, tasks.task_slots)),
+          .matrices = tasks.matrices,
+          .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
+          .epilogue = epilogue_params(args)};
+}
+
+std::string tile_types(const LinearArgs& args) {
+  const auto of = [&](std::size_t part) {
+    return tile_type(args.weights[part < args.weights.size() ? part : 0].dtype());
+  };
+  return fmt::format("{}, {}, {}", of(0), of(1), of(2));
+}
+
+std::int64_t tiles_across(const LinearArgs& args) { return ceil_div(args.x.size(1), kTileColumns); }
+
+/// Up to `wanted` warps, which have equally many tiles, as far as can be.
+int even_warps(const LinearArgs& args, std::int64_t wanted) {
+  return static_cast<int>(ceil_div(tiles_across(args), ceil_div(tiles_across(args), wanted)));
+}
+
+bool is_all_blocks(const LinearArgs& args) {
+  return std::ranges::all_of(args.weights, [](const Tensor& x) { return is_quantized(x.dtype()); });
+}
+
+// In both products, the number of tasks does not change how a task is computed.
+
+void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinearParams params) {
+  const Target& target = context.target();
+  // For a typical card, since all cards of an architecture share their kernels.
+  const std::int64_t plenty = 4 * Target::of(target.capability).multiprocessors;
+  const int bands = args.gated || args.out.size(1) / kBandRows >= plenty ? 2 : 1;
+  const std::int64_t blocks = describe_parts(args, bands, params);
+  int step_bytes = 0;
+  for (const Tensor& weight : args.weights)
+    step_bytes = std::max(step_bytes, bands * bytes_of_tile(weight.dtype()));
+
+  // Where there are plenty of blocks, fewer warps with more steps each overlap better.
+  const bool deep = blocks >= plenty && 2 * step_bytes <= kBytesAhead;
+  const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
+  const int warps = even_warps(args, deep ? kGemvWarps / 2 : kGemvWarps);
+  const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
+                                       input_type(args), bands, ahead, tile_types(args));
+  context.launch(
+      {"packed/gemv", type, kGemvWarps * kWarpSize, 2},
+      {.grid = {blocks * params.tasks, 1, 1},
+       .threads = warps * kWarpSize,
+       .shared_bytes = warps * (PackedLinearParams::kGemvWarpBytes + ahead * step_bytes)},
+      params);
+}
+
+void multiply_arranged(Context& context, const LinearArgs& args, PackedLinearParams params,
+                       int task_slots) {
+  const std::int64_t tiles = tiles_across(args);
+  const std::shared_ptr<void> arranged =
+      context.allocate(tiles * kTileColumns * size_of(args.x.dtype()) * params.tasks * task_slots);
+  params.input.arranged = arranged.get();
+  context.launch(
+      {"packed/inputs", fmt::format("Arrange<{}, {}>", input_type(args), std::min(task_slots, 8)),
+       kMaxWarps * kWarpSize},
+      {.grid = {params.input.slots, 1, 1},
+       .threads = static_cast<int>(std::min<std::int64_t>(tiles, kMaxWarps)) * kWarpSize},
+      params.input);
+
+  // A second band halves the reading of the inputs, which counts when there are many.
+  const int bands = args.gated || task_slots > 8 ? 2 : 1;
+  const std::int64_t blocks = describe_parts(args, bands, params);
+  // Fewer blocks get more warps, as far as their sums leave registers.
+  const int max_warps = task_slots > 16 ? kMaxWarps / 2 : kMaxWarps;
+  const std::int64_t wanted = kWarpsPerMultiprocessor * context.target().multiprocessors / blocks;
+  const int warps = even_warps(args, std::clamp<std::int64_t>(wanted, kMinWarps, max_warps));
+  const std::string type = fmt::format("PackedLinear<{}, {}, {}, {}>", epilogue_type(args),
+                                       task_slots, bands, tile_types(args));
+  context.launch({"packed/linear", type, max_warps * kWarpSize},
+                 {.grid = {blocks * params.tasks, 1, 1},
+                  .threads = warps * kWarpSize,
+                  .shared_bytes = warps * bands * task_slots * kBandRows * int{sizeof(float)}},
+                 params);
+}
+
+}  // namespace
+
+int max_task_slots(const Target& target, DType dtype) {
+  return dtype == DType::f16 || (dtype == DType::bf16 && target.has_bf16()) ? 32 : 1;
+}
+
+void multiply_packed(Context& context, const LinearArgs& args, const Tasks& tasks) {
+  if (tasks.task_slots == 1 && is_all_blocks(args) && args.x.dtype() != DType::f32) {
+    multiply_lone_inputs(context, args, params_of(args, tasks));
+  } else {
+    multiply_arranged(context, args, params_of(args, tasks), tasks.task_slots);
+  }
+}
+
+}  // namespace wick::cuda::launch

@@ -1,0 +1,50 @@
+#include "backends/cuda/launch/common.h"
+
+namespace wick::cuda::launch {
+
+RotaryParams rotary_params(const RotaryArgs& args) {
+  const auto heads_of = [](const Tensor& x) {
+    return HeadsRef{x.data(), x.stride(0), x.stride(1)};
+  };
+  const bool normalized = args.q_norm != nullptr;
+  const Norm q_norm = normalized ? *args.q_norm : Norm{};
+  const Norm k_norm = normalized ? *args.k_norm : Norm{};
+  const std::int64_t pairs = args.inverse_frequencies.size(-1);
+  return {.q = heads_of(args.q),
+          .k = heads_of(args.k),
+          .v = heads_of(args.v),
+          .positions = data_as<int>(args.positions),
+          .inverse_frequencies = data_as<float>(args.inverse_frequencies),
+          .frequency_stride = args.inverse_frequencies.dim() == 2 ? pairs : 0,
+          .q_norm = {data_as<void>(q_norm.weight), q_norm.eps},
+          .k_norm = {data_as<void>(k_norm.weight), k_norm.eps},
+          .cache_rows = data_as<int>(args.cache_rows),
+          .rotated_q = args.rotated_q.data(),
+          .key_cache = args.key_cache.data(),
+          .value_cache = args.value_cache.data(),
+          .cache_size = args.key_cache.size(0),
+          .heads = to_int(args.q.size(1), "the head count"),
+          .kv_heads = to_int(args.k.size(1), "the head count"),
+          .dim = to_int(args.q.size(2), "the head dim"),
+          .pairs = static_cast<int>(pairs),
+          .magnitude = args.magnitude};
+}
+
+void rotate_and_cache(Context& context, const RotaryArgs& args) {
+  const RotaryParams params = rotary_params(args);
+  const bool normalized = args.q_norm != nullptr;
+  constexpr int kWidth = 4;
+  const int width =
+      params.pairs % kWidth != 0
+          ? 1
+          : vector_width(kWidth, {args.q, args.k, args.v, args.key_cache, args.value_cache,
+                                  normalized ? args.q_norm->weight : Tensor(),
+                                  normalized ? args.k_norm->weight : Tensor()});
+  const std::int64_t threads = (params.heads + 2LL * params.kv_heads) *
+                               (normalized ? kWarpSize : (params.dim - params.pairs) / width);
+  context.launch(
+      {"rotary", fmt::format("RotateAndCache<{}, {}, {}>", args.q.dtype(), width, normalized)},
+      {.grid = {args.q.size(0), ceil_div(threads, kThreads), 1}}, params);
+}
+
+}  // namespace wick::cuda::launch

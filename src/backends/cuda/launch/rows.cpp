@@ -1,0 +1,82 @@
+#include "backends/cuda/launch/packed.h"
+
+// The kernels that work along one dimension.
+namespace wick::cuda::launch {
+namespace {
+
+template <typename Params>
+void launch_norm(Context& context, std::string_view name, const Tensor& x, int width, bool centered,
+                 const Params& params) {
+  const std::int64_t vectors = x.size(1) / width;
+  const bool is_short = vectors <= kWarpSize * NormParams::kVectorsPerLane;
+  const std::string type = fmt::format(
+      "{}<{}, {}, {}, {}>", name, is_short ? "ShortRow" : "LongRow", x.dtype(), width, centered);
+  const Launch by_warps{.grid = {ceil_div(x.size(0), kThreads / kWarpSize), 1, 1}};
+  context.launch({"norm", type, is_short ? kThreads : kMaxThreads},
+                 is_short ? by_warps : over_rows(x.size(0), vectors, 2), params);
+}
+
+NormParams norm_params(const Tensor& x, const Norm& norm, const Tensor& out) {
+  return {x.data(),
+          norm.weight.data(),
+          data_as<void>(norm.bias),
+          out.data(),
+          x.size(0),
+          x.size(1),
+          x.stride(0),
+          norm.eps};
+}
+
+}  // namespace
+
+void softmax(Context& context, const Tensor& x, bool log, const Tensor& out) {
+  context.launch({"softmax", fmt::format("Softmax<{}, {}>", x.dtype(), log), kMaxThreads},
+                 over_rows(x.size(0), x.size(1), 8),
+                 AxisParams{x.data(), out.data(), x.size(0), x.size(1), 1});
+}
+
+void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out) {
+  launch_norm(context, "Normalize", x, vector_width(8, {x, norm.weight, norm.bias, out}),
+              norm.centered, norm_params(x, norm, out));
+}
+
+void norm_backward(Context& context, const NormBackwardArgs& args) {
+  const Tensor& x = args.x;
+  const int width = vector_width(8, {x, args.norm.weight, args.grad_out, args.grad_x});
+  const Tensor statistics = Tensor::empty({x.size(0), 2}, DType::f32, x.device());
+  const NormBackwardParams params{norm_params(x, args.norm, args.grad_x), args.grad_out.data(),
+                                  data_as<float>(statistics), data_as<float>(args.grad_parameters),
+                                  NormBackwardArgs::kGroupRows};
+  launch_norm(context, "NormInputGradient", x, width, args.norm.centered, params);
+  const int pair = std::min(width, 2);
+  context.launch({"norm", fmt::format("NormParameterGradients<{}, {}>", x.dtype(), pair)},
+                 over_items(args.grad_parameters.size(0) * x.size(1) / pair), params);
+}
+
+void cross_entropy(Context& context, const CrossEntropyArgs& args) {
+  const Tensor& logits = args.logits;
+  const int width = vector_width(8, {logits, args.grad_logits});
+  const std::string type =
+      fmt::format("CrossEntropy{}<{}, {}>", args.grad_logits.defined() ? "Gradient" : "",
+                  logits.dtype(), width);
+  context.launch(
+      {"cross_entropy", type, kMaxThreads}, over_rows(logits.size(0), logits.size(1) / width, 16),
+      CrossEntropyParams{logits.data(), data_as<i64>(args.targets), data_as<float>(args.statistics),
+                         data_as<float>(args.losses), data_as<void>(args.grad_logits),
+                         logits.size(1), args.ignored, context.index_fault()});
+}
+
+void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {
+  if (is_packed(x)) {
+    look_up(context, x, index, out);
+    return;
+  }
+  const int width = vector_width(8, {x, out});
+  const std::string type =
+      fmt::format("IndexSelect<{}, {}, {}, {}>", x.dtype(), index.dtype(), out.dtype(), width);
+  context.launch(
+      {"index_select", type}, over_items(out.numel() / width),
+      IndexParams{along_middle(x, out), index.data(), index.numel(), context.index_fault()});
+}
+
+}  // namespace wick::cuda::launch

@@ -1,0 +1,124 @@
+#include "tasks/embed/network.h"
+
+#include "core/backend.h"
+#include "core/fail.h"
+#include "models/decoder.h"
+#include "models/encoder/encoder_weights.h"
+#include "models/encoder/prediction_head.h"
+#include "tasks/checkpoint.h"
+#include "tasks/embed/dense_module.h"
+
+namespace wick {
+namespace {
+
+template <typename Module>
+EmbeddingNetwork::Stage as_stage(Module module) {
+  return [module = std::move(module)](const Tensor& x) { return module.forward(x); };
+}
+
+EncoderHead head_of(const EmbeddingRecipe& recipe) {
+  if (!recipe.labels.empty()) return EncoderHead::classifier;
+  return recipe.modules.pooling == Pooling::splade ? EncoderHead::masked_lm : EncoderHead::none;
+}
+
+EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+                                  const Weights& weights) {
+  const auto encoder = std::make_shared<const Encoder>(config, weights);
+  EmbeddingNetwork network{.dtype = weights.dtype(),
+                           .vocabulary = config.vocabulary,
+                           .segments = config.segments,
+                           .padding_id = config.padding_id,
+                           .transformer = std::bind_front(&Encoder::forward, encoder),
+                           .width = config.width};
+  if (recipe.modules.pooling == Pooling::splade) {
+    network.token_logits = as_stage(PredictionHead::masked_lm(config, weights, *encoder));
+  }
+  if (const std::int64_t labels = std::ssize(recipe.labels); labels > 0) {
+    network.heads.push_back(as_stage(PredictionHead::classifier(config, weights, labels)));
+  }
+  return network;
+}
+
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+                          const Weights& stored) {
+  const Weights weights = with_bert_names(config, stored, head_of(recipe));
+  weights.survey([&](const Weights& counting) { assemble_encoder(recipe, config, counting); });
+  weights.refuse_unused();
+  return assemble_encoder(recipe, config, weights);
+}
+
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const DecoderConfig& config,
+                          const Weights& weights) {
+  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+  EmbeddingNetwork network{
+      .dtype = footprint.cache.dtype, .vocabulary = config.vocabulary, .width = config.width};
+  network.transformer = [decoder = std::make_shared<const Decoder>(config, weights)](
+                            const Batch& batch, const Tensor& /*segments*/) {
+    return decoder->hidden_states(decoder->forward(batch));
+  };
+  if (const std::int64_t labels = std::ssize(recipe.labels); labels > 0) {
+    const Linear score(config.wide_activations ? weights.with_wide_range() : weights,
+                       {{"score", labels}}, config.width);
+    network.heads.emplace_back(
+        [score](const Tensor& x) { return score.forward(x, {.f32_output = true}); });
+  }
+  return network;
+}
+
+/// Most encoders are published in f32 and served in f16, where the device is faster at that.
+Weights encoder_weights(const std::function<Weights(const Weights::Target&)>& open,
+                        Weights::Target target) {
+  if (Weights weights = open(target); target.dtype || weights.dtype() != DType::f32) return weights;
+  target.dtype = Backend::of(target.device).compute_dtype(DType::f16);
+  return open(target);
+}
+
+EmbeddingNetwork with_dense_modules(EmbeddingNetwork network, const EmbeddingRecipe& recipe,
+                                    ModelSource& source) {
+  for (const std::string& folder : recipe.modules.dense) {
+    DenseModule dense = DenseModule::load(source, folder, network.dimensions, network.device);
+    network.dimensions = dense.outputs();
+    network.files.add(dense.file());
+    network.heads.push_back(as_stage(std::move(dense)));
+  }
+  return network;
+}
+
+}  // namespace
+
+EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const Weights& weights) {
+  EmbeddingNetwork network = std::visit(
+      [&](const auto& config) { return assemble(recipe, config, weights); }, recipe.config);
+  network.device = weights.device();
+  network.files = weights.files();
+  network.max_length = recipe.settings.max_length.value();
+  network.pooling = recipe.modules.pooling.value();
+  network.dimensions = network.pooling == Pooling::splade ? network.vocabulary : network.width;
+  if (!recipe.labels.empty()) network.dimensions = std::ssize(recipe.labels);
+  return network;
+}
+
+EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
+                                        const Weights::Target& target) {
+  if (const auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) {
+    return with_dense_modules(build(recipe, open_weights(source, *decoder, target)), recipe,
+                              source);
+  }
+  const auto open = [&, file = fetch_checkpoint(source)](const Weights::Target& to) {
+    return Weights::open(file, quote(source.name()), to);
+  };
+  return with_dense_modules(build(recipe, encoder_weights(open, target)), recipe, source);
+}
+
+EmbeddingNetwork EmbeddingNetwork::outline(const EmbeddingRecipe& recipe, ModelSource& source,
+                                           const Weights::Target& target) {
+  const auto open = [&,
+                     stored = read_stored_dtype(open_config(source))](const Weights::Target& to) {
+    return Weights::random(stored, quote(source.name()), to).unread();
+  };
+  const bool is_decoder = std::holds_alternative<DecoderConfig>(recipe.config);
+  return with_dense_modules(
+      build(recipe, is_decoder ? open(target) : encoder_weights(open, target)), recipe, source);
+}
+
+}  // namespace wick

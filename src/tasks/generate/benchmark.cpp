@@ -1,0 +1,153 @@
+#include "tasks/generate/benchmark.h"
+
+#include <algorithm>
+#include <random>
+
+#include "core/fail.h"
+#include "engine/engine.h"
+#include "tasks/checkpoint.h"
+#include "tasks/generate/stopwatch.h"
+#include "tasks/quantization.h"
+
+namespace wick {
+namespace {
+
+struct Timing {
+  double prefill_seconds = 0;
+  double decode_tokens_per_s = 0;
+};
+
+void check(const BenchmarkOptions& options) {
+  const auto require = [](std::string_view name, std::int64_t value,
+                          BenchmarkOptions::Range range) {
+    if (value < range.min || value > range.max) {
+      fail("bench: {} must be from {} to {}, but is {}", name, range.min, range.max, value);
+    }
+  };
+  require("prompt_tokens", options.prompt_tokens, BenchmarkOptions::kPromptTokens);
+  require("new_tokens", options.new_tokens, BenchmarkOptions::kNewTokens);
+  require("warm_ups", options.warm_ups, BenchmarkOptions::kWarmUps);
+  require("repeats", options.repeats, BenchmarkOptions::kRepeats);
+  Sampling{.temperature = options.temperature, .top_p = options.top_p}.check();
+}
+
+EngineOptions engine_options(const BenchmarkOptions& options, Device device) {
+  EngineOptions result = EngineOptions::from(options.generator, device);
+  const std::int64_t needed = options.prompt_tokens + options.new_tokens;
+  if (result.context == 0) result.context = needed;
+  if (result.context < needed) {
+    fail(
+        "bench: the workload's {} tokens do not fit the context of {}; shorten it, or set a larger "
+        "context",
+        needed, result.context);
+  }
+  result.slots = options.batch;
+  result.reuse = EngineOptions::Reuse::none;
+  result.check();
+  return result;
+}
+
+void require_whole_batch(const CachePlan& plan, std::int64_t batch) {
+  if (plan.full_sequences < batch) {
+    fail("bench: memory holds the KV cache of {} sequences, not {}; use a smaller batch or context",
+         plan.full_sequences, batch);
+  }
+}
+
+Timing run_once(Engine& engine, std::int64_t vocabulary, const BenchmarkOptions& options,
+                std::mt19937_64& random) {
+  std::uniform_int_distribution<TokenId> any_token(0, static_cast<TokenId>(vocabulary - 1));
+  RequestId last{};
+  for (std::int64_t i = 0; i < options.batch; ++i) {
+    Request request{.prompt = std::vector<TokenId>(options.prompt_tokens),
+                    .max_tokens = options.new_tokens,
+                    .sampling = {.temperature = options.temperature, .top_p = options.top_p},
+                    .seed = random()};
+    std::ranges::generate(request.prompt, [&] { return any_token(random); });
+    last = engine.submit(std::move(request));
+  }
+
+  // Prompts are read in order, so the last one's first token ends the prefill. Tokens that the
+  // others drew until then are not counted as decoded.
+  const Stopwatch stopwatch;
+  std::optional<double> prefill_seconds;
+  std::int64_t decoded = 0;
+  while (!engine.idle()) {
+    const std::vector<Event> events = engine.step();
+    if (prefill_seconds) decoded += std::ssize(events);
+    for (const Event& event : events) {
+      if (!event.error.empty()) throw Error(event.error);
+      if (!prefill_seconds && event.request == last) prefill_seconds = stopwatch.seconds();
+    }
+  }
+  return {*prefill_seconds,
+          static_cast<double>(decoded) / (stopwatch.seconds() - *prefill_seconds)};
+}
+
+double median(std::vector<Timing> timings, double Timing::* field) {
+  std::ranges::sort(timings, {}, field);
+  return (timings[(timings.size() - 1) / 2].*field + timings[timings.size() / 2].*field) / 2;
+}
+
+/// What a decode step reads of the cache, on average.
+std::int64_t mean_kv_bytes(const CacheShape& shape, const BenchmarkOptions& options) {
+  const std::int64_t mean_length = options.prompt_tokens + options.new_tokens / 2;
+  std::int64_t bytes = 0;
+  for (const CacheShape::Group& group : shape.groups()) {
+    const std::int64_t seen = group.window > 0 ? std::min(group.window, mean_length) : mean_length;
+    bytes += options.batch * seen * group.token_bytes;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Weights open_weights_or_random(ModelSource& source, const DecoderConfig& config,
+                               const Weights::Target& target) {
+  return names_config(source) ? Weights::random(config.stored_dtype, quote(source.name()), target)
+                              : open_weights(source, config, target);
+}
+
+BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& options) {
+  check(options);
+  const auto source = ModelSource::open(model, options.generator.hub);
+  const DecoderConfig config = read_decoder_config(*source);
+  const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
+  const EngineOptions limits = engine_options(options, device);
+  const Weights stored =
+      open_weights_or_random(*source, config, {device, options.generator.dtype, options.ranks});
+  const Weights weights = quantized(stored, config, options.generator.quantization);
+
+  // What cannot fit fails before anything is measured or loaded.
+  require_whole_batch(
+      plan_cache(Decoder::survey(config, weights), config.context, limits, weights.memory_before()),
+      options.batch);
+
+  Backend& backend = Backend::of(device);
+  BenchmarkResult result{.bandwidth = backend.measure_bandwidth(), .device = backend.description()};
+  Engine engine(config, weights, limits);
+  require_whole_batch(engine.plan(), options.batch);
+
+  std::mt19937_64 random(options.seed);
+  std::vector<Timing> timings;
+  for (int run = -options.warm_ups; run < options.repeats; ++run) {
+    const Timing timing = run_once(engine, config.vocabulary, options, random);
+    if (run >= 0) timings.push_back(timing);
+  }
+
+  const auto batch = static_cast<double>(options.batch);
+  const double prefill_seconds = median(timings, &Timing::prefill_seconds);
+  result.prefill_ms = 1000 * prefill_seconds;
+  result.prefill_tokens_per_s =
+      batch * static_cast<double>(options.prompt_tokens) / prefill_seconds;
+  result.decode_tokens_per_s = median(timings, &Timing::decode_tokens_per_s);
+  result.dtype = engine.footprint().cache.dtype;
+  result.weight_bytes = engine.footprint().streamed_bytes(options.batch);
+  result.weight_bytes_by_rank = engine.weight_bytes_by_rank();
+  result.kv_bytes = mean_kv_bytes(engine.footprint().cache, options);
+  result.bandwidth_share = static_cast<double>(result.weight_bytes + result.kv_bytes) *
+                           (result.decode_tokens_per_s / batch) / result.bandwidth;
+  return result;
+}
+
+}  // namespace wick

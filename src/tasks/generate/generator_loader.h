@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "engine/generation_config.h"
+#include "models/decoder_config.h"
+#include "nn/weights.h"
+#include "tasks/generate/text_files.h"
+#include "wick/generator.h"
+
+namespace wick {
+
+/// Makes a Generator in two steps, so that a caller who knows its prompt can have it refused
+/// before any weights are fetched.
+class GeneratorLoader {
+ public:
+  /// Reads all but the weights, and meanwhile opens `device`, unless the options bring their own.
+  GeneratorLoader(std::string_view model, GeneratorOptions options,
+                  std::string_view device = "auto", SharedRanks ranks = nullptr);
+
+  const DecoderConfig& config() const { return config_; }
+  const GeneratorOptions& options() const { return options_; }
+  const GenerationConfig& defaults() const { return defaults_; }
+  const TextFiles& text() const { return *text_; }
+  /// Throws as generating would, unless the cause is a context shortened to fit memory.
+  void check(std::span<const TokenId> prompt, const GenerateOptions& options) const;
+
+  /// Fetches the weights, for a caller who wants no Generator.
+  Weights open_weights();
+  /// Fetches and loads the weights.
+  Generator load();
+
+ private:
+  GeneratorOptions options_;
+  SharedRanks ranks_;
+  std::unique_ptr<ModelSource> source_;
+  DecoderConfig config_;
+  GenerationConfig defaults_;
+  std::optional<TextFiles> text_;
+};
+
+}  // namespace wick
