@@ -8,17 +8,16 @@ from pathlib import Path
 # A folder may include those of earlier rows. The folders of one row do not know each other.
 LAYERS = [
     ["core"],
-    ["cpu", "cuda"],
+    ["backends/cpu", "backends/cuda"],
     ["runtime"],
     ["ops"],
-    ["formats"],
-    ["nn"],
-    ["training"],
-    ["capi"],
-    ["io"],
-    ["text"],
-    ["models"],
+    ["formats", "capi"],
+    ["io", "nn"],
+    ["text", "optim"],
     ["engine"],
+    ["models"],
+    ["chat"],
+    ["tasks"],
     ["server"],
     ["cli"],
 ]
@@ -28,20 +27,26 @@ STANDARD_HEADER = re.compile(r"[a-z_]+|stdint\.h")
 SUFFIXES = {".c", ".cpp", ".cuh", ".h"}
 
 
+def layer_of(path: str) -> str | None:
+    """The layer that a path within src/ lies in."""
+    return next((folder for folder in LEVELS if path.startswith(f"{folder}/")), None)
+
+
 def objection(path: Path, header: str) -> str | None:
     """Why the file at `path`, from the project's root, may not include `header`."""
     if ".." in header.split("/"):
         return "name headers from src/ or include/"
-    target = header.split("/")[0]
+    is_public = header.startswith("wick/") or STANDARD_HEADER.fullmatch(header)
     if path.parts[0] == "include":
-        allowed = target == "wick" or STANDARD_HEADER.fullmatch(header)
-        return None if allowed else "public headers include only public and standard ones"
-    folder = path.parts[1]
-    if folder not in LEVELS:
-        return f"{folder}/ has no place in LAYERS"
-    if target != folder and LEVELS.get(target, -1) >= LEVELS[folder]:
-        return f"{folder}/ may not depend on {target}/"
-    return None
+        return None if is_public else "public headers include only public and standard ones"
+    folder, target = layer_of("/".join(path.parts[1:])), layer_of(header)
+    if folder is None:
+        return f"{path.parent}/ has no place in LAYERS"
+    if target is None or target == folder:
+        return None
+    if folder == "models":
+        return "a model is an ordinary program, and sees only wick/ and its neighbours"
+    return None if LEVELS[target] < LEVELS[folder] else f"{folder}/ may not depend on {target}/"
 
 
 def violations(root: Path) -> Iterator[str]:

@@ -32,6 +32,8 @@ struct GeneratorOptions {
   /// Quantizes the weights as they are loaded: "f16", "q8_0", "q4_0", "q4_k_m", "q5_k_m" or "q6_k".
   /// Empty leaves them as they are stored.
   std::string quantization;
+  /// A model of one's own, in place of the built-in one that the config names; see wick/model.h.
+  std::shared_ptr<const struct ModelFamily> family;
 };
 
 /// Sampling settings that are left out come from the model's generation_config.json.

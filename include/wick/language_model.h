@@ -22,6 +22,7 @@ struct LanguageModelOptions {
   std::optional<Device> device;
   std::optional<DType> dtype;
   std::string quantization;
+  std::shared_ptr<const struct ModelFamily> family;
 };
 
 /// Any model that Generator runs, as a differentiable function. Its own weights are frozen; what

@@ -2,33 +2,89 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "wick/convolution.h"
 #include "wick/export.h"
 #include "wick/module.h"
+#include "wick/share.h"
 
-// Layers start as PyTorch's do, in f32 on the CPU, and have its names for their tensors. Those are
-// const because the module has them too: change them in place, under NoGrad.
+namespace wick {
+class Weights;
+}
+
+// A layer that is given sizes starts as PyTorch's does, in f32 on the CPU. One that is given
+// Weights loads from those, and its tensors are buffers unless they are trainable. Tensors have
+// PyTorch's names, and are const because the module has them too: change them in place, under
+// NoGrad.
 namespace wick::nn {
 
-class WICK_API Linear : public Module {
- public:
-  Linear(std::int64_t in_features, std::int64_t out_features, bool has_bias = true);
-  /// Over an [out, in] weight that exists already, such as an embedding's.
-  explicit Linear(const Tensor& shared_weight, const Tensor& shared_bias = {});
+class Norm;
 
-  Tensor forward(const Tensor& x) const;
-
-  const Tensor weight, bias;
+/// What runs in one kernel with a Linear's product, in this order.
+struct LinearStages {
+  /// Of the input.
+  const Norm* norm = nullptr;
+  Activation activation = Activation::none;
+  /// Activates only the first of two parts, and multiplies it by the second.
+  bool gated = false;
+  /// Added last.
+  Tensor residual;
+  /// Gives f32, whatever the input's dtype is.
+  bool f32_output = false;
 };
 
 class WICK_API Embedding : public Module {
  public:
   Embedding(std::int64_t num_embeddings, std::int64_t embedding_dim);
+  /// Ranks with shares of the rows sum their results.
+  Embedding(const Weights& weights, Share num_embeddings, std::int64_t embedding_dim);
 
   Tensor forward(const Tensor& ids) const;
 
   const Tensor weight;
+
+ private:
+  friend class LmHead;
+  std::shared_ptr<const struct LoadedEmbedding> loaded_;
+};
+
+/// One projection, or several of the same input that run as one. A quantized weight is packed once.
+/// A rank with a share of the outputs gives just those. Ranks with shares of the inputs take just
+/// those, and sum their results.
+class WICK_API Linear : public Module {
+ public:
+  struct Part {
+    std::string name;
+    Share out_features;
+    /// Unless given, it has one if one is stored.
+    std::optional<bool> has_bias;
+  };
+
+  Linear(std::int64_t in_features, std::int64_t out_features, bool has_bias = true);
+  /// Over an [out, in] weight that exists already, such as an embedding's.
+  explicit Linear(const Tensor& shared_weight, const Tensor& shared_bias = {});
+  Linear(const Weights& weights, Share in_features, Share out_features,
+         std::optional<bool> has_bias = {});
+  /// Up to three projections, each from under its name.
+  Linear(const Weights& weights, Share in_features, const std::vector<Part>& parts);
+
+  /// The parts' outputs lie side by side, unless one gates the other.
+  Tensor forward(const Tensor& x, const LinearStages& stages = {}) const;
+  /// Views of each part in such an output.
+  Tensors split(const Tensor& y) const;
+
+  /// Undefined where there are several parts.
+  const Tensor weight, bias;
+
+ private:
+  friend class LmHead;
+  explicit Linear(std::shared_ptr<const struct LoadedLinear> loaded);
+
+  std::shared_ptr<const LoadedLinear> loaded_;
 };
 
 class WICK_API Dropout : public Module {
@@ -74,30 +130,35 @@ struct NormOptions {
   bool bias = true;
 };
 
-/// Over the last dimension.
-class WICK_API LayerNorm : public Module {
+/// A LayerNorm or an RMSNorm, over the last dimension.
+class WICK_API Norm : public Module {
  public:
-  explicit LayerNorm(std::int64_t width, const NormOptions& options = {});
-
-  Tensor forward(const Tensor& x) const;
+  /// `residual` is added to the result.
+  Tensor forward(const Tensor& x, const Tensor& residual = {}) const;
 
   const Tensor weight, bias;
 
+ protected:
+  enum class Kind : std::uint8_t { rms, layer };
+
+  Norm(Kind kind, const Tensor& scale, const Tensor& shift, double eps);
+
  private:
+  friend struct FusedNorm;
+  Kind kind_;
   double eps_;
 };
 
-/// Over the last dimension.
-class WICK_API RMSNorm : public Module {
+class WICK_API LayerNorm : public Norm {
+ public:
+  explicit LayerNorm(std::int64_t width, const NormOptions& options = {});
+  LayerNorm(const Weights& weights, std::int64_t width, const NormOptions& options = {});
+};
+
+class WICK_API RMSNorm : public Norm {
  public:
   explicit RMSNorm(std::int64_t width, double eps = std::numeric_limits<float>::epsilon());
-
-  Tensor forward(const Tensor& x) const;
-
-  const Tensor weight;
-
- private:
-  double eps_;
+  RMSNorm(const Weights& weights, std::int64_t width, double eps);
 };
 
 class WICK_API GroupNorm : public Module {

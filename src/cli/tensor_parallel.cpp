@@ -15,7 +15,6 @@
 #include "core/fail.h"
 #include "core/os/process.h"
 #include "engine/followers.h"
-#include "models/sharding.h"
 #include "tasks/checkpoint.h"
 #include "tasks/quantization.h"
 
@@ -27,7 +26,9 @@ constexpr const char* kChildVariable = "WICK_RANK_IS_CHILD";
 
 void check_model_divides(const ModelFlags& model) {
   const auto source = ModelSource::open(model.name, hub_options(model));
-  check_rank_count(read_decoder_config(*source), model.ranks);
+  const ModelConfig config = ModelConfig::read(*source);
+  Footprint::of(config.build, random_weights(config.stored_dtype, quote(model.name),
+                                             {.ranks = std::make_shared<Ranks>(0, model.ranks)}));
 }
 
 void check_local_gpus(const ModelFlags& model) {
@@ -79,10 +80,10 @@ void share_cores(const Ranks& ranks) {
 void follow(const ModelFlags& model, const SharedRanks& ranks) {
   std::signal(SIGINT, SIG_IGN);  // What Ctrl-C means is for rank 0 to say.
   const auto source = ModelSource::open(model.name, {.revision = model.revision});
-  const DecoderConfig config = read_decoder_config(*source);
+  const ModelConfig config = ModelConfig::read(*source);
   const Weights stored =
       open_weights_or_random(*source, config, {ranks->device(), model.dtype, ranks});
-  follow_engine(config, quantized(stored, config, model.quantization));
+  follow_engine(config.build, quantized(stored, config, model.quantization));
 }
 
 }  // namespace

@@ -41,23 +41,21 @@ struct Demand {
 };
 
 /// An allocator that caches blocks may hold twice what is in use.
-std::int64_t bytes_per_token(const Decoder::Footprint& footprint) {
-  return 2 * footprint.token_bytes;
-}
+std::int64_t bytes_per_token(const Footprint& footprint) { return 2 * footprint.token_bytes; }
 
 /// A slot has logits in the eager steps and in the recorded ones, penalty counts and biases.
-std::int64_t bytes_per_slot(const Decoder::Footprint& footprint, const EngineOptions& options) {
+std::int64_t bytes_per_slot(const Footprint& footprint, const EngineOptions& options) {
   return 4 * footprint.logit_bytes + (options.capture ? kGraphBytesPerSlot : 0);
 }
 
-std::int64_t working_bytes(const Decoder::Footprint& footprint, std::int64_t context,
+std::int64_t working_bytes(const Footprint& footprint, std::int64_t context,
                            const EngineOptions& options) {
   const std::int64_t tokens = std::min(options.chunk, context * options.slots);
   return tokens * bytes_per_token(footprint) + options.slots * bytes_per_slot(footprint, options) +
-         options.spare_memory;
+         footprint.constant_bytes + options.spare_memory;
 }
 
-std::int64_t beyond_weights(const Decoder::Footprint& footprint, const EngineOptions& options,
+std::int64_t beyond_weights(const Footprint& footprint, const EngineOptions& options,
                             std::int64_t memory) {
   return memory - footprint.weight_bytes - options.spare_memory;
 }
@@ -83,13 +81,13 @@ std::vector<std::int64_t> divide(const Demand& demand, std::int64_t context, std
 
 }  // namespace
 
-std::int64_t affordable_slots(const Decoder::Footprint& footprint, const EngineOptions& options,
+std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory) {
   const std::int64_t share = beyond_weights(footprint, options, memory) / 4;
   return std::clamp<std::int64_t>(share / bytes_per_slot(footprint, options), 1, options.slots);
 }
 
-std::int64_t affordable_chunk(const Decoder::Footprint& footprint, const EngineOptions& options,
+std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory) {
   const std::int64_t share = beyond_weights(footprint, options, memory) / 2;
   std::int64_t chunk = options.chunk;
@@ -97,7 +95,7 @@ std::int64_t affordable_chunk(const Decoder::Footprint& footprint, const EngineO
   return chunk;
 }
 
-CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_context,
+CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory) {
   const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight};
   const std::int64_t wanted = options.context > 0 ? options.context : model_context;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/engine_options.h"
-#include "models/decoder.h"
+#include "engine/footprint.h"
 
 namespace wick {
 
@@ -19,15 +19,15 @@ struct CachePlan {
 };
 
 // The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
-std::int64_t affordable_slots(const Decoder::Footprint& footprint, const EngineOptions& options,
+std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory);
-std::int64_t affordable_chunk(const Decoder::Footprint& footprint, const EngineOptions& options,
+std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory);
 
 /// Fits a cache into `memory` bytes, which must also hold the weights and a step's temporaries.
 /// It is for `model_context` tokens, or fewer if need be, unless the options insist on a context.
 /// Throws, with the remedy, if that cannot be done.
-CachePlan plan_cache(const Decoder::Footprint& footprint, std::int64_t model_context,
+CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory);
 
 }  // namespace wick

@@ -9,14 +9,14 @@
 namespace wick {
 namespace {
 
-void warn_of_surprises(const DecoderConfig& config, const EngineOptions& options,
+void warn_of_surprises(const Footprint& model, const EngineOptions& options,
                        const CachePlan& plan) {
-  if (plan.context > config.context) {
+  if (plan.context > model.context) {
     warn("the context of {} tokens is beyond the {} that the model was made for", plan.context,
-         config.context);
-  } else if (options.context == 0 && plan.context < config.context) {
+         model.context);
+  } else if (options.context == 0 && plan.context < model.context) {
     warn("the context is shortened from {} to {} tokens, so that the KV cache fits in memory",
-         config.context, plan.context);
+         model.context, plan.context);
   }
 }
 
@@ -24,44 +24,42 @@ void warn_of_surprises(const DecoderConfig& config, const EngineOptions& options
 
 struct Engine::Loaded {
   LoadedShard shard;
-  Decoder::Footprint footprint;
+  Footprint footprint;
   CachePlan plan;
   EngineOptions options;
 };
 
-Engine::Loaded Engine::load_model(const DecoderConfig& config, const Weights& weights,
+Engine::Loaded Engine::load_model(const ModelBuilder& build, const Weights& weights,
                                   EngineOptions options) {
   options.check();
   options.chunk = std::max(options.chunk, options.slots);
-  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+  const Footprint footprint = Footprint::of(build, weights);
   // This fails now rather than after loading.
-  plan_cache(footprint, config.context, options, weights.memory_before());
+  plan_cache(footprint, footprint.context, options, memory_before(weights));
 
   // The threads start now, so that their stacks are not counted as free address space.
   if (weights.device().is_cpu()) cpu::thread_pool().run(2, [](std::int64_t) {});
-  LoadedShard shard(config, weights, footprint);
-  const CachePlan plan =
-      plan_cache(footprint, config.context, options, shard.spare_memory + footprint.weight_bytes);
-  warn_of_surprises(config, options, plan);
-  if (weights.ranks()) announce_plan(*weights.ranks(), plan, options);
+  LoadedShard shard(build, weights, footprint);
+  const CachePlan plan = plan_cache(footprint, footprint.context, options,
+                                    shard.spare_memory + footprint.weight_bytes);
+  warn_of_surprises(footprint, options, plan);
+  if (ranks_of(weights)) announce_plan(*ranks_of(weights), plan, options);
   return {std::move(shard), footprint, plan, options};
 }
 
-Engine::Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options)
-    : Engine(load_model(config, weights, options), config.vocabulary, weights.device()) {}
+Engine::Engine(const ModelBuilder& build, const Weights& weights, const EngineOptions& options)
+    : Engine(load_model(build, weights, options), weights.device()) {}
 
-Engine::Engine(Loaded loaded, std::int64_t vocabulary, Device device)
-    : vocabulary_(vocabulary),
-      steps_in_flight_(loaded.options.steps_in_flight),
+Engine::Engine(Loaded loaded, Device device)
+    : steps_in_flight_(loaded.options.steps_in_flight),
       footprint_(std::move(loaded.footprint)),
       weight_bytes_(std::move(loaded.shard.weight_bytes)),
       plan_(std::move(loaded.plan)),
-      scheduler_(footprint_.cache, vocabulary, plan_, loaded.options),
-      runner_(std::move(loaded.shard.decoder), vocabulary, footprint_.cache, plan_, loaded.options,
-              device) {}
+      scheduler_(footprint_.cache, footprint_.vocabulary, plan_, loaded.options),
+      runner_(std::move(loaded.shard.model), footprint_, plan_, loaded.options, device) {}
 
 RequestId Engine::submit(Request request) {
-  return scheduler_.submit(checked(std::move(request), vocabulary_, plan_.context));
+  return scheduler_.submit(checked(std::move(request), footprint_.vocabulary, plan_.context));
 }
 
 std::vector<Event> Engine::advance() {

@@ -16,7 +16,7 @@ class Engine {
  public:
   /// Checks the weights and that all will fit in memory, and only then loads them. If the weights
   /// name ranks, this is rank 0, and the others are in `follow_engine`.
-  Engine(const DecoderConfig& config, const Weights& weights, const EngineOptions& options);
+  Engine(const ModelBuilder& build, const Weights& weights, const EngineOptions& options);
 
   /// Throws if the request is faulty or could never fit.
   RequestId submit(Request request);
@@ -28,9 +28,9 @@ class Engine {
   bool idle() const { return scheduler_.idle(); }
 
   const CachePlan& plan() const { return plan_; }
-  const Decoder::Footprint& footprint() const { return footprint_; }
+  const Footprint& footprint() const { return footprint_; }
   const std::vector<std::int64_t>& weight_bytes_by_rank() const { return weight_bytes_; }
-  const KvCache& cache() const { return runner_.cache(); }
+  const StateCache& cache() const { return runner_.cache(); }
   Scheduler::Load load() const { return scheduler_.load(); }
   std::span<const PagePool> pools() const { return scheduler_.pools(); }
 
@@ -41,15 +41,14 @@ class Engine {
     PendingDraws draws;
   };
 
-  static Loaded load_model(const DecoderConfig& config, const Weights& weights,
+  static Loaded load_model(const ModelBuilder& build, const Weights& weights,
                            EngineOptions options);
-  Engine(Loaded loaded, std::int64_t vocabulary, Device device);
+  Engine(Loaded loaded, Device device);
 
   std::vector<Event> advance();
 
-  std::int64_t vocabulary_;
   std::int64_t steps_in_flight_;
-  Decoder::Footprint footprint_;
+  Footprint footprint_;
   std::vector<std::int64_t> weight_bytes_;
   CachePlan plan_;
   Scheduler scheduler_;

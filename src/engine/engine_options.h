@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "models/decoder_config.h"
+#include "wick/config.h"
 #include "wick/generator.h"
 
 namespace wick {

@@ -8,12 +8,15 @@
 namespace wick {
 namespace {
 
-Decoder load_agreed(const DecoderConfig& config, const Weights& weights, DType dtype) {
-  if (const SharedRanks& ranks = weights.ranks()) {
+LoadedModel load_agreed(const ModelBuilder& build, const Weights& weights,
+                        const Footprint& footprint) {
+  if (const SharedRanks& ranks = ranks_of(weights)) {
+    std::int64_t parameters = 0;
+    for (const auto& [path, shape] : footprint.shapes) parameters += shape.numel();
     const std::string own =
-        fmt::format("{} layers of {} and {}, {} heads and {} tokens, in {}", config.windows.size(),
-                    config.width, config.mlp_width, config.heads, config.vocabulary, dtype) +
-        fmt::format(", marked {:x}", weights.fingerprint());
+        fmt::format("{} parameters in {} tensors, and {} tokens, in {}, marked {:x}", parameters,
+                    footprint.shapes.size(), footprint.vocabulary, footprint.cache.dtype,
+                    WeightsImpl::of(weights).fingerprint());
     for (int rank = 0; const std::string& other : ranks->exchange(own)) {
       if (other != own)
         fail("rank {} has another model or quantization: {}, and not {}", rank,
@@ -21,7 +24,7 @@ Decoder load_agreed(const DecoderConfig& config, const Weights& weights, DType d
       ++rank;
     }
   }
-  return {config, weights};
+  return {build, weights};
 }
 
 std::vector<std::int64_t> exchange_numbers(const SharedRanks& ranks, std::int64_t own) {
@@ -35,16 +38,16 @@ std::vector<std::int64_t> exchange_numbers(const SharedRanks& ranks, std::int64_
 
 }  // namespace
 
-LoadedShard::LoadedShard(const DecoderConfig& config, const Weights& weights,
-                         const Decoder::Footprint& footprint)
-    : decoder(load_agreed(config, weights, footprint.cache.dtype)),
-      weight_bytes(exchange_numbers(weights.ranks(), footprint.weight_bytes)) {
+LoadedShard::LoadedShard(const ModelBuilder& build, const Weights& weights,
+                         const Footprint& footprint)
+    : model(load_agreed(build, weights, footprint)),
+      weight_bytes(exchange_numbers(ranks_of(weights), footprint.weight_bytes)) {
   // All have loaded by now. Weights may have taken more than their size, or, if they are mapped,
   // may not count as used.
-  const int sharers = weights.ranks() ? weights.ranks()->sharers() : 1;
-  const std::int64_t left = std::min(weights.memory_before() - sharers * footprint.weight_bytes,
+  const int sharers = ranks_of(weights) ? ranks_of(weights)->sharers() : 1;
+  const std::int64_t left = std::min(memory_before(weights) - sharers * footprint.weight_bytes,
                                      Backend::of(weights.device()).free_memory());
-  spare_memory = std::ranges::min(exchange_numbers(weights.ranks(), left / sharers));
+  spare_memory = std::ranges::min(exchange_numbers(ranks_of(weights), left / sharers));
 }
 
 void announce_plan(Ranks& ranks, const CachePlan& plan, const EngineOptions& options) {
@@ -55,10 +58,10 @@ void announce_plan(Ranks& ranks, const CachePlan& plan, const EngineOptions& opt
   ranks.announce(message);
 }
 
-void follow_engine(const DecoderConfig& config, const Weights& weights) {
-  Ranks& ranks = *weights.ranks();
-  const Decoder::Footprint footprint = Decoder::survey(config, weights);
-  LoadedShard shard(config, weights, footprint);
+void follow_engine(const ModelBuilder& build, const Weights& weights) {
+  Ranks& ranks = *ranks_of(weights);
+  const Footprint footprint = Footprint::of(build, weights);
+  LoadedShard shard(build, weights, footprint);
 
   const std::optional<std::string> announced = ranks.await_announcement();
   if (!announced) return;
@@ -68,8 +71,7 @@ void follow_engine(const DecoderConfig& config, const Weights& weights) {
   const EngineOptions options{
       .slots = limits.at(1), .chunk = limits.at(2), .capture = limits.at(3) != 0};
   options.check();
-  StepRunner runner(std::move(shard.decoder), config.vocabulary, footprint.cache, plan, options,
-                    weights.device());
+  StepRunner runner(std::move(shard.model), footprint, plan, options, weights.device());
   while (const std::optional<std::string> step = ranks.await_announcement()) runner.follow(*step);
 }
 

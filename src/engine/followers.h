@@ -10,14 +10,13 @@
 namespace wick {
 
 /// The whole life of a rank other than 0. It returns once rank 0 has left.
-void follow_engine(const DecoderConfig& config, const Weights& weights);
+void follow_engine(const ModelBuilder& build, const Weights& weights);
 
 /// Loads this rank's shard, or the whole model where there are no ranks.
 struct LoadedShard {
-  LoadedShard(const DecoderConfig& config, const Weights& weights,
-              const Decoder::Footprint& footprint);
+  LoadedShard(const ModelBuilder& build, const Weights& weights, const Footprint& footprint);
 
-  Decoder decoder;
+  LoadedModel model;
   /// What the rank with the least memory has beyond its weights.
   std::int64_t spare_memory = 0;
   /// By rank.

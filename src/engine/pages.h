@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "nn/kv_cache.h"
+#include "nn/state_cache.h"
 
-// Which pages of a KvCache belong to which sequence.
+// Which pages of a StateCache belong to which sequence.
 namespace wick {
 
 /// The most pages that a sequence of `tokens` holds at once in a group of layers, if it is never

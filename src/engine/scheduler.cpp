@@ -11,7 +11,7 @@
 namespace wick {
 namespace {
 
-using State = Sequence::State;
+using Stage = Sequence::Stage;
 
 std::vector<PagePool> make_pools(const CacheShape& shape, const CachePlan& plan) {
   std::vector<PagePool> pools;
@@ -35,7 +35,7 @@ std::string describe_overflow(DType dtype) {
 
 /// Whether what it may draw next depends on a token that has not reached the host.
 bool awaits_token(const Sequence& sequence) {
-  return sequence.request.looks_back() && sequence.state == State::live &&
+  return sequence.request.looks_back() && sequence.stage == Stage::live &&
          sequence.queued >= std::ssize(sequence.tokens);
 }
 
@@ -75,7 +75,7 @@ RequestId Scheduler::submit(Request request) {
 void Scheduler::cancel(RequestId id) {
   waiting_.remove_if([&](const Sequence& sequence) { return sequence.id == id; });
   const auto sequence = std::ranges::find(running_, id, &Sequence::id);
-  if (sequence != running_.end()) sequence->state = State::ended;
+  if (sequence != running_.end()) sequence->stage = Stage::ended;
   retire();
 }
 
@@ -194,6 +194,7 @@ bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t count) {
     requeue(std::prev(running_.end()));
     ++preemptions_;
   }
+  if (sequence.unread() > 0) step.is_decode = false;
   step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
   sequence.queued += count;
   ++sequence.steps_in_flight;
@@ -221,7 +222,7 @@ void Scheduler::vacate(Sequence& sequence) {
 
 void Scheduler::requeue(Sequences::iterator sequence) {
   vacate(*sequence);
-  sequence->state = State::live;
+  sequence->stage = Stage::live;
   look_up(*sequence);
   waiting_.splice(waiting_.begin(), running_, sequence);
 }
@@ -246,7 +247,7 @@ Step Scheduler::plan() {
   auto share = shares.begin();
   for (Sequence& sequence : running_) {
     const std::int64_t count = *share++;
-    if (sequence.state != State::live || outgrows_keys(sequence) ||
+    if (sequence.stage != Stage::live || outgrows_keys(sequence) ||
         sequence.queued == longest_input(sequence.request)) {
       continue;
     }
@@ -267,7 +268,7 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
     sequence.queued = 0;  // So that none of its pages is kept.
     // Borrowed keys may have been spoilt by the tokens that followed them in another request.
     sequence.trusts_cache = false;
-    sequence.state = sequence.borrowed ? State::spoilt : State::ended;
+    sequence.stage = sequence.borrowed ? Stage::spoilt : Stage::ended;
     if (sequence.borrowed) return std::nullopt;
     return Event{.request = sequence.id, .error = describe_overflow(dtype_)};
   }
@@ -289,7 +290,7 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   } catch (const std::exception& error) {
     event = {.request = sequence.id, .error = error.what()};
   }
-  if (event.finish || !event.error.empty()) sequence.state = State::ended;
+  if (event.finish || !event.error.empty()) sequence.stage = Stage::ended;
   return event;
 }
 
@@ -299,7 +300,7 @@ std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws
     const Step::Row& row = step.rows[i];
     Sequence& sequence = *row.sequence;
     --sequence.steps_in_flight;
-    if (sequence.state != State::live) continue;  // This step was queued before that was known.
+    if (sequence.stage != Stage::live) continue;  // This step was queued before that was known.
     if (row.samples()) {
       if (auto event = accept(sequence, std::move(draws[i]))) events.push_back(*std::move(event));
     }
@@ -314,10 +315,10 @@ void Scheduler::retire() {
   for (auto next = running_.begin(); next != running_.end();) {
     const auto sequence = next++;
     if (sequence->steps_in_flight > 0) continue;
-    if (sequence->state == State::ended) {
+    if (sequence->stage == Stage::ended) {
       vacate(*sequence);
       running_.erase(sequence);
-    } else if (sequence->state == State::spoilt || outgrows_keys(*sequence)) {
+    } else if (sequence->stage == Stage::spoilt || outgrows_keys(*sequence)) {
       requeue(sequence);
     }
   }

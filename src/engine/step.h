@@ -14,7 +14,7 @@ namespace wick {
 
 /// A request that runs, or waits to.
 struct Sequence {
-  enum class State : std::uint8_t {
+  enum class Stage : std::uint8_t {
     live,
     /// Goes back to wait once its steps in flight are done, whose tokens do not count.
     spoilt,
@@ -32,7 +32,7 @@ struct Sequence {
   std::int64_t prompt_size() const { return std::ssize(request.prompt); }
   /// How many tokens it has yet to read before it draws one.
   std::int64_t unread() const { return std::max<std::int64_t>(prefill_size - queued, 0); }
-  bool is_reading() const { return state == State::live && unread() > 0; }
+  bool is_reading() const { return stage == Stage::live && unread() > 0; }
   /// The tokens that are, or are queued to be, in the cache. The newest is left out: it is there
   /// only on a device that runs a step ahead, and all devices are to reuse the same. So too, no
   /// sequence sees what another stores in a decode step, which `decode_attention` relies on.
@@ -50,7 +50,7 @@ struct Sequence {
   /// How much of the prompt was in the cache when it first started.
   std::optional<std::int64_t> cached_tokens;
   bool trusts_cache = true;
-  State state = State::live;
+  Stage stage = Stage::live;
   /// How many tokens are read before one is drawn: all that it had when it last waited.
   std::int64_t prefill_size = 0;
   /// How many tokens are in the cache, or in steps that may not have run yet. While it waits, how
@@ -85,6 +85,8 @@ struct Step {
     std::int64_t end = 0;
   };
 
+  /// Whether every row brings just the token that its sequence has drawn last.
+  bool is_decode = true;
   /// Made in this order, before the forward.
   std::vector<PageCopy> copies;
   std::vector<Row> rows;

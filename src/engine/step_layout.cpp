@@ -17,7 +17,8 @@ std::int32_t word(std::int64_t value) { return static_cast<std::int32_t>(value);
 }  // namespace
 
 StepShape StepShape::of(const Step& step) {
-  StepShape shape{.rows = std::ssize(step.rows)};
+  StepShape shape{.kind = step.is_decode ? Batch::Kind::decode : Batch::Kind::prefill,
+                  .rows = std::ssize(step.rows)};
   for (const Step::Row& row : step.rows) {
     shape.tokens += row.end - row.start;
     shape.samples += row.samples() ? 1 : 0;
@@ -107,24 +108,25 @@ std::span<const std::int32_t> StepLayout::pack(const Step& step,
   return words.first(pack_block_tables(step, words)).subspan(upload_start());
 }
 
-StepLayout::Inputs StepLayout::view(const Tensor& buffer) const {
+StepLayout::Inputs StepLayout::view(const Tensor& buffer, const StateCache& cache) const {
   const auto section = [&](std::int64_t start, const Shape& shape) {
     return buffer.narrow(0, start, shape.numel()).view(shape);
   };
-  Inputs inputs{.token_sources = section(token_sources_, {shape_.tokens}),
-                .batch = {.positions = section(positions_, {shape_.tokens}),
+  Inputs inputs{.batch = {.kind = shape_.kind,
+                          .ids = index_select(buffer, 0, section(token_sources_, {shape_.tokens})),
+                          .positions = section(positions_, {shape_.tokens}),
                           .query_offsets = section(query_offsets_, {shape_.rows + 1}),
                           .max_queries = shape_.max_queries,
-                          .key_lengths = section(key_lengths_, {shape_.rows}),
-                          .is_decode_step = shape_.is_decode(),
-                          .sequence_lengths = section(sequence_lengths_, {shape_.tokens})},
+                          .sequence_lengths = section(sequence_lengths_, {shape_.tokens}),
+                          .cache = &cache},
                 .logit_rows = section(logit_rows_, {shape_.samples}),
                 .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};
   const Tensor cache_rows = section(cache_rows_, {limits_.groups, shape_.tokens});
   const Tensor tables = section(block_tables_, {limits_.pages, limits_.groups, shape_.rows});
   for (std::int64_t group = 0; group < limits_.groups; ++group) {
-    inputs.batch.paging.push_back(
-        {cache_rows.select(0, group), tables.select(1, group).transpose(0, 1)});
+    inputs.batch.paging.push_back({cache_rows.select(0, group),
+                                   tables.select(1, group).transpose(0, 1),
+                                   section(key_lengths_, {shape_.rows})});
   }
   return inputs;
 }

@@ -5,17 +5,22 @@
 #include <vector>
 
 #include "engine/step.h"
-#include "nn/batch.h"
+#include "nn/state_cache.h"
 
 namespace wick {
 
 /// The sizes that a step's kernels are launched with.
 struct StepShape {
   static StepShape of(const Step& step);
-  /// One token for each row, all sampled.
-  static StepShape decode(std::int64_t rows) { return {rows, rows, rows, 1}; }
-  bool is_decode() const { return samples == tokens; }
+  static StepShape decode(std::int64_t rows) { return {Batch::Kind::decode, rows, rows, rows, 1}; }
 
+  bool operator==(const StepShape&) const = default;
+  /// Only decode steps are padded.
+  bool holds(const StepShape& other) const {
+    return kind == Batch::Kind::decode && other.kind == kind && other.rows <= rows;
+  }
+
+  Batch::Kind kind = Batch::Kind::prefill;
   std::int64_t tokens = 0;
   std::int64_t rows = 0;
   /// How many rows have their last token's logits sampled.
@@ -42,10 +47,8 @@ class StepLayout {
     /// In the longest block table.
     std::int64_t pages = 0;
   };
-  /// Views of the buffer.
+  /// Views of the buffer, and the ids that it names.
   struct Inputs {
-    Tensor token_sources;
-    /// Without its ids.
     Batch batch;
     Tensor logit_rows;
     Tensor sampling_rows;
@@ -60,7 +63,7 @@ class StepLayout {
   /// Writes the step into the host's copy of the buffer, and returns the words to upload.
   /// If this is a decode shape with more rows than the step, the rest become rows to skip.
   std::span<const std::int32_t> pack(const Step& step, std::span<std::int32_t> words) const;
-  Inputs view(const Tensor& buffer) const;
+  Inputs view(const Tensor& buffer, const StateCache& cache) const;
 
  private:
   std::int64_t reserve(std::int64_t words);

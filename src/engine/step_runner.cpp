@@ -2,26 +2,25 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 #include <set>
 
 #include "core/arithmetic.h"
 #include "core/tensor_impl.h"
 #include "engine/words.h"
-#include "wick/error.h"
+#include "wick/autograd.h"
 
 namespace wick {
 namespace {
 
 /// The batch sizes that decode steps are padded to: 1, 2, 4, 8, 16, 24, 32, 40, ... 64, 80, ...
-std::vector<std::int64_t> decode_buckets(std::int64_t slots) {
-  std::vector<std::int64_t> buckets;
+std::vector<StepShape> decode_buckets(std::int64_t slots) {
+  std::vector<StepShape> buckets;
   for (std::int64_t rows = 1; rows < slots;) {
-    buckets.push_back(rows);
+    buckets.push_back(StepShape::decode(rows));
     const auto quarter = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(rows) / 4);
     rows += std::clamp<std::int64_t>(quarter, std::min<std::int64_t>(rows, 8), 64);
   }
-  buckets.push_back(slots);
+  buckets.push_back(StepShape::decode(slots));
   return buckets;
 }
 
@@ -36,55 +35,48 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
   std::vector<StepShape> shapes;
   for (const std::int64_t rows : sizes_up_to(options.slots)) {
     for (const std::int64_t queries : sizes_up_to(std::min(options.chunk - rows + 1, context))) {
-      shapes.push_back({queries + rows - 1, rows, rows, queries});
+      shapes.push_back({Batch::Kind::prefill, queries + rows - 1, rows, rows, queries});
     }
-    shapes.push_back({rows, rows, 0, 1});  // Single tokens from within prompts.
-  }
-  for (const std::int64_t rows : decode_buckets(options.slots)) {
+    shapes.push_back(
+        {Batch::Kind::prefill, rows, rows, 0, 1});  // Single tokens from within prompts.
     shapes.push_back(StepShape::decode(rows));
   }
+  if (!options.capture)
+    std::ranges::copy(decode_buckets(options.slots), std::back_inserter(shapes));
   return shapes;
 }
 
 }  // namespace
 
-StepRunner::StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShape& shape,
-                       const CachePlan& plan, const EngineOptions& options, Device device)
+StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const CachePlan& plan,
+                       const EngineOptions& options, Device device)
     : backend_(Backend::of(device)),
-      decoder_(std::move(decoder)),
-      cache_(shape, plan.pages, device),
+      model_(std::move(model)),
+      cache_(footprint.cache, plan.pages, options.slots, device),
       limits_{options.slots, std::ssize(plan.pages), ceil_div(plan.context, kPageSize)},
-      staging_(StepLayout(limits_, {options.chunk, options.slots, options.slots}).size()),
+      staging_(
+          StepLayout(limits_, {Batch::Kind::prefill, options.chunk, options.slots, options.slots})
+              .size()),
       buffer_(Tensor::from(staging_, {std::ssize(staging_)}, device)),
-      sampler_(buffer_.narrow(0, 0, 2 * options.slots), vocabulary) {
-  backend_.prepare([&] {
-    for (const StepShape& step : representative_shapes(options, plan.context)) run(step);
-    for (std::size_t group = 0; group < plan.pages.size(); ++group) cache_.copy_page(group, 0, 0);
-  });
-  if (!options.capture) return;
-  // The largest first, so that the others fit in its memory.
-  const std::vector<std::int64_t> buckets = decode_buckets(options.slots);
-  for (const std::int64_t rows : std::views::reverse(buckets)) {
-    graphs_[rows] = backend_.capture([this, rows] { run(StepShape::decode(rows)); });
-  }
-}
-
-StepRunner::~StepRunner() {
-  try {
-    backend_.synchronize();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing more.
-  }
-}
+      sampler_(buffer_.narrow(0, 0, 2 * options.slots), footprint.vocabulary),
+      runner_(
+          device, [this](const StepShape& shape) { run(shape); },
+          options.capture ? decode_buckets(options.slots) : std::vector<StepShape>(),
+          [&] {
+            for (const StepShape& shape : representative_shapes(options, plan.context)) run(shape);
+            for (std::size_t group = 0; group < plan.pages.size(); ++group)
+              cache_.copy_page(group, 0, 0);
+          }) {}
 
 void StepRunner::run(const StepShape& shape) const {
-  StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_);
-  inputs.batch.ids = index_select(buffer_, 0, inputs.token_sources);
-  const SharedRanks& ranks = decoder_.ranks();
+  const NoGrad inference;
+  const StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_, cache_);
+  const SharedRanks& ranks = model_.ranks();
   if (ranks) ranks->broadcast(inputs.batch.ids, 0);  // Only rank 0 knows what was drawn.
-  Tensor output = decoder_.forward(inputs.batch, &cache_);
+  Tensor output = model_.forward(inputs.batch);
   if (shape.samples == 0) return;
   if (shape.samples < shape.tokens) output = index_select(output, 0, inputs.logit_rows);
-  const Tensor logits = decoder_.logits(output);
+  const Tensor logits = model_.logits(output);
   if (!ranks || ranks->leads()) sampler_.sample(logits, inputs.sampling_rows);
 }
 
@@ -94,25 +86,18 @@ void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
   const Tensor target =
       buffer_.narrow(0, StepLayout(limits_, shape).upload_start(), std::ssize(words));
   backend_.upload(words.data(), target.data(), byte_size(target));
-  const auto graph = shape.is_decode() ? graphs_.find(shape.rows) : graphs_.end();
-  if (graph != graphs_.end()) {
-    graph->second();
-  } else {
-    run(shape);
-  }
+  runner_.run(shape);
 } catch (const std::exception& error) {
   // The others are somewhere within the step, and there is no way back.
-  if (decoder_.ranks()) decoder_.ranks()->fail_all(error.what());
+  if (model_.ranks()) model_.ranks()->fail_all(error.what());
   throw;
 }
 
 PendingDraws StepRunner::launch(const Step& step) {
   sampler_.upload_tables(step);
-  StepShape shape = StepShape::of(step);
-  const auto graph = shape.is_decode() ? graphs_.lower_bound(shape.rows) : graphs_.end();
-  if (graph != graphs_.end()) shape = StepShape::decode(graph->first);
+  const StepShape shape = runner_.padded(StepShape::of(step));
   const std::span words = StepLayout(limits_, shape).pack(step, staging_);
-  if (const SharedRanks& ranks = decoder_.ranks()) {
+  if (const SharedRanks& ranks = model_.ranks()) {
     std::string announcement;
     append_words<StepShape>(announcement, {&shape, 1});
     append_words<PageCopy>(announcement, step.copies);

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <vector>
 
 #include "core/backend.h"
 #include "engine/cache_plan.h"
+#include "engine/runner.h"
 #include "engine/slot_sampler.h"
 #include "engine/step_layout.h"
 
@@ -17,10 +16,8 @@ namespace wick {
 class StepRunner {
  public:
   /// Gets every kernel ready that any step will need, and records the decode steps.
-  StepRunner(Decoder decoder, std::int64_t vocabulary, const CacheShape& shape,
-             const CachePlan& plan, const EngineOptions& options, Device device);
-  /// Waits for the steps in flight.
-  ~StepRunner();
+  StepRunner(LoadedModel model, const Footprint& footprint, const CachePlan& plan,
+             const EngineOptions& options, Device device);
   StepRunner(const StepRunner&) = delete;
   StepRunner& operator=(const StepRunner&) = delete;
 
@@ -28,7 +25,7 @@ class StepRunner {
   /// Runs this rank's shard of a step that rank 0 has announced.
   void follow(std::string_view announcement);
 
-  const KvCache& cache() const { return cache_; }
+  const StateCache& cache() const { return cache_; }
 
  private:
   void run(const StepShape& shape) const;
@@ -37,15 +34,15 @@ class StepRunner {
              std::span<const std::int32_t> words);
 
   Backend& backend_;
-  Decoder decoder_;
-  KvCache cache_;
+  LoadedModel model_;
+  StateCache cache_;
   StepLayout::Limits limits_;
   /// The host's copy of `buffer_`; see StepLayout.
   std::vector<std::int32_t> staging_;
   Tensor buffer_;
   SlotSampler sampler_;
-  /// The recorded decode steps, by their rows.
-  std::map<std::int64_t, std::function<void()>> graphs_;
+  /// Last, since it waits for the device before anything is freed.
+  Runner<StepShape> runner_;
 };
 
 }  // namespace wick

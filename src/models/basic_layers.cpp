@@ -24,7 +24,7 @@ Linear Linear::load(const Weights& weights, std::int64_t inputs, std::int64_t ou
 }
 
 Linear Linear::pointwise(const Weights& weights, std::int64_t inputs, std::int64_t outputs) {
-  return {weights.tensor("weight", {outputs, inputs, 1, 1}).view({outputs, inputs}),
+  return {weights.kernel("weight", {outputs, inputs, 1, 1}).view({outputs, inputs}),
           weights.vector("bias", outputs)};
 }
 
@@ -40,7 +40,9 @@ Linear Linear::joined(const Weights& weights, const std::vector<std::string>& na
                                : zeros({outputs}, weights.dtype(), weights.device()));
     has_bias |= is_stored;
   }
-  return {weights.stacked(parts, inputs), has_bias ? cat(biases) : Tensor()};
+  return {cat(WeightsImpl::changed(weights, [](WeightsImpl& impl) { impl.many_tokens = false; })
+                  .matrices(parts, inputs)),
+          has_bias ? cat(biases) : Tensor()};
 }
 
 Conv::Conv(const Weights& weights, std::int64_t inputs, std::int64_t outputs, std::int64_t stride,
@@ -48,7 +50,7 @@ Conv::Conv(const Weights& weights, std::int64_t inputs, std::int64_t outputs, st
     : bias_(weights.vector("bias", outputs)), stride_(stride) {
   const Shape shape =
       kind == Kind::image ? Shape{outputs, inputs, 3, 3} : Shape{outputs, inputs, 3};
-  weight_ = channels_first(channels_last(weights.tensor("weight", shape)).contiguous());
+  weight_ = channels_first(channels_last(weights.kernel("weight", shape)).contiguous());
 }
 
 Tensor Conv::operator()(const Tensor& x) const {

@@ -1,43 +1,62 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "models/decoder_config.h"
+#include "models/gguf.h"
+#include "wick/model.h"
 
+// The families of models that write text.
 namespace wick {
 
-/// The ranges that a config's values must lie in.
-namespace limits {
+/// A config that has been read and checked: all that is known of a model before its weights.
+class Blueprint {
+ public:
+  virtual ~Blueprint() = default;
 
-using Integers = Config::Range<std::int64_t>;
-using Numbers = Config::Range<double>;
+  /// From tensors that have been through `layout` or `from_gguf`.
+  virtual std::unique_ptr<Model> build(const Weights& weights) const = 0;
+  virtual std::optional<StoredLayout> layout() const { return std::nullopt; }
+  /// The same model for a caller that takes no logits, if it can then do without a head. Else null.
+  virtual std::shared_ptr<const Blueprint> headless() const { return nullptr; }
 
-inline constexpr Integers kVocabulary{1, 1 << 22};
-inline constexpr Integers kWidth{1, 1 << 20};
-inline constexpr Integers kLayers{1, 1024};
-inline constexpr Integers kHeads{1, 1024};
-inline constexpr Integers kHeadDim{2, 1024};
-inline constexpr Integers kExperts{1, ExpertsArgs::kMaxExperts};
-inline constexpr Integers kPositions{2, std::int64_t{1} << 40};
-inline constexpr Numbers kTheta{1.001, 1e15};
-inline constexpr Numbers kFactor{1e-6, 1e6};
+  // Only for a family that has a form in GGUF.
 
-}  // namespace limits
+  /// A file's tensors as transformers stores them, so that `layout` applies next.
+  virtual StoredTensors from_gguf(const TensorMap& tensors) const;
+  /// Refuses by name what GGUF cannot express.
+  virtual gguf::Description describe_in_gguf(const std::string& source) const;
+  /// From tensors that `build` has accepted.
+  virtual StoredTensors to_gguf(StoredTensors tensors) const;
+  /// The tensor of a GGUF file that holds the one at `path`. Its role decides how it is quantized.
+  virtual std::string gguf_name(std::string_view path) const;
+};
+using SharedBlueprint = std::shared_ptr<const Blueprint>;
 
-/// One of transformers' model types.
 struct Family {
-  /// Refuses by name a config of any other type or task.
-  static const Family& of(const Config& json);
+  /// transformers' names for a kind of model, and for its class that writes text.
+  struct Type {
+    std::string_view model_type, architecture;
+  };
 
-  std::string_view model_type;
-  std::string_view architecture;
-  /// What all of its models share, and transformers' defaults.
-  DecoderConfig (*preset)();
-  /// Reads the keys that are its own, after those that all families have.
-  void (*read)(const Config& json, DecoderConfig& config);
+  std::vector<Type> types;
+  SharedBlueprint (*read)(const Config& json, std::string_view model_type);
+  /// Values of general.architecture.
+  std::vector<std::string_view> gguf_architectures;
+  SharedBlueprint (*read_gguf)(const gguf::Contents& file);
 };
 
+/// Both refuse by name a model of any other type or task.
+SharedBlueprint read_blueprint(const Config& json);
+const Family& gguf_family(const Config& general);
+
+bool writes_text(std::string_view model_type);
 /// Sends Whisper to the commands that run it.
 void refuse_speech_model(const Config& json);
+void refuse_quantization(const Config& json);
+
+Family llama_family();
 
 }  // namespace wick

@@ -1,6 +1,11 @@
-#include "nn/batch.h"
+#include "wick/batch.h"
 
 #include <algorithm>
+#include <limits>
+
+#include "core/fail.h"
+#include "ops/arguments.h"
+#include "wick/model.h"
 
 namespace wick {
 
@@ -26,5 +31,26 @@ Batch Batch::pack(std::span<const std::vector<std::int32_t>> sequences, Device d
           .max_queries = longest,
           .sequence_lengths = upload(lengths)};
 }
+
+Batch Batch::of(const Tensor& ids) {
+  constexpr std::int64_t kMaxTokens = std::numeric_limits<std::int32_t>::max();
+  const Argument argument("Batch", "ids", ids);
+  argument.dtype_in({DType::i64, DType::i32}).shape({kAnySize, kAnySize}, "[sequences, tokens]");
+  const std::int64_t length = ids.size(1);
+  const std::int64_t total = ids.numel();
+  if (total == 0 || total > kMaxTokens) {
+    argument.reject(fmt::format("have 1 to {} tokens", kMaxTokens),
+                    fmt::format("is {}", ids.shape()));
+  }
+  const Device device = ids.device();
+  return {
+      .ids = ids.flatten(),
+      .positions = arange(length, DType::i32, device).expand(ids.shape()).flatten().contiguous(),
+      .query_offsets = arange(0, total + 1, length, DType::i32, device),
+      .max_queries = length,
+      .sequence_lengths = full({total}, length, DType::i32, device)};
+}
+
+Tensor Model::encode(const Media& /*media*/) const { fail("this model takes nothing but text"); }
 
 }  // namespace wick

@@ -1,20 +1,42 @@
-#include "nn/mlp.h"
+#include "core/arithmetic.h"
+#include "core/fail.h"
+#include "core/kernel_args.h"
+#include "nn/linear.h"
+#include "wick/transformer.h"
 
-#include "core/tensor_impl.h"
-#include "wick/ops.h"
-
-namespace wick {
+namespace wick::nn {
 namespace {
 
-std::vector<Weights::Part> up_parts(const Mlp::Config& config) {
-  if (!config.gated) return {{"up_proj", config.hidden}};
-  return {{"gate_proj", config.hidden}, {"up_proj", config.hidden}};
+static_assert(limits::kExperts.max == ExpertsArgs::kMaxExperts &&
+              limits::kActiveExperts.max == ExpertsArgs::kMaxActive);
+
+/// This rank's share of a hidden width, cut between the blocks of the down projection.
+Share hidden_share(const Weights& weights, std::string_view down, std::int64_t hidden) {
+  // The kernels for floats are fastest on rows of whole cache lines.
+  constexpr std::int64_t kFastUnit = 64;
+  const SharedRanks& ranks = ranks_of(weights);
+  if (!ranks) return hidden;
+  const std::int64_t block = WeightsImpl::of(weights).block_of(down, hidden);
+  if (const std::int64_t blocks = ceil_div(hidden, block); blocks < ranks->size()) {
+    throw Indivisible(fmt::format("MLPs of only {} blocks", blocks));
+  }
+  const bool is_wide = hidden >= 16 * kFastUnit * ranks->size();
+  return weights.share(hidden, is_wide ? std::max(block, kFastUnit) : block);
 }
 
-Mixture load_mixture(const Weights& weights, const ExpertMlp::Config& config) {
-  return {.gate = weights.experts("gate_proj.weight", config.count, config.hidden, config.width),
-          .up = weights.experts("up_proj.weight", config.count, config.hidden, config.width),
-          .down = weights.experts("down_proj.weight", config.count, config.width, config.hidden),
+std::vector<Linear::Part> up_parts(const MlpConfig& config, Share hidden) {
+  const Linear::Part up{config.up, hidden, config.has_bias};
+  if (!config.gated) return {up};
+  return {{config.gate, hidden, config.has_bias}, up};
+}
+
+fast::Mixture load_mixture(const Weights& weights, const MixtureConfig& config) {
+  const bool is_stacked = weights.contains("down_proj.weight");
+  const Share hidden =
+      hidden_share(weights, is_stacked ? "down_proj.weight" : "0.down_proj.weight", config.hidden);
+  return {.gate = weights.experts("gate_proj.weight", config.count, hidden, config.width),
+          .up = weights.experts("up_proj.weight", config.count, hidden, config.width),
+          .down = weights.experts("down_proj.weight", config.count, config.width, hidden),
           .active = config.active,
           .renormalize = config.renormalize,
           .activation = config.activation};
@@ -22,35 +44,33 @@ Mixture load_mixture(const Weights& weights, const ExpertMlp::Config& config) {
 
 }  // namespace
 
-Mlp::Mlp(const Weights& weights, const Config& config)
-    : config_(config),
-      up_(weights, up_parts(config), config.width, config.bias),
-      down_(weights, {{"down_proj", config.width}}, config.hidden, config.bias) {}
+Mlp::Mlp(const Weights& weights, const MlpConfig& config)
+    : activation_(config.activation),
+      gated_(config.gated),
+      hidden_(hidden_share(weights, config.down + ".weight", config.hidden)),
+      up_(weights, config.width, up_parts(config, hidden_)),
+      down_(weights / config.down, hidden_, config.width, config.has_bias) {}
 
-Tensor Mlp::forward(const Tensor& x, const MlpOptions& options) const {
-  const Tensor hidden = up_.forward(
-      x, {.norm = &options.norm, .activation = config_.activation, .gated = config_.gated});
-  return down_.forward(hidden, {.residual = options.residual ? *options.residual : Tensor()});
+Tensor Mlp::forward(const Tensor& x, const MlpStages& stages) const {
+  const Tensor hidden =
+      up_.forward(x, {.norm = stages.norm, .activation = activation_, .gated = gated_});
+  return down_.forward(hidden, {.residual = stages.residual});
 }
 
-ExpertMlp::ExpertMlp(const Weights& weights, const Config& config)
-    : router_(weights, {{"gate", config.count}}, config.width),
+MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& config)
+    : router_(weights.matrix("gate.weight", config.count, config.width)),
       mixture_(load_mixture(weights / "experts", config)),
-      ranks_(weights.ranks()) {}
+      ranks_(ranks_of(weights)) {}
 
-Tensor ExpertMlp::forward(const Tensor& x, const MlpOptions& options) const {
-  const Tensor input = fast::normalize(x, options.norm);
-  const bool adds_residual = options.residual && !ranks_;
-  Tensor y = fast::mix_experts(
-      input, router_.forward(input, {.f32_output = true}), mixture_,
-      adds_residual ? *options.residual : zeros(x.shape(), x.dtype(), x.device()));
+Tensor MixtureOfExperts::forward(const Tensor& x, const MlpStages& stages) const {
+  const Tensor input = stages.norm != nullptr ? stages.norm->forward(x) : x;
+  const bool adds_residual = stages.residual.defined() && !ranks_;
+  Tensor y =
+      fast::mix_experts(input, fast::linear(input, {&router_, 1}, {.f32_output = true}), mixture_,
+                        adds_residual ? stages.residual : zeros(x.shape(), x.dtype(), x.device()));
   if (!ranks_) return y;
   ranks_->all_reduce(y);
-  return options.residual ? y + *options.residual : y;
+  return stages.residual.defined() ? y + stages.residual : y;
 }
 
-std::int64_t ExpertMlp::expert_bytes() const {
-  return byte_size(mixture_.gate) + byte_size(mixture_.up) + byte_size(mixture_.down);
-}
-
-}  // namespace wick
+}  // namespace wick::nn

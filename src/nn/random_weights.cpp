@@ -5,6 +5,7 @@
 #include "core/backend.h"
 #include "core/tensor_impl.h"
 #include "ops/fused.h"
+#include "wick/random.h"
 
 namespace wick {
 namespace {
@@ -39,6 +40,11 @@ void RandomWeights::fill(const Tensor& tensor, const std::string& path) {
     to.narrow(0, done, count).copy_(from.narrow(0, first, count));
     done += count;
   }
+}
+
+Tensor initial_weight(std::string_view path, const Shape& shape) {
+  if (path.ends_with("bias")) return zeros(shape);
+  return shape.rank() == 1 ? ones(shape) : randn(shape) * kDeviation;
 }
 
 }  // namespace wick

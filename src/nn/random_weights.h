@@ -22,4 +22,7 @@ class RandomWeights {
   std::map<DType, Tensor> blocks_;
 };
 
+/// The same to start training from: drawn by the default generator, in f32, and with biases of 0.
+Tensor initial_weight(std::string_view path, const Shape& shape);
+
 }  // namespace wick

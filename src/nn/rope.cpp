@@ -1,4 +1,4 @@
-#include "nn/rope.h"
+#include "wick/rope.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,11 @@
 #include <numbers>
 #include <vector>
 
+#include "core/fail.h"
 #include "core/tensor_impl.h"
-#include "wick/ops.h"
+#include "nn/weights.h"
+#include "ops/fused.h"
+#include "wick/transformer.h"
 
 namespace wick {
 namespace {
@@ -107,8 +110,22 @@ std::optional<std::int64_t> Rope::short_context() const {
   return kind ? std::optional(kind->original_context) : std::nullopt;
 }
 
-RopeTable::RopeTable(const Rope& rope, std::int64_t dim, Device device)
-    : rotation_(rope.rotation(dim, device)) {
+nn::RotaryEmbedding::RotaryEmbedding(const Weights& weights, const Rope& rope,
+                                     std::int64_t head_dim)
+    : rotation_(rope.rotation(head_dim, weights.device())) {
+  const Device device = weights.device();
+  if (const auto limit = rope.short_context()) {
+    CacheShape& cache = ledger_of(weights).cache;
+    const bool follows_length = std::holds_alternative<Rope::Dynamic>(rope.scaling);
+    if (cache.short_context &&
+        (cache.short_context != limit || cache.keys_follow_length != follows_length)) {
+      fail(
+          "RotaryEmbedding: the ropes of one model must not change with its length in different "
+          "ways");
+    }
+    cache.short_context = limit;
+    cache.keys_follow_length = follows_length;
+  }
   if (const auto* dynamic = std::get_if<Rope::Dynamic>(&rope.scaling)) {
     dynamic_ = *dynamic;
     // Theta grows so that the last pair is slowed by the whole stretch, and the first not at all.
@@ -117,11 +134,11 @@ RopeTable::RopeTable(const Rope& rope, std::int64_t dim, Device device)
   } else if (const auto limit = rope.short_context()) {
     const auto most = std::min<std::int64_t>(*limit, std::numeric_limits<std::int32_t>::max());
     short_context_ = Tensor::from(std::vector{static_cast<std::int32_t>(most)}, {}, device);
-    long_frequencies_ = rope.rotation(dim, device, *limit + 1).inverse_frequencies;
+    long_frequencies_ = rope.rotation(head_dim, device, *limit + 1).inverse_frequencies;
   }
 }
 
-Rotation RopeTable::rotation(const Batch& batch) const {
+Rotation nn::RotaryEmbedding::forward(const Batch& batch) const {
   if (powers_.defined()) {
     const auto original = static_cast<double>(dynamic_.original_context);
     const Tensor excess = relu(batch.sequence_lengths.to(DType::f32) - original).unsqueeze(1);

@@ -58,6 +58,18 @@ Tensor convert(const Tensor& x, DType dtype, std::span<const float> emphasis = {
   return result;
 }
 
+Tensor reorder_rows(const Tensor& x, const std::function<std::int64_t(std::int64_t)>& source_of) {
+  Tensor result = Tensor::empty(x.shape(), x.dtype());
+  for (std::int64_t row = 0; row < x.size(0); ++row) {
+    const std::int64_t from = source_of(row);
+    if (from < 0 || from >= x.size(0)) fail("reordered: row {} comes from outside its group", row);
+    const std::int64_t row_bytes = byte_size(x) / x.size(0);
+    std::memcpy(data_as<std::byte>(result) + row * row_bytes,
+                data_as<const std::byte>(x) + from * row_bytes, row_bytes);
+  }
+  return result;
+}
+
 /// Fine-tuning may change just the rows of a few new tokens, so no sample would do.
 bool is_copy(const StoredTensor& one, const StoredTensor& other) {
   if (one.dtype() != other.dtype() || one.shape() != other.shape()) return false;
@@ -79,29 +91,62 @@ bool is_copy(const StoredTensor& one, const StoredTensor& other) {
 }  // namespace
 
 StoredTensor::StoredTensor(Tensor source)
-    : source_(std::move(source)), shape_(source_.shape()), dtype_(source_.dtype()) {}
+    : sources_{std::move(source)}, shape_(sources_[0].shape()), dtype_(sources_[0].dtype()) {}
 
-StoredTensor StoredTensor::transformed(const Shape& shape, DType dtype, Transform transform) const {
-  StoredTensor result = *this;
-  result.make_ = [before = *this, transform = std::move(transform)] {
-    return transform(before.read());
-  };
-  result.take_rows_ = nullptr;
+StoredTensor StoredTensor::combined(std::vector<StoredTensor> parts, const Shape& shape,
+                                    DType dtype,
+                                    std::function<Tensor(std::span<const StoredTensor>)> make) {
+  if (parts.empty()) fail("StoredTensor: there must be at least one part");
+  StoredTensor result(parts.front().sources_.front());
+  result.sources_.clear();
+  for (const StoredTensor& part : parts) {
+    result.sources_.insert(result.sources_.end(), part.sources_.begin(), part.sources_.end());
+  }
+  result.make_ = [parts = std::move(parts), make = std::move(make)] { return make(parts); };
   result.shape_ = shape;
   result.dtype_ = dtype;
   return result;
 }
 
-StoredTensor StoredTensor::transformed_in_groups(
-    std::int64_t rows, const std::function<Tensor(const Tensor&, std::int64_t)>& transform) const {
-  StoredTensor result =
-      transformed(shape_, dtype_, [=](const Tensor& x) { return transform(x, 0); });
-  result.take_rows_ = [before = *this, rows, transform](
+StoredTensor StoredTensor::concatenated(std::vector<StoredTensor> parts) {
+  if (parts.empty()) fail("StoredTensor: there must be at least one part");
+  Shape shape = parts.front().shape();
+  DType dtype = parts.front().dtype();
+  for (const StoredTensor& part : std::span(parts).subspan(1)) {
+    shape[wrap_dim("concatenated", 0, shape.rank())] += part.shape()[0];
+    if (part.dtype() != dtype) dtype = DType::f32;
+  }
+  return combined(std::move(parts), shape, dtype, [=](std::span<const StoredTensor> all) {
+    Tensor whole = Tensor::empty(shape, dtype);
+    for (std::int64_t row = 0; const StoredTensor& part : all) {
+      whole.narrow(0, row, part.shape()[0]).copy_(part.read());
+      part.release();
+      row += part.shape()[0];
+    }
+    return whole;
+  });
+}
+
+StoredTensor StoredTensor::transformed(const Shape& shape, DType dtype,
+                                       std::function<Tensor(const Tensor&)> transform) const {
+  return combined({*this}, shape, dtype, [transform = std::move(transform)](auto parts) {
+    return transform(parts[0].read());
+  });
+}
+
+StoredTensor StoredTensor::reordered(
+    std::int64_t group, const std::function<std::int64_t(std::int64_t)>& source_of) const {
+  // In a vector, the rows are single elements.
+  if (shape_.rank() == 1 && is_quantized(dtype_))
+    return converted(DType::f32).reordered(group, source_of);
+  StoredTensor result = transformed(
+      shape_, dtype_, [=](const Tensor& x) { return reorder_rows(x.contiguous(), source_of); });
+  result.take_rows_ = [before = *this, group, source_of](
                           std::int64_t start, std::int64_t length) -> std::optional<StoredTensor> {
-    if (start % rows != 0 || length % rows != 0) return std::nullopt;
-    return before.narrow(0, start, length)
-        .transformed_in_groups(
-            rows, [=](const Tensor& x, std::int64_t first) { return transform(x, start + first); });
+    if (start % group != 0 || length % group != 0) return std::nullopt;
+    return before.narrow(0, start, length).reordered(group, [=](std::int64_t row) {
+      return source_of(start + row) - start;
+    });
   };
   return result;
 }
@@ -151,8 +196,8 @@ StoredTensor StoredTensor::converted(DType dtype, const StoredTensor& norm_weigh
 }
 
 Tensor StoredTensor::read() const {
-  Tensor result = make_ ? make_() : source_;
-  file().check();
+  Tensor result = make_ ? make_() : sources_[0];
+  files_of(*this).check();
   if (result.shape() != shape_ || result.dtype() != dtype_) {
     fail("read: expected a {} {}, but got a {} {}", dtype_, shape_, result.dtype(), result.shape());
   }
@@ -160,11 +205,15 @@ Tensor StoredTensor::read() const {
 }
 
 void StoredTensor::release() const {
-  release_pages(source_);
-  file().check();
+  for (const Tensor& source : sources_) release_pages(source);
+  files_of(*this).check();
 }
 
-FileWatch StoredTensor::file() const { return FileWatch(TensorImpl::of(source_).data); }
+FileWatch files_of(const StoredTensor& tensor) {
+  FileWatch files;
+  for (const Tensor& source : tensor.sources()) files.add(FileWatch(TensorImpl::of(source).data));
+  return files;
+}
 
 bool is_buffer(std::string_view path) {
   constexpr std::array kEndings = {"inv_freq",     "cos_cached",     "sin_cached",

@@ -3,139 +3,123 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <initializer_list>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "nn/share.h"
+#include "nn/state_cache.h"
 #include "nn/stored_tensor.h"
+#include "runtime/dry_run.h"
 #include "runtime/ranks.h"
+#include "wick/error.h"
+#include "wick/weights.h"
 
+// The side of Weights that loaders see, and models do not.
 namespace wick {
 
-/// Hands layers their tensors, found by path, checked, placed on a device and frozen.
-/// Copies are cheap, and `weights / "mlp"` is the same set seen from one level down.
-class Weights {
- public:
-  struct Target {
-    Device device = Device::cpu();
-    /// Of the activations. Unless given, what suits the device and the stored weights.
-    std::optional<DType> dtype;
-    /// Among which a decoder's layers are divided.
-    SharedRanks ranks;
-  };
-  /// One of several tensors that are stacked along their first dimension.
-  struct Part {
-    std::string name;
-    Share rows;
-  };
-  struct Conversion {
-    DType dtype;
-    /// Empty, or the path of the norm weight for `StoredTensor::converted`.
-    std::string_view norm;
-  };
-  /// What to make of the matrix at a path, whose rows are `columns` long.
-  using Mix = std::function<Conversion(std::string_view path, std::int64_t columns)>;
+/// Where a model is to run.
+struct LoadTarget {
+  /// As in WeightsOptions.
+  Device device = Device::cpu();
+  std::optional<DType> dtype;
+  /// Among which its layers are divided.
+  SharedRanks ranks;
+  bool trainable = false;
+};
 
-  /// `source` names the checkpoint in errors.
-  Weights(const TensorMap& tensors, std::string source, const Target& target);
-  /// The tensors that `map` finds in some files.
-  static Weights open(const std::function<StoredTensors()>& map, std::string source,
-                      const Target& target);
-  /// Maps a safetensors or PyTorch file, or the shards of an index.
-  static Weights open(const std::filesystem::path& file, std::string source, const Target& target);
-  /// Any tensor that is asked for, made up on the device as if it had been stored as `stored`.
-  static Weights random(DType stored, std::string source, const Target& target);
+/// What to make of the matrix at a path, as it is loaded.
+struct Conversion {
+  DType dtype;
+  /// Empty, or the path of the norm weight for `StoredTensor::converted`.
+  std::string norm;
+};
+using Mix = std::function<Conversion(std::string_view path, std::int64_t columns)>;
 
-  /// These weights after `edit` has renamed, split or transformed the stored tensors, by their
-  /// whole paths. Random weights have none, and stay as they are.
-  Weights adapted(const std::function<void(StoredTensors&)>& edit) const;
-  /// These weights for a model whose activations outgrow f16, which is then never the default.
-  Weights with_wide_range() const;
-  /// These weights with each matrix converted, as it is loaded, to the dtype that `mix` gives it.
-  Weights quantized(Mix mix) const;
+/// One part of a Linear, as adapters know it.
+struct Projection {
+  std::string name;
+  Share inputs, outputs;
+};
 
-  /// These weights for a dry-run device: they keep their shapes and dtypes, but nothing is read or
-  /// made up.
-  Weights unread() const;
+/// What one model's layers have asked for, through any copy of its Weights.
+struct Ledger {
+  std::mutex mutex;
+  /// The whole shapes of its tensors, by their paths among `tensors`.
+  std::map<std::string, Shape, std::less<>> shapes;
+  std::shared_ptr<const StoredTensors> tensors;
+  /// Of this rank's shares.
+  std::int64_t bytes = 0;
+  TensorMap parameters;
+  std::vector<std::shared_ptr<const Projection>> projections;
+  CacheShape cache;
+};
 
-  /// These weights for layers that always take many tokens. On the CPU, their float matrices are
-  /// packed rather than mapped, and then serve only as the weights of `fast::linear`.
-  Weights for_many_tokens() const;
+/// Thrown by a layer that cannot be shared out among the ranks. It says what the model has.
+struct Indivisible : Error {
+  using Error::Error;
+};
 
-  Weights operator/(std::string_view name) const;
+/// What Weights point to.
+struct WeightsImpl {
+  static const WeightsImpl& of(const Weights& weights) { return *weights.impl_; }
+  static Weights make(WeightsImpl impl);
+  static Weights changed(const Weights& weights, const std::function<void(WeightsImpl&)>& change);
 
-  const std::string& source() const;
-  Device device() const;
   DType dtype() const;
-  /// The bytes that the device had free before these weights took any. Under a limit on address
-  /// space, mapping the file takes them already.
-  std::int64_t memory_before() const;
-  bool contains(std::string_view name) const;
-  /// The same, except that random weights store nothing.
-  bool stores(std::string_view name) const;
-
-  /// The files that loaded matrices may still lie in. A model checks them before it gives a result.
+  /// The files that loaded matrices may still lie in. They are checked before a result is given.
   FileWatch files() const;
-
-  const SharedRanks& ranks() const;
   /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
   std::size_t fingerprint() const;
-  /// This rank's part of a dimension; see Share::of.
-  Share share(std::int64_t whole, std::int64_t unit = 1) const;
   /// How many of its `columns` a matrix keeps in a block, once it is loaded. Floats count as 1.
   std::int64_t block_of(std::string_view name, std::int64_t columns) const;
 
-  /// One [rows, columns] matrix for each part, in the dtype that the backend keeps weights in.
-  /// Here and below, the whole tensor is checked, and only the share is read.
-  /// They alias the checkpoint if the device can read it, and else lie adjacent in one allocation.
-  /// Quantized parts are packed one by one, unless a part in floats makes floats of them all.
-  std::vector<Tensor> matrices(std::span<const Part> parts, Share columns) const;
-  Tensor matrix(std::string_view name, Share rows, Share columns) const;
-  /// These two give floats in one allocation, in the dtype that the backend keeps weights in.
-  Tensor stacked(std::span<const Part> parts, std::int64_t columns) const;
-  Tensor tensor(std::string_view name, const Shape& shape) const;
-  /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
-  Tensor experts(std::string_view name, std::int64_t count, Share rows, Share columns) const;
-  /// The parts joined into one vector, in the activations' dtype.
-  Tensor vector(std::span<const Part> parts) const;
-  Tensor vector(std::string_view name, std::int64_t size) const;
-
-  /// Calls `build` with weights that check and count each request but load nothing, so that a
-  /// faulty or oversized checkpoint fails at once. Their tensors have no elements to read.
-  /// Returns the bytes that they would take.
-  std::int64_t survey(const std::function<void(const Weights&)>& build) const;
-
-  /// Once a model is built or surveyed, throws if it has left a stored tensor out, for it is then
-  /// another model than was saved. Buffers do not count, nor do paths with one of the `spare`
-  /// starts.
-  void refuse_unused(std::initializer_list<std::string_view> spare = {}) const;
-
- private:
-  struct Checkpoint;
-  struct Usage;
-  struct Found;
-
-  explicit Weights(Checkpoint checkpoint);
-  Weights with(const std::function<void(Checkpoint&)>& change) const;
-
-  Found find(std::string_view name, const Shape& shape) const;
-  Found find_share(std::string_view name, std::initializer_list<Share> shape) const;
-  Found find_matrix(std::string_view name, std::initializer_list<Share> shape) const;
-  Tensor read(const Found& found) const;
-  Tensor stack(std::span<const Found> parts, DType dtype, Device device) const;
-  Tensor stack_as_weight(std::span<const Found> parts) const;
-  Tensor packed(const Found& found) const;
-  Tensor counted(const Shape& shape, DType dtype) const;
-
-  std::shared_ptr<const Checkpoint> checkpoint_;
-  std::string prefix_;
-  /// The bytes so far, during a survey.
-  std::int64_t* tally_ = nullptr;
+  /// One of these two is set.
+  std::shared_ptr<const StoredTensors> tensors;
+  std::shared_ptr<class RandomWeights> random;
+  /// Names the checkpoint in errors.
+  std::string source;
+  LoadTarget target;
+  /// The prevailing dtype in the checkpoint.
+  DType stored = DType::f32;
+  /// The bytes that the device had free before these weights took any. Under a limit on address
+  /// space, mapping the file takes them already.
+  std::int64_t memory_before = 0;
+  Mix mix;
+  /// For a dry run: tensors keep their shapes and dtypes, but nothing is read or made up.
+  bool is_unread = false;
+  bool wide_range = false;
+  bool many_tokens = false;
+  std::string prefix;
+  std::shared_ptr<Ledger> ledger = std::make_shared<Ledger>();
 };
+
+/// The tensors that `map` finds in some files. `source` names those in errors.
+Weights map_weights(const std::function<StoredTensors()>& map, std::string source,
+                    const LoadTarget& target);
+Weights map_weights(const std::filesystem::path& file, std::string source,
+                    const LoadTarget& target);
+/// Made up on the device, as if they had been stored as `stored`.
+Weights random_weights(DType stored, std::string source, const LoadTarget& target);
+
+/// With each matrix converted as `mix` says.
+Weights converted(const Weights& weights, Mix mix);
+Weights unread(const Weights& weights);
+/// Unread, and on the device of a dry run, with a ledger of their own and any ranks imagined.
+Weights dry(const Weights& weights, const DryRun& run);
+/// For one more model, with a ledger of its own.
+Weights afresh(const Weights& weights);
+
+inline const SharedRanks& ranks_of(const Weights& weights) {
+  return WeightsImpl::of(weights).target.ranks;
+}
+inline std::int64_t memory_before(const Weights& weights) {
+  return WeightsImpl::of(weights).memory_before;
+}
+inline FileWatch files_of(const Weights& weights) { return WeightsImpl::of(weights).files(); }
+inline Ledger& ledger_of(const Weights& weights) { return *WeightsImpl::of(weights).ledger; }
 
 }  // namespace wick

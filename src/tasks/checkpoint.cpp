@@ -1,20 +1,77 @@
 #include "tasks/checkpoint.h"
 
 #include "core/fail.h"
+#include "engine/footprint.h"
+#include "formats/config.h"
 #include "formats/gguf.h"
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
-#include "models/decoder_weights.h"
-#include "models/gguf/architectures.h"
-#include "models/gguf/config.h"
-#include "models/gguf/tensors.h"
-#include "tasks/gguf_preview.h"
 #include "tasks/gguf_sampling.h"
 #include "text/gguf/import.h"
 
 namespace wick {
+namespace {
 
 namespace fs = std::filesystem;
+
+/// A user's own model.
+class OwnBlueprint final : public Blueprint {
+ public:
+  OwnBlueprint(std::shared_ptr<const ModelFamily> family, Config json)
+      : family_(std::move(family)), json_(std::move(json)) {}
+
+  std::unique_ptr<Model> build(const Weights& weights) const override {
+    return family_->build(json_, weights);
+  }
+
+ private:
+  std::shared_ptr<const ModelFamily> family_;
+  Config json_;
+};
+
+const Family& family_in(const gguf::Metadata& metadata) {
+  if (const auto type = metadata.text("general.type"); type && *type != "model") {
+    fail("{}: general.type is {}, so this file is not a language model; name the model's own file",
+         metadata.source(), quote(*type));
+  }
+  return gguf_family(keys_under(metadata, "general"));
+}
+
+}  // namespace
+
+ModelConfig::ModelConfig(SharedBlueprint checked, DType stored)
+    : blueprint(std::move(checked)),
+      build(std::bind_front(&Blueprint::build, blueprint)),
+      stored_dtype(stored) {
+  const Footprint footprint = Footprint::of(build, random_weights(stored, "the model", {}));
+  vocabulary = footprint.vocabulary;
+  context = footprint.context;
+}
+
+ModelConfig ModelConfig::of_gguf(const gguf::Metadata& metadata, const TensorMap& tensors) {
+  const Family& family = family_in(metadata);
+  const std::string architecture(*metadata.text("general.architecture"));
+  return ModelConfig(family.read_gguf(
+      {metadata.source(), architecture, keys_under(metadata, architecture), tensors}));
+}
+
+ModelConfig ModelConfig::read(ModelSource& source,
+                              const std::shared_ptr<const ModelFamily>& family) {
+  if (source.is_gguf() && family) {
+    fail("{}: a model of one's own loads from transformers' files, and this is a GGUF file",
+         quote(source.name()));
+  }
+  if (source.is_gguf() && !source.is_one_file()) refuse_adapter(source);
+  if (const gguf::Metadata* metadata = source.gguf_metadata()) {
+    family_in(*metadata);  // Before any tensor's type is refused.
+    if (source.gguf_needs_download()) check_gguf_headers(source);
+    return of_gguf(*metadata, gguf::load_tensors(source.fetch_gguf()));
+  }
+  const Config json = open_config(source);
+  refuse_quantization(json);
+  return ModelConfig(family ? std::make_shared<OwnBlueprint>(family, json) : read_blueprint(json),
+                     read_stored_dtype(json));
+}
 
 void refuse_adapter(ModelSource& source, const std::string& folder) {
   const std::string file = folder + "adapter_config.json";
@@ -46,13 +103,10 @@ bool names_config(const ModelSource& source) {
   return file && file->extension() == ".json" && !is_weight_file(*file);
 }
 
-DecoderConfig read_decoder_config(ModelSource& source) {
-  if (source.is_gguf() && !source.is_one_file()) refuse_adapter(source);
-  const gguf::Metadata* metadata = source.gguf_metadata();
-  if (!metadata) return DecoderConfig::read(open_config(source));
-  gguf::Architecture::of(*metadata);  // Before any tensor's type is refused.
-  if (source.gguf_needs_download()) gguf::check_headers(source);
-  return gguf::read_config(*metadata, gguf::load_tensors(source.fetch_gguf()));
+DType read_stored_dtype(const Config& json) {
+  const std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
+  if (name == "float16") return DType::f16;
+  return name == "bfloat16" ? DType::bf16 : DType::f32;
 }
 
 GenerationConfig read_generation_config(ModelSource& source) {
@@ -79,16 +133,45 @@ fs::path fetch_checkpoint(ModelSource& source) {
                       "download the weights, or write them with transformers' save_pretrained");
 }
 
-Weights open_weights(ModelSource& source, const DecoderConfig& config,
-                     const Weights::Target& target) {
+Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTarget& target) {
   std::string name = quote(source.name());
-  if (!source.gguf_metadata()) {
-    return Weights::open(fetch_checkpoint(source), std::move(name), target)
-        .adapted([&](StoredTensors& tensors) { drop_copied_head(config, tensors); });
-  }
+  if (!source.gguf_metadata())
+    return map_weights(fetch_checkpoint(source), std::move(name), target);
   const fs::path file = source.fetch_gguf();
-  return Weights::open([&] { return gguf::import_tensors(config, gguf::load_tensors(file)); },
-                       std::move(name), target);
+  return map_weights([&] { return config.blueprint->from_gguf(gguf::load_tensors(file)); },
+                     std::move(name), target);
+}
+
+Weights laid_out(const Weights& stored, const ModelConfig& config) {
+  const std::optional<StoredLayout> layout = config.blueprint->layout();
+  return layout ? stored.adapted(*layout) : stored;
+}
+
+Weights open_weights(ModelSource& source, const ModelConfig& config, const LoadTarget& target) {
+  return laid_out(open_stored(source, config, target), config);
+}
+
+Weights open_weights_or_random(ModelSource& source, const ModelConfig& config,
+                               const LoadTarget& target) {
+  return names_config(source) ? random_weights(config.stored_dtype, quote(source.name()), target)
+                              : open_weights(source, config, target);
+}
+
+TensorMap stand_ins_for(const std::vector<gguf::Header>& parts) {
+  TensorMap tensors;
+  for (const gguf::Header& part : parts) {
+    for (const gguf::Entry& entry : part.entries) {
+      const Tensor& tensor = tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
+      if (tensor.dim() == 1 && is_floating_point(entry.dtype)) tensor.fill_(1);
+    }
+  }
+  return tensors;
+}
+
+void check_gguf_headers(ModelSource& source) {
+  const gguf::Metadata& metadata = *source.gguf_metadata();
+  family_in(metadata);  // First, since then no other file of the model would do either.
+  ModelConfig::of_gguf(metadata, stand_ins_for(source.gguf_headers()));
 }
 
 }  // namespace wick

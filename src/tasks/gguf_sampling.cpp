@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "models/gguf/keys.h"
+#include "formats/config.h"
 
 namespace wick::gguf {
 namespace {
@@ -29,10 +29,11 @@ void write_token_rules(Metadata& metadata, const TokenRules& rules) {
       "sequence_bias or a least length, so the file lacks those of them that the model sets");
 }
 
-std::vector<std::string> unused_samplers(const KeyReader& keys) {
+std::vector<std::string> unused_samplers(const Config& keys) {
   std::vector<std::string> unused;
   const auto report = [&](std::string_view name) {
-    if (keys.metadata().number(keys[name]).value_or(0) > 0) unused.push_back(keys[name]);
+    if (keys.number(name, Config::kAnyNumber, 0) > 0)
+      unused.push_back(fmt::format("{}.{}", kPrefix, name));
   };
   report("xtc_probability");
   report("mirostat");
@@ -43,7 +44,7 @@ std::vector<std::string> unused_samplers(const KeyReader& keys) {
 }  // namespace
 
 GenerationConfig read_sampling(const Metadata& metadata, std::vector<TokenId> end_tokens) {
-  const KeyReader keys(metadata, kPrefix);
+  const Config keys = keys_under(metadata, kPrefix);
   const auto number = [&](std::string_view key, limits::Numbers range, double unset) {
     return static_cast<float>(keys.number(key, range, unset));
   };
@@ -65,15 +66,17 @@ GenerationConfig read_sampling(const Metadata& metadata, std::vector<TokenId> en
 
 void write_sampling(Metadata& metadata, const GenerationConfig& config) {
   const Sampling& sampling = config.sampling;
-  const KeyWriter keys(metadata, kPrefix);
+  const auto set = [&](std::string_view key, auto value) {
+    metadata.set(fmt::format("{}.{}", kPrefix, key), value);
+  };
   const bool filters = sampling.top_k > 0 || sampling.top_p < 1 || sampling.min_p > 0;
   if (sampling.temperature > 0 || filters || config.stated_temperature == 0.0F) {
-    keys.number("temp", sampling.temperature);
+    set("temp", sampling.temperature);
   }
-  if (sampling.top_k > 0) keys.set("top_k", std::int32_t{sampling.top_k});
-  if (sampling.top_p < 1) keys.number("top_p", sampling.top_p);
-  if (sampling.min_p > 0) keys.number("min_p", sampling.min_p);
-  if (sampling.repeat_penalty != 1) keys.number("penalty_repeat", sampling.repeat_penalty);
+  if (sampling.top_k > 0) set("top_k", std::int32_t{sampling.top_k});
+  if (sampling.top_p < 1) set("top_p", sampling.top_p);
+  if (sampling.min_p > 0) set("min_p", sampling.min_p);
+  if (sampling.repeat_penalty != 1) set("penalty_repeat", sampling.repeat_penalty);
   if (config.rules) write_token_rules(metadata, *config.rules);
 }
 

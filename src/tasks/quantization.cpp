@@ -5,10 +5,8 @@
 #include <charconv>
 
 #include "core/fail.h"
+#include "engine/footprint.h"
 #include "io/ascii.h"
-#include "models/decoder_weights.h"
-#include "models/gguf/architectures.h"
-#include "models/gguf/names.h"
 
 namespace wick {
 namespace {
@@ -37,8 +35,8 @@ struct TensorName {
     kind.remove_prefix(kind.find('.') + 1);
   }
 
-  bool is_output(const DecoderConfig& config) const {
-    return kind == "output" || (kind == "token_embd" && config.tied_embeddings);
+  bool is_output(const QuantizationTraits& model) const {
+    return kind == "output" || (kind == "token_embd" && model.has_tied_head);
   }
 
   std::string_view kind;
@@ -51,23 +49,22 @@ bool is_favoured(std::int64_t layer, std::int64_t layers) {
 }
 
 DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
-                const DecoderConfig& config) {
+                const QuantizationTraits& model) {
   const std::string_view kind = tensor.kind;
-  if (tensor.is_output(config)) {
+  if (tensor.is_output(model)) {
     return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
   }
   const bool values = kind == "attn_v" || kind == "attn_qkv";
-  if (config.experts && config.experts->count == kMixtralExperts) {
+  if (model.experts == kMixtralExperts) {
     if (values || kind == "attn_k") return DType::q8_0;
     if (kind == "attn_output" && usual == DType::q4_k) return DType::q5_k;
   }
   if (usual != DType::q4_k && usual != DType::q5_k) return usual;
-  const std::int64_t layers = std::ssize(config.windows);
+  const std::int64_t layers = model.layers;
   if ((values || kind.starts_with("ffn_down")) && is_favoured(tensor.layer, layers)) {
     return DType::q6_k;
   }
-  return values && layers == kLlama70BLayers && config.kv_heads < config.heads ? DType::q5_k
-                                                                               : usual;
+  return values && layers == kLlama70BLayers && model.has_grouped_heads ? DType::q5_k : usual;
 }
 
 /// One that is at least as fine, with smaller blocks.
@@ -80,17 +77,19 @@ DType fallback(DType dtype) {
   }
 }
 
-/// The name of the tensor that holds this one in a GGUF file.
-std::string name_in_file(const DecoderConfig& config, std::string_view path) {
-  std::string name = gguf::tensor_name(config, path).value_or(std::string(path));
-  const TensorName tensor(name);
-  const bool joins = tensor.kind == "attn_q" || tensor.kind == "attn_k";
-  return joins && gguf::Architecture::of(config).joins_projections
-             ? fmt::format("blk.{}.attn_qkv.weight", tensor.layer)
-             : name;
-}
-
 }  // namespace
+
+QuantizationTraits::QuantizationTraits(const std::map<std::string, Shape, std::less<>>& shapes)
+    : has_tied_head(!shapes.contains("output.weight")) {
+  std::map<std::string_view, std::int64_t> rows;
+  for (const auto& [name, shape] : shapes) {
+    const TensorName tensor(name);
+    layers = std::max(layers, std::min(tensor.layer, limits::kLayers.max) + 1);
+    if (shape.rank() == 2) rows[tensor.kind] = shape[0];
+  }
+  experts = rows["ffn_gate_inp"];
+  has_grouped_heads = rows["attn_k"] < rows["attn_q"];
+}
 
 const Quantization& Quantization::named(std::string_view name) {
   for (const Quantization& known : kQuantizations) {
@@ -102,29 +101,35 @@ const Quantization& Quantization::named(std::string_view name) {
 std::string Quantization::names() { return listed(kQuantizations, ", ", &Quantization::name); }
 
 DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
-                             const DecoderConfig& config) const {
+                             const QuantizationTraits& model) const {
   const TensorName parsed(tensor);
   // Routers and position tables are small, and every error in them counts.
   if (parsed.kind == "ffn_gate_inp" || parsed.kind == "position_embd") return DType::f32;
   if (!is_quantized(usual)) return usual;
-  DType dtype = preferred(usual, parsed, columns, config);
+  DType dtype = preferred(usual, parsed, columns, model);
   while (columns % block_size(dtype) != 0) dtype = fallback(dtype);
   return dtype;
 }
 
-bool gives_logits(std::string_view tensor, const DecoderConfig& config) {
-  return TensorName(tensor).is_output(config);
+bool gives_logits(std::string_view tensor, const QuantizationTraits& model) {
+  return TensorName(tensor).is_output(model);
 }
 
-Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name) {
+Weights quantized(const Weights& weights, const ModelConfig& config, std::string_view name) {
   if (name.empty()) return weights;
-  DecoderConfig stored = config;
-  stored.tied_embeddings = uses_table_as_head(config, weights);
-  return weights.quantized([type = Quantization::named(name), config = std::move(stored)](
-                               std::string_view path, std::int64_t columns) {
-    const std::string tensor = name_in_file(config, path);
-    return Weights::Conversion{type.dtype_of(tensor, columns, config),
-                               gives_logits(tensor, config) ? "model.norm.weight" : ""};
+  const Quantization& type = Quantization::named(name);
+  std::map<std::string, Shape, std::less<>> shapes;
+  std::string last_norm;
+  for (const auto& [path, shape] : Footprint::of(config.build, weights).shapes) {
+    const std::string tensor = config.blueprint->gguf_name(path);
+    shapes.emplace(tensor, shape);
+    if (tensor == "output_norm.weight") last_norm = path;
+  }
+  return converted(weights, [type, blueprint = config.blueprint, model = QuantizationTraits(shapes),
+                             last_norm](std::string_view path, std::int64_t columns) {
+    const std::string tensor = blueprint->gguf_name(path);
+    return Conversion{type.dtype_of(tensor, columns, model),
+                      gives_logits(tensor, model) ? last_norm : ""};
   });
 }
 

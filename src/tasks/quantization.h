@@ -4,10 +4,20 @@
 #include <string>
 #include <string_view>
 
-#include "models/decoder_config.h"
-#include "nn/weights.h"
+#include "tasks/checkpoint.h"
 
 namespace wick {
+
+/// What the choice of a tensor's dtype goes by, beyond its name.
+struct QuantizationTraits {
+  /// From all of a model's tensors, by their GGUF names.
+  explicit QuantizationTraits(const std::map<std::string, Shape, std::less<>>& shapes);
+
+  std::int64_t layers = 0;
+  std::int64_t experts = 0;
+  bool has_grouped_heads = false;
+  bool has_tied_head = false;
+};
 
 /// A way to store a model, under the name and with the choices that llama.cpp gives it: most
 /// matrices in one dtype, and the most sensitive ones in finer dtypes.
@@ -17,7 +27,8 @@ struct Quantization {
   static std::string names();
 
   /// For a matrix, or a stack of them, with a GGUF name and rows that are `columns` long.
-  DType dtype_of(std::string_view tensor, std::int64_t columns, const DecoderConfig& config) const;
+  DType dtype_of(std::string_view tensor, std::int64_t columns,
+                 const QuantizationTraits& model) const;
 
   std::string_view name;
   /// GGUF's general.file_type.
@@ -27,9 +38,9 @@ struct Quantization {
 
 /// Whether the tensor with this GGUF name is the output projection, which is quantized with the
 /// last norm's weights in view.
-bool gives_logits(std::string_view tensor, const DecoderConfig& config);
+bool gives_logits(std::string_view tensor, const QuantizationTraits& model);
 
-/// A decoder's weights as the named quantization would store them. An empty name changes nothing.
-Weights quantized(const Weights& weights, const DecoderConfig& config, std::string_view name);
+/// A model's weights as the named quantization would store them. An empty name changes nothing.
+Weights quantized(const Weights& weights, const ModelConfig& config, std::string_view name);
 
 }  // namespace wick

@@ -5,9 +5,9 @@
 
 #include "backends/cuda/backend.h"
 #include "backends/cuda/parallel.h"
-#include "backends/cuda/require_nvrtc.h"
 #include "core/environment.h"
 #include "core/fail.h"
+#include "cuda/require_nvrtc.h"
 #include "ops/attention.h"
 #include "ops/cases.h"
 #include "ops/fused.h"

@@ -1,6 +1,6 @@
 #include "backends/cuda/context.h"
 
-#include "backends/cuda/require_nvrtc.h"
+#include "cuda/require_nvrtc.h"
 #include "support/files.h"
 
 namespace wick::cuda {

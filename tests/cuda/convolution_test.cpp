@@ -1,7 +1,7 @@
 #include "wick/convolution.h"
 
 #include "backends/cuda/cuda.h"
-#include "backends/cuda/require_nvrtc.h"
+#include "cuda/require_nvrtc.h"
 #include "support/files.h"
 
 namespace wick::cuda {

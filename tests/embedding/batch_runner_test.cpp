@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "backends/cuda/cuda.h"
-#include "backends/cuda/require_nvrtc.h"
 #include "core/backend.h"
+#include "cuda/require_nvrtc.h"
 #include "embedding/random_network.h"
 #include "support/devices.h"
 
@@ -21,7 +21,7 @@ constexpr BatchRunner::Options kRecording{kBatchTokens, kBatchTokens, true};
 /// Random weights are the same on every device, up to rounding.
 EmbeddingNetwork random_network(const NetworkCase& model, Device device, DType dtype) {
   return EmbeddingNetwork::build(model.recipe(),
-                                 Weights::random(DType::f32, model.name(), {device, dtype}));
+                                 random_weights(DType::f32, model.name(), {device, dtype}));
 }
 
 /// As a share of the expected vector's length. NaN stays NaN.

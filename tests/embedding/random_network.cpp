@@ -2,7 +2,7 @@
 
 #include "core/fail.h"
 #include "support/files.h"
-#include "support/small_config.h"
+#include "support/llama.h"
 
 namespace wick::test {
 namespace {
@@ -27,7 +27,7 @@ std::string NetworkCase::name() const {
 EmbeddingRecipe NetworkCase::recipe() const {
   EmbeddingRecipe recipe{.modules = {.pooling = pooling}, .settings = {.max_length = kMaxLength}};
   if (family == "qwen3") {
-    recipe.config = small_config(family);
+    recipe.config = checked(small_config(family));
   } else {
     recipe.config = small_encoder(family);
   }

@@ -1,8 +1,8 @@
 #include "tasks/generate/benchmark.h"
 
-#include "engine/llama_7b.h"
-#include "models/decoder.h"
+#include "engine/footprint.h"
 #include "support/devices.h"
+#include "support/llama.h"
 #include "support/tiny_model.h"
 #include "tasks/quantization.h"
 
@@ -53,9 +53,11 @@ TEST(Benchmark, QuantizedWeightsTakeWhatTheirGgufFilesDo) {
                                         {"q5_k_m", 4560.87},
                                         {"q6_k", 5272.34},
                                         {"q8_0", 6828.64}}) {
-    const DecoderConfig config = test::llama_7b();
-    const Weights weights = quantized(Weights::random(DType::f16, "7B", {}), config, name);
-    const auto bytes = static_cast<double>(Decoder::survey(config, weights).weight_bytes);
+    const LlamaConfig config = test::llama_7b();
+    const Weights weights =
+        quantized(random_weights(DType::f16, "7B", {}), test::checked(config), name);
+    const auto bytes =
+        static_cast<double>(Footprint::of(test::builder(config), weights).weight_bytes);
     EXPECT_NEAR(bytes / (1 << 20), mebibytes, 0.01) << name;
   }
 }

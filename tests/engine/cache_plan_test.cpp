@@ -1,7 +1,7 @@
 #include "engine/cache_plan.h"
 
-#include "engine/llama_7b.h"
 #include "support/files.h"
+#include "support/llama.h"
 
 namespace wick {
 namespace {
@@ -11,13 +11,14 @@ using ::testing::ElementsAre;
 constexpr std::int64_t kGiB = std::int64_t{1} << 30;
 constexpr std::int64_t kPageBytes = 32 << 20;
 
-Decoder::Footprint footprint(const DecoderConfig& config = test::llama_7b()) {
-  return Decoder::survey(config, Weights::random(DType::f16, "7B", {.dtype = DType::f16}));
+Footprint footprint(const LlamaConfig& config = test::llama_7b()) {
+  return Footprint::of(test::builder(config),
+                       random_weights(DType::f16, "7B", {.dtype = DType::f16}));
 }
 
 /// With a GPU's way of stepping.
 CachePlan plan(EngineOptions options, std::int64_t memory,
-               const DecoderConfig& config = test::llama_7b()) {
+               const LlamaConfig& config = test::llama_7b()) {
   options.chunk = 2048;
   options.steps_in_flight = 2;
   options.spare_memory = 256 << 20;
@@ -25,7 +26,7 @@ CachePlan plan(EngineOptions options, std::int64_t memory,
 }
 
 TEST(CachePlan, FootprintMatchesThePublishedParameterCount) {
-  const Decoder::Footprint model = footprint();
+  const Footprint model = footprint();
   EXPECT_EQ(model.weight_bytes, 2 * 6'738'415'616);
   EXPECT_EQ(model.weight_bytes - model.streamed_bytes(), 2 * 32000 * 4096);
   EXPECT_EQ(model.cache.groups().at(0).token_bytes * kPageSize, kPageBytes);
@@ -52,7 +53,7 @@ TEST(CachePlan, SlotsShareWhatIsLeft) {
 }
 
 TEST(CachePlan, WindowsNeedNotHoldTheWholeContext) {
-  DecoderConfig config = test::llama_7b();
+  LlamaConfig config = test::llama_7b();
   config.context = 32768;
   config.windows[1] = 1024;
   EXPECT_THAT(plan({}, 80 * kGiB, config).pages, ElementsAre(512, (1024 + 2 * 2048) / 64 + 1));
@@ -69,7 +70,7 @@ TEST(CachePlan, LeavesHeadroomUnlessALimitThatIsGivenNeedsIt) {
 }
 
 TEST(CachePlan, BatchesShrinkOnlyWhereMemoryIsShort) {
-  const Decoder::Footprint model = footprint();
+  const Footprint model = footprint();
   const EngineOptions wanted{.slots = 256};
   EXPECT_EQ(affordable_slots(model, wanted, 16 * kGiB), 256);
   EXPECT_EQ(affordable_chunk(model, wanted, 16 * kGiB), 512);

@@ -5,8 +5,8 @@
 
 #include "backends/cuda/cuda.h"
 #include "engine/engine.h"
-#include "engine/llama_7b.h"
-#include "support/small_config.h"
+#include "engine/footprint.h"
+#include "support/llama.h"
 #include "tasks/quantization.h"
 
 namespace wick {
@@ -34,13 +34,13 @@ Request random_request(std::mt19937& random) {
           .top_logprobs = pick({0, 5})};
 }
 
-void expect_no_late_kernels(const DecoderConfig& config, const Weights& weights) {
+void expect_no_late_kernels(const LlamaConfig& config, const Weights& weights) {
   Backend& backend = Backend::of(weights.device());
   std::mt19937 random(1);
   for (const std::int64_t slots : {1, 20}) {
     EngineOptions options = EngineOptions::from({}, backend.device());
     options.slots = slots;
-    Engine engine(config, weights, options);
+    Engine engine(test::builder(config), weights, options);
     const std::vector<std::string> prepared = cuda::kernel_names(backend);
     ASSERT_FALSE(prepared.empty());
 
@@ -58,7 +58,7 @@ TEST_P(DryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
   if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
   const auto& [architecture, stored] = GetParam();
   const Device device = cuda::open_dry_run(architecture).device();
-  expect_no_late_kernels(test::llama_7b(2), Weights::random(stored, "7B", {device}));
+  expect_no_late_kernels(test::llama_7b(2), random_weights(stored, "7B", {device}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, DryRunTest,
@@ -79,14 +79,14 @@ class FamilyDryRunTest : public ::testing::TestWithParam<FamilyRun> {};
 TEST_P(FamilyDryRunTest, RequestsNeedNoKernelBeyondThosePrepared) {
   if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
   const auto& [family, architecture, quantization] = GetParam();
-  DecoderConfig config = test::small_config(family);
+  LlamaConfig config = test::small_config(family);
   if (family == "phi3") {
     config.rope.turning = 48;
     config.rope.scaling = Rope::Long{std::vector(24, 1.0F), std::vector(24, 2.0F), 20};
   }
   const Device device = cuda::open_dry_run(architecture).device();
-  expect_no_late_kernels(
-      config, quantized(Weights::random(DType::f16, family, {device}), config, quantization));
+  expect_no_late_kernels(config, quantized(random_weights(DType::f16, family, {device}),
+                                           test::checked(config), quantization));
 }
 
 INSTANTIATE_TEST_SUITE_P(, FamilyDryRunTest,
@@ -102,8 +102,8 @@ TEST(DryRun, GemmaIsNotRunInF16UnlessAsked) {
   for (const char* architecture : {"sm_75", "sm_80"}) {
     const Device device = cuda::open_dry_run(architecture).device();
     const auto dtype_of = [&](std::string_view family, std::optional<DType> asked = {}) {
-      const Weights weights = Weights::random(DType::f16, "model", {device, asked});
-      return Decoder::survey(test::small_config(family), weights).cache.dtype;
+      const Weights weights = random_weights(DType::f16, "model", {device, asked});
+      return Footprint::of(test::builder(test::small_config(family)), weights).cache.dtype;
     };
     EXPECT_EQ(dtype_of("llama"), DType::f16);
     EXPECT_EQ(dtype_of("gemma3"), DType::bf16);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "support/devices.h"
+#include "support/llama.h"
 #include "support/tiny_model.h"
 
 namespace wick {
@@ -53,10 +54,10 @@ class EngineTest : public test::DeviceTest {
  protected:
   /// Its cache starts out full of NaN.
   std::unique_ptr<Engine> make(const EngineOptions& options, DType dtype = DType::f32) const {
-    auto engine = std::make_unique<Engine>(
-        config_, Weights(model_.tensors(), "tiny", {device(), dtype}), options);
-    for (const KvCache::Layer& layer : engine->cache().layers()) {
-      for (const Tensor& pages : {layer.keys, layer.values}) pages.copy_(full({}, NAN));
+    auto engine = std::make_unique<Engine>(test::builder(config_),
+                                           Weights(model_.tensors(), {device(), dtype}), options);
+    for (const StateCache::Paged& paged : engine->cache().paged()) {
+      paged.pages.copy_(full({}, NAN));
     }
     return engine;
   }
@@ -81,8 +82,9 @@ class EngineTest : public test::DeviceTest {
   }
 
   const TinyModel model_{test::kMixedWindows};
-  const DecoderConfig config_ = DecoderConfig::read(Config::open(model_.path("config.json")));
-  const Decoder exact_{config_, Weights(model_.tensors(), "tiny", {Device::cpu(), DType::f32})};
+  const LlamaConfig config_ = test::read_llama(Config::open(model_.path("config.json")));
+  const LoadedModel exact_{test::builder(config_),
+                           Weights(model_.tensors(), {Device::cpu(), DType::f32})};
 };
 
 TEST_P(EngineTest, GraphReplayEqualsEager) {
@@ -330,13 +332,13 @@ TEST_P(EngineTest, PromptsThatAreReadTogetherEqualTheirSoloRuns) {
 
 TEST_P(EngineTest, LongRopeRemakesTheKeysOfASequenceThatOutgrowsThem) {
   constexpr std::int64_t kShortContext = 100;
-  DecoderConfig config = config_;
+  LlamaConfig config = config_;
   config.rope.scaling =
       Rope::Long{std::vector(32, 1.0F), std::vector(32, 4.0F), kShortContext, 1.25};
-  const Decoder exact(config, Weights(model_.tensors(), "tiny", {}));
+  const LoadedModel exact(test::builder(config), Weights(model_.tensors(), {}));
   EngineOptions options = kPipelined;
   options.slots = 3;
-  Engine engine(config, Weights(model_.tensors(), "tiny", {device(), DType::f32}), options);
+  Engine engine(test::builder(config), Weights(model_.tensors(), {device(), DType::f32}), options);
 
   // Those that come alone find a kept prefix, made with the other factors.
   for (const auto& lengths : std::vector<std::vector<int>>{{95, 30, 100, 130}, {90}, {120}, {60}}) {
@@ -364,7 +366,7 @@ TEST_P(EngineTest, ARequestThatOverflowsFailsAlone) {
   tensors.at("model.embed_tokens.weight").select(0, 99).copy_(full({}, 1e6));
   EngineOptions options = kPipelined;
   options.slots = 2;
-  Engine engine(config_, Weights(tensors, "tiny", {device(), DType::f16}), options);
+  Engine engine(test::builder(config_), Weights(tensors, {device(), DType::f16}), options);
   const Request healthy{{1, 2, 3}, 1};
   const std::vector<Output> outputs = run(engine, {{{4, 99, 5}, 8}, healthy, healthy});
   EXPECT_THAT(outputs[0].error,
@@ -380,7 +382,7 @@ TEST_P(EngineTest, ARequestThatOverflowsSpoilsNoneThatSharesItsPrefix) {
   options.slots = 2;
   options.chunk = 200;
   options.reuse = Reuse::all;
-  Engine engine(config_, Weights(tensors, "tiny", {device(), DType::f16}), options);
+  Engine engine(test::builder(config_), Weights(tensors, {device(), DType::f16}), options);
   Request healthy{random_tokens(70, 1), 1};
   std::ranges::replace(healthy.prompt, 99, 98);
   Request faulty = healthy;

@@ -4,9 +4,11 @@
 #include <barrier>
 #include <future>
 
+#include "core/arithmetic.h"
 #include "core/os/system.h"
 #include "engine/engine.h"
 #include "engine/followers.h"
+#include "support/llama.h"
 #include "support/tiny_model.h"
 #include "wick/ops.h"
 
@@ -101,13 +103,12 @@ TEST(Shares, TooFewHeadsAreReplicated) {
 TEST(Shares, RowsThatAreChangedInGroupsAreReadAlone) {
   std::int64_t rows_read = 0;
   const StoredTensor stored =
-      StoredTensor(arange(12).view({12, 1}))
-          .transformed_in_groups(2, [&](const Tensor& x, std::int64_t first) {
-            rows_read += x.size(0);
-            return x - first;
-          });
+      StoredTensor(arange(12).view({12, 1})).reordered(2, [&](std::int64_t row) {
+        ++rows_read;
+        return row ^ 1;
+      });
   EXPECT_THAT(stored.narrow(0, 4, 8).narrow(0, 2, 2).read().to_vector<std::int64_t>(),
-              ElementsAre(0, 1));
+              ElementsAre(7, 6));
   EXPECT_EQ(rows_read, 2);
 }
 
@@ -185,9 +186,9 @@ TEST_F(RanksTest, StrangersAreTurnedAway) {
 }
 
 /// More requests than slots, which share prefixes.
-std::map<RequestId, std::vector<Event>> serve_crowd(const DecoderConfig& config,
+std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
                                                     const Weights& weights) {
-  Engine engine(config, weights,
+  Engine engine(test::builder(config), weights,
                 {.context = 200,
                  .slots = 3,
                  .reuse = EngineOptions::Reuse::all,
@@ -206,12 +207,13 @@ std::map<RequestId, std::vector<Event>> serve_crowd(const DecoderConfig& config,
 
 TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {
   const test::TinyModel model(test::kMixedWindows);
-  const auto config = DecoderConfig::read(Config::open(model.path("config.json")));
-  const auto expected = serve_crowd(config, Weights(model.tensors(), "tiny", {}));
+  const auto config = test::read_llama(Config::open(model.path("config.json")));
+  const auto expected = serve_crowd(config, Weights(model.tensors(), {}));
   for (const int size : {2, 4}) {
     const auto errors = run_ranks(size, [&](const SharedRanks& ranks) {
-      const Weights weights(model.tensors(), "tiny", {.ranks = ranks});
-      if (!ranks->leads()) return follow_engine(config, weights);
+      const Weights weights =
+          map_weights(model.path("model.safetensors"), "tiny", {.ranks = ranks});
+      if (!ranks->leads()) return follow_engine(test::builder(config), weights);
       const auto found = serve_crowd(config, weights);
       for (const auto& [id, events] : expected) {
         ASSERT_EQ(found.at(id).size(), events.size());

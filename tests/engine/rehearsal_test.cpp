@@ -7,8 +7,7 @@
 #include "backends/cuda/backend.h"
 #include "backends/cuda/cuda.h"
 #include "engine/engine.h"
-#include "engine/llama_7b.h"
-#include "support/small_config.h"
+#include "support/llama.h"
 #include "tasks/quantization.h"
 
 namespace wick {
@@ -32,14 +31,16 @@ TEST(Rehearsal, CoversAnyLimitsOnAnyCardOfAnArchitecture) {
   for (const char* architecture : {"sm_75", "sm_86", "sm_90a"}) {
     for (const auto& [family, quantization] :
          {std::pair("llama", ""), {"llama", "q4_k_m"}, {"gemma2", ""}, {"qwen3_moe", "q8_0"}}) {
-      const DecoderConfig config =
+      const LlamaConfig config =
           family == std::string("llama") ? test::llama_7b(1) : test::small_config(family);
       const auto weights_on = [&, mix = quantization](Device device) {
-        return quantized(Weights::random(DType::f16, "model", {device}).unread(), config, mix);
+        return quantized(unread(random_weights(DType::f16, "model", {device})),
+                         test::checked(config), mix);
       };
       cuda::Target card = cuda::Target::parse(architecture);
-      const std::vector<std::string> rehearsed = kernels_for(
-          card, [&](Device device) { rehearse_generation(config, weights_on(device)); });
+      const std::vector<std::string> rehearsed = kernels_for(card, [&](Device device) {
+        rehearse_generation(test::checked(config), weights_on(device));
+      });
 
       for (int trial = 0; trial < 8; ++trial) {
         card.multiprocessors = pick({10, 28, 72, 114, 144});
@@ -48,7 +49,7 @@ TEST(Rehearsal, CoversAnyLimitsOnAnyCardOfAnArchitecture) {
           options.context = std::min<std::int64_t>(pick({2, 100, 700, 4096}), config.context);
           options.slots = pick({1, 3, 32, 256});
           options.chunk = pick({1, 48, 2048, 50000});
-          const Engine engine(config, weights_on(device), options);
+          const Engine engine(test::builder(config), weights_on(device), options);
         };
         EXPECT_THAT(kernels_for(card, serve), ::testing::Each(::testing::AnyOfArray(rehearsed)))
             << family << " " << quantization << " on " << architecture << ", trial " << trial;

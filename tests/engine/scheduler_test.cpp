@@ -29,7 +29,13 @@ std::vector<std::pair<std::int64_t, std::int64_t>> spans(const Step& step) {
 }
 
 constexpr std::int64_t kVocabulary = 16;
-const CacheShape kFullAttention{.windows = {0}};
+CacheShape with_windows(std::initializer_list<std::int64_t> windows) {
+  CacheShape shape;
+  for (const std::int64_t window : windows) shape.pages.push_back({{1}, DType::f32, window});
+  return shape;
+}
+
+const CacheShape kFullAttention = with_windows({0});
 
 TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {8}}, {.slots = 2, .chunk = 10});
@@ -303,7 +309,7 @@ class SchedulerUnderLoad : public ::testing::TestWithParam<std::tuple<Reuse, std
 TEST_P(SchedulerUnderLoad, EveryQuerySeesItsOwnKeysAndAllPagesComeBack) {
   const auto [reuse, depth, seed] = GetParam();
   // The window's pool could not hold even one of the longer requests whole.
-  Scheduler scheduler({.windows = {50, 0}}, kVocabulary, {.pages = {seed == 1 ? 6 : 16, 12}},
+  Scheduler scheduler(with_windows({50, 0}), kVocabulary, {.pages = {seed == 1 ? 6 : 16, 12}},
                       {.slots = 5,
                        .reuse = reuse,
                        .chunk = seed == 3 ? 100 : 32,

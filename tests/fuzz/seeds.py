@@ -305,7 +305,7 @@ def schema_seeds():
 # Each target's seeds, and the sources whose short string literals make its dictionary.
 TARGETS = {
     "gguf": (gguf_seeds, "src/text/gguf/*"),
-    "model": (model_seeds, "src/models/gguf/*.cpp"),
+    "model": (model_seeds, "src/models/*gguf*.cpp"),
     "npy": (npy_seeds, "src/formats/npy_header.cpp"),
     "npz": (npz_seeds, "src/formats/npy.cpp"),
     "pytorch": (pytorch_seeds, "src/formats/pytorch*.cpp"),

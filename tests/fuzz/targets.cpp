@@ -8,11 +8,10 @@
 #include "../grammar/walker.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "engine/footprint.h"
 #include "formats/gguf_header.h"
 #include "formats/safetensors_header.h"
-#include "models/decoder.h"
-#include "models/gguf/config.h"
-#include "models/gguf/tensors.h"
+#include "tasks/checkpoint.h"
 #include "tasks/gguf_sampling.h"
 #include "text/conversation.h"
 #include "text/gguf/export.h"
@@ -184,12 +183,12 @@ void gguf_model(std::string_view input) {
     tensors.emplace(entry.name, Tensor::from_bytes(data, entry.shape, entry.dtype));
   }
   gguf::read_sampling(header.metadata);
-  const DecoderConfig config = gguf::read_config(header.metadata, tensors);
-  const Weights weights =
-      Weights::open([&] { return gguf::import_tensors(config, tensors); }, "input", {});
-  Decoder::survey(config, weights);
+  const ModelConfig config = ModelConfig::of_gguf(header.metadata, tensors);
+  const Weights weights = laid_out(
+      map_weights([&] { return config.blueprint->from_gguf(tensors); }, "input", {}), config);
+  Footprint::of(config.build, weights);
 
-  const Decoder decoder(config, weights);
+  const LoadedModel decoder(config.build, weights);
   const std::vector<std::int32_t> ids(std::min<std::int64_t>(config.context, 3));
   const Tensor logits = decoder.logits(decoder.forward(Batch::pack({&ids, 1}, Device::cpu())));
   expect(logits.shape() == Shape{std::ssize(ids), config.vocabulary}, "each token has its logits");

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "tasks/image/image_model.h"
+#include "wick/safetensors.h"
 
 namespace wick {
 namespace {

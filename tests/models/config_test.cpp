@@ -1,8 +1,9 @@
 #include <fmt/core.h>
 
+#include "engine/footprint.h"
 #include "engine/generation_config.h"
-#include "models/decoder.h"
 #include "support/files.h"
+#include "support/llama.h"
 
 namespace wick {
 namespace {
@@ -16,15 +17,15 @@ Config parse(const std::string& text) {
 }
 
 /// A small Llama's config with more entries. Of a repeated key, the last counts.
-DecoderConfig read(std::string_view more) {
-  return DecoderConfig::read(parse(fmt::format(
+LlamaConfig read(std::string_view more) {
+  return test::read_llama(parse(fmt::format(
       R"({{"model_type": "llama", "vocab_size": 100, "hidden_size": 640, "intermediate_size": 32,
            "num_hidden_layers": 2, "num_attention_heads": 16, {}}})",
       more)));
 }
 
-TEST(DecoderConfig, LeftOutKeysGetTransformersDefaults) {
-  const DecoderConfig llama = read(R"("head_dim": null, "rope_scaling": null)");
+TEST(LlamaConfig, LeftOutKeysGetTransformersDefaults) {
+  const LlamaConfig llama = read(R"("head_dim": null, "rope_scaling": null)");
   EXPECT_EQ(llama.kv_heads, 16);
   EXPECT_EQ(llama.head_dim, 40);
   EXPECT_EQ(llama.context, 2048);
@@ -32,18 +33,18 @@ TEST(DecoderConfig, LeftOutKeysGetTransformersDefaults) {
   EXPECT_EQ(llama.norm_eps, 1e-6F);
   EXPECT_FALSE(llama.tied_embeddings);
 
-  const DecoderConfig mistral = read(R"("model_type": "mistral")");
+  const LlamaConfig mistral = read(R"("model_type": "mistral")");
   EXPECT_EQ(mistral.kv_heads, 8);
   EXPECT_THAT(mistral.windows, ElementsAre(4096, 4096));
 }
 
-TEST(DecoderConfig, StatedHeadDimWins) { EXPECT_EQ(read(R"("head_dim": 128.0)").head_dim, 128); }
+TEST(LlamaConfig, StatedHeadDimWins) { EXPECT_EQ(read(R"("head_dim": 128.0)").head_dim, 128); }
 
-TEST(DecoderConfig, ArchitectureStandsInForModelType) {
+TEST(LlamaConfig, ArchitectureStandsInForModelType) {
   EXPECT_EQ(read(R"("model_type": null, "architectures": ["MistralForCausalLM"])").kv_heads, 8);
 }
 
-TEST(DecoderConfig, Windows) {
+TEST(LlamaConfig, Windows) {
   EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": null)").windows, Each(0));
   EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": 2047)").windows, Each(2047));
   EXPECT_THAT(read(R"("model_type": "mistral", "sliding_window": 9,
@@ -52,7 +53,7 @@ TEST(DecoderConfig, Windows) {
               ElementsAre(0, 9));
 }
 
-TEST(DecoderConfig, RopeInOldAndNewSpellings) {
+TEST(LlamaConfig, RopeInOldAndNewSpellings) {
   EXPECT_EQ(read(R"("rope_theta": 500)").rope.theta, 500);
   EXPECT_EQ(read(R"("rope_theta": 500, "rope_parameters": {"rope_theta": 7})").rope.theta, 7);
   for (
@@ -67,12 +68,12 @@ TEST(DecoderConfig, RopeInOldAndNewSpellings) {
   }
 }
 
-TEST(DecoderConfig, DTypeInOldAndNewSpellings) {
-  EXPECT_EQ(read(R"("torch_dtype": "float16")").stored_dtype, DType::f16);
-  EXPECT_EQ(read(R"("dtype": "bfloat16")").stored_dtype, DType::bf16);
+TEST(LlamaConfig, DTypeInOldAndNewSpellings) {
+  EXPECT_EQ(read_stored_dtype(parse(R"({"torch_dtype": "float16"})")), DType::f16);
+  EXPECT_EQ(read_stored_dtype(parse(R"({"dtype": "bfloat16"})")), DType::bf16);
 }
 
-TEST(DecoderConfig, RefusesByName) {
+TEST(LlamaConfig, RefusesByName) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("model_type": "mamba")", R"(model_type is "mamba", which is not supported)"},
       {R"("model_type": null)", "model_type is missing"},
@@ -90,7 +91,7 @@ TEST(DecoderConfig, RefusesByName) {
   for (const auto& entry : cases) EXPECT_ERROR(read(entry.first), entry.second);
 }
 
-TEST(DecoderConfig, ChecksEveryValue) {
+TEST(LlamaConfig, ChecksEveryValue) {
   const std::pair<const char*, const char*> cases[] = {
       {R"("vocab_size": null)", "vocab_size must be an integer from 1 to 4194304, but is missing"},
       {R"("hidden_size": -1)", "hidden_size must be an integer from 1"},
@@ -122,10 +123,10 @@ TEST(DecoderConfig, ChecksEveryValue) {
   EXPECT_ERROR(parse("[1]"), "config.json: expected a JSON object");
 }
 
-TEST(DecoderConfig, ReadsPublishedLlama3) {
+TEST(LlamaConfig, ReadsPublishedLlama3) {
   REQUIRE_TEST_DATA();
-  const DecoderConfig config =
-      DecoderConfig::read(Config::open(test::test_data() / "configs/Meta-Llama-3.1-8B.json"));
+  const LlamaConfig config =
+      test::read_llama(Config::open(test::test_data() / "configs/Meta-Llama-3.1-8B.json"));
   EXPECT_EQ(config.kv_heads, 8);
   EXPECT_EQ(config.context, 131072);
   EXPECT_EQ(config.windows.size(), 32U);
@@ -140,7 +141,7 @@ TEST(DecoderConfig, ReadsPublishedLlama3) {
   EXPECT_FLOAT_EQ(frequencies[63], 3.06892588e-07F);
 }
 
-TEST(DecoderConfig, PublishedModelsHaveTheirPublishedSizes) {
+TEST(LlamaConfig, PublishedModelsHaveTheirPublishedSizes) {
   REQUIRE_TEST_DATA();
   const std::pair<const char*, std::int64_t> cases[] = {{"Mixtral-8x7B-v0.1", 46'702'792'704},
                                                         {"Qwen2.5-7B-Instruct", 7'615'616'512},
@@ -149,13 +150,14 @@ TEST(DecoderConfig, PublishedModelsHaveTheirPublishedSizes) {
                                                         {"phi-4", 14'659'507'200}};
   for (const auto& [name, parameters] : cases) {
     const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
-    const Weights weights = Weights::random(DType::f32, name, {});
-    EXPECT_EQ(Decoder::survey(DecoderConfig::read(json), weights).weight_bytes, 4 * parameters);
+    const Weights weights = random_weights(DType::f32, name, {});
+    EXPECT_EQ(Footprint::of(test::builder(test::read_llama(json)), weights).weight_bytes,
+              4 * parameters);
   }
 }
 
-TEST(DecoderConfig, Gemma3WithImagesLeavesOutItsDefaults) {
-  const DecoderConfig config = DecoderConfig::read(parse(R"({
+TEST(LlamaConfig, Gemma3WithImagesLeavesOutItsDefaults) {
+  const LlamaConfig config = test::read_llama(parse(R"({
     "model_type": "gemma3", "architectures": ["Gemma3ForConditionalGeneration"],
     "text_config": {"hidden_size": 2560, "num_hidden_layers": 7, "sliding_window": 9,
                     "rope_scaling": {"rope_type": "linear", "factor": 8}}})"));
@@ -165,7 +167,7 @@ TEST(DecoderConfig, Gemma3WithImagesLeavesOutItsDefaults) {
   EXPECT_TRUE(std::holds_alternative<Rope::Unscaled>(config.window_rope.value().scaling));
 }
 
-TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
+TEST(LlamaConfig, RefusesPublishedModelsOfOtherFamilies) {
   REQUIRE_TEST_DATA();
   const std::pair<const char*, const char*> cases[] = {{"Qwen3-32B-FP8", "fp8"},
                                                        {"Qwen3.5-27B", "qwen3_5"},
@@ -173,12 +175,12 @@ TEST(DecoderConfig, RefusesPublishedModelsOfOtherFamilies) {
                                                        {"gpt-oss-20b", "mxfp4"}};
   for (const auto& [name, cause] : cases) {
     const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
-    EXPECT_ERROR(DecoderConfig::read(json), fmt::format("\"{}\", which is not supported", cause));
+    EXPECT_ERROR(test::read_llama(json), fmt::format("\"{}\", which is not supported", cause));
   }
 }
 
-TEST(DecoderConfig, NamesTheCommandsForASpeechModel) {
-  EXPECT_ERROR(DecoderConfig::read(parse(R"({"model_type": "whisper"})")),
+TEST(LlamaConfig, NamesTheCommandsForASpeechModel) {
+  EXPECT_ERROR(test::read_llama(parse(R"({"model_type": "whisper"})")),
                "\"whisper\", which hears speech; use transcribe or serve");
 }
 

@@ -26,7 +26,7 @@ const std::array<Weights::Part, 2> kParts{{{"a", 2}, {"b", 1}}};
 class WeightsTest : public test::DeviceTest {};
 
 TEST_P(WeightsTest, CopiedPartsAreAdjacentAndFrozen) {
-  const Weights weights(stored(), "model", {device(), DType::f16});
+  const Weights weights(stored(), {device(), DType::f16});
   const std::vector<Tensor> parts = (weights / "mlp").matrices(kParts, 2);
   EXPECT_THAT(parts[0].to_vector<float>(), ElementsAre(1, 2, 3, 4));
   EXPECT_THAT(parts[1].to_vector<float>(), ElementsAre(5, 6));
@@ -37,7 +37,7 @@ TEST_P(WeightsTest, CopiedPartsAreAdjacentAndFrozen) {
 }
 
 TEST_P(WeightsTest, RandomWeightsSuitTheirRole) {
-  const Weights weights = Weights::random(DType::f16, "model", {device(), DType::f32});
+  const Weights weights = random_weights(DType::f16, "model", {device(), DType::f32});
   EXPECT_THAT(weights.vector("norm.weight", 3).to_vector<float>(), Each(1));
   const Tensor matrix = weights.matrix("a.weight", 100, 100).to(DType::f32).view({-1});
   EXPECT_NEAR(sqrt(mean(matrix * matrix, 0)).to_vector<float>()[0], 0.02, 0.001);
@@ -48,17 +48,15 @@ ON_EVERY_DEVICE(WeightsTest);
 
 TEST(Weights, TheCpuReadsTheCheckpointInPlace) {
   const TensorMap tensors = stored();
-  const Weights weights(tensors, "model", {Device::cpu(), DType::f32});
+  const Weights weights(tensors, {Device::cpu(), DType::f32});
   EXPECT_EQ(weights.matrix("mlp.b", 1, 2).data(), tensors.at("mlp.b").data());
 }
 
-TEST(Weights, SurveyCountsBytesAndLeftoversAreRefused) {
-  const Weights all(stored(), "model", {});
-  const std::int64_t bytes = all.survey([](const Weights& weights) {
-    (weights / "mlp").matrix("b", 1, 2);
-    (weights / "mlp").vector("bias", 2);
-  });
-  EXPECT_EQ(bytes, 2 * 2 + 2 * 4);
+TEST(Weights, BytesAreCountedAndLeftoversAreRefused) {
+  const Weights all(stored());
+  (all / "mlp").matrix("b", 1, 2);
+  (all / "mlp").vector("bias", 2);
+  EXPECT_EQ(ledger_of(all).bytes, 2 * 2 + 2 * 4);
   EXPECT_ERROR(all.refuse_unused(), R"(no use for 2 of the stored tensors, such as "mlp.a")");
   all.matrix("mlp.a", 2, 2);
   EXPECT_NO_THROW(all.refuse_unused({"mlp.count"}));
@@ -78,11 +76,11 @@ TEST(Weights, OnlyAnExactCopyOfATiedTableIsMerged) {
 }
 
 TEST(Weights, FaultsNameTheTensor) {
-  const Weights mlp = Weights(stored(), "model", {}) / "mlp";
+  const Weights mlp = Weights(stored(), {}) / "mlp";
   EXPECT_ERROR(mlp.matrix("c", 2, 2), R"(model: the weights have no tensor "mlp.c")");
   EXPECT_ERROR(mlp.matrix("a", 2, 3), R"("mlp.a" has shape [2, 2], but the config implies [2, 3])");
   EXPECT_ERROR(mlp.vector("counts", 2), R"("mlp.counts" is stored as i32)");
-  EXPECT_ERROR(Weights(stored(), "model", {.dtype = DType::i32}), "expected f32, f16 or bf16");
+  EXPECT_ERROR(Weights(stored(), {.dtype = DType::i32}), "expected f32, f16 or bf16");
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "wick/checkpoint.h"
 
 #include "formats/safetensors_file.h"
-#include "optim/net.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "training/net.h"
 #include "wick/losses.h"
 #include "wick/random.h"
 

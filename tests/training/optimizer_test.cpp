@@ -1,6 +1,6 @@
-#include "optim/net.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "training/net.h"
 #include "wick/autograd.h"
 #include "wick/optim.h"
 

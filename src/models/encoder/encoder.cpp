@@ -24,14 +24,14 @@ Encoder::Encoder(const EncoderConfig& config, const Weights& weights)
   for (std::int64_t i = 0; i < std::ssize(config.reaches); ++i) {
     layers_.emplace_back(config, layers / std::to_string(i), i);
   }
-  if (config.pre_norm) final_norm_ = load_norm(config, weights / "final_norm");
+  if (config.pre_norm) final_norm_.emplace(load_norm(config, weights / "final_norm"));
 }
 
 Tensor Encoder::embed(const Batch& batch, const Tensor& segments) const {
   Tensor x = tokens_.forward(batch.ids);
   if (segments_) x = x + segments_->forward(segments);
   if (positions_) x = x + positions_->forward(batch.positions);
-  return fast::normalize(x, embedding_norm_);
+  return embedding_norm_.forward(x);
 }
 
 Tensor Encoder::forward(const Batch& batch, const Tensor& segments) const {
@@ -40,7 +40,7 @@ Tensor Encoder::forward(const Batch& batch, const Tensor& segments) const {
   for (const EncoderLayer& layer : layers_) {
     x = layer.forward(x, batch, {layer.has_window() ? window_rotation_ : rotation_, bias});
   }
-  return final_norm_ ? fast::normalize(x, *final_norm_) : x;
+  return final_norm_ ? final_norm_->forward(x) : x;
 }
 
 }  // namespace wick

@@ -18,18 +18,18 @@ class Encoder {
   Tensor forward(const Batch& batch, const Tensor& segments) const;
 
   /// [vocabulary, width].
-  const Tensor& token_table() const { return tokens_.table(); }
+  const Tensor& token_table() const { return tokens_.weight; }
 
  private:
   Tensor embed(const Batch& batch, const Tensor& segments) const;
 
-  Embedding tokens_;
-  std::optional<Embedding> positions_, segments_;
-  Norm embedding_norm_;
+  nn::Embedding tokens_;
+  std::optional<nn::Embedding> positions_, segments_;
+  nn::Norm embedding_norm_;
   std::optional<Rotation> rotation_, window_rotation_;
   std::optional<RelativeBias> bias_;
   std::vector<EncoderLayer> layers_;
-  std::optional<Norm> final_norm_;
+  std::optional<nn::Norm> final_norm_;
 };
 
 }  // namespace wick

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/fail.h"
-#include "models/common_keys.h"
 #include "models/families.h"
 
 namespace wick {
@@ -38,8 +37,8 @@ void read_shared_keys(const Config& json, EncoderConfig& config) {
   }
   config.norm_eps = static_cast<float>(
       json.number(config.pre_norm ? "norm_eps" : "layer_norm_eps", {0, 1}, config.norm_eps));
-  config.activation = read_activation(
-      json, json.spelling({"hidden_activation", "hidden_act", "activation"}), config.activation);
+  config.activation = json.activation(
+      json.spelling({"hidden_activation", "hidden_act", "activation"}), config.activation);
   config.tied_embeddings = json.flag("tie_word_embeddings", true);
   if (json.flag("is_decoder", false)) {
     json.unsupported("is_decoder", "true", "attention in both directions");
@@ -149,10 +148,9 @@ EncoderConfig read_modernbert(const Config& json) {
   config.ropes = {global,
                   read_modern_rope(json, "sliding_attention", "local_rope_theta", usual_local)};
 
-  config.classifier = {
-      .activation = read_activation(json, "classifier_activation", Activation::gelu),
-      .norm = true,
-      .dense_bias = json.flag("classifier_bias", false)};
+  config.classifier = {.activation = json.activation("classifier_activation", Activation::gelu),
+                       .norm = true,
+                       .dense_bias = json.flag("classifier_bias", false)};
   config.masked_lm = config.classifier;
   config.masked_lm.logit_bias = json.flag("decoder_bias", true);
   const std::string pooling = json.text("classifier_pooling", "cls");

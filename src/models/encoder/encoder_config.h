@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/kernel_args.h"
-#include "nn/rope.h"
 #include "wick/config.h"
+#include "wick/rope.h"
 
 namespace wick {
 

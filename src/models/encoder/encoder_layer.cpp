@@ -7,9 +7,10 @@
 namespace wick {
 namespace {
 
-std::vector<Weights::Part> intermediate_parts(const EncoderConfig& config) {
-  if (!config.gated_mlp) return {{"dense", config.mlp_width}};
-  return {{"gate", config.mlp_width}, {"dense", config.mlp_width}};
+std::vector<nn::Linear::Part> intermediate_parts(const EncoderConfig& config) {
+  const nn::Linear::Part dense{"dense", config.mlp_width, config.mlp_bias};
+  if (!config.gated_mlp) return {dense};
+  return {{"gate", config.mlp_width, config.mlp_bias}, dense};
 }
 
 }  // namespace
@@ -19,16 +20,16 @@ EncoderLayer::EncoderLayer(const EncoderConfig& config, const Weights& weights, 
       reach_(config.reaches[index]),
       pre_norm_(config.pre_norm),
       activation_{.activation = config.activation, .gated = config.gated_mlp},
-      qkv_(weights / "attention.self",
-           {{"query", config.width}, {"key", config.width}, {"value", config.width}}, config.width,
-           config.attention_bias),
-      out_(weights / "attention.output", {{"dense", config.width}}, config.width,
-           config.attention_bias),
-      up_(weights / "intermediate", intermediate_parts(config), config.width, config.mlp_bias),
-      down_(weights / "output", {{"dense", config.width}}, config.mlp_width, config.mlp_bias),
+      qkv_(weights / "attention.self", config.width,
+           {{"query", config.width, config.attention_bias},
+            {"key", config.width, config.attention_bias},
+            {"value", config.width, config.attention_bias}}),
+      out_(weights / "attention.output.dense", config.width, config.width, config.attention_bias),
+      up_(weights / "intermediate", config.width, intermediate_parts(config)),
+      down_(weights / "output.dense", config.mlp_width, config.width, config.mlp_bias),
       mlp_norm_(load_norm(config, weights / "output.LayerNorm")) {
   if (!config.pre_norm || index > 0) {
-    attention_norm_ = load_norm(config, weights / "attention.output.LayerNorm");
+    attention_norm_.emplace(load_norm(config, weights / "attention.output.LayerNorm"));
   }
 }
 
@@ -48,13 +49,13 @@ Tensor EncoderLayer::attend(const Tensor& qkv, const Batch& batch,
 Tensor EncoderLayer::forward(const Tensor& x, const Batch& batch,
                              const Positioning& positioning) const {
   if (pre_norm_) {
-    const Tensor qkv = qkv_.forward(attention_norm_ ? fast::normalize(x, *attention_norm_) : x);
+    const Tensor qkv = qkv_.forward(attention_norm_ ? attention_norm_->forward(x) : x);
     const Tensor h = out_.forward(attend(qkv, batch, positioning), {.residual = x});
-    return down_.forward(up_.forward(fast::normalize(h, mlp_norm_), activation_), {.residual = h});
+    return down_.forward(up_.forward(mlp_norm_.forward(h), activation_), {.residual = h});
   }
   const Tensor attended = attend(qkv_.forward(x), batch, positioning);
-  const Tensor h = fast::normalize(out_.forward(attended, {.residual = x}), *attention_norm_);
-  return fast::normalize(down_.forward(up_.forward(h, activation_), {.residual = h}), mlp_norm_);
+  const Tensor h = attention_norm_->forward(out_.forward(attended, {.residual = x}));
+  return mlp_norm_.forward(down_.forward(up_.forward(h, activation_), {.residual = h}));
 }
 
 }  // namespace wick

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "models/encoder/encoder_config.h"
-#include "nn/batch.h"
-#include "nn/layers.h"
+#include "ops/fused.h"
+#include "wick/model.h"
 
 namespace wick {
 
@@ -29,14 +29,14 @@ class EncoderLayer {
   std::int64_t heads_;
   std::int64_t reach_;
   bool pre_norm_;
-  LinearOptions activation_;
-  Linear qkv_;
-  Linear out_;
+  nn::LinearStages activation_;
+  nn::Linear qkv_;
+  nn::Linear out_;
   /// Absent where the embeddings' norm comes right before.
-  std::optional<Norm> attention_norm_;
-  Linear up_;
-  Linear down_;
-  Norm mlp_norm_;
+  std::optional<nn::Norm> attention_norm_;
+  nn::Linear up_;
+  nn::Linear down_;
+  nn::Norm mlp_norm_;
 };
 
 }  // namespace wick

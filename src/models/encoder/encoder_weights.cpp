@@ -142,11 +142,8 @@ Weights with_bert_names(const EncoderConfig& config, const Weights& weights, Enc
   });
 }
 
-Norm load_norm(const EncoderConfig& config, const Weights& weights) {
-  return {.weight = weights.vector("weight", config.width),
-          .bias = config.norm_bias ? weights.vector("bias", config.width) : Tensor(),
-          .eps = config.norm_eps,
-          .centered = true};
+nn::Norm load_norm(const EncoderConfig& config, const Weights& weights) {
+  return nn::LayerNorm(weights, config.width, {.eps = config.norm_eps, .bias = config.norm_bias});
 }
 
 }  // namespace wick

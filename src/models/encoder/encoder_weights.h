@@ -15,6 +15,6 @@ enum class EncoderHead : std::uint8_t { none, classifier, masked_lm };
 Weights with_bert_names(const EncoderConfig& config, const Weights& weights, EncoderHead head);
 
 /// A LayerNorm of the model's width.
-Norm load_norm(const EncoderConfig& config, const Weights& weights);
+nn::Norm load_norm(const EncoderConfig& config, const Weights& weights);
 
 }  // namespace wick

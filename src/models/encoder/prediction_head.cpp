@@ -7,10 +7,10 @@ namespace wick {
 
 PredictionHead::PredictionHead(const EncoderConfig& config, const EncoderConfig::Head& head,
                                const Weights& transform, const Weights& projection, Tensor matrix)
-    : dense_(transform, {{"dense", config.width}}, config.width, head.dense_bias),
+    : dense_(transform / "dense", config.width, config.width, head.dense_bias),
       activation_(head.activation),
       matrix_(std::move(matrix)) {
-  if (head.norm) norm_ = load_norm(config, transform / "LayerNorm");
+  if (head.norm) norm_.emplace(load_norm(config, transform / "LayerNorm"));
   if (head.logit_bias) bias_ = projection.vector("bias", matrix_.size(0));
 }
 
@@ -34,8 +34,8 @@ Tensor PredictionHead::forward(const Tensor& x) const {
   // No linear kernel ends in tanh.
   const Tensor hidden =
       !activation_ ? tanh(dense_.forward(x)) : dense_.forward(x, {.activation = *activation_});
-  return fast::linear(hidden, {&matrix_, 1},
-                      {.norm = norm_ ? &*norm_ : nullptr, .bias = bias_, .f32_output = true});
+  return fast::linear(norm_ ? norm_->forward(hidden) : hidden, {&matrix_, 1},
+                      {.bias = bias_, .f32_output = true});
 }
 
 }  // namespace wick

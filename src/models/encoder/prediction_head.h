@@ -21,9 +21,9 @@ class PredictionHead {
   PredictionHead(const EncoderConfig& config, const EncoderConfig::Head& head,
                  const Weights& transform, const Weights& projection, Tensor matrix);
 
-  Linear dense_;
+  nn::Linear dense_;
   std::optional<Activation> activation_;
-  std::optional<Norm> norm_;
+  std::optional<nn::Norm> norm_;
   Tensor matrix_;
   Tensor bias_;
 };

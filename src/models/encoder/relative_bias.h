@@ -1,8 +1,8 @@
 #pragma once
 
 #include "models/encoder/encoder_config.h"
-#include "nn/batch.h"
 #include "nn/weights.h"
+#include "wick/batch.h"
 
 namespace wick {
 

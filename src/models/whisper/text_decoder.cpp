@@ -7,8 +7,6 @@ namespace wick::whisper {
 TextDecoder::TextDecoder(const Config& config, const Weights& weights)
     : config_(config),
       dtype_(weights.dtype()),
-      self_attention_{.heads = config.decoder.heads, .kv_heads = config.decoder.heads},
-      no_rotation_{zeros({1}, DType::f32, weights.device())},
       tokens_(weights.matrix("embed_tokens.weight", config.vocabulary, config.width)),
       positions_(weights.matrix("embed_positions.weight", config.context, config.width)),
       head_(weights.stores("head") ? weights.matrix("head", config.vocabulary, config.width)
@@ -30,15 +28,11 @@ TextDecoder::TextDecoder(const Config& config, const Weights& weights)
          .audio_out = Linear::load(layer / "encoder_attn.out_proj", width, width),
          .up = Linear::load(layer / "fc1", width, config.decoder.hidden),
          .down = Linear::load(layer / "fc2", config.decoder.hidden, width),
-         .audio = Tensor::empty(audio, dtype_, weights.device())});
+         .audio = Tensor::empty(audio, dtype_, weights.device()),
+         .attention = {
+             layer, {config.decoder.heads, config.decoder.heads, width / config.decoder.heads}}});
   }
-}
-
-CacheShape TextDecoder::cache_shape() const {
-  return {.windows = std::vector<std::int64_t>(layers_.size()),
-          .kv_heads = config_.decoder.heads,
-          .head_dim = config_.width / config_.decoder.heads,
-          .dtype = dtype_};
+  cache_shape_ = ledger_of(weights).cache;
 }
 
 void TextDecoder::listen(const Tensor& audio) const {
@@ -54,13 +48,11 @@ Tensor TextDecoder::attend_to_audio(const Layer& layer, const Tensor& queries) c
   return attention(q, kv.narrow(0, 0, 1), kv.narrow(0, 1, 1)).reshape(queries.shape());
 }
 
-Tensor TextDecoder::forward(const Batch& batch, const KvCache& cache) const {
+Tensor TextDecoder::forward(const Batch& batch) const {
   Tensor x = embedding(batch.ids, tokens_).to(dtype_) + embedding(batch.positions, positions_);
-  for (std::size_t i = 0; i < layers_.size(); ++i) {
-    const Layer& layer = layers_[i];
+  for (const Layer& layer : layers_) {
     const Tensor qkv = layer.qkv(layer.self_norm(x));
-    x = layer.self_out(self_attention_.forward(qkv, batch, no_rotation_, &cache.layers()[i]),
-                       {.residual = x});
+    x = layer.self_out(layer.attention.forward(qkv, batch), {.residual = x});
     x = layer.audio_out(attend_to_audio(layer, layer.query(layer.audio_norm(x))), {.residual = x});
     x = layer.down(layer.up(layer.mlp_norm(x), {Activation::gelu}), {.residual = x});
   }

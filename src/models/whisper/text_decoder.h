@@ -4,7 +4,7 @@
 
 #include "models/basic_layers.h"
 #include "models/whisper/config.h"
-#include "nn/self_attention.h"
+#include "wick/transformer.h"
 
 namespace wick::whisper {
 
@@ -15,12 +15,12 @@ class TextDecoder {
   /// `weights` are those under "model.decoder".
   TextDecoder(const Config& config, const Weights& weights);
 
-  CacheShape cache_shape() const;
+  const CacheShape& cache_shape() const { return cache_shape_; }
 
   /// Keeps each layer's keys and values of the encoded audio, always in the same memory.
   void listen(const Tensor& audio) const;
   /// [tokens, width].
-  Tensor forward(const Batch& batch, const KvCache& cache) const;
+  Tensor forward(const Batch& batch) const;
   /// f32 [rows, vocabulary], for rows of that.
   Tensor logits(const Tensor& states) const;
 
@@ -30,15 +30,14 @@ class TextDecoder {
     basic::Linear qkv, self_out, query, audio_kv, audio_out, up, down;
     /// [2, heads, kAudioPositions, head dim], so that a head's keys are read in one run.
     Tensor audio;
+    nn::Attention attention;
   };
 
   Tensor attend_to_audio(const Layer& layer, const Tensor& queries) const;
 
   Config config_;
   DType dtype_;
-  SelfAttention self_attention_;
-  /// By no angle, since the positions are added to the tokens.
-  Rotation no_rotation_;
+  CacheShape cache_shape_;
   Tensor tokens_, positions_;
   /// The table of tokens, unless the weights have a `head` of their own.
   Tensor head_;

@@ -1,7 +1,7 @@
 #include "tasks/embed/dense_module.h"
 
 #include "core/fail.h"
-#include "models/families.h"
+#include "nn/weights.h"
 #include "tasks/embed/sentence_files.h"
 #include "wick/ops.h"
 
@@ -37,9 +37,9 @@ DenseModule DenseModule::load(ModelSource& source, const std::string& folder, st
     source.fail_missing(quote(folder + "/model.safetensors") + " or its pytorch_model.bin",
                         "download the model again");
   }
-  const Weights weights = Weights::open(*file, to_string(*file), {device, DType::f32});
-  Linear linear(weights, {{"linear", json.integer("out_features", limits::kWidth)}}, inputs,
-                json.flag("bias", true));
+  const Weights weights = map_weights(*file, to_string(*file), {device, DType::f32});
+  nn::Linear linear(weights / "linear", inputs, json.integer("out_features", limits::kWidth),
+                    json.flag("bias", true));
   weights.refuse_unused();
   return {std::move(linear), activation};
 }

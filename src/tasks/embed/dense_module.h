@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <string>
 
+#include "core/file_watch.h"
 #include "core/tensor_impl.h"
 #include "io/model_source.h"
-#include "nn/layers.h"
 #include "ops/activation.h"
+#include "wick/nn.h"
 
 namespace wick {
 
@@ -18,14 +19,14 @@ class DenseModule {
                           Device device);
 
   Tensor forward(const Tensor& x) const { return activation_(linear_.forward(x.to(DType::f32))); }
-  std::int64_t outputs() const { return linear_.weights().front().size(0); }
-  FileWatch file() const { return FileWatch(TensorImpl::of(linear_.weights().front()).data); }
+  std::int64_t outputs() const { return linear_.weight.size(0); }
+  FileWatch file() const { return FileWatch(TensorImpl::of(linear_.weight).data); }
 
  private:
-  DenseModule(Linear linear, ActivationFunction activation)
+  DenseModule(nn::Linear linear, ActivationFunction activation)
       : linear_(std::move(linear)), activation_(activation) {}
 
-  Linear linear_;
+  nn::Linear linear_;
   ActivationFunction activation_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "core/backend.h"
 #include "core/fail.h"
-#include "models/decoder.h"
+#include "engine/footprint.h"
 #include "models/encoder/encoder_weights.h"
 #include "models/encoder/prediction_head.h"
 #include "tasks/checkpoint.h"
@@ -42,32 +42,38 @@ EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderCo
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const EncoderConfig& config,
                           const Weights& stored) {
   const Weights weights = with_bert_names(config, stored, head_of(recipe));
-  weights.survey([&](const Weights& counting) { assemble_encoder(recipe, config, counting); });
-  weights.refuse_unused();
+  {
+    const DryRun run(weights.device());
+    const Weights imagined = dry(weights, run);
+    assemble_encoder(recipe, config, imagined);
+    imagined.refuse_unused();
+  }
   return assemble_encoder(recipe, config, weights);
 }
 
-EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const DecoderConfig& config,
-                          const Weights& weights) {
-  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const ModelConfig& config,
+                          const Weights& stored) {
+  const Weights weights = laid_out(stored, config);
+  const Footprint footprint = Footprint::of(config.build, weights);
   EmbeddingNetwork network{
-      .dtype = footprint.cache.dtype, .vocabulary = config.vocabulary, .width = config.width};
-  network.transformer = [decoder = std::make_shared<const Decoder>(config, weights)](
-                            const Batch& batch, const Tensor& /*segments*/) {
-    return decoder->hidden_states(decoder->forward(batch));
+      .dtype = footprint.cache.dtype, .vocabulary = footprint.vocabulary, .width = footprint.width};
+  network.transformer = [loaded = LoadedModel(config.build, weights)](const Batch& batch,
+                                                                      const Tensor& /*segments*/) {
+    return loaded.model().last_hidden_state(loaded.forward(batch));
   };
   if (const std::int64_t labels = std::ssize(recipe.labels); labels > 0) {
-    const Linear score(config.wide_activations ? weights.with_wide_range() : weights,
-                       {{"score", labels}}, config.width);
+    const Weights own =
+        WeightsImpl::changed(stored, [&](WeightsImpl& impl) { impl.target.dtype = network.dtype; });
     network.heads.emplace_back(
-        [score](const Tensor& x) { return score.forward(x, {.f32_output = true}); });
+        [score = nn::Linear(own / "score", footprint.width, labels, false)](const Tensor& x) {
+          return score.forward(x, {.f32_output = true});
+        });
   }
   return network;
 }
 
 /// Most encoders are published in f32 and served in f16, where the device is faster at that.
-Weights encoder_weights(const std::function<Weights(const Weights::Target&)>& open,
-                        Weights::Target target) {
+Weights encoder_weights(const std::function<Weights(const LoadTarget&)>& open, LoadTarget target) {
   if (Weights weights = open(target); target.dtype || weights.dtype() != DType::f32) return weights;
   target.dtype = Backend::of(target.device).compute_dtype(DType::f16);
   return open(target);
@@ -90,7 +96,7 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
   EmbeddingNetwork network = std::visit(
       [&](const auto& config) { return assemble(recipe, config, weights); }, recipe.config);
   network.device = weights.device();
-  network.files = weights.files();
+  network.files = files_of(weights);
   network.max_length = recipe.settings.max_length.value();
   network.pooling = recipe.modules.pooling.value();
   network.dimensions = network.pooling == Pooling::splade ? network.vocabulary : network.width;
@@ -99,24 +105,22 @@ EmbeddingNetwork EmbeddingNetwork::build(const EmbeddingRecipe& recipe, const We
 }
 
 EmbeddingNetwork EmbeddingNetwork::load(const EmbeddingRecipe& recipe, ModelSource& source,
-                                        const Weights::Target& target) {
-  if (const auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) {
-    return with_dense_modules(build(recipe, open_weights(source, *decoder, target)), recipe,
-                              source);
+                                        const LoadTarget& target) {
+  if (const auto* decoder = std::get_if<ModelConfig>(&recipe.config)) {
+    return with_dense_modules(build(recipe, open_stored(source, *decoder, target)), recipe, source);
   }
-  const auto open = [&, file = fetch_checkpoint(source)](const Weights::Target& to) {
-    return Weights::open(file, quote(source.name()), to);
+  const auto open = [&, file = fetch_checkpoint(source)](const LoadTarget& to) {
+    return map_weights(file, quote(source.name()), to);
   };
   return with_dense_modules(build(recipe, encoder_weights(open, target)), recipe, source);
 }
 
 EmbeddingNetwork EmbeddingNetwork::outline(const EmbeddingRecipe& recipe, ModelSource& source,
-                                           const Weights::Target& target) {
-  const auto open = [&,
-                     stored = read_stored_dtype(open_config(source))](const Weights::Target& to) {
-    return Weights::random(stored, quote(source.name()), to).unread();
+                                           const LoadTarget& target) {
+  const auto open = [&, stored = read_stored_dtype(open_config(source))](const LoadTarget& to) {
+    return unread(random_weights(stored, quote(source.name()), to));
   };
-  const bool is_decoder = std::holds_alternative<DecoderConfig>(recipe.config);
+  const bool is_decoder = std::holds_alternative<ModelConfig>(recipe.config);
   return with_dense_modules(
       build(recipe, is_decoder ? open(target) : encoder_weights(open, target)), recipe, source);
 }

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "nn/batch.h"
 #include "nn/weights.h"
 #include "tasks/embed/recipe.h"
+#include "wick/batch.h"
 
 namespace wick {
 
@@ -19,10 +19,10 @@ struct EmbeddingNetwork {
   static EmbeddingNetwork build(const EmbeddingRecipe& recipe, const Weights& weights);
   /// Fetches the weights, and loads every stage.
   static EmbeddingNetwork load(const EmbeddingRecipe& recipe, ModelSource& source,
-                               const Weights::Target& target);
+                               const LoadTarget& target);
   /// The same for a dry-run device. It fetches no weights but those of the dense modules.
   static EmbeddingNetwork outline(const EmbeddingRecipe& recipe, ModelSource& source,
-                                  const Weights::Target& target);
+                                  const LoadTarget& target);
 
   Device device = Device::cpu();
   DType dtype = DType::f32;

@@ -28,17 +28,15 @@ std::vector<std::string> read_labels(const Config& json) {
   return labels;
 }
 
-DecoderConfig read_headless_decoder(const Config& json) {
+ModelConfig read_headless_decoder(const Config& json) {
   refuse_speech_model(json);
   if (!json.flag("is_causal", true)) json.unsupported("is_causal", "false", "causal attention");
-  try {
-    DecoderConfig::of_family(json.text("model_type", ""));
-  } catch (const Error&) {
+  if (!writes_text(json.text("model_type", ""))) {
     json.unsupported("model_type", json.text("model_type", ""),
                      "one of these architectures: " + EncoderConfig::model_types() +
                          ", or a decoder such as qwen3");
   }
-  return DecoderConfig::read(json.without("architectures"));
+  return ModelConfig(read_blueprint(json.without("architectures")), read_stored_dtype(json));
 }
 
 ActivationFunction activation_for_problem(const Config& json, std::size_t labels) {
@@ -109,7 +107,7 @@ bool has_architecture(const Config& json, std::string_view ending) {
 EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel::Options& options) {
   EmbeddingRecipe recipe{.settings = SentenceSettings::read(source)};
   if (source.gguf_metadata()) {
-    recipe.config = read_decoder_config(source);
+    recipe.config = ModelConfig::read(source);
     read_embedder(source, options, false, recipe);
   } else {
     const Config json = open_config(source);
@@ -124,11 +122,14 @@ EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel:
       read_embedder(source, options, has_architecture(json, "MaskedLM"), recipe);
     }
   }
-  if (auto* decoder = std::get_if<DecoderConfig>(&recipe.config)) decoder->headless = true;
+  if (auto* decoder = std::get_if<ModelConfig>(&recipe.config)) {
+    if (SharedBlueprint trunk = decoder->blueprint->headless())
+      *decoder = ModelConfig(std::move(trunk), decoder->stored_dtype);
+  }
 
   const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
   const std::int64_t positions =
-      encoder ? encoder->max_length() : std::get<DecoderConfig>(recipe.config).context;
+      encoder ? encoder->max_length() : std::get<ModelConfig>(recipe.config).context;
   recipe.settings.max_length = std::min(recipe.settings.max_length.value_or(positions), positions);
   return recipe;
 }

@@ -4,8 +4,8 @@
 #include <variant>
 #include <vector>
 
-#include "models/decoder_config.h"
 #include "models/encoder/encoder_config.h"
+#include "tasks/checkpoint.h"
 #include "tasks/embed/embedding_model.h"
 #include "tasks/embed/sentence_files.h"
 
@@ -16,7 +16,7 @@ struct EmbeddingRecipe {
   /// Decides as sentence-transformers does, and for a classifier as transformers' pipeline does.
   static EmbeddingRecipe read(ModelSource& source, const EmbeddingModel::Options& options);
 
-  std::variant<EncoderConfig, DecoderConfig> config;
+  std::variant<EncoderConfig, ModelConfig> config;
   EmbeddingModel::Kind kind = EmbeddingModel::Kind::embedder;
   /// For a classifier or a reranker.
   std::vector<std::string> labels;

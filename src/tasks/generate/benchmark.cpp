@@ -102,16 +102,10 @@ std::int64_t mean_kv_bytes(const CacheShape& shape, const BenchmarkOptions& opti
 
 }  // namespace
 
-Weights open_weights_or_random(ModelSource& source, const DecoderConfig& config,
-                               const Weights::Target& target) {
-  return names_config(source) ? Weights::random(config.stored_dtype, quote(source.name()), target)
-                              : open_weights(source, config, target);
-}
-
 BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& options) {
   check(options);
   const auto source = ModelSource::open(model, options.generator.hub);
-  const DecoderConfig config = read_decoder_config(*source);
+  const ModelConfig config = ModelConfig::read(*source, options.generator.family);
   const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
   const EngineOptions limits = engine_options(options, device);
   const Weights stored =
@@ -119,13 +113,13 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const Weights weights = quantized(stored, config, options.generator.quantization);
 
   // What cannot fit fails before anything is measured or loaded.
-  require_whole_batch(
-      plan_cache(Decoder::survey(config, weights), config.context, limits, weights.memory_before()),
-      options.batch);
+  require_whole_batch(plan_cache(Footprint::of(config.build, weights), config.context, limits,
+                                 memory_before(weights)),
+                      options.batch);
 
   Backend& backend = Backend::of(device);
   BenchmarkResult result{.bandwidth = backend.measure_bandwidth(), .device = backend.description()};
-  Engine engine(config, weights, limits);
+  Engine engine(config.build, weights, limits);
   require_whole_batch(engine.plan(), options.batch);
 
   std::mt19937_64 random(options.seed);

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "io/model_source.h"
-#include "models/decoder_config.h"
-#include "nn/weights.h"
+#include "runtime/ranks.h"
+#include "wick/config.h"
 #include "wick/generator.h"
 
 namespace wick {
@@ -55,10 +55,6 @@ struct BenchmarkResult {
   std::string device;
   DType dtype = DType::f32;
 };
-
-/// The model's weights, or random ones if only a config was named.
-Weights open_weights_or_random(ModelSource& source, const DecoderConfig& config,
-                               const Weights::Target& target);
 
 /// Times the engine that Generator runs, sampling included. `model` is named as for a Generator,
 /// or is a config file ending in .json, which stands for random weights.

@@ -30,8 +30,8 @@ EngineOptions serving_options(const GeneratorLoader& loader, const Weights& weig
     options.usual_kv_memory = kUsualHostCache;
     options.headroom = kHostHeadroom;
   }
-  const Decoder::Footprint footprint = Decoder::survey(loader.config(), weights);
-  const std::int64_t memory = weights.memory_before();
+  const Footprint footprint = Footprint::of(loader.config().build, weights);
+  const std::int64_t memory = memory_before(weights);
   options.slots = std::min(kUsualSlots, service.max_jobs);
   options.slots = service.slots > 0 ? service.slots : affordable_slots(footprint, options, memory);
   options.chunk =
@@ -62,7 +62,7 @@ struct GenerationService::Impl {
         vocabulary(loader.config().vocabulary),
         max_jobs(options.max_jobs),
         limits(serving_options(loader, weights, options)),
-        engine(loader.config(), weights, limits) {
+        engine(loader.config().build, weights, limits) {
     defaults.warn_of_unused();
     publish();
     thread = std::thread([this] { serve(); });

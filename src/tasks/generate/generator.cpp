@@ -92,9 +92,11 @@ class ScopedRequest {
 }  // namespace
 
 struct Generator::Impl {
-  Impl(GenerationConfig generation, TextFiles files, const DecoderConfig& config,
+  Impl(GenerationConfig generation, TextFiles files, const ModelConfig& config,
        const Weights& weights, const EngineOptions& options)
-      : defaults(std::move(generation)), text(std::move(files)), engine(config, weights, options) {}
+      : defaults(std::move(generation)),
+        text(std::move(files)),
+        engine(config.build, weights, options) {}
 
   Completion complete(const std::vector<TokenId>& prompt, const GenerateOptions& options,
                       std::optional<TokenId> end_token = {},
@@ -132,7 +134,7 @@ Generator GeneratorLoader::load() {
   const Device device = *options_.device;
   defaults_.warn_of_unused();
   const Weights weights = open_weights();
-  return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, config_, weights,
+  return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, *config_, weights,
                                                      EngineOptions::from(options_, device)));
 }
 

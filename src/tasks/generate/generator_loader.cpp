@@ -5,7 +5,6 @@
 #include "engine/engine_options.h"
 #include "engine/request.h"
 #include "tasks/checkpoint.h"
-#include "tasks/gguf_preview.h"
 #include "tasks/quantization.h"
 #include "text/tokenizer/load.h"
 
@@ -19,10 +18,10 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
   if (source_->gguf_needs_download()) {
-    gguf::check_headers(*source_);
+    check_gguf_headers(*source_);
     load_tokenizer(*source_);  // It too can be refused before the download.
   }
-  config_ = read_decoder_config(*source_);
+  config_ = ModelConfig::read(*source_, options_.family);
   defaults_ = read_generation_config(*source_);
 
   // A tokenizer and a GPU both take a while to open.
@@ -33,13 +32,13 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
 
 void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptions& options) const {
   text_->check_stop_strings(options.stop);
-  check_prompt(prompt, config_.vocabulary,
-               options_.context > 0 ? options_.context : config_.context);
+  check_prompt(prompt, config_->vocabulary,
+               options_.context > 0 ? options_.context : config_->context);
 }
 
 Weights GeneratorLoader::open_weights() {
-  const Weights::Target target{*options_.device, options_.dtype, ranks_};
-  return quantized(wick::open_weights(*source_, config_, target), config_, options_.quantization);
+  const LoadTarget target{*options_.device, options_.dtype, ranks_};
+  return quantized(wick::open_weights(*source_, *config_, target), *config_, options_.quantization);
 }
 
 }  // namespace wick

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "engine/generation_config.h"
-#include "models/decoder_config.h"
 #include "nn/weights.h"
+#include "tasks/checkpoint.h"
 #include "tasks/generate/text_files.h"
 #include "wick/generator.h"
 
@@ -21,7 +21,7 @@ class GeneratorLoader {
   GeneratorLoader(std::string_view model, GeneratorOptions options,
                   std::string_view device = "auto", SharedRanks ranks = nullptr);
 
-  const DecoderConfig& config() const { return config_; }
+  const ModelConfig& config() const { return *config_; }
   const GeneratorOptions& options() const { return options_; }
   const GenerationConfig& defaults() const { return defaults_; }
   const TextFiles& text() const { return *text_; }
@@ -37,7 +37,7 @@ class GeneratorLoader {
   GeneratorOptions options_;
   SharedRanks ranks_;
   std::unique_ptr<ModelSource> source_;
-  DecoderConfig config_;
+  std::optional<ModelConfig> config_;
   GenerationConfig defaults_;
   std::optional<TextFiles> text_;
 };

@@ -1,10 +1,10 @@
 #include "wick/language_model.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/fail.h"
 #include "engine/cache_plan.h"
+#include "nn/linear.h"
 #include "ops/arguments.h"
 #include "tasks/generate/generator_loader.h"
 #include "wick/ops.h"
@@ -12,24 +12,9 @@
 namespace wick {
 namespace {
 
-/// A batch's tokens are numbered in i32.
-constexpr std::int64_t kMaxBatchTokens = std::numeric_limits<std::int32_t>::max();
-
-/// Sequences of one length. It is made on the device, so the host does not wait.
-Batch rectangular_batch(const Tensor& ids, Device device) {
-  const std::int64_t length = ids.size(1);
-  const std::int64_t total = ids.numel();
-  return {
-      .ids = ids.to(device).flatten(),
-      .positions = arange(length, DType::i32, device).expand(ids.shape()).flatten().contiguous(),
-      .query_offsets = arange(0, total + 1, length, DType::i32, device),
-      .max_queries = length,
-      .sequence_lengths = full({total}, length, DType::i32, device)};
-}
-
-/// The decoder's tokens are packed, and the adapter sees them as the batch that it was given.
-Linear::Term as_term(const LanguageModel::Adapter& adapter, const std::string& name,
-                     const Shape& result) {
+/// The model's tokens are packed, and the adapter sees them as the batch that it was given.
+nn::Adaptation::Term as_term(const LanguageModel::Adapter& adapter, const std::string& name,
+                             const Shape& result) {
   return [&adapter, name, result](const Tensor& x) {
     const Tensor term = adapter(x.reshape({result[0], result[1], x.size(-1)}));
     Arguments check(name);
@@ -42,46 +27,37 @@ Linear::Term as_term(const LanguageModel::Adapter& adapter, const std::string& n
 }  // namespace
 
 struct LanguageModel::Impl {
-  Impl(const GeneratorLoader& loader, const Weights& weights, const Decoder::Footprint& footprint)
+  Impl(const GeneratorLoader& loader, const Weights& weights, const Footprint& footprint)
       : text(loader.text()),
         device(weights.device()),
         dtype(footprint.cache.dtype),
         max_tokens(footprint.max_context),
-        decoder(loader.config(), weights) {
-    decoder.for_each_linear([&](const std::string& prefix, const Linear& linear) {
-      for (std::size_t part = 0; part < linear.names().size(); ++part) {
-        const Tensor& weight = linear.weights()[part];
-        projections.push_back({prefix + linear.names()[part], weight.size(1), weight.size(0)});
-      }
-    });
+        model(loader.config().build, weights) {
+    for (const auto& each : model.ledger().projections) {
+      projections.push_back({each->name, each->inputs.whole, each->outputs.whole});
+    }
   }
 
-  /// A decoder is handles to its weights, so a copy is cheap, and calls do not disturb each other.
-  Decoder adapted(const Adapters& adapters, const Shape& batch) const {
-    for (const auto& entry : adapters) {
-      if (std::ranges::count(projections, entry.first, &Projection::name) == 0) {
-        fail("LanguageModel: there is no projection {}; they have names such as {}",
-             quote(entry.first), quote(projections.front().name));
+  nn::Adaptation::Terms terms_of(const Adapters& adapters, const Shape& batch) const {
+    nn::Adaptation::Terms terms;
+    for (const auto& [name, adapter] : adapters) {
+      const auto found = std::ranges::find(projections, name, &Projection::name);
+      if (found == projections.end()) {
+        fail("LanguageModel: there is no projection {}; they have names such as {}", quote(name),
+             quote(projections.empty() ? "" : projections.front().name));
       }
-      if (!entry.second) fail("LanguageModel: the adapter of {} is empty", entry.first);
+      if (!adapter) fail("LanguageModel: the adapter of {} is empty", name);
+      terms.emplace(model.ledger().projections[found - projections.begin()].get(),
+                    as_term(adapter, name, {batch[0], batch[1], found->out_features}));
     }
-    Decoder copy = decoder;
-    copy.for_each_linear([&](const std::string& prefix, Linear& linear) {
-      for (std::size_t part = 0; part < linear.names().size(); ++part) {
-        const auto found = adapters.find(prefix + linear.names()[part]);
-        if (found == adapters.end()) continue;
-        const Shape result = {batch[0], batch[1], linear.weights()[part].size(0)};
-        linear.set_term(part, as_term(found->second, found->first, result));
-      }
-    });
-    return copy;
+    return terms;
   }
 
   TextFiles text;
   Device device;
   DType dtype;
   std::int64_t max_tokens;
-  Decoder decoder;
+  LoadedModel model;
   std::vector<Projection> projections;
 };
 
@@ -89,25 +65,26 @@ LanguageModel::LanguageModel(std::string_view model, const LanguageModelOptions&
   GeneratorLoader loader(model, {.hub = options.hub,
                                  .device = options.device,
                                  .dtype = options.dtype,
-                                 .quantization = options.quantization});
+                                 .quantization = options.quantization,
+                                 .family = options.family});
   const Weights weights = loader.open_weights();
-  const Decoder::Footprint footprint = Decoder::survey(loader.config(), weights);
+  const Footprint footprint = Footprint::of(loader.config().build, weights);
   // Throws unless the weights fit in memory.
-  plan_cache(footprint, 1, {}, weights.memory_before());
+  plan_cache(footprint, 1, {}, memory_before(weights));
   impl_ = std::make_shared<const Impl>(loader, weights, footprint);
 }
 
 Tensor LanguageModel::forward(const Tensor& ids, const Adapters& adapters) const {
   const Argument argument("LanguageModel", "ids", ids);
   argument.dtype_in({DType::i64, DType::i32}).shape({kAnySize, kAnySize}, "[batch, tokens]");
-  if (ids.numel() == 0 || ids.numel() > kMaxBatchTokens || ids.size(1) > impl_->max_tokens) {
-    argument.reject(fmt::format("have 1 to {} tokens in a sequence, and at most {} in all",
-                                impl_->max_tokens, kMaxBatchTokens),
+  if (ids.numel() == 0 || ids.size(1) > impl_->max_tokens) {
+    argument.reject(fmt::format("have 1 to {} tokens in a sequence", impl_->max_tokens),
                     fmt::format("is {}", ids.shape()));
   }
-  const Decoder decoder = impl_->adapted(adapters, ids.shape());
-  const Tensor output = decoder.forward(rectangular_batch(ids, impl_->device));
-  return decoder.logits(output).view({ids.size(0), ids.size(1), -1});
+  const nn::Adaptation::Terms terms = impl_->terms_of(adapters, ids.shape());
+  const nn::Adaptation adapted(terms);
+  const Tensor hidden = impl_->model.forward(Batch::of(ids.to(impl_->device)));
+  return impl_->model.logits(hidden).view({ids.size(0), ids.size(1), -1});
 }
 
 const std::vector<LanguageModel::Projection>& LanguageModel::projections() const {

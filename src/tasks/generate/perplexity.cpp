@@ -50,13 +50,14 @@ void check_tokens(const std::vector<TokenId>& chunk, std::int64_t vocabulary) {
 }
 
 /// The log-probabilities of the tokens that follow each position in the chunk's second half.
-std::vector<float> score(const Decoder& decoder, const std::vector<TokenId>& chunk, Device device) {
-  const Tensor output = decoder.forward(Batch::pack({&chunk, 1}, device));
+std::vector<float> score(const LoadedModel& model, const std::vector<TokenId>& chunk,
+                         Device device) {
+  const Tensor output = model.forward(Batch::pack({&chunk, 1}, device));
   const std::int64_t end = std::ssize(chunk) - 1;
   std::vector<float> scores;
   for (std::int64_t first = std::ssize(chunk) / 2; first < end; first += kLogitRows) {
     const std::int64_t rows = std::min(kLogitRows, end - first);
-    const Tensor all = log_softmax(decoder.logits(output.narrow(0, first, rows)), -1);
+    const Tensor all = log_softmax(model.logits(output.narrow(0, first, rows)), -1);
     std::vector<std::int64_t> places(rows);
     for (std::int64_t i = 0; i < rows; ++i) places[i] = i * all.size(1) + chunk[first + i + 1];
     const Tensor chosen = index_select(all.view({-1}), 0, Tensor::from(places, {rows}, device));
@@ -66,11 +67,11 @@ std::vector<float> score(const Decoder& decoder, const std::vector<TokenId>& chu
 }
 
 /// Throws unless memory holds the model and a whole chunk's temporaries.
-void check_memory(const DecoderConfig& config, const Weights& weights, std::int64_t length) {
-  const Decoder::Footprint footprint = Decoder::survey(config, weights);
+void check_memory(const ModelConfig& config, const Weights& weights, std::int64_t length) {
+  const Footprint footprint = Footprint::of(config.build, weights);
   const std::int64_t logit_bytes = 2 * kLogitRows * footprint.logit_bytes;
   plan_cache(footprint, length, {.chunk = length, .spare_memory = logit_bytes},
-             weights.memory_before());
+             memory_before(weights));
 }
 
 }  // namespace
@@ -78,14 +79,14 @@ void check_memory(const DecoderConfig& config, const Weights& weights, std::int6
 PerplexityResult perplexity(std::string_view model, std::string_view text,
                             const PerplexityOptions& options) {
   GeneratorLoader loader(model, options.generator);
-  const DecoderConfig& config = loader.config();
+  const ModelConfig& config = loader.config();
   const std::int64_t length = chunk_length(options.generator.context, config.context);
   const auto chunks = cut_into_chunks(loader.text().tokenizer(), text, length);
   for (const auto& chunk : chunks) check_tokens(chunk, config.vocabulary);
 
   const Weights weights = loader.open_weights();
   check_memory(config, weights, length);
-  const Decoder decoder(config, weights);
+  const LoadedModel loaded(config.build, weights);
 
   PerplexityResult result{.context = length};
   const auto report = [&] {
@@ -95,7 +96,7 @@ PerplexityResult perplexity(std::string_view model, std::string_view text,
   double squares = 0;
   report();
   for (const auto& chunk : chunks) {
-    for (const double logprob : score(decoder, chunk, weights.device())) {
+    for (const double logprob : score(loaded, chunk, weights.device())) {
       sum += logprob;
       squares += logprob * logprob;
       ++result.scored_tokens;

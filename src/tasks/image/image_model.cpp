@@ -45,15 +45,15 @@ Weights ImageModel::open_part(ModelSource& source, const std::string& folder, DT
         for (const std::string& shard : shard_files(*path))
           source.find(fmt::format("{}/{}", folder, shard));
       }
-      Weights weights = Weights::open(*path, quote(source.name() + "/" + folder), {device_, dtype});
-      files_.add(weights.files());
+      Weights weights = map_weights(*path, quote(source.name() + "/" + folder), {device_, dtype});
+      files_.add(files_of(weights));
       return weights;
     }
   }
   source.fail_missing(listed(files, " or "), "download the weights");
 }
 
-ImageModel::ImageModel(ImageRecipe recipe, ModelSource& source, const Weights::Target& target)
+ImageModel::ImageModel(ImageRecipe recipe, ModelSource& source, const LoadTarget& target)
     : recipe_(std::move(recipe)),
       device_(target.device),
       dtype_(target.dtype.value_or(Backend::of(device_).compute_dtype(DType::f16))),
@@ -177,7 +177,7 @@ ImageGenerator::ImageGenerator(std::string_view model, const ImageGeneratorOptio
   const Device device = options.device ? *options.device : Device::open("auto");
   const auto source = ModelSource::open(model, options.hub);
   model_ = std::make_unique<ImageModel>(ImageRecipe::read(*source), *source,
-                                        Weights::Target{device, options.dtype});
+                                        LoadTarget{device, options.dtype});
 }
 
 ImageGenerator::~ImageGenerator() = default;

@@ -16,7 +16,7 @@ namespace wick {
 class ImageModel {
  public:
   /// Downloads and loads the weights.
-  ImageModel(ImageRecipe recipe, ModelSource& source, const Weights::Target& target);
+  ImageModel(ImageRecipe recipe, ModelSource& source, const LoadTarget& target);
 
   /// As ImageGenerator's.
   Tensor generate(std::string_view prompt, const ImageOptions& given);

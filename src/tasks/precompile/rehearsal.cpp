@@ -6,11 +6,8 @@
 #include "core/fail.h"
 #include "engine/engine.h"
 #include "formats/gguf.h"
-#include "models/gguf/config.h"
-#include "models/gguf/tensors.h"
 #include "tasks/checkpoint.h"
 #include "tasks/embed/batch_runner.h"
-#include "tasks/gguf_preview.h"
 #include "tasks/quantization.h"
 
 namespace wick {
@@ -32,11 +29,12 @@ void rehearse_conversions(Device device) {
 
 void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
   const std::vector<gguf::Header> parts = source.gguf_headers();
-  const TensorMap tensors = gguf::stand_ins_for(parts);
-  const DecoderConfig config = gguf::read_config(parts.front().metadata, tensors);
-  const Weights stored = Weights::open([&] { return gguf::import_tensors(config, tensors); },
-                                       quote(source.name()), options.target);
-  rehearse_generation(config, quantized(stored.unread(), config, options.quantization));
+  const TensorMap tensors = stand_ins_for(parts);
+  const ModelConfig config = ModelConfig::of_gguf(parts.front().metadata, tensors);
+  const Weights stored = laid_out(map_weights([&] { return config.blueprint->from_gguf(tensors); },
+                                              quote(source.name()), options.target),
+                                  config);
+  rehearse_generation(config, quantized(unread(stored), config, options.quantization));
 }
 
 void rehearse_embedding(ModelSource& source, const RehearsalOptions& options) {
@@ -52,7 +50,7 @@ void rehearse_embedding(ModelSource& source, const RehearsalOptions& options) {
 
 }  // namespace
 
-void rehearse_generation(const DecoderConfig& config, const Weights& weights) {
+void rehearse_generation(const ModelConfig& config, const Weights& weights) {
   EngineOptions options = EngineOptions::from({}, weights.device());
   options.capture = false;
   options.chunk = kRehearsedTokens;
@@ -61,7 +59,7 @@ void rehearse_generation(const DecoderConfig& config, const Weights& weights) {
        {std::pair(EngineOptions::kSlots.max, kPageSize), {std::int64_t{64}, config.context}}) {
     options.slots = slots;
     options.context = std::min(context, config.context);
-    const Engine prepared(config, weights, options);
+    const Engine prepared(config.build, weights, options);
   }
 }
 
@@ -71,15 +69,15 @@ void rehearse(ModelSource& source, const RehearsalOptions& options) {
     return rehearse_embedding(source, options);
   }
   if (source.is_gguf()) return rehearse_gguf(source, options);
-  const DecoderConfig config = read_decoder_config(source);
+  const ModelConfig config = ModelConfig::read(source);
   if (const Config json = open_config(source); !options.target.dtype &&
                                                options.quantization.empty() && !json.has("dtype") &&
                                                !json.has("torch_dtype")) {
     warn("{}: the config names no dtype, so f32 is assumed; if the weights are not, pass --dtype",
          quote(source.name()));
   }
-  const Weights stored = Weights::random(config.stored_dtype, quote(source.name()), options.target);
-  rehearse_generation(config, quantized(stored.unread(), config, options.quantization));
+  const Weights stored = random_weights(config.stored_dtype, quote(source.name()), options.target);
+  rehearse_generation(config, quantized(unread(stored), config, options.quantization));
 }
 
 }  // namespace wick

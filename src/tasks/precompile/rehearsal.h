@@ -1,8 +1,7 @@
 #pragma once
 
 #include "io/model_source.h"
-#include "models/decoder_config.h"
-#include "nn/weights.h"
+#include "tasks/checkpoint.h"
 #include "wick/embedder.h"
 
 // Makes a device ask for every kernel that a model may need, without the model's weights. The
@@ -10,7 +9,7 @@
 namespace wick {
 
 struct RehearsalOptions {
-  Weights::Target target;
+  LoadTarget target;
   /// As in GeneratorOptions.
   std::string quantization;
   /// As in EmbedderOptions. It makes any decoder an embedding model.
@@ -21,6 +20,6 @@ struct RehearsalOptions {
 void rehearse(ModelSource& source, const RehearsalOptions& options);
 
 /// Generating and serving, with any limits.
-void rehearse_generation(const DecoderConfig& config, const Weights& weights);
+void rehearse_generation(const ModelConfig& config, const Weights& weights);
 
 }  // namespace wick

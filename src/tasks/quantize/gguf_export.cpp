@@ -1,12 +1,8 @@
 #include "tasks/quantize/gguf_export.h"
 
 #include "core/fail.h"
+#include "engine/footprint.h"
 #include "formats/gguf.h"
-#include "formats/weight_files.h"
-#include "models/decoder.h"
-#include "models/decoder_weights.h"
-#include "models/gguf/config.h"
-#include "models/gguf/tensors.h"
 #include "tasks/checkpoint.h"
 #include "tasks/gguf_sampling.h"
 #include "text/gguf/export.h"
@@ -24,39 +20,49 @@ std::string model_name(const ModelSource& source) {
   return path.parent_path().filename().string();
 }
 
-/// Checks them as loading would.
-void check(const DecoderConfig& config, const StoredTensors& tensors, const std::string& source) {
-  Decoder::survey(config, Weights::open([&] { return tensors; }, source, {}));
+void write_description(Metadata& metadata, const Description& description) {
+  const auto key = [&](std::string_view name) {
+    return fmt::format("{}.{}", description.architecture, name);
+  };
+  metadata.set("general.architecture", description.architecture);
+  metadata.set("general.type", "model");
+  for (const auto& entry : description.keys) {
+    std::visit([&](const auto& value) { metadata.set(key(entry.first), value); }, entry.second);
+  }
+  for (const std::string_view name : description.ignored_elsewhere) {
+    warn("{}: this model needs {}, which wick reads but llama.cpp ignores", metadata.source(),
+         key(name));
+  }
 }
 
-Model convert(ModelSource& source) {
-  const std::string name = quote(source.name());
-  Model model{read_decoder_config(source), Metadata(name)};
-  const TensorMap rope_tensors = write_config(model.metadata, model.config);
-  model.metadata.set("general.name", model_name(source));
+ModelFile convert(ModelSource& source, const ModelConfig& config) {
+  ModelFile file{Metadata(quote(source.name()))};
+  const Description description = config.blueprint->describe_in_gguf(file.metadata.source());
+  write_description(file.metadata, description);
+  file.metadata.set("general.name", model_name(source));
   const GenerationConfig generation = read_generation_config(source);
-  write_sampling(model.metadata, generation);
-  add_text_metadata(model.metadata, source, model.config.vocabulary, generation.end_tokens);
+  write_sampling(file.metadata, generation);
+  add_text_metadata(file.metadata, source, config.vocabulary, generation.end_tokens);
 
-  StoredTensors tensors = as_stored(load_weight_file(fetch_checkpoint(source)));
-  drop_copied_head(model.config, tensors);
-  check(model.config, tensors, name);
-  standardize(model.config, tensors, name);
-  model.tensors = export_tensors(model.config, std::move(tensors));
-  model.config.tied_embeddings = !model.tensors.contains("output.weight");
-  model.tensors.insert(rope_tensors.begin(), rope_tensors.end());
-  return model;
+  const Weights weights = open_weights(source, config, {});
+  Footprint::of(config.build, weights);
+  file.tensors = config.blueprint->to_gguf(*WeightsImpl::of(weights).tensors);
+  for (auto& [name, tensor] : file.tensors) {
+    // llama.cpp takes norms and biases only in f32.
+    if (tensor.shape().rank() == 1) tensor = tensor.converted(DType::f32);
+  }
+  file.tensors.insert(description.tensors.begin(), description.tensors.end());
+  return file;
 }
 
 }  // namespace
 
-Model export_model(ModelSource& source) {
+ModelFile export_model(ModelSource& source) {
+  const ModelConfig config = ModelConfig::read(source);
   const Metadata* metadata = source.gguf_metadata();
-  if (!metadata) return convert(source);
-  const DecoderConfig config = read_decoder_config(source);
-  const TensorMap tensors = load_tensors(source.fetch_gguf());
-  check(config, import_tensors(config, tensors), quote(source.name()));
-  return {config, *metadata, as_stored(tensors)};
+  if (!metadata) return convert(source, config);
+  Footprint::of(config.build, open_weights(source, config, {}));
+  return {*metadata, as_stored(load_tensors(source.fetch_gguf()))};
 }
 
 }  // namespace wick::gguf

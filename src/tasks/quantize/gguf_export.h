@@ -2,20 +2,18 @@
 
 #include "formats/gguf_metadata.h"
 #include "io/model_source.h"
-#include "models/decoder_config.h"
 #include "nn/stored_tensor.h"
 
 namespace wick::gguf {
 
 /// A model as a GGUF file holds it. The tensors are in their stored dtypes, and not yet read.
-struct Model {
-  DecoderConfig config;
+struct ModelFile {
   Metadata metadata;
   StoredTensors tensors;
 };
 
 /// A GGUF model stays as it is. Any other is checked, and refused if GGUF cannot express it, as far
 /// as possible before its weights are fetched.
-Model export_model(ModelSource& source);
+ModelFile export_model(ModelSource& source);
 
 }  // namespace wick::gguf

@@ -44,21 +44,28 @@ void check_room(const fs::path& output, std::int64_t bytes) {
        output, format_bytes(bytes), format_bytes(static_cast<std::int64_t>(disk.available)));
 }
 
-std::vector<gguf::Entry> choose_dtypes(const gguf::Model& model, const Quantization& quantization) {
+QuantizationTraits traits_of(const gguf::ModelFile& model) {
+  std::map<std::string, Shape, std::less<>> shapes;
+  for (const auto& [name, tensor] : model.tensors) shapes.emplace(name, tensor.shape());
+  return QuantizationTraits(shapes);
+}
+
+std::vector<gguf::Entry> choose_dtypes(const gguf::ModelFile& model,
+                                       const QuantizationTraits& traits,
+                                       const Quantization& quantization) {
   std::vector<gguf::Entry> entries;
   entries.reserve(model.tensors.size());
   for (const auto& [name, tensor] : model.tensors) {
     const Shape& shape = tensor.shape();
     const bool is_matrix = shape.rank() >= 2 && name.ends_with(".weight");
-    const DType dtype = is_matrix
-                            ? quantization.dtype_of(name, shape[shape.rank() - 1], model.config)
-                            : tensor.dtype();
+    const DType dtype =
+        is_matrix ? quantization.dtype_of(name, shape[shape.rank() - 1], traits) : tensor.dtype();
     entries.push_back({name, dtype, shape});
   }
   return entries;
 }
 
-void warn_if_rounded_twice(const gguf::Model& model, std::span<const gguf::Entry> entries) {
+void warn_if_rounded_twice(const gguf::ModelFile& model, std::span<const gguf::Entry> entries) {
   const auto count = std::ranges::count_if(entries, [&](const gguf::Entry& entry) {
     const DType stored = model.tensors.at(entry.name).dtype();
     return is_quantized(stored) && is_quantized(entry.dtype) && stored != entry.dtype;
@@ -70,10 +77,11 @@ void warn_if_rounded_twice(const gguf::Model& model, std::span<const gguf::Entry
       count);
 }
 
-Tensor read_as(const gguf::Model& model, const gguf::Entry& entry, std::string_view name) {
+Tensor read_as(const gguf::ModelFile& model, const QuantizationTraits& traits,
+               const gguf::Entry& entry, std::string_view name) {
   const StoredTensor& tensor = model.tensors.at(entry.name);
   try {
-    return gives_logits(entry.name, model.config)
+    return gives_logits(entry.name, traits)
                ? tensor.converted(entry.dtype, model.tensors.at("output_norm.weight")).read()
                : tensor.converted(entry.dtype).read();
   } catch (const Error& error) {
@@ -89,12 +97,13 @@ QuantizeResult quantize_model(std::string_view name, const fs::path& output,
   const std::vector<fs::path> at_stake = outputs_at_stake(output, options.split_size > 0);
   for (const fs::path& path : at_stake) check_output(path, kGgufOutput);
   const auto source = ModelSource::open(name, options.hub);
-  gguf::Model model = gguf::export_model(*source);
+  gguf::ModelFile model = gguf::export_model(*source);
   for (const fs::path& path : at_stake) check_spares(path, *source);
   model.metadata.set("general.file_type", quantization.file_type);
   model.metadata.set("general.quantization_version", kQuantizationVersion);
 
-  const std::vector<gguf::Entry> entries = choose_dtypes(model, quantization);
+  const QuantizationTraits traits = traits_of(model);
+  const std::vector<gguf::Entry> entries = choose_dtypes(model, traits, quantization);
   QuantizeResult result;
   for (const gguf::Entry& entry : entries) {
     result.parameters += entry.shape.numel();
@@ -114,7 +123,7 @@ QuantizeResult quantize_model(std::string_view name, const fs::path& output,
   const auto produce = [&](const gguf::Entry& entry) {
     if (written != nullptr) written->release();
     written = &model.tensors.at(entry.name);
-    Tensor tensor = read_as(model, entry, name);
+    Tensor tensor = read_as(model, traits, entry, name);
     advance(byte_size(entry.shape, entry.dtype));
     return tensor;
   };

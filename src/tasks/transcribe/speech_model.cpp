@@ -32,9 +32,9 @@ void place_head(StoredTensors& tensors) {
   merge_tied(tensors, "model.decoder.embed_tokens.weight", head);
 }
 
-Weights open_speech_weights(ModelSource& source, const Weights::Target& target) {
+Weights open_speech_weights(ModelSource& source, const LoadTarget& target) {
   const Weights weights =
-      Weights::open(fetch_checkpoint(source), quote(source.name()), target).adapted(place_head);
+      map_weights(fetch_checkpoint(source), quote(source.name()), target).adapted(place_head);
   return target.device.is_cpu() && weights.dtype() == DType::f32
              ? weights.adapted(narrow_decoder_if_exact)
              : weights;
@@ -51,14 +51,14 @@ SpeechRecipe SpeechRecipe::read(ModelSource& source) {
   return {config, SpeechTokens::read(source, config)};
 }
 
-SpeechModel::SpeechModel(SpeechRecipe recipe, ModelSource& source, const Weights::Target& target)
+SpeechModel::SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target)
     : SpeechModel(std::move(recipe), open_speech_weights(source, target)) {}
 
 SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights)
     : recipe_(std::move(recipe)),
       device_(weights.device()),
       dtype_(weights.dtype()),
-      files_(weights.files()),
+      files_(files_of(weights)),
       log_mel_(recipe_.config.mel_bins, device_),
       encoder_(recipe_.config, weights / "model.encoder"),
       writer_({recipe_.config, weights / "model.decoder"}, recipe_.config, recipe_.tokens,
@@ -78,7 +78,7 @@ Transcriber::Transcriber(std::string_view model, const TranscriberOptions& optio
   const Device device = options.device ? *options.device : Device::open("auto");
   const auto source = ModelSource::open(model, options.hub);
   model_ = std::make_unique<SpeechModel>(SpeechRecipe::read(*source), *source,
-                                         Weights::Target{device, options.dtype});
+                                         LoadTarget{device, options.dtype});
 }
 
 Transcriber::~Transcriber() = default;

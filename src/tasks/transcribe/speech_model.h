@@ -22,7 +22,7 @@ struct SpeechRecipe {
 class SpeechModel {
  public:
   /// Downloads and loads the weights, and gets every kernel ready.
-  SpeechModel(SpeechRecipe recipe, ModelSource& source, const Weights::Target& target);
+  SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target);
 
   /// `audio` has Whisper's rate. Calls from several threads take turns. May throw DamagedAudio.
   Transcript transcribe(AudioStream audio, const TranscribeOptions& options);

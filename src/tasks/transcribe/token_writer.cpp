@@ -18,7 +18,7 @@ TokenWriter::TokenWriter(whisper::TextDecoder decoder, const whisper::Config& co
       tokens_(tokens),
       context_(config.context),
       device_(device),
-      cache_(decoder_.cache_shape(), std::array{ceil_div(context_, kPageSize)}, device),
+      cache_(decoder_.cache_shape(), std::array{ceil_div(context_, kPageSize)}, 1, device),
       pages_(arange(ceil_div(context_, kPageSize), DType::i32, device).unsqueeze(0)),
       words_(zeros({sizeof(StepWords) / sizeof(std::int32_t)}, DType::i32, device)),
       drawn_(zeros({2}, DType::i32, device)),
@@ -38,19 +38,20 @@ TokenWriter::TokenWriter(whisper::TextDecoder decoder, const whisper::Config& co
 Batch TokenWriter::batch_of(Tensor ids, Tensor positions, Tensor length) const {
   const std::int64_t count = ids.numel();
   // The pages are in order, so a token's position is its row in the cache.
-  return {.ids = std::move(ids),
+  return {.kind = Batch::Kind::prefill,
+          .ids = std::move(ids),
           .positions = positions,
           .query_offsets = arange(0, count + 1, count, DType::i32, device_),
           .max_queries = count,
-          .key_lengths = std::move(length),
-          .paging = {{.cache_rows = std::move(positions), .block_table = pages_}}};
+          .cache = &cache_,
+          .paging = {{std::move(positions), pages_, std::move(length)}}};
 }
 
 Tensor TokenWriter::probabilities_after(const Tensor& ids, std::int64_t row) const {
   const std::int64_t count = ids.numel();
   const Batch batch =
       batch_of(ids, arange(count, DType::i32, device_), full({1}, count, DType::i32, device_));
-  return softmax(decoder_.logits(decoder_.forward(batch, cache_).narrow(0, row, 1)), -1);
+  return softmax(decoder_.logits(decoder_.forward(batch).narrow(0, row, 1)), -1);
 }
 
 std::vector<float> TokenWriter::read(const std::vector<TokenId>& tokens, std::int64_t row) const {
@@ -61,8 +62,8 @@ std::vector<float> TokenWriter::read(const std::vector<TokenId>& tokens, std::in
 void TokenWriter::run_step() const {
   const Tensors words = split_with_sizes(words_, {1, 1, 1, SamplingRow::kWords});
   Batch batch = batch_of(words[0], words[1], words[2]);
-  batch.is_decode_step = true;
-  const Tensor logits = decoder_.logits(decoder_.forward(batch, cache_)) + bias_;
+  batch.kind = Batch::Kind::decode;
+  const Tensor logits = decoder_.logits(decoder_.forward(batch)) + bias_;
   // A timestamp comes next if all of them together are likelier than any other token.
   const Tensors kinds = split_with_sizes(
       logits, {tokens_.first_timestamp, tokens_.vocabulary - tokens_.first_timestamp}, 1);

@@ -57,7 +57,7 @@ class TokenWriter {
   const SpeechTokens& tokens_;
   std::int64_t context_;
   Device device_;
-  KvCache cache_;
+  StateCache cache_;
   Tensor pages_, words_;
   /// The new token, and its log-probability.
   Tensor drawn_;

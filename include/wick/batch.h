@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "wick/export.h"
+#include "wick/tensor.h"
+
+// What a model's forward is given, and how its layers reach the state that they have declared.
+namespace wick {
+
+/// The tokens in a page of the cache.
+inline constexpr std::int64_t kPageSize = 64;
+
+/// The tokens of several sequences, packed without padding. All tensors are on the model's device,
+/// so that a captured step can be replayed on new contents, and are i32 unless stated.
+struct WICK_API Batch {
+  enum class Kind : std::uint8_t {
+    /// Whole sequences and no cache, as in training.
+    whole,
+    /// Any number of each sequence's next tokens.
+    prefill,
+    /// Each sequence's newest token. These steps are captured.
+    decode,
+    /// Each sequence's newest token, and then drafts of the next ones.
+    verify
+  };
+  /// Where one group of Pages lies in the cache.
+  struct Paging {
+    /// [tokens]: page × kPageSize + offset, or -1 to store nothing.
+    Tensor rows;
+    /// [sequences, pages]. Entries past a sequence's length or behind its window are not read.
+    Tensor block_table;
+    /// [sequences]: their lengths, these tokens included.
+    Tensor lengths;
+  };
+
+  /// Whole sequences.
+  static Batch pack(std::span<const std::vector<std::int32_t>> sequences, Device device);
+  /// The same from [sequences, tokens] ids, on their device. The host does not wait.
+  static Batch of(const Tensor& ids);
+
+  Kind kind = Kind::whole;
+  /// [tokens].
+  Tensor ids;
+  /// If defined, float [tokens, width]: what stands in for the ids' embeddings, as media do.
+  Tensor embeddings;
+  /// [tokens], or [3, tokens] for a model whose positions have three axes.
+  Tensor positions;
+  /// [sequences + 1]: sequence b owns tokens [offsets[b], offsets[b + 1]).
+  Tensor query_offsets;
+  /// No sequence has more tokens in this batch.
+  std::int64_t max_queries = 0;
+  /// [tokens]: the length of each token's sequence, with the chunks of it that are still to come.
+  Tensor sequence_lengths;
+
+  // The rest is for Pages and State, and is not set for whole sequences.
+
+  const class StateCache* cache = nullptr;
+  std::vector<Paging> paging;
+  /// [sequences]: which entry of each State is a sequence's own.
+  Tensor slots;
+};
+
+/// What the rows of Pages stand for.
+enum class Span : std::uint8_t {
+  /// The sequence's own tokens.
+  tokens,
+  /// The positions of what `Model::encode` made of its source.
+  source
+};
+
+struct PagesSpec {
+  /// What is kept for each position.
+  Shape row;
+  /// The activations' unless given.
+  std::optional<DType> dtype;
+  /// How many positions a query sees, its own included. 0 means all. Older pages are freed.
+  std::int64_t window = 0;
+  Span over = Span::tokens;
+};
+
+/// A paged cache that a layer has declared with `Weights::pages`. Layers that hold copies share it.
+class WICK_API Pages {
+ public:
+  /// [pages, kPageSize, row...], for all sequences. Rows that were never written hold anything.
+  const Tensor& data(const Batch& batch) const;
+  const Batch::Paging& paging(const Batch& batch) const;
+  /// Stores [tokens, row...] at the batch's positions.
+  void write(const Batch& batch, const Tensor& values) const;
+
+ private:
+  friend class Weights;
+  explicit Pages(std::size_t index) : index_(index) {}
+
+  std::size_t index_;
+};
+
+/// Recurrent state that a layer has declared with `Weights::state`: a tensor for each sequence,
+/// which starts as zeros.
+class WICK_API State {
+ public:
+  /// [sequences, shape...], from before the batch's tokens.
+  Tensor read(const Batch& batch) const;
+  /// Stores what it is after them.
+  void write(const Batch& batch, const Tensor& values) const;
+  /// [slots, shape...], for a kernel that goes by `Batch::slots` itself.
+  const Tensor& data(const Batch& batch) const;
+
+ private:
+  friend class Weights;
+  State(std::size_t index, const Shape& shape, DType dtype)
+      : index_(index), shape_(shape), dtype_(dtype) {}
+
+  std::size_t index_;
+  Shape shape_;
+  DType dtype_;
+};
+
+}  // namespace wick

@@ -1,0 +1,86 @@
+#include "engine/footprint.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/fail.h"
+#include "engine/step_layout.h"
+#include "wick/autograd.h"
+
+namespace wick {
+namespace {
+
+/// Enough that what a step takes in any case counts for little.
+constexpr std::int64_t kMeasuredTokens = 256;
+
+LoadedModel build_dry(const ModelBuilder& build, const Weights& weights, const DryRun& run) {
+  try {
+    return {build, dry(weights, run)};
+  } catch (const Indivisible& reason) {
+    std::vector<std::string> counts;
+    for (int count = 1; count <= Placement::kMaxRanks; ++count) {
+      try {
+        build(WeightsImpl::changed(dry(weights, run), [&](WeightsImpl& impl) {
+          impl.target.ranks = std::make_shared<Ranks>(0, count);
+        }));
+        counts.push_back(std::to_string(count));
+      } catch (const Indivisible&) {  // NOLINT(bugprone-empty-catch): that count is left out.
+      }
+    }
+    fail("the model does not divide among {} ranks, as it has {}; these counts would work: {}",
+         ranks_of(weights)->size(), reason.what(), listed(counts));
+  }
+}
+
+}  // namespace
+
+Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
+  const NoGrad inference;
+  const DryRun run(weights.device());
+  const LoadedModel loaded = build_dry(build, weights, run);
+  const Model::Traits& traits = loaded.model().traits();
+  const Ledger& ledger = loaded.ledger();
+  const std::int64_t context = std::min(traits.context, kMaxContext);
+  Footprint footprint{
+      .context = context,
+      .max_context = traits.has_last_position ? context : kMaxContext,
+      .shapes = ledger.shapes,
+      .cache = ledger.cache,
+      .weight_bytes = ledger.bytes,
+      .constant_bytes = std::max<std::int64_t>(run.allocated_bytes() - ledger.bytes, 0)};
+
+  const std::int64_t tokens = std::min(kMeasuredTokens, context);
+  const StepLayout::Limits limits{1, std::ssize(ledger.cache.groups()),
+                                  ceil_div(tokens, kPageSize)};
+  const StateCache cache(ledger.cache, std::vector(limits.groups, limits.pages), limits.slots,
+                         run.device());
+  const auto batch_of = [&](const StepShape& shape) {
+    const StepLayout layout(limits, shape);
+    return layout.view(Tensor::empty({layout.size()}, DType::i32, run.device()), cache).batch;
+  };
+
+  const Batch prompt = batch_of({Batch::Kind::prefill, tokens, 1, 1, tokens});
+  Tensor hidden;
+  footprint.token_bytes =
+      ceil_div(run.measure([&] { hidden = loaded.forward(prompt); }).peak_bytes, tokens);
+  footprint.width = hidden.size(1);
+  footprint.cache.dtype = hidden.dtype();
+  footprint.logit_bytes = ceil_div(
+      run.measure([&] { footprint.vocabulary = loaded.logits(hidden).size(1); }).peak_bytes,
+      tokens);
+
+  const Batch token = batch_of(StepShape::decode(1));
+  const DryRun::Cost step = run.measure([&] { loaded.logits(loaded.forward(token)); });
+  footprint.lookup_bytes = step.lookup_bytes;
+  footprint.expert_bytes = step.expert_bytes;
+  footprint.active_share = step.active_share;
+  return footprint;
+}
+
+std::int64_t Footprint::streamed_bytes(std::int64_t tokens) const {
+  const double idle = std::pow(1 - active_share, static_cast<double>(tokens));
+  return weight_bytes - lookup_bytes - std::llround(idle * static_cast<double>(expert_bytes));
+}
+
+}  // namespace wick

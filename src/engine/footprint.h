@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "engine/loaded_model.h"
+
+namespace wick {
+
+/// What a model is and will take, found by a dry run that loads nothing.
+struct Footprint {
+  /// Checks every tensor's name, shape and dtype, that none is left over, that the model divides
+  /// among any ranks, and that its steps can be captured.
+  static Footprint of(const ModelBuilder& build, const Weights& weights);
+
+  /// What a forward of that many tokens reads of the weights, if they choose experts evenly.
+  std::int64_t streamed_bytes(std::int64_t tokens = 1) const;
+
+  std::int64_t vocabulary = 0;
+  std::int64_t width = 0;
+  /// The longest sequence that it was made for, and the longest that it has positions for.
+  std::int64_t context = 0;
+  std::int64_t max_context = 0;
+  /// The whole shapes of its tensors, by their paths.
+  std::map<std::string, Shape, std::less<>> shapes;
+  CacheShape cache;
+
+  std::int64_t weight_bytes = 0;
+  /// Of those, the ones in tables that only serve lookups, and the ones in experts.
+  std::int64_t lookup_bytes = 0;
+  std::int64_t expert_bytes = 0;
+  /// How much of the experts a token takes.
+  double active_share = 1;
+  /// Of the tensors that it makes for itself as it is built.
+  std::int64_t constant_bytes = 0;
+  /// The most that a forward's temporaries take for each token, and for each row of logits.
+  std::int64_t token_bytes = 0;
+  std::int64_t logit_bytes = 0;
+};
+
+}  // namespace wick

@@ -1,0 +1,91 @@
+#include "core/tensor_impl.h"
+#include "nn/heads.h"
+#include "nn/initial_values.h"
+#include "nn/weights.h"
+#include "ops/arguments.h"
+#include "wick/transformer.h"
+
+namespace wick::nn {
+namespace {
+
+/// Each rank has an equal number of heads, and the KV heads that those need.
+const AttentionConfig& checked_heads(const Weights& weights, const AttentionConfig& config) {
+  check_size("Attention", "heads", config.heads, 1);
+  check_size("Attention", "kv_heads", config.kv_heads, 1);
+  check_size("Attention", "head_dim", config.head_dim, 1);
+  if (config.heads % config.kv_heads != 0) {
+    fail("Attention: kv_heads must divide the {} heads, but is {}", config.heads, config.kv_heads);
+  }
+  const int ranks = ranks_of(weights) ? ranks_of(weights)->size() : 1;
+  if (config.heads % ranks != 0 || (config.kv_heads % ranks != 0 && ranks % config.kv_heads != 0)) {
+    throw Indivisible(fmt::format("{} heads and {} KV heads", config.heads, config.kv_heads));
+  }
+  return config;
+}
+
+}  // namespace
+
+Attention::Attention(const Weights& weights, const AttentionConfig& config)
+    : config_(checked_heads(weights, config)),
+      heads_(weights.share(config.heads)),
+      kv_heads_(weights.share(config.kv_heads)),
+      keys_(weights.pages({.row = {kv_heads_.size, config.head_dim}, .window = config.window})),
+      values_(weights.pages({.row = {kv_heads_.size, config.head_dim}, .window = config.window})),
+      no_rotation_{Tensor::from(std::vector<float>(config.head_dim > 1 ? 1 : 0),
+                                {config.head_dim > 1 ? 1 : 0}, weights.device())} {
+  freeze(no_rotation_.inverse_frequencies);
+  if (!config.head_norm_eps) return;
+  const auto load = [&](std::string_view name) {
+    return fast::Norm{.weight = weights.vector(name, config.head_dim),
+                      .eps = static_cast<float>(*config.head_norm_eps)};
+  };
+  norms_ = {load("q_norm.weight"), load("k_norm.weight")};
+}
+
+Tensor Attention::forward(const Tensor& qkv, const Batch& batch, const Rotation& rotation) const {
+  const std::int64_t width = queries().size + 2 * keys().size;
+  Argument("Attention", "qkv", qkv)
+      .shape({kAnySize, width}, "[tokens, (heads + 2 × kv heads) × head dim]");
+  const Tensors parts = split_with_sizes(qkv, {queries().size, keys().size, keys().size}, 1);
+  return forward(parts[0], parts[1], parts[2], batch, rotation);
+}
+
+Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
+                          const Rotation& rotation) const {
+  const std::int64_t tokens = batch.ids.size(0);
+  const auto by_head = [&](std::string_view name, const Tensor& x, Share heads) {
+    Argument("Attention", name, x)
+        .shape({tokens, heads.size * config_.head_dim}, "[tokens, heads × head dim]");
+    return x.reshape({tokens, heads.size, config_.head_dim});
+  };
+  Heads parts{by_head("q", q, heads_), by_head("k", k, kv_heads_), by_head("v", v, kv_heads_)};
+  const bool rotates = rotation.inverse_frequencies.defined();
+  const Rotation& turn = rotates ? rotation : no_rotation_;
+  const HeadNorms* norms = norms_ ? &*norms_ : nullptr;
+  AttentionOptions options{.scale = config_.scale,
+                           .causal = true,
+                           .window_left = config_.window - 1,
+                           .softcap = config_.softcap,
+                           .query_offsets = batch.query_offsets,
+                           .max_queries = batch.max_queries};
+  if (batch.kind == Batch::Kind::whole) {
+    if (rotates || norms != nullptr) parts = parts.rotated(batch.positions, turn, norms);
+    options.key_offsets = batch.query_offsets;
+    return attention(parts.q, parts.k, parts.v, options).reshape(q.shape());
+  }
+  const Batch::Paging& paging = keys_.paging(batch);
+  const CacheWrite cache{keys_.data(batch), values_.data(batch), paging.rows};
+  if (batch.kind == Batch::Kind::decode) {
+    return fast::decode_attention(
+               parts.q, parts.k, parts.v, batch.positions, turn, cache, norms,
+               {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap})
+        .reshape(q.shape());
+  }
+  options.key_lengths = paging.lengths;
+  options.block_table = paging.block_table;
+  const Tensor rotated =
+      fast::rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, turn, cache, norms);
+  return attention(rotated, cache.keys, cache.values, options).reshape(q.shape());
+}
+
+}  // namespace wick::nn

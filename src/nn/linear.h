@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "nn/weights.h"
+#include "wick/fast.h"
+#include "wick/nn.h"
+
+namespace wick::nn {
+
+/// A Norm as the fused ops take it.
+struct FusedNorm {
+  static fast::Norm of(const Norm& norm, const Tensor& x);
+};
+
+struct LoadedEmbedding {
+  Share rows;
+  /// Of the activations, if the table has another.
+  std::optional<DType> dtype;
+  /// Set if the rows are shared out.
+  SharedRanks ranks;
+};
+
+struct LoadedLinear {
+  /// Enters a part in the ledger, for adapters to find.
+  void add_projection(const Weights& owner, Share outputs);
+
+  // For each part. One without a bias has an undefined one.
+  std::vector<std::string> names;
+  Tensors weights, biases;
+  std::vector<std::shared_ptr<const Projection>> projections;
+  /// The biases side by side, unless they are trainable.
+  Tensor bias;
+  /// Set if the inputs are shared out. The columns are wider where their edges fall within blocks.
+  SharedRanks ranks;
+  Share inputs, columns;
+};
+
+/// While one lives, the Linears that this thread runs add its terms to their projections.
+class Adaptation {
+ public:
+  /// From the input, after any norm, to what is added to the output.
+  using Term = std::function<Tensor(const Tensor&)>;
+  using Terms = std::unordered_map<const Projection*, Term>;
+
+  explicit Adaptation(const Terms& terms);
+  ~Adaptation();
+  Adaptation(const Adaptation&) = delete;
+  Adaptation& operator=(const Adaptation&) = delete;
+
+ private:
+  const Terms* outer_;
+};
+
+/// Registers a tensor that a layer was given: as a parameter if it is trainable, or else as a
+/// buffer.
+Tensor adopt(Module& module, std::string name, const Tensor& tensor);
+
+}  // namespace wick::nn

@@ -1,0 +1,180 @@
+#include "runtime/dry_run.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/backend.h"
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+
+namespace wick {
+
+struct DryRun::Tally {
+  explicit Tally(Device device) : like(Backend::of(device)) {}
+
+  Backend& like;
+  /// Tensors may be freed on any thread.
+  std::atomic<std::int64_t> allocated = 0;
+  std::int64_t peak = 0;
+  /// Beyond any process's address space, so that the host faults if it touches one.
+  std::uintptr_t next_address = std::uintptr_t{1} << 60;
+
+  // Within `measure`.
+  bool is_in_step = false;
+  Cost cost;
+  std::map<const void*, std::int64_t> tables;
+  std::set<const void*> multiplied;
+};
+
+namespace {
+
+thread_local std::shared_ptr<DryRun::Tally> current_tally;
+
+DryRun::Tally& tally() {
+  if (!current_tally) fail("a tensor of a model's dry run was used after it, or on another thread");
+  return *current_tally;
+}
+
+class CountingBackend final : public Backend {
+ public:
+  std::string name() const override { return "dry-run"; }
+  std::string description() const override { return "a device that only counts"; }
+  bool is_host() const override { return false; }
+  DType compute_dtype(DType stored) const override { return tally().like.compute_dtype(stored); }
+  DType weight_dtype(DType stored, DType compute) const override {
+    return tally().like.weight_dtype(stored, compute);
+  }
+
+  std::shared_ptr<void> allocate(std::int64_t bytes) override {
+    constexpr std::int64_t kMostBytes = std::int64_t{1} << 56;
+    DryRun::Tally& own = tally();
+    if (bytes > kMostBytes - own.allocated) {
+      fail("not enough memory: the model needs more than {}", format_bytes(kMostBytes));
+    }
+    own.peak = std::max(own.peak, own.allocated += bytes);
+    const std::uintptr_t address =
+        std::exchange(own.next_address, own.next_address + round_up(bytes + 1, std::int64_t{64}));
+    return {reinterpret_cast<void*>(address),
+            [owner = current_tally, bytes](void*) { owner->allocated -= bytes; }};
+  }
+  std::int64_t free_memory() override { return tally().like.free_memory(); }
+
+  void upload(const void*, void*, std::int64_t) override {
+    if (!tally().is_in_step) return;
+    fail(
+        "the model makes a tensor from values on the host within a step, which cannot be captured; "
+        "make it in the constructor");
+  }
+  void download(const void*, void* target, std::int64_t bytes) override {
+    if (tally().is_in_step) {
+      fail(
+          "the model reads a tensor's values on the host within a step, which cannot be captured; "
+          "decide on the device instead, as `where` does");
+    }
+    std::memset(target, 0, bytes);
+  }
+  PendingDownload download_later(const void* source, std::int64_t bytes) override {
+    std::vector<std::byte> zeros(bytes);
+    download(source, zeros.data(), bytes);
+    return [zeros = std::move(zeros)] { return std::span<const std::byte>(zeros); };
+  }
+  void synchronize() override {}
+  double measure_bandwidth() override { return 0; }
+
+  Tensor pack(const Tensor& weight) override {
+    if (!is_quantized(weight.dtype()) && weight.device() == device()) return weight;
+    Tensor packed = Tensor::empty(weight.shape(), weight.dtype(), device());
+    freeze(packed);
+    TensorImpl::of(packed).storage->packed = true;
+    return packed;
+  }
+  std::int64_t expert_bytes(const Tensor& experts) const override {
+    return byte_size(experts) / experts.size(0);
+  }
+  bool run_user_kernel(const UserKernelArgs&) override { return true; }
+
+  void index_select(const Tensor& x, const Tensor&, const Tensor&) override {
+    if (is_frozen(x)) tally().tables[x.data()] = byte_size(x);
+  }
+
+  // A backend may keep what lies between the stages of these two.
+
+  void linear(const LinearArgs& args) override {
+    std::int64_t columns = args.x.size(1);
+    for (const Tensor& weight : args.weights) {
+      tally().multiplied.insert(weight.data());
+      if (args.gated || args.activation) columns += weight.size(0);
+    }
+    allocate(byte_size({args.x.size(0), columns}, args.x.dtype()));
+  }
+  void experts(const ExpertsArgs& args) override {
+    DryRun::Cost& cost = tally().cost;
+    cost.expert_bytes += byte_size(args.gate) + byte_size(args.up) + byte_size(args.down);
+    cost.active_share = static_cast<double>(args.active) / static_cast<double>(args.gate.size(0));
+    allocate(byte_size({args.x.size(0), args.active, 3 * args.gate.size(1) + 2 * args.x.size(1)},
+                       DType::f32));
+  }
+
+  void copy(const Tensor&, const Tensor&) override {}
+  void fill(Scalar, std::int64_t, const Tensor&) override {}
+  void fill_normal(std::uint64_t, float, const Tensor&) override {}
+  void fill_uniform(std::uint64_t, const Tensor&) override {}
+  void unary(UnaryOp, const Tensor&, const Tensor&) override {}
+  void binary(BinaryOp, const Tensor&, const Tensor&, const Tensor&) override {}
+  void where(const Tensor&, const Tensor&, const Tensor&, const Tensor&) override {}
+  void reduce(ReduceOp, const Tensor&, const Tensor&) override {}
+  void cumsum(const Tensor&, const Tensor&) override {}
+  void argsort(const Tensor&, bool, const Tensor&) override {}
+  void gather(const IndexedArgs&) override {}
+  void scatter(const IndexedArgs&, bool) override {}
+  void matmul(const Tensor&, const Tensor&, const Tensor&) override {}
+  void pool(const PoolArgs&) override {}
+  void softmax(const Tensor&, bool, const Tensor&) override {}
+  void norm(const Tensor&, const Norm&, const Tensor&) override {}
+  void norm_backward(const NormBackwardArgs&) override {}
+  void group_norm(const GroupNormArgs&) override {}
+  void cross_entropy(const CrossEntropyArgs&) override {}
+  void adamw(const AdamWArgs&) override {}
+  void convolve(const ConvolutionArgs&) override {}
+  void rotate_and_cache(const RotaryArgs&) override {}
+  void attention(const AttentionArgs&) override {}
+  void attention_backward(const AttentionBackwardArgs&) override {}
+  void sample(const SampleArgs&) override {}
+};
+
+}  // namespace
+
+DryRun::DryRun(Device like)
+    : tally_(std::make_shared<Tally>(like)), outer_(std::exchange(current_tally, tally_)) {}
+DryRun::~DryRun() { current_tally = outer_; }
+
+Device DryRun::device() const {
+  // Like every device, it stays open: a model's tensors may outlive the run.
+  static auto* const backend = new CountingBackend;
+  return backend->device();
+}
+
+std::int64_t DryRun::allocated_bytes() const { return tally_->allocated; }
+
+DryRun::Cost DryRun::measure(const std::function<void()>& step) const {
+  Tally& own = *tally_;
+  const std::int64_t before = own.peak = own.allocated;
+  own.cost = {};
+  own.tables.clear();
+  own.multiplied.clear();
+  own.is_in_step = true;
+  step();
+  own.is_in_step = false;
+  own.cost.peak_bytes = own.peak - before;
+  for (const auto& [table, bytes] : own.tables) {
+    if (!own.multiplied.contains(table)) own.cost.lookup_bytes += bytes;
+  }
+  return own.cost;
+}
+
+}  // namespace wick
