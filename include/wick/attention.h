@@ -42,6 +42,9 @@ struct AttentionOptions {
   /// i32 [batch, pages]: the pages of each sequence, in order. Needs `key_lengths`.
   Tensor block_table;
 
+  /// f32 [heads, 2 × reach + 1], instead of a mask: adds entry reach + clamp(j - p, -reach, reach).
+  Tensor relative_bias;
+
   /// If set, receives the natural log of each softmax's denominator, as f32: [batch, heads,
   /// queries], or [heads, total] for packed queries. A fully masked row has its sink, or -inf.
   Tensor* log_sum_exp = nullptr;

@@ -149,6 +149,14 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
     if (mask.dtype() != result_dtype_for(q)) argument.dtype_in({DType::boolean, DType::f32});
     mask = mask.expand(scores);
   }
+  if (const Tensor& bias = options.relative_bias; bias.defined()) {
+    const Argument argument = check("relative_bias", bias);
+    argument.dtype(DType::f32).shape({sizes.heads, kAnySize}, "[heads, 2 × reach + 1]");
+    if (bias.size(1) % 2 == 0 || bias.size(1) > kUnlimitedWindow) {
+      argument.reject("be [heads, 2 × reach + 1]", fmt::format("is {}", bias.shape()));
+    }
+    if (options.mask.defined()) argument.reject("come without a mask", "has one");
+  }
   for (const auto& [name, descale] : {std::pair("q_descale", &options.q_descale),
                                       {"k_descale", &options.k_descale},
                                       {"v_descale", &options.v_descale}}) {
@@ -160,8 +168,8 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
     }
     *descale = descale->expand(each);
   }
-  for (Tensor* list :
-       {&options.sinks, &options.query_offsets, &options.key_offsets, &options.key_lengths}) {
+  for (Tensor* list : {&options.sinks, &options.query_offsets, &options.key_offsets,
+                       &options.key_lengths, &options.relative_bias}) {
     if (list->defined()) *list = list->contiguous();
   }
   return options;
@@ -252,8 +260,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
   Arguments check("attention", Accepts::fp8);
   AttentionArgs args = checked_inputs(check, q, k, v, options);
-  const bool needs_gradient =
-      is_recorded(q, k, v, options.mask, options.alibi_slopes, options.sinks);
+  const bool needs_gradient = is_recorded(q, k, v, options.mask, options.alibi_slopes,
+                                          options.sinks, options.relative_bias);
   if (needs_gradient) check("q", q).real();
   refuse_gradient("attention", {options.q_descale, options.k_descale, options.v_descale});
   if (q.dtype() == DType::f64 || (needs_gradient && !has_backward_kernel(q, v, options))) {

@@ -12,7 +12,8 @@ namespace {
 constexpr std::array kOptionTensors = {
     &AttentionOptions::alibi_slopes, &AttentionOptions::sinks,
     &AttentionOptions::mask,         &AttentionOptions::query_offsets,
-    &AttentionOptions::key_offsets,  &AttentionOptions::key_lengths};
+    &AttentionOptions::key_offsets,  &AttentionOptions::key_lengths,
+    &AttentionOptions::relative_bias};
 
 struct AttentionRule {
   void operator()(Flow& flow) const {
@@ -40,7 +41,7 @@ struct AttentionRule {
 bool has_backward_kernel(const Tensor& q, const Tensor& v, const AttentionOptions& options) {
   return std::max(q.size(-1), v.size(-1)) <= AttentionBackwardArgs::kMaxDim &&
          !options.block_table.defined() &&
-         !is_recorded(options.mask, options.alibi_slopes, options.sinks);
+         !is_recorded(options.mask, options.alibi_slopes, options.sinks, options.relative_bias);
 }
 
 void record_attention(Recording& step, const Tensor& q, const Tensor& k, const Tensor& v,

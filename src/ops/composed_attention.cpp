@@ -70,6 +70,11 @@ Tensor adjust(Tensor scores, std::int64_t b, const AttentionOptions& options) {
     const Tensor own = slopes.dim() == 2 ? slopes.select(0, b) : slopes;
     scores = scores - own.unsqueeze(1).unsqueeze(2) * abs(ahead);
   }
+  if (const Tensor& bias = options.relative_bias; bias.defined()) {
+    const std::int64_t reach = bias.size(1) / 2;
+    const Tensor entries = clamp(ahead, -reach, reach).flatten() + reach;
+    scores = scores + index_select(bias, 1, entries).view(scores.shape());
+  }
   if (options.mask.defined()) {
     const Tensor mask = mask_for(options.mask, b, scores);
     if (mask.dtype() == DType::boolean) {

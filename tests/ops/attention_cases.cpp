@@ -225,6 +225,11 @@ class AttentionCase {
       options_.alibi_slopes = trials_.place("alibi_slopes", slopes);
       problem_.alibi_slopes = broadcast_array(slopes, each);
     }
+    if (variant_.has(kRelativeBias)) {
+      problem_.relative_bias =
+          random_.normal({variant_.heads, random_.one_in(2) ? 7 : 257}, DType::f32);
+      options_.relative_bias = trials_.place("relative_bias", *problem_.relative_bias);
+    }
     if (variant_.has(kSinks)) {
       problem_.sinks = random_.normal({variant_.heads}, DType::f32, 2, 2);
       options_.sinks = trials_.place("sinks", *problem_.sinks);

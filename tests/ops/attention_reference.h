@@ -27,6 +27,8 @@ struct Attention {
   /// [batch, heads].
   std::optional<Array> alibi_slopes;
   std::optional<Array> sinks;
+  /// [heads, 2 × reach + 1].
+  std::optional<Array> relative_bias;
   /// [batch, heads, queries, keys], where any size may be 1.
   std::optional<Array> mask;
   /// [batch, kv heads].

@@ -130,6 +130,11 @@ class AttentionRows {
         const double slope = p.alibi_slopes->values[b * q[1] + head];
         score -= static_cast<Real>(slope) * static_cast<Real>(std::abs(position - first - j));
       }
+      if (p.relative_bias) {
+        const std::int64_t reach = p.relative_bias->shape[1] / 2;
+        const std::int64_t entry = reach + std::clamp(first + j - position, -reach, reach);
+        score += static_cast<Real>(p.relative_bias->values[head * (2 * reach + 1) + entry]);
+      }
       if (p.mask) score += static_cast<Real>(mask_at(*p.mask, {b, head, token, first + j}));
       row.weights[j] = stored(score);
     }

@@ -84,6 +84,10 @@ constexpr auto kVariants = std::to_array<AttentionVariant>({
     {f32, 512, 512, 2, 1, 256, kDecoder},
     {f16, 128, 128, 4, 2, 32,
      kPackedQueries | kWindow | kScale | kSoftcap | kAlibi | kSinks | kF32Mask | kLogSumExp},
+    // Biased by distance.
+    {bf16, 64, 64, 2, 2, 0, kPacked | kRelativeBias},
+    {bf16, 64, 64, 4, 2, 64, kDecoder | kRelativeBias},
+    {f32, 64, 64, 2, 2, 64, kDecoder | kRelativeBias},
     // FP8.
     {f8_e4m3, 64, 64, 2, 2, 0, 0},
     {f8_e4m3, 128, 128, 4, 2, 0, kDescales | kLogSumExp},
@@ -128,6 +132,7 @@ constexpr auto kBackwardVariants = std::to_array<AttentionVariant>({
     {f16, 192, 128, 2, 1, 0, kPacked | kScale},
     {bf16, 160, 160, 2, 1, 0, kPackedQueries | kKeyLengths | kCausal | kWindowLeft},
     {bf16, 80, 80, 2, 2, 0, kPackedKeys | kSoftcap | kSinks},
+    {bf16, 64, 64, 2, 2, 0, kPacked | kRelativeBias},
     {f32, 256, 256, 2, 1, 0, kPacked | kCausal | kSoftcap | kAlibi},
 });
 
@@ -139,7 +144,7 @@ std::string AttentionVariant::name() const {
       "packed_queries", "packed_keys",  "key_lengths", "transposed_table", "causal",
       "window_left",    "window_right", "scale",       "softcap",          "alibi",
       "sinks",          "bool_mask",    "added_mask",  "f32_mask",         "lse",
-      "descales",       "split",        "many_rows"};
+      "descales",       "split",        "many_rows",   "relative_bias"};
   std::string text = fmt::format("{}_dim{}", dtype, dim);
   if (value_dim != dim) text += fmt::format("v{}", value_dim);
   text += fmt::format("_heads{}on{}", heads, kv_heads);

@@ -35,6 +35,7 @@ struct AttentionVariant {
     kSplit = 1U << 16,
     /// Thousands of query rows for each KV head, for which a GPU prepares an FP8 V beforehand.
     kManyRows = 1U << 17,
+    kRelativeBias = 1U << 18,
   };
 
   bool has(unsigned feature) const { return (features & feature) != 0; }

@@ -61,19 +61,20 @@ void bind_attention(nb::module_& m) {
          std::int64_t window_left, std::int64_t window_right, float softcap, Optional alibi_slopes,
          Optional sinks, Optional mask, Optional q_descale, Optional k_descale, Optional v_descale,
          Optional query_offsets, std::int64_t max_queries, Optional key_offsets,
-         Optional key_lengths, Optional block_table) {
-        return attention(q, k, v,
-                         {scale, causal, window_left, window_right, softcap,
-                          or_undefined(alibi_slopes), or_undefined(sinks), or_undefined(mask),
-                          or_undefined(q_descale), or_undefined(k_descale), or_undefined(v_descale),
-                          or_undefined(query_offsets), max_queries, or_undefined(key_offsets),
-                          or_undefined(key_lengths), or_undefined(block_table)});
+         Optional key_lengths, Optional block_table, Optional relative_bias) {
+        return attention(
+            q, k, v,
+            {scale, causal, window_left, window_right, softcap, or_undefined(alibi_slopes),
+             or_undefined(sinks), or_undefined(mask), or_undefined(q_descale),
+             or_undefined(k_descale), or_undefined(v_descale), or_undefined(query_offsets),
+             max_queries, or_undefined(key_offsets), or_undefined(key_lengths),
+             or_undefined(block_table), or_undefined(relative_bias)});
       },
       "q"_a, "k"_a, "v"_a, nb::kw_only(), "scale"_a = none, "causal"_a = false,
       "window_left"_a = -1, "window_right"_a = -1, "softcap"_a = 0.0, "alibi_slopes"_a = none,
       "sinks"_a = none, "mask"_a = none, "q_descale"_a = none, "k_descale"_a = none,
       "v_descale"_a = none, "query_offsets"_a = none, "max_queries"_a = 0, "key_offsets"_a = none,
-      "key_lengths"_a = none, "block_table"_a = none, WithoutGil(),
+      "key_lengths"_a = none, "block_table"_a = none, "relative_bias"_a = none, WithoutGil(),
       "Fused attention over [batch, positions, heads, dim]. The last query faces the last key.");
 }
 

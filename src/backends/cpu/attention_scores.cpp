@@ -59,6 +59,21 @@ void add_alibi(const Tensor& slopes, const Tile& tile, const Scores& scores) {
   });
 }
 
+void add_relative_bias(const Tensor& bias, const Tile& tile, const Scores& scores) {
+  const Index last = bias.size(1) - 1;
+  const Index keys = tile.keys();
+  add_biases(tile, scores, [&, table = data_as<float>(bias)](Index query, float* out) {
+    const float* row = table + tile.head(query) * (last + 1);
+    const Index first = last / 2 + tile.first_key - tile.sequence->position(tile.token(query));
+    // The keys between these two are within reach.
+    const Index begin = std::clamp<Index>(-first, 0, keys);
+    const Index end = std::clamp<Index>(last - first, 0, keys);
+    std::fill(out, out + begin, row[0]);
+    if (begin < end) std::copy_n(row + (first + begin), end - begin, out + begin);
+    std::fill(out + end, out + keys, row[last]);
+  });
+}
+
 void apply_mask(const Tensor& mask, const Tile& tile, const Scores& scores) {
   const Shape& strides = mask.strides();
   const Elements origin = Elements(mask, strides[3]) +
@@ -108,6 +123,7 @@ void apply_windows(Index left, Index right, const Tile& tile, const Scores& scor
 void adjust_scores(const AttentionOptions& options, const Tile& tile, const Scores& scores) {
   if (options.softcap > 0) cap(options.softcap, tile, scores);
   if (options.alibi_slopes.defined()) add_alibi(options.alibi_slopes, tile, scores);
+  if (options.relative_bias.defined()) add_relative_bias(options.relative_bias, tile, scores);
   if (options.mask.defined()) apply_mask(options.mask, tile, scores);
   apply_windows(options.window_left, options.window_right, tile, scores);
 }

@@ -64,12 +64,18 @@ AttentionParams params_of(const AttentionArgs& args) {
     p.alibi_head_stride = slopes.stride(1);
   }
   if (options.mask.defined()) std::ranges::copy(options.mask.strides(), p.mask_strides);
+  if (const Tensor& bias = options.relative_bias; bias.defined()) {
+    p.mask = bias.data();
+    p.mask_strides[1] = bias.size(1);
+    p.bias_reach = static_cast<int>(bias.size(1) / 2);
+  }
   return p;
 }
 
 std::string scoring_of(const AttentionOptions& options) {
+  const std::string_view unmasked = options.relative_bias.defined() ? "ByDistance" : "NoMask";
   return fmt::format("Scoring<{}, {}, {}, {}>", options.softcap > 0, options.alibi_slopes.defined(),
-                     options.mask.defined() ? to_string(options.mask.dtype()) : "NoMask",
+                     options.mask.defined() ? to_string(options.mask.dtype()) : unmasked,
                      *options.scale <= 0);
 }
 
@@ -89,7 +95,7 @@ bool AttentionProblem::is_decode() const {
 }
 
 bool AttentionProblem::has_plain_scores() const {
-  return args.options.softcap == 0 && !args.options.mask.defined();
+  return args.options.softcap == 0 && params.mask == nullptr;
 }
 
 std::int64_t AttentionProblem::visible_keys() const {

@@ -36,6 +36,8 @@ struct AttentionParams {
   const void* mask;
   /// By batch, head, query and key.
   i64 mask_strides[4];
+  /// Where `mask` is a relative bias.
+  int bias_reach;
 
   /// Of q, k and v: [batch, kv heads].
   struct Descale {

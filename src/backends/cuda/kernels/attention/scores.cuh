@@ -7,6 +7,10 @@
 namespace wick::cuda {
 
 struct NoMask {};
+/// An entry of a relative bias, which takes the place of a mask.
+struct ByDistance {
+  float bias;
+};
 
 /// The hardware's own tanh is off by 2^-11, which a cap of 50 would make visible.
 inline float fast_tanh(float x) { return 1 - __fdividef(2, fast_exp2(2 * kLog2E * x) + 1); }
@@ -53,7 +57,9 @@ struct Scoring {
     /// Adds ALiBi and the mask. Keys from `keys` on give something that the caller discards.
     float bias(const AttentionParams& p, float s, int key, int keys) const {
       if constexpr (kAlibi) s -= slope * fabsf(static_cast<float>(position - key));
-      if constexpr (!kSame<Mask, NoMask>) {
+      if constexpr (kSame<Mask, ByDistance>) {
+        s += mask[p.bias_reach + min(max(key - position, -p.bias_reach), p.bias_reach)].bias;
+      } else if constexpr (!kSame<Mask, NoMask>) {
         const Mask entry = mask[(key < keys ? key : 0) * p.mask_strides[3]];
         if constexpr (kSame<Mask, bool>) return entry ? s : -kInfinity;
         s += widen(entry);
