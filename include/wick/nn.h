@@ -107,6 +107,10 @@ class WICK_API Convolution : public Module {
 
   Convolution(std::int64_t in_channels, std::int64_t out_channels, Size kernel_size,
               const Options& options = {}, bool has_bias = true);
+  /// Unless it is trainable or transposed, the weight has its channels last in memory, which is
+  /// fastest for an input that has too.
+  Convolution(const Weights& weights, std::int64_t in_channels, std::int64_t out_channels,
+              Size kernel_size, const Options& options = {}, bool has_bias = true);
 
   Tensor forward(const Tensor& x) const;
 
@@ -164,8 +168,11 @@ class WICK_API RMSNorm : public Norm {
 class WICK_API GroupNorm : public Module {
  public:
   GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const NormOptions& options = {});
+  GroupNorm(const Weights& weights, std::int64_t num_groups, std::int64_t num_channels,
+            const NormOptions& options = {});
 
-  Tensor forward(const Tensor& x) const;
+  /// The activation runs in the same kernel.
+  Tensor forward(const Tensor& x, Activation activation = Activation::none) const;
 
   const Tensor weight, bias;
 

@@ -36,11 +36,35 @@ class WICK_API RotaryEmbedding {
   Rope::Dynamic dynamic_;
 };
 
+struct RelativeBiasConfig {
+  std::int64_t heads = 0;
+  std::int64_t buckets = 32;
+  /// Where the last bucket ends. Keys that are farther away fall into it too.
+  std::int64_t max_distance = 128;
+  /// Otherwise half of the buckets are for the keys after the query.
+  bool causal = true;
+};
+
+/// T5's relative position bias: what each head adds to a score, by a bucket for the key's distance.
+class WICK_API RelativeBias {
+ public:
+  RelativeBias(const Weights& weights, const RelativeBiasConfig& config);
+
+  /// For all layers of one forward; see `AttentionOptions::relative_bias`.
+  Tensor forward() const;
+
+ private:
+  /// The first is [buckets, heads]. The last is the result, unless that one is trainable.
+  Tensor weight_, buckets_, bias_;
+};
+
 struct AttentionConfig {
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t head_dim = 0;
-  /// How many tokens a query sees, its own included. 0 means all.
+  /// Otherwise queries see both ways, as in an encoder. That takes whole sequences, and no cache.
+  bool causal = true;
+  /// How many tokens a query sees in one direction, its own included. 0 means all.
   std::int64_t window = 0;
   /// As in AttentionOptions.
   std::optional<float> scale;
@@ -49,7 +73,7 @@ struct AttentionConfig {
   std::optional<double> head_norm_eps;
 };
 
-/// Causal self-attention with a paged KV cache, between a layer's input and output projections.
+/// Self-attention with a paged KV cache, between a layer's input and output projections.
 class WICK_API Attention {
  public:
   Attention(const Weights& weights, const AttentionConfig& config);
@@ -60,14 +84,15 @@ class WICK_API Attention {
 
   /// From [tokens, heads × head dim] each, to the same shape as q.
   Tensor forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
-                 const fast::Rotation& rotation = {}) const;
+                 const fast::Rotation& rotation = {}, const Tensor& relative_bias = {}) const;
   /// From the three side by side.
-  Tensor forward(const Tensor& qkv, const Batch& batch, const fast::Rotation& rotation = {}) const;
+  Tensor forward(const Tensor& qkv, const Batch& batch, const fast::Rotation& rotation = {},
+                 const Tensor& relative_bias = {}) const;
 
  private:
   AttentionConfig config_;
   Share heads_, kv_heads_;
-  Pages keys_, values_;
+  std::optional<Pages> keys_, values_;
   std::optional<fast::HeadNorms> norms_;
   fast::Rotation no_rotation_;
 };

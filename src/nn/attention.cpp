@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "core/tensor_impl.h"
 #include "nn/heads.h"
 #include "nn/initial_values.h"
@@ -23,17 +25,58 @@ const AttentionConfig& checked_heads(const Weights& weights, const AttentionConf
   return config;
 }
 
+/// For a key that is `ahead` of the query. Near ones have a bucket each, and the other buckets grow
+/// geometrically. Their edges lie where they do in transformers, which computes them in f32.
+std::int32_t bucket_of(std::int64_t ahead, const RelativeBiasConfig& config) {
+  const std::int64_t count = config.causal ? config.buckets : config.buckets / 2;
+  const std::int64_t first = ahead > 0 && !config.causal ? count : 0;
+  const std::int64_t distance = ahead > 0 && config.causal ? 0 : std::abs(ahead);
+  const std::int64_t exact = count / 2;
+  if (distance < exact) return static_cast<std::int32_t>(first + distance);
+  const auto log_of = [](double x) { return static_cast<float>(std::log(x)); };
+  const float share = log_of(static_cast<float>(distance) / static_cast<float>(exact)) /
+                      log_of(static_cast<double>(config.max_distance) / static_cast<double>(exact));
+  const auto wide = static_cast<std::int64_t>(share * static_cast<float>(count - exact));
+  return static_cast<std::int32_t>(first + std::min(exact + wide, count - 1));
+}
+
 }  // namespace
+
+RelativeBias::RelativeBias(const Weights& weights, const RelativeBiasConfig& config) {
+  check_size("RelativeBias", "buckets", config.buckets, 4);
+  const std::int64_t exact = config.buckets / (config.causal ? 2 : 4);
+  if (config.max_distance <= exact || config.max_distance > kMaxContext) {
+    fail("RelativeBias: with {} buckets, max_distance must be from {} to {}, but is {}",
+         config.buckets, exact + 1, kMaxContext, config.max_distance);
+  }
+  const Share heads = weights.share(check_size("RelativeBias", "heads", config.heads, 1));
+  weight_ =
+      weights.tensor("weight", {config.buckets, heads.whole}).narrow(1, heads.start, heads.size);
+  std::vector<std::int32_t> buckets;
+  for (std::int64_t ahead = -config.max_distance; ahead <= config.max_distance; ++ahead) {
+    buckets.push_back(bucket_of(ahead, config));
+  }
+  buckets_ = Tensor::from(buckets, {std::ssize(buckets)}, weights.device());
+  if (!weight_.requires_grad()) bias_ = forward();
+}
+
+Tensor RelativeBias::forward() const {
+  if (bias_.defined()) return bias_;
+  return index_select(weight_.to(DType::f32), 0, buckets_).transpose(0, 1).contiguous();
+}
 
 Attention::Attention(const Weights& weights, const AttentionConfig& config)
     : config_(checked_heads(weights, config)),
       heads_(weights.share(config.heads)),
       kv_heads_(weights.share(config.kv_heads)),
-      keys_(weights.pages({.row = {kv_heads_.size, config.head_dim}, .window = config.window})),
-      values_(weights.pages({.row = {kv_heads_.size, config.head_dim}, .window = config.window})),
       no_rotation_{Tensor::from(std::vector<float>(config.head_dim > 1 ? 1 : 0),
                                 {config.head_dim > 1 ? 1 : 0}, weights.device())} {
   freeze(no_rotation_.inverse_frequencies);
+  if (config.causal) {
+    const PagesSpec spec{.row = {kv_heads_.size, config.head_dim}, .window = config.window};
+    keys_ = weights.pages(spec);
+    values_ = weights.pages(spec);
+  }
   if (!config.head_norm_eps) return;
   const auto load = [&](std::string_view name) {
     return fast::Norm{.weight = weights.vector(name, config.head_dim),
@@ -42,16 +85,17 @@ Attention::Attention(const Weights& weights, const AttentionConfig& config)
   norms_ = {load("q_norm.weight"), load("k_norm.weight")};
 }
 
-Tensor Attention::forward(const Tensor& qkv, const Batch& batch, const Rotation& rotation) const {
+Tensor Attention::forward(const Tensor& qkv, const Batch& batch, const Rotation& rotation,
+                          const Tensor& relative_bias) const {
   const std::int64_t width = queries().size + 2 * keys().size;
   Argument("Attention", "qkv", qkv)
       .shape({kAnySize, width}, "[tokens, (heads + 2 × kv heads) × head dim]");
   const Tensors parts = split_with_sizes(qkv, {queries().size, keys().size, keys().size}, 1);
-  return forward(parts[0], parts[1], parts[2], batch, rotation);
+  return forward(parts[0], parts[1], parts[2], batch, rotation, relative_bias);
 }
 
 Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
-                          const Rotation& rotation) const {
+                          const Rotation& rotation, const Tensor& relative_bias) const {
   const std::int64_t tokens = batch.ids.size(0);
   const auto by_head = [&](std::string_view name, const Tensor& x, Share heads) {
     Argument("Attention", name, x)
@@ -63,19 +107,24 @@ Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, con
   const Rotation& turn = rotates ? rotation : no_rotation_;
   const HeadNorms* norms = norms_ ? &*norms_ : nullptr;
   AttentionOptions options{.scale = config_.scale,
-                           .causal = true,
+                           .causal = config_.causal,
                            .window_left = config_.window - 1,
+                           .window_right = config_.window - 1,
                            .softcap = config_.softcap,
                            .query_offsets = batch.query_offsets,
-                           .max_queries = batch.max_queries};
+                           .max_queries = batch.max_queries,
+                           .relative_bias = relative_bias};
   if (batch.kind == Batch::Kind::whole) {
     if (rotates || norms != nullptr) parts = parts.rotated(batch.positions, turn, norms);
     options.key_offsets = batch.query_offsets;
     return attention(parts.q, parts.k, parts.v, options).reshape(q.shape());
   }
-  const Batch::Paging& paging = keys_.paging(batch);
-  const CacheWrite cache{keys_.data(batch), values_.data(batch), paging.rows};
-  if (batch.kind == Batch::Kind::decode) {
+  if (!keys_ || !values_) {
+    fail("Attention: one that is not causal takes whole sequences; call it in Model::encode");
+  }
+  const Batch::Paging& paging = keys_->paging(batch);
+  const CacheWrite cache{keys_->data(batch), values_->data(batch), paging.rows};
+  if (batch.kind == Batch::Kind::decode && !relative_bias.defined()) {
     return fast::decode_attention(
                parts.q, parts.k, parts.v, batch.positions, turn, cache, norms,
                {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap})

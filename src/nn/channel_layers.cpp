@@ -1,5 +1,7 @@
 #include "core/saved.h"
+#include "core/tensor_impl.h"
 #include "nn/initial_values.h"
+#include "nn/linear.h"
 #include "wick/nn.h"
 
 // The layers of signals and images.
@@ -48,15 +50,29 @@ std::int64_t fan_in(Shape weight) {
 }
 
 template <typename Options>
-Tensor conv_weight(std::int64_t in, std::int64_t out, Shape shape, const Options& options) {
+constexpr bool kIsTransposed = requires(Options options) { options.output_padding; };
+
+template <typename Options>
+Shape conv_shape(std::int64_t in, std::int64_t out, Shape shape, const Options& options) {
   constexpr std::string_view kName = ConvKind<Options>::kName;
-  constexpr bool kIsTransposed = requires { options.output_padding; };
   check_channels(kName, "in_channels", in, options.groups);
   check_channels(kName, "out_channels", out, options.groups);
   for (const std::int64_t size : shape) check_size(kName, "kernel_size", size, 1);
-  shape.insert(0, (kIsTransposed ? out : in) / options.groups);
-  shape.insert(0, kIsTransposed ? in : out);
-  return initial_values(shape, fan_in(shape));
+  shape.insert(0, (kIsTransposed<Options> ? out : in) / options.groups);
+  shape.insert(0, kIsTransposed<Options> ? in : out);
+  return shape;
+}
+
+Tensor initial_kernel(const Shape& shape) { return initial_values(shape, fan_in(shape)); }
+
+template <typename Options>
+Tensor loaded_kernel(const Weights& weights, const Shape& shape) {
+  Tensor kernel = weights.kernel("weight", shape);
+  if (kIsTransposed<Options> || kernel.requires_grad()) return kernel;
+  kernel = shape.rank() == 3 ? kernel.transpose(1, 2).contiguous().transpose(1, 2)
+                             : kernel.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2});
+  freeze(kernel);
+  return kernel;
 }
 
 }  // namespace
@@ -64,10 +80,20 @@ Tensor conv_weight(std::int64_t in, std::int64_t out, Shape shape, const Options
 template <typename Options>
 Convolution<Options>::Convolution(std::int64_t in_channels, std::int64_t out_channels,
                                   Size kernel_size, const Options& options, bool has_bias)
-    : weight(parameter("weight",
-                       conv_weight(in_channels, out_channels, sizes_of(kernel_size), options))),
+    : weight(parameter("weight", initial_kernel(conv_shape(in_channels, out_channels,
+                                                           sizes_of(kernel_size), options)))),
       bias(has_bias ? parameter("bias", initial_values({out_channels}, fan_in(weight.shape())))
                     : Tensor()),
+      options_(options) {}
+
+template <typename Options>
+Convolution<Options>::Convolution(const Weights& weights, std::int64_t in_channels,
+                                  std::int64_t out_channels, Size kernel_size,
+                                  const Options& options, bool has_bias)
+    : weight(adopt(*this, "weight",
+                   loaded_kernel<Options>(weights, conv_shape(in_channels, out_channels,
+                                                              sizes_of(kernel_size), options)))),
+      bias(adopt(*this, "bias", has_bias ? weights.vector("bias", out_channels) : Tensor())),
       options_(options) {}
 
 template <typename Options>
@@ -88,8 +114,19 @@ GroupNorm::GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const N
       groups_(num_groups),
       eps_(options.eps) {}
 
-Tensor GroupNorm::forward(const Tensor& x) const {
-  return group_norm(x, groups_, weight, bias, eps_);
+GroupNorm::GroupNorm(const Weights& weights, std::int64_t num_groups, std::int64_t num_channels,
+                     const NormOptions& options)
+    : weight(adopt(*this, "weight",
+                   options.affine ? weights.vector("weight", num_channels) : Tensor())),
+      bias(adopt(*this, "bias",
+                 options.affine && options.bias ? weights.vector("bias", num_channels) : Tensor())),
+      groups_(num_groups),
+      eps_(options.eps) {
+  check_channels("GroupNorm", "num_channels", num_channels, num_groups);
+}
+
+Tensor GroupNorm::forward(const Tensor& x, Activation activation) const {
+  return group_norm(x, groups_, weight, bias, eps_, activation);
 }
 
 BatchNorm::BatchNorm(std::int64_t num_features, const NormOptions& options, double momentum)
