@@ -62,8 +62,6 @@ struct AttentionConfig {
   std::int64_t heads = 0;
   std::int64_t kv_heads = 0;
   std::int64_t head_dim = 0;
-  /// Otherwise queries see both ways, as in an encoder. That takes whole sequences, and no cache.
-  bool causal = true;
   /// How many tokens a query sees in one direction, its own included. 0 means all.
   std::int64_t window = 0;
   /// As in AttentionOptions.
@@ -71,6 +69,8 @@ struct AttentionConfig {
   float softcap = 0;
   /// If given, each head of q and k goes through the RMSNorms `q_norm` and `k_norm` first.
   std::optional<double> head_norm_eps;
+  /// Otherwise queries see both ways, as in an encoder. That takes whole sequences, and no cache.
+  bool causal = true;
 };
 
 /// Self-attention with a paged KV cache, between a layer's input and output projections.
