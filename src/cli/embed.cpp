@@ -6,11 +6,11 @@
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/stopwatch.h"
 #include "core/utf8.h"
 #include "io/output_guard.h"
 #include "tasks/embed/embedding_model.h"
 #include "tasks/embed/outputs.h"
-#include "tasks/generate/stopwatch.h"
 #include "text/tokenizer/unicode.h"
 #include "wick/numpy.h"
 

@@ -5,8 +5,8 @@
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "core/fail.h"
+#include "core/stopwatch.h"
 #include "io/output_guard.h"
-#include "tasks/generate/stopwatch.h"
 #include "tasks/image/image_model.h"
 
 namespace wick::cli {

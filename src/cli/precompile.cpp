@@ -8,8 +8,8 @@
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/os/process.h"
+#include "core/stopwatch.h"
 #include "runtime/placement.h"
-#include "tasks/generate/stopwatch.h"
 #include "tasks/precompile/rehearsal.h"
 
 namespace wick::cli {

@@ -7,8 +7,8 @@
 #include "cli/shared_flags.h"
 #include "core/fail.h"
 #include "core/files.h"
+#include "core/stopwatch.h"
 #include "io/output_guard.h"
-#include "tasks/generate/stopwatch.h"
 #include "tasks/transcribe/speech_model.h"
 
 namespace wick::cli {

@@ -16,9 +16,9 @@
 #include <iostream>
 #include <optional>
 
+#include "core/stopwatch.h"
 #include "formats/json.h"
 #include "tasks/embed/embedding_model.h"
-#include "tasks/generate/stopwatch.h"
 #include "wick/error.h"
 
 namespace wick {

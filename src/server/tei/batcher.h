@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/stopwatch.h"
 #include "tasks/embed/embedding_model.h"
-#include "tasks/generate/stopwatch.h"
 
 namespace wick::server::tei {
 

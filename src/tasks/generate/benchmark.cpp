@@ -4,9 +4,9 @@
 #include <random>
 
 #include "core/fail.h"
+#include "core/stopwatch.h"
 #include "engine/engine.h"
 #include "tasks/checkpoint.h"
-#include "tasks/generate/stopwatch.h"
 #include "tasks/quantization.h"
 
 namespace wick {

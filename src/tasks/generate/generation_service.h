@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/service.h"
 #include "tasks/generate/generator_loader.h"
 #include "text/reasoning.h"
 
@@ -25,12 +25,10 @@ class GenerationService {
     std::int64_t step_tokens = 0;
   };
 
-  /// One more token of a reply, or the reply's failure.
-  struct Delta {
-    Event event;
-    /// What can now be shown: whole characters, without an end token or a stop string.
-    std::string text;
-  };
+  /// Its text is what can now be shown: whole characters, without an end token or a stop string.
+  using Delta = EngineService::Delta;
+  using Cancel = EngineService::Cancel;
+  using Stats = EngineService::Stats;
 
   struct Job {
     Request request;
@@ -40,33 +38,8 @@ class GenerationService {
     /// As in ReplyText::Options.
     std::vector<TokenId> marker_tokens;
     Reasoning reasoning = Reasoning::none;
-    /// Called on the service's thread, so it has to be quick. It is called until an event has
-    /// `finish` or `error`, or the job is cancelled. Returning false finishes this job early, and
-    /// throwing cancels it. Neither touches another job.
+    /// As in EngineService::Job.
     std::function<bool(const Delta&)> on_delta;
-  };
-
-  /// Calling it, from any thread and at any time, drops those jobs within a step or two.
-  using Cancel = std::function<void()>;
-
-  struct Stats {
-    std::int64_t running = 0;
-    std::int64_t waiting = 0;
-    /// A page that only keeps a prefix for later counts as free.
-    std::int64_t pages = 0;
-    std::int64_t free_pages = 0;
-
-    // Totals.
-    std::int64_t steps = 0;
-    std::int64_t preemptions = 0;
-    std::int64_t prompt_tokens = 0;
-    std::int64_t cached_tokens = 0;
-    std::int64_t generated_tokens = 0;
-    std::int64_t finished_jobs = 0;
-    std::int64_t cancelled_jobs = 0;
-    std::int64_t failed_jobs = 0;
-    /// False if the device failed in the last step.
-    bool healthy = true;
   };
 
   /// Loads the weights.
@@ -89,8 +62,7 @@ class GenerationService {
   std::optional<Cancel> submit(std::vector<Job> jobs);
   Stats stats() const;
 
-  /// Tells `observe` the seconds that each token took: since its job was submitted if it is the
-  /// first, else since the one before. Call this before the first job.
+  /// As in EngineService.
   void on_latency(std::function<void(double seconds, bool is_first)> observe);
 
  private:

@@ -3,10 +3,10 @@
 #include "core/entropy.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
+#include "core/stopwatch.h"
 #include "engine/engine.h"
 #include "tasks/generate/generator_loader.h"
 #include "tasks/generate/reply_text.h"
-#include "tasks/generate/stopwatch.h"
 
 namespace wick {
 namespace {
