@@ -4,7 +4,6 @@
 
 #include "backends/cpu/thread_pool.h"
 #include "core/fail.h"
-#include "engine/followers.h"
 
 namespace wick {
 namespace {
@@ -20,50 +19,49 @@ void warn_of_surprises(const Footprint& model, const EngineOptions& options,
   }
 }
 
-}  // namespace
-
-struct Engine::Loaded {
-  LoadedShard shard;
-  Footprint footprint;
-  CachePlan plan;
-  EngineOptions options;
-};
-
-Engine::Loaded Engine::load_model(const ModelBuilder& build, const Weights& weights,
-                                  EngineOptions options) {
+EngineOptions checked_limits(EngineOptions options) {
   options.check();
   options.chunk = std::max(options.chunk, options.slots);
+  return options;
+}
+
+Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights,
+                               const EngineOptions& options) {
   const Footprint footprint = Footprint::of(build, weights);
   // This fails now rather than after loading.
   plan_cache(footprint, footprint.context, options, memory_before(weights));
 
   // The threads start now, so that their stacks are not counted as free address space.
   if (weights.device().is_cpu()) cpu::thread_pool().run(2, [](std::int64_t) {});
-  LoadedShard shard(build, weights, footprint);
-  const CachePlan plan = plan_cache(footprint, footprint.context, options,
-                                    shard.spare_memory + footprint.weight_bytes);
-  warn_of_surprises(footprint, options, plan);
-  if (ranks_of(weights)) announce_plan(*ranks_of(weights), plan, options);
-  return {std::move(shard), footprint, plan, options};
+  return {LoadedShard(build, weights, footprint), footprint, weights.device()};
 }
 
-Engine::Engine(const ModelBuilder& build, const Weights& weights, const EngineOptions& options)
-    : Engine(load_model(build, weights, options), weights.device()) {}
+CachePlan announced_plan(const Engine::Resident& resident, const EngineOptions& options) {
+  const Footprint& footprint = resident.footprint;
+  const CachePlan plan = plan_cache(footprint, footprint.context, options, resident.memory());
+  warn_of_surprises(footprint, options, plan);
+  if (const SharedRanks& ranks = resident.shard.model.ranks()) announce_plan(*ranks, plan, options);
+  return plan;
+}
 
-Engine::Engine(Loaded loaded, Device device)
-    : steps_in_flight_(loaded.options.steps_in_flight),
-      footprint_(std::move(loaded.footprint)),
-      weight_bytes_(std::move(loaded.shard.weight_bytes)),
-      plan_(std::move(loaded.plan)),
-      scheduler_(footprint_.cache, footprint_.vocabulary, plan_, loaded.options),
-      runner_(std::move(loaded.shard.model), footprint_, plan_, loaded.options, device) {}
+}  // namespace
+
+Engine::Engine(const ModelBuilder& build, const Weights& weights, const EngineOptions& options)
+    : Engine(load_resident(build, weights, checked_limits(options)), options) {}
+
+Engine::Engine(Resident resident, const EngineOptions& options)
+    : resident_(std::move(resident)),
+      options_(checked_limits(options)),
+      plan_(announced_plan(resident_, options_)),
+      scheduler_(footprint().cache, footprint().vocabulary, plan_, options_),
+      runner_(resident_.shard.model, footprint(), plan_, options_, resident_.device) {}
 
 RequestId Engine::submit(Request request) {
-  return scheduler_.submit(checked(std::move(request), footprint_.vocabulary, plan_.context));
+  return scheduler_.submit(checked(std::move(request), footprint().vocabulary, plan_.context));
 }
 
 std::vector<Event> Engine::advance() {
-  while (std::ssize(in_flight_) < steps_in_flight_) {
+  while (std::ssize(in_flight_) < options_.steps_in_flight) {
     Step step = scheduler_.plan();
     if (step.rows.empty()) break;
     PendingDraws draws = runner_.launch(step);

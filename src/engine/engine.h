@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/followers.h"
 #include "engine/scheduler.h"
 #include "engine/step_runner.h"
 
@@ -14,9 +15,21 @@ namespace wick {
 /// One thread at a time may use it.
 class Engine {
  public:
+  /// What an engine has loaded. Copies share the weights.
+  struct Resident {
+    LoadedShard shard;
+    Footprint footprint;
+    Device device;
+
+    /// The bytes that the weights, a cache and a step's temporaries have together.
+    std::int64_t memory() const { return shard.spare_memory + footprint.weight_bytes; }
+  };
+
   /// Checks the weights and that all will fit in memory, and only then loads them. If the weights
   /// name ranks, this is rank 0, and the others are in `follow_engine`.
   Engine(const ModelBuilder& build, const Weights& weights, const EngineOptions& options);
+  /// With other limits, for the model of an engine that is gone. Ranks cannot follow that.
+  Engine(Resident resident, const EngineOptions& options);
 
   /// Throws if the request is faulty or could never fit.
   RequestId submit(Request request);
@@ -28,28 +41,25 @@ class Engine {
   bool idle() const { return scheduler_.idle(); }
 
   const CachePlan& plan() const { return plan_; }
-  const Footprint& footprint() const { return footprint_; }
-  const std::vector<std::int64_t>& weight_bytes_by_rank() const { return weight_bytes_; }
+  const Resident& resident() const { return resident_; }
+  const Footprint& footprint() const { return resident_.footprint; }
+  const std::vector<std::int64_t>& weight_bytes_by_rank() const {
+    return resident_.shard.weight_bytes;
+  }
   const StateCache& cache() const { return runner_.cache(); }
   Scheduler::Load load() const { return scheduler_.load(); }
   std::span<const PagePool> pools() const { return scheduler_.pools(); }
 
  private:
-  struct Loaded;
   struct InFlight {
     Step step;
     PendingDraws draws;
   };
 
-  static Loaded load_model(const ModelBuilder& build, const Weights& weights,
-                           EngineOptions options);
-  Engine(Loaded loaded, Device device);
-
   std::vector<Event> advance();
 
-  std::int64_t steps_in_flight_;
-  Footprint footprint_;
-  std::vector<std::int64_t> weight_bytes_;
+  Resident resident_;
+  EngineOptions options_;
   CachePlan plan_;
   Scheduler scheduler_;
   std::deque<InFlight> in_flight_;
