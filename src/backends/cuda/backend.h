@@ -4,6 +4,7 @@
 
 #include "backends/cuda/context.h"
 #include "core/backend.h"
+#include "core/interrupt.h"
 
 namespace wick::cuda {
 
@@ -16,7 +17,8 @@ class CudaBackend final : public Backend {
   /// The context, locked for as long as this lives.
   class Locked {
    public:
-    Locked(std::recursive_mutex& mutex, Context& context) : lock_(mutex), context_(context) {}
+    Locked(std::recursive_mutex& mutex, Context& context)
+        : lock_(lock_device(mutex), std::adopt_lock), context_(context) {}
     Context* operator->() const { return &context_; }
     Context& operator*() const { return context_; }
 
