@@ -67,7 +67,8 @@ struct CacheWrite {
   Tensor rows;
 };
 
-/// RMSNorms over each head, before the rotation.
+/// RMSNorms before the rotation: over each head if the weights are [dim], or across all of a
+/// token's heads if they are [heads × dim] and [kv heads × dim].
 struct HeadNorms {
   Norm q, k;
 };

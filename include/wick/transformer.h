@@ -71,6 +71,8 @@ struct AttentionConfig {
   std::optional<double> head_norm_eps;
   /// Otherwise queries see both ways, as in an encoder. That takes whole sequences, and no cache.
   bool causal = true;
+  /// The norms of q and k take all of a token's heads together, with a weight for every element.
+  bool norms_across_heads = false;
 };
 
 /// Self-attention with a paged KV cache, between a layer's input and output projections.
@@ -94,6 +96,8 @@ class WICK_API Attention {
   Share heads_, kv_heads_;
   std::optional<Pages> keys_, values_;
   std::optional<fast::HeadNorms> norms_;
+  /// Set if they share out the heads that those norms take together.
+  std::shared_ptr<Ranks> ranks_;
   fast::Rotation no_rotation_;
 };
 

@@ -133,6 +133,10 @@ struct ExpertsArgs {
 /// Element i < n = inverse_frequencies.size(-1) of a head turns with element i + n, by the angle
 /// position × inverse_frequencies[i], computed in f32. Elements from 2n on stay as they are.
 struct RotaryArgs {
+  bool norms_are_across_heads() const {
+    return q_norm != nullptr && q_norm->weight.numel() != q.size(2);
+  }
+
   /// [tokens, heads, dim], [tokens, kv heads, dim] and [tokens, kv heads, dim]; rows are dense.
   Tensor q, k, v;
   /// Contiguous i32 [tokens].
@@ -141,7 +145,8 @@ struct RotaryArgs {
   Tensor inverse_frequencies;
   /// Multiplies the sine and the cosine, as YaRN asks.
   float magnitude = 1;
-  /// RMSNorms over each head of q and of k, before the rotation. Both are given, or neither.
+  /// RMSNorms over each head of q and of k, before the rotation. Both are given, or neither. In
+  /// DecodeAttentionArgs they may be across the heads instead, and then round their results.
   const Norm* q_norm = nullptr;
   const Norm* k_norm = nullptr;
   /// Contiguous i32 [tokens]: the cache row of each token. A row out of range is skipped.

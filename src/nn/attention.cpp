@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "core/tensor_impl.h"
 #include "nn/heads.h"
@@ -23,6 +24,19 @@ const AttentionConfig& checked_heads(const Weights& weights, const AttentionConf
     throw Indivisible(fmt::format("{} heads and {} KV heads", config.heads, config.kv_heads));
   }
   return config;
+}
+
+/// Ranks have equally many heads, and a KV head is on equally many ranks, so their means average.
+Heads normalize_across_ranks(const Heads& heads, const HeadNorms& norms, Ranks& ranks) {
+  const Tensor q = heads.q.flatten(1).to(DType::f32);
+  const Tensor k = heads.k.flatten(1).to(DType::f32);
+  const Tensor squares = cat({mean(q * q, 1, true), mean(k * k, 1, true)}, 1) / ranks.size();
+  ranks.all_reduce(squares);
+  const Tensor scales = rsqrt(squares + norms.q.eps);
+  const DType dtype = heads.q.dtype();
+  return {(q * scales.narrow(1, 0, 1) * norms.q.weight).to(dtype).reshape(heads.q.shape()),
+          (k * scales.narrow(1, 1, 1) * norms.k.weight).to(dtype).reshape(heads.k.shape()),
+          heads.v};
 }
 
 /// For a key that is `ahead` of the query. Near ones have a bucket each, and the other buckets grow
@@ -78,11 +92,13 @@ Attention::Attention(const Weights& weights, const AttentionConfig& config)
     values_ = weights.pages(spec);
   }
   if (!config.head_norm_eps) return;
-  const auto load = [&](std::string_view name) {
-    return fast::Norm{.weight = weights.vector(name, config.head_dim),
+  if (config.norms_across_heads && !heads_.is_whole()) ranks_ = ranks_of(weights);
+  const auto load = [&](std::string_view name, Share all_heads) {
+    const Share size = config.norms_across_heads ? all_heads : config.head_dim;
+    return fast::Norm{.weight = weights.vector(name, size),
                       .eps = static_cast<float>(*config.head_norm_eps)};
   };
-  norms_ = {load("q_norm.weight"), load("k_norm.weight")};
+  norms_ = {load("q_norm.weight", queries()), load("k_norm.weight", keys())};
 }
 
 Tensor Attention::forward(const Tensor& qkv, const Batch& batch, const Rotation& rotation,
@@ -106,6 +122,7 @@ Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, con
   const bool rotates = rotation.inverse_frequencies.defined();
   const Rotation& turn = rotates ? rotation : no_rotation_;
   const HeadNorms* norms = norms_ ? &*norms_ : nullptr;
+  if (ranks_) parts = normalize_across_ranks(parts, *std::exchange(norms, nullptr), *ranks_);
   AttentionOptions options{.scale = config_.scale,
                            .causal = config_.causal,
                            .window_left = config_.window - 1,

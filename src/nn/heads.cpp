@@ -16,7 +16,7 @@ Heads Heads::split(const Tensor& qkv, std::int64_t heads, std::int64_t kv_heads)
 Heads Heads::rotated(const Tensor& positions, const Rotation& rotation,
                      const HeadNorms* norms) const {
   if (norms != nullptr && is_recorded(q, k, v, norms->q.weight, norms->k.weight)) {
-    return Heads{fast::normalize(q, norms->q), fast::normalize(k, norms->k), v}.rotated(
+    return Heads{normalize_heads(q, norms->q), normalize_heads(k, norms->k), v}.rotated(
         positions, rotation, nullptr);
   }
   Recording step("rotate", q, k, v);

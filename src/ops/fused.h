@@ -13,6 +13,9 @@ using fast::LinearOptions;
 using fast::Mixture;
 using fast::Rotation;
 
+/// One of HeadNorms, on [tokens, heads, dim].
+Tensor normalize_heads(const Tensor& x, const Norm& norm);
+
 /// Normal values of the given deviation, made on out's device.
 void fill_normal(const Tensor& out, std::uint64_t seed, float deviation);
 

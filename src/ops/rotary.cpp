@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "core/backend.h"
 #include "core/fail.h"
@@ -28,11 +29,29 @@ void check_rotation(Arguments& check, std::string_view name, const Tensor& x,
   }
 }
 
-Norm checked_head_norm(Arguments& check, const Tensor& x, const Norm& norm) {
-  if (norm.centered || norm.bias.defined()) {
-    fail("rotate_and_cache: the norms must be RMSNorms without a bias");
+bool is_across_heads(const Norm& norm, const Tensor& x) {
+  return x.size(1) > 1 && norm.weight.defined() && norm.weight.numel() == x.size(1) * x.size(2);
+}
+
+HeadNorms checked_head_norms(Arguments& check, const Tensor& q, const Tensor& k,
+                             const HeadNorms& norms) {
+  const bool across = is_across_heads(norms.q, q);
+  const auto checked = [&](const Tensor& x, const Norm& norm) {
+    if (norm.centered || norm.bias.defined()) {
+      fail("rotate_and_cache: the norms must be RMSNorms without a bias");
+    }
+    return checked_norm(check, across ? x.flatten(1) : x, norm);
+  };
+  return {checked(q, norms.q), checked(k, norms.k)};
+}
+
+/// Its kernels take one head at a time, so norms across the heads run first.
+void launch_rotation(RotaryArgs args) {
+  if (args.norms_are_across_heads()) {
+    args.q = normalize_heads(args.q, *std::exchange(args.q_norm, nullptr));
+    args.k = normalize_heads(args.k, *std::exchange(args.k_norm, nullptr));
   }
-  return checked_norm(check, x, norm);
+  Backend::of(args.q).rotate_and_cache(args);
 }
 
 /// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
@@ -69,7 +88,7 @@ RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v
   if (q.size(1) == 0 || k.size(1) == 0) {
     fail("rotate_and_cache: q and k must have heads, but are {} and {}", q.shape(), k.shape());
   }
-  if (norms) ready = {checked_head_norm(check, q, norms->q), checked_head_norm(check, k, norms->k)};
+  if (norms) ready = checked_head_norms(check, q, k, *norms);
   refuse_gradient("rotate_and_cache",
                   {q, k, v, rotation.inverse_frequencies, ready.q.weight, ready.k.weight});
 
@@ -91,6 +110,11 @@ RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v
 
 }  // namespace
 
+Tensor normalize_heads(const Tensor& x, const Norm& norm) {
+  if (!is_across_heads(norm, x)) return fast::normalize(x, norm);
+  return fast::normalize(x.flatten(1), norm).view(x.shape());
+}
+
 Tensor fast::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
   Arguments check("rotate");
   check_rotation(check, "x", x, positions, rotation);
@@ -102,7 +126,7 @@ Tensor fast::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
                               const CacheWrite& cache, const HeadNorms* norms) {
   HeadNorms ready;
   const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
-  if (q.numel() > 0) Backend::of(q).rotate_and_cache(args);
+  if (q.numel() > 0) launch_rotation(args);
   return args.rotated_q;
 }
 
@@ -137,7 +161,7 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                        options.window, scale, options.softcap})) {
     return args.rotated_q;
   }
-  Backend::of(q).rotate_and_cache(args);
+  launch_rotation(args);
   return attention(args.rotated_q.unsqueeze(1), cache.keys, cache.values,
                    {.scale = options.scale,
                     .causal = true,
@@ -164,7 +188,10 @@ Tensor composed::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor
                                   const Tensor& positions, const Rotation& rotation,
                                   const CacheWrite& cache, const HeadNorms* norms) {
   const auto rotated = [&](const Tensor& x, Norm HeadNorms::* norm) {
-    const Tensor heads = norms != nullptr ? composed::normalize(x.to(DType::f32), norms->*norm) : x;
+    const Tensor heads = norms == nullptr ? x
+                         : is_across_heads(norms->q, q)
+                             ? composed::normalize(x.flatten(1), norms->*norm).reshape(x.shape())
+                             : composed::normalize(x.to(DType::f32), norms->*norm);
     return composed::rotate(heads, positions, rotation).to(x.dtype());
   };
   store_rows(rotated(k, &HeadNorms::k), cache.rows, cache_rows_of(cache.keys));

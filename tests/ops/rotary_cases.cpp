@@ -1,5 +1,6 @@
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -24,6 +25,8 @@ struct Heads {
   bool normalized = false;
   /// Whether each token has frequencies of its own.
   bool by_token = false;
+  /// Whether the norms take all heads together.
+  bool across = false;
 };
 
 constexpr auto kHeads =
@@ -36,6 +39,7 @@ constexpr auto kHeads =
                           {"dim128_normalized", 8, 2, 128, 64, 1, true},
                           {"dim256_normalized", 4, 1, 256, 128, 1, true},
                           {"dim80_partial_normalized", 3, 3, 80, 16, 0.75F, true},
+                          {"dim64_gqa_across", 6, 2, 64, 32, 1, true, false, true},
                           {"dim75_partial_normalized", 3, 1, 75, 33, 1, true},
                           {"dim96_partial_by_token", 4, 2, 96, 36, 1.25F, false, true}});
 
@@ -58,6 +62,30 @@ Expected rotated(const Expected& x, const Array& positions, const Array& frequen
       result.elements[at + pairs] = {b * std::cos(angle) + a * std::sin(angle), error};
     }
   }
+  return result;
+}
+
+/// As they are once stored, where an error may or may not tip the rounding.
+Expected rounded(Expected x, DType dtype) {
+  for (auto& element : x.elements) {
+    const double value = element.value;
+    element = {round_to(dtype, value),
+               round_to(dtype, value + element.error) - round_to(dtype, value - element.error)};
+  }
+  return x;
+}
+
+/// Its eps is large enough to matter.
+reference::Norm draw_norm(Random& random, const Heads& heads, const Array& x, double eps) {
+  const std::int64_t width = heads.across ? x.shape[1] * heads.dim : heads.dim;
+  return {.weight = random.normal({width}, x.dtype, 0.5, 1), .eps = eps};
+}
+
+Expected normalized(Array x, const Heads& heads, const reference::Norm& norm) {
+  if (!heads.across) return heads.normalized ? reference::normalize(x, norm) : exactly(x);
+  const Shape shape = std::exchange(x.shape, {x.shape[0], x.shape[1] * x.shape[2]});
+  Expected result = rounded(reference::normalize(x, norm), x.dtype);
+  result.shape = shape;
   return result;
 }
 
@@ -124,12 +152,10 @@ void run_case(Trials& trials, const Heads& heads, DType dtype, std::int64_t toke
   Array positions = draw_positions(random, tokens);
   Array frequencies = heads.by_token ? frequencies_by_token(random, tokens, heads.pairs)
                                      : inverse_frequencies(heads.pairs);
-  // Large enough to matter, and not the same.
-  reference::Norm q_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.25};
-  reference::Norm k_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.5};
+  reference::Norm q_norm = draw_norm(random, heads, q, 0.25);
+  reference::Norm k_norm = draw_norm(random, heads, k, 0.5);
   const auto expected = [&](const Array& x, const reference::Norm& norm) {
-    return rotated(heads.normalized ? reference::normalize(x, norm) : exactly(x), positions,
-                   frequencies, heads.magnitude);
+    return rotated(normalized(x, heads, norm), positions, frequencies, heads.magnitude);
   };
 
   const std::array inputs = {trials.place("q", q, layout), trials.place("k", k, layout),
@@ -182,17 +208,9 @@ constexpr auto kDecodingHeads =
                           {"dim128_group4", 8, 2, 128, 64},
                           {"dim128_group16_normalized", 16, 1, 128, 64, 1, true},
                           {"dim256_normalized", 4, 2, 256, 128, 1, true},
+                          {"dim128_mha_across", 5, 5, 128, 64, 1, true, false, true},
+                          {"dim96_group6_partial_across", 6, 1, 96, 36, 1, true, false, true},
                           {"dim80_partial", 2, 1, 80, 16}});
-
-/// As they are once stored, where an error may or may not tip the rounding.
-Expected rounded(Expected x, DType dtype) {
-  for (auto& element : x.elements) {
-    const double value = element.value;
-    element = {round_to(dtype, value),
-               round_to(dtype, value + element.error) - round_to(dtype, value - element.error)};
-  }
-  return x;
-}
 
 /// Each sequence's keys, in a paged cache whose other slots hold NaN.
 struct History {
@@ -282,8 +300,8 @@ void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
   Array positions = draw_positions(random, tokens);
   Array frequencies = heads.by_token ? frequencies_by_token(random, tokens, heads.pairs)
                                      : inverse_frequencies(heads.pairs);
-  reference::Norm q_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.25};
-  reference::Norm k_norm{.weight = random.normal({heads.dim}, dtype, 0.5, 1), .eps = 0.5};
+  reference::Norm q_norm = draw_norm(random, heads, q, 0.25);
+  reference::Norm k_norm = draw_norm(random, heads, k, 0.5);
 
   const auto dense = [&](Array& x) { return place(x, Layout::contiguous, trials.device()); };
   const std::array inputs = {trials.place("q", q, Layout::padded_rows), dense(k), dense(v),
@@ -300,8 +318,7 @@ void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
   if (!trials.checks_values()) return;
 
   const auto turned = [&](const Array& x, const reference::Norm& norm) {
-    return rotated(heads.normalized ? reference::normalize(x, norm) : exactly(x), positions,
-                   frequencies, heads.magnitude);
+    return rotated(normalized(x, heads, norm), positions, frequencies, heads.magnitude);
   };
   const Expected new_keys = turned(k, k_norm);
   const Expected values = stored(history.values, exactly(v), history.new_rows);

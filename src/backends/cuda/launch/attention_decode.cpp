@@ -16,6 +16,8 @@ bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
       !rows_are_aligned(rotary.key_cache, 8) || !rows_are_aligned(rotary.value_cache, 8)) {
     return false;
   }
+  const bool across = rotary.norms_are_across_heads();
+  if (across && !(rows_are_aligned(rotary.q, 8) && rows_are_aligned(rotary.k, 8))) return false;
   const int max_keys = to_int(args.block_table.size(1) * args.page_size, "the number of keys");
   DecodeParams params{.rotary = rotary_params(rotary),
                       .key_lengths = data_as<int>(args.key_lengths),
@@ -46,8 +48,9 @@ bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
   params.split_out = static_cast<float*>(memory.get());
   params.split_log_weights = params.split_out + parts * dim;
 
-  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}>", dtype, dim, heads,
-                                       kDecodeWarps, rotary.q_norm != nullptr);
+  const char* norms = across ? "across_heads" : (rotary.q_norm != nullptr ? "each_head" : "none");
+  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, Norms::{}>", dtype, dim,
+                                       heads, kDecodeWarps, norms);
   context.launch({"attention/decode", type, kDecodeWarps * kWarpSize, resident},
                  {.grid = {groups, splits, sequences}, .threads = kDecodeWarps * kWarpSize},
                  params);

@@ -16,7 +16,7 @@ __device__ u32 finished_splits[DecodeParams::kMaxSplitRows];
 ///
 /// Blocks along x take kHeads heads that share a KV head, along y a split of the keys, and along z
 /// a sequence. A short sequence uses only the first splits. Whichever ends last merges them all.
-template <typename T, int kDim, int kHeads, int kWarps, bool kNormalized>
+template <typename T, int kDim, int kHeads, int kWarps, Norms kNorms>
 class DecodeAttention {
  public:
   using Params = DecodeParams;
@@ -31,7 +31,7 @@ class DecodeAttention {
 
  private:
   using Tile = DecodeTile<T, kDim>;
-  using Heads = NewHeads<T, kDim, kHeads, kWarps, kNormalized>;
+  using Heads = NewHeads<T, kDim, kHeads, kWarps, kNorms>;
   using Vector = typename Tile::Vector;
   static constexpr int kKeys = Params::kTileKeys;
   static constexpr int kThreads = kWarps * kWarpSize;

@@ -5,10 +5,12 @@
 
 namespace wick::cuda {
 
+enum class Norms { none, each_head, across_heads };
+
 /// One new token's kHeads queries, with the key and the value that they share: normalized, rotated,
 /// and put in shared memory. A warp takes a head at a time, and a lane two elements that turn
 /// together, or two of those behind the pairs.
-template <typename T, int kDim, int kHeads, int kWarps, bool kNormalized>
+template <typename T, int kDim, int kHeads, int kWarps, Norms kNorms>
 class NewHeads {
  public:
   static constexpr int kKey = kHeads;
@@ -31,9 +33,16 @@ class NewHeads {
         turn.sine *= p.magnitude;
         turn.cosine *= p.magnitude;
       }
-      if (kNormalized && exists(step)) {
+      if (kEachHead && exists(step)) {
         turn.query_gain = load_pair(p.q_norm.weight, step);
         turn.key_gain = load_pair(p.k_norm.weight, step);
+      }
+      if constexpr (kNorms == Norms::across_heads) {
+#pragma unroll
+        for (int round = 0; round < kRounds; ++round) {
+          if (row(round) <= kKey && exists(step))
+            gains_[round][step] = load_pair(weight_across(row(round)), step);
+        }
       }
     }
   }
@@ -53,6 +62,8 @@ class NewHeads {
     for (int round = 0; round < kRounds; ++round) {
       const int at = row(round);
       if (at > kValue) break;
+      if (kNorms == Norms::across_heads && at != kValue)
+        normalize_across(x[round], gains_[round], at == kKey);
       if (at != kValue) rotate(x[round], at == kKey);
       store_pairs(rows[at], x[round]);
       if (at < kKey || cache_row < 0 || cache_row >= p.cache_size) continue;
@@ -62,6 +73,7 @@ class NewHeads {
   }
 
  private:
+  static constexpr bool kEachHead = kNorms == Norms::each_head;
   static constexpr int kSteps = ceil_div(kDim / 2, kWarpSize);
   static constexpr int kRounds = ceil_div(kHeads + 2, kWarps);
 
@@ -84,6 +96,11 @@ class NewHeads {
     return static_cast<const T*>(x.data) + token_ * x.token_stride + head * x.head_stride;
   }
 
+  const T* weight_across(int at) const {
+    return at < kKey ? static_cast<const T*>(p.q_norm.weight) + (first_head_ + at) * kDim
+                     : static_cast<const T*>(p.k_norm.weight) + kv_head_ * kDim;
+  }
+
   float2 load_pair(const void* head, int step) const {
     return {load_float<T>(head, low(step)), load_float<T>(head, high(step))};
   }
@@ -97,9 +114,32 @@ class NewHeads {
     }
   }
 
+  /// Each warp reads all of the token's heads for itself, which is quicker than one more kernel.
+  void normalize_across(float2 (&x)[kSteps], const float2 (&gains)[kSteps], bool is_key) const {
+    constexpr int kWidth = 8;
+    const HeadsRef& heads = is_key ? p.k : p.q;
+    const int count = (is_key ? p.kv_heads : p.heads) * kDim;
+    float squares = 0;
+#pragma unroll 4
+    for (int at = lane_index() * kWidth; at < count; at += kWarpSize * kWidth) {
+      const Vec<float, kWidth> values = load_floats<T, kWidth>(
+          heads.data, token_ * heads.token_stride + at / kDim * heads.head_stride + at % kDim);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) squares += values[i] * values[i];
+    }
+    const float scale = rsqrtf(warp_reduce(squares, Plus{}) / static_cast<float>(count) +
+                               (is_key ? p.k_norm.eps : p.q_norm.eps));
+    const auto rounded = [](float value) { return convert<float>(convert<T>(value)); };
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      x[step] = {rounded(x[step].x * scale * gains[step].x),
+                 rounded(x[step].y * scale * gains[step].y)};
+    }
+  }
+
   void rotate(float2 (&x)[kSteps], bool is_key) const {
     float scale = 1;
-    if constexpr (kNormalized) {
+    if constexpr (kEachHead) {
       float squares = 0;
 #pragma unroll
       for (int step = 0; step < kSteps; ++step)
@@ -109,7 +149,7 @@ class NewHeads {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       const Turn& turn = turns_[step];
-      const float2 gain = !kNormalized ? float2{1, 1} : (is_key ? turn.key_gain : turn.query_gain);
+      const float2 gain = !kEachHead ? float2{1, 1} : (is_key ? turn.key_gain : turn.query_gain);
       const float first = x[step].x * scale * gain.x;
       const float second = x[step].y * scale * gain.y;
       x[step] = {first * turn.cosine - second * turn.sine,
@@ -120,6 +160,8 @@ class NewHeads {
   const RotaryParams& p;
   int token_, first_head_, kv_head_;
   Turn turns_[kSteps];
+  /// Only for norms across the heads, where each head has weights of its own.
+  float2 gains_[kRounds][kSteps] = {};
 };
 
 }  // namespace wick::cuda
