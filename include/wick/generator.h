@@ -34,6 +34,9 @@ struct GeneratorOptions {
   std::string quantization;
   /// A model of one's own, in place of the built-in one that the config names; see wick/model.h.
   std::shared_ptr<const struct ModelFamily> family;
+  /// The folder or hub id of a LoRA adapter in PEFT's format. It is merged into the weights as they
+  /// are loaded, or runs beside those that are stored quantized.
+  std::string adapter;
 };
 
 /// Sampling settings that are left out come from the model's generation_config.json.

@@ -24,6 +24,8 @@ struct WeightsOptions {
   std::optional<DType> dtype;
   /// Makes each tensor a copy in that dtype which requires a gradient. Otherwise they are frozen.
   bool trainable = false;
+  /// Asks the model to run each layer through `checkpoint`.
+  bool gradient_checkpointing = false;
 };
 
 /// Hands layers their tensors, found by path, checked and placed on a device, and takes note of the
@@ -58,6 +60,8 @@ class WICK_API Weights {
   Device device() const;
   /// Of the activations.
   DType dtype() const;
+  /// As in WeightsOptions.
+  bool gradient_checkpointing() const;
   bool contains(std::string_view name) const;
   /// The same, except that random weights store nothing.
   bool stores(std::string_view name) const;

@@ -25,6 +25,7 @@ struct ModelFlags {
   std::int64_t context = 0;
   std::int64_t kv_memory = 0;
   std::string quantization;
+  std::string adapter;
   int ranks = 1;
 };
 

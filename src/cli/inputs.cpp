@@ -40,7 +40,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .dtype = model.dtype,
           .context = model.context,
           .kv_memory = model.kv_memory,
-          .quantization = model.quantization};
+          .quantization = model.quantization,
+          .adapter = model.adapter};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

@@ -42,6 +42,10 @@ class ModelSource {
   /// Throws "NAME: has no WHAT; REMEDY", with another remedy if only a cache could be searched.
   [[noreturn]] void fail_missing(std::string_view what, std::string_view remedy) const;
 
+  /// Records that a PEFT adapter among these files is being applied, so it need not be refused.
+  void claim_adapter() { is_adapter_claimed_ = true; }
+  bool is_adapter_claimed() const { return is_adapter_claimed_; }
+
   bool is_gguf() const { return !gguf_file_.empty(); }
   /// Whether the user picked a file, by its name or a tag, rather than a whole folder or id.
   bool is_one_file() const { return is_picked_ || named_file(); }
@@ -78,6 +82,7 @@ class ModelSource {
   /// A name for `find`. Empty unless the model is a GGUF file.
   std::string gguf_file_;
   bool is_picked_ = false;
+  bool is_adapter_claimed_ = false;
   std::map<int, std::string> gguf_starts_;
   std::optional<gguf::Metadata> gguf_metadata_;
 };

@@ -21,6 +21,11 @@ class Blueprint {
   virtual std::optional<StoredLayout> layout() const { return std::nullopt; }
   /// The same model for a caller that takes no logits, if it can then do without a head. Else null.
   virtual std::shared_ptr<const Blueprint> headless() const { return nullptr; }
+  /// The module of transformers' model that holds a projection, as PEFT's files name it. Several
+  /// may share one. Unless given, it goes by the checkpoint's tensors.
+  virtual std::optional<std::string> module_of(std::string_view /*projection*/) const {
+    return std::nullopt;
+  }
 
   // Only for a family that has a form in GGUF.
 

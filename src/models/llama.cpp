@@ -7,6 +7,8 @@
 #include <cmath>
 #include <variant>
 
+#include "wick/autograd.h"
+
 namespace wick {
 namespace {
 
@@ -47,6 +49,11 @@ class LlamaLayer {
     return std::visit(run_mlp, mlp_);
   }
 
+  Tensor checkpointed(const Tensor& x, const Batch& batch, const fast::Rotation& rotation) const {
+    return checkpoint([=, this](const Tensor& input) { return forward(input, batch, rotation); },
+                      x);
+  }
+
  private:
   using AnyMlp = std::variant<nn::Mlp, nn::MixtureOfExperts>;
 
@@ -73,6 +80,7 @@ class Llama final : public Model {
   Llama(const LlamaConfig& c, const Weights& w)
       : Model({.context = c.context, .has_last_position = c.learned_positions}),
         config_(c),
+        checkpoints_(w.gradient_checkpointing()),
         embedding_(w / "model.embed_tokens", w.share(c.vocabulary), c.width),
         layers_(load_layers(c, w / "model.layers")),
         norm_(load_norm(c, w / "model.norm")),
@@ -92,7 +100,8 @@ class Llama final : public Model {
     const fast::Rotation rotation = rope_ ? rope_->forward(batch) : fast::Rotation();
     const fast::Rotation in_window = window_rope_ ? window_rope_->forward(batch) : rotation;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
-      x = layers_[i].forward(x, batch, config_.windows[i] > 0 ? in_window : rotation);
+      const fast::Rotation& own = config_.windows[i] > 0 ? in_window : rotation;
+      x = checkpoints_ ? layers_[i].checkpointed(x, batch, own) : layers_[i].forward(x, batch, own);
     }
     return x;
   }
@@ -114,6 +123,7 @@ class Llama final : public Model {
   }
 
   LlamaConfig config_;
+  bool checkpoints_;
   nn::Embedding embedding_;
   std::vector<LlamaLayer> layers_;
   nn::Norm norm_;

@@ -16,6 +16,7 @@ struct LlamaConfig final : Blueprint {
   std::unique_ptr<Model> build(const Weights& weights) const override;
   std::optional<StoredLayout> layout() const override;
   SharedBlueprint headless() const override;
+  std::optional<std::string> module_of(std::string_view projection) const override;
   StoredTensors from_gguf(const TensorMap& tensors) const override;
   gguf::Description describe_in_gguf(const std::string& source) const override;
   StoredTensors to_gguf(StoredTensors tensors) const override;
@@ -64,6 +65,8 @@ struct LlamaConfig final : Blueprint {
   bool wide_activations = false;
   /// How its checkpoints differ from Llama's.
   StoredLayout stored;
+  /// From parts of a projection's name to those of its module's, where they differ.
+  std::vector<StoredLayout::Renaming> modules;
 };
 
 SharedBlueprint read_llama_gguf(const gguf::Contents& file);

@@ -186,6 +186,11 @@ void gemma3(LlamaConfig& config) {
   config.attention_cap = config.logit_cap = 0;
 }
 
+void gemma3_with_images(LlamaConfig& config) {
+  gemma3(config);
+  config.modules = {{"model.layers.", "model.language_model.layers."}};
+}
+
 void read_gemma3(const Config& json, LlamaConfig& config) {
   read_gemma(json, config, json.integer("sliding_window_pattern", kLayers, 6));
 }
@@ -195,6 +200,11 @@ void read_gemma3(const Config& json, LlamaConfig& config) {
 void phi3(LlamaConfig& config) {
   config.context = 4096;
   config.norm_eps = 1e-5F;
+  config.modules = {{".q_proj", ".qkv_proj"},
+                    {".k_proj", ".qkv_proj"},
+                    {".v_proj", ".qkv_proj"},
+                    {".gate_proj", ".gate_up_proj"},
+                    {".up_proj", ".gate_up_proj"}};
 }
 
 void read_phi3(const Config& json, LlamaConfig& config) {
@@ -228,6 +238,14 @@ void gpt2(LlamaConfig& config) {
       {".attn.c_proj.", ".self_attn.o_proj."}, {".ln_2.", ".post_attention_layernorm."},
       {".mlp.c_fc.", ".mlp.up_proj."},         {".mlp.c_proj.", ".mlp.down_proj."}};
   config.stored.transposed = {"_proj.weight"};
+  config.modules = {{"model.layers.", "transformer.h."},
+                    {".self_attn.", ".attn."},
+                    {".q_proj", ".c_attn"},
+                    {".k_proj", ".c_attn"},
+                    {".v_proj", ".c_attn"},
+                    {".o_proj", ".c_proj"},
+                    {".up_proj", ".c_fc"},
+                    {".down_proj", ".c_proj"}};
 }
 
 void read_gpt2(const Config& json, LlamaConfig& config) {
@@ -254,7 +272,7 @@ constexpr std::array kKin = {
     Kin{{"qwen3_moe", "Qwen3MoeForCausalLM"}, qwen3_moe, read_qwen3_moe},
     Kin{{"gemma2", "Gemma2ForCausalLM"}, gemma2, read_gemma2},
     Kin{{"gemma3_text", "Gemma3ForCausalLM"}, gemma3, read_gemma3},
-    Kin{{"gemma3", "Gemma3ForConditionalGeneration"}, gemma3, read_gemma3},
+    Kin{{"gemma3", "Gemma3ForConditionalGeneration"}, gemma3_with_images, read_gemma3},
     Kin{{"phi3", "Phi3ForCausalLM"}, phi3, read_phi3},
     Kin{{"gpt2", "GPT2LMHeadModel"}, gpt2, read_gpt2},
 };
@@ -283,6 +301,15 @@ LlamaConfig LlamaConfig::usual(std::string_view model_type) {
   config.model_type = model_type;
   kin_of(model_type).preset(config);
   return config;
+}
+
+std::optional<std::string> LlamaConfig::module_of(std::string_view projection) const {
+  std::string name(projection);
+  for (const auto& [from, to] : modules) {
+    if (const std::size_t at = name.find(from); at != std::string::npos)
+      name.replace(at, from.size(), to);
+  }
+  return name;
 }
 
 Family llama_family() {

@@ -14,21 +14,33 @@ std::string replaced(std::string path, std::string_view from, std::string_view t
   return path;
 }
 
-StoredTensor standard_values(const StoredLayout& layout, std::string_view path,
-                             const StoredTensor& tensor) {
-  const auto ends_path = [&](const std::string& ending) { return path.ends_with(ending); };
-  if (tensor.shape().rank() == 2 && std::ranges::any_of(layout.transposed, ends_path)) {
-    return tensor.transposed();
-  }
-  if (layout.norm_offset != 0 && path.ends_with("norm.weight") && fits_f32(tensor.dtype())) {
-    return tensor.transformed(
-        tensor.shape(), DType::f32,
-        [offset = layout.norm_offset](const Tensor& x) { return x.to(DType::f32) + offset; });
-  }
-  return tensor;
+StoredTensor with_offset(const StoredTensor& tensor, float offset) {
+  if (offset == 0 || !fits_f32(tensor.dtype())) return tensor;
+  return tensor.transformed(tensor.shape(), DType::f32,
+                            [offset](const Tensor& x) { return x.to(DType::f32) + offset; });
 }
 
-bool is_unused(const StoredLayout& layout, std::string_view path) {
+StoredTensor flipped(const Reading& reading, const StoredTensor& tensor) {
+  return reading.is_transposed && tensor.shape().rank() == 2 ? tensor.transposed() : tensor;
+}
+
+int outputs_dim(const StoredTensor& tensor) { return std::max(tensor.shape().rank() - 2, 0); }
+
+/// The parts of a fusion as one tensor, in f32 unless they have one dtype.
+StoredTensor fused(std::vector<StoredTensor> parts) {
+  const int dim = outputs_dim(parts.front());
+  if (parts.size() == 1) return parts.front();
+  if (dim == 0) return StoredTensor::concatenated(std::move(parts));
+  Shape shape = parts.front().shape();
+  for (const StoredTensor& part : std::span(parts).subspan(1)) shape[dim] += part.shape()[dim];
+  return StoredTensor::combined(std::move(parts), shape, DType::f32, [dim](auto all) {
+    Tensors values;
+    for (const StoredTensor& part : all) values.push_back(part.read().to(DType::f32));
+    return cat(values, dim);
+  });
+}
+
+bool leaves_unused(const StoredLayout& layout, std::string_view path) {
   if (constexpr std::string_view kTrunk = "model."; path.starts_with(kTrunk)) {
     path.remove_prefix(kTrunk.size());
   }
@@ -49,36 +61,86 @@ std::string StoredLayout::renamed(std::string path) const {
   return path;
 }
 
+Reading::Reading(const StoredLayout& layout, const std::string& stored_path) {
+  std::string path = layout.renamed(stored_path);
+  // transformers 5 holds stacked experts as bare parameters.
+  if (path.ends_with("_proj")) path += ".weight";
+  is_transposed = std::ranges::any_of(
+      layout.transposed, [&](const std::string& ending) { return path.ends_with(ending); });
+  if (path.ends_with("norm.weight")) offset = layout.norm_offset;
+  is_unused = leaves_unused(layout, path);
+  const auto fusion = std::ranges::find_if(layout.fusions, [&](const StoredLayout::Fusion& f) {
+    return path.find(f.name) != std::string::npos;
+  });
+  if (fusion == layout.fusions.end() || is_unused) {
+    pieces.push_back({std::move(path)});
+    return;
+  }
+  for (const auto& [name, outputs] : fusion->parts) {
+    pieces.push_back({replaced(path, fusion->name, name), outputs});
+  }
+}
+
 StoredTensors StoredLayout::applied_to(const StoredTensors& tensors,
                                        std::string_view source) const {
   StoredTensors result;
   for (const auto& [stored_path, stored] : tensors) {
-    std::string path = renamed(stored_path);
-    // transformers 5 holds stacked experts as bare parameters.
-    if (path.ends_with("_proj")) path += ".weight";
-    const StoredTensor tensor = standard_values(*this, path, stored);
-    const auto fusion = std::ranges::find_if(
-        fusions, [&](const Fusion& f) { return path.find(f.name) != std::string::npos; });
-    if (fusion == fusions.end() || tensor.shape().rank() == 0 || is_unused(*this, path)) {
-      result.emplace(path, tensor);
+    const Reading reading(*this, stored_path);
+    const StoredTensor tensor = with_offset(flipped(reading, stored), reading.offset);
+    if (reading.pieces.size() == 1 || tensor.shape().rank() == 0) {
+      result.emplace(reading.pieces.front().path, tensor);
       continue;
     }
-    const int dim = std::max(tensor.shape().rank() - 2, 0);
+    const int dim = outputs_dim(tensor);
     std::int64_t outputs = 0;
-    for (const auto& [name, rows] : fusion->parts) outputs += rows;
+    for (const Reading::Piece& piece : reading.pieces) outputs += piece.outputs;
     if (tensor.shape()[dim] != outputs) {
       fail(
           "{}: tensor {} has {} outputs, but the config implies {}; download the model again, "
           "with the config that came with the weights",
           source, quote(stored_path), tensor.shape()[dim], outputs);
     }
-    for (std::int64_t first = 0; const auto& [name, rows] : fusion->parts) {
-      result.emplace(replaced(path, fusion->name, name), tensor.narrow(dim, first, rows));
+    for (std::int64_t first = 0; const auto& [path, rows] : reading.pieces) {
+      result.emplace(path, tensor.narrow(dim, first, rows));
       first += rows;
     }
   }
   if (tied) merge_tied(result, tied->table, tied->head);
-  std::erase_if(result, [&](const auto& entry) { return is_unused(*this, entry.first); });
+  std::erase_if(result, [&](const auto& entry) { return leaves_unused(*this, entry.first); });
+  return result;
+}
+
+StoredTensors stored_again(const StoredLayout& layout, const StoredTensors& stored,
+                           const StoredTensors& changed) {
+  const StoredTensors before = layout.applied_to(stored, "the model");
+  const auto is_tied_head = [&](const std::string& path) {
+    return layout.tied && path == layout.tied->head && !before.contains(path);
+  };
+  StoredTensors result;
+  StoredTensors unplaced = changed;
+  for (const auto& [stored_path, tensor] : stored) {
+    const Reading reading(layout, stored_path);
+    const auto has_changed = [&](const Reading::Piece& p) { return changed.contains(p.path); };
+    if (is_tied_head(reading.pieces.front().path)) continue;
+    if (std::ranges::none_of(reading.pieces, has_changed)) {
+      result.emplace(stored_path, tensor);
+      continue;
+    }
+    std::vector<StoredTensor> parts;
+    for (const Reading::Piece& piece : reading.pieces) {
+      parts.push_back((has_changed(piece) ? changed : before).at(piece.path));
+      unplaced.erase(piece.path);
+    }
+    result.emplace(stored_path,
+                   flipped(reading, with_offset(fused(std::move(parts)), -reading.offset)));
+  }
+  result.merge(unplaced);
+  if (layout.tied && before.contains(layout.tied->table)) {
+    // The table may have been stored only as the head, which was left out above.
+    const std::string& table = layout.tied->table;
+    const auto is_table = [&](const auto& entry) { return layout.renamed(entry.first) == table; };
+    if (std::ranges::none_of(stored, is_table)) result.emplace(table, before.at(table));
+  }
   return result;
 }
 

@@ -49,17 +49,19 @@ struct Loader {
     const std::lock_guard lock(w.ledger->mutex);
     w.ledger->shapes.emplace(path, shape);
     w.ledger->tensors = w.tensors;
+    w.ledger->derivation = w.derivation;
     return found;
   }
 
   StoredTensor stored_as(const std::string& path, const Shape& shape) const {
-    if (!w.tensors->contains(path)) {
+    const StoredTensor* found = w.find(path);
+    if (found == nullptr) {
       fail(
           "{}: the weights have no tensor {}; they are incomplete or do not belong to their "
           "config, so download the model again",
           w.source, quote(path));
     }
-    const StoredTensor& tensor = w.tensors->at(path);
+    const StoredTensor& tensor = *found;
     if (!fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
       fail("{}: tensor {} is stored as {}{}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
            w.source, quote(path), tensor.dtype(),

@@ -24,7 +24,8 @@ DType prevailing_dtype(const StoredTensors& tensors) {
 }
 
 LoadTarget target_of(const WeightsOptions& options) {
-  return {options.device, options.dtype, nullptr, options.trainable};
+  return {options.device, options.dtype, nullptr, options.trainable,
+          options.gradient_checkpointing};
 }
 
 void check_state(std::string_view kind, const std::string& prefix, const Shape& shape,
@@ -63,6 +64,14 @@ DType WeightsImpl::dtype() const {
   return usual == DType::f16 && wide_range ? DType::bf16 : usual;
 }
 
+const StoredTensor* WeightsImpl::find(std::string_view path) const {
+  for (const StoredTensors* set : {replacements.get(), tensors.get()}) {
+    if (set == nullptr) continue;
+    if (const auto found = set->find(path); found != set->end()) return &found->second;
+  }
+  return nullptr;
+}
+
 FileWatch WeightsImpl::files() const {
   FileWatch all;
   if (!tensors || !target.device.is_cpu()) return all;
@@ -87,7 +96,8 @@ std::size_t WeightsImpl::fingerprint() const {
 
 std::int64_t WeightsImpl::block_of(std::string_view name, std::int64_t columns) const {
   const std::string path = prefix + std::string(name);
-  const DType before = tensors && tensors->contains(path) ? tensors->at(path).dtype() : DType::f32;
+  const StoredTensor* tensor = find(path);
+  const DType before = tensor != nullptr ? tensor->dtype() : DType::f32;
   return std::max(block_size(before), block_size(mix ? mix(path, columns).dtype : before));
 }
 
@@ -153,12 +163,19 @@ Weights Weights::adapted(const std::function<void(StoredTensors&)>& edit) const 
   if (!impl_->tensors) return *this;
   auto tensors = std::make_shared<StoredTensors>(*impl_->tensors);
   edit(*tensors);
-  return WeightsImpl::changed(*this, [&](WeightsImpl& impl) { impl.tensors = std::move(tensors); });
+  return WeightsImpl::changed(*this, [&](WeightsImpl& impl) {
+    impl.tensors = std::move(tensors);
+    impl.derivation.is_edited = true;
+  });
 }
 
 Weights Weights::adapted(const StoredLayout& layout) const {
-  return adapted(
-      [&](StoredTensors& tensors) { tensors = layout.applied_to(tensors, impl_->source); });
+  if (!impl_->tensors) return *this;
+  return WeightsImpl::changed(*this, [&](WeightsImpl& impl) {
+    impl.tensors = std::make_shared<StoredTensors>(layout.applied_to(*impl.tensors, impl.source));
+    if (impl.derivation.layout) impl.derivation.is_edited = true;
+    impl.derivation.layout = std::make_shared<StoredLayout>(layout);
+  });
 }
 
 Weights Weights::with_wide_range() const {
@@ -171,9 +188,10 @@ Weights Weights::for_many_tokens() const {
 
 Device Weights::device() const { return impl_->target.device; }
 DType Weights::dtype() const { return impl_->dtype(); }
+bool Weights::gradient_checkpointing() const { return impl_->target.gradient_checkpointing; }
 
 bool Weights::contains(std::string_view name) const {
-  return !impl_->tensors || impl_->tensors->contains(impl_->prefix + std::string(name));
+  return !impl_->tensors || impl_->find(impl_->prefix + std::string(name)) != nullptr;
 }
 
 bool Weights::stores(std::string_view name) const { return impl_->tensors && contains(name); }

@@ -29,6 +29,7 @@ struct LoadTarget {
   /// Among which its layers are divided.
   SharedRanks ranks;
   bool trainable = false;
+  bool gradient_checkpointing = false;
 };
 
 /// What to make of the matrix at a path, as it is loaded.
@@ -45,12 +46,20 @@ struct Projection {
   Share inputs, outputs;
 };
 
+/// What has been done to a checkpoint's tensors since they were mapped.
+struct Derivation {
+  std::shared_ptr<const StoredLayout> layout;
+  /// Whether more was done than that one layout says, so that it cannot be undone.
+  bool is_edited = false;
+};
+
 /// What one model's layers have asked for, through any copy of its Weights.
 struct Ledger {
   std::mutex mutex;
   /// The whole shapes of its tensors, by their paths among `tensors`.
   std::map<std::string, Shape, std::less<>> shapes;
   std::shared_ptr<const StoredTensors> tensors;
+  Derivation derivation;
   /// Of this rank's shares.
   std::int64_t bytes = 0;
   TensorMap parameters;
@@ -70,6 +79,8 @@ struct WeightsImpl {
   static Weights changed(const Weights& weights, const std::function<void(WeightsImpl&)>& change);
 
   DType dtype() const;
+  /// The tensor at a whole path, or null. Random weights have none.
+  const StoredTensor* find(std::string_view path) const;
   /// The files that loaded matrices may still lie in. They are checked before a result is given.
   FileWatch files() const;
   /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
@@ -88,6 +99,9 @@ struct WeightsImpl {
   /// The bytes that the device had free before these weights took any. Under a limit on address
   /// space, mapping the file takes them already.
   std::int64_t memory_before = 0;
+  Derivation derivation;
+  /// If set, these stand in for `tensors`, or add to them, by the paths that layers ask for.
+  std::shared_ptr<const StoredTensors> replacements;
   Mix mix;
   /// For a dry run: tensors keep their shapes and dtypes, but nothing is read or made up.
   bool is_unread = false;

@@ -74,10 +74,10 @@ ModelConfig ModelConfig::read(ModelSource& source,
 }
 
 void refuse_adapter(ModelSource& source, const std::string& folder) {
-  const std::string file = folder + "adapter_config.json";
-  if (!source.find(file)) return;
+  const std::string file = folder + std::string(kAdapterConfig);
+  if (source.is_adapter_claimed() || !source.find(file)) return;
   fail(
-      "{}: holds a PEFT adapter ({}), which is not supported; merge it into its base model with "
+      "{}: holds a PEFT adapter ({}), which is not applied here; merge it into its base model with "
       "PEFT's merge_and_unload, or {} to do without it",
       quote(source.name()), file, source.is_gguf() ? "name the GGUF file" : "move it away");
 }

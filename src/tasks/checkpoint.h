@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/generation_config.h"
@@ -35,7 +36,10 @@ struct ModelConfig {
 /// Whether the user named a configuration file, rather than a folder or weights.
 bool names_config(const ModelSource& source);
 
-/// Throws if a PEFT adapter lies in the model's folder, or in a subfolder with its slash.
+inline constexpr std::string_view kAdapterConfig = "adapter_config.json";
+
+/// Throws if an unclaimed PEFT adapter lies in the model's folder, or in a subfolder with its
+/// slash.
 void refuse_adapter(ModelSource& source, const std::string& folder = {});
 
 /// The configuration file that was named, or config.json.

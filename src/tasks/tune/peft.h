@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nn/lora.h"
+#include "tasks/tune/outline.h"
+#include "tasks/tune/peft_config.h"
+
+// LoRA adapters in PEFT's format: adapter_config.json, and adapter_model.safetensors or .bin.
+namespace wick {
+
+inline constexpr std::string_view kAdapterWeights = "adapter_model.safetensors";
+
+/// An adapter that fits a model.
+struct PeftLora {
+  struct Layer {
+    LinearModule module;
+    /// [rank, in] and [out, rank].
+    Tensor a, b;
+    double alpha = 0;
+  };
+
+  double scale_of(const Layer& layer) const;
+  /// Copies of the present values.
+  LoraWeights by_projection() const;
+
+  std::vector<Layer> layers;
+  bool is_rslora = false;
+  double dropout = 0;
+};
+
+/// An adapter's files, before its base is at hand.
+class PeftFiles {
+ public:
+  /// Throws if there is no adapter, or if it has a feature that is not supported.
+  explicit PeftFiles(ModelSource& source);
+  static PeftFiles open(std::string_view folder_or_id, const HubOptions& hub);
+
+  const PeftConfig& config() const { return config_; }
+  /// Throws if the adapter is for another model. The factors are in f32 on the CPU.
+  PeftLora fitted_to(const Outline& model) const;
+
+ private:
+  std::string name_;
+  PeftConfig config_;
+  StoredTensors tensors_;
+};
+
+/// From a folder or a hub id, for the model that `config` builds from `base`. The revision in `hub`
+/// is the base's, so an adapter on the hub is read from its main branch.
+LoraWeights read_adapter(std::string_view folder_or_id, const HubOptions& hub,
+                         const ModelConfig& config, const Weights& base);
+
+}  // namespace wick
