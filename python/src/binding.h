@@ -32,9 +32,6 @@ inline Device device_of(const DeviceChoice& choice, Device otherwise = Device::c
   return name != nullptr ? Device::open(*name) : std::get<Device>(*choice);
 }
 
-/// Nothing for the CPU.
-std::optional<int> gpu_index(Device device);
-
 /// C++ has undefined tensors where Python has None.
 inline Tensor or_undefined(const OptionalTensor& x) { return x.value_or(Tensor()); }
 inline OptionalTensor or_none(const Tensor& x) {

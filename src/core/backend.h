@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -29,7 +30,25 @@ struct UserKernelArgs {
   std::span<const Scalar> numbers;
 };
 
-/// One device's memory, queue and kernels. Work runs in the order it is given.
+/// The queues of a device whose memory other libraries work on too. A stream is its driver's
+/// handle.
+class Streams {
+ public:
+  /// The one on which wick queues its work.
+  virtual void* own_stream() = 0;
+  /// What is queued on `later` from now on runs after what `earlier` holds now. The host goes on.
+  virtual void order_streams(void* earlier, void* later) = 0;
+  /// Waits for wick's stream, and leaves a bad index to be thrown by a later read.
+  virtual void drain_stream() = 0;
+  /// Waits for every stream of the device, wick's or not.
+  virtual void synchronize_all_streams() = 0;
+
+ protected:
+  ~Streams() = default;
+};
+
+/// One device's memory, queue and kernels. Work runs in the order it is given. A backend has to
+/// supply its name, memory and the primitive kernels; all else has a default.
 ///
 /// Backends only compute: `ops/` has checked the arguments, has allocated the outputs, and calls no
 /// kernel whose output is empty. Tensors have any strides unless a comment says otherwise.
@@ -41,16 +60,24 @@ class Backend {
   static Backend& of(const Tensor& tensor) { return of(tensor.device()); }
   Device device() { return Device(*this); }
 
-  /// "cpu" or "cuda:N".
+  /// "TYPE" or "TYPE:INDEX", as in "cpu" and "cuda:0".
   virtual std::string name() const = 0;
+  std::string type() const;
+  std::optional<int> index() const;
   /// The hardware in words, for reports.
-  virtual std::string description() const = 0;
+  virtual std::string description() const { return name(); }
   /// Whether the host can read and write this device's addresses.
-  virtual bool is_host() const = 0;
+  virtual bool is_host() const { return false; }
+
+  // Dtypes.
+
+  /// f64 and each block format are optional. Without support, no tensor can be made in f64, and
+  /// no kernel sees the format: primitives unpack its bytes.
+  virtual bool supports(DType dtype) const { return dtype != DType::f64 && !is_quantized(dtype); }
   /// The dtype that activations are best kept in, for weights stored as `stored`.
-  virtual DType compute_dtype(DType stored) const = 0;
+  virtual DType compute_dtype(DType stored) const { return stored; }
   /// The dtype that weights stored as `stored` are best kept in, beside `compute` activations.
-  virtual DType weight_dtype(DType stored, DType compute) const = 0;
+  virtual DType weight_dtype(DType /*stored*/, DType compute) const { return compute; }
 
   // Memory.
 
@@ -63,98 +90,59 @@ class Backend {
   /// Copies to the host, after all earlier work.
   virtual void download(const void* source, void* target, std::int64_t bytes) = 0;
   /// Queues a small copy to the host, so that more work can be queued before waiting for it.
-  virtual PendingDownload download_later(const void* source, std::int64_t bytes) = 0;
+  virtual PendingDownload download_later(const void* source, std::int64_t bytes);
   virtual void synchronize() = 0;
+  /// Takes now what kernels would take at their first call, so that `free_memory` leaves it out.
+  virtual void warm_up() {}
   /// Measures the bytes per second that bandwidth shares refer to: a copy's reads plus writes on a
-  /// GPU, plain reads on the CPU.
-  virtual double measure_bandwidth() = 0;
+  /// GPU, plain reads on the CPU. 0 if that is not known.
+  virtual double measure_bandwidth() { return 0; }
 
-  /// Does `work`. A GPU queues its kernels and temporaries on the caller's `stream`, null being the
-  /// default stream. `work` neither uploads nor downloads, and no tensor it allocates outlives it.
-  virtual void on_stream(void* /*stream*/, const std::function<void()>& work) { work(); }
+  // Packing.
 
   /// A copy of a contiguous weight, here or on the host, in the layout that this backend's kernels
-  /// read. It is a quantized [rows, in], or [experts, rows, in] in a float or a quantized dtype.
-  /// The result has the same shape and dtype, is frozen, and is marked as packed. A backend that
-  /// reads float experts as they are returns them unmarked, and without a copy if it can.
-  virtual Tensor pack(const Tensor& weight) = 0;
+  /// read. It is [rows, in] or [experts, rows, in], in a float dtype or a supported block format.
+  /// The result has the same shape and dtype, is frozen, and is marked as packed. Undefined for a
+  /// weight that is read as it is.
+  virtual Tensor pack(const Tensor& /*weight*/) { return {}; }
+  /// Whether a float [rows, in] gains from `pack` in products with many tokens; or else `pack` sees
+  /// none. Only `linear` reads the result, beside other such parts, and does not decline it.
+  virtual bool packs_float_matrices() const { return false; }
   /// How many bytes apart the matrices of packed experts lie.
-  virtual std::int64_t expert_bytes(const Tensor& experts) const = 0;
+  virtual std::int64_t expert_bytes(const Tensor& experts) const;
 
   // Recording.
 
-  /// Returns a function that does what `step` does. A GPU records the step's kernels, without
-  /// running them, into a graph that owns the step's temporaries. So `step` neither uploads nor
-  /// downloads, and keeps its inputs and results in tensors that were allocated before.
+  /// Whether `capture` makes graphs, for which padding a step to a few fixed sizes pays.
+  virtual bool has_graphs() const { return false; }
+  /// Returns a function that does what `step` does. A graph holds the step's kernels, which do not
+  /// run now, and owns its temporaries. So `step` neither uploads nor downloads, and keeps its
+  /// inputs and results in tensors that were allocated before.
   virtual std::function<void()> capture(std::function<void()> step) { return step; }
   /// Gets ready, in parallel, every kernel that `work` would launch, and runs none of them.
   /// A backend that compiles nothing does not call `work` at all.
   virtual void prepare(const std::function<void()>& /*work*/) {}
 
+  // Other libraries.
+
+  /// Null if the device has none to share.
+  virtual Streams* streams() { return nullptr; }
+  /// Does `work`, with its kernels and temporaries on the caller's `stream`, null being the default
+  /// stream. `work` neither uploads nor downloads, and no tensor it allocates outlives it.
+  virtual void on_stream(void* /*stream*/, const std::function<void()>& work) { work(); }
   /// False if this is no CUDA device.
   virtual bool run_user_kernel(const UserKernelArgs& /*args*/) { return false; }
 
-  // Primitive kernels, whose floats include f64. Elementwise operands have the shape of `out`,
-  // which may be one of them.
+  // Kernels: kernel_args.h lists and describes them. A fused one that returns false has written
+  // nothing.
 
-  /// Converts between any two dtypes, as PyTorch does. f8_e4m3 comes only beside itself or a float
-  /// dtype; values round to the nearest even and saturate at ±448, and NaN stays NaN.
-  /// Only on the host, one may be quantized but not packed, beside contiguous f32, f16 or bf16.
-  virtual void copy(const Tensor& x, const Tensor& out) = 0;
-  /// Element i of the contiguous `out` becomes start + i × step.
-  virtual void fill(Scalar start, std::int64_t step, const Tensor& out) = 0;
-  /// Element i of the contiguous float `out` becomes deviation × sqrt(-2 log u) × cos(2π v), where
-  /// u and v are `uniform` of the low and the high half of split_mix(stream_key(seed, 0), i).
-  virtual void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) = 0;
-  /// Element i of the contiguous `out` becomes split_mix(stream_key(seed, 0), i): as i64 its high
-  /// 63 bits, and as f32 or f64 its `fraction`.
-  virtual void fill_uniform(std::uint64_t seed, const Tensor& out) = 0;
-  /// One dtype throughout, which is not bool.
-  virtual void unary(UnaryOp op, const Tensor& x, const Tensor& out) = 0;
-  /// `a` and `b` have out's dtype, or for comparisons one dtype and a bool `out`. Beside f16 or
-  /// bf16, either may also be an f32 scalar, expanded.
-  virtual void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) = 0;
-  virtual void where(const Tensor& condition, const Tensor& a, const Tensor& b,
-                     const Tensor& out) = 0;
-  /// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 except for max and argmax. `out`
-  /// is i64 for argmax and for sums and products of integers, and otherwise has x's dtype, or
-  /// both fit f32. NaN is the highest value, and argmax gives the first of equals.
-  virtual void reduce(ReduceOp op, const Tensor& x, const Tensor& out) = 0;
-  /// Along the middle of two contiguous [outer, n, inner], both in one float dtype or i64.
-  virtual void cumsum(const Tensor& x, const Tensor& out) = 0;
-  /// Orders each row of a contiguous [rows, n] by `sort_key`, and equals by their index. The
-  /// contiguous i64 [rows, k] receives the first k indices.
-  virtual void argsort(const Tensor& x, bool descending, const Tensor& indices) = 0;
-  /// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
-  /// `out` has x's dtype, or both fit f32. A packed x is [n, inner], beside such an `out`.
-  virtual void index_select(const Tensor& x, const Tensor& index, const Tensor& out) = 0;
-  /// Reads the table into the values.
-  virtual void gather(const IndexedArgs& args) = 0;
-  /// Writes the values into the table, or in f32, f64 or i64, adds them to it.
-  virtual void scatter(const IndexedArgs& args, bool add) = 0;
-  /// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
-  virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) = 0;
-  virtual void pool(const PoolArgs& args) = 0;
-
-  // Fused kernels.
-
-  /// Contiguous float [rows, n].
-  virtual void softmax(const Tensor& x, bool log, const Tensor& out) = 0;
-  /// Float [rows, n] with dense rows, to a contiguous `out`.
-  virtual void norm(const Tensor& x, const Norm& norm, const Tensor& out) = 0;
-  virtual void norm_backward(const NormBackwardArgs& args) = 0;
-  virtual void group_norm(const GroupNormArgs& args) = 0;
-  virtual void cross_entropy(const CrossEntropyArgs& args) = 0;
-  virtual void adamw(const AdamWArgs& args) = 0;
-  virtual void linear(const LinearArgs& args) = 0;
-  virtual void convolve(const ConvolutionArgs& args) = 0;
-  virtual void experts(const ExpertsArgs& args) = 0;
-  virtual void rotate_and_cache(const RotaryArgs& args) = 0;
-  /// False leaves it to the kernels before and after this one.
-  virtual bool decode_attention(const DecodeAttentionArgs& /*args*/) { return false; }
-  virtual void attention(const AttentionArgs& args) = 0;
-  virtual void attention_backward(const AttentionBackwardArgs& args) = 0;
-  virtual void sample(const SampleArgs& args) = 0;
+#define WICK_PRIMITIVE(name, Args) virtual void name(const Args& args) = 0;
+#define WICK_FUSED(name, Args) \
+  [[nodiscard]] virtual bool name(const Args& /*args*/) { return false; }
+  WICK_PRIMITIVE_KERNELS(WICK_PRIMITIVE)
+  WICK_FUSED_KERNELS(WICK_FUSED)
+#undef WICK_PRIMITIVE
+#undef WICK_FUSED
 };
 
 }  // namespace wick

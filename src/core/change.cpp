@@ -76,8 +76,8 @@ Origin origin_like(std::string_view op, const Tensor& x, Rule rule) {
 
 void Change::check_change(std::string_view op, const Tensor& target) {
   const TensorImpl& self = TensorImpl::of(target);
-  const bool is_view = self.base().defined();
-  const Tensor& base = is_view ? self.base() : target;
+  const bool is_view = self.is_view();
+  const Tensor& base = TensorImpl::root_of(target);
   if (base.requires_grad() && base.is_leaf()) {
     fail("{}: the target is {}a leaf that requires a gradient; change it under no_grad, or a clone",
          op, is_view ? "a view of " : "");
@@ -91,12 +91,11 @@ void Change::check_change(std::string_view op, const Tensor& target) {
 void Change::record_overwrite(const Tensor& target, const Tensor& value) {
   const Input written(value);
   if (!written) return;
-  const Tensor& viewed = TensorImpl::of(target).base();
-  const Tensor& base = viewed.defined() ? viewed : target;
+  const Tensor& base = TensorImpl::root_of(target);
   const Input before(base);
   // What is overwritten gets a gradient of zeros, and so its leaves get one, as in PyTorch.
   Rule rule;
-  if (!viewed.defined()) {
+  if (!TensorImpl::of(target).is_view()) {
     rule = [=](Flow& flow) {
       flow.add(written, flow.gradient(0));
       if (before) flow.add_zeros(before);

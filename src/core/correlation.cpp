@@ -67,8 +67,8 @@ bool is_channels_last(const Tensor& x) {
 }
 
 void fill_with_bias(const Tensor& image, const Tensor& bias) {
-  if (!bias.defined()) return Backend::of(image).fill(0, 0, image);
-  Backend::of(image).copy(as_strided(bias, image.shape(), {0, 1, 0, 0}), image);
+  if (!bias.defined()) return Backend::of(image).fill({0, 0, image});
+  Backend::of(image).copy({as_strided(bias, image.shape(), {0, 1, 0, 0}), image});
 }
 
 void for_each_correlation(const ConvolutionArgs& args,

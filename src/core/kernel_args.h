@@ -35,19 +35,125 @@ enum class BinaryOp : std::uint8_t {
 // clang-format on
 enum class ReduceOp : std::uint8_t { sum, mean, sum_of_squares, prod, max, argmax };
 
+// Primitive kernels, whose floats include f64 if the backend supports that. Their arguments only
+// refer to tensors, which costs small ops nothing. Elementwise operands have the shape of `out`,
+// which may be one of them.
+
+/// Converts between any two dtypes, as PyTorch does. f8_e4m3 comes only beside itself or a float
+/// dtype; values round to the nearest even and saturate at ±448, and NaN stays NaN.
+/// Only on the host, one may be quantized but not packed, beside contiguous f32, f16 or bf16.
+struct CopyArgs {
+  const Tensor &x, &out;
+  /// For a quantized `out`: how many times the squared error in each column counts.
+  std::span<const float> emphasis = {};
+};
+
+/// Element i of the contiguous `out` becomes start + i × step.
+struct FillArgs {
+  Scalar start;
+  std::int64_t step;
+  const Tensor& out;
+};
+
+/// Element i of the contiguous float `out` becomes deviation × sqrt(-2 log u) × cos(2π v), where
+/// u and v are `uniform` of the low and the high half of split_mix(stream_key(seed, 0), i).
+struct FillNormalArgs {
+  std::uint64_t seed;
+  float deviation;
+  const Tensor& out;
+};
+
+/// Element i of the contiguous `out` becomes split_mix(stream_key(seed, 0), i): as i64 its high
+/// 63 bits, and as f32 or f64 its `fraction`.
+struct FillUniformArgs {
+  std::uint64_t seed;
+  const Tensor& out;
+};
+
+/// One dtype throughout, which is not bool.
+struct UnaryArgs {
+  UnaryOp op;
+  const Tensor &x, &out;
+};
+
+/// `a` and `b` have out's dtype, or for comparisons one dtype and a bool `out`. Beside f16 or
+/// bf16, either may also be an f32 scalar, expanded. An integer that is divided by 0 gives 0, and
+/// off the host is reported as an index out of range is.
+struct BinaryArgs {
+  BinaryOp op;
+  const Tensor &a, &b, &out;
+};
+
+struct WhereArgs {
+  const Tensor &condition, &a, &b, &out;
+};
+
+/// Contiguous [outer, n, inner] to [outer, inner]; n may be 0 except for max and argmax. `out`
+/// is i64 for argmax and for sums and products of integers, and otherwise has x's dtype, or
+/// both fit f32. NaN is the highest value, and argmax gives the first of equals.
+struct ReduceArgs {
+  ReduceOp op;
+  const Tensor &x, &out;
+};
+
+/// Along the middle of two contiguous [outer, n, inner], both in one float dtype or i64.
+struct CumsumArgs {
+  const Tensor &x, &out;
+};
+
+/// Orders each row of a contiguous [rows, n] by `sort_key`, and equals by their index. The
+/// contiguous i64 [rows, k] receives the first k indices.
+struct ArgsortArgs {
+  const Tensor& x;
+  bool descending;
+  const Tensor& indices;
+};
+
+/// Contiguous [outer, n, inner] to [outer, indices, inner], by a contiguous i32 or i64 index.
+/// `out` has x's dtype, or both fit f32. A packed x is [n, inner], beside such an `out`.
+struct IndexSelectArgs {
+  const Tensor &x, &index, &out;
+};
+
 /// Pairs each element of `values` with one of `table`: that in the same place, except along `dim`,
-/// where `index` gives the place. An index out of range throws on the host. A GPU reads 0 for it,
-/// writes nothing, and throws at its next download or wait.
+/// where `index` gives the place. `gather` reads the table into the values, and `scatter` writes
+/// them into it. An index out of range throws on the host. Any other device reads 0 for it, writes
+/// nothing, and throws at its next download or wait.
 struct IndexedArgs {
   /// As long as `values`, or longer, in every dimension but `dim`, in which it is not empty.
-  Tensor table;
-  int dim = 0;
+  const Tensor& table;
+  int dim;
   /// i64, and in the table's dtype. They have one shape.
-  Tensor index, values;
+  const Tensor &index, &values;
+  /// For `scatter` in f32, f64 or i64: adds the values to the table.
+  bool add = false;
+};
+
+/// [batch, m, k] × [batch, k, n] with k > 0, to a contiguous `out`, all in one float dtype.
+struct MatmulArgs {
+  const Tensor &a, &b, &out;
+};
+
+// Fused kernels.
+
+/// Contiguous [rows, n].
+struct SoftmaxArgs {
+  const Tensor& x;
+  bool log;
+  const Tensor& out;
 };
 
 /// Its weight and its bias are contiguous, in x's dtype.
 using fast::Norm;
+
+/// out = norm(x) + residual
+struct NormArgs {
+  /// [rows, n]; rows are dense.
+  const Tensor& x;
+  const Norm& norm;
+  /// Contiguous, with x's shape and dtype.
+  const Tensor &residual, &out;
+};
 
 struct NormBackwardArgs {
   static constexpr std::int64_t kGroupRows = 32;
@@ -61,7 +167,7 @@ struct NormBackwardArgs {
 };
 
 /// -log softmax(logits)[target] of each row. It is 0 for the ignored target. Any other that is out
-/// of range throws on the host, and gives NaN on a GPU.
+/// of range throws on the host. Any other device gives NaN, and reports it as IndexedArgs says.
 struct CrossEntropyArgs {
   /// Contiguous [rows, classes], and i64 [rows].
   Tensor logits, targets;
@@ -219,5 +325,43 @@ struct SampleArgs {
   /// entries, likeliest first and equals by id. Both are given, or neither.
   Tensor top_tokens, top_logprobs;
 };
+
+// Each list has a line for each kernel: its name, and what it takes. Backend's methods, and their
+// counterparts in the CPU's and the CUDA backend, are declared from these.
+
+/// What every backend has.
+#define WICK_PRIMITIVE_KERNELS(KERNEL)  \
+  KERNEL(copy, CopyArgs)                \
+  KERNEL(fill, FillArgs)                \
+  KERNEL(fill_normal, FillNormalArgs)   \
+  KERNEL(fill_uniform, FillUniformArgs) \
+  KERNEL(unary, UnaryArgs)              \
+  KERNEL(binary, BinaryArgs)            \
+  KERNEL(where, WhereArgs)              \
+  KERNEL(reduce, ReduceArgs)            \
+  KERNEL(cumsum, CumsumArgs)            \
+  KERNEL(argsort, ArgsortArgs)          \
+  KERNEL(index_select, IndexSelectArgs) \
+  KERNEL(gather, IndexedArgs)           \
+  KERNEL(scatter, IndexedArgs)          \
+  KERNEL(matmul, MatmulArgs)            \
+  KERNEL(pool, PoolArgs)
+
+/// What a backend may decline, for any call. The op's composed form then runs.
+#define WICK_FUSED_KERNELS(KERNEL)                  \
+  KERNEL(softmax, SoftmaxArgs)                      \
+  KERNEL(norm, NormArgs)                            \
+  KERNEL(norm_backward, NormBackwardArgs)           \
+  KERNEL(group_norm, GroupNormArgs)                 \
+  KERNEL(cross_entropy, CrossEntropyArgs)           \
+  KERNEL(adamw, AdamWArgs)                          \
+  KERNEL(linear, LinearArgs)                        \
+  KERNEL(convolve, ConvolutionArgs)                 \
+  KERNEL(experts, ExpertsArgs)                      \
+  KERNEL(rotate_and_cache, RotaryArgs)              \
+  KERNEL(decode_attention, DecodeAttentionArgs)     \
+  KERNEL(attention, AttentionArgs)                  \
+  KERNEL(attention_backward, AttentionBackwardArgs) \
+  KERNEL(sample, SampleArgs)
 
 }  // namespace wick

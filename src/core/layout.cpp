@@ -33,6 +33,15 @@ Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   return result;
 }
 
+Shape broadcast_strides(const Tensor& x, const Shape& shape) {
+  const TensorImpl& self = TensorImpl::of(x);
+  Shape strides = shape;
+  for (int d = 0, own = self.shape.rank() - shape.rank(); d < shape.rank(); ++d, ++own) {
+    strides[d] = own >= 0 && self.shape[own] == shape[d] ? self.strides[own] : 0;
+  }
+  return strides;
+}
+
 Shape infer_shape(std::string_view op, const Shape& from, Shape shape) {
   const Shape asked = shape;
   if (const auto* unknown = std::ranges::find(shape, -1); unknown != shape.end()) {

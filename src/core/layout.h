@@ -17,6 +17,9 @@ int wrap_dim(std::string_view op, std::int64_t dim, int rank);
 
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 
+/// The strides that show x in a shape that it broadcasts to.
+Shape broadcast_strides(const Tensor& x, const Shape& shape);
+
 /// `shape` with its -1, if it has one, replaced so that it holds as many elements as `from`.
 Shape infer_shape(std::string_view op, const Shape& from, Shape shape);
 

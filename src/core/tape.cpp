@@ -91,12 +91,9 @@ Tensor Recording::attach(const Tensor& out) {
 Tensor Recording::view_result(const Tensor& x, Tensor out, bool is_opaque) {
   if (node_) out = attach(out);
   const TensorImpl& source = TensorImpl::of(x);
-  const bool is_view = source.base().defined();
-  const Tensor& base = is_view ? source.base() : x;
-  ViewLink& link = TensorImpl::edit(out).view;
-  link.base = base;
-  link.base_age = TensorImpl::of(base).age;
-  link.is_opaque = is_opaque || (is_view && source.view.is_opaque) || (!node_ && x.requires_grad());
+  const bool inherits = source.is_view() && source.view.is_opaque;
+  TensorImpl::link(out, TensorImpl::root_of(x),
+                   is_opaque || inherits || (!node_ && x.requires_grad()));
   return out;
 }
 
@@ -175,7 +172,7 @@ void Tensor::set_grad(const Tensor& gradient) const {
 
 Tensor Tensor::detach() const {
   const TensorImpl& self = TensorImpl::of(*this);
-  return TensorImpl::make({self.storage, self.data, self.shape, self.strides, self.dtype});
+  return TensorImpl::make(self.storage, self.data, self.shape, self.strides, self.dtype);
 }
 
 }  // namespace wick

@@ -10,7 +10,7 @@ namespace {
 
 Tensor whole_rows(const Tensor& x, const Shape& shape, const Shape& strides, std::int64_t offset) {
   const TensorImpl& base = TensorImpl::of(x);
-  Tensor view = TensorImpl::make({base.storage, base.data, shape, strides, base.dtype});
+  Tensor view = TensorImpl::make(base.storage, base.data, shape, strides, base.dtype);
   if (base.storage->packed && (shape != base.shape || !view.is_contiguous())) {
     fail("view: a weight that is packed for {} has no views", x.device().name());
   }
@@ -21,16 +21,17 @@ Tensor whole_rows(const Tensor& x, const Shape& shape, const Shape& strides, std
         base.dtype, base.shape, shape, strides);
   }
   const std::int64_t skipped = shape.numel() == 0 ? 0 : byte_size({offset}, base.dtype);
-  return TensorImpl::make({base.storage, base.data + skipped, shape, strides, base.dtype});
+  return TensorImpl::make(base.storage, base.data + skipped, shape, strides, base.dtype);
 }
 
 }  // namespace
 
 void TensorImpl::fail_undefined() { fail("tensor: used before it was given a value"); }
 
-Tensor TensorImpl::make(TensorImpl impl) {
+Tensor TensorImpl::make(std::shared_ptr<Storage> storage, std::byte* data, const Shape& shape,
+                        const Shape& strides, DType dtype) {
   Tensor tensor;
-  tensor.impl_ = std::make_shared<TensorImpl>(std::move(impl));
+  tensor.impl_ = std::make_shared<TensorImpl>(std::move(storage), data, shape, strides, dtype);
   return tensor;
 }
 
@@ -49,7 +50,7 @@ Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape
                    DType dtype, Device device) {
   auto* data = static_cast<std::byte*>(memory.get());
   auto storage = std::make_shared<Storage>(device, std::move(memory));
-  return TensorImpl::make({std::move(storage), data, shape, strides, dtype});
+  return TensorImpl::make(std::move(storage), data, shape, strides, dtype);
 }
 
 Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, std::int64_t offset) {
@@ -57,7 +58,7 @@ Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, std
   if (is_quantized(base.dtype) || base.storage->packed)
     return whole_rows(x, shape, strides, offset);
   std::byte* data = shape.numel() == 0 ? base.data : base.data + offset * size_of(base.dtype);
-  return TensorImpl::make({base.storage, data, shape, strides, base.dtype});
+  return TensorImpl::make(base.storage, data, shape, strides, base.dtype);
 }
 
 Tensor unwatched(const Tensor& x) {
@@ -87,22 +88,30 @@ Tensor expert_of(const Tensor& experts, std::int64_t expert) {
   const TensorImpl& all = TensorImpl::of(experts);
   std::byte* const data = all.data + expert * Backend::of(experts).expert_bytes(experts);
   const Shape shape = {experts.size(-2), experts.size(-1)};
-  return TensorImpl::make({all.storage, data, shape, contiguous_strides(shape), all.dtype});
+  return TensorImpl::make(all.storage, data, shape, contiguous_strides(shape), all.dtype);
 }
 
 Tensor reinterpret(const Tensor& x, DType dtype) {
   const TensorImpl& base = TensorImpl::of(x);
+  if (!is_quantized(base.dtype) && !is_quantized(dtype) && !is_packed(x) &&
+      size_of(base.dtype) == size_of(dtype)) {
+    return TensorImpl::make(base.storage, base.data, base.shape, base.strides, dtype);
+  }
   const std::int64_t row_bytes = byte_size({x.size(-1)}, base.dtype);
   if (is_packed(x) || !x.is_contiguous() || row_bytes % size_of(dtype) != 0) {
     fail("reinterpret: cannot see this {} {} as {}", base.dtype, base.shape, dtype);
   }
   Shape shape = base.shape;
   shape[x.dim() - 1] = row_bytes / size_of(dtype) * block_size(dtype);
-  return TensorImpl::make({base.storage, base.data, shape, contiguous_strides(shape), dtype});
+  return TensorImpl::make(base.storage, base.data, shape, contiguous_strides(shape), dtype);
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
-  auto memory = Backend::of(device).allocate(byte_size(shape, dtype));
+  Backend& backend = Backend::of(device);
+  if (dtype == DType::f64 && !backend.supports(dtype)) {
+    fail("{} has no f64; convert to f32 first, or use the CPU", device.name());
+  }
+  auto memory = backend.allocate(byte_size(shape, dtype));
   return wrap_memory(std::move(memory), shape, contiguous_strides(shape), dtype, device);
 }
 

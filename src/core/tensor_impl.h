@@ -54,26 +54,39 @@ struct ViewLink {
 
 /// What a Tensor points to.
 struct TensorImpl {
+  TensorImpl(std::shared_ptr<Storage> memory, std::byte* first, const Shape& sizes,
+             const Shape& steps, DType type)
+      : storage(std::move(memory)), data(first), shape(sizes), strides(steps), dtype(type) {}
+
   std::shared_ptr<Storage> storage;
   std::byte* data;
   Shape shape;
   Shape strides;
   DType dtype;
   /// Out of date in a view whose base has changed; `Input` gives the present one.
-  Origin origin = {};
-  Age age = {};
-  ViewLink view = {};
+  Origin origin;
+  Age age;
+  ViewLink view;
 
   /// Undefined unless this is a view that still shows its base's elements.
   const Tensor& base() const {
     static const Tensor none;
-    const TensorImpl* base = view.base.impl_.get();
-    return base == nullptr || base->age.replacements == view.base_age.replacements ? view.base
-                                                                                   : none;
+    return is_view() ? view.base : none;
+  }
+  bool is_view() const {
+    return view.base.defined() && view.base.impl_->age.replacements == view.base_age.replacements;
   }
   bool has_changed_base() const {
-    return view.base.defined() && view.base.impl_->age.changes != view.base_age.changes &&
-           base().defined();
+    return is_view() && view.base.impl_->age.changes != view.base_age.changes;
+  }
+  /// The tensor that holds x's history: its base, or else x itself.
+  static const Tensor& root_of(const Tensor& x) { return of(x).is_view() ? x.impl_->view.base : x; }
+  /// Makes `tensor`, which is new, a view of `base`.
+  static void link(const Tensor& tensor, const Tensor& base, bool is_opaque) {
+    ViewLink& view = tensor.impl_->view;
+    view.base.impl_ = base.impl_;
+    view.base_age = base.impl_->age;
+    view.is_opaque = is_opaque;
   }
 
   /// Throws if `tensor` is undefined.
@@ -82,7 +95,9 @@ struct TensorImpl {
     if (!tensor.impl_) fail_undefined();
     return *tensor.impl_;
   }
-  static Tensor make(TensorImpl impl);
+  /// Every op calls this, so the struct is made in its place and never moved.
+  static Tensor make(std::shared_ptr<Storage> storage, std::byte* data, const Shape& shape,
+                     const Shape& strides, DType dtype);
   /// A handle to x that, when it is assigned a tensor, takes what `on_assignment` makes of that.
   static Tensor watched(Tensor x, std::function<Tensor(const Tensor&)> on_assignment);
   static bool is_same(const Tensor& a, const Tensor& b) { return a.impl_ == b.impl_; }
@@ -100,6 +115,11 @@ struct TensorImpl {
 /// Whether this is f32, f16 or bf16: a dtype that kernels compute on in f32, and that models run
 /// in.
 constexpr bool fits_f32(DType dtype) { return is_floating_point(dtype) && dtype != DType::f64; }
+
+/// Whether this dtype only holds values, which have to be converted to be computed on.
+constexpr bool is_for_storage(DType dtype) {
+  return dtype == DType::f8_e4m3 || is_quantized(dtype);
+}
 
 /// A tensor over memory that exists already. `memory` points to the first element.
 Tensor wrap_memory(std::shared_ptr<void> memory, const Shape& shape, const Shape& strides,
@@ -132,8 +152,8 @@ bool is_packed(const Tensor& x);
 /// One [rows, in] matrix of the experts that `Backend::pack` returned, in place.
 Tensor expert_of(const Tensor& experts, std::int64_t expert);
 
-/// A contiguous tensor that is not packed, seen in another dtype whose rows take as many bytes.
-/// As u8, a quantized tensor has every view and copy.
+/// A tensor that is not packed, seen in another dtype whose rows take as many bytes. It has to be
+/// contiguous unless the elements do too. As u8, a quantized tensor has every view and copy.
 Tensor reinterpret(const Tensor& x, DType dtype);
 
 }  // namespace wick

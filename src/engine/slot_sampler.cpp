@@ -14,11 +14,7 @@ namespace {
 constexpr float kLeastTemperature = 1e-6F;
 
 /// The same words, as f32.
-Tensor as_f32(const Tensor& words) {
-  TensorImpl view = TensorImpl::of(words);
-  view.dtype = DType::f32;
-  return TensorImpl::make(std::move(view));
-}
+Tensor as_f32(const Tensor& words) { return reinterpret(words, DType::f32); }
 
 template <typename Word>
 void upload_row(const Tensor& table, int slot, const std::vector<Word>& words) {

@@ -28,7 +28,7 @@ const Tensor& RandomWeights::blocks(DType dtype) {
 }
 
 void RandomWeights::fill(const Tensor& tensor, const std::string& path) {
-  if (tensor.dim() == 1 && !path.ends_with("bias")) return Backend::of(tensor).fill(1, 0, tensor);
+  if (tensor.dim() == 1 && !path.ends_with("bias")) return Backend::of(tensor).fill({1, 0, tensor});
   const std::size_t seed = std::hash<std::string>()(path);
   if (!is_quantized(tensor.dtype())) return fill_normal(tensor, seed, kDeviation);
 

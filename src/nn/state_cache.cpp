@@ -46,8 +46,7 @@ const T& declared(const std::vector<T>& all, std::size_t index) {
 void put_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
   const Shape shape{rows.size(0), table.size(1)};
   Backend::of(table).scatter({table, 0, rows.to(DType::i64).unsqueeze(1).expand(shape),
-                              values.detach().to(table.dtype()).reshape(shape)},
-                             false);
+                              values.detach().to(table.dtype()).reshape(shape)});
 }
 
 }  // namespace
@@ -101,7 +100,7 @@ StateCache::StateCache(const CacheShape& shape, std::span<const std::int64_t> pa
 void StateCache::copy_page(std::size_t group, std::int64_t from, std::int64_t to) const {
   for (const auto& [owner, pages] : banks_) {
     // Not copy_, which would take the two for overlapping.
-    if (owner == group) Backend::of(pages).copy(pages.select(1, from), pages.select(1, to));
+    if (owner == group) Backend::of(pages).copy({pages.select(1, from), pages.select(1, to)});
   }
 }
 

@@ -26,7 +26,7 @@ void adamw(const AdamWArgs& args) {
   if (parameter.numel() == 0) return;
   AdamWArgs ready = args;
   ready.gradient = args.gradient.contiguous();
-  Backend::of(parameter).adamw(ready);
+  if (!Backend::of(parameter).adamw(ready)) composed::adamw(ready);
 }
 
 void composed::adamw(const AdamWArgs& args) {

@@ -36,7 +36,7 @@ Argument::Argument(std::string_view op, std::string_view name, const Tensor& ten
     : op_(op), name_(name), tensor_(&tensor) {
   if (!tensor.defined()) reject("be a tensor", "is undefined");
   const DType dtype = tensor.dtype();
-  if ((dtype != DType::f8_e4m3 && !is_quantized(dtype)) || accepts == Accepts::all) return;
+  if (!is_for_storage(dtype) || accepts == Accepts::all) return;
   if (accepts != (is_quantized(dtype) ? Accepts::quantized : Accepts::fp8)) {
     reject("be converted to f32, f16 or bf16 first",
            fmt::format("is {}, which is only for storage", dtype));
@@ -132,7 +132,7 @@ int wrap_dim_of(std::string_view op, const Tensor& x, std::int64_t dim) {
 }
 
 Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
-  if (dtype == DType::f8_e4m3 || is_quantized(dtype)) {
+  if (is_for_storage(dtype)) {
     fail("{}: dtype cannot be {}, which is only for storage; convert from a float dtype", op,
          dtype);
   }
@@ -150,13 +150,7 @@ Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
 }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {
-  const TensorImpl& self = TensorImpl::of(x);
-  if (self.shape == shape) return x;
-  Shape strides = shape;
-  for (int d = 0, own = self.shape.rank() - shape.rank(); d < shape.rank(); ++d, ++own) {
-    strides[d] = own >= 0 && self.shape[own] == shape[d] ? self.strides[own] : 0;
-  }
-  return as_strided(x, shape, strides);
+  return x.shape() == shape ? x : as_strided(x, shape, broadcast_strides(x, shape));
 }
 
 Tensor fold_around(const Tensor& x, int dim) {
@@ -184,7 +178,7 @@ Tensor contiguous_as(const Tensor& x, DType dtype) {
   Recording step("contiguous", x);
   step.pass_to(x);
   Tensor out = Tensor::empty(x.shape(), dtype, x.device());
-  if (out.numel() > 0) Backend::of(x).copy(x, out);
+  if (out.numel() > 0) Backend::of(x).copy({x, out});
   return step.result(std::move(out));
 }
 

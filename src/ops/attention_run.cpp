@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "core/backend.h"
+#include "core/fail.h"
 #include "ops/attention.h"
 
 // Backends see only calls with queries and keys. The others are answered here.
@@ -23,7 +24,7 @@ void attend_to_nothing(const AttentionArgs& args) {
   if (args.options.sinks.defined()) {
     args.log_sum_exp.copy_(args.options.sinks.unsqueeze(1));
   } else {
-    Backend::of(args.out).fill(-std::numeric_limits<double>::infinity(), 0, args.log_sum_exp);
+    Backend::of(args.out).fill({-std::numeric_limits<double>::infinity(), 0, args.log_sum_exp});
   }
 }
 
@@ -32,7 +33,7 @@ void attend_to_nothing(const AttentionArgs& args) {
 void run_attention(const AttentionArgs& args) {
   if (args.out.numel() == 0) return;
   if (has_keys(args)) {
-    Backend::of(args.q).attention(args);
+    if (!Backend::of(args.q).attention(args)) fail("attention: the device has no kernel");
   } else {
     attend_to_nothing(args);
   }
@@ -40,7 +41,8 @@ void run_attention(const AttentionArgs& args) {
 
 void run_attention(const AttentionBackwardArgs& args) {
   if (args.forward.q.numel() > 0 && has_keys(args.forward)) {
-    Backend::of(args.grad_q).attention_backward(args);
+    if (!Backend::of(args.grad_q).attention_backward(args))
+      fail("attention: the device has no kernel");
   } else {
     for (const Tensor& gradient : {args.grad_q, args.grad_k, args.grad_v}) clear(gradient);
   }

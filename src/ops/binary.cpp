@@ -18,7 +18,7 @@ Device device_of(const Operand& a, const Operand& b) {
 Tensor tensor_of(const Operand& x, DType dtype, Device device) {
   if (x.tensor() != nullptr) return x.tensor()->to(dtype);
   Tensor scalar = Tensor::empty({}, dtype, device);
-  Backend::of(device).fill(x.number(), 0, scalar);
+  Backend::of(device).fill({x.number(), 0, scalar});
   return scalar;
 }
 
@@ -106,9 +106,9 @@ Tensor run_binary(std::string_view name, BinaryOp op, const Tensor& a, const Ten
                              dtype, a.device());
   if (out.numel() == 0) return out;
   if (is_alike) {
-    Backend::of(a).binary(op, a, b, out);
+    Backend::of(a).binary({op, a, b, out});
   } else {
-    Backend::of(a).binary(op, broadcast(a, out.shape()), broadcast(b, out.shape()), out);
+    Backend::of(a).binary({op, broadcast(a, out.shape()), broadcast(b, out.shape()), out});
   }
   return out;
 }
@@ -191,8 +191,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   Recording step("where", yes, no);
   const Tensor out = Tensor::empty(shape, dtype, condition.device());
   if (out.numel() > 0) {
-    Backend::of(out).where(broadcast(condition, shape), broadcast(yes, shape), broadcast(no, shape),
-                           out);
+    Backend::of(out).where(
+        {broadcast(condition, shape), broadcast(yes, shape), broadcast(no, shape), out});
   }
   if (step) {
     const Saved chosen(condition);

@@ -20,7 +20,8 @@ Tensor row_totals(ReduceOp op, const Tensor& rows) {
   const DType dtype = wide_dtype(rows.dtype());
   if (rows.numel() == 0) return zeros(shape, dtype, rows.device());
   Tensor totals = Tensor::empty(shape, dtype, rows.device());
-  Backend::of(rows).reduce(op, rows.contiguous().view({-1, rows.size(3), 1}), totals.view({-1, 1}));
+  Backend::of(rows).reduce(
+      {op, rows.contiguous().view({-1, rows.size(3), 1}), totals.view({-1, 1})});
   return totals;
 }
 
@@ -132,14 +133,15 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
   if (fits_f32(x.dtype()) && x.numel() > 0 && is_channels_last(x) &&
       !is_recorded(x, weight, bias)) {
     const Tensor out = Tensor::empty({sizes[0], sizes[2], sizes[1]}, x.dtype(), x.device());
-    Backend::of(x).group_norm({.x = with_channels_last(x).view(out.shape()),
-                               .out = out,
-                               .weight = contiguous_as(weight, x.dtype()),
-                               .bias = contiguous_as(bias, x.dtype()),
-                               .groups = groups,
-                               .eps = static_cast<float>(eps),
-                               .activation = function});
-    return as_strided(out, x.shape(), channels_last_strides(x.shape()));
+    if (Backend::of(x).group_norm({.x = with_channels_last(x).view(out.shape()),
+                                   .out = out,
+                                   .weight = contiguous_as(weight, x.dtype()),
+                                   .bias = contiguous_as(bias, x.dtype()),
+                                   .groups = groups,
+                                   .eps = static_cast<float>(eps),
+                                   .activation = function})) {
+      return as_strided(out, x.shape(), channels_last_strides(x.shape()));
+    }
   }
   const ChannelLayout layout{
       {sizes[0], groups, sizes[1] / groups, sizes[2]}, 2, wide_dtype(x.dtype()), x.device()};

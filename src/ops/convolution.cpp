@@ -12,6 +12,10 @@
 namespace wick {
 namespace {
 
+void run_convolution(const ConvolutionArgs& args) {
+  if (!fits_f32(args.x.dtype()) || !Backend::of(args.x).convolve(args)) composed::convolve(args);
+}
+
 /// A convolution between its input and its output. A transposed one is the input's gradient of a
 /// plain one, so for kernels the two ends trade places.
 struct Convolution {
@@ -39,7 +43,7 @@ struct Convolution {
       return as_strided(dense, sizes, channels_last_strides(sizes));
     };
     Tensor y = laid_out(Tensor::empty(shape, dtype, input.device()), shape);
-    Backend::of(input).convolve(
+    run_convolution(
         {.x = input,
          .weight = laid_out(contiguous_as(with_channels_last(weight), dtype), weight.shape()),
          .y = y,
@@ -64,10 +68,8 @@ struct Convolution {
                                .groups = groups};
     if (input.numel() == 0 || output.numel() == 0) {
       if (args.result().numel() > 0) fill_with_bias(args.result(), args.bias);
-    } else if (dtype == DType::f64) {
-      composed::convolve(args);
     } else {
-      Backend::of(input).convolve(args);
+      run_convolution(args);
     }
     return args.result();
   }
@@ -191,7 +193,7 @@ void composed::convolve(const ConvolutionArgs& args) {
   const auto operand = [&](const Tensor& tensor, ConvolutionPass written_by) {
     return args.pass == written_by
                ? zeros(tensor.shape(), wide_dtype(tensor.dtype()), tensor.device())
-               : widened(tensor);
+               : contiguous_as(tensor, wide_dtype(tensor.dtype()));
   };
   const Tensor padded = pad(operand(x, ConvolutionPass::input_gradient),
                             {columns.padding, columns.padding, rows.padding, rows.padding});

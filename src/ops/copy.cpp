@@ -15,8 +15,6 @@ namespace {
 /// Converting on the way to a GPU takes at most this much of its memory beyond the target.
 constexpr std::int64_t kMaxStagingBytes = std::int64_t{64} << 20;
 
-bool is_for_storage(DType dtype) { return dtype == DType::f8_e4m3 || is_quantized(dtype); }
-
 void check_conversion(std::string_view op, DType from, DType to) {
   if (from == to || is_floating_point(from) || is_floating_point(to)) return;
   if (is_for_storage(from) || is_for_storage(to)) {
@@ -29,9 +27,9 @@ void copy_within_device(const Tensor& source, const Tensor& target) {
   Tensor input = source;
   if (may_overlap(source, target)) {
     input = Tensor::empty(source.shape(), source.dtype(), source.device());
-    backend.copy(source, input);
+    backend.copy({source, input});
   }
-  backend.copy(broadcast(input, target.shape()), target);
+  backend.copy({broadcast(input, target.shape()), target});
 }
 
 /// Moves the bytes of one contiguous tensor into another, on another device.
@@ -54,7 +52,7 @@ void transfer_and_convert(const Tensor& source, const Tensor& target) {
     const std::int64_t length = std::min(piece, count - first);
     const Tensor staged = staging.narrow(0, 0, length);
     transfer(source.narrow(0, first, length), staged);
-    Backend::of(target).copy(staged, target.narrow(0, first, length));
+    Backend::of(target).copy({staged, target.narrow(0, first, length)});
   }
 }
 
@@ -82,7 +80,7 @@ void copy_quantized(const Tensor& source, const Tensor& target) {
     reinterpret(target, DType::u8).copy_(reinterpret(source, DType::u8));
   } else if (target.device().is_cpu() && target.is_contiguous() &&
              source.shape() == target.shape()) {
-    Backend::of(target).copy(source.to(Device::cpu()).contiguous(), target);
+    Backend::of(target).copy({source.to(Device::cpu()).contiguous(), target});
   } else if (is_quantized(source.dtype())) {
     target.copy_(source.to(Device::cpu()).to(target.dtype()));
   } else {

@@ -10,7 +10,7 @@ namespace {
 Tensor filled(std::string_view op, const Shape& shape, Scalar value, DType dtype, Device device) {
   const Scalar element = checked_element(op, value, dtype);
   Tensor out = Tensor::empty(shape, dtype, device);
-  if (out.numel() > 0) Backend::of(device).fill(element, 0, out);
+  if (out.numel() > 0) Backend::of(device).fill({element, 0, out});
   return out;
 }
 
@@ -27,7 +27,7 @@ void check_is_number(std::string_view op, DType dtype) {
 Tensor counted_from(Scalar start, std::int64_t step, std::int64_t count, DType dtype,
                     Device device) {
   Tensor out = Tensor::empty({count}, dtype, device);
-  if (count > 0) Backend::of(device).fill(start, step, out);
+  if (count > 0) Backend::of(device).fill({start, step, out});
   return out;
 }
 

@@ -104,7 +104,7 @@ Tensor fast::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& m
 
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.numel() == 0) return out;
-  Backend::of(x).experts({
+  const bool is_done = Backend::of(x).experts({
       .x = x.contiguous(),
       .logits = logits.contiguous(),
       .active = mixture.active,
@@ -116,7 +116,7 @@ Tensor fast::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& m
       .residual = residual.contiguous(),
       .out = out,
   });
-  return out;
+  return is_done ? out : composed::mix_experts(x, logits, mixture, residual);
 }
 
 Tensor composed::mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,

@@ -33,7 +33,7 @@ void update(std::string_view name, BinaryOp op, const Tensor& target, const Oper
   if (dtype != target.dtype()) {
     target.copy_(run_binary(name, op, old, operand, dtype));
   } else if (target.numel() > 0) {
-    Backend::of(target).binary(op, target, broadcast(operand, target.shape()), target);
+    Backend::of(target).binary({op, target, broadcast(operand, target.shape()), target});
   }
   change.commit();
 }
@@ -62,7 +62,7 @@ void relu_(const Tensor& x) {
   Change change("relu_", x);
   target.writable();
   if (change) record_gradient(change, UnaryOp::relu, x, x);
-  if (x.numel() > 0) Backend::of(x).unary(UnaryOp::relu, x, x);
+  if (x.numel() > 0) Backend::of(x).unary({UnaryOp::relu, x, x});
   change.commit();
 }
 

@@ -24,7 +24,7 @@ void scatter_into(const Tensor& table, int dim, const Tensor& index, const Tenso
   const DType dtype = table.dtype();
   const DType total = !add ? dtype : is_floating_point(dtype) ? wide_dtype(dtype) : DType::i64;
   const Tensor totals = table.to(total);
-  Backend::of(table).scatter({totals, dim, index, values.to(total)}, add);
+  Backend::of(table).scatter({totals, dim, index, values.to(total), add});
   if (total != dtype) table.copy_(totals);
 }
 
@@ -48,10 +48,10 @@ Tensor select_slices(std::string_view op, const Tensor& x, int dim, const Tensor
   check_not_empty(op, x, dim);
   const Tensor indices = index.contiguous().reshape({index.numel()});
   if (is_quantized(x.dtype()) || is_packed(x)) {
-    Backend::of(x).index_select(fast::pack(x, x.device()), indices, out.view({1, -1, x.size(1)}));
+    Backend::of(x).index_select({fast::pack(x, x.device()), indices, out.view({1, -1, x.size(1)})});
   } else {
     const Tensor source = fold_around(x, dim);
-    Backend::of(x).index_select(source, indices, out.view({source.size(0), -1, source.size(2)}));
+    Backend::of(x).index_select({source, indices, out.view({source.size(0), -1, source.size(2)})});
   }
   return step.result(out);
 }

@@ -47,7 +47,7 @@ Tensor cat(const Tensors& tensors, int dim) {
   std::int64_t start = 0;
   for (const Tensor& part : tensors) {
     const std::int64_t length = is_placeholder(part) ? 0 : part.size(d);
-    if (part.numel() > 0) Backend::of(out).copy(part, out.narrow(d, start, length));
+    if (part.numel() > 0) Backend::of(out).copy({part, out.narrow(d, start, length)});
     step.on(part, [d, start, length, own = part.shape()](const Tensor& g) {
       return g.narrow(d, start, length).reshape(own);
     });

@@ -91,7 +91,10 @@ Tensor fast::pack(const Tensor& weight, Device device) {
     argument.shape({kAnySize, kAnySize, kAnySize}, "[experts, out, in], or a quantized matrix");
   }
   const Tensor source = weight.device().is_cpu() ? weight : weight.to(device);
-  return Backend::of(device).pack(source.contiguous());
+  Backend& backend = Backend::of(device);
+  const Tensor packed =
+      backend.supports(weight.dtype()) ? backend.pack(source.contiguous()) : Tensor();
+  return packed.defined() ? packed : source.to(device).contiguous();
 }
 
 Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
@@ -127,7 +130,7 @@ Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
     if (part.numel() == 0) continue;
     parts[count++] = is_quantized(part.dtype()) ? fast::pack(part, x.device()) : part.contiguous();
   }
-  Backend::of(x).linear({
+  const bool is_done = Backend::of(x).linear({
       .x = as_rows(x),
       .weights = std::span(parts).first(count),
       .bias = contiguous_as(options.bias, x.dtype()),
@@ -138,7 +141,7 @@ Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
       .out = as_rows(out),
       .precise = options.f32_output,
   });
-  return step.result(out);
+  return step.result(is_done ? out : composed::linear(x, weights, options));
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias,

@@ -26,6 +26,25 @@ DType checked_pair(std::string_view op, std::string_view name, const Tensor& x,
   return promote(x.dtype(), target.dtype());
 }
 
+void run_cross_entropy(const CrossEntropyArgs& args) {
+  if (Backend::of(args.logits).cross_entropy(args)) return;
+  const Tensor counts = ne(args.targets, args.ignored).unsqueeze(1);
+  const Tensor targets = where(counts, args.targets.unsqueeze(1), 0);
+  const Tensor highest = args.statistics.narrow(1, 0, 1);
+  const Tensor log_total = args.statistics.narrow(1, 1, 1);
+  const Tensor losses = args.losses.unsqueeze(1);
+  const Tensor logits = widened(args.logits);
+  if (args.grad_logits.defined()) {
+    const Tensor is_target = eq(arange(logits.size(1), DType::i64, logits.device()), targets);
+    const Tensor slopes = exp(logits - highest - log_total) - is_target.to(DType::f32);
+    return args.grad_logits.copy_(where(counts, slopes * losses, 0));
+  }
+  highest.copy_(amax(logits, 1, true));
+  const Tensor scores = logits - highest;
+  log_total.copy_(log(sum(exp(scores), 1, true)));
+  losses.copy_(where(counts, log_total - gather(scores, 1, targets), 0));
+}
+
 /// -log softmax(logits)[target] for each row, and 0 for the ignored target. The backward pass needs
 /// only two numbers a row, where `log_softmax` would save all of its result.
 Tensor row_losses(const Tensor& logits, const Tensor& targets, std::int64_t ignored) {
@@ -42,12 +61,12 @@ Tensor row_losses(const Tensor& logits, const Tensor& targets, std::int64_t igno
                               .ignored = ignored,
                               .statistics = Tensor::empty({rows, 2}, DType::f32, logits.device()),
                               .losses = Tensor::empty({rows}, DType::f32, logits.device())};
-  Backend::of(logits).cross_entropy(args);
+  run_cross_entropy(args);
   if (step) {
     step.on(logits, [x = Saved(args.logits), targets = Saved(args.targets), ignored,
                      statistics = Saved(args.statistics)](const Tensor& g) {
       Tensor gradient = empty_like(*x);
-      Backend::of(g).cross_entropy({*x, *targets, ignored, *statistics, g.contiguous(), gradient});
+      run_cross_entropy({*x, *targets, ignored, *statistics, g.contiguous(), gradient});
       return gradient;
     });
   }

@@ -28,7 +28,7 @@ Tensor stack_of_one(const Tensor& matrix) {
 /// Two stacks of equally many matrices.
 Tensor multiply_stacks(const Tensor& a, const Tensor& b) {
   Tensor out = Tensor::empty({a.shape()[0], a.shape()[1], b.shape()[2]}, a.dtype(), a.device());
-  Backend::of(out).matmul(a, b, out);
+  Backend::of(out).matmul({a, b, out});
   return out;
 }
 

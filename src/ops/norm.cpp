@@ -12,6 +12,20 @@
 namespace wick {
 namespace {
 
+/// The first group takes all rows.
+void composed_norm_backward(const NormBackwardArgs& args) {
+  const Norm& norm = args.norm;
+  const auto centered = [&](const Tensor& x) { return norm.centered ? x - mean(x, 1, true) : x; };
+  const Tensor x = centered(widened(args.x));
+  const Tensor scale = rsqrt(mean(x * x, 1, true) + norm.eps);
+  const Tensor normal = x * scale;
+  const Tensor g = widened(args.grad_out);
+  const Tensor weighted = g * norm.weight;
+  args.grad_x.copy_((centered(weighted) - normal * mean(weighted * normal, 1, true)) * scale);
+  args.grad_parameters.fill_(0);
+  args.grad_parameters.select(0, 0).copy_(stack({sum(g * normal, 0), sum(g, 0)}));
+}
+
 struct NormRule {
   void operator()(Flow& flow) const {
     const Tensor& g = flow.gradient(0);
@@ -19,11 +33,14 @@ struct NormRule {
     Tensor grad_x = empty_like(g);
     const Shape groups = {ceil_div(rows.size(0), NormBackwardArgs::kGroupRows), 2, rows.size(1)};
     const Tensor parts = Tensor::empty(groups, DType::f32, g.device());
-    Backend::of(g).norm_backward({.x = rows,
-                                  .grad_out = as_rows(g.contiguous()),
-                                  .grad_x = as_rows(grad_x),
-                                  .norm = {*saved_weight, {}, eps, centered},
-                                  .grad_parameters = parts});
+    if (const NormBackwardArgs args{.x = rows,
+                                    .grad_out = as_rows(g.contiguous()),
+                                    .grad_x = as_rows(grad_x),
+                                    .norm = {*saved_weight, {}, eps, centered},
+                                    .grad_parameters = parts};
+        !Backend::of(g).norm_backward(args)) {
+      composed_norm_backward(args);
+    }
     if (x) flow.add(x, std::move(grad_x));
     if (!weight && !bias) return;
     const Tensor totals = sum(parts, 0);
@@ -70,7 +87,8 @@ Tensor fast::normalize(const Tensor& x, const Norm& norm, const Tensor& residual
                       Saved(ready.weight), norm.eps, norm.centered});
   }
   Tensor out = empty_like(x);
-  Backend::of(x).norm(as_rows(x), ready, as_rows(out));
+  if (!Backend::of(x).norm({as_rows(x), ready, {}, as_rows(out)}))
+    out = composed::normalize(x, ready);
   return step.result(std::move(out));
 }
 

@@ -15,7 +15,7 @@ ValuesAndIndices first_in_order(const Tensor& x, int d, std::int64_t k, bool des
   shape[x.dim() - 1] = k;
   const Tensor order = Tensor::empty(shape, DType::i64, x.device());
   if (order.numel() > 0) {
-    Backend::of(x).argsort(as_rows(lines.contiguous()), descending, as_rows(order));
+    Backend::of(x).argsort({as_rows(lines.contiguous()), descending, as_rows(order)});
   }
   const Tensor indices = order.transpose(d, -1).contiguous();
   return {gather(x, d, indices), indices};
@@ -48,7 +48,7 @@ Tensor cumsum(const Tensor& x, int dim) {
   const Tensor out =
       Tensor::empty(x.shape(), is_floating_point(x.dtype()) ? x.dtype() : DType::i64, x.device());
   if (out.numel() > 0)
-    Backend::of(x).cumsum(fold_around(x.to(out.dtype()), d), fold_around(out, d));
+    Backend::of(x).cumsum({fold_around(x.to(out.dtype()), d), fold_around(out, d)});
   return step.result(out);
 }
 

@@ -60,7 +60,7 @@ std::uint64_t next_seed() {
 Tensor uniform_values(const Shape& shape, DType dtype, Device device) {
   Tensor out = Tensor::empty(shape, dtype, device);
   const std::uint64_t seed = next_seed();
-  if (out.numel() > 0) Backend::of(device).fill_uniform(seed, out);
+  if (out.numel() > 0) Backend::of(device).fill_uniform({seed, out});
   return out;
 }
 
@@ -148,11 +148,11 @@ void fill_normal(const Tensor& out, std::uint64_t seed, float deviation) {
   if (out.numel() == 0) return;
   Backend& backend = Backend::of(out);
   if (out.is_contiguous()) {
-    backend.fill_normal(seed, deviation, out);
+    backend.fill_normal({seed, deviation, out});
   } else {
     const Tensor values = Tensor::empty(out.shape(), out.dtype(), out.device());
-    backend.fill_normal(seed, deviation, values);
-    backend.copy(values, out);
+    backend.fill_normal({seed, deviation, values});
+    backend.copy({values, out});
   }
 }
 

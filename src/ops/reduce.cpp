@@ -45,10 +45,7 @@ struct Axes {
 
 /// A bool tensor seen as the zeros and ones that it stores.
 Tensor as_bytes(const Tensor& x) {
-  if (x.dtype() != DType::boolean) return x;
-  TensorImpl bytes = TensorImpl::of(x);
-  bytes.dtype = DType::u8;
-  return TensorImpl::make(std::move(bytes));
+  return x.dtype() == DType::boolean ? reinterpret(x, DType::u8) : x;
 }
 
 /// Reduces x, unrecorded, along each dimension in which `kept` differs from it. Each run of
@@ -69,7 +66,7 @@ Tensor reduce_to(ReduceOp op, const Tensor& x, const Shape& kept, DType dtype,
     Tensor part = Tensor::empty({outer, inner}, is_last ? dtype : wide_dtype(dtype), x.device());
     if (outer > 0) {
       const Tensor folded = as_strided(rest, {outer, n, inner}, {n * inner, inner, 1});
-      Backend::of(x).reduce(op, op == ReduceOp::max ? folded : as_bytes(folded), part);
+      Backend::of(x).reduce({op, op == ReduceOp::max ? folded : as_bytes(folded), part});
     }
     if (is_last) return refolded(std::move(part), result);
     rest = std::move(part);
@@ -157,7 +154,7 @@ Tensor sum_of_squares(const Tensors& tensors) {
     const Tensor flat = tensors[i].detach().contiguous().view({1, tensors[i].numel(), 1});
     const Tensor part = parts.narrow(0, i, 1);
     if (wide_dtype(flat.dtype()) == part.dtype() && flat.device() == part.device()) {
-      Backend::of(flat).reduce(ReduceOp::sum_of_squares, flat, part);
+      Backend::of(flat).reduce({ReduceOp::sum_of_squares, flat, part});
     } else {
       part.copy_(sum_of_squares({flat}));
     }

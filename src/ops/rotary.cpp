@@ -45,26 +45,38 @@ HeadNorms checked_head_norms(Arguments& check, const Tensor& q, const Tensor& k,
   return {checked(q, norms.q), checked(k, norms.k)};
 }
 
+/// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
+Tensor cache_rows_of(const Tensor& pages) {
+  return pages.view({pages.size(0) * pages.size(1), pages.size(2), pages.size(3)});
+}
+
+/// cache[rows[t]] = values[t]. `scatter` skips nothing, so a token without a row repeats the write
+/// of one that has one; and if none has, all write back what a row holds.
+void store_rows(const Tensor& values, const Tensor& rows, const Tensor& cache) {
+  if (values.numel() == 0 || cache.numel() == 0) return;
+  const Tensor places = clamp(rows.to(DType::i64), 0, cache.size(0) - 1);
+  const Tensor has_row = eq(places, rows);
+  const Tensor writers =
+      where(has_row, arange(rows.size(0), DType::i64, rows.device()), argmax(has_row, 0));
+  const Tensor written = index_select(places, 0, writers);
+  Backend::of(cache).scatter(
+      {cache, 0, written.view({-1, 1, 1}).expand(values.shape()),
+       where(any(has_row), index_select(values, 0, writers), index_select(cache, 0, written))});
+}
+
 /// Its kernels take one head at a time, so norms across the heads run first.
 void launch_rotation(RotaryArgs args) {
   if (args.norms_are_across_heads()) {
     args.q = normalize_heads(args.q, *std::exchange(args.q_norm, nullptr));
     args.k = normalize_heads(args.k, *std::exchange(args.k_norm, nullptr));
   }
-  Backend::of(args.q).rotate_and_cache(args);
-}
-
-/// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
-Tensor cache_rows_of(const Tensor& pages) {
-  return pages.view({pages.size(0) * pages.size(1), pages.size(2), pages.size(3)});
-}
-
-/// cache[rows[t]] = values[t], as a gather: each cache row looks for a token that names it.
-void store_rows(const Tensor& values, const Tensor& rows, const Tensor& cache) {
-  if (values.numel() == 0) return;
-  const Tensor named = eq(arange(cache.size(0), DType::i32, cache.device()).unsqueeze(1), rows);
-  const Tensor written = amax(named, 1, true).unsqueeze(2);
-  cache.copy_(where(written, index_select(values, 0, argmax(named, 1)), cache));
+  if (Backend::of(args.q).rotate_and_cache(args)) return;
+  const HeadNorms norms =
+      args.q_norm != nullptr ? HeadNorms{*args.q_norm, *args.k_norm} : HeadNorms{};
+  args.rotated_q.copy_(composed::rotate_and_cache(
+      args.q, args.k, args.v, args.positions, {args.inverse_frequencies, args.magnitude},
+      {args.key_cache.unsqueeze(0), args.value_cache.unsqueeze(0), args.cache_rows},
+      args.q_norm != nullptr ? &norms : nullptr));
 }
 
 /// The result points into `ready`.

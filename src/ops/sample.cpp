@@ -42,7 +42,8 @@ void sample(const SampleArgs& args) {
     check_written("top_logprobs", args.top_logprobs, DType::f32, listed, "[slots, n]");
     if (listed[1] > vocabulary) fail("sample: cannot list {} of {} tokens", listed[1], vocabulary);
   }
-  if (rows > 0 && slots > 0) Backend::of(args.logits).sample(args);
+  if (rows > 0 && slots > 0 && !Backend::of(args.logits).sample(args))
+    fail("sample: the device has no kernel");
 }
 
 }  // namespace wick

@@ -8,12 +8,14 @@ namespace wick {
 namespace {
 
 Tensor softmax_of_rows(const Tensor& x, bool log) {
-  if (x.dtype() == DType::f64) return log ? composed::log_softmax(x, -1) : composed::softmax(x, -1);
-  Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
+  Tensor out = empty_like(x);
   if (out.numel() == 0) return out;
   const Shape rows = {-1, x.dim() == 0 ? 1 : x.size(-1)};
-  Backend::of(x).softmax(x.contiguous().view(rows), log, out.view(rows));
-  return out;
+  if (fits_f32(x.dtype()) &&
+      Backend::of(x).softmax({x.contiguous().view(rows), log, out.view(rows)})) {
+    return out;
+  }
+  return log ? composed::log_softmax(x, -1) : composed::softmax(x, -1);
 }
 
 Tensor softmax_along(std::string_view name, const Tensor& x, int dim, bool log) {

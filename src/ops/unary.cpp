@@ -11,7 +11,7 @@ namespace {
 Tensor run_unary(std::string_view name, UnaryOp op, const Tensor& x) {
   Recording step(name, x);
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
-  if (out.numel() > 0) Backend::of(x).unary(op, x, out);
+  if (out.numel() > 0) Backend::of(x).unary({op, x, out});
   if (step) record_gradient(step, op, x, out);
   return step.result(std::move(out));
 }

@@ -153,17 +153,15 @@ Tensor Tensor::expand(const Shape& shape) const {
   const int added = shape.rank() - from.rank();
   if (added < 0) fail("expand: cannot expand {} to {}", from, shape);
   Shape sizes = shape;
-  Shape steps = shape;
   for (int d = 0; d < shape.rank(); ++d) {
     const bool kept = d >= added && (shape[d] == -1 || shape[d] == from[d - added]);
     const bool repeated = shape[d] >= 0 && (d < added || from[d - added] == 1);
     if (!kept && !repeated) fail("expand: cannot expand {} to {}", from, shape);
     if (kept) sizes[d] = from[d - added];
-    steps[d] = kept ? strides()[d - added] : 0;
   }
   Recording step("expand", *this);
   step.pass_to(*this);
-  return step.view_result(*this, as_strided(*this, sizes, steps));
+  return step.view_result(*this, as_strided(*this, sizes, broadcast_strides(*this, sizes)));
 }
 
 Tensor Tensor::diagonal(std::int64_t offset, int dim1, int dim2) const {

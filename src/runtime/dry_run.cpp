@@ -44,7 +44,9 @@ class CountingBackend final : public Backend {
  public:
   std::string name() const override { return "dry-run"; }
   std::string description() const override { return "a device that only counts"; }
-  bool is_host() const override { return false; }
+  bool supports(DType dtype) const override {
+    return dtype != DType::f64 || tally().like.supports(dtype);
+  }
   DType compute_dtype(DType stored) const override { return tally().like.compute_dtype(stored); }
   DType weight_dtype(DType stored, DType compute) const override {
     return tally().like.weight_dtype(stored, compute);
@@ -78,73 +80,55 @@ class CountingBackend final : public Backend {
     }
     std::memset(target, 0, bytes);
   }
-  PendingDownload download_later(const void* source, std::int64_t bytes) override {
-    std::vector<std::byte> zeros(bytes);
-    download(source, zeros.data(), bytes);
-    return [zeros = std::move(zeros)] { return std::span<const std::byte>(zeros); };
-  }
   void synchronize() override {}
-  double measure_bandwidth() override { return 0; }
 
   Tensor pack(const Tensor& weight) override {
-    if (!is_quantized(weight.dtype()) && weight.device() == device()) return weight;
+    if (!is_quantized(weight.dtype())) return {};
     Tensor packed = Tensor::empty(weight.shape(), weight.dtype(), device());
     freeze(packed);
     TensorImpl::of(packed).storage->packed = true;
     return packed;
   }
-  std::int64_t expert_bytes(const Tensor& experts) const override {
-    return byte_size(experts) / experts.size(0);
-  }
   bool run_user_kernel(const UserKernelArgs&) override { return true; }
 
-  void index_select(const Tensor& x, const Tensor&, const Tensor&) override {
-    if (is_frozen(x)) tally().tables[x.data()] = byte_size(x);
+#define WICK_PRIMITIVE(name, Args) \
+  void name(const Args& args) override { count(args); }
+#define WICK_FUSED(name, Args) \
+  bool name(const Args& args) override { return count(args); }
+  WICK_PRIMITIVE_KERNELS(WICK_PRIMITIVE)
+  WICK_FUSED_KERNELS(WICK_FUSED)
+#undef WICK_PRIMITIVE
+#undef WICK_FUSED
+
+ private:
+  /// Most kernels need nothing but their outputs.
+  static bool count(const auto& /*args*/) { return true; }
+
+  static void count(const IndexSelectArgs& args) {
+    if (is_frozen(args.x)) tally().tables[args.x.data()] = byte_size(args.x);
   }
+  /// The two kernels that it joins take more.
+  static bool count(const DecodeAttentionArgs& /*args*/) { return false; }
 
-  // A backend may keep what lies between the stages of these two.
+  // A backend may keep what lies between the stages of these.
 
-  void linear(const LinearArgs& args) override {
+  bool count(const LinearArgs& args) {
     std::int64_t columns = args.x.size(1);
     for (const Tensor& weight : args.weights) {
       tally().multiplied.insert(weight.data());
       if (args.gated || args.activation) columns += weight.size(0);
     }
     allocate(byte_size({args.x.size(0), columns}, args.x.dtype()));
+    return true;
   }
-  void experts(const ExpertsArgs& args) override {
+  bool count(const ExpertsArgs& args) {
     DryRun::Cost& cost = tally().cost;
     cost.expert_bytes += byte_size(args.gate) + byte_size(args.up) + byte_size(args.down);
     cost.active_share = static_cast<double>(args.active) / static_cast<double>(args.gate.size(0));
     allocate(byte_size({args.x.size(0), args.active, 3 * args.gate.size(1) + 2 * args.x.size(1)},
                        DType::f32));
+    return true;
   }
-
-  void copy(const Tensor&, const Tensor&) override {}
-  void fill(Scalar, std::int64_t, const Tensor&) override {}
-  void fill_normal(std::uint64_t, float, const Tensor&) override {}
-  void fill_uniform(std::uint64_t, const Tensor&) override {}
-  void unary(UnaryOp, const Tensor&, const Tensor&) override {}
-  void binary(BinaryOp, const Tensor&, const Tensor&, const Tensor&) override {}
-  void where(const Tensor&, const Tensor&, const Tensor&, const Tensor&) override {}
-  void reduce(ReduceOp, const Tensor&, const Tensor&) override {}
-  void cumsum(const Tensor&, const Tensor&) override {}
-  void argsort(const Tensor&, bool, const Tensor&) override {}
-  void gather(const IndexedArgs&) override {}
-  void scatter(const IndexedArgs&, bool) override {}
-  void matmul(const Tensor&, const Tensor&, const Tensor&) override {}
-  void pool(const PoolArgs&) override {}
-  void softmax(const Tensor&, bool, const Tensor&) override {}
-  void norm(const Tensor&, const Norm&, const Tensor&) override {}
-  void norm_backward(const NormBackwardArgs&) override {}
-  void group_norm(const GroupNormArgs&) override {}
-  void cross_entropy(const CrossEntropyArgs&) override {}
-  void adamw(const AdamWArgs&) override {}
-  void convolve(const ConvolutionArgs&) override {}
-  void rotate_and_cache(const RotaryArgs&) override {}
-  void attention(const AttentionArgs&) override {}
-  void attention_backward(const AttentionBackwardArgs&) override {}
-  void sample(const SampleArgs&) override {}
 };
 
 }  // namespace

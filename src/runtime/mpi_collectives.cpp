@@ -69,9 +69,9 @@ class MpiCollectives final : public Collectives {
       default: break;  // MPI has no 16-bit floats.
     }
     const Tensor wide = Tensor::empty(x.shape(), DType::f32);
-    Backend::of(x).copy(x, wide);
+    Backend::of(x).copy({x, wide});
     sum(wide, mpi::kF32);
-    Backend::of(x).copy(wide, x);
+    Backend::of(x).copy({wide, x});
   }
 
   void all_gather(const Tensor& x, const Tensor& out) override {

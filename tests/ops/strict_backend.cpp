@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "core/correlation.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 
 #define REQUIRE(condition) \
-  if (!(condition)) fail("{}: the contract needs {}", __func__, #condition)
+  if (!(condition)) fail("line {}: the contract needs {}", __LINE__, #condition)
 
 namespace wick::test {
 namespace {
@@ -42,52 +43,35 @@ bool suits(const Norm& norm, const Tensor& x) {
          is_absent_or_packed(norm.bias, {x.size(1)}, x.dtype());
 }
 
-}  // namespace
+/// For a kernel whose contract is not checked.
+void check(const auto& /*args*/) {}
 
-std::shared_ptr<void> StrictBackend::allocate(std::int64_t bytes) {
-  traffic_.allocations.push_back(bytes);
-  return host().allocate(bytes);
-}
-
-void StrictBackend::upload(const void* source, void* target, std::int64_t bytes) {
-  traffic_.uploads.push_back(bytes);
-  std::memcpy(target, source, bytes);
-}
-
-void StrictBackend::download(const void* source, void* target, std::int64_t bytes) {
-  traffic_.downloads.push_back(bytes);
-  std::memcpy(target, source, bytes);
-}
-
-PendingDownload StrictBackend::download_later(const void* source, std::int64_t bytes) {
-  traffic_.downloads.push_back(bytes);
-  return host().download_later(source, bytes);
-}
-
-void StrictBackend::copy(const Tensor& x, const Tensor& out) {
+void check(const CopyArgs& args) {
+  const auto& [x, out, emphasis] = args;
   REQUIRE(out.numel() > 0 && x.shape() == out.shape());
-  REQUIRE(x.device() == device() && out.device() == device());
+  REQUIRE(x.device() == out.device());
   if (x.dtype() != out.dtype() && (x.dtype() == DType::f8_e4m3 || out.dtype() == DType::f8_e4m3))
     REQUIRE(is_float(x) || is_float(out));
-  ++traffic_.copies;
-  host().copy(x, out);
 }
 
-void StrictBackend::fill(Scalar start, std::int64_t step, const Tensor& out) {
+void check(const FillArgs& args) {
+  const auto& [start, step, out] = args;
   REQUIRE(is_output(out));
-  host().fill(start, step, out);
 }
 
-void StrictBackend::fill_normal(std::uint64_t /*seed*/, float /*deviation*/, const Tensor& out) {
+void check(const FillNormalArgs& args) {
+  const auto& [seed, deviation, out] = args;
   REQUIRE(is_output(out) && is_float(out));
 }
 
-void StrictBackend::unary(UnaryOp op, const Tensor& x, const Tensor& out) {
+void check(const UnaryArgs& args) {
+  const auto& [op, x, out] = args;
   REQUIRE(out.numel() > 0 && is(x, out.shape(), out.dtype()) && x.dtype() != DType::boolean);
   REQUIRE(is_float(x) || op <= UnaryOp::relu);
 }
 
-void StrictBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
+void check(const BinaryArgs& args) {
+  const auto& [op, a, b, out] = args;
   REQUIRE(out.numel() > 0 && a.shape() == out.shape() && b.shape() == out.shape());
   if (op >= BinaryOp::eq) {
     REQUIRE(a.dtype() == b.dtype() && out.dtype() == DType::boolean);
@@ -100,13 +84,14 @@ void StrictBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const 
   if (op >= BinaryOp::sub && op < BinaryOp::bit_and) REQUIRE(out.dtype() != DType::boolean);
 }
 
-void StrictBackend::where(const Tensor& condition, const Tensor& a, const Tensor& b,
-                          const Tensor& out) {
+void check(const WhereArgs& args) {
+  const auto& [condition, a, b, out] = args;
   REQUIRE(out.numel() > 0 && is(condition, out.shape(), DType::boolean));
   REQUIRE(is(a, out.shape(), out.dtype()) && is(b, out.shape(), out.dtype()));
 }
 
-void StrictBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
+void check(const ReduceArgs& args) {
+  const auto& [op, x, out] = args;
   const bool counts = op == ReduceOp::argmax || (op != ReduceOp::max && !is_float(x));
   const bool converts = !counts && fits_f32(x.dtype()) && fits_f32(out.dtype());
   REQUIRE(x.dim() == 3 && x.is_contiguous() && (x.size(1) > 0 || op < ReduceOp::max));
@@ -114,34 +99,33 @@ void StrictBackend::reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
   REQUIRE(converts || out.dtype() == (counts ? DType::i64 : x.dtype()));
 }
 
-void StrictBackend::fill_uniform(std::uint64_t /*seed*/, const Tensor& out) {
+void check(const FillUniformArgs& args) {
+  const auto& [seed, out] = args;
   REQUIRE(is_output(out) && is_wide(out));
 }
 
-void StrictBackend::cumsum(const Tensor& x, const Tensor& out) {
+void check(const CumsumArgs& args) {
+  const auto& [x, out] = args;
   REQUIRE(is_output(out) && out.dim() == 3 && is_packed(x, out.shape(), out.dtype()));
   REQUIRE(is_float(x) || x.dtype() == DType::i64);
 }
 
-void StrictBackend::argsort(const Tensor& x, bool /*descending*/, const Tensor& indices) {
+void check(const ArgsortArgs& args) {
+  const auto& [x, descending, indices] = args;
   REQUIRE(x.dim() == 2 && x.is_contiguous() && is_output(indices) && indices.size(1) <= x.size(1));
   REQUIRE(is(indices, {x.size(0), indices.size(1)}, DType::i64));
 }
 
-void StrictBackend::gather(const IndexedArgs& args) {
+void check(const IndexedArgs& args) {
   const Tensor& values = args.values;
   REQUIRE(values.numel() > 0 && is(args.index, values.shape(), DType::i64));
   REQUIRE(args.table.dtype() == values.dtype() && args.table.dim() == values.dim());
   for (int d = 0; d < values.dim(); ++d)
     REQUIRE(args.table.size(d) >= (d == args.dim ? 1 : values.size(d)));
+  REQUIRE(!args.add || is_wide(args.table));
 }
 
-void StrictBackend::scatter(const IndexedArgs& args, bool add) {
-  gather(args);
-  REQUIRE(!add || is_wide(args.table));
-}
-
-void StrictBackend::norm_backward(const NormBackwardArgs& args) {
+void check(const NormBackwardArgs& args) {
   const Tensor& x = args.x;
   REQUIRE(is_output(x) && x.dim() == 2 && fits_f32(x.dtype()) && suits(args.norm, x));
   REQUIRE(is_packed(args.grad_out, x.shape(), x.dtype()) &&
@@ -150,7 +134,7 @@ void StrictBackend::norm_backward(const NormBackwardArgs& args) {
   REQUIRE(is_packed(args.grad_parameters, {groups, 2, x.size(1)}, DType::f32));
 }
 
-void StrictBackend::cross_entropy(const CrossEntropyArgs& args) {
+void check(const CrossEntropyArgs& args) {
   const Tensor& x = args.logits;
   REQUIRE(is_output(x) && x.dim() == 2 && fits_f32(x.dtype()));
   REQUIRE(is_packed(args.targets, {x.size(0)}, DType::i64) &&
@@ -159,37 +143,42 @@ void StrictBackend::cross_entropy(const CrossEntropyArgs& args) {
   REQUIRE(is_absent_or_packed(args.grad_logits, x.shape(), x.dtype()));
 }
 
-void StrictBackend::adamw(const AdamWArgs& args) {
+void check(const AdamWArgs& args) {
   const Tensor& x = args.parameter;
   REQUIRE(is_output(x) && fits_f32(x.dtype()) && is_packed(args.gradient, x.shape(), x.dtype()));
   for (const Tensor& state : {args.master, args.mean, args.mean_square})
     REQUIRE(is_packed(state, x.shape(), DType::f32));
 }
 
-void StrictBackend::softmax(const Tensor& x, bool /*log*/, const Tensor& out) {
+void check(const SoftmaxArgs& args) {
+  const auto& [x, log, out] = args;
   REQUIRE(is_output(out) && is_float(out) && out.dim() == 2 &&
           is_packed(x, out.shape(), out.dtype()));
 }
 
-void StrictBackend::norm(const Tensor& x, const Norm& norm, const Tensor& out) {
+void check(const NormArgs& args) {
+  const auto& [x, norm, residual, out] = args;
   REQUIRE(is_float(x) && has_dense_rows(x, 2) && suits(norm, x));
   REQUIRE(is_output(out) && is(out, x.shape(), x.dtype()));
+  REQUIRE(is_absent_or_packed(residual, x.shape(), x.dtype()));
 }
 
-void StrictBackend::index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
+void check(const IndexSelectArgs& args) {
+  const auto& [x, index, out] = args;
   REQUIRE(x.dim() == 3 && x.is_contiguous() && index.dim() == 1 && index.is_contiguous());
   REQUIRE(index.dtype() == DType::i32 || index.dtype() == DType::i64);
   REQUIRE(is_output(out) && is(out, {x.size(0), index.size(0), x.size(2)},
                                is_float(x) && is_float(out) ? out.dtype() : x.dtype()));
 }
 
-void StrictBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+void check(const MatmulArgs& args) {
+  const auto& [a, b, out] = args;
   REQUIRE(is_output(out) && is_float(out) && out.dim() == 3 && a.size(2) > 0);
   REQUIRE(is(a, {out.size(0), out.size(1), a.size(2)}, out.dtype()));
   REQUIRE(is(b, {out.size(0), a.size(2), out.size(2)}, out.dtype()));
 }
 
-void StrictBackend::linear(const LinearArgs& args) {
+void check(const LinearArgs& args) {
   const Tensor& x = args.x;
   REQUIRE(has_dense_rows(x, 2) && x.size(1) > 0 && (args.norm == nullptr || suits(*args.norm, x)));
   std::int64_t rows = 0;
@@ -206,7 +195,7 @@ void StrictBackend::linear(const LinearArgs& args) {
   REQUIRE(is_absent_or_packed(args.residual, shape, args.out.dtype()));
 }
 
-void StrictBackend::group_norm(const GroupNormArgs& args) {
+void check(const GroupNormArgs& args) {
   REQUIRE(is_output(args.out) && args.out.dim() == 3 && fits_f32(args.out.dtype()));
   REQUIRE(is_absent_or_packed(args.x, args.out.shape(), args.out.dtype()));
   REQUIRE(args.x.size(2) % args.groups == 0);
@@ -215,7 +204,7 @@ void StrictBackend::group_norm(const GroupNormArgs& args) {
   }
 }
 
-void StrictBackend::convolve(const ConvolutionArgs& args) {
+void check(const ConvolutionArgs& args) {
   REQUIRE(!args.channels_last || args.pass == ConvolutionPass::forward);
   for (const Tensor& x : {args.x, args.weight, args.y}) {
     REQUIRE(x.dim() == 4 && x.dtype() == args.x.dtype() && fits_f32(x.dtype()));
@@ -224,7 +213,7 @@ void StrictBackend::convolve(const ConvolutionArgs& args) {
   REQUIRE(is_absent_or_packed(args.bias, {args.result().size(1)}, args.x.dtype()));
 }
 
-void StrictBackend::pool(const PoolArgs& args) {
+void check(const PoolArgs& args) {
   const std::int64_t planes = args.x.size(0);
   REQUIRE(is_float(args.x) && is_output(args.y));
   REQUIRE(is_packed(args.x, {planes, args.rows.inputs, args.columns.inputs}, args.y.dtype()));
@@ -232,7 +221,7 @@ void StrictBackend::pool(const PoolArgs& args) {
   REQUIRE(is_absent_or_packed(args.places, args.y.shape(), DType::i64));
 }
 
-void StrictBackend::rotate_and_cache(const RotaryArgs& args) {
+void check(const RotaryArgs& args) {
   const Shape tokens = {args.q.size(0)};
   const Shape cache = {args.key_cache.size(0), args.k.size(1), args.k.size(2)};
   REQUIRE(has_dense_rows(args.q, 3) && has_dense_rows(args.k, 3) && has_dense_rows(args.v, 3));
@@ -247,7 +236,7 @@ void StrictBackend::rotate_and_cache(const RotaryArgs& args) {
   REQUIRE(is_output(args.rotated_q) && is(args.rotated_q, args.q.shape(), args.q.dtype()));
 }
 
-void StrictBackend::attention(const AttentionArgs& args) {
+void check(const AttentionArgs& args) {
   const AttentionOptions& options = args.options;
   const std::int64_t heads = args.q.size(2);
   for (const Tensor& x : {args.q, args.k, args.v, args.out})
@@ -270,9 +259,9 @@ void StrictBackend::attention(const AttentionArgs& args) {
       is_absent_or_packed(args.log_sum_exp, {args.q.size(0), heads, args.q.size(1)}, DType::f32));
 }
 
-void StrictBackend::attention_backward(const AttentionBackwardArgs& args) {
+void check(const AttentionBackwardArgs& args) {
   const AttentionArgs& forward = args.forward;
-  attention(forward);
+  check(forward);
   REQUIRE(is_float(forward.q) && forward.log_sum_exp.defined());
   REQUIRE(!forward.options.block_table.defined());
   REQUIRE(std::max(forward.q.size(3), forward.v.size(3)) <= AttentionBackwardArgs::kMaxDim);
@@ -281,6 +270,47 @@ void StrictBackend::attention_backward(const AttentionBackwardArgs& args) {
                                     {args.grad_k, forward.k},
                                     {args.grad_v, forward.v}})
     REQUIRE(has_dense_rows(gradient, 4) && is(gradient, x.shape(), x.dtype()));
+}
+
+void check(const ExpertsArgs& args) {
+  for (const Tensor& x : {args.x, args.logits, args.out}) REQUIRE(is_output(x));
+  for (const Tensor& x : {args.gate, args.up, args.down}) REQUIRE(is_packed(x));
+}
+
+void check(const SampleArgs& args) {
+  for (const Tensor& x : {args.logits, args.rows, args.counts, args.tokens, args.logprobs})
+    REQUIRE(is_output(x));
+  for (const Tensor& x : {args.masks, args.biases, args.top_tokens, args.top_logprobs})
+    REQUIRE(!x.defined() || x.is_contiguous());
+}
+
+/// Returns whether the kernel is accepted.
+template <typename Args>
+bool run(const Args& args, StrictBackend::Traffic& traffic) {
+  check(args);
+  if constexpr (std::is_same_v<Args, CopyArgs>) {
+    ++traffic.copies;
+    host().copy(args);
+  }
+  if constexpr (std::is_same_v<Args, FillArgs>) host().fill(args);
+  return !std::is_same_v<Args, DecodeAttentionArgs>;
+}
+
+}  // namespace
+
+std::shared_ptr<void> StrictBackend::allocate(std::int64_t bytes) {
+  traffic_.allocations.push_back(bytes);
+  return host().allocate(bytes);
+}
+
+void StrictBackend::upload(const void* source, void* target, std::int64_t bytes) {
+  traffic_.uploads.push_back(bytes);
+  std::memcpy(target, source, bytes);
+}
+
+void StrictBackend::download(const void* source, void* target, std::int64_t bytes) {
+  traffic_.downloads.push_back(bytes);
+  std::memcpy(target, source, bytes);
 }
 
 Tensor StrictBackend::pack(const Tensor& weight) {
@@ -292,16 +322,11 @@ Tensor StrictBackend::pack(const Tensor& weight) {
   return packed;
 }
 
-void StrictBackend::experts(const ExpertsArgs& args) {
-  for (const Tensor& x : {args.x, args.logits, args.out}) REQUIRE(is_output(x));
-  for (const Tensor& x : {args.gate, args.up, args.down}) REQUIRE(is_packed(x));
-}
-
-void StrictBackend::sample(const SampleArgs& args) {
-  for (const Tensor& x : {args.logits, args.rows, args.counts, args.tokens, args.logprobs})
-    REQUIRE(is_output(x));
-  for (const Tensor& x : {args.masks, args.biases, args.top_tokens, args.top_logprobs})
-    REQUIRE(!x.defined() || x.is_contiguous());
-}
+#define WICK_PRIMITIVE(name, Args) \
+  void StrictBackend::name(const Args& args) { run(args, traffic_); }
+#define WICK_FUSED(name, Args) \
+  bool StrictBackend::name(const Args& args) { return run(args, traffic_); }
+WICK_PRIMITIVE_KERNELS(WICK_PRIMITIVE)
+WICK_FUSED_KERNELS(WICK_FUSED)
 
 }  // namespace wick::test

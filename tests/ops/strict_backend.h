@@ -24,50 +24,24 @@ class StrictBackend final : public Backend {
   Traffic take_traffic() { return std::exchange(traffic_, {}); }
 
   std::string name() const override { return "strict"; }
-  std::string description() const override { return name(); }
-  bool is_host() const override { return false; }
-  DType compute_dtype(DType stored) const override { return stored; }
+  bool supports(DType /*dtype*/) const override { return true; }
   DType weight_dtype(DType stored, DType /*compute*/) const override { return stored; }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override;
   std::int64_t free_memory() override { return 0; }
   void upload(const void* source, void* target, std::int64_t bytes) override;
   void download(const void* source, void* target, std::int64_t bytes) override;
-  PendingDownload download_later(const void* source, std::int64_t bytes) override;
   void synchronize() override {}
-  double measure_bandwidth() override { return 0; }
 
   Tensor pack(const Tensor& weight) override;
   std::int64_t expert_bytes(const Tensor& /*experts*/) const override { return 0; }
 
-  void copy(const Tensor& x, const Tensor& out) override;
-  void fill(Scalar start, std::int64_t step, const Tensor& out) override;
-  void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) override;
-  void fill_uniform(std::uint64_t seed, const Tensor& out) override;
-  void unary(UnaryOp op, const Tensor& x, const Tensor& out) override;
-  void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void where(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void reduce(ReduceOp op, const Tensor& x, const Tensor& out) override;
-  void cumsum(const Tensor& x, const Tensor& out) override;
-  void argsort(const Tensor& x, bool descending, const Tensor& indices) override;
-  void gather(const IndexedArgs& args) override;
-  void scatter(const IndexedArgs& args, bool add) override;
-  void softmax(const Tensor& x, bool log, const Tensor& out) override;
-  void norm(const Tensor& x, const Norm& norm, const Tensor& out) override;
-  void norm_backward(const NormBackwardArgs& args) override;
-  void cross_entropy(const CrossEntropyArgs& args) override;
-  void adamw(const AdamWArgs& args) override;
-  void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override;
-  void matmul(const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void linear(const LinearArgs& args) override;
-  void group_norm(const GroupNormArgs& args) override;
-  void convolve(const ConvolutionArgs& args) override;
-  void pool(const PoolArgs& args) override;
-  void experts(const ExpertsArgs& args) override;
-  void rotate_and_cache(const RotaryArgs& args) override;
-  void attention(const AttentionArgs& args) override;
-  void attention_backward(const AttentionBackwardArgs& args) override;
-  void sample(const SampleArgs& args) override;
+#define WICK_PRIMITIVE(name, Args) void name(const Args& args) override;
+#define WICK_FUSED(name, Args) bool name(const Args& args) override;
+  WICK_PRIMITIVE_KERNELS(WICK_PRIMITIVE)
+  WICK_FUSED_KERNELS(WICK_FUSED)
+#undef WICK_PRIMITIVE
+#undef WICK_FUSED
 
  private:
   Traffic traffic_;

@@ -1,8 +1,8 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 
-#include "backends/cuda/streams.h"
 #include "binding.h"
+#include "core/backend.h"
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
@@ -54,7 +54,7 @@ void ignoring_failure(const std::function<void()>& work) noexcept {
 class Loan {
  public:
   Loan(Tensor x, std::intptr_t stream) : tensor_(std::move(x)), stream_(stream) {
-    if (is_ordered()) cuda::order_streams(device(), cuda::stream_of(device()), handle());
+    if (is_ordered()) streams()->order_streams(streams()->own_stream(), handle());
     ++TensorImpl::of(tensor_).storage->loans;
   }
 
@@ -63,8 +63,8 @@ class Loan {
     if (!is_ordered()) return;
     ignoring_failure([&] {
       // Any stream but the default one may have been destroyed since.
-      if (stream_ != kDefaultStream) return cuda::synchronize_all_streams(device());
-      cuda::order_streams(device(), handle(), cuda::stream_of(device()));
+      if (stream_ != kDefaultStream) return streams()->synchronize_all_streams();
+      streams()->order_streams(handle(), streams()->own_stream());
     });
   }
 
@@ -72,16 +72,21 @@ class Loan {
   Loan& operator=(const Loan&) = delete;
 
  private:
-  Device device() const { return tensor_.device(); }
+  Streams* streams() const { return Backend::of(tensor_).streams(); }
   void* handle() const { return reinterpret_cast<void*>(stream_); }
-  bool is_ordered() const { return !device().is_cpu() && stream_ != kUnordered; }
+  bool is_ordered() const { return streams() != nullptr && stream_ != kUnordered; }
 
   Tensor tensor_;
   std::intptr_t stream_;
 };
 
 IntPair dlpack_device(const Tensor& x) {
-  return x.device().is_cpu() ? kHost : IntPair{nb::device::cuda::value, *gpu_index(x.device())};
+  const Backend& backend = Backend::of(x);
+  if (backend.is_host()) return kHost;
+  if (backend.type() != "cuda") {
+    refuse_exchange("__dlpack__: the tensor is on {}; call cpu first", backend.name());
+  }
+  return {nb::device::cuda::value, *backend.index()};
 }
 
 template <typename... Traits>
@@ -135,7 +140,9 @@ Device device_of_producer(nb::handle source) {
 /// The producer makes wick's stream wait for its own work.
 nb::object request_capsule(nb::handle source, Device device) {
   nb::object stream = nb::none();
-  if (!device.is_cpu()) stream = nb::int_(reinterpret_cast<std::intptr_t>(cuda::stream_of(device)));
+  if (Streams* streams = Backend::of(device).streams()) {
+    stream = nb::int_(reinterpret_cast<std::intptr_t>(streams->own_stream()));
+  }
   const nb::object lend = source.attr("__dlpack__");
   try {
     return call_python(lend, "stream"_a = stream, "max_version"_a = IntPair(1, 1));
@@ -206,8 +213,8 @@ Tensor import_tensor(nb::handle source) {
   // The deleter owns the array, and lets it go once wick's kernels are done with it.
   const std::shared_ptr<void> memory(const_cast<void*>(array.data()),
                                      [array, device](void* /*data*/) mutable {
-                                       if (!device.is_cpu())
-                                         ignoring_failure([&] { cuda::drain_stream(device); });
+                                       if (Streams* streams = Backend::of(device).streams())
+                                         ignoring_failure([&] { streams->drain_stream(); });
                                        give_back(std::move(array));
                                      });
   Tensor x = wrap_memory(memory, shape, strides, dtype, device);

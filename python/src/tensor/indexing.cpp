@@ -92,8 +92,7 @@ void scatter_selection(const Selection& selection, const Tensor& index, const Te
   const Shape shape = with_picked(selection, view.shape(), {index.numel()});
   Tensor places = index.flatten();
   while (places.dim() < shape.rank() - selection.first) places = places.unsqueeze(-1);
-  Backend::of(view).scatter({table, selection.first, places.expand(shape), values.reshape(shape)},
-                            false);
+  Backend::of(view).scatter({table, selection.first, places.expand(shape), values.reshape(shape)});
 }
 
 /// Whether writing one to the other would change nothing, as at the end of `x[i] += y`.

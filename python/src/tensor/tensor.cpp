@@ -1,4 +1,5 @@
 #include "binding.h"
+#include "core/backend.h"
 #include "core/fail.h"
 #include "core/tape.h"
 
@@ -29,15 +30,14 @@ Tensor converted(const Tensor& x, const DeviceChoice& device, std::optional<DTyp
 nb::object as_numpy(const Tensor& x) {
   if (!x.device().is_cpu()) fail("numpy: the tensor is on {}; call cpu first", x.device().name());
   if (is_recorded(x)) fail("numpy: the tensor requires a gradient; call detach first");
-  if (x.dtype() == DType::bf16 || x.dtype() == DType::f8_e4m3 || is_quantized(x.dtype())) {
+  if (x.dtype() == DType::bf16 || is_for_storage(x.dtype())) {
     fail("numpy: NumPy has no {}; call float first", x.dtype());
   }
   return nb::module_::import_("numpy").attr("from_dlpack")(x.detach());
 }
 
 nb::object as_list(const Tensor& x) {
-  const bool needs_widening =
-      x.dtype() == DType::bf16 || x.dtype() == DType::f8_e4m3 || is_quantized(x.dtype());
+  const bool needs_widening = x.dtype() == DType::bf16 || is_for_storage(x.dtype());
   Tensor host;
   {
     const GilRelease released;
@@ -52,7 +52,7 @@ void bind_properties(nb::class_<Tensor>& tensor) {
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("device", &Tensor::device)
       .def_prop_ro("ndim", &Tensor::dim)
-      .def_prop_ro("is_cuda", [](const Tensor& x) { return !x.device().is_cpu(); })
+      .def_prop_ro("is_cuda", [](const Tensor& x) { return Backend::of(x).type() == "cuda"; })
       .def("dim", &Tensor::dim)
       .def("size", shape)
       .def("size", &Tensor::size, "dim"_a)
@@ -122,7 +122,8 @@ void bind_conversions(Ops& ops) {
   ops.method("type_as", like, "other"_a);
   ops.method("cpu", +[](const Tensor& x) { return x.to(Device::cpu()); });
   ops.method(
-      "cuda", +[](const Tensor& x) { return x.device().is_cpu() ? x.to(Device::cuda()) : x; });
+      "cuda",
+      +[](const Tensor& x) { return Backend::of(x).type() == "cuda" ? x : x.to(Device::cuda()); });
   ops.method("float", &cast_to<DType::f32>);
   ops.method("half", &cast_to<DType::f16>);
   ops.method("bfloat16", &cast_to<DType::bf16>);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "binding.h"
+#include "core/backend.h"
 #include "core/fail.h"
 
 namespace wick::python {
@@ -33,27 +34,25 @@ void bind_device(nb::module_& m) {
           "__init__",
           [](Device* self, const DeviceChoice& name, std::optional<int> index) {
             const Device device = device_of(name);
-            new (self) Device(index && !device.is_cpu() ? Device::cuda(*index) : device);
+            const Backend& backend = Backend::of(device);
+            new (self) Device(index && backend.index()
+                                  ? Device::open(fmt::format("{}:{}", backend.type(), *index))
+                                  : device);
           },
           "type"_a, "index"_a = nb::none(), WithoutGil(), "One of cpu, cuda, cuda:N and auto.")
-      .def_prop_ro("type", [](const Device& self) { return self.is_cpu() ? "cpu" : "cuda"; })
-      .def_prop_ro("index", &gpu_index)
+      .def_prop_ro("type", [](const Device& self) { return Backend::of(self).type(); })
+      .def_prop_ro("index", [](const Device& self) { return Backend::of(self).index(); })
       .def("synchronize", &Device::synchronize, WithoutGil())
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& self) { return fmt::format("device('{}')", self.name()); })
-      .def("__hash__", [](const Device& self) { return gpu_index(self).value_or(-1) + 1; })
+      .def("__hash__",
+           [](const Device& self) { return Backend::of(self).index().value_or(-1) + 1; })
       .def(
           "__eq__", [](const Device& a, const Device& b) { return a == b; }, nb::is_operator(),
           nb::sig("def __eq__(self, other: object, /) -> bool"));
 }
 
 }  // namespace
-
-std::optional<int> gpu_index(Device device) {
-  if (device.is_cpu()) return {};
-  const std::string name = device.name();
-  return std::stoi(name.substr(name.find(':') + 1));
-}
 
 Shape shape_of(const nb::args& sizes) {
   Sizes list;

@@ -165,15 +165,22 @@ class Attention {
 
 }  // namespace
 
-void attention(const AttentionArgs& args) {
-  if (args.q.dtype() != DType::f8_e4m3) return Attention(args).run();
+/// No launches lie between the two kernels that this would join.
+bool decode_attention(const DecodeAttentionArgs& /*args*/) { return false; }
+
+bool attention(const AttentionArgs& args) {
+  if (args.q.dtype() != DType::f8_e4m3) {
+    Attention(args).run();
+    return true;
+  }
   // bf16 holds every f8_e4m3 value exactly.
   AttentionArgs widened = args;
   for (Tensor* input : {&widened.q, &widened.k, &widened.v}) {
     const Tensor stored = std::exchange(*input, Tensor::empty(input->shape(), DType::bf16));
-    copy(stored, *input);
+    copy({stored, *input});
   }
   Attention(widened).run();
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -228,7 +228,7 @@ void plan(const AttentionProblem& problem, const Sequence& sequence, Index kv_he
 
 }  // namespace
 
-void attention_backward(const AttentionBackwardArgs& args) {
+bool attention_backward(const AttentionBackwardArgs& args) {
   const BackwardProblem problem(args);
   const std::vector<Sequence> sequences = locate_sequences(problem, args.forward.batch);
   std::vector<Task> tasks;
@@ -237,14 +237,15 @@ void attention_backward(const AttentionBackwardArgs& args) {
   }
   // For the rows that no task owns.
   const Tensor zero = Tensor::empty({}, args.grad_q.dtype());
-  fill(0, 0, zero);
+  fill({0, 0, zero});
   for (const Tensor& gradient : {args.grad_q, args.grad_k, args.grad_v}) {
-    copy(zero.expand(gradient.shape()), gradient);
+    copy({zero.expand(gradient.shape()), gradient});
   }
   thread_pool().run(std::ssize(tasks), [&](Index i) {
     Workspace workspace(problem);
     (workspace.*tasks[i].run)(tasks[i].tile);
   });
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -5,6 +5,7 @@
 #include "backends/cpu/operations.h"
 #include "backends/cpu/quantized/packing.h"
 #include "backends/cpu/simd/kernels.h"
+#include "backends/cpu/strips.h"
 #include "backends/cpu/thread_pool.h"
 #include "core/fail.h"
 #include "core/os/pages.h"
@@ -27,6 +28,7 @@ class CpuBackend final : public Backend {
   std::string name() const override { return "cpu"; }
   std::string description() const override { return os::processor_name(); }
   bool is_host() const override { return true; }
+  bool supports(DType /*dtype*/) const override { return true; }
   DType compute_dtype(DType /*stored*/) const override { return DType::f32; }
   DType weight_dtype(DType stored, DType compute) const override {
     return compute == DType::f32 ? stored : compute;
@@ -40,66 +42,27 @@ class CpuBackend final : public Backend {
   void download(const void* source, void* target, std::int64_t bytes) override {
     copy_bytes(source, target, bytes);
   }
-  PendingDownload download_later(const void* source, std::int64_t bytes) override {
-    const auto* first = static_cast<const std::byte*>(source);
-    return [saved = std::vector(first, first + bytes)] { return std::span(saved); };
-  }
   void synchronize() override {}
+  /// The threads' stacks take address space.
+  void warm_up() override {
+    thread_pool().run(2, [](std::int64_t) {});
+  }
   double measure_bandwidth() override { return cpu::measure_bandwidth(); }
 
-  void copy(const Tensor& x, const Tensor& out) override { cpu::copy(x, out); }
-  void fill(Scalar start, std::int64_t step, const Tensor& out) override {
-    cpu::fill(start, step, out);
+  Tensor pack(const Tensor& weight) override {
+    if (is_quantized(weight.dtype())) return cpu::pack(weight);
+    return weight.dim() == 2 ? pack_strips(weight) : Tensor();
   }
-  void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) override {
-    cpu::fill_normal(seed, deviation, out);
-  }
-  void fill_uniform(std::uint64_t seed, const Tensor& out) override {
-    cpu::fill_uniform(seed, out);
-  }
-  void unary(UnaryOp op, const Tensor& x, const Tensor& out) override { cpu::unary(op, x, out); }
-  void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) override {
-    cpu::binary(op, a, b, out);
-  }
-  void where(const Tensor& condition, const Tensor& a, const Tensor& b,
-             const Tensor& out) override {
-    cpu::where(condition, a, b, out);
-  }
-  void reduce(ReduceOp op, const Tensor& x, const Tensor& out) override { cpu::reduce(op, x, out); }
-  void cumsum(const Tensor& x, const Tensor& out) override { cpu::cumsum(x, out); }
-  void argsort(const Tensor& x, bool descending, const Tensor& indices) override {
-    cpu::argsort(x, descending, indices);
-  }
-  void gather(const IndexedArgs& args) override { cpu::gather(args); }
-  void scatter(const IndexedArgs& args, bool add) override { cpu::scatter(args, add); }
-  void softmax(const Tensor& x, bool log, const Tensor& out) override { cpu::softmax(x, log, out); }
-  void norm(const Tensor& x, const Norm& norm, const Tensor& out) override {
-    cpu::norm(x, norm, out);
-  }
-  void norm_backward(const NormBackwardArgs& args) override { cpu::norm_backward(args); }
-  void group_norm(const GroupNormArgs& args) override { cpu::group_norm(args); }
-  void cross_entropy(const CrossEntropyArgs& args) override { cpu::cross_entropy(args); }
-  void adamw(const AdamWArgs& args) override { cpu::adamw(args); }
-  void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override {
-    cpu::index_select(x, index, out);
-  }
-  void matmul(const Tensor& a, const Tensor& b, const Tensor& out) override {
-    cpu::matmul(a, b, out);
-  }
-  void linear(const LinearArgs& args) override { cpu::linear(args); }
-  void convolve(const ConvolutionArgs& args) override { cpu::convolve(args); }
-  void pool(const PoolArgs& args) override { cpu::pool(args); }
-  Tensor pack(const Tensor& weight) override { return cpu::pack(weight); }
+  bool packs_float_matrices() const override { return true; }
   std::int64_t expert_bytes(const Tensor& experts) const override {
     return packed_matrix_bytes(experts);
   }
-  void experts(const ExpertsArgs& args) override { cpu::experts(args); }
-  void rotate_and_cache(const RotaryArgs& args) override { cpu::rotate_and_cache(args); }
-  void attention(const AttentionArgs& args) override { cpu::attention(args); }
-  void attention_backward(const AttentionBackwardArgs& args) override {
-    cpu::attention_backward(args);
-  }
-  void sample(const SampleArgs& args) override { cpu::sample(args); }
+
+#define WICK_FORWARD(name, Args) \
+  auto name(const Args& args) -> decltype(cpu::name(args)) override { return cpu::name(args); }
+  WICK_PRIMITIVE_KERNELS(WICK_FORWARD)
+  WICK_FUSED_KERNELS(WICK_FORWARD)
+#undef WICK_FORWARD
 };
 
 }  // namespace

@@ -32,11 +32,11 @@ Tensor pack_filters(const Tensor& weight, const ChannelBlocks& blocks) {
   const Shape& sizes = weight.shape();
   Tensor packed =
       Tensor::empty({sizes[0], blocks.count, sizes[2], sizes[3], sizes[4], blocks.width});
-  if (blocks.channels % kernels().lanes != 0) fill(0, 0, packed);
+  if (blocks.channels % kernels().lanes != 0) fill({0, 0, packed});
   for (Index block = 0; block < blocks.count; ++block) {
     const Index size = blocks.size_of(block);
-    copy(weight.narrow(1, block * blocks.width, size).permute({0, 2, 3, 4, 1}),
-         packed.select(1, block).narrow(-1, 0, size));
+    copy({weight.narrow(1, block * blocks.width, size).permute({0, 2, 3, 4, 1}),
+          packed.select(1, block).narrow(-1, 0, size)});
   }
   return packed;
 }
@@ -211,9 +211,13 @@ class WeightGradient {
 
 }  // namespace
 
-void convolve(const ConvolutionArgs& args) {
-  if (args.pass == ConvolutionPass::weight_gradient) return WeightGradient(args).run();
+bool convolve(const ConvolutionArgs& args) {
+  if (args.pass == ConvolutionPass::weight_gradient) {
+    WeightGradient(args).run();
+    return true;
+  }
   for_each_correlation(args, correlate);
+  return true;
 }
 
 }  // namespace wick::cpu

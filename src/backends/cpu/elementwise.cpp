@@ -93,9 +93,10 @@ bool copy_transposed(const Tensor& x, const Tensor& out) {
 
 }  // namespace
 
-void copy(const Tensor& x, const Tensor& out) {
+void copy(const CopyArgs& args) {
+  const auto& [x, out, emphasis] = args;
   if (is_quantized(x.dtype())) return dequantize(x, out);
-  if (is_quantized(out.dtype())) return quantize(x, out);
+  if (is_quantized(out.dtype())) return quantize(x, out, emphasis);
   if (copy_transposed(x, out)) return;
   for_each_run({&x, &out}, [](const Runs& runs, Index n) {
     if (runs[0].dtype == runs[1].dtype) return move_elements(runs[0], n, runs[1]);
@@ -103,19 +104,22 @@ void copy(const Tensor& x, const Tensor& out) {
   });
 }
 
-void unary(UnaryOp op, const Tensor& x, const Tensor& out) {
+void unary(const UnaryArgs& args) {
+  const auto& [op, x, out] = args;
   with_element_type(x.dtype(), [&]<typename T>(T) {
     for_each_run({&x, &out}, [op](const Runs& runs, Index n) { unary_run<T>(op, runs, n); });
   });
 }
 
-void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
+void binary(const BinaryArgs& args) {
+  const auto& [op, a, b, out] = args;
   with_element_type(a.dtype(), [&]<typename T>(T) {
     for_each_run({&a, &b, &out}, [op](const Runs& runs, Index n) { binary_run<T>(op, runs, n); });
   });
 }
 
-void where(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& out) {
+void where(const WhereArgs& args) {
+  const auto& [condition, a, b, out] = args;
   for_each_run({&condition, &a, &b, &out}, [](const Runs& runs, Index n) {
     switch (runs[3].size) {
       case 1: return where_run<1>(runs, n);

@@ -71,7 +71,7 @@ Tensor gated_product(const ExpertsArgs& args, Index expert, const Tensor& x) {
   const Tensor factor = Tensor::empty(hidden.shape());
   linear({.x = x, .weights = {weights.data(), 1}, .activation = args.activation, .out = hidden});
   linear({.x = x, .weights = {&weights[1], 1}, .out = factor});
-  binary(BinaryOp::mul, hidden, factor, hidden);
+  binary({BinaryOp::mul, hidden, factor, hidden});
   return hidden;
 }
 
@@ -103,10 +103,10 @@ void add_expert(const ExpertsArgs& args, std::span<const Choice> choices, Rows<f
 
 }  // namespace
 
-void experts(const ExpertsArgs& args) {
+bool experts(const ExpertsArgs& args) {
   const bool in_place = args.out.dtype() == DType::f32;
   const Tensor sums = in_place ? args.out : Tensor::empty(args.out.shape());
-  copy(args.residual, sums);
+  copy({args.residual, sums});
   const std::vector<Choice> choices = route(args);
   for (auto first = choices.begin(); first != choices.end();) {
     const auto last =
@@ -114,7 +114,8 @@ void experts(const ExpertsArgs& args) {
     add_expert(args, {first, last}, {data_as<float>(sums), sums.size(1)});
     first = last;
   }
-  if (!in_place) copy(sums, args.out);
+  if (!in_place) copy({sums, args.out});
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -50,7 +50,8 @@ void repeat_value(T value, const Tensor& out) {
 
 }  // namespace
 
-void fill(Scalar start, std::int64_t step, const Tensor& out) {
+void fill(const FillArgs& args) {
+  const auto& [start, step, out] = args;
   using functions::Add, functions::Mul;
   if (step == 0) {
     start.is_integer() ? repeat_value(start.integer(), out) : repeat_value(start.real(), out);
@@ -62,7 +63,8 @@ void fill(Scalar start, std::int64_t step, const Tensor& out) {
   }
 }
 
-void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) {
+void fill_normal(const FillNormalArgs& args) {
+  const auto& [seed, deviation, out] = args;
   const Kernels& simd = kernels();
   const noise::Bits key = noise::stream_key(seed, 0);
   generate_into<float>(out, [&](Index first, Index n, float* radii) {
@@ -81,7 +83,8 @@ void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) {
   });
 }
 
-void fill_uniform(std::uint64_t seed, const Tensor& out) {
+void fill_uniform(const FillUniformArgs& args) {
+  const auto& [seed, out] = args;
   const auto bits = [key = noise::stream_key(seed, 0)](Index i) {
     return noise::split_mix(key, i);
   };

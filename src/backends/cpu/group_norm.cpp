@@ -47,7 +47,7 @@ std::vector<GroupSums> sum_groups(const Tensor& image, Index groups) {
 
 }  // namespace
 
-void group_norm(const GroupNormArgs& args) {
+bool group_norm(const GroupNormArgs& args) {
   const Index positions = args.x.size(1);
   const Index channels = args.x.size(2);
   const Index width = channels / args.groups;
@@ -83,6 +83,7 @@ void group_norm(const GroupNormArgs& args) {
       }
     });
   }
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -52,8 +52,8 @@ void gather(const IndexedArgs& args) {
 }
 
 // In order, so that indices that repeat give the same result every time.
-void scatter(const IndexedArgs& args, bool add) {
-  if (add) {
+void scatter(const IndexedArgs& args) {
+  if (args.add) {
     return with_element_type(args.table.dtype(), [&]<typename T>(T) {
       for_each_pair(args, Order::row_major, [](const auto&... run) { add_run<T>(run...); });
     });

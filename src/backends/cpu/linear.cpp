@@ -172,10 +172,15 @@ class Linear {
 
 }  // namespace
 
-void linear(const LinearArgs& args) {
-  if (!is_packed(args.weights[0])) return Linear(args).run();
-  if (!is_quantized(args.weights[0].dtype())) return strip_linear(args);
-  args.precise ? precise_quantized_linear(args) : quantized_linear(args);
+bool linear(const LinearArgs& args) {
+  if (!is_packed(args.weights[0])) {
+    Linear(args).run();
+  } else if (!is_quantized(args.weights[0].dtype())) {
+    strip_linear(args);
+  } else {
+    args.precise ? precise_quantized_linear(args) : quantized_linear(args);
+  }
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -145,7 +145,8 @@ void multiply_plainly(const Tensor& a, const Tensor& b, const Tensor& out) {
 
 }  // namespace
 
-void matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+void matmul(const MatmulArgs& args) {
+  const auto& [a, b, out] = args;
   const Index m = a.shape()[1];
   const Index k = a.shape()[2];
   const Index n = b.shape()[2];

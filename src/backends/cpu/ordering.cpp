@@ -53,7 +53,8 @@ void argsort_rows(const Tensor& x, bool descending, const Tensor& indices) {
 
 }  // namespace
 
-void cumsum(const Tensor& x, const Tensor& out) {
+void cumsum(const CumsumArgs& args) {
+  const auto& [x, out] = args;
   const Index n = x.size(1);
   const Index inner = x.size(2);
   const Index blocks = ceil_div(inner, kChunk);
@@ -69,7 +70,8 @@ void cumsum(const Tensor& x, const Tensor& out) {
   });
 }
 
-void argsort(const Tensor& x, bool descending, const Tensor& indices) {
+void argsort(const ArgsortArgs& args) {
+  const auto& [x, descending, indices] = args;
   with_element_type(x.dtype(), [&]<typename T>(T) { argsort_rows<T>(x, descending, indices); });
 }
 

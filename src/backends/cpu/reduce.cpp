@@ -136,7 +136,8 @@ void reduce_as(ReduceOp op, const Tensor& x, const Tensor& out) {
 
 }  // namespace
 
-void reduce(ReduceOp op, const Tensor& x, const Tensor& out) {
+void reduce(const ReduceArgs& args) {
+  const auto& [op, x, out] = args;
   with_element_type(x.dtype(), [&]<typename T>(T) { reduce_as<T>(op, x, out); });
 }
 

@@ -71,7 +71,7 @@ class Rotation {
 
 }  // namespace
 
-void rotate_and_cache(const RotaryArgs& args) {
+bool rotate_and_cache(const RotaryArgs& args) {
   const Heads q(args.q), k(args.k), v(args.v);
   const Heads rotated_q(args.rotated_q), key_cache(args.key_cache), value_cache(args.value_cache);
   std::optional<RowNorm> q_norm, k_norm;
@@ -93,6 +93,7 @@ void rotate_and_cache(const RotaryArgs& args) {
       }
     }
   });
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -67,14 +67,15 @@ void select_packed_rows(const Tensor& table, const Tensor& index, const Tensor& 
     const Tensor stored = Tensor::empty({width}, table.dtype());
     for (Index i = begin; i < end; ++i) {
       panels.read_row(read_pick(indices + i, panels.rows()), data_as<blocks::Byte>(stored));
-      copy(stored, rows.select(0, i));
+      copy({stored, rows.select(0, i)});
     }
   });
 }
 
 }  // namespace
 
-void softmax(const Tensor& x, bool log, const Tensor& out) {
+bool softmax(const SoftmaxArgs& args) {
+  const auto& [x, log, out] = args;
   const Kernels& simd = kernels();
   map_rows(x, out, [&](const Elements& row, Index n, float* result) {
     const float* values = read(row, n, result);
@@ -87,11 +88,16 @@ void softmax(const Tensor& x, bool log, const Tensor& out) {
       simd.shift_scale(result, n, 0, 1 / simd.sum_exp(values, n, highest, result), result);
     }
   });
+  return true;
 }
 
-void norm(const Tensor& x, const Norm& norm, const Tensor& out) { map_rows(x, out, RowNorm(norm)); }
+bool norm(const NormArgs& args) {
+  map_rows(args.x, args.out, RowNorm(args.norm));
+  return true;
+}
 
-void index_select(const Tensor& x, const Tensor& index, const Tensor& out) {
+void index_select(const IndexSelectArgs& args) {
+  const auto& [x, index, out] = args;
   if (is_packed(x)) return select_packed_rows(x, index, out);
   if (x.size(2) == 1 && x.size(0) > 1 && x.dtype() == out.dtype()) {
     if (size_of(x.dtype()) == 2) return select_columns<2>(x, index, out);

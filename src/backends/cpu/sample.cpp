@@ -153,10 +153,11 @@ void sample_row(const SampleArgs& args, Index index) {
 
 }  // namespace
 
-void sample(const SampleArgs& args) {
+bool sample(const SampleArgs& args) {
   parallel_for(args.logits.size(0), args.logits.size(1), [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) sample_row(args, row);
   });
+  return true;
 }
 
 }  // namespace wick::cpu

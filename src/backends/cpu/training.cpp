@@ -87,7 +87,7 @@ void cross_entropy_row(const CrossEntropyArgs& args, Index row, float* buffer) {
 
 }  // namespace
 
-void norm_backward(const NormBackwardArgs& args) {
+bool norm_backward(const NormBackwardArgs& args) {
   constexpr Index kRows = NormBackwardArgs::kGroupRows;
   const Index n = args.x.size(1);
   const FloatArray weight(args.norm.weight);
@@ -100,17 +100,19 @@ void norm_backward(const NormBackwardArgs& args) {
           take_row(row, parameters + row / kRows * 2 * n);
         }
       });
+  return true;
 }
 
-void cross_entropy(const CrossEntropyArgs& args) {
+bool cross_entropy(const CrossEntropyArgs& args) {
   const Index n = args.logits.size(1);
   parallel_for(args.logits.size(0), kPassesOverRow * n, [&](Index begin, Index end) {
     const Scratch buffer(n);
     for (Index row = begin; row < end; ++row) cross_entropy_row(args, row, buffer.data());
   });
+  return true;
 }
 
-void adamw(const AdamWArgs& args) {
+bool adamw(const AdamWArgs& args) {
   const Index count = args.parameter.numel();
   // Whole chunks, so that no element's arithmetic depends on where a thread's range ends.
   parallel_for(ceil_div(count, kChunk), kPassesOverRow * kChunk, [&](Index begin, Index end) {
@@ -123,6 +125,7 @@ void adamw(const AdamWArgs& args) {
       write(values, n, Elements(args.parameter) + first);
     }
   });
+  return true;
 }
 
 }  // namespace wick::cpu

@@ -3,13 +3,14 @@
 #include <mutex>
 
 #include "backends/cuda/context.h"
+#include "backends/cuda/launch/launchers.h"
 #include "core/backend.h"
 #include "core/interrupt.h"
 
 namespace wick::cuda {
 
 /// Hands each call, under a lock, to the context or to a launcher in launch/.
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, private Streams {
  public:
   CudaBackend(std::string name, std::unique_ptr<Gpu> gpu)
       : name_(std::move(name)), description_(gpu->description()), context_(std::move(gpu)) {}
@@ -31,58 +32,57 @@ class CudaBackend final : public Backend {
 
   std::string name() const override { return name_; }
   std::string description() const override { return description_; }
-  bool is_host() const override { return false; }
+  bool supports(DType /*dtype*/) const override { return true; }
   DType compute_dtype(DType stored) const override;
-  DType weight_dtype(DType /*stored*/, DType compute) const override { return compute; }
 
-  std::shared_ptr<void> allocate(std::int64_t bytes) override;
-  std::int64_t free_memory() override;
-  void upload(const void* source, void* target, std::int64_t bytes) override;
-  void download(const void* source, void* target, std::int64_t bytes) override;
-  PendingDownload download_later(const void* source, std::int64_t bytes) override;
-  void synchronize() override;
+  std::shared_ptr<void> allocate(std::int64_t bytes) override { return context()->allocate(bytes); }
+  std::int64_t free_memory() override { return context()->free_memory(); }
+  void upload(const void* source, void* target, std::int64_t bytes) override {
+    context()->gpu().upload(source, target, bytes);
+  }
+  void download(const void* source, void* target, std::int64_t bytes) override {
+    context()->gpu().download(source, target, bytes);
+  }
+  PendingDownload download_later(const void* source, std::int64_t bytes) override {
+    return context()->gpu().download_later(source, bytes);
+  }
+  void synchronize() override { context()->gpu().synchronize(); }
   double measure_bandwidth() override;
 
+  Tensor pack(const Tensor& weight) override { return launch::pack(*context(), weight, device()); }
+  std::int64_t expert_bytes(const Tensor& experts) const override {
+    return launch::packed_matrix_bytes(experts);
+  }
+
+  bool has_graphs() const override { return true; }
   std::function<void()> capture(std::function<void()> step) override;
-  void prepare(const std::function<void()>& work) override;
-  void on_stream(void* stream, const std::function<void()>& work) override;
+  void prepare(const std::function<void()>& work) override { context()->prepare(work); }
 
-  bool run_user_kernel(const UserKernelArgs& args) override;
+  Streams* streams() override { return this; }
+  void on_stream(void* stream, const std::function<void()>& work) override {
+    context()->on_stream(stream, work);
+  }
+  bool run_user_kernel(const UserKernelArgs& args) override {
+    launch::run_user_kernel(*context(), args);
+    return true;
+  }
 
-  Tensor pack(const Tensor& weight) override;
-  std::int64_t expert_bytes(const Tensor& experts) const override;
-
-  void copy(const Tensor& x, const Tensor& out) override;
-  void fill(Scalar start, std::int64_t step, const Tensor& out) override;
-  void fill_normal(std::uint64_t seed, float deviation, const Tensor& out) override;
-  void fill_uniform(std::uint64_t seed, const Tensor& out) override;
-  void unary(UnaryOp op, const Tensor& x, const Tensor& out) override;
-  void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void where(const Tensor& condition, const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void reduce(ReduceOp op, const Tensor& x, const Tensor& out) override;
-  void cumsum(const Tensor& x, const Tensor& out) override;
-  void argsort(const Tensor& x, bool descending, const Tensor& indices) override;
-  void gather(const IndexedArgs& args) override;
-  void scatter(const IndexedArgs& args, bool add) override;
-  void softmax(const Tensor& x, bool log, const Tensor& out) override;
-  void norm(const Tensor& x, const Norm& norm, const Tensor& out) override;
-  void norm_backward(const NormBackwardArgs& args) override;
-  void cross_entropy(const CrossEntropyArgs& args) override;
-  void adamw(const AdamWArgs& args) override;
-  void index_select(const Tensor& x, const Tensor& index, const Tensor& out) override;
-  void matmul(const Tensor& a, const Tensor& b, const Tensor& out) override;
-  void linear(const LinearArgs& args) override;
-  void group_norm(const GroupNormArgs& args) override;
-  void convolve(const ConvolutionArgs& args) override;
-  void pool(const PoolArgs& args) override;
-  void experts(const ExpertsArgs& args) override;
-  void rotate_and_cache(const RotaryArgs& args) override;
-  bool decode_attention(const DecodeAttentionArgs& args) override;
-  void attention(const AttentionArgs& args) override;
-  void attention_backward(const AttentionBackwardArgs& args) override;
-  void sample(const SampleArgs& args) override;
+#define WICK_FORWARD(name, Args)                                                     \
+  auto name(const Args& args) -> decltype(launch::name(*context(), args)) override { \
+    return launch::name(*context(), args);                                           \
+  }
+  WICK_PRIMITIVE_KERNELS(WICK_FORWARD)
+  WICK_FUSED_KERNELS(WICK_FORWARD)
+#undef WICK_FORWARD
 
  private:
+  void* own_stream() override { return context()->gpu().stream(); }
+  void order_streams(void* earlier, void* later) override {
+    context()->gpu().order_streams(earlier, later);
+  }
+  void drain_stream() override { context()->gpu().drain(); }
+  void synchronize_all_streams() override { context()->gpu().synchronize_all_streams(); }
+
   std::string name_;
   std::string description_;
   std::recursive_mutex mutex_;

@@ -45,7 +45,6 @@ Index packed_matrix_bytes(const Tensor& weight) {
 }
 
 Tensor pack(const Tensor& weight) {
-  if (!is_quantized(weight.dtype())) return weight;
   const Index matrices = weight.dim() == 3 ? weight.size(0) : 1;
   Tensor packed =
       wrap_memory(allocate_in_huge_pages(matrices * packed_matrix_bytes(weight)), weight.shape(),

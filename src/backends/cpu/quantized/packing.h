@@ -6,7 +6,8 @@
 
 namespace wick::cpu {
 
-/// `Backend::pack`. A frozen weight in a mapped file gives up its pages as they are read.
+/// `Backend::pack` for a block format. A frozen weight in a mapped file gives up its pages as they
+/// are read.
 Tensor pack(const Tensor& weight);
 
 /// What one matrix of a weight takes once it is packed.

@@ -27,15 +27,15 @@ void check_sequences(Context& context, const AttentionArgs& args) {
 
 }  // namespace
 
-void attention(Context& context, const AttentionArgs& args) {
+bool attention(Context& context, const AttentionArgs& args) {
   check_sequences(context, args);
   if (!suits_tensor_cores(args)) {
     attend_exactly(context, AttentionProblem(args));
-    return;
+    return true;
   }
   // Only Hopper's kernel reads FP8, so it takes FP8's decode steps too.
   if (args.q.dtype() == DType::f8_e4m3 && try_hopper_attention(context, AttentionProblem(args)))
-    return;
+    return true;
   AttentionArgs ready = args;
   for (Tensor* input : {&ready.q, &ready.k, &ready.v})
     *input = aligned_as(context, *input, args.out.dtype());
@@ -45,6 +45,7 @@ void attention(Context& context, const AttentionArgs& args) {
   // Turing's tensor cores have taken bf16 as f16, and left NaN wherever that could not hold it.
   if (args.q.dtype() == DType::bf16 && !context.target().has_bf16())
     attend_exactly(context, problem, /*repairs=*/true);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -149,17 +149,17 @@ class Backward {
 
 void clear(Context& context, const Tensor& x) {
   if (x.is_contiguous()) {
-    fill(context, 0, 0, x);
+    fill(context, {0, 0, x});
     return;
   }
   const Tensor zero = Tensor::empty({}, x.dtype(), x.device());
-  fill(context, 0, 0, zero);
-  copy(context, zero.expand(x.shape()), x);
+  fill(context, {0, 0, zero});
+  copy(context, {zero.expand(x.shape()), x});
 }
 
 }  // namespace
 
-void attention_backward(Context& context, const AttentionBackwardArgs& args) {
+bool attention_backward(Context& context, const AttentionBackwardArgs& args) {
   // The kernels write only the keys that count.
   if (args.forward.options.key_lengths.defined() || args.forward.options.key_offsets.defined()) {
     clear(context, args.grad_k);
@@ -174,6 +174,7 @@ void attention_backward(Context& context, const AttentionBackwardArgs& args) {
   }
   Backward backward(context, ready);
   if (!backward.try_tensor_cores()) backward.run_exactly();
+  return true;
 }
 
 }  // namespace wick::cuda::launch

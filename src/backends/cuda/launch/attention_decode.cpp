@@ -5,7 +5,7 @@
 
 namespace wick::cuda::launch {
 
-bool try_decode_attention(Context& context, const DecodeAttentionArgs& args) {
+bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
   constexpr int kDecodeWarps = 4;
   const RotaryArgs& rotary = args.rotary;
   const DType dtype = rotary.q.dtype();

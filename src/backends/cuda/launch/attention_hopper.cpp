@@ -216,7 +216,7 @@ bool try_hopper_attention(Context& context, AttentionProblem problem) {
   Tensor next_tile;
   if (!is_uniform(p)) {
     next_tile = Tensor::empty({1}, DType::i32, problem.args.q.device());
-    fill(context, 0, 0, next_tile);
+    fill(context, {0, 0, next_tile});
     params.next_tile = data_as<unsigned>(next_tile);
     params.section_heads = section_heads(problem);
     // Short tiles end before the next one's loads have landed. Long ones, claimed early, would

@@ -143,7 +143,7 @@ SequencesRef sequences_of(const Tensor& x) {
 Tensor aligned_as(Context& context, const Tensor& x, DType dtype) {
   if (x.dtype() == dtype && rows_are_aligned(x, kVectorBytes)) return x;
   Tensor moved = Tensor::empty(x.shape(), dtype, x.device());
-  copy(context, x, moved);
+  copy(context, {x, moved});
   return moved;
 }
 

@@ -78,22 +78,23 @@ void sum_weight_gradient(Context& context, const ConvolutionArgs& args) {
     const Tensor seen = unfold(context, args.x, args.groups, windows, args.rows, args.columns);
     matmul(context, gradients, seen.transpose(1, 2), sums, windows.first > 0 ? sums : Tensor());
   });
-  if (!is_f32) copy(context, sums, weight);
+  if (!is_f32) copy(context, {sums, weight});
 }
 
 }  // namespace
 
-void convolve(Context& context, const ConvolutionArgs& args) {
+bool convolve(Context& context, const ConvolutionArgs& args) {
   if (context.convolve(args)) {
-    if (!args.bias.defined()) return;
+    if (!args.bias.defined()) return true;
     const Tensor out = args.channels_last ? with_channels_last(args.y) : args.result();
     const Shape strides = args.channels_last ? Shape{0, 0, 0, 1} : Shape{0, 1, 0, 0};
-    binary(context, BinaryOp::add, out, as_strided(args.bias, out.shape(), strides), out);
+    binary(context, {BinaryOp::add, out, as_strided(args.bias, out.shape(), strides), out});
   } else if (args.pass == ConvolutionPass::weight_gradient) {
     sum_weight_gradient(context, args);
   } else {
     for_each_correlation(args, [&](const Correlation& job) { correlate(context, job); });
   }
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -50,15 +50,17 @@ void move_by_index(Context& context, std::string_view move, const IndexedArgs& a
 
 }  // namespace
 
-void copy(Context& context, const Tensor& x, const Tensor& out) {
-  elementwise(context, "Identity", {&out, &x});
+void copy(Context& context, const CopyArgs& args) {
+  elementwise(context, "Identity", {&args.out, &args.x});
 }
 
-void unary(Context& context, UnaryOp op, const Tensor& x, const Tensor& out) {
+void unary(Context& context, const UnaryArgs& args) {
+  const auto& [op, x, out] = args;
   elementwise(context, function_name(op), {&out, &x});
 }
 
-void binary(Context& context, BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) {
+void binary(Context& context, const BinaryArgs& args) {
+  const auto& [op, a, b, out] = args;
   constexpr std::array kNames = {"Add",          "Mul",
                                  "Maximum",      "Minimum",
                                  "Sub",          "FloorDivide",
@@ -73,34 +75,37 @@ void binary(Context& context, BinaryOp op, const Tensor& a, const Tensor& b, con
   elementwise(context, kNames.at(static_cast<std::size_t>(op)), {&out, &a, &b});
 }
 
-void where(Context& context, const Tensor& condition, const Tensor& a, const Tensor& b,
-           const Tensor& out) {
+void where(Context& context, const WhereArgs& args) {
+  const auto& [condition, a, b, out] = args;
   elementwise(context, "Where", {&out, &condition, &a, &b});
 }
 
 void gather(Context& context, const IndexedArgs& args) { move_by_index(context, "gather", args); }
 
-void scatter(Context& context, const IndexedArgs& args, bool add) {
-  move_by_index(context, add ? "scatter_add" : "scatter", args);
+void scatter(Context& context, const IndexedArgs& args) {
+  move_by_index(context, args.add ? "scatter_add" : "scatter", args);
 }
 
-void fill(Context& context, Scalar start, std::int64_t step, const Tensor& out) {
+void fill(Context& context, const FillArgs& args) {
+  const auto& [start, step, out] = args;
   context.launch(
       {"fill", fmt::format("Fill<{}>", out.dtype())}, over_items(out.numel()),
       FillParams{out.data(), out.numel(), start.integer(), step, start.real(), start.is_integer()});
 }
 
-void fill_normal(Context& context, std::uint64_t seed, float deviation, const Tensor& out) {
+void fill_normal(Context& context, const FillNormalArgs& args) {
+  const auto& [seed, deviation, out] = args;
   context.launch({"fill", fmt::format("FillNormal<{}>", out.dtype())}, over_items(out.numel()),
                  RandomParams{out.data(), out.numel(), noise::stream_key(seed, 0), deviation});
 }
 
-void fill_uniform(Context& context, std::uint64_t seed, const Tensor& out) {
+void fill_uniform(Context& context, const FillUniformArgs& args) {
+  const auto& [seed, out] = args;
   context.launch({"fill", fmt::format("FillUniform<{}>", out.dtype())}, over_items(out.numel()),
                  RandomParams{out.data(), out.numel(), noise::stream_key(seed, 0)});
 }
 
-void adamw(Context& context, const AdamWArgs& args) {
+bool adamw(Context& context, const AdamWArgs& args) {
   constexpr int kWidth = 4;
   const auto flat = [](const Tensor& x) { return x.view({-1}); };
   const int width =
@@ -112,6 +117,7 @@ void adamw(Context& context, const AdamWArgs& args) {
       over_items(count / width),
       AdamWParams{args.parameter.data(), args.gradient.data(), data_as<float>(args.master),
                   data_as<float>(args.mean), data_as<float>(args.mean_square), count, args.step});
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -58,7 +58,7 @@ struct Schedule {
 
 }  // namespace
 
-void experts(Context& context, const ExpertsArgs& args) {
+bool experts(Context& context, const ExpertsArgs& args) {
   const Routing routing(context, args);
   const Schedule schedule(context, args, routing);
   const std::int64_t choices = routing.chosen.numel();
@@ -84,6 +84,7 @@ void experts(Context& context, const ExpertsArgs& args) {
                  over_items(args.out.numel()),
                  MixingParams{data_as<float>(results), data_as<float>(routing.shares),
                               static_cast<int>(args.active), epilogue_params(ending)});
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -3,7 +3,7 @@
 
 namespace wick::cuda::launch {
 
-void group_norm(Context& context, const GroupNormArgs& args) {
+bool group_norm(Context& context, const GroupNormArgs& args) {
   // Longer slabs leave fewer moments to join, and fewer threads to hide the loads' latency.
   constexpr std::int64_t kEnoughThreads = 1 << 16;
   constexpr std::int64_t kShortestSlab = 8;
@@ -38,6 +38,7 @@ void group_norm(Context& context, const GroupNormArgs& args) {
   context.launch(
       {"group_norm", fmt::format("NormalizeGroups<{}, {}, {}>", x.dtype(), width, activation)},
       by_slabs, params);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -20,7 +20,7 @@ constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
 /// The same layer with its norm done already.
 LinearArgs after_norm(Context& context, LinearArgs args) {
   const Tensor normalized = Tensor::empty(args.x.shape(), args.x.dtype(), args.x.device());
-  norm(context, args.x, *args.norm, normalized);
+  norm(context, {args.x, *args.norm, {}, normalized});
   args.x = normalized;
   args.norm = nullptr;
   return args;
@@ -156,9 +156,11 @@ void gemm(Context& context, LinearArgs args) {
 
 }  // namespace
 
-void linear(Context& context, const LinearArgs& args) {
-  if (is_packed(args.weights.front()) ? try_packed(context, args) : try_gemv(context, args)) return;
+bool linear(Context& context, const LinearArgs& args) {
+  if (is_packed(args.weights.front()) ? try_packed(context, args) : try_gemv(context, args))
+    return true;
   gemm(context, args.norm ? after_norm(context, args) : args);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

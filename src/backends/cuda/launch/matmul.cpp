@@ -42,4 +42,6 @@ void matmul(Context& context, const Tensor& a, const Tensor& b, const Tensor& ou
                  params);
 }
 
+void matmul(Context& context, const MatmulArgs& args) { matmul(context, args.a, args.b, args.out); }
+
 }  // namespace wick::cuda::launch

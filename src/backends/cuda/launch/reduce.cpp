@@ -47,7 +47,8 @@ struct ReducePass {
 
 }  // namespace
 
-void reduce(Context& context, ReduceOp op, const Tensor& x, const Tensor& out) {
+void reduce(Context& context, const ReduceArgs& args) {
+  const auto& [op, x, out] = args;
   constexpr std::array kNames = {"Sum", "Mean", "SumOfSquares", "Product", "Max", "ArgMax"};
   ReducePass first{.op = fmt::format("{}<{}>", kNames.at(static_cast<std::size_t>(op)), x.dtype()),
                    .input = std::string(to_string(x.dtype())),
@@ -74,7 +75,8 @@ void reduce(Context& context, ReduceOp op, const Tensor& x, const Tensor& out) {
   second.run(context);
 }
 
-void cumsum(Context& context, const Tensor& x, const Tensor& out) {
+void cumsum(Context& context, const CumsumArgs& args) {
+  const auto& [x, out] = args;
   const bool along_rows = x.size(2) == 1 && x.size(1) >= kWarpSize;
   const std::string type = fmt::format("Cumsum{}<{}>", along_rows ? "Rows" : "Columns", x.dtype());
   context.launch(

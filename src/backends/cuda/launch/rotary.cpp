@@ -30,7 +30,7 @@ RotaryParams rotary_params(const RotaryArgs& args) {
           .magnitude = args.magnitude};
 }
 
-void rotate_and_cache(Context& context, const RotaryArgs& args) {
+bool rotate_and_cache(Context& context, const RotaryArgs& args) {
   const RotaryParams params = rotary_params(args);
   const bool normalized = args.q_norm != nullptr;
   constexpr int kWidth = 4;
@@ -45,6 +45,7 @@ void rotate_and_cache(Context& context, const RotaryArgs& args) {
   context.launch(
       {"rotary", fmt::format("RotateAndCache<{}, {}, {}>", args.q.dtype(), width, normalized)},
       {.grid = {args.q.size(0), ceil_div(threads, kThreads), 1}}, params);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

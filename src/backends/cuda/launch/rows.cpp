@@ -29,18 +29,22 @@ NormParams norm_params(const Tensor& x, const Norm& norm, const Tensor& out) {
 
 }  // namespace
 
-void softmax(Context& context, const Tensor& x, bool log, const Tensor& out) {
+bool softmax(Context& context, const SoftmaxArgs& args) {
+  const auto& [x, log, out] = args;
   context.launch({"softmax", fmt::format("Softmax<{}, {}>", x.dtype(), log), kMaxThreads},
                  over_rows(x.size(0), x.size(1), 8),
                  AxisParams{x.data(), out.data(), x.size(0), x.size(1), 1});
+  return true;
 }
 
-void norm(Context& context, const Tensor& x, const Norm& norm, const Tensor& out) {
+bool norm(Context& context, const NormArgs& args) {
+  const auto& [x, norm, residual, out] = args;
   launch_norm(context, "Normalize", x, vector_width(8, {x, norm.weight, norm.bias, out}),
               norm.centered, norm_params(x, norm, out));
+  return true;
 }
 
-void norm_backward(Context& context, const NormBackwardArgs& args) {
+bool norm_backward(Context& context, const NormBackwardArgs& args) {
   const Tensor& x = args.x;
   const int width = vector_width(8, {x, args.norm.weight, args.grad_out, args.grad_x});
   const Tensor statistics = Tensor::empty({x.size(0), 2}, DType::f32, x.device());
@@ -51,9 +55,10 @@ void norm_backward(Context& context, const NormBackwardArgs& args) {
   const int pair = std::min(width, 2);
   context.launch({"norm", fmt::format("NormParameterGradients<{}, {}>", x.dtype(), pair)},
                  over_items(args.grad_parameters.size(0) * x.size(1) / pair), params);
+  return true;
 }
 
-void cross_entropy(Context& context, const CrossEntropyArgs& args) {
+bool cross_entropy(Context& context, const CrossEntropyArgs& args) {
   const Tensor& logits = args.logits;
   const int width = vector_width(8, {logits, args.grad_logits});
   const std::string type =
@@ -64,9 +69,11 @@ void cross_entropy(Context& context, const CrossEntropyArgs& args) {
       CrossEntropyParams{logits.data(), data_as<i64>(args.targets), data_as<float>(args.statistics),
                          data_as<float>(args.losses), data_as<void>(args.grad_logits),
                          logits.size(1), args.ignored, context.index_fault()});
+  return true;
 }
 
-void index_select(Context& context, const Tensor& x, const Tensor& index, const Tensor& out) {
+void index_select(Context& context, const IndexSelectArgs& args) {
+  const auto& [x, index, out] = args;
   if (is_packed(x)) {
     look_up(context, x, index, out);
     return;

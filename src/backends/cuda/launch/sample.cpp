@@ -2,7 +2,7 @@
 
 namespace wick::cuda::launch {
 
-void sample(Context& context, const SampleArgs& args) {
+bool sample(Context& context, const SampleArgs& args) {
   const bool lists = args.top_tokens.defined();
   const SampleParams params{.logits = data_as<float>(args.logits),
                             .rows = args.rows.data(),
@@ -24,6 +24,7 @@ void sample(Context& context, const SampleArgs& args) {
       {"sample", "Sample", SampleParams::kThreads},
       {.grid = {rows * cluster, 1, 1}, .threads = SampleParams::kThreads, .cluster = cluster},
       params);
+  return true;
 }
 
 }  // namespace wick::cuda::launch

@@ -4,7 +4,8 @@
 
 namespace wick::cuda::launch {
 
-void argsort(Context& context, const Tensor& x, bool descending, const Tensor& indices) {
+void argsort(Context& context, const ArgsortArgs& args) {
+  const auto& [x, descending, indices] = args;
   constexpr std::int64_t kTile = SortParams::kTile;
   const auto padded = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(x.size(1)));
   const std::int64_t count = x.size(0) * padded;
