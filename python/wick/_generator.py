@@ -49,14 +49,15 @@ class Generator:
         context: int = 0,
         kv_memory: int = 0,
         quantization: str = "",
+        adapter: str | os.PathLike[str] = "",
     ) -> None:
-        """`model` is a hub id, a folder or a weight file."""
+        """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved."""
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
         if isinstance(kv_memory, str | float):
             raise TypeError(f"kv_memory: expected a whole number of bytes, but got {kv_memory!r}")
         self._model = _core._Generator(
-            model, revision, device, dtype, context, kv_memory, quantization
+            model, revision, device, dtype, context, kv_memory, quantization, adapter
         )
 
     @property

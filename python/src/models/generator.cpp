@@ -69,8 +69,10 @@ void bind_generator(nb::module_& m) {
           "__init__",
           [](Generator* self, const std::filesystem::path& model, const std::string& revision,
              const DeviceChoice& device, std::optional<DType> dtype, std::int64_t context,
-             std::int64_t kv_memory, const std::string& quantization) {
+             std::int64_t kv_memory, const std::string& quantization,
+             const std::filesystem::path& adapter) {
             GeneratorOptions options{{revision}, {}, dtype, context, kv_memory, quantization};
+            options.adapter = adapter.string();
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
