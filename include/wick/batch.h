@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "wick/export.h"
@@ -30,11 +32,12 @@ struct WICK_API Batch {
   };
   /// Where one group of Pages lies in the cache.
   struct Paging {
-    /// [tokens]: page × kPageSize + offset, or -1 to store nothing.
+    /// [tokens]: page × kPageSize + offset, or -1 to store nothing. Over a source, there is one for
+    /// each row of `source`.
     Tensor rows;
     /// [sequences, pages]. Entries past a sequence's length or behind its window are not read.
     Tensor block_table;
-    /// [sequences]: their lengths, these tokens included.
+    /// [sequences]: their lengths, these tokens included, or those of their sources.
     Tensor lengths;
   };
 
@@ -56,6 +59,13 @@ struct WICK_API Batch {
   std::int64_t max_queries = 0;
   /// [tokens]: the length of each token's sequence, with the chunks of it that are still to come.
   Tensor sequence_lengths;
+  /// If any token has an adapter, [tokens]: its number, or -1 for none.
+  Tensor adapters;
+  /// If defined, float [positions, width]: what `Model::encode` has made of some sources. Whole
+  /// sequences bring one each. Other batches bring only those that are not in the cache yet.
+  Tensor source;
+  /// [sources + 1]: where each of those starts.
+  Tensor source_offsets;
 
   // The rest is for Pages and State, and is not set for whole sequences.
 
@@ -87,9 +97,10 @@ struct PagesSpec {
 class WICK_API Pages {
  public:
   /// [pages, kPageSize, row...], for all sequences. Rows that were never written hold anything.
+  /// Over a source, only the last dimension need be dense.
   const Tensor& data(const Batch& batch) const;
   const Batch::Paging& paging(const Batch& batch) const;
-  /// Stores [tokens, row...] at the batch's positions.
+  /// Stores [tokens, row...] at the batch's positions, or a row for each of its `source`.
   void write(const Batch& batch, const Tensor& values) const;
 
  private:
@@ -103,6 +114,15 @@ class WICK_API Pages {
 /// which starts as zeros.
 class WICK_API State {
  public:
+  /// From the state and one token's input, to the next state and that token's output. All four have
+  /// a row for each sequence.
+  using Recurrence = std::function<std::pair<Tensor, Tensor>(const Tensor&, const Tensor&)>;
+
+  /// Reads the state, takes it through each sequence's rows of `x` in turn, and writes it. Returns
+  /// the outputs, [tokens, ...]. It can be captured and trained, but is called once for each token
+  /// of the longest sequence, so a kernel of one's own reads prompts much faster.
+  Tensor scan(const Batch& batch, const Tensor& x, const Recurrence& recurrence) const;
+
   /// [sequences, shape...], from before the batch's tokens.
   Tensor read(const Batch& batch) const;
   /// Stores what it is after them.

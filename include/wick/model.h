@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 
 #include "wick/batch.h"
 #include "wick/config.h"
@@ -31,11 +33,22 @@ struct Media {
 /// and keep nothing between calls except in Pages and State.
 class WICK_API Model {
  public:
+  /// What an encoder-decoder model takes with each request. The prompt is then the decoder's.
+  struct Source {
+    /// Text or audio.
+    Media::Kind kind = Media::Kind::text;
+    /// A text has at most so many tokens, and audio exactly so many samples.
+    std::int64_t length = 0;
+    /// What `encode` makes of audio. A text has a position for each token.
+    std::int64_t positions = 0;
+  };
+
   struct Traits {
     /// The longest sequence that it was made for.
     std::int64_t context = 0;
     /// Whether it has no positions beyond that, as with a learned table of them.
     bool has_last_position = false;
+    std::optional<Source> source;
   };
 
   explicit Model(const Traits& traits) : traits_(traits) {}
@@ -49,8 +62,10 @@ class WICK_API Model {
   virtual Tensor logits(const Tensor& hidden) const = 0;
   /// What embeddings are pooled from: those rows after any final norm that `logits` applies.
   virtual Tensor last_hidden_state(const Tensor& hidden) const { return hidden; }
-  /// [positions, width]. Unless overridden, it refuses.
-  virtual Tensor encode(const Media& media) const;
+  /// [positions, width], for several media on the model's device. `batch` has a whole sequence for
+  /// each, with a token for each of its positions. The ids are those of a text, and otherwise 0.
+  /// Unless overridden, it refuses.
+  virtual Tensor encode(std::span<const Media> media, const Batch& batch) const;
 
   const Traits& traits() const { return traits_; }
 

@@ -101,6 +101,33 @@ class WICK_API Attention {
   fast::Rotation no_rotation_;
 };
 
+struct CrossAttentionConfig {
+  std::int64_t heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t head_dim = 0;
+  /// As in AttentionOptions.
+  std::optional<float> scale;
+};
+
+/// Attention to each sequence's source, whose keys and values are made once and then cached.
+class WICK_API CrossAttention {
+ public:
+  CrossAttention(const Weights& weights, const CrossAttentionConfig& config);
+
+  /// As in Attention.
+  Share queries() const { return heads_ * config_.head_dim; }
+  Share keys() const { return kv_heads_ * config_.head_dim; }
+
+  /// From [tokens, heads × head dim] to the same shape. `kv` projects `Batch::source`, where there
+  /// is one, to its keys and values side by side.
+  Tensor forward(const Tensor& q, const Linear& kv, const Batch& batch) const;
+
+ private:
+  CrossAttentionConfig config_;
+  Share heads_, kv_heads_;
+  Pages keys_, values_;
+};
+
 /// What runs in an MLP's own kernels.
 struct MlpStages {
   /// Of the input.

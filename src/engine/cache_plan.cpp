@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "engine/pages.h"
 
@@ -15,10 +16,15 @@ constexpr std::int64_t kMaxPages = std::numeric_limits<std::int32_t>::max() / kP
 /// For the recorded steps, whose number grows with the slots.
 constexpr std::int64_t kGraphBytesPerSlot = 1 << 20;
 
+/// A turn of a chat leaves about three snapshots. Each look-up goes through all that there are.
+constexpr std::int64_t kSnapshotsPerSlot = 8;
+constexpr std::int64_t kMaxSnapshots = 1024;
+
 /// What one sequence takes of a cache.
 struct Demand {
   std::int64_t pages(const CacheShape::Group& group, std::int64_t tokens) const {
-    return pages_needed(group.window, tokens, lookahead);
+    if (group.over == Span::tokens) return pages_needed(group.window, tokens, lookahead);
+    return ceil_div(source_scale > 0 ? ceil_div(source * tokens, source_scale) : source, kPageSize);
   }
 
   std::int64_t bytes(std::int64_t tokens) const {
@@ -38,21 +44,39 @@ struct Demand {
 
   std::vector<CacheShape::Group> groups;
   std::int64_t lookahead = 0;
+  /// The positions of its source.
+  std::int64_t source = 0;
+  /// If positive, a sequence with fewer tokens than this has a source that is shorter in
+  /// proportion.
+  std::int64_t source_scale = 0;
 };
 
 /// An allocator that caches blocks may hold twice what is in use.
 std::int64_t bytes_per_token(const Footprint& footprint) { return 2 * footprint.token_bytes; }
 
-/// A slot has logits in the eager steps and in the recorded ones, penalty counts and biases.
+/// A slot has logits in the eager steps and in the recorded ones, penalty counts, biases and
+/// recurrent state.
 std::int64_t bytes_per_slot(const Footprint& footprint, const EngineOptions& options) {
-  return 4 * footprint.logit_bytes + (options.capture ? kGraphBytesPerSlot : 0);
+  const std::int64_t graphs = options.capture ? (footprint.adapters > 0 ? 2 : 1) : 0;
+  return 4 * footprint.logit_bytes + graphs * kGraphBytesPerSlot + footprint.cache.state_bytes();
+}
+
+std::int64_t encoding_bytes(const Footprint& footprint, const EngineOptions& options) {
+  if (!footprint.source) return 0;
+  const CacheShape& shape = footprint.cache;
+  const std::int64_t room = source_positions_per_step(shape, options);
+  const std::int64_t sources = shape.has_equal_sources ? room / shape.source_positions
+                                                       : ceil_div(room, shape.source_positions);
+  return 2 * footprint.source_bytes * std::min(sources, options.slots);
 }
 
 std::int64_t working_bytes(const Footprint& footprint, std::int64_t context,
                            const EngineOptions& options) {
   const std::int64_t tokens = std::min(options.chunk, context * options.slots);
+  const std::int64_t padding_state = footprint.cache.state_bytes();
   return tokens * bytes_per_token(footprint) + options.slots * bytes_per_slot(footprint, options) +
-         footprint.constant_bytes + options.spare_memory;
+         padding_state + encoding_bytes(footprint, options) + footprint.constant_bytes +
+         options.spare_memory;
 }
 
 std::int64_t beyond_weights(const Footprint& footprint, const EngineOptions& options,
@@ -62,24 +86,44 @@ std::int64_t beyond_weights(const Footprint& footprint, const EngineOptions& opt
 
 /// One sequence of the whole context always fits. The rest of the budget is cut to the needs of the
 /// other slots at one length, since short sequences need as much of a windowed group as of any.
-std::vector<std::int64_t> divide(const Demand& demand, std::int64_t context, std::int64_t slots,
-                                 std::int64_t budget) {
+std::vector<std::int64_t> divide(const Demand& demand, const Demand& other, std::int64_t context,
+                                 std::int64_t slots, std::int64_t budget) {
+  if (demand.groups.empty()) return {};
   const std::int64_t rest = budget - demand.bytes(context);
   const std::int64_t each = rest / std::max<std::int64_t>(slots - 1, 1);
-  const std::int64_t length = std::min(demand.longest(context, each) + 1, context);
+  const std::int64_t length = std::min(other.longest(context, each) + 1, context);
   const double others =
       std::min(static_cast<double>(slots - 1),
-               static_cast<double>(rest) / static_cast<double>(demand.bytes(length)));
+               static_cast<double>(rest) / static_cast<double>(other.bytes(length)));
   std::vector<std::int64_t> pages;
   for (const CacheShape::Group& group : demand.groups) {
-    const double more = others * static_cast<double>(demand.pages(group, length));
+    const double more = others * static_cast<double>(other.pages(group, length));
     pages.push_back(
         std::min(demand.pages(group, context) + static_cast<std::int64_t>(more), kMaxPages));
   }
   return pages;
 }
 
+/// They get a quarter of the budget, or what the pages have no use for, but nothing that a context
+/// which the options insist on needs.
+std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std::int64_t context,
+                             const EngineOptions& options, std::int64_t budget) {
+  if (shape.states.empty() || options.reuse == EngineOptions::Reuse::none) return 0;
+  const std::int64_t spare = budget - demand.bytes(std::max<std::int64_t>(options.context, 1));
+  const std::int64_t unused = budget - options.slots * std::min(demand.bytes(context), budget);
+  std::int64_t share = std::min(std::max(budget / 4, unused), spare);
+  if (options.kv_memory == 0 && options.usual_kv_memory > 0) {
+    share = std::min(share, options.usual_kv_memory);
+  }
+  return std::clamp<std::int64_t>(share / shape.state_bytes(), 0,
+                                  std::min(kSnapshotsPerSlot * (options.slots + 1), kMaxSnapshots));
+}
+
 }  // namespace
+
+std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options) {
+  return std::max(options.chunk, shape.source_positions);
+}
 
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory) {
@@ -97,7 +141,9 @@ std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& o
 
 CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory) {
-  const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight};
+  const CacheShape& shape = footprint.cache;
+  const Demand demand{shape.groups(), options.chunk * options.steps_in_flight,
+                      shape.source_positions};
   const std::int64_t wanted = options.context > 0 ? options.context : model_context;
   if (wanted > footprint.max_context) {
     fail(
@@ -121,7 +167,10 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
     budget = std::max(budget - std::min(options.headroom, budget / 2), std::min(needed, budget));
   }
 
-  CachePlan plan{.context = demand.longest(wanted, budget)};
+  const std::int64_t snapshots = count_snapshots(shape, demand, wanted, options, budget);
+  budget -= snapshots * shape.state_bytes();
+
+  CachePlan plan{.context = demand.longest(wanted, budget), .snapshots = snapshots};
   if (plan.context == 0) {
     fail("kv_memory: {} holds no tokens; give it at least {}", format_bytes(budget),
          format_bytes(demand.bytes(1)));
@@ -137,7 +186,9 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
   if (options.kv_memory == 0 && options.usual_kv_memory > 0) {
     budget = std::clamp(options.usual_kv_memory, demand.bytes(plan.context), budget);
   }
-  plan.pages = divide(demand, plan.context, options.slots, budget);
+  Demand other = demand;
+  if (!shape.has_equal_sources) other.source_scale = plan.context;
+  plan.pages = divide(demand, other, plan.context, options.slots, budget);
   plan.full_sequences = options.slots;
   for (std::size_t i = 0; i < plan.pages.size(); ++i) {
     plan.full_sequences =

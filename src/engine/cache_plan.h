@@ -16,7 +16,12 @@ struct CachePlan {
   std::vector<std::int64_t> pages;
   /// How many sequences of that length fit at once.
   std::int64_t full_sequences = 0;
+  /// How many copies of a sequence's recurrent state are kept for prefix caching.
+  std::int64_t snapshots = 0;
 };
+
+/// The most positions of new sources that one step encodes.
+std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options);
 
 // The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,

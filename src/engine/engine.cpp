@@ -57,6 +57,7 @@ Engine::Engine(Resident resident, const EngineOptions& options)
       runner_(resident_.shard.model, footprint(), plan_, options_, resident_.device) {}
 
 RequestId Engine::submit(Request request) {
+  check_source_and_adapter(request, footprint());
   return scheduler_.submit(checked(std::move(request), footprint().vocabulary, plan_.context));
 }
 

@@ -28,6 +28,8 @@ struct EngineOptions {
 
   /// The most tokens in a step. A longer prompt takes several.
   std::int64_t chunk = 512;
+  /// Recurrent state gets a snapshot about every so many tokens.
+  std::int64_t snapshot_interval = 2048;
   /// With 2, a step is queued before the tokens of the one before are read.
   std::int64_t steps_in_flight = 1;
   /// Pads decode steps to a few batch sizes, and records each size once.

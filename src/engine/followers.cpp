@@ -52,8 +52,9 @@ LoadedShard::LoadedShard(const ModelBuilder& build, const Weights& weights,
 
 void announce_plan(Ranks& ranks, const CachePlan& plan, const EngineOptions& options) {
   std::string message;
-  append_words<std::int64_t>(message, std::vector<std::int64_t>{plan.context, options.slots,
-                                                                options.chunk, options.capture});
+  append_words<std::int64_t>(message,
+                             std::vector<std::int64_t>{plan.context, options.slots, options.chunk,
+                                                       options.capture, plan.snapshots});
   append_words<std::int64_t>(message, plan.pages);
   ranks.announce(message);
 }
@@ -67,7 +68,9 @@ void follow_engine(const ModelBuilder& build, const Weights& weights) {
   if (!announced) return;
   std::string_view message = *announced;
   const std::vector<std::int64_t> limits = take_words<std::int64_t>(message);
-  const CachePlan plan{.context = limits.at(0), .pages = take_words<std::int64_t>(message)};
+  const CachePlan plan{.context = limits.at(0),
+                       .pages = take_words<std::int64_t>(message),
+                       .snapshots = limits.at(4)};
   const EngineOptions options{
       .slots = limits.at(1), .chunk = limits.at(2), .capture = limits.at(3) != 0};
   options.check();

@@ -5,6 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
+#include "engine/source_batch.h"
 #include "engine/step_layout.h"
 #include "wick/autograd.h"
 
@@ -45,30 +46,49 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   Footprint footprint{
       .context = context,
       .max_context = traits.has_last_position ? context : kMaxContext,
+      .source = traits.source,
+      .adapters = ledger.adapters,
       .shapes = ledger.shapes,
       .cache = ledger.cache,
       .weight_bytes = ledger.bytes,
       .constant_bytes = std::max<std::int64_t>(run.allocated_bytes() - ledger.bytes, 0)};
 
+  CacheShape& shape = footprint.cache;
+  if (const auto& source = traits.source) {
+    shape.has_equal_sources = source->kind != Media::Kind::text;
+    shape.source_positions = shape.has_equal_sources ? source->positions : source->length;
+  }
+
   const std::int64_t tokens = std::min(kMeasuredTokens, context);
-  const StepLayout::Limits limits{1, std::ssize(ledger.cache.groups()),
-                                  ceil_div(tokens, kPageSize)};
-  const StateCache cache(ledger.cache, std::vector(limits.groups, limits.pages), limits.slots,
+  const auto limits = StepLayout::Limits::of(shape, 1, tokens);
+  const StateCache cache(shape, std::vector(shape.groups().size(), limits.pages), limits.slots,
                          run.device());
-  const auto batch_of = [&](const StepShape& shape) {
-    const StepLayout layout(limits, shape);
+  const auto batch_of = [&](const StepShape& sizes) {
+    const StepLayout layout(limits, sizes);
     return layout.view(Tensor::empty({layout.size()}, DType::i32, run.device()), cache).batch;
   };
 
-  const Batch prompt = batch_of({Batch::Kind::prefill, tokens, 1, 1, tokens});
+  const Batch prompt = batch_of({Batch::Kind::prefill, tokens, 1, 1, tokens, ledger.adapters > 0});
   Tensor hidden;
   footprint.token_bytes =
       ceil_div(run.measure([&] { hidden = loaded.forward(prompt); }).peak_bytes, tokens);
   footprint.width = hidden.size(1);
-  footprint.cache.dtype = hidden.dtype();
+  shape.dtype = hidden.dtype();
   footprint.logit_bytes = ceil_div(
-      run.measure([&] { footprint.vocabulary = loaded.logits(hidden).size(1); }).peak_bytes,
+      run.measure([&] { footprint.vocabulary = loaded.logits(hidden, prompt.adapters).size(1); })
+          .peak_bytes,
       tokens);
+
+  if (traits.source) {
+    const SourceBatch longest(loaded,
+                              PackedSources::blank(*traits.source, {shape.source_positions}));
+    Batch first = batch_of({Batch::Kind::prefill, 1, 1, 1, 1});
+    footprint.source_bytes = run.measure([&] {
+                                  longest.encode_into(first);
+                                  loaded.forward(first);
+                                })
+                                 .peak_bytes;
+  }
 
   const Batch token = batch_of(StepShape::decode(1));
   const DryRun::Cost step = run.measure([&] { loaded.logits(loaded.forward(token)); });

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "engine/loaded_model.h"
@@ -22,6 +23,8 @@ struct Footprint {
   /// The longest sequence that it was made for, and the longest that it has positions for.
   std::int64_t context = 0;
   std::int64_t max_context = 0;
+  std::optional<Model::Source> source;
+  std::int64_t adapters = 0;
   /// The whole shapes of its tensors, by their paths.
   std::map<std::string, Shape, std::less<>> shapes;
   CacheShape cache;
@@ -37,6 +40,8 @@ struct Footprint {
   /// The most that a forward's temporaries take for each token, and for each row of logits.
   std::int64_t token_bytes = 0;
   std::int64_t logit_bytes = 0;
+  /// The most that the temporaries take while the longest source is encoded and stored.
+  std::int64_t source_bytes = 0;
 };
 
 }  // namespace wick

@@ -1,5 +1,7 @@
 #include "engine/loaded_model.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 
 namespace wick {
@@ -19,6 +21,29 @@ void check_result(std::string_view function, const Tensor& result, std::int64_t 
   }
 }
 
+void check_declared_source(const std::optional<Model::Source>& source, const CacheShape& cache) {
+  const bool has_pages = std::ranges::count(cache.pages, Span::source, &PagesSpec::over) > 0;
+  if (!source) {
+    if (has_pages) fail("the model has pages over a source, but its Traits declare none");
+    return;
+  }
+  if (!has_pages) {
+    fail(
+        "the model's Traits declare a source, but no layer keeps it; attend to it with "
+        "nn::CrossAttention");
+  }
+  const auto check_range = [](std::string_view name, std::int64_t value, std::int64_t most) {
+    if (value < 1 || value > most) {
+      fail("the {} of the model's source must be from 1 to {}, but is {}", name, most, value);
+    }
+  };
+  if (source->kind == Media::Kind::image) fail("the model's source must be text or audio");
+  check_range("length", source->length, kMaxContext);
+  if (source->kind == Media::Kind::audio) {
+    check_range("number of positions", source->positions, kMaxContext);
+  }
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const ModelBuilder& build, const Weights& weights)
@@ -31,6 +56,7 @@ LoadedModel::LoadedModel(const ModelBuilder& build, const Weights& weights)
     fail("the model's context must be {} tokens or more, but is {}", limits::kPositions.min,
          context);
   }
+  check_declared_source(model_->traits().source, ledger_->cache);
   own.refuse_unused();
 }
 
@@ -41,11 +67,17 @@ Tensor LoadedModel::forward(const Batch& batch) const {
   return hidden;
 }
 
-Tensor LoadedModel::logits(const Tensor& hidden) const {
+Tensor LoadedModel::logits(const Tensor& hidden, const Tensor& /*adapters*/) const {
   const Tensor logits = model_->logits(hidden);
   check_result("logits", logits, hidden.size(0), "vocabulary", device_);
   files_.check();
   return logits.to(DType::f32).contiguous();
+}
+
+Tensor LoadedModel::encode(std::span<const Media> media, const Batch& batch) const {
+  Tensor encoded = model_->encode(media, batch);
+  check_result("encode", encoded, batch.ids.size(0), "width", device_);
+  return encoded;
 }
 
 }  // namespace wick

@@ -2,7 +2,7 @@
 
 #include <functional>
 #include <memory>
-#include <vector>
+#include <span>
 
 #include "nn/weights.h"
 #include "wick/model.h"
@@ -19,11 +19,13 @@ class LoadedModel {
   LoadedModel(const ModelBuilder& build, const Weights& weights);
 
   Tensor forward(const Batch& batch) const;
-  /// In f32.
-  Tensor logits(const Tensor& hidden) const;
+  /// In f32. `adapters` are as in a Batch, for those rows.
+  Tensor logits(const Tensor& hidden, const Tensor& adapters = {}) const;
+  Tensor encode(std::span<const Media> media, const Batch& batch) const;
 
   const Model& model() const { return *model_; }
   const Ledger& ledger() const { return *ledger_; }
+  Device device() const { return device_; }
   const SharedRanks& ranks() const { return ranks_; }
 
  private:

@@ -14,6 +14,10 @@ std::int64_t pages_needed(std::int64_t window, std::int64_t tokens, std::int64_t
   return window == 0 ? whole : std::min(whole, ceil_div(window + lookahead, kPageSize) + 1);
 }
 
+std::int32_t cache_row(std::span<const std::int32_t> pages, std::int64_t position) {
+  return static_cast<std::int32_t>(pages[position / kPageSize] * kPageSize + position % kPageSize);
+}
+
 PagePool::PagePool(std::int64_t size, std::int64_t window)
     : window_(window), pages_(size), blank_(size) {
   std::iota(blank_.rbegin(), blank_.rend(), 0);
@@ -52,11 +56,6 @@ void PagePool::forget(std::int32_t page) {
 
 BlockTables::BlockTables(std::span<PagePool> pools) {
   for (PagePool& pool : pools) tables_.push_back({.pool = &pool});
-}
-
-std::int32_t BlockTables::cache_row(std::size_t group, std::int64_t position) const {
-  const std::int64_t page = tables_[group].pages[position / kPageSize];
-  return static_cast<std::int32_t>(page * kPageSize + position % kPageSize);
 }
 
 std::int64_t BlockTables::shortfall(std::size_t group, std::int64_t tokens) const {

@@ -14,6 +14,9 @@ namespace wick {
 /// more than `lookahead` tokens past the point where it last freed the pages behind its window.
 std::int64_t pages_needed(std::int64_t window, std::int64_t tokens, std::int64_t lookahead);
 
+/// The row in the cache of a position, by a block table.
+std::int32_t cache_row(std::span<const std::int32_t> pages, std::int64_t position);
+
 /// The pages of one group of layers. Several sequences may hold one. When none does, it is blank,
 /// or else idle, if it is kept for its contents.
 class PagePool {
@@ -70,7 +73,6 @@ class BlockTables {
   std::int64_t held(std::size_t group) const {
     return std::ssize(tables_[group].pages) - tables_[group].freed;
   }
-  std::int32_t cache_row(std::size_t group, std::int64_t position) const;
   /// How many more pages it takes to hold that many tokens.
   std::int64_t shortfall(std::size_t group, std::int64_t tokens) const;
 

@@ -26,10 +26,6 @@ PrefixCache::PrefixCache(std::span<PagePool> pools, Parts parts) : pools_(pools)
   for (const PagePool& pool : pools) owners_.emplace_back(pool.size());
 }
 
-PrefixCache::Key PrefixCache::key_of(Scope scope) {
-  return {.parent = scope.is_long_context ? 1U : 0U, .scope = std::string(scope.name)};
-}
-
 PrefixCache::Key PrefixCache::key_of(const Node& parent, std::span<const TokenId> tokens) {
   return {parent.id, {tokens.begin(), tokens.end()}};
 }
@@ -63,9 +59,9 @@ PrefixCache::Part PrefixCache::longest_whole_text(Key key) const {
   return {};
 }
 
-PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, Scope scope) {
-  Match match{.scope = scope};
-  const auto root = nodes_.find(key_of(scope));
+PrefixCache::Match PrefixCache::find(std::span<const TokenId> tokens, const Scope& scope) {
+  Match match;
+  const auto root = nodes_.find({.scope = scope});
   if (root == nodes_.end() || tokens.empty()) return match;
 
   // For each group, where the unbroken run of pages at the path's end starts.
@@ -110,13 +106,13 @@ std::int64_t PrefixCache::held_pages(const Match& match, std::size_t group) cons
                                [&](std::int32_t page) { return pools_[group].is_held(page); });
 }
 
-std::vector<std::int32_t> PrefixCache::resume(const Match& match, BlockTables& tables,
-                                              Trail& trail) {
+std::vector<std::int32_t> PrefixCache::resume(const Match& match, const Scope& scope,
+                                              BlockTables& tables, Trail& trail) {
   for (std::size_t group = 0; group < pools_.size(); ++group) {
     tables.adopt(group, pools_[group].first_seen(match.tokens), shared_pages(match, group));
   }
   const std::int64_t whole = match.tokens / kPageSize;
-  trail.move_to(whole > 0 ? match.path[whole - 1] : &emplace(key_of(match.scope), nullptr), whole);
+  trail.move_to(whole > 0 ? match.path[whole - 1] : &emplace({.scope = scope}, nullptr), whole);
   return whole < std::ssize(match.path) ? match.path.back()->pages : std::vector<std::int32_t>();
 }
 
@@ -152,18 +148,19 @@ PrefixCache::Node& PrefixCache::add(const Trail& trail, std::span<const TokenId>
   return node;
 }
 
-void PrefixCache::record(std::span<const TokenId> tokens, std::int64_t prompt_size,
+void PrefixCache::record(std::span<const TokenId> tokens, std::span<const std::int64_t> text_ends,
                          const BlockTables& tables, Trail& trail, bool to_end) {
   const std::int64_t pages = (std::ssize(tokens) + (to_end ? kPageSize - 1 : 0)) / kPageSize;
   while (trail.pages_ < pages) {
     const std::span page = page_of(tokens, trail.pages_);
     Node& node = add(trail, page, tables);
+    const std::int64_t start = trail.pages_ * kPageSize;
     const std::int64_t size = std::ssize(page);
-    // A sequence that stops within its prompt ends no text.
-    if (const std::int64_t of_prompt = prompt_size - trail.pages_ * kPageSize; of_prompt <= size) {
-      if (of_prompt > 0) mark_text_end(node, of_prompt);
-      if (size < kPageSize) mark_text_end(node, size);
+    for (const std::int64_t end : text_ends) {
+      if (end > start && end <= start + size) mark_text_end(node, end - start);
     }
+    // A sequence that stops within its prompt ends no text.
+    if (size < kPageSize && text_ends.back() <= start + size) mark_text_end(node, size);
     trail.move_to(&node, trail.pages_ + 1);
   }
 }

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "engine/pages.h"
@@ -39,7 +39,12 @@ class PrefixCache {
   struct Scope {
     /// See CacheShape::short_context.
     bool is_long_context = false;
-    std::string_view name;
+    std::string tenant;
+    std::optional<int> adapter;
+    /// See CachedSource::id.
+    std::uint64_t source = 0;
+
+    auto operator<=>(const Scope&) const = default;
   };
 
   /// How far a sequence's pages have been recorded.
@@ -63,7 +68,6 @@ class PrefixCache {
 
   /// A prefix that can be resumed. It holds until the cache changes.
   struct Match {
-    Scope scope;
     std::int64_t tokens = 0;
     std::vector<Node*> path;
   };
@@ -77,17 +81,18 @@ class PrefixCache {
   void begin_step() { ++step_; }
 
   /// The longest prefix of `tokens` that leaves out the last, which has to run for its logits.
-  Match find(std::span<const TokenId> tokens, Scope scope);
+  Match find(std::span<const TokenId> tokens, const Scope& scope);
   /// How many of the pages that a match shares are held already, and so cost nothing.
   std::int64_t held_pages(const Match& match, std::size_t group) const;
   /// Fills empty tables with a match's whole pages. Returns the pages that hold the rest of it, one
   /// for each group, or none. They stay as they are until the next step runs.
-  std::vector<std::int32_t> resume(const Match& match, BlockTables& tables, Trail& trail);
+  std::vector<std::int32_t> resume(const Match& match, const Scope& scope, BlockTables& tables,
+                                   Trail& trail);
 
   /// Records the whole pages of `tokens`, and if `to_end`, a last one that will not be filled.
-  /// The trail has been resumed.
-  void record(std::span<const TokenId> tokens, std::int64_t prompt_size, const BlockTables& tables,
-              Trail& trail, bool to_end);
+  /// The trail has been resumed. `text_ends` rise, and the last is the prompt's.
+  void record(std::span<const TokenId> tokens, std::span<const std::int64_t> text_ends,
+              const BlockTables& tables, Trail& trail, bool to_end);
   /// Drops every page on the trail.
   void forget(const Trail& trail);
   /// Evicts until that many of a group's pages are blank. As many have to be available.
@@ -98,10 +103,10 @@ class PrefixCache {
   static constexpr std::int32_t kNoPage = -1;
 
   struct Key {
-    /// A node's id. The root of a scope has no tokens, and says here whether its context is long.
+    /// A node's id. A root has none, and no tokens; only roots have a scope.
     std::uint64_t parent = 0;
     std::vector<TokenId> tokens;
-    std::string scope;
+    Scope scope;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -124,7 +129,6 @@ class PrefixCache {
     std::int64_t tokens = 0;
   };
 
-  static Key key_of(Scope scope);
   static Key key_of(const Node& parent, std::span<const TokenId> tokens);
   bool is_copyable(const Node& node) const;
   Part longest_common_part(const Key& key);
@@ -144,8 +148,7 @@ class PrefixCache {
   TextEnds text_ends_;
   /// By group and page.
   std::vector<std::vector<Node*>> owners_;
-  /// Above what the keys of roots hold.
-  std::uint64_t next_id_ = 2;
+  std::uint64_t next_id_ = 1;
   std::uint64_t step_ = 0;
 };
 

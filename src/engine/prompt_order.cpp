@@ -56,7 +56,7 @@ bool is_being_read(const Sequence& newcomer, const Sequences& running) {
   const auto start = std::span(newcomer.tokens).first(page_end);
   return std::ranges::any_of(running, [&](const Sequence& other) {
     return other.is_reading() && other.queued < page_end && page_end <= other.prefill_size &&
-           other.request.cache_scope == newcomer.request.cache_scope &&
+           other.request.cache_scope && other.scope == newcomer.scope &&
            std::ranges::equal(start, std::span(other.tokens).first(page_end));
   });
 }

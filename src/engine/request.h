@@ -11,6 +11,7 @@
 #include "engine/generation_config.h"
 #include "text/token_constraint.h"
 #include "wick/generator.h"
+#include "wick/model.h"
 
 namespace wick {
 
@@ -42,6 +43,14 @@ struct Request {
   std::shared_ptr<const TokenRules> rules;
   /// Requests share cached prefixes only with those of the same scope, and without one, with none.
   std::optional<std::string> cache_scope = "";
+  /// For a model that takes one. In one scope, equal sources are encoded once. That work is kept
+  /// for as long as the caller holds this tensor, unless the room is needed.
+  std::optional<Media> source;
+  /// Which of the model's adapters applies.
+  std::optional<int> adapter;
+  /// Numbers of the prompt's tokens that later prompts may well start with. A model with recurrent
+  /// state ends a step at each, and keeps a snapshot.
+  std::vector<std::int64_t> message_ends;
 
   /// Whether a draw can be set up only once the token before it is known.
   bool looks_back() const { return constraint || (rules && rules->looks_back()); }
@@ -54,6 +63,8 @@ Sampling overridden(Sampling sampling, const GenerateOptions& options);
 void check_prompt(std::span<const TokenId> prompt, std::int64_t vocabulary, std::int64_t context);
 /// Throws if the request is faulty or could never fit. Otherwise sets its max_tokens.
 Request checked(Request request, std::int64_t vocabulary, std::int64_t context);
+/// Throws unless the model takes the request's source, or the lack of one, and has its adapter.
+void check_source_and_adapter(const Request& request, const struct Footprint& model);
 
 /// One new token of a request.
 struct Event {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -12,14 +11,6 @@ namespace wick {
 namespace {
 
 using Stage = Sequence::Stage;
-
-std::vector<PagePool> make_pools(const CacheShape& shape, const CachePlan& plan) {
-  std::vector<PagePool> pools;
-  for (const CacheShape::Group& group : shape.groups()) {
-    pools.emplace_back(plan.pages[pools.size()], group.window);
-  }
-  return pools;
-}
 
 /// The most tokens that the model is given: the last one drawn never is.
 std::int64_t longest_input(const Request& request) {
@@ -52,23 +43,16 @@ bool follow_constraint(Sequence& sequence) {
 
 Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
                      const EngineOptions& options)
-    : options_(options),
+    : chunk_(options.chunk),
       dtype_(shape.dtype),
       vocabulary_(vocabulary),
-      short_context_(shape.short_context.value_or(kMaxContext)),
-      keys_follow_length_(shape.keys_follow_length),
-      pools_(make_pools(shape, plan)),
-      prefixes_(pools_, options.reuse == EngineOptions::Reuse::all ? PrefixCache::Parts::whole_texts
-                                                                   : PrefixCache::Parts::any) {
-  clear();
-}
+      cache_(shape, plan, options) {}
 
 RequestId Scheduler::submit(Request request) {
   std::vector<std::uint32_t> mask(request.constraint ? ceil_div(vocabulary_, 32) : 0);
   if (request.constraint) request.constraint->fill_mask(mask);
   const RequestId id{++submitted_};
-  waiting_.emplace_back(id, std::move(request), pools_, prefixes_).mask = std::move(mask);
-  look_up(waiting_.back());
+  cache_.add(waiting_, id, std::move(request)).mask = std::move(mask);
   return id;
 }
 
@@ -82,62 +66,14 @@ void Scheduler::cancel(RequestId id) {
 void Scheduler::clear() {
   waiting_.clear();
   running_.clear();
-  prefixes_.evict_all();
-  free_slots_.resize(options_.slots);
-  std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
+  cache_.clear();
 }
 
-/// Finds how much of a waiting sequence the cache has.
-PrefixCache::Match Scheduler::look_up(Sequence& sequence) {
-  const std::int64_t size = std::ssize(sequence.tokens);
-  if (keys_follow_length_ && size > short_context_) sequence.trusts_cache = false;
-  PrefixCache::Match match;
-  if (uses_cache(sequence)) {
-    match = prefixes_.find(std::span(sequence.tokens).first(sequence.trusts_cache ? size : 0),
-                           {size > short_context_, *sequence.request.cache_scope});
-  }
-  sequence.prefill_size = size;
-  sequence.queued = match.tokens;
-  return match;
-}
-
-/// If there is, every running sequence can take its next step too.
-bool Scheduler::has_room_for(const Sequence& sequence, const PrefixCache::Match& match,
-                             Rivals rivals) const {
-  const std::int64_t lookahead = options_.chunk * options_.steps_in_flight;
-  for (std::size_t group = 0; group < pools_.size(); ++group) {
-    const auto needs = [&](const Sequence& reader) {
-      return pages_needed(pools_[group].window(), reader.prefill_size, lookahead);
-    };
-    std::int64_t room = pools_[group].available();
-    for (const Sequence& other : running_) {
-      const std::int64_t held = other.tables.held(group);
-      if (rivals == Rivals::earlier && other.id > sequence.id) {
-        room += held;
-      } else {
-        // A page is left for each reply, or the newcomer would soon be preempted.
-        room -= 1 + (other.is_reading() ? std::max<std::int64_t>(needs(other) - held, 0) : 0);
-      }
-    }
-    if (needs(sequence) - prefixes_.held_pages(match, group) > room) return false;
-  }
-  return true;
-}
-
-void Scheduler::start(Step& step, Sequences::iterator sequence, const PrefixCache::Match& match) {
+void Scheduler::start(Sequences::iterator sequence, const CacheManager::Match& match) {
   running_.splice(running_.end(), waiting_, sequence);
-  sequence->slot = free_slots_.back();
-  free_slots_.pop_back();
   sequence->borrowed = match.tokens > 0;
   if (!sequence->cached_tokens) sequence->cached_tokens = match.tokens;
-
-  const auto partial = prefixes_.resume(match, sequence->tables, sequence->trail);
-  if (options_.reuse == EngineOptions::Reuse::last_request) prefixes_.evict_all();
-  grow(*sequence, match.tokens);
-  for (std::size_t group = 0; group < partial.size(); ++group) {
-    const std::int32_t own = sequence->tables.pages(group).back();
-    if (own != partial[group]) step.copies.push_back({group, partial[group], own});
-  }
+  cache_.start(*sequence, match);
 }
 
 /// What holds up the queue: a prompt that is being read, or else one that waits for pages. That one
@@ -147,90 +83,76 @@ const Sequence* Scheduler::sequence_to_overtake() {
   if (next.cached_tokens) return nullptr;  // It was preempted, so there are no pages to spare.
   const auto reader = std::ranges::find_if(running_, &Sequence::is_reading);
   if (reader != running_.end()) return &*reader;
-  return waiting_.size() == 1 || has_room_for(next, look_up(next), Rivals::earlier) ? nullptr
-                                                                                    : &next;
+  if (waiting_.size() == 1) return nullptr;
+  return cache_.has_room_for(next, cache_.look_up(next), running_, CacheManager::Rivals::earlier)
+             ? nullptr
+             : &next;
 }
 
-void Scheduler::admit_short_prompts(Step& step) {
-  if (waiting_.empty() || free_slots_.empty()) return;
+void Scheduler::admit_short_prompts() {
+  if (waiting_.empty() || !cache_.has_free_slot()) return;
   const Sequence* ahead = sequence_to_overtake();
   if (!ahead) return;
   for (const Sequences::iterator sequence : much_shorter(waiting_, *ahead)) {
-    if (free_slots_.empty() || !has_share_for(*sequence, running_, options_.chunk)) return;
-    const PrefixCache::Match match = look_up(*sequence);
-    if (!has_room_for(*sequence, match)) return;
-    if (!is_being_read(*sequence, running_)) start(step, sequence, match);
+    if (!cache_.has_free_slot() || !has_share_for(*sequence, running_, chunk_)) return;
+    const CacheManager::Match match = cache_.look_up(*sequence);
+    if (!cache_.has_room_for(*sequence, match, running_)) return;
+    if (!is_being_read(*sequence, running_)) start(sequence, match);
   }
 }
 
 /// Starts the first sequence that waits, if there is room.
-bool Scheduler::admit_next(Step& step) {
-  if (waiting_.empty() || free_slots_.empty()) return false;
-  const PrefixCache::Match match = look_up(waiting_.front());
-  if (!has_room_for(waiting_.front(), match)) return false;
-  start(step, waiting_.begin(), match);
+bool Scheduler::admit_next() {
+  if (waiting_.empty() || !cache_.has_free_slot()) return false;
+  const CacheManager::Match match = cache_.look_up(waiting_.front());
+  if (!cache_.has_room_for(waiting_.front(), match, running_)) return false;
+  start(waiting_.begin(), match);
   return true;
 }
 
-bool Scheduler::can_grow(const Sequence& sequence, std::int64_t tokens) const {
-  for (std::size_t group = 0; group < pools_.size(); ++group) {
-    if (sequence.tables.shortfall(group, tokens) > pools_[group].available()) return false;
-  }
-  return true;
-}
-
-void Scheduler::grow(Sequence& sequence, std::int64_t tokens) {
-  for (std::size_t group = 0; group < pools_.size(); ++group) {
-    prefixes_.make_room(group, sequence.tables.shortfall(group, tokens));
-  }
-  sequence.tables.grow(tokens);
-}
-
-/// Gives a sequence its next tokens. Returns false if it has to wait for pages.
-bool Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t count) {
-  while (!can_grow(sequence, sequence.queued + count)) {
+/// Gives a sequence its next tokens. Returns how many, or nothing if it has to wait for pages.
+std::optional<std::int64_t> Scheduler::add_row(Step& step, Sequence& sequence, std::int64_t most) {
+  const std::int64_t start = sequence.queued;
+  const std::int64_t end = cache_.next_stop(sequence, start + most);
+  while (!cache_.can_grow(sequence, end)) {
     // The last one keeps its pages until an earlier one needs them.
-    if (&sequence == &running_.back() || running_.back().steps_in_flight > 0) return false;
+    if (&sequence == &running_.back() || running_.back().steps_in_flight > 0) return std::nullopt;
     requeue(std::prev(running_.end()));
     ++preemptions_;
   }
   if (sequence.unread() > 0) step.is_decode = false;
-  step.rows.push_back({&sequence, sequence.queued, sequence.queued + count});
-  sequence.queued += count;
+  step.rows.push_back({&sequence, start, end});
   ++sequence.steps_in_flight;
-  grow(sequence, sequence.queued);
-  remember(sequence);
-  return true;
+  cache_.advance(sequence, end);
+  return end - start;
 }
 
-bool Scheduler::uses_cache(const Sequence& sequence) const {
-  return options_.reuse != EngineOptions::Reuse::none && sequence.request.cache_scope;
-}
-
-void Scheduler::remember(Sequence& sequence, bool to_end) {
-  if (!uses_cache(sequence)) return;
-  prefixes_.record(sequence.stored(), sequence.prompt_size(), sequence.tables, sequence.trail,
-                   to_end);
-}
-
-void Scheduler::vacate(Sequence& sequence) {
-  remember(sequence, true);
-  sequence.trail.reset();
-  sequence.tables.clear();
-  free_slots_.push_back(sequence.slot);
+void Scheduler::add_rows(Step& step) {
+  admit_short_prompts();
+  std::int64_t room = chunk_;
+  const std::int64_t preemptions = preemptions_;
+  const std::vector<std::int64_t> shares = share_step(running_, room);
+  auto share = shares.begin();
+  for (Sequence& sequence : running_) {
+    const std::int64_t most = *share++;
+    if (sequence.stage != Stage::live || cache_.outgrows_keys(sequence) ||
+        sequence.queued == longest_input(sequence.request)) {
+      continue;
+    }
+    const std::optional<std::int64_t> count = add_row(step, sequence, most);
+    if (!count) return;
+    room -= *count;
+  }
+  while (room > 0 && preemptions_ == preemptions && admit_next()) {
+    room -= add_row(step, running_.back(), std::min(running_.back().unread(), room)).value_or(room);
+  }
 }
 
 void Scheduler::requeue(Sequences::iterator sequence) {
-  vacate(*sequence);
+  cache_.vacate(*sequence);
   sequence->stage = Stage::live;
-  look_up(*sequence);
+  cache_.look_up(*sequence);
   waiting_.splice(waiting_.begin(), running_, sequence);
-}
-
-/// Whether the next token would be the first beyond the short context, after keys made within it.
-bool Scheduler::outgrows_keys(const Sequence& sequence) const {
-  return !keys_follow_length_ && sequence.queued == short_context_ &&
-         sequence.prefill_size <= short_context_;
 }
 
 Step Scheduler::plan() {
@@ -238,34 +160,16 @@ Step Scheduler::plan() {
   // steps.
   if (std::ranges::any_of(running_, awaits_token)) return {};
 
-  prefixes_.begin_step();
+  cache_.begin_step();
   Step step;
-  admit_short_prompts(step);
-  std::int64_t room = options_.chunk;
-  const std::int64_t preemptions = preemptions_;
-  const std::vector<std::int64_t> shares = share_step(running_, room);
-  auto share = shares.begin();
-  for (Sequence& sequence : running_) {
-    const std::int64_t count = *share++;
-    if (sequence.stage != Stage::live || outgrows_keys(sequence) ||
-        sequence.queued == longest_input(sequence.request)) {
-      continue;
-    }
-    if (!add_row(step, sequence, count)) return step;
-    room -= count;
-  }
-  while (room > 0 && preemptions_ == preemptions && admit_next(step)) {
-    const std::int64_t count = std::min(running_.back().unread(), room);
-    add_row(step, running_.back(), count);
-    room -= count;
-  }
+  add_rows(step);
+  if (!step.rows.empty()) cache_.end_step(step);
   return step;
 }
 
 std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   if (!std::isfinite(draw.logprob)) {
-    prefixes_.forget(sequence.trail);
-    sequence.queued = 0;  // So that none of its pages is kept.
+    cache_.forget(sequence);
     // Borrowed keys may have been spoilt by the tokens that followed them in another request.
     sequence.trusts_cache = false;
     sequence.stage = sequence.borrowed ? Stage::spoilt : Stage::ended;
@@ -304,8 +208,7 @@ std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws
     if (row.samples()) {
       if (auto event = accept(sequence, std::move(draws[i]))) events.push_back(*std::move(event));
     }
-    remember(sequence);
-    sequence.tables.release_behind(row.end);
+    cache_.settle(sequence, row.end);
   }
   retire();
   return events;
@@ -316,9 +219,9 @@ void Scheduler::retire() {
     const auto sequence = next++;
     if (sequence->steps_in_flight > 0) continue;
     if (sequence->stage == Stage::ended) {
-      vacate(*sequence);
+      cache_.vacate(*sequence);
       running_.erase(sequence);
-    } else if (sequence->stage == Stage::spoilt || outgrows_keys(*sequence)) {
+    } else if (sequence->stage == Stage::spoilt || cache_.outgrows_keys(*sequence)) {
       requeue(sequence);
     }
   }

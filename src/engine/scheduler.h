@@ -4,12 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "engine/cache_plan.h"
-#include "engine/step.h"
+#include "engine/cache_manager.h"
 
 namespace wick {
 
-/// Decides which tokens each step takes and which pages they go to. It never touches the device.
+/// Decides which tokens each step takes, and what follows from those that it draws. It never
+/// touches the device.
 ///
 /// A request starts once a slot is free and the cache can hold its prompt, in the order of
 /// prompt_order.h. When the pages run out, the one that started last is preempted: it waits at the
@@ -42,39 +42,23 @@ class Scheduler {
 
   bool idle() const { return waiting_.empty() && running_.empty(); }
   Load load() const { return {std::ssize(running_), std::ssize(waiting_), preemptions_}; }
-  std::span<const PagePool> pools() const { return pools_; }
+  std::span<const PagePool> pools() const { return cache_.pools(); }
 
  private:
-  /// Whose pages count as taken.
-  enum class Rivals : std::uint8_t { all, earlier };
-
-  PrefixCache::Match look_up(Sequence& sequence);
-  bool has_room_for(const Sequence& sequence, const PrefixCache::Match& match,
-                    Rivals rivals = Rivals::all) const;
-  void start(Step& step, Sequences::iterator sequence, const PrefixCache::Match& match);
+  void start(Sequences::iterator sequence, const CacheManager::Match& match);
   const Sequence* sequence_to_overtake();
-  void admit_short_prompts(Step& step);
-  bool admit_next(Step& step);
-  bool can_grow(const Sequence& sequence, std::int64_t tokens) const;
-  void grow(Sequence& sequence, std::int64_t tokens);
-  bool add_row(Step& step, Sequence& sequence, std::int64_t count);
-  bool uses_cache(const Sequence& sequence) const;
-  void remember(Sequence& sequence, bool to_end = false);
-  void vacate(Sequence& sequence);
+  void admit_short_prompts();
+  bool admit_next();
+  std::optional<std::int64_t> add_row(Step& step, Sequence& sequence, std::int64_t most);
+  void add_rows(Step& step);
   void requeue(Sequences::iterator sequence);
-  bool outgrows_keys(const Sequence& sequence) const;
   std::optional<Event> accept(Sequence& sequence, Draw draw);
   void retire();
 
-  EngineOptions options_;
+  std::int64_t chunk_;
   DType dtype_;
   std::int64_t vocabulary_;
-  /// See CacheShape.
-  std::int64_t short_context_;
-  bool keys_follow_length_;
-  std::vector<PagePool> pools_;
-  PrefixCache prefixes_;
-  std::vector<int> free_slots_;
+  CacheManager cache_;
   std::uint64_t submitted_ = 0;
   std::int64_t preemptions_ = 0;
   Sequences waiting_;

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <list>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "engine/prefix_cache.h"
 #include "engine/request.h"
+#include "engine/source_cache.h"
 
 namespace wick {
 
@@ -49,6 +51,11 @@ struct Sequence {
   std::vector<std::uint32_t> mask;
   /// How much of the prompt was in the cache when it first started.
   std::optional<std::int64_t> cached_tokens;
+  std::shared_ptr<CachedSource> source;
+  /// All but its tokens that its keys and its state depend on, as of when it last waited.
+  PrefixCache::Scope scope;
+  /// Where in the prompt others may start from within a page. They rise, up to the prompt's end.
+  std::vector<std::int64_t> text_ends;
   bool trusts_cache = true;
   Stage stage = Stage::live;
   /// How many tokens are read before one is drawn: all that it had when it last waited.
@@ -61,14 +68,24 @@ struct Sequence {
 
   BlockTables tables;
   PrefixCache::Trail trail;
-  /// Where its newest token and its sampler's tables are on the device.
+  /// Where its newest token, its sampler's tables and its recurrent state are on the device.
   int slot = 0;
   /// Whether some of its keys were in the cache when it last started.
   bool borrowed = false;
+  /// Where it last started or had a snapshot taken.
+  std::int64_t last_snapshot = 0;
   int steps_in_flight = 0;
 };
 
 using Sequences = std::list<Sequence>;
+
+/// Between slots of the recurrent state.
+struct StateCopy {
+  static constexpr std::int32_t kZeros = -1;
+
+  std::int32_t from = 0;
+  std::int32_t to = 0;
+};
 
 /// One forward of the model.
 struct Step {
@@ -89,6 +106,9 @@ struct Step {
   bool is_decode = true;
   /// Made in this order, before the forward.
   std::vector<PageCopy> copies;
+  std::vector<StateCopy> state_copies;
+  /// To be encoded.
+  std::vector<const CachedSource*> sources;
   std::vector<Row> rows;
 };
 

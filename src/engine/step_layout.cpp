@@ -23,8 +23,18 @@ StepShape StepShape::of(const Step& step) {
     shape.tokens += row.end - row.start;
     shape.samples += row.samples() ? 1 : 0;
     shape.max_queries = std::max(shape.max_queries, row.end - row.start);
+    shape.adapted = shape.adapted || row.sequence->request.adapter;
   }
   return shape;
+}
+
+StepLayout::Limits StepLayout::Limits::of(const CacheShape& shape, std::int64_t slots,
+                                          std::int64_t context) {
+  return {.slots = slots,
+          .groups = std::ranges::count(shape.groups(), Span::tokens, &CacheShape::Group::over),
+          .pages = ceil_div(context, kPageSize),
+          .source_pages = ceil_div(shape.source_positions, kPageSize),
+          .has_state = !shape.states.empty()};
 }
 
 StepLayout::StepLayout(const Limits& limits, const StepShape& shape)
@@ -40,6 +50,10 @@ StepLayout::StepLayout(const Limits& limits, const StepShape& shape)
       cache_rows_(reserve(limits.groups * shape.tokens)),
       logit_rows_(reserve(shape.samples)),
       sampling_rows_(reserve(shape.samples * SamplingRow::kWords)),
+      adapters_(reserve(shape.adapted ? shape.tokens : 0)),
+      slots_(reserve(limits.has_state ? shape.rows : 0)),
+      source_lengths_(reserve(limits.source_pages > 0 ? shape.rows : 0)),
+      source_tables_(reserve(shape.rows * limits.source_pages)),
       block_tables_(reserve(limits.pages * limits.groups * shape.rows)) {}
 
 std::int64_t StepLayout::reserve(std::int64_t words) {
@@ -62,9 +76,12 @@ void StepLayout::pack_tokens(const Step& step, std::span<std::int32_t> words) co
       words[token_sources_ + token] = on_device ? sequence->slot : word(known_tokens_ + token);
       words[positions_ + token] = word(position);
       words[sequence_lengths_ + token] = sequence ? word(row.length()) : 0;
+      if (shape_.adapted) {
+        words[adapters_ + token] = sequence ? sequence->request.adapter.value_or(-1) : -1;
+      }
       for (std::int64_t group = 0; group < limits_.groups; ++group) {
         words[cache_rows_ + group * shape_.tokens + token] =
-            sequence ? sequence->tables.cache_row(group, position) : -1;
+            sequence ? cache_row(sequence->tables.pages(group), position) : -1;
       }
     }
   }
@@ -80,6 +97,22 @@ void StepLayout::pack_samples(const Step& step, std::span<std::int32_t> words) c
     const SamplingRow row = wanted ? SlotSampler::row_for(step.rows[r]) : SamplingRow{};
     std::memcpy(&words[sampling_rows_ + sample * SamplingRow::kWords], &row, sizeof row);
     words[logit_rows_ + sample++] = words[query_offsets_ + r + 1] - 1;
+  }
+}
+
+void StepLayout::pack_slots(const Step& step, std::span<std::int32_t> words) const {
+  for (std::int64_t r = 0; r < shape_.rows; ++r) {
+    words[slots_ + r] =
+        r < std::ssize(step.rows) ? step.rows[r].sequence->slot : word(limits_.slots);
+  }
+}
+
+void StepLayout::pack_sources(const Step& step, std::span<std::int32_t> words) const {
+  std::ranges::fill(words.first(block_tables_).subspan(source_lengths_), 0);
+  for (std::int64_t r = 0; r < std::ssize(step.rows); ++r) {
+    const CachedSource& source = *step.rows[r].sequence->source;
+    words[source_lengths_ + r] = word(source.positions);
+    std::ranges::copy(source.pages, &words[source_tables_ + r * limits_.source_pages]);
   }
 }
 
@@ -105,6 +138,8 @@ std::span<const std::int32_t> StepLayout::pack(const Step& step,
                                                std::span<std::int32_t> words) const {
   pack_tokens(step, words);
   pack_samples(step, words);
+  if (limits_.has_state) pack_slots(step, words);
+  if (limits_.source_pages > 0) pack_sources(step, words);
   return words.first(pack_block_tables(step, words)).subspan(upload_start());
 }
 
@@ -128,6 +163,13 @@ StepLayout::Inputs StepLayout::view(const Tensor& buffer, const StateCache& cach
                                    tables.select(1, group).transpose(0, 1),
                                    section(key_lengths_, {shape_.rows})});
   }
+  if (limits_.source_pages > 0) {
+    inputs.batch.paging.push_back(
+        {.block_table = section(source_tables_, {shape_.rows, limits_.source_pages}),
+         .lengths = section(source_lengths_, {shape_.rows})});
+  }
+  if (shape_.adapted) inputs.batch.adapters = section(adapters_, {shape_.tokens});
+  if (limits_.has_state) inputs.batch.slots = section(slots_, {shape_.rows});
   return inputs;
 }
 

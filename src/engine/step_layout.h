@@ -12,12 +12,15 @@ namespace wick {
 /// The sizes that a step's kernels are launched with.
 struct StepShape {
   static StepShape of(const Step& step);
-  static StepShape decode(std::int64_t rows) { return {Batch::Kind::decode, rows, rows, rows, 1}; }
+  static StepShape decode(std::int64_t rows, bool adapted = false) {
+    return {Batch::Kind::decode, rows, rows, rows, 1, adapted};
+  }
 
   bool operator==(const StepShape&) const = default;
   /// Only decode steps are padded.
   bool holds(const StepShape& other) const {
-    return kind == Batch::Kind::decode && other.kind == kind && other.rows <= rows;
+    return kind == Batch::Kind::decode && other.kind == kind && other.adapted == adapted &&
+           other.rows <= rows;
   }
 
   Batch::Kind kind = Batch::Kind::prefill;
@@ -26,6 +29,8 @@ struct StepShape {
   /// How many rows have their last token's logits sampled.
   std::int64_t samples = 0;
   std::int64_t max_queries = 0;
+  /// Whether any row has an adapter.
+  bool adapted = false;
 };
 
 /// Where a step's data lie in the one i32 buffer that the host and the device share.
@@ -33,8 +38,9 @@ struct StepShape {
 ///   written by the sampler   each slot's newest token; its log-probability, as f32
 ///   uploaded for each step   the tokens that the host knows; for each token, the index in this
 ///                            buffer of its id; positions; sequence lengths; query offsets; key
-///                            lengths; cache rows; logit rows; SamplingRows; block tables, as
-///                            [page, group, row]
+///                            lengths; cache rows; logit rows; SamplingRows; where needed,
+///                            adapters, slots, and the sources' lengths and block tables; the
+///                            tokens' block tables, as [page, group, row]
 ///
 /// So a step can take its tokens from the step before without waiting for the host, and only the
 /// start of the block tables, the part in use, has to be uploaded.
@@ -42,10 +48,17 @@ class StepLayout {
  public:
   /// What stays the same from step to step.
   struct Limits {
+    static Limits of(const CacheShape& shape, std::int64_t slots, std::int64_t context);
+
+    /// Rows of padding use the recurrent state in one more.
     std::int64_t slots = 0;
+    /// Over tokens.
     std::int64_t groups = 0;
     /// In the longest block table.
     std::int64_t pages = 0;
+    /// In the longest source.
+    std::int64_t source_pages = 0;
+    bool has_state = false;
   };
   /// Views of the buffer, and the ids that it names.
   struct Inputs {
@@ -69,6 +82,8 @@ class StepLayout {
   std::int64_t reserve(std::int64_t words);
   void pack_tokens(const Step& step, std::span<std::int32_t> words) const;
   void pack_samples(const Step& step, std::span<std::int32_t> words) const;
+  void pack_slots(const Step& step, std::span<std::int32_t> words) const;
+  void pack_sources(const Step& step, std::span<std::int32_t> words) const;
   std::int64_t pack_block_tables(const Step& step, std::span<std::int32_t> words) const;
 
   Limits limits_;
@@ -76,7 +91,8 @@ class StepLayout {
   std::int64_t size_ = 0;
   // Where each section starts.
   std::int64_t known_tokens_, token_sources_, positions_, sequence_lengths_, query_offsets_,
-      key_lengths_, cache_rows_, logit_rows_, sampling_rows_, block_tables_;
+      key_lengths_, cache_rows_, logit_rows_, sampling_rows_, adapters_, slots_, source_lengths_,
+      source_tables_, block_tables_;
 };
 
 }  // namespace wick

@@ -24,14 +24,26 @@ std::vector<StepShape> decode_buckets(std::int64_t slots) {
   return buckets;
 }
 
-/// Steps that between them need every kernel. A backend may choose kernels by the number of tokens,
-/// rows or queries, but treats those from 5 to 16, and those from 17 on, like one of their ends.
+/// The same shapes, and if the model has adapters, each once more with them.
+std::vector<StepShape> with_adapted(std::vector<StepShape> shapes, const Footprint& footprint) {
+  if (footprint.adapters == 0) return shapes;
+  for (StepShape shape : std::vector(shapes)) {
+    shape.adapted = true;
+    shapes.push_back(shape);
+  }
+  return shapes;
+}
+
+/// A backend may choose kernels by the number of tokens, rows or queries, but treats those from 5
+/// to 16, and those from 17 on, like one of their ends.
+std::set<std::int64_t> sizes_up_to(std::int64_t limit) {
+  std::set<std::int64_t> sizes{limit};
+  for (const std::int64_t size : {1, 2, 3, 4, 5, 16, 17}) sizes.insert(std::min(size, limit));
+  return sizes;
+}
+
+/// Steps that between them need every kernel.
 std::vector<StepShape> representative_shapes(const EngineOptions& options, std::int64_t context) {
-  const auto sizes_up_to = [](std::int64_t limit) {
-    std::set<std::int64_t> sizes{limit};
-    for (const std::int64_t size : {1, 2, 3, 4, 5, 16, 17}) sizes.insert(std::min(size, limit));
-    return sizes;
-  };
   std::vector<StepShape> shapes;
   for (const std::int64_t rows : sizes_up_to(options.slots)) {
     for (const std::int64_t queries : sizes_up_to(std::min(options.chunk - rows + 1, context))) {
@@ -46,47 +58,93 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
   return shapes;
 }
 
+/// Likewise for the sources that a step may encode: the positions of each.
+std::set<std::vector<std::int64_t>> representative_sources(const CacheShape& shape,
+                                                           const EngineOptions& options) {
+  const std::int64_t longest = shape.source_positions;
+  const std::int64_t room = source_positions_per_step(shape, options);
+  std::set<std::vector<std::int64_t>> sets;
+  for (const std::int64_t first :
+       shape.has_equal_sources ? std::set{longest} : sizes_up_to(longest)) {
+    for (const std::int64_t others : {shape.has_equal_sources ? first : 1, first}) {
+      for (const std::int64_t count :
+           sizes_up_to(std::min(options.slots, 1 + (room - first) / others))) {
+        std::vector<std::int64_t> positions(count, others);
+        positions.front() = first;
+        sets.insert(std::move(positions));
+      }
+    }
+  }
+  return sets;
+}
+
 }  // namespace
 
 StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const CachePlan& plan,
                        const EngineOptions& options, Device device)
     : backend_(Backend::of(device)),
       model_(std::move(model)),
-      cache_(footprint.cache, plan.pages, options.slots, device),
-      limits_{options.slots, std::ssize(plan.pages), ceil_div(plan.context, kPageSize)},
-      staging_(
-          StepLayout(limits_, {Batch::Kind::prefill, options.chunk, options.slots, options.slots})
-              .size()),
+      cache_(footprint.cache, plan.pages, options.slots + 1 + plan.snapshots, device),
+      limits_(StepLayout::Limits::of(footprint.cache, options.slots, plan.context)),
+      staging_(StepLayout(limits_, {.tokens = options.chunk,
+                                    .rows = options.slots,
+                                    .samples = options.slots,
+                                    .adapted = true})
+                   .size()),
       buffer_(Tensor::from(staging_, {std::ssize(staging_)}, device)),
       sampler_(buffer_.narrow(0, 0, 2 * options.slots), footprint.vocabulary),
       runner_(
           device, [this](const StepShape& shape) { run(shape); },
-          options.capture ? decode_buckets(options.slots) : std::vector<StepShape>(),
-          [&] {
-            for (const StepShape& shape : representative_shapes(options, plan.context)) run(shape);
-            for (std::size_t group = 0; group < plan.pages.size(); ++group)
-              cache_.copy_page(group, 0, 0);
-          }) {}
+          options.capture ? with_adapted(decode_buckets(options.slots), footprint)
+                          : std::vector<StepShape>(),
+          [&] { rehearse(footprint, plan, options); }) {
+  cache_.copy_state(StateCopy::kZeros, limits_.slots);
+}
 
-void StepRunner::run(const StepShape& shape) const {
+void StepRunner::rehearse(const Footprint& footprint, const CachePlan& plan,
+                          const EngineOptions& options) const {
+  for (const StepShape& shape :
+       with_adapted(representative_shapes(options, plan.context), footprint)) {
+    run(shape);
+  }
+  if (footprint.source) {
+    for (const auto& positions : representative_sources(footprint.cache, options)) {
+      const SourceBatch sources(model_, PackedSources::blank(*footprint.source, positions));
+      const std::int64_t rows = std::ssize(positions);
+      run({Batch::Kind::prefill, rows, rows, rows, 1}, &sources);
+    }
+  }
+  for (std::int64_t group = 0; group < limits_.groups; ++group) cache_.copy_page(group, 0, 0);
+  cache_.copy_state(0, 1);
+  cache_.copy_state(StateCopy::kZeros, 0);
+}
+
+void StepRunner::run(const StepShape& shape, const SourceBatch* sources) const {
   const NoGrad inference;
-  const StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_, cache_);
+  StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_, cache_);
   const SharedRanks& ranks = model_.ranks();
   if (ranks) ranks->broadcast(inputs.batch.ids, 0);  // Only rank 0 knows what was drawn.
+  if (sources) sources->encode_into(inputs.batch);
   Tensor output = model_.forward(inputs.batch);
   if (shape.samples == 0) return;
-  if (shape.samples < shape.tokens) output = index_select(output, 0, inputs.logit_rows);
-  const Tensor logits = model_.logits(output);
+  Tensor adapters = inputs.batch.adapters;
+  if (shape.samples < shape.tokens) {
+    output = index_select(output, 0, inputs.logit_rows);
+    if (shape.adapted) adapters = index_select(adapters, 0, inputs.logit_rows);
+  }
+  const Tensor logits = model_.logits(output, adapters);
   if (!ranks || ranks->leads()) sampler_.sample(logits, inputs.sampling_rows);
 }
 
-void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
-                       std::span<const std::int32_t> words) try {
-  for (const PageCopy& copy : copies) cache_.copy_page(copy.group, copy.from, copy.to);
+void StepRunner::queue(const Orders& orders) try {
+  for (const PageCopy& copy : orders.copies) cache_.copy_page(copy.group, copy.from, copy.to);
+  for (const StateCopy& copy : orders.state_copies) cache_.copy_state(copy.from, copy.to);
   const Tensor target =
-      buffer_.narrow(0, StepLayout(limits_, shape).upload_start(), std::ssize(words));
-  backend_.upload(words.data(), target.data(), byte_size(target));
-  runner_.run(shape);
+      buffer_.narrow(0, StepLayout(limits_, orders.shape).upload_start(), std::ssize(orders.words));
+  backend_.upload(orders.words.data(), target.data(), byte_size(target));
+  if (orders.sources.positions.empty()) return runner_.run(orders.shape);
+  const SourceBatch sources(model_, orders.sources);
+  run(orders.shape, &sources);
 } catch (const std::exception& error) {
   // The others are somewhere within the step, and there is no way back.
   if (model_.ranks()) model_.ranks()->fail_all(error.what());
@@ -96,22 +154,32 @@ void StepRunner::queue(const StepShape& shape, std::span<const PageCopy> copies,
 PendingDraws StepRunner::launch(const Step& step) {
   sampler_.upload_tables(step);
   const StepShape shape = runner_.padded(StepShape::of(step));
-  const std::span words = StepLayout(limits_, shape).pack(step, staging_);
+  const Orders orders{shape, step.copies, step.state_copies,
+                      StepLayout(limits_, shape).pack(step, staging_),
+                      PackedSources::of(step.sources)};
   if (const SharedRanks& ranks = model_.ranks()) {
     std::string announcement;
     append_words<StepShape>(announcement, {&shape, 1});
-    append_words<PageCopy>(announcement, step.copies);
-    append_words(announcement, words);
+    append_words(announcement, orders.copies);
+    append_words(announcement, orders.state_copies);
+    append_words(announcement, orders.words);
+    append_words<std::int64_t>(announcement, orders.sources.positions);
+    append_words<std::int32_t>(announcement, orders.sources.words);
+    append_words<std::int32_t>(announcement, orders.sources.rows);
     ranks->announce(announcement);
   }
-  queue(shape, step.copies, words);
+  queue(orders);
   return sampler_.download(step);
 }
 
 void StepRunner::follow(std::string_view announcement) {
-  const StepShape shape = take_words<StepShape>(announcement).at(0);
-  const std::vector<PageCopy> copies = take_words<PageCopy>(announcement);
-  queue(shape, copies, take_words<std::int32_t>(announcement));
+  // A braced list is evaluated in order.
+  queue({take_words<StepShape>(announcement).at(0),
+         take_words<PageCopy>(announcement),
+         take_words<StateCopy>(announcement),
+         take_words<std::int32_t>(announcement),
+         {take_words<std::int64_t>(announcement), take_words<std::int32_t>(announcement),
+          take_words<std::int32_t>(announcement)}});
 }
 
 }  // namespace wick

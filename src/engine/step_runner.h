@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "core/backend.h"
 #include "engine/cache_plan.h"
 #include "engine/runner.h"
 #include "engine/slot_sampler.h"
+#include "engine/source_batch.h"
 #include "engine/step_layout.h"
 
 namespace wick {
@@ -28,10 +31,20 @@ class StepRunner {
   const StateCache& cache() const { return cache_; }
 
  private:
-  void run(const StepShape& shape) const;
-  /// `words` are those that StepLayout packs.
-  void queue(const StepShape& shape, std::span<const PageCopy> copies,
-             std::span<const std::int32_t> words);
+  /// All that a rank needs to know of a step.
+  struct Orders {
+    StepShape shape;
+    std::span<const PageCopy> copies;
+    std::span<const StateCopy> state_copies;
+    /// Those that StepLayout packs.
+    std::span<const std::int32_t> words;
+    PackedSources sources;
+  };
+
+  void run(const StepShape& shape, const SourceBatch* sources = nullptr) const;
+  void rehearse(const Footprint& footprint, const CachePlan& plan,
+                const EngineOptions& options) const;
+  void queue(const Orders& orders);
 
   Backend& backend_;
   LoadedModel model_;

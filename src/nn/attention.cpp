@@ -11,21 +11,6 @@
 namespace wick::nn {
 namespace {
 
-/// Each rank has an equal number of heads, and the KV heads that those need.
-const AttentionConfig& checked_heads(const Weights& weights, const AttentionConfig& config) {
-  check_size("Attention", "heads", config.heads, 1);
-  check_size("Attention", "kv_heads", config.kv_heads, 1);
-  check_size("Attention", "head_dim", config.head_dim, 1);
-  if (config.heads % config.kv_heads != 0) {
-    fail("Attention: kv_heads must divide the {} heads, but is {}", config.heads, config.kv_heads);
-  }
-  const int ranks = ranks_of(weights) ? ranks_of(weights)->size() : 1;
-  if (config.heads % ranks != 0 || (config.kv_heads % ranks != 0 && ranks % config.kv_heads != 0)) {
-    throw Indivisible(fmt::format("{} heads and {} KV heads", config.heads, config.kv_heads));
-  }
-  return config;
-}
-
 /// Ranks have equally many heads, and a KV head is on equally many ranks, so their means average.
 Heads normalize_across_ranks(const Heads& heads, const HeadNorms& norms, Ranks& ranks) {
   const Tensor q = heads.q.flatten(1).to(DType::f32);
@@ -80,7 +65,7 @@ Tensor RelativeBias::forward() const {
 }
 
 Attention::Attention(const Weights& weights, const AttentionConfig& config)
-    : config_(checked_heads(weights, config)),
+    : config_(checked_heads("Attention", weights, config)),
       heads_(weights.share(config.heads)),
       kv_heads_(weights.share(config.kv_heads)),
       no_rotation_{Tensor::from(std::vector<float>(config.head_dim > 1 ? 1 : 0),

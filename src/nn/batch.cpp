@@ -51,6 +51,8 @@ Batch Batch::of(const Tensor& ids) {
       .sequence_lengths = full({total}, length, DType::i32, device)};
 }
 
-Tensor Model::encode(const Media& /*media*/) const { fail("this model takes nothing but text"); }
+Tensor Model::encode(std::span<const Media> /*media*/, const Batch& /*batch*/) const {
+  fail("the model has no encode; override it, or declare no source in its Traits");
+}
 
 }  // namespace wick

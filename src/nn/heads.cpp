@@ -3,9 +3,25 @@
 #include <array>
 
 #include "core/tape.h"
+#include "nn/initial_values.h"
+#include "nn/weights.h"
 #include "wick/ops.h"
 
 namespace wick {
+
+void check_heads(std::string_view layer, const Weights& weights, std::int64_t heads,
+                 std::int64_t kv_heads, std::int64_t head_dim) {
+  nn::check_size(layer, "heads", heads, 1);
+  nn::check_size(layer, "kv_heads", kv_heads, 1);
+  nn::check_size(layer, "head_dim", head_dim, 1);
+  if (heads % kv_heads != 0) {
+    fail("{}: kv_heads must divide the {} heads, but is {}", layer, heads, kv_heads);
+  }
+  const int ranks = ranks_of(weights) ? ranks_of(weights)->size() : 1;
+  if (heads % ranks != 0 || (kv_heads % ranks != 0 && ranks % kv_heads != 0)) {
+    throw Indivisible(fmt::format("{} heads and {} KV heads", heads, kv_heads));
+  }
+}
 
 Heads Heads::split(const Tensor& qkv, std::int64_t heads, std::int64_t kv_heads) {
   const Tensor by_head = qkv.view({qkv.size(0), heads + 2 * kv_heads, -1});

@@ -1,10 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "ops/fused.h"
 
 namespace wick {
+
+class Weights;
+
+/// Throws unless each rank can have an equal number of heads, and the KV heads that those need.
+void check_heads(std::string_view layer, const Weights& weights, std::int64_t heads,
+                 std::int64_t kv_heads, std::int64_t head_dim);
+
+const auto& checked_heads(std::string_view layer, const Weights& weights, const auto& config) {
+  check_heads(layer, weights, config.heads, config.kv_heads, config.head_dim);
+  return config;
+}
 
 /// What attention takes: [tokens, heads, dim], and twice [tokens, kv heads, dim].
 struct Heads {

@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/backend.h"
 #include "core/fail.h"
+#include "core/tape.h"
 #include "core/tensor_impl.h"
 #include "ops/arguments.h"
 
@@ -42,11 +43,32 @@ const T& declared(const std::vector<T>& all, std::size_t index) {
   return all[index];
 }
 
-/// table[rows[i]] = values[i], for a table of two dimensions.
+/// A vector, such that it broadcasts to the rows of `like`.
+Tensor along_rows(Tensor vector, const Tensor& like) {
+  while (vector.dim() < like.dim()) vector = vector.unsqueeze(-1);
+  return vector;
+}
+
+/// table[rows[i]] = values[i].
 void put_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
-  const Shape shape{rows.size(0), table.size(1)};
-  Backend::of(table).scatter({table, 0, rows.to(DType::i64).unsqueeze(1).expand(shape),
-                              values.detach().to(table.dtype()).reshape(shape)});
+  Shape shape = table.shape();
+  shape[0] = rows.size(0);
+  const Tensor index = along_rows(rows.to(DType::i64), table).expand(shape);
+  const Tensor ready = values.detach().to(table.dtype()).reshape(shape);
+  Backend::of(table).scatter({table, 0, index, ready, false});
+}
+
+/// [members, elements], in which each member starts as well aligned as any kernel wants.
+Tensor allocate_bank(std::int64_t members, std::int64_t elements, DType dtype, Device device) {
+  constexpr std::int64_t kMemberAlignment = 512;
+  return Tensor::empty({members, round_up(elements, kMemberAlignment)}, dtype, device)
+      .narrow(1, 0, elements);
+}
+
+/// Within [members, entries, elements].
+void copy_entry(const Tensor& bank, std::int64_t from, std::int64_t to) {
+  // Not copy_, which would take the two for overlapping.
+  Backend::of(bank).copy({bank.select(1, from), bank.select(1, to)});
 }
 
 }  // namespace
@@ -58,6 +80,8 @@ std::vector<CacheShape::Group> CacheShape::groups() const {
     if (group == groups.size()) groups.push_back({spec.window, spec.over});
     groups[group].token_bytes += byte_size(spec.row, *spec.dtype);
   }
+  const auto source = std::ranges::find(groups, Span::source, &Group::over);
+  if (source != groups.end()) std::rotate(source, source + 1, groups.end());
   return groups;
 }
 
@@ -69,38 +93,65 @@ std::int64_t CacheShape::state_bytes() const {
 
 StateCache::StateCache(const CacheShape& shape, std::span<const std::int64_t> pages,
                        std::int64_t slots, Device device)
-    : paged_(shape.pages.size()) {
-  // Each member starts as well aligned as any kernel wants.
-  constexpr std::int64_t kAlignment = 512;
+    : paged_(shape.pages.size()), states_(shape.states.size()) {
+  allocate_pages(shape, pages, device);
+  allocate_states(shape, slots, device);
+}
+
+void StateCache::allocate_pages(const CacheShape& shape, std::span<const std::int64_t> pages,
+                                Device device) {
   const std::vector<CacheShape::Group> groups = shape.groups();
   std::map<std::tuple<std::size_t, std::int64_t, DType>, std::vector<std::size_t>> alike;
   for (std::size_t i = 0; const PagesSpec& spec : shape.pages) {
     alike[{find_group(groups, spec), spec.row.numel(), *spec.dtype}].push_back(i++);
   }
   for (const auto& [kind, members] : alike) {
-    const auto [group, row, dtype] = kind;
+    const auto [group, elements, dtype] = kind;
     const std::int64_t rows = pages[group] * kPageSize;
-    const Tensor bank =
-        Tensor::empty({std::ssize(members), round_up((rows + 1) * row, kAlignment)}, dtype, device);
-    banks_.push_back(
-        {group, bank.narrow(1, 0, rows * row).view({bank.size(0), pages[group], kPageSize * row})});
+    const Tensor bank = allocate_bank(std::ssize(members), (rows + 1) * elements, dtype, device);
+    const bool is_source = groups[group].over == Span::source;
+    if (!is_source) {
+      banks_.push_back({group, bank.narrow(1, 0, rows * elements)
+                                   .view({bank.size(0), pages[group], kPageSize * elements})});
+    }
     for (std::int64_t place = 0; const std::size_t i : members) {
-      const Tensor own =
-          bank.select(0, place++).narrow(0, 0, (rows + 1) * row).view({rows + 1, row});
-      paged_[i] = {
-          own.narrow(0, 0, rows).view(preceded({pages[group], kPageSize}, shape.pages[i].row)), own,
-          group};
+      const Shape& row = shape.pages[i].row;
+      const std::int64_t heads = row.rank() > 1 ? row[0] : 1;
+      const Tensor memory = bank.select(0, place++);
+      // A source is read whole for every token, and the host reads a head fastest in one run.
+      const Tensor own = is_source && Backend::of(device).is_host()
+                             ? memory.view({heads, rows + 1, -1}).transpose(0, 1)
+                             : memory.view({rows + 1, heads, -1});
+      paged_[i] = {own.narrow(0, 0, rows).view(preceded({pages[group], kPageSize}, row)), own,
+                   group};
     }
   }
-  for (const CacheShape::Recurrent& state : shape.states) {
-    states_.push_back(Tensor::empty(preceded({slots}, state.shape), state.dtype, device));
+}
+
+void StateCache::allocate_states(const CacheShape& shape, std::int64_t slots, Device device) {
+  std::map<std::pair<std::int64_t, DType>, std::vector<std::size_t>> alike;
+  for (std::size_t i = 0; const CacheShape::Recurrent& state : shape.states) {
+    alike[{state.shape.numel(), state.dtype}].push_back(i++);
+  }
+  for (const auto& [kind, members] : alike) {
+    const auto [elements, dtype] = kind;
+    const Tensor bank = allocate_bank(std::ssize(members), slots * elements, dtype, device);
+    state_banks_.push_back(bank.view({bank.size(0), slots, elements}));
+    for (std::int64_t place = 0; const std::size_t i : members) {
+      states_[i] = bank.select(0, place++).view(preceded({slots}, shape.states[i].shape));
+    }
   }
 }
 
 void StateCache::copy_page(std::size_t group, std::int64_t from, std::int64_t to) const {
   for (const auto& [owner, pages] : banks_) {
-    // Not copy_, which would take the two for overlapping.
-    if (owner == group) Backend::of(pages).copy({pages.select(1, from), pages.select(1, to)});
+    if (owner == group) copy_entry(pages, from, to);
+  }
+}
+
+void StateCache::copy_state(std::int64_t from, std::int64_t to) const {
+  for (const Tensor& bank : state_banks_) {
+    from < 0 ? bank.select(1, to).fill_(0) : copy_entry(bank, from, to);
   }
 }
 
@@ -114,6 +165,9 @@ const Batch::Paging& Pages::paging(const Batch& batch) const {
 
 void Pages::write(const Batch& batch, const Tensor& values) const {
   const Tensor& rows = paging(batch).rows;
+  if (!rows.defined()) {
+    fail("Pages: the batch brings no new source; write only where Batch::source is defined");
+  }
   const StateCache::Paged& own = batch.cache->paged()[index_];
   Shape shape = own.pages.select(0, 0).shape();
   shape[0] = rows.size(0);
@@ -138,6 +192,51 @@ void State::write(const Batch& batch, const Tensor& values) const {
   check("what is written", values)
       .shape(preceded({batch.query_offsets.size(0) - 1}, shape_), "[sequences, shape...]");
   if (batch.cache != nullptr) put_rows(data(batch).view({-1, shape_.numel()}), batch.slots, values);
+}
+
+Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurrence) const {
+  const std::int64_t tokens = batch.ids.size(0);
+  if (!x.defined() || x.dim() == 0 || x.size(0) != tokens) {
+    fail("State: what is scanned must have a row for each of the batch's {} tokens", tokens);
+  }
+  Tensor state = read(batch);
+  const std::int64_t sequences = state.size(0);
+  const auto advance = [&](const Tensor& inputs) {
+    auto [next, y] = recurrence(state, inputs);
+    Argument("State", "the next state", next).shape(state.shape(), "[sequences, shape...]");
+    if (!y.defined() || y.dim() == 0 || y.size(0) != sequences) {
+      fail("State: the output must have a row for each of the {} sequences", sequences);
+    }
+    return std::pair(next.to(dtype_), y);
+  };
+  if (batch.kind == Batch::Kind::decode) {
+    const auto [next, y] = advance(x);
+    write(batch, next);
+    return y;
+  }
+
+  const Tensor starts = batch.query_offsets.narrow(0, 0, sequences);
+  const Tensor ends = batch.query_offsets.narrow(0, 1, sequences);
+  Tensor outputs;  // With one more row, for the sequences that have ended.
+  for (std::int64_t turn = 0; turn < batch.max_queries; ++turn) {
+    const Tensor rows = starts + turn;
+    const Tensor goes_on = lt(rows, ends);
+    const auto [next, y] = advance(index_select(x, 0, where(goes_on, rows, 0)));
+    state = where(along_rows(goes_on, state), next, state);
+    if (!outputs.defined()) {
+      Shape shape = y.shape();
+      shape[0] = tokens + 1;
+      outputs = zeros(shape, y.dtype(), y.device());
+    }
+    const Tensor places = where(goes_on, rows, tokens);
+    if (is_recorded(outputs, y)) {
+      outputs = index_add(outputs, 0, places, y);
+    } else {
+      put_rows(outputs, places, y);
+    }
+  }
+  write(batch, state);
+  return outputs.defined() ? outputs.narrow(0, 0, tokens) : x;
 }
 
 }  // namespace wick

@@ -24,6 +24,7 @@ struct CacheShape {
     DType dtype;
   };
 
+  /// Any over a source comes last.
   std::vector<Group> groups() const;
   /// Of one sequence's recurrent state.
   std::int64_t state_bytes() const;
@@ -31,6 +32,9 @@ struct CacheShape {
   /// Their dtypes are set.
   std::vector<PagesSpec> pages;
   std::vector<Recurrent> states;
+  /// The most positions that a source has, and whether all have as many. Without sources, 0.
+  std::int64_t source_positions = 0;
+  bool has_equal_sources = false;
   /// Of the activations.
   DType dtype = DType::f32;
   /// The keys of a sequence with more tokens than this are not those that it had with fewer.
@@ -46,7 +50,7 @@ class StateCache {
   struct Paged {
     /// [pages, kPageSize, row...].
     Tensor pages;
-    /// The same as [rows, elements], and a last row that takes what is to be skipped.
+    /// The same as [rows, row[0], elements], and a last row that takes what is to be skipped.
     Tensor rows;
     std::size_t group = 0;
   };
@@ -61,6 +65,8 @@ class StateCache {
   const Tensors& states() const { return states_; }
   /// Copies a page in all members of a group.
   void copy_page(std::size_t group, std::int64_t from, std::int64_t to) const;
+  /// Copies a slot in all states, or if `from` is negative, zeroes `to`.
+  void copy_state(std::int64_t from, std::int64_t to) const;
 
  private:
   /// Members of a group that are alike lie together, so that one kernel copies a page of them all.
@@ -70,7 +76,12 @@ class StateCache {
     Tensor pages;
   };
 
+  void allocate_pages(const CacheShape& shape, std::span<const std::int64_t> pages, Device device);
+  void allocate_states(const CacheShape& shape, std::int64_t slots, Device device);
+
   std::vector<Bank> banks_;
+  /// Likewise: [members, slots, elements].
+  Tensors state_banks_;
   std::vector<Paged> paged_;
   Tensors states_;
 };

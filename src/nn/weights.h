@@ -64,6 +64,8 @@ struct Ledger {
   std::int64_t bytes = 0;
   TensorMap parameters;
   std::vector<std::shared_ptr<const Projection>> projections;
+  /// How many adapters its layers hold.
+  std::int64_t adapters = 0;
   CacheShape cache;
 };
 

@@ -297,7 +297,7 @@ class CacheModel {
     return keys;
   }
   std::uint64_t& at(const Step::Row& row, std::size_t group, std::int64_t position) {
-    return rows_[group].at(row.sequence->tables.cache_row(group, position));
+    return rows_[group].at(cache_row(row.sequence->tables.pages(group), position));
   }
 
   std::vector<std::vector<std::uint64_t>> rows_{2, std::vector<std::uint64_t>(1024)};

@@ -1,0 +1,66 @@
+#include "engine/snapshot_cache.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace wick {
+namespace {
+
+bool is_start_of(const SnapshotCache::Snapshot& snapshot, std::span<const TokenId> tokens,
+                 const SnapshotCache::Scope& scope) {
+  const std::vector<TokenId>& own = snapshot.tokens;
+  if (own.empty() || own.size() > tokens.size() || snapshot.scope != scope) return false;
+  // From the end, since many prompts start alike.
+  return std::equal(own.rbegin(), own.rend(), tokens.first(own.size()).rbegin());
+}
+
+}  // namespace
+
+SnapshotCache::SnapshotCache(std::int64_t first_slot, std::int64_t count) {
+  for (std::int64_t slot = first_slot; slot < first_slot + count; ++slot) {
+    snapshots_.push_back({.slot = static_cast<std::int32_t>(slot)});
+  }
+}
+
+std::vector<const SnapshotCache::Snapshot*> SnapshotCache::find(std::span<const TokenId> tokens,
+                                                                const Scope& scope) const {
+  std::vector<const Snapshot*> found;
+  for (const Snapshot& snapshot : snapshots_) {
+    if (is_start_of(snapshot, tokens, scope)) found.push_back(&snapshot);
+  }
+  std::ranges::sort(found, std::greater(), [](const Snapshot* s) { return s->tokens.size(); });
+  return found;
+}
+
+void SnapshotCache::touch(const Snapshot& snapshot) {
+  snapshots_.splice(snapshots_.end(), snapshots_,
+                    std::ranges::find(snapshots_, snapshot.slot, &Snapshot::slot));
+}
+
+std::optional<std::int32_t> SnapshotCache::add(std::span<const TokenId> tokens,
+                                               const Scope& scope) {
+  const auto same = std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {
+    return snapshot.tokens.size() == tokens.size() && is_start_of(snapshot, tokens, scope);
+  });
+  if (same != snapshots_.end()) {
+    touch(*same);
+    return std::nullopt;
+  }
+  if (snapshots_.empty()) return std::nullopt;
+  Snapshot& oldest = snapshots_.front();
+  oldest = {oldest.slot, scope, {tokens.begin(), tokens.end()}};
+  touch(oldest);
+  return oldest.slot;
+}
+
+void SnapshotCache::forget(std::span<const TokenId> tokens, const Scope& scope) {
+  for (Snapshot& snapshot : snapshots_) {
+    if (is_start_of(snapshot, tokens, scope)) snapshot.tokens.clear();
+  }
+}
+
+void SnapshotCache::clear() {
+  for (Snapshot& snapshot : snapshots_) snapshot.tokens.clear();
+}
+
+}  // namespace wick

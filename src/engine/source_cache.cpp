@@ -1,0 +1,92 @@
+#include "engine/source_cache.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/tensor_impl.h"
+
+namespace wick {
+namespace {
+
+std::vector<std::int32_t> words_of(const Tensor& data) {
+  const Tensor dense = data.detach().to(Device::cpu()).contiguous();
+  std::vector<std::int32_t> words(dense.numel());
+  std::memcpy(words.data(), dense.data(), std::span(words).size_bytes());
+  return words;
+}
+
+bool is_abandoned(const SourceCache::Handle& source) { return source->origin.expired(); }
+
+}  // namespace
+
+SourceCache::SourceCache(const CacheShape& shape, std::int64_t pages)
+    : positions_(shape.has_equal_sources ? shape.source_positions : 0), pool_(pages, 0) {}
+
+SourceCache::Handle SourceCache::find_or_add(const Media& media,
+                                             const std::optional<std::string>& scope) {
+  const std::uint64_t id = ++last_id_;
+  const auto entry =
+      known_.try_emplace({scope ? 0 : id, scope.value_or(""), words_of(media.data)}).first;
+  Handle source = entry->second.lock();
+  if (!source) {
+    const std::span words = entry->first.words;
+    source = Handle(new CachedSource{id, words, positions_ > 0 ? positions_ : std::ssize(words)},
+                    [this, entry](CachedSource* last) {
+                      const std::unique_ptr<CachedSource> owner(last);
+                      free_pages(*last);
+                      known_.erase(entry);
+                    });
+    entry->second = source;
+  }
+  source->origin = TensorImpl::of(media.data).storage;
+  return source;
+}
+
+bool SourceCache::has_room_for(const CachedSource& source) const {
+  if (!source.pages.empty()) return true;
+  std::int64_t missing = ceil_div(source.positions, kPageSize) - pool_.blank();
+  for (auto idle = idle_.begin(); idle != idle_.end() && missing > 0; ++idle) {
+    missing -= std::ssize((*idle)->pages);
+  }
+  return missing <= 0;
+}
+
+bool SourceCache::hold(const Handle& source) {
+  const bool is_new = source->pages.empty();
+  if (source->readers++ == 0 && !is_new) idle_.remove(source);
+  if (!is_new) return false;
+  const std::int64_t pages = ceil_div(source->positions, kPageSize);
+  while (pool_.blank() < pages) {
+    const auto abandoned = std::ranges::find_if(idle_, is_abandoned);
+    evict(abandoned == idle_.end() ? idle_.begin() : abandoned);
+  }
+  while (std::ssize(source->pages) < pages) source->pages.push_back(pool_.take());
+  return true;
+}
+
+void SourceCache::release(const Handle& source) {
+  if (--source->readers == 0) idle_.push_back(source);
+}
+
+void SourceCache::evict_abandoned() {
+  for (auto next = idle_.begin(); next != idle_.end();) {
+    if (const auto source = next++; is_abandoned(*source)) evict(source);
+  }
+}
+
+void SourceCache::evict_all() {
+  while (!idle_.empty()) evict(idle_.begin());
+}
+
+/// The last first, so that the next source gets them in order.
+void SourceCache::free_pages(CachedSource& source) {
+  for (; !source.pages.empty(); source.pages.pop_back()) pool_.give_back(source.pages.back());
+}
+
+void SourceCache::evict(std::list<Handle>::iterator source) {
+  free_pages(**source);
+  idle_.erase(source);
+}
+
+}  // namespace wick
