@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "models/encoder/encoder_config.h"
+#include "models/encoder.h"
 #include "wick/error.h"
 
 namespace wick {

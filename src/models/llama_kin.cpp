@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "models/config_checks.h"
 #include "models/llama.h"
 #include "wick/error.h"
 
@@ -23,19 +24,8 @@ bool every_layer(std::int64_t /*layer*/) { return true; }
 void read_windows(const Config& json, LlamaConfig& config, std::int64_t usual, const auto& slides) {
   if (json.is_null("sliding_window")) return;
   const std::int64_t window = json.integer("sliding_window", {1, kPositions.max}, usual);
-  const std::int64_t layers = std::ssize(config.windows);
-  const std::vector<std::string> types = json.texts("layer_types");
-  if (!types.empty() && std::ssize(types) != layers) {
-    json.refuse("layer_types",
-                fmt::format("has {} entries for {} layers; correct it", types.size(), layers));
-  }
-  for (std::int64_t i = 0; i < layers; ++i) {
-    if (types.empty() ? slides(i) : types[i] == "sliding_attention") {
-      config.windows[i] = std::min(window, kMaxContext);
-    } else if (!types.empty() && types[i] != "full_attention") {
-      json.unsupported("layer_types", types[i], "full_attention or sliding_attention");
-    }
-  }
+  config.windows =
+      read_layer_windows(json, std::ssize(config.windows), std::min(window, kMaxContext), slides);
 }
 
 void read_attention_bias(const Config& json, LlamaConfig& config) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr TokenId kVocabulary = 128;
 
-EncoderConfig small_encoder(const std::string& family) {
+SharedEncoderConfig small_encoder(const std::string& family) {
   const TempDir folder;
   const std::string config = fmt::format(
       R"({{"model_type": "{}", "vocab_size": {}, "hidden_size": 256, "intermediate_size": 512,

@@ -25,10 +25,10 @@ void run_parts(const char* folder, Device device, const char* input_file, const 
         recipe.encoders[i].tokenizer.encode(std::string(prompt.begin(), prompt.end()), length);
     const Tensor ids = out[fmt::format("ids.{}", i)] =
         Tensor::from(tokens.ids, {1, length}, device);
-    const auto [penultimate, last] = model.text_encoders()[i].forward(ids);
+    const auto [penultimate, last] = model.text_encoder(i).forward(ids);
     out[fmt::format("penultimate.{}", i)] = penultimate;
     out[fmt::format("last.{}", i)] = last;
-    if (i > 0) out["pooled"] = model.text_encoders()[i].pool(last.select(1, tokens.end));
+    if (i > 0) out["pooled"] = model.text_encoder(i).pool(last.select(1, tokens.end));
   }
   out["unet"] = model.unet().forward(
       {in.at("latents"), in.at("timesteps"), in.at("text"), in["pooled_text"], in["sizes"]});

@@ -12,6 +12,7 @@ namespace wick {
 struct BatchShape {
   static BatchShape of(std::span<const EmbeddingModel::Input> inputs);
 
+  bool operator==(const BatchShape&) const = default;
   bool holds(const BatchShape& other) const {
     return tokens >= other.tokens && sequences >= other.sequences && longest >= other.longest;
   }

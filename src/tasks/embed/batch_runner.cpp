@@ -62,24 +62,22 @@ BatchRunner::BatchRunner(EmbeddingNetwork network, const Options& options)
           network_.max_length},
       piece_tokens_(options.piece_tokens),
       buffer_(Tensor::empty({BatchLayout({options.max_batch_tokens, kMaxPieceSequences}).size()},
-                            DType::i32, network_.device)) {
-  // SPLADE's launches depend on each sequence's length.
-  if (options.capture && network_.pooling != Pooling::splade) {
-    for (const BatchShape& shape : bucket_shapes(options.max_batch_tokens, network_.max_length)) {
-      graphs_.push_back({shape, Tensor::empty({shape.sequences * network_.dimensions}, DType::f32,
-                                              network_.device)});
-    }
-  }
-  Backend& backend = Backend::of(network_.device);
-  backend.prepare([this] { prepare_kernels(); });
-  for (Graph& graph : graphs_) {
-    graph.replay = backend.capture(
-        [this, shape = graph.shape, result = graph.result] { result.copy_(compute(shape, {})); });
-  }
-}
+                            DType::i32, network_.device)),
+      // SPLADE's launches depend on each sequence's length.
+      buckets_(options.capture && network_.pooling != Pooling::splade
+                   ? bucket_shapes(options.max_batch_tokens, network_.max_length)
+                   : std::vector<BatchShape>()),
+      result_(
+          Tensor::empty({buckets_.empty() ? 0 : buckets_.back().sequences * network_.dimensions},
+                        DType::f32, network_.device)),
+      runner_(
+          network_.device,
+          [this](const BatchShape& shape) {
+            result_.narrow(0, 0, shape.sequences * network_.dimensions).copy_(compute(shape, {}));
+          },
+          buckets_, [this] { rehearse(); }) {}
 
-void BatchRunner::prepare_kernels() const {
-  for (const Graph& graph : graphs_) graph.result.copy_(compute(graph.shape, {}));
+void BatchRunner::rehearse() const {
   for (const BatchShape& shape : representative_batches(most_)) {
     Ranges ranges{std::vector<TokenRange>(shape.sequences), {{0, 1}}};
     ranges.sequences.front().count = shape.longest;
@@ -117,18 +115,17 @@ void BatchRunner::run_piece(std::span<const Input> inputs, Outputs& outputs) {
     first += range.count;
   }
   const BatchShape needed = BatchShape::of(inputs);
-  const auto graph = std::ranges::find_if(
-      graphs_, [&](const Graph& g) { return ranges.per_token.empty() && g.shape.holds(needed); });
-  const bool replays = graph != graphs_.end();
+  const bool replays =
+      ranges.per_token.empty() && !buckets_.empty() && buckets_.back().holds(needed);
+  const BatchShape shape = replays ? runner_.padded(needed) : needed;
 
-  const std::vector<std::int32_t> words =
-      BatchLayout(replays ? graph->shape : needed).pack(inputs, network_);
+  const std::vector<std::int32_t> words = BatchLayout(shape).pack(inputs, network_);
   Backend& backend = Backend::of(network_.device);
   backend.upload(words.data(), buffer_.data(), std::ssize(words) * size_of(DType::i32));
-  if (replays) graph->replay();
+  if (replays) runner_.run(shape);
   const std::int64_t dimensions = network_.dimensions;
   const Tensor result =
-      replays ? graph->result.narrow(0, 0, needed.sequences * dimensions) : compute(needed, ranges);
+      replays ? result_.narrow(0, 0, needed.sequences * dimensions) : compute(needed, ranges);
   const std::vector<float> values = result.to_vector<float>();
   network_.files.check();
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <vector>
 
+#include "engine/runner.h"
 #include "tasks/embed/batch_layout.h"
 #include "tasks/embed/pooling.h"
 
@@ -37,12 +37,6 @@ class BatchRunner {
   Outputs run(std::span<const Input> inputs);
 
  private:
-  struct Graph {
-    BatchShape shape;
-    /// f32 [sequences, dimensions].
-    Tensor result;
-    std::function<void()> replay;
-  };
   /// The rows that the host has to know: those of each sequence, and those that are asked for.
   struct Ranges {
     std::vector<TokenRange> sequences, per_token;
@@ -51,7 +45,7 @@ class BatchRunner {
   /// Flat f32: a row for each sequence, and then the tokens' vectors that are asked for.
   Tensor compute(const BatchShape& shape, const Ranges& ranges) const;
   Tensor pool(const Tensor& x, const BatchLayout::Views& views, const Ranges& ranges) const;
-  void prepare_kernels() const;
+  void rehearse() const;
   void run_piece(std::span<const Input> inputs, Outputs& outputs);
 
   EmbeddingNetwork network_;
@@ -59,8 +53,10 @@ class BatchRunner {
   BatchShape most_;
   std::int64_t piece_tokens_;
   Tensor buffer_;
-  /// From the smallest to the largest.
-  std::vector<Graph> graphs_;
+  /// The shapes that are captured, and the f32 [sequences, dimensions] that each of them writes.
+  std::vector<BatchShape> buckets_;
+  Tensor result_;
+  Runner<BatchShape> runner_;
 };
 
 }  // namespace wick

@@ -3,8 +3,6 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "engine/footprint.h"
-#include "models/encoder/encoder_weights.h"
-#include "models/encoder/prediction_head.h"
 #include "tasks/checkpoint.h"
 #include "tasks/embed/dense_module.h"
 
@@ -23,7 +21,7 @@ EncoderHead head_of(const EmbeddingRecipe& recipe) {
 
 EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderConfig& config,
                                   const Weights& weights) {
-  const auto encoder = std::make_shared<const Encoder>(config, weights);
+  const std::shared_ptr<const Encoder> encoder = config.build(weights);
   EmbeddingNetwork network{.dtype = weights.dtype(),
                            .vocabulary = config.vocabulary,
                            .segments = config.segments,
@@ -39,16 +37,16 @@ EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderCo
   return network;
 }
 
-EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const SharedEncoderConfig& config,
                           const Weights& stored) {
-  const Weights weights = with_bert_names(config, stored, head_of(recipe));
+  const Weights weights = config->laid_out(stored, head_of(recipe));
   {
     const DryRun run(weights.device());
     const Weights imagined = dry(weights, run);
-    assemble_encoder(recipe, config, imagined);
+    assemble_encoder(recipe, *config, imagined);
     imagined.refuse_unused();
   }
-  return assemble_encoder(recipe, config, weights);
+  return assemble_encoder(recipe, *config, weights);
 }
 
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const ModelConfig& config,

@@ -65,7 +65,7 @@ void read_classifier(const Config& json, EmbeddingRecipe& recipe) {
   read_activations(json, recipe);
   using Kind = EmbeddingModel::Kind;
   recipe.kind = recipe.labels.size() == 1 ? Kind::reranker : Kind::classifier;
-  if (const auto* encoder = std::get_if<EncoderConfig>(&recipe.config)) {
+  if (const EncoderConfig* encoder = recipe.encoder()) {
     recipe.modules.pooling = encoder->classifies_mean ? Pooling::mean : Pooling::cls;
   } else {
     recipe.modules.pooling = Pooling::last_token;
@@ -76,7 +76,7 @@ void read_embedder(ModelSource& source, const EmbeddingModel::Options& options, 
                    EmbeddingRecipe& recipe) {
   SentenceModules& modules = recipe.modules;
   modules = SentenceModules::read(source, options.pooling);
-  const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
+  const EncoderConfig* encoder = recipe.encoder();
   if (!modules.pooling && encoder) {
     modules.pooling = Pooling::mean;
     if (encoder->model_type.find("bert") != std::string::npos) recipe.tei_pooling = Pooling::cls;
@@ -127,7 +127,7 @@ EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel:
       *decoder = ModelConfig(std::move(trunk), decoder->stored_dtype);
   }
 
-  const auto* encoder = std::get_if<EncoderConfig>(&recipe.config);
+  const EncoderConfig* encoder = recipe.encoder();
   const std::int64_t positions =
       encoder ? encoder->max_length() : std::get<ModelConfig>(recipe.config).context;
   recipe.settings.max_length = std::min(recipe.settings.max_length.value_or(positions), positions);

@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "models/encoder/encoder_config.h"
+#include "models/encoder.h"
 #include "tasks/checkpoint.h"
 #include "tasks/embed/embedding_model.h"
 #include "tasks/embed/sentence_files.h"
@@ -16,7 +16,13 @@ struct EmbeddingRecipe {
   /// Decides as sentence-transformers does, and for a classifier as transformers' pipeline does.
   static EmbeddingRecipe read(ModelSource& source, const EmbeddingModel::Options& options);
 
-  std::variant<EncoderConfig, ModelConfig> config;
+  /// Null for a decoder.
+  const EncoderConfig* encoder() const {
+    const auto* own = std::get_if<SharedEncoderConfig>(&config);
+    return own != nullptr ? own->get() : nullptr;
+  }
+
+  std::variant<SharedEncoderConfig, ModelConfig> config;
   EmbeddingModel::Kind kind = EmbeddingModel::Kind::embedder;
   /// For a classifier or a reranker.
   std::vector<std::string> labels;

@@ -57,38 +57,35 @@ ImageModel::ImageModel(ImageRecipe recipe, ModelSource& source, const LoadTarget
     : recipe_(std::move(recipe)),
       device_(target.device),
       dtype_(target.dtype.value_or(Backend::of(device_).compute_dtype(DType::f16))),
-      unet_(recipe_.unet, open_part(source, "unet", dtype_)),
+      unet_(recipe_.unet.build(open_part(source, "unet", dtype_))),
       // Its activations outgrow f16, in SDXL always.
-      decoder_(recipe_.autoencoder,
-               open_part(source, "vae", dtype_ == DType::f16 ? DType::bf16 : dtype_)) {
+      decoder_(recipe_.autoencoder.build(
+          open_part(source, "vae", dtype_ == DType::f16 ? DType::bf16 : dtype_))) {
   for (const ImageRecipe::TextEncoder& encoder : recipe_.encoders) {
-    encoders_.emplace_back(encoder.config, open_part(source, encoder.folder, dtype_),
-                           /*projects=*/!encoders_.empty());
+    encoders_.push_back(encoder.config.build(open_part(source, encoder.folder, dtype_),
+                                             /*projects=*/!encoders_.empty()));
   }
 }
 
-void ImageModel::record_step(const Shape& latents) {
-  if (step_ && step_->output.shape() == latents) return;
-  step_.reset();
+void ImageModel::prepare(const Shape& latents) {
+  if (runner_ && output_.shape() == latents) return;
+  runner_.reset();
   const std::int64_t batch = latents[0];
   const std::int64_t tokens = recipe_.encoders.front().config.positions;
-  const diffusion::Unet::Inputs inputs{
-      .latents = zeros(latents, dtype_, device_),
-      .timesteps = zeros({batch}, DType::f32, device_),
-      .text = zeros({batch, tokens, recipe_.unet.text_width}, dtype_, device_),
-      .pooled_text = zeros({batch, recipe_.unet.pooled_width}, dtype_, device_),
-      .sizes = zeros({batch, 6}, DType::f32, device_)};
-  const Tensor output = zeros(latents, DType::f32, device_);
+  inputs_ = {.latents = zeros(latents, dtype_, device_),
+             .timesteps = zeros({batch}, DType::f32, device_),
+             .text = zeros({batch, tokens, recipe_.unet.text_width}, dtype_, device_),
+             .pooled_text = zeros({batch, recipe_.unet.pooled_width}, dtype_, device_),
+             .sizes = zeros({batch, 6}, DType::f32, device_)};
+  output_ = zeros(latents, DType::f32, device_);
   const Tensor ids = zeros({1, tokens}, DType::i32, device_);
-  const auto predict = [this, inputs, output] { output.copy_(unet_.forward(inputs)); };
-
-  Backend& backend = Backend::of(device_);
-  backend.prepare([&] {
-    for (const diffusion::Clip& encoder : encoders_) encoder.forward(ids);
-    predict();
-    decoder_.forward(output.narrow(0, 0, 1));
-  });
-  step_ = {inputs, output, backend.capture(predict)};
+  runner_.emplace(
+      device_, [this](const LatentShape& /*shape*/) { output_.copy_(unet_->forward(inputs_)); },
+      std::vector<LatentShape>{{latents}},
+      [&] {
+        for (const auto& encoder : encoders_) encoder->forward(ids);
+        decoder_->forward(output_.narrow(0, 0, 1));
+      });
 }
 
 void ImageModel::encode_text(std::string_view text, std::int64_t row) const {
@@ -100,18 +97,17 @@ void ImageModel::encode_text(std::string_view text, std::int64_t row) const {
       warn("the model reads {} tokens of a {}prompt, so the last {} are left out", length - 2,
            row > 0 ? "negative " : "", prompt.dropped);
     }
-    const auto states = encoders_[i].forward(Tensor::from(prompt.ids, {1, length}, device_));
+    const auto states = encoders_[i]->forward(Tensor::from(prompt.ids, {1, length}, device_));
     parts.push_back(recipe_.is_xl() ? states.penultimate : states.last);
     if (i == 0) continue;
-    step_->inputs.pooled_text.narrow(0, row, 1).copy_(
-        encoders_[i].pool(states.last.select(1, prompt.end)));
+    inputs_.pooled_text.narrow(0, row, 1).copy_(
+        encoders_[i]->pool(states.last.select(1, prompt.end)));
   }
-  step_->inputs.text.narrow(0, row, 1).copy_(cat(parts, -1));
+  inputs_.text.narrow(0, row, 1).copy_(cat(parts, -1));
 }
 
 Tensor ImageModel::denoise(const ImageOptions& options) const {
-  const auto& [inputs, output, predict] = *step_;
-  const Shape shape = {output.size(3), output.size(1), output.size(2)};
+  const Shape shape = {output_.size(3), output_.size(1), output_.size(2)};
   const auto as_latents = [&](const Tensor& x) {
     return x.to(device_).to(DType::f32).permute({1, 2, 0}).unsqueeze(0).contiguous();
   };
@@ -123,13 +119,13 @@ Tensor ImageModel::denoise(const ImageOptions& options) const {
   Tensor latents = schedule.start(options.noise.defined() ? as_latents(options.noise) : draw(0));
   for (std::int64_t step = 0; step < schedule.size(); ++step) {
     poll_interrupt();
-    inputs.latents.copy_(latents);
-    inputs.timesteps.fill_(schedule.timestep(step));
-    predict();
+    inputs_.latents.copy_(latents);
+    inputs_.timesteps.fill_(schedule.timestep(step));
+    runner_->run({output_.shape()});
     files_.check();
-    Tensor guided = output.narrow(0, 0, 1);
-    if (output.size(0) > 1) {
-      const Tensor negative = output.narrow(0, 1, 1);
+    Tensor guided = output_.narrow(0, 0, 1);
+    if (output_.size(0) > 1) {
+      const Tensor negative = output_.narrow(0, 1, 1);
       guided = negative + (guided - negative) * *options.guidance;
     }
     latents = schedule.advance(step, latents, guided,
@@ -153,18 +149,17 @@ Tensor ImageModel::generate(std::string_view prompt, const ImageOptions& given) 
   const std::int64_t scale = recipe_.autoencoder.scale();
   const std::int64_t height = *options.height;
   const std::int64_t width = *options.width;
-  record_step({is_guided ? 2 : 1, height / scale, width / scale, recipe_.unet.latent_channels});
+  prepare({is_guided ? 2 : 1, height / scale, width / scale, recipe_.unet.latent_channels});
 
-  const diffusion::Unet::Inputs& inputs = step_->inputs;
-  inputs.sizes.copy_(Tensor::from<std::int64_t>({height, width, 0, 0, height, width}, {6}));
+  inputs_.sizes.copy_(Tensor::from<std::int64_t>({height, width, 0, 0, height, width}, {6}));
   encode_text(prompt, 0);
   if (is_guided && recipe_.has_zero_negative && !options.negative_prompt) {
-    for (const Tensor& text : {inputs.text, inputs.pooled_text}) text.select(0, 1).fill_(0);
+    for (const Tensor& text : {inputs_.text, inputs_.pooled_text}) text.select(0, 1).fill_(0);
   } else if (is_guided) {
     encode_text(options.negative_prompt.value_or(""), 1);
   }
 
-  const Tensor pixels = decoder_.forward(denoise(options)).squeeze(0);
+  const Tensor pixels = decoder_->forward(denoise(options)).squeeze(0);
   files_.check();
   if (!all(isfinite(pixels)).item<bool>()) {
     fail("image: the model's output is not finite in {}; {}", dtype_,

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "models/diffusion/unet.h"
+#include "engine/runner.h"
+#include "nn/weights.h"
 #include "tasks/image/image_recipe.h"
 
 namespace wick {
@@ -21,21 +21,22 @@ class ImageModel {
   /// As ImageGenerator's.
   Tensor generate(std::string_view prompt, const ImageOptions& given);
 
-  const std::vector<diffusion::Clip>& text_encoders() const { return encoders_; }
-  const diffusion::Unet& unet() const { return unet_; }
-  const diffusion::LatentDecoder& decoder() const { return decoder_; }
+  const diffusion::Clip& text_encoder(std::size_t index) const { return *encoders_.at(index); }
+  const diffusion::Unet& unet() const { return *unet_; }
+  const diffusion::LatentDecoder& decoder() const { return *decoder_; }
 
  private:
-  /// The UNet, recorded for one shape of latents.
-  struct RecordedStep {
-    diffusion::Unet::Inputs inputs;
-    /// In f32.
-    Tensor output;
-    std::function<void()> run;
+  /// Latents cannot be padded.
+  struct LatentShape {
+    bool operator==(const LatentShape&) const = default;
+    bool holds(const LatentShape& other) const { return *this == other; }
+
+    Shape sizes;
   };
 
   Weights open_part(ModelSource& source, const std::string& folder, DType dtype);
-  void record_step(const Shape& latents);
+  /// Captures the UNet for these latents, unless they are like the last.
+  void prepare(const Shape& latents);
   /// Writes one row of the step's text and pooled text.
   void encode_text(std::string_view text, std::int64_t row) const;
   Tensor denoise(const ImageOptions& options) const;
@@ -46,10 +47,13 @@ class ImageModel {
   DType dtype_;
   /// Of the parts that have been opened.
   FileWatch files_;
-  std::vector<diffusion::Clip> encoders_;
-  diffusion::Unet unet_;
-  diffusion::LatentDecoder decoder_;
-  std::optional<RecordedStep> step_;
+  std::vector<std::unique_ptr<const diffusion::Clip>> encoders_;
+  std::unique_ptr<const diffusion::Unet> unet_;
+  std::unique_ptr<const diffusion::LatentDecoder> decoder_;
+  /// What the UNet's step reads, and what it writes, in f32.
+  diffusion::Unet::Inputs inputs_;
+  Tensor output_;
+  std::optional<Runner<LatentShape>> runner_;
 };
 
 }  // namespace wick

@@ -3,11 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "models/diffusion/autoencoder.h"
-#include "models/diffusion/clip.h"
-#include "models/diffusion/schedule.h"
-#include "models/diffusion/unet_config.h"
+#include "models/diffusion.h"
 #include "tasks/image/prompt_tokenizer.h"
+#include "tasks/image/schedule.h"
 
 namespace wick {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "models/diffusion/schedule_config.h"
+#include "tasks/image/schedule_config.h"
 #include "wick/ops.h"
 
 // A latent at the noise level σ is (image + σ × noise) / sqrt(1 + σ²). In those terms all

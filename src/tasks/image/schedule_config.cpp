@@ -1,4 +1,4 @@
-#include "models/diffusion/schedule_config.h"
+#include "tasks/image/schedule_config.h"
 
 #include <algorithm>
 #include <array>

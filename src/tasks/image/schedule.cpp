@@ -1,4 +1,4 @@
-#include "models/diffusion/schedule.h"
+#include "tasks/image/schedule.h"
 
 #include <algorithm>
 #include <cmath>
