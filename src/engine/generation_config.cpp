@@ -91,6 +91,11 @@ GenerationConfig GenerationConfig::read(const Config& model,
   std::ranges::sort(ends);
   ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
 
+  for (const Config& json : {model, settings}) {
+    const std::int64_t start = json.integer("decoder_start_token_id", kIdOrNone, -1);
+    if (start >= 0) config.decoder_start = static_cast<TokenId>(start);
+  }
+
   if (TokenRules rules = TokenRules::read(settings, ends); rules != TokenRules{}) {
     config.rules = std::make_shared<const TokenRules>(std::move(rules));
   }

@@ -49,6 +49,8 @@ struct GenerationConfig {
   std::shared_ptr<const TokenRules> rules;
   /// The keys that would change a reply elsewhere, and here do not.
   std::vector<std::string> unused;
+  /// What the decoder of an encoder-decoder starts from.
+  TokenId decoder_start = 0;
 };
 
 }  // namespace wick

@@ -10,7 +10,7 @@ namespace wick {
 namespace {
 
 const auto& families() {
-  static const std::array all = {llama_family()};
+  static const std::array all = {llama_family(), t5_family()};
   return all;
 }
 

@@ -63,5 +63,6 @@ void refuse_speech_model(const Config& json);
 void refuse_quantization(const Config& json);
 
 Family llama_family();
+Family t5_family();
 
 }  // namespace wick

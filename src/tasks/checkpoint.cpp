@@ -46,6 +46,12 @@ ModelConfig::ModelConfig(SharedBlueprint checked, DType stored)
   const Footprint footprint = Footprint::of(build, random_weights(stored, "the model", {}));
   vocabulary = footprint.vocabulary;
   context = footprint.context;
+  encoder_input = footprint.source;
+}
+
+void ModelConfig::require_decoder_only(std::string_view use) const {
+  if (encoder_input)
+    fail("{} takes no encoder-decoder model, such as this one; choose a decoder", use);
 }
 
 ModelConfig ModelConfig::of_gguf(const gguf::Metadata& metadata, const TensorMap& tensors) {

@@ -24,11 +24,16 @@ struct ModelConfig {
                           const std::shared_ptr<const ModelFamily>& family = nullptr);
   static ModelConfig of_gguf(const gguf::Metadata& metadata, const TensorMap& tensors);
 
+  /// Throws for an encoder-decoder. `use` names what takes only decoders.
+  void require_decoder_only(std::string_view use) const;
+
   SharedBlueprint blueprint;
   ModelBuilder build;
   std::int64_t vocabulary = 0;
   /// The longest sequence that it was made for.
   std::int64_t context = 0;
+  /// Set for an encoder-decoder.
+  std::optional<Model::Source> encoder_input;
   /// How the config says that the weights are stored. Only random weights go by it.
   DType stored_dtype;
 };

@@ -36,7 +36,9 @@ ModelConfig read_headless_decoder(const Config& json) {
                      "one of these architectures: " + EncoderConfig::model_types() +
                          ", or a decoder such as qwen3");
   }
-  return ModelConfig(read_blueprint(json.without("architectures")), read_stored_dtype(json));
+  ModelConfig config(read_blueprint(json.without("architectures")), read_stored_dtype(json));
+  config.require_decoder_only("embedding");
+  return config;
 }
 
 ActivationFunction activation_for_problem(const Config& json, std::size_t labels) {

@@ -7,6 +7,7 @@
 #include "core/stopwatch.h"
 #include "engine/engine.h"
 #include "tasks/checkpoint.h"
+#include "tasks/generate/prompt_use.h"
 #include "tasks/quantization.h"
 
 namespace wick {
@@ -31,9 +32,9 @@ void check(const BenchmarkOptions& options) {
   Sampling{.temperature = options.temperature, .top_p = options.top_p}.check();
 }
 
-EngineOptions engine_options(const BenchmarkOptions& options, Device device) {
+EngineOptions engine_options(const BenchmarkOptions& options, const PromptUse& use, Device device) {
   EngineOptions result = EngineOptions::from(options.generator, device);
-  const std::int64_t needed = options.prompt_tokens + options.new_tokens;
+  const std::int64_t needed = (use.is_source() ? 1 : options.prompt_tokens) + options.new_tokens;
   if (result.context == 0) result.context = needed;
   if (result.context < needed) {
     fail(
@@ -54,9 +55,9 @@ void require_whole_batch(const CachePlan& plan, std::int64_t batch) {
   }
 }
 
-Timing run_once(Engine& engine, std::int64_t vocabulary, const BenchmarkOptions& options,
+Timing run_once(Engine& engine, const PromptUse& use, const BenchmarkOptions& options,
                 std::mt19937_64& random) {
-  std::uniform_int_distribution<TokenId> any_token(0, static_cast<TokenId>(vocabulary - 1));
+  std::uniform_int_distribution<TokenId> any_token(0, static_cast<TokenId>(use.vocabulary - 1));
   RequestId last{};
   for (std::int64_t i = 0; i < options.batch; ++i) {
     Request request{.prompt = std::vector<TokenId>(options.prompt_tokens),
@@ -64,7 +65,7 @@ Timing run_once(Engine& engine, std::int64_t vocabulary, const BenchmarkOptions&
                     .sampling = {.temperature = options.temperature, .top_p = options.top_p},
                     .seed = random()};
     std::ranges::generate(request.prompt, [&] { return any_token(random); });
-    last = engine.submit(std::move(request));
+    last = engine.submit(use.for_engine(std::move(request)));
   }
 
   // Prompts are read in order, so the last one's first token ends the prefill. Tokens that the
@@ -91,11 +92,13 @@ double median(std::vector<Timing> timings, double Timing::* field) {
 
 /// What a decode step reads of the cache, on average.
 std::int64_t mean_kv_bytes(const CacheShape& shape, const BenchmarkOptions& options) {
-  const std::int64_t mean_length = options.prompt_tokens + options.new_tokens / 2;
+  const std::int64_t mean_length =
+      (shape.source_positions > 0 ? 1 : options.prompt_tokens) + options.new_tokens / 2;
   std::int64_t bytes = 0;
   for (const CacheShape::Group& group : shape.groups()) {
     const std::int64_t seen = group.window > 0 ? std::min(group.window, mean_length) : mean_length;
-    bytes += options.batch * seen * group.token_bytes;
+    bytes += options.batch * (group.over == Span::source ? options.prompt_tokens : seen) *
+             group.token_bytes;
   }
   return bytes;
 }
@@ -107,7 +110,8 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const auto source = ModelSource::open(model, options.generator.hub);
   const ModelConfig config = ModelConfig::read(*source, options.generator.family);
   const Device device = options.generator.device ? *options.generator.device : Device::open("auto");
-  const EngineOptions limits = engine_options(options, device);
+  const PromptUse use{config.vocabulary, config.context, config.encoder_input};
+  const EngineOptions limits = engine_options(options, use, device);
   const Weights stored =
       open_weights_or_random(*source, config, {device, options.generator.dtype, options.ranks});
   const Weights weights = quantized(stored, config, options.generator.quantization);
@@ -125,7 +129,7 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   std::mt19937_64 random(options.seed);
   std::vector<Timing> timings;
   for (int run = -options.warm_ups; run < options.repeats; ++run) {
-    const Timing timing = run_once(engine, config.vocabulary, options, random);
+    const Timing timing = run_once(engine, use, options, random);
     if (run >= 0) timings.push_back(timing);
   }
 

@@ -80,6 +80,7 @@ PerplexityResult perplexity(std::string_view model, std::string_view text,
                             const PerplexityOptions& options) {
   GeneratorLoader loader(model, options.generator);
   const ModelConfig& config = loader.config();
+  config.require_decoder_only("perplexity");
   const std::int64_t length = chunk_length(options.generator.context, config.context);
   const auto chunks = cut_into_chunks(loader.text().tokenizer(), text, length);
   for (const auto& chunk : chunks) check_tokens(chunk, config.vocabulary);
