@@ -45,6 +45,24 @@ struct LinearOptions {
 WICK_API Tensor linear(const Tensor& x, std::span<const Tensor> weights,
                        const LinearOptions& options = {});
 
+/// The factors of several LoRA adapters for one [out, in] weight. Adapter i has the rows from
+/// offsets[i] to offsets[i + 1], so ranks may differ, or be 0.
+struct LoraStack {
+  /// In x's dtype: [ranks, in], and [ranks, out], which is each B transposed and times its scale.
+  Tensor a, b;
+  /// i32 [adapters + 1].
+  Tensor offsets;
+  /// No adapter has more rows.
+  std::int64_t max_rank = 0;
+};
+
+/// `linear` with a stack for each weight, where each row of y also gets (norm(x) · aᵀ) · b from its
+/// own adapter. The i32 `adapters` broadcast to x's rows, and one out of range, such as -1, means
+/// none. The kernels read only the adapters that some row has.
+WICK_API Tensor lora_linear(const Tensor& x, std::span<const Tensor> weights,
+                            std::span<const LoraStack> loras, const Tensor& adapters,
+                            const LinearOptions& options = {});
+
 /// The rows of a [vocabulary, width] table at `ids`, as `dtype`.
 WICK_API Tensor embedding(const Tensor& table, const Tensor& ids, DType dtype);
 
@@ -95,19 +113,48 @@ WICK_API Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor&
                                  const CacheWrite& cache, const HeadNorms* norms,
                                  const DecodeAttentionOptions& options);
 
-/// Gated MLPs. Each token takes the `active` experts with its highest logits, each with its share
-/// in the softmax of all logits, or only of theirs if `renormalize`.
-struct Mixture {
-  /// [experts, hidden, width] twice, and [experts, width, hidden]; best from `pack`.
-  Tensor gate, up, down;
+/// How a router's logits become scores: by a softmax over all experts, or each by itself.
+enum class Score : std::uint8_t { softmax, sigmoid };
+
+struct RouteOptions {
+  /// How many experts a token takes: those with the highest scores, and the first of equals.
   std::int64_t active = 0;
+  Score score = Score::softmax;
+  /// [experts], added to the scores for the choice, but not for the weights.
+  Tensor bias;
+  /// The experts form this many groups of neighbours, and are taken only from the `active_groups`
+  /// best. A group counts as the sum of its highest 1 or 2 `group_scores`.
+  std::int64_t groups = 1, active_groups = 1, group_scores = 1;
+  /// The weights are the chosen scores, divided by their sum if `renormalize`, times `scale`.
   bool renormalize = true;
+  float scale = 1;
+};
+
+/// Each token's experts, best first, and their weights: i32 and f32 [tokens, active].
+struct Routing {
+  Tensor experts, weights;
+};
+
+/// From [tokens, experts] logits, in f32. The weights have gradients.
+WICK_API Routing route(const Tensor& logits, const RouteOptions& options);
+
+// The next two take their experts best from `pack`. They read the choices on the device, so they
+// can be captured, unless they are recorded.
+
+/// [tokens, active, out]: the products with those of the [experts, out, in] weights that the i32
+/// [tokens, active] `experts` name. x is [tokens, in], or [tokens, active, in].
+WICK_API Tensor grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& experts);
+
+/// Gated MLPs.
+struct Mixture {
+  /// [experts, hidden, width] twice, and [experts, width, hidden].
+  Tensor gate, up, down;
   Activation activation = Activation::silu;
 };
 
-/// Takes [tokens, width] through the experts that its f32 [tokens, experts] logits choose, and adds
-/// `residual`. The choice is made on the device, so this can be captured, unless it is recorded.
-WICK_API Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
-                            const Tensor& residual);
+/// Their three grouped products as one op: takes [tokens, width] through its experts, and adds
+/// their results, by their weights, to any `residual`.
+WICK_API Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
+                            const Tensor& residual = {});
 
 }  // namespace wick::fast

@@ -159,7 +159,7 @@ class WICK_API Mlp {
   Linear up_, down_;
 };
 
-/// As in fast::Mixture.
+/// As in fast::Mixture and fast::RouteOptions.
 struct MixtureConfig {
   std::int64_t width = 0;
   /// Of each expert.
@@ -179,6 +179,7 @@ class WICK_API MixtureOfExperts {
 
  private:
   Tensor router_;
+  fast::RouteOptions routing_;
   fast::Mixture mixture_;
   std::shared_ptr<Ranks> ranks_;
 };

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/adamw_step.h"
+#include "core/fail.h"
 #include "core/sampling_row.h"
 #include "wick/fast.h"
 
@@ -215,18 +216,60 @@ struct LinearArgs {
   bool precise = false;
 };
 
-/// A mixture of gated MLPs. Each token takes the `active` experts with its highest logits, the
-/// first of equals, each with its share in the softmax of all logits, or only of theirs if
-/// `renormalize`:
-///   out = residual + Σ share × (activation(x · gateᵀ) × (x · upᵀ)) · downᵀ
-struct ExpertsArgs {
+/// What follows the base weights' products in `fast::lora_linear`.
+struct LoraArgs {
+  /// Without weights, bias or norm. Its y is `products`, plus each token's (x · aᵀ) · b.
+  LinearArgs layer;
+  /// Contiguous [tokens, the stacks' columns], in the dtype of `layer.out`.
+  Tensor products;
+  /// Contiguous, for equally many adapters. Not all are empty.
+  std::span<const fast::LoraStack> loras;
+  /// i32 [tokens].
+  Tensor adapters;
+};
+
+/// As `fast::route`. NaN is the highest value.
+struct RouteArgs {
   static constexpr std::int64_t kMaxExperts = 1024;
   static constexpr std::int64_t kMaxActive = 32;
+  static constexpr std::int64_t kMaxGroups = 32;
+  /// Added to the sum of the chosen scores, which may be 0.
+  static constexpr float kLeastTotal = 1e-20F;
 
-  /// Contiguous [tokens, width], and f32 [tokens, experts].
-  Tensor x, logits;
-  std::int64_t active = 0;
-  bool renormalize = true;
+  /// Whether the choice compares the logits themselves. Scores may round to equals.
+  static bool goes_by_logits(const fast::RouteOptions& options) {
+    return !options.bias.defined() && options.groups == 1;
+  }
+
+  /// All tensors are contiguous, and the logits and the bias are f32.
+  Tensor logits;
+  fast::RouteOptions options;
+  fast::Routing out;
+};
+
+/// In the next two, an expert out of range throws on the host. A GPU gives anything for its token,
+/// and throws at its next download or wait.
+inline void check_expert(std::int64_t expert, std::int64_t count) {
+  if (expert < 0 || expert >= count)
+    fail("expert {} is out of range for {} experts", expert, count);
+}
+
+/// Row i of `out` is the product of its input with the matrix that element i of `experts` names.
+struct GroupedLinearArgs {
+  /// Contiguous [tokens, in] or [tokens × active, in], and i32 [tokens, active].
+  Tensor x, experts;
+  /// [experts, out, in], as in ExpertsArgs.
+  Tensor weights;
+  /// Contiguous [tokens × active, out], in x's dtype.
+  Tensor out;
+};
+
+/// A mixture of gated MLPs. Over each token's experts,
+///   out = residual + Σ weight × (activation(x · gateᵀ) × (x · upᵀ)) · downᵀ
+struct ExpertsArgs {
+  /// Contiguous, and x is [tokens, width].
+  Tensor x;
+  fast::Routing routing;
   /// From `Backend::pack`: [experts, hidden, width] twice, and [experts, width, hidden]. Each is
   /// quantized, or has x's dtype, or any float dtype if x is f32.
   Tensor gate, up, down;
@@ -357,6 +400,9 @@ struct SampleArgs {
   KERNEL(adamw, AdamWArgs)                          \
   KERNEL(linear, LinearArgs)                        \
   KERNEL(convolve, ConvolutionArgs)                 \
+  KERNEL(lora, LoraArgs)                            \
+  KERNEL(route, RouteArgs)                          \
+  KERNEL(grouped_linear, GroupedLinearArgs)         \
   KERNEL(experts, ExpertsArgs)                      \
   KERNEL(rotate_and_cache, RotaryArgs)              \
   KERNEL(decode_attention, DecodeAttentionArgs)     \

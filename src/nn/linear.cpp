@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/tensor_impl.h"
+#include "nn/adapters.h"
 #include "nn/initial_values.h"
 #include "ops/activation.h"
 #include "wick/transformer.h"
@@ -11,7 +12,7 @@
 namespace wick::nn {
 namespace {
 
-thread_local const Adaptation::Terms* current_terms = nullptr;
+thread_local Adaptation::Additions additions;
 
 /// With zeros for the parts that have none.
 Tensor joined_bias(const LoadedLinear& linear) {
@@ -50,6 +51,7 @@ std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share in
   }
   if (!WeightsImpl::of(weights).target.trainable) linear->bias = joined_bias(*linear);
   if (linear->bias.defined()) freeze(linear->bias);
+  linear->load_adapters(weights);
   return linear;
 }
 
@@ -57,15 +59,19 @@ std::shared_ptr<const LoadedLinear> load_head(const Weights& weights, const Tens
                                               Share rows, bool tied) {
   if (!tied || weights.stores("weight"))
     return load_linear(weights, table.size(1), {{"", rows, false}});
-  auto linear = std::make_shared<LoadedLinear>(LoadedLinear{
-      .names = {""}, .weights = {table}, .biases = {Tensor()}, .inputs = table.size(1)});
+  auto linear = std::make_shared<LoadedLinear>(LoadedLinear{.names = {""},
+                                                            .weights = {table},
+                                                            .biases = {Tensor()},
+                                                            .inputs = table.size(1),
+                                                            .columns = table.size(1)});
   linear->add_projection(weights, rows);
+  linear->load_adapters(weights);
   return linear;
 }
 
 const Adaptation::Term* term_for(const std::shared_ptr<const Projection>& projection) {
-  const auto found = current_terms->find(projection.get());
-  return found == current_terms->end() ? nullptr : &found->second;
+  const auto found = additions.terms->find(projection.get());
+  return found == additions.terms->end() ? nullptr : &found->second;
 }
 
 Tensors split_by_rows(const Tensor& y, const Tensors& weights) {
@@ -75,12 +81,37 @@ Tensors split_by_rows(const Tensor& y, const Tensors& weights) {
   return split_with_sizes(y, widths, -1);
 }
 
-/// With terms, the stages no longer run as one.
-Tensor forward_with_terms(const LoadedLinear& linear, const Tensor& x,
+/// The tokens' adapters, in a shape that broadcasts to x's rows.
+Tensor adapters_of_rows(const LoadedLinear& linear, const Tensor& x) {
+  Tensor adapters = *additions.adapters;
+  const std::int64_t tokens = adapters.numel();
+  if (x.dim() > 2 && x.size(0) == tokens) {
+    while (adapters.dim() + 1 < x.dim()) adapters = adapters.unsqueeze(1);
+  } else if (tokens != 1 && (x.dim() < 2 || x.size(-2) != tokens)) {
+    fail(
+        "{} cannot take a request's adapter: its input must have a row for each of the {} tokens, "
+        "but is {}",
+        quote(linear.projections[0]->name), tokens, x.shape());
+  }
+  return adapters;
+}
+
+Tensor forward_with_loras(const LoadedLinear& linear, const Tensor& x,
                           const LinearOptions& options) {
+  if (linear.standing_adapter.defined())
+    return fast::lora_linear(x, linear.weights, linear.loras, linear.standing_adapter, options);
+  if (linear.loras.empty() || additions.adapters == nullptr)
+    return fast::linear(x, linear.weights, options);
+  return fast::lora_linear(x, linear.weights, linear.loras, adapters_of_rows(linear, x), options);
+}
+
+/// With terms, the stages no longer run as one.
+Tensor forward_adapted(const LoadedLinear& linear, const Tensor& x, const LinearOptions& options) {
+  if (additions.terms == nullptr || std::ranges::none_of(linear.projections, term_for))
+    return forward_with_loras(linear, x, options);
   const Tensor input = options.norm != nullptr ? fast::normalize(x, *options.norm) : x;
   const Tensor y =
-      fast::linear(input, linear.weights, {.bias = options.bias, .f32_output = options.f32_output});
+      forward_with_loras(linear, input, {.bias = options.bias, .f32_output = options.f32_output});
   Tensors parts = split_by_rows(y, linear.weights);
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (const auto* term = term_for(linear.projections[i]))
@@ -95,8 +126,8 @@ Tensor forward_in_shares(const LoadedLinear& linear, const Tensor& x,
     fail("Linear: a norm needs the whole input, and this rank has a share of it");
   const std::int64_t before = linear.inputs.start - linear.columns.start;
   const std::int64_t after = linear.columns.end() - linear.inputs.end();
-  const Tensor y = fast::linear(
-      before + after > 0 ? pad(x, {before, after}) : x, linear.weights,
+  const Tensor y = forward_adapted(
+      linear, before + after > 0 ? pad(x, {before, after}) : x,
       {.bias = linear.ranks->leads() ? options.bias : Tensor(), .f32_output = options.f32_output});
   linear.ranks->all_reduce(y);
   // Within the sum, the residual's magnitude would coarsen the rounding at every rank.
@@ -116,8 +147,11 @@ Tensor gather_columns(Ranks& ranks, const Tensor& x, std::int64_t columns) {
 
 }  // namespace
 
-Adaptation::Adaptation(const Terms& terms) : outer_(std::exchange(current_terms, &terms)) {}
-Adaptation::~Adaptation() { current_terms = outer_; }
+Adaptation::Adaptation(const Terms& terms) : outer_(additions) { additions.terms = &terms; }
+Adaptation::Adaptation(const Tensor& adapters) : outer_(additions) {
+  additions.adapters = adapters.defined() ? &adapters : nullptr;
+}
+Adaptation::~Adaptation() { additions = outer_; }
 
 Tensor adopt(Module& module, std::string name, const Tensor& tensor) {
   return tensor.defined() && tensor.requires_grad() ? module.parameter(std::move(name), tensor)
@@ -132,6 +166,12 @@ void LoadedLinear::add_projection(const Weights& owner, Share outputs) {
   Ledger& ledger = ledger_of(owner);
   const std::lock_guard lock(ledger.mutex);
   ledger.projections.push_back(projections.back());
+}
+
+void LoadedLinear::load_adapters(const Weights& from) {
+  loras = load_loras(from, projections, columns);
+  if (!loras.empty() && WeightsImpl::of(from).adapters->is_always_on)
+    standing_adapter = Tensor::from(std::vector<std::int32_t>{0}, {1}, from.device());
 }
 
 Linear::Linear(std::int64_t in_features, std::int64_t out_features, bool has_bias)
@@ -174,11 +214,8 @@ Tensor Linear::forward(const Tensor& x, const LinearStages& stages) const {
                               .residual = stages.residual,
                               .f32_output = stages.f32_output};
   if (!loaded_) return fast::linear(x, {&weight, 1}, options);
-  if (loaded_->ranks) return forward_in_shares(*loaded_, x, options);
-  if (current_terms != nullptr && std::ranges::any_of(loaded_->projections, term_for)) {
-    return forward_with_terms(*loaded_, x, options);
-  }
-  return fast::linear(x, loaded_->weights, options);
+  return loaded_->ranks ? forward_in_shares(*loaded_, x, options)
+                        : forward_adapted(*loaded_, x, options);
 }
 
 Tensors Linear::split(const Tensor& y) const {

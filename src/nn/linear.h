@@ -27,6 +27,8 @@ struct LoadedEmbedding {
 struct LoadedLinear {
   /// Enters a part in the ledger, for adapters to find.
   void add_projection(const Weights& owner, Share outputs);
+  /// Once all parts are entered.
+  void load_adapters(const Weights& from);
 
   // For each part. One without a bias has an undefined one.
   std::vector<std::string> names;
@@ -37,22 +39,37 @@ struct LoadedLinear {
   /// Set if the inputs are shared out. The columns are wider where their edges fall within blocks.
   SharedRanks ranks;
   Share inputs, columns;
+  /// For each part, or empty if no adapter changes any.
+  std::vector<fast::LoraStack> loras;
+  /// Its index, as i32 [1], if an adapter is always on.
+  Tensor standing_adapter;
 };
 
-/// While one lives, the Linears that this thread runs add its terms to their projections.
+/// While one lives, the Linears that this thread runs add to their projections. Each constructor
+/// leaves in force what an outer one of the other kind has set.
 class Adaptation {
  public:
   /// From the input, after any norm, to what is added to the output.
   using Term = std::function<Tensor(const Tensor&)>;
   using Terms = std::unordered_map<const Projection*, Term>;
 
+  /// What is added now.
+  struct Additions {
+    const Terms* terms = nullptr;
+    const Tensor* adapters = nullptr;
+  };
+
+  /// Any functions, as in training.
   explicit Adaptation(const Terms& terms);
+  /// The adapters that were loaded with the weights, as `Batch::adapters` names them.
+  explicit Adaptation(const Tensor& adapters);
+  explicit Adaptation(Tensor&&) = delete;
   ~Adaptation();
   Adaptation(const Adaptation&) = delete;
   Adaptation& operator=(const Adaptation&) = delete;
 
  private:
-  const Terms* outer_;
+  Additions outer_;
 };
 
 /// Registers a tensor that a layer was given: as a parameter if it is trainable, or else as a

@@ -7,8 +7,8 @@
 namespace wick::nn {
 namespace {
 
-static_assert(limits::kExperts.max == ExpertsArgs::kMaxExperts &&
-              limits::kActiveExperts.max == ExpertsArgs::kMaxActive);
+static_assert(limits::kExperts.max == RouteArgs::kMaxExperts &&
+              limits::kActiveExperts.max == RouteArgs::kMaxActive);
 
 /// This rank's share of a hidden width, cut between the blocks of the down projection.
 Share hidden_share(const Weights& weights, std::string_view down, std::int64_t hidden) {
@@ -37,8 +37,6 @@ fast::Mixture load_mixture(const Weights& weights, const MixtureConfig& config) 
   return {.gate = weights.experts("gate_proj.weight", config.count, hidden, config.width),
           .up = weights.experts("up_proj.weight", config.count, hidden, config.width),
           .down = weights.experts("down_proj.weight", config.count, config.width, hidden),
-          .active = config.active,
-          .renormalize = config.renormalize,
           .activation = config.activation};
 }
 
@@ -59,16 +57,16 @@ Tensor Mlp::forward(const Tensor& x, const MlpStages& stages) const {
 
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& config)
     : router_(weights.matrix("gate.weight", config.count, config.width)),
+      routing_{.active = config.active, .renormalize = config.renormalize},
       mixture_(load_mixture(weights / "experts", config)),
       ranks_(ranks_of(weights)) {}
 
 Tensor MixtureOfExperts::forward(const Tensor& x, const MlpStages& stages) const {
   const Tensor input = stages.norm != nullptr ? stages.norm->forward(x) : x;
-  const bool adds_residual = stages.residual.defined() && !ranks_;
-  Tensor y =
-      fast::mix_experts(input, fast::linear(input, {&router_, 1}, {.f32_output = true}), mixture_,
-                        adds_residual ? stages.residual : zeros(x.shape(), x.dtype(), x.device()));
-  if (!ranks_) return y;
+  const fast::Routing routing =
+      fast::route(fast::linear(input, {&router_, 1}, {.f32_output = true}), routing_);
+  if (!ranks_) return fast::mix_experts(input, routing, mixture_, stages.residual);
+  const Tensor y = fast::mix_experts(input, routing, mixture_);
   ranks_->all_reduce(y);
   return stages.residual.defined() ? y + stages.residual : y;
 }

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "formats/weight_files.h"
+#include "nn/adapters.h"
 #include "nn/random_weights.h"
 #include "wick/config.h"
 
@@ -84,6 +85,7 @@ std::size_t WeightsImpl::fingerprint() const {
   constexpr std::int64_t kAnyColumns = 256;
   std::string traits;
   if (mix) traits = to_string(mix("model.layers.0.mlp.up_proj.weight", kAnyColumns).dtype);
+  if (adapters) traits += adapters->traits();
   if (!tensors || is_unread) return std::hash<std::string>()(traits);
   for (const auto& [path, tensor] : *tensors) {
     traits += fmt::format("{} {} {}", path, tensor.dtype(), tensor.shape());
@@ -139,8 +141,11 @@ Weights dry(const Weights& weights, const DryRun& run) {
 }
 
 Weights afresh(const Weights& weights) {
-  return WeightsImpl::changed(weights,
-                              [](WeightsImpl& impl) { impl.ledger = std::make_shared<Ledger>(); });
+  return WeightsImpl::changed(weights, [](WeightsImpl& impl) {
+    impl.ledger = std::make_shared<Ledger>();
+    if (impl.adapters && !impl.adapters->is_always_on)
+      impl.ledger->adapters = static_cast<int>(impl.adapters->adapters.size());
+  });
 }
 
 Weights::Weights(const TensorMap& tensors, const WeightsOptions& options)

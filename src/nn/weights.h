@@ -64,7 +64,7 @@ struct Ledger {
   std::int64_t bytes = 0;
   TensorMap parameters;
   std::vector<std::shared_ptr<const Projection>> projections;
-  /// How many adapters its layers hold.
+  /// How many a request may choose from.
   std::int64_t adapters = 0;
   CacheShape cache;
 };
@@ -105,6 +105,8 @@ struct WeightsImpl {
   /// If set, these stand in for `tensors`, or add to them, by the paths that layers ask for.
   std::shared_ptr<const StoredTensors> replacements;
   Mix mix;
+  /// See nn/adapters.h.
+  std::shared_ptr<const struct AdapterSet> adapters;
   /// For a dry run: tensors keep their shapes and dtypes, but nothing is read or made up.
   bool is_unread = false;
   bool wide_range = false;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/kernel_args.h"
+#include "ops/arguments.h"
 #include "ops/fused.h"
 #include "wick/ops.h"
 
@@ -32,6 +33,9 @@ inline std::optional<UnaryOp> as_unary_op(Activation activation) {
   }
 }
 
+/// Checks the weights, the bias and the residual of `fast::linear`, and gives its result's shape.
+Shape checked_linear_shape(Arguments& check, const Tensor& x, std::span<const Tensor> weights,
+                           const LinearOptions& options);
 /// What follows the products in `fast::linear`, op by op.
 Tensor activate_and_add(const Tensor& y, const LinearOptions& options);
 

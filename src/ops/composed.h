@@ -13,13 +13,18 @@ Tensor softmax(const Tensor& x, int dim);
 Tensor log_softmax(const Tensor& x, int dim);
 Tensor normalize(const Tensor& x, const Norm& norm);
 Tensor linear(const Tensor& x, std::span<const Tensor> weights, const LinearOptions& options);
+Tensor lora_linear(const Tensor& x, std::span<const Tensor> weights,
+                   std::span<const fast::LoraStack> loras, const Tensor& adapters,
+                   const LinearOptions& options);
 Tensor rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation);
 Tensor rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& positions,
                         const Rotation& rotation, const CacheWrite& cache,
                         const HeadNorms* norms = nullptr);
 
-/// Runs every expert on every token. The weights are not packed.
-Tensor mix_experts(const Tensor& x, const Tensor& logits, const Mixture& mixture,
+Routing route(const Tensor& logits, const RouteOptions& options);
+/// These two run every expert on every token. The weights are not packed.
+Tensor grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& experts);
+Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
                    const Tensor& residual);
 
 void adamw(const AdamWArgs& args);

@@ -12,6 +12,8 @@ using fast::HeadNorms;
 using fast::LinearOptions;
 using fast::Mixture;
 using fast::Rotation;
+using fast::RouteOptions;
+using fast::Routing;
 
 /// One of HeadNorms, on [tokens, heads, dim].
 Tensor normalize_heads(const Tensor& x, const Norm& norm);

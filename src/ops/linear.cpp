@@ -38,6 +38,10 @@ std::int64_t check_weights(Arguments& check, const Tensor& x, std::span<const Te
   return rows;
 }
 
+DType result_dtype(const Tensor& x, const LinearOptions& options) {
+  return options.f32_output ? wide_dtype(x.dtype()) : x.dtype();
+}
+
 /// For a layer without a norm, an activation or a gate.
 void record_products(Recording& step, const Tensor& x, std::span<const Tensor> weights,
                      const LinearOptions& options) {
@@ -74,6 +78,22 @@ Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
 
 }  // namespace
 
+Shape checked_linear_shape(Arguments& check, const Tensor& x, std::span<const Tensor> weights,
+                           const LinearOptions& options) {
+  const std::int64_t rows = check_weights(check, x, weights, options.gated);
+  if (options.bias.defined()) {
+    check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
+  }
+  Shape shape = x.shape();
+  shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
+  if (options.residual.defined()) {
+    check("residual", options.residual)
+        .dtype(result_dtype(x, options))
+        .shape(shape, "the result's shape");
+  }
+  return shape;
+}
+
 Tensor activate_and_add(const Tensor& y, const LinearOptions& options) {
   const Tensors halves = options.gated ? chunk(y, 2, -1) : Tensors{y};
   const ActivationFunction activate = activation_of(options.activation);
@@ -101,17 +121,9 @@ Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
                     const LinearOptions& options) {
   Arguments check("linear");
   check("x", x).real().min_rank(1);
-  const std::int64_t rows = check_weights(check, x, weights, options.gated);
-  if (options.bias.defined()) {
-    check("bias", options.bias).parameter_for(x.dtype()).shape({rows}, "[out]");
-  }
-  Shape shape = x.shape();
-  shape[x.dim() - 1] = options.gated ? rows / 2 : rows;
-  const DType dtype = options.f32_output ? wide_dtype(x.dtype()) : x.dtype();
+  const Shape shape = checked_linear_shape(check, x, weights, options);
+  const DType dtype = result_dtype(x, options);
   const Tensor& residual = options.residual;
-  if (residual.defined()) {
-    check("residual", residual).dtype(dtype).shape(shape, "the result's shape");
-  }
   const Norm norm = options.norm != nullptr ? checked_norm(check, x, *options.norm) : Norm{};
   // Without inputs there is no product for a kernel to compute.
   if (x.size(-1) == 0 || x.dtype() == DType::f64) return composed::linear(x, weights, options);

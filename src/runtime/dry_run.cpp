@@ -121,12 +121,29 @@ class CountingBackend final : public Backend {
     allocate(byte_size({args.x.size(0), columns}, args.x.dtype()));
     return true;
   }
-  bool count(const ExpertsArgs& args) {
+  bool count(const LoraArgs& args) {
+    // A GPU keeps a partial sum for each so many inputs.
+    constexpr std::int64_t kSummedDepth = 1024;
+    const std::int64_t sums = ceil_div(args.layer.x.size(1), kSummedDepth);
+    const std::int64_t rank = std::ranges::max(args.loras, {}, &fast::LoraStack::max_rank).max_rank;
+    allocate(byte_size({args.layer.x.size(0), sums, std::ssize(args.loras), rank}, DType::f32));
+    return true;
+  }
+  static void count_experts(const Tensor& stack, const Tensor& chosen) {
     DryRun::Cost& cost = tally().cost;
-    cost.expert_bytes += byte_size(args.gate) + byte_size(args.up) + byte_size(args.down);
-    cost.active_share = static_cast<double>(args.active) / static_cast<double>(args.gate.size(0));
-    allocate(byte_size({args.x.size(0), args.active, 3 * args.gate.size(1) + 2 * args.x.size(1)},
-                       DType::f32));
+    cost.expert_bytes += byte_size(stack);
+    cost.active_share =
+        std::min(static_cast<double>(chosen.size(1)) / static_cast<double>(stack.size(0)), 1.0);
+  }
+  bool count(const GroupedLinearArgs& args) {
+    count_experts(args.weights, args.experts);
+    allocate(byte_size({args.out.size(0), args.x.size(1) + args.out.size(1)}, DType::f32));
+    return true;
+  }
+  bool count(const ExpertsArgs& args) {
+    const Tensor& chosen = args.routing.experts;
+    for (const Tensor& stack : {args.gate, args.up, args.down}) count_experts(stack, chosen);
+    allocate(byte_size({chosen.numel(), 3 * args.gate.size(1) + 2 * args.x.size(1)}, DType::f32));
     return true;
   }
 };

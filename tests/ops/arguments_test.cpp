@@ -123,21 +123,46 @@ TEST(BadArguments, ToLinear) {
                "linear: the norm's weight must be [width] = [3]");
 }
 
+TEST(BadArguments, ToAdapters) {
+  const Tensor x = ones({2, 3});
+  const Tensor weight = ones({4, 3});
+  const Tensor ids = zeros({2}, i32);
+  const Tensor offsets = arange(2, i32) * 2;
+  const auto with = [&](const fast::LoraStack& lora, const Tensor& adapters) {
+    fast::lora_linear(x, {&weight, 1}, {&lora, 1}, adapters);
+  };
+  EXPECT_ERROR(fast::lora_linear(x, {&weight, 1}, {}, ids), "for each of the 1 weights");
+  EXPECT_ERROR(with({ones({2, 4}), ones({2, 4}), offsets, 2}, ids), "a must be [ranks, in]");
+  EXPECT_ERROR(with({x, ones({4, 2}), offsets, 2}, ids), "b must be [ranks, out] = [2, 4]");
+  EXPECT_ERROR(with({x, ones({2, 4}), offsets}, ids), "max_rank must be the highest rank");
+  EXPECT_ERROR(with({x, ones({2, 4}), offsets * 2, 2}, ids), "adapter 0 has rows 0 to 4");
+  EXPECT_ERROR(with({x, ones({2, 4}), offsets, 2}, zeros({3}, i32)), "lora_linear: adapters must");
+}
+
+TEST(BadArguments, ToRouting) {
+  const Tensor logits = ones({2, 6});
+  EXPECT_ERROR(fast::route(ones({6}), {1}), "logits must be [tokens, experts]");
+  EXPECT_ERROR(fast::route(logits, {7}), "active must be from 1 to 6");
+  EXPECT_ERROR(fast::route(logits, {.active = 3, .groups = 3}), "active must be from 1 to 2");
+  EXPECT_ERROR(fast::route(logits, {.active = 1, .groups = 4}), "must divide the 6 experts");
+  EXPECT_ERROR(fast::route(logits, {.active = 1, .active_groups = 2}), "active_groups must");
+  EXPECT_ERROR(fast::route(logits, {.active = 1, .bias = logits}), "bias must be [experts]");
+}
+
 TEST(BadArguments, ToExperts) {
   const Tensor x = ones({2, 8});
-  const Tensor logits = ones({2, 3});
+  const fast::Routing routing = fast::route(ones({2, 3}), {1});
   const Tensor up = ones({3, 5, 8});
   const Tensor down = ones({3, 8, 5});
-  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, up, 1}, x),
+  EXPECT_ERROR(fast::mix_experts(x, routing, {up, up, up}),
                "down must be [experts, width, hidden]");
-  EXPECT_ERROR(fast::mix_experts(x, x, {up, up, down, 1}, x), "logits must be [tokens, experts]");
-  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 4}, x), "active must be from 1 to 3");
-  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 1}, logits),
-               "experts: residual must be");
-  EXPECT_ERROR(fast::mix_experts(x, logits, {up, up, down, 1, true, Activation::none}, x),
-               "activation");
-  EXPECT_ERROR(fast::mix_experts(x.to(DType::f16), logits, {up, up, down, 1}, x),
-               "experts: gate must");
+  EXPECT_ERROR(fast::mix_experts(x, {routing.experts, x}, {up, up, down}),
+               "weights must be [tokens, active]");
+  EXPECT_ERROR(fast::mix_experts(x, routing, {up, up, down}, up), "experts: residual must be");
+  EXPECT_ERROR(fast::mix_experts(x, routing, {up, up, down, Activation::none}), "activation");
+  EXPECT_ERROR(fast::mix_experts(x.to(DType::f16), routing, {up, up, down}), "experts: gate must");
+  EXPECT_ERROR(fast::grouped_linear(x, down, routing.experts), "must be [experts, out, in]");
+  EXPECT_ERROR(fast::grouped_linear(x, up, routing.experts + 3), "expert 3 is out of range");
 }
 
 TEST(BadArguments, ToRotation) {

@@ -18,6 +18,8 @@ struct Suite {
 /// One for each row of the op table.
 std::vector<Suite> op_table_suites();
 std::vector<Suite> linear_suites();
+std::vector<Suite> lora_suites();
+std::vector<Suite> route_suites();
 std::vector<Suite> experts_suites();
 std::vector<Suite> rotary_suites();
 std::vector<Suite> decode_attention_suites();
@@ -43,7 +45,7 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
 // They describe the cases that threw, and return nothing if none did.
 
 [[nodiscard]] std::string launch_op_table(Device device);
-/// Linear, experts, rotation and sampling.
+/// Linear, adapters, routing, experts, rotation and sampling.
 [[nodiscard]] std::string launch_fused_cases(Device device);
 [[nodiscard]] std::string launch_quantized_cases(Device device);
 [[nodiscard]] std::string launch_attention_variants(Device device);

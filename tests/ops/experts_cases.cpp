@@ -117,6 +117,7 @@ class Layer {
       }
     }
     for (const std::int64_t tokens : {1, 5, 40}) {
+      attempt("grouped products", tokens, [&](Inputs& in) { check_grouped_products(in); });
       attempt("replayed on new logits", tokens, [&](Inputs& in) { check_replays(in); });
     }
   }
@@ -127,8 +128,10 @@ class Layer {
   };
 
   Mixture mixture(const std::function<Tensor(const Tensor&)>& move) const {
-    return {move(gate_.tensor()), move(up_.tensor()), move(down_.tensor()),
-            sizes_.active,        sizes_.renormalize, sizes_.activation};
+    return {move(gate_.tensor()), move(up_.tensor()), move(down_.tensor()), sizes_.activation};
+  }
+  Routing routing(const Tensor& logits) const {
+    return fast::route(logits, {.active = sizes_.active, .renormalize = sizes_.renormalize});
   }
   Mixture as_stored() const {
     return mixture([&](const Tensor& weight) { return weight.to(trials_.device()); });
@@ -188,8 +191,8 @@ class Layer {
 
   Tensor run(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous,
              decltype(fast::mix_experts)* op = fast::mix_experts) const {
-    return op(trials_.place("x", in.x, layout), trials_.place("logits", in.logits, layout), mixture,
-              trials_.place("residual", in.residual, layout));
+    return op(trials_.place("x", in.x, layout), routing(trials_.place("logits", in.logits, layout)),
+              mixture, trials_.place("residual", in.residual, layout));
   }
 
   void check(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous) const {
@@ -200,6 +203,37 @@ class Layer {
     if (trials_.checks_composed() && in.x.shape[0] == 2) {
       trials_.expect("composed", run(in, as_stored(), layout, composed::mix_experts), wanted);
     }
+  }
+
+  /// With inputs for each token, and for each choice. A token may choose an expert twice.
+  void check_grouped_products(Inputs& in) const {
+    const std::int64_t tokens = in.x.shape[0];
+    Array experts{{tokens, sizes_.active}, i32};
+    while (std::ssize(experts.values) < tokens * sizes_.active)
+      experts.values.push_back(
+          static_cast<double>(trials_.random().between(0, sizes_.experts - 1)));
+    const auto check_product = [&](Array x, const Stack& stack, const Tensor& packed) {
+      const Tensor input = trials_.place("x", x);
+      const Tensor chosen = trials_.place("experts", experts);
+      const Tensor result = fast::grouped_linear(input, packed, chosen);
+      if (!trials_.checks_values()) return;
+      const std::int64_t depth = packed.size(2);
+      Expected wanted{{tokens, sizes_.active, packed.size(1)}, dtypes_.x};
+      for (std::int64_t i = 0; i < std::ssize(experts.values); ++i) {
+        const std::int64_t row = x.shape.rank() == 2 ? i / sizes_.active : i;
+        for (const double y : stack.times(static_cast<std::int64_t>(experts.values[i]),
+                                          std::span(x.values).subspan(row * depth, depth)))
+          wanted.elements.push_back({y, tolerance()});
+      }
+      trials_.expect("out", result, wanted);
+      if (trials_.checks_composed() && tokens == 5)
+        trials_.expect("composed",
+                       composed::grouped_linear(input, stack.tensor().to(input.device()), chosen),
+                       wanted);
+    };
+    check_product(in.x, up_, packed_.up);
+    check_product(trials_.random().normal({tokens, sizes_.active, sizes_.hidden}, dtypes_.x), down_,
+                  packed_.down);
   }
 
   /// Such a token may give anything, and the others are as without it.
@@ -216,7 +250,7 @@ class Layer {
     const Tensor logits = trials_.place("logits", in.logits);
     const Tensor residual = trials_.place("residual", in.residual);
     const Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
-    const auto step = [&] { out.copy_(fast::mix_experts(x, logits, packed_, residual)); };
+    const auto step = [&] { out.copy_(fast::mix_experts(x, routing(logits), packed_, residual)); };
     if (!trials_.checks_values()) return step();
     const std::function<void()> replay = Backend::of(x).capture(step);
     for (int round = 0; round < 2; ++round) {

@@ -5,6 +5,7 @@ namespace {
 
 [[maybe_unused]] const bool kRegistered =
     register_suites("FusedLinear", linear_suites()) &&
+    register_suites("LoraLinear", lora_suites()) && register_suites("Route", route_suites()) &&
     register_suites("Experts", experts_suites()) &&
     register_suites("RotateAndCache", rotary_suites()) &&
     register_suites("DecodeAttention", decode_attention_suites()) &&

@@ -58,13 +58,41 @@ Tensor two_experts(In inputs, bool fused) {
     x[i] = are_frozen && fused ? fast::pack(x[i] / 4, x[0].device()) : x[i] / 4;
   const Tensor logits = spread(x[1]);
   if (fused) {
-    return fast::mix_experts(x[0], logits.to(DType::f32), {x[2], x[3], x[4], 2}, x[0]);
+    return fast::mix_experts(x[0], fast::route(logits, {2}), {x[2], x[3], x[4]}, x[0]);
   }
   const auto [top, chosen] = topk(logits, 2);
   const Tensor shares = scatter(zeros_like(logits), 1, chosen, softmax(top, 1));
   const Tensor hidden =
       silu(einsum("tw,ehw->teh", {x[0], x[2]})) * einsum("tw,ehw->teh", {x[0], x[3]});
   return x[0] + einsum("teh,ewh,te->tw", {hidden, x[4], shares});
+}
+
+/// Each token takes the best expert of each of its two best groups, through one product.
+Tensor routed_product(In x, bool fused) {
+  const Tensor logits = spread(x[1]) / 4;
+  const Tensor bias = repeat(arange(2, logits.dtype(), logits.device()) * 2, {3});
+  if (fused) {
+    const auto [experts, weights] = fast::route(logits, {.active = 2,
+                                                         .score = fast::Score::sigmoid,
+                                                         .bias = bias,
+                                                         .groups = 3,
+                                                         .active_groups = 2,
+                                                         .scale = 2});
+    return sum(fast::grouped_linear(x[0], x[2], experts) * weights.unsqueeze(2), 1)
+        .to(x[0].dtype());
+  }
+  const Tensor chosen = topk(logits + 100 * bias, 2).indices;
+  const Tensor scores = sigmoid(gather(logits, 1, chosen));
+  const Tensor weights = scatter(zeros_like(logits), 1, chosen, 2 * scores / sum(scores, 1, true));
+  return einsum("ti,eoi,te->to", {x[0], x[2], weights});
+}
+
+/// Adapters of ranks 1 and 2, and a token with neither.
+Tensor adapted_product(In x) {
+  const Tensor steps = arange(3, DType::i32, x[0].device());
+  const fast::LoraStack lora{x[2], x[3], steps + floor_divide(steps, 2), 2};
+  return fast::lora_linear(x[0], {&x[1], 1}, {&lora, 1}, steps - 1,
+                           {.activation = Activation::silu});
 }
 
 Tensor class_loss(In x) {
@@ -138,6 +166,11 @@ std::vector<GradientCase> gradient_cases() {
        {{5, 8}, {5, 3}, {3, 8, 8}, {3, 8, 8}, {3, 8, 8}},
        [](In x) { return two_experts(x, true); },
        [](In x) { return two_experts(x, false); }},
+      {"sigmoid_routed_experts",
+       {{3, 8}, {3, 6}, {6, 4, 8}},
+       [](In x) { return routed_product(x, true); },
+       [](In x) { return routed_product(x, false); }},
+      {"adapters", {{3, 8}, {4, 8}, {3, 8}, {3, 4}}, adapted_product},
       {"frozen_experts",
        {{5, 11}, {5, 3}},
        [](In x) { return two_experts(x, true); },

@@ -195,7 +195,8 @@ reference::Linear draw_layer(Random& random, const LinearFeatures& features, con
 }
 
 void check_linear(Trials& trials, Array& x, std::span<const Tensor> weights,
-                  reference::Linear& layer, const LinearPlacement& placement) {
+                  reference::Linear& layer, const LinearPlacement& placement,
+                  const PlacedAdapters* adapters) {
   const auto place_optional = [&](std::string_view name, std::optional<Array>& array) {
     return array ? trials.place(name, *array, placement.parameters) : Tensor();
   };
@@ -214,12 +215,18 @@ void check_linear(Trials& trials, Array& x, std::span<const Tensor> weights,
                               .gated = layer.gated,
                               .residual = residual,
                               .f32_output = layer.f32_output};
-  const Tensor result = fast::linear(input, weights, options);
+  const Tensor result = adapters != nullptr ? fast::lora_linear(input, weights, adapters->loras,
+                                                                adapters->of_tokens, options)
+                                            : fast::linear(input, weights, options);
   if (!trials.checks_values()) return;
   const Expected expected = reference::linear(x, layer);
   trials.expect("result", result, expected);
   if (trials.checks_composed()) {
-    trials.expect("composed result", composed::linear(input, weights, options), expected);
+    trials.expect("composed result",
+                  adapters != nullptr ? composed::lora_linear(input, weights, adapters->loras,
+                                                              adapters->of_tokens, options)
+                                      : composed::linear(input, weights, options),
+                  expected);
   }
 }
 

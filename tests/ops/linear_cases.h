@@ -55,8 +55,16 @@ struct LinearPlacement {
   Layout parameters = Layout::contiguous;
 };
 
-/// Places all but the weights, and holds `fast::linear` to the reference.
+/// What `fast::lora_linear` takes besides.
+struct PlacedAdapters {
+  std::vector<fast::LoraStack> loras;
+  Tensor of_tokens;
+};
+
+/// Places all but the weights, and holds `fast::linear` to the reference, or with adapters,
+/// `fast::lora_linear`.
 void check_linear(Trials& trials, Array& x, std::span<const Tensor> weights,
-                  reference::Linear& layer, const LinearPlacement& placement);
+                  reference::Linear& layer, const LinearPlacement& placement,
+                  const PlacedAdapters* adapters = nullptr);
 
 }  // namespace wick::test

@@ -155,6 +155,27 @@ Bounded projection(std::span<const Bounded> x, DType x_dtype, const Linear& laye
   return rounded(DType::f32, y);
 }
 
+/// What a token's adapter adds to each of the layer's rows. x · aᵀ may be rounded to x's dtype.
+std::vector<Bounded> low_rank_terms(std::span<const Bounded> x, DType x_dtype, const Linear& layer,
+                                    std::int64_t token) {
+  std::vector<Bounded> terms(layer.weight.shape[0]);
+  for (const LowRank& factors : layer.adapter(token)) {
+    const Linear shrink{.weight = factors.a, .norm = layer.norm};
+    const std::int64_t ranks = factors.b.shape[0];
+    const std::int64_t rows = factors.b.shape[1];
+    for (std::int64_t rank = 0; rank < ranks; ++rank) {
+      const Bounded shrunk = rounded(x_dtype, projection(x, x_dtype, shrink, rank, x_dtype));
+      for (std::int64_t row = 0; row < rows; ++row) {
+        const Bounded term = product(shrunk, {factors.b.values[rank * rows + row]});
+        Bounded& sum = terms[factors.first_row + row];
+        sum.value += term.value;
+        sum.error += term.error + accumulation_error(ranks) * std::abs(term.value);
+      }
+    }
+  }
+  return terms;
+}
+
 }  // namespace
 
 double accumulation_error(std::int64_t count) {
@@ -316,6 +337,8 @@ Expected normalize(const Array& x, const Norm& norm) {
 }
 
 Expected linear(const Array& x, const Linear& layer) {
+  // An adapter's terms may be added to the base product one by one.
+  constexpr std::int64_t kMostRanks = 64;
   const Lanes tokens(x.shape, -1);
   const std::int64_t columns = layer.weight.shape[0] / (layer.gated ? 2 : 1);
   const Expected input = layer.norm ? normalize(x, *layer.norm) : exactly(x);
@@ -324,11 +347,20 @@ Expected linear(const Array& x, const Linear& layer) {
   const DType stage = result.dtype;
   for (std::int64_t token = 0; token < tokens.count(); ++token) {
     const auto row = std::span(input.elements).subspan(token * tokens.length, tokens.length);
+    const std::vector<Bounded> terms =
+        layer.adapter ? low_rank_terms(row, x.dtype, layer, token) : std::vector<Bounded>();
+    const auto output = [&](std::int64_t i) {
+      const Bounded base = projection(row, x.dtype, layer, i, stage);
+      if (terms.empty()) return base;
+      const double error = rounded(stage, base).error + terms[i].error +
+                           accumulation_error(kMostRanks) * std::abs(base.value);
+      return rounded(DType::f32, {base.value + terms[i].value, error});
+    };
     for (std::int64_t column = 0; column < columns; ++column) {
-      Bounded y = projection(row, x.dtype, layer, column, stage);
+      Bounded y = output(column);
       if (const auto op = as_unary_op(layer.activation)) y = activated(*op, rounded(stage, y));
       if (layer.gated) {
-        const Bounded up = projection(row, x.dtype, layer, columns + column, stage);
+        const Bounded up = output(columns + column);
         y = rounded(DType::f32, product(rounded(stage, y), rounded(stage, up)));
       }
       if (layer.residual) {

@@ -53,6 +53,13 @@ struct Blocks {
   int input_roundings = 0;
 };
 
+/// One token's adapter for some of a layer's rows, from `first_row` on.
+struct LowRank {
+  std::int64_t first_row = 0;
+  /// [rank, in] and [rank, out].
+  Array a, b;
+};
+
 struct Linear {
   /// All parts, stacked.
   Array weight;
@@ -63,6 +70,8 @@ struct Linear {
   std::optional<Array> residual;
   bool f32_output = false;
   std::optional<Blocks> blocks;
+  /// If set, gives a token's adapter.
+  std::function<std::vector<LowRank>(std::int64_t)> adapter;
 };
 
 /// A backend may run the stages as separate kernels, so each of them may round its result.

@@ -272,8 +272,25 @@ void check(const AttentionBackwardArgs& args) {
     REQUIRE(has_dense_rows(gradient, 4) && is(gradient, x.shape(), x.dtype()));
 }
 
+void check(const LoraArgs& args) {
+  REQUIRE(has_dense_rows(args.layer.x, 2) && is_output(args.products) && is_output(args.layer.out));
+  REQUIRE(is(args.adapters, {args.layer.x.size(0)}, DType::i32));
+  for (const fast::LoraStack& lora : args.loras)
+    REQUIRE(lora.a.is_contiguous() && lora.b.is_contiguous() && is_output(lora.offsets));
+}
+
+void check(const RouteArgs& args) {
+  for (const Tensor& x : {args.logits, args.out.experts, args.out.weights}) REQUIRE(is_output(x));
+}
+
+void check(const GroupedLinearArgs& args) {
+  for (const Tensor& x : {args.x, args.experts, args.out}) REQUIRE(is_output(x));
+  REQUIRE(is_packed(args.weights));
+}
+
 void check(const ExpertsArgs& args) {
-  for (const Tensor& x : {args.x, args.logits, args.out}) REQUIRE(is_output(x));
+  for (const Tensor& x : {args.x, args.routing.experts, args.routing.weights, args.out})
+    REQUIRE(is_output(x));
   for (const Tensor& x : {args.gate, args.up, args.down}) REQUIRE(is_packed(x));
 }
 

@@ -1,8 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
-#include <numeric>
 #include <vector>
 
 #include "backends/cpu/elements.h"
@@ -11,49 +8,47 @@
 #include "backends/cpu/thread_pool.h"
 #include "core/tensor_impl.h"
 
-// Each expert runs once, as two linear layers, on all the tokens that chose it.
+// Each expert runs once, as linear layers, on all the tokens that chose it.
 namespace wick::cpu {
 namespace {
 
-struct Choice {
-  Index token, expert;
-  float share;
-};
+/// Places in the [tokens, active] table of chosen experts.
+using Choices = std::span<const Index>;
 
-/// Fills `chosen` with one token's experts. `order` has room for all of them.
-void choose(const ExpertsArgs& args, Index token, std::span<int> order, std::span<Choice> chosen) {
-  const float* logits = data_as<float>(args.logits) + token * std::ssize(order);
-  const auto rank = [&](int expert) {
-    const float logit = logits[expert];
-    return std::pair(std::isnan(logit) ? std::numeric_limits<float>::infinity() : -logit, expert);
-  };
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::partial_sort(order, order.begin() + args.active, {}, rank);
-
-  const auto weight = [&](int expert) { return std::exp(logits[expert] - logits[order[0]]); };
-  float total = 0;
-  for (const int expert : args.renormalize ? order.first(chosen.size()) : order) {
-    total += weight(expert);
+/// Calls `visit(expert, choices)` for each expert that was chosen.
+void for_each_expert(const Tensor& chosen, Index count, FunctionRef<void(Index, Choices)> visit) {
+  const std::int32_t* const experts = data_as<std::int32_t>(chosen);
+  std::vector<Index> choices(chosen.numel());
+  for (Index i = 0; i < std::ssize(choices); ++i) {
+    check_expert(experts[i], count);
+    choices[i] = i;
   }
-  for (std::size_t i = 0; i < chosen.size(); ++i) {
-    chosen[i] = {token, order[i], weight(order[i]) / total};
+  std::ranges::sort(choices, {}, [&](Index i) { return std::pair(experts[i], i); });
+  for (auto first = choices.begin(); first != choices.end();) {
+    const auto last =
+        std::find_if(first, choices.end(), [&](Index i) { return experts[i] != experts[*first]; });
+    visit(experts[*first], {first, last});
+    first = last;
   }
 }
 
-/// All tokens' choices, ordered by expert.
-std::vector<Choice> route(const ExpertsArgs& args) {
-  constexpr Index kWorkPerLogit = 16;
-  const Index tokens = args.logits.size(0);
-  const Index count = args.logits.size(1);
-  std::vector<Choice> choices(tokens * args.active);
-  parallel_for(tokens, kWorkPerLogit * count, [&](Index begin, Index end) {
-    std::vector<int> order(count);
-    for (Index token = begin; token < end; ++token) {
-      choose(args, token, order, std::span(choices).subspan(token * args.active, args.active));
-    }
+/// Calls `visit(choice, row)` with each row of an f32 [choices, n].
+void for_each_choice(Choices choices, const Tensor& rows, FunctionRef<void(Index, float*)> visit) {
+  const Rows<float> of{data_as<float>(rows), rows.size(1)};
+  parallel_for(std::ssize(choices), of.stride, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) visit(choices[i], of[i]);
   });
-  std::ranges::sort(choices, {}, [](const Choice& c) { return std::pair(c.expert, c.token); });
-  return choices;
+}
+
+/// The choices' inputs in f32, where each row of x stands for `fan_out` choices.
+Tensor inputs_of(Choices choices, const Tensor& x, Index fan_out) {
+  const Index width = x.size(1);
+  const Elements elements(x);
+  Tensor gathered = Tensor::empty({std::ssize(choices), width});
+  for_each_choice(choices, gathered, [&](Index choice, float* row) {
+    read_into(elements + choice / fan_out * width, width, row);
+  });
+  return gathered;
 }
 
 /// activation(x · gateᵀ) × (x · upᵀ).
@@ -75,45 +70,59 @@ Tensor gated_product(const ExpertsArgs& args, Index expert, const Tensor& x) {
   return hidden;
 }
 
-/// Adds one expert's shares to the f32 `sums` of the tokens that chose it.
-void add_expert(const ExpertsArgs& args, std::span<const Choice> choices, Rows<float> sums) {
-  const Index expert = choices.front().expert;
+/// Adds one expert's weighted outputs to the f32 `sums` of the tokens that chose it.
+void add_expert(const ExpertsArgs& args, Index expert, Choices choices, Rows<float> sums) {
   const Index width = args.x.size(1);
+  const Index active = args.routing.experts.size(1);
   // First the inputs, and then the outputs.
-  const Tensor gathered = Tensor::empty({std::ssize(choices), width});
-  const Rows<float> rows{data_as<float>(gathered), width};
-  parallel_for(std::ssize(choices), width, [&](Index begin, Index end) {
-    for (Index i = begin; i < end; ++i) {
-      read_into(Elements(args.x) + choices[i].token * width, width, rows[i]);
-    }
-  });
-
+  const Tensor rows = inputs_of(choices, args.x, active);
   const Tensor down = expert_of(args.down, expert);
-  linear({.x = gated_product(args, expert, gathered), .weights = {&down, 1}, .out = gathered});
+  linear({.x = gated_product(args, expert, rows), .weights = {&down, 1}, .out = rows});
 
   const Kernels& simd = kernels();
+  const float* const weights = data_as<float>(args.routing.weights);
+  const auto token_at = [&](Index i) { return choices[i] / active; };
   parallel_for(std::ssize(choices), width, [&](Index begin, Index end) {
+    // A token may choose an expert twice, and then one thread adds both.
+    while (begin > 0 && begin < end && token_at(begin) == token_at(begin - 1)) ++begin;
+    if (begin == end) return;
+    while (end < std::ssize(choices) && token_at(end) == token_at(end - 1)) ++end;
     for (Index i = begin; i < end; ++i) {
-      float* sum = sums[choices[i].token];
-      simd.shift_scale(rows[i], width, 0, choices[i].share, rows[i]);
-      simd.binary(BinaryOp::add, sum, rows[i], width, sum);
+      float* const row = data_as<float>(rows) + i * width;
+      simd.shift_scale(row, width, 0, weights[choices[i]], row);
+      simd.binary(BinaryOp::add, sums[token_at(i)], row, width, sums[token_at(i)]);
     }
   });
 }
 
 }  // namespace
 
+bool grouped_linear(const GroupedLinearArgs& args) {
+  const Index columns = args.out.size(1);
+  const Elements out(args.out);
+  for_each_expert(args.experts, args.weights.size(0), [&](Index expert, Choices choices) {
+    const Tensor matrix = expert_of(args.weights, expert);
+    const Tensor products = Tensor::empty({std::ssize(choices), columns});
+    linear({.x = inputs_of(choices, args.x, args.out.size(0) / args.x.size(0)),
+            .weights = {&matrix, 1},
+            .out = products});
+    for_each_choice(choices, products,
+                    [&](Index choice, float* row) { write(row, columns, out + choice * columns); });
+  });
+  return true;
+}
+
 bool experts(const ExpertsArgs& args) {
   const bool in_place = args.out.dtype() == DType::f32;
   const Tensor sums = in_place ? args.out : Tensor::empty(args.out.shape());
-  copy({args.residual, sums});
-  const std::vector<Choice> choices = route(args);
-  for (auto first = choices.begin(); first != choices.end();) {
-    const auto last =
-        std::ranges::upper_bound(first, choices.end(), first->expert, {}, &Choice::expert);
-    add_expert(args, {first, last}, {data_as<float>(sums), sums.size(1)});
-    first = last;
+  if (args.residual.defined()) {
+    copy({args.residual, sums});
+  } else {
+    std::fill_n(data_as<float>(sums), sums.numel(), 0.0F);
   }
+  for_each_expert(args.routing.experts, args.gate.size(0), [&](Index expert, Choices choices) {
+    add_expert(args, expert, choices, {data_as<float>(sums), sums.size(1)});
+  });
   if (!in_place) copy({sums, args.out});
   return true;
 }

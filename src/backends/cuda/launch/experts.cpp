@@ -10,36 +10,18 @@ constexpr std::int64_t kMaxUngroupedTokens = 4;
 constexpr std::int64_t kCrowded = 12;
 constexpr int kGroupingThreads = 1024;
 
-/// Which experts each token takes, and with which shares.
-struct Routing {
-  Routing(Context& context, const ExpertsArgs& args)
-      : chosen(Tensor::empty({args.x.size(0) * args.active}, DType::i32, args.x.device())),
-        shares(Tensor::empty(chosen.shape(), DType::f32, args.x.device())) {
-    context.launch(
-        {"packed/experts", fmt::format("Route<{}>", args.logits.size(1))},
-        {.grid = {ceil_div(args.x.size(0), kThreads / kWarpSize), 1, 1}},
-        RoutingParams{data_as<float>(args.logits), to_int(args.x.size(0), "the number of tokens"),
-                      static_cast<int>(args.active), args.renormalize, data_as<int>(chosen),
-                      data_as<float>(shares)});
-  }
-
-  Tensor chosen, shares;
-};
-
-/// The tasks of both products. There are as many as any routing could need.
+/// The tasks of the products with [tokens, active] choices. There are as many as any could need.
 struct Schedule {
-  Schedule(Context& context, const ExpertsArgs& args, const Routing& routing) {
-    const std::int64_t choices = routing.chosen.numel();
-    const std::int64_t experts = args.logits.size(1);
-    tasks = {.slots = choices, .matrices = data_as<int>(routing.chosen)};
-    if (args.x.size(0) <= kMaxUngroupedTokens ||
-        max_task_slots(context.target(), args.x.dtype()) == 1)
+  Schedule(Context& context, const Tensor& chosen, std::int64_t experts, DType dtype) {
+    const std::int64_t choices = chosen.numel();
+    tasks = {.slots = choices, .matrices = data_as<int>(chosen)};
+    if (chosen.size(0) <= kMaxUngroupedTokens || max_task_slots(context.target(), dtype) == 1)
       return;
 
     const int task_slots = choices >= kCrowded * experts ? 32 : 8;
     const std::int64_t used = std::min(experts, choices);
     const std::int64_t count = used + (choices - used) / task_slots;
-    tables = Tensor::empty({count * (task_slots + 1)}, DType::i32, args.x.device());
+    tables = Tensor::empty({count * (task_slots + 1)}, DType::i32, chosen.device());
     int* matrices = data_as<int>(tables);
     tasks = {.task_slots = task_slots,
              .slots = count * task_slots,
@@ -47,9 +29,16 @@ struct Schedule {
              .matrices = matrices};
     context.launch({"packed/experts", fmt::format("Group<{}>", experts), kGroupingThreads},
                    {.threads = kGroupingThreads},
-                   GroupingParams{data_as<int>(routing.chosen), static_cast<int>(choices),
+                   GroupingParams{data_as<int>(chosen), static_cast<int>(choices),
                                   to_int(tasks.slots, "the number of tokens") / task_slots,
-                                  task_slots, matrices + count, matrices});
+                                  task_slots, matrices + count, matrices, context.index_fault()});
+  }
+
+  /// For inputs of which each stands for this many choices.
+  Tasks fanned_out(std::int64_t fan_out) const {
+    Tasks result = tasks;
+    result.fan_out = fan_out;
+    return result;
   }
 
   Tasks tasks;
@@ -58,16 +47,21 @@ struct Schedule {
 
 }  // namespace
 
-bool experts(Context& context, const ExpertsArgs& args) {
-  const Routing routing(context, args);
-  const Schedule schedule(context, args, routing);
-  const std::int64_t choices = routing.chosen.numel();
-  const Tensor hidden =
-      Tensor::empty({choices, args.gate.size(1)}, args.x.dtype(), args.x.device());
-  const Tensor results = Tensor::empty({choices, args.x.size(1)}, DType::f32, args.x.device());
+bool grouped_linear(Context& context, const GroupedLinearArgs& args) {
+  const Schedule schedule(context, args.experts, args.weights.size(0), args.x.dtype());
+  multiply_packed(context, {.x = args.x, .weights = {&args.weights, 1}, .out = args.out},
+                  schedule.fanned_out(args.out.size(0) / args.x.size(0)));
+  return true;
+}
 
-  Tasks from_tokens = schedule.tasks;
-  from_tokens.fan_out = args.active;
+bool experts(Context& context, const ExpertsArgs& args) {
+  const Tensor& chosen = args.routing.experts;
+  const Schedule schedule(context, chosen, args.gate.size(0), args.x.dtype());
+  const Tensor hidden =
+      Tensor::empty({chosen.numel(), args.gate.size(1)}, args.x.dtype(), args.x.device());
+  const Tensor results =
+      Tensor::empty({chosen.numel(), args.x.size(1)}, DType::f32, args.x.device());
+
   const std::array gate_up = {args.gate, args.up};
   multiply_packed(context,
                   {.x = args.x,
@@ -75,15 +69,15 @@ bool experts(Context& context, const ExpertsArgs& args) {
                    .activation = args.activation,
                    .gated = true,
                    .out = hidden},
-                  from_tokens);
+                  schedule.fanned_out(chosen.size(1)));
   multiply_packed(context, {.x = hidden, .weights = {&args.down, 1}, .out = results},
                   schedule.tasks);
 
   const LinearArgs ending{.x = args.x, .residual = args.residual, .out = args.out};
   context.launch({"packed/experts", fmt::format("Mix<{}>", epilogue_type(ending))},
                  over_items(args.out.numel()),
-                 MixingParams{data_as<float>(results), data_as<float>(routing.shares),
-                              static_cast<int>(args.active), epilogue_params(ending)});
+                 MixingParams{data_as<float>(results), data_as<float>(args.routing.weights),
+                              static_cast<int>(chosen.size(1)), epilogue_params(ending)});
   return true;
 }
 

@@ -35,7 +35,7 @@ std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParam
   return args.gated ? params.parts[1].first_block : blocks;
 }
 
-PackedLinearParams params_of(const LinearArgs& args, const Tasks& tasks) {
+PackedLinearParams params_of(Context& context, const LinearArgs& args, const Tasks& tasks) {
   return {.input = {.x = args.x.data(),
                     .x_stride = args.x.stride(0),
                     .depth = to_int(args.x.size(1), "a linear layer's depth"),
@@ -46,6 +46,8 @@ PackedLinearParams params_of(const LinearArgs& args, const Tasks& tasks) {
                     .eps = args.norm ? args.norm->eps : 0},
           .tasks = static_cast<int>(ceil_div(tasks.slots, tasks.task_slots)),
           .matrices = tasks.matrices,
+          .matrix_count = tasks.matrices != nullptr ? static_cast<int>(args.weights[0].size(0)) : 1,
+          .fault = context.index_fault(),
           .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
           .epilogue = epilogue_params(args)};
 }
@@ -131,9 +133,9 @@ int max_task_slots(const Target& target, DType dtype) {
 
 void multiply_packed(Context& context, const LinearArgs& args, const Tasks& tasks) {
   if (tasks.task_slots == 1 && is_all_blocks(args) && args.x.dtype() != DType::f32) {
-    multiply_lone_inputs(context, args, params_of(args, tasks));
+    multiply_lone_inputs(context, args, params_of(context, args, tasks));
   } else {
-    multiply_arranged(context, args, params_of(args, tasks), tasks.task_slots);
+    multiply_arranged(context, args, params_of(context, args, tasks), tasks.task_slots);
   }
 }
 

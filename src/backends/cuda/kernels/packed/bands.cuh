@@ -21,7 +21,8 @@ class BlockBands {
     release_next_kernel();
     if (!p.frozen_weights || p.matrices) wait_for_inputs();
     const BlockBands block(p);
-    if (block.matrix_ < 0) return;
+    if (p.input.rows && block.matrix_ < 0) return;
+    if (p.matrices && !is_in_range(block.matrix_, p.matrix_count, p.fault)) return;
     if constexpr (kGated) {
       multiply(block, block.template queue<Tile0, Tile1>(used_bytes));
     } else if (!kSame<Tile2, Tile0> && block.part_ == 2) {

@@ -6,60 +6,6 @@
 // What a mixture of experts does around its products. The host never learns the routing.
 namespace wick::cuda {
 
-/// A warp takes a token, and picks its experts one at a time; lane i keeps pick i.
-template <int kExperts>
-struct Route {
-  using Params = RoutingParams;
-  static constexpr int kPerLane = ceil_div(kExperts, kWarpSize);
-
-  struct Candidate {
-    float logit;
-    int expert;
-  };
-  static Candidate better(Candidate a, Candidate b) {
-    return a.logit > b.logit || (a.logit == b.logit && a.expert < b.expert) ? a : b;
-  }
-
-  static void run(const Params& p) {
-    begin_kernel();
-    const i64 token = thread_in_grid() / kWarpSize;
-    if (token >= p.tokens) return;
-    constexpr Candidate kNone{-kInfinity, kExperts};
-    const float* logits = p.logits + token * kExperts;
-    Candidate own[kPerLane];
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) {
-      const int expert = i * kWarpSize + lane_index();
-      own[i] = kNone;
-      // As in argmax, NaN is the highest value.
-      if (expert < kExperts) own[i] = {fminf(logits[expert], kInfinity), expert};
-    }
-
-    Candidate pick = kNone;
-    for (int rank = 0; rank < p.active; ++rank) {
-      Candidate best = kNone;
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) best = better(best, own[i]);
-      best = warp_reduce(best, [](Candidate a, Candidate b) { return better(a, b); });
-      if (rank == lane_index()) pick = best;
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        if (own[i].expert == best.expert) own[i] = kNone;
-      }
-    }
-
-    const float top = __shfl_sync(kAllLanes, pick.logit, 0);
-    const float weight = expf(pick.logit - top);
-    float total = weight;
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) total += p.renormalize ? 0 : expf(own[i].logit - top);
-    total = warp_reduce(total, Plus{});
-    if (lane_index() >= p.active) return;
-    p.chosen[token * p.active + lane_index()] = pick.expert;
-    p.shares[token * p.active + lane_index()] = weight / total;
-  }
-};
-
 /// One block. An expert's choices take their slots in any order, which changes no result.
 template <int kExperts>
 struct Group {
@@ -76,7 +22,9 @@ struct Group {
     for_each(p.tasks * p.task_slots, [&](int slot) { p.rows[slot] = -1; });
     for_each(p.tasks, [&](int task) { p.matrices[task] = -1; });
     for_each(kExperts, [&](int expert) { counts[expert] = 0; });
-    for_each(p.choices, [&](int choice) { atomicAdd(&counts[p.chosen[choice]], 1); });
+    for_each(p.choices, [&](int choice) {
+      if (is_in_range(p.chosen[choice], kExperts, p.fault)) atomicAdd(&counts[p.chosen[choice]], 1);
+    });
     for_each(kExperts, [&](int expert) {
       const auto tasks_of = [&](int other) { return ceil_div(counts[other], p.task_slots); };
       int first_task = 0;
@@ -84,8 +32,10 @@ struct Group {
       for (int i = 0; i < tasks_of(expert); ++i) p.matrices[first_task + i] = expert;
       next_slot[expert] = first_task * p.task_slots;
     });
-    for_each(p.choices,
-             [&](int choice) { p.rows[atomicAdd(&next_slot[p.chosen[choice]], 1)] = choice; });
+    for_each(p.choices, [&](int choice) {
+      const u32 expert = p.chosen[choice];
+      if (expert < kExperts) p.rows[atomicAdd(&next_slot[expert], 1)] = choice;
+    });
   }
 };
 

@@ -80,30 +80,25 @@ struct PackedLinearParams {
   InputParams input;
   Part parts[GemvParams::kMaxParts];
   int tasks;
-  /// Which matrix of a stack each task takes, or -1 for none. Without it, all take the first.
+  /// Which matrix of a stack each task takes, or beside `input.rows`, -1 for none. Without it, all
+  /// take the first.
   const int* matrices;
+  int matrix_count;
+  IndexFault* fault;
   /// Whether the weights may be read before the kernel in front has finished.
   bool frozen_weights;
   EpilogueParams epilogue;
 };
 
-/// A choice is one of a token's active experts; token t has those from t × active on.
-struct RoutingParams {
-  const float* logits;
-  int tokens, active;
-  bool renormalize;
-  /// For each choice.
-  int* chosen;
-  float* shares;
-};
-
-/// Gives the choices of each expert neighbouring slots, from the start of a task.
+/// Gives the choices of each expert neighbouring slots, from the start of a task. A choice is one
+/// of a token's active experts; token t has those from t × active on.
 struct GroupingParams {
   const int* chosen;
   int choices, tasks, task_slots;
   /// As InputParams::rows and PackedLinearParams::matrices.
   int* rows;
   int* matrices;
+  IndexFault* fault;
 };
 
 struct MixingParams {
