@@ -32,7 +32,8 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
                        {"dtype", to_string(result.dtype)},
                        {"prompt_tokens", workload.prompt_tokens},
                        {"new_tokens", workload.new_tokens},
-                       {"batch", workload.batch}});
+                       {"batch", workload.batch},
+                       {"adapters", workload.adapters}});
   }
   print(fmt::format("device     {}, {}\n", result.device, result.dtype));
   if (ranks) {
@@ -41,6 +42,8 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
   }
   print(fmt::format("workload   {} prompt tokens, {} new tokens, batch of {}\n",
                     workload.prompt_tokens, workload.new_tokens, workload.batch));
+  if (workload.adapters > 0)
+    print(fmt::format("adapters   {} of rank {}\n", workload.adapters, workload.adapter_rank));
   print(fmt::format("prefill    {:.1f} ms, {:.1f} tokens/s\n", result.prefill_ms,
                     result.prefill_tokens_per_s));
   print(fmt::format("decode     {:.1f} tokens/s\n", result.decode_tokens_per_s));
@@ -67,6 +70,10 @@ void add_flags(Syntax& syntax, BenchCommand& command) {
               help("Tokens in each reply", workload.new_tokens));
   flags.count("--batch", workload.batch, EngineOptions::kSlots,
               help("Sequences at once", workload.batch));
+  flags.count("--adapters", workload.adapters, BenchmarkOptions::kAdapters,
+              "Random LoRA adapters, which the sequences take in turn");
+  flags.count("--adapter-rank", workload.adapter_rank, BenchmarkOptions::kAdapterRank,
+              help("Their rank", workload.adapter_rank));
   flags.number("--temperature", workload.temperature, Sampling::kTemperature,
                help("0 is greedy", workload.temperature));
   flags.number("--top-p", workload.top_p, Sampling::kShare,

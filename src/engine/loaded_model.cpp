@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "nn/linear.h"
 
 namespace wick {
 namespace {
@@ -61,13 +62,15 @@ LoadedModel::LoadedModel(const ModelBuilder& build, const Weights& weights)
 }
 
 Tensor LoadedModel::forward(const Batch& batch) const {
+  const nn::Adaptation adapted(batch.adapters);
   Tensor hidden = model_->forward(batch);
   check_result("forward", hidden, batch.ids.size(0), "width", device_);
   files_.check();
   return hidden;
 }
 
-Tensor LoadedModel::logits(const Tensor& hidden, const Tensor& /*adapters*/) const {
+Tensor LoadedModel::logits(const Tensor& hidden, const Tensor& adapters) const {
+  const nn::Adaptation adapted(adapters);
   const Tensor logits = model_->logits(hidden);
   check_result("logits", logits, hidden.size(0), "vocabulary", device_);
   files_.check();

@@ -144,7 +144,7 @@ Weights afresh(const Weights& weights) {
   return WeightsImpl::changed(weights, [](WeightsImpl& impl) {
     impl.ledger = std::make_shared<Ledger>();
     if (impl.adapters && !impl.adapters->is_always_on)
-      impl.ledger->adapters = static_cast<int>(impl.adapters->adapters.size());
+      impl.ledger->adapters = std::ssize(impl.adapters->adapters);
   });
 }
 

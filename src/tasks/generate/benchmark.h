@@ -19,6 +19,8 @@ struct BenchmarkOptions {
   static constexpr Range kNewTokens{2, kMaxContext};
   static constexpr Range kWarmUps{0, kMaxContext};
   static constexpr Range kRepeats{1, kMaxContext};
+  static constexpr Range kAdapters{0, 1024};
+  static constexpr Range kAdapterRank{1, 1024};
 
   /// A context of 0 means just what the workload needs.
   GeneratorOptions generator;
@@ -27,6 +29,9 @@ struct BenchmarkOptions {
   std::int64_t new_tokens = 200;
   /// How many sequences run at once.
   std::int64_t batch = 1;
+  /// Random LoRA adapters on every projection, which the sequences take in turn.
+  std::int64_t adapters = 0;
+  std::int64_t adapter_rank = 16;
   float temperature = 2;
   float top_p = 1;
   std::uint64_t seed = 0;

@@ -16,7 +16,6 @@ int lora_variant() {
   static const char* const text = std::getenv("WICK_LORA_VARIANT");
   return text != nullptr ? std::atoi(text) : 0;
 }
-int expand_warps() { return (lora_variant() & 4) != 0 ? 8 : kExpandWarps; }
 
 void describe_loras(const LoraArgs& args, LoraParams& params) {
   std::int64_t column = 0;
@@ -34,7 +33,7 @@ void describe_loras(const LoraArgs& args, LoraParams& params) {
     part.first_column = static_cast<int>(column);
     part.columns = static_cast<int>(lora.b.size(1));
     column = to_int(column + lora.b.size(1), "a linear layer's width");
-    blocks += ceil_div(lora.b.size(1), expand_warps() * LoraParams::kWarpColumns);
+    blocks += ceil_div(lora.b.size(1), kExpandWarps * LoraParams::kWarpColumns);
     highest = std::max(highest, lora.max_rank);
   }
   params.part_count = static_cast<int>(args.loras.size());
@@ -89,13 +88,16 @@ bool lora(Context& context, const LoraArgs& args) {
       {.grid = {unsplit * params.splits, groups(kFewestShrinkGroups), 1},
        .threads = kShrinkThreads},
       params);
-  context.launch(
-      {"lora",
-       fmt::format("Expand<{}, {}>", epilogue_type(layer),
-                   in_vectors({args.products, layer.residual, layer.out}, &fast::LoraStack::b)),
-       expand_warps() * kWarpSize},
-      {.grid = {tiles * params.column_blocks, groups(1), 1}, .threads = expand_warps() * kWarpSize},
-      params);
+  const bool is_aligned =
+      in_vectors({args.products, layer.residual, layer.out}, &fast::LoraStack::b);
+  // On Hopper, a decode step's blocks then fit at once, and nothing spills.
+  const bool is_lean = is_aligned && layer.out.dtype() != DType::f32 &&
+                       context.target().has_wgmma() && (lora_variant() & 4) == 0;
+  constexpr int kExpandThreads = kExpandWarps * kWarpSize;
+  context.launch({"lora", fmt::format("Expand<{}, {}>", epilogue_type(layer), is_aligned),
+                  kExpandThreads, is_lean ? 4 : 1},
+                 {.grid = {tiles * params.column_blocks, groups(1), 1}, .threads = kExpandThreads},
+                 params);
   return true;
 }
 
