@@ -2,10 +2,12 @@ cmake_minimum_required(VERSION 3.25)
 project(wick VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A minimalist machine-learning framework, for CPUs and NVIDIA GPUs")
 
-option(BUILD_SHARED_LIBS "Make wick::wick and wick::core one shared library" OFF)
+option(BUILD_SHARED_LIBS "Make wick::wick, wick::core and wick::server one shared library" OFF)
 option(WICK_BUILD_CLI "Build the wick binary" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
 option(WICK_BUILD_PYTHON "Build the Python package" ${WICK_BUILD_TESTS})
+option(WICK_BUILD_SERVER "Build wick::server even without the binary and the Python package"
+  ${PROJECT_IS_TOP_LEVEL})
 option(WICK_BUILD_FUZZER "Build the libFuzzer program, with Clang, and no other test" OFF)
 option(WICK_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
@@ -30,11 +32,15 @@ check_pie_supported(LANGUAGES C CXX)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(WICK_BUILD_CLI OR WICK_BUILD_PYTHON)
+  set(WICK_BUILD_SERVER ON)
+endif()
+
 include(cmake/Platform.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-# The two static libraries are always built: the binary and the tests use more than is exported.
+# The static libraries are always built: the binary and the tests use more than is exported.
 
 # Tensors, backends, ops, weight files, layers, training and the C API.
 wick_add_library(wick_core core)
@@ -53,10 +59,13 @@ target_link_libraries(wick PRIVATE $<BUILD_INTERFACE:FFmpeg::headers>)
 target_compile_definitions(wick PRIVATE WICK_USER_AGENT="wick/${PROJECT_VERSION}")
 wick_add_folders(wick io text text/* engine models models/* chat tasks tasks/*)
 
+if(WICK_BUILD_SERVER)
+  add_subdirectory(src/server)
+endif()
+
 include(cmake/PublicLibraries.cmake)
 
 if(WICK_BUILD_CLI)
-  add_subdirectory(src/server)
   add_subdirectory(src/cli)
 endif()
 

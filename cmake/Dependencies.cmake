@@ -82,7 +82,9 @@ if(WICK_BUILD_CLI)
   wick_dependency(CLI11 FIND 2.1
     URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.1.tar.gz
     SHA256 73b7ec52261ce8fe980a29df6b4ceb66243bb0b779451dbd3d014cfec9fdbb58)
+endif()
 
+if(WICK_BUILD_SERVER)
   wick_dependency(Boost FIND 1.74 CONFIG HEADERS_ONLY Boost::headers
     URL https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.bz2
     SHA256 6478edfe2f3305127cffe8caf73ea0176c53769f4bf1585be237eb30798c3b8e)

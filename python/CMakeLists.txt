@@ -7,7 +7,7 @@ nanobind_add_module(wick_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN wick $
 wick_configure(wick_python)
 target_include_directories(wick_python PRIVATE src)
 target_compile_definitions(wick_python PRIVATE WICK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(wick_python PRIVATE wick)
+target_link_libraries(wick_python PRIVATE wick_server)
 set_target_properties(wick_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 if(LINUX)
   # Another library in the process may bring its own fmt, or another wick.

@@ -11,10 +11,37 @@
 
 namespace wick {
 
+/// A function that a model may call.
+struct Tool {
+  std::string name;
+  std::string description;
+  /// The JSON Schema of its arguments, as JSON. Empty if it takes none.
+  std::string parameters;
+  /// Holds every call's arguments to that schema. Otherwise only those of a forced call are.
+  bool strict = false;
+};
+
+struct ToolCall {
+  std::string name;
+  /// A JSON object, as the model wrote it.
+  std::string arguments;
+  std::string id;
+
+  bool operator==(const ToolCall&) const = default;
+};
+
 struct Message {
-  /// "system", "user" or "assistant".
+  /// "system", "user", "assistant" or "tool".
   std::string role;
   std::string content;
+  // NOLINTBEGIN(readability-redundant-member-init): these may be left out without a warning.
+  /// The assistant's.
+  std::vector<ToolCall> tool_calls = {};
+  std::string reasoning = {};
+  /// For a tool's result, the id and the name of the call. Another name is the speaker's.
+  std::string tool_call_id = {};
+  std::string name = {};
+  // NOLINTEND(readability-redundant-member-init)
 };
 
 /// Turns a conversation into a prompt by a model's Jinja template, as transformers does.

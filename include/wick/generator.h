@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,6 +41,25 @@ struct GeneratorOptions {
   std::string adapter;
 };
 
+enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };
+
+WICK_API std::string_view to_string(FinishReason reason);
+
+/// The next piece of a reply.
+struct ReplyEvent {
+  enum class Kind : std::uint8_t { text, reasoning, call, done };
+
+  Kind kind = Kind::text;
+  /// More of the content or of the reasoning, in whole characters.
+  std::string text;
+  /// A call comes once it is whole.
+  ToolCall call;
+  /// Of `done`, which is each reply's last event.
+  FinishReason finish_reason = FinishReason::stop;
+  /// Which prompt of a batch it answers.
+  std::size_t index = 0;
+};
+
 /// Sampling settings that are left out come from the model's generation_config.json.
 struct GenerateOptions {
   /// Unless given, the reply runs until it ends or the context is full.
@@ -54,17 +75,31 @@ struct GenerateOptions {
   /// The reply ends before the first of these.
   std::vector<std::string> stop;
   bool ignore_eos = false;
-  /// Receives the text as it is made, in whole characters.
+  /// Receives a lone reply's text as it is made, in whole characters.
   std::function<void(std::string_view)> on_text;
   /// Setting it, from any thread or a signal handler, ends the reply within a step or two.
   const std::atomic<bool>* cancel = nullptr;
+  /// Receives the pieces of every reply as they are made. Both are called on the caller's thread.
+  std::function<void(const ReplyEvent&)> on_event;
+  /// A JSON Schema, as JSON, that the content is held to.
+  std::string json_schema;
+
+  // These are for chats.
+
+  std::vector<Tool> tools;
+  /// "auto", "none", "required", or the name of the tool that has to be called.
+  std::string tool_choice = "auto";
+  /// If false, a reply ends with its first call.
+  bool parallel_tool_calls = true;
+  /// "none", "low", "medium", "high" and so on. Empty leaves it to the model.
+  std::string reasoning_effort;
 };
 
-enum class FinishReason : std::uint8_t { stop, length, cancelled };
-
-WICK_API std::string_view to_string(FinishReason reason);
-
 struct Completion {
+  /// The assistant's turn, to go on with the conversation.
+  Message message() const { return {"assistant", content, tool_calls, reasoning}; }
+
+  /// All that the model wrote.
   std::string text;
   /// The new tokens, and their log-probabilities before temperature and penalties.
   std::vector<TokenId> tokens;
@@ -76,6 +111,10 @@ struct Completion {
   /// Until the first token, and from then until the last.
   double prefill_seconds = 0;
   double decode_seconds = 0;
+  /// The parts of a chat's text. Of a plain prompt's, all is content.
+  std::string content;
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;
 };
 
 /// A language model, loaded and ready. It serves one call at a time, and keeps its cache between
@@ -84,6 +123,8 @@ class WICK_API Generator {
  public:
   /// `model` is a hub id, a folder or a weight file.
   explicit Generator(std::string_view model, const GeneratorOptions& options = {});
+  /// A model that is in memory; see wick/model_parts.h.
+  explicit Generator(const struct ModelParts& parts, const GeneratorOptions& options = {});
   ~Generator();
   Generator(Generator&&) noexcept;
   Generator& operator=(Generator&&) noexcept;
@@ -93,16 +134,31 @@ class WICK_API Generator {
   Completion generate(const std::vector<TokenId>& prompt, const GenerateOptions& options = {});
   Completion chat(const std::vector<Message>& messages, const GenerateOptions& options = {});
 
+  // A reply for each prompt, made together by continuous batching. Each has a seed of its own,
+  // which follows from the one given. A batch larger than any before first enlarges the cache,
+  // which empties it.
+
+  std::vector<Completion> generate_batch(const std::vector<std::string>& prompts,
+                                         const GenerateOptions& options = {});
+  std::vector<Completion> generate_batch(std::initializer_list<std::string> prompts,
+                                         const GenerateOptions& options = {}) {
+    return generate_batch(std::vector(prompts), options);
+  }
+  std::vector<Completion> generate_batch(const std::vector<std::vector<TokenId>>& prompts,
+                                         const GenerateOptions& options = {});
+  std::vector<Completion> chat_batch(const std::vector<std::vector<Message>>& chats,
+                                     const GenerateOptions& options = {});
+
   const Tokenizer& tokenizer() const;
   /// The most tokens in a prompt and its reply together.
   std::int64_t context() const;
 
  private:
   friend class GeneratorLoader;
-  struct Impl;
-  explicit Generator(std::unique_ptr<Impl> impl);
+  friend class GenerationService;
+  explicit Generator(std::shared_ptr<class GenerationService> service);
 
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<GenerationService> service_;
 };
 
 }  // namespace wick

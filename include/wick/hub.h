@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <string_view>
+
+#include "wick/export.h"
 
 namespace wick {
 
@@ -15,5 +18,10 @@ struct HubOptions {
   /// on a thread that wick started, but one at a time, and only while the model is being opened.
   std::function<void(std::string_view file, std::int64_t done, std::int64_t total)> on_progress;
 };
+
+/// Brings a model's configs, tokenizer and one form of its weights into the hub's cache, and gives
+/// their folder, or the weight file if it is a GGUF file or was named. `model` is whatever a
+/// Generator takes. What is local or cached already is only found.
+WICK_API std::filesystem::path download(std::string_view model, const HubOptions& options = {});
 
 }  // namespace wick

@@ -91,6 +91,7 @@ void bind_user_functions(nb::module_& m);
 void bind_flash_attn(nb::module_& m);
 void bind_text(nb::module_& m);
 void bind_generator(nb::module_& m);
+void bind_server(nb::module_& m);
 void bind_embedder(nb::module_& m);
 void bind_media(nb::module_& m);
 

@@ -28,6 +28,7 @@ NB_MODULE(_core, m) {
   bind_flash_attn(m);
   bind_text(m);
   bind_generator(m);
+  bind_server(m);
   bind_embedder(m);
   bind_media(m);
 }

@@ -5,17 +5,19 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, cast
 
 from wick import _core
-from wick._core import Completion, Tokenizer
+from wick._chat import Messages, Schema, read_messages, read_tool_choice, read_tools, schema_text
+from wick._core import Completion, ReplyEvent, Tokenizer
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Prompt: TypeAlias = str | Sequence[int]
-Messages: TypeAlias = Sequence[Mapping[str, str]]
 OnText: TypeAlias = Callable[[str], object]
+OnEvent: TypeAlias = Callable[[ReplyEvent], object]
+_Piece = TypeVar("_Piece")
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +32,11 @@ class Options(TypedDict, total=False):
     seed: int | None
     stop: str | Sequence[str]
     ignore_eos: bool
+    json_schema: Schema | None
+    tools: Sequence[Mapping[str, Any]] | None
+    tool_choice: str | Mapping[str, Any]
+    parallel_tool_calls: bool
+    reasoning_effort: str | None
 
 
 class Generator:
@@ -70,16 +77,46 @@ class Generator:
         return self._model.context
 
     def generate(
-        self, prompt: Prompt, *, on_text: OnText | None = None, **options: "Unpack[Options]"
+        self,
+        prompt: Prompt,
+        *,
+        on_text: OnText | None = None,
+        on_event: OnEvent | None = None,
+        **options: "Unpack[Options]",
     ) -> Completion:
         """Continues a text, or exact ids. `on_text` receives the text as it is made."""
-        return self._model.generate(_one(prompt), _settings(on_text, options))
+        return self._continue([prompt], reply_settings(options, on_text, on_event))[0]
 
     def chat(
-        self, messages: Messages, *, on_text: OnText | None = None, **options: "Unpack[Options]"
+        self,
+        messages: Messages,
+        *,
+        on_text: OnText | None = None,
+        on_event: OnEvent | None = None,
+        **options: "Unpack[Options]",
     ) -> Completion:
-        """Replies to messages, each with a "role" and a "content"."""
-        return self._model.chat(_turns(messages), _settings(on_text, options))
+        """Replies to messages, which are dicts as in OpenAI's API."""
+        return self._answer([messages], reply_settings(options, on_text, on_event))[0]
+
+    def generate_batch(
+        self,
+        prompts: Sequence[Prompt],
+        *,
+        on_event: OnEvent | None = None,
+        **options: "Unpack[Options]",
+    ) -> list[Completion]:
+        """A reply for each prompt, made together by continuous batching."""
+        return self._continue(prompts, reply_settings(options, on_event=on_event))
+
+    def chat_batch(
+        self,
+        chats: Sequence[Messages],
+        *,
+        on_event: OnEvent | None = None,
+        **options: "Unpack[Options]",
+    ) -> list[Completion]:
+        """The same for each list of messages."""
+        return self._answer(chats, reply_settings(options, on_event=on_event))
 
     def stream(self, prompt: Prompt | Messages, **options: "Unpack[Options]") -> Iterator[str]:
         """The text of `generate`, or for messages of `chat`, piece by piece.
@@ -87,14 +124,50 @@ class Generator:
         The reply is made on another thread, which ends when the iterator is closed or dropped.
         """
         pieces: queue.SimpleQueue[str | BaseException | None] = queue.SimpleQueue()
-        settings = _settings(pieces.put, options)
+        yield from self._relay(prompt, reply_settings(options, on_text=pieces.put), pieces)
 
+    def stream_events(
+        self, prompt: Prompt | Messages, **options: "Unpack[Options]"
+    ) -> Iterator[ReplyEvent]:
+        """The same, with the content, the reasoning and the calls told apart."""
+        events: queue.SimpleQueue[ReplyEvent | BaseException | None] = queue.SimpleQueue()
+        yield from self._relay(prompt, reply_settings(options, on_event=events.put), events)
+
+    def _continue(
+        self, prompts: Sequence[Prompt], settings: _core._ReplySettings
+    ) -> list[Completion]:
+        if isinstance(prompts, str):
+            raise TypeError("generate_batch: expected a list of prompts; one goes to generate")
+        prompts = list(prompts)
+        for prompt in prompts:
+            if isinstance(prompt, list | tuple) and any(
+                isinstance(x, str | Mapping) for x in prompt
+            ):
+                raise TypeError(
+                    "generate: expected one text or its ids; messages go to chat, and several "
+                    "prompts to generate_batch"
+                )
+        if not all(isinstance(prompt, str) for prompt in prompts):
+            prompts = [self.tokenizer.encode(p) if isinstance(p, str) else p for p in prompts]
+        return self._model.generate(cast(list[str], prompts), settings)
+
+    def _answer(
+        self, chats: Sequence[Messages], settings: _core._ReplySettings
+    ) -> list[Completion]:
+        return self._model.chat([read_messages(messages) for messages in chats], settings)
+
+    def _relay(
+        self,
+        prompt: Prompt | Messages,
+        settings: _core._ReplySettings,
+        pieces: "queue.SimpleQueue[_Piece | BaseException | None]",
+    ) -> Iterator[_Piece]:
         def reply() -> None:
             try:
                 if len(prompt) > 0 and isinstance(prompt[0], Mapping):
-                    self._model.chat(_turns(cast(Messages, prompt)), settings)
+                    self._answer([cast(Messages, prompt)], settings)
                 else:
-                    self._model.generate(_one(cast(Prompt, prompt)), settings)
+                    self._continue([cast(Prompt, prompt)], settings)
                 pieces.put(None)
             except BaseException as error:
                 pieces.put(error)
@@ -114,25 +187,23 @@ class Generator:
                 worker.join()
 
 
-def _settings(on_text: OnText | None, options: Options) -> _core._ReplySettings:
-    if unknown := options.keys() - Options.__optional_keys__:
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"generate: there is no option {min(unknown)!r}; there are {known}")
-    return _core._ReplySettings(on_text=cast(Callable[[str], None] | None, on_text), **options)
+def refuse_unknown(caller: str, options: Mapping[str, object], kind: type) -> None:
+    if unknown := options.keys() - kind.__annotations__.keys():
+        known = ", ".join(kind.__annotations__)
+        raise TypeError(f"{caller}: there is no option {min(unknown)!r}; there are {known}")
 
 
-def _one(prompt: Prompt) -> Prompt:
-    if isinstance(prompt, list | tuple) and any(isinstance(x, str | Mapping) for x in prompt):
-        raise TypeError("generate: expected one text or its ids; messages go to chat")
-    return prompt
-
-
-def _turns(messages: Messages) -> list[tuple[str, str]]:
-    if isinstance(messages, str | Mapping):
-        raise TypeError('chat: expected a list such as [{"role": "user", "content": "Hi"}]')
-    for message in messages:
-        if not isinstance(message, Mapping) or message.keys() != {"role", "content"}:
-            raise TypeError(
-                f'chat: a message must have only "role" and "content", but is {message!r:.200}'
-            )
-    return [(message["role"], message["content"]) for message in messages]
+def reply_settings(
+    options: Options, on_text: OnText | None = None, on_event: OnEvent | None = None
+) -> _core._ReplySettings:
+    refuse_unknown("generate", options, Options)
+    schema = options.get("json_schema")
+    settings: dict[str, Any] = {
+        **options,
+        "on_text": on_text,
+        "on_event": on_event,
+        "json_schema": "" if schema is None else schema_text(schema, "json_schema"),
+        "tools": read_tools(options.get("tools") or []),
+        "tool_choice": read_tool_choice(options.get("tool_choice", "auto")),
+    }
+    return _core._ReplySettings(**settings)

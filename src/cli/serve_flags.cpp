@@ -8,12 +8,13 @@
 #include "core/environment.h"
 #include "core/fail.h"
 #include "io/ascii.h"
+#include "server/model_server.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::cli {
 namespace {
 
-constexpr CountRange kRequestCounts{1, 1'000'000};
+constexpr CountRange kRequestCounts{1, server::kMaxRequestCount};
 
 template <typename Value>
 Value choose(const std::string& text, const std::map<std::string, Value>& choices,
@@ -51,31 +52,9 @@ LogLevel parse_log_level(const std::string& text) {
                           "off, error, warn, info, debug or trace");
 }
 
-/// The message does not repeat the key.
-std::string parse_key(const std::string& text) {
-  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
-  if (!std::ranges::all_of(text, is_visible)) fail("must be ASCII without spaces, to fit a header");
-  return parse_nonempty(text);
-}
-
 std::string parse_prompt(const std::string& text) {
   if (!tokenization::is_utf8(text)) fail("must be UTF-8");
   return text;
-}
-
-std::string parse_origin(std::string_view origin) {
-  const std::size_t scheme = origin.find("://");
-  if (origin != "*" && (scheme == origin.npos || origin.find('/', scheme + 3) != origin.npos)) {
-    fail("expected * or an origin such as https://example.com, found {}", quote(origin));
-  }
-  return std::string(origin);
-}
-
-std::string parse_host_name(std::string_view name) {
-  if (name != "*" && !ascii::is_word(name, "-._:")) {
-    fail("expected * or a name such as example.com, found {}", quote(name));
-  }
-  return std::string(name);
 }
 
 /// For a flag that takes a list, with commas or spaces.
@@ -119,23 +98,22 @@ struct ServeFlag {
 /// The flags point into the command.
 std::vector<ServeFlag> serve_flags(ServeCommand& command) {
   using Form = ServeFlag::Form;
-  server::Server::Options& http = command.server;
-  server::tei::Settings& api = command.api;
+  ServeOptions& options = command.options;
   return {
       {"-m,--model,--model-id", "MODEL_ID", "MODEL",
        "A Hugging Face id, a folder or a weight file (required)",
        store(command.model.name, parse_nonempty)},
       {"--revision", "REVISION", "NAME", "A branch, tag or commit on the hub (default: main)",
        [&](const std::string& text) {
-         api.revision = command.model.revision = parse_nonempty(text);
+         command.revision = command.model.revision = parse_nonempty(text);
        }},
       {"--dtype", "DTYPE", "NAME", "auto (default), f32, f16 or bf16, or float32 and so on",
        store(command.model.dtype, parse_dtype)},
       {"--served-model-name", "SERVED_MODEL_NAME", "NAME",
        "What answers call the model (default: as given to --model)",
-       store(api.served_model_name, parse_nonempty)},
+       store(options.model_name, parse_nonempty)},
       {"--hf-token,--hf-api-token", "HF_API_TOKEN", "TOKEN", "In place of HF_TOKEN",
-       store(command.hub_token, parse_key)},
+       store(command.hub_token, server::checked_key)},
       // The hub client reads HF_TOKEN and HUGGINGFACE_HUB_CACHE by itself.
       {"--huggingface-hub-cache", nullptr, "FOLDER",
        "In place of HF_HUB_CACHE or HUGGINGFACE_HUB_CACHE",
@@ -144,51 +122,51 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       // Shells and containers set HOSTNAME, and must not open the server to the network by that.
       {"--host,--hostname", nullptr, "ADDRESS",
        "Where to listen (default: 127.0.0.1); 0.0.0.0 or :: is everywhere",
-       store(http.host, parse_nonempty)},
+       store(options.host, parse_nonempty)},
       {"-p,--port", "PORT", "N", "0 takes any free port (default: 3000)",
-       store(http.port, count_in<std::uint16_t>({0, 65535}))},
+       store(options.port, count_in<std::uint16_t>({0, 65535}))},
       {"--api-key", "API_KEY", "KEY", "Requests have to send it as a bearer token",
-       store(http.access.api_key, parse_key)},
+       store(options.api_key, server::checked_key)},
       {"--cors-allow-origin", "CORS_ALLOW_ORIGIN", "ORIGIN",
        "Let that site's pages call the server, or any with *; may be repeated",
-       append_to(http.access.cors_origins, parse_origin), Form::repeated},
+       append_to(options.cors_origins, server::checked_origin), Form::repeated},
       {"--allow-host", "ALLOW_HOST", "NAME",
        "Answer to that name in a Host header, or to any with *; may be repeated",
-       append_to(http.access.hosts, parse_host_name), Form::repeated},
+       append_to(options.allowed_hosts, server::checked_host_name), Form::repeated},
       {"--drain-timeout", nullptr, "SECONDS",
        "How long running requests get after SIGTERM (default: 30)",
-       store(http.drain_timeout, count_in<std::chrono::seconds>({0, 86'400}))},
+       store(options.drain_timeout, count_in<std::chrono::seconds>({0, server::kMaxDrainSeconds}))},
 
       {"--payload-limit", "PAYLOAD_LIMIT", "SIZE",
        "The largest body (default: 2MB; for speech, 26MiB)",
-       store(command.payload_limit, parse_size)},
+       store(options.payload_limit, parse_size)},
       {"--max-concurrent-requests", "MAX_CONCURRENT_REQUESTS", "N",
        "The most inputs or replies that run and wait together (default: 512)",
-       store(api.max_concurrent_requests, count_in(kRequestCounts))},
+       store(options.max_concurrent_requests, count_in(kRequestCounts))},
       {"--max-client-batch-size", "MAX_CLIENT_BATCH_SIZE", "N",
        "The most inputs or replies in one request (default: 32)",
-       store(api.max_client_batch_size, count_in(kRequestCounts))},
+       store(options.max_client_batch_size, count_in(kRequestCounts))},
       {"--max-batch-requests", "MAX_BATCH_REQUESTS", "N",
        "The most inputs in a batch (default: any), or replies at once (up to 256)",
-       store(api.max_batch_requests, count_in(kRequestCounts))},
+       store(options.max_batch_requests, count_in(kRequestCounts))},
       {"--max-batch-tokens", "MAX_BATCH_TOKENS", "N",
        "The most tokens in a batch (default: 16384), or in a step of generation",
-       store(command.max_batch_tokens, count_in({1, EmbeddingModel::kMaxBatchTokens}))},
+       store(options.max_batch_tokens, count_in({1, EmbeddingModel::kMaxBatchTokens}))},
       {"--tokenization-workers", "TOKENIZATION_WORKERS", "N",
        "Threads that parse and tokenize (default: one for each core)",
-       store(http.workers, count_in<int>({1, 1024}))},
+       store(options.workers, count_in<int>({1, server::kMaxWorkers}))},
 
       {"--pooling", "POOLING", "NAME", "cls, mean, last-token or splade, in place of the model's",
        store(command.pooling, parse_pooling)},
       {"--dense-path", "DENSE_PATH", "FOLDER", "The one dense module of the model to use",
        store(command.dense_path, parse_nonempty)},
       {"--default-prompt", "DEFAULT_PROMPT", "TEXT", "Goes before inputs that name no prompt",
-       store(api.default_prompt, parse_prompt)},
+       store(command.default_prompt, parse_prompt)},
       {"--default-prompt-name", "DEFAULT_PROMPT_NAME", "NAME", "The same, from the model's prompts",
-       store(api.default_prompt_name, parse_nonempty)},
+       store(command.default_prompt_name, parse_nonempty)},
       {"--auto-truncate", "AUTO_TRUNCATE", "BOOL",
        "Cut long inputs of embedding models rather than refuse them (default: true)",
-       store(api.auto_truncate, parse_switch), Form::toggle},
+       store(command.auto_truncate, parse_switch), Form::toggle},
 
       {"--log-level", "LOG_LEVEL", "NAME", "info (default) logs requests, and warn does not",
        store(command.log_level, parse_log_level)},
@@ -211,7 +189,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
 
 void add_flags(Syntax& syntax, ServeCommand& command) {
   add_decoder_flags(syntax, command.model);
-  add_sampling_flags(syntax, command.sampling);
+  add_sampling_flags(syntax, command.options.defaults);
   std::vector<std::pair<Flag, ServeFlag>> with_variables;
   for (const ServeFlag& flag : serve_flags(command)) {
     // TEI's form of a shared flag takes its place.

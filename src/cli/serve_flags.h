@@ -1,26 +1,24 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
 #include "cli/commands.h"
 #include "cli/serve_log.h"
-#include "server/server.h"
-#include "server/tei/settings.h"
 #include "tasks/embed/embedding_model.h"
+#include "wick/server.h"
 
 namespace wick::cli {
 
 struct ServeCommand {
   ModelFlags model;
-  server::Server::Options server;
-  server::tei::Settings api;
-  /// For requests that do not give their own.
-  GenerateOptions sampling;
-  /// Their defaults depend on the kind of model.
-  std::optional<std::int64_t> max_batch_tokens;
-  std::optional<std::size_t> payload_limit;
+  ServeOptions options;
+  /// As /info shows it.
+  std::optional<std::string> revision;
+  // For embedding models, as in tei::Settings.
+  bool auto_truncate = true;
+  std::optional<std::string> default_prompt;
+  std::optional<std::string> default_prompt_name;
   std::optional<Pooling> pooling;
   std::string dense_path;
   std::optional<std::string> hub_token;

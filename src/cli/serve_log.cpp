@@ -46,23 +46,23 @@ void ServeLog::warning(std::string_view message) const {
   write_log_line(fmt::format("warning: {}", message));
 }
 
-void ServeLog::request(const server::Server::LogEntry& entry) const {
-  const auto& [client, status, complete, seconds] = entry.outcome;
-  const bool is_dull = entry.is_routine && status == 200;
+void ServeLog::request(const ServedRequest& entry) const {
+  const auto& [client, method, path, status, complete, seconds, is_routine] = entry;
+  const bool is_dull = is_routine && status == 200;
   if (status < 500 && level_ < (is_dull ? LogLevel::all_requests : LogLevel::requests)) return;
   const double milliseconds = std::round(seconds * 1e4) / 10;
   if (json_) {
     return report_json(status < 500 ? "INFO" : "ERROR", {{"client", client},
-                                                         {"method", entry.method},
-                                                         {"path", entry.path},
+                                                         {"method", method},
+                                                         {"path", path},
                                                          {"status", status},
                                                          {"complete", complete},
                                                          {"milliseconds", milliseconds}});
   }
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
-  write_log_line(fmt::format(
-      "{} {} {} {} {} {:.1f} ms{}", timestamp(), client, or_dash(entry.method), or_dash(entry.path),
-      status == 0 ? "-" : std::to_string(status), milliseconds, complete ? "" : " (disconnected)"));
+  write_log_line(fmt::format("{} {} {} {} {} {:.1f} ms{}", timestamp(), client, or_dash(method),
+                             or_dash(path), status == 0 ? "-" : std::to_string(status),
+                             milliseconds, complete ? "" : " (disconnected)"));
 }
 
 }  // namespace wick::cli

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "server/server.h"
+#include "wick/server.h"
 
 namespace wick::cli {
 
@@ -16,7 +16,7 @@ class ServeLog {
 
   void note(std::string_view message) const;
   void warning(std::string_view message) const;
-  void request(const server::Server::LogEntry& entry) const;
+  void request(const ServedRequest& entry) const;
 
  private:
   LogLevel level_;

@@ -1,12 +1,12 @@
 #include <nlohmann/json.hpp>
 
+#include "chat/chat_template.h"
+#include "chat/conversation.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/shared_flags.h"
 #include "cli/values.h"
-#include "text/chat_template.h"
-#include "text/conversation.h"
 
 namespace wick::cli {
 

@@ -85,6 +85,11 @@ void EngineService::abandon(std::string_view message) {
   deliver();
 }
 
+std::int64_t EngineService::room() const {
+  const std::lock_guard lock(mutex_);
+  return max_jobs_ - submitted_ + ended_jobs(published_);
+}
+
 EngineService::Stats EngineService::stats() const {
   const std::lock_guard lock(mutex_);
   return published_;
@@ -178,7 +183,10 @@ void EngineService::report_failure(const TaskPointer& task, std::string_view mes
 }
 
 void EngineService::fail_all(std::string_view message) {
-  for (const auto& [id, task] : std::exchange(tasks_, {})) report_failure(task, message);
+  for (const auto& [id, task] : std::exchange(tasks_, {})) {
+    engine_.cancel(id);
+    report_failure(task, message);
+  }
 }
 
 void EngineService::publish() {

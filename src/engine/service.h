@@ -74,6 +74,8 @@ class EngineService {
   /// Fails the jobs that are left.
   void abandon(std::string_view message);
 
+  /// How many more jobs it would take now.
+  std::int64_t room() const;
   Stats stats() const;
   /// Tells `observe` the seconds that each token took: since its job was submitted if it is the
   /// first, else since the one before. Call this before the first job.

@@ -123,6 +123,14 @@ std::unique_ptr<ModelSource> ModelSource::open(std::string_view name, const HubO
   return source;
 }
 
+std::string public_name(std::string_view model) {
+  std::error_code ignored;
+  const std::string_view untagged = model.substr(0, model.rfind(':'));
+  if (!fs::exists(model, ignored) && !fs::exists(untagged, ignored)) return std::string(model);
+  const fs::path path = fs::absolute(model).lexically_normal();
+  return to_string((path.has_filename() ? path : path.parent_path()).filename());
+}
+
 std::optional<fs::path> ModelSource::find(std::string_view file) {
   std::optional<fs::path> path = locate(file);
   if (path) files_found_.insert(*path);

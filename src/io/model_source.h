@@ -87,4 +87,7 @@ class ModelSource {
   std::optional<gguf::Metadata> gguf_metadata_;
 };
 
+/// A model on the hub goes by its id. Of a local one, others learn no more than the last name.
+std::string public_name(std::string_view model);
+
 }  // namespace wick

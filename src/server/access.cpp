@@ -106,4 +106,26 @@ std::optional<HttpResponse> Access::preflight(const HttpRequest& head) const {
                                   {"Access-Control-Max-Age", "600"}}};
 }
 
+std::string checked_key(std::string_view key) {
+  const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
+  if (key.empty()) fail("must not be empty");
+  if (!std::ranges::all_of(key, is_visible)) fail("must be ASCII without spaces, to fit a header");
+  return std::string(key);
+}
+
+std::string checked_origin(std::string_view origin) {
+  const std::size_t scheme = origin.find("://");
+  if (origin != "*" && (scheme == origin.npos || origin.find('/', scheme + 3) != origin.npos)) {
+    fail("expected * or an origin such as https://example.com, found {}", quote(origin));
+  }
+  return std::string(origin);
+}
+
+std::string checked_host_name(std::string_view name) {
+  if (name != "*" && !ascii::is_word(name, "-._:")) {
+    fail("expected * or a name such as example.com, found {}", quote(name));
+  }
+  return std::string(name);
+}
+
 }  // namespace wick::server

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/http/exchange.h"
@@ -29,5 +30,10 @@ struct Access {
   /// Whether only this machine can connect.
   bool is_loopback = false;
 };
+
+// Each gives its text back, or throws if it cannot be one. No message repeats a key.
+std::string checked_key(std::string_view key);
+std::string checked_origin(std::string_view origin);
+std::string checked_host_name(std::string_view name);
 
 }  // namespace wick::server

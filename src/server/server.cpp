@@ -1,14 +1,12 @@
 #include "server/server.h"
 
 #include <algorithm>
-#include <exception>
 
 #include "core/fail.h"
 #include "core/os/pages.h"
 #include "core/os/system.h"
 #include "server/http/syntax.h"
 #include "server/openai/routes.h"
-#include "server/router.h"
 #include "server/tei/errors.h"
 
 namespace wick::server {
@@ -56,30 +54,25 @@ Server::Server(Options options)
                  [this] { return static_cast<std::int64_t>(workers_.waiting()); });
 }
 
-std::size_t Server::run(std::vector<Route> routes, const std::function<void()>& wait) {
+void Server::start(std::vector<Route> routes) {
   routes.push_back(metrics_route(metrics_));
   Access access = options_.access;
   access.is_loopback = is_loopback();
   if (access.is_loopback) access.hosts.push_back(options_.host);
-  Router router({.routes = std::move(routes),
-                 .access = std::move(access),
-                 .refuse_unrouted = refuse_unrouted,
-                 .on_outcome = std::bind_front(&Server::record, this)},
-                workers_);
-  const auto stop = [this](HttpLimits::Duration deadline) {
-    const std::size_t cut_off = http_.drain(deadline);
-    workers_.stop();
-    log_writer_.stop();
-    return cut_off;
-  };
-  http_.start(router);
-  try {
-    wait();
-  } catch (...) {
-    stop({});
-    throw;
-  }
-  return stop(options_.drain_timeout);
+  router_.emplace(Router::Options{.routes = std::move(routes),
+                                  .access = std::move(access),
+                                  .refuse_unrouted = refuse_unrouted,
+                                  .on_outcome = std::bind_front(&Server::record, this)},
+                  workers_);
+  http_.start(*router_);
+}
+
+std::size_t Server::stop(HttpLimits::Duration deadline) {
+  const std::size_t cut_off = http_.drain(deadline);
+  workers_.stop();
+  log_writer_.stop();
+  router_.reset();
+  return cut_off;
 }
 
 void Server::record(const HttpRequest& head, const Route* route, const Outcome& outcome) {
@@ -88,10 +81,13 @@ void Server::record(const HttpRequest& head, const Route* route, const Outcome& 
                      fmt::format(R"(route="{}",status="{}")", route ? route->path : "other",
                                  outcome.complete ? outcome.status : 499));
   if (!options_.log) return;
-  LogEntry entry{.method = printable(head.method),
-                 .path = printable(head.path),
-                 .outcome = outcome,
-                 .is_routine = route != nullptr && route->is_open};
+  ServedRequest entry{.client = outcome.client,
+                      .method = printable(head.method),
+                      .path = printable(head.path),
+                      .status = outcome.status,
+                      .complete = outcome.complete,
+                      .seconds = outcome.seconds,
+                      .is_routine = route != nullptr && route->is_open};
   if (!log_writer_.offer([this, entry = std::move(entry)] { options_.log(entry); })) {
     ++metrics_.counter("wick_log_lines_dropped_total", "Lines that the log was too slow for");
   }

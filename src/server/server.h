@@ -1,8 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,22 +10,15 @@
 #include "server/http/http_server.h"
 #include "server/metrics.h"
 #include "server/route.h"
+#include "server/router.h"
 #include "server/workers.h"
+#include "wick/server.h"
 
 namespace wick::server {
 
 /// All of `wick serve` that does not depend on the model. It has to outlive the model's service.
 class Server {
  public:
-  /// Without the headers and the body, which hold keys and prompts. Its texts are visible ASCII.
-  struct LogEntry {
-    std::string method;
-    std::string path;
-    Outcome outcome;
-    /// Whether it is one that machines send all day, such as a health check.
-    bool is_routine = false;
-  };
-
   struct Options {
     std::string host = "127.0.0.1";
     std::uint16_t port = 3000;
@@ -35,13 +28,15 @@ class Server {
     int workers = 0;
     /// How many requests may wait for a worker.
     std::size_t max_waiting = 1024;
-    std::chrono::seconds drain_timeout{30};
     /// Called for each request, on a thread of its own, so that a slow log holds up no client.
-    std::function<void(const LogEntry&)> log;
+    std::function<void(const ServedRequest&)> log;
   };
 
-  /// Takes the port. Clients wait until `run`.
+  /// Takes the port. Clients wait until `start`.
   explicit Server(Options options);
+  ~Server() { stop({}); }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
 
   std::string url() const { return http_.url(); }
   // As in HttpServer.
@@ -50,9 +45,10 @@ class Server {
   Metrics& metrics() { return metrics_; }
   Workers& workers() { return workers_; }
 
-  /// Serves the routes and /metrics until `wait` returns, and then drains. Once this has returned,
-  /// no route runs. Says how many requests were cut off.
-  std::size_t run(std::vector<Route> routes, const std::function<void()>& wait);
+  /// Serves the routes and /metrics, on threads of its own.
+  void start(std::vector<Route> routes);
+  /// Drains, and then drops the routes. Says how many requests were cut off at the deadline.
+  std::size_t stop(HttpLimits::Duration deadline);
 
  private:
   void record(const HttpRequest& head, const Route* route, const Outcome& outcome);
@@ -62,6 +58,7 @@ class Server {
   HttpServer http_;
   Workers workers_;
   Workers log_writer_;
+  std::optional<Router> router_;
 };
 
 }  // namespace wick::server

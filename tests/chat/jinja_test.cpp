@@ -3,10 +3,10 @@
 
 #include <random>
 
+#include "chat/conversation.h"
 #include "core/files.h"
 #include "formats/json.h"
 #include "support/files.h"
-#include "text/conversation.h"
 #include "text/jinja/template.h"
 #include "text/jinja/unicode.h"
 #include "text/tokenizer/unicode.h"

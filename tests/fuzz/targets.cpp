@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../grammar/walker.h"
+#include "chat/conversation.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "engine/footprint.h"
@@ -13,7 +14,6 @@
 #include "formats/safetensors_header.h"
 #include "tasks/checkpoint.h"
 #include "tasks/gguf_sampling.h"
-#include "text/conversation.h"
 #include "text/gguf/export.h"
 #include "text/gguf/import.h"
 #include "text/jinja/template.h"

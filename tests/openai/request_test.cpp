@@ -6,6 +6,7 @@
 #include "server/openai/chat_request.h"
 #include "server/openai/completion_request.h"
 #include "server/route.h"
+#include "tasks/generate/generation_service.h"
 
 namespace wick::server::openai {
 namespace {
@@ -77,7 +78,7 @@ TEST(Requests, ChoicesHaveDistinctRepeatableSeeds) {
   for (const std::string seed : {"-2", "0", "1", "2", "0", "18446744073709551614"}) {
     const ReplyOptions options = completion(R"("seed": )" + seed).options;
     for (std::size_t index = 0; index < 4; ++index)
-      seeds.insert(options.request_for(index, {}).seed);
+      seeds.insert(nth_request(options.request, index, {}).seed);
   }
   EXPECT_EQ(seeds.size(), 4U * 4U);
   for (const char* unseeded : {R"("n": 1)", R"("seed": -1)"}) {
@@ -218,7 +219,7 @@ TEST(Requests, ToolChoiceNarrowsWhatMayBeCalled) {
   const ChatRequest named =
       chat(kTwoTools + R"(, "tool_choice": {"type": "function", "function": {"name": "g"}})");
   EXPECT_TRUE(named.must_call);
-  EXPECT_THAT(named.tools, ElementsAre(testing::Field(&Tool::name, "g")));
+  EXPECT_THAT(named.tools, ElementsAre(testing::Field(&CallableTool::name, "g")));
   EXPECT_EQ(Json::parse(named.conversation)["tools"].size(), 2U);
 }
 

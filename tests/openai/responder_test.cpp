@@ -66,7 +66,7 @@ class Responders : public testing::Test {
     auto responder = std::make_shared<Responder>(std::move(exchange), ResponseKind{}, model_,
                                                  ReplyOptions(body, model_->rules()));
     responder->add({5, 6}, ordinary_choice());
-    responder->add({5, 6}, std::move(second), std::move(constraint));
+    responder->add({5, 6}, std::move(second)).request.constraint = std::move(constraint);
     std::exchange(responder, {})->start();
     return response.get();
   }

@@ -190,9 +190,9 @@ TEST(Router, BusyWorkersLeaveInstantRoutesAndABoundedQueue) {
 
 TEST(Router, LogsOneHarmlessLineForARequest) {
   std::vector<std::string> lines;
-  Server server({.port = 0, .log = [&](const Server::LogEntry& entry) {
-                   lines.push_back(fmt::format("{} {} {} {}", entry.outcome.client, entry.method,
-                                               entry.path, entry.outcome.status));
+  Server server({.port = 0, .log = [&](const ServedRequest& entry) {
+                   lines.push_back(fmt::format("{} {} {} {}", entry.client, entry.method,
+                                               entry.path, entry.status));
                  }});
   {
     const RunningServer running(server, sample_routes());

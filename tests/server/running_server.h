@@ -2,7 +2,6 @@
 
 #include <future>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "server/client.h"
@@ -16,13 +15,10 @@ class RunningServer {
   RunningServer(server::Server& server, std::vector<server::Route> routes)
       : port_(static_cast<std::uint16_t>(
             std::stoi(server.url().substr(server.url().rfind(':') + 1)))),
-        thread_([&server, routes = std::move(routes), stopped = stop_.get_future()]() mutable {
-          server.run(std::move(routes), [&] { stopped.wait(); });
-        }) {}
-  ~RunningServer() {
-    stop_.set_value();
-    thread_.join();
+        server_(server) {
+    server.start(std::move(routes));
   }
+  ~RunningServer() { server_.stop(std::chrono::seconds(30)); }
 
   std::uint16_t port() const { return port_; }
   Reply ask(std::string_view request) const { return Client(port_).ask(request); }
@@ -36,8 +32,7 @@ class RunningServer {
 
  private:
   std::uint16_t port_;
-  std::promise<void> stop_;
-  std::thread thread_;
+  server::Server& server_;
 };
 
 }  // namespace wick::test

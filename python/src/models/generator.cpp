@@ -1,22 +1,18 @@
 #include "wick/generator.h"
 
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/pair.h>
+
+#include <array>
 
 #include "binding.h"
 #include "core/fail.h"
+#include "models/reply_settings.h"
 
 // What wick/_generator.py builds Generator on.
 namespace wick::python {
 namespace {
 
-using Turns = std::vector<std::pair<std::string, std::string>>;
-
-/// One call's options, and the flag that ends it from another thread.
-struct ReplySettings {
-  GenerateOptions options;
-  std::atomic<bool> is_cancelled = false;
-};
+using Chat = std::vector<Message>;
 
 void bind_settings(nb::module_& m) {
   const auto none = nb::none();
@@ -28,22 +24,95 @@ void bind_settings(nb::module_& m) {
              std::optional<int> top_k, OptionalFloat top_p, OptionalFloat min_p,
              OptionalFloat repeat_penalty, std::optional<std::uint64_t> seed,
              const std::variant<std::string, std::vector<std::string>>& stop, bool ignore_eos,
-             std::optional<std::function<void(std::string_view)>> on_text) {
+             std::optional<std::function<void(std::string_view)>> on_text,
+             std::optional<std::function<void(ReplyEvent)>> on_event,
+             const std::string& json_schema, const std::vector<Tool>& tools,
+             const std::string& tool_choice, bool parallel_tool_calls,
+             const std::optional<std::string>& reasoning_effort) {
             const auto* one = std::get_if<std::string>(&stop);
-            new (self) ReplySettings{{max_tokens, temperature, top_k, top_p, min_p, repeat_penalty,
-                                      seed, one != nullptr ? std::vector{*one} : std::get<1>(stop),
-                                      ignore_eos, std::move(on_text).value_or(nullptr)}};
+            new (self)
+                ReplySettings{{max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, seed,
+                               one != nullptr ? std::vector{*one} : std::get<1>(stop), ignore_eos,
+                               std::move(on_text).value_or(nullptr), nullptr,
+                               std::move(on_event).value_or(nullptr), json_schema, tools,
+                               tool_choice, parallel_tool_calls, reasoning_effort.value_or("")}};
             self->options.cancel = &self->is_cancelled;
           },
           nb::kw_only(), "max_tokens"_a = none, "temperature"_a = none, "top_k"_a = none,
           "top_p"_a = none, "min_p"_a = none, "repeat_penalty"_a = none, "seed"_a = none,
-          "stop"_a = nb::tuple(), "ignore_eos"_a = false, "on_text"_a = none)
+          "stop"_a = nb::tuple(), "ignore_eos"_a = false, "on_text"_a = none, "on_event"_a = none,
+          "json_schema"_a = "", "tools"_a = nb::tuple(), "tool_choice"_a = "auto",
+          "parallel_tool_calls"_a = true, "reasoning_effort"_a = none)
       .def("cancel", [](ReplySettings& self) { self.is_cancelled = true; });
+}
+
+void bind_chat_parts(nb::module_& m) {
+  using Text = std::string;
+  nb::class_<Tool>(m, "_Tool").def(nb::init<Text, Text, Text, bool>());
+  nb::class_<ToolCall>(m, "ToolCall", "A model's call of a tool.")
+      .def(nb::init<Text, Text, Text>(), "name"_a, "arguments"_a, "id"_a = "")
+      .def_ro("name", &ToolCall::name)
+      .def_ro("arguments", &ToolCall::arguments, "A JSON object, as the model wrote it.")
+      .def_ro("id", &ToolCall::id)
+      .def("__repr__", [](const ToolCall& self) {
+        return fmt::format("ToolCall({}, {})", quote(self.name), quote(self.arguments));
+      });
+  nb::class_<Message>(m, "_Message")
+      .def(nb::init<Text, Text, std::vector<ToolCall>, Text, Text, Text>());
+}
+
+void bind_reply_event(nb::module_& m) {
+  using Kind = ReplyEvent::Kind;
+  static constexpr std::array kKinds{"text", "reasoning", "call", "done"};
+  const auto kind = [](const ReplyEvent& self) {
+    return kKinds.at(static_cast<std::size_t>(self.kind));
+  };
+  nb::class_<ReplyEvent>(m, "ReplyEvent", "The next piece of a reply.")
+      .def_prop_ro("kind", kind, R"("text", "reasoning", "call" or "done".)")
+      .def_ro("text", &ReplyEvent::text, "More of the content or of the reasoning.")
+      .def_prop_ro("call",
+                   [](const ReplyEvent& self) {
+                     return self.kind == Kind::call ? std::optional(self.call) : std::nullopt;
+                   })
+      .def_prop_ro("finish_reason",
+                   [](const ReplyEvent& self) {
+                     return self.kind == Kind::done ? std::optional(to_string(self.finish_reason))
+                                                    : std::nullopt;
+                   })
+      .def_ro("index", &ReplyEvent::index, "Which prompt of a batch it answers.")
+      .def("__repr__", [kind](const ReplyEvent& self) {
+        return fmt::format("ReplyEvent({}, {}, index={})", kind(self), quote(self.text),
+                           self.index);
+      });
+}
+
+nb::typed<nb::dict, nb::str, nb::any> assistant_message(const Completion& reply) {
+  nb::dict message;
+  message["role"] = "assistant";
+  message["content"] = reply.content;
+  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+  nb::list calls;
+  for (const ToolCall& call : reply.tool_calls) {
+    nb::dict function;
+    function["name"] = call.name;
+    function["arguments"] = call.arguments;
+    nb::dict entry;
+    entry["id"] = call.id;
+    entry["type"] = "function";
+    entry["function"] = function;
+    calls.append(entry);
+  }
+  if (!reply.tool_calls.empty()) message["tool_calls"] = calls;
+  return message;
 }
 
 void bind_completion(nb::module_& m) {
   nb::class_<Completion>(m, "Completion", "A reply. As a string, it is its text.")
-      .def_ro("text", &Completion::text)
+      .def_ro("text", &Completion::text, "All that the model wrote.")
+      .def_ro("content", &Completion::content, "The text without reasoning and calls.")
+      .def_ro("reasoning", &Completion::reasoning)
+      .def_ro("tool_calls", &Completion::tool_calls)
+      .def_prop_ro("message", assistant_message, "The assistant's turn, to go on with the chat.")
       .def_ro("tokens", &Completion::tokens, "The new tokens.")
       .def_ro("logprobs", &Completion::logprobs, "Theirs, before temperature and penalties.")
       .def_ro("prompt_tokens", &Completion::prompt_tokens)
@@ -62,6 +131,8 @@ void bind_completion(nb::module_& m) {
 }  // namespace
 
 void bind_generator(nb::module_& m) {
+  bind_chat_parts(m);
+  bind_reply_event(m);
   bind_settings(m);
   bind_completion(m);
   nb::class_<Generator>(m, "_Generator")
@@ -79,22 +150,22 @@ void bind_generator(nb::module_& m) {
           WithoutGil())
       .def(
           "generate",
-          [](Generator& self, std::string_view prompt, const ReplySettings& settings) {
-            return self.generate(prompt, settings.options);
+          [](Generator& self, const std::vector<std::string>& prompts,
+             const ReplySettings& settings) {
+            return self.generate_batch(prompts, settings.options);
           },
           WithoutGil())
       .def(
           "generate",
-          [](Generator& self, const std::vector<TokenId>& prompt, const ReplySettings& settings) {
-            return self.generate(prompt, settings.options);
+          [](Generator& self, const std::vector<std::vector<TokenId>>& prompts,
+             const ReplySettings& settings) {
+            return self.generate_batch(prompts, settings.options);
           },
           WithoutGil())
       .def(
           "chat",
-          [](Generator& self, const Turns& turns, const ReplySettings& settings) {
-            std::vector<Message> messages;
-            for (const auto& [role, content] : turns) messages.push_back({role, content});
-            return self.chat(messages, settings.options);
+          [](Generator& self, const std::vector<Chat>& chats, const ReplySettings& settings) {
+            return self.chat_batch(chats, settings.options);
           },
           WithoutGil())
       .def_prop_ro("tokenizer", &Generator::tokenizer, nb::rv_policy::copy)

@@ -68,22 +68,21 @@ OrderedJson read_messages(const Field& field) {
   return messages;
 }
 
-Tool read_tool(const Field& field) {
+CallableTool read_tool(const Field& field) {
   expect_type(field["type"], "function");
   const Field function = field["function"];
   const Field parameters = function["parameters"];
-  Tool tool{.name = function["name"].string(),
-            .parameters = parameters ? parameters.object() : OrderedJson::object(),
-            .path = parameters.path(),
-            .strict = function["strict"].boolean_or(false)};
+  CallableTool tool{
+      .name = function["name"].string(),
+      .parameters = arguments_schema(parameters ? parameters.object() : OrderedJson::object()),
+      .path = parameters.path(),
+      .strict = function["strict"].boolean_or(false)};
   if (tool.name.empty()) function["name"].refuse("is empty");
-  if (tool.parameters.empty()) tool.parameters["additionalProperties"] = false;
-  if (!parameters["type"] && !parameters["$ref"]) tool.parameters["type"] = "object";
   return tool;
 }
 
-std::vector<Tool> read_tools(const Field& field) {
-  std::vector<Tool> tools;
+std::vector<CallableTool> read_tools(const Field& field) {
+  std::vector<CallableTool> tools;
   std::set<std::string> names;
   for (const Field& item : field.items(kMaxTools)) {
     const std::string& name = tools.emplace_back(read_tool(item)).name;
@@ -95,7 +94,7 @@ std::vector<Tool> read_tools(const Field& field) {
 }
 
 /// Drops the tools that may not be called, and returns whether one of the others has to be.
-bool apply_tool_choice(const Field& choice, std::vector<Tool>& tools) {
+bool apply_tool_choice(const Field& choice, std::vector<CallableTool>& tools) {
   const OrderedJson& json = choice.json();
   if (!choice || json == "auto") return false;
   if (json == "none") {
@@ -109,7 +108,7 @@ bool apply_tool_choice(const Field& choice, std::vector<Tool>& tools) {
   if (!json.is_object()) choice.expected(R"("none", "auto", "required" or a named function)");
   expect_type(choice["type"], "function");
   const std::string& name = choice["function"]["name"].string();
-  std::erase_if(tools, [&](const Tool& tool) { return tool.name != name; });
+  std::erase_if(tools, [&](const CallableTool& tool) { return tool.name != name; });
   if (tools.empty()) choice.refuse(fmt::format("names {}, which is not in tools", quote(name)));
   return true;
 }
@@ -119,15 +118,15 @@ std::optional<ContentSchema> read_response_format(const Field& format) {
   const std::string& type = format["type"].string();
   if (type == "text") return std::nullopt;
   if (type == "json_schema") {
-    return ContentSchema{format["json_schema"]["schema"].object(),
+    return ContentSchema{format["json_schema"]["schema"].object(), format.path(),
                          format["json_schema"]["strict"].boolean_or(false)};
   }
   if (type != "json_object") format["type"].expected(R"("text", "json_object" or "json_schema")");
   // huggingface_hub's client rewrites json_schema to the first, and llama.cpp takes the second.
   for (const Field& schema : {format["value"], format["schema"]}) {
-    if (schema) return ContentSchema{schema.object()};
+    if (schema) return ContentSchema{schema.object(), format.path()};
   }
-  return ContentSchema{OrderedJson::object({{"type", "object"}})};
+  return ContentSchema{OrderedJson::object({{"type", "object"}}), format.path()};
 }
 
 std::size_t enforced_schema_bytes(const ChatRequest& request) {
@@ -135,7 +134,7 @@ std::size_t enforced_schema_bytes(const ChatRequest& request) {
     return std::max(schema.dump().size(), kLeastSchemaBytes);
   };
   std::size_t bytes = request.content_schema ? size(request.content_schema->json) : 0;
-  for (const Tool& tool : request.tools) {
+  for (const CallableTool& tool : request.tools) {
     if (tool.strict || request.is_structured()) bytes += size(tool.parameters);
   }
   return bytes * static_cast<std::size_t>(request.options.choices_per_prompt);
@@ -143,12 +142,12 @@ std::size_t enforced_schema_bytes(const ChatRequest& request) {
 
 }  // namespace
 
-ChatRequest::ChatRequest(Body body, const RequestRules& rules)
-    : options(body, rules),
-      tools(read_tools(body.take("tools"))),
-      must_call(apply_tool_choice(body.take("tool_choice"), tools)),
-      parallel_calls(body.take("parallel_tool_calls").boolean_or(true)),
-      content_schema(read_response_format(body.take("response_format"))) {
+ChatRequest::ChatRequest(Body body, const RequestRules& rules) : options(body, rules) {
+  tools = read_tools(body.take("tools"));
+  must_call = apply_tool_choice(body.take("tool_choice"), tools);
+  parallel_calls = body.take("parallel_tool_calls").boolean_or(true);
+  content_schema = read_response_format(body.take("response_format"));
+
   const Field top = body.take("top_logprobs");
   options.logprobs = body.take("logprobs").boolean_or(false);
   options.request.top_logprobs = static_cast<int>(top.integer_or(0, 0, Request::kMaxTopLogprobs));

@@ -4,9 +4,7 @@
 
 #include <utility>
 
-#include "core/entropy.h"
 #include "server/openai/wire.h"
-#include "text/call_id.h"
 
 namespace wick::server::openai {
 
@@ -23,14 +21,10 @@ std::string CompletionChoice::take() {
 
 void ChatChoice::add(const GenerationService::Delta& delta) {
   if (options_.logprobs && !delta.event.is_end_token) options_.logprobs->add(delta.event);
-  ReplyParser& parser = options_.parser;
-  parser.push(delta.text, parts_);
-  const std::optional<FinishReason> finish =
-      parser.is_done() ? FinishReason::stop : delta.event.finish;
-  if (!finish) return;
-  parser.finish(parts_);
-  const bool has_called = calls_sent_ > 0 || !parts_.calls.empty();
-  finish_reason_ = has_called && finish == FinishReason::stop ? "tool_calls" : to_string(*finish);
+  for (const ReplyEvent& event : options_.reader.add(delta.text, delta.event.finish)) {
+    parts_.add(event);
+    if (event.kind == ReplyEvent::Kind::done) finish_reason_ = to_string(event.finish_reason);
+  }
 }
 
 std::string ChatChoice::calls_json(const std::vector<ToolCall>& calls) {
@@ -41,8 +35,7 @@ std::string ChatChoice::calls_json(const std::vector<ToolCall>& calls) {
     append_item(
         list,
         fmt::format(R"({{{}"id":"{}","type":"function","function":{{"name":{},"arguments":{}}}}})",
-                    index, make_call_id(random_bits()), json_string(call.name),
-                    json_string(call.arguments)));
+                    index, call.id, json_string(call.name), json_string(call.arguments)));
     ++calls_sent_;
   }
   return '[' + list + ']';

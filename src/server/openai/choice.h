@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "chat/reply_parser.h"
 #include "server/openai/logprobs.h"
-#include "server/openai/reply_parser.h"
 #include "tasks/generate/generation_service.h"
 
 namespace wick::server::openai {
@@ -41,7 +41,7 @@ class CompletionChoice final : public Choice {
 class ChatChoice final : public Choice {
  public:
   struct Options {
-    ReplyParser parser;
+    ReplyReader reader;
     std::optional<ChatLogprobs> logprobs;
     bool is_streamed = false;
   };

@@ -4,7 +4,6 @@
 
 #include "core/entropy.h"
 #include "core/fail.h"
-#include "core/noise.h"
 #include "server/openai/wire.h"
 
 namespace wick::server::openai {
@@ -149,14 +148,6 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
 
 void ReplyOptions::set_sender(const HttpRequest& http) {
   if (request.cache_scope) *request.cache_scope += http.header("Authorization");
-}
-
-Request ReplyOptions::request_for(std::size_t index, std::vector<TokenId> prompt) const {
-  Request choice = request;
-  choice.prompt = std::move(prompt);
-  // Not seed + index, which would share choices with the requests of neighbouring seeds.
-  if (index > 0) choice.seed = noise::split_mix(request.seed, index);
-  return choice;
 }
 
 }  // namespace wick::server::openai

@@ -8,7 +8,6 @@
 #include "engine/request.h"
 #include "server/http/exchange.h"
 #include "server/openai/field.h"
-#include "text/reasoning.h"
 
 namespace wick::server::openai {
 
@@ -41,8 +40,6 @@ struct ReplyOptions {
 
   /// Keeps its prompts from those with other credentials, even if only a proxy checks them.
   void set_sender(const HttpRequest& http);
-  /// The request for the choice with this index, which has a seed of its own.
-  Request request_for(std::size_t index, std::vector<TokenId> prompt) const;
 
   /// All but the prompt.
   Request request;
@@ -51,9 +48,6 @@ struct ReplyOptions {
   bool logprobs = false;
   bool ignore_eos = false;
   bool skip_special_tokens = true;
-  /// Of a chat. Its parser has to see the markers, even if they are special tokens.
-  Reasoning reasoning = Reasoning::none;
-  std::vector<TokenId> marker_tokens;
   StreamOptions stream;
 };
 

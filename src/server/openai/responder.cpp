@@ -24,17 +24,14 @@ Responder::Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kin
                         options_.stream.enabled ? kind.chunk_object : kind.object, unix_seconds(),
                         json_string(model_->name()))) {}
 
-void Responder::add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice,
-                    std::unique_ptr<TokenConstraint> constraint) {
+GenerationService::Job& Responder::add(std::vector<TokenId> prompt,
+                                       std::unique_ptr<Choice> choice) {
   if (is_first_of_prompt(replies_.size())) prompt_tokens_ += std::ssize(prompt);
-  Request request = options_.request_for(replies_.size(), std::move(prompt));
-  request.constraint = std::move(constraint);
-  jobs_.push_back({.request = std::move(request),
+  jobs_.push_back({.request = nth_request(options_.request, replies_.size(), std::move(prompt)),
                    .stop = options_.stop,
-                   .skip_special_tokens = options_.skip_special_tokens,
-                   .marker_tokens = options_.marker_tokens,
-                   .reasoning = options_.reasoning});
+                   .skip_special_tokens = options_.skip_special_tokens});
   replies_.push_back({std::move(choice)});
+  return jobs_.back();
 }
 
 void Responder::start() {

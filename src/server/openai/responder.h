@@ -26,9 +26,8 @@ class Responder : public std::enable_shared_from_this<Responder> {
   Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kind,
             std::shared_ptr<const ServedModel> model, ReplyOptions options);
 
-  /// The choices of one prompt are added one after another.
-  void add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice,
-           std::unique_ptr<TokenConstraint> constraint = nullptr);
+  /// The choices of one prompt are added one after another. Gives the job until the next is added.
+  GenerationService::Job& add(std::vector<TokenId> prompt, std::unique_ptr<Choice> choice);
   /// Submits them, or throws a refusal. From here on, their jobs keep this alive.
   void start();
 

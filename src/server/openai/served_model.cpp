@@ -53,19 +53,8 @@ void ServedModel::check_prompt(std::span<const TokenId> prompt, std::string_view
 }
 
 std::span<const TokenBytes> ServedModel::tokens() const {
-  const TextFiles& text = service_.text();
-  if (!text.has_tokenizer()) return {};
-  return tokens_.get([&](auto& tokens) { tokens = token_bytes(text.tokenizer()); });
-}
-
-const Dialect& ServedModel::dialect() const {
-  const TextFiles& text = service_.text();
-  return dialect_.get(
-      [&](auto& dialect) { dialect.emplace(text.chat_template(), text.tokenizer()); });
-}
-
-const grammar::Compiler& ServedModel::compiler() const {
-  return compiler_.get([&](auto& compiler) { compiler.emplace(tokens()); });
+  const auto& tables = service_.text().tables();
+  return tables ? tables->tokens() : std::span<const TokenBytes>();
 }
 
 }  // namespace wick::server::openai

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
+#include <exception>
 #include <thread>
 #include <utility>
 
+#include "core/backend.h"
 #include "core/fail.h"
-#include "tasks/generate/reply_text.h"
+#include "core/noise.h"
 
 namespace wick {
 namespace {
@@ -17,16 +20,15 @@ constexpr std::int64_t kUsualHostCache = std::int64_t{2} << 30;
 constexpr std::int64_t kHostHeadroom = std::int64_t{1} << 30;
 constexpr std::int64_t kUsualSlots = 256;
 
-EngineOptions serving_options(const GeneratorLoader& loader, const Weights& weights,
-                              const GenerationService::Options& service) {
-  EngineOptions options = EngineOptions::from(loader.options(), weights.device());
+EngineOptions serving_options(const GeneratorOptions& model,
+                              const GenerationService::Options& service, Device device,
+                              const Footprint& footprint, std::int64_t memory) {
+  EngineOptions options = EngineOptions::from(model, device);
   options.reuse = EngineOptions::Reuse::all;
-  if (weights.device().is_cpu()) {
+  if (device.is_cpu()) {
     options.usual_kv_memory = kUsualHostCache;
     options.headroom = kHostHeadroom;
   }
-  const Footprint footprint = Footprint::of(loader.config().build, weights);
-  const std::int64_t memory = memory_before(weights);
   options.slots = std::min(kUsualSlots, service.max_jobs);
   options.slots = service.slots > 0 ? service.slots : affordable_slots(footprint, options, memory);
   options.chunk =
@@ -36,52 +38,175 @@ EngineOptions serving_options(const GeneratorLoader& loader, const Weights& weig
 
 }  // namespace
 
+Request nth_request(Request shared, std::size_t index, std::vector<TokenId> prompt) {
+  shared.prompt = std::move(prompt);
+  // Not seed + index, which would share replies with the requests of neighbouring seeds.
+  if (index > 0) shared.seed = noise::split_mix(shared.seed, index);
+  return shared;
+}
+
+void GenerationService::Job::follow(const ReplyPlan& plan, bool ignore_eos) {
+  std::vector<TokenId>& ends = request.end_tokens;
+  if (!ignore_eos) ends.insert(ends.end(), plan.end_tokens().begin(), plan.end_tokens().end());
+  request.constraint = plan.constraint(ends);
+  marker_tokens = plan.marker_tokens();
+  reasoning = plan.reasoning();
+}
+
+const std::shared_ptr<ReplyText>& GenerationService::Job::make_text(const TextFiles& files) {
+  if (!text) {
+    text = std::make_shared<ReplyText>(
+        files, request.prompt,
+        ReplyText::Options{stop, skip_special_tokens, marker_tokens, reasoning});
+  }
+  return text;
+}
+
 struct GenerationService::Impl {
-  Impl(const GeneratorLoader& loader, const Weights& weights, const Options& options)
-      : text(loader.text()),
-        defaults(loader.defaults()),
-        vocabulary(loader.config().vocabulary),
-        max_jobs(options.max_jobs),
-        limits(serving_options(loader, weights, options)),
-        engine(loader.config().build, weights, limits),
-        service(engine, max_jobs) {
+  enum class User : std::uint8_t { none, caller, thread };
+
+  Impl(const OpenedModel& model, const EngineOptions& first_limits, std::int64_t jobs)
+      : name(model.name),
+        text(model.text),
+        defaults(model.defaults),
+        options(model.options),
+        max_jobs(jobs),
+        limits(first_limits),
+        engine(std::in_place, model.build, model.weights, limits) {
     defaults.warn_of_unused();
-    service.on_failure([](std::string_view message) {
-      warn("a step failed, and with it every request: {}", message);
+    attach();
+  }
+
+  void attach() {
+    context = engine->plan().context;
+    service.emplace(*engine, max_jobs);
+    service->on_failure([this](std::string_view message) {
+      if (user == User::thread)
+        return warn("a step failed, and with it every request: {}", message);
+      failure = std::current_exception();
     });
+  }
+
+  /// The weights stay where they are. If the new limits do not fit, the old ones hold.
+  void resize(const Options& wanted) {
+    Engine::Resident resident = engine.value().resident();
+    service.reset();
+    engine.reset();
+    // The program may have taken memory since the model was loaded.
+    std::int64_t& spare = resident.shard.spare_memory;
+    spare = std::min(spare, Backend::of(resident.device).free_memory());
+    try {
+      const EngineOptions larger =
+          serving_options(options, wanted, resident.device, resident.footprint, resident.memory());
+      engine.emplace(resident, larger);
+      limits = larger;
+      max_jobs = wanted.max_jobs;
+    } catch (...) {
+      engine.emplace(resident, limits);
+      attach();
+      throw;
+    }
+    attach();
+  }
+
+  void take(User next) {
+    if (User present = User::none; !user.compare_exchange_strong(present, next)) {
+      fail("generate: this Generator is {}",
+           present == User::thread ? "being served; ask its server, or stop that first"
+                                   : "busy; make one call at a time");
+    }
+  }
+
+  void start_thread() {
+    stopping = false;
     thread = std::thread([this] {
-      service.serve_until([this] { return stopping.load(); });
-      service.abandon("generate: the service has stopped");
+      service->serve_until([this] { return stopping.load(); });
+      service->abandon("generate: the service has stopped");
     });
   }
 
-  ~Impl() {
-    stopping = true;
-    service.wake();
-    thread.join();
-  }
-
+  const std::string name;
   const TextFiles text;
   const GenerationConfig defaults;
-  const std::int64_t vocabulary;
-  const std::int64_t max_jobs;
-  const EngineOptions limits;
-  Engine engine;
-  EngineService service;
+  const GeneratorOptions options;
+  std::atomic<User> user = User::none;
+  std::atomic<std::int64_t> context = 0;
+
+  // Only the user changes these. The two are empty if even the old limits have ceased to fit.
+  std::int64_t max_jobs;
+  EngineOptions limits;
+  std::optional<Engine> engine;
+  std::optional<EngineService> service;
+  /// What a step on the caller's thread has thrown.
+  std::exception_ptr failure;
   std::atomic<bool> stopping = false;
   std::thread thread;
 };
 
-GenerationService::GenerationService(GeneratorLoader& loader, const Options& options)
-    : impl_(std::make_unique<Impl>(loader, loader.open_weights(), options)) {}
+GenerationService::Call::Call(GenerationService& service) : service_(service) {
+  service_.impl_->take(Impl::User::caller);
+}
 
-GenerationService::~GenerationService() = default;
+GenerationService::Call::~Call() { service_.impl_->user = Impl::User::none; }
 
+void GenerationService::Call::make_room(std::size_t replies) {
+  const std::int64_t jobs =
+      std::min(static_cast<std::int64_t>(std::bit_ceil(replies)), Options().max_jobs);
+  if (jobs > service_.impl_->max_jobs) service_.impl_->resize({.max_jobs = jobs});
+}
+
+void GenerationService::Call::run_until(const std::function<bool()>& is_done) {
+  Impl& impl = *service_.impl_;
+  impl.service.value().serve_until([&] {
+    if (impl.failure) std::rethrow_exception(std::exchange(impl.failure, {}));
+    return is_done();
+  });
+}
+
+GenerationService::GenerationService(const OpenedModel& model)
+    : impl_(std::make_unique<Impl>(
+          model, EngineOptions::from(model.options, model.weights.device()), 1)) {}
+
+GenerationService::GenerationService(GeneratorLoader& loader, const Options& options) {
+  const OpenedModel model = loader.open();
+  const EngineOptions limits =
+      serving_options(model.options, options, model.weights.device(),
+                      Footprint::of(model.build, model.weights), memory_before(model.weights));
+  impl_ = std::make_unique<Impl>(model, limits, options.max_jobs);
+  impl_->take(Impl::User::thread);
+  impl_->start_thread();
+}
+
+GenerationService::~GenerationService() { stop(); }
+
+void GenerationService::start(const Options& options) {
+  impl_->take(Impl::User::thread);
+  try {
+    impl_->resize(options);
+    impl_->start_thread();
+  } catch (...) {
+    impl_->user = Impl::User::none;
+    throw;
+  }
+}
+
+void GenerationService::stop() {
+  if (!impl_->thread.joinable()) return;
+  impl_->stopping = true;
+  impl_->service->wake();
+  impl_->thread.join();
+  on_latency(nullptr);
+  impl_->user = Impl::User::none;
+}
+
+const std::string& GenerationService::name() const { return impl_->name; }
 const TextFiles& GenerationService::text() const { return impl_->text; }
 const GenerationConfig& GenerationService::defaults() const { return impl_->defaults; }
-std::int64_t GenerationService::context() const { return impl_->engine.plan().context; }
-std::int64_t GenerationService::vocabulary() const { return impl_->vocabulary; }
-DType GenerationService::dtype() const { return impl_->engine.footprint().cache.dtype; }
+std::int64_t GenerationService::context() const { return impl_->context; }
+std::int64_t GenerationService::vocabulary() const {
+  return impl_->engine.value().footprint().vocabulary;
+}
+DType GenerationService::dtype() const { return impl_->engine.value().footprint().cache.dtype; }
 std::int64_t GenerationService::slots() const { return impl_->limits.slots; }
 std::int64_t GenerationService::step_tokens() const { return impl_->limits.chunk; }
 
@@ -92,21 +217,20 @@ std::optional<GenerationService::Cancel> GenerationService::submit(std::vector<J
   }
   std::vector<EngineService::Job> checked_jobs;
   for (Job& job : jobs) {
-    Request request = checked(std::move(job.request), vocabulary(), context());
-    const auto reply = std::make_shared<ReplyText>(
-        text(), request.prompt,
-        ReplyText::Options{std::move(job.stop), job.skip_special_tokens,
-                           std::move(job.marker_tokens), job.reasoning});
-    checked_jobs.push_back({std::move(request), std::move(job.on_delta),
+    job.request = checked(std::move(job.request), vocabulary(), context());
+    const std::shared_ptr<ReplyText> reply = job.make_text(text());
+    checked_jobs.push_back({std::move(job.request), std::move(job.on_delta),
                             [reply](Event& event) { return reply->add(event); }});
   }
-  return impl_->service.submit(std::move(checked_jobs));
+  return impl_->service->submit(std::move(checked_jobs));
 }
 
-GenerationService::Stats GenerationService::stats() const { return impl_->service.stats(); }
+bool GenerationService::has_room() const { return impl_->service->room() > 0; }
+
+GenerationService::Stats GenerationService::stats() const { return impl_->service->stats(); }
 
 void GenerationService::on_latency(std::function<void(double, bool)> observe) {
-  impl_->service.on_latency(std::move(observe));
+  impl_->service->on_latency(std::move(observe));
 }
 
 }  // namespace wick

@@ -7,13 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "chat/reply_plan.h"
 #include "engine/service.h"
 #include "tasks/generate/generator_loader.h"
-#include "text/reasoning.h"
+#include "tasks/generate/reply_text.h"
 
 namespace wick {
 
-/// A language model on a thread of its own, which batches whatever other threads ask of it.
+/// The request for one of several replies that share their settings. It has a seed of its own.
+Request nth_request(Request shared, std::size_t index, std::vector<TokenId> prompt);
+
+/// A loaded language model, which batches whatever is asked of it. A server has it take its steps
+/// on a thread of its own, and a Generator on the caller's.
 class GenerationService {
  public:
   struct Options {
@@ -31,6 +36,11 @@ class GenerationService {
   using Stats = EngineService::Stats;
 
   struct Job {
+    /// Has the reply end, and keep to a form, as the plan says.
+    void follow(const ReplyPlan& plan, bool ignore_eos);
+    /// Makes `text` from the other members, unless that has been done.
+    const std::shared_ptr<ReplyText>& make_text(const TextFiles& files);
+
     Request request;
     /// The reply ends before the first of these.
     std::vector<std::string> stop;
@@ -40,13 +50,42 @@ class GenerationService {
     Reasoning reasoning = Reasoning::none;
     /// As in EngineService::Job.
     std::function<bool(const Delta&)> on_delta;
+    std::shared_ptr<ReplyText> text;
   };
 
-  /// Loads the weights.
+  /// Keeps the service to one caller while it lives. Throws if it is taken.
+  class Call {
+   public:
+    explicit Call(GenerationService& service);
+    ~Call();
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+    /// Enlarges the engine, if that many replies would otherwise have to wait.
+    void make_room(std::size_t replies);
+    /// Takes steps on this thread, and asks `is_done` between them. Throws what a step throws.
+    void run_until(const std::function<bool()>& is_done);
+
+   private:
+    GenerationService& service_;
+  };
+
+  /// Loads the weights, for one reply at a time.
+  explicit GenerationService(const OpenedModel& model);
+  /// Loads them for those limits, and starts.
   GenerationService(GeneratorLoader& loader, const Options& options);
-  /// Fails the jobs that are left.
   ~GenerationService();
 
+  static const std::shared_ptr<GenerationService>& of(const Generator& generator) {
+    return generator.service_;
+  }
+
+  /// Gets a thread of its own, and an empty cache for those limits. Throws if it is taken.
+  void start(const Options& options);
+  /// Ends that thread, fails the jobs that are left, and forgets `on_latency`.
+  void stop();
+
+  const std::string& name() const;
   const TextFiles& text() const;
   const GenerationConfig& defaults() const;
   /// The most tokens in a prompt and its reply together.
@@ -60,6 +99,8 @@ class GenerationService {
 
   /// Takes all of the jobs or none. Gives nothing if there is no room, and throws if one is faulty.
   std::optional<Cancel> submit(std::vector<Job> jobs);
+  /// Whether one more job would be taken now.
+  bool has_room() const;
   Stats stats() const;
 
   /// As in EngineService.

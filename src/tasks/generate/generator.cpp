@@ -1,170 +1,118 @@
 #include "wick/generator.h"
 
-#include "core/entropy.h"
+#include <utility>
+
+#include "chat/conversation.h"
 #include "core/fail.h"
-#include "core/interrupt.h"
-#include "core/stopwatch.h"
-#include "engine/engine.h"
-#include "tasks/generate/generator_loader.h"
-#include "tasks/generate/reply_text.h"
+#include "tasks/generate/replies.h"
+#include "wick/model_parts.h"
 
 namespace wick {
 namespace {
 
-Sampling choose_sampling(const GenerateOptions& options, const Sampling& defaults) {
-  if (!options.temperature && defaults.temperature == 0 &&
-      (options.top_k || options.top_p || options.min_p)) {
-    warn(
-        "this model takes the likeliest token unless a temperature is set, so top_k, top_p and "
-        "min_p have no effect");
+/// Trainable weights hold the values that they started from, and hand out the ones that change.
+Weights as_trained(const Weights& weights) {
+  const WeightsImpl& impl = WeightsImpl::of(weights);
+  if (!impl.target.trainable) return weights;
+  TensorMap tensors;
+  for (const auto& [path, tensor] : weights.named_parameters()) {
+    tensors[path] = tensor.detach().clone();
   }
-  return overridden(defaults, options);
+  if (tensors.empty()) {
+    return WeightsImpl::changed(weights, [](WeightsImpl& own) { own.target.trainable = false; });
+  }
+  return WeightsImpl::changed(Weights(tensors, {weights.device(), weights.dtype()}),
+                              [&](WeightsImpl& own) { own.prefix = impl.prefix; });
 }
 
-/// Builds a completion, and streams its text.
-class Reply {
- public:
-  Reply(const TextFiles& text, const std::vector<TokenId>& prompt, const GenerateOptions& options,
-        Reasoning reasoning)
-      : on_text_(options.on_text),
-        text_(text, prompt, {.stop = options.stop, .reasoning = reasoning}),
-        completion_{.prompt_tokens = std::ssize(prompt)} {}
-
-  /// Returns why the reply ends, if it does.
-  std::optional<FinishReason> add(Event event) {
-    if (!event.error.empty()) throw Error(event.error);
-    const double seconds = stopwatch_.seconds();
-    if (completion_.tokens.empty()) completion_.prefill_seconds = seconds;
-    completion_.decode_seconds = seconds - completion_.prefill_seconds;
-    completion_.cached_tokens = event.cached_tokens;
-    completion_.tokens.push_back(event.token);
-    completion_.logprobs.push_back(event.logprob);
-    emit(text_.add(event));
-    return event.finish;
+OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options) {
+  if (!parts.build) fail("Generator: the model's parts have no `build`");
+  if (options.device || options.dtype || !options.quantization.empty() || options.family) {
+    fail(
+        "Generator: device, dtype, quantization and family are for a model in files; one in "
+        "memory goes by its Weights");
   }
+  return {.name = "model",
+          .build = parts.build,
+          .weights = as_trained(parts.weights),
+          .text = {parts.tokenizer, parts.chat_template},
+          .defaults = {.end_tokens = parts.end_tokens},
+          .options = options};
+}
 
-  Completion finish(FinishReason reason) {
-    if (reason == FinishReason::cancelled) emit(text_.finish());
-    completion_.finish_reason = reason;
-    return std::move(completion_);
+/// `ids_of(index)` gives each of the prompts.
+std::vector<Completion> continue_prompts(GenerationService& service, std::size_t count,
+                                         const auto& ids_of, const GenerateOptions& options) {
+  if (!options.tools.empty() || !options.reasoning_effort.empty()) {
+    fail("generate: tools and reasoning_effort need a chat template; send messages to chat");
   }
-
- private:
-  void emit(const std::string& text) {
-    completion_.text += text;
-    if (on_text_ && !text.empty()) on_text_(text);
-  }
-
-  const std::function<void(std::string_view)>& on_text_;
-  ReplyText text_;
-  Stopwatch stopwatch_;
-  Completion completion_;
-};
-
-/// Refuses a call made during another, as from on_text, which would take that one's tokens.
-class ExclusiveCall {
- public:
-  explicit ExclusiveCall(std::atomic<bool>& busy) : busy_(busy) {
-    if (busy_.exchange(true)) fail("generate: this Generator is busy; make one call at a time");
-  }
-  ~ExclusiveCall() { busy_ = false; }
-  ExclusiveCall(const ExclusiveCall&) = delete;
-  ExclusiveCall& operator=(const ExclusiveCall&) = delete;
-
- private:
-  std::atomic<bool>& busy_;
-};
-
-/// A request that is withdrawn from the engine at the end of its scope, however that is left.
-class ScopedRequest {
- public:
-  ScopedRequest(Engine& engine, Request request)
-      : engine_(engine), id_(engine.submit(std::move(request))) {}
-  ~ScopedRequest() { engine_.cancel(id_); }
-  ScopedRequest(const ScopedRequest&) = delete;
-  ScopedRequest& operator=(const ScopedRequest&) = delete;
-
- private:
-  Engine& engine_;
-  RequestId id_;
-};
+  std::vector<ChatPrompt> prompts(count);
+  for_each_prompt(count, [&](std::size_t index) { prompts[index].ids = ids_of(index); });
+  return make_replies(service, std::move(prompts), ReplyRules::from(options), options);
+}
 
 }  // namespace
 
-struct Generator::Impl {
-  Impl(GenerationConfig generation, TextFiles files, const ModelConfig& config,
-       const Weights& weights, const EngineOptions& options)
-      : defaults(std::move(generation)),
-        text(std::move(files)),
-        engine(config.build, weights, options) {}
-
-  Completion complete(const std::vector<TokenId>& prompt, const GenerateOptions& options,
-                      std::optional<TokenId> end_token = {},
-                      Reasoning reasoning = Reasoning::none) {
-    const ExclusiveCall call(busy);
-    text.check_stop_strings(options.stop);
-    Request request{.prompt = prompt,
-                    .max_tokens = options.max_tokens,
-                    .sampling = choose_sampling(options, defaults.sampling),
-                    .seed = options.seed ? *options.seed : random_bits(),
-                    .rules = defaults.rules};
-    if (!options.ignore_eos) {
-      request.end_tokens = defaults.end_tokens;
-      if (end_token) request.end_tokens.push_back(*end_token);
-    }
-
-    const ScopedRequest running(engine, std::move(request));
-    Reply reply(text, prompt, options, reasoning);
-    while (!options.cancel || !*options.cancel) {
-      poll_interrupt();
-      for (const Event& event : engine.step()) {
-        if (const auto reason = reply.add(event)) return reply.finish(*reason);
-      }
-    }
-    return reply.finish(FinishReason::cancelled);
-  }
-
-  GenerationConfig defaults;
-  TextFiles text;
-  Engine engine;
-  std::atomic<bool> busy = false;
-};
-
-Generator GeneratorLoader::load() {
-  const Device device = *options_.device;
-  defaults_.warn_of_unused();
-  const Weights weights = open_weights();
-  return Generator(std::make_unique<Generator::Impl>(defaults_, *text_, *config_, weights,
-                                                     EngineOptions::from(options_, device)));
-}
+Generator GeneratorLoader::load() { return Generator(std::make_shared<GenerationService>(open())); }
 
 Generator::Generator(std::string_view model, const GeneratorOptions& options)
     : Generator(GeneratorLoader(model, options).load()) {}
 
-Generator::Generator(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Generator::Generator(const ModelParts& parts, const GeneratorOptions& options)
+    : Generator(std::make_shared<GenerationService>(open_parts(parts, options))) {}
+
+Generator::Generator(std::shared_ptr<GenerationService> service) : service_(std::move(service)) {}
 Generator::~Generator() = default;
 Generator::Generator(Generator&&) noexcept = default;
 Generator& Generator::operator=(Generator&&) noexcept = default;
 
 Completion Generator::generate(std::string_view prompt, const GenerateOptions& options) {
-  return impl_->complete(tokenizer().encode(prompt), options);
+  return generate(tokenizer().encode(prompt), options);
 }
 
 Completion Generator::generate(const std::vector<TokenId>& prompt, const GenerateOptions& options) {
-  return impl_->complete(prompt, options);
+  return std::move(generate_batch(std::vector<std::vector<TokenId>>{prompt}, options).front());
 }
 
 Completion Generator::chat(const std::vector<Message>& messages, const GenerateOptions& options) {
-  const ChatPrompt prompt = impl_->text.chat_prompt(messages);
-  return impl_->complete(prompt.ids, options, impl_->text.end_of_turn(), prompt.reasoning);
+  return std::move(chat_batch({messages}, options).front());
 }
 
-const Tokenizer& Generator::tokenizer() const { return impl_->text.tokenizer(); }
-std::int64_t Generator::context() const { return impl_->engine.plan().context; }
+std::vector<Completion> Generator::generate_batch(const std::vector<std::string>& prompts,
+                                                  const GenerateOptions& options) {
+  const auto ids_of = [&](std::size_t index) { return tokenizer().encode(prompts[index]); };
+  return continue_prompts(*service_, prompts.size(), ids_of, options);
+}
+
+std::vector<Completion> Generator::generate_batch(const std::vector<std::vector<TokenId>>& prompts,
+                                                  const GenerateOptions& options) {
+  const auto ids_of = [&](std::size_t index) { return prompts[index]; };
+  return continue_prompts(*service_, prompts.size(), ids_of, options);
+}
+
+std::vector<Completion> Generator::chat_batch(const std::vector<std::vector<Message>>& chats,
+                                              const GenerateOptions& options) {
+  const ReplyRules rules = ReplyRules::from(options);
+  // A model that may call none is not shown them, or it would write calls as content.
+  const std::vector<Tool> shown = rules.tools.empty() ? std::vector<Tool>() : options.tools;
+  std::vector<ChatPrompt> prompts(chats.size());
+  for_each_prompt(chats.size(), [&](std::size_t index) {
+    prompts[index] =
+        service_->text().chat_prompt(Conversation(chats[index], shown, options.reasoning_effort));
+  });
+  return make_replies(*service_, std::move(prompts), rules, options);
+}
+
+const Tokenizer& Generator::tokenizer() const { return service_->text().tokenizer(); }
+std::int64_t Generator::context() const { return service_->context(); }
 
 std::string_view to_string(FinishReason reason) {
-  if (reason == FinishReason::stop) return "stop";
-  return reason == FinishReason::length ? "length" : "cancelled";
+  switch (reason) {
+    case FinishReason::stop: return "stop";
+    case FinishReason::length: return "length";
+    case FinishReason::tool_calls: return "tool_calls";
+    default: return "cancelled";
+  }
 }
 
 }  // namespace wick

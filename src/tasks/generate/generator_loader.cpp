@@ -12,7 +12,8 @@ namespace wick {
 
 GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions options,
                                  std::string_view device, SharedRanks ranks)
-    : options_(std::move(options)),
+    : name_(public_name(model)),
+      options_(std::move(options)),
       ranks_(std::move(ranks)),
       source_(ModelSource::open(model, options_.hub)) {
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
@@ -39,6 +40,11 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 Weights GeneratorLoader::open_weights() {
   const LoadTarget target{*options_.device, options_.dtype, ranks_};
   return quantized(wick::open_weights(*source_, *config_, target), *config_, options_.quantization);
+}
+
+OpenedModel GeneratorLoader::open() {
+  const Weights weights = open_weights();
+  return {name_, config_->build, weights, *text_, defaults_, options_};
 }
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "engine/generation_config.h"
@@ -12,6 +13,17 @@
 #include "wick/generator.h"
 
 namespace wick {
+
+/// A language model that is ready to be loaded, from files or from memory.
+struct OpenedModel {
+  /// What clients may call it.
+  std::string name;
+  ModelBuilder build;
+  Weights weights;
+  TextFiles text;
+  GenerationConfig defaults;
+  GeneratorOptions options;
+};
 
 /// Makes a Generator in two steps, so that a caller who knows its prompt can have it refused
 /// before any weights are fetched.
@@ -30,10 +42,13 @@ class GeneratorLoader {
 
   /// Fetches the weights, for a caller who wants no Generator.
   Weights open_weights();
+  /// The same, with all that goes with them.
+  OpenedModel open();
   /// Fetches and loads the weights.
   Generator load();
 
  private:
+  std::string name_;
   GeneratorOptions options_;
   SharedRanks ranks_;
   std::unique_ptr<ModelSource> source_;

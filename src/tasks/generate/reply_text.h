@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/reasoning.h"
 #include "engine/request.h"
 #include "tasks/generate/stop_filter.h"
 #include "tasks/generate/text_files.h"
-#include "text/reasoning.h"
 
 namespace wick {
 

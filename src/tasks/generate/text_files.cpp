@@ -1,6 +1,6 @@
 #include "tasks/generate/text_files.h"
 
-#include "text/conversation.h"
+#include "chat/conversation.h"
 #include "text/tokenizer/load.h"
 #include "text/tokenizer/settings.h"
 #include "wick/error.h"
@@ -8,27 +8,39 @@
 namespace wick {
 
 TextFiles::TextFiles(ModelSource& source) {
+  std::optional<Tokenizer> found;
   if (source.gguf_metadata() != nullptr) {
-    tokenizer_ = load_tokenizer(source);  // The file's end tokens include the end of a turn.
+    found = load_tokenizer(source);  // The file's end tokens include the end of a turn.
   } else {
     const tokenization::Settings settings(source);
-    tokenizer_ = load_tokenizer(settings);
+    found = load_tokenizer(settings);
     const auto tokens = settings.named_tokens(class_of(settings));
-    if (tokenizer_ && tokens.contains("eos_token")) {
-      end_of_turn_ = tokenizer_->token_to_id(tokens.at("eos_token").content);
+    if (found && tokens.contains("eos_token")) {
+      end_of_turn_ = found->token_to_id(tokens.at("eos_token").content);
     }
   }
   try {
-    if (!tokenizer_) fail_without_tokenizer(source);
+    if (!found) fail_without_tokenizer(source);
+    tables_ = std::make_shared<const TokenTables>(*found);
     chat_template_ = require_chat_template(source);
   } catch (const Error&) {
     failure_ = std::current_exception();
   }
 }
 
+TextFiles::TextFiles(const std::optional<Tokenizer>& tokenizer,
+                     std::optional<ChatTemplate> chat_template)
+    : tables_(tokenizer ? std::make_shared<const TokenTables>(*tokenizer) : nullptr),
+      chat_template_(std::move(chat_template)) {
+  if (tables_ && chat_template_) return;
+  failure_ = std::make_exception_ptr(
+      Error(tables_ ? "the model was given no chat template; give it one, or a plain prompt"
+                    : "the model was given no tokenizer; give it one, or token ids"));
+}
+
 const Tokenizer& TextFiles::tokenizer() const {
-  if (!tokenizer_) std::rethrow_exception(failure_);
-  return *tokenizer_;
+  if (!tables_) std::rethrow_exception(failure_);
+  return tables_->tokenizer();
 }
 
 const ChatTemplate& TextFiles::chat_template() const {
@@ -36,9 +48,15 @@ const ChatTemplate& TextFiles::chat_template() const {
   return *chat_template_;
 }
 
-ChatPrompt TextFiles::chat_prompt(const std::vector<Message>& messages) const {
+ChatPrompt TextFiles::chat_prompt(const Conversation& conversation) const {
   const ChatTemplate& chat = chat_template();
-  return make_prompt(chat, *tokenizer_, Conversation(messages));
+  ChatPrompt prompt = make_prompt(chat, tokenizer(), conversation);
+  prompt.end_of_turn = end_of_turn_;
+  return prompt;
+}
+
+std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages) const {
+  return chat_prompt(Conversation(messages)).ids;
 }
 
 }  // namespace wick

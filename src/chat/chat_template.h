@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/reasoning.h"
+#include "io/model_source.h"
+#include "wick/chat.h"
+#include "wick/tokenizer.h"
+
+namespace wick {
+
+struct CallSyntax;
+struct Conversation;
+
+struct ChatPrompt {
+  std::string text;
+  std::vector<TokenId> ids;
+  // Of the reply to it.
+  Reasoning reasoning = Reasoning::none;
+  /// Null if it shows no tools, or the model's syntax is unknown.
+  const CallSyntax* calls = nullptr;
+  std::optional<TokenId> end_of_turn;
+};
+
+ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                       const Conversation& conversation);
+
+/// A model's chat template, or nothing if it has none. The Jinja source is parsed when it is first
+/// rendered, so a model whose template is refused still completes plain text.
+std::optional<ChatTemplate> load_chat_template(ModelSource& source);
+
+/// As `load_chat_template`, but a model without a template is an error.
+ChatTemplate require_chat_template(ModelSource& source);
+
+}  // namespace wick

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "formats/json.h"
+#include "text/jinja/value.h"
+#include "wick/chat.h"
+
+namespace wick {
+
+/// A chat request, checked and turned into a template's values, whose text knows its origin.
+struct Conversation {
+  /// The library's own, whose tools have been checked. An empty effort is none.
+  explicit Conversation(const std::vector<Message>& turns, const std::vector<Tool>& tools = {},
+                        std::string_view effort = {});
+  /// From an OpenAI-style request, or from just its list of messages.
+  explicit Conversation(std::string_view json);
+
+  /// `variables`, after those that ask for this effort of reasoning, unless it is None.
+  jinja::Entries variables_at(const jinja::Value& effort) const;
+
+  /// Dicts with a role. Each text part is a dict with a type and a text.
+  jinja::List messages;
+  /// None unless it is given.
+  jinja::Value reasoning_effort;
+  /// All the others.
+  jinja::Entries variables;
+  bool has_tools = false;
+};
+
+jinja::Value to_template_value(const OrderedJson& json);
+/// None if the key is missing, or if `dict` is no dict.
+jinja::Value field_of(const jinja::Value& dict, std::string_view key);
+jinja::Value with_field(const jinja::Value& dict, const char* key, jinja::Value value);
+/// Whether a content is a list of text parts. A tool's result may also be any other JSON.
+bool has_text_parts(const jinja::Value& content);
+
+}  // namespace wick

@@ -1,0 +1,98 @@
+#include "chat/fitting.h"
+
+#include <algorithm>
+#include <array>
+
+#include "chat/messages.h"
+#include "wick/error.h"
+
+namespace wick {
+
+using jinja::List;
+using jinja::Type;
+using jinja::Value;
+
+namespace {
+
+constexpr auto kEffortLevels =
+    std::to_array<std::string_view>({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+
+/// The nearest level that the template takes, or the higher of two. Other values stay as they are.
+Value fit_effort(const ProbedTemplate& chat_template, const Value& effort) {
+  if (!effort.is(Type::string)) return effort;
+  const std::ptrdiff_t count = std::ssize(kEffortLevels);
+  const std::ptrdiff_t asked =
+      std::ranges::find(kEffortLevels, effort.text()) - kEffortLevels.begin();
+  for (std::ptrdiff_t distance = 0; asked < count && distance < count; ++distance) {
+    for (const std::ptrdiff_t level : {asked + distance, asked - distance}) {
+      // Any effort is nearer to another than to none.
+      const bool exists = level < count && (level > 0 || distance == 0);
+      if (exists && chat_template.takes_effort(kEffortLevels[level])) {
+        return jinja::TracedText(std::string(kEffortLevels[level]), jinja::Origin::model);
+      }
+    }
+  }
+  return effort;
+}
+
+/// Templates that join parts may yet have no code for those of a call, or of a later system
+/// message.
+bool keeps_parts(const ProbedTemplate& chat_template, const Value& message, bool is_first) {
+  return !field_of(message, "tool_calls").truthy() && (is_first || !is_instruction(message)) &&
+         chat_template.joins_parts(field_of(message, "role").text());
+}
+
+bool starts_with_system(const List& messages) {
+  return field_of(messages.front(), "role").text() == "system";
+}
+
+/// Whether the template would leave out one of several system and developer messages.
+bool loses_an_instruction(const ProbedTemplate& chat_template, const List& messages) {
+  const auto first = std::ranges::find_if(messages, is_instruction);
+  if (first == messages.end()) return false;
+  for (auto message = first + 1; message != messages.end(); ++message) {
+    if (is_instruction(*message) &&
+        chat_template.drops_an_instruction(field_of(*message, "role").text(),
+                                           !is_instruction(*(message - 1)))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+List fit_messages(const ProbedTemplate& chat_template, List messages) {
+  if (loses_an_instruction(chat_template, messages)) messages = with_one_system_message(messages);
+  if (starts_with_system(messages) && !chat_template.takes_system_message()) {
+    messages = without_system_messages(messages);
+  }
+  for (Value& message : messages) {
+    if (has_text_parts(field_of(message, "content")) &&
+        !keeps_parts(chat_template, message, &message == messages.data())) {
+      message = with_joined_parts(message);
+    }
+    const bool has_ids =
+        field_of(message, "tool_calls").truthy() || field_of(message, "tool_call_id").truthy();
+    if (has_ids && chat_template.needs_short_call_ids()) message = with_short_call_ids(message);
+  }
+  return messages;
+}
+
+}  // namespace
+
+jinja::TracedText render_fitted(const ProbedTemplate& chat_template,
+                                const Conversation& conversation) {
+  const List& messages = conversation.messages;
+  const jinja::Entries variables =
+      conversation.variables_at(fit_effort(chat_template, conversation.reasoning_effort));
+  try {
+    return chat_template.render(fit_messages(chat_template, messages), variables);
+  } catch (const Error&) {
+    // Many templates know instructions only as one system message at the start.
+    const auto others = messages.begin() + (starts_with_system(messages) ? 1 : 0);
+    if (std::none_of(others, messages.end(), is_instruction)) throw;
+  }
+  return chat_template.render(fit_messages(chat_template, with_one_system_message(messages)),
+                              variables);
+}
+
+}  // namespace wick

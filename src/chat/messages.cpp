@@ -1,0 +1,169 @@
+#include "chat/messages.h"
+
+#include <algorithm>
+
+#include "chat/call_id.h"
+#include "chat/conversation.h"
+#include "core/noise.h"
+#include "text/jinja/budget.h"
+#include "text/jinja/printing.h"
+#include "text/jinja/unicode.h"
+#include "wick/error.h"
+
+namespace wick {
+
+using jinja::Entries;
+using jinja::List;
+using jinja::Origin;
+using jinja::TextBuilder;
+using jinja::TracedText;
+using jinja::Type;
+using jinja::Value;
+
+namespace {
+
+/// Drops null fields and gives reasoning both of its names, as transformers does.
+Value normalize_message(const Value& original) {
+  Entries fields = original.entries();
+  std::erase_if(fields, [](const auto& field) { return field.second.is(Type::none); });
+  for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
+    const Value reasoning = field_of(original, key);
+    if (reasoning.is(Type::none)) continue;
+    if (field_of(original, "thinking").is(Type::none)) fields.emplace_back("thinking", reasoning);
+    jinja::assign(fields, "reasoning_content", reasoning);
+    break;
+  }
+  return fields;
+}
+
+/// A string that holds no JSON object stays as it is: a model may well have written it.
+Value parse_arguments(const Value& function) {
+  const Value arguments = field_of(function, "arguments");
+  if (!arguments.is(Type::string)) return function;
+  if (jinja::strip(arguments.text()).empty()) return with_field(function, "arguments", Entries());
+  try {
+    const Value parsed = to_template_value(parse_ordered_json(arguments.text(), "arguments"));
+    return parsed.is(Type::dict) ? with_field(function, "arguments", parsed) : function;
+  } catch (const Error&) {
+    return function;
+  }
+}
+
+template <typename Change>
+Value with_changed_calls(const Value& message, Change change) {
+  const Value calls = field_of(message, "tool_calls");
+  if (!calls.is(Type::list)) return message;
+  List changed;
+  for (const Value& call : calls.items()) changed.push_back(change(call));
+  return with_field(message, "tool_calls", std::move(changed));
+}
+
+Value with_parsed_arguments(const Value& message) {
+  return with_changed_calls(message, [](const Value& call) {
+    const Value function = field_of(call, "function");
+    return function.is(Type::dict) ? with_field(call, "function", parse_arguments(function))
+                                   : parse_arguments(call);
+  });
+}
+
+/// Only the assistant may leave out its content: elsewhere, that is more likely a misspelt key.
+Value with_content(const Value& message) {
+  const Value* content = jinja::find(message.entries(), "content");
+  const bool is_empty = content != nullptr ? content->is(Type::none)
+                                           : field_of(message, "role").text() == "assistant";
+  return is_empty ? with_field(message, "content", "") : message;
+}
+
+Value spell(List messages, bool fills_content, bool parses_arguments) {
+  for (Value& message : messages) {
+    message = normalize_message(fills_content ? with_content(message) : message);
+    if (parses_arguments) message = with_parsed_arguments(message);
+  }
+  return messages;
+}
+
+/// Unlike Python's ==, this heeds the order of keys, and so takes linear time.
+bool is_identical(const Value& a, const Value& b) {
+  if (a.type() != b.type()) return false;
+  if (a.is(Type::list)) return std::ranges::equal(a.items(), b.items(), is_identical);
+  if (!a.is(Type::dict)) return jinja::equal(a, b);
+  return std::ranges::equal(a.entries(), b.entries(), [](const auto& x, const auto& y) {
+    return jinja::equal(x.first, y.first) && is_identical(x.second, y.second);
+  });
+}
+
+Value with_short_id(const Value& dict, const char* key) {
+  const Value id = field_of(dict, key);
+  if (!id.is(Type::string) || id.length() == std::int64_t{kCallIdLength}) return dict;
+  noise::Bits hash = 0;
+  for (const char byte : id.text()) hash = noise::split_mix(hash, static_cast<unsigned char>(byte));
+  return with_field(dict, key, make_call_id(hash));
+}
+
+/// One message in that role, with a paragraph for the content of each of the others.
+Value merge_contents(const Value& message, const char* role, const List& sources) {
+  TextBuilder text;
+  std::string_view separator;
+  for (const Value& source : sources) {
+    const Value content = field_of(with_joined_parts(source), "content");
+    if (content.truthy()) text << std::exchange(separator, "\n\n") << jinja::str(content);
+  }
+  return with_field(with_field(message, "role", TracedText(role, Origin::model)), "content",
+                    text.take());
+}
+
+}  // namespace
+
+Value usual_spelling(const List& messages) { return spell(messages, false, true); }
+
+std::vector<Value> other_spellings(const List& messages) {
+  std::vector<Value> spellings = {usual_spelling(messages)};
+  for (const Value& spelling :
+       {spell(messages, true, true), spell(messages, false, false), spell(messages, true, false)}) {
+    const auto is_same = [&](const Value& other) { return is_identical(spelling, other); };
+    if (std::ranges::none_of(spellings, is_same)) spellings.push_back(spelling);
+  }
+  spellings.erase(spellings.begin());
+  return spellings;
+}
+
+Value with_joined_parts(const Value& message) {
+  const Value content = field_of(message, "content");
+  if (!has_text_parts(content)) return message;
+  TextBuilder text;
+  std::string_view separator;
+  for (const Value& part : content.items()) {
+    text << std::exchange(separator, "\n") << field_of(part, "text").traced();
+  }
+  return with_field(message, "content", text.take());
+}
+
+bool is_instruction(const Value& message) {
+  const Value role = field_of(message, "role");
+  return role.text() == "system" || role.text() == "developer";
+}
+
+List with_one_system_message(const List& messages) {
+  List instructions;
+  List turns;
+  for (const Value& message : messages)
+    (is_instruction(message) ? instructions : turns).push_back(message);
+  turns.insert(turns.begin(), merge_contents(Entries(), "system", instructions));
+  return turns;
+}
+
+List without_system_messages(const List& messages) {
+  List turns = with_one_system_message(messages);
+  const bool user_follows = turns.size() > 1 && field_of(turns[1], "role").text() == "user";
+  const List merged(turns.begin(), turns.begin() + (user_follows ? 2 : 1));
+  if (user_follows) turns.erase(turns.begin());
+  turns.front() = merge_contents(merged.back(), "user", merged);
+  return turns;
+}
+
+Value with_short_call_ids(const Value& message) {
+  return with_changed_calls(with_short_id(message, "tool_call_id"),
+                            [](const Value& call) { return with_short_id(call, "id"); });
+}
+
+}  // namespace wick

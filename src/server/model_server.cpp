@@ -1,0 +1,195 @@
+#include "server/model_server.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/interrupt.h"
+#include "server/generation_metrics.h"
+#include "server/openai/audio.h"
+#include "server/openai/routes.h"
+#include "server/tei/routes.h"
+#include "server/tei/status_routes.h"
+
+namespace wick {
+namespace server {
+namespace {
+
+/// OpenAI takes recordings of 25 MiB, and the form needs some room around one.
+constexpr std::size_t kSpeechBodyBytes = std::size_t{26} << 20;
+
+void check_option(std::string_view name, std::int64_t value, std::int64_t least,
+                  std::int64_t most) {
+  if (value < least || value > most) {
+    fail("serve: {} must be from {} to {}, but is {}", name, least, most, value);
+  }
+}
+
+void check_option(std::string_view name, const std::string& text,
+                  std::string (*checked_text)(std::string_view)) try {
+  checked_text(text);
+} catch (const Error& error) {
+  fail("serve: {}: {}", name, error.what());
+}
+
+void check_request_defaults(const GenerateOptions& defaults) {
+  if (defaults.on_text || defaults.on_event || defaults.cancel != nullptr ||
+      !defaults.json_schema.empty() || !defaults.tools.empty() || defaults.tool_choice != "auto" ||
+      !defaults.parallel_tool_calls || !defaults.reasoning_effort.empty()) {
+    fail(
+        "serve: the defaults may set only max_tokens, sampling settings, stop and ignore_eos; "
+        "requests bring their own tools, schemas and reasoning_effort");
+  }
+  check_option("max_tokens", defaults.max_tokens.value_or(1), 1, INT64_MAX);
+  overridden({}, defaults).check();
+  const StopFilter checked_stops(defaults.stop);
+}
+
+ServeOptions checked_options(ServeOptions options) {
+  if (options.host.empty()) fail("serve: the host is empty; give an address such as 127.0.0.1");
+  if (options.api_key) check_option("api_key", *options.api_key, checked_key);
+  for (const auto& origin : options.cors_origins)
+    check_option("cors_origins", origin, checked_origin);
+  for (const auto& name : options.allowed_hosts)
+    check_option("allowed_hosts", name, checked_host_name);
+  if (options.payload_limit == 0U) fail("serve: payload_limit must be at least 1 byte");
+  check_option("drain_timeout", options.drain_timeout.count(), 0, kMaxDrainSeconds);
+  check_option("max_concurrent_requests", options.max_concurrent_requests, 1, kMaxRequestCount);
+  check_option("max_client_batch_size", options.max_client_batch_size, 1, kMaxRequestCount);
+  check_option("max_batch_requests", options.max_batch_requests.value_or(1), 1, kMaxRequestCount);
+  check_option("max_batch_tokens", options.max_batch_tokens.value_or(1), 1,
+               EmbeddingModel::kMaxBatchTokens);
+  check_option("workers", options.workers, 0, kMaxWorkers);
+  check_request_defaults(options.defaults);
+  return options;
+}
+
+Server::Options http_options(const ServeOptions& options) {
+  Server::Options http{.host = options.host,
+                       .port = options.port,
+                       .access = {.api_key = options.api_key.value_or(""),
+                                  .cors_origins = options.cors_origins,
+                                  .hosts = options.allowed_hosts},
+                       .workers = options.workers,
+                       .log = options.on_request};
+  http.limits.body_bytes = options.payload_limit.value_or(http.limits.body_bytes);
+  http.max_waiting =
+      std::max(http.max_waiting, static_cast<std::size_t>(options.max_concurrent_requests));
+  return http;
+}
+
+void add_refusals(std::vector<Route>& routes, std::initializer_list<const char*> paths,
+                  const std::string& reason) {
+  for (const char* path : paths) {
+    routes.push_back(refusing_route(path, ApiError(400, reason, "model"), openai::refuse));
+  }
+}
+
+}  // namespace
+
+ModelServer::ModelServer(ServeOptions options)
+    : options_(checked_options(std::move(options))),
+      server_(http_options(options_)),
+      url_(server_.url()) {}
+
+tei::Settings ModelServer::settings(const std::string& model_id) const {
+  return {.model_id = model_id,
+          .served_model_name = options_.model_name.empty() ? model_id : options_.model_name,
+          .max_concurrent_requests = options_.max_concurrent_requests,
+          .max_batch_tokens = options_.max_batch_tokens.value_or(tei::Settings().max_batch_tokens),
+          .max_batch_requests = options_.max_batch_requests,
+          .max_client_batch_size = options_.max_client_batch_size};
+}
+
+GenerationService::Options ModelServer::service_options() const {
+  const std::int64_t jobs = options_.max_concurrent_requests;
+  return {.slots = std::min(options_.max_batch_requests.value_or(0), jobs),
+          .max_jobs = jobs,
+          .step_tokens = options_.max_batch_tokens.value_or(0)};
+}
+
+void ModelServer::start(std::shared_ptr<GenerationService> service, tei::Settings settings) {
+  service_ = std::move(service);
+  watch_generation(server_.metrics(), *service_);
+  settings.max_batch_requests = service_->slots();
+  settings.max_batch_tokens = service_->step_tokens();
+  settings.auto_truncate = false;
+  std::vector<Route> routes = tei::routes(*service_, settings, server_.workers());
+  append_routes(routes, openai::generation_routes(
+                            *service_, {.model_name = settings.served_model_name,
+                                        .max_client_batch_size = settings.max_client_batch_size,
+                                        .defaults = options_.defaults}));
+  open(std::move(routes), settings);
+}
+
+void ModelServer::start(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings) {
+  std::vector<Route> routes = tei::routes(*model, settings, server_.workers(), server_.metrics());
+  model_ = std::move(model);
+  add_refusals(routes, {"/v1/chat/completions", "/v1/completions"},
+               "the model gives embeddings or scores, and generates no text");
+  open(std::move(routes), settings);
+}
+
+void ModelServer::start(std::shared_ptr<SpeechModel> model, const tei::Settings& settings) {
+  SpeechModel& speech = *model;
+  model_ = std::move(model);
+  if (!options_.payload_limit) server_.limit_bodies(kSpeechBodyBytes);
+  std::vector<Route> routes = openai::audio_routes(speech, settings.max_concurrent_requests);
+  append_routes(routes, tei::status_routes(
+                            settings, {.model_type = {{"transcription", OrderedJson::object()}},
+                                       .dtype = speech.dtype(),
+                                       .max_input_length = speech.recipe().config.context,
+                                       .workers = server_.workers().size(),
+                                       .healthy = [&speech] { return speech.is_healthy(); }}));
+  add_refusals(routes, {"/v1/chat/completions", "/v1/completions", "/v1/embeddings"},
+               "the model transcribes speech, and does nothing else");
+  open(std::move(routes), settings);
+}
+
+void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings) {
+  append_routes(routes, openai::model_routes(settings.served_model_name));
+  server_.start(std::move(routes));
+}
+
+void ModelServer::wait() {
+  const auto stops_soon = [this] {
+    std::unique_lock lock(mutex_);
+    return stopped_.wait_for(lock, std::chrono::milliseconds(100), [this] { return has_stopped_; });
+  };
+  while (!stops_soon()) poll_interrupt();
+}
+
+void ModelServer::stop() {
+  std::call_once(stopping_, [this] {
+    const std::size_t cut_off = server_.stop(options_.drain_timeout);
+    if (service_) service_->stop();
+    service_.reset();
+    model_.reset();
+    if (cut_off > 0) warn("requests that had not finished in time were cut off: {}", cut_off);
+    const std::lock_guard lock(mutex_);
+    has_stopped_ = true;
+    stopped_.notify_all();
+  });
+}
+
+}  // namespace server
+
+Server::Server(Generator& generator, const ServeOptions& options)
+    : server_(std::make_unique<server::ModelServer>(options)) {
+  const std::shared_ptr<GenerationService>& service = GenerationService::of(generator);
+  service->text().check_stop_strings(options.defaults.stop);
+  const GenerationService::Options limits = server_->service_options();
+  server::check_option("max_batch_requests", limits.slots, 0, EngineOptions::kSlots.max);
+  service->start(limits);
+  server_->start(service, server_->settings(service->name()));
+}
+
+Server::~Server() = default;
+Server::Server(Server&&) noexcept = default;
+Server& Server::operator=(Server&&) noexcept = default;
+
+std::string Server::url() const { return server_->url(); }
+void Server::wait() const { server_->wait(); }
+void Server::stop() { server_->stop(); }
+
+}  // namespace wick
