@@ -90,7 +90,7 @@ Value read_message(Value message, std::size_t index) {
   }
 
   Value content = field_of(message, "content");
-  const bool from_tool = std::ranges::count(kToolRoles, role.text()) > 0;
+  const bool from_tool = is_tool_result(message);
   if (content.is(Type::none) || (!from_tool && !content.is(Type::list))) return message;
   if (!from_tool || has_text_parts(content)) {
     content = read_parts(content.items(), place);
@@ -227,6 +227,10 @@ Value with_field(const Value& dict, const char* key, Value value) {
   Entries entries = dict.entries();
   jinja::assign(entries, key, std::move(value));
   return entries;
+}
+
+bool is_tool_result(const Value& message) {
+  return std::ranges::count(kToolRoles, field_of(message, "role").text()) > 0;
 }
 
 bool has_text_parts(const Value& content) {

@@ -33,6 +33,8 @@ jinja::Value to_template_value(const OrderedJson& json);
 /// None if the key is missing, or if `dict` is no dict.
 jinja::Value field_of(const jinja::Value& dict, std::string_view key);
 jinja::Value with_field(const jinja::Value& dict, const char* key, jinja::Value value);
+/// By its role, which has to be a string.
+bool is_tool_result(const jinja::Value& message);
 /// Whether a content is a list of text parts. A tool's result may also be any other JSON.
 bool has_text_parts(const jinja::Value& content);
 

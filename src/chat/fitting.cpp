@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "chat/losses.h"
 #include "chat/messages.h"
-#include "wick/error.h"
+#include "core/fail.h"
+#include "text/jinja/printing.h"
 
 namespace wick {
 
@@ -46,22 +49,7 @@ bool starts_with_system(const List& messages) {
   return field_of(messages.front(), "role").text() == "system";
 }
 
-/// Whether the template would leave out one of several system and developer messages.
-bool loses_an_instruction(const ProbedTemplate& chat_template, const List& messages) {
-  const auto first = std::ranges::find_if(messages, is_instruction);
-  if (first == messages.end()) return false;
-  for (auto message = first + 1; message != messages.end(); ++message) {
-    if (is_instruction(*message) &&
-        chat_template.drops_an_instruction(field_of(*message, "role").text(),
-                                           !is_instruction(*(message - 1)))) {
-      return true;
-    }
-  }
-  return false;
-}
-
 List fit_messages(const ProbedTemplate& chat_template, List messages) {
-  if (loses_an_instruction(chat_template, messages)) messages = with_one_system_message(messages);
   if (starts_with_system(messages) && !chat_template.takes_system_message()) {
     messages = without_system_messages(messages);
   }
@@ -81,18 +69,39 @@ List fit_messages(const ProbedTemplate& chat_template, List messages) {
 
 jinja::TracedText render_fitted(const ProbedTemplate& chat_template,
                                 const Conversation& conversation) {
-  const List& messages = conversation.messages;
   const jinja::Entries variables =
       conversation.variables_at(fit_effort(chat_template, conversation.reasoning_effort));
-  try {
-    return chat_template.render(fit_messages(chat_template, messages), variables);
-  } catch (const Error&) {
-    // Many templates know instructions only as one system message at the start.
-    const auto others = messages.begin() + (starts_with_system(messages) ? 1 : 0);
-    if (std::none_of(others, messages.end(), is_instruction)) throw;
+  List messages = conversation.messages;
+  // Each rewriting is tried once.
+  bool has_gathered = false, has_folded = false, has_retold = false;
+  for (;;) {
+    const List fitted = fit_messages(chat_template, messages);
+    jinja::TracedText prompt;
+    try {
+      prompt = chat_template.render(fitted, variables);
+    } catch (const Error&) {
+      // Many templates know instructions only as one system message at the start.
+      const auto others = messages.begin() + (starts_with_system(messages) ? 1 : 0);
+      if (std::none_of(others, messages.end(), is_instruction)) throw;
+      messages = with_one_system_message(messages);
+      has_gathered = true;
+      continue;
+    }
+
+    const Value* lost = first_lost_message(chat_template, fitted, variables, prompt);
+    if (lost == nullptr) return prompt;
+    if (is_instruction(*lost) && !std::exchange(has_gathered, true)) {
+      messages = with_one_system_message(messages);
+    } else if (is_instruction(*lost) && !std::exchange(has_folded, true)) {
+      messages = without_system_messages(messages);
+    } else if (is_tool_result(*lost) && !std::exchange(has_retold, true)) {
+      messages = with_tools_as_text(messages);
+    } else {
+      fail("chat request: this model's template would leave out the {} message {}",
+           quote(field_of(*lost, "role").text()),
+           quote(jinja::str(field_of(with_joined_parts(*lost), "content")).bytes()));
+    }
   }
-  return chat_template.render(fit_messages(chat_template, with_one_system_message(messages)),
-                              variables);
 }
 
 }  // namespace wick

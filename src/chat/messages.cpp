@@ -112,6 +112,31 @@ Value merge_contents(const Value& message, const char* role, const List& sources
                     text.take());
 }
 
+/// Spelt as a model without a syntax of its own is made to write them.
+Value with_calls_as_text(const Value& message) {
+  const Value calls = field_of(with_parsed_arguments(message), "tool_calls");
+  if (!calls.is(Type::list)) return message;
+  List paragraphs(1, message);
+  for (const Value& call : calls.items()) {
+    const Value inner = field_of(call, "function");
+    const Value& function = inner.is(Type::dict) ? inner : call;
+    const Entries object{{"name", field_of(function, "name")},
+                         {"parameters", field_of(function, "arguments")}};
+    paragraphs.emplace_back(Entries{{"content", jinja::to_json(object, {})}});
+  }
+  return merge_contents(with_field(message, "tool_calls", {}), "assistant", paragraphs);
+}
+
+/// The tags keep it from passing for the user's own words.
+Value as_tagged_result(const Value& message) {
+  const Value content = field_of(with_joined_parts(message), "content");
+  TextBuilder text;
+  text << "<tool_response>\n"
+       << (content.is(Type::string) ? content.traced() : jinja::to_json(content, {}))
+       << "\n</tool_response>";
+  return Entries{{"content", text.take()}};
+}
+
 }  // namespace
 
 Value usual_spelling(const List& messages) { return spell(messages, false, true); }
@@ -158,6 +183,19 @@ List without_system_messages(const List& messages) {
   const List merged(turns.begin(), turns.begin() + (user_follows ? 2 : 1));
   if (user_follows) turns.erase(turns.begin());
   turns.front() = merge_contents(merged.back(), "user", merged);
+  return turns;
+}
+
+List with_tools_as_text(const List& messages) {
+  List turns;
+  for (auto message = messages.begin(); message != messages.end();) {
+    List results;
+    while (message != messages.end() && is_tool_result(*message)) {
+      results.push_back(as_tagged_result(*message++));
+    }
+    turns.push_back(results.empty() ? with_calls_as_text(*message++)
+                                    : merge_contents(Entries(), "user", results));
+  }
   return turns;
 }
 

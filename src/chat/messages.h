@@ -22,6 +22,9 @@ jinja::List with_one_system_message(const jinja::List& messages);
 /// With the text of all the instructions at the start of the first turn, which is the user's.
 jinja::List without_system_messages(const jinja::List& messages);
 
+/// With each call as JSON in the assistant's text, and each run of results as a turn of the user's.
+jinja::List with_tools_as_text(const jinja::List& messages);
+
 /// With ids of kCallIdLength. Equal ids stay equal, from one request to the next too.
 jinja::Value with_short_call_ids(const jinja::Value& message);
 

@@ -84,12 +84,9 @@ bool ProbedTemplate::takes_system_message() const {
          !shows(probe(turns_probe("")), "Turn-5");
 }
 
-bool ProbedTemplate::drops_an_instruction(std::string_view role, bool is_after_turn) const {
-  const std::string turn = fmt::format("{},{},", probe_message("user"), probe_message("assistant"));
-  const std::string_view prompt = probe(
-      fmt::format("[{},{}{},{}]", probe_message("system", R"("Rule-4")"), is_after_turn ? turn : "",
-                  probe_message(role, R"("Rule-6")"), probe_message("user")));
-  return !prompt.empty() && !(shows(prompt, "Rule-4") && shows(prompt, "Rule-6"));
+bool ProbedTemplate::prints_messages() const {
+  const std::string_view prompt = probe('[' + probe_message("user") + ']');
+  return prompt.empty() || shows(prompt, "Turn-5");
 }
 
 bool ProbedTemplate::joins_parts(std::string_view role) const {

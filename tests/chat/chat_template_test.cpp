@@ -101,6 +101,31 @@ TEST_F(ChatTemplateTest, SystemMessagesOfWhichOneWouldBeDroppedAreMerged) {
             "system:S\n\nT;user:U;");
 }
 
+TEST_F(ChatTemplateTest, NoMessageIsLostInSilence) {
+  const ChatTemplate chat = with_source(
+      "{% for m in messages %}{% if m.role in ['user', 'assistant'] or "
+      "loop.first and m.role == 'system' %}{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
+  // Neither the template's words nor another message's stand in for a lost one's.
+  EXPECT_EQ(chat.render({{"user", "U"}, {"system", "user"}, {"user", "V"}}),
+            "system:user;user:U;user:V;");
+  EXPECT_EQ(chat.render({{"user", "U"}, {"system", "U"}, {"user", "U"}}),
+            "system:U;user:U;user:U;");
+  EXPECT_EQ(chat.render({{"user", "U"}, {"system", " "}, {"user", "V"}}), "user:U;user:V;");
+  EXPECT_EQ(
+      chat.render(
+          {{"user", "U"}, {"assistant", "", {{"f", R"({"a":1})"}}}, {"tool", "1"}, {"tool", "2"}}),
+      "user:U;assistant:{\"name\": \"f\", \"parameters\": {\"a\": 1}};user:<tool_response>\n1\n"
+      "</tool_response>\n\n<tool_response>\n2\n</tool_response>;");
+  EXPECT_ERROR(chat.render({{"user", "U"}, {"critic", "Too long"}}),
+               R"(would leave out the "critic" message "Too long")");
+}
+
+TEST_F(ChatTemplateTest, AMessageThatIsEscapedOrMovedIsNotLost) {
+  EXPECT_EQ(with_source("{% for m in messages | reverse %}{{ m.content | tojson }}{% endfor %}")
+                .render({{"user", "a\n"}, {"system", "\"b"}, {"tool", "c"}}),
+            R"("c""\"b""a\n")");
+}
+
 TEST_F(ChatTemplateTest, ASystemMessageThatIsRefusedOrDroppedJoinsTheFirstTurn) {
   for (const std::string on_system : {"{{ raise_exception('no') }}", ""}) {
     const ChatTemplate chat =

@@ -40,6 +40,29 @@ TEST(HermesCalls, FollowContentAndEachOther) {
   EXPECT_EQ(hermes("A " + kCallF + " b."), (ReplyParts{.content = "A b.", .calls = {kF}}));
 }
 
+TEST(CallSyntaxes, OneDescriptionGivesTheParserAndTheForm) {
+  constexpr CallSyntax kNamedFirst{.open = "[CALL]", .before_name = "to=", .after_name = "[ARGS]"};
+  for (const CallSyntax& syntax : {kHermesCalls, kLlamaCalls, kNamedFirst}) {
+    const grammar::ReplyForm form = syntax.form(kF.name, {});
+    const std::string call = form.prefix + kF.arguments + form.suffix;
+    EXPECT_EQ(parse(parser_for(syntax), call + call), (ReplyParts{.calls = {kF, kF}})) << call;
+  }
+  for (const std::string text : {"[CALL]to=h[ARGS]{}", "[CALL]f[ARGS]{}", "[CALL]to=f[ARGS]{,}"}) {
+    EXPECT_EQ(parse(parser_for(kNamedFirst), text), ReplyParts{.content = text});
+  }
+}
+
+TEST(ReplyEvents, ComeInTheOrderOfTheText) {
+  using enum ReplyEvent::Kind;
+  ReplyReader reader(parser_for(kHermesCalls, Reasoning::optional));
+  const auto events = reader.add("<think>Hm</think>A" + kCallF + "B", FinishReason::stop);
+  std::vector<ReplyEvent::Kind> kinds;
+  for (const ReplyEvent& event : events) kinds.push_back(event.kind);
+  ASSERT_EQ(kinds, (std::vector{reasoning, text, call, text, done}));
+  EXPECT_EQ(events[2].call.id.size(), 9U);
+  EXPECT_EQ(events[4].finish_reason, FinishReason::tool_calls);
+}
+
 TEST(HermesCalls, KeepTheirArgumentsAsWritten) {
   const std::string arguments =
       R"({"s":"</tool_call> } \" \\", "n": 123456789012345678901234567890, "o": [{"x": 1.10}]})";

@@ -6,8 +6,11 @@
 #include <cmath>
 #include <type_traits>
 
+#include "formats/json.h"
 #include "support/devices.h"
 #include "support/tiny_model.h"
+#include "wick/autograd.h"
+#include "wick/model_parts.h"
 #include "wick/ops.h"
 
 namespace wick {
@@ -217,6 +220,112 @@ TEST_P(GeneratorTest, WorksWithoutItsOptionalFiles) {
   const Completion reply = generator.generate(std::vector{5}, seeded(2));
   EXPECT_EQ(reply.tokens.size(), 2U);
   EXPECT_EQ(reply.text, "");
+}
+
+TEST_P(GeneratorTest, ABatchGivesWhatEachPromptGivesAlone) {
+  Generator generator = load();
+  const std::vector<std::string> prompts{"a", std::string(kPrompt), std::string(70, 'b'), "cd",
+                                         "e"};
+  std::vector<std::string> streamed(prompts.size());
+  std::vector<std::size_t> order;
+  GenerateOptions options{.max_tokens = 8};
+  options.on_event = [&](const ReplyEvent& event) {
+    streamed.at(event.index) += event.text;
+    order.push_back(event.index);
+  };
+  const std::vector<Completion> replies = generator.generate_batch(prompts, options);
+  EXPECT_FALSE(std::ranges::is_sorted(order)) << "the replies were made one after another";
+  Generator alone = load();
+  for (std::size_t i = 0; i < prompts.size(); ++i) {
+    EXPECT_EQ(replies.at(i).tokens, alone.generate(prompts[i], {.max_tokens = 8}).tokens);
+    EXPECT_EQ(replies[i].text, streamed[i]);
+  }
+  EXPECT_EQ(generator.generate(kPrompt, {.max_tokens = 8}).tokens, replies[1].tokens);
+  EXPECT_EQ(generator.chat_batch({{{"user", "Hi"}}, {{"user", "Ho"}}}, {.max_tokens = 4})[1].tokens,
+            alone.chat({{"user", "Ho"}}, {.max_tokens = 4}).tokens);
+
+  const auto twins = generator.generate_batch({"a", "a"}, seeded(8));
+  EXPECT_EQ(twins[0].tokens, alone.generate("a", seeded(8)).tokens);
+  EXPECT_NE(twins[0].tokens, twins[1].tokens);
+}
+
+TEST_P(GeneratorTest, ABatchMayHaveAnySizeAndBeCancelled) {
+  Generator generator = load({.context = 16});
+  EXPECT_TRUE(generator.chat_batch({}).empty());
+  const std::vector<std::string> prompts(600, "a");
+  const auto replies = generator.generate_batch(prompts, {.max_tokens = 1});
+  EXPECT_EQ(replies.at(599).tokens, replies[0].tokens);
+
+  std::atomic<bool> cancel = false;
+  const auto cut = generator.generate_batch(
+      prompts, {.cancel = &cancel, .on_event = [&](const ReplyEvent&) { cancel = true; }});
+  EXPECT_EQ(std::ranges::count(cut, FinishReason::cancelled, &Completion::finish_reason), 600);
+  EXPECT_EQ(generator.generate("a", {.max_tokens = 1}).tokens, replies[0].tokens);
+}
+
+TEST_P(GeneratorTest, HoldsAReplyToASchemaOrACall) {
+  Generator generator = load();
+  GenerateOptions options = seeded(100);
+  options.json_schema = R"({"enum": ["yes", "no"]})";
+  EXPECT_THAT(generator.generate(kPrompt, options).content, testing::AnyOf(R"("yes")", R"("no")"));
+
+  options = seeded(100);
+  options.tools = {{"f"}, {"g", "", R"({"const": {"a": 1}})"}};
+  options.tool_choice = "g";
+  const Completion reply = generator.chat({{"user", "Hi"}}, options);
+  EXPECT_EQ(reply.finish_reason, FinishReason::tool_calls);
+  EXPECT_EQ(reply.content, "");
+  ASSERT_EQ(reply.message().tool_calls.size(), 1U);
+  EXPECT_EQ(reply.tool_calls[0].name, "g");
+  EXPECT_EQ(Json::parse(reply.tool_calls[0].arguments), Json::parse(R"({"a": 1})"));
+}
+
+TEST_P(GeneratorTest, NamesWhatIsWrongWithABatchAToolOrASchema) {
+  Generator generator = load();
+  EXPECT_ERROR(generator.generate_batch({"a", ""}),
+               "prompt 1 of the batch: generate: the prompt is");
+  EXPECT_ERROR(generator.generate_batch({"a", "b"}, {.on_text = [](auto) {}}), "use on_event");
+  EXPECT_ERROR(generator.generate("a", {.tools = {{"f"}}}), "need a chat template");
+  const std::pair<GenerateOptions, const char*> cases[] = {
+      {{.json_schema = "{"}, "json_schema"},
+      {{.json_schema = R"({"type": "cat"})"}, "json_schema: "},
+      {{.tools = {{"f", "", "[]"}}}, "tools[0].parameters: expected a JSON Schema"},
+      {{.tools = {{"f"}, {"f"}}}, "as is another tool's"},
+      {{.tools = {{"f"}}}, "tools is not supported for this model"},
+      {{.tools = {{"f"}}, .tool_choice = "g"}, R"(or a tool's name, but got "g")"},
+      {{.tool_choice = "required"}, "there are no tools"}};
+  for (const auto& entry : cases) {
+    EXPECT_ERROR(generator.chat({{"user", "Hi"}}, entry.first), entry.second);
+  }
+}
+
+/// Each token alone decides the next.
+struct Bigram : Model {
+  explicit Bigram(const Weights& weights)
+      : Model({.context = 64}), table(weights.tensor("table", {128, 128})) {}
+  Tensor forward(const Batch& batch) const override { return index_select(table, 0, batch.ids); }
+  Tensor logits(const Tensor& hidden) const override { return hidden; }
+
+  Tensor table;
+};
+
+TEST_P(GeneratorTest, RunsAModelInMemoryAsItWasTrained) {
+  const Weights weights = Weights::random({device(), DType::f32, /*trainable=*/true});
+  const Bigram trained(weights);
+  const NoGrad updating;
+  std::vector<float> successors(128 * 128);
+  for (std::size_t id = 0; id < 127; ++id) successors[id * 128 + id + 1] = 1;
+  trained.table.copy_(Tensor::from(successors, {128, 128}, device()));
+
+  const ModelParts parts{.build = [](const Weights& own) { return std::make_unique<Bigram>(own); },
+                         .weights = weights,
+                         .tokenizer = Tokenizer(model_.name()),
+                         .end_tokens = {'f'}};
+  Generator generator(parts);
+  trained.table.fill_(0);
+  EXPECT_EQ(generator.generate("a").text, "bcde");
+  EXPECT_ERROR(generator.chat({{"user", "Hi"}}), "was given no chat template");
+  EXPECT_ERROR(Generator(parts, {.dtype = DType::f16}), "goes by its Weights");
 }
 
 ON_EVERY_DEVICE(GeneratorTest);

@@ -1,5 +1,6 @@
 """Conversations, and folders that render them with wick and with transformers."""
 
+import itertools
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 BOS = 256
+INSTRUCTIONS = ("system", "developer")
 
 
 def data_files():
@@ -75,6 +77,8 @@ CONVERSATIONS = [
     [ASK, REPLY],
     [ASK, ASK],
     [ASK, SYSTEM, ASK],
+    [ASK, REPLY, SYSTEM, ASK],
+    [SYSTEM, *ONE_CALL],
     [say("developer", "Obey."), ASK],
     [say("system", ""), say("user", "")],
     [SYSTEM, ASK, REPLY, say("user", "\u3000 Ça va? 你好 😀\n"), say("assistant", " Да. "), ASK],
@@ -104,6 +108,36 @@ SETTINGS = [
         },
     },
 ]
+
+
+def with_one_system_message(messages):
+    rules = [m["content"] for m in messages if m["role"] in INSTRUCTIONS]
+    turns = [m for m in messages if m["role"] not in INSTRUCTIONS]
+    return [say("system", "\n\n".join(filter(None, rules))), *turns]
+
+
+def without_system_messages(messages):
+    system, *turns = with_one_system_message(messages)
+    first = "\n\n".join(filter(None, [m["content"] for m in [system, *turns[:1]]]))
+    return [say("user", first), *turns[1:]]
+
+
+def with_tools_as_text(messages):
+    def text(value):
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    turns = []
+    for are_results, run in itertools.groupby(messages, lambda m: m["role"] == "tool"):
+        if are_results:
+            tagged = (f"<tool_response>\n{text(m['content'])}\n</tool_response>" for m in run)
+            turns.append(say("user", "\n\n".join(tagged)))
+            continue
+        for message in map(dict, run):
+            if functions := [call["function"] for call in message.pop("tool_calls", [])]:
+                calls = [text({"name": f["name"], "parameters": f["arguments"]}) for f in functions]
+                message["content"] = "\n\n".join(filter(None, [message["content"], *calls]))
+            turns.append(message)
+    return turns
 
 
 class Model:
@@ -145,6 +179,17 @@ class Model:
             )
         except (jinja2.TemplateError, TypeError, ValueError):
             return None
+
+    def lost_role(self, request):
+        """That of the first message, not the assistant's, whose text has no effect."""
+        messages, prompt = request["messages"], self.expected(request)
+        for index, message in enumerate(messages):
+            if message["role"] == "assistant" or not str(message["content"]).strip():
+                continue
+            changed = [*messages[:index], {**message, "content": "Other"}, *messages[index + 1 :]]
+            if self.expected({**request, "messages": changed}) == prompt:
+                return message["role"]
+        return None
 
     def tokenize(self, request):
         """wick's result, or None where it fails."""

@@ -12,6 +12,7 @@ from chats import (
     ASK,
     BOS,
     CONVERSATIONS,
+    INSTRUCTIONS,
     ONE_CALL,
     REPLY,
     RESULTS,
@@ -25,6 +26,9 @@ from chats import (
     result,
     say,
     tool,
+    with_one_system_message,
+    with_tools_as_text,
+    without_system_messages,
 )
 from transformers.utils.chat_template_utils import render_jinja_template
 
@@ -61,18 +65,23 @@ def random_request(seed):
 
 
 def accepted_form(model, request):
-    """Where transformers refuses a request, its instructions are gathered at its start."""
+    """The request, unless transformers refuses it or loses a message; then the first that works."""
     messages = request["messages"]
-    rules = [m["content"] for m in messages if m["role"] in ("system", "developer")]
-    turns = [m for m in messages if m["role"] not in ("system", "developer")]
-    first = "\n\n".join(filter(None, rules + [m["content"] for m in turns[:1]]))
     forms = [messages]
-    if rules and model.expected({**request, "messages": [SYSTEM, ASK]}):
-        forms.append([say("system", "\n\n".join(rules)), *turns])
-    elif rules:
-        forms.append([say("user", first), *turns[1:]])
+    if any(m["role"] in INSTRUCTIONS for m in messages):
+        if model.expected({**request, "messages": [SYSTEM, ASK]}):
+            forms.append(with_one_system_message(messages))
+        forms.append(without_system_messages(messages))
     forms = [{**request, "messages": form} for form in forms]
-    return next((form for form in forms if model.expected(form) is not None), request)
+    for form in forms:
+        if model.expected(form) is None:
+            if form is not forms[0]:
+                return form
+        elif not (lost := model.lost_role(form)):
+            return form
+        elif lost == "tool":
+            return accepted_form(model, {**request, "messages": with_tools_as_text(messages)})
+    return request
 
 
 @pytest.mark.parametrize("file", data_files())
@@ -96,12 +105,12 @@ def test_replayed_messages_are_accepted(wick, tmp_path, file):
     function["arguments"] = json.dumps(function["arguments"])
     for count in (1, 2, 3):
         plain = {"messages": ONE_CALL[:count], "tools": [WEATHER]}
-        model.check({**plain, "messages": replayed[:count]}, plain)
+        model.check({**plain, "messages": replayed[:count]}, accepted_form(model, plain))
 
     replayed[1]["content"] = None
     with_null = {**plain, "messages": [ASK, {**ONE_CALL[1], "content": None}, RESULTS[0]]}
     equivalent = plain if model.expected(with_null) is None else with_null
-    model.check({**plain, "messages": replayed}, equivalent)
+    model.check({**plain, "messages": replayed}, accepted_form(model, equivalent))
 
 
 @pytest.mark.parametrize("file", data_files())

@@ -11,6 +11,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -20,6 +21,7 @@ from gguf_files import setting, write_gguf
 from text_models import TEXT, quantize, write_wide_model
 from tiny_models import tiny_model, tiny_pipeline
 from tokenizers import Tokenizer, models
+from wick import download
 
 REPO = "acme/tiny"
 COMMIT = "a" * 40
@@ -271,3 +273,19 @@ def test_a_pipeline_may_have_only_sharded_fp16_weights_and_a_stray_gguf(wick, hu
         return (tmp_path / "a.png").read_bytes()
 
     assert image(f"{hub.url}/{REPO}/tree/main") == image(tmp_path / "plain")
+
+
+def test_download_takes_one_form_of_a_model_and_gives_its_folder(hub):
+    small = ["config.json", "chat_template.jinja", "1_Pooling/config.json"]
+    needed = dict.fromkeys([*small, "a.safetensors", "2_Dense/model.safetensors"], b"{}")
+    needed["modules.json"] = b'[{"path": ""}, {"path": "1_Pooling"}, {"path": "2_Dense"}]'
+    needed["model.safetensors.index.json"] = b'{"weight_map": {"w": "a.safetensors"}}'
+    spare = ["README.md", "pytorch_model.bin", "onnx/config.json", "onnx/model.onnx"]
+    hub.files = needed | dict.fromkeys(spare, b"{}")
+
+    folder = download(REPO)
+    assert folder / "config.json" == Path(hub.python_download("config.json", local_files_only=True))
+    files = (file for file in folder.rglob("*") if file.is_file())
+    assert {file.relative_to(folder).as_posix(): file.read_bytes() for file in files} == needed
+    assert download(REPO) == download(folder) == folder
+    assert len(hub.downloads) == len(needed)

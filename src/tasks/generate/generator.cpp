@@ -27,9 +27,11 @@ Weights as_trained(const Weights& weights) {
 
 OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options) {
   if (!parts.build) fail("Generator: the model's parts have no `build`");
-  if (options.device || options.dtype || !options.quantization.empty() || options.family) {
+  if (options.device || options.dtype || !options.quantization.empty() || options.family ||
+      !options.adapter.empty()) {
     fail(
-        "Generator: device, dtype, quantization and family are for a model in files; one in "
+        "Generator: device, dtype, quantization, family and adapter are for a model in files; one "
+        "in "
         "memory goes by its Weights");
   }
   return {.name = "model",
