@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "io/audio_limits.h"
+#include "io/sample_loops.h"
 
 namespace wick {
 namespace {
@@ -28,16 +29,25 @@ void append_as(const AVFrame& frame, bool is_planar, AudioBlock& block) {
   constexpr float kZero = kIsUnsigned ? 128 : 0;
   constexpr float kScale =
       std::is_integral_v<Sample> ? 1.0F / static_cast<float>(1ULL << (8 * sizeof(Sample) - 1)) : 1;
-  const std::size_t stride = is_planar ? 1 : block.channels.size();
-  for (std::size_t channel = 0; std::vector<float> & samples : block.channels) {
-    const auto* from =
-        reinterpret_cast<const Sample*>(frame.extended_data[is_planar ? channel : 0]);
-    from += is_planar ? 0 : channel;
+  const auto plane = [&](std::size_t index) {
+    return [from = reinterpret_cast<const Sample*>(frame.extended_data[index])](std::size_t i) {
+      return (static_cast<float>(from[i]) - kZero) * kScale;
+    };
+  };
+  const auto room_in = [&](std::size_t channel) {
+    std::vector<float>& samples = block.channels[channel];
     samples.resize(samples.size() + frame.nb_samples);
-    for (std::size_t i = 0; float& sample : std::span(samples).last(frame.nb_samples)) {
-      sample = (static_cast<float>(from[stride * i++]) - kZero) * kScale;
+    return std::span(samples).last(frame.nb_samples);
+  };
+  const std::size_t count = block.channels.size();
+  if (!is_planar && count == 2) return deal_samples(room_in(0), room_in(1), plane(0));
+  for (std::size_t channel = 0; channel < count; ++channel) {
+    if (is_planar || count == 1) {
+      fill_samples(room_in(channel), plane(channel));
+    } else {
+      fill_samples(room_in(channel),
+                   [=, all = plane(0)](std::size_t i) { return all(i * count + channel); });
     }
-    ++channel;
   }
 }
 
@@ -95,6 +105,7 @@ bool AudioDecoder::read(AudioBlock& block) {
            frame_->sample_rate == block.rate && count_channels(*frame_) == block.channels.size());
 
   for (std::vector<float>& samples : block.channels) {
+    if (is_all_sound(samples)) continue;
     for (float& sample : samples) {
       if (is_sound(sample)) continue;
       sample = 0;

@@ -237,6 +237,11 @@ const AVPacket* AudioDemuxer::read() {
 }
 
 void AudioDemuxer::note_packet() {
+  // A WAV's usual 4 KiB cost more to hand on than to decode. But FFmpeg searches its first 32
+  // packets for other codecs, which is slower still.
+  if (++packets_ == 32 && is_a("wav")) {
+    ffmpeg::api().av_opt_set(format_.get(), "max_size", "65536", AV_OPT_SEARCH_CHILDREN);
+  }
   if (packet_->pos >= 0) packets_end_ = std::max(packets_end_, packet_->pos + packet_->size);
   if (!is_a("mpegts") && !is_a("mpeg")) return;
   if (packet_->pts == AV_NOPTS_VALUE || packet_->duration <= 0) return next_time_.reset();

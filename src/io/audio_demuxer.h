@@ -73,6 +73,7 @@ class AudioDemuxer {
   const AVStream* track_ = nullptr;
   /// Where the latest packet ends in the file.
   std::int64_t packets_end_ = 1;
+  std::int64_t packets_ = 0;
   /// When the next one is due, in seconds.
   std::optional<double> next_time_;
   bool has_skipped_ = false;

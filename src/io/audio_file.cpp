@@ -58,7 +58,7 @@ AudioStream open_audio(const std::filesystem::path& path, int rate) {
 
 AudioStream open_samples(std::span<const float> samples, int their_rate, int rate) {
   check_sample_rate(their_rate, "transcribe");
-  if (!std::ranges::all_of(samples, is_sound)) {
+  if (!is_all_sound(samples)) {
     fail("transcribe: the audio has samples that are not numbers between about -1 and 1");
   }
   const auto next_second = [rest = samples, their_rate]() mutable {

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "io/sample_loops.h"
+
 namespace wick {
 
-void AudioMixer::compare(std::span<const float> samples, int rate, Likeness& likeness) const {
+void AudioMixer::compare(std::span<const float> samples, std::span<const float> sum, int rate,
+                         Likeness& likeness) {
   constexpr double kMemory = 0.8;
   // Here the average has lost half of what that of unrelated channels keeps.
   constexpr double kOpposed = -0.5;
@@ -16,7 +19,7 @@ void AudioMixer::compare(std::span<const float> samples, int rate, Likeness& lik
   const std::size_t lag = std::max(rate / 4000, 1);
   for (std::size_t i = lag; i < samples.size(); i += lag) {
     const double own = samples[i] - samples[i - lag];
-    const double others = sum_[i] - sum_[i - lag];
+    const double others = sum[i] - sum[i - lag];
     likeness.product += own * others;
     likeness.own_power += own * own;
     likeness.others_power += others * others;
@@ -31,14 +34,19 @@ void AudioMixer::compare(std::span<const float> samples, int rate, Likeness& lik
 
 std::span<const float> AudioMixer::mix(std::span<const std::vector<float>> channels, int rate) {
   if (likenesses_.size() != channels.size()) likenesses_.assign(channels.size(), {});
-  sum_ = channels[0];
+  if (channels.size() == 1) return channels[0];
+  sum_.resize(channels[0].size());
+  std::span<const float> others = channels[0];
   for (std::size_t channel = 1; channel < channels.size(); ++channel) {
     const std::vector<float>& samples = channels[channel];
-    compare(samples, rate, likenesses_[channel]);
+    compare(samples, others, rate, likenesses_[channel]);
     const float sign = likenesses_[channel].sign;
-    for (std::size_t i = 0; i < sum_.size(); ++i) sum_[i] += sign * samples[i];
+    const float scale = channel + 1 < channels.size() ? 1 : 1 / static_cast<float>(channels.size());
+    fill_samples(sum_, [=, own = samples.data()](std::size_t i) {
+      return (others[i] + sign * own[i]) * scale;
+    });
+    others = sum_;
   }
-  for (float& sample : sum_) sample /= static_cast<float>(channels.size());
   return sum_;
 }
 

@@ -9,7 +9,7 @@ namespace wick {
 /// cancel them, so it is turned over first.
 class AudioMixer {
  public:
-  /// The channels are equally long. The result lasts until the next call.
+  /// The channels are equally long. The result lasts as they do, and until the next call.
   std::span<const float> mix(std::span<const std::vector<float>> channels, int rate);
 
  private:
@@ -21,7 +21,8 @@ class AudioMixer {
     float sign = 1;
   };
 
-  void compare(std::span<const float> samples, int rate, Likeness& likeness) const;
+  static void compare(std::span<const float> samples, std::span<const float> sum, int rate,
+                      Likeness& likeness);
 
   std::vector<Likeness> likenesses_;
   std::vector<float> sum_;

@@ -28,7 +28,12 @@ ffmpeg::Owned<SwrContext> make_filter(int from, int to) {
   set("out_sample_fmt", "fltp");
   set("in_sample_rate", std::to_string(from));
   set("out_sample_rate", std::to_string(to));
-  // Flat over 90% of the band, and 100 dB down beyond it. The defaults fold the next 12% back in.
+  // Both filters are flat over 90% of the band, and 100 dB down beyond it.
+  set("resampler", "soxr");
+  set("cheby", "1");
+  if (api.swr_init(filter.get()) >= 0) return filter;
+  // Some builds lack soxr. FFmpeg's own takes five times as long, or else folds the next 12% in.
+  set("resampler", "swr");
   set("filter_size", "128");
   set("cutoff", "0.95");
   set("kaiser_beta", "10");

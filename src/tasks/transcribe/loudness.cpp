@@ -7,6 +7,8 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/tensor_impl.h"
+#include "io/sample_loops.h"
 #include "models/whisper/config.h"
 #include "wick/ops.h"
 
@@ -23,45 +25,71 @@ constexpr std::int64_t kBandFrequencies = 13;
 /// 100 dB below full scale: a third of a step of 16-bit audio.
 constexpr float kAudiblePower = 1e-10F;
 
-/// A row for each frequency's windowed cosine, and the next for its sine. They are applied to the
-/// steps from sample to sample, in which a hum or a rumble weighs little beside a voice.
-Tensor make_band_waves(std::int64_t bands) {
-  const Tensor phases = arange(kPartSamples, DType::f32) * (2 * std::numbers::pi / kPartSamples);
-  const Tensor angles =
-      (arange(bands * kBandFrequencies, DType::f32) + kLowestFrequency).unsqueeze(1) * phases;
-  const Tensor hann = (1 - cos(phases)) / kPartSamples;
-  return cat({cos(angles) * hann, sin(angles) * hann}, 1).view({-1, kPartSamples});
+/// A part's window is symmetric, so a frequency's cosine meets only the sums of the values at
+/// either side of the middle, and its sine only their differences. That halves the products.
+constexpr std::int64_t kFoldedSamples = kPartSamples / 2;
+
+/// A row for each frequency's windowed wave, from the middle outwards.
+Tensor make_band_waves(std::int64_t bands, Tensor (*wave)(const Tensor&)) {
+  const Tensor phases = arange(kFoldedSamples, DType::f32) * (2 * std::numbers::pi / kPartSamples);
+  const Tensor frequencies = arange(bands * kBandFrequencies, DType::f32) + kLowestFrequency;
+  return wave(frequencies.unsqueeze(1) * phases) * ((1 + cos(phases)) / kPartSamples);
+}
+
+float sum_of_squares(std::span<const float> values) {
+  return std::transform_reduce(values.begin(), values.end(), values.begin(), 0.0F);
 }
 
 }  // namespace
 
 Loudness::Loudness(std::span<const float> samples) : size_(std::ssize(samples)) {
   // What a steady sound spills into other bands wavers, but stays 60 dB below it.
-  constexpr double kSpill = 1e-6;
+  constexpr float kSpill = 1e-6F;
   if (size_ < kBlockSamples) return;
   blocks_.resize(ceil_div(size_, kBlockSamples));
-  std::vector<float> steps(blocks_.size() * kBlockSamples);
-  for (std::int64_t start = 0; start < size_; start += kBlockSamples) {
+  // Never destroyed, as a thread may still be here while the process exits.
+  static const auto& waves =
+      *new std::array{make_band_waves(kBands, cos), make_band_waves(kBands, sin)};
+  const std::int64_t parts = std::ssize(blocks_) * kParts;
+  const Tensor sums = Tensor::empty({parts, kFoldedSamples}, DType::f32);
+  const Tensor differences = Tensor::empty({parts, kFoldedSamples}, DType::f32);
+  const auto row = [](const Tensor& table, std::int64_t part) {
+    return std::span(data_as<float>(table) + part * table.size(1), table.size(1));
+  };
+  std::vector<float> spills(parts);
+  for (std::int64_t part = 0; part < parts; ++part) {
     // The last block is the last tenth, so it is not short.
-    const auto block = samples.subspan(std::min(start, size_ - kBlockSamples), kBlockSamples);
-    const std::span own = std::span(steps).subspan(start, kBlockSamples);
-    std::adjacent_difference(block.begin(), block.end(), own.begin());
-    own[0] = 0;
+    const float* own = &samples[std::min(part / kParts * kBlockSamples, size_ - kBlockSamples) +
+                                part % kParts * kPartSamples];
+    // In the steps from sample to sample, a hum or a rumble weighs little beside a voice.
+    std::array<float, kPartSamples> steps;
+    steps[0] = part % kParts == 0 ? 0 : own[0] - own[-1];
+    fill_samples(std::span(steps).subspan(1), [=](std::size_t i) { return own[i + 1] - own[i]; });
+    spills[part] = sum_of_squares(steps) * kSpill / kPartSamples;
+    const float* middle = &steps[kFoldedSamples];
+    fill_samples(row(sums, part), [=](std::size_t i) { return middle[i] + *(middle - i); });
+    fill_samples(row(differences, part), [=](std::size_t i) { return middle[i] - *(middle - i); });
+    row(sums, part)[0] = *middle;
   }
-  const std::int64_t count = std::ssize(blocks_);
-  const Tensor parts = Tensor::from(steps, {count * kParts, kPartSamples});
-  const Tensor amplitudes = linear(parts, make_band_waves(kBands));
-  const Tensor in_bands = (amplitudes * amplitudes).view({-1, kBands, 2 * kBandFrequencies});
-  const Tensor spill = sum(parts * parts, -1).unsqueeze(1) * (kSpill / kPartSamples);
-  std::vector<float> powers =
-      (sum(in_bands, -1) + spill).view({count, kParts, kBands}).transpose(1, 2).to_vector<float>();
+  const std::array amplitudes{linear(sums, waves[0]), linear(differences, waves[1])};
+  std::vector<Powers> powers(parts);
+  for (std::int64_t part = 0; part < parts; ++part) {
+    powers[part].fill(spills[part]);
+    for (const Tensor& table : amplitudes) {
+      for (std::span rest = row(table, part); float& power : powers[part]) {
+        power += sum_of_squares(rest.first(kBandFrequencies));
+        rest = rest.subspan(kBandFrequencies);
+      }
+    }
+  }
   // The median over a block's parts, which a click does not move.
-  auto part = powers.begin();
-  for (Powers& block : blocks_) {
-    for (float& power : block) {
-      std::nth_element(part, part + kParts / 2, part + kParts);
-      power = part[kParts / 2];
-      part += kParts;
+  for (std::size_t block = 0; block < blocks_.size(); ++block) {
+    for (std::size_t band = 0; band < kBands; ++band) {
+      std::array<float, kParts> own;
+      for (std::size_t part = 0; part < kParts; ++part)
+        own[part] = powers[block * kParts + part][band];
+      std::ranges::nth_element(own, own.begin() + kParts / 2);
+      blocks_[block][band] = own[kParts / 2];
     }
   }
 }
