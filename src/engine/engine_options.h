@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "wick/config.h"
 #include "wick/generator.h"
@@ -41,6 +42,8 @@ struct EngineOptions {
   /// Bytes that the cache leaves to the rest of the process, unless a limit that is given needs
   /// them. It is never more than half of what the cache could have.
   std::int64_t headroom = 0;
+  /// If set, it has the logits of every request.
+  std::shared_ptr<class LogitsProcessor> processor;
 };
 
 }  // namespace wick

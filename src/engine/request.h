@@ -51,9 +51,15 @@ struct Request {
   /// Numbers of the prompt's tokens that later prompts may well start with. A model with recurrent
   /// state ends a step at each, and keeps a snapshot.
   std::vector<std::int64_t> message_ends;
+  /// Whether the engine's LogitsProcessor reads this request's tokens.
+  bool processor_looks_back = false;
+  /// Whether its first event has `logits`.
+  bool wants_logits = false;
 
   /// Whether a draw can be set up only once the token before it is known.
-  bool looks_back() const { return constraint || (rules && rules->looks_back()); }
+  bool looks_back() const {
+    return constraint || processor_looks_back || (rules && rules->looks_back());
+  }
 };
 
 /// `sampling`, with the settings that the options give.
@@ -81,6 +87,8 @@ struct Event {
   std::vector<TokenLogprob> top_logprobs;
   /// Whether the token is one of the request's end tokens, and so no part of the text.
   bool is_end_token = false;
+  /// The model's own, before any LogitsProcessor.
+  std::vector<float> logits;
 };
 
 }  // namespace wick

@@ -184,7 +184,8 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
               .logprob = draw.logprob,
               .cached_tokens = *sequence.cached_tokens,
               .top_logprobs = std::move(draw.top_logprobs),
-              .is_end_token = std::ranges::count(request.end_tokens, draw.token) > 0};
+              .is_end_token = std::ranges::count(request.end_tokens, draw.token) > 0,
+              .logits = std::move(draw.logits)};
   try {
     if (event.is_end_token || (request.constraint && !follow_constraint(sequence))) {
       event.finish = FinishReason::stop;

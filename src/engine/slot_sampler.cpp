@@ -1,6 +1,7 @@
 #include "engine/slot_sampler.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 
 #include "core/arithmetic.h"
@@ -40,9 +41,25 @@ TokenRules::Position position_of(const Step::Row& row) {
   return {row.sequence->tokens, row.sequence->prompt_size(), row.draw()};
 }
 
+bool wants_logits(const Step::Row& row) {
+  return row.sequence->request.wants_logits && row.samples() && row.draw() == 0;
+}
+
+PendingDownload download_later(const Tensor& words) {
+  return Backend::of(words).download_later(words.data(), byte_size(words));
+}
+
+std::vector<float> floats_of(std::span<const std::byte> bytes) {
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
 }  // namespace
 
-SlotSampler::SlotSampler(Tensor outputs, std::int64_t vocabulary) : outputs_(std::move(outputs)) {
+SlotSampler::SlotSampler(Tensor outputs, std::int64_t vocabulary,
+                         std::shared_ptr<LogitsProcessor> processor)
+    : outputs_(std::move(outputs)), processor_(std::move(processor)) {
   const std::int64_t slots = outputs_.numel() / 2;
   const Device device = outputs_.device();
   const auto listed = std::min<std::int64_t>(Request::kMaxTopLogprobs, vocabulary);
@@ -110,9 +127,14 @@ void SlotSampler::upload_mask(const Step::Row& row) const {
   upload_row(tables_.masks, sequence.slot, leaves_one ? unbanned : allowed);
 }
 
-void SlotSampler::upload_tables(const Step& step) const {
-  for (const Step::Row& row : step.rows) {
+void SlotSampler::upload_tables(const Step& step) {
+  wanted_rows_.clear();
+  wanted_logits_.clear();
+  for (std::int64_t sampled = 0; const Step::Row& row : step.rows) {
     if (!row.samples()) continue;
+    if (wants_logits(row)) wanted_rows_.push_back(sampled);
+    ++sampled;
+    if (processor_) processor_->prepare(row);
     const Request& request = row.sequence->request;
     const TokenRules* rules = request.rules.get();
     const bool is_new_to_slot = row.end == row.sequence->prefill_size;
@@ -128,6 +150,10 @@ void SlotSampler::upload_tables(const Step& step) const {
 }
 
 void SlotSampler::sample(const Tensor& logits, const Tensor& rows) const {
+  for (const std::int64_t row : wanted_rows_)
+    wanted_logits_.push_back(download_later(logits.select(0, row)));
+  if (processor_)
+    processor_->apply(logits, rows.select(1, offsetof(SamplingRow, slot) / sizeof(int)));
   SampleArgs args = tables_;
   args.logits = logits;
   args.rows = rows;
@@ -138,26 +164,26 @@ PendingDraws SlotSampler::download(const Step& step) const {
   struct Wanted {
     int slot;
     std::int64_t listed;
+    PendingDownload logits;
   };
   const std::int64_t width = likeliest_.size(2);
   std::vector<Wanted> rows;
   rows.reserve(step.rows.size());
-  for (const Step::Row& row : step.rows) {
+  for (std::size_t taken = 0; const Step::Row& row : step.rows) {
     const std::int64_t listed = row.samples() ? row.sequence->request.top_logprobs : 0;
-    rows.push_back({row.sequence->slot, std::min(listed, width)});
+    rows.push_back({row.sequence->slot, std::min(listed, width),
+                    wants_logits(row) ? std::move(wanted_logits_.at(taken++)) : PendingDownload()});
   }
-  const auto later = [](const Tensor& words) {
-    return Backend::of(words).download_later(words.data(), byte_size(words));
-  };
-  const bool lists = std::ranges::any_of(rows, [](Wanted row) { return row.listed > 0; });
-  return [rows = std::move(rows), width, outputs = later(outputs_),
-          likeliest = lists ? later(likeliest_) : PendingDownload()] {
+  const bool lists = std::ranges::any_of(rows, [](const Wanted& row) { return row.listed > 0; });
+  return [rows = std::move(rows), width, outputs = download_later(outputs_),
+          likeliest = lists ? download_later(likeliest_) : PendingDownload()] {
     const std::span<const std::byte> drawn = outputs();
     const std::span<const std::byte> tops = likeliest ? likeliest() : std::span<const std::byte>();
     std::vector<Draw> draws;
-    for (const auto& [slot, listed] : rows) {
+    for (const auto& [slot, listed, logits] : rows) {
       const TokenLogprob entry = entry_of(drawn, slot);
       draws.push_back({entry.token, entry.logprob});
+      if (logits) draws.back().logits = floats_of(logits());
       for (std::int64_t rank = 0; rank < listed; ++rank) {
         draws.back().top_logprobs.push_back(entry_of(tops, slot * width + rank));
       }

@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "core/backend.h"
-#include "engine/step.h"
+#include "engine/logits_processor.h"
 
 namespace wick {
 
@@ -17,12 +18,13 @@ using PendingDraws = std::function<std::vector<Draw>()>;
 class SlotSampler {
  public:
   /// `outputs` is i32 [2 × slots]: each slot's newest token, then its log-probability, as f32.
-  SlotSampler(Tensor outputs, std::int64_t vocabulary);
+  /// `processor` may be null.
+  SlotSampler(Tensor outputs, std::int64_t vocabulary, std::shared_ptr<LogitsProcessor> processor);
 
   static SamplingRow row_for(const Step::Row& row);
 
   /// Comes before each step.
-  void upload_tables(const Step& step) const;
+  void upload_tables(const Step& step);
   /// Can be captured.
   void sample(const Tensor& logits, const Tensor& rows) const;
   PendingDraws download(const Step& step) const;
@@ -37,6 +39,10 @@ class SlotSampler {
   Tensor likeliest_;
   /// All but the logits and the rows.
   SampleArgs tables_;
+  std::shared_ptr<LogitsProcessor> processor_;
+  /// The rows of the coming step's logits that requests want. That step is never a captured one.
+  std::vector<std::int64_t> wanted_rows_;
+  mutable std::vector<PendingDownload> wanted_logits_;
 };
 
 }  // namespace wick

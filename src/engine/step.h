@@ -117,6 +117,7 @@ struct Draw {
   TokenId token = 0;
   float logprob = 0;
   std::vector<TokenLogprob> top_logprobs;
+  std::vector<float> logits;
 };
 
 }  // namespace wick

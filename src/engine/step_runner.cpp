@@ -92,7 +92,7 @@ StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const Cach
                                     .adapted = true})
                    .size()),
       buffer_(Tensor::from(staging_, {std::ssize(staging_)}, device)),
-      sampler_(buffer_.narrow(0, 0, 2 * options.slots), footprint.vocabulary),
+      sampler_(buffer_.narrow(0, 0, 2 * options.slots), footprint.vocabulary, options.processor),
       runner_(
           device, [this](const StepShape& shape) { run(shape); },
           options.capture ? with_adapted(decode_buckets(options.slots), footprint)

@@ -48,7 +48,7 @@ Request sampled(std::vector<TokenId> prompt, std::int64_t max_tokens) {
 }
 
 /// A GPU's way of stepping, which every device can follow, with short chunks.
-constexpr EngineOptions kPipelined{.chunk = 48, .steps_in_flight = 2, .capture = true};
+const EngineOptions kPipelined{.chunk = 48, .steps_in_flight = 2, .capture = true};
 
 class EngineTest : public test::DeviceTest {
  protected:
@@ -95,6 +95,47 @@ TEST_P(EngineTest, GraphReplayEqualsEager) {
     EXPECT_EQ(replayed.tokens, eager.tokens);
     EXPECT_EQ(replayed.logprobs, eager.logprobs);
     expect_right(request, replayed, dtype);
+  }
+}
+
+/// Leaves each request only the token that follows its last in the vocabulary.
+class Successors final : public LogitsProcessor {
+ public:
+  Successors(std::int64_t slots, Device device) : next_(zeros({slots, 1}, DType::i32, device)) {}
+
+  void prepare(const Step::Row& row) override {
+    next_.select(0, row.sequence->slot).fill_(row.sequence->tokens.back() + 1);
+  }
+  void apply(const Tensor& logits, const Tensor& slots) const override {
+    const Tensor tokens = arange(logits.size(1), DType::i32, logits.device());
+    logits.add_(where(eq(tokens, index_select(next_, 0, maximum(slots, 0))), 0, -INFINITY));
+  }
+
+ private:
+  Tensor next_;
+};
+
+TEST_P(EngineTest, AProcessorChangesWhatIsDrawnButNotTheLogitsThatAreWanted) {
+  EngineOptions options = kPipelined;
+  options.slots = 4;
+  options.processor = std::make_shared<Successors>(options.slots, device());
+  std::vector<Request> requests;
+  for (const TokenId last : {5, 20, 9}) {
+    requests.push_back(sampled(random_tokens(3 * last, last), 3));
+    requests.back().prompt.push_back(last);
+    requests.back().processor_looks_back = true;
+    requests.back().wants_logits = last != 20;
+  }
+  for (std::size_t i = 0; const Output& output : run(*make(options), requests)) {
+    const Request& request = requests[i++];
+    const TokenId last = request.prompt.back();
+    EXPECT_EQ(output.tokens, (std::vector{last + 1, last + 2, last + 3}));
+    EXPECT_EQ(output.logprobs, std::vector(3, 0.0F));
+    EXPECT_TRUE(output.events[1].logits.empty());
+    const std::vector<float> expected =
+        request.wants_logits ? exact_logits(request, output).select(0, 0).to_vector<float>()
+                             : std::vector<float>();
+    EXPECT_THAT(output.events[0].logits, testing::Pointwise(testing::FloatNear(1e-3F), expected));
   }
 }
 
