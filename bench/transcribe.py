@@ -2,13 +2,16 @@
 
 With --audio, a real model transcribes that file of up to 30 s on the CPU, and so does
 faster-whisper if it is installed. Otherwise large-v3's shapes write --tokens tokens on the GPU.
+With --concurrency, wick alone takes that many recordings at once, from as many threads.
 """
 
 import argparse
 import copy
 import importlib.util
+import itertools
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +27,22 @@ for side in "encoder", "decoder":
     LARGE_V3 |= {f"{side}_layers": 32, f"{side}_attention_heads": 20, f"{side}_ffn_dim": 5120}
 
 
-def with_wick(model: str, device: str, samples: Any) -> Callable[[], list[int]]:
+def with_wick(model: str, device: str, samples: Any, concurrency: int) -> Runners:
     transcriber = wick.Transcriber(model, device=device)
+    calls = itertools.count()
 
-    def run() -> list[int]:
-        transcript = transcriber.transcribe(wick.tensor(samples), language="en", temperature=0)
+    def run(_: int = 0) -> list[int]:
+        audio = wick.tensor(samples)
+        audio[0] = 1e-9 * next(calls)  # Equal recordings could share an encoding.
+        transcript = transcriber.transcribe(audio, language="en", temperature=0)
         return [token for segment in transcript.segments for token in segment.tokens]
 
-    return run
+    def run_together() -> list[int]:
+        with ThreadPoolExecutor(concurrency) as threads:
+            return list(itertools.chain(*threads.map(run, range(concurrency))))
+
+    together = {f"wick, {concurrency} at once": run_together} if concurrency > 1 else {}
+    return {"wick": run, **together}
 
 
 def with_transformers(model: Any, samples: Any) -> Callable[[], list[int]]:
@@ -68,8 +79,10 @@ def on_cpu(args: argparse.Namespace, folder: Path) -> Runners:
     assert rate == 16000 and samples.ndim == 1, "the peers want one channel at 16 kHz"
     wick.set_num_threads(args.threads)
     torch.set_num_threads(args.threads)
+    runners = with_wick(args.model, "cpu", samples, args.concurrency)
+    if args.concurrency > 1:
+        return runners
     peer = WhisperForConditionalGeneration.from_pretrained(args.model)
-    runners = {"wick": with_wick(args.model, "cpu", samples)}
     runners["transformers"] = with_transformers(peer, samples)
     if importlib.util.find_spec("faster_whisper"):
         runners |= with_faster_whisper(args.model, folder, samples, args.threads)
@@ -81,7 +94,9 @@ def on_gpu(args: argparse.Namespace, folder: Path) -> Runners:
     with torch.device("cuda"):
         shapes = LARGE_V3 | {"max_target_positions": args.tokens + 4}
         peer = endless_whisper(folder, shapes, torch.float16)
-    runners = {"wick": with_wick(str(folder), "cuda", samples)}
+    runners = with_wick(str(folder), "cuda", samples, args.concurrency)
+    if args.concurrency > 1:
+        return runners
     runners["transformers"] = with_transformers(peer, samples)
     if args.compile:
         compiled = copy.deepcopy(peer)
@@ -99,6 +114,7 @@ def main() -> None:
     add("--threads", type=int, default=2)
     add("--tokens", type=int, default=128)
     add("--compile", action="store_true", help="also with a static cache and torch.compile")
+    add("--concurrency", type=int, default=1)
     add("--rounds", type=int, default=7)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -107,7 +123,11 @@ def main() -> None:
         for name, run in runners.items():
             ratio = seconds[name] / seconds["wick"]
             print(f"{name:24} {1000 * seconds[name]:8.1f} ms {ratio:6.2f}x {len(run()):4} tokens")
-        print_headline("Whisper base" if args.audio else "Whisper large-v3", seconds)
+        if args.concurrency > 1:
+            alone, together = seconds.values()
+            print(f"throughput: {args.concurrency * alone / together:.2f}x that of one")
+        else:
+            print_headline("Whisper base" if args.audio else "Whisper large-v3", seconds)
 
 
 if __name__ == "__main__":

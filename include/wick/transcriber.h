@@ -89,7 +89,7 @@ class WICK_API DamagedAudio : public Error {
 WICK_API std::string to_srt(const Transcript& transcript);
 WICK_API std::string to_vtt(const Transcript& transcript);
 
-/// A Whisper model, loaded and ready. Calls from several threads take turns.
+/// A Whisper model, loaded and ready. Calls from several threads are batched.
 class WICK_API Transcriber {
  public:
   /// `model` is a hub id, a folder or a weight file.

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <random>
 
 #include "backends/cuda/cuda.h"
@@ -8,6 +10,8 @@
 #include "engine/footprint.h"
 #include "support/llama.h"
 #include "tasks/quantization.h"
+#include "tasks/transcribe/speech_engine.h"
+#include "text/tokenizer/load.h"
 
 namespace wick {
 namespace {
@@ -69,6 +73,41 @@ INSTANTIATE_TEST_SUITE_P(, DryRunTest,
                            return std::get<0>(test.param) + "_" +
                                   std::string(to_string(std::get<1>(test.param)));
                          });
+
+TEST(SpeechDryRunTest, WindowsGetSlotsOnceTheyOverlap) {
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
+  const Device device = cuda::open_dry_run("sm_90a").device();
+  const whisper::Config config{128, 1280, 51866, 16, {1, 20, 5120}, {1, 20, 5120}};
+  const SpeechTokens tokens{
+      .tokenizer = parse_tokenizer(
+          R"({"model": {"type": "WordLevel", "unk_token": "a", "vocab": {"a": 0}}})", "one"),
+      .vocabulary = config.vocabulary,
+      .end = 50257,
+      .first_timestamp = 50365};
+  SpeechEngine engine(config, random_weights(DType::f16, "large", {device}), tokens, 0);
+  const auto write = [&](const SpeechEngine::Window& window) {
+    EXPECT_EQ(std::ssize(window.probabilities_after({1})), config.vocabulary);
+    EXPECT_EQ(window.write({1, 2, 3}, true, 0, 0).tokens.size(), 13);
+  };
+  const std::vector<std::string> prepared = cuda::kernel_names(Backend::of(device));
+  write({engine, {}});
+  EXPECT_EQ(cuda::kernel_names(Backend::of(device)), prepared);
+
+  // Until it has grown, a second window waits for the first to close.
+  std::atomic<int> open = 0;
+  std::atomic<bool> have_overlapped = false;
+  const auto work = [&](float level) {
+    while (!have_overlapped) {
+      const SpeechEngine::Window window(engine, {level, -level});
+      if (++open > 1) have_overlapped = true;
+      write(window);
+      --open;
+    }
+  };
+  auto other = std::async(std::launch::async, work, 0.5F);
+  work(0.25F);
+  other.get();
+}
 
 struct FamilyRun {
   std::string family, architecture, quantization;

@@ -1,10 +1,12 @@
 """Whisper beside transformers: real models on real speech, and random ones of other shapes."""
 
 import functools
+import io
 import json
 import re
 import subprocess
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import openai
@@ -14,7 +16,7 @@ import torch
 import wick as package
 from common import run_with_peak_rss
 from openai.types.audio import TranscriptionVerbose
-from python_support import every_device, interrupted
+from python_support import every_device, interrupted, needs_fork, run_quietly
 from random_pipelines import endless_whisper, warble
 from scipy.signal import resample_poly
 from serving import serve
@@ -107,6 +109,69 @@ def test_random_models(tmp_path, device, bins):
         package.tensor(samples), language="en", temperature=0
     )
     assert len(tokens_of(found)) == 76 and tokens_of(found) == expected[:76]
+
+
+@every_device
+def test_concurrent_calls_give_what_each_gives_alone(tmp_path, device):
+    """There are more than slots, of several windows, with prompts, timestamps and retries."""
+    torch.manual_seed(0)
+    endless_whisper(tmp_path, SMALL | {"max_target_positions": 32}, torch.float32)
+    file = tmp_path / "generation_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"suppress_tokens": []}))
+    model = package.Transcriber(tmp_path, device=device)
+    kinds = [
+        {"temperature": 0},
+        {"temperature": 0, "timestamps": True, "language": "de"},
+        {"temperature": 0.7, "seed": 3, "prompt": "a"},
+        {"translate": True},
+    ]
+
+    def written(i):
+        samples = package.tensor(warble(35 if i == 0 else 1 + i / 4).numpy())
+        segments = model.transcribe(samples, **kinds[i % 4]).segments
+        exact = [(each.start, each.end, each.temperature, each.tokens) for each in segments]
+        return exact, [each.avg_logprob + each.no_speech_prob for each in segments]
+
+    alone = [written(i) for i in range(18)]
+    assert len({str(exact) for exact, _ in alone}) > 12
+    with ThreadPoolExecutor(18) as threads:
+        together = list(threads.map(written, range(18)))
+    assert together == [(exact, pytest.approx(scores, abs=1e-3)) for exact, scores in alone]
+
+
+@needs_fork
+def test_a_forked_child_transcribes(tmp_path):
+    torch.manual_seed(0)
+    endless_whisper(tmp_path, SMALL | {"max_target_positions": 16}, torch.float32)
+    run_quietly(f"""
+import os, wick
+model = wick.Transcriber({str(tmp_path)!r}, device="cpu")
+samples = wick.randn(32000) * wick.linspace(0, 0.3, 32000)
+text = model.transcribe(samples, temperature=0).text
+if os.fork() == 0:
+    os._exit(model.transcribe(samples, temperature=0).text != text)
+assert text and os.wait()[1] == 0
+""")
+
+
+def test_the_server_answers_concurrent_requests_as_it_does_each_alone(tmp_path):
+    torch.manual_seed(0)
+    endless_whisper(tmp_path, SMALL, torch.float32)
+    files = [io.BytesIO() for _ in range(6)]
+    for i, file in enumerate(files):
+        soundfile.write(file, warble(1 + i).numpy(), RATE, format="WAV")
+    with serve(tmp_path, "--device", "cpu", "--threads", 1, "--max-batch-requests", 4) as server:
+        audio = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).audio
+
+        def text(file):
+            return audio.transcriptions.create(
+                model="x", file=file.getvalue(), temperature=0.1
+            ).text
+
+        alone = [text(file) for file in files]
+        assert len(set(alone)) == len(files)
+        with ThreadPoolExecutor(len(files)) as threads:
+            assert list(threads.map(text, files)) == alone
 
 
 def test_a_checkpoints_language_and_task_are_the_defaults(wick, tmp_path):
@@ -473,6 +538,15 @@ def test_ctrl_c_stops_a_transcription(speech):
     with interrupted():
         hear(np.tile(speech, 10))
     assert words(hear(speech).text) == SAID.split()
+
+
+def test_ctrl_c_spares_the_call_of_another_thread(speech):
+    transcriber(TINY)
+    with ThreadPoolExecutor(1) as threads:
+        other = threads.submit(hear, speech)
+        with interrupted():
+            hear(np.tile(speech, 10))
+        assert words(other.result().text) == SAID.split()
 
 
 def test_openais_client(jfk, speech, encoded, tmp_path):

@@ -167,7 +167,8 @@ void submit_audio(SpeechModel& model, Workers& queue, AudioRequest request,
 
 std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting) {
   require_audio_libraries();
-  const auto queue = std::make_shared<Workers>(1, max_waiting);
+  // Each thread decodes its own file, and takes the steps of all if no other does.
+  const auto queue = std::make_shared<Workers>(static_cast<int>(model.slots()), max_waiting);
   const auto post = [&](std::string path, bool translate) {
     const auto handle = [&model, queue, translate](const HttpRequest& http,
                                                    const std::shared_ptr<Exchange>& exchange) {

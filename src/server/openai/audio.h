@@ -8,8 +8,8 @@
 
 namespace wick::server::openai {
 
-/// /v1/audio/transcriptions and /v1/audio/translations. Recordings take turns on a thread of their
-/// own, and up to `max_waiting` wait for it. The model outlives the routes.
+/// /v1/audio/transcriptions and /v1/audio/translations. As many recordings run at once as the
+/// model has slots, and up to `max_waiting` wait. The model outlives the routes.
 std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting);
 
 }  // namespace wick::server::openai

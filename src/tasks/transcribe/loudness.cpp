@@ -9,7 +9,7 @@
 #include "core/arithmetic.h"
 #include "core/tensor_impl.h"
 #include "io/sample_loops.h"
-#include "models/whisper/config.h"
+#include "models/whisper.h"
 #include "wick/ops.h"
 
 namespace wick {

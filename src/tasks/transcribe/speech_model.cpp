@@ -2,45 +2,8 @@
 
 #include "core/fail.h"
 #include "tasks/checkpoint.h"
-#include "tasks/transcribe/loudness.h"
 
 namespace wick {
-namespace {
-
-/// Whisper was released in f16, and most of its checkpoints hold those very values as f32. Writing
-/// a token reads all of the decoder, so on the CPU it is about twice as fast from the narrower
-/// form.
-void narrow_decoder_if_exact(StoredTensors& tensors) {
-  for (auto& [name, tensor] : tensors) {
-    if (!name.starts_with("model.decoder.") || tensor.dtype() != DType::f32 ||
-        tensor.shape().rank() != 2)
-      continue;
-    const Tensor wide = tensor.read();
-    const Tensor narrow = wide.to(DType::f16);
-    // A model that was trained further has other values throughout.
-    if (!all(eq(narrow, wide)).item<bool>()) return;
-    tensor.release();
-    tensor = narrow;
-  }
-}
-
-/// Moves a stored head to where TextDecoder looks for one, unless it is a copy of the tokens'
-/// table.
-void place_head(StoredTensors& tensors) {
-  const std::string head = "model.decoder.head";
-  if (auto stored = tensors.extract("proj_out.weight")) tensors.emplace(head, stored.mapped());
-  merge_tied(tensors, "model.decoder.embed_tokens.weight", head);
-}
-
-Weights open_speech_weights(ModelSource& source, const LoadTarget& target) {
-  const Weights weights =
-      map_weights(fetch_checkpoint(source), quote(source.name()), target).adapted(place_head);
-  return target.device.is_cpu() && weights.dtype() == DType::f32
-             ? weights.adapted(narrow_decoder_if_exact)
-             : weights;
-}
-
-}  // namespace
 
 bool SpeechRecipe::describes(ModelSource& source) {
   return !source.is_gguf() && whisper::Config::describes(open_config(source));
@@ -51,27 +14,30 @@ SpeechRecipe SpeechRecipe::read(ModelSource& source) {
   return {config, SpeechTokens::read(source, config)};
 }
 
-SpeechModel::SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target)
-    : SpeechModel(std::move(recipe), open_speech_weights(source, target)) {}
+SpeechModel::SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target,
+                         std::int64_t slots)
+    : SpeechModel(
+          std::move(recipe),
+          whisper::laid_out(map_weights(fetch_checkpoint(source), quote(source.name()), target)),
+          slots) {}
 
-SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights)
+SpeechModel::SpeechModel(SpeechRecipe recipe, const Weights& weights, std::int64_t slots)
     : recipe_(std::move(recipe)),
       device_(weights.device()),
       dtype_(weights.dtype()),
       files_(files_of(weights)),
-      log_mel_(recipe_.config.mel_bins, device_),
-      encoder_(recipe_.config, weights / "model.encoder"),
-      writer_({recipe_.config, weights / "model.decoder"}, recipe_.config, recipe_.tokens,
-              device_) {
-  weights.refuse_unused();
-  Backend::of(device_).prepare([&] { listen({}); });
-}
+      engine_(recipe_.config, weights, recipe_.tokens, slots) {}
 
-void SpeechModel::listen(std::vector<float> samples) const {
-  correct_level(samples);
-  samples.resize(whisper::kWindowSamples);
-  writer_.listen(
-      encoder_.forward(log_mel_(Tensor::from(samples, {whisper::kWindowSamples}, device_))));
+/// Throws if the device has failed, or the weights' file has changed.
+void SpeechModel::check_health() {
+  try {
+    device_.synchronize();
+    files_.check();
+  } catch (const Error&) {
+    is_healthy_ = false;
+    throw;
+  }
+  is_healthy_ = true;
 }
 
 Transcriber::Transcriber(std::string_view model, const TranscriberOptions& options) {

@@ -1,12 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "io/audio_file.h"
-#include "models/whisper/audio_encoder.h"
-#include "models/whisper/log_mel.h"
-#include "tasks/transcribe/token_writer.h"
+#include "tasks/transcribe/speech_engine.h"
 
 namespace wick {
 
@@ -21,10 +18,11 @@ struct SpeechRecipe {
 
 class SpeechModel {
  public:
-  /// Downloads and loads the weights, and gets every kernel ready.
-  SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target);
+  /// Downloads and loads the weights, and gets every kernel ready. `slots` is as in SpeechEngine.
+  SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target,
+              std::int64_t slots = 0);
 
-  /// `audio` has Whisper's rate. Calls from several threads take turns. May throw DamagedAudio.
+  /// `audio` has Whisper's rate. Calls from several threads share steps. May throw DamagedAudio.
   Transcript transcribe(AudioStream audio, const TranscribeOptions& options);
 
   const SpeechRecipe& recipe() const { return recipe_; }
@@ -32,23 +30,20 @@ class SpeechModel {
   /// need not wait.
   bool is_healthy() const { return is_healthy_; }
   DType dtype() const { return dtype_; }
+  std::int64_t slots() const { return engine_.slots(); }
 
  private:
   class Transcription;
 
-  SpeechModel(SpeechRecipe recipe, const Weights& weights);
-  /// Gives the decoder up to a window of samples.
-  void listen(std::vector<float> samples) const;
+  SpeechModel(SpeechRecipe recipe, const Weights& weights, std::int64_t slots);
+  void check_health();
 
-  std::mutex mutex_;
   std::atomic<bool> is_healthy_ = true;
   SpeechRecipe recipe_;
   Device device_;
   DType dtype_;
   FileWatch files_;
-  whisper::LogMel log_mel_;
-  whisper::AudioEncoder encoder_;
-  TokenWriter writer_;
+  SpeechEngine engine_;
 };
 
 }  // namespace wick

@@ -120,9 +120,7 @@ void SpeechTokens::check(const TranscribeOptions& options) const {
   }
 }
 
-SpeechTokens::Choices SpeechTokens::choices_after(std::span<const TokenId> written,
-                                                  bool timestamps) const {
-  if (!timestamps) return {.text = true, .end = true, .is_first = written.empty()};
+SpeechTokens::Choices SpeechTokens::choices_after(std::span<const TokenId> written) const {
   if (written.empty()) return {.last_tick = last_first_tick + 1};
 
   constexpr std::int64_t kTicks = whisper::kAudioPositions + 1;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "io/model_source.h"
-#include "models/whisper/config.h"
+#include "models/whisper.h"
 #include "wick/transcriber.h"
 
 namespace wick {
@@ -42,7 +42,7 @@ struct SpeechTokens {
   /// Throws if this model cannot follow the options.
   void check(const TranscribeOptions& options) const;
   /// Timestamps enclose each segment, and never go back.
-  Choices choices_after(std::span<const TokenId> written, bool timestamps) const;
+  Choices choices_after(std::span<const TokenId> written) const;
   /// 0 for each token that may come, and -inf for the others.
   std::vector<float> bias_for(const Choices& choices) const;
 

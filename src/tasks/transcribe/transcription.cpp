@@ -127,13 +127,13 @@ class SpeechModel::Transcription {
     const std::int64_t silence = timestamps_ ? loudness.silence_from(0) : 0;
     if (silence > whisper::kSampleRate) return silence - whisper::kSampleRate / 5;
 
-    model_.listen({window.begin(), window.end()});
-    const std::vector<TokenId> prompt = make_prompt();
-    // Without a task or a language, the start token may be the prompt's last.
-    const std::int64_t start_row = std::ssize(context_);
-    const auto read_end = prompt.begin() + std::max(std::ssize(prompt) - 1, start_row + 1);
-    const Impression impression = impression_after({prompt.begin(), read_end}, start_row);
-    WindowText text = write_with_fallback(prompt, size, impression);
+    const SpeechEngine::Window heard(model_.engine_, {window.begin(), window.end()});
+    const Impression impression = impression_after(heard, context_);
+    // Until something has been said, a guess may have come from music or noise.
+    if (transcript_.language.empty()) {
+      language_ = (context_.empty() ? impression : impression_after(heard, {})).likeliest_language;
+    }
+    WindowText text = write_with_fallback(heard, size, impression);
     // A few words at the end of much music do not sway the model, so the end is heard again.
     constexpr std::int64_t kHeardAgain = 4 * whisper::kSampleRate;
     if (is_invented(text, impression)) return is_last_window() ? size : size - kHeardAgain;
@@ -146,13 +146,10 @@ class SpeechModel::Transcription {
     return done;
   }
 
-  std::vector<TokenId> make_prompt() {
+  std::vector<TokenId> make_prompt() const {
     std::vector<TokenId> prompt = context_;
     prompt.push_back(tokens_.start);
     if (tokens_.is_multilingual()) {
-      // Until something has been said, a guess may have come from music or noise.
-      if (transcript_.language.empty())
-        language_ = impression_after({tokens_.start}, 0).likeliest_language;
       prompt.push_back(tokens_.languages.at(language_));
       prompt.push_back(tokens_.task_for(options_));
     }
@@ -160,9 +157,10 @@ class SpeechModel::Transcription {
     return prompt;
   }
 
-  /// `start_row` is that of the start token.
-  Impression impression_after(const std::vector<TokenId>& prompt, std::int64_t start_row) const {
-    const std::vector<float> probabilities = model_.writer_.read(prompt, start_row);
+  Impression impression_after(const SpeechEngine::Window& window,
+                              std::vector<TokenId> context) const {
+    context.push_back(tokens_.start);
+    const std::vector<float> probabilities = window.probabilities_after(std::move(context));
     Impression impression{.no_speech = probabilities[tokens_.no_speech]};
     float highest = -1;
     float total = 0;
@@ -177,12 +175,11 @@ class SpeechModel::Transcription {
   }
 
   /// Tries higher temperatures while the text is poor, and keeps the best.
-  WindowText write_with_fallback(const std::vector<TokenId>& prompt, std::int64_t size,
+  WindowText write_with_fallback(const SpeechEngine::Window& window, std::int64_t size,
                                  const Impression& impression) {
     const auto write = [&](float temperature) {
       const std::uint64_t seed = noise::stream_key(options_.seed, drafts_++);
-      return WindowText(model_.writer_.write(prompt, timestamps_, temperature, seed), tokens_,
-                        size);
+      return WindowText(window.write(make_prompt(), timestamps_, temperature, seed), tokens_, size);
     };
     const auto merit = [](const WindowText& text) {
       return std::pair(!text.is_looping, text.draft.avg_logprob);
@@ -229,16 +226,12 @@ class SpeechModel::Transcription {
 
 Transcript SpeechModel::transcribe(AudioStream audio, const TranscribeOptions& options) {
   recipe_.tokens.check(options);
-  const std::lock_guard turn(mutex_);
   const NoGrad inference;
   try {
     files_.check();
     return Transcription(*this, std::move(audio), options).run();
   } catch (const Error&) {
-    is_healthy_ = false;
-    device_.synchronize();  // This throws too if the fault is the device's.
-    files_.check();
-    is_healthy_ = true;
+    check_health();
     throw;
   }
 }

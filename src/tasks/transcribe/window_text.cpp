@@ -47,8 +47,7 @@ void end_in_pause(std::vector<WindowText::Piece>& pieces, const Loudness& window
 
 }  // namespace
 
-WindowText::WindowText(TokenWriter::Draft written, const SpeechTokens& tokens,
-                       std::int64_t window_samples)
+WindowText::WindowText(Draft written, const SpeechTokens& tokens, std::int64_t window_samples)
     : draft(std::move(written)) {
   Piece open{.end = window_samples};
   for (const TokenId token : draft.tokens) {

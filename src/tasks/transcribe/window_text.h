@@ -4,11 +4,23 @@
 #include <vector>
 
 #include "tasks/transcribe/loudness.h"
-#include "tasks/transcribe/token_writer.h"
+#include "tasks/transcribe/speech_tokens.h"
 
 namespace wick {
 
-/// What the model wrote for one window, as segments.
+/// What the model wrote for one window.
+struct Draft {
+  /// Without the end token.
+  std::vector<TokenId> tokens;
+  /// False if the context was full first.
+  bool has_ended = false;
+  float avg_logprob = 0;
+  float temperature = 0;
+  /// The mean over the first use of each token of text, which repeating them does not raise.
+  float first_use_logprob = 0;
+};
+
+/// That, as segments.
 struct WindowText {
   struct Piece {
     /// In samples, from the window's start.
@@ -19,12 +31,12 @@ struct WindowText {
     bool is_closed = false;
   };
 
-  WindowText(TokenWriter::Draft written, const SpeechTokens& tokens, std::int64_t window_samples);
+  WindowText(Draft written, const SpeechTokens& tokens, std::int64_t window_samples);
 
   /// Drops what the window's end may have cut off, and says where the next window starts.
   std::int64_t settle(const Loudness& window, bool is_last);
 
-  TokenWriter::Draft draft;
+  Draft draft;
   std::vector<Piece> pieces;
   /// Whether the model ended on the start of a segment, as it does when more speech follows.
   bool announces_more = false;

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
-#include "wick/config.h"
+#include "wick/model.h"
 
 namespace wick::whisper {
 
@@ -29,5 +30,10 @@ struct Config {
   std::int64_t context;
   Stack encoder, decoder;
 };
+
+/// Brings a checkpoint's tensors to the form that `build` reads.
+Weights laid_out(const Weights& stored);
+/// Its source is one window of samples.
+std::unique_ptr<Model> build(const Config& config, const Weights& weights);
 
 }  // namespace wick::whisper
