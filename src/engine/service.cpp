@@ -12,6 +12,12 @@ std::int64_t ended_jobs(const EngineService::Stats& stats) {
   return stats.finished_jobs + stats.cancelled_jobs + stats.failed_jobs;
 }
 
+/// Of the user's text, which for an encoder-decoder is the source.
+std::int64_t given_tokens(const Request& request) {
+  const bool has_text = request.source && request.source->kind == Media::Kind::text;
+  return has_text ? request.source->data.numel() : std::ssize(request.prompt);
+}
+
 }  // namespace
 
 struct EngineService::Task {
@@ -37,7 +43,7 @@ std::optional<EngineService::Cancel> EngineService::submit(std::vector<Job> jobs
     if (submitted_ - ended_jobs(published_) + std::ssize(jobs) > max_jobs_) return std::nullopt;
     for (Job& job : jobs) {
       arrivals_.push_back(
-          std::make_shared<Task>(Task{std::ssize(job.request.prompt), std::move(job), cancelled}));
+          std::make_shared<Task>(Task{given_tokens(job.request), std::move(job), cancelled}));
       ++submitted_;
     }
   }

@@ -42,14 +42,16 @@ void ServedModel::check_prompt(std::span<const TokenId> prompt, std::string_view
   if (prompt.empty()) {
     throw ApiError(400, param + " is empty; give at least one token", param, "invalid_value");
   }
-  if (std::ssize(prompt) >= service_.context()) {
-    // Client libraries look for the words "maximum context length is".
-    throw ApiError(400,
-                   fmt::format("this model's maximum context length is {} tokens, and the {} "
-                               "tokens of the {} leave no room for a reply",
-                               service_.context(), prompt.size(), field),
-                   param, "context_length_exceeded");
-  }
+  const PromptUse use = service_.prompt_use();
+  if (std::ssize(prompt) <= use.longest()) return;
+  // Client libraries look for the words "maximum context length is".
+  throw ApiError(400,
+                 fmt::format("this model's maximum context length is {} tokens, and the {} "
+                             "tokens of the {} {}",
+                             use.is_source() ? use.longest() : use.context, prompt.size(), field,
+                             use.is_source() ? "are more than its encoder reads"
+                                             : "leave no room for a reply"),
+                 param, "context_length_exceeded");
 }
 
 std::span<const TokenBytes> ServedModel::tokens() const {

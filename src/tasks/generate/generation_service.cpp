@@ -53,10 +53,11 @@ void GenerationService::Job::follow(const ReplyPlan& plan, bool ignore_eos) {
   reasoning = plan.reasoning();
 }
 
-const std::shared_ptr<ReplyText>& GenerationService::Job::make_text(const TextFiles& files) {
+const std::shared_ptr<ReplyText>& GenerationService::Job::make_text(
+    const GenerationService& service) {
   if (!text) {
     text = std::make_shared<ReplyText>(
-        files, request.prompt,
+        service.text(), service.prompt_use().before_reply(request.prompt),
         ReplyText::Options{stop, skip_special_tokens, marker_tokens, reasoning});
   }
   return text;
@@ -210,6 +211,11 @@ DType GenerationService::dtype() const { return impl_->engine.value().footprint(
 std::int64_t GenerationService::slots() const { return impl_->limits.slots; }
 std::int64_t GenerationService::step_tokens() const { return impl_->limits.chunk; }
 
+PromptUse GenerationService::prompt_use() const {
+  return {vocabulary(), context(), impl_->engine.value().footprint().source,
+          defaults().decoder_start};
+}
+
 std::optional<GenerationService::Cancel> GenerationService::submit(std::vector<Job> jobs) {
   if (std::ssize(jobs) > impl_->max_jobs) {
     fail("generate: {} replies are more than the {} that may run and wait at once", jobs.size(),
@@ -217,8 +223,8 @@ std::optional<GenerationService::Cancel> GenerationService::submit(std::vector<J
   }
   std::vector<EngineService::Job> checked_jobs;
   for (Job& job : jobs) {
-    job.request = checked(std::move(job.request), vocabulary(), context());
-    const std::shared_ptr<ReplyText> reply = job.make_text(text());
+    job.request = checked(prompt_use().for_engine(std::move(job.request)), vocabulary(), context());
+    const std::shared_ptr<ReplyText> reply = job.make_text(*this);
     checked_jobs.push_back({std::move(job.request), std::move(job.on_delta),
                             [reply](Event& event) { return reply->add(event); }});
   }

@@ -10,6 +10,7 @@
 #include "chat/reply_plan.h"
 #include "engine/service.h"
 #include "tasks/generate/generator_loader.h"
+#include "tasks/generate/prompt_use.h"
 #include "tasks/generate/reply_text.h"
 
 namespace wick {
@@ -39,7 +40,7 @@ class GenerationService {
     /// Has the reply end, and keep to a form, as the plan says.
     void follow(const ReplyPlan& plan, bool ignore_eos);
     /// Makes `text` from the other members, unless that has been done.
-    const std::shared_ptr<ReplyText>& make_text(const TextFiles& files);
+    const std::shared_ptr<ReplyText>& make_text(const GenerationService& service);
 
     Request request;
     /// The reply ends before the first of these.
@@ -88,8 +89,9 @@ class GenerationService {
   const std::string& name() const;
   const TextFiles& text() const;
   const GenerationConfig& defaults() const;
-  /// The most tokens in a prompt and its reply together.
+  /// The most tokens in a reply, and in the prompt that it continues.
   std::int64_t context() const;
+  PromptUse prompt_use() const;
   /// The model's, which may be larger than the tokenizer's.
   std::int64_t vocabulary() const;
   DType dtype() const;

@@ -118,9 +118,8 @@ class ReplyBatch {
   ReplyBatch& operator=(const ReplyBatch&) = delete;
 
   void check() const {
-    for_each_prompt(prompts_.size(), [&](std::size_t index) {
-      check_prompt(prompts_[index].ids, service_.vocabulary(), service_.context());
-    });
+    for_each_prompt(prompts_.size(),
+                    [&](std::size_t index) { service_.prompt_use().check(prompts_[index].ids); });
   }
 
   /// Returns whether all replies have ended.
@@ -149,7 +148,7 @@ class ReplyBatch {
     GenerationService::Job job{.request = nth_request(shared_, next_, std::move(prompt.ids)),
                                .stop = options_.stop};
     job.follow(plan, options_.ignore_eos);
-    const auto reply = std::make_shared<RunningReply>(next_, plan, job.make_text(service_.text()),
+    const auto reply = std::make_shared<RunningReply>(next_, plan, job.make_text(service_),
                                                       std::ssize(job.request.prompt), news_);
     job.on_delta = std::bind_front(&RunningReply::add, reply);
     running_[next_++].reply = reply;
