@@ -16,6 +16,7 @@
 #include "wick/image_generator.h"
 #include "wick/language_model.h"
 #include "wick/load_options.h"
+#include "wick/lora.h"
 #include "wick/losses.h"
 #include "wick/module.h"
 #include "wick/nn.h"

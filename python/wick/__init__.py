@@ -17,6 +17,8 @@ from wick._creation import *
 from wick._generator import Generator as Generator
 from wick._grad_mode import *
 from wick._limits import *
+from wick._lora import *
+from wick._server import *
 from wick.autograd import checkpoint as checkpoint
 
 __version__ = _core._version

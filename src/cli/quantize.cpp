@@ -45,6 +45,7 @@ QuantizeResult write_model(const QuantizeCommand& command) {
     return quantize_model(command.model.name, command.output,
                           {.hub = hub_options(command.model),
                            .type = command.model.quantization,
+                           .adapter = command.model.adapter,
                            .split_size = command.split_size,
                            .on_progress = on_progress});
   } catch (const Error&) {
@@ -60,6 +61,7 @@ QuantizeResult write_model(const QuantizeCommand& command) {
 
 void add_flags(Syntax& syntax, QuantizeCommand& command) {
   add_source_flags(syntax, command.model);
+  add_adapter_flag(syntax, command.model);
   add_threads_flag(syntax.under("Model"), command.model);
   Flags flags = syntax.under("Output");
   flags

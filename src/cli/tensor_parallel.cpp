@@ -16,7 +16,7 @@
 #include "core/os/process.h"
 #include "engine/followers.h"
 #include "tasks/checkpoint.h"
-#include "tasks/quantization.h"
+#include "tasks/tune/model_files.h"
 
 namespace wick::cli {
 namespace {
@@ -25,8 +25,8 @@ namespace {
 constexpr const char* kChildVariable = "WICK_RANK_IS_CHILD";
 
 void check_model_divides(const ModelFlags& model) {
-  const auto source = ModelSource::open(model.name, hub_options(model));
-  const ModelConfig config = ModelConfig::read(*source);
+  const ModelFiles files(model.name, hub_options(model), model.adapter);
+  const ModelConfig config = ModelConfig::read(files.base());
   Footprint::of(config.build, random_weights(config.stored_dtype, quote(model.name),
                                              {.ranks = std::make_shared<Ranks>(0, model.ranks)}));
 }
@@ -79,11 +79,11 @@ void share_cores(const Ranks& ranks) {
 
 void follow(const ModelFlags& model, const SharedRanks& ranks) {
   std::signal(SIGINT, SIG_IGN);  // What Ctrl-C means is for rank 0 to say.
-  const auto source = ModelSource::open(model.name, {.revision = model.revision});
-  const ModelConfig config = ModelConfig::read(*source);
+  const ModelFiles files(model.name, {.revision = model.revision}, model.adapter);
+  const ModelConfig config = ModelConfig::read(files.base());
   const Weights stored =
-      open_weights_or_random(*source, config, {ranks->device(), model.dtype, ranks});
-  follow_engine(config.build, quantized(stored, config, model.quantization));
+      open_weights_or_random(files.base(), config, {ranks->device(), model.dtype, ranks});
+  follow_engine(config.build, files.prepared(stored, config, model.quantization));
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include "core/saved.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "core/fail.h"
+#include "core/file_watch.h"
 #include "core/tensor_impl.h"
 #include "wick/autograd.h"
 
@@ -12,6 +14,9 @@ namespace {
 
 thread_local std::string_view saving_op;
 thread_local Replay* current_replay = nullptr;
+/// From the outermost to the innermost.
+thread_local std::vector<Replay::Surroundings> current_surroundings;
+thread_local std::optional<FileWatch> unchecked_files;
 
 [[noreturn]] void fail_to_repeat() {
   fail("checkpoint: the function did not do the same when backward called it again");
@@ -58,7 +63,16 @@ Tensor Saved::operator*() const {
         "change a clone of it, or change it after backward",
         slot_->op, slot_->dtype, slot_->shape);
   }
+  // Only a model's weights lie in watched files, and they are frozen.
+  if (is_frozen(slot_->tensor)) {
+    if (!unchecked_files) unchecked_files.emplace();
+    unchecked_files->add(FileWatch(TensorImpl::of(slot_->tensor).data));
+  }
   return slot_->tensor;
+}
+
+void Saved::check_files() {
+  if (unchecked_files) std::exchange(unchecked_files, std::nullopt)->check();
 }
 
 std::string_view Saved::name_op(std::string_view op) { return std::exchange(saving_op, op); }
@@ -76,10 +90,22 @@ class Replay::Scope {
 
 void Replay::run(const std::function<void()>& work, std::function<void()> again) {
   const auto replay = std::make_shared<Replay>();
+  for (auto each = current_surroundings.rbegin(); each != current_surroundings.rend(); ++each) {
+    again = [outer = *each, inner = std::move(again)] { within(outer, inner); };
+  }
   replay->again_ = std::move(again);
   replay->outer_ = current_replay;
   const Scope scope(*replay);
   work();
+}
+
+void Replay::within(const Surroundings& surroundings, const std::function<void()>& work) {
+  struct Leave {
+    ~Leave() { current_surroundings.pop_back(); }
+  };
+  current_surroundings.push_back(surroundings);
+  const Leave at_the_end;
+  surroundings(work);
 }
 
 bool Replay::is_repeating() {

@@ -19,6 +19,10 @@ class Saved {
   /// been given other data shows those.
   Tensor operator*() const;
 
+  /// Throws if a file has changed that holds any of those which this thread has read since it last
+  /// asked. Call it before a gradient that was computed from them is used.
+  static void check_files();
+
   /// Sets the op that this thread's next Saved tensors blame, and returns the one before.
   static std::string_view name_op(std::string_view op);
 
@@ -34,6 +38,11 @@ class Replay : public std::enable_shared_from_this<Replay> {
  public:
   /// Calls `work` now, and later `again`, which has to record the same ops.
   static void run(const std::function<void()>& work, std::function<void()> again);
+
+  /// Calls the work that it is given, in surroundings such as a setting of its thread.
+  using Surroundings = std::function<void(const std::function<void()>& work)>;
+  /// Calls `work` in them, and so the second run of any Replay that it starts.
+  static void within(const Surroundings& surroundings, const std::function<void()>& work);
 
   /// Whether this thread is in such a second run, which should have no side effects.
   static bool is_repeating();

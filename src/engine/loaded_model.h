@@ -23,6 +23,9 @@ class LoadedModel {
   Tensor logits(const Tensor& hidden, const Tensor& adapters = {}) const;
   Tensor encode(std::span<const Media> media, const Batch& batch) const;
 
+  /// Throws if a file that its weights lie in has changed, as those two do.
+  void check_files() const { files_.check(); }
+
   const Model& model() const { return *model_; }
   const Ledger& ledger() const { return *ledger_; }
   Device device() const { return device_; }

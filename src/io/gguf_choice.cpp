@@ -82,7 +82,8 @@ bool has_other_model(const std::vector<std::string>& files) {
   const auto has = [&](std::string_view name) { return std::ranges::count(files, name) > 0; };
   // Pipelines of diffusers and of sentence-transformers do not run from GGUF.
   return has("model.safetensors") || has("model.safetensors.index.json") ||
-         has("model_index.json") || (has("modules.json") && has("pytorch_model.bin"));
+         has("adapter_model.safetensors") || has("model_index.json") ||
+         (has("modules.json") && has("pytorch_model.bin"));
 }
 
 bool is_named(const std::string& model, const std::string& tag) {

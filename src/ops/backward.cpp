@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "core/interrupt.h"
+#include "core/saved.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
 #include "ops/reduce.h"
@@ -35,6 +36,7 @@ class BackwardPass final : public Flow {
             node.op);
       }
       for (const Rule& rule : node.rules) rule(*this);
+      Saved::check_files();
       if (retain_graph) continue;
       node.rules.clear();
       node.is_spent = true;
@@ -95,6 +97,7 @@ class BackwardPass final : public Flow {
 
   /// A leaf takes each part at once, so that its gradient is never held twice.
   void with_total(const Origin& origin, const auto& change) {
+    Saved::check_files();
     if (Node::Leaf* leaf = origin.node->leaf.get()) {
       if (!leaf->collects) return;
       if (origin.node->is_spent) {

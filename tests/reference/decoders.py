@@ -114,6 +114,18 @@ def write_model(folder, changes=None, dtype=torch.float32, **save_options):
     return folder
 
 
+def write_seeing_gemma(folder):
+    """A Gemma 3 with an encoder of images."""
+    text = {**SMALL, **FAMILIES["gemma3"]}
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    vision = {**sizes, "num_attention_heads": 2, "image_size": 8, "patch_size": 4}
+    config = AutoConfig.for_model(
+        "gemma3", text_config=text, vision_config=vision, mm_tokens_per_image=4
+    )
+    randomize(AutoModelForCausalLM.from_config(config)).save_pretrained(folder)
+    return folder
+
+
 def change_weights(folder, change):
     """`change` takes the dict of tensors, and returns the one to store."""
     path = folder / "model.safetensors"

@@ -107,6 +107,19 @@ def test_a_model_survives_a_rename_and_stops_at_a_change(tmp_path, name, change)
     assert use(getattr(package, name)(folder, device="cpu")) == before
 
 
+@pytest.mark.parametrize("change", [shorten, copy_over])
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_backward_gives_no_gradient_from_changed_weights(tmp_path, checkpointing, change):
+    folder = shutil.copytree(tiny_model("decoder"), tmp_path / "model")
+    base = package.LanguageModel(folder, device="cpu", gradient_checkpointing=checkpointing)
+    model = package.LoraModel(base)
+    loss = model(package.tensor([[1, 2]])).sum()
+    change(folder / "model.safetensors")
+    with pytest.raises(package.Error, match=CHANGED):
+        loss.backward()
+    assert all(factor.grad is None for factor in model.parameters())
+
+
 @pytest.mark.parametrize(("kind", "status"), [("f16", 500), ("q8_0", 200)])
 def test_a_server_gives_the_same_answer_or_says_why_not(wick, tmp_path, kind, status):
     file = quantize(wick, tiny_model("decoder"), kind, tmp_path / "model.gguf")

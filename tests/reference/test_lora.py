@@ -134,7 +134,7 @@ def test_gradients_pass_through_quantized_weights(kind, device, tmp_path):
 
 
 def test_the_adapters_of_the_docs_learn(tmp_path):
-    (code,) = code_blocks("training.md", "python")
+    code = code_blocks("fine-tuning.md", "python")[-1]
     names = {"wick": wick, "nn": wick.nn, "F": wick.nn.functional, "ids": wick.arange(9)[None]}
     exec(code.replace("HuggingFaceTB/SmolLM2-135M", str(write_model(tmp_path))), names)
     assert [bool(pair[1].weight.grad.any()) for pair in names["lora"].values()] == [True] * 4

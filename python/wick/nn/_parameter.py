@@ -35,6 +35,13 @@ for _name in ("to", "type_as", "cpu", "cuda", "float", "half", "bfloat16", "doub
     setattr(Parameter, _name, _keeping_the_parameter(getattr(Tensor, _name)))
 
 
+def shared_parameter(tensor: Tensor) -> Parameter:
+    """Another handle to a leaf that a model of C++ computes with, so it has the same gradient."""
+    parameter = Parameter.__new__(Parameter)
+    Tensor.__init__(parameter, tensor)
+    return parameter
+
+
 def empty_parameter(shape: Sequence[int], device: Device, dtype: _core.dtype | None) -> Parameter:
     """For a layer's `reset_parameters` to fill."""
     return Parameter(empty(shape, device=device, dtype=dtype))

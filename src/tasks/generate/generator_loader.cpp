@@ -15,18 +15,19 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
     : name_(public_name(model)),
       options_(std::move(options)),
       ranks_(std::move(ranks)),
-      source_(ModelSource::open(model, options_.hub)) {
+      files_(model, options_.hub, options_.adapter) {
+  ModelSource& source = files_.base();
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
-  if (source_->gguf_needs_download()) {
-    check_gguf_headers(*source_);
-    load_tokenizer(*source_);  // It too can be refused before the download.
+  if (source.gguf_needs_download()) {
+    check_gguf_headers(source);
+    load_tokenizer(source);  // It too can be refused before the download.
   }
-  config_ = ModelConfig::read(*source_, options_.family);
-  defaults_ = read_generation_config(*source_);
+  config_ = ModelConfig::read(source, options_.family);
+  defaults_ = read_generation_config(source);
 
   // A tokenizer and a GPU both take a while to open.
-  auto text = std::async(std::launch::async, [this] { return TextFiles(*source_); });
+  auto text = std::async(std::launch::async, [this] { return TextFiles(files_.text()); });
   if (!options_.device) options_.device = Device::open(device);
   text_ = text.get();
 }
@@ -39,7 +40,8 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 
 Weights GeneratorLoader::open_weights() {
   const LoadTarget target{*options_.device, options_.dtype, ranks_};
-  return quantized(wick::open_weights(*source_, *config_, target), *config_, options_.quantization);
+  return files_.prepared(wick::open_weights(files_.base(), *config_, target), *config_,
+                         options_.quantization);
 }
 
 OpenedModel GeneratorLoader::open() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,6 +9,7 @@
 #include "nn/weights.h"
 #include "tasks/checkpoint.h"
 #include "tasks/generate/text_files.h"
+#include "tasks/tune/model_files.h"
 #include "wick/generator.h"
 
 namespace wick {
@@ -33,6 +33,7 @@ class GeneratorLoader {
   GeneratorLoader(std::string_view model, GeneratorOptions options,
                   std::string_view device = "auto", SharedRanks ranks = nullptr);
 
+  const ModelFiles& files() const { return files_; }
   const ModelConfig& config() const { return *config_; }
   const GeneratorOptions& options() const { return options_; }
   const GenerationConfig& defaults() const { return defaults_; }
@@ -51,7 +52,7 @@ class GeneratorLoader {
   std::string name_;
   GeneratorOptions options_;
   SharedRanks ranks_;
-  std::unique_ptr<ModelSource> source_;
+  ModelFiles files_;
   std::optional<ModelConfig> config_;
   GenerationConfig defaults_;
   std::optional<TextFiles> text_;

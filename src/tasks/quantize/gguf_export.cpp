@@ -5,6 +5,7 @@
 #include "formats/gguf.h"
 #include "tasks/checkpoint.h"
 #include "tasks/gguf_sampling.h"
+#include "tasks/tune/merge.h"
 #include "text/gguf/export.h"
 
 namespace wick::gguf {
@@ -35,18 +36,23 @@ void write_description(Metadata& metadata, const Description& description) {
   }
 }
 
-ModelFile convert(ModelSource& source, const ModelConfig& config) {
+StoredTensors checked_tensors(const ModelFiles& files, const ModelConfig& config) {
+  const Weights weights = files.merged(open_weights(files.base(), config, {}), config);
+  Footprint::of(config.build, weights);
+  return tensors_of(weights);
+}
+
+ModelFile convert(const ModelFiles& files, const ModelConfig& config) {
+  ModelSource& source = files.base();
   ModelFile file{Metadata(quote(source.name()))};
   const Description description = config.blueprint->describe_in_gguf(file.metadata.source());
   write_description(file.metadata, description);
   file.metadata.set("general.name", model_name(source));
   const GenerationConfig generation = read_generation_config(source);
   write_sampling(file.metadata, generation);
-  add_text_metadata(file.metadata, source, config.vocabulary, generation.end_tokens);
+  add_text_metadata(file.metadata, files.text(), config.vocabulary, generation.end_tokens);
 
-  const Weights weights = open_weights(source, config, {});
-  Footprint::of(config.build, weights);
-  file.tensors = config.blueprint->to_gguf(*WeightsImpl::of(weights).tensors);
+  file.tensors = config.blueprint->to_gguf(checked_tensors(files, config));
   for (auto& [name, tensor] : file.tensors) {
     // llama.cpp takes norms and biases only in f32.
     if (tensor.shape().rank() == 1) tensor = tensor.converted(DType::f32);
@@ -57,12 +63,17 @@ ModelFile convert(ModelSource& source, const ModelConfig& config) {
 
 }  // namespace
 
-ModelFile export_model(ModelSource& source) {
+ModelFile export_model(const ModelFiles& files) {
+  ModelSource& source = files.base();
   const ModelConfig config = ModelConfig::read(source);
   const Metadata* metadata = source.gguf_metadata();
-  if (!metadata) return convert(source, config);
-  Footprint::of(config.build, open_weights(source, config, {}));
-  return {*metadata, as_stored(load_tensors(source.fetch_gguf()))};
+  if (!metadata) return convert(files, config);
+  StoredTensors read = checked_tensors(files, config);
+  ModelFile file{*metadata, as_stored(load_tensors(source.fetch_gguf()))};
+  if (!files.has_adapter()) return file;
+  std::erase_if(file.tensors, [](const auto& entry) { return !is_spare(entry.first); });
+  file.tensors.merge(config.blueprint->to_gguf(std::move(read)));
+  return file;
 }
 
 }  // namespace wick::gguf

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "formats/gguf_metadata.h"
-#include "io/model_source.h"
 #include "nn/stored_tensor.h"
+#include "tasks/tune/model_files.h"
 
 namespace wick::gguf {
 
@@ -12,8 +12,8 @@ struct ModelFile {
   StoredTensors tensors;
 };
 
-/// A GGUF model stays as it is. Any other is checked, and refused if GGUF cannot express it, as far
-/// as possible before its weights are fetched.
-ModelFile export_model(ModelSource& source);
+/// A GGUF model stays as it is, but for any adapter. Any other is checked, and refused if GGUF
+/// cannot express it, as far as possible before its weights are fetched.
+ModelFile export_model(const ModelFiles& files);
 
 }  // namespace wick::gguf

@@ -96,9 +96,9 @@ QuantizeResult quantize_model(std::string_view name, const fs::path& output,
   const Quantization& quantization = Quantization::named(options.type);
   const std::vector<fs::path> at_stake = outputs_at_stake(output, options.split_size > 0);
   for (const fs::path& path : at_stake) check_output(path, kGgufOutput);
-  const auto source = ModelSource::open(name, options.hub);
-  gguf::ModelFile model = gguf::export_model(*source);
-  for (const fs::path& path : at_stake) check_spares(path, *source);
+  const ModelFiles files(name, options.hub, options.adapter);
+  gguf::ModelFile model = gguf::export_model(files);
+  for (const fs::path& path : at_stake) check_spares(path, files.base());
   model.metadata.set("general.file_type", quantization.file_type);
   model.metadata.set("general.quantization_version", kQuantizationVersion);
 

@@ -17,6 +17,8 @@ struct QuantizeOptions {
   HubOptions hub;
   /// The name of a Quantization.
   std::string type;
+  /// If given, the folder or hub id of a LoRA adapter to merge in first.
+  std::string adapter;
   /// If positive, the most bytes of tensors in one file.
   std::int64_t split_size = 0;
   /// Called before any file is created, and after each tensor, with the bytes of tensors.

@@ -38,7 +38,8 @@ Outline::Outline(const ModelConfig& config, const Weights& weights)
                                          [](WeightsImpl& impl) { impl.target.ranks = nullptr; }));
   const Ledger& ledger = model.ledger();
   if (ledger.derivation.layout) layout = *ledger.derivation.layout;
-  if (ledger.tensors) tensors = *ledger.tensors;
+  if (const auto& merged = WeightsImpl::of(weights).replacements) tensors = *merged;
+  if (ledger.tensors) tensors.insert(ledger.tensors->begin(), ledger.tensors->end());
 
   const auto& stored = WeightsImpl::of(weights).tensors;
   std::map<std::string, Home> homes = homes_in(stored ? *stored : StoredTensors(), layout);

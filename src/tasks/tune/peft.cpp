@@ -13,9 +13,6 @@
 namespace wick {
 namespace {
 
-constexpr std::string_view kWrapper = "base_model.model.";
-constexpr std::string_view kFactorA = ".lora_A.weight", kFactorB = ".lora_B.weight";
-
 std::filesystem::path require_adapter_config(ModelSource& source) {
   if (const auto file = source.named_file(); file && source.is_gguf()) {
     fail("{}: an adapter in GGUF is not supported; name the PEFT folder that it was made from",
@@ -35,7 +32,7 @@ StoredTensors read_adapter_tensors(ModelSource& source) {
   }
   StoredTensors tensors;
   for (const auto& [path, tensor] : load_weight_file(*file)) {
-    tensors.emplace(path.substr(path.starts_with(kWrapper) ? kWrapper.size() : 0), tensor);
+    tensors.emplace(path.substr(path.starts_with(kPeftWrapper) ? kPeftWrapper.size() : 0), tensor);
   }
   return tensors;
 }
@@ -56,8 +53,6 @@ bool is_same_weight(const StoredTensor& own, const StoredTensor& copy) {
   }
   return true;
 }
-
-std::string_view last_part(std::string_view module) { return module.substr(module.rfind('.') + 1); }
 
 /// Matches an adapter's tensors to a model.
 struct Fitting {
@@ -177,10 +172,6 @@ PeftFiles::PeftFiles(ModelSource& source)
       config_(require_adapter_config(source)),
       tensors_(read_adapter_tensors(source)) {}
 
-PeftFiles PeftFiles::open(std::string_view folder_or_id, const HubOptions& hub) {
-  return PeftFiles(*ModelSource::open(folder_or_id, hub));
-}
-
 PeftLora PeftFiles::fitted_to(const Outline& model) const {
   const NoGrad unrecorded;
   const Fitting fitting{name_, config_, tensors_, model};
@@ -208,7 +199,7 @@ PeftLora PeftFiles::fitted_to(const Outline& model) const {
 
 LoraWeights read_adapter(std::string_view folder_or_id, const HubOptions& hub,
                          const ModelConfig& config, const Weights& base) {
-  return PeftFiles::open(folder_or_id, {.on_progress = hub.on_progress})
+  return PeftFiles(*ModelSource::open(folder_or_id, {.on_progress = hub.on_progress}))
       .fitted_to(Outline(config, base))
       .by_projection();
 }

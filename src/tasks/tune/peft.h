@@ -14,6 +14,9 @@
 namespace wick {
 
 inline constexpr std::string_view kAdapterWeights = "adapter_model.safetensors";
+/// A factor's name is the first of these, its module's name, and one of the others.
+inline constexpr std::string_view kPeftWrapper = "base_model.model.";
+inline constexpr std::string_view kFactorA = ".lora_A.weight", kFactorB = ".lora_B.weight";
 
 /// An adapter that fits a model.
 struct PeftLora {
@@ -38,7 +41,6 @@ class PeftFiles {
  public:
   /// Throws if there is no adapter, or if it has a feature that is not supported.
   explicit PeftFiles(ModelSource& source);
-  static PeftFiles open(std::string_view folder_or_id, const HubOptions& hub);
 
   const PeftConfig& config() const { return config_; }
   /// Throws if the adapter is for another model. The factors are in f32 on the CPU.

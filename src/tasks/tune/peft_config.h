@@ -14,6 +14,9 @@ namespace wick {
 
 /// Whether a module's name is `target`, or ends in it after a dot.
 bool is_called(std::string_view module, std::string_view target);
+inline std::string_view last_part(std::string_view module) {
+  return module.substr(module.rfind('.') + 1);
+}
 
 /// The adapter_config.json of a LoRA adapter. Modules go by their names in transformers.
 class PeftConfig {
