@@ -57,7 +57,7 @@ target_link_libraries(wick PUBLIC wick_core)
 wick_link_privately(wick CURL::libcurl PCRE2::8BIT utf8proc::utf8proc ${wick_crypto})
 target_link_libraries(wick PRIVATE $<BUILD_INTERFACE:FFmpeg::headers>)
 target_compile_definitions(wick PRIVATE WICK_USER_AGENT="wick/${PROJECT_VERSION}")
-wick_add_folders(wick io text text/* engine models models/* chat tasks tasks/*)
+wick_add_folders(wick io text text/* engine models chat tasks tasks/*)
 
 if(WICK_BUILD_SERVER)
   add_subdirectory(src/server)

@@ -23,12 +23,6 @@ void check_heads(std::string_view layer, const Weights& weights, std::int64_t he
   }
 }
 
-Heads Heads::split(const Tensor& qkv, std::int64_t heads, std::int64_t kv_heads) {
-  const Tensor by_head = qkv.view({qkv.size(0), heads + 2 * kv_heads, -1});
-  const Tensors parts = split_with_sizes(by_head, {heads, kv_heads, kv_heads}, 1);
-  return {parts[0], parts[1], parts[2]};
-}
-
 Heads Heads::rotated(const Tensor& positions, const Rotation& rotation,
                      const HeadNorms* norms) const {
   if (norms != nullptr && is_recorded(q, k, v, norms->q.weight, norms->k.weight)) {

@@ -37,7 +37,8 @@ Tensor rotated_heads(In x, bool fused) {
   const Tensor positions = hops(x[0], 5, 3, 7).to(DType::i32);
   const Rotation rotation{(arange(3, DType::f32, x[0].device()) + 1) / 4, 1.25F};
   const HeadNorms norms{{x[1], {}, 1e-3F}, {x[2], {}, 1e-3F}};
-  Heads heads = Heads::split(x[0], 2, 1);
+  const Tensors parts = split_with_sizes(x[0].view({x[0].size(0), 4, -1}), {2, 1, 1}, 1);
+  Heads heads{parts[0], parts[1], parts[2]};
   if (fused) {
     heads = heads.rotated(positions, rotation, &norms);
   } else {

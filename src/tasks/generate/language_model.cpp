@@ -73,6 +73,7 @@ LanguageModel::LanguageModel(std::string_view model, const LanguageModelOptions&
                                        .family = options.family});
   const ModelFiles& files = loader.files();
   const ModelConfig& config = loader.config();
+  config.require_decoder_only("LanguageModel");
   if (options.trainable && files.base().is_gguf()) {
     fail(
         "{}: a GGUF model cannot be trainable, as it could not be saved; load the model that it "
