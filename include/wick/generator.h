@@ -20,6 +20,14 @@
 
 namespace wick {
 
+/// A LoRA adapter in PEFT's format, which requests choose by its name.
+struct NamedAdapter {
+  /// Unless given, its hub id, or the last name of its path.
+  std::string name;
+  /// A folder or a hub id.
+  std::string source;
+};
+
 struct GeneratorOptions {
   HubOptions hub;
   /// Device::open("auto") unless given.
@@ -39,6 +47,8 @@ struct GeneratorOptions {
   /// The folder or hub id of a LoRA adapter in PEFT's format. It is merged into the weights as they
   /// are loaded, or runs beside those that are stored quantized.
   std::string adapter;
+  /// These stay beside the weights, and a batch may mix them. A server offers each as a model.
+  std::vector<NamedAdapter> adapters;
 };
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };
@@ -93,6 +103,9 @@ struct GenerateOptions {
   bool parallel_tool_calls = true;
   /// "none", "low", "medium", "high" and so on. Empty leaves it to the model.
   std::string reasoning_effort;
+
+  /// The name of one of `GeneratorOptions::adapters`. Empty means none.
+  std::string adapter;
 };
 
 struct Completion {

@@ -16,6 +16,7 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
   BenchmarkOptions workload = command.workload;
   workload.generator = generator_options(command.model, ranks);
   workload.ranks = ranks;
+  workload.adapters = command.model.random_adapters;
   if (!ranks) workload.generator.device = Device::open(command.model.device);
   const BenchmarkResult result = benchmark(command.model.name, workload);
 
@@ -33,7 +34,7 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
                        {"prompt_tokens", workload.prompt_tokens},
                        {"new_tokens", workload.new_tokens},
                        {"batch", workload.batch},
-                       {"adapters", workload.adapters}});
+                       {"adapters", workload.adapters.count}});
   }
   print(fmt::format("device     {}, {}\n", result.device, result.dtype));
   if (ranks) {
@@ -42,8 +43,9 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
   }
   print(fmt::format("workload   {} prompt tokens, {} new tokens, batch of {}\n",
                     workload.prompt_tokens, workload.new_tokens, workload.batch));
-  if (workload.adapters > 0)
-    print(fmt::format("adapters   {} of rank {}\n", workload.adapters, workload.adapter_rank));
+  if (workload.adapters.count > 0)
+    print(
+        fmt::format("adapters   {} of rank {}\n", workload.adapters.count, workload.adapters.rank));
   print(fmt::format("prefill    {:.1f} ms, {:.1f} tokens/s\n", result.prefill_ms,
                     result.prefill_tokens_per_s));
   print(fmt::format("decode     {:.1f} tokens/s\n", result.decode_tokens_per_s));
@@ -70,10 +72,11 @@ void add_flags(Syntax& syntax, BenchCommand& command) {
               help("Tokens in each reply", workload.new_tokens));
   flags.count("--batch", workload.batch, EngineOptions::kSlots,
               help("Sequences at once", workload.batch));
-  flags.count("--adapters", workload.adapters, BenchmarkOptions::kAdapters,
+  RandomAdapters& adapters = command.model.random_adapters;
+  flags.count("--adapters", adapters.count, BenchmarkOptions::kAdapters,
               "Random LoRA adapters, which the sequences take in turn");
-  flags.count("--adapter-rank", workload.adapter_rank, BenchmarkOptions::kAdapterRank,
-              help("Their rank", workload.adapter_rank));
+  flags.count("--adapter-rank", adapters.rank, BenchmarkOptions::kAdapterRank,
+              help("Their rank", adapters.rank));
   flags.number("--temperature", workload.temperature, Sampling::kTemperature,
                help("0 is greedy", workload.temperature));
   flags.number("--top-p", workload.top_p, Sampling::kShare,

@@ -26,6 +26,10 @@ struct ModelFlags {
   std::int64_t kv_memory = 0;
   std::string quantization;
   std::string adapter;
+  /// Those that requests choose.
+  std::vector<NamedAdapter> adapters;
+  /// For `bench`.
+  RandomAdapters random_adapters;
   int ranks = 1;
 };
 
@@ -111,6 +115,7 @@ struct PrecompileCommand {
   ModelFlags model;
   std::vector<std::string> architectures;
   std::optional<Pooling> pooling;
+  bool adapters = false;
   int jobs = 0;
   bool json = false;
 };

@@ -41,7 +41,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .context = model.context,
           .kv_memory = model.kv_memory,
           .quantization = model.quantization,
-          .adapter = model.adapter};
+          .adapter = model.adapter,
+          .adapters = model.adapters};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

@@ -23,6 +23,7 @@ void add_flags(Syntax& syntax, PrecompileCommand& command) {
   model.parsed("--quant", "TYPE", command.model.quantization, parse_quantization, "Likewise");
   model.parsed("--pooling", "NAME", command.pooling, parse_pooling, "Likewise");
   model.count("--tensor-parallel", command.model.ranks, {1, Placement::kMaxRanks}, "Likewise");
+  model.toggle("--adapters", command.adapters, "Also for LoRA adapters beside the weights");
   Flags flags = syntax.under("Compiling (WICK_CACHE_DIR names the cache)");
   const auto take_list = [&command](const std::string& text) {
     std::istringstream list(text + ",");
@@ -46,9 +47,10 @@ void run(const PrecompileCommand& command) {
       const int count = command.model.ranks;
       for (int rank = 0; rank < count; ++rank) {
         const SharedRanks ranks = count > 1 ? std::make_shared<Ranks>(rank, count) : nullptr;
-        rehearse(
-            *source,
-            {{device, command.model.dtype, ranks}, command.model.quantization, command.pooling});
+        rehearse(*source, {{device, command.model.dtype, ranks},
+                           command.model.quantization,
+                           command.pooling,
+                           command.adapters});
       }
     };
     const cuda::Precompiled done = cuda::precompile(

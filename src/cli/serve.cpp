@@ -11,6 +11,7 @@
 #include "engine/engine_options.h"
 #include "formats/json.h"
 #include "server/model_server.h"
+#include "server/openai/model_names.h"
 #include "tasks/transcribe/speech_model.h"
 
 namespace wick::cli {
@@ -68,6 +69,7 @@ server::tei::Settings api_settings(const ServeCommand& command, const ModelServe
 std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, ModelSource& source,
                                                 const server::tei::Settings& settings) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
+                {"--adapter", !command.model.adapters.empty()},
                 {"--context", command.model.context > 0},
                 {"--kv-memory", command.model.kv_memory > 0}},
                "is for models that generate text, and this one gives embeddings or scores");
@@ -82,6 +84,7 @@ std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, Mod
 
 std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSource& source) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
+                {"--adapter", !command.model.adapters.empty()},
                 {"--context", command.model.context > 0},
                 {"--kv-memory", command.model.kv_memory > 0},
                 {"--pooling", command.pooling.has_value()}},
@@ -93,6 +96,7 @@ std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSourc
 }
 
 std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,
+                                                   const std::string& name,
                                                    const GenerationService::Options& limits,
                                                    const SharedRanks& ranks) {
   refuse_flags({{"--dense-path", !command.dense_path.empty()},
@@ -105,6 +109,7 @@ std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,
   }
   GeneratorLoader loader = open_model(command.model, ranks);
   loader.text().check_stop_strings(command.options.defaults.stop);
+  const server::openai::ModelNames checked(name, loader.adapters());
   return std::make_shared<GenerationService>(loader, limits);
 }
 
@@ -124,13 +129,14 @@ void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& 
     server.start(std::move(model), settings);
   };
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
-  if (SpeechRecipe::describes(*source)) {
+  const bool is_adapter = !source->is_gguf() && source->find(kAdapterConfig);
+  if (!is_adapter && SpeechRecipe::describes(*source)) {
     start(load_speech(command, *source));
-  } else if (command.pooling || EmbeddingModel::describes(*source)) {
+  } else if (command.pooling || (!is_adapter && EmbeddingModel::describes(*source))) {
     refuse_flags({{"--tensor-parallel", ranks != nullptr}}, "is for models that generate text");
     start(load_embeddings(command, *source, settings));
   } else {
-    start(load_generation(command, server.service_options(), ranks));
+    start(load_generation(command, settings.served_model_name, server.service_options(), ranks));
   }
 
   log.note(

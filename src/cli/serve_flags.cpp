@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
 #include <map>
 
 #include "cli/shared_flags.h"
@@ -57,6 +58,17 @@ std::string parse_prompt(const std::string& text) {
   return text;
 }
 
+/// A folder may have an equals sign in its own name.
+NamedAdapter parse_named_adapter(const std::string& text) {
+  const std::size_t sign = text.find('=');
+  std::error_code ignored;
+  if (sign == std::string::npos || std::filesystem::exists(text, ignored))
+    return {.source = parse_nonempty(text)};
+  if (sign == 0 || sign + 1 == text.size())
+    fail("expected [NAME=]FOLDER_OR_ID, found {}", quote(text));
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
 /// For a flag that takes a list, with commas or spaces.
 auto append_to(std::vector<std::string>& items, std::string (*parse)(std::string_view)) {
   return [&items, parse](std::string_view list) {
@@ -103,6 +115,12 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       {"-m,--model,--model-id", "MODEL_ID", "MODEL",
        "A Hugging Face id, a folder or a weight file (required)",
        store(command.model.name, parse_nonempty)},
+      {"--adapter", nullptr, "[NAME=]ADAPTER",
+       "A LoRA adapter's folder or id, which a request's model chooses; repeatable",
+       [&](const std::string& text) {
+         command.model.adapters.push_back(parse_named_adapter(text));
+       },
+       Form::repeated},
       {"--revision", "REVISION", "NAME", "A branch, tag or commit on the hub (default: main)",
        [&](const std::string& text) {
          command.revision = command.model.revision = parse_nonempty(text);

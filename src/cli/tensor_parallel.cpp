@@ -83,7 +83,9 @@ void follow(const ModelFlags& model, const SharedRanks& ranks) {
   const ModelConfig config = ModelConfig::read(files.base());
   const Weights stored =
       open_weights_or_random(files.base(), config, {ranks->device(), model.dtype, ranks});
-  follow_engine(config.build, files.prepared(stored, config, model.quantization));
+  const Weights weights = NamedAdapters(model.adapters, {})
+                              .added_to(files.prepared(stored, config, model.quantization), config);
+  follow_engine(config.build, with_random_adapters(weights, config.build, model.random_adapters));
 }
 
 }  // namespace

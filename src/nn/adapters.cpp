@@ -83,10 +83,6 @@ std::string AdapterSet::traits() const {
 }
 
 Weights with_adapters(const Weights& weights, std::vector<LoraWeights> adapters) {
-  if (std::ssize(adapters) > AdapterSet::kMaxAdapters) {
-    fail("a model takes at most {} adapters, but was given {}", AdapterSet::kMaxAdapters,
-         adapters.size());
-  }
   return adapters.empty() ? weights : with_adapter_set(weights, {std::move(adapters)});
 }
 
@@ -95,14 +91,15 @@ Weights with_adapter(const Weights& weights, LoraWeights adapter) {
 }
 
 Weights with_random_adapters(const Weights& weights,
-                             const std::function<void(const Weights&)>& build, std::int64_t count,
-                             std::int64_t rank) {
-  if (count == 0) return weights;
+                             const std::function<void(const Weights&)>& build,
+                             RandomAdapters wanted) {
+  if (wanted.count == 0) return weights;
+  const std::int64_t rank = wanted.rank;
   const std::vector<Projection> projections = projections_built(weights, build);
   std::int64_t widest = 0;
   for (const Projection& projection : projections)
     widest = std::max({widest, projection.inputs.whole, projection.outputs.whole});
-  std::vector<LoraWeights> adapters(count);
+  std::vector<LoraWeights> adapters(wanted.count);
   for (std::uint64_t seed = 0; LoraWeights & adapter : adapters) {
     const Tensor values = randn({widest * rank}, seed++) / std::sqrt(static_cast<double>(widest));
     const auto matrix = [&](std::int64_t rows, std::int64_t columns) {

@@ -30,10 +30,15 @@ Weights with_adapters(const Weights& weights, std::vector<LoraWeights> adapters)
 /// With one that is always on.
 Weights with_adapter(const Weights& weights, LoraWeights adapter);
 
-/// With adapters of one rank on every projection that `build` makes, for timing and compiling.
+/// Adapters on every projection, for timing and for compiling.
+struct RandomAdapters {
+  std::int64_t count = 0;
+  std::int64_t rank = 16;
+};
+
 Weights with_random_adapters(const Weights& weights,
-                             const std::function<void(const Weights&)>& build, std::int64_t count,
-                             std::int64_t rank);
+                             const std::function<void(const Weights&)>& build,
+                             RandomAdapters wanted);
 
 /// This rank's share of the adapters' factors for each part of a Linear, counted in the ledger.
 /// There are none if no adapter changes any part. The parts' weights have these `columns`.

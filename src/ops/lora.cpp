@@ -25,8 +25,10 @@ void check_loras(Arguments& check, const Tensor& x, std::span<const Tensor> weig
   for (std::size_t i = 0; i < loras.size(); ++i) {
     const LoraStack& lora = loras[i];
     check("weight", weights[i], Accepts::quantized).shape({kAnySize, x.size(-1)}, "[out, in]");
-    check("a", lora.a).dtype(x.dtype()).shape({kAnySize, x.size(-1)}, "[ranks, in]");
-    check("b", lora.b).dtype(x.dtype()).shape({lora.a.size(0), weights[i].size(0)}, "[ranks, out]");
+    check("a", lora.a).parameter_for(x.dtype()).shape({kAnySize, x.size(-1)}, "[ranks, in]");
+    check("b", lora.b)
+        .parameter_for(x.dtype())
+        .shape({lora.a.size(0), weights[i].size(0)}, "[ranks, out]");
     const Argument offsets = check("offsets", lora.offsets);
     offsets.dtype(DType::i32)
         .shape({i == 0 ? kAnySize : loras[0].offsets.size(0)}, "[adapters + 1]");
@@ -80,9 +82,9 @@ Tensor fast::lora_linear(const Tensor& x, std::span<const Tensor> weights,
   if (x.dtype() != DType::f64 && x.numel() > 0 && products.numel() > 0 &&
       !is_recorded(products, options.residual) && std::ranges::none_of(loras, learns)) {
     std::array<LoraStack, LinearArgs::kMaxParts> dense;
-    std::ranges::transform(loras, dense.begin(), [](const LoraStack& lora) {
-      return LoraStack{lora.a.contiguous(), lora.b.contiguous(), lora.offsets.contiguous(),
-                       lora.max_rank};
+    std::ranges::transform(loras, dense.begin(), [&](const LoraStack& lora) {
+      return LoraStack{contiguous_as(lora.a, x.dtype()), contiguous_as(lora.b, x.dtype()),
+                       lora.offsets.contiguous(), lora.max_rank};
     });
     Tensor out = Tensor::empty(shape, products.dtype(), x.device());
     const Tensor& residual = options.residual;

@@ -147,7 +147,9 @@ void ModelServer::start(std::shared_ptr<SpeechModel> model, const tei::Settings&
 }
 
 void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings) {
-  append_routes(routes, openai::model_routes(settings.served_model_name));
+  const openai::ModelNames names(settings.served_model_name,
+                                 service_ ? service_->adapters() : AdapterNames());
+  append_routes(routes, openai::model_routes(names));
   server_.start(std::move(routes));
 }
 

@@ -7,6 +7,7 @@
 #include "backends/cuda/backend.h"
 #include "backends/cuda/cuda.h"
 #include "engine/engine.h"
+#include "nn/adapters.h"
 #include "support/llama.h"
 #include "tasks/quantization.h"
 
@@ -56,6 +57,25 @@ TEST(Rehearsal, CoversAnyLimitsOnAnyCardOfAnArchitecture) {
       }
     }
   }
+}
+
+TEST(Rehearsal, OneAdapterCoversAnyOthers) {
+  const LlamaConfig config = test::small_config("llama");
+  const auto weights_on = [&](Device device, RandomAdapters adapters) {
+    return with_random_adapters(unread(random_weights(DType::f16, "model", {device})),
+                                test::builder(config), adapters);
+  };
+  const cuda::Target card = cuda::Target::parse("sm_90a");
+  const std::vector<std::string> rehearsed = kernels_for(card, [&](Device device) {
+    rehearse_generation(test::checked(config), weights_on(device, {1}));
+  });
+  EXPECT_THAT(rehearsed, ::testing::Contains(::testing::StartsWith("Shrink<")));
+  const auto serve = [&](Device device) {
+    EngineOptions options = EngineOptions::from({}, device);
+    options.slots = 32;
+    const Engine engine(test::builder(config), weights_on(device, {40, 33}), options);
+  };
+  EXPECT_THAT(kernels_for(card, serve), ::testing::Each(::testing::AnyOfArray(rehearsed)));
 }
 
 }  // namespace

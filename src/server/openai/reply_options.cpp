@@ -125,8 +125,11 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
       ignore_eos(body.take("ignore_eos").boolean_or(rules.flags.ignore_eos)),
       skip_special_tokens(body.take("skip_special_tokens").boolean_or(true)),
       stream(read_stream(body)) {
-  // There is one model, and clients make up names for it.
-  if (const Field model = body.take("model")) model.string();
+  if (const Field model = body.take("model")) {
+    const std::string& name = model.string();
+    // Where there is only one model, clients make up names for it.
+    if (!rules.models.adapters().empty()) request.adapter = rules.models.find(name);
+  }
 
   request.max_tokens =
       read_max_tokens(body, rules.flags.max_tokens ? rules.flags.max_tokens : usual_max_tokens);

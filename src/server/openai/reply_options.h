@@ -8,6 +8,7 @@
 #include "engine/request.h"
 #include "server/http/exchange.h"
 #include "server/openai/field.h"
+#include "server/openai/model_names.h"
 
 namespace wick::server::openai {
 
@@ -24,6 +25,7 @@ struct RequestRules {
   std::int64_t vocabulary = 0;
   /// Its prompts times its `n`.
   std::int64_t max_choices = 0;
+  ModelNames models{};
 };
 
 struct StreamOptions {

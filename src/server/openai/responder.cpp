@@ -22,7 +22,7 @@ Responder::Responder(std::shared_ptr<Exchange> exchange, const ResponseKind& kin
       head_(fmt::format(R"("id":"{}","object":"{}","created":{},"model":{})",
                         random_id(kind.id_prefix),
                         options_.stream.enabled ? kind.chunk_object : kind.object, unix_seconds(),
-                        json_string(model_->name()))) {}
+                        json_string(model_->rules().models.name_of(options_.request.adapter)))) {}
 
 GenerationService::Job& Responder::add(std::vector<TokenId> prompt,
                                        std::unique_ptr<Choice> choice) {

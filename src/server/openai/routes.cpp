@@ -10,23 +10,20 @@ HttpResponse refuse(const ApiError& error) {
   return {.status = error.status, .body = error_json(error)};
 }
 
-std::vector<Route> model_routes(const std::string& model_name) {
+std::vector<Route> model_routes(const ModelNames& names) {
   const std::string folder = "/v1/models/";
-  const std::string card =
-      fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"wick"}})",
-                  json_string(model_name), unix_seconds());
+  const auto card = [names, created = unix_seconds()](std::optional<int> adapter) {
+    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"wick"{}}})",
+                       json_string(names.name_of(adapter)), created,
+                       adapter ? R"(,"parent":)" + json_string(names.name_of({})) : "");
+  };
+  std::string cards = card({});
+  for (int i = 0; i < std::ssize(names.adapters()); ++i) cards += ',' + card(i);
   const auto list = [=](const HttpRequest&, const std::shared_ptr<Exchange>& exchange) {
-    exchange->respond({.body = fmt::format(R"({{"object":"list","data":[{}]}})", card)});
+    exchange->respond({.body = fmt::format(R"({{"object":"list","data":[{}]}})", cards)});
   };
   const auto retrieve = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
-    const std::string name = request.path.substr(folder.size());
-    if (name != model_name) {
-      throw ApiError(
-          404,
-          fmt::format("there is no model {}; this server has {}", quote(name), quote(model_name)),
-          "model", "model_not_found");
-    }
-    exchange->respond({.body = card});
+    exchange->respond({.body = card(names.find(request.path.substr(folder.size())))});
   };
   return {{"GET", "/v1/models", list, refuse}, {"GET", folder + '*', retrieve, refuse}};
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "server/openai/model_names.h"
 #include "server/route.h"
 #include "tasks/generate/generation_service.h"
 
@@ -13,7 +14,7 @@ namespace wick::server::openai {
 HttpResponse refuse(const ApiError& error);
 
 /// /v1/models and /v1/models/ID, for a model of any kind.
-std::vector<Route> model_routes(const std::string& model_name);
+std::vector<Route> model_routes(const ModelNames& names);
 
 struct GenerationSettings {
   std::string model_name;

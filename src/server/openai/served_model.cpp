@@ -15,11 +15,11 @@ namespace {
 
 ServedModel::ServedModel(GenerationService& service, const GenerationSettings& settings)
     : service_(service),
-      name_(settings.model_name),
       rules_{.defaults = service.defaults(),
              .flags = settings.defaults,
              .vocabulary = service.vocabulary(),
-             .max_choices = settings.max_client_batch_size} {}
+             .max_choices = settings.max_client_batch_size,
+             .models = ModelNames(settings.model_name, service.adapters())} {}
 
 const Tokenizer& ServedModel::tokenizer(std::string_view field) const {
   try {

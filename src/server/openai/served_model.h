@@ -16,7 +16,6 @@ class ServedModel {
   ServedModel(GenerationService& service, const GenerationSettings& settings);
 
   GenerationService& service() const { return service_; }
-  const std::string& name() const { return name_; }
   const RequestRules& rules() const { return rules_; }
 
   // These throw a 400 that names `field` if the model lacks what it needs.
@@ -30,7 +29,6 @@ class ServedModel {
 
  private:
   GenerationService& service_;
-  std::string name_;
   RequestRules rules_;
 };
 

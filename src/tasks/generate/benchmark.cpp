@@ -6,7 +6,6 @@
 #include "core/fail.h"
 #include "core/stopwatch.h"
 #include "engine/engine.h"
-#include "nn/adapters.h"
 #include "tasks/checkpoint.h"
 #include "tasks/generate/prompt_use.h"
 #include "tasks/quantization.h"
@@ -28,8 +27,8 @@ void check(const BenchmarkOptions& options) {
   };
   require("prompt_tokens", options.prompt_tokens, BenchmarkOptions::kPromptTokens);
   require("new_tokens", options.new_tokens, BenchmarkOptions::kNewTokens);
-  require("adapters", options.adapters, BenchmarkOptions::kAdapters);
-  require("adapter_rank", options.adapter_rank, BenchmarkOptions::kAdapterRank);
+  require("adapters", options.adapters.count, BenchmarkOptions::kAdapters);
+  require("adapter_rank", options.adapters.rank, BenchmarkOptions::kAdapterRank);
   require("warm_ups", options.warm_ups, BenchmarkOptions::kWarmUps);
   require("repeats", options.repeats, BenchmarkOptions::kRepeats);
   Sampling{.temperature = options.temperature, .top_p = options.top_p}.check();
@@ -68,7 +67,7 @@ Timing run_once(Engine& engine, const PromptUse& use, const BenchmarkOptions& op
                     .sampling = {.temperature = options.temperature, .top_p = options.top_p},
                     .seed = random()};
     std::ranges::generate(request.prompt, [&] { return any_token(random); });
-    if (options.adapters > 0) request.adapter = static_cast<int>(i % options.adapters);
+    if (options.adapters.count > 0) request.adapter = static_cast<int>(i % options.adapters.count);
     last = engine.submit(use.for_engine(std::move(request)));
   }
 
@@ -118,9 +117,8 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const EngineOptions limits = engine_options(options, use, device);
   const Weights stored =
       open_weights_or_random(*source, config, {device, options.generator.dtype, options.ranks});
-  const Weights weights =
-      with_random_adapters(quantized(stored, config, options.generator.quantization), config.build,
-                           options.adapters, options.adapter_rank);
+  const Weights weights = with_random_adapters(
+      quantized(stored, config, options.generator.quantization), config.build, options.adapters);
 
   // What cannot fit fails before anything is measured or loaded.
   require_whole_batch(plan_cache(Footprint::of(config.build, weights), config.context, limits,

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "io/model_source.h"
+#include "nn/adapters.h"
 #include "runtime/ranks.h"
 #include "wick/config.h"
 #include "wick/generator.h"
@@ -19,7 +20,7 @@ struct BenchmarkOptions {
   static constexpr Range kNewTokens{2, kMaxContext};
   static constexpr Range kWarmUps{0, kMaxContext};
   static constexpr Range kRepeats{1, kMaxContext};
-  static constexpr Range kAdapters{0, 1024};
+  static constexpr Range kAdapters{0, AdapterSet::kMaxAdapters};
   static constexpr Range kAdapterRank{1, 1024};
 
   /// A context of 0 means just what the workload needs.
@@ -29,9 +30,8 @@ struct BenchmarkOptions {
   std::int64_t new_tokens = 200;
   /// How many sequences run at once.
   std::int64_t batch = 1;
-  /// Random LoRA adapters on every projection, which the sequences take in turn.
-  std::int64_t adapters = 0;
-  std::int64_t adapter_rank = 16;
+  /// The sequences take them in turn.
+  RandomAdapters adapters;
   float temperature = 2;
   float top_p = 1;
   std::uint64_t seed = 0;

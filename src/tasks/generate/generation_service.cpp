@@ -68,6 +68,7 @@ struct GenerationService::Impl {
 
   Impl(const OpenedModel& model, const EngineOptions& first_limits, std::int64_t jobs)
       : name(model.name),
+        adapters(model.adapters),
         text(model.text),
         defaults(model.defaults),
         options(model.options),
@@ -127,6 +128,7 @@ struct GenerationService::Impl {
   }
 
   const std::string name;
+  const AdapterNames adapters;
   const TextFiles text;
   const GenerationConfig defaults;
   const GeneratorOptions options;
@@ -201,6 +203,7 @@ void GenerationService::stop() {
 }
 
 const std::string& GenerationService::name() const { return impl_->name; }
+const AdapterNames& GenerationService::adapters() const { return impl_->adapters; }
 const TextFiles& GenerationService::text() const { return impl_->text; }
 const GenerationConfig& GenerationService::defaults() const { return impl_->defaults; }
 std::int64_t GenerationService::context() const { return impl_->context; }

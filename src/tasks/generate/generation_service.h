@@ -87,6 +87,7 @@ class GenerationService {
   void stop();
 
   const std::string& name() const;
+  const AdapterNames& adapters() const;
   const TextFiles& text() const;
   const GenerationConfig& defaults() const;
   /// The most tokens in a reply, and in the prompt that it continues.

@@ -28,11 +28,10 @@ Weights as_trained(const Weights& weights) {
 OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options) {
   if (!parts.build) fail("Generator: the model's parts have no `build`");
   if (options.device || options.dtype || !options.quantization.empty() || options.family ||
-      !options.adapter.empty()) {
+      !options.adapter.empty() || !options.adapters.empty()) {
     fail(
-        "Generator: device, dtype, quantization, family and adapter are for a model in files; one "
-        "in "
-        "memory goes by its Weights");
+        "Generator: device, dtype, quantization, family and adapters are for a model in files; one "
+        "in memory goes by its Weights");
   }
   return {.name = "model",
           .build = parts.build,

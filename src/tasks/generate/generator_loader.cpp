@@ -3,8 +3,8 @@
 #include <future>
 
 #include "engine/engine_options.h"
-#include "engine/request.h"
 #include "tasks/checkpoint.h"
+#include "tasks/generate/prompt_use.h"
 #include "tasks/quantization.h"
 #include "text/tokenizer/load.h"
 
@@ -15,7 +15,8 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
     : name_(public_name(model)),
       options_(std::move(options)),
       ranks_(std::move(ranks)),
-      files_(model, options_.hub, options_.adapter) {
+      files_(model, options_.hub, options_.adapter),
+      adapters_(options_.adapters, options_.hub) {
   ModelSource& source = files_.base();
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
@@ -34,8 +35,8 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
 
 void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptions& options) const {
   text_->check_stop_strings(options.stop);
-  check_prompt(prompt, config_->vocabulary,
-               options_.context > 0 ? options_.context : config_->context);
+  const std::int64_t context = options_.context > 0 ? options_.context : config_->context;
+  PromptUse{config_->vocabulary, context, config_->encoder_input}.check(prompt);
 }
 
 Weights GeneratorLoader::open_weights() {
@@ -45,8 +46,8 @@ Weights GeneratorLoader::open_weights() {
 }
 
 OpenedModel GeneratorLoader::open() {
-  const Weights weights = open_weights();
-  return {name_, config_->build, weights, *text_, defaults_, options_};
+  const Weights weights = adapters_.added_to(open_weights(), *config_);
+  return {name_, config_->build, weights, *text_, defaults_, options_, adapters_.names()};
 }
 
 }  // namespace wick

@@ -8,6 +8,7 @@
 #include "engine/generation_config.h"
 #include "nn/weights.h"
 #include "tasks/checkpoint.h"
+#include "tasks/generate/named_adapters.h"
 #include "tasks/generate/text_files.h"
 #include "tasks/tune/model_files.h"
 #include "wick/generator.h"
@@ -23,6 +24,8 @@ struct OpenedModel {
   TextFiles text;
   GenerationConfig defaults;
   GeneratorOptions options;
+  /// Of those among the weights.
+  AdapterNames adapters;
 };
 
 /// Makes a Generator in two steps, so that a caller who knows its prompt can have it refused
@@ -34,6 +37,7 @@ class GeneratorLoader {
                   std::string_view device = "auto", SharedRanks ranks = nullptr);
 
   const ModelFiles& files() const { return files_; }
+  const AdapterNames& adapters() const { return adapters_.names(); }
   const ModelConfig& config() const { return *config_; }
   const GeneratorOptions& options() const { return options_; }
   const GenerationConfig& defaults() const { return defaults_; }
@@ -53,6 +57,7 @@ class GeneratorLoader {
   GeneratorOptions options_;
   SharedRanks ranks_;
   ModelFiles files_;
+  NamedAdapters adapters_;
   std::optional<ModelConfig> config_;
   GenerationConfig defaults_;
   std::optional<TextFiles> text_;

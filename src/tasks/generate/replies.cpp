@@ -11,8 +11,16 @@
 namespace wick {
 namespace {
 
+std::optional<int> chosen_adapter(const AdapterNames& names, const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (const std::optional<int> found = find_adapter(names, name)) return found;
+  fail("generate: there is no adapter {}; the Generator's `adapters` are {}", quote(name),
+       names.empty() ? "none" : listed(names));
+}
+
 /// All of a request but its prompt.
-Request shared_request(const GenerateOptions& options, const GenerationConfig& defaults) {
+Request shared_request(const GenerateOptions& options, const GenerationService& service) {
+  const GenerationConfig& defaults = service.defaults();
   if (!options.temperature && defaults.sampling.temperature == 0 &&
       (options.top_k || options.top_p || options.min_p)) {
     warn(
@@ -23,7 +31,8 @@ Request shared_request(const GenerateOptions& options, const GenerationConfig& d
           .sampling = overridden(defaults.sampling, options),
           .seed = options.seed ? *options.seed : random_bits(),
           .end_tokens = options.ignore_eos ? std::vector<TokenId>() : defaults.end_tokens,
-          .rules = defaults.rules};
+          .rules = defaults.rules,
+          .adapter = chosen_adapter(service.adapters(), options.adapter)};
 }
 
 /// What the steps have brought. The caller hears of it between steps, where it may throw.
@@ -104,7 +113,7 @@ class ReplyBatch {
       : service_(service),
         options_(options),
         prompts_(std::move(prompts)),
-        shared_(shared_request(options, service.defaults())),
+        shared_(shared_request(options, service)),
         completions_(prompts_.size()) {
     // Schemas take long to compile, and the prompts differ in no other way that a plan heeds.
     for (const ChatPrompt& prompt : prompts_) {

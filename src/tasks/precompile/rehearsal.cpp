@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "engine/engine.h"
 #include "formats/gguf.h"
+#include "nn/adapters.h"
 #include "tasks/checkpoint.h"
 #include "tasks/embed/batch_runner.h"
 #include "tasks/quantization.h"
@@ -27,6 +28,14 @@ void rehearse_conversions(Device device) {
   });
 }
 
+void rehearse_stored(const ModelConfig& config, const Weights& stored,
+                     const RehearsalOptions& options) {
+  const Weights weights = quantized(unread(stored), config, options.quantization);
+  // No kernel depends on the adapters' number or their ranks.
+  rehearse_generation(config,
+                      with_random_adapters(weights, config.build, {options.adapters ? 1 : 0}));
+}
+
 void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
   const std::vector<gguf::Header> parts = source.gguf_headers();
   const TensorMap tensors = stand_ins_for(parts);
@@ -34,7 +43,7 @@ void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
   const Weights stored = laid_out(map_weights([&] { return config.blueprint->from_gguf(tensors); },
                                               quote(source.name()), options.target),
                                   config);
-  rehearse_generation(config, quantized(unread(stored), config, options.quantization));
+  rehearse_stored(config, stored, options);
 }
 
 void rehearse_embedding(ModelSource& source, const RehearsalOptions& options) {
@@ -77,7 +86,7 @@ void rehearse(ModelSource& source, const RehearsalOptions& options) {
          quote(source.name()));
   }
   const Weights stored = random_weights(config.stored_dtype, quote(source.name()), options.target);
-  rehearse_generation(config, quantized(unread(stored), config, options.quantization));
+  rehearse_stored(config, stored, options);
 }
 
 }  // namespace wick

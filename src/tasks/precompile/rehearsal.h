@@ -14,6 +14,8 @@ struct RehearsalOptions {
   std::string quantization;
   /// As in EmbedderOptions. It makes any decoder an embedding model.
   std::optional<Pooling> pooling;
+  /// Whether LoRA adapters may run beside the weights.
+  bool adapters = false;
 };
 
 /// From the model's configuration files, or the headers of its GGUF files.

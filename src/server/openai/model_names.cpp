@@ -1,0 +1,25 @@
+#include "server/openai/model_names.h"
+
+#include <utility>
+
+#include "core/fail.h"
+#include "server/route.h"
+
+namespace wick::server::openai {
+
+ModelNames::ModelNames(std::string model, AdapterNames adapters)
+    : model_(std::move(model)), adapters_(std::move(adapters)) {
+  if (find_adapter(adapters_, model_))
+    fail("{} is the model's own name; give the adapter another", quote(model_));
+}
+
+std::optional<int> ModelNames::find(const std::string& name) const {
+  const std::optional<int> adapter = find_adapter(adapters_, name);
+  if (adapter || name == model_) return adapter;
+  std::string known = quote(model_);
+  for (const std::string& each : adapters_) known += ", " + quote(each);
+  throw ApiError(404, fmt::format("there is no model {}; this server has {}", quote(name), known),
+                 "model", "model_not_found");
+}
+
+}  // namespace wick::server::openai
