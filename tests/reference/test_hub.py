@@ -287,5 +287,6 @@ def test_download_takes_one_form_of_a_model_and_gives_its_folder(hub):
     assert folder / "config.json" == Path(hub.python_download("config.json", local_files_only=True))
     files = (file for file in folder.rglob("*") if file.is_file())
     assert {file.relative_to(folder).as_posix(): file.read_bytes() for file in files} == needed
+    hub.downloads.clear()
     assert download(REPO) == download(folder) == folder
-    assert len(hub.downloads) == len(needed)
+    assert hub.downloads == []

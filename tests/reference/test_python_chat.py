@@ -5,6 +5,7 @@ import json
 import openai
 import pytest
 import wick
+from chats import WEATHER as WEATHER_TOOL
 from python_support import run_quietly
 from scripted_models import write_scripted_model
 from test_openai_tools import (
@@ -56,19 +57,19 @@ def test_reasoning_and_calls_are_told_apart_whole_or_streamed(scripted):
 
 
 def test_a_call_and_its_result_are_replayed_as_transformers_does(scripted, tmp_path):
-    model = scripted(QWEN3, THOUGHT + hermes_call(*WEATHER), tools=TOOLS)
-    reply = model.chat(QUESTION, tools=TOOLS)
+    model = scripted(QWEN3, THOUGHT + hermes_call(*WEATHER), tools=[WEATHER_TOOL])
+    reply = model.chat(QUESTION, tools=[WEATHER_TOOL])
     result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Rain"}
     messages = [*QUESTION, reply.message, result]
     expected = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(
-        messages, tools=TOOLS, add_generation_prompt=True, return_dict=False
+        messages, tools=[WEATHER_TOOL], add_generation_prompt=True, return_dict=False
     )
-    assert model.chat(messages, tools=TOOLS, max_tokens=1).prompt_tokens == len(expected)
+    assert model.chat(messages, tools=[WEATHER_TOOL], max_tokens=1).prompt_tokens == len(expected)
     assert model.generate(expected, max_tokens=1).cached_tokens == len(expected) - 1
 
 
 def test_a_pydantic_class_is_a_schema(scripted):
-    model = scripted(PHI, "No JSON")
+    model = scripted(PHI, "{ is no JSON")
     for reply in model.chat_batch([QUESTION] * 3, json_schema=Weather, temperature=1, seed=1):
         Weather.model_validate_json(reply.content)
     tools = [{"name": "clock", "parameters": Clock}]
