@@ -29,12 +29,9 @@ for side in "encoder", "decoder":
 
 def with_wick(model: str, device: str, samples: Any, concurrency: int) -> Runners:
     transcriber = wick.Transcriber(model, device=device)
-    calls = itertools.count()
 
     def run(_: int = 0) -> list[int]:
-        audio = wick.tensor(samples)
-        audio[0] = 1e-9 * next(calls)  # Equal recordings could share an encoding.
-        transcript = transcriber.transcribe(audio, language="en", temperature=0)
+        transcript = transcriber.transcribe(wick.tensor(samples), language="en", temperature=0)
         return [token for segment in transcript.segments for token in segment.tokens]
 
     def run_together() -> list[int]:

@@ -90,9 +90,12 @@ std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSourc
                 {"--pooling", command.pooling.has_value()}},
                "is not for models that transcribe speech");
   refuse_sampling_flags(command.options.defaults);
+  const std::int64_t slots =
+      std::min(command.options.max_batch_requests.value_or(SpeechEngine::kUsualSlots),
+               command.options.max_concurrent_requests);
   return std::make_shared<SpeechModel>(
       SpeechRecipe::read(source), source,
-      LoadTarget{Device::open(command.model.device), command.model.dtype});
+      LoadTarget{Device::open(command.model.device), command.model.dtype}, slots);
 }
 
 std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,

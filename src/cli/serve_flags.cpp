@@ -165,7 +165,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        "The most inputs or replies in one request (default: 32)",
        store(options.max_client_batch_size, count_in(kRequestCounts))},
       {"--max-batch-requests", "MAX_BATCH_REQUESTS", "N",
-       "The most inputs in a batch (default: any), or replies at once (up to 256)",
+       "The most inputs in a batch (default: any), replies (up to 256) or recordings (16)",
        store(options.max_batch_requests, count_in(kRequestCounts))},
       {"--max-batch-tokens", "MAX_BATCH_TOKENS", "N",
        "The most tokens in a batch (default: 16384), or in a step of generation",

@@ -28,6 +28,7 @@ SpeechEngine::SpeechEngine(const whisper::Config& config, const Weights& weights
 EngineOptions SpeechEngine::options_for(std::int64_t slots) const {
   EngineOptions options = EngineOptions::from({.context = context_}, device_);
   options.slots = slots;
+  options.check();
   // A GPU encodes faster a few windows at a time. The others' tokens wait for that.
   constexpr std::int64_t kEncodedAtOnce = 4;
   if (!Backend::of(device_).is_host())
@@ -37,7 +38,7 @@ EngineOptions SpeechEngine::options_for(std::int64_t slots) const {
   return options;
 }
 
-void SpeechEngine::take_slot() {
+std::uint64_t SpeechEngine::take_slot() {
   constexpr std::chrono::milliseconds kPatience(50);
   for (;; poll_interrupt()) {
     std::unique_lock lock(mutex_);
@@ -45,7 +46,7 @@ void SpeechEngine::take_slot() {
     if (is_crowded_ && open_windows_ == 0) grow();
     if (!is_crowded_ && open_windows_ < running_->engine.plan().full_sequences) {
       ++open_windows_;
-      return;
+      return ++windows_;
     }
     slot_freed_.wait_for(lock, kPatience);
   }
@@ -74,7 +75,7 @@ SpeechEngine::Window::Window(SpeechEngine& engine, std::vector<float> samples) :
   correct_level(samples);
   samples.resize(whisper::kWindowSamples);
   audio_ = {Media::Kind::audio, Tensor::from(samples, {whisper::kWindowSamples})};
-  engine_.take_slot();
+  cache_scope_ = std::to_string(engine_.take_slot());
 }
 
 std::vector<Event> SpeechEngine::Window::run(Request request) const {
@@ -90,6 +91,7 @@ std::vector<Event> SpeechEngine::Window::run(Request request) const {
     return true;
   };
   request.source = audio_;
+  request.cache_scope = cache_scope_;
   EngineService& service = engine_.running_->service;
   const EngineService::Cancel cancel = service.submit({{std::move(request), collect}}).value();
   try {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -39,6 +40,8 @@ class SpeechEngine {
 
     SpeechEngine& engine_;
     Media audio_;
+    /// Its own, so that how long it takes tells nothing of what others have sent.
+    std::string cache_scope_;
   };
 
   /// `tokens` outlives this. `slots` windows run at once, or as many as fit in memory. 0 means the
@@ -60,7 +63,8 @@ class SpeechEngine {
   };
 
   EngineOptions options_for(std::int64_t slots) const;
-  void take_slot();
+  /// Gives a number that no other window has.
+  std::uint64_t take_slot();
   void give_slot();
   void grow();
 
@@ -77,6 +81,7 @@ class SpeechEngine {
   std::optional<Engine::Resident> resident_;
   bool is_crowded_ = false;
   std::int64_t open_windows_ = 0;
+  std::uint64_t windows_ = 0;
 };
 
 }  // namespace wick
