@@ -22,8 +22,11 @@ LAYERS = [
     ["cli"],
 ]
 LEVELS = {folder: level for level, row in enumerate(LAYERS) for folder in row}
+# Beside runtime/, only these may name a backend. All else asks Backend.
+BACKEND_REPORTERS = {"src/cli/doctor.cpp", "src/cli/precompile.cpp"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 STANDARD_HEADER = re.compile(r"[a-z_]+|stdint\.h")
+TOPS = ["include", "src", "python/src"]
 SUFFIXES = {".c", ".cpp", ".cuh", ".h"}
 
 
@@ -40,6 +43,11 @@ def objection(path: Path, header: str) -> str | None:
     if path.parts[0] == "include":
         return None if is_public else "public headers include only public and standard ones"
     folder, target = layer_of("/".join(path.parts[1:])), layer_of(header)
+    may_name_backends = folder in (target, "runtime") or path.as_posix() in BACKEND_REPORTERS
+    if header.startswith("backends/") and not may_name_backends:
+        return "only runtime/ knows the backends; ask core/backend.h or runtime/devices.h"
+    if path.parts[0] == "python":
+        return None
     if folder is None:
         return f"{path.parent}/ has no place in LAYERS"
     if target is None or target == folder:
@@ -50,7 +58,7 @@ def objection(path: Path, header: str) -> str | None:
 
 
 def violations(root: Path) -> Iterator[str]:
-    for file in sorted([*root.glob("include/**/*"), *root.glob("src/**/*")]):
+    for file in sorted(file for top in TOPS for file in root.glob(f"{top}/**/*")):
         if file.suffix not in SUFFIXES:
             continue
         path = file.relative_to(root)

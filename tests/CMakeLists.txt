@@ -1,6 +1,7 @@
 include(GoogleTest)
 
-add_library(wick_test_support STATIC support/devices.cpp support/files.cpp support/tiny_model.cpp)
+add_library(wick_test_support STATIC support/devices.cpp support/files.cpp
+  support/primitive_backend.cpp support/tiny_model.cpp)
 wick_configure(wick_test_support)
 target_include_directories(wick_test_support PUBLIC .)
 target_link_libraries(wick_test_support PUBLIC wick_core GTest::gmock GTest::gtest_main rapidcheck)
@@ -19,8 +20,8 @@ function(wick_add_tests name library)
     PROPERTIES LABELS ${name})
 endfunction()
 
-set(folders capi chat core cpu cuda embedding engine formats fuzz grammar media models openai ops
-  tokenizer training)
+set(folders backend capi chat core cpu cuda embedding engine formats fuzz grammar media models
+  openai ops tokenizer training)
 if(NOT WIN32)
   # Their peers are written for POSIX's sockets.
   list(APPEND folders io server)

@@ -20,7 +20,7 @@ struct Norm {
   bool centered = false;
 };
 
-/// The normalized x, plus `residual` if that is given.
+/// The normalized x, plus `residual` if that is given, which has x's shape and dtype.
 WICK_API Tensor normalize(const Tensor& x, const Norm& norm, const Tensor& residual = {});
 
 /// A quantized [rows, in] matrix, or [experts, rows, in] in any dtype, laid out for `device`'s

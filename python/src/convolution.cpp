@@ -2,9 +2,9 @@
 
 #include <nanobind/stl/array.h>
 
-#include "backends/cuda/cuda.h"
 #include "binding.h"
 #include "core/fail.h"
+#include "runtime/devices.h"
 
 // What wick/nn/_image_functions.py is made of. It gives every size as a pair, of which an op on
 // signals takes the first.
@@ -100,9 +100,7 @@ void bind_convolution(nb::module_& m) {
                           or_undefined(bias), {training, momentum, eps});
       },
       WithoutGil());
-  m.def(
-      "_cudnn_calls", [](Device device) { return cuda::cudnn_calls(Backend::of(device)); },
-      WithoutGil());
+  m.def("_cudnn_calls", &cudnn_calls, WithoutGil());
 }
 
 }  // namespace wick::python

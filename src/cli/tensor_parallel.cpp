@@ -6,7 +6,6 @@
 #include <mutex>
 #include <thread>
 
-#include "backends/cuda/cuda.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/parser.h"
@@ -15,6 +14,7 @@
 #include "core/fail.h"
 #include "core/os/process.h"
 #include "engine/followers.h"
+#include "runtime/devices.h"
 #include "tasks/checkpoint.h"
 #include "tasks/tune/model_files.h"
 
@@ -32,12 +32,11 @@ void check_model_divides(const ModelFlags& model) {
 }
 
 void check_local_gpus(const ModelFlags& model) {
-  if (model.device == "cpu" || (model.device == "auto" && !cuda::gpu_present())) {
+  if (model.device == "cpu" || (model.device == "auto" && !has_gpu())) {
     fail("--tensor-parallel starts a rank for each GPU; for CPU ranks, run `mpirun -n {} wick ...`",
          model.ranks);
   }
-  if (const int count = cuda::gpu_count();
-      !model.device.starts_with("cuda:") && count < model.ranks) {
+  if (const int count = gpu_count(); !model.device.starts_with("cuda:") && count < model.ranks) {
     fail(
         "--tensor-parallel {} needs as many GPUs, but the driver shows {}; to try all the ranks on "
         "one, pass --device cuda:0",

@@ -83,7 +83,8 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)), target_(link_tar
   }
   if (const std::error_code denial = os::write_denial(target_)) fail_file(path_, "write", denial);
   create_temporary(os::File::Mode::create_private);
-  can_rename_ = fs::hard_link_count(target_, error) == 1 && file_->adopt_access_of(target_);
+  // In this order: on Windows, a temporary that is still private cannot be removed.
+  can_rename_ = file_->adopt_access_of(target_) && os::link_count(target_) == 1;
 }
 
 AtomicFile::~AtomicFile() {

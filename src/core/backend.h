@@ -102,8 +102,8 @@ class Backend {
 
   /// A copy of a contiguous weight, here or on the host, in the layout that this backend's kernels
   /// read. It is [rows, in] or [experts, rows, in], in a float dtype or a supported block format.
-  /// The result has the same shape and dtype, is frozen, and is marked as packed. Undefined for a
-  /// weight that is read as it is.
+  /// The result has the same shape and dtype, is frozen, and is marked as packed. Undefined for
+  /// floats that are read as they are.
   virtual Tensor pack(const Tensor& /*weight*/) { return {}; }
   /// Whether a float [rows, in] gains from `pack` in products with many tokens; or else `pack` sees
   /// none. Only `linear` reads the result, beside other such parts, and does not decline it.

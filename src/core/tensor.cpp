@@ -24,6 +24,11 @@ Tensor whole_rows(const Tensor& x, const Shape& shape, const Shape& strides, std
   return TensorImpl::make(base.storage, base.data + skipped, shape, strides, base.dtype);
 }
 
+void require_f64(const Backend& backend) {
+  if (backend.supports(DType::f64)) return;
+  fail("{} has no f64; convert to f32 first, or use the CPU", backend.name());
+}
+
 }  // namespace
 
 void TensorImpl::fail_undefined() { fail("tensor: used before it was given a value"); }
@@ -57,7 +62,8 @@ Tensor as_strided(const Tensor& x, const Shape& shape, const Shape& strides, std
   const TensorImpl& base = TensorImpl::of(x);
   if (is_quantized(base.dtype) || base.storage->packed)
     return whole_rows(x, shape, strides, offset);
-  std::byte* data = shape.numel() == 0 ? base.data : base.data + offset * size_of(base.dtype);
+  const bool moves = offset != 0 && shape.numel() > 0;
+  std::byte* data = moves ? base.data + offset * size_of(base.dtype) : base.data;
   return TensorImpl::make(base.storage, data, shape, strides, base.dtype);
 }
 
@@ -108,11 +114,9 @@ Tensor reinterpret(const Tensor& x, DType dtype) {
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   Backend& backend = Backend::of(device);
-  if (dtype == DType::f64 && !backend.supports(dtype)) {
-    fail("{} has no f64; convert to f32 first, or use the CPU", device.name());
-  }
-  auto memory = backend.allocate(byte_size(shape, dtype));
-  return wrap_memory(std::move(memory), shape, contiguous_strides(shape), dtype, device);
+  if (dtype == DType::f64) require_f64(backend);
+  return wrap_memory(backend.allocate(byte_size(shape, dtype)), shape, contiguous_strides(shape),
+                     dtype, device);
 }
 
 Tensor Tensor::from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/thread_pool.h"
+#include "core/backend.h"
 #include "core/fail.h"
 
 namespace wick {
@@ -31,8 +31,7 @@ Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights
   // This fails now rather than after loading.
   plan_cache(footprint, footprint.context, options, memory_before(weights));
 
-  // The threads start now, so that their stacks are not counted as free address space.
-  if (weights.device().is_cpu()) cpu::thread_pool().run(2, [](std::int64_t) {});
+  Backend::of(weights.device()).warm_up();
   return {LoadedShard(build, weights, footprint), footprint, weights.device()};
 }
 

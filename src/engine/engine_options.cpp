@@ -7,13 +7,14 @@ namespace wick {
 
 EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
   EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
-  if (Backend::of(device).is_host()) {
+  const Backend& backend = Backend::of(device);
+  result.capture = backend.has_graphs();
+  if (backend.is_host()) {
     result.headroom = 256 << 20;  // For text, and for the freed blocks that the allocator keeps.
   } else {
-    // The host would gain nothing from running ahead or padding, and would pay for both.
+    // The host would gain nothing from running ahead, and would pay for it.
     result.chunk = 2048;
     result.steps_in_flight = 2;
-    result.capture = true;
     result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
   }
   return result;

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <vector>
 
-#include "backends/cpu/quantized/convert.h"
-#include "backends/cpu/thread_pool.h"
+#include "core/backend.h"
 #include "core/fail.h"
 #include "core/files.h"
 #include "core/layout.h"
 #include "core/tensor_impl.h"
+#include "runtime/devices.h"
 
 namespace wick {
 namespace {
@@ -19,10 +18,12 @@ namespace {
 /// How many elements are converted at a time.
 constexpr std::int64_t kSlab = std::int64_t{1} << 21;
 
+std::span<const std::byte> bytes_in(const Tensor& x) {
+  return {data_as<const std::byte>(x), static_cast<std::size_t>(byte_size(x))};
+}
+
 void release_pages(const Tensor& x) {
-  if (x.device().is_cpu() && x.is_contiguous()) {
-    MappedFile::release({data_as<const std::byte>(x), static_cast<std::size_t>(byte_size(x))});
-  }
+  if (x.device().is_cpu() && x.is_contiguous()) MappedFile::release(bytes_in(x));
 }
 
 /// The square of each gain over their mean square, and at least 1: a small gain does not show that
@@ -51,7 +52,7 @@ Tensor convert(const Tensor& x, DType dtype, std::span<const float> emphasis = {
     if (emphasis.empty()) {
       to.narrow(0, row, rows).copy_(floats);
     } else {
-      cpu::quantize(floats.contiguous(), to.narrow(0, row, rows), emphasis);
+      Backend::of(to).copy({floats.contiguous(), to.narrow(0, row, rows), emphasis});
     }
     release_pages(slab);
   }
@@ -76,13 +77,7 @@ bool is_copy(const StoredTensor& one, const StoredTensor& other) {
   const Tensor a = one.read().contiguous();
   const Tensor b = other.read().contiguous();
   if (a.data() == b.data()) return true;
-  std::atomic<bool> same = true;
-  cpu::parallel_for(byte_size(a), 1, [&](std::int64_t begin, std::int64_t end) {
-    if (same && std::memcmp(data_as<const std::byte>(a) + begin,
-                            data_as<const std::byte>(b) + begin, end - begin) != 0) {
-      same = false;
-    }
-  });
+  const bool same = are_equal(bytes_in(a), bytes_in(b));
   one.release();
   other.release();
   return same;

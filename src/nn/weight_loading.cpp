@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/strips.h"
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/interrupt.h"
@@ -206,13 +205,13 @@ Tensors Weights::matrices(std::span<const Part> parts, Share columns) const {
   }
 
   const DType kept = load.kept_dtype(common_dtype(found));
-  const bool packs = impl_->many_tokens && device().is_cpu();
+  const bool packs = impl_->many_tokens && Backend::of(device()).packs_float_matrices();
   const bool aliases = impl_->tensors && device().is_cpu() &&
                        std::ranges::count(found, kept, &Found::dtype) == std::ssize(found);
   if (packs || aliases) {
     return each([&](const Found& part) {
       const Tensor plain = load.read(part).to(device()).to(kept).contiguous().detach();
-      Tensor matrix = load.frozen(packs ? cpu::pack_strips(plain) : plain);
+      Tensor matrix = load.frozen(packs ? Backend::of(plain).pack(plain) : plain);
       part.tensor.release();
       return matrix;
     });

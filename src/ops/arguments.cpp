@@ -149,6 +149,10 @@ Scalar checked_element(std::string_view op, Scalar value, DType dtype) {
   return static_cast<std::int64_t>(whole);
 }
 
+Device device_with_f64(Device device) {
+  return Backend::of(device).supports(DType::f64) ? device : Device::cpu();
+}
+
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : as_strided(x, shape, broadcast_strides(x, shape));
 }

@@ -90,6 +90,9 @@ inline Tensor empty_like(const Tensor& x) {
   return Tensor::empty(x.shape(), x.dtype(), x.device());
 }
 
+/// For what has to be worked out in f64: the device itself if it can, and else the CPU.
+Device device_with_f64(Device device);
+
 /// A kernel's operand in a shape that it broadcasts to. Unlike `expand`, it is neither checked nor
 /// known to the tape, and may be x itself.
 Tensor broadcast(const Tensor& x, const Shape& shape);

@@ -281,4 +281,14 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
   return result.out;
 }
 
+Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                           const AttentionOptions& options) {
+  Arguments check("attention", Accepts::fp8);
+  const auto [out, log_sum_exp] = attend(checked_inputs(check, q, k, v, options), Lengths::on_host);
+  if (options.log_sum_exp != nullptr) {
+    *options.log_sum_exp = contiguous_as(log_sum_exp.reshape(log_sum_exp_shape_for(q)), DType::f32);
+  }
+  return out.view(result_shape_for(q, v)).to(result_dtype_for(q));
+}
+
 }  // namespace wick

@@ -41,4 +41,16 @@ void record_attention(Recording& step, const Tensor& q, const Tensor& k, const T
 void run_attention(const AttentionArgs& args);
 void run_attention(const AttentionBackwardArgs& args);
 
+namespace composed {
+
+/// Reading the lengths on the host spares the padding to `max_queries` and to the most keys that
+/// the shapes allow, but cannot be captured.
+enum class Lengths : std::uint8_t { on_device, on_host };
+
+/// What the kernel would write, in f32 or f64. It can be recorded.
+AttentionResult attend(const AttentionArgs& args, Lengths lengths);
+void attend_backward(const AttentionBackwardArgs& args);
+
+}  // namespace composed
+
 }  // namespace wick

@@ -1,7 +1,6 @@
 #include <limits>
 
 #include "core/backend.h"
-#include "core/fail.h"
 #include "ops/attention.h"
 
 // Backends see only calls with queries and keys. The others are answered here.
@@ -32,19 +31,18 @@ void attend_to_nothing(const AttentionArgs& args) {
 
 void run_attention(const AttentionArgs& args) {
   if (args.out.numel() == 0) return;
-  if (has_keys(args)) {
-    if (!Backend::of(args.q).attention(args)) fail("attention: the device has no kernel");
-  } else {
-    attend_to_nothing(args);
-  }
+  if (!has_keys(args)) return attend_to_nothing(args);
+  if (Backend::of(args.q).attention(args)) return;
+  const AttentionResult result = composed::attend(args, composed::Lengths::on_device);
+  args.out.copy_(result.out);
+  if (args.log_sum_exp.defined()) args.log_sum_exp.copy_(result.log_sum_exp);
 }
 
 void run_attention(const AttentionBackwardArgs& args) {
-  if (args.forward.q.numel() > 0 && has_keys(args.forward)) {
-    if (!Backend::of(args.grad_q).attention_backward(args))
-      fail("attention: the device has no kernel");
-  } else {
+  if (args.forward.q.numel() == 0 || !has_keys(args.forward)) {
     for (const Tensor& gradient : {args.grad_q, args.grad_k, args.grad_v}) clear(gradient);
+  } else if (!Backend::of(args.grad_q).attention_backward(args)) {
+    composed::attend_backward(args);
   }
 }
 

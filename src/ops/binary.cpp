@@ -27,11 +27,12 @@ void check_fits(std::string_view name, const Operand& x, DType dtype) {
   if (x.tensor() == nullptr && !is_floating_point(dtype)) checked_element(name, x.number(), dtype);
 }
 
-/// Integers have no infinity. Reading a GPU's divisors would wait for it, so they give 0 there.
-void check_divisor(std::string_view name, BinaryOp op, const Operand& given,
+/// Integers have no infinity. Reading another device's divisors would wait, so its kernel reports a
+/// 0.
+void check_divisor(std::string_view name, BinaryOp op, const Tensor& dividend, const Operand& given,
                    const Tensor& divisor) {
   if (op != BinaryOp::floor_divide && op != BinaryOp::remainder) return;
-  if (is_floating_point(divisor.dtype())) return;
+  if (is_floating_point(divisor.dtype()) || dividend.numel() == 0) return;
   const bool has_zero = given.tensor() == nullptr
                             ? given.number().real() == 0
                             : divisor.device().is_cpu() && !all(divisor).item<bool>();
@@ -43,8 +44,8 @@ Tensor arithmetic(std::string_view name, BinaryOp op, const Operand& a, const Op
   const Tensor left = kernel_operand(a, dtype, device_of(a, b));
   const Tensor right = kernel_operand(b, dtype, left.device());
   Recording step(name, left, right);
+  check_divisor(name, op, left, b, right);
   Tensor out = run_binary(name, op, left, right, dtype);
-  if (out.numel() > 0) check_divisor(name, op, b, right);
   if (step) record_gradient(step, op, left, right, out);
   return step.result(std::move(out));
 }

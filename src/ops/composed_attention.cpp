@@ -1,92 +1,200 @@
-#include <cmath>
+#include <algorithm>
 #include <limits>
-#include <vector>
 
 #include "core/arithmetic.h"
+#include "core/backend.h"
 #include "ops/arguments.h"
-#include "ops/composed.h"
-#include "wick/ops.h"
+#include "ops/attention.h"
+#include "ops/indexing.h"
 
+// One sequence at a time, padded to a bound that the host knows. Its lengths stay on the device.
 namespace wick {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// A sequence's queries are taken in slabs with about this many scores.
+constexpr std::int64_t kSlabScores = std::int64_t{1} << 22;
 
-/// Finds each sequence's rows in a fixed, packed or paged tensor.
-class Sequences {
+/// Entry `index[i]` of x for each i. Unlike `index_select`, it copies no other part of a strided x.
+Tensor entries_of(const Tensor& x, const Tensor& index) {
+  if (x.dtype() == DType::f8_e4m3) {
+    return reinterpret(entries_of(reinterpret(x, DType::u8), index), x.dtype());
+  }
+  Shape shape = x.shape();
+  shape[0] = index.numel();
+  return gather(x, 0, along_first(index.to(DType::i64), shape));
+}
+
+/// Where one sequence's queries, or its keys, lie in a fixed, packed or paged tensor.
+class SequenceRows {
  public:
-  Sequences(const Tensor& offsets, const Tensor& lengths, Tensor block_table)
-      : block_table_(std::move(block_table)) {
-    if (offsets.defined()) offsets_ = offsets.to_vector<std::int64_t>();
-    if (lengths.defined()) lengths_ = lengths.to_vector<std::int64_t>();
+  /// A sequence has at most `most` rows.
+  SequenceRows(const Tensor& x, std::int64_t b, const Tensor& offsets, const Tensor& lengths,
+               std::int64_t most, composed::Lengths where_read)
+      : part_(offsets.defined() ? 0 : b) {
+    const auto element = [](const Tensor& list, std::int64_t i) {
+      return list.select(0, i).to(DType::i64);
+    };
+    count_ = offsets.defined() ? element(offsets, b + 1) - element(offsets, b)
+                               : full({}, most, DType::i64, x.device());
+    if (lengths.defined()) count_ = minimum(count_, element(lengths, b));
+    const bool varies = offsets.defined() || lengths.defined();
+    if (varies && where_read == composed::Lengths::on_host) {
+      most = std::clamp<std::int64_t>(count_.item<std::int64_t>(), 0, most);
+    }
+    order_ = arange(most, DType::i64, x.device());
+    is_real_ = lt(order_, count_);
+    if (varies) {
+      places_ = where(is_real_, offsets.defined() ? order_ + element(offsets, b) : order_, 0);
+    }
   }
 
-  /// [rows, ...] of sequence b. It is a view unless x is paged.
-  Tensor of(const Tensor& x, std::int64_t b) const {
-    const Tensor rows = block_table_.defined() ? gather_pages(x, b)
-                        : offsets_.empty()     ? x.select(0, b)
-                                               : x.slice(0, offsets_[b], offsets_[b + 1]);
-    return lengths_.empty() ? rows : rows.slice(0, 0, lengths_[b]);
+  /// The rows lie in these pages instead. Those before row `first` may be gone.
+  void page(const Tensor& pages, std::int64_t page_size, const Tensor& first) {
+    const Tensor starts =
+        arange(ceil_div(size(), page_size), DType::i64, pages.device()) * page_size;
+    const Tensor is_read = lt(starts, count_) & gt(starts + page_size, first);
+    pages_ = where(is_read, pages.narrow(0, 0, starts.numel()), 0);
+    is_real_ = is_real_ & ge(order_, first);
+  }
+
+  /// With the padding.
+  std::int64_t size() const { return order_.numel(); }
+  /// i64 []: without it.
+  const Tensor& count() const { return count_; }
+  /// i64 [size]: 0, 1, 2 and so on.
+  const Tensor& order() const { return order_; }
+  /// bool [size].
+  const Tensor& is_real() const { return is_real_; }
+  /// i64 [size]: the row of each in its part of the tensor, and 0 for padding.
+  const Tensor& places() const { return places_.defined() ? places_ : order_; }
+
+  /// [heads, size, dim] in f32 or f64. Padding is 0, whatever lies there.
+  Tensor read(const Tensor& x) const {
+    const Tensor rows = pages_.defined() ? entries_of(x, pages_).flatten(0, 1).narrow(0, 0, size())
+                        : places_.defined() ? entries_of(x.select(0, part_), places_)
+                                            : x.select(0, part_).narrow(0, 0, size());
+    const Tensor wide = rows.to(x.dtype() == DType::f64 ? DType::f64 : DType::f32);
+    return (places_.defined() ? where(is_real_.view({size(), 1, 1}), wide, 0) : wide)
+        .transpose(0, 1);
+  }
+
+  /// The reverse of `read`, for an f32 x that is not paged. Padding has to be 0.
+  void add_to(const Tensor& x, const Tensor& by_head) const {
+    if (by_head.numel() == 0) return;
+    const Tensor rows = by_head.transpose(0, 1);
+    const Tensor index = along_first(places(), rows.shape());
+    Backend::of(x).scatter({x.select(0, part_), 0, index, rows, /*add=*/true});
   }
 
  private:
-  Tensor gather_pages(const Tensor& x, std::int64_t b) const {
-    const Tensor pages = block_table_.select(0, b).slice(0, 0, ceil_div(lengths_[b], x.size(1)));
-    return index_select(x, 0, pages).view({pages.numel() * x.size(1), x.size(2), x.size(3)});
-  }
-
-  std::vector<std::int64_t> offsets_;
-  std::vector<std::int64_t> lengths_;
-  Tensor block_table_;
+  std::int64_t part_;
+  Tensor count_, order_, is_real_;
+  /// Undefined unless the sequences differ in length.
+  Tensor places_;
+  Tensor pages_;
 };
 
-/// [rows, own heads, dim] as [heads, rows, dim], where neighbouring heads share one.
-Tensor by_head(const Tensor& x, std::int64_t heads) {
-  const Tensor shared = x.transpose(0, 1).unsqueeze(1);
-  return shared.expand({-1, heads / x.size(1), -1, -1}).reshape({heads, x.size(0), x.size(2)});
+/// The most keys that a sequence can have.
+std::int64_t most_keys(const AttentionArgs& args) {
+  const AttentionOptions& options = args.options;
+  if (args.k.numel() == 0) return 0;
+  if (options.block_table.defined()) return options.block_table.size(1) * args.k.size(1);
+  const bool attends_to_itself = options.key_offsets.defined() && options.query_offsets.defined() &&
+                                 options.key_offsets.data() == options.query_offsets.data();
+  return attends_to_itself ? std::min(options.max_queries, args.k.size(1)) : args.k.size(1);
 }
 
-/// The part of a mask for the [heads, queries, keys] scores of sequence b.
-Tensor mask_for(Tensor mask, std::int64_t b, const Tensor& scores) {
-  while (mask.dim() < 4) mask = mask.unsqueeze(0);
-  mask = mask.select(0, mask.size(0) == 1 ? 0 : b);
-  return mask.slice(1, 0, scores.size(1)).slice(2, 0, scores.size(2));
+/// Neighbouring heads of a [heads, rows, n] share one of b's [kv heads, n, columns].
+Tensor multiply_in_groups(const Tensor& a, const Tensor& b) {
+  const std::int64_t rows = a.size(0) / b.size(0) * a.size(1);
+  return matmul(a.reshape({b.size(0), rows, a.size(2)}), b).view({a.size(0), a.size(1), b.size(2)});
 }
 
-/// Caps, biases and masks the [heads, queries, keys] scores of sequence b.
-Tensor adjust(Tensor scores, std::int64_t b, const AttentionOptions& options) {
-  const std::int64_t queries = scores.size(1);
-  const std::int64_t keys = scores.size(2);
-  const Tensor positions = arange(queries, DType::i64, scores.device()) + (keys - queries);
-  const Tensor ahead = arange(keys, DType::i64, scores.device()) - positions.unsqueeze(1);
-  const auto keep = [&](const Tensor& kept) { scores = where(kept, scores, -kInfinity); };
-  const auto keep_within = [&](const Tensor& distance, std::int64_t window) {
-    if (window < 0 || window >= queries + keys) return;
-    keep(le(distance, window));
-  };
+/// aᵀ b of two [heads, rows, ...], summed over the heads that share one of `kv_heads`.
+Tensor sum_in_groups(const Tensor& a, const Tensor& b, std::int64_t kv_heads) {
+  const std::int64_t rows = a.size(0) / kv_heads * a.size(1);
+  return matmul(a.reshape({kv_heads, rows, a.size(2)}).transpose(1, 2),
+                b.reshape({kv_heads, rows, b.size(2)}));
+}
 
-  if (options.softcap > 0) scores = tanh(scores / options.softcap) * options.softcap;
-  if (const Tensor& slopes = options.alibi_slopes; slopes.defined()) {
-    const Tensor own = slopes.dim() == 2 ? slopes.select(0, b) : slopes;
-    scores = scores - own.unsqueeze(1).unsqueeze(2) * abs(ahead);
+/// The operands and the scores of sequence b.
+struct AttendingSequence {
+  AttendingSequence(const AttentionArgs& args, std::int64_t index, composed::Lengths lengths)
+      : options(args.options),
+        b(index),
+        queries(args.q, b, options.query_offsets, {}, options.max_queries, lengths),
+        keys(args.k, b, options.key_offsets, options.key_lengths, most_keys(args), lengths),
+        first_position(keys.count() - queries.count()) {
+    if (options.block_table.defined()) {
+      keys.page(options.block_table.select(0, b), args.k.size(1),
+                options.window_left < 0 ? zeros({}, DType::i64, args.k.device())
+                                        : first_position - options.window_left);
+    }
+    const auto descaled = [&](const Tensor& x, const Tensor& descale) {
+      if (!descale.defined()) return x;
+      const Tensor of_heads =
+          repeat_interleave(descale.select(0, b), x.size(0) / descale.size(1), 0);
+      return x * of_heads.view({x.size(0), 1, 1});
+    };
+    q = descaled(queries.read(args.q), options.q_descale);
+    k = descaled(keys.read(args.k), options.k_descale);
+    v = descaled(keys.read(args.v), options.v_descale);
   }
-  if (const Tensor& bias = options.relative_bias; bias.defined()) {
-    const std::int64_t reach = bias.size(1) / 2;
-    const Tensor entries = clamp(ahead, -reach, reach).flatten() + reach;
-    scores = scores + index_select(bias, 1, entries).view(scores.shape());
-  }
-  if (options.mask.defined()) {
-    const Tensor mask = mask_for(options.mask, b, scores);
-    if (mask.dtype() == DType::boolean) {
-      keep(mask);
-    } else {
-      scores = scores + mask;
+
+  /// Calls visit(rows) for each slab of queries, and once if there are none. rows(x, dim) gives the
+  /// slab's part of x.
+  void for_each_slab(const auto& visit) const {
+    const std::int64_t step =
+        ceil_div(kSlabScores, std::max<std::int64_t>(q.size(0) * k.size(1), 1));
+    for (std::int64_t first = 0; first < std::max<std::int64_t>(queries.size(), 1); first += step) {
+      visit([=](const Tensor& x, int dim) { return x.slice(dim, first, first + step); });
     }
   }
-  keep_within(-ahead, options.window_left);
-  keep_within(ahead, options.causal ? 0 : options.window_right);
-  return scores;
-}
+
+  /// [heads, queries of the slab, keys].
+  Tensor capped_scores(const auto& rows) const {
+    const Tensor scores = multiply_in_groups(rows(q, 1), k.transpose(1, 2)) * *options.scale;
+    return options.softcap > 0 ? tanh(scores / options.softcap) * options.softcap : scores;
+  }
+
+  Tensor biased_and_masked(Tensor scores, const auto& rows) const {
+    const Tensor ahead = keys.order() - (rows(queries.order(), 0) + first_position).unsqueeze(1);
+    Tensor kept = rows(queries.is_real(), 0).unsqueeze(1) & keys.is_real();
+    if (options.window_left >= 0) kept = kept & ge(ahead, -options.window_left);
+    if (options.window_right >= 0) kept = kept & le(ahead, options.window_right);
+
+    if (const Tensor& slopes = options.alibi_slopes; slopes.defined()) {
+      scores = scores - slopes.select(0, b).unsqueeze(1).unsqueeze(2) * abs(ahead);
+    }
+    if (const Tensor& bias = options.relative_bias; bias.defined()) {
+      const std::int64_t reach = bias.size(1) / 2;
+      const Tensor entries = clamp(ahead, -reach, reach).flatten() + reach;
+      scores = scores + index_select(bias, 1, entries).view(scores.shape());
+    }
+    if (options.mask.defined()) {
+      const Tensor own = options.mask.select(0, b).narrow(1, 0, queries.size());
+      const Tensor mask = rows(own.narrow(2, 0, keys.size()), 1);
+      if (mask.dtype() == DType::boolean) {
+        kept = kept & mask;
+      } else {
+        scores = scores + mask;
+      }
+    }
+    return where(kept, scores, -kInfinity);
+  }
+
+  const AttentionOptions& options;
+  std::int64_t b;
+  SequenceRows queries, keys;
+  /// i64 []: that of the first query.
+  Tensor first_position;
+  /// [heads, queries, dim], and twice [kv heads, keys, dim].
+  Tensor q, k, v;
+};
+
+/// For a row's highest score, so that a fully masked row gives zeros and not NaN.
+Tensor at_least_finite(const Tensor& x) { return maximum(x, std::numeric_limits<float>::lowest()); }
 
 struct SoftmaxParts {
   /// [heads, queries, keys]. A fully masked row's are 0.
@@ -99,65 +207,83 @@ SoftmaxParts softmax_with_sinks(const Tensor& scores, const Tensor& sinks) {
   const Tensor sink = sinks.defined() ? sinks.reshape({-1, 1, 1})
                                       : full({}, -kInfinity, scores.dtype(), scores.device());
   const Tensor all = cat({scores, sink.expand({scores.size(0), scores.size(1), 1})}, 2);
-  const Tensor highest = maximum(amax(all.detach(), 2, true), std::numeric_limits<float>::lowest());
-  const Tensor total = sum(exp(all - highest), 2, true);
-  return {exp(scores - highest) / where(eq(total, 0), 1, total), highest + log(total)};
-}
-
-/// Puts each sequence's [rows, ...] in its place among `shape`'s, and `gap` in any others.
-Tensor assembled(const Tensors& parts, const Tensor& offsets, const Shape& shape,
-                 const Tensor& gap) {
-  if (!offsets.defined()) return parts.empty() ? gap.expand(shape).clone() : stack(parts);
-  const std::vector<std::int64_t> starts = offsets.to_vector<std::int64_t>();
-  Tensors pieces = parts;
-  pieces.insert(pieces.begin(), gap.expand(shape).slice(0, 0, starts.front()));
-  pieces.push_back(gap.expand(shape).slice(0, starts.back(), shape[0]));
-  return cat(pieces);
+  const Tensor highest = at_least_finite(amax(all.detach(), 2, true));
+  const Tensor terms = exp(all - highest);
+  const Tensor total = sum(terms, 2, true);
+  return {terms.narrow(2, 0, scores.size(2)) / where(eq(total, 0), 1, total), highest + log(total)};
 }
 
 }  // namespace
 
-Tensor composed::attention(const Tensor& q, const Tensor& k, const Tensor& v,
-                           const AttentionOptions& options) {
-  const Sequences queries(options.query_offsets, {}, {});
-  const Sequences keys(options.key_offsets, options.key_lengths, options.block_table);
-  const std::int64_t batch = q.dim() == 3 ? options.query_offsets.numel() - 1 : q.size(0);
-  const std::int64_t heads = q.size(-2);
-  const double scale =
-      options.scale ? *options.scale : 1 / std::sqrt(static_cast<double>(q.size(-1)));
+AttentionResult composed::attend(const AttentionArgs& args, Lengths lengths) {
+  const Device device = args.q.device();
+  const DType wide = args.q.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  const std::int64_t rows = args.q.size(0) * args.q.size(1);
+  const std::int64_t heads = args.q.size(2);
+  const bool is_packed = args.options.query_offsets.defined();
 
-  const DType wide = q.dtype() == DType::f64 ? DType::f64 : DType::f32;
-  const Tensor wide_q = q.to(wide);
-  const Tensor wide_k = k.to(wide);
-  const Tensor wide_v = v.to(wide);
-
-  Tensors outs;
-  Tensors log_totals;
-  for (std::int64_t b = 0; b < batch; ++b) {
-    const auto operand = [&](const Tensor& rows, const Tensor& descale) {
-      if (!descale.defined()) return by_head(rows, heads);
-      const Tensor factors = descale.expand({batch, k.size(-2)}).narrow(0, b, 1).unsqueeze(2);
-      return by_head(rows, heads) * by_head(factors, heads);
-    };
-    const Tensor products = matmul(operand(queries.of(wide_q, b), options.q_descale),
-                                   operand(keys.of(wide_k, b), options.k_descale).transpose(1, 2));
-    const SoftmaxParts parts =
-        softmax_with_sinks(adjust(products * scale, b, options), options.sinks);
-    const Tensor values = operand(keys.of(wide_v, b), options.v_descale);
-    outs.push_back(matmul(parts.weights, values).transpose(0, 1));
-    log_totals.push_back(parts.log_totals.squeeze(2).transpose(0, 1));
+  // [padded queries, heads, ...] after one row for the packed queries that no sequence owns.
+  Tensors outs = {zeros({1, heads, args.v.size(3)}, wide, device)};
+  Tensors log_totals = {full({1, heads, 1}, -kInfinity, wide, device)};
+  // Where each of them belongs, or `rows` for nowhere.
+  Tensors places = {full({1}, rows, DType::i64, device)};
+  for (std::int64_t b = 0; b < args.batch; ++b) {
+    const AttendingSequence sequence(args, b, lengths);
+    sequence.for_each_slab([&](const auto& slab) {
+      const SoftmaxParts parts = softmax_with_sinks(
+          sequence.biased_and_masked(sequence.capped_scores(slab), slab), args.options.sinks);
+      outs.push_back(multiply_in_groups(parts.weights, sequence.v).transpose(0, 1));
+      log_totals.push_back(parts.log_totals.transpose(0, 1));
+    });
+    places.push_back(where(sequence.queries.is_real(), sequence.queries.places(), rows));
   }
 
-  Shape shape = q.shape();
-  shape.erase(q.dim() - 1);
-  if (options.log_sum_exp != nullptr) {
-    const Tensor none = full({}, -kInfinity, wide, q.device());
-    *options.log_sum_exp = contiguous_as(
-        assembled(log_totals, options.query_offsets, shape, none).transpose(-2, -1), DType::f32);
+  Tensor sources;
+  if (is_packed) {
+    const Tensor targets = cat(places);
+    sources = scatter(zeros({rows + 1}, DType::i64, device), 0, targets,
+                      arange(targets.numel(), DType::i64, device))
+                  .narrow(0, 0, rows);
   }
-  shape.push_back(v.size(-1));
-  return assembled(outs, options.query_offsets, shape, zeros({}, wide, q.device()))
-      .to(q.dtype() == DType::f8_e4m3 ? DType::bf16 : q.dtype());
+  const auto assembled = [&](const Tensors& parts) {
+    const Tensor own =
+        is_packed ? index_select(cat(parts), 0, sources) : cat(parts).narrow(0, 1, rows);
+    return own.view({args.q.size(0), args.q.size(1), heads, own.size(2)});
+  };
+  return {assembled(outs), assembled(log_totals).squeeze(3).transpose(1, 2)};
+}
+
+void composed::attend_backward(const AttentionBackwardArgs& args) {
+  const AttentionArgs& forward = args.forward;
+  const AttentionOptions& options = forward.options;
+  const std::int64_t kv_heads = forward.k.size(2);
+  const auto zeros_like = [](const Tensor& x) { return zeros(x.shape(), DType::f32, x.device()); };
+  const Tensor grad_q = zeros_like(forward.q);
+  const Tensor grad_k = zeros_like(forward.k);
+  const Tensor grad_v = zeros_like(forward.v);
+  for (std::int64_t b = 0; b < forward.batch; ++b) {
+    const AttendingSequence sequence(forward, b, Lengths::on_device);
+    const SequenceRows& queries = sequence.queries;
+    const Tensor grad_out = queries.read(args.grad_out);
+    const Tensor mean_grad = sum(grad_out * queries.read(forward.out), 2, true);
+    const Tensor log_totals =
+        at_least_finite(queries.read(forward.log_sum_exp.transpose(1, 2).unsqueeze(3)));
+    Tensors of_queries;
+    sequence.for_each_slab([&](const auto& slab) {
+      const Tensor capped = sequence.capped_scores(slab);
+      const Tensor weights = exp(sequence.biased_and_masked(capped, slab) - slab(log_totals, 1));
+      const Tensor grad_weights = multiply_in_groups(slab(grad_out, 1), sequence.v.transpose(1, 2));
+      Tensor grad_products = weights * (grad_weights - slab(mean_grad, 1)) * *options.scale;
+      if (options.softcap > 0) grad_products.mul_(1 - pow(capped / options.softcap, 2));
+      of_queries.push_back(multiply_in_groups(grad_products, sequence.k));
+      sequence.keys.add_to(grad_k, sum_in_groups(grad_products, slab(sequence.q, 1), kv_heads));
+      sequence.keys.add_to(grad_v, sum_in_groups(weights, slab(grad_out, 1), kv_heads));
+    });
+    queries.add_to(grad_q, cat(of_queries, 1));
+  }
+  args.grad_q.copy_(grad_q);
+  args.grad_k.copy_(grad_k);
+  args.grad_v.copy_(grad_v);
 }
 
 }  // namespace wick

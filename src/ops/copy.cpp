@@ -6,13 +6,14 @@
 #include "core/fail.h"
 #include "core/layout.h"
 #include "ops/arguments.h"
+#include "ops/dequantize.h"
 #include "ops/fused.h"
 #include "ops/in_place.h"
 
 namespace wick {
 namespace {
 
-/// Converting on the way to a GPU takes at most this much of its memory beyond the target.
+/// Converting on the way to a device takes at most this much of its memory beyond the target.
 constexpr std::int64_t kMaxStagingBytes = std::int64_t{64} << 20;
 
 void check_conversion(std::string_view op, DType from, DType to) {
@@ -57,7 +58,9 @@ void transfer_and_convert(const Tensor& source, const Tensor& target) {
 }
 
 void copy_between_devices(const Tensor& source, const Tensor& target) {
-  if (!target.is_contiguous() || source.numel() != target.numel()) {
+  if (!Backend::of(target).supports(source.dtype())) {
+    copy_between_devices(source.to(target.dtype()), target);
+  } else if (!target.is_contiguous() || source.numel() != target.numel()) {
     copy_within_device(source.to(target.device()), target);
   } else if (source.dtype() == target.dtype()) {
     transfer(source.contiguous(), target);
@@ -66,7 +69,7 @@ void copy_between_devices(const Tensor& source, const Tensor& target) {
   }
 }
 
-/// Blocks are made and read on the host.
+/// Blocks are made on the host, and only there does a kernel read them as they are stored.
 void copy_quantized(const Tensor& source, const Tensor& target) {
   if (source.dtype() == DType::f64 || target.dtype() == DType::f64) {
     target.copy_(source.to(DType::f32));
@@ -78,6 +81,9 @@ void copy_quantized(const Tensor& source, const Tensor& target) {
   } else if (source.dtype() == target.dtype()) {
     Argument("copy_", "source", source, Accepts::all).shape(target.shape(), "the target's shape");
     reinterpret(target, DType::u8).copy_(reinterpret(source, DType::u8));
+  } else if (source.device() == target.device() && is_quantized(source.dtype()) &&
+             !Backend::of(source).supports(source.dtype())) {
+    target.copy_(composed::dequantize(source));
   } else if (target.device().is_cpu() && target.is_contiguous() &&
              source.shape() == target.shape()) {
     Backend::of(target).copy({source.to(Device::cpu()).contiguous(), target});

@@ -83,7 +83,9 @@ Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype,
   if (!is_whole) {
     const auto count = static_cast<std::int64_t>(steps);
     if (is_floating_point(result)) {
-      return (arange(count, DType::f64, device) * step + start).to(result);
+      return (arange(count, DType::f64, device_with_f64(device)) * step + start)
+          .to(result)
+          .to(device);
     }
     return counted_from(whole(start), whole(step).integer(), count, result, device);
   }
@@ -103,10 +105,11 @@ Tensor linspace(double start, double end, std::int64_t steps, DType dtype, Devic
   end = checked_element("linspace", end, dtype).real();
   if (steps < 2) return full({steps}, start, dtype, device);
   // Each half counts from its own end, so that both ends are exact.
-  const Tensor counts = arange(steps, DType::f64, device);
+  const Tensor counts = arange(steps, DType::f64, device_with_f64(device));
   const double step = (end - start) / static_cast<double>(steps - 1);
   return where(lt(counts, steps / 2), start + counts * step, end - (steps - 1 - counts) * step)
-      .to(dtype);
+      .to(dtype)
+      .to(device);
 }
 
 }  // namespace wick

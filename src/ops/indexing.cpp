@@ -1,8 +1,11 @@
+#include "ops/indexing.h"
+
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/layout.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
+#include "ops/dequantize.h"
 #include "ops/fused.h"
 #include "ops/promotion.h"
 
@@ -47,7 +50,10 @@ Tensor select_slices(std::string_view op, const Tensor& x, int dim, const Tensor
   if (out.numel() == 0) return step.result(out);
   check_not_empty(op, x, dim);
   const Tensor indices = index.contiguous().reshape({index.numel()});
-  if (is_quantized(x.dtype()) || is_packed(x)) {
+  if (is_quantized(x.dtype()) && !Backend::of(x).supports(x.dtype())) {
+    const Tensor bytes = index_select(reinterpret(x, DType::u8), 0, indices);
+    out.copy_(composed::dequantize(reinterpret(bytes, x.dtype())).view(shape));
+  } else if (is_quantized(x.dtype()) || is_packed(x)) {
     Backend::of(x).index_select({fast::pack(x, x.device()), indices, out.view({1, -1, x.size(1)})});
   } else {
     const Tensor source = fold_around(x, dim);
@@ -161,6 +167,25 @@ Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Operand& sou
 
 Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
   return scattered("scatter_add", x, dim, index, source, /*add=*/true);
+}
+
+// `scatter` skips nothing, so a value without a row repeats the write of one that has one; and if
+// none has, all write back what a row holds.
+void store_rows(const Tensor& values, const Tensor& rows, const Tensor& table) {
+  if (values.numel() == 0 || table.numel() == 0) return;
+  const Tensor places = clamp(rows.to(DType::i64), 0, table.size(0) - 1);
+  const Tensor has_row = eq(places, rows);
+  const Tensor writers =
+      where(has_row, arange(rows.size(0), DType::i64, rows.device()), argmax(has_row, 0));
+  const Tensor written = index_select(places, 0, writers);
+  const Tensor stored =
+      where(any(has_row), index_select(values, 0, writers), index_select(table, 0, written));
+  scatter_into(table, 0, along_first(written, values.shape()), stored, /*add=*/false);
+}
+
+Tensor along_first(Tensor index, const Shape& shape) {
+  while (index.dim() < shape.rank()) index = index.unsqueeze(-1);
+  return index.expand(shape);
 }
 
 Tensor one_hot(const Tensor& index, std::int64_t classes) {

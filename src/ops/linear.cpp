@@ -1,6 +1,7 @@
+#include <algorithm>
 #include <array>
-#include <vector>
 
+#include "core/arithmetic.h"
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tape.h"
@@ -140,6 +141,8 @@ Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
   std::size_t count = 0;
   for (const Tensor& part : weights) {
     if (part.numel() == 0) continue;
+    if (!Backend::of(x).supports(part.dtype()))
+      return step.result(composed::linear(x, weights, options));
     parts[count++] = is_quantized(part.dtype()) ? fast::pack(part, x.device()) : part.contiguous();
   }
   const bool is_done = Backend::of(x).linear({
@@ -176,9 +179,21 @@ Tensor composed::linear(const Tensor& x, std::span<const Tensor> weights,
                         const LinearOptions& options) {
   Tensor y = widened(x);
   if (options.norm != nullptr) y = composed::normalize(y, *options.norm);
-  std::vector<Tensor> parts;
-  for (const Tensor& part : weights) parts.push_back(part.to(y.dtype()));
-  y = matmul(y, cat(parts).transpose(0, 1));
+  // A slab of rows at a time, so that no large weight is in memory a second time, and wider.
+  constexpr std::int64_t kSlabElements = std::int64_t{1} << 22;
+  const std::int64_t slab = ceil_div(kSlabElements, std::max<std::int64_t>(x.size(-1), 1));
+  Tensors columns;
+  for (const Tensor& part : weights) {
+    for (std::int64_t first = 0; first < std::max<std::int64_t>(part.size(0), 1); first += slab) {
+      const std::int64_t end = std::min(first + slab, part.size(0));
+      const Tensor rows =
+          is_packed(part)
+              ? fast::embedding(part, arange(first, end, 1, DType::i64, x.device()), y.dtype())
+              : part.slice(0, first, end).to(y.dtype());
+      columns.push_back(matmul(y, rows.transpose(0, 1)));
+    }
+  }
+  y = cat(columns, -1);
   if (options.bias.defined()) y = y + options.bias;
   const Tensor out = activate_and_add(y, options);
   return options.f32_output ? out : out.to(x.dtype());

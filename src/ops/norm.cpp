@@ -76,19 +76,25 @@ Norm checked_norm(Arguments& check, const Tensor& x, const Norm& norm) {
 }
 
 Tensor fast::normalize(const Tensor& x, const Norm& norm, const Tensor& residual) {
-  if (residual.defined()) return normalize(x, norm) + residual;
   Arguments check(norm.centered ? "layer_norm" : "rms_norm");
   check("x", x).real().min_rank(1);
   const Norm ready = checked_norm(check, x, norm);
-  if (x.dtype() == DType::f64 || x.numel() == 0) return composed::normalize(x, ready);
-  Recording step(check.op(), x, ready.weight, ready.bias);
+  if (residual.defined())
+    check("residual", residual).dtype(x.dtype()).shape(x.shape(), "x's shape");
+  const auto in_primitives = [&] {
+    if (!residual.defined()) return composed::normalize(x, ready);
+    return (composed::normalize(widened(x), ready) + residual).to(x.dtype());
+  };
+  if (x.dtype() == DType::f64 || x.numel() == 0) return in_primitives();
+  Recording step(check.op(), x, ready.weight, ready.bias, residual);
   if (step) {
     step.add(NormRule{Input(x), Input(ready.weight), Input(ready.bias), Saved(x),
                       Saved(ready.weight), norm.eps, norm.centered});
   }
+  step.pass_to(residual);
   Tensor out = empty_like(x);
-  if (!Backend::of(x).norm({as_rows(x), ready, {}, as_rows(out)}))
-    out = composed::normalize(x, ready);
+  const Tensor addend = residual.defined() ? as_rows(residual.contiguous()) : Tensor();
+  if (!Backend::of(x).norm({as_rows(x), ready, addend, as_rows(out)})) out = in_primitives();
   return step.result(std::move(out));
 }
 

@@ -187,6 +187,9 @@ Tensor multinomial(const Tensor& weights, std::int64_t samples, bool replacement
          replacement ? "" : " without replacement");
   }
   const NoGrad unrecorded;
+  if (const Device able = device_with_f64(weights.device()); able != weights.device()) {
+    return multinomial(weights.to(able), samples, replacement).to(weights.device());
+  }
   const Tensor wide = weights.to(DType::f64);
   if (!all(all(ge(wide, 0) & isfinite(wide), -1) & any(wide, -1)).item<bool>()) {
     argument.reject("be finite, 0 or more, and in no row all 0", "are not");

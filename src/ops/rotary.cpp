@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/tape.h"
 #include "ops/composed.h"
+#include "ops/indexing.h"
 #include "ops/norm.h"
 #include "wick/attention.h"
 
@@ -48,20 +49,6 @@ HeadNorms checked_head_norms(Arguments& check, const Tensor& q, const Tensor& k,
 /// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
 Tensor cache_rows_of(const Tensor& pages) {
   return pages.view({pages.size(0) * pages.size(1), pages.size(2), pages.size(3)});
-}
-
-/// cache[rows[t]] = values[t]. `scatter` skips nothing, so a token without a row repeats the write
-/// of one that has one; and if none has, all write back what a row holds.
-void store_rows(const Tensor& values, const Tensor& rows, const Tensor& cache) {
-  if (values.numel() == 0 || cache.numel() == 0) return;
-  const Tensor places = clamp(rows.to(DType::i64), 0, cache.size(0) - 1);
-  const Tensor has_row = eq(places, rows);
-  const Tensor writers =
-      where(has_row, arange(rows.size(0), DType::i64, rows.device()), argmax(has_row, 0));
-  const Tensor written = index_select(places, 0, writers);
-  Backend::of(cache).scatter(
-      {cache, 0, written.view({-1, 1, 1}).expand(values.shape()),
-       where(any(has_row), index_select(values, 0, writers), index_select(cache, 0, written))});
 }
 
 /// Its kernels take one head at a time, so norms across the heads run first.

@@ -30,6 +30,8 @@ Tensor rounding_op(std::string_view name, UnaryOp op, const Tensor& x) {
 /// An op that turns integers and bools into f32.
 Tensor real_op(std::string_view name, UnaryOp op, const Tensor& x) {
   const Argument defined(name, "x", x);
+  // `to` would copy the handle, whose count is atomic.
+  if (is_floating_point(x.dtype())) return run_unary(name, op, x);
   return run_unary(name, op, x.to(as_float(x.dtype())));
 }
 

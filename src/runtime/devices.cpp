@@ -1,15 +1,19 @@
+#include "runtime/devices.h"
+
+#include <atomic>
 #include <charconv>
+#include <cstring>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/thread_pool.h"
 #include "backends/cuda/cuda.h"
 #include "core/fail.h"
-#include "wick/device.h"
 
 namespace wick {
 namespace {
 
 Device best_device() {
-  if (!cuda::gpu_present()) return Device::cpu();
+  if (!has_gpu()) return Device::cpu();
   try {
     return Device::cuda();
   } catch (const Error& error) {
@@ -35,6 +39,19 @@ Device Device::open(std::string_view name) {
     if (error == std::errc() && stop == end && index >= 0) return cuda(index);
   }
   fail("device: expected auto, cpu, cuda or cuda:N, but got {}", quote(name));
+}
+
+bool has_gpu() { return cuda::gpu_present(); }
+int gpu_count() { return cuda::gpu_count(); }
+std::int64_t cudnn_calls(Device device) { return cuda::cudnn_calls(Backend::of(device)); }
+
+bool are_equal(std::span<const std::byte> a, std::span<const std::byte> b) {
+  if (a.size() != b.size() || a.empty()) return a.size() == b.size();
+  std::atomic<bool> same = true;
+  cpu::parallel_for(std::ssize(a), 1, [&](std::int64_t begin, std::int64_t end) {
+    if (same && std::memcmp(a.data() + begin, b.data() + begin, end - begin) != 0) same = false;
+  });
+  return same;
 }
 
 void set_num_threads(int count) {

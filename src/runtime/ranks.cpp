@@ -21,10 +21,10 @@ Device device_for(const Placement& placement, std::string_view name) {
 }
 
 std::string place_of(Device device) {
-  const std::string name = device.name();
+  const Backend& backend = Backend::of(device);
   return fmt::format(
       "{} {}", os::host_name(),
-      device.is_cpu() ? name : cuda::bus_address(std::stoi(name.substr(name.find(':') + 1))));
+      backend.type() == "cuda" ? cuda::bus_address(*backend.index()) : backend.name());
 }
 
 void set_default(const char* variable, const std::string& value) {
@@ -65,7 +65,9 @@ Ranks::~Ranks() {
 
 void Ranks::open(std::string_view device) {
   device_ = device_for(placement_, device);
-  const std::string kind = device_.is_cpu() ? "the CPU" : "a GPU";
+  const bool is_cuda = Backend::of(device_).type() == "cuda";
+  if (!is_cuda && !device_.is_cpu()) fail("ranks cannot exchange tensors on {}", device_.name());
+  const std::string kind = is_cuda ? "a GPU" : "the CPU";
   if (const auto kinds = exchange(kind); std::ranges::count(kinds, kind) < size()) {
     fail("the ranks have different devices ({}); name one kind for all", listed(kinds));
   }

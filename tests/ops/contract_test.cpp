@@ -68,6 +68,14 @@ TEST_F(Contract, StridedOperandsAreNotCopied) {
   EXPECT_EQ(traffic.copies, 0);
 }
 
+TEST_F(Contract, ANormOfStridedRowsWithAResidualAllocatesOnlyItsResult) {
+  const Tensor q = empty({3, 48}).narrow(1, 16, 16);
+  const Tensor residual = empty({3, 16});
+  const Norm norm{.weight = empty({16})};
+  EXPECT_THAT(traffic_of([&] { fast::normalize(q, norm, residual); }).allocations,
+              ElementsAre(3 * 16 * 2));
+}
+
 TEST_F(Contract, ADecoderLayerAllocatesOnlyItsResults) {
   const Tensor x = empty({2, 16});
   const Tensor weight = empty({48, 16});

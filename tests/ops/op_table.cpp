@@ -168,6 +168,24 @@ OpCase norm_row(std::string name, Calls calls, bool centered) {
           }};
 }
 
+/// The operands are x, the weight and the residual.
+OpCase norm_with_residual_row() {
+  constexpr float kEps = 1e-3F;
+  Calls calls = norm_calls(false);
+  for (auto& call : calls) call.operands.push_back({call.operands[0].shape, Values::finite});
+  return {"norm_with_residual", floats(), std::move(calls),
+          [](Inputs x, int) { return fast::normalize(x[0], {x[1], {}, kEps}, x[2]); },
+          [](Arrays x, int) {
+            Expected expected = reference::normalize(x[0], {x[1], {}, kEps, false});
+            for (std::size_t i = 0; Bounded & element : expected.elements) {
+              const double addend = x[2].values[i++];
+              element.value += addend;
+              element.error += std::numeric_limits<float>::epsilon() * std::abs(addend);
+            }
+            return expected;
+          }};
+}
+
 /// An op that makes a tensor. Its operand only stands for the shape, the dtype and the device.
 OpCase creation(std::string name, DTypes dtypes, Tensor (*op)(const Shape&, DType, Device),
                 Expected (*meaning)(const Shape&, DType)) {
@@ -305,6 +323,7 @@ std::vector<OpCase> op_table() {
        [](Inputs x, int) { return linear(x[0], x[1], optional_operand(x, 2)); },
        [](Arrays x, int) { return reference::linear(x[0], {x[1], optional_operand(x, 2)}); }},
       norm_row("rms_norm", norm_calls(false), false),
+      norm_with_residual_row(),
       norm_row("layer_norm", norm_calls(true) + far_from_zero, true),
   };
 }

@@ -133,6 +133,20 @@ TEST_P(Semantics, AnIndexOutOfRangeIsAnErrorByTheNextRead) {
   }
 }
 
+TEST_P(Semantics, DividingIntegersByZeroIsAnErrorByTheNextRead) {
+  for (const DType dtype : {i64, i32, u8}) {
+    const Tensor x = full({17}, 6, dtype, device());
+    const Tensor counting = arange(17, dtype, device());
+    const Tensor backwards = flip(counting, 0);
+    // In a vector, after the last one, and as a number.
+    for (const Operand& divisor : {Operand(counting), Operand(backwards), Operand(0)}) {
+      EXPECT_ERROR(sum(floor_divide(x, divisor)).item(), "integers cannot be divided by 0");
+      EXPECT_ERROR(sum(remainder(x, divisor)).item(), "integers cannot be divided by 0");
+      EXPECT_EQ(sum(floor_divide(x, x)).item(), 17);
+    }
+  }
+}
+
 TEST_P(Semantics, EmbeddingKeepsTheShapeOfItsIds) {
   const Tensor rows = fast::embedding(arange(6, f16, device()).view({3, 2}),
                                       vector<std::int64_t>({2, 0}).view({2, 1}), f32);

@@ -105,11 +105,8 @@ void bind_writes(Ops& ops) {
   def_overwriting(ops, "masked_fill_", &masked_fill, "mask"_a, "value"_a);
   def_overwriting(ops, "tril_", &tril, "diagonal"_a = 0);
   def_overwriting(ops, "triu_", &triu, "diagonal"_a = 0);
-  const auto scattered = +[](const Tensor& x, int dim, const Tensor& index, const Value& source) {
-    return scatter(x, dim, index, source);
-  };
   for (const char* source : {"src", "value"}) {
-    def_overwriting(ops, "scatter_", scattered, "dim"_a, "index"_a, nb::arg(source));
+    def_overwriting(ops, "scatter_", &scattered, "dim"_a, "index"_a, nb::arg(source));
   }
   def_overwriting(ops, "scatter_add_", &scatter_add, "dim"_a, "index"_a, "src"_a);
   def_overwriting(ops, "index_add_", &index_add, "dim"_a, "index"_a, "source"_a);

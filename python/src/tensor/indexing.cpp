@@ -22,7 +22,7 @@ Tensor merged_index(const Selection& selection, const Shape& steps) {
     const Tensor given = selection.indices[i].to(DType::i64);
     const Tensor place = where(lt(given, 0) & ge(given, -size), given + size, given);
     if (!given.device().is_cpu()) {
-      // The GPU reports what is out of range, and reads false for it.
+      // The device reports what is out of range, and reads false for it.
       const Tensor line = full({}, true, DType::boolean, device).expand({size});
       const Tensor inside = gather(line, 0, place.flatten()).view(place.shape());
       is_inside = is_inside.defined() ? is_inside & inside : inside;

@@ -25,6 +25,10 @@ inline Tensor clamped(const Tensor& x, const std::optional<Value>& low,
   return clamp(x, operand(low), operand(high));
 }
 
+inline Tensor scattered(const Tensor& x, int dim, const Tensor& index, const Value& source) {
+  return scatter(x, dim, index, source);
+}
+
 /// alpha × x.
 inline Value scaled(const Value& x, Scalar alpha) {
   if (alpha.real() == 1) return x;

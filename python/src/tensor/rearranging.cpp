@@ -1,6 +1,7 @@
 #include "binding.h"
 #include "core/fail.h"
 #include "core/layout.h"
+#include "tensor/operands.h"
 
 // Views, joining and splitting, and the ops that take indices.
 namespace wick::python {
@@ -131,11 +132,8 @@ void bind_indexed(nb::module_& m, Ops& ops) {
   ops.def("gather", &gather, "dim"_a, "index"_a);
   ops.def("index_add", &index_add, "dim"_a, "index"_a, "source"_a);
   ops.def("scatter_add", &scatter_add, "dim"_a, "index"_a, "src"_a);
-  const auto scattered = +[](const Tensor& x, int dim, const Tensor& index, const Value& source) {
-    return scatter(x, dim, index, source);
-  };
   for (const char* source : {"src", "value"}) {
-    ops.def("scatter", scattered, "dim"_a, "index"_a, nb::arg(source));
+    ops.def("scatter", &scattered, "dim"_a, "index"_a, nb::arg(source));
   }
   ops.def("nonzero", &nonzero);
   m.def("_one_hot", &one_hot, WithoutGil());

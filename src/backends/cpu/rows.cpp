@@ -13,19 +13,25 @@
 namespace wick::cpu {
 namespace {
 
-/// Fills each row of a contiguous `out` by compute(row of x, n, f32 result).
-void map_rows(const Tensor& x, const Tensor& out,
+/// Fills each row of a contiguous `out` by compute(row of x, n, f32 result), plus that row of a
+/// `residual` like `out`, if there is one.
+void map_rows(const Tensor& x, const Tensor& residual, const Tensor& out,
               FunctionRef<void(const Elements&, Index, float*)> compute) {
   constexpr Index kPasses = 3;
   const Index n = x.size(1);
   const Index stride = x.stride(0);
   const Elements source(x);
   const Elements target(out);
+  const Elements addends = residual.defined() ? Elements(residual) : Elements();
   parallel_for(x.size(0), kPasses * n, [&](Index begin, Index end) {
-    const Scratch buffer = target.dtype == DType::f32 ? Scratch() : Scratch(n);
+    const Scratch buffer = target.dtype == DType::f32 ? Scratch() : Scratch(2 * n);
     for (Index row = begin; row < end; ++row) {
       float* result = (target + row * n).array_or(buffer.data());
       compute(source + row * stride, n, result);
+      if (residual.defined()) {
+        float* spare = target.dtype == DType::f32 ? nullptr : buffer.data() + n;
+        kernels().binary(BinaryOp::add, result, read(addends + row * n, n, spare), n, result);
+      }
       write(result, n, target + row * n);
     }
   });
@@ -77,7 +83,7 @@ void select_packed_rows(const Tensor& table, const Tensor& index, const Tensor& 
 bool softmax(const SoftmaxArgs& args) {
   const auto& [x, log, out] = args;
   const Kernels& simd = kernels();
-  map_rows(x, out, [&](const Elements& row, Index n, float* result) {
+  map_rows(x, {}, out, [&](const Elements& row, Index n, float* result) {
     const float* values = read(row, n, result);
     const float highest = simd.highest(values, n);
     if (log) {
@@ -92,7 +98,7 @@ bool softmax(const SoftmaxArgs& args) {
 }
 
 bool norm(const NormArgs& args) {
-  map_rows(args.x, args.out, RowNorm(args.norm));
+  map_rows(args.x, args.residual, args.out, RowNorm(args.norm));
   return true;
 }
 

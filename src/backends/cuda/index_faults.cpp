@@ -34,8 +34,11 @@ void IndexFaults::raise() const {
   if (kind.load(std::memory_order_acquire) == IndexKind::none) return;
   const IndexFault fault = *record_;
   kind.store(IndexKind::none, std::memory_order_release);
-  fail("{} {} is out of range for a size of {}, in an op that was queued on the GPU earlier",
-       name_of(fault.kind), fault.index, fault.size);
+  fail("{}, in an op that was queued on the GPU earlier",
+       fault.kind == IndexKind::divisor
+           ? "integers cannot be divided by 0"
+           : fmt::format("{} {} is out of range for a size of {}", name_of(fault.kind), fault.index,
+                         fault.size));
 }
 
 }  // namespace wick::cuda

@@ -5,8 +5,8 @@
 
 namespace wick::cuda {
 
-/// Kernels cannot throw, so they leave an index that is out of range in pinned host memory. The
-/// host looks there whenever it has waited for the GPU, which costs no copy.
+/// Kernels cannot throw, so they leave an index that is out of range, or a division by 0, in pinned
+/// host memory. The host looks there whenever it has waited for the GPU, which costs no copy.
 class IndexFaults {
  public:
   explicit IndexFaults(driver::Context context);

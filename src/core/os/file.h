@@ -78,6 +78,9 @@ class File {
 /// Why a file that exists cannot be written, if so. It is not opened, which a pipe would notice.
 std::error_code write_denial(const std::filesystem::path& path);
 
+/// How many names a file has, or 0 if that is not known. MinGW's `hard_link_count` is always 1.
+std::int64_t link_count(const std::filesystem::path& path);
+
 /// N for /dev/fd/N. Overwriting such a path goes on where that descriptor stands.
 std::optional<int> descriptor_named(const std::filesystem::path& path);
 

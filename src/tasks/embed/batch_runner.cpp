@@ -51,7 +51,7 @@ std::vector<BatchShape> representative_batches(const BatchShape& most) {
 
 BatchRunner::Options BatchRunner::Options::of(Device device, std::int64_t max_batch_tokens) {
   if (Backend::of(device).is_host()) return {max_batch_tokens, kHostPieceTokens, false};
-  return {max_batch_tokens, max_batch_tokens, true};
+  return {max_batch_tokens, max_batch_tokens, Backend::of(device).has_graphs()};
 }
 
 BatchRunner::BatchRunner(EmbeddingNetwork network, const Options& options)

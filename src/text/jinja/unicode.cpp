@@ -12,17 +12,14 @@
 namespace wick::jinja {
 namespace {
 
-/// Reads the first character, and returns its size in bytes, or less than 1 if it is malformed.
-std::ptrdiff_t read_character(std::string_view text, utf8proc_int32_t& character) {
-  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                          &character);
-}
-
 char32_t pop_front(std::string_view& text) {
+  constexpr std::size_t kLongest = 4;
   spend_steps(1);
-  utf8proc_int32_t character = 0;
-  text.remove_prefix(std::max<std::ptrdiff_t>(read_character(text, character), 1));
-  return character < 0 ? U'\uFFFD' : static_cast<char32_t>(character);
+  const bool is_whole = tokenization::scan_utf8(text.substr(0, kLongest)).valid > 0;
+  const tokenization::Char first =
+      is_whole ? tokenization::char_at(text, 0) : tokenization::Char{U'\uFFFD', 0, 1};
+  text.remove_prefix(first.end);
+  return first.code;
 }
 
 char32_t pop_back(std::string_view& text) {

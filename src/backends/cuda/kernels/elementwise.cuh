@@ -50,7 +50,15 @@ struct Elementwise {
   using Params = ElementwiseParams;
   static constexpr int kOperands = 1 + sizeof...(Inputs);
 
-  static Out apply(auto... x) {
+  static constexpr bool kDividesIntegers =
+      (kSame<Function, FloorDivide> || kSame<Function, Remainder>) && !kIsFloat<Out>;
+
+  static void check_divisor(const Params& p, auto /*a*/, auto b) {
+    if (b == 0) report(p.fault, IndexKind::divisor, 0, 0);
+  }
+
+  static Out apply(const Params& p, auto... x) {
+    if constexpr (kDividesIntegers) check_divisor(p, x...);
     if constexpr (kSame<Function, Identity>) {
       return convert<Out>(x...);  // A plain copy keeps every bit.
     } else {
@@ -58,10 +66,10 @@ struct Elementwise {
     }
   }
 
-  static Vec<Out, Params::kWidth> apply_to_vectors(const auto&... x) {
+  static Vec<Out, Params::kWidth> apply_to_vectors(const Params& p, const auto&... x) {
     Vec<Out, Params::kWidth> result;
 #pragma unroll
-    for (int i = 0; i < Params::kWidth; ++i) result[i] = apply(x[i]...);
+    for (int i = 0; i < Params::kWidth; ++i) result[i] = apply(p, x[i]...);
     return result;
   }
 
@@ -71,12 +79,12 @@ struct Elementwise {
     for (i64 i = thread_in_grid(); i < p.vectors; i += threads_in_grid()) {
       const Offsets<kOperands> at(p, i * Params::kWidth);
       reinterpret_cast<typename Result::Vector&>(Result::element(p, at)) =
-          apply_to_vectors(Inputs::vector(p, at)...);
+          apply_to_vectors(p, Inputs::vector(p, at)...);
     }
     for (i64 i = p.vectors * Params::kWidth + thread_in_grid(); i < p.count;
          i += threads_in_grid()) {
       const Offsets<kOperands> at(p, i);
-      Result::element(p, at) = apply(Inputs::element(p, at)...);
+      Result::element(p, at) = apply(p, Inputs::element(p, at)...);
     }
   }
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/threads.cuh"
+#include "backends/cuda/kernels/streaming.cuh"
 
 namespace wick::cuda {
 
@@ -86,7 +86,7 @@ struct Normalizer {
   float scale;
 };
 
-template <template <typename, int> typename Row, typename T, int kWidth, bool kCentered>
+template <template <typename, int> typename Row, typename T, int kWidth, bool kCentered, bool kAdds>
 struct Normalize {
   using Params = NormParams;
 
@@ -99,8 +99,77 @@ struct Normalize {
       const auto bias = p.bias ? load_floats<T, kWidth>(p.bias, column) : Vec<float, kWidth>{};
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) x[i] = normal(x[i]) * weight[i] + bias[i];
-      store_floats<T>(p.out, row.index * p.n + column, x);
+      const i64 place = row.index * p.n + column;
+      if constexpr (kAdds)
+        x = map_vectors<kWidth>(Plus{}, x, load_floats<T, kWidth>(p.residual, place));
+      store_floats<T>(p.out, place, x);
     });
+  }
+};
+
+/// A thread's part of a row that a block holds in its registers.
+template <typename T, int kWidth>
+struct HeldVectors {
+  static constexpr int kVectors = NormParams::kVectorsPerThread;
+
+  static int column(int i) { return (i * blockDim.x + threadIdx.x) * kWidth; }
+
+  void load(const void* base, i64 first, i64 n) {
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i) {
+      if (column(i) < n) bits[i] = load_packed<T, kWidth>(base, first + column(i));
+    }
+  }
+  Vec<float, kWidth> operator[](int i) const { return to_floats<T, kWidth>(bits[i]); }
+
+  Packed<T, kWidth> bits[kVectors];
+};
+
+/// `Normalize` for a row that a block holds. In a decode step its time is all latency, so the
+/// weights are loaded while the kernel in front still runs, and x and the residual in one round.
+template <typename T, int kWidth, bool kCentered, bool kAdds>
+struct NormalizeHeldRow {
+  using Params = NormParams;
+  using Held = HeldVectors<T, kWidth>;
+
+  struct Row {
+    static float sum(float part) { return block_sum(part); }
+
+    void for_each_vector(auto visit) const {
+#pragma unroll
+      for (int i = 0; i < Held::kVectors; ++i) {
+        if (Held::column(i) < p.n) visit(Held::column(i), x[i]);
+      }
+    }
+
+    const Params& p;
+    const Held& x;
+  };
+
+  static void run(const Params& p) {
+    Held weight, x, residual;
+    release_next_kernel();
+    if (!p.frozen_weights) wait_for_inputs();
+    weight.load(p.weight, 0, p.n);
+    if (p.bias && blockIdx.x == 0) prefetch_to_l2(p.bias, p.n * sizeof(T));
+    wait_for_inputs();
+    const i64 first = blockIdx.x * p.n;
+    x.load(p.x, blockIdx.x * p.row_stride, p.n);
+    if constexpr (kAdds) residual.load(p.residual, first, p.n);
+
+    const Normalizer<kWidth, kCentered> normal(Row{p, x});
+#pragma unroll
+    for (int i = 0; i < Held::kVectors; ++i) {
+      const int column = Held::column(i);
+      if (column >= p.n) break;
+      const auto bias = p.bias ? load_floats<T, kWidth>(p.bias, column) : Vec<float, kWidth>{};
+      const auto scaled = [&](float value, float gain, float shift) {
+        return normal(value) * gain + shift;
+      };
+      auto y = map_vectors<kWidth>(scaled, x[i], weight[i], bias);
+      if constexpr (kAdds) y = map_vectors<kWidth>(Plus{}, y, residual[i]);
+      store_floats<T>(p.out, first + column, y);
+    }
   }
 };
 

@@ -17,7 +17,7 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
-enum class IndexKind : int { none, element, target, offset, queries, keys, page };
+enum class IndexKind : int { none, element, target, offset, queries, keys, page, divisor };
 
 /// The first index that was out of range since the host last looked.
 struct IndexFault {
@@ -40,6 +40,8 @@ struct ElementwiseParams {
   /// repeat one element. `repeats` has a bit for each operand of the second kind.
   i64 vectors;
   unsigned repeats;
+  /// For integers that are divided by 0.
+  IndexFault* fault;
 };
 
 /// The operands are the starts of the table's lines, the index and the values.
@@ -116,6 +118,8 @@ struct IndexParams {
 struct NormParams {
   /// The most that a row may have for one warp to take it.
   static constexpr int kVectorsPerLane = 4;
+  /// The same for a block to hold it in its registers.
+  static constexpr int kVectorsPerThread = 2, kMaxHoldingThreads = 512;
 
   const void* x;
   const void* weight;
@@ -123,6 +127,9 @@ struct NormParams {
   void* out;
   i64 rows, n, row_stride;
   float eps;
+  /// Laid out as `out` is.
+  const void* residual;
+  bool frozen_weights;
 };
 
 struct NormBackwardParams {

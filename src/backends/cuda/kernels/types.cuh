@@ -187,11 +187,15 @@ Vec<float, N> to_floats(const Packed<T, N>& packed) {
   return wide;
 }
 
-/// N floats of type T from `base` + `index`, which is aligned for them.
+/// N elements from `base` + `index`, which is aligned for them.
+template <typename T, int N>
+Packed<T, N> load_packed(const void* base, i64 index) {
+  return *reinterpret_cast<const Packed<T, N>*>(static_cast<const T*>(base) + index);
+}
+
 template <typename T, int N>
 Vec<float, N> load_floats(const void* base, i64 index) {
-  const auto packed = *reinterpret_cast<const Packed<T, N>*>(static_cast<const T*>(base) + index);
-  return to_floats<T, N>(packed);
+  return to_floats<T, N>(load_packed<T, N>(base, index));
 }
 
 template <typename T, int N>

@@ -15,27 +15,18 @@ void attend_exactly(Context& context, const AttentionProblem& problem, bool repa
                  p);
 }
 
-void check_sequences(Context& context, const AttentionArgs& args) {
-  const AttentionOptions& options = args.options;
-  const bool has_indices = options.query_offsets.defined() || options.key_offsets.defined() ||
-                           options.key_lengths.defined() || options.block_table.defined();
-  // A captured step is the engine's, which has worked these out itself.
-  if (!has_indices || context.is_recording()) return;
-  context.launch({"attention/check", "CheckSequences"}, {.grid = {args.batch, 1, 1}},
-                 SequenceCheckParams{AttentionProblem(args).params, context.index_fault()});
-}
-
-}  // namespace
-
-bool attention(Context& context, const AttentionArgs& args) {
-  check_sequences(context, args);
+/// Returns the parameters that it ran with.
+AttentionParams attend(Context& context, const AttentionArgs& args) {
   if (!suits_tensor_cores(args)) {
-    attend_exactly(context, AttentionProblem(args));
-    return true;
+    const AttentionProblem problem(args);
+    attend_exactly(context, problem);
+    return problem.params;
   }
   // Only Hopper's kernel reads FP8, so it takes FP8's decode steps too.
-  if (args.q.dtype() == DType::f8_e4m3 && try_hopper_attention(context, AttentionProblem(args)))
-    return true;
+  if (args.q.dtype() == DType::f8_e4m3) {
+    const AttentionProblem problem(args);
+    if (try_hopper_attention(context, problem)) return problem.params;
+  }
   AttentionArgs ready = args;
   for (Tensor* input : {&ready.q, &ready.k, &ready.v})
     *input = aligned_as(context, *input, args.out.dtype());
@@ -45,6 +36,21 @@ bool attention(Context& context, const AttentionArgs& args) {
   // Turing's tensor cores have taken bf16 as f16, and left NaN wherever that could not hold it.
   if (args.q.dtype() == DType::bf16 && !context.target().has_bf16())
     attend_exactly(context, problem, /*repairs=*/true);
+  return problem.params;
+}
+
+}  // namespace
+
+bool attention(Context& context, const AttentionArgs& args) {
+  const AttentionParams params = attend(context, args);
+  const AttentionOptions& options = args.options;
+  const bool has_indices = options.query_offsets.defined() || options.key_offsets.defined() ||
+                           options.key_lengths.defined() || options.block_table.defined();
+  // A captured step is the engine's, which has worked these out itself.
+  if (has_indices && !context.is_recording()) {
+    context.launch({"attention/check", "CheckSequences"}, {.grid = {args.batch, 1, 1}},
+                   SequenceCheckParams{params, context.index_fault()});
+  }
   return true;
 }
 

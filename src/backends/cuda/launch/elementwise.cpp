@@ -34,7 +34,8 @@ void elementwise(Context& context, std::string_view function,
   for (std::size_t i = 1; i < operands.size(); ++i) {
     type += fmt::format(", Input<{}, {}>", i, tensors[i]->dtype());
   }
-  const ElementwiseParams params = operand_params(operands);
+  ElementwiseParams params = operand_params(operands);
+  params.fault = context.index_fault();
   context.launch({"elementwise", type + ">"},
                  over_items(params.vectors > 0 ? params.vectors : params.count), params);
 }

@@ -4,13 +4,18 @@
 namespace wick::cuda::launch {
 namespace {
 
+bool is_short_row(std::int64_t vectors) {
+  return vectors <= kWarpSize * NormParams::kVectorsPerLane;
+}
+
+/// `flags` end the kernel's template arguments.
 template <typename Params>
-void launch_norm(Context& context, std::string_view name, const Tensor& x, int width, bool centered,
-                 const Params& params) {
+void launch_norm(Context& context, std::string_view name, const Tensor& x, int width,
+                 std::string_view flags, const Params& params) {
   const std::int64_t vectors = x.size(1) / width;
-  const bool is_short = vectors <= kWarpSize * NormParams::kVectorsPerLane;
-  const std::string type = fmt::format(
-      "{}<{}, {}, {}, {}>", name, is_short ? "ShortRow" : "LongRow", x.dtype(), width, centered);
+  const bool is_short = is_short_row(vectors);
+  const std::string type = fmt::format("{}<{}, {}, {}, {}>", name,
+                                       is_short ? "ShortRow" : "LongRow", x.dtype(), width, flags);
   const Launch by_warps{.grid = {ceil_div(x.size(0), kThreads / kWarpSize), 1, 1}};
   context.launch({"norm", type, is_short ? kThreads : kMaxThreads},
                  is_short ? by_warps : over_rows(x.size(0), vectors, 2), params);
@@ -39,8 +44,20 @@ bool softmax(Context& context, const SoftmaxArgs& args) {
 
 bool norm(Context& context, const NormArgs& args) {
   const auto& [x, norm, residual, out] = args;
-  launch_norm(context, "Normalize", x, vector_width(8, {x, norm.weight, norm.bias, out}),
-              norm.centered, norm_params(x, norm, out));
+  const int width = vector_width(8, {x, norm.weight, norm.bias, residual, out});
+  const std::int64_t vectors = x.size(1) / width;
+  const std::string flags = fmt::format("{}, {}", norm.centered, residual.defined());
+  NormParams params = norm_params(x, norm, out);
+  params.residual = data_as<void>(residual);
+  params.frozen_weights = is_frozen(norm.weight);
+  if (is_short_row(vectors) ||
+      vectors > NormParams::kMaxHoldingThreads * NormParams::kVectorsPerThread) {
+    launch_norm(context, "Normalize", x, width, flags, params);
+  } else {
+    context.launch({"norm", fmt::format("NormalizeHeldRow<{}, {}, {}>", x.dtype(), width, flags),
+                    NormParams::kMaxHoldingThreads},
+                   over_rows(x.size(0), vectors, NormParams::kVectorsPerThread), params);
+  }
   return true;
 }
 
@@ -51,7 +68,7 @@ bool norm_backward(Context& context, const NormBackwardArgs& args) {
   const NormBackwardParams params{norm_params(x, args.norm, args.grad_x), args.grad_out.data(),
                                   data_as<float>(statistics), data_as<float>(args.grad_parameters),
                                   NormBackwardArgs::kGroupRows};
-  launch_norm(context, "NormInputGradient", x, width, args.norm.centered, params);
+  launch_norm(context, "NormInputGradient", x, width, fmt::to_string(args.norm.centered), params);
   const int pair = std::min(width, 2);
   context.launch({"norm", fmt::format("NormParameterGradients<{}, {}>", x.dtype(), pair)},
                  over_items(args.grad_parameters.size(0) * x.size(1) / pair), params);

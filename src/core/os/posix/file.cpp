@@ -162,6 +162,11 @@ File::Lock File::try_lock() const {
   return ::fstat(handle_, &status) == 0 && status.st_nlink == 0 ? Lock::busy : Lock::taken;
 }
 
+std::int64_t link_count(const std::filesystem::path& path) {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 ? static_cast<std::int64_t>(status.st_nlink) : 0;
+}
+
 std::error_code write_denial(const std::filesystem::path& path) {
   return errno_unless(::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0);
 }

@@ -135,23 +135,30 @@ std::error_code File::clear() const {
 std::error_code File::sync() const { return last_error_unless(::FlushFileBuffers(handle_)); }
 
 bool File::adopt_access_of(const std::filesystem::path& other) const {
-  // MinGW's hard_link_count is always 1, and a file with further links must not be replaced.
-  FILE_STANDARD_INFO info{};
-  ::GetFileInformationByHandleEx(File(other, Mode::read).handle_, FileStandardInfo, &info,
-                                 sizeof(info));
   constexpr DWORD kLargestDescriptor = 1 << 17;
   std::vector<std::byte> descriptor(kLargestDescriptor);
   DWORD size = 0;
   return ::GetFileSecurityW(unlimited(other).c_str(), DACL_SECURITY_INFORMATION, descriptor.data(),
                             kLargestDescriptor, &size) &&
-         ::SetKernelObjectSecurity(handle_, DACL_SECURITY_INFORMATION, descriptor.data()) &&
-         info.NumberOfLinks <= 1;
+         ::SetKernelObjectSecurity(handle_, DACL_SECURITY_INFORMATION, descriptor.data());
 }
 
 File::Lock File::try_lock() const {
   // The first byte, as Python's filelock takes it.
   if (::LockFile(handle_, 0, 0, 1, 0)) return Lock::taken;
   return ::GetLastError() == ERROR_LOCK_VIOLATION ? Lock::busy : Lock::unsupported;
+}
+
+std::int64_t link_count(const std::filesystem::path& path) {
+  // Without any access, so that a file that may only be written opens too.
+  HANDLE handle = ::CreateFileW(unlimited(path).c_str(), 0,
+                                FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+                                OPEN_EXISTING, 0, nullptr);
+  if (handle == INVALID_HANDLE_VALUE) return 0;
+  FILE_STANDARD_INFO info{};
+  ::GetFileInformationByHandleEx(handle, FileStandardInfo, &info, sizeof(info));
+  ::CloseHandle(handle);
+  return info.NumberOfLinks;
 }
 
 std::error_code write_denial(const std::filesystem::path& path) {

@@ -5,7 +5,7 @@
 
 namespace wick::cuda {
 
-/// Reports the offsets, lengths and pages that the attention kernels would clamp. A block takes
+/// Reports the offsets, lengths and pages that the attention kernels have clamped. A block takes
 /// each sequence.
 struct CheckSequences {
   using Params = SequenceCheckParams;
