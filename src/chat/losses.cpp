@@ -81,7 +81,7 @@ const Value* first_lost_message(const ProbedTemplate& chat_template, const List&
                                 const jinja::Entries& variables, const TracedText& prompt) {
   PromptCursor cursor(prompt);
   const auto is_there = [&](const Value& turn) { return cursor.passes(field_of(turn, "content")); };
-  if (std::ranges::all_of(messages, is_there) || !chat_template.prints_messages()) return nullptr;
+  if (std::ranges::all_of(messages, is_there)) return nullptr;
 
   // A text may have been escaped, edited or moved. A mark in its place shows whether it is used.
   List marked = messages;
@@ -95,6 +95,9 @@ const Value* first_lost_message(const ProbedTemplate& chat_template, const List&
     return nullptr;  // It reads the texts themselves, and has accepted the real ones.
   }
   const std::set<std::string_view> marks = marks_in(marked_prompt.bytes());
+  const auto is_users = [](const Value& turn) { return field_of(turn, "role").text() == "user"; };
+  // One that shows nothing even of the user's takes its input from other variables.
+  if (marks.empty() && std::ranges::any_of(messages, is_users)) return nullptr;
   for (std::size_t i = 0; i < messages.size(); ++i) {
     if (has_text_to_lose(messages[i]) && !marks.contains(mark_for(i))) return &messages[i];
   }

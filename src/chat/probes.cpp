@@ -84,11 +84,6 @@ bool ProbedTemplate::takes_system_message() const {
          !shows(probe(turns_probe("")), "Turn-5");
 }
 
-bool ProbedTemplate::prints_messages() const {
-  const std::string_view prompt = probe('[' + probe_message("user") + ']');
-  return prompt.empty() || shows(prompt, "Turn-5");
-}
-
 bool ProbedTemplate::joins_parts(std::string_view role) const {
   std::string_view prompt;
   if (role == "system") prompt = probe(turns_probe(kTwoParts));

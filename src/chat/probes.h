@@ -23,8 +23,6 @@ class ProbedTemplate {
 
   /// False if it refuses a system message at the start, or drops it.
   bool takes_system_message() const;
-  /// False if it leaves out even a lone question, or disguises it.
-  bool prints_messages() const;
   /// Whether it prints the text of every part of a message in this role, and no more.
   bool joins_parts(std::string_view role) const;
   bool needs_short_call_ids() const;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "chat/any_constraint.h"
 #include "chat/call_constraint.h"
 
@@ -94,6 +96,21 @@ void ReplyPlan::add_call(const CallableTool& tool) {
   form.schema = OrderedJson::object({{"type", "object"}});
   form.rigor = grammar::Rigor::kStrict;
   add_form(form, "tools");
+}
+
+std::vector<std::int64_t> ReplyPlan::message_ends(std::span<const TokenId> prompt,
+                                                  std::span<const TokenId> model_end_tokens) const {
+  std::vector<TokenId> markers(model_end_tokens.begin(), model_end_tokens.end());
+  markers.insert(markers.end(), end_tokens_.begin(), end_tokens_.end());
+  std::ranges::sort(markers);
+  std::vector<std::int64_t> ends;
+  // Some models start a text with their end token.
+  for (std::int64_t i = 1; i < std::ssize(prompt); ++i) {
+    if (!std::ranges::binary_search(markers, prompt[i])) continue;
+    if (ends.size() == 2) ends.pop_back();
+    ends.push_back(i + 1);
+  }
+  return ends;
 }
 
 std::unique_ptr<TokenConstraint> ReplyPlan::constraint(std::vector<TokenId> end_tokens) const {

@@ -29,6 +29,10 @@ class ReplyPlan {
   const std::vector<TokenId>& end_tokens() const { return end_tokens_; }
   /// The special tokens that a reader has to see, and that decoding would skip.
   const std::vector<TokenId>& marker_tokens() const { return marker_tokens_; }
+  /// Where later prompts are likely to part from this one: after its first message, which many
+  /// chats share, and after its last, since a template may rewrite how the reply began.
+  std::vector<std::int64_t> message_ends(std::span<const TokenId> prompt,
+                                         std::span<const TokenId> model_end_tokens) const;
 
   // Each reply has its own of these.
 

@@ -2,6 +2,7 @@
 
 #include "chat/chat_template.h"
 #include "chat/conversation.h"
+#include "chat/reply_plan.h"
 #include "core/files.h"
 #include "support/tiny_model.h"
 
@@ -49,6 +50,13 @@ TEST(CallSyntaxes, ThePromptMayOpenOrCloseTheReasoning) {
   EXPECT_EQ(reasoning_after("<think>assistant\n"), Reasoning::optional);
   EXPECT_EQ(reasoning_after("assistant\n<think>\n"), Reasoning::opened_by_prompt);
   EXPECT_EQ(reasoning_after("assistant\n<think>\n\n</think>\n\n"), Reasoning::none);
+}
+
+TEST(ReplyPlans, NameTheEndsOfTheFirstMessageAndTheLast) {
+  const ReplyPlan plan({}, {.end_of_turn = 2}, nullptr);
+  const std::vector<TokenId> prompt{2, 9, 2, 9, 2, 9, 3, 9}, own{3};
+  EXPECT_THAT(plan.message_ends(prompt, own), testing::ElementsAre(3, 7));
+  EXPECT_THAT(plan.message_ends(std::span(prompt).first(4), {}), testing::ElementsAre(3));
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ Request nth_request(Request shared, std::size_t index, std::vector<TokenId> prom
 
 void GenerationService::Job::follow(const ReplyPlan& plan, bool ignore_eos) {
   std::vector<TokenId>& ends = request.end_tokens;
+  request.message_ends = plan.message_ends(request.prompt, ends);
   if (!ignore_eos) ends.insert(ends.end(), plan.end_tokens().begin(), plan.end_tokens().end());
   request.constraint = plan.constraint(ends);
   marker_tokens = plan.marker_tokens();
