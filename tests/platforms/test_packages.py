@@ -31,6 +31,10 @@ def check_programs(folder, reply, shared, env=None):
         assert "curl" not in run("ldd", folder / "tensors")
 
 
+def check_server(folder, reply, env=None):
+    assert run(folder / "serve", reply.folder, env=env).startswith("http://127.0.0.1:")
+
+
 def test_the_installed_binary_generates(prefix, reply):
     reply.check(prefix / "bin/wick")
 
@@ -39,6 +43,7 @@ def test_find_package(prefix, shared, reply, tmp_path):
     run("cmake", "-GNinja", "-S", CONSUMER, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     check_programs(tmp_path, reply, shared)
+    check_server(tmp_path, reply)
 
 
 def test_pkg_config(prefix, shared, reply, tmp_path):
@@ -46,6 +51,7 @@ def test_pkg_config(prefix, shared, reply, tmp_path):
     env = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig", "LD_LIBRARY_PATH": prefix / "lib"}
     for program, compiler, module, sources in [
         ("generate", "c++", "wick", [CONSUMER / "main.cpp", CONSUMER / "reply.cpp"]),
+        ("serve", "c++", "wick-server", [CONSUMER / "serve.cpp"]),
         ("tensors", "c++", "wick-core", [ROOT / "examples/tensors.cpp"]),
         ("attention", "cc", "wick-c", [ROOT / "examples/attention.c"]),
     ]:
@@ -53,6 +59,7 @@ def test_pkg_config(prefix, shared, reply, tmp_path):
         standard = "-std=c++20" if compiler == "c++" else "-std=c99"
         run(compiler, standard, *sources, *flags, "-o", tmp_path / program)
     check_programs(tmp_path, reply, shared, env)
+    check_server(tmp_path, reply, env)
 
 
 def test_add_subdirectory(shared, reply):

@@ -11,6 +11,11 @@ endif()
 add_executable(generate main.cpp reply.cpp)
 target_link_libraries(generate PRIVATE wick::wick)
 
+if(NOT WICK_FOLDER)
+  add_executable(serve serve.cpp)
+  target_link_libraries(serve PRIVATE wick::server)
+endif()
+
 add_executable(tensors ../../../examples/tensors.cpp)
 target_link_libraries(tensors PRIVATE wick::core)
 
