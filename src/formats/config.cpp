@@ -12,6 +12,8 @@ namespace {
 std::string describe(const Json& value) {
   if (value.is_string()) return quote(value.get_ref<const std::string&>());
   if (value.is_array()) return "a list";
+  // JSON has no spelling for these, but a GGUF file may hold them.
+  if (value.is_number_float() && !std::isfinite(value.get<double>())) return "not finite";
   return value.is_object() ? "an object" : value.dump();
 }
 

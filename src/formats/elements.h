@@ -9,6 +9,9 @@
 
 namespace wick {
 
+/// What becomes of a tensor whose dtype wick lacks: an error, or a vector of its bytes.
+enum class ForeignDTypes : std::uint8_t { refused, as_bytes };
+
 /// How a file stores the elements of a tensor.
 struct ElementType {
   /// The types that wick lacks, and reads into a wider one.

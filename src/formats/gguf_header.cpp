@@ -48,7 +48,7 @@ class Parser {
     for (std::int64_t i = 0; i < tensor_count_; ++i) {
       const std::string_view name = read_text();
       if (!names.insert(name).second) fail_tensor(name, "occurs twice");
-      entries.push_back(read_entry(name));
+      if (std::optional<Entry> entry = read_entry(name)) entries.push_back(*std::move(entry));
     }
     place(entries, round_up(position_, alignment), alignment, file_bytes);
     return entries;
@@ -154,7 +154,8 @@ class Parser {
     }
   }
 
-  Entry read_entry(std::string_view name) {
+  /// Nothing for a tensor of an unknown type in the image encoder, which Ollama's files include.
+  std::optional<Entry> read_entry(std::string_view name) {
     Entry entry{std::string(name)};
     const auto rank = read<std::uint32_t>();
     if (rank > kMaxTensorRank) {
@@ -164,6 +165,8 @@ class Parser {
     for (std::uint32_t d = 0; d < rank; ++d) entry.shape.insert(0, read<std::int64_t>());
     const auto id = read<std::uint32_t>();
     const std::optional<DType> dtype = dtype_of_id(id);
+    entry.offset = read<std::int64_t>();
+    if (!dtype && (name.starts_with("v.") || name.starts_with("mm."))) return std::nullopt;
     if (!dtype) {
       fail(
           "{}: tensor {} has type {}, which is not supported; use a file such as the model's "
@@ -171,7 +174,6 @@ class Parser {
           source_, quote(name), type_name(id), supported_type_names());
     }
     entry.dtype = *dtype;
-    entry.offset = read<std::int64_t>();
     return entry;
   }
 

@@ -26,7 +26,7 @@ std::string folder_of(const zip::Members& members) {
 
 /// Since PyTorch 1.6: an archive of data.pkl, and of data/KEY for each storage. As in PyTorch,
 /// checksums are not compared: they are optional, and would have the whole file read at once.
-TensorMap read_archive(const SharedBytes& file) {
+TensorMap read_archive(const SharedBytes& file, ForeignDTypes foreign) {
   MemoryAllowance memory;
   const zip::Members members = zip::read_directory(file, memory);
   const std::string folder = folder_of(members);
@@ -42,7 +42,7 @@ TensorMap read_archive(const SharedBytes& file) {
   ByteReader in(program.view, "the pickle");
   const Pickle object(in, find_global);
   Storages storages([&](std::string_view key) { return content("data/" + std::string(key)); },
-                    has("byteorder") && content("byteorder").view == "big", memory);
+                    has("byteorder") && content("byteorder").view == "big", foreign, memory);
   return name_tensors(object.root(), storages);
 }
 
@@ -79,7 +79,7 @@ std::map<std::string_view, SharedBytes> read_legacy_storages(const SharedBytes& 
 
 /// Before PyTorch 1.6: three small pickles, the object's, one that lists the keys of the storages,
 /// and then those.
-TensorMap read_legacy(const SharedBytes& file) {
+TensorMap read_legacy(const SharedBytes& file, ForeignDTypes foreign) {
   ByteReader in(file.view, "the file");
   read_legacy_preamble(in);
   const Pickle object(in, find_global);
@@ -89,24 +89,30 @@ TensorMap read_legacy(const SharedBytes& file) {
     return contents.at(key);
   };
   MemoryAllowance memory;
-  Storages storages(fetch, /*big_endian=*/false, memory);
+  Storages storages(fetch, /*big_endian=*/false, foreign, memory);
   return name_tensors(object.root(), storages);
+}
+
+TensorMap read_either_form(const SharedBytes& file, ForeignDTypes foreign) {
+  if (zip::is_archive(file.view)) return read_archive(file, foreign);
+  if (file.view.starts_with('\x80')) return read_legacy(file, foreign);
+  fail(
+      "not a PyTorch file: it is neither a zip archive nor a pickle of protocol 2 to 5; if PyTorch "
+      "can load it, save it again with torch.save's defaults");
 }
 
 }  // namespace
 }  // namespace pytorch
 
 TensorMap parse_pytorch(const SharedBytes& file) {
-  if (zip::is_archive(file.view)) return pytorch::read_archive(file);
-  if (file.view.starts_with('\x80')) return pytorch::read_legacy(file);
-  fail(
-      "not a PyTorch file: it is neither a zip archive nor a pickle of protocol 2 to 5; if PyTorch "
-      "can load it, save it again with torch.save's defaults");
+  return pytorch::read_either_form(file, ForeignDTypes::refused);
 }
 
-TensorMap read_pytorch(const std::filesystem::path& path, Backing backing) {
+TensorMap read_pytorch(const std::filesystem::path& path, Backing backing, ForeignDTypes foreign) {
   return load_whole_or_shards(path, [=](const std::filesystem::path& file) {
-    return parse_file(file, backing, parse_pytorch);
+    return parse_file(file, backing, [=](const SharedBytes& bytes) {
+      return pytorch::read_either_form(bytes, foreign);
+    });
   });
 }
 

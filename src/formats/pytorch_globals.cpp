@@ -12,6 +12,8 @@ struct Global {
   Role role;
   /// The dtype of a class of storage.
   std::string_view dtype = {};
+  /// The size of an element, for a type that wick lacks.
+  std::int64_t foreign_bytes = 0;
 };
 
 constexpr auto kGlobals = std::to_array<Global>({
@@ -54,6 +56,13 @@ constexpr auto kGlobals = std::to_array<Global>({
     {"torch", "uint16", Role::element_type},
     {"torch", "uint8", Role::element_type},
     {"torch", "bool", Role::element_type},
+    {"torch", "ComplexDoubleStorage", Role::element_type, "complex128", 16},
+    {"torch", "ComplexFloatStorage", Role::element_type, "complex64", 8},
+    {"torch", "complex32", Role::element_type, {}, 4},
+    {"torch", "float8_e4m3fnuz", Role::element_type, {}, 1},
+    {"torch", "float8_e5m2fnuz", Role::element_type, {}, 1},
+    {"torch", "float8_e8m0fnu", Role::element_type, {}, 1},
+    {"torch", "float4_e2m1fn_x2", Role::element_type, {}, 1},
 
     {"torch", "Size", Role::plain},
     {"torch", "device", Role::plain},
@@ -92,12 +101,15 @@ std::int64_t find_global(std::string_view module, std::string_view name) {
 
 Role role_of(const pickle::Value& global) { return global_of(global).role; }
 
-ElementType element_type_of(const pickle::Value& global) {
+StoredType element_type_of(const pickle::Value& global) {
   const Global& known = global_of(global);
   if (known.role != Role::element_type) {
     fail_damaged(fmt::format("{} stands where a dtype should", known.name));
   }
-  return ElementType::named(known.dtype.empty() ? known.name : known.dtype).value();
+  const std::string_view name = known.dtype.empty() ? known.name : known.dtype;
+  if (known.foreign_bytes > 0) return {name, {DType::u8}, known.foreign_bytes};
+  const ElementType type = ElementType::named(name).value();
+  return {{}, type, type.size()};
 }
 
 }  // namespace wick::pytorch

@@ -30,11 +30,18 @@ enum class Role : std::uint8_t {
   plain,
 };
 
+struct StoredType {
+  /// Set if wick lacks the type, and then sees only bytes.
+  std::string_view foreign_name;
+  ElementType elements;
+  std::int64_t bytes = 0;
+};
+
 /// A `pickle::FindGlobal`.
 std::int64_t find_global(std::string_view module, std::string_view name);
 
 /// Each throws if the value is no such global.
 Role role_of(const pickle::Value& global);
-ElementType element_type_of(const pickle::Value& global);
+StoredType element_type_of(const pickle::Value& global);
 
 }  // namespace wick::pytorch

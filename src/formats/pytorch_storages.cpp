@@ -4,7 +4,6 @@
 
 #include "core/layout.h"
 #include "core/tensor_impl.h"
-#include "formats/pytorch_globals.h"
 
 namespace wick::pytorch {
 namespace {
@@ -13,7 +12,7 @@ using pickle::Kind, pickle::Value;
 
 /// Small enough to be counted in bytes, and added up, without overflow.
 std::int64_t count_of(const Value& value, std::string_view what) {
-  constexpr std::int64_t kMaxCount = std::int64_t{1} << 59;
+  constexpr std::int64_t kMaxCount = std::int64_t{1} << 58;
   if (value.kind != Kind::integer || value.number < 0 || value.number > kMaxCount) {
     fail_damaged(fmt::format("{} is not an integer from 0 to {}", what, kMaxCount));
   }
@@ -90,10 +89,15 @@ StorageId StorageId::of(const Value& persistent) {
 Tensor Storages::view(const Value& arguments, bool with_dtype) {
   constexpr std::size_t kAfterHooks = 6;
   const StorageId id = StorageId::of(item_of(arguments, 0));
-  const ElementType type = with_dtype ? element_type_of(item_of(arguments, kAfterHooks)) : id.type;
+  const StoredType type = with_dtype ? element_type_of(item_of(arguments, kAfterHooks)) : id.type;
+  if (!type.foreign_name.empty()) {
+    if (foreign_ == ForeignDTypes::as_bytes) return elements(id, type.elements);
+    fail("its dtype torch.{} is not supported; convert it to real numbers of 16 bits or more",
+         type.foreign_name);
+  }
   refuse_flags(arguments, kAfterHooks + (with_dtype ? 1 : 0));
 
-  Tensor storage = elements(id, type);
+  Tensor storage = elements(id, type.elements);
   if (id.first != 0 || id.length != id.count) {
     storage = checked_view(storage, id.first, {id.length}, {1});
   }

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "formats/elements.h"
-#include "formats/pickle.h"
+#include "formats/pytorch_globals.h"
 
 // A PyTorch file keeps its elements outside the pickle, in storages. Tensors are views of those.
 namespace wick::pytorch {
@@ -17,13 +17,13 @@ struct StorageId {
   static StorageId of(const pickle::Value& persistent);
 
   std::string_view key;
-  ElementType type;
+  StoredType type;
   std::int64_t count = 0;
   /// The part that is meant. Before PyTorch 1.0, a storage could be a view of another.
   std::int64_t first = 0;
   std::int64_t length = 0;
 
-  std::int64_t bytes() const { return count * type.size(); }
+  std::int64_t bytes() const { return count * type.bytes; }
 };
 
 class Storages {
@@ -31,8 +31,8 @@ class Storages {
   /// Throws if the file has no storage of that key.
   using Fetch = std::function<SharedBytes(std::string_view key)>;
 
-  Storages(Fetch fetch, bool big_endian, MemoryAllowance& memory)
-      : fetch_(std::move(fetch)), big_endian_(big_endian), memory_(memory) {}
+  Storages(Fetch fetch, bool big_endian, ForeignDTypes foreign, MemoryAllowance& memory)
+      : fetch_(std::move(fetch)), big_endian_(big_endian), foreign_(foreign), memory_(memory) {}
 
   /// The view that the arguments of a `Role::tensor` describe, which lies inside its storage.
   Tensor view(const pickle::Value& arguments, bool with_dtype);
@@ -43,6 +43,7 @@ class Storages {
 
   Fetch fetch_;
   bool big_endian_;
+  ForeignDTypes foreign_;
   MemoryAllowance& memory_;
   std::map<std::tuple<std::string_view, DType, ElementType::Narrow>, Tensor> read_;
 };

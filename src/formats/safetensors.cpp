@@ -36,7 +36,7 @@ std::vector<Entry> lay_out(const TensorMap& tensors, const fs::path& path) {
 }
 
 safetensors::File parse_safetensors(const SharedBytes& file, const fs::path& path,
-                                    safetensors::ForeignDTypes foreign) {
+                                    ForeignDTypes foreign) {
   safetensors::Header header =
       safetensors::parse_header(std::as_bytes(std::span(file.view)), to_string(path), foreign);
   MemoryAllowance memory;

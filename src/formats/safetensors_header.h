@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/elements.h"
 #include "wick/dtype.h"
 #include "wick/shape.h"
 
@@ -16,9 +17,6 @@
 namespace wick::safetensors {
 
 inline constexpr std::int64_t kMaxHeaderBytes = 100'000'000;
-
-/// What becomes of a tensor whose dtype wick lacks: an error, or a vector of its bytes.
-enum class ForeignDTypes : std::uint8_t { refused, as_bytes };
 
 struct Entry {
   std::string name;

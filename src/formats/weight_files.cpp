@@ -29,9 +29,10 @@ bool is_weight_file(const std::filesystem::path& path) {
 }
 
 TensorMap load_weight_file(const std::filesystem::path& path) {
-  if (is_pytorch_file(path)) return read_pytorch(path, Backing::watched_file);
+  if (is_pytorch_file(path))
+    return read_pytorch(path, Backing::watched_file, ForeignDTypes::as_bytes);
   // A model may have no need of the tensors that wick cannot read.
-  return safetensors::load(path, Backing::watched_file, safetensors::ForeignDTypes::as_bytes);
+  return safetensors::load(path, Backing::watched_file, ForeignDTypes::as_bytes);
 }
 
 }  // namespace wick

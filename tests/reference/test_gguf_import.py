@@ -115,25 +115,37 @@ def replacing(name, values):
     [
         ("llama", setting("general.architecture", "mamba"), '"mamba", which is not supported'),
         ("llama", setting("general.type", "adapter"), 'general.type is "adapter"'),
-        ("llama", without("llama.block_count"), '"llama.block_count" is missing'),
-        ("llama", setting("llama.block_count", 2**31), "llama.block_count must be from 1 to"),
-        ("llama", setting("llama.block_count", "two"), "should hold an integer"),
-        ("llama", setting("llama.attention.head_count", 0), "head_count must be from 1 to"),
+        (
+            "llama",
+            without("llama.block_count"),
+            "llama.block_count must be an integer from 1 to 1024, but is missing",
+        ),
+        (
+            "llama",
+            setting("llama.block_count", 2**31),
+            "llama.block_count must be an integer from 1 to",
+        ),
+        ("llama", setting("llama.block_count", "two"), "block_count must be an integer"),
+        (
+            "llama",
+            setting("llama.attention.head_count", 0),
+            "head_count must be an integer from 1 to",
+        ),
         ("llama", setting("llama.attention.head_count_kv", 3), "does not divide"),
-        ("llama", setting("llama.attention.value_length", 8), "llama.attention.value_length"),
+        ("llama", setting("equal to attention.value_length", 8), "equal to attention.value_length"),
         ("llama", setting("llama.attention.causal", False), "causal is false"),
-        ("llama", setting("llama.rope.freq_base", float("nan")), "freq_base must be from"),
-        ("llama", setting("llama.rope.dimension_count", 26), "must be from 2 to 24"),
+        ("llama", setting("llama.rope.freq_base", float("nan")), "freq_base must be a number from"),
+        ("llama", setting("llama.rope.dimension_count", 26), "must be an integer from 2 to 24"),
         ("llama", setting("llama.rope.scaling.type", "ntk"), '"ntk", which is not supported'),
         ("llama", without("token_embd.weight"), "has no token_embd.weight"),
         ("llama", without("blk.1.ffn_up.weight"), 'no tensor "model.layers.1.mlp.up_proj.weight"'),
         ("llama", replacing("blk.0.attn_k.weight", np.ones((50, 64))), "has shape [50, 64]"),
         ("llama3", replacing("rope_freqs.weight", np.ones(7)), "must hold 8 positive numbers"),
         ("llama3", replacing("rope_freqs.weight", np.zeros(8)), "must hold 8 positive numbers"),
-        ("mixtral", setting("llama.expert_used_count", 5), "must be from 1 to 4"),
+        ("mixtral", setting("llama.expert_used_count", 5), "must be an integer from 1 to 4"),
         ("qwen3", setting("qwen3.expert_count", 4), "does not fit the architecture"),
         ("gemma2", setting("gemma2.attention.sliding_window_pattern", [True]), "1 entries for 2"),
-        ("gemma3", without("gemma3.rope.freq_base"), '"gemma3.rope.freq_base" is missing'),
+        ("gemma3", without("gemma3.rope.freq_base"), "gemma3.rope.freq_base must be a number"),
         ("phi3", without("rope_factors_short.weight"), "rope_factors_short.weight"),
     ],
 )
@@ -141,3 +153,12 @@ def test_faulty_file(wick, tmp_path, name, edit, cause):
     message = refusal(wick, write_gguf(model_folder(name), tmp_path / "faulty.gguf", edit))
     assert cause in message
     assert "faulty.gguf" in message or "..." in message
+
+
+def test_an_image_encoder_may_have_any_type(wick, tmp_path):
+    def add_encoder(_, tensors):
+        tensors["v.blk.0.ffn_up.weight"] = np.ones((2, 256), np.float32)
+
+    folder = model_folder("llama")
+    types = lambda name: "TQ2_0" if name.startswith("v.") else "F32"  # noqa: E731
+    check_parity(wick, write_gguf(folder, tmp_path / "model.gguf", add_encoder, types), folder)

@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+import transformers
 import wick
 from huggingface_hub import save_torch_state_dict
 
@@ -118,7 +119,7 @@ def test_nothing_is_executed(through_file, tmp_path):
     ("value", "cause"),
     [
         (torch.nn.Linear(1, 1), "torch.nn.modules.linear.Linear"),
-        (torch.ones(1, dtype=torch.complex64), "torch.ComplexFloatStorage"),
+        (torch.ones(1, dtype=torch.complex64), "torch.complex64"),
         (torch.ones(1).to(torch.float8_e4m3fnuz), "torch.float8_e4m3fnuz"),
         (torch.ones(1).to_sparse(), "_rebuild_sparse_tensor"),
         (torch.ones(1, device="meta"), "_rebuild_meta_tensor"),
@@ -159,3 +160,29 @@ def test_shards(tmp_path):
     tensors = {f"layer.{i}": torch.full([20], float(i)) for i in range(5)}
     save_torch_state_dict(tensors, tmp_path, max_shard_size=200, safe_serialization=False)
     assert_same(wick.load_pytorch(tmp_path / "pytorch_model.bin.index.json"), tensors)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_models_extras_may_have_a_dtype_that_wick_lacks(tmp_path, zipped):
+    model = transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(
+            vocab_size=32,
+            hidden_size=16,
+            intermediate_size=16,
+            num_hidden_layers=1,
+            num_attention_heads=2,
+        )
+    )
+    model.config.save_pretrained(tmp_path)
+    complex_ones = torch.ones(4, dtype=torch.complex128)
+
+    def load(changes):
+        file = tmp_path / "pytorch_model.bin"
+        torch.save(model.state_dict() | changes, file, _use_new_zipfile_serialization=zipped)
+        return wick.LanguageModel(tmp_path, device="cpu")
+
+    logits = load({"model.rotary_emb.cos_cached": complex_ones})(wick.tensor([[1, 2]]))
+    expected = model(torch.tensor([[1, 2]])).logits.detach()
+    torch.testing.assert_close(torch.from_dlpack(logits), expected)
+    with pytest.raises(wick.Error, match=r"model.norm.weight.* a dtype that wick lacks"):
+        load({"model.norm.weight": complex_ones})

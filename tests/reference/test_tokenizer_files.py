@@ -180,6 +180,7 @@ def test_word_piece_classes(wick, tmp_path, model_type, config, whole):
         ("gpt2", None),
         ("gpt2", {"add_prefix_space": True, "add_bos_token": True, "add_eos_token": True}),
         ("roberta", {"add_prefix_space": True}),
+        ("roberta", {"split_special_tokens": True}),
         ("clip", {"pad_token": "!"}),
     ],
 )

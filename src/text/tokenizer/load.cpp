@@ -12,9 +12,12 @@ namespace {
 namespace fs = std::filesystem;
 using tokenization::Document;
 
-Tokenizer build(Document document, std::string_view name) {
-  return tokenization::naming(name,
-                              [&] { return make_tokenizer(read_pipeline(std::move(document))); });
+Tokenizer build(Document document, std::string_view name, bool splits_special_tokens = false) {
+  return tokenization::naming(name, [&] {
+    tokenization::Pipeline pipeline = read_pipeline(std::move(document));
+    pipeline.splits_special_tokens = splits_special_tokens;
+    return make_tokenizer(std::move(pipeline));
+  });
 }
 
 /// A weight file may start with a brace too, as part of a size whose high bytes are zero.
@@ -47,7 +50,8 @@ std::optional<Tokenizer> load_tokenizer(ModelSource& source) {
 std::optional<Tokenizer> load_tokenizer(const tokenization::Settings& settings) {
   std::optional<Document> document = read_definition(settings);
   if (!document) return std::nullopt;
-  return build(*std::move(document), to_string(settings.file->path));
+  return build(*std::move(document), to_string(settings.file->path),
+               settings.config.flag("split_special_tokens", false));
 }
 
 void fail_without_tokenizer(ModelSource& source) {

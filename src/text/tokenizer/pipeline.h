@@ -21,6 +21,8 @@ struct Pipeline {
   std::unique_ptr<const Model> model;
   PostProcessor post_processor;
   std::vector<Decoder> decoders;
+  /// Whether special tokens are ordinary text, except where a chat template writes them.
+  bool splits_special_tokens = false;
 };
 
 Tokenizer make_tokenizer(Pipeline pipeline);

@@ -80,8 +80,11 @@ void TokenizerImpl::cut(std::string_view input, bool tracks_origins, Parts& part
     normalize(pipeline.normalizers, text, matcher);
     return text;
   };
+  const auto is_split = [&](TokenId id) {
+    return pipeline.splits_special_tokens && added.token(id)->special;
+  };
   const auto admits_raw = [&](TokenId id, Span match) {
-    return !parts.guards(id) || parts.admits(id, match);
+    return parts.guards(id) ? parts.admits(id, match) : !is_split(id);
   };
   for (const AddedTokens::Segment& segment : added.split(input, false, admits_raw)) {
     if (segment.id != kNone) {
@@ -90,7 +93,7 @@ void TokenizerImpl::cut(std::string_view input, bool tracks_origins, Parts& part
     }
     std::optional<Text> tracked;  // Few texts need this, and it is slow.
     const auto admits = [&](TokenId id, Span match) {
-      if (!parts.guards(id)) return true;
+      if (!parts.guards(id)) return !is_split(id);
       if (!tracked) tracked = normalized(segment.span, true);
       return parts.admits(id, tracked->origin_of(match));
     };
