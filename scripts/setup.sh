@@ -178,6 +178,33 @@ install_nvrtc() {
   export WICK_CUDA_LIBRARY_PATH=${WICK_CUDA_LIBRARY_PATH:+$WICK_CUDA_LIBRARY_PATH:}$folder
 }
 
+# The tests compare wick's own declarations with NVIDIA's. Without a toolkit, they take the headers
+# out of NVIDIA's wheels.
+install_cuda_headers() {
+  local header missing=
+  for header in cublasLt.h cudnn_graph.h nccl.h; do
+    [[ -f ${CUDA_HOME:-/usr/local/cuda}/include/$header || -f /usr/include/$header ]] || missing=1
+  done
+  [[ $missing ]] || return 0
+  export WICK_CUDA_HEADERS=$cache/cuda-headers
+  [[ ! -d $WICK_CUDA_HEADERS ]] || return 0
+  local wheels=$cache/cuda-wheels
+  "$python" -m pip install --quiet --no-deps --upgrade --target "$wheels" \
+    nvidia-{cublas,cuda-crt,cuda-nvrtc,cuda-runtime}'==13.*' nvidia-{cudnn,nccl}-cu13
+  mkdir -p "$wheels/include"
+  cp -r "$wheels"/nvidia/*/include/* "$wheels/include"
+  mv "$wheels/include" "$WICK_CUDA_HEADERS"
+  rm -r "$wheels"
+}
+
+# check_skips REPORT...
+check_skips() {
+  local conditions=()
+  has_gpu || conditions+=(--when no-gpu)
+  [[ ${WICK_TEST_DATA:-} ]] || conditions+=(--when no-data)
+  "$python" scripts/check_skips.py "${conditions[@]}" "$@"
+}
+
 # Puts llama.cpp's programs on the PATH, if micromamba is there to install them.
 install_llama_cpp() {
   PATH=$PATH:$cache/llama.cpp/bin

@@ -13,13 +13,9 @@ endforeach()
 target_compile_definitions(cuda_test PRIVATE WICK_FAKE_DRIVER="$<TARGET_FILE:fake_driver>")
 
 # The toolkit's headers, where they exist, check wick's own declarations. Nothing links against it.
-find_path(WICK_CUDA_HEADERS cublasLt.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_path(WICK_CUDA_HEADERS cublasLt.h HINTS ENV WICK_CUDA_HEADERS ENV CUDA_HOME /usr/local/cuda
+  PATH_SUFFIXES include)
 if(WICK_CUDA_HEADERS)
   target_include_directories(cuda_test SYSTEM PRIVATE ${WICK_CUDA_HEADERS})
   target_compile_definitions(cuda_test PRIVATE WICK_HAS_CUDA_HEADERS)
-  find_path(WICK_CUDNN_HEADERS cudnn_graph.h HINTS ${WICK_CUDA_HEADERS})
-  if(WICK_CUDNN_HEADERS)
-    target_include_directories(cuda_test SYSTEM PRIVATE ${WICK_CUDNN_HEADERS})
-    target_compile_definitions(cuda_test PRIVATE WICK_HAS_CUDNN_HEADERS)
-  endif()
 endif()

@@ -9,7 +9,7 @@ TEST(Declarations, MatchTheToolkit) { GTEST_SKIP() << "the CUDA toolkit's header
 #include <cublasLt.h>
 #include <cuda.h>
 #include <nvrtc.h>
-#ifdef WICK_HAS_CUDNN_HEADERS
+#if __has_include(<cudnn_graph.h>)
 #include <cudnn_graph.h>
 #endif
 #if __has_include(<nccl.h>)
@@ -77,7 +77,7 @@ TEST(Declarations, NcclMatchesItsHeader) {
 }
 
 TEST(Declarations, CudnnMatchesItsHeaders) {
-#ifdef WICK_HAS_CUDNN_HEADERS
+#if __has_include(<cudnn_graph.h>)
   using cudnn::Api;
   WICK_CUDNN_FUNCTIONS(EXPECT_SIGNATURE)
 #define EXPECT_CONSTANT(name, theirs, value) EXPECT_EQ(cudnn::name, static_cast<int>(theirs));

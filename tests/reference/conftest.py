@@ -12,6 +12,23 @@ ROOT = Path(__file__).resolve().parents[2]
 HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu-only", action="store_true", help="run only what needs a GPU")
+
+
+def needs_gpu(item):
+    reasons = [mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif")]
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return any(reason.endswith("GPU") for reason in reasons) or any(
+        isinstance(value, str) and value.startswith("cuda") for value in parameters
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--gpu-only"):
+        items[:] = filter(needs_gpu, items)
+
+
 class Wick:
     """Runs the binary that WICK_BINARY names."""
 

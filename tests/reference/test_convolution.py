@@ -139,7 +139,7 @@ def device(request, monkeypatch):
     if request.param == "cpu":
         return "cpu"
     if not wick.cuda.is_available():
-        pytest.skip("there is no GPU")
+        pytest.skip("no NVIDIA GPU")
     monkeypatch.setenv("WICK_CUDA_NO_CUDNN", str(int(request.param != "cuda")))
     return "cuda"
 

@@ -30,7 +30,7 @@ class Cube(wick.autograd.Function):
         return 3 * gradient * raised(*ctx.saved_tensors, 2.0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 def test_a_kernel_serves_an_op_and_its_gradient():
     values = torch.linspace(-2, 2, 100)
     x = to_wick(values, "cuda").requires_grad_()

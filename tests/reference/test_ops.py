@@ -9,7 +9,9 @@ from op_trials import ALL, FLOATS, INTEGERS, NUMBERS, Case
 
 DEVICES = [
     "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+    pytest.param(
+        "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
+    ),
 ]
 CASES = {}
 

@@ -138,7 +138,7 @@ def test_wrong_usage_is_named(wick, config):
     assert result.returncode == 2 and 'unknown architecture "sm_61"' in result.stderr
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 def test_a_gpu_compiles_nothing_more(wick, tmp_path, cache):
     arch = "sm_{}{}".format(*torch.cuda.get_device_capability())
     decoder = write_wide_model(tmp_path / "decoder", changes={"dtype": "float16"})

@@ -105,8 +105,8 @@ TEST(Http, ListensOnIpv6) {
   std::optional<EchoServer> server;
   try {
     server.emplace(server::HttpLimits{}, "[::1]");
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
+  } catch (const Error&) {
+    GTEST_SKIP() << "there is no IPv6";
   }
   EXPECT_EQ(server->http().url(), fmt::format("http://[::1]:{}", server->port()));
   EXPECT_EQ(Client(server->port(), "::1").ask(get("/a")).body, "GET /a ");
