@@ -181,11 +181,11 @@ install_nvrtc() {
 # The tests compare wick's own declarations with NVIDIA's. Without a toolkit, they take the headers
 # out of NVIDIA's wheels.
 install_cuda_headers() {
-  local header missing=
+  local header lacking=
   for header in cublasLt.h cudnn_graph.h nccl.h; do
-    [[ -f ${CUDA_HOME:-/usr/local/cuda}/include/$header || -f /usr/include/$header ]] || missing=1
+    [[ -f ${CUDA_HOME:-/usr/local/cuda}/include/$header || -f /usr/include/$header ]] || lacking=1
   done
-  [[ $missing ]] || return 0
+  [[ $lacking ]] || return 0
   export WICK_CUDA_HEADERS=$cache/cuda-headers
   [[ ! -d $WICK_CUDA_HEADERS ]] || return 0
   local wheels=$cache/cuda-wheels

@@ -72,9 +72,7 @@ auto read_mapped(const std::filesystem::path& path, Backing backing, const Read&
 }
 
 /// The same for a parser that does not know the path, with which its errors then start.
-template <typename Result>
-Result parse_file(const std::filesystem::path& path, Backing backing,
-                  Result (*parse)(const SharedBytes&)) {
+auto parse_file(const std::filesystem::path& path, Backing backing, const auto& parse) {
   return read_mapped(path, backing, [&](const SharedBytes& file) {
     return in_context(to_string(path), [&] { return parse(file); });
   });

@@ -132,7 +132,7 @@ def replacing(name, values):
             "head_count must be an integer from 1 to",
         ),
         ("llama", setting("llama.attention.head_count_kv", 3), "does not divide"),
-        ("llama", setting("equal to attention.value_length", 8), "equal to attention.value_length"),
+        ("llama", setting("llama.attention.value_length", 8), "equal to attention.value_length"),
         ("llama", setting("llama.attention.causal", False), "causal is false"),
         ("llama", setting("llama.rope.freq_base", float("nan")), "freq_base must be a number from"),
         ("llama", setting("llama.rope.dimension_count", 26), "must be an integer from 2 to 24"),
