@@ -1,25 +1,12 @@
 #include "formats/config.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 
-#include "core/fail.h"
+#include "formats/json_field.h"
 
 namespace wick {
 namespace {
-
-std::string describe(const Json& value) {
-  if (value.is_string()) return quote(value.get_ref<const std::string&>());
-  if (value.is_array()) return "a list";
-  // JSON has no spelling for these, but a GGUF file may hold them.
-  if (value.is_number_float() && !std::isfinite(value.get<double>())) return "not finite";
-  return value.is_object() ? "an object" : value.dump();
-}
-
-bool is_within(const Json* value, double min, double max) {
-  return value && value->is_number() && value->get<double>() >= min && value->get<double>() <= max;
-}
 
 const Json* value_at(const Config& config, std::string_view key) {
   const Json& object = *ConfigImpl::of(config).object;
@@ -27,51 +14,27 @@ const Json* value_at(const Config& config, std::string_view key) {
   return found == object.end() || found->is_null() ? nullptr : &*found;
 }
 
-/// A value, or the lack of one, with the key that a fault in it is blamed on.
-struct Setting {
-  [[noreturn]] void mismatch(std::string_view expected) const {
-    config.refuse(key, fmt::format("must be {}, but is {}; correct it, or download the file again",
-                                   expected, value ? describe(*value) : "missing"));
-  }
+/// A value in a config, whose path starts with the file.
+struct Setting : JsonField<Setting> {
+  using JsonField::JsonField;
+  Setting(const Config& config, std::string_view key)
+      : JsonField(value_at(config, key), ConfigImpl::of(config).location + std::string(key)) {}
 
-  std::int64_t integer(Config::Range<std::int64_t> range) const {
-    // Some tools write 4096 as 4096.0.
-    if (!is_within(value, static_cast<double>(range.min), static_cast<double>(range.max)) ||
-        std::trunc(value->get<double>()) != value->get<double>()) {
-      mismatch(fmt::format("an integer from {} to {}", range.min, range.max));
-    }
-    return value->get<std::int64_t>();
-  }
-
-  double number(Config::Range<double> range) const {
-    if (!is_within(value, range.min, range.max)) {
-      mismatch(fmt::format("a number from {:g} to {:g}", range.min, range.max));
-    }
-    return value->get<double>();
-  }
-
-  std::string text() const {
-    if (!value->is_string()) mismatch("a string");
-    return value->get<std::string>();
-  }
-
+  /// A lone value counts as a list of one.
   std::vector<Setting> elements() const {
-    if (!value) return {};
-    if (!value->is_array()) return {*this};
-    std::vector<Setting> all;
-    for (const Json& element : *value) all.push_back({config, key, &element});
-    return all;
+    if (json().is_array()) return items();
+    return *this ? std::vector{*this} : std::vector<Setting>();
   }
 
-  const Config& config;
-  std::string_view key;
-  const Json* value = value_at(config, key);
+  [[noreturn]] void expected(std::string_view what) const {
+    fail("{} must be {}, but is {}; correct it, or download the file again", path(), what, found());
+  }
 };
 
 Config config_from(Json root, const std::string& source) {
   if (!root.is_object()) {
     fail("{}: expected a JSON object, but found {}; download the file again", source,
-         describe(root));
+         Setting(root).found());
   }
   return ConfigImpl::make(std::make_shared<const Json>(std::move(root)), source + ": ");
 }
@@ -180,23 +143,20 @@ void Config::unsupported(std::string_view key, std::string_view value,
 
 std::int64_t Config::integer(std::string_view key, Range<std::int64_t> range,
                              std::optional<std::int64_t> fallback) const {
-  return fallback && !has(key) ? *fallback : Setting{*this, key}.integer(range);
+  return fallback && !has(key) ? *fallback : Setting(*this, key).integer(range.min, range.max);
 }
 
 double Config::number(std::string_view key, Range<double> range,
                       std::optional<double> fallback) const {
-  return fallback && !has(key) ? *fallback : Setting{*this, key}.number(range);
+  return fallback && !has(key) ? *fallback : Setting(*this, key).number(range.min, range.max);
 }
 
 bool Config::flag(std::string_view key, bool fallback) const {
-  const Json* value = value_at(*this, key);
-  if (!value) return fallback;
-  if (!value->is_boolean()) Setting{*this, key}.mismatch("true or false");
-  return value->get<bool>();
+  return Setting(*this, key).boolean_or(fallback);
 }
 
 std::string Config::text(std::string_view key, std::string_view fallback) const {
-  return has(key) ? Setting{*this, key}.text() : std::string(fallback);
+  return Setting(*this, key).string_or(fallback);
 }
 
 Activation Config::activation(std::string_view key, Activation fallback) const {
@@ -211,35 +171,35 @@ Activation Config::activation(std::string_view key, Activation fallback) const {
 
 std::vector<std::int64_t> Config::integers(std::string_view key, Range<std::int64_t> range) const {
   std::vector<std::int64_t> values;
-  for (const Setting& element : Setting{*this, key}.elements())
-    values.push_back(element.integer(range));
+  for (const Setting& element : Setting(*this, key).elements())
+    values.push_back(element.integer(range.min, range.max));
   return values;
 }
 
 std::vector<double> Config::numbers(std::string_view key, Range<double> range) const {
   std::vector<double> values;
-  for (const Setting& element : Setting{*this, key}.elements())
-    values.push_back(element.number(range));
+  for (const Setting& element : Setting(*this, key).elements())
+    values.push_back(element.number(range.min, range.max));
   return values;
 }
 
 std::vector<std::string> Config::texts(std::string_view key) const {
   std::vector<std::string> values;
-  for (const Setting& element : Setting{*this, key}.elements()) values.push_back(element.text());
+  for (const Setting& element : Setting(*this, key).elements()) values.push_back(element.string());
   return values;
 }
 
 Config Config::list(std::string_view key) const {
-  if (is_object(key)) Setting{*this, key}.mismatch("a list");
+  if (is_object(key)) Setting(*this, key).expected("a list");
   auto items = std::make_shared<Json>(Json::object());
-  for (const Setting& element : Setting{*this, key}.elements())
-    items->emplace(std::to_string(items->size()), *element.value);
+  for (const Setting& element : Setting(*this, key).elements())
+    items->emplace(std::to_string(items->size()), element.json());
   return ConfigImpl::make(std::move(items), fmt::format("{}{}.", impl_->location, key));
 }
 
 Config Config::object(std::string_view key) const {
   const Json* value = value_at(*this, key);
-  if (value && !value->is_object()) Setting{*this, key}.mismatch("an object");
+  if (value && !value->is_object()) Setting(*this, key).expected("an object");
   return ConfigImpl::make(value ? std::shared_ptr<const Json>(impl_->object, value)
                                 : std::make_shared<const Json>(Json::object()),
                           fmt::format("{}{}.", impl_->location, key));

@@ -69,7 +69,7 @@ TEST(LoadTokenizer, RefusesABrokenModel) {
            {bpe({"a"}, R"("merges": [["a", 1]])"), "expected two tokens"},
            {bpe({"a"}, R"("merges": ["a a"], "continuing_subword_prefix": "##")"), "lacks the"},
            {bpe({"a"}, R"("merges": [], "dropout": 0.1)"), "model.dropout: random merges"},
-           {bpe({"a"}, R"("merges": [], "fuse_unk": 1)"), "expected true or false, found 1"},
+           {bpe({"a"}, R"("merges": [], "fuse_unk": 1)"), "must be true or false, but is 1"},
            {R"({"vocab": []})", "needs tokens"},
            {R"({"vocab": [["a", "b"]]})", "expected [token, score]"},
            {R"({"vocab": [["a", 0]], "unk_id": 1})", "id 1 is not in the vocabulary"},
@@ -82,7 +82,7 @@ TEST(LoadTokenizer, RefusesStagesByName) {
   for (const auto& [members, message] : Cases{
            {R"("version": "2.0")", R"(tiny.json: version: "2.0" is not supported)"},
            {R"("normalizer": {"type": "Magic"})", R"(normalizer.type: "Magic" is not supported)"},
-           {R"("normalizer": {})", "normalizer.type: expected a string, found nothing"},
+           {R"("normalizer": {})", "normalizer.type: must be a string, but is missing"},
            {R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "!"})", "base64"},
            {R"("normalizer": )" + sequence("normalizers", R"({"type": "NFC"})", 65), "limit of 64"},
            {R"("pre_tokenizer": )" + sequence("pretokenizers", R"({"type": "UnicodeScripts"})", 1),

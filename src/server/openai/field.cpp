@@ -1,7 +1,5 @@
 #include "server/openai/field.h"
 
-#include <cmath>
-
 #include "core/fail.h"
 #include "server/route.h"
 
@@ -30,109 +28,22 @@ const OrderedJson& fields_that_matter() {
   return values;
 }
 
-/// Some languages write every number with a fraction.
-std::optional<std::int64_t> as_integer(const OrderedJson& json) {
-  if (json.is_number_float()) {
-    const auto number = json.get<double>();
-    if (number != std::trunc(number) || std::abs(number) > 0x1p53) return std::nullopt;
-  } else if (!json.is_number() ||
-             (json.is_number_unsigned() && json.get<std::uint64_t>() > INT64_MAX)) {
-    return std::nullopt;
-  }
-  return json.get<std::int64_t>();
-}
-
-std::string describe(const OrderedJson& json) {
-  if (json.is_string()) return quote(json.get_ref<const std::string&>());
-  return json.is_structured() ? fmt::format("an {}", json.type_name()) : json.dump();
-}
-
 }  // namespace
 
-const OrderedJson& Field::json() const {
-  static const OrderedJson null;
-  return value_ != nullptr ? *value_ : null;
-}
-
-Field Field::operator[](std::string_view key) const {
-  const OrderedJson* member = nullptr;
-  if (*this) {
-    const auto found = object().find(key);
-    if (found != value_->end()) member = &*found;
-  }
-  return {member, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
-}
-
-Field Field::item(std::size_t index) const {
-  return {&json()[index], fmt::format("{}[{}]", path_, index)};
-}
-
 std::vector<Field> Field::items(std::size_t most) const {
-  if (*this && !json().is_array()) expected("an array");
-  const std::size_t size = json().size();
-  if (size > most) refuse(fmt::format("has {} items, but the limit is {}", size, most));
-  std::vector<Field> fields;
-  fields.reserve(size);
-  for (std::size_t i = 0; i < size; ++i) fields.push_back(item(i));
-  return fields;
-}
-
-const OrderedJson& Field::object() const {
-  if (!json().is_object()) expected("an object");
-  return json();
-}
-
-const std::string& Field::string() const {
-  if (!json().is_string()) expected("a string");
-  return json().get_ref<const std::string&>();
-}
-
-bool Field::boolean_or(bool fallback) const {
-  if (!*this) return fallback;
-  if (!json().is_boolean()) expected("true or false");
-  return json().get<bool>();
-}
-
-std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
-  const std::optional<std::int64_t> value = as_integer(json());
-  if (!value || *value < least || *value > most) {
-    expected(fmt::format("an integer from {} to {}", least, most));
+  if (json().is_array() && json().size() > most) {
+    refuse(fmt::format("has {} items, but the limit is {}", json().size(), most));
   }
-  return *value;
-}
-
-std::int64_t Field::integer_or(std::int64_t fallback, std::int64_t least, std::int64_t most) const {
-  return *this ? integer(least, most) : fallback;
-}
-
-float Field::number_or(float fallback, double least, double most) const {
-  if (!*this) return fallback;
-  if (!json().is_number() || json().get<double>() < least || json().get<double>() > most) {
-    expected(fmt::format("a number from {:g} to {:g}", least, most));
-  }
-  return json().get<float>();
-}
-
-std::vector<TokenId> Field::token_ids(std::int64_t vocabulary) const {
-  if (*this && !json().is_array()) expected("an array of token ids");
-  std::vector<TokenId> ids;
-  for (const OrderedJson& value : json()) {
-    const std::optional<std::int64_t> id = as_integer(value);
-    if (!id || *id < 0 || *id >= vocabulary) {
-      item(ids.size()).expected(fmt::format("a token id from 0 to {}", vocabulary - 1));
-    }
-    ids.push_back(static_cast<TokenId>(*id));
-  }
-  return ids;
+  return *this ? JsonField::items() : std::vector<Field>();
 }
 
 void Field::refuse(std::string_view reason, std::string code) const {
-  throw ApiError(400, fmt::format("{} {}", path_, reason), path_, std::move(code));
+  throw ApiError(400, fmt::format("{} {}", path(), reason), path(), std::move(code));
 }
 
 void Field::expected(std::string_view what) const {
   if (!*this) refuse(fmt::format("is missing; it must be {}", what), "missing_required_parameter");
-  refuse(fmt::format("must be {}, but is {}", what, describe(json())));
+  refuse(fmt::format("must be {}, but is {}", what, found()));
 }
 
 Body::Body(std::string_view text) {
@@ -142,13 +53,13 @@ Body::Body(std::string_view text) {
     throw ApiError(400, error.what(), {}, "invalid_json");
   }
   if (!json_.is_object()) {
-    throw ApiError(400, "the request's body must be a JSON object, but is " + describe(json_));
+    throw ApiError(400, "the request's body must be a JSON object, but is " + Field(json_).found());
   }
 }
 
 Field Body::take(std::string_view key) {
   taken_.insert(key);
-  return Field(&json_, {})[key];
+  return Field(json_)[key];
 }
 
 Field Body::take(std::string_view key, std::string_view alias) {
@@ -158,7 +69,7 @@ Field Body::take(std::string_view key, std::string_view alias) {
 
 void Body::refuse_unsupported() const {
   for (const auto& [key, neutral] : fields_that_matter().get_ref<const OrderedJson::object_t&>()) {
-    const Field field = Field(&json_, {})[key];
+    const Field field = Field(json_)[key];
     if (!field || field.json() == neutral || taken_.contains(key)) continue;
     field.refuse(fmt::format("is not supported; leave it out{}",
                              neutral.is_null() ? "" : ", or set it to " + neutral.dump()),

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/json.h"
+#include "formats/json_field.h"
 #include "server/route.h"
 #include "wick/tokenizer.h"
 
@@ -14,38 +12,22 @@ namespace wick::server::tei {
 
 Json parse_body(const HttpRequest& request);
 
-/// A value in a request, with the name that errors call it by. What it is not gets a 422.
-class Field {
+/// A value in a request. What it is not gets a 422.
+class Field : public JsonField<Field> {
  public:
-  explicit Field(const Json& value, std::string name = {})
-      : value_(&value), name_(std::move(name)) {}
+  using JsonField::JsonField;
 
-  const Json& json() const { return *value_; }
-  const std::string& name() const { return name_; }
-
-  /// A member that is null counts as absent.
-  std::optional<Field> find(const char* key) const;
-  Field at(const char* key) const;
-  bool flag(const char* key, bool fallback) const;
-
-  const std::string& text() const;
-  std::int64_t count() const;
+  /// A member that has to be there.
+  Field at(std::string_view key) const;
   std::vector<TokenId> ids() const;
   /// The items of an array that has from 1 to `most` of them.
   std::vector<Field> batch(std::int64_t most) const;
   /// Whether this is an array that starts with a number, as one text's ids do.
   bool holds_ids() const;
 
-  [[noreturn]] void reject(std::string_view expected) const;
+  [[noreturn]] void expected(std::string_view what) const;
   /// Throws TEI's 400.
   [[noreturn]] void reject_as_empty() const;
-
- private:
-  Field item(std::size_t index) const;
-  std::string member_name(const char* key) const;
-
-  const Json* value_;
-  std::string name_;
 };
 
 }  // namespace wick::server::tei

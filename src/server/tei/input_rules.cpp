@@ -10,8 +10,8 @@ namespace {
 
 Item with_text_or_ids(Item blank, const Field& input) {
   if (input.json().is_string()) return with_text(std::move(blank), input);
-  if (!input.json().is_array()) input.reject("a string or an array of token ids");
-  blank.name = input.name();
+  if (!input.json().is_array()) input.expected("a string or an array of token ids");
+  blank.name = input.path();
   blank.ids = input.ids();
   return blank;
 }
@@ -31,28 +31,28 @@ std::string spell(const Tokenizer& tokenizer, const Item& item) {
 }  // namespace
 
 Item with_text(Item blank, const Field& text) {
-  if (text.text().empty()) text.reject_as_empty();
-  blank.name = text.name();
-  blank.first = text.text();
+  if (text.string().empty()) text.reject_as_empty();
+  blank.name = text.path();
+  blank.first = text.string();
   return blank;
 }
 
 std::string_view InputRules::prompt(const Field& options) const {
-  const std::optional<Field> name = options.find("prompt_name");
+  const Field name = options["prompt_name"];
   if (!name) return default_prompt;
-  if (const auto found = prompts.find(name->text()); found != prompts.end()) return found->second;
+  if (const auto found = prompts.find(name.string()); found != prompts.end()) return found->second;
   const std::string known =
       listed(prompts, ", ", [](const auto& entry) { return quote(entry.first); });
-  name->reject(known.empty() ? "nothing, as the model has no prompts" : "one of " + known);
+  name.expected(known.empty() ? "nothing, as the model has no prompts" : "one of " + known);
 }
 
 Item InputRules::blank_item(const Field& options) const {
-  Item item{.truncate = options.flag("truncate", auto_truncate)};
-  if (const std::optional<Field> direction = options.find("truncation_direction")) {
-    const std::string& side = direction->text();
+  Item item{.truncate = options["truncate"].boolean_or(auto_truncate)};
+  if (const Field direction = options["truncation_direction"]) {
+    const std::string& side = direction.string();
     item.truncate_left = side == "Left" || side == "left";
     if (!item.truncate_left && side != "Right" && side != "right") {
-      direction->reject(R"("Left" or "Right")");
+      direction.expected(R"("Left" or "Right")");
     }
   }
   return item;

@@ -11,22 +11,22 @@ namespace {
 
 /// One half may be empty.
 Item with_pair(Item blank, std::string_view first, const Field& second) {
-  if (first.empty() && second.text().empty()) second.reject_as_empty();
+  if (first.empty() && second.string().empty()) second.reject_as_empty();
   if (!blank.prompt.empty()) throw ApiError(422, "a default prompt cannot go with a pair of texts");
-  blank.name = second.name();
+  blank.name = second.path();
   blank.first = first;
-  blank.second = second.text();
+  blank.second = second.string();
   return blank;
 }
 
 /// ["text"] or ["first", "second"].
 Item with_sequence(const Item& blank, const Field& sequence) {
   if (!sequence.json().is_array() || sequence.json().size() > 2) {
-    sequence.reject(R"(one text or a pair, in an array; a batch is written [["a"], ["b", "c"]])");
+    sequence.expected(R"(one text or a pair, in an array; a batch is written [["a"], ["b", "c"]])");
   }
   const std::vector<Field> texts = sequence.batch(2);
   return texts.size() == 1 ? with_text(blank, texts[0])
-                           : with_pair(blank, texts[0].text(), texts[1]);
+                           : with_pair(blank, texts[0].string(), texts[1]);
 }
 
 Item scored_blank(const ServedModel& model, const Field& body) {
@@ -61,7 +61,7 @@ Task plan_predict(const ServedModel& model, const Field& body) {
   if (model.info.kind == EmbeddingModel::Kind::embedder) {
     throw ApiError(424, "the model is not a classifier model; use /embed");
   }
-  const bool raw = body.flag("raw_scores", false);
+  const bool raw = body["raw_scores"].boolean_or(false);
   const Item blank = scored_blank(model, body);
   const Field inputs = body.at("inputs");
   const Json& value = inputs.json();
@@ -94,18 +94,18 @@ Task plan_rerank(const ServedModel& model, const Field& body) {
     throw ApiError(424, fmt::format("the model is not a re-ranker model; use {}",
                                     embeds ? "/embed" : "/predict"));
   }
-  const bool raw = body.flag("raw_scores", false);
-  const bool return_text = body.flag("return_text", false);
+  const bool raw = body["raw_scores"].boolean_or(false);
+  const bool return_text = body["return_text"].boolean_or(false);
   Item blank = scored_blank(model, body);
   blank.name = "query";
   // Every pair gets a copy of it.
-  const std::string_view query = model.rules.shorten(body.at("query").text(), blank);
+  const std::string_view query = model.rules.shorten(body.at("query").string(), blank);
 
   Task task;
   std::vector<std::string> echoes;
   for (const Field& text : body.at("texts").batch(model.rules.max_client_batch_size)) {
     task.items.push_back(with_pair(blank, query, text));
-    echoes.push_back(return_text ? R"(,"text":)" + json_text(text.text()) : "");
+    echoes.push_back(return_text ? R"(,"text":)" + json_text(text.string()) : "");
   }
   task.format = [raw, echoes = std::move(echoes)](std::string& text, const Task::Results& results) {
     std::vector<float> logits;

@@ -21,7 +21,7 @@ void append_token(std::string& text, const LocatedToken& token, std::string_view
 }
 
 std::string tokenize_texts(const Tokenizer& tokenizer, const InputRules& rules, const Field& body) {
-  const EncodeOptions options{.add_special_tokens = body.flag("add_special_tokens", true)};
+  const EncodeOptions options{.add_special_tokens = body["add_special_tokens"].boolean_or(true)};
   const std::string prompt(rules.prompt(body));
   const Field inputs = body.at("inputs");
   const std::vector<Field> texts =
@@ -38,7 +38,7 @@ std::string tokenize_texts(const Tokenizer& tokenizer, const InputRules& rules, 
 }
 
 std::string decode_ids(const Tokenizer& tokenizer, const InputRules& rules, const Field& body) {
-  const DecodeOptions options{.skip_special_tokens = body.flag("skip_special_tokens", true)};
+  const DecodeOptions options{.skip_special_tokens = body["skip_special_tokens"].boolean_or(true)};
   const Field ids = body.at("ids");
   const std::vector<Field> rows =
       ids.holds_ids() ? std::vector{ids} : ids.batch(rules.max_client_batch_size);

@@ -29,9 +29,9 @@ std::vector<Item> prompted_inputs(const ServedModel& model, const Field& body) {
 
 std::size_t wanted_dimensions(const ServedModel& model, const Field& body, std::int64_t usual) {
   const std::int64_t all = model.info.dimensions;
-  const std::optional<Field> field = body.find("dimensions");
-  const std::int64_t wanted = field ? field->count() : usual;
-  if (wanted < 1 || wanted > all) field->reject(fmt::format("a number from 1 to {}", all));
+  const Field field = body["dimensions"];
+  const std::int64_t wanted = field ? field.integer(0) : usual;
+  if (wanted < 1 || wanted > all) field.expected(fmt::format("a number from 1 to {}", all));
   return static_cast<std::size_t>(wanted);
 }
 
@@ -59,9 +59,9 @@ void append_sparse(std::string& text, std::span<const float> vector) {
 }
 
 bool wants_base64(const Field& body) {
-  const std::optional<Field> format = body.find("encoding_format");
-  if (!format || format->text() == "float") return false;
-  if (format->text() != "base64") format->reject(R"("float" or "base64")");
+  const Field format = body["encoding_format"];
+  if (!format || format.string() == "float") return false;
+  if (format.string() != "base64") format.expected(R"("float" or "base64")");
   return true;
 }
 
@@ -86,7 +86,7 @@ std::vector<TokenId> ids_within(const std::vector<TokenId>& markers, const Item&
 
 Task plan_embed(const ServedModel& model, const Field& body) {
   require_embedder(model);
-  const bool normalize = body.flag("normalize", true);
+  const bool normalize = body["normalize"].boolean_or(true);
   if (normalize) require_dense(model, "`normalize`");
   const std::size_t dimensions = wanted_dimensions(model, body, model.info.dimensions);
   const auto format = [=](std::string& text, const Task::Results& results) {
@@ -129,8 +129,7 @@ Task plan_embed_sparse(const ServedModel& model, const Field& body) {
 
 Task plan_similarity(const ServedModel& model, const Field& body) {
   require_embedder(model);
-  const Json none = Json::object();
-  const Field parameters = body.find("parameters").value_or(Field(none));
+  const Field parameters = body["parameters"];
   Item blank = model.rules.blank_item(parameters);
   blank.prompt = model.rules.prompt(parameters);
 

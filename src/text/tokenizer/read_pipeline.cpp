@@ -96,7 +96,7 @@ std::vector<PreTokenizer> read_pre_tokenizer(const Field& stage) {
     return {split_at_chars([=](char32_t code) { return code == delimiter; }, Delimiter::kRemoved)};
   }
   if (type == "FixedLength") {
-    if (stage["length"].is_zero()) stage["length"].refuse("must be at least 1");
+    if (stage["length"].count() == 0) stage["length"].refuse("must be at least 1");
     return {fixed_length(stage["length"].count())};
   }
   stage["type"].unsupported();
@@ -207,10 +207,10 @@ PostProcessor read_post_processor(const Field& field) {
 }
 
 BpeOptions read_bpe_options(const Field& model) {
-  if (const Field dropout = model["dropout"]; dropout && !dropout.is_zero()) {
+  if (const Field dropout = model["dropout"]; dropout && dropout.json() != 0) {
     dropout.refuse("random merges are for training and are not supported; set it to null");
   }
-  if (!model["merges"].is_array()) model["merges"].refuse("expected a list");
+  if (!model["merges"].json().is_array()) model["merges"].refuse("expected a list");
   const Field unknown = model["unk_token"];
   return {.unknown_token = unknown ? std::optional(unknown.string()) : std::nullopt,
           .continuing_subword_prefix = read_affix(model["continuing_subword_prefix"], ""),
@@ -264,7 +264,7 @@ std::vector<Field> flatten(const Field& field, std::string_view list) {
 std::string model_type(const Field& model) {
   if (model["type"]) return model["type"].string();
   if (model["merges"]) return "BPE";
-  if (model["vocab"].is_array()) return "Unigram";
+  if (model["vocab"].json().is_array()) return "Unigram";
   return model["max_input_chars_per_word"] ? "WordPiece" : "WordLevel";
 }
 

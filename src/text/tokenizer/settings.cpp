@@ -14,7 +14,7 @@ namespace {
 
 /// A string, or an object with its `content` and flags.
 AddedToken read_special_token(const Field& field) {
-  if (!field.is_object()) return {.content = field.string(), .special = true};
+  if (!field.json().is_object()) return {.content = field.string(), .special = true};
   AddedToken token = read_added_token(field);
   token.special = true;
   token.normalized = field["normalized"].boolean_or(false);
@@ -26,7 +26,7 @@ void read_named_tokens(const Field& object, std::string_view suffix, Settings& s
     if (!name.ends_with(suffix)) continue;
     if (!value) {
       settings.stated_tokens[name] = std::nullopt;
-    } else if (value.is_string() || value.is_object()) {  // add_bos_token is neither.
+    } else if (value.json().is_string() || value.json().is_object()) {  // add_bos_token is neither.
       settings.stated_tokens[name] = read_special_token(value);
     }
   }
@@ -41,8 +41,8 @@ void read_extra_tokens(const Field& list, Settings& settings) {
 void read_special_tokens(const Field& root, Settings& settings) {
   read_named_tokens(root, "_token", settings);
   const Field extra = root["extra_special_tokens"];
-  if (extra.is_object()) read_named_tokens(extra, "", settings);
-  if (extra.is_array() && !extra.items().empty()) read_extra_tokens(extra, settings);
+  if (extra.json().is_object()) read_named_tokens(extra, "", settings);
+  if (extra.json().is_array() && !extra.items().empty()) read_extra_tokens(extra, settings);
   const Field older_name = root["additional_special_tokens"];
   if (older_name && !settings.extra_tokens) read_extra_tokens(older_name, settings);
 }
