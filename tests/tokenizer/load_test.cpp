@@ -94,7 +94,7 @@ TEST(LoadTokenizer, RefusesStagesByName) {
            {R"("post_processor": {"type": "Magic"})", R"("Magic" is not supported)"},
            {R"("post_processor": {"type": "TemplateProcessing", "single": []})", "the text once"},
            {R"("post_processor": {"type": "BertProcessing", "cls": ["a", 9999999999]})",
-            "cls[1]: expected an integer from 0 to 4194303"},
+            "cls[1]: must be an integer from 0 to 4194303"},
            {R"("decoder": {"type": "CTC"})", R"("CTC" is not supported)"},
            {R"("decoder": )" + sequence("decoders", R"({"type": "ByteLevel"})", 2), "after Fuse"},
            {R"("added_tokens": [{"id": 9999999999, "content": "a"}])", "added_tokens[0].id"},
