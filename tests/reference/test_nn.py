@@ -150,6 +150,8 @@ LOSSES = [
     "F.kl_div(x, (p * (p > 0.5)).detach(), reduction='sum')",
     "F.kl_div(x, p, reduction='none', log_target=True)",
     "nn.BCEWithLogitsLoss(pos_weight=p[0, 0].detach() * 4)(x * 30, p)",
+    "F.smooth_l1_loss(x, p, reduction='sum')",
+    "F.binary_cross_entropy_with_logits(x, p, pos_weight=p[0, :, :1].detach(), reduction='none')",
     "F.cosine_similarity(x, p[:1])",
     "F.cosine_similarity(x, p[:, :1])",
 ]
@@ -431,7 +433,7 @@ def test_mistakes_are_refused():
         layer.load_state_dict({"model": dict(layer.state_dict())})
     with pytest.raises(TypeError, match="expected names with tensors, but got a str"):
         layer.load_state_dict("model.pt")
-    with pytest.raises(wick.Error, match=r"nll_loss: target must be \[3\], but is \[2\]"):
+    with pytest.raises(wick.Error, match=r"nll_loss: target must be .* \[3\], but is \[2\]"):
         nn.NLLLoss()(wick.ones(3, 4), wick.arange(2))
     with pytest.raises(TypeError, match="must be a Module"):
         nn.Sequential(layer, wick.relu)

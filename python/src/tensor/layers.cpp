@@ -9,6 +9,7 @@ namespace wick::python {
 namespace {
 
 Reduction reduction_named(std::string_view name) {
+  if (name == "batchmean") return Reduction::batchmean;
   if (name == "mean") return Reduction::mean;
   if (name == "sum") return Reduction::sum;
   if (name == "none") return Reduction::none;
@@ -23,9 +24,9 @@ PadMode pad_mode_named(std::string_view name) {
   fail("pad: mode must be constant, reflect, replicate or circular, but is {}", quote(name));
 }
 
-template <Tensor (*kLoss)(const Tensor&, const Tensor&, Reduction)>
-Tensor loss(const Tensor& x, const Tensor& target, std::string_view reduction) {
-  return kLoss(x, target, reduction_named(reduction));
+template <auto kLoss, typename... Rest>
+Tensor loss(const Tensor& x, const Tensor& target, std::string_view reduction, Rest... rest) {
+  return kLoss(x, target, reduction_named(reduction), rest...);
 }
 
 template <int kRank>
@@ -40,7 +41,24 @@ void bind_losses(nb::module_& m) {
   m.def("_mse_loss", &loss<mse_loss>, WithoutGil());
   m.def("_l1_loss", &loss<l1_loss>, WithoutGil());
   m.def("_binary_cross_entropy", &loss<binary_cross_entropy>, WithoutGil());
-  m.def("_binary_cross_entropy_with_logits", &loss<binary_cross_entropy_with_logits>, WithoutGil());
+  m.def("_smooth_l1_loss", &loss<smooth_l1_loss, double>, WithoutGil());
+  m.def("_kl_div", &loss<kl_div, bool>, WithoutGil());
+  m.def(
+      "_binary_cross_entropy_with_logits",
+      [](const Tensor& logits, const Tensor& target, std::string_view reduction,
+         const OptionalTensor& pos_weight) {
+        return binary_cross_entropy_with_logits(logits, target, reduction_named(reduction),
+                                                or_undefined(pos_weight));
+      },
+      WithoutGil());
+  m.def(
+      "_nll_loss",
+      [](const Tensor& x, const Tensor& target, const OptionalTensor& weight,
+         std::int64_t ignore_index, std::string_view reduction) {
+        return nll_loss(x, target,
+                        {or_undefined(weight), ignore_index, reduction_named(reduction)});
+      },
+      WithoutGil());
   m.def(
       "_cross_entropy",
       [](const Tensor& logits, const Tensor& target, const OptionalTensor& weight,

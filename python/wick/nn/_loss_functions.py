@@ -15,19 +15,6 @@ __all__ = [
 ]
 
 
-def _reduced(losses: Tensor, reduction: str) -> Tensor:
-    if reduction == "none":
-        return losses
-    if reduction not in ("mean", "sum"):
-        raise _core.Error(f'reduction must be "mean", "sum" or "none", but is {reduction!r}')
-    return losses.mean() if reduction == "mean" else losses.sum()
-
-
-def _require_shape(op: str, target: Tensor, shape: tuple[int, ...]) -> None:
-    if target.shape != shape:
-        raise _core.Error(f"{op}: target must be {list(shape)}, but is {list(target.shape)}")
-
-
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -55,11 +42,7 @@ def binary_cross_entropy(input: Tensor, target: Tensor, *, reduction: str = "mea
 def binary_cross_entropy_with_logits(
     input: Tensor, target: Tensor, *, reduction: str = "mean", pos_weight: Tensor | None = None
 ) -> Tensor:
-    if pos_weight is None:
-        return _core._binary_cross_entropy_with_logits(input, target, reduction)
-    _require_shape("binary_cross_entropy_with_logits", target, input.shape)
-    positive = pos_weight * target * _core._softplus(-input)
-    return _reduced(positive + (1 - target) * _core._softplus(input), reduction)
+    return _core._binary_cross_entropy_with_logits(input, target, reduction, pos_weight)
 
 
 def nll_loss(
@@ -71,44 +54,17 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`input` holds log-probabilities: [classes], or [batch, classes, ...]."""
-    dim = 1 if input.ndim > 1 else 0
-    _require_shape("nll_loss", target, input.shape[:dim] + input.shape[dim + 1 :])
-    if weight is not None and weight.shape != (input.size(dim),):
-        raise _core.Error(
-            f"nll_loss: weight must be [{input.size(dim)}], but is {list(weight.shape)}"
-        )
-    ignored = target == ignore_index
-    classes = target.masked_fill(ignored, 0)
-    picked = input.gather(dim, classes.unsqueeze(dim)).squeeze(dim).masked_fill(ignored, 0)
-    # In f32 at least, since 16 bits cannot count a batch.
-    shares = (~ignored).float() if weight is None else (~ignored).float() * weight[classes]
-    losses = -picked * shares
-    loss = losses.sum() / shares.sum() if reduction == "mean" else _reduced(losses, reduction)
-    return loss.to(input.dtype)
+    return _core._nll_loss(input, target, weight, ignore_index, reduction)
 
 
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
-    if beta < 0:
-        raise _core.Error(f"smooth_l1_loss: beta must not be negative, but is {beta}")
-    if beta == 0:
-        return l1_loss(input, target, reduction=reduction)
-    _require_shape("smooth_l1_loss", target, input.shape)
-    distance = (input - target).abs()
-    near = distance.clamp(max=beta)
-    return _reduced(near * near / (2 * beta) + (distance - near), reduction)
+    return _core._smooth_l1_loss(input, target, reduction, beta)
 
 
 def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
     """`input` holds log-probabilities. "batchmean" divides the sum by the batch's size."""
-    _require_shape("kl_div", target, input.shape)
-    if log_target:
-        losses = target.exp() * (target - input)
-    else:
-        losses = target * (target.masked_fill(target == 0, 1).log() - input)
-    if reduction == "batchmean":
-        return losses.sum() / (len(input) if input.ndim else 1)
-    return _reduced(losses, reduction)
+    return _core._kl_div(input, target, reduction, log_target)
