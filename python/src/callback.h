@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <type_traits>
 
 #include "gil.h"
@@ -21,14 +20,16 @@ struct type_caster<std::function<Result(Args...)>> {
   bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     if (source.is_none()) return true;
     if (PyCallable_Check(source.ptr()) == 0) return false;
-    const std::shared_ptr<PyObject> callable(source.inc_ref().ptr(), [](PyObject* dropped) {
+    value = [callable = wick::python::shared(source)](Args... args) {
       const wick::python::GilAcquire gil;
-      Py_DECREF(dropped);
-    });
-    value = [callable](Args... args) {
-      const wick::python::GilAcquire gil;
-      return cast<Result>(
-          wick::python::call_python(handle(callable.get()), std::forward<Args>(args)...));
+      const object result =
+          wick::python::call_python(handle(callable.get()), std::forward<Args>(args)...);
+      try {
+        return cast<Result>(result);
+      } catch (const cast_error&) {
+        raise_type_error("%s returns a %s, which is not what it is called for",
+                         repr(callable.get()).c_str(), inst_name(result).c_str());
+      }
     };
     return true;
   }

@@ -74,6 +74,13 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
+void wait_without_gil(std::recursive_mutex& mutex) {
+  // A thread that Python has never seen cannot have the GIL.
+  if (PyGILState_GetThisThreadState() == nullptr || !GilAcquire().had_it()) return mutex.lock();
+  const GilRelease released;
+  mutex.lock();
+}
+
 }  // namespace
 
 void sleep_until_exit() {
@@ -110,9 +117,11 @@ void bind_errors(nb::module_& m) {
   main_thread = nb::cast<unsigned long>(
       nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   set_interrupt_check(check_signals);
+  set_lock_wait(wait_without_gil);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
     set_warning_handler(nullptr);
     set_interrupt_check(nullptr);
+    set_lock_wait(nullptr);
   }));
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <exception>
+#include <memory>
 #include <utility>
 
 // Once Python is exiting, it ends any other thread that asks for the GIL by unwinding it, which
@@ -31,9 +32,20 @@ class GilAcquire {
   GilAcquire(const GilAcquire&) = delete;
   GilAcquire& operator=(const GilAcquire&) = delete;
 
+  bool had_it() const { return state_ == PyGILState_LOCKED; }
+
  private:
   PyGILState_STATE state_ = PyGILState_UNLOCKED;
 };
+
+/// A reference that may be copied and dropped on any thread, with or without the GIL.
+using SharedObject = std::shared_ptr<PyObject>;
+inline SharedObject shared(nanobind::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* dropped) {
+            const GilAcquire gil;
+            Py_DECREF(dropped);
+          }};
+}
 
 /// For what may run Python code, which hands the GIL over and asks for it again at any time.
 template <typename... Args>

@@ -21,6 +21,12 @@ NB_MODULE(_core, m) {
   bind_weight_files(m);
   bind_cuda_kernel(m);
   bind_modules(m);
+  bind_config(m);
+  bind_batch(m);
+  bind_weights(m);
+  bind_fast(m);
+  bind_loaded_layers(m);
+  bind_family(m);
   bind_optimizers(m);
   bind_process_group(m);
   bind_language_model(m);

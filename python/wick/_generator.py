@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, cast
 
 from wick import _core
 from wick._chat import Messages, Schema, read_messages, read_tool_choice, read_tools, schema_text
-from wick._core import Completion, ReplyEvent, Tokenizer
+from wick._core import ChatTemplate, Completion, ReplyEvent, Tokenizer, Weights
+from wick._model import Family, Model
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -57,15 +58,41 @@ class Generator:
         kv_memory: int = 0,
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
+        family: Family | None = None,
     ) -> None:
-        """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved."""
+        """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved.
+
+        `family`, a subclass of `wick.Model`, stands in for the built-in model that the config names.
+        """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
         if isinstance(kv_memory, str | float):
             raise TypeError(f"kv_memory: expected a whole number of bytes, but got {kv_memory!r}")
         self._model = _core._Generator(
-            model, revision, device, dtype, context, kv_memory, quantization, adapter
+            model, revision, device, dtype, context, kv_memory, quantization, adapter, family
         )
+
+    @classmethod
+    def from_weights(
+        cls,
+        build: Callable[[Weights], Model],
+        weights: Weights,
+        *,
+        tokenizer: Tokenizer | None = None,
+        end_tokens: Sequence[int] = (),
+        chat_template: ChatTemplate | None = None,
+        context: int = 0,
+        kv_memory: int = 0,
+    ) -> "Generator":
+        """For a model without files, such as one that was just trained.
+
+        The weights decide the device and the dtype, and trainable ones are copied as they are now.
+        """
+        generator = cls.__new__(cls)
+        generator._model = _core._Generator.from_weights(
+            build, weights, tokenizer, end_tokens, chat_template, context, kv_memory
+        )
+        return generator
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -125,6 +125,18 @@ std::vector<Variant> pairwise_cover() {
 }
 
 /// A dry-run device of its own for each test, so that it holds only that test's kernels.
+void decode_with_norms_across_heads(Device device) {
+  const auto empty = [&](const Shape& shape, DType dtype = DType::bf16) {
+    return Tensor::empty(shape, dtype, device);
+  };
+  const Tensor heads = empty({1, 16, 128});
+  const Tensor one = empty({1}, DType::i32);
+  const fast::HeadNorms norms{{empty({heads.numel()})}, {empty({heads.numel()})}};
+  fast::decode_attention(heads, heads, heads, one, {empty({64}, DType::f32)},
+                         {empty({8, 64, 16, 128}), empty({8, 64, 16, 128}), one}, &norms,
+                         {one, empty({1, 8}, DType::i32)});
+}
+
 class Compile : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override { REQUIRE_NVRTC(); }
@@ -175,6 +187,8 @@ TEST_P(Compile, BenchmarkedAttentionSpillsNothing) {
     variants.push_back({.dtype = DType::f8_e4m3, .dim = dim, .causal = true});
   }
   compile(variants);
+  compile(decode_with_norms_across_heads);
+  EXPECT_THAT(kernels(), ::testing::Contains(::testing::Key(::testing::HasSubstr("across_heads"))));
   for (const auto& [type, entry] : kernels()) EXPECT_EQ(entry.image->spilled_bytes(), 0) << type;
 }
 

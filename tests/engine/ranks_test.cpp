@@ -11,6 +11,7 @@
 #include "support/llama.h"
 #include "support/tiny_model.h"
 #include "wick/ops.h"
+#include "wick/random.h"
 
 namespace wick {
 namespace {
@@ -203,6 +204,37 @@ std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
     for (const Event& event : engine.step()) events[event.request].push_back(event);
   }
   return events;
+}
+
+TEST_F(RanksTest, NormsAcrossHeadsAreAcrossRanksToo) {
+  manual_seed(0);
+  const StoredTensors norms{{"q_norm.weight", randn({32})}, {"k_norm.weight", randn({16})}};
+  const Tensor q = randn({5, 32});
+  const Tensor k = randn({5, 16});
+  const Tensor v = randn({5, 16});
+  const auto attend = [&](const SharedRanks& ranks) {
+    const nn::Attention layer(
+        map_weights([&] { return StoredTensors(norms); }, "norms", {.ranks = ranks}),
+        {.heads = 4,
+         .kv_heads = 2,
+         .head_dim = 8,
+         .head_norm_eps = 0.5,
+         .norms_across_heads = true});
+    const auto part = [](const Tensor& x, Share share) {
+      return x.narrow(1, share.start, share.size);
+    };
+    return layer.forward(part(q, layer.queries()), part(k, layer.keys()), part(v, layer.keys()),
+                         Batch::of(zeros({1, 5}, DType::i32)));
+  };
+  const Tensor whole = attend(nullptr);
+  for (const int size : {2, 4}) {
+    const auto errors = run_ranks(size, [&](const SharedRanks& ranks) {
+      const Tensor expected = whole.narrow(1, ranks->rank() * 32 / size, 32 / size);
+      EXPECT_THAT(attend(ranks).to_vector<float>(),
+                  testing::Pointwise(testing::FloatNear(1e-5F), expected.to_vector<float>()));
+    });
+    EXPECT_THAT(errors, Each(""));
+  }
 }
 
 TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {

@@ -6,7 +6,9 @@
 
 #include "binding.h"
 #include "core/fail.h"
+#include "models/family.h"
 #include "models/reply_settings.h"
+#include "wick/model_parts.h"
 
 // What wick/_generator.py builds Generator on.
 namespace wick::python {
@@ -141,13 +143,26 @@ void bind_generator(nb::module_& m) {
           [](Generator* self, const std::filesystem::path& model, const std::string& revision,
              const DeviceChoice& device, std::optional<DType> dtype, std::int64_t context,
              std::int64_t kv_memory, const std::string& quantization,
-             const std::filesystem::path& adapter) {
-            GeneratorOptions options{{revision}, {}, dtype, context, kv_memory, quantization};
+             const std::filesystem::path& adapter, const SharedFamily& family) {
+            GeneratorOptions options{{revision}, {},           dtype, context,
+                                     kv_memory,  quantization, family};
             options.adapter = adapter.string();
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
-          WithoutGil())
+          "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
+          "quantization"_a, "adapter"_a, "family"_a.none(), WithoutGil())
+      .def_static(
+          "from_weights",
+          [](const nb::object& build, const Weights& weights,
+             const std::optional<Tokenizer>& tokenizer, const std::vector<TokenId>& end_tokens,
+             const std::optional<ChatTemplate>& chat_template, std::int64_t context,
+             std::int64_t kv_memory) {
+            const ModelParts parts{builder_of(build), weights, tokenizer, end_tokens,
+                                   chat_template};
+            const GilRelease released;
+            return Generator(parts, {.context = context, .kv_memory = kv_memory});
+          })
       .def(
           "generate",
           [](Generator& self, const std::vector<std::string>& prompts,

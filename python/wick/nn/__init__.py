@@ -13,3 +13,4 @@ from wick.nn._norms import *
 from wick.nn._parameter import *
 from wick.nn._pooling import *
 from wick.nn._recurrent import *
+from wick.nn._transformer import *

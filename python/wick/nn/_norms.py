@@ -1,14 +1,15 @@
 """Norms."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, overload
 
-from wick import _core
-from wick._core import Tensor
+from wick import _core, fast
+from wick._core import Tensor, Weights
 from wick._creation import Device, ones, zeros
 from wick.autograd import _is_replaying
 from wick.nn import functional as F
 from wick.nn import init
+from wick.nn._loading import Loadable, starts_with_weights
 from wick.nn._module import Module
 from wick.nn._parameter import empty_parameter
 
@@ -38,8 +39,79 @@ class _Affine(Module):
             init.zeros_(self.bias)
 
 
-class LayerNorm(_Affine):
+class Norm(_Affine, Loadable):
+    """A LayerNorm or an RMSNorm. Given Weights first, it loads from those."""
+
+    normalized_shape: tuple[int, ...]
+    elementwise_affine: bool
+
+    def _take(self, width: int, tensors: list[tuple[str, Tensor]]) -> None:
+        self.normalized_shape, self.elementwise_affine = (width,), bool(tensors)
+        self._adopt(tensors)
+        for name in ("weight", "bias"):
+            vars(self).setdefault(name, None)
+
+    def _fused(self, weight: Tensor) -> fast.Norm:
+        raise NotImplementedError
+
+    def _plain(self, input: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, input: Tensor, residual: Tensor | None = None) -> Tensor:
+        """`residual` is added to the result."""
+        if len(self.normalized_shape) == 1 and residual is not None:
+            return fast.normalize(input, self._for_input(input), residual)
+        return self._plain(input) if residual is None else self._plain(input) + residual
+
+    def _for_input(self, input: Tensor) -> fast.Norm:
+        if self.weight is not None:
+            return self._fused(self.weight)
+        return self._fused(ones(self.normalized_shape, dtype=input.dtype, device=input.device))
+
+
+def as_stage(norm: Norm | None, input: Tensor) -> fast.Norm | None:
+    """For a layer that runs the norm of its input in its own kernel."""
+    if not isinstance(norm, Norm | None):
+        raise TypeError(f"norm must be an RMSNorm or a LayerNorm, but is a {type(norm).__name__}")
+    return None if norm is None else norm._for_input(input)
+
+
+class LayerNorm(Norm):
+    @overload
     def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        weights: Weights,
+        /,
+        width: int,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None: ...
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        (self._load if starts_with_weights(args) else self._initialize)(*args, **kwargs)
+
+    def _load(
+        self,
+        weights: Weights,
+        width: int,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        self._take(width, _core._load_layer_norm(weights, width, elementwise_affine, bias))
+        self.eps = eps
+
+    def _initialize(
         self,
         normalized_shape: int | Sequence[int],
         eps: float = 1e-5,
@@ -55,12 +127,35 @@ class LayerNorm(_Affine):
         self.elementwise_affine = elementwise_affine
         self.reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _fused(self, weight: Tensor) -> fast.Norm:
+        return fast.Norm(weight, self.bias, self.eps, centered=True)
+
+    def _plain(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class RMSNorm(_Affine):
+class RMSNorm(Norm):
+    eps: float | None
+
+    @overload
     def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(self, weights: Weights, /, width: int, eps: float) -> None: ...
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        (self._load if starts_with_weights(args) else self._initialize)(*args, **kwargs)
+
+    def _load(self, weights: Weights, width: int, eps: float) -> None:
+        self._take(width, _core._load_rms_norm(weights, width))
+        self.eps = eps
+
+    def _initialize(
         self,
         normalized_shape: int | Sequence[int],
         eps: float | None = None,
@@ -73,7 +168,10 @@ class RMSNorm(_Affine):
         self.elementwise_affine = elementwise_affine
         self.reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _fused(self, weight: Tensor) -> fast.Norm:
+        return fast.Norm(weight, eps=F._rms_eps(self.eps, weight))
+
+    def _plain(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 

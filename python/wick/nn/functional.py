@@ -149,6 +149,10 @@ def layer_norm(
     return _core._layer_norm(rows, _flat(weight), _flat(bias), eps).reshape(input.shape)
 
 
+def _rms_eps(eps: float | None, x: Tensor) -> float:
+    return math.ldexp(1, -52 if x.dtype == _core.dtype.float64 else -23) if eps is None else eps
+
+
 def rms_norm(
     input: Tensor,
     normalized_shape: int | Sequence[int],
@@ -156,10 +160,8 @@ def rms_norm(
     eps: float | None = None,
 ) -> Tensor:
     """`eps` defaults to the precision that the op computes in."""
-    if eps is None:
-        eps = math.ldexp(1, -52 if input.dtype == _core.dtype.float64 else -23)
     rows = _rows("rms_norm", input, normalized_shape)
-    return _core._rms_norm(rows, _flat(weight), eps).reshape(input.shape)
+    return _core._rms_norm(rows, _flat(weight), _rms_eps(eps, input)).reshape(input.shape)
 
 
 def _as_batch(x: Tensor, batch: tuple[int, ...]) -> Tensor:

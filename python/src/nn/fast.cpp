@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "nn/arguments.h"
+
+// What wick/fast.py is made of.
+namespace wick::python {
+namespace {
+
+using NamedActivation = std::pair<std::string_view, Activation>;
+constexpr auto kActivationNames =
+    std::to_array<NamedActivation>({{"relu", Activation::relu},
+                                    {"silu", Activation::silu},
+                                    {"gelu", Activation::gelu},
+                                    {"gelu_tanh", Activation::gelu_tanh}});
+
+/// What `rotate_and_cache` and `decode_attention` both start with.
+using NewTokens =
+    std::tuple<Tensor, Tensor, Tensor, Tensor, RotationFields, std::tuple<Tensor, Tensor, Tensor>,
+               std::optional<std::pair<NormFields, NormFields>>>;
+
+template <typename Op, typename... Rest>
+Tensor on_new_tokens(Op op, const NewTokens& tokens, const Rest&... rest) {
+  const auto& [q, k, v, positions, rotation, cache, norms] = tokens;
+  const auto& [keys, values, rows] = cache;
+  const fast::HeadNorms both =
+      norms ? fast::HeadNorms{norm_of(norms->first), norm_of(norms->second)} : fast::HeadNorms{};
+  return op(q, k, v, positions, rotation_of(rotation), {keys, values, rows},
+            norms ? &both : nullptr, rest...);
+}
+
+void bind_rotations(nb::module_& m) {
+  m.def(
+      "_rotate",
+      [](const Tensor& x, const Tensor& positions, const RotationFields& rotation) {
+        return fast::rotate(x, positions, rotation_of(rotation));
+      },
+      WithoutGil());
+  m.def(
+      "_rotate_and_cache",
+      [](const NewTokens& tokens) { return on_new_tokens(fast::rotate_and_cache, tokens); },
+      WithoutGil());
+  m.def(
+      "_decode_attention",
+      [](const NewTokens& tokens, const Tensor& key_lengths, const Tensor& block_table,
+         std::int64_t window, std::optional<float> scale, float softcap) {
+        return on_new_tokens(
+            fast::decode_attention, tokens,
+            fast::DecodeAttentionOptions{key_lengths, block_table, window, scale, softcap});
+      },
+      WithoutGil());
+}
+
+fast::Score score_named(std::string_view name) {
+  if (name == "softmax") return fast::Score::softmax;
+  if (name == "sigmoid") return fast::Score::sigmoid;
+  fail("route: score must be \"softmax\" or \"sigmoid\", but is {}", quote(name));
+}
+
+void bind_experts(nb::module_& m) {
+  using Routing = std::pair<Tensor, Tensor>;
+  m.def(
+      "_route",
+      [](const Tensor& logits, std::int64_t active, std::string_view score,
+         const OptionalTensor& bias, std::int64_t groups, std::int64_t active_groups,
+         std::int64_t group_scores, bool renormalize, float scale) {
+        const auto [experts, weights] =
+            fast::route(logits, {active, score_named(score), or_undefined(bias), groups,
+                                 active_groups, group_scores, renormalize, scale});
+        return Routing(experts, weights);
+      },
+      WithoutGil());
+  m.def("_grouped_linear", &fast::grouped_linear, WithoutGil());
+  m.def(
+      "_mix_experts",
+      [](const Tensor& x, const Routing& routing, const Tensor& gate, const Tensor& up,
+         const Tensor& down, ActivationName activation, const OptionalTensor& residual) {
+        return fast::mix_experts(x, {routing.first, routing.second},
+                                 {gate, up, down, activation_named(activation)},
+                                 or_undefined(residual));
+      },
+      WithoutGil());
+}
+
+}  // namespace
+
+Activation activation_named(ActivationName name) {
+  if (!name) return Activation::none;
+  const auto found = std::ranges::find(kActivationNames, *name, &NamedActivation::first);
+  if (found != kActivationNames.end()) return found->second;
+  fail("activation must be one of {}, but is {}",
+       listed(kActivationNames, ", ", &NamedActivation::first), quote(*name));
+}
+
+ActivationName name_of(Activation activation) {
+  const auto found = std::ranges::find(kActivationNames, activation, &NamedActivation::second);
+  return found == kActivationNames.end() ? ActivationName() : found->first;
+}
+
+void bind_fast(nb::module_& m) {
+  using Optional = const OptionalTensor&;
+  m.def(
+      "_normalize",
+      [](const Tensor& x, const NormFields& norm, Optional residual) {
+        return fast::normalize(x, norm_of(norm), or_undefined(residual));
+      },
+      WithoutGil());
+  m.def(
+      "_pack",
+      [](const Tensor& weight, const DeviceChoice& device) {
+        return fast::pack(weight, device_of(device, weight.device()));
+      },
+      WithoutGil());
+  using Stacks = std::vector<std::tuple<Tensor, Tensor, Tensor, std::int64_t>>;
+  m.def(
+      "_fused_linear",
+      [](const Tensor& x, const Tensors& weights, const std::optional<NormFields>& fields,
+         Optional bias, ActivationName activation, bool gated, Optional residual, bool f32_output,
+         const Stacks& stacks, Optional adapters) {
+        const fast::Norm norm = fields ? norm_of(*fields) : fast::Norm{};
+        const fast::LinearOptions options{.norm = fields ? &norm : nullptr,
+                                          .bias = or_undefined(bias),
+                                          .activation = activation_named(activation),
+                                          .gated = gated,
+                                          .residual = or_undefined(residual),
+                                          .f32_output = f32_output};
+        if (stacks.empty() && !adapters) return fast::linear(x, weights, options);
+        std::vector<fast::LoraStack> loras;
+        for (const auto& [a, b, offsets, max_rank] : stacks)
+          loras.push_back({a, b, offsets, max_rank});
+        return fast::lora_linear(x, weights, loras, or_undefined(adapters), options);
+      },
+      WithoutGil());
+  m.def("_look_up", &fast::embedding, WithoutGil());
+  bind_rotations(m);
+  bind_experts(m);
+}
+
+}  // namespace wick::python
