@@ -10,6 +10,10 @@ add_executable(token_masks token_masks.cpp)
 wick_configure(token_masks)
 target_link_libraries(token_masks PRIVATE wick)
 
+add_executable(own_model own_model.cpp)
+wick_configure(own_model)
+target_link_libraries(own_model PRIVATE wick::server)
+
 find_library(WICK_CUPTI cupti HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES lib64)
 if(WICK_CUPTI AND EXISTS ${WICK_CUDA_HEADERS}/cupti.h)
   add_library(kernel_trace MODULE kernel_trace.cpp)

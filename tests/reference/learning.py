@@ -35,11 +35,15 @@ def run_example(name, *args, **options):
     return result.stdout.decode(errors="replace")
 
 
-def code_blocks(name, language):
+def code_blocks(name, language, section=None):
+    """Those of a page, or of the section with that heading."""
     page = ROOT / "docs" / name
     if not page.exists():
         pytest.skip(f"docs/{name} is not here")
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    text = page.read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def losses_in(output):

@@ -176,10 +176,14 @@ def test_the_classifier_knows_96_percent_of_held_out_digits(device, test_data):
 TUTORIAL_OUTPUT = "inside\noutside\ninside\n"
 
 
+def tutorial_program(language):
+    sections = "Write a model", "Train and save it", "Run it"
+    return "\n".join(b for each in sections for b in code_blocks("tutorial.md", language, each))
+
+
 def test_the_tutorial_shows_the_whole_cpp_program():
-    blocks = code_blocks("tutorial.md", "cpp")
     _, program = (ROOT / "examples/tutorial.cpp").read_text().split("\n", 1)
-    assert "\n".join(blocks) == program
+    assert tutorial_program("cpp") == program
     assert code_blocks("tutorial.md", "text") == [TUTORIAL_OUTPUT]
 
 
@@ -190,7 +194,7 @@ def test_the_tutorial_runs_in_cpp(device, tmp_path):
 
 @on_every_device
 def test_the_tutorial_runs_in_python(device, tmp_path):
-    program = "\n".join(code_blocks("tutorial.md", "python")).replace('"auto"', repr(device))
+    program = tutorial_program("python").replace('"auto"', repr(device))
     env = {**os.environ, "PYTHONPATH": str(Path(wick.__file__).resolve().parents[1])}
     output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=env)
     assert output.decode() == TUTORIAL_OUTPUT
