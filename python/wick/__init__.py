@@ -7,6 +7,7 @@ from math import pi as pi
 from wick import _core
 from wick import autograd as autograd
 from wick import cuda as cuda
+from wick import fast as fast
 from wick import flash_attn as flash_attn
 from wick import nn as nn
 from wick import optim as optim
@@ -18,6 +19,7 @@ from wick._generator import Generator as Generator
 from wick._grad_mode import *
 from wick._limits import *
 from wick._lora import *
+from wick._model import Model as Model
 from wick._server import *
 from wick.autograd import checkpoint as checkpoint
 

@@ -62,7 +62,7 @@ class Generator:
     ) -> None:
         """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved.
 
-        `family`, a subclass of `wick.Model`, stands in for the built-in model that the config names.
+        `family`, a subclass of `wick.Model`, stands in for the built-in model.
         """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")

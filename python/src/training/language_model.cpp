@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "core/fail.h"
+#include "models/family.h"
 #include "wick/lora.h"
 
 namespace wick::python {
@@ -64,8 +65,9 @@ void bind_language_model(nb::module_& m) {
           "__init__",
           [](LanguageModel* self, const std::filesystem::path& name, const std::string& revision,
              const DeviceChoice& device, std::optional<DType> dtype,
-             const std::string& quantization, bool trainable, bool gradient_checkpointing) {
-            LanguageModelOptions options{{revision}, {}, dtype, quantization};
+             const std::string& quantization, bool trainable, bool gradient_checkpointing,
+             const SharedFamily& family) {
+            LanguageModelOptions options{{revision}, {}, dtype, quantization, family};
             options.trainable = trainable;
             options.gradient_checkpointing = gradient_checkpointing;
             if (device) options.device = device_of(device);
@@ -73,7 +75,7 @@ void bind_language_model(nb::module_& m) {
           },
           "model"_a, nb::kw_only(), "revision"_a = "main", "device"_a = nb::none(),
           "dtype"_a = nb::none(), "quantization"_a = "", "trainable"_a = false,
-          "gradient_checkpointing"_a = false, WithoutGil())
+          "gradient_checkpointing"_a = false, "family"_a = nb::none(), WithoutGil())
       .def("__call__", &LanguageModel::forward, "ids"_a, "adapters"_a = nb::dict(), WithoutGil(),
            "From [batch, tokens] ids to f32 logits. An adapter takes the input of the projection "
            "that it is named for, and gives what is added to that one's output.")
