@@ -1,5 +1,6 @@
 #include "tasks/generate/replies.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -42,6 +43,16 @@ struct News {
   std::vector<ReplyEvent> events;
 };
 
+/// A reader needs these markers, but where they are special tokens they are no part of a text.
+std::string without_think_marker(std::string text) {
+  for (const std::string_view marker : {kThinkOpen, kThinkClose}) {
+    if (const std::size_t at = text.rfind(marker); at != std::string::npos) {
+      text.erase(at, marker.size());
+    }
+  }
+  return text;
+}
+
 /// Builds one completion.
 class RunningReply {
  public:
@@ -49,6 +60,7 @@ class RunningReply {
                std::int64_t prompt_tokens, std::shared_ptr<News> news)
       : index_(index),
         reader_(plan.reader()),
+        marker_tokens_(plan.marker_tokens()),
         text_(std::move(text)),
         news_(std::move(news)),
         completion_{.prompt_tokens = prompt_tokens} {}
@@ -66,12 +78,17 @@ class RunningReply {
     completion_.cached_tokens = event.cached_tokens;
     completion_.tokens.push_back(event.token);
     completion_.logprobs.push_back(event.logprob);
+    const bool is_marker = std::ranges::count(marker_tokens_, event.token) > 0;
+    show(is_marker ? without_think_marker(delta.text) : delta.text);
     read(delta.text, event.finish);
     return !is_done_;
   }
 
   void cut_short() {
-    if (!is_done_) read(text_->finish(), FinishReason::cancelled);
+    if (is_done_) return;
+    const std::string rest = text_->finish();
+    show(rest);
+    read(rest, FinishReason::cancelled);
   }
 
   Completion take() {
@@ -82,9 +99,12 @@ class RunningReply {
   }
 
  private:
-  void read(const std::string& text, std::optional<FinishReason> finish) {
+  void show(const std::string& text) {
     completion_.text += text;
     news_->text += text;
+  }
+
+  void read(const std::string& text, std::optional<FinishReason> finish) {
     for (ReplyEvent& event : reader_.add(text, finish)) {
       parts_.add(event);
       is_done_ = event.kind == ReplyEvent::Kind::done;
@@ -96,6 +116,7 @@ class RunningReply {
 
   std::size_t index_;
   ReplyReader reader_;
+  std::vector<TokenId> marker_tokens_;
   std::shared_ptr<ReplyText> text_;
   std::shared_ptr<News> news_;
   Stopwatch stopwatch_;
