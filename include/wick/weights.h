@@ -80,8 +80,6 @@ class WICK_API Weights {
   /// Quantized parts are packed one by one, unless a part in floats makes floats of them all.
   Tensors matrices(std::span<const Part> parts, Share columns) const;
   Tensor matrix(std::string_view name, Share rows, Share columns) const;
-  /// A convolution's.
-  Tensor kernel(std::string_view name, const Shape& shape) const;
   /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
   Tensor experts(std::string_view name, std::int64_t count, Share rows, Share columns) const;
 

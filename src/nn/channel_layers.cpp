@@ -67,7 +67,7 @@ Tensor initial_kernel(const Shape& shape) { return initial_values(shape, fan_in(
 
 template <typename Options>
 Tensor loaded_kernel(const Weights& weights, const Shape& shape) {
-  Tensor kernel = weights.kernel("weight", shape);
+  Tensor kernel = kernel_of(weights, "weight", shape);
   if (kIsTransposed<Options> || kernel.requires_grad()) return kernel;
   kernel = shape.rank() == 3 ? kernel.transpose(1, 2).contiguous().transpose(1, 2)
                              : kernel.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2});

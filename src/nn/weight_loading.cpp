@@ -176,11 +176,11 @@ Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
   return load.frozen(load.stack({&found, 1}, dtype(), device()));
 }
 
-Tensor Weights::kernel(std::string_view name, const Shape& shape) const {
-  const Loader load{*impl_};
+Tensor kernel_of(const Weights& weights, std::string_view name, const Shape& shape) {
+  const Loader load{WeightsImpl::of(weights)};
   const Found found = load.find(name, shape);
-  if (impl_->target.trainable) return load.parameter(found);
-  return load.frozen(load.stack({&found, 1}, load.kept_dtype(found.dtype()), device()));
+  if (load.w.target.trainable) return load.parameter(found);
+  return load.frozen(load.stack({&found, 1}, load.kept_dtype(found.dtype()), load.device));
 }
 
 Tensor Weights::vector(std::string_view name, Share size) const {

@@ -123,6 +123,9 @@ Weights map_weights(const std::filesystem::path& file, std::string source,
 /// Made up on the device, as if they had been stored as `stored`.
 Weights random_weights(DType stored, std::string source, const LoadTarget& target);
 
+/// A convolution's, in the dtype that the device keeps weights in.
+Tensor kernel_of(const Weights& weights, std::string_view name, const Shape& shape);
+
 /// With each matrix converted as `mix` says.
 Weights converted(const Weights& weights, Mix mix);
 Weights unread(const Weights& weights);
