@@ -44,8 +44,7 @@ class Layer:
     def forward(self, x: Tensor, batch: Batch, rotation: Rotation) -> Tensor:
         attended = self.out(self.attention(self.qkv(x), batch, rotation))
         x = self.attention_norm(attended, residual=x)
-        x = self.mlp_norm(self.mlp(x), residual=x)
-        return x
+        return self.mlp_norm.forward(self.mlp(x), residual=x)
 
 
 class Olmo2(wick.Model):
