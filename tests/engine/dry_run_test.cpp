@@ -12,6 +12,7 @@
 #include "tasks/quantization.h"
 #include "tasks/transcribe/speech_engine.h"
 #include "text/tokenizer/load.h"
+#include "toy_model.h"
 
 namespace wick {
 namespace {
@@ -38,7 +39,9 @@ Request random_request(std::mt19937& random) {
           .top_logprobs = pick({0, 5})};
 }
 
-void expect_no_late_kernels(const LlamaConfig& config, const Weights& weights) {
+void expect_no_late_kernels(
+    const auto& config, const Weights& weights,
+    const std::function<Request(std::mt19937&)>& next_request = random_request) {
   Backend& backend = Backend::of(weights.device());
   std::mt19937 random(1);
   for (const std::int64_t slots : {1, 20}) {
@@ -49,7 +52,7 @@ void expect_no_late_kernels(const LlamaConfig& config, const Weights& weights) {
     ASSERT_FALSE(prepared.empty());
 
     for (int round = 0; round < 30; ++round) {
-      for (auto n = 1 + random() % slots; n > 0; --n) engine.submit(random_request(random));
+      for (auto n = 1 + random() % slots; n > 0; --n) engine.submit(next_request(random));
       while (!engine.idle()) engine.step();
     }
     EXPECT_EQ(cuda::kernel_names(backend), prepared) << slots << " slots";
@@ -135,6 +138,26 @@ INSTANTIATE_TEST_SUITE_P(, FamilyDryRunTest,
                                            FamilyRun{"mixtral", "sm_75", ""},
                                            FamilyRun{"qwen3_moe", "sm_90a", "q4_k_m"}),
                          [](const auto& test) { return test.param.family; });
+
+TEST(DryRun, SourcesAndRecurrentStateNeedNoKernelBeyondThosePrepared) {
+  if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";
+  using test::ToyConfig;
+  const auto check = [](const char* architecture, const ToyConfig& config) {
+    const Device device = cuda::open_dry_run(architecture).device();
+    expect_no_late_kernels(config, random_weights(DType::f16, "toy", {device}), [&](auto& random) {
+      Request request = random_request(random);
+      request.prompt.resize(1 + request.prompt.size() % 30);
+      request.message_ends = {1};
+      const std::int64_t length = 1 + random() % (random() % 2 == 0 ? 20 : ToyConfig::kText.length);
+      request.source = config.source->kind == Media::Kind::text
+                           ? test::text_source(std::vector<TokenId>(length))
+                           : test::audio_source(static_cast<double>(length));
+      return request;
+    });
+  };
+  check("sm_90a", {.source = ToyConfig::kText, .head_dim = 64});
+  check("sm_80", {.is_recurrent = true, .source = ToyConfig::kAudio, .head_dim = 64});
+}
 
 TEST(DryRun, GemmaIsNotRunInF16UnlessAsked) {
   if (!has_nvrtc()) GTEST_SKIP() << "NVRTC was not found";

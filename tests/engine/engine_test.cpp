@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "replies.h"
 #include "support/devices.h"
 #include "support/llama.h"
 #include "support/tiny_model.h"
@@ -10,45 +11,14 @@
 namespace wick {
 namespace {
 
+using test::kPipelined;
+using test::Output;
 using test::random_tokens;
+using test::run;
+using test::run_one;
+using test::sampled;
 using test::TinyModel;
 using Reuse = EngineOptions::Reuse;
-
-struct Output {
-  std::vector<TokenId> tokens;
-  std::vector<float> logprobs;
-  std::int64_t cached_tokens = 0;
-  std::string error;
-  std::vector<Event> events;
-};
-
-/// Submits the requests together, and runs them to their ends.
-std::vector<Output> run(Engine& engine, const std::vector<Request>& requests) {
-  std::map<RequestId, std::size_t> index;
-  for (std::size_t i = 0; i < requests.size(); ++i) index[engine.submit(requests[i])] = i;
-  std::vector<Output> outputs(requests.size());
-  while (!engine.idle()) {
-    for (const Event& event : engine.step()) {
-      Output& output = outputs[index.at(event.request)];
-      output.tokens.push_back(event.token);
-      output.logprobs.push_back(event.logprob);
-      output.cached_tokens = event.cached_tokens;
-      output.error = event.error;
-      output.events.push_back(event);
-    }
-  }
-  return outputs;
-}
-
-Output run_one(Engine& engine, const Request& request) { return run(engine, {request})[0]; }
-
-Request sampled(std::vector<TokenId> prompt, std::int64_t max_tokens) {
-  const std::uint64_t seed = prompt.size();
-  return {std::move(prompt), max_tokens, {.temperature = 1}, seed};
-}
-
-/// A GPU's way of stepping, which every device can follow, with short chunks.
-const EngineOptions kPipelined{.chunk = 48, .steps_in_flight = 2, .capture = true};
 
 class EngineTest : public test::DeviceTest {
  protected:

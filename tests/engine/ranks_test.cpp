@@ -8,10 +8,13 @@
 #include "core/os/system.h"
 #include "engine/engine.h"
 #include "engine/followers.h"
+#include "support/files.h"
 #include "support/llama.h"
 #include "support/tiny_model.h"
+#include "toy_model.h"
 #include "wick/ops.h"
 #include "wick/random.h"
+#include "wick/safetensors.h"
 
 namespace wick {
 namespace {
@@ -257,6 +260,27 @@ TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {
     });
     EXPECT_THAT(errors, Each(""));
   }
+}
+
+TEST_F(RanksTest, ShardsFollowSourcesAndSnapshots) {
+  const test::ToyConfig config{.is_recurrent = true, .source = test::ToyConfig::kText};
+  const test::Toy toy(config);
+  const test::TempDir folder;
+  const std::filesystem::path file = folder.path() / "toy.safetensors";
+  save_safetensors(file, toy.tensors());
+  std::vector<Request> requests;
+  for (const int length : {70, 5, 70, 5}) {
+    requests.push_back(test::sampled(test::random_tokens(20, 1), 5));
+    requests.back().source = test::text_source(test::random_tokens(length, 2));
+    requests.back().message_ends = {15};
+  }
+  const auto errors = run_ranks(2, [&](const SharedRanks& ranks) {
+    const Weights weights = map_weights(file, "toy", {.ranks = ranks});
+    if (!ranks->leads()) return follow_engine(test::builder(config), weights);
+    Engine engine(test::builder(config), weights, test::ways_of_stepping(2).back());
+    EXPECT_EQ(toy.check(engine, requests).back().cached_tokens, 15);
+  });
+  EXPECT_THAT(errors, Each(""));
 }
 
 }  // namespace
