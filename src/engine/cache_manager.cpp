@@ -17,6 +17,19 @@ std::vector<PagePool> make_pools(const CacheShape& shape, const CachePlan& plan)
   return pools;
 }
 
+/// A chat template ends each message with one of the tokens that end a reply. The first is often a
+/// system prompt that others share, and the chat's next turn goes on from the last.
+std::vector<std::int64_t> message_ends(const Request& request) {
+  if (!request.message_ends.empty()) return request.message_ends;
+  std::vector<std::int64_t> ends;
+  for (std::int64_t size = 1; size <= std::ssize(request.prompt); ++size) {
+    if (std::ranges::count(request.end_tokens, request.prompt[size - 1]) == 0) continue;
+    if (ends.size() == 2) ends.pop_back();
+    ends.push_back(size);
+  }
+  return ends;
+}
+
 }  // namespace
 
 CacheManager::CacheManager(const CacheShape& shape, const CachePlan& plan,
@@ -44,7 +57,7 @@ Sequence& CacheManager::add(Sequences& waiting, RequestId id, Request request) {
                     .adapter = sequence.request.adapter,
                     .source = source ? source->id : 0};
   sequence.source = std::move(source);
-  if (takes_snapshots(sequence)) sequence.text_ends = sequence.request.message_ends;
+  if (takes_snapshots(sequence)) sequence.text_ends = message_ends(sequence.request);
   sequence.text_ends.push_back(sequence.prompt_size());
   look_up(sequence);
   return sequence;

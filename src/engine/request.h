@@ -49,7 +49,8 @@ struct Request {
   /// Which of the model's adapters applies.
   std::optional<int> adapter;
   /// Numbers of the prompt's tokens that later prompts may well start with. A model with recurrent
-  /// state ends a step at each, and keeps a snapshot.
+  /// state ends a step at each, and keeps a snapshot. Unless given, they lie after the first and
+  /// the last of the end tokens in the prompt.
   std::vector<std::int64_t> message_ends;
   /// Whether the engine's LogitsProcessor reads this request's tokens.
   bool processor_looks_back = false;

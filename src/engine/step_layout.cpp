@@ -62,6 +62,11 @@ std::int64_t StepLayout::reserve(std::int64_t words) {
   return start;
 }
 
+std::int64_t StepLayout::pages_in(std::int64_t uploaded) const {
+  if (limits_.groups == 0) return 0;
+  return (upload_start() + uploaded - block_tables_) / (limits_.groups * shape_.rows);
+}
+
 void StepLayout::pack_tokens(const Step& step, std::span<std::int32_t> words) const {
   std::int64_t token = 0;
   for (std::int64_t r = 0; r < shape_.rows; ++r) {

@@ -54,7 +54,7 @@ class StepLayout {
     std::int64_t slots = 0;
     /// Over tokens.
     std::int64_t groups = 0;
-    /// In the longest block table.
+    /// In the longest block table. These lie last, so no section moves with it.
     std::int64_t pages = 0;
     /// In the longest source.
     std::int64_t source_pages = 0;
@@ -72,6 +72,9 @@ class StepLayout {
   /// In words.
   std::int64_t size() const { return size_; }
   std::int64_t upload_start() const { return known_tokens_; }
+
+  /// The entries of each block table in an upload of so many words.
+  std::int64_t pages_in(std::int64_t uploaded) const;
 
   /// Writes the step into the host's copy of the buffer, and returns the words to upload.
   /// If this is a decode shape with more rows than the step, the rest become rows to skip.

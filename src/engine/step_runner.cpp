@@ -139,8 +139,10 @@ void StepRunner::run(const StepShape& shape, const SourceBatch* sources) const {
 void StepRunner::queue(const Orders& orders) try {
   for (const PageCopy& copy : orders.copies) cache_.copy_page(copy.group, copy.from, copy.to);
   for (const StateCopy& copy : orders.state_copies) cache_.copy_state(copy.from, copy.to);
-  const Tensor target =
-      buffer_.narrow(0, StepLayout(limits_, orders.shape).upload_start(), std::ssize(orders.words));
+  const StepLayout layout(limits_, orders.shape);
+  // Attention that is composed of primitives goes over a table's whole width.
+  if (!backend_.has_graphs()) limits_.pages = layout.pages_in(std::ssize(orders.words));
+  const Tensor target = buffer_.narrow(0, layout.upload_start(), std::ssize(orders.words));
   backend_.upload(orders.words.data(), target.data(), byte_size(target));
   if (orders.sources.positions.empty()) return runner_.run(orders.shape);
   const SourceBatch sources(model_, orders.sources);

@@ -222,6 +222,39 @@ TEST(OwnModel, NeedsNoStateAtAll) {
   }
 }
 
+TEST(OwnModel, OnTheHostSeesOnlyThePagesInUse) {
+  std::vector<std::int64_t> widths;
+  Engine engine = load([&](const Weights& w) -> Custom::Parts {
+    return {.layer = [&, pages = w.pages({.row = {1}})](const Tensor& x, const Batch& batch) {
+      if (x.device().is_cpu()) widths.push_back(pages.paging(batch).block_table.size(1));
+      return x;
+    }};
+  });
+  run(engine, {sampled(std::vector(63, 1), 3), sampled({2}, 1)});
+  EXPECT_THAT(widths, ElementsAre(1, 1, 2, 1));
+}
+
+TEST(OwnModel, AStepThatThrowsLeavesNothingHalfDoneInTheCache) {
+  bool fails = false;
+  Toy toy({.is_recurrent = true, .source = ToyConfig::kText});
+  struct Throwing final : LogitsProcessor {
+    explicit Throwing(const bool& now) : fails(now) {}
+    void prepare(const Step::Row& /*row*/) override {
+      if (fails) throw Error("no luck");
+    }
+    void apply(const Tensor& /*logits*/, const Tensor& /*slots*/) const override {}
+
+    const bool& fails;
+  };
+  const auto engine = toy.engine({.processor = std::make_shared<Throwing>(fails)});
+  Request request = sampled(random_tokens(70, 1), 3);
+  request.source = text_source(random_tokens(200, 2));
+  fails = true;
+  EXPECT_ERROR(run_one(*engine, request), "no luck");
+  fails = false;
+  EXPECT_EQ(toy.check_one(*engine, request).cached_tokens, 0);
+}
+
 TEST(Footprint, CountsWhatAModelDeclaresAndAllocates) {
   const Footprint footprint =
       Footprint::of(custom([](const Weights& w) -> Custom::Parts {

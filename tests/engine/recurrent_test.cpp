@@ -177,6 +177,19 @@ TEST(Recurrent, TheStateOfAllSlotsIsPlannedFor) {
   EXPECT_EQ(plan_cache(model, kMaxContext, {.context = 750 * 1024}, 1001 * kMiB).snapshots, 0);
 }
 
+TEST(Recurrent, EndTokensTellWhereTheFirstAndTheLastMessageEnd) {
+  Toy toy(kHybrids[0]);
+  const auto engine = toy.engine({.reuse = Reuse::all});
+  const auto cached = [&](const std::vector<TokenId>& prompt) {
+    Request request = sampled(prompt, 1);
+    request.end_tokens = {9};
+    return toy.check_one(*engine, request).cached_tokens;
+  };
+  cached({1, 9, 2, 9, 3, 9, 4});
+  EXPECT_EQ(cached({1, 9, 2, 9, 3, 9, 5}), 6);
+  EXPECT_EQ(cached({1, 9, 2, 9, 6}), 2);
+}
+
 TEST(Recurrent, SnapshotsAreNotSharedByTenants) {
   Toy toy(kHybrids[2]);
   const auto engine = toy.engine({.reuse = Reuse::all});
