@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/fail.h"
-#include "core/tensor_impl.h"
 #include "ops/cases.h"
 #include "ops/linear_cases.h"
 
@@ -60,7 +59,6 @@ void run_lora_case(Trials& trials, const LinearFeatures& features, DType dtype, 
     placed.loras.push_back({trials.place("a", part.a, c.layout),
                             trials.place("b", part.b, c.layout),
                             trials.place("offsets", part.offsets), std::ranges::max(c.ranks)});
-    if (c.layout == Layout::contiguous) freeze(placed.loras.back().offsets);
     std::ranges::rotate(c.ranks, c.ranks.begin() + 1);
     rows += out;
   }

@@ -41,9 +41,6 @@ struct LoraParams {
   int slices;
   /// How many blocks of Shrink share the depth, and how many of Expand share a tile's columns.
   int splits, column_blocks;
-  /// Whether the offsets may be read before the kernel in front has finished.
-  bool frozen_offsets;
-  int variant;
   /// [splits, tokens, parts, slices × kSliceRanks]: x · Aᵀ, once the splits are summed.
   float* shrunk;
   /// [tokens, the parts' columns]: what the base weights gave.
@@ -56,7 +53,6 @@ struct LoraParams {
 #ifdef __CUDACC__
 
 #include "backends/cuda/kernels/linear_epilogue.cuh"
-#include "backends/cuda/kernels/streaming.cuh"
 #include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace wick::cuda {
@@ -102,8 +98,7 @@ inline void for_each_group(const LoraParams& p, int tile, auto visit) {
   const int token = first_token + lane_index();
   int own = kNoToken;
   if (token < p.epilogue.tokens) {
-    // Past the L1 cache, which must not keep what Shrink reads before its wait.
-    own = *static_cast<const volatile int*>(p.adapters + token * p.adapters_stride);
+    own = p.adapters[token * p.adapters_stride];
     if (own < 0 || own >= p.adapter_count) own = kNoAdapter;
   }
   const u32 peers = __match_any_sync(kAllLanes, own);
@@ -180,20 +175,6 @@ struct Shrink {
         split(blockIdx.x / p.slices / p.part_count % p.splits),
         tile(blockIdx.x / p.slices / p.part_count / p.splits) {}
 
-  /// The slice's first rows of A, and this split's share of those of B.
-  void prefetch(const TokenGroup& group) const {
-    const Params::Part& own = p.parts[part];
-    const auto [first, count] = group.ranks(p, own);
-    const int share = ceil_div(own.columns, p.splits);
-    for (i64 row = first + rank; row < first + min(count, rank + kRanks); ++row) {
-      prefetch_to_l2(static_cast<const T*>(own.a) + row * p.depth + split * kChunk,
-                     min(kChunk, p.depth - split * kChunk) * sizeof(T));
-      if (p.variant & 2) continue;
-      prefetch_to_l2(static_cast<const T*>(own.b) + row * own.columns + split * share,
-                     min(share, own.columns - split * share) * int{sizeof(T)});
-    }
-  }
-
   static Packed<T, 4> four_of(const Packed<T, 8>& eight, int half) {
     Packed<T, 4> four;
     constexpr int kWords = sizeof(four) / sizeof(u32);
@@ -255,9 +236,6 @@ struct Shrink {
 
   static void run(const Params& p) {
     const Shrink block(p);
-    // The tokens' adapters may still change, and then this only fetches in vain.
-    if (p.frozen_offsets && block.tile == 0 && !(p.variant & 1))
-      for_each_group(p, 0, [&](const TokenGroup& group) { block.prefetch(group); });
     // In this order, so that Expand may at once read everything but `shrunk`.
     wait_for_inputs();
     release_next_kernel();

@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "backends/cuda/kernels/lora.cuh"
 #include "backends/cuda/launch/linear_common.h"
 
@@ -7,15 +5,11 @@ namespace wick::cuda::launch {
 namespace {
 
 constexpr int kExpandWarps = 4;
+constexpr std::int64_t kShrinkBlocksPerMultiprocessor = 4;
 /// Up to this many tiles and groups have blocks of their own. Long prompts have one group a tile.
 constexpr std::int64_t kSpreadGroups = 64;
 /// A block of Shrink takes long over a group, so a tile's first few never wait for each other.
 constexpr std::int64_t kFewestShrinkGroups = 8;
-
-int lora_variant() {
-  static const char* const text = std::getenv("WICK_LORA_VARIANT");
-  return text != nullptr ? std::atoi(text) : 0;
-}
 
 void describe_loras(const LoraArgs& args, LoraParams& params) {
   std::int64_t column = 0;
@@ -45,7 +39,6 @@ void describe_loras(const LoraArgs& args, LoraParams& params) {
 
 bool lora(Context& context, const LoraArgs& args) {
   const LinearArgs& layer = args.layer;
-  const auto all = [&](auto holds) { return std::ranges::all_of(args.loras, holds); };
   LoraParams params{
       .x = layer.x.data(),
       .x_stride = layer.x.stride(0),
@@ -53,8 +46,6 @@ bool lora(Context& context, const LoraArgs& args) {
       .adapters = data_as<int>(args.adapters),
       .adapters_stride = args.adapters.stride(0),
       .adapter_count = to_int(args.loras[0].offsets.numel() - 1, "the number of adapters"),
-      .frozen_offsets = all([](const fast::LoraStack& lora) { return is_frozen(lora.offsets); }),
-      .variant = lora_variant(),
       .products = args.products.data(),
       .epilogue = epilogue_params(layer)};
   describe_loras(args, params);
@@ -67,9 +58,8 @@ bool lora(Context& context, const LoraArgs& args) {
   };
   // The depth is split until the blocks fill the GPU.
   const std::int64_t unsplit = tiles * params.part_count * params.slices;
-  const std::int64_t fill = (lora_variant() & 8) != 0 ? 2 : 4;
   params.splits = static_cast<int>(
-      std::min(ceil_div(fill * context.target().multiprocessors, unsplit),
+      std::min(ceil_div(kShrinkBlocksPerMultiprocessor * context.target().multiprocessors, unsplit),
                ceil_div(layer.x.size(1), LoraParams::kShrinkWarps * LoraParams::kWarpDepth)));
   const Tensor shrunk = Tensor::empty(
       {params.splits, tokens, params.part_count, params.slices * LoraParams::kSliceRanks},
@@ -78,7 +68,9 @@ bool lora(Context& context, const LoraArgs& args) {
 
   const auto in_vectors = [&](std::initializer_list<Tensor> others, Tensor fast::LoraStack::* of) {
     return vector_width(8, others) > 1 &&
-           all([&](const fast::LoraStack& lora) { return vector_width(8, {lora.*of}) > 1; });
+           std::ranges::all_of(args.loras, [&](const fast::LoraStack& lora) {
+             return vector_width(8, {lora.*of}) > 1;
+           });
   };
   constexpr int kShrinkThreads = LoraParams::kShrinkWarps * kWarpSize;
   context.launch(
@@ -91,8 +83,8 @@ bool lora(Context& context, const LoraArgs& args) {
   const bool is_aligned =
       in_vectors({args.products, layer.residual, layer.out}, &fast::LoraStack::b);
   // On Hopper, a decode step's blocks then fit at once, and nothing spills.
-  const bool is_lean = is_aligned && layer.out.dtype() != DType::f32 &&
-                       context.target().has_wgmma() && (lora_variant() & 4) == 0;
+  const bool is_lean =
+      is_aligned && layer.out.dtype() != DType::f32 && context.target().has_wgmma();
   constexpr int kExpandThreads = kExpandWarps * kWarpSize;
   context.launch({"lora", fmt::format("Expand<{}, {}>", epilogue_type(layer), is_aligned),
                   kExpandThreads, is_lean ? 4 : 1},
