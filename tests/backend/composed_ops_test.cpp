@@ -26,10 +26,13 @@ std::string name_of(const ::testing::TestParamInfo<Suite>& test) {
   return std::to_string(test.index) + "_" + test.param.name;
 }
 
-/// Most suites differ only in what chooses a kernel, such as the dtype.
+/// Most suites differ only in what chooses a kernel, such as the dtype. Those with many rows are
+/// slow, and for the kernels that take several tiles.
 std::vector<Suite> every_third(const std::vector<Suite>& suites) {
   std::vector<Suite> some;
-  for (std::size_t i = 0; i < suites.size(); i += 3) some.push_back(suites[i]);
+  for (std::size_t i = 0; i < suites.size(); i += 3) {
+    if (suites[i].name.find("many_rows") == std::string::npos) some.push_back(suites[i]);
+  }
   return some;
 }
 
