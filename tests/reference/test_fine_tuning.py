@@ -101,6 +101,20 @@ def test_shards_and_one_file_replace_each_other(tmp_path):
         assert distance(to_torch(model(to_wick(IDS))), load(folder)(IDS).logits.detach()) < 1e-3
 
 
+def test_a_failed_write_keeps_the_earlier_save(tmp_path):
+    resource = pytest.importorskip("resource")
+    model = wick.LanguageModel(write_model(tmp_path / "source"), device="cpu", trainable=True)
+    model.save(tmp_path / "tuned", max_shard_size=150_000)
+    earlier, limits = contents(tmp_path / "tuned"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(wick.Error, match="too large"):
+            model.save(tmp_path / "tuned", dtype=wick.float16)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path / "tuned") == earlier
+
+
 def test_a_module_can_hold_the_parameters_for_a_checkpoint(tmp_path):
     source = write_model(tmp_path / "source")
     first, second = (wick.LanguageModel(source, device="cpu", trainable=True) for _ in range(2))

@@ -21,7 +21,7 @@ from gguf_files import setting, write_gguf
 from text_models import TEXT, quantize, write_wide_model
 from tiny_models import tiny_model, tiny_pipeline
 from tokenizers import Tokenizer, models
-from wick import download
+from wick import LanguageModel, LoraModel, download, nn
 
 REPO = "acme/tiny"
 COMMIT = "a" * 40
@@ -225,6 +225,23 @@ def test_every_command_takes_a_gguf_file_or_a_tag(wick, hub, tmp_path, line, key
     quant = [] if line.startswith(("tokenize", "quantize")) else ["--quant", "q4_k_m"]
     assert run(model, *quant) == run(file) == run(tagged) == run(tagged, HF_HUB_OFFLINE="1")
     assert len(list(hub.cache.glob("*/blobs/*"))) == (1 if line.startswith("tokenize") else 2)
+
+
+def test_an_adapter_comes_from_the_hub(wick, hub, tmp_path):
+    model, folder = tiny_model("decoder"), tmp_path / "adapter"
+    lora = LoraModel(LanguageModel(model, device="cpu"))
+    for factor in lora.parameters():
+        nn.init.normal_(factor, std=0.1)
+    lora.save(folder)
+    hub.files = {file.name: file.read_bytes() for file in folder.iterdir()}
+
+    def run(*source, **env):
+        flags = ("-p", "a", "-n", 2, "--temperature", 0, "--device", "cpu")
+        return wick.json("generate", *flags, "-m", *source, env=env)["logprobs"]
+
+    tuned = run(model, "--adapter", folder)
+    assert run(model, "--adapter", REPO) == run(REPO) == run(REPO, HF_HUB_OFFLINE="1") == tuned
+    assert run(model) != tuned
 
 
 def add_integers(writer, _):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import torch
+import transformers
 import wick as package
 from decoders import (
     FAMILIES,
@@ -249,6 +250,21 @@ def test_an_adapter_runs_beside_weights_that_are_stored_quantized(wick, tmp_path
     assert reply_gap(wick, file, theirs, *CPU) > 12 * rounding
     command = ("quantize", "-m", file, "--type", "q8_0", "-o", tmp_path / "again.gguf")
     assert "round the adapter away" in wick.error(*command, "--adapter", adapter)
+
+
+def test_an_encoder_decoder_runs_an_adapter(wick, tmp_path):
+    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 48, "num_heads": 2, "num_layers": 2}
+    config = transformers.T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
+    base, adapter = tmp_path / "base", tmp_path / "adapter"
+    model = transformers.T5ForConditionalGeneration(config)
+    model.save_pretrained(base)
+    settings = {"target_modules": "all-linear", "init_lora_weights": False}
+    theirs = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_2_SEQ_LM", **settings))
+    theirs.eval().requires_grad_(False).save_pretrained(adapter)
+    reply = generate(wick, base, PROMPT, "--adapter", adapter, *CPU, count=4)
+    decoded = torch.tensor([[0, *reply["tokens"][:-1]]])
+    logits = theirs(input_ids=torch.tensor([PROMPT]), decoder_input_ids=decoded).logits[0]
+    assert distance(reply["logprobs"], logits.log_softmax(-1)[range(4), reply["tokens"]]) < 1e-3
 
 
 # What is refused.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/fail.h"
 #include "core/files.h"
@@ -18,19 +19,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kCompanionFiles = {"generation_config.json",
-                                        "tokenizer.json",
-                                        "tokenizer_config.json",
-                                        "tokenizer.model",
-                                        "special_tokens_map.json",
-                                        "added_tokens.json",
-                                        "vocab.json",
-                                        "merges.txt",
-                                        "chat_template.jinja",
-                                        "chat_template.json",
-                                        "additional_chat_templates/tool_use.jinja",
-                                        "preprocessor_config.json",
-                                        "processor_config.json"};
+constexpr std::array kSettingsFiles = {"generation_config.json", "preprocessor_config.json",
+                                       "processor_config.json"};
+constexpr std::array kTextFiles = {
+    "tokenizer.json",     "tokenizer_config.json",
+    "tokenizer.model",    "special_tokens_map.json",
+    "added_tokens.json",  "vocab.json",
+    "merges.txt",         "chat_template.jinja",
+    "chat_template.json", "additional_chat_templates/tool_use.jinja"};
+
+void copy_files(StagedFolder& folder, ModelSource& source, std::span<const char* const> names) {
+  for (const char* name : names) {
+    if (const auto file = source.find(name))
+      write_file(folder.add(name), read_file(*file, kMaxJsonFileBytes));
+  }
+}
 
 void write_json(const fs::path& path, const Json& json) {
   write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
@@ -187,12 +190,8 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   StagedFolder staged(folder, source.files);
   write_config(staged.add("config.json"), open_config(files.base()),
                dtype.value_or(original.stored), unties);
-  for (const std::string_view name : kCompanionFiles) {
-    ModelSource& owner = name == "generation_config.json" ? files.base() : files.text();
-    if (const auto file = owner.find(name)) {
-      write_file(staged.add(name), read_file(*file, kMaxJsonFileBytes));
-    }
-  }
+  copy_files(staged, files.base(), kSettingsFiles);
+  copy_files(staged, files.text(), kTextFiles);
   remove_old_weights(staged, folder);
   write_shards(staged, tensors, max_shard_size);
   staged.commit();
