@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     tool_choice: str | Mapping[str, Any]
     parallel_tool_calls: bool
     reasoning_effort: str | None
+    adapter: str | None
 
 
 class Generator:
@@ -58,18 +59,23 @@ class Generator:
         kv_memory: int = 0,
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
+        adapters: Mapping[str, str | os.PathLike[str]] | None = None,
         family: Family | None = None,
     ) -> None:
         """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved.
 
+        That one is always on. A call, or a request to a server, chooses among `adapters` by name.
         `family`, a subclass of `wick.Model`, stands in for the built-in model.
         """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
         if isinstance(kv_memory, str | float):
             raise TypeError(f"kv_memory: expected a whole number of bytes, but got {kv_memory!r}")
+        if not isinstance(adapters, Mapping | None):
+            raise TypeError(f"adapters: expected names and their folders, but got {adapters!r}")
+        named = [(name, os.fspath(source)) for name, source in (adapters or {}).items()]
         self._model = _core._Generator(
-            model, revision, device, dtype, context, kv_memory, quantization, adapter, family
+            model, revision, device, dtype, context, kv_memory, quantization, adapter, named, family
         )
 
     @classmethod

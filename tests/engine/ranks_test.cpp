@@ -8,6 +8,7 @@
 #include "core/os/system.h"
 #include "engine/engine.h"
 #include "engine/followers.h"
+#include "nn/adapters.h"
 #include "support/files.h"
 #include "support/llama.h"
 #include "support/tiny_model.h"
@@ -189,7 +190,7 @@ TEST_F(RanksTest, StrangersAreTurnedAway) {
   EXPECT_THAT(first.get(), ElementsAre("a", "b"));
 }
 
-/// More requests than slots, which share prefixes.
+/// More requests than slots, which share prefixes. Some take one of two adapters.
 std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
                                                     const Weights& weights) {
   Engine engine(test::builder(config), weights,
@@ -200,7 +201,9 @@ std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
                  .steps_in_flight = 2,
                  .capture = true});
   for (unsigned i = 0; i < 5; ++i) {
-    engine.submit({test::random_tokens(70 + 9 * i, i % 2), 12 + i, {.temperature = 1}, i});
+    Request request{test::random_tokens(70 + 9 * i, i % 2), 12 + i, {.temperature = 1}, i};
+    if (i == 1 || i == 4) request.adapter = i % 2;
+    engine.submit(std::move(request));
   }
   std::map<RequestId, std::vector<Event>> events;
   while (!engine.idle()) {
@@ -243,11 +246,14 @@ TEST_F(RanksTest, NormsAcrossHeadsAreAcrossRanksToo) {
 TEST_F(RanksTest, ShardsServeAsTheWholeDoes) {
   const test::TinyModel model(test::kMixedWindows);
   const auto config = test::read_llama(Config::open(model.path("config.json")));
-  const auto expected = serve_crowd(config, Weights(model.tensors(), {}));
+  const auto adapted = [&](const Weights& weights) {
+    return with_random_adapters(weights, test::builder(config), {2, 3});
+  };
+  const auto expected = serve_crowd(config, adapted(Weights(model.tensors(), {})));
   for (const int size : {2, 4}) {
     const auto errors = run_ranks(size, [&](const SharedRanks& ranks) {
       const Weights weights =
-          map_weights(model.path("model.safetensors"), "tiny", {.ranks = ranks});
+          adapted(map_weights(model.path("model.safetensors"), "tiny", {.ranks = ranks}));
       if (!ranks->leads()) return follow_engine(test::builder(config), weights);
       const auto found = serve_crowd(config, weights);
       for (const auto& [id, events] : expected) {

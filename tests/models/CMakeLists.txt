@@ -1,1 +1,2 @@
-wick_add_tests(models wick config_test.cpp llama_test.cpp loaded_layers_test.cpp weights_test.cpp)
+wick_add_tests(models wick
+  adapters_test.cpp config_test.cpp llama_test.cpp loaded_layers_test.cpp weights_test.cpp)

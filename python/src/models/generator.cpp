@@ -1,6 +1,7 @@
 #include "wick/generator.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
 
 #include <array>
 
@@ -30,21 +31,22 @@ void bind_settings(nb::module_& m) {
              std::optional<std::function<void(ReplyEvent)>> on_event,
              const std::string& json_schema, const std::vector<Tool>& tools,
              const std::string& tool_choice, bool parallel_tool_calls,
-             const std::optional<std::string>& reasoning_effort) {
+             const std::optional<std::string>& reasoning_effort,
+             const std::optional<std::string>& adapter) {
             const auto* one = std::get_if<std::string>(&stop);
-            new (self)
-                ReplySettings{{max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, seed,
-                               one != nullptr ? std::vector{*one} : std::get<1>(stop), ignore_eos,
-                               std::move(on_text).value_or(nullptr), nullptr,
-                               std::move(on_event).value_or(nullptr), json_schema, tools,
-                               tool_choice, parallel_tool_calls, reasoning_effort.value_or("")}};
+            new (self) ReplySettings{{max_tokens, temperature, top_k, top_p, min_p, repeat_penalty,
+                                      seed, one != nullptr ? std::vector{*one} : std::get<1>(stop),
+                                      ignore_eos, std::move(on_text).value_or(nullptr), nullptr,
+                                      std::move(on_event).value_or(nullptr), json_schema, tools,
+                                      tool_choice, parallel_tool_calls,
+                                      reasoning_effort.value_or(""), adapter.value_or("")}};
             self->options.cancel = &self->is_cancelled;
           },
           nb::kw_only(), "max_tokens"_a = none, "temperature"_a = none, "top_k"_a = none,
           "top_p"_a = none, "min_p"_a = none, "repeat_penalty"_a = none, "seed"_a = none,
           "stop"_a = nb::tuple(), "ignore_eos"_a = false, "on_text"_a = none, "on_event"_a = none,
           "json_schema"_a = "", "tools"_a = nb::tuple(), "tool_choice"_a = "auto",
-          "parallel_tool_calls"_a = true, "reasoning_effort"_a = none)
+          "parallel_tool_calls"_a = true, "reasoning_effort"_a = none, "adapter"_a = none)
       .def("cancel", [](ReplySettings& self) { self.is_cancelled = true; });
 }
 
@@ -143,15 +145,18 @@ void bind_generator(nb::module_& m) {
           [](Generator* self, const std::filesystem::path& model, const std::string& revision,
              const DeviceChoice& device, std::optional<DType> dtype, std::int64_t context,
              std::int64_t kv_memory, const std::string& quantization,
-             const std::filesystem::path& adapter, const SharedFamily& family) {
+             const std::filesystem::path& adapter,
+             const std::vector<std::pair<std::string, std::string>>& adapters,
+             const SharedFamily& family) {
             GeneratorOptions options{{revision}, {},           dtype, context,
                                      kv_memory,  quantization, family};
             options.adapter = adapter.string();
+            for (const auto& [name, source] : adapters) options.adapters.push_back({name, source});
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
           "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
-          "quantization"_a, "adapter"_a, "family"_a.none(), WithoutGil())
+          "quantization"_a, "adapter"_a, "adapters"_a, "family"_a.none(), WithoutGil())
       .def_static(
           "from_weights",
           [](const nb::object& build, const Weights& weights,
