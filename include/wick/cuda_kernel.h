@@ -14,11 +14,11 @@ namespace wick {
 /// and defines a function `run`, which every thread calls with a const pointer for each input, a
 /// pointer for each output, and the numbers, as `long long` or `double`:
 ///
-///   template <typename T>
-///   void run(const T* x, T* out, long long n) {
-///     const long long i = 256LL * blockIdx.x + threadIdx.x;
-///     if (i < n) out[i] = convert<T>(2 * widen(x[i]));
-///   }
+///     template <typename T>
+///     void run(const T* x, T* out, long long n) {
+///       const long long i = 256LL * blockIdx.x + threadIdx.x;
+///       if (i < n) out[i] = convert<T>(2 * widen(x[i]));
+///     }
 ///
 /// `widen` turns the types `f16` and `bf16` into float, and `convert<T>` turns any type into T.
 class WICK_API CudaKernel {
