@@ -105,8 +105,9 @@ class WICK_API Pages {
 
  private:
   friend class Weights;
-  explicit Pages(std::size_t index) : index_(index) {}
+  Pages(const void* owner, std::size_t index) : owner_(owner), index_(index) {}
 
+  const void* owner_;
   std::size_t index_;
 };
 
@@ -132,9 +133,10 @@ class WICK_API State {
 
  private:
   friend class Weights;
-  State(std::size_t index, const Shape& shape, DType dtype)
-      : index_(index), shape_(shape), dtype_(dtype) {}
+  State(const void* owner, std::size_t index, const Shape& shape, DType dtype)
+      : owner_(owner), index_(index), shape_(shape), dtype_(dtype) {}
 
+  const void* owner_;
   std::size_t index_;
   Shape shape_;
   DType dtype_;

@@ -106,8 +106,8 @@ struct DecodeAttentionOptions {
 };
 
 /// `rotate_and_cache` and then causal attention, for one new token of each sequence, which no other
-/// sequence sees. A GPU reads early: all but q, k, v and frequencies that differ from token to
-/// token must have been complete by the latest upload or wait.
+/// sequence sees. If the positions, rows, lengths and table all lie in one buffer, as a Batch's do,
+/// a GPU reads them and the cache early: they must have been complete by the latest upload or wait.
 WICK_API Tensor decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                  const Tensor& positions, const Rotation& rotation,
                                  const CacheWrite& cache, const HeadNorms* norms,

@@ -159,6 +159,13 @@ class WICK_API Generator {
   }
   std::vector<Completion> generate_batch(const std::vector<std::vector<TokenId>>& prompts,
                                          const GenerateOptions& options = {});
+  /// Without it, braced ids would be taken for the characters of texts.
+  std::vector<Completion> generate_batch(
+      std::initializer_list<std::initializer_list<TokenId>> prompts,
+      const GenerateOptions& options = {}) {
+    return generate_batch(std::vector<std::vector<TokenId>>(prompts.begin(), prompts.end()),
+                          options);
+  }
   std::vector<Completion> chat_batch(const std::vector<std::vector<Message>>& chats,
                                      const GenerateOptions& options = {});
 

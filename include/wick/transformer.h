@@ -159,15 +159,13 @@ class WICK_API Mlp {
   Linear up_, down_;
 };
 
-/// As in fast::Mixture and fast::RouteOptions.
 struct MixtureConfig {
   std::int64_t width = 0;
   /// Of each expert.
   std::int64_t hidden = 0;
   Activation activation = Activation::silu;
   std::int64_t count = 0;
-  std::int64_t active = 0;
-  bool renormalize = true;
+  fast::RouteOptions routing;
 };
 
 /// The gated MLPs under `experts`, of which the router `gate` chooses some for each token.

@@ -62,8 +62,9 @@ class WICK_API Weights {
   DType dtype() const;
   /// As in WeightsOptions.
   bool gradient_checkpointing() const;
+  /// Whether a tensor can be asked for. With random weights, as in the first dry run, any can.
   bool contains(std::string_view name) const;
-  /// The same, except that random weights store nothing.
+  /// Whether the checkpoint holds it.
   bool stores(std::string_view name) const;
   /// This rank's part of a dimension; see Share::of.
   Share share(std::int64_t whole, std::int64_t unit = 1) const;

@@ -128,7 +128,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
       {"--dtype", "DTYPE", "NAME", "auto (default), f32, f16 or bf16, or float32 and so on",
        store(command.model.dtype, parse_dtype)},
       {"--served-model-name", "SERVED_MODEL_NAME", "NAME",
-       "What answers call the model (default: as given to --model)",
+       "What answers call the model (default: its hub id, or its path's last name)",
        store(options.model_name, parse_nonempty)},
       {"--hf-token,--hf-api-token", "HF_API_TOKEN", "TOKEN", "In place of HF_TOKEN",
        store(command.hub_token, server::checked_key)},

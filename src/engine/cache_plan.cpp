@@ -54,11 +54,12 @@ struct Demand {
 /// An allocator that caches blocks may hold twice what is in use.
 std::int64_t bytes_per_token(const Footprint& footprint) { return 2 * footprint.token_bytes; }
 
-/// A slot has logits in the eager steps and in the recorded ones, penalty counts, biases and
-/// recurrent state.
+/// A slot has logits in the eager steps and in the recorded ones, penalty counts, biases, recurrent
+/// state and temporaries.
 std::int64_t bytes_per_slot(const Footprint& footprint, const EngineOptions& options) {
   const std::int64_t graphs = options.capture ? (footprint.adapters > 0 ? 2 : 1) : 0;
-  return 4 * footprint.logit_bytes + graphs * kGraphBytesPerSlot + footprint.cache.state_bytes();
+  return 4 * footprint.logit_bytes + 2 * footprint.sequence_bytes + graphs * kGraphBytesPerSlot +
+         footprint.cache.state_bytes();
 }
 
 std::int64_t encoding_bytes(const Footprint& footprint, const EngineOptions& options) {

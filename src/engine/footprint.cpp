@@ -62,7 +62,7 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   const std::int64_t tokens = std::min(kMeasuredTokens, context);
   const auto limits = StepLayout::Limits::of(shape, 1, tokens);
   const StateCache cache(shape, std::vector(shape.groups().size(), limits.pages), limits.slots,
-                         run.device());
+                         run.device(), &ledger);
   const auto batch_of = [&](const StepShape& sizes) {
     const StepLayout layout(limits, sizes);
     return layout.view(Tensor::empty({layout.size()}, DType::i32, run.device()), cache).batch;
@@ -91,6 +91,7 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   }
 
   const Batch token = batch_of(StepShape::decode(1));
+  footprint.sequence_bytes = run.measure([&] { loaded.forward(token); }).peak_bytes;
   const DryRun::Cost step = run.measure([&] { loaded.logits(loaded.forward(token)); });
   footprint.lookup_bytes = step.lookup_bytes;
   footprint.expert_bytes = step.expert_bytes;

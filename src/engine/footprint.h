@@ -40,6 +40,8 @@ struct Footprint {
   /// The most that a forward's temporaries take for each token, and for each row of logits.
   std::int64_t token_bytes = 0;
   std::int64_t logit_bytes = 0;
+  /// The same for each sequence that decodes, which may be far more with recurrent state.
+  std::int64_t sequence_bytes = 0;
   /// The most that the temporaries take while the longest source is encoded and stored.
   std::int64_t source_bytes = 0;
 };

@@ -84,7 +84,8 @@ StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const Cach
                        const EngineOptions& options, Device device)
     : backend_(Backend::of(device)),
       model_(std::move(model)),
-      cache_(footprint.cache, plan.pages, options.slots + 1 + plan.snapshots, device),
+      cache_(footprint.cache, plan.pages, options.slots + 1 + plan.snapshots, device,
+             &model_.ledger()),
       limits_(StepLayout::Limits::of(footprint.cache, options.slots, plan.context)),
       staging_(StepLayout(limits_, {.tokens = options.chunk,
                                     .rows = options.slots,

@@ -142,17 +142,18 @@ void read_gguf_sizes(const Config& keys, LlamaConfig& config) {
 
 void read_experts(const Config& keys, LlamaConfig& config) {
   nn::MixtureConfig& experts = *config.experts;
-  experts.active = keys.integer(kUsedExperts, {1, std::min(experts.count, kActiveExperts.max)});
+  experts.routing.active =
+      keys.integer(kUsedExperts, {1, std::min(experts.count, kActiveExperts.max)});
   experts.hidden = keys.integer(kExpertWidth, kWidth, config.mlp_width);
-  experts.renormalize = keys.flag(kRenormalize, true);
+  experts.routing.renormalize = keys.flag(kRenormalize, true);
 }
 
 void write_experts(gguf::Description& out, const LlamaConfig& config) {
   if (!config.dense_layers.empty()) out.refuse("layers without experts");
   out.integer(kExpertCount, config.experts->count);
-  out.integer(kUsedExperts, config.experts->active);
+  out.integer(kUsedExperts, config.experts->routing.active);
   out.integer(kExpertWidth, config.experts->hidden);
-  if (config.experts->renormalize) return;
+  if (config.experts->routing.renormalize) return;
   out.set(kRenormalize, false);
   out.ignored_elsewhere.push_back(kRenormalize);
 }

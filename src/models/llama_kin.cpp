@@ -36,9 +36,9 @@ void read_expert_counts(const Config& json, nn::MixtureConfig& experts) {
   experts.count =
       json.integer(json.spelling({"num_experts", "num_local_experts"}), kExperts, experts.count);
   const std::int64_t most = std::min(experts.count, kActiveExperts.max);
-  experts.active =
-      json.integer("num_experts_per_tok", {1, most},
-                   experts.active <= most ? std::optional(experts.active) : std::nullopt);
+  experts.routing.active = json.integer(
+      "num_experts_per_tok", {1, most},
+      experts.routing.active <= most ? std::optional(experts.routing.active) : std::nullopt);
 }
 
 // Llama and Mistral.
@@ -63,7 +63,7 @@ void mixtral(LlamaConfig& config) {
   mistral(config);
   config.rope.theta = 1e6;
   config.norm_eps = 1e-5F;
-  config.experts = {.count = 8, .active = 2};
+  config.experts = {.count = 8, .routing = {.active = 2}};
   config.stored.infixes = {{".block_sparse_moe.", ".mlp."},
                            {".w1.", ".gate_proj."},
                            {".w3.", ".up_proj."},
@@ -106,7 +106,7 @@ void qwen3_moe(LlamaConfig& config) {
   config.kv_heads = 4;
   config.context = 32768;
   config.head_norms = true;
-  config.experts = {.hidden = 768, .count = 128, .active = 8};
+  config.experts = {.hidden = 768, .count = 128, .routing = {.active = 8}};
 }
 
 void read_qwen3_moe(const Config& json, LlamaConfig& config) {
@@ -115,7 +115,7 @@ void read_qwen3_moe(const Config& json, LlamaConfig& config) {
   nn::MixtureConfig& experts = *config.experts;
   read_expert_counts(json, experts);
   experts.hidden = json.integer("moe_intermediate_size", kWidth, experts.hidden);
-  experts.renormalize = json.flag("norm_topk_prob", false);
+  experts.routing.renormalize = json.flag("norm_topk_prob", false);
   const std::vector<std::int64_t> listed = json.integers("mlp_only_layers", {0, kLayers.max});
   const std::int64_t step = json.integer("decoder_sparse_step", kLayers, 1);
   for (std::int64_t layer = 0; layer < std::ssize(config.windows); ++layer) {

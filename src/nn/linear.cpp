@@ -87,9 +87,11 @@ Tensor adapters_of_rows(const LoadedLinear& linear, const Tensor& x) {
   const std::int64_t tokens = adapters.numel();
   if (x.dim() > 2 && x.size(0) == tokens) {
     while (adapters.dim() + 1 < x.dim()) adapters = adapters.unsqueeze(1);
-  } else if (tokens != 1 && (x.dim() < 2 || x.size(-2) != tokens)) {
+  } else if (tokens != 1 &&
+             (x.dim() < 2 || x.size(-2) != tokens || x.numel() != tokens * x.size(-1))) {
     fail(
-        "{} cannot take a request's adapter: its input must have a row for each of the {} tokens, "
+        "{} cannot take a request's adapter: its input must start with a row for each of the {} "
+        "tokens, "
         "but is {}",
         quote(linear.projections[0]->name), tokens, x.shape());
   }

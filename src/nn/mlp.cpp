@@ -57,7 +57,7 @@ Tensor Mlp::forward(const Tensor& x, const MlpStages& stages) const {
 
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& config)
     : router_(weights.matrix("gate.weight", config.count, config.width)),
-      routing_{.active = config.active, .renormalize = config.renormalize},
+      routing_(config.routing),
       mixture_(load_mixture(weights / "experts", config)),
       ranks_(ranks_of(weights)) {}
 

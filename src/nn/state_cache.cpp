@@ -26,20 +26,23 @@ Shape preceded(Shape leading, const Shape& rest) {
   return leading;
 }
 
-const StateCache& cache_of(const Batch& batch, std::string_view caller) {
+[[noreturn]] void fail_undeclared() {
+  fail(
+      "the model uses state that it has not declared; declare it in the constructor, with the "
+      "Weights that it is given");
+}
+
+const StateCache& cache_of(const Batch& batch, std::string_view caller, const void* owner) {
   if (batch.cache == nullptr) {
     fail("{}: a batch of whole sequences has no cache; attend to its own tokens instead", caller);
   }
+  if (!batch.cache->serves(owner)) fail_undeclared();
   return *batch.cache;
 }
 
 template <typename T>
 const T& declared(const std::vector<T>& all, std::size_t index) {
-  if (index >= all.size()) {
-    fail(
-        "the model uses state that it has not declared; declare it in the constructor, with the "
-        "Weights that it is given");
-  }
+  if (index >= all.size()) fail_undeclared();
   return all[index];
 }
 
@@ -92,8 +95,8 @@ std::int64_t CacheShape::state_bytes() const {
 }
 
 StateCache::StateCache(const CacheShape& shape, std::span<const std::int64_t> pages,
-                       std::int64_t slots, Device device)
-    : paged_(shape.pages.size()), states_(shape.states.size()) {
+                       std::int64_t slots, Device device, const void* owner)
+    : owner_(owner), paged_(shape.pages.size()), states_(shape.states.size()) {
   allocate_pages(shape, pages, device);
   allocate_states(shape, slots, device);
 }
@@ -156,11 +159,11 @@ void StateCache::copy_state(std::int64_t from, std::int64_t to) const {
 }
 
 const Tensor& Pages::data(const Batch& batch) const {
-  return declared(cache_of(batch, "Pages").paged(), index_).pages;
+  return declared(cache_of(batch, "Pages", owner_).paged(), index_).pages;
 }
 
 const Batch::Paging& Pages::paging(const Batch& batch) const {
-  return batch.paging[declared(cache_of(batch, "Pages").paged(), index_).group];
+  return batch.paging[declared(cache_of(batch, "Pages", owner_).paged(), index_).group];
 }
 
 void Pages::write(const Batch& batch, const Tensor& values) const {
@@ -178,7 +181,7 @@ void Pages::write(const Batch& batch, const Tensor& values) const {
 }
 
 const Tensor& State::data(const Batch& batch) const {
-  return declared(cache_of(batch, "State").states(), index_);
+  return declared(cache_of(batch, "State", owner_).states(), index_);
 }
 
 Tensor State::read(const Batch& batch) const {

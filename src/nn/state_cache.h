@@ -55,9 +55,12 @@ class StateCache {
     std::size_t group = 0;
   };
 
-  /// `pages` holds a count for each of the shape's groups.
+  /// `pages` holds a count for each of the shape's groups. With an `owner`, it serves only what was
+  /// declared in that ledger.
   StateCache(const CacheShape& shape, std::span<const std::int64_t> pages, std::int64_t slots,
-             Device device);
+             Device device, const void* owner = nullptr);
+
+  bool serves(const void* ledger) const { return owner_ == nullptr || owner_ == ledger; }
 
   /// In the order of their declarations.
   const std::vector<Paged>& paged() const { return paged_; }
@@ -79,6 +82,7 @@ class StateCache {
   void allocate_pages(const CacheShape& shape, std::span<const std::int64_t> pages, Device device);
   void allocate_states(const CacheShape& shape, std::int64_t slots, Device device);
 
+  const void* owner_;
   std::vector<Bank> banks_;
   /// Likewise: [members, slots, elements].
   Tensors state_banks_;

@@ -84,11 +84,17 @@ Reading::Reading(const StoredLayout& layout, const std::string& stored_path) {
 StoredTensors StoredLayout::applied_to(const StoredTensors& tensors,
                                        std::string_view source) const {
   StoredTensors result;
+  const auto add = [&](const std::string& path, const StoredTensor& tensor) {
+    const auto [other, is_new] = result.emplace(path, tensor);
+    if (is_new || leaves_unused(*this, path) || is_copy(other->second, tensor)) return;
+    fail("{}: two stored tensors stand for {}, and they differ; remove the one that is not meant",
+         source, quote(path));
+  };
   for (const auto& [stored_path, stored] : tensors) {
     const Reading reading(*this, stored_path);
     const StoredTensor tensor = with_offset(flipped(reading, stored), reading.offset);
     if (reading.pieces.size() == 1 || tensor.shape().rank() == 0) {
-      result.emplace(reading.pieces.front().path, tensor);
+      add(reading.pieces.front().path, tensor);
       continue;
     }
     const int dim = outputs_dim(tensor);
@@ -101,7 +107,7 @@ StoredTensors StoredLayout::applied_to(const StoredTensors& tensors,
           source, quote(stored_path), tensor.shape()[dim], outputs);
     }
     for (std::int64_t first = 0; const auto& [path, rows] : reading.pieces) {
-      result.emplace(path, tensor.narrow(dim, first, rows));
+      add(path, tensor.narrow(dim, first, rows));
       first += rows;
     }
   }

@@ -71,7 +71,9 @@ Tensor reorder_rows(const Tensor& x, const std::function<std::int64_t(std::int64
   return result;
 }
 
-/// Fine-tuning may change just the rows of a few new tokens, so no sample would do.
+}  // namespace
+
+// Fine-tuning may change just the rows of a few new tokens, so no sample would do.
 bool is_copy(const StoredTensor& one, const StoredTensor& other) {
   if (one.dtype() != other.dtype() || one.shape() != other.shape()) return false;
   const Tensor a = one.read().contiguous();
@@ -82,8 +84,6 @@ bool is_copy(const StoredTensor& one, const StoredTensor& other) {
   other.release();
   return same;
 }
-
-}  // namespace
 
 StoredTensor::StoredTensor(Tensor source)
     : sources_{std::move(source)}, shape_(sources_[0].shape()), dtype_(sources_[0].dtype()) {}

@@ -16,6 +16,9 @@ inline StoredTensors as_stored(const TensorMap& tensors) {
 
 FileWatch files_of(const StoredTensor& tensor);
 
+/// Reads both, and compares every byte.
+bool is_copy(const StoredTensor& one, const StoredTensor& other);
+
 /// Whether a path is that of a buffer, which old checkpoints hold though the config implies it.
 bool is_buffer(std::string_view path);
 

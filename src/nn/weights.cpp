@@ -220,7 +220,7 @@ Pages Weights::pages(const PagesSpec& spec) const {
   const std::lock_guard lock(impl_->ledger->mutex);
   std::vector<PagesSpec>& all = impl_->ledger->cache.pages;
   all.push_back(whole);
-  return Pages(all.size() - 1);
+  return {impl_->ledger.get(), all.size() - 1};
 }
 
 State Weights::state(const Shape& shape, DType dtype) const {
@@ -228,7 +228,7 @@ State Weights::state(const Shape& shape, DType dtype) const {
   const std::lock_guard lock(impl_->ledger->mutex);
   std::vector<CacheShape::Recurrent>& all = impl_->ledger->cache.states;
   all.push_back({shape, dtype});
-  return {all.size() - 1, shape, dtype};
+  return {impl_->ledger.get(), all.size() - 1, shape, dtype};
 }
 
 nn::NamedTensors Weights::named_parameters() const {

@@ -28,7 +28,7 @@ struct DryRun::Tally {
   bool is_in_step = false;
   Cost cost;
   std::map<const void*, std::int64_t> tables;
-  std::set<const void*> multiplied;
+  std::set<const void*> multiplied, written_caches;
 };
 
 namespace {
@@ -107,6 +107,14 @@ class CountingBackend final : public Backend {
   static void count(const IndexSelectArgs& args) {
     if (is_frozen(args.x)) tally().tables[args.x.data()] = byte_size(args.x);
   }
+  static bool count(const RotaryArgs& args) {
+    if (tally().is_in_step && !tally().written_caches.insert(args.key_cache.data()).second) {
+      fail(
+          "the model runs one Attention twice in a step, which overwrites its keys; give each use "
+          "an Attention of its own");
+    }
+    return true;
+  }
   /// The two kernels that it joins take more.
   static bool count(const DecodeAttentionArgs& /*args*/) { return false; }
 
@@ -168,6 +176,7 @@ DryRun::Cost DryRun::measure(const std::function<void()>& step) const {
   own.cost = {};
   own.tables.clear();
   own.multiplied.clear();
+  own.written_caches.clear();
   own.is_in_step = true;
   step();
   own.is_in_step = false;

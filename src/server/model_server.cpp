@@ -35,10 +35,11 @@ void check_option(std::string_view name, const std::string& text,
 void check_request_defaults(const GenerateOptions& defaults) {
   if (defaults.on_text || defaults.on_event || defaults.cancel != nullptr ||
       !defaults.json_schema.empty() || !defaults.tools.empty() || defaults.tool_choice != "auto" ||
-      !defaults.parallel_tool_calls || !defaults.reasoning_effort.empty()) {
+      !defaults.parallel_tool_calls || !defaults.reasoning_effort.empty() ||
+      !defaults.adapter.empty()) {
     fail(
         "serve: the defaults may set only max_tokens, sampling settings, stop and ignore_eos; "
-        "requests bring their own tools, schemas and reasoning_effort");
+        "requests bring their own tools, schemas, reasoning_effort and adapter");
   }
   check_option("max_tokens", defaults.max_tokens.value_or(1), 1, INT64_MAX);
   overridden({}, defaults).check();
@@ -162,6 +163,8 @@ void ModelServer::wait() {
 }
 
 void ModelServer::stop() {
+  if (server_.is_log_thread())
+    fail("serve: on_request cannot stop the server, which waits for it; tell another thread to");
   std::call_once(stopping_, [this] {
     const std::size_t cut_off = server_.stop(options_.drain_timeout);
     if (service_) service_->stop();

@@ -6,6 +6,11 @@
 #include "core/fail.h"
 
 namespace wick::server {
+namespace {
+
+thread_local const Workers* own_workers = nullptr;
+
+}  // namespace
 
 Workers::Workers(int threads, std::size_t max_waiting) : size_(threads), max_waiting_(max_waiting) {
   try {
@@ -20,6 +25,8 @@ std::size_t Workers::waiting() const {
   const std::lock_guard lock(mutex_);
   return offered_.size();
 }
+
+bool Workers::has_this_thread() const { return own_workers == this; }
 
 bool Workers::offer(Task task) {
   const std::lock_guard lock(mutex_);
@@ -46,6 +53,7 @@ void Workers::stop() {
 }
 
 void Workers::work() {
+  own_workers = this;
   while (true) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return stopping_ || !resumed_.empty() || !offered_.empty(); });

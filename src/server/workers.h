@@ -20,6 +20,7 @@ class Workers {
 
   int size() const { return size_; }
   std::size_t waiting() const;
+  bool has_this_thread() const;
 
   /// For new work. Returns false if too much waits already.
   [[nodiscard]] bool offer(Task task);

@@ -6,6 +6,7 @@
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
 #include "io/model_source.h"
+#include "tasks/tune/model_files.h"
 #include "wick/hub.h"
 
 namespace wick {
@@ -56,35 +57,40 @@ bool fetch_weights(ModelSource& source, const std::set<std::string>& files,
   return false;
 }
 
-}  // namespace
+std::filesystem::path fetch_whole(ModelSource& source) {
+  if (source.is_gguf()) return source.fetch_gguf();
 
-std::filesystem::path download(std::string_view model, const HubOptions& options) {
-  const std::unique_ptr<ModelSource> source = ModelSource::open(model, options);
-  if (source->is_gguf()) return source->fetch_gguf();
-
-  const std::set<std::string> folders = model_folders(*source);
-  const std::vector<std::string> listed = source->list();
+  const std::set<std::string> folders = model_folders(source);
+  const std::vector<std::string> listed = source.list();
   for (const std::string& file : listed) {
     const auto ends_name = [&](std::string_view ending) { return file.ends_with(ending); };
     if (std::ranges::any_of(kSmallFileEndings, ends_name) && !is_weight_file(file) &&
         folders.contains(file.substr(0, file.rfind('/') + 1))) {
-      source->find(file);
+      source.find(file);
     }
   }
-  if (const auto file = source->named_file()) return *file;
+  if (const auto file = source.named_file()) return *file;
 
   const std::set files(listed.begin(), listed.end());
-  const auto has_weights = [&](const auto& folder) {
-    return fetch_weights(*source, files, folder);
-  };
+  const auto has_weights = [&](const auto& folder) { return fetch_weights(source, files, folder); };
   if (std::ranges::count_if(folders, has_weights) == 0) {
-    source->fail_missing("weights", "name a model in safetensors, PyTorch or GGUF files");
+    source.fail_missing("weights", "name a model in safetensors, PyTorch or GGUF files");
   }
   // A model's outermost file lies in its folder.
   const auto depth = [](const std::filesystem::path& path) {
     return std::distance(path.begin(), path.end());
   };
-  return std::ranges::min(source->files_found(), {}, depth).parent_path();
+  return std::ranges::min(source.files_found(), {}, depth).parent_path();
+}
+
+}  // namespace
+
+std::filesystem::path download(std::string_view model, const HubOptions& options) {
+  const std::unique_ptr<ModelSource> source = ModelSource::open(model, options);
+  std::filesystem::path path = fetch_whole(*source);
+  if (!source->is_gguf() && source->find(kAdapterConfig))
+    fetch_whole(ModelFiles(model, options).base());
+  return path;
 }
 
 }  // namespace wick

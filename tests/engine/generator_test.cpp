@@ -249,6 +249,13 @@ TEST_P(GeneratorTest, ABatchGivesWhatEachPromptGivesAlone) {
   EXPECT_NE(twins[0].tokens, twins[1].tokens);
 }
 
+TEST_P(GeneratorTest, BracedIdsAreNoTexts) {
+  const auto replies = load().generate_batch({{40, 41, 42}, {43, 44}}, {.max_tokens = 1});
+  EXPECT_EQ(replies.at(0).prompt_tokens, 3);
+  EXPECT_EQ(replies.at(1).prompt_tokens, 2);
+  EXPECT_ERROR(load().generate_batch({{1, 2, 300}}), "300");
+}
+
 TEST_P(GeneratorTest, ABatchMayHaveAnySizeAndBeCancelled) {
   Generator generator = load({.context = 16});
   EXPECT_TRUE(generator.chat_batch({}).empty());

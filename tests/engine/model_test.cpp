@@ -135,6 +135,36 @@ TEST(Mistakes, MisusingState) {
   EXPECT_ERROR(writes(zeros({1, kWidth}), Batch::of(zeros({1, 1}, DType::i32))), "has no cache");
 }
 
+TEST(Mistakes, SharingAnAttentionsCache) {
+  const nn::AttentionConfig config{.heads = 1, .kv_heads = 1, .head_dim = kWidth};
+  const auto in_turn = [](const nn::Attention& first, const nn::Attention& second) {
+    return Custom::Parts{.layer = [=](const Tensor& x, const Batch& batch) {
+      return second.forward(first.forward(x, x, x, batch), x, x, batch);
+    }};
+  };
+  EXPECT_NO_THROW(load([&](const Weights& w) { return in_turn({w, config}, {w, config}); }));
+  EXPECT_ERROR(load([&](const Weights& w) {
+                 const nn::Attention only(w, config);
+                 return in_turn(only, only);
+               }),
+               "runs one Attention twice");
+  EXPECT_ERROR(load([&](const Weights& w) {
+                 return in_turn({w, config}, {Weights::random({w.device()}), config});
+               }),
+               "state that it has not declared");
+}
+
+TEST(Footprint, CountsTheTemporariesOfEachSequence) {
+  constexpr std::int64_t kElements = 1 << 20;
+  const ModelBuilder build = custom([](const Weights& w) -> Custom::Parts {
+    return {.layer = [state = w.state({kElements})](const Tensor& x, const Batch& batch) {
+      state.write(batch, state.read(batch) + 1);
+      return x;
+    }};
+  });
+  EXPECT_GE(Footprint::of(build, Weights::random()).sequence_bytes, 2 * 4 * kElements);
+}
+
 TEST(Mistakes, AboutTheSource) {
   const auto with_pages = [](const Custom::Parts& parts) {
     load([&](const Weights& w) {

@@ -75,6 +75,15 @@ TEST(Weights, OnlyAnExactCopyOfATiedTableIsMerged) {
   EXPECT_EQ(merged({{"table", table}, {"head", head}}), "head table");
 }
 
+TEST(Weights, TensorsThatAreRenamedAlikeHaveToBeEqual) {
+  const StoredLayout layout{.prefixes = {{"old.", "new."}}};
+  const auto renamed = [&](float value) {
+    return layout.applied_to({{"new.a", ones({2})}, {"old.a", full({2}, value)}}, "model");
+  };
+  EXPECT_EQ(renamed(1).size(), 1U);
+  EXPECT_ERROR(renamed(2), R"(two stored tensors stand for "new.a")");
+}
+
 TEST(Weights, FaultsNameTheTensor) {
   const Weights mlp = Weights(stored(), {}) / "mlp";
   EXPECT_ERROR(mlp.matrix("c", 2, 2), R"(model: the weights have no tensor "mlp.c")");

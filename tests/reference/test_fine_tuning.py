@@ -115,6 +115,13 @@ def test_a_failed_write_keeps_the_earlier_save(tmp_path):
     assert contents(tmp_path / "tuned") == earlier
 
 
+def test_no_file_of_an_earlier_model_stays(tmp_path):
+    (tmp_path / "tuned").mkdir()
+    (tmp_path / "tuned/chat_template.jinja").write_text("another model's")
+    wick.LanguageModel(write_model(tmp_path / "source"), device="cpu").save(tmp_path / "tuned")
+    assert not (tmp_path / "tuned/chat_template.jinja").exists()
+
+
 def test_a_module_can_hold_the_parameters_for_a_checkpoint(tmp_path):
     source = write_model(tmp_path / "source")
     first, second = (wick.LanguageModel(source, device="cpu", trainable=True) for _ in range(2))

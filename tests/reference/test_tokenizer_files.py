@@ -364,7 +364,7 @@ def test_gguf_keeps_the_folders_ids(wick, tmp_path_factory, files, config, embed
         (lambda: {"vocab.txt": b"a\n\xe9\n"}, "vocab.txt: line 2 is not UTF-8"),
         (lambda: {"vocab.json": {"a": 0}}, "vocab.json with merges.txt"),
         (lambda: {"vocab.json": {"a": 0}, "merges.txt": "a a a"}, "merges.txt: line 1: expected"),
-        (lambda: {"tekken.json": {"config": {}}}, "tekken.json: config.pattern: expected a"),
+        (lambda: {"tekken.json": {"config": {}}}, "tekken.json: config.pattern: must be a"),
         (lambda: word_list() | {"added_tokens.json": {"a": "b"}}, "added_tokens.json: "),
     ],
 )

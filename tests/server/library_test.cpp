@@ -5,6 +5,7 @@
 #include "formats/json.h"
 #include "server/client.h"
 #include "support/tiny_model.h"
+#include "tasks/generate/generation_service.h"
 #include "wick/server.h"
 
 namespace wick::test {
@@ -37,6 +38,27 @@ TEST_F(ServedGenerator, AnswersAsItWouldAndIsHandedBack) {
     server.stop();
     EXPECT_EQ(generator_.generate("Hello", {.max_tokens = 6}).text, expected);
   }
+}
+
+TEST_F(ServedGenerator, GetsItsOwnLimitsBack) {
+  wick::Server(generator_, {.port = 0, .max_batch_requests = 1}).stop();
+  generator_.generate_batch({"a", "b", "c", "d"}, {.max_tokens = 1});
+  EXPECT_EQ(GenerationService::of(generator_)->slots(), 4);
+}
+
+TEST_F(ServedGenerator, IsNotStoppedFromItsLog) {
+  std::optional<wick::Server> server;
+  std::promise<void> has_started, has_tried;
+  const auto stop = [&](const ServedRequest&) {
+    has_started.get_future().wait();
+    EXPECT_ERROR(server->stop(), "on_request cannot stop the server");
+    has_tried.set_value();
+  };
+  server.emplace(generator_, ServeOptions{.port = 0, .on_request = stop});
+  has_started.set_value();
+  Client(port_of(*server)).ask(post("/v1/completions", question_));
+  has_tried.get_future().wait();
+  server->stop();
 }
 
 TEST_F(ServedGenerator, IsSoundAfterItsRequestsWereCutOff) {
@@ -72,6 +94,7 @@ TEST_F(ServedGenerator, RefusesBadOptionsAndStaysFree) {
       {{.port = 0, .max_concurrent_requests = 0}, "max_concurrent_requests must be from 1"},
       {{.port = 0, .max_concurrent_requests = 5000, .max_batch_requests = 5000}, "to 1024"},
       {{.port = 0, .defaults = {.temperature = -1}}, "temperature"},
+      {{.port = 0, .defaults = {.adapter = "sql"}}, "requests bring their own"},
       {{.port = 0, .defaults = {.json_schema = "{}"}}, "requests bring their own"}};
   for (const auto& entry : cases) EXPECT_ERROR(wick::Server(generator_, entry.first), entry.second);
   EXPECT_EQ(generator_.generate("Hello", {.max_tokens = 2}).tokens.size(), 2U);

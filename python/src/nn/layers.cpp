@@ -182,8 +182,12 @@ void bind_mlps(nb::module_& m) {
           [](nn::MixtureOfExperts* self, const Weights& weights, std::int64_t width,
              std::int64_t hidden, ActivationName activation, std::int64_t count,
              std::int64_t active, bool renormalize) {
-            new (self) nn::MixtureOfExperts(
-                weights, {width, hidden, activation_named(activation), count, active, renormalize});
+            new (self)
+                nn::MixtureOfExperts(weights, {width,
+                                               hidden,
+                                               activation_named(activation),
+                                               count,
+                                               {.active = active, .renormalize = renormalize}});
           },
           WithoutGil());
 }

@@ -169,8 +169,8 @@ void bind_weights(nb::module_& m) {
       .def_prop_ro("device", &Weights::device)
       .def_prop_ro("dtype", &Weights::dtype, "Of the activations.")
       .def_prop_ro("_prefix", [](const Weights& self) { return WeightsImpl::of(self).prefix; })
-      .def("__contains__", &Weights::contains, "name"_a)
-      .def("stores", &Weights::stores, "name"_a, "As `in`, but random weights store nothing.")
+      .def("__contains__", &Weights::stores, "name"_a)
+      .def("stores", &Weights::stores, "name"_a, "As `in`. Random weights store nothing.")
       .def("share", &Weights::share, "whole"_a, "unit"_a = 1,
            "This rank's part of a dimension, cut at multiples of `unit`.")
       .def(

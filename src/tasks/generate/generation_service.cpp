@@ -90,26 +90,49 @@ struct GenerationService::Impl {
     });
   }
 
-  /// The weights stay where they are. If the new limits do not fit, the old ones hold.
-  void resize(const Options& wanted) {
+  /// What a new engine would have. The program may have taken memory since the model was loaded.
+  Engine::Resident release_engine() {
     Engine::Resident resident = engine.value().resident();
     service.reset();
     engine.reset();
-    // The program may have taken memory since the model was loaded.
     std::int64_t& spare = resident.shard.spare_memory;
     spare = std::min(spare, Backend::of(resident.device).free_memory());
+    return resident;
+  }
+
+  /// The weights stay where they are. If the new limits do not fit, the old ones hold.
+  void resize(std::int64_t jobs,
+              const std::function<EngineOptions(const Engine::Resident&)>& choose) {
+    const Engine::Resident resident = release_engine();
     try {
-      const EngineOptions larger =
-          serving_options(options, wanted, resident.device, resident.footprint, resident.memory());
-      engine.emplace(resident, larger);
-      limits = larger;
-      max_jobs = wanted.max_jobs;
+      const EngineOptions chosen = choose(resident);
+      engine.emplace(resident, chosen);
+      limits = chosen;
+      max_jobs = jobs;
     } catch (...) {
       engine.emplace(resident, limits);
       attach();
       throw;
     }
     attach();
+  }
+
+  EngineOptions limits_for(const Options& wanted, const Engine::Resident& resident) const {
+    return serving_options(options, wanted, resident.device, resident.footprint, resident.memory());
+  }
+
+  /// As many of the jobs at once as leave the context as long as it is. The others queue.
+  EngineOptions batch_limits(std::int64_t jobs, const Engine::Resident& resident) const {
+    for (EngineOptions larger = limits_for({.max_jobs = jobs}, resident);
+         larger.slots > limits.slots; larger.slots /= 2) {
+      try {
+        larger.context = context;
+        plan_cache(resident.footprint, context, larger, resident.memory());
+        return larger;
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): fewer may fit.
+      }
+    }
+    return limits;
   }
 
   void take(User next) {
@@ -141,6 +164,8 @@ struct GenerationService::Impl {
   EngineOptions limits;
   std::optional<Engine> engine;
   std::optional<EngineService> service;
+  /// The jobs and limits that a served Generator gets back.
+  std::optional<std::pair<std::int64_t, EngineOptions>> before_serving;
   /// What a step on the caller's thread has thrown.
   std::exception_ptr failure;
   std::atomic<bool> stopping = false;
@@ -156,7 +181,9 @@ GenerationService::Call::~Call() { service_.impl_->user = Impl::User::none; }
 void GenerationService::Call::make_room(std::size_t replies) {
   const std::int64_t jobs =
       std::min(static_cast<std::int64_t>(std::bit_ceil(replies)), Options().max_jobs);
-  if (jobs > service_.impl_->max_jobs) service_.impl_->resize({.max_jobs = jobs});
+  Impl& impl = *service_.impl_;
+  if (jobs > impl.max_jobs)
+    impl.resize(jobs, [&](const auto& resident) { return impl.batch_limits(jobs, resident); });
 }
 
 void GenerationService::Call::run_until(const std::function<bool()>& is_done) {
@@ -181,12 +208,18 @@ GenerationService::GenerationService(GeneratorLoader& loader, const Options& opt
   impl_->start_thread();
 }
 
-GenerationService::~GenerationService() { stop(); }
+GenerationService::~GenerationService() {
+  impl_->before_serving.reset();
+  stop();
+}
 
 void GenerationService::start(const Options& options) {
   impl_->take(Impl::User::thread);
   try {
-    impl_->resize(options);
+    const std::pair own(impl_->max_jobs, impl_->limits);
+    impl_->resize(options.max_jobs,
+                  [&](const auto& resident) { return impl_->limits_for(options, resident); });
+    impl_->before_serving = own;
     impl_->start_thread();
   } catch (...) {
     impl_->user = Impl::User::none;
@@ -200,6 +233,13 @@ void GenerationService::stop() {
   impl_->service->wake();
   impl_->thread.join();
   on_latency(nullptr);
+  if (const auto own = std::exchange(impl_->before_serving, {})) {
+    try {
+      impl_->resize(own->first, [&](const auto& /*resident*/) { return own->second; });
+    } catch (const Error& error) {
+      warn("the Generator keeps its server's limits: {}", error.what());
+    }
+  }
   impl_->user = Impl::User::none;
 }
 

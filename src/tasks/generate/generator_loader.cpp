@@ -18,6 +18,7 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
       files_(model, options_.hub, options_.adapter),
       adapters_(options_.adapters, options_.hub) {
   ModelSource& source = files_.base();
+  for (const PeftFiles& adapter : adapters_.files()) warn_of_another_base(source.name(), adapter);
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
   if (source.gguf_needs_download()) {

@@ -77,6 +77,7 @@ LoraModel::LoraModel(const LanguageModel& base, const LoraOptions& options)
 LoraModel LoraModel::load(const LanguageModel& base, std::string_view adapter,
                           const HubOptions& hub) {
   const PeftFiles files(*ModelSource::open(adapter, hub));
+  warn_of_another_base(base.impl_->source.name, files);
   const LoraModel model(base, std::make_shared<PeftLora>(files.fitted_to(base.impl_->outline())));
   model.eval();
   return model;

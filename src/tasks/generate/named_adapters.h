@@ -26,6 +26,7 @@ class NamedAdapters {
   const AdapterNames& names() const { return names_; }
   /// Throws if one is for another model than this.
   Weights added_to(const Weights& weights, const ModelConfig& config) const;
+  const std::vector<PeftFiles>& files() const { return files_; }
 
  private:
   AdapterNames names_;

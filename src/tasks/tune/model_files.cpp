@@ -22,18 +22,6 @@ bool is_on_hub(const std::string& name) {
   return hub::is_repo_id(name) && !fs::exists(name, ignored);
 }
 
-/// Models of one shape can be told apart only by name, and copies have other owners.
-void warn_of_another_base(const ModelSource& model, const std::string& base) {
-  const auto repository = [](const std::string& id) {
-    return ascii::lower(id.substr(id.rfind('/') + 1));
-  };
-  if (model.is_gguf() || !is_on_hub(model.name()) || !is_on_hub(base) ||
-      repository(model.name()) == repository(base)) {
-    return;
-  }
-  warn("the adapter was trained on {}, and is used with {}", quote(base), quote(model.name()));
-}
-
 bool holds_own_base(ModelSource& source) {
   return !is_on_hub(source.name()) && source.find("config.json") &&
          std::ranges::any_of(kWeightFileNames,
@@ -47,6 +35,19 @@ Merged merge_files(const PeftFiles& adapter, const Weights& weights, const Model
 
 }  // namespace
 
+void warn_of_another_base(const std::string& model, const PeftFiles& adapter) {
+  const std::string& base = adapter.config().base();
+  const auto repository = [](const std::string& id) {
+    return ascii::lower(id.substr(id.rfind('/') + 1));
+  };
+  // A repository of GGUF files adds to its source's name.
+  const std::string own = repository(model);
+  if (!is_on_hub(model) || !is_on_hub(base) || own == repository(base) ||
+      own.find("gguf") != own.npos)
+    return;
+  warn("the adapter was trained on {}, and is used with {}", quote(base), quote(model));
+}
+
 ModelFiles::ModelFiles(std::string_view model, const HubOptions& hub, std::string_view adapter)
     : base_(ModelSource::open(model, hub)) {
   // A GGUF file may have had the adapter beside it merged in already.
@@ -59,7 +60,7 @@ ModelFiles::ModelFiles(std::string_view model, const HubOptions& hub, std::strin
   } else if (!adapter.empty()) {
     adapter_source_ = ModelSource::open(adapter, {.on_progress = hub.on_progress});
     adapter_.emplace(*adapter_source_);
-    warn_of_another_base(*base_, adapter_->config().base());
+    warn_of_another_base(base_->name(), *adapter_);
   }
 }
 

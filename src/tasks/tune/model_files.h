@@ -10,6 +10,9 @@
 
 namespace wick {
 
+/// Models of one shape can be told apart only by name, and copies have other owners.
+void warn_of_another_base(const std::string& model, const PeftFiles& adapter);
+
 /// What `--model` and `--adapter` name: a model that writes text, and at most one adapter.
 class ModelFiles {
  public:

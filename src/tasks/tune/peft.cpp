@@ -197,11 +197,4 @@ PeftLora PeftFiles::fitted_to(const Outline& model) const {
   return lora;
 }
 
-LoraWeights read_adapter(std::string_view folder_or_id, const HubOptions& hub,
-                         const ModelConfig& config, const Weights& base) {
-  return PeftFiles(*ModelSource::open(folder_or_id, {.on_progress = hub.on_progress}))
-      .fitted_to(Outline(config, base))
-      .by_projection();
-}
-
 }  // namespace wick

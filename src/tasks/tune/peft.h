@@ -52,9 +52,4 @@ class PeftFiles {
   StoredTensors tensors_;
 };
 
-/// From a folder or a hub id, for the model that `config` builds from `base`. The revision in `hub`
-/// is the base's, so an adapter on the hub is read from its main branch.
-LoraWeights read_adapter(std::string_view folder_or_id, const HubOptions& hub,
-                         const ModelConfig& config, const Weights& base);
-
 }  // namespace wick

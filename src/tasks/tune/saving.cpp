@@ -30,8 +30,11 @@ constexpr std::array kTextFiles = {
 
 void copy_files(StagedFolder& folder, ModelSource& source, std::span<const char* const> names) {
   for (const char* name : names) {
-    if (const auto file = source.find(name))
+    if (const auto file = source.find(name)) {
       write_file(folder.add(name), read_file(*file, kMaxJsonFileBytes));
+    } else {
+      folder.remove(name);  // An earlier model's would be read as this one's.
+    }
   }
 }
 

@@ -4,6 +4,23 @@
 #include "backends/cuda/launch/common.h"
 
 namespace wick::cuda::launch {
+namespace {
+
+/// Loaded constants are complete, and so are the lists of the engine's one uploaded buffer. A model
+/// that computes any of them within the step has them elsewhere.
+bool is_complete_early(const DecodeAttentionArgs& args) {
+  const RotaryArgs& rotary = args.rotary;
+  const auto is_uploaded = [&](const Tensor& list) {
+    return TensorImpl::of(list).storage == TensorImpl::of(args.key_lengths).storage;
+  };
+  return is_frozen(rotary.inverse_frequencies) &&
+         (rotary.q_norm == nullptr ||
+          (is_frozen(rotary.q_norm->weight) && is_frozen(rotary.k_norm->weight))) &&
+         is_uploaded(rotary.positions) && is_uploaded(rotary.cache_rows) &&
+         is_uploaded(args.block_table);
+}
+
+}  // namespace
 
 bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
   constexpr int kDecodeWarps = 4;
@@ -31,7 +48,8 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
                                     ? static_cast<int>(args.window)
                                     : max_keys,
                       .scale = args.scale,
-                      .softcap = args.softcap};
+                      .softcap = args.softcap,
+                      .reads_early = is_complete_early(args) ? 1 : 0};
 
   const int heads =
       largest_divisor(params.rotary.heads / params.rotary.kv_heads, DecodeParams::kMaxHeads);

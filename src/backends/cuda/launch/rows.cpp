@@ -68,7 +68,8 @@ bool norm_backward(Context& context, const NormBackwardArgs& args) {
   const NormBackwardParams params{norm_params(x, args.norm, args.grad_x), args.grad_out.data(),
                                   data_as<float>(statistics), data_as<float>(args.grad_parameters),
                                   NormBackwardArgs::kGroupRows};
-  launch_norm(context, "NormInputGradient", x, width, fmt::to_string(args.norm.centered), params);
+  launch_norm(context, "NormInputGradient", x, width, fmt::format("{}", args.norm.centered),
+              params);
   const int pair = std::min(width, 2);
   context.launch({"norm", fmt::format("NormParameterGradients<{}, {}>", x.dtype(), pair)},
                  over_items(args.grad_parameters.size(0) * x.size(1) / pair), params);

@@ -23,8 +23,7 @@ class DecodeAttention {
 
   static void run(const Params& p) {
     release_next_kernel();
-    // Frequencies that differ from token to token were computed within this step.
-    if (p.rotary.frequency_stride != 0) wait_for_inputs();
+    if (!p.reads_early) wait_for_inputs();
     DecodeAttention block(p);
     if (split() < block.splits_) block.attend();
   }
