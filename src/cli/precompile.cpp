@@ -47,10 +47,8 @@ void run(const PrecompileCommand& command) {
       const int count = command.model.ranks;
       for (int rank = 0; rank < count; ++rank) {
         const SharedRanks ranks = count > 1 ? std::make_shared<Ranks>(rank, count) : nullptr;
-        rehearse(*source, {{device, command.model.dtype, ranks},
-                           command.model.quantization,
-                           command.pooling,
-                           command.adapters});
+        const LoadTarget target{device, command.model.dtype, ranks};
+        rehearse(*source, {target, command.model.quantization, command.pooling, command.adapters});
       }
     };
     const cuda::Precompiled done = cuda::precompile(
