@@ -21,7 +21,8 @@ std::string describe_overflow(DType dtype) {
   return fmt::format("generate: the model's output is not finite in {}; {}", dtype,
                      dtype == DType::f16
                          ? "its activations may be too large for that, so use dtype bf16 or f32"
-                         : "its weights may be damaged, so download them again");
+                         : "its weights may be damaged, so download them again, or in a family of "
+                           "your own, check the arithmetic");
 }
 
 /// Whether what it may draw next depends on a token that has not reached the host.

@@ -14,7 +14,7 @@ namespace {
 Weights with_adapter_set(const Weights& weights, AdapterSet set) {
   if (WeightsImpl::of(weights).adapters) {
     fail(
-        "an adapter that is always on cannot be merged into quantized weights, so it cannot be "
+        "an adapter that is always on runs beside 16-bit or quantized weights, and then cannot be "
         "combined with adapters that requests choose; give it as one of those");
   }
   return afresh(WeightsImpl::changed(weights, [&](WeightsImpl& impl) {

@@ -57,7 +57,7 @@ struct Loader {
     if (found == nullptr) {
       fail(
           "{}: the weights have no tensor {}; they are incomplete or do not belong to their "
-          "config, so download the model again",
+          "config, so download the model again, or in a family of your own, check the name",
           w.source, quote(path));
     }
     const StoredTensor& tensor = *found;
@@ -69,7 +69,7 @@ struct Loader {
     if (tensor.shape() != shape) {
       fail(
           "{}: tensor {} has shape {}, but the config implies {}; download the model again, with "
-          "the config that came with the weights",
+          "the config that came with the weights, or in a family of your own, check the sizes",
           w.source, quote(path), tensor.shape(), shape);
     }
     return tensor;

@@ -75,8 +75,14 @@ ModelConfig ModelConfig::read(ModelSource& source,
   }
   const Config json = open_config(source);
   refuse_quantization(json);
-  return ModelConfig(family ? std::make_shared<OwnBlueprint>(family, json) : read_blueprint(json),
-                     read_stored_dtype(json));
+  if (!family) return ModelConfig(read_blueprint(json), read_stored_dtype(json));
+  ModelConfig own(std::make_shared<OwnBlueprint>(family, json), read_stored_dtype(json));
+  const std::int64_t wanted = json.integer("vocab_size", {1, 1 << 30}, own.vocabulary);
+  if (own.vocabulary != wanted) {
+    fail("the model's logits must return [rows, {}], as vocab_size says, but returns [rows, {}]",
+         wanted, own.vocabulary);
+  }
+  return own;
 }
 
 void refuse_adapter(ModelSource& source, const std::string& folder) {

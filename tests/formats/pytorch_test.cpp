@@ -124,11 +124,11 @@ TEST_F(Pytorch, RefusesBadPickles) {
 }
 
 TEST_F(Pytorch, ViewsStayInsideTheirStorage) {
-  constexpr std::int64_t kFar = std::int64_t{1} << 59;
+  constexpr std::int64_t kFar = std::int64_t{1} << 58;
   EXPECT_ERROR(load(py_tensor(1)), "leaves its storage of 4");
   EXPECT_ERROR(load(py_tensor(4, {}, {})), "leaves its storage");
   EXPECT_ERROR(load(py_tensor(0, {2, 2}, {2, 2})), "leaves its storage");
-  EXPECT_ERROR(load(py_tensor(0, {33}, {kFar})), "leaves its storage");
+  EXPECT_ERROR(load(py_tensor(0, {65}, {kFar})), "leaves its storage");
   EXPECT_ERROR(load(py_tensor(0, {kFar, kFar}, {0, 0})), "too many elements");
   EXPECT_ERROR(load(py_tensor(3, {2}, {-1})), "a stride is not an integer from 0");
   EXPECT_ERROR(load(py_tensor(-1)), "its offset is not");

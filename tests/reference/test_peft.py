@@ -202,6 +202,17 @@ def test_every_way_to_name_an_adapter(wick, llama, tuned, tmp_path):
     assert distance(reply.logprobs, logprobs(theirs, PROMPT, reply.tokens)) < 1e-3
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_a_light_adapter_of_bf16_weights_is_not_rounded_away(wick, family, tmp_path):
+    base, adapter = write_family(tmp_path / "base", family), tmp_path / "adapter"
+    load(base).bfloat16().save_pretrained(base)
+    theirs = write_adapter(base, adapter, lora_alpha=0.01)
+    effect = reply_gap(wick, base, theirs, *CPU)
+    assert reply_gap(wick, base, theirs, "--adapter", adapter, *CPU) < effect / 20
+    frozen = package.LanguageModel(base, device="cpu")
+    assert gap(package.LoraModel.load(frozen, adapter).merged(), theirs) < gap(frozen, theirs) / 20
+
+
 @every_engine
 def test_ranks_merge_their_shares(llama, tuned, device):
     assert reply_gap(Ranks(device, 2), llama, tuned[1], "--adapter", tuned[0]) < 1e-3
@@ -252,12 +263,14 @@ def test_an_adapter_runs_beside_weights_that_are_stored_quantized(wick, tmp_path
     assert "round the adapter away" in wick.error(*command, "--adapter", adapter)
 
 
-def test_an_encoder_decoder_runs_an_adapter(wick, tmp_path):
+@pytest.mark.parametrize("stored", [torch.float32, torch.bfloat16])
+def test_an_encoder_decoder_runs_an_adapter(wick, stored, tmp_path):
     sizes = {"d_model": 32, "d_kv": 16, "d_ff": 48, "num_heads": 2, "num_layers": 2}
     config = transformers.T5Config(vocab_size=VOCABULARY, decoder_start_token_id=0, **sizes)
     base, adapter = tmp_path / "base", tmp_path / "adapter"
     model = transformers.T5ForConditionalGeneration(config)
-    model.save_pretrained(base)
+    model.to(stored).save_pretrained(base)
+    model.float()
     settings = {"target_modules": "all-linear", "init_lora_weights": False}
     theirs = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_2_SEQ_LM", **settings))
     theirs.eval().requires_grad_(False).save_pretrained(adapter)

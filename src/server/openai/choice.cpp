@@ -10,7 +10,7 @@ namespace wick::server::openai {
 
 void CompletionChoice::add(const GenerationService::Delta& delta) {
   text_ += delta.text;
-  if (logprobs_ && !delta.event.is_end_token) logprobs_->add(delta.event);
+  if (logprobs_ && !delta.event.is_end_token) logprobs_->add(delta.event, delta.text);
   if (delta.event.finish) finish_reason_ = to_string(*delta.event.finish);
 }
 

@@ -58,7 +58,7 @@ std::string ChatLogprobs::take() {
   return fmt::format(R"({{"content":[{}],"refusal":null}})", std::exchange(entries_, {}));
 }
 
-void CompletionLogprobs::add(const Event& event) {
+void CompletionLogprobs::add(const Event& event, std::string_view text) {
   std::string top;
   std::set<std::string> keys;
   const auto list = [&](const TokenLogprob& entry) {
@@ -71,8 +71,12 @@ void CompletionLogprobs::add(const Event& event) {
   append_item(names_, token_name(tokens_, event.token));
   append_item(logprobs_, json_logprob(event.logprob));
   append_item(alternatives_, '{' + top + '}');
-  append_item(offsets_, std::to_string(characters_));
-  characters_ += tokenization::count_chars(bytes_of(tokens_, event.token));
+
+  const std::string_view bytes = bytes_of(tokens_, event.token);
+  if (characters_ == 0) may_drop_space_ = bytes.starts_with(' ');
+  const bool drops_space = !text.empty() && std::exchange(may_drop_space_, false) && text[0] != ' ';
+  append_item(offsets_, std::to_string(characters_ - (drops_space && characters_ > 0 ? 1 : 0)));
+  characters_ += tokenization::count_chars(bytes) - (drops_space ? 1 : 0);
 }
 
 std::string CompletionLogprobs::take() {

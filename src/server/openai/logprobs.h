@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "engine/request.h"
 #include "text/tokenizer/inspection.h"
@@ -27,7 +28,8 @@ class CompletionLogprobs {
  public:
   explicit CompletionLogprobs(std::span<const TokenBytes> tokens) : tokens_(tokens) {}
 
-  void add(const Event& event);
+  /// `text` is what has come out with the token.
+  void add(const Event& event, std::string_view text);
   /// The JSON of what was added since the last call.
   std::string take();
 
@@ -35,6 +37,8 @@ class CompletionLogprobs {
   std::span<const TokenBytes> tokens_;
   std::string names_, logprobs_, alternatives_, offsets_;
   std::size_t characters_ = 0;
+  /// A reply that continues no text, as T5's, leaves out its first token's space.
+  bool may_drop_space_ = false;
 };
 
 }  // namespace wick::server::openai

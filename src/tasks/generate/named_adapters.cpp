@@ -34,8 +34,8 @@ Weights NamedAdapters::added_to(const Weights& weights, const ModelConfig& confi
   if (files_.empty()) return weights;
   if (config.encoder_input) {
     fail(
-        "an encoder-decoder model takes no adapters that requests choose; give it one that is "
-        "always on");
+        "an encoder-decoder model takes no adapters that requests choose; to have one always on, "
+        "name that as the model");
   }
   const Outline model(config, weights);
   std::vector<LoraWeights> adapters;

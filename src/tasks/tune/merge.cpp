@@ -10,11 +10,11 @@ namespace wick {
 namespace {
 
 /// A few rows at a time, as a head in f32 may take gigabytes.
-StoredTensor with_product(const StoredTensor& matrix, const LoraFactors& factors, DType dtype) {
+StoredTensor with_product(const StoredTensor& matrix, const LoraFactors& factors) {
   constexpr std::int64_t kSlab = std::int64_t{1} << 21;
-  return matrix.transformed(matrix.shape(), dtype, [factors, dtype](const Tensor& before) {
+  return matrix.transformed(matrix.shape(), DType::f32, [factors](const Tensor& before) {
     const NoGrad unrecorded;
-    Tensor after = Tensor::empty(before.shape(), dtype);
+    Tensor after = Tensor::empty(before.shape(), DType::f32);
     const std::int64_t step = std::max<std::int64_t>(kSlab / before.size(1), 1);
     for (std::int64_t row = 0; row < before.size(0); row += step) {
       const auto rows_of = [&](const Tensor& x) { return x.slice(0, row, row + step); };
@@ -38,8 +38,7 @@ Merged::Merged(const Weights& base, const Outline& model, LoraWeights adapter) :
       rest.emplace(projection, std::move(factors));
       continue;
     }
-    const DType dtype = before.target.dtype == DType::f32 ? DType::f32 : matrix->dtype();
-    sums.insert_or_assign(path, with_product(*matrix, factors, dtype));
+    sums.insert_or_assign(path, with_product(*matrix, factors));
   }
   weights = WeightsImpl::changed(base, [&](WeightsImpl& impl) {
     impl.replacements = std::make_shared<const StoredTensors>(std::move(sums));

@@ -7,8 +7,7 @@ namespace wick {
 
 /// Weights with an adapter added to their matrices. Nothing is computed until those are read.
 struct Merged {
-  /// A sum is rounded to its matrix's dtype, unless the weights were asked for in f32. A tied head
-  /// that is adapted gets a matrix of its own.
+  /// The sums are f32. A tied head that is adapted gets a matrix of its own.
   Merged(const Weights& base, const Outline& model, LoraWeights adapter);
 
   /// The weights, for a caller who cannot run the rest beside them. Throws if there is any.

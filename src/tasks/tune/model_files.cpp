@@ -108,6 +108,12 @@ Weights ModelFiles::merged(const Weights& weights, const ModelConfig& config) co
 Weights ModelFiles::prepared(const Weights& weights, const ModelConfig& config,
                              std::string_view quantization) const {
   if (!adapter_) return quantized(weights, config, quantization);
+  // A 16-bit matrix would round a light adapter away, and widening it would double what is read.
+  const WeightsImpl& impl = WeightsImpl::of(weights);
+  const bool is_f32 =
+      impl.dtype() == DType::f32 && (impl.target.dtype || impl.stored == DType::f32);
+  if (quantization.empty() && !is_f32)
+    return with_adapter(weights, adapter_->fitted_to(Outline(config, weights)).by_projection());
   Merged sum = merge_files(*adapter_, weights, config);
   const Weights result = quantized(sum.weights, config, quantization);
   return sum.rest.empty() ? result : with_adapter(result, std::move(sum.rest));

@@ -160,8 +160,8 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   if (max_shard_size < 1) fail("save: max_shard_size must be positive, but is {}", max_shard_size);
   if (ledger.derivation.is_edited) {
     fail(
-        "{}: its family changes the stored tensors in a way that cannot be undone; describe that "
-        "with one StoredLayout, or write the named parameters with save_safetensors",
+        "{}: its family changes the stored tensors in a way that cannot be undone; write the named "
+        "parameters with save_safetensors, or in C++, describe the change with one StoredLayout",
         original.source);
   }
   if (std::error_code ignored; fs::exists(folder / kAdapterConfig, ignored)) {
