@@ -59,6 +59,9 @@ LoadedModel::LoadedModel(const ModelBuilder& build, const Weights& weights)
   }
   check_declared_source(model_->traits().source, ledger_->cache);
   own.refuse_unused();
+  // They would keep their files mapped, and so in use, when every matrix has been copied out.
+  const WeightsImpl& impl = WeightsImpl::of(own);
+  if (impl.ledger->tensors == impl.tensors) impl.ledger->tensors.reset();
 }
 
 Tensor LoadedModel::forward(const Batch& batch) const {

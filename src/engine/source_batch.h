@@ -15,10 +15,12 @@ struct PackedSources {
   /// All zeros, with so many positions each.
   static PackedSources blank(const Model::Source& source, std::vector<std::int64_t> positions);
 
+  std::span<const std::int32_t> all_words() const;
+
   /// Of each.
   std::vector<std::int64_t> positions;
-  /// Their contents, one after the other.
-  std::vector<std::int32_t> words;
+  /// Their tokens or their samples' bits, one after the other: i32, on the host.
+  Tensor words;
   /// Each position's row in the cache.
   std::vector<std::int32_t> rows;
 };

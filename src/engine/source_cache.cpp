@@ -1,7 +1,8 @@
 #include "engine/source_cache.h"
 
 #include <algorithm>
-#include <cstring>
+#include <string_view>
+#include <tuple>
 
 #include "core/arithmetic.h"
 #include "core/tensor_impl.h"
@@ -9,16 +10,18 @@
 namespace wick {
 namespace {
 
-std::vector<std::int32_t> words_of(const Tensor& data) {
-  const Tensor dense = data.detach().to(Device::cpu()).contiguous();
-  std::vector<std::int32_t> words(dense.numel());
-  std::memcpy(words.data(), dense.data(), std::span(words).size_bytes());
-  return words;
+std::string_view bytes_of(const Tensor& dense) {
+  return {data_as<const char>(dense), static_cast<std::size_t>(byte_size(dense))};
 }
 
 bool is_abandoned(const SourceCache::Handle& source) { return source->origin.expired(); }
 
 }  // namespace
+
+bool SourceCache::Key::operator<(const Key& other) const {
+  return std::tuple(loner, std::string_view(scope), bytes_of(contents)) <
+         std::tuple(other.loner, std::string_view(other.scope), bytes_of(other.contents));
+}
 
 SourceCache::SourceCache(const CacheShape& shape, std::int64_t pages)
     : positions_(shape.has_equal_sources ? shape.source_positions : 0), pool_(pages, 0) {}
@@ -26,12 +29,11 @@ SourceCache::SourceCache(const CacheShape& shape, std::int64_t pages)
 SourceCache::Handle SourceCache::find_or_add(const Media& media,
                                              const std::optional<std::string>& scope) {
   const std::uint64_t id = ++last_id_;
-  const auto entry =
-      known_.try_emplace({scope ? 0 : id, scope.value_or(""), words_of(media.data)}).first;
+  const Tensor contents = media.data.detach().to(Device::cpu()).contiguous().clone();
+  const auto entry = known_.try_emplace({scope ? 0 : id, scope.value_or(""), contents}).first;
   Handle source = entry->second.lock();
   if (!source) {
-    const std::span words = entry->first.words;
-    source = Handle(new CachedSource{id, words, positions_ > 0 ? positions_ : std::ssize(words)},
+    source = Handle(new CachedSource{id, contents, positions_ > 0 ? positions_ : contents.numel()},
                     [this, entry](CachedSource* last) {
                       const std::unique_ptr<CachedSource> owner(last);
                       free_pages(*last);

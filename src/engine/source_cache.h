@@ -18,8 +18,8 @@ namespace wick {
 struct CachedSource {
   /// Never 0, and never that of another.
   std::uint64_t id = 0;
-  /// Its tokens, or the bits of its samples.
-  std::span<const std::int32_t> words;
+  /// Its tokens or its samples, on the host.
+  Tensor contents;
   std::int64_t positions = 0;
   /// Where its keys and values are, or are queued to be. None until then, or once it is evicted.
   std::vector<std::int32_t> pages;
@@ -56,9 +56,10 @@ class SourceCache {
     /// Its id, if it has no scope.
     std::uint64_t loner = 0;
     std::string scope;
-    std::vector<std::int32_t> words;
+    /// A tensor's memory is recycled, where a vector's pages would be faulted in for each source.
+    Tensor contents;
 
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const;
   };
 
   void free_pages(CachedSource& source);

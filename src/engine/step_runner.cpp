@@ -167,7 +167,7 @@ PendingDraws StepRunner::launch(const Step& step) {
     append_words(announcement, orders.state_copies);
     append_words(announcement, orders.words);
     append_words<std::int64_t>(announcement, orders.sources.positions);
-    append_words<std::int32_t>(announcement, orders.sources.words);
+    append_words(announcement, orders.sources.all_words());
     append_words<std::int32_t>(announcement, orders.sources.rows);
     ranks->announce(announcement);
   }
@@ -176,12 +176,15 @@ PendingDraws StepRunner::launch(const Step& step) {
 }
 
 void StepRunner::follow(std::string_view announcement) {
+  const auto as_tensor = [](const std::vector<std::int32_t>& words) {
+    return Tensor::from(words, {std::ssize(words)});
+  };
   // A braced list is evaluated in order.
   queue({take_words<StepShape>(announcement).at(0),
          take_words<PageCopy>(announcement),
          take_words<StateCopy>(announcement),
          take_words<std::int32_t>(announcement),
-         {take_words<std::int64_t>(announcement), take_words<std::int32_t>(announcement),
+         {take_words<std::int64_t>(announcement), as_tensor(take_words<std::int32_t>(announcement)),
           take_words<std::int32_t>(announcement)}});
 }
 

@@ -19,8 +19,10 @@ namespace wick {
 template <typename Self, typename Document = Json>
 class JsonField {
  public:
+  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): `Self` inherits them, as they are.
   explicit JsonField(const Document& root) : value_(&root) {}
   JsonField(const Document* value, std::string path) : value_(value), path_(std::move(path)) {}
+  // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
   /// False if the value is absent or null.
   explicit operator bool() const { return !json().is_null(); }

@@ -26,6 +26,7 @@ constexpr std::string_view kNoGguf =
 StoredTensors Blueprint::from_gguf(const TensorMap& /*tensors*/) const {
   throw Error(std::string(kNoGguf));
 }
+// NOLINTNEXTLINE(performance-unnecessary-value-param): an override changes them.
 StoredTensors Blueprint::to_gguf(StoredTensors /*tensors*/) const {
   throw Error(std::string(kNoGguf));
 }

@@ -37,6 +37,18 @@ TEST(Choices, CompletionLogprobsListTheChosenTokenAndCountCharactersAcrossChunks
       "text_offset": [2, 3]}})"));
 }
 
+TEST(Choices, OffsetsLeaveOutAFirstSpaceThatTheTextLacks) {
+  const std::vector<TokenBytes> tokens{{" Das"}, {" Haus"}, {" "}, {"a"}};
+  const auto offsets = [&](const std::vector<std::pair<TokenId, std::string>>& reply) {
+    CompletionChoice choice("", CompletionLogprobs(tokens));
+    for (const auto& [token, text] : reply) choice.add({.event = {.token = token}, .text = text});
+    return take_json(choice)["logprobs"]["text_offset"].dump();
+  };
+  EXPECT_EQ(offsets({{0, " Das"}, {1, " Haus"}}), "[0,4]");
+  EXPECT_EQ(offsets({{0, "Das"}, {1, " Haus"}}), "[0,3]");
+  EXPECT_EQ(offsets({{2, ""}, {3, "a"}, {1, " Haus"}}), "[0,0,1]");
+}
+
 TEST(Choices, LineSeparatorsAreEscaped) {
   EXPECT_EQ(CompletionChoice("\u2028\n", {}).take(), R"("text":"\u2028\n","logprobs":null)");
 }

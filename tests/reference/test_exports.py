@@ -22,8 +22,11 @@ def declarations(node, scope=""):
     name = scope + re.sub(r"(?<=\w)(?<!operator)<.*", "", node.get("name", ""))
     if node.get("kind") in FUNCTIONS:
         is_defined = node.get("explicitlyDefaulted") or node.get("explicitlyDeleted")
+        is_defined = is_defined or node.get("pure")
         is_defined = is_defined or any(child.get("kind") == "CompoundStmt" for child in children)
         yield name, None if is_defined or node.get("isImplicit") else node.get("mangledName")
+    elif node.get("kind") == "VarDecl" and node.get("constexpr"):
+        yield name, None
     elif node.get("kind") not in ("ClassTemplateSpecializationDecl", "FunctionTemplateDecl"):
         is_scope = node.get("kind") in ("NamespaceDecl", "CXXRecordDecl")
         for child in children:

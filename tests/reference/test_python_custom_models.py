@@ -173,6 +173,7 @@ MISTAKES = {
     ),
     "rows": (after_embedding(lambda x: x[:1]), r"forward must return floats of shape \[256, width"),
     "rank": ({"logits": lambda self, x: x[None]}, r"logits must return .* f32 \[1, 256, 32\]"),
+    "head": ({"logits": lambda self, x: x}, r"as vocab_size says, but returns \[rows, 32\]"),
     "device": (after_embedding(lambda x: wick.zeros(x.shape)), "returns one on cpu"),
     "empty state": (declaring(lambda w: w.state([4, 0])), r"state: the shape must .* \[4, 0\]"),
     "huge state": (declaring(lambda w: w.state([2**20] * 2)), "state: the shape must have 1 to"),

@@ -218,7 +218,8 @@ def test_the_manual_runs(folder, tmp_path):
     manual = Path(__file__).resolve().parents[2] / "docs/python.md"
     if not manual.exists():
         pytest.skip("docs/python.md is not here")
-    code = "".join(re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL))
+    blocks = re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)
+    code = "".join(each for each in blocks if "tools=" not in each)  # This model knows no tools.
     code = re.sub(r'Generator\(".*"\)', f"Generator({str(folder)!r}, context=128)", code)
     code = re.sub(r'Embedder\("[^"]*"\)', f"Embedder({str(tmp_path)!r})", code)
     names = {}

@@ -125,7 +125,7 @@ def test_a_generator_chooses_by_name(base, folders, references):
 
 def test_adapters_run_beside_quantized_weights(wick, tmp_path):
     base = write_wide_model(tmp_path / "base")
-    theirs = write_adapter(base, tmp_path / "tuned")
+    theirs = write_adapter(base, tmp_path / "tuned", lora_alpha=24)  # Well above the rounding.
     stored = quantize(wick, base, "q8_0", tmp_path / "base.gguf")
     prompt = random_prompt(9)
     for model, quantization in ((stored, ""), (base, "q8_0")):

@@ -36,6 +36,7 @@ TEST_F(ServedGenerator, AnswersAsItWouldAndIsHandedBack) {
 
     const auto waiting = std::async(std::launch::async, [&] { server.wait(); });
     server.stop();
+    waiting.wait();
     EXPECT_EQ(generator_.generate("Hello", {.max_tokens = 6}).text, expected);
   }
 }

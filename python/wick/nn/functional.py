@@ -204,6 +204,8 @@ def scaled_dot_product_attention(
     else:
         # wick's last query faces the last key, so queries beyond the keys shift the window.
         reach = queries - k.shape[2] if is_causal else -1
+        if q.dtype == _core.dtype.float64:  # The op's scale is an f32.
+            q, scale = q * (q.shape[-1] ** -0.5 if scale is None else scale), 1.0
         q, k, v = (x.transpose(1, 2) for x in (q, k, v))
         out = _core.attention(
             q, k, v, scale=scale, mask=mask, causal=reach == 0, window_right=reach or -1

@@ -49,8 +49,8 @@ Footprint fitting_footprint(const ModelConfig& config, const Weights& weights) {
 
 }  // namespace
 
-LanguageModel::Impl::Impl(ModelConfig blueprint, TextFiles files, Provenance from,
-                          Weights as_stored, Weights to_load)
+LanguageModelParts::LanguageModelParts(ModelConfig blueprint, TextFiles files, Provenance from,
+                                       Weights as_stored, Weights to_load)
     : config(std::move(blueprint)),
       text(std::move(files)),
       source(std::move(from)),

@@ -10,9 +10,10 @@
 
 namespace wick {
 
-struct LanguageModel::Impl {
+struct LanguageModelParts {
   /// Throws unless the weights fit in memory.
-  Impl(ModelConfig blueprint, TextFiles files, Provenance from, Weights as_stored, Weights to_load);
+  LanguageModelParts(ModelConfig blueprint, TextFiles files, Provenance from, Weights as_stored,
+                     Weights to_load);
 
   Outline outline() const { return {config, weights}; }
 
@@ -23,7 +24,12 @@ struct LanguageModel::Impl {
   Weights stored, weights;
   Footprint footprint;
   LoadedModel model;
-  std::vector<Projection> projections;
+  std::vector<LanguageModel::Projection> projections;
+};
+
+/// The members of a nested class would be exported with the public one.
+struct LanguageModel::Impl : LanguageModelParts {
+  using LanguageModelParts::LanguageModelParts;
 };
 
 }  // namespace wick

@@ -23,7 +23,7 @@ void check_lora_options(const LoraOptions& options, const Outline& model) {
   if (options.rank < 1 || options.rank > kMaxRank) {
     fail("LoraModel: rank must be from 1 to {}, but is {}", kMaxRank, options.rank);
   }
-  if (options.alpha && !(std::isfinite(*options.alpha) && *options.alpha > 0)) {
+  if (options.alpha && (!std::isfinite(*options.alpha) || *options.alpha <= 0)) {
     fail("LoraModel: alpha must be positive and finite, but is {}", *options.alpha);
   }
   nn::check_probability("LoraModel", "dropout", options.dropout);
@@ -60,8 +60,7 @@ std::shared_ptr<PeftLora> new_adapter(const Outline& model, const LoraOptions& o
 
 }  // namespace
 
-LoraModel::LoraModel(LanguageModel base, std::shared_ptr<PeftLora> lora)
-    : base_(std::move(base)), lora_(lora) {
+LoraModel::LoraModel(LanguageModel base, std::shared_ptr<PeftLora> lora) : base_(std::move(base)) {
   if (!base_.parameters().empty()) {
     fail("LoraModel: the base must be frozen, but was loaded as trainable");
   }
@@ -69,6 +68,7 @@ LoraModel::LoraModel(LanguageModel base, std::shared_ptr<PeftLora> lora)
     layer.a = parameter(layer.module.name + std::string(kFactorA), layer.a.to(base_.device()));
     layer.b = parameter(layer.module.name + std::string(kFactorB), layer.b.to(base_.device()));
   }
+  lora_ = std::move(lora);
 }
 
 LoraModel::LoraModel(const LanguageModel& base, const LoraOptions& options)

@@ -187,8 +187,9 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
     tensor =
         tensor.converted(dtype.value_or(before != nullptr ? before->dtype() : original.stored));
   }
+  const StoredTensors& read = *(ledger.tensors ? ledger.tensors : WeightsImpl::of(weights).tensors);
   const bool unties = std::ranges::any_of(
-      changes, [&](const auto& change) { return !ledger.tensors->contains(change.first); });
+      changes, [&](const auto& change) { return !read.contains(change.first); });
 
   StagedFolder staged(folder, source.files);
   write_config(staged.add("config.json"), open_config(files.base()),
