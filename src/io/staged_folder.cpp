@@ -50,6 +50,7 @@ void StagedFolder::remove(std::string_view name) {
 
 void StagedFolder::commit() {
   std::vector<std::pair<fs::path, fs::path>> moves;
+  moves.reserve(outgoing_.size() + incoming_.size());
   for (const std::string& name : outgoing_)
     moves.emplace_back(folder_ / name, stage_ / "old" / name);
   for (const std::string& name : incoming_)

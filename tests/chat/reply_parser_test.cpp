@@ -57,6 +57,7 @@ TEST(ReplyEvents, ComeInTheOrderOfTheText) {
   ReplyReader reader(parser_for(kHermesCalls, Reasoning::optional));
   const auto events = reader.add("<think>Hm</think>A" + kCallF + "B", FinishReason::stop);
   std::vector<ReplyEvent::Kind> kinds;
+  kinds.reserve(events.size());
   for (const ReplyEvent& event : events) kinds.push_back(event.kind);
   ASSERT_EQ(kinds, (std::vector{reasoning, text, call, text, done}));
   EXPECT_EQ(events[2].call.id.size(), 9U);

@@ -123,7 +123,8 @@ TEST_P(RecurrentTest, RandomTrafficInFewPagesStaysRight) {
           for (int i = 0; i < 5; ++i) {
             const std::vector<TokenId>& start = texts[random() % texts.size()];
             Request& request = requests.emplace_back(
-                sampled(start + random_tokens(1 + random() % 30, random() % 2), 1 + random() % 20));
+                sampled(start + random_tokens(1 + static_cast<int>(random() % 30), random() % 2),
+                        1 + static_cast<int>(random() % 20)));
             request.message_ends = {static_cast<std::int64_t>(random() % request.prompt.size())};
             request.end_tokens = {0, 1, 2, 3, 4, 5};
           }

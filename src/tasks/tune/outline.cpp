@@ -39,9 +39,10 @@ Outline::Outline(const ModelConfig& config, const Weights& weights)
   const Ledger& ledger = model.ledger();
   if (ledger.derivation.layout) layout = *ledger.derivation.layout;
   if (const auto& merged = WeightsImpl::of(weights).replacements) tensors = *merged;
-  if (ledger.tensors) tensors.insert(ledger.tensors->begin(), ledger.tensors->end());
-
   const auto& stored = WeightsImpl::of(weights).tensors;
+  if (const auto& read = ledger.tensors ? ledger.tensors : stored)
+    tensors.insert(read->begin(), read->end());
+
   std::map<std::string, Home> homes = homes_in(stored ? *stored : StoredTensors(), layout);
   for (std::size_t count = 0; const auto& projection : ledger.projections) {
     Home& home =
