@@ -45,7 +45,7 @@ struct GeneratorOptions {
   /// A model of one's own, in place of the built-in one that the config names; see wick/model.h.
   std::shared_ptr<const struct ModelFamily> family;
   /// The folder or hub id of a LoRA adapter in PEFT's format. It is merged into the weights as they
-  /// are loaded, or runs beside those that are stored quantized.
+  /// are loaded, or runs beside those that would round it away.
   std::string adapter;
   /// These stay beside the weights, and a batch may mix them. A server offers each as a model.
   std::vector<NamedAdapter> adapters;
