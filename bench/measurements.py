@@ -23,6 +23,7 @@ TRACE = (
     "env CUDA_INJECTION64_PATH={lib}/libkernel_trace.so {bin}/wick bench --device cuda --repeats 1"
     " -m bench/configs/llama-2-7b.json"
 )
+LLAMA_8B = "{bin}/wick bench --device cuda -m bench/configs/llama-3.1-8b.json"
 STARTUP = "python bench/startup.py --model {scratch}/llama"
 TOKENIZERS = ["falcon", "phi-3-mini", "all-minilm-l6-v2", "t5-small"]
 
@@ -32,6 +33,11 @@ MEASUREMENTS = {
     "gpu-kernels": gpu("Generation on a GPU", TRACE, TRACE + " --quant q4_k_m"),
     "gpu-startup": gpu("Generation on a GPU", STARTUP, "taskset -c 0,1 " + STARTUP),
     "gpu-serve": gpu("Serving on a GPU", "python bench/serve.py --model {scratch}/llama"),
+    "gpu-own-model": gpu("Models of your own", "python bench/own_model.py --device cuda"),
+    "gpu-adapters": gpu(
+        "LoRA adapters",
+        *(f"{LLAMA_8B} --batch {n}{more}" for n in (1, 32) for more in ("", " --adapters 8")),
+    ),
     "gpu-embed": gpu("Embeddings", "python bench/embed.py"),
     "gpu-speech": gpu("Speech", "python bench/transcribe.py"),
     "gpu-image": gpu("Images", "python bench/image.py"),
@@ -41,6 +47,8 @@ MEASUREMENTS = {
         "python bench/attention.py",
         "env WICK_CUDA_ARCH=80 python bench/attention.py forward",
     ),
+    "cpu-own-model": cpu("Models of your own", "python bench/own_model.py --device cpu"),
+    "cpu-t5": cpu("T5", "python bench/t5.py"),
     "cpu-embed": cpu("Embeddings", "python bench/embed.py --device cpu"),
     "cpu-speech": cpu("Speech", "python bench/transcribe.py --audio {data}/audio/jfk.wav"),
     "cpu-train": cpu("Training", "python bench/train_cpu.py"),
