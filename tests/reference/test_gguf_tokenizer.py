@@ -30,6 +30,7 @@ from transformers import PreTrainedTokenizerFast
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 CHAT = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": " Hi,\n깰 "}]
+GEMMA4_MARKERS = ["<|channel>", "<channel|>", "<|tool_response>", '<|"|>']
 WHOLE = "tokenizer.huggingface.json"
 
 
@@ -144,6 +145,16 @@ def test_the_highest_score_merges_first_and_then_the_leftmost(
 
 
 @pytest.mark.parametrize(
+    ("name", "expected"),
+    [("dbrx", [0, 1]), ("glm4", [2]), ("glm5", [2]), ("kimi-k2", [2]), ("smaug-bpe", [2])],
+)
+def test_a_word_that_no_merge_makes(wick, small, name, expected):
+    tokens = {"ggml.tokens": ["a", "b", "ab", "aa"], "ggml.token_type": None}
+    path = small(tokens | {"ggml.pre": name, "ggml.merges": ["a a"], "ggml.bos_token_id": 3})
+    assert encode(wick, path, ["ab"], "ids") == [expected]
+
+
+@pytest.mark.parametrize(
     ("changes", "expected"),
     [
         ({}, [6]),
@@ -154,6 +165,7 @@ def test_the_highest_score_merges_first_and_then_the_leftmost(
         ({"ggml.tokens": [*"abc", "</s>", "<|file_sep|>", "<|fim_prefix|>", "d"]}, [3, 4]),
         ({"ggml.tokens": [*"abcd", "</s>", "e", "<|end|>"]}, [6]),
         ({"ggml.tokens": [*"abcd", "<|return|>", "<|call|>", "<|end|>"]}, [4, 5]),
+        ({"ggml.tokens": [*"ab", "</s>", "<|turn>", "<|tool_response>", "c", "<turn|>"]}, [4, 6]),
         ({"ggml.model": "none", "ggml.tokens": None, "ggml.eos_token_id": 9}, [9]),
     ],
 )
@@ -164,7 +176,7 @@ def test_end_tokens(wick, small, changes, expected):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"ggml.pre": "kimi-k2"}, 'the pre-tokenizer "kimi-k2" is not supported'),
+        ({"ggml.pre": "superbpe"}, 'the pre-tokenizer "superbpe" is not supported'),
         ({"ggml.model": "rwkv"}, 'the tokenizer "rwkv" is not supported'),
         ({"ggml.model": "none"}, "has no tokenizer;"),
         ({"ggml.tokens": None}, '"tokenizer.ggml.tokens" is missing'),
@@ -253,6 +265,20 @@ def definition_of(name, folder):
                 "Sequence", decoders=[replace(" ", String="▁"), stage("ByteFallback")]
             ),
         }
+    if name == "gemma4":
+        start = [{"SpecialToken": {"id": "<s>", "type_id": 0}}]
+        single = [*start, {"Sequence": {"id": "A", "type_id": 0}}]
+        markers = {"<s>": {"id": "<s>", "ids": [1], "tokens": ["<s>"]}}
+        tokens = ["<s>", "<|turn>", "<turn|>", *GEMMA4_MARKERS]
+        return definition_of("gemma", folder) | {
+            "added_tokens": [added(token, special=True) for token in tokens],
+            "pre_tokenizer": stage(
+                "Split", pattern={"String": " "}, behavior="MergedWithPrevious", invert=False
+            ),
+            "post_processor": stage(
+                "TemplateProcessing", single=single, pair=single, special_tokens=markers
+            ),
+        }
     if name == "mistral":
         return stored("phi-3-mini") | {
             "normalizer": None,
@@ -289,7 +315,7 @@ def exported(wick, test_data, tmp_path_factory):
     return make
 
 
-EXPRESSIBLE = ["all-minilm-l6-v2", "falcon", "gemma", "gpt-2", "llama3", "minimind"]
+EXPRESSIBLE = ["all-minilm-l6-v2", "falcon", "gemma", "gemma4", "gpt-2", "llama3", "minimind"]
 EXPRESSIBLE += ["phi-3-mini", "qwen2", "smollm2"]
 
 
@@ -351,6 +377,8 @@ def test_pre_tokenizers_cut_where_llama_cpp_does(wick, test_data, small, tmp_pat
     spelled = pre_tokenizers.ByteLevel(False, use_regex=False).pre_tokenize_str(text)[0][0]
     pairs = sorted(set(itertools.pairwise(spelled)))
     tokens = {"ggml.tokens": ALPHABET + [a + b for a, b in pairs], "ggml.token_type": None}
+    if name == "deepseek-llm":  # llama.cpp leaves it to the vocabulary to keep digits apart.
+        pairs = [(a, b) for a, b in pairs if not (a + b).isdigit()]
     (tmp_path / "text").write_bytes(text.encode())
     for order in (pairs, pairs[::-1]):
         merges = {"ggml.merges": [f"{a} {b}" for a, b in order], "ggml.add_bos_token": False}
@@ -409,6 +437,14 @@ def test_written_sentence_piece(convert, tmp_path):
     assert (keys["ggml.model"], keys["ggml.add_space_prefix"]) == ("llama", False)
     assert keys["ggml.token_type"] == [BYTE] * 256 + [NORMAL] * 5 + [UNUSED]
     assert keys["ggml.scores"][260] > keys["ggml.scores"][259]
+
+
+def test_written_gemma4(convert, tmp_path):
+    tokens = [added(token, special=True) for token in ["<turn|>", *GEMMA4_MARKERS]]
+    assert convert(SENTENCE_PIECE | {"added_tokens": tokens}, 266)["warnings"] == []
+    keys = read_keys(tmp_path / "out.gguf")
+    assert (keys["ggml.model"], keys["ggml.merges"]) == ("gemma4", ["▁ ▁", "a b"])
+    assert keys["ggml.token_type"] == [BYTE] * 256 + [NORMAL] * 5 + [CONTROL] + [USER_DEFINED] * 4
 
 
 def test_a_model_without_a_tokenizer_keeps_its_end_tokens(wick, convert, tmp_path):

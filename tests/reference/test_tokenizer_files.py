@@ -316,6 +316,32 @@ def test_tiktokens_special_tokens_keep_their_ids(wick, tmp_path):
     assert encode(wick, tmp_path, ["<new><x>"]) == [[270, 271]]
 
 
+def test_kimi(wick, test_data, tmp_path):
+    """Its class and its name in GGUF, over the first of Llama 3's ranks."""
+    upper = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+    lower = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+    lead, suffix = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+    words = [f"{lead}{upper}*{lower}+{suffix}", f"{lead}{upper}+{lower}*{suffix}"]
+    rest = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    lines = (test_data / "tokenizers/llama3/tiktoken.model").read_text().splitlines()[:30000]
+    used = {base64.b64decode(line.split()[0]): rank for rank, line in enumerate(lines)}
+    specials = {"[BOS]": 30000, "[EOS]": 30001, "<|im_end|>": 30003}
+    pattern = "|".join([r"[\p{Han}]+", *words, rest])
+    reference = tiktoken.Encoding(
+        "kimi", pat_str=pattern, mergeable_ranks=used, special_tokens=specials
+    )
+    numbered = {i: {"content": token, "special": True} for token, i in specials.items()}
+    config = {"tokenizer_class": "TikTokenTokenizer", "added_tokens_decoder": numbered}
+    write(tmp_path, {"tiktoken.model": "\n".join(lines)}, config | {"bos_token": "[BOS]"})
+    path = tmp_path / "out/model.gguf"
+    path.parent.mkdir()
+    assert export(wick, tmp_path, path, 30010)["warnings"] == []
+    texts = random_texts(300, [*specials, " getElementById", " 中文Text"])
+    expected = [reference.encode(text, allowed_special="all") for text in texts]
+    assert encode(wick, tmp_path, texts, "ids") == expected
+    assert encode(wick, path, texts, "ids") == expected
+
+
 @pytest.mark.parametrize("listed", [True, False])
 def test_tekken(wick, tmp_path, listed):
     names = ["<unk>", "<s>", "</s>", "[INST]"]

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/fail.h"
+#include "text/gguf/known_tokens.h"
 #include "text/gguf/schema.h"
 #include "text/gguf/splitters.h"
 #include "text/tokenizer/read_pipeline.h"
@@ -108,6 +109,14 @@ const Splitter& recognize_splitter(const Stages& stages, bool nfc) {
          fmt::format("splitting by {}", quote(step->pattern)));
 }
 
+void add_merges(Metadata& metadata, const MergeList& merges) {
+  std::vector<std::string> pairs(merges.size());
+  for (std::size_t rank = 0; rank < merges.size(); ++rank) {
+    pairs[rank] = fmt::format("{} {}", merges.left(rank), merges.right(rank));
+  }
+  metadata.set(keys::kMerges, pairs);
+}
+
 void export_byte_level(Metadata& metadata, const Stages& stages, const MergeList& merges) {
   for (const Field& stage : stages.normalizers) {
     if (!is(stage, "NFC")) refuse_stage(stage);
@@ -116,11 +125,7 @@ void export_byte_level(Metadata& metadata, const Stages& stages, const MergeList
   metadata.set(keys::kModel, kinds::kByteLevel);
   metadata.set(keys::kSplitter, recognize_splitter(stages, nfc).names.front());
   metadata.set(keys::kNfc, nfc);
-  std::vector<std::string> pairs(merges.size());
-  for (std::size_t rank = 0; rank < merges.size(); ++rank) {
-    pairs[rank] = fmt::format("{} {}", merges.left(rank), merges.right(rank));
-  }
-  metadata.set(keys::kMerges, pairs);
+  add_merges(metadata, merges);
 }
 
 /// Whether a text gets a space in front. Refuses all but the ways of marking spaces.
@@ -167,11 +172,18 @@ std::vector<float> scores_of(const Document& document, std::size_t rows) {
   return scores;
 }
 
+void export_gemma4(Metadata& metadata, const Document& document, Table& table) {
+  metadata.set(keys::kModel, kinds::kGemma4);
+  add_merges(metadata, document.merges);
+  for (std::size_t id = 0; id < table.tokens.size(); ++id) {
+    if (is_gemma4_marker(table.tokens[id])) table.types[id] = TokenType::kUserDefined;
+  }
+}
+
 void export_sentence_piece(Metadata& metadata, const Stages& stages, const Document& document,
                            Table& table) {
-  metadata.set(keys::kModel, kinds::kSentencePiece);
-  metadata.set(keys::kSplitter, kDefaultSplitter);
-  metadata.set(keys::kAddSpacePrefix, read_space_prefix(stages));
+  const bool prefixes = read_space_prefix(stages);
+  metadata.set(keys::kAddSpacePrefix, prefixes);
 
   std::string all_bytes(256, '\0');
   for (std::size_t i = 0; i < all_bytes.size(); ++i) all_bytes[i] = static_cast<char>(i);
@@ -189,6 +201,12 @@ void export_sentence_piece(Metadata& metadata, const Stages& stages, const Docum
       table.types[id] = TokenType::kNormal;
   }
 
+  // Gemma 4's stages are those of its predecessors, so only its tokens tell it apart.
+  if (!prefixes && std::ranges::any_of(table.tokens, is_gemma4_marker)) {
+    return export_gemma4(metadata, document, table);
+  }
+  metadata.set(keys::kModel, kinds::kSentencePiece);
+  metadata.set(keys::kSplitter, kDefaultSplitter);
   metadata.set(keys::kScores, scores_of(document, table.tokens.size()));
 }
 

@@ -95,6 +95,24 @@ void restore_phi3_stripping(const Metadata& metadata, std::vector<AddedToken>& t
   }
 }
 
+BpeOptions piece_options(const Metadata& metadata, const Vocabulary& vocabulary) {
+  return {.unknown_token = unknown_token(metadata, vocabulary),
+          .fuse_unknown = true,
+          .byte_fallback = true};
+}
+
+/// The stages around a model that spells spaces as ▁, and other characters by their bytes.
+Pipeline piece_pipeline(const Metadata& metadata, std::vector<AddedToken> added,
+                        std::unique_ptr<Model> model) {
+  const std::string marker(kSpaceMarker);
+  return {.added_tokens = std::move(added),
+          .normalizers = {normalizers::replace(Pattern::literal(" "), marker)},
+          .model = std::move(model),
+          .post_processor = read_markers(metadata),
+          .decoders = {decoders::replace(Pattern::literal(marker), " "), decoders::byte_fallback(),
+                       decoders::fuse()}};
+}
+
 Pipeline import_sentence_piece(const Metadata& metadata) {
   auto [vocabulary, added] = read_tokens(metadata);
   restore_phi3_stripping(metadata, added);
@@ -104,18 +122,11 @@ Pipeline import_sentence_piece(const Metadata& metadata) {
   for (const AddedToken& token : added) {
     if (token.special) scores[vocabulary.find(token.content)] = kNeverMerged;
   }
-  const BpeOptions options{.unknown_token = unknown_token(metadata, vocabulary),
-                           .fuse_unknown = true,
-                           .byte_fallback = true};
-  const std::string marker(kSpaceMarker);
-  Pipeline pipeline{.added_tokens = std::move(added),
-                    .normalizers = {normalizers::replace(Pattern::literal(" "), marker)},
-                    .model = make_scored_bpe(std::move(vocabulary), scores, options),
-                    .post_processor = read_markers(metadata),
-                    .decoders = {decoders::replace(Pattern::literal(marker), " "),
-                                 decoders::byte_fallback(), decoders::fuse()}};
+  const BpeOptions options = piece_options(metadata, vocabulary);
+  Pipeline pipeline = piece_pipeline(metadata, std::move(added),
+                                     make_scored_bpe(std::move(vocabulary), scores, options));
   if (metadata.flag(keys::kAddSpacePrefix).value_or(true)) {
-    pipeline.normalizers.push_back(normalizers::prepend(marker));
+    pipeline.normalizers.push_back(normalizers::prepend(std::string(kSpaceMarker)));
     pipeline.decoders.push_back(decoders::strip(U' ', 1, 0));
   }
   return pipeline;
@@ -135,6 +146,21 @@ MergeList read_merges(const Metadata& metadata) {
   return merges;
 }
 
+Pipeline import_gemma4(const Metadata& metadata) {
+  auto [vocabulary, added] = read_tokens(metadata);
+  const BpeOptions options = piece_options(metadata, vocabulary);
+  return piece_pipeline(metadata, std::move(added),
+                        make_bpe(std::move(vocabulary), read_merges(metadata), options));
+}
+
+/// The scores with which the token of the lowest id is the first to be merged.
+std::vector<double> scores_by_id(const Vocabulary& vocabulary, std::span<const AddedToken> added) {
+  std::vector<double> scores(vocabulary.end_id());
+  for (TokenId id = 0; id < vocabulary.end_id(); ++id) scores[id] = -static_cast<double>(id);
+  for (const AddedToken& token : added) scores[vocabulary.find(token.content)] = kNeverMerged;
+  return scores;
+}
+
 const Splitter& read_splitter(const Metadata& metadata) {
   const std::string_view name = metadata.text(keys::kSplitter).value_or("");
   if (!name.empty()) return find_splitter(name);
@@ -146,10 +172,17 @@ const Splitter& read_splitter(const Metadata& metadata) {
 Pipeline import_byte_level(const Metadata& metadata) {
   const Splitter& splitter = read_splitter(metadata);
   auto [vocabulary, added] = read_tokens(metadata);
+  const BpeOptions options{.ignore_merges = splitter.ignore_merges};
+  std::unique_ptr<Model> model;
+  if (splitter.merges_by_id) {
+    const std::vector<double> scores = scores_by_id(vocabulary, added);
+    model = make_scored_bpe(std::move(vocabulary), scores, options);
+  } else {
+    model = make_bpe(std::move(vocabulary), read_merges(metadata), options);
+  }
   Pipeline pipeline{.added_tokens = std::move(added),
                     .pre_tokenizers = splitter.pre_tokenizers(),
-                    .model = make_bpe(std::move(vocabulary), read_merges(metadata),
-                                      {.ignore_merges = splitter.ignore_merges}),
+                    .model = std::move(model),
                     .post_processor = read_markers(metadata),
                     .decoders = {decoders::byte_level()}};
   if (metadata.flag(keys::kNfc).value_or(splitter.nfc)) {
@@ -188,17 +221,20 @@ Pipeline import_pipeline(const Metadata& metadata) {
   const std::string_view kind = metadata.text(keys::kModel).value_or("");
   if (kind == kinds::kSentencePiece) return import_sentence_piece(metadata);
   if (kind == kinds::kByteLevel) return import_byte_level(metadata);
+  if (kind == kinds::kGemma4) return import_gemma4(metadata);
   if (kind == kinds::kWordPiece) return import_word_piece(metadata);
   fail(
-      "{}: the tokenizer {} is not supported; use the model's safetensors, or a file with {}, {} "
+      "{}: the tokenizer {} is not supported; use the model's safetensors, or a file with {}, {}, "
+      "{} "
       "or {}",
-      keys::kModel, quote(kind), kinds::kSentencePiece, kinds::kByteLevel, kinds::kWordPiece);
+      keys::kModel, quote(kind), kinds::kSentencePiece, kinds::kByteLevel, kinds::kGemma4,
+      kinds::kWordPiece);
 }
 
 bool adds_bos(const Metadata& metadata) {
   if (const std::optional<bool> stated = metadata.flag(keys::kAddBos)) return *stated;
   const std::optional<std::string_view> kind = metadata.text(keys::kModel);
-  if (kind != kinds::kByteLevel) return kind == kinds::kSentencePiece;
+  if (kind != kinds::kByteLevel) return kind == kinds::kSentencePiece || kind == kinds::kGemma4;
   const std::string_view splitter = metadata.text(keys::kSplitter).value_or("");
   return find_splitter(splitter.empty() ? kDefaultSplitter : splitter).add_bos;
 }

@@ -24,6 +24,10 @@ constexpr auto kInfillSpellings = std::to_array<std::string_view>(
      "▁<PRE>",          "▁<MID>",         "▁<SUF>",         "<|code_prefix|>", "<|code_middle|>",
      "<|code_suffix|>", "<|prefix|>",     "<|middle|>",     "<|suffix|>"});
 
+constexpr auto kGemma4Markers =
+    std::to_array<std::string_view>({"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>",
+                                     "<|tool_response>", "<tool_response|>", "<|\"|>"});
+
 bool is_spelled_as(std::string_view token, std::span<const std::string_view> spellings) {
   // The last byte rules out nearly all of a vocabulary at once.
   return (token.ends_with('>') || token.ends_with(']')) &&
@@ -35,7 +39,10 @@ bool is_spelled_as(std::string_view token, std::span<const std::string_view> spe
 bool is_known_end_token(std::string_view token) { return is_spelled_as(token, kEndSpellings); }
 
 bool is_known_control_token(std::string_view token) {
-  return is_known_end_token(token) || is_spelled_as(token, kInfillSpellings);
+  return is_known_end_token(token) || is_spelled_as(token, kInfillSpellings) ||
+         is_gemma4_marker(token);
 }
+
+bool is_gemma4_marker(std::string_view token) { return is_spelled_as(token, kGemma4Markers); }
 
 }  // namespace wick::tokenization

@@ -36,6 +36,8 @@ inline constexpr std::string_view kTemplateNames = "tokenizer.chat_templates";
 namespace kinds {
 inline constexpr std::string_view kSentencePiece = "llama";
 inline constexpr std::string_view kByteLevel = "gpt2";
+/// SentencePiece's spelling, with a list of merges in place of scores.
+inline constexpr std::string_view kGemma4 = "gemma4";
 inline constexpr std::string_view kWordPiece = "bert";
 inline constexpr std::string_view kAbsent = "none";
 }  // namespace kinds

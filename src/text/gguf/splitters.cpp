@@ -11,6 +11,7 @@ namespace {
 
 using enum SplitStep::Kind;
 using pre_tokenizers::kGpt2Pattern;
+using pre_tokenizers::kKimiPattern;
 using pre_tokenizers::kLlama3Pattern;
 using pre_tokenizers::kQwen2Pattern;
 
@@ -106,8 +107,11 @@ std::span<const Splitter> splitters() {
        .steps = by_patterns({kLlama3Pattern}),
        .ignore_merges = true,
        .add_bos = true},
-      {.names = {"dbrx", "smaug-bpe", "chatglm-bpe", "glm4"},
-       .steps = by_patterns({kLlama3Pattern})},
+      // SmolLM3 is "smaug-bpe": Llama 3's tokenizer without the start token.
+      {.names = {"glm4", "glm5", "smaug-bpe"},
+       .steps = by_patterns({kLlama3Pattern}),
+       .ignore_merges = true},
+      {.names = {"dbrx", "chatglm-bpe"}, .steps = by_patterns({kLlama3Pattern})},
       {.names = {"qwen2", "deepseek-r1-qwen", "f2llmv2"},
        .steps = by_patterns({kQwen2Pattern}),
        .nfc = true},
@@ -120,9 +124,18 @@ std::span<const Splitter> splitters() {
        .add_bos = true},
       {.names = {"gpt-4o", "kanana2", "llama4", "minimax-m2", "talkie"},
        .steps = by_patterns({kGpt4o})},
+      {.names = {"kimi-k2"},
+       .steps = by_patterns({kKimiPattern}),
+       .ignore_merges = true,
+       .merges_by_id = true},
       {.names = {"deepseek-llm"},
-       .steps = by_patterns({"[\r\n]", kDeepSeekLetters, kDeepSeekPunctuation, R"(\s+$)",
-                             kDeepSeekScripts, R"(\p{N}+)"})},
+       .steps = {{kPattern, "[\r\n]"},
+                 {kPattern, kDeepSeekLetters},
+                 {kPattern, kDeepSeekPunctuation},
+                 {kPattern, R"(\s+$)"},
+                 {kPattern, kDeepSeekScripts},
+                 {kEachDigit},
+                 {kToBytes}}},
       {.names = {"deepseek-coder"},
        .steps = {{kPattern, "[\r\n]"},
                  {kPattern, R"(\s?\p{L}+)"},

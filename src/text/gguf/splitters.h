@@ -25,6 +25,8 @@ struct Splitter {
   std::vector<std::string_view> names;
   std::vector<SplitStep> steps;
   bool ignore_merges = false;
+  /// As tiktoken does. The file's merges, one for each token, only approximate that.
+  bool merges_by_id = false;
   /// These two hold unless the file says otherwise.
   bool nfc = false;
   bool add_bos = false;

@@ -101,6 +101,13 @@ void set_qwen2_stages(Document& document, const Settings& settings, const Tokeni
   set_gpt2_stages(document, settings, kind);
 }
 
+void set_kimi_stages(Document& document, const Settings& settings, const TokenizerClass& kind) {
+  if (settings.file->format == VocabularyFormat::kTiktoken) {
+    (*document.json)["pre_tokenizer"] = stages::bytes_by_pattern(pre_tokenizers::kKimiPattern);
+  }
+  set_general_stages(document, settings, kind);
+}
+
 void set_roberta_stages(Document& document, const Settings& settings, const TokenizerClass& kind) {
   set_gpt2_stages(document, settings, kind);
   const MarkerFinder markers(document, settings, kind);
@@ -221,6 +228,8 @@ const std::vector<TokenizerClass>& all_classes() {
        .model = kByteLevel,
        .tokens = end_of_text_as({"eos_token", "unk_token", "pad_token"}),
        .set_stages = set_qwen2_stages},
+      // Kimi's, whose code comes with the model.
+      {.names = {"TikTokenTokenizer"}, .model = kByteLevel, .set_stages = set_kimi_stages},
       {.names = {"RobertaTokenizer", "BartTokenizer"},
        .model_types = {"roberta", "bart"},
        .model = kByteLevel,
@@ -303,7 +312,7 @@ bool TokenizerClass::fits(const Document& document) const {
 
 std::string choose_class_name(std::string_view declared, std::string_view model_type) {
   // transformers distrusts the class that the files of these families declare.
-  constexpr std::array kGeneralTypes = {"mistral", "mistral3", "ministral",
+  constexpr std::array kGeneralTypes = {"mistral", "mistral3", "ministral", "ministral3",
                                         "mixtral", "phi3",     "modernbert"};
   constexpr std::array kGeneralNames = {"PreTrainedTokenizer", "TokenizersBackend", "PythonBackend",
                                         "MistralCommonBackend"};
