@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "wick/export.h"
+#include "wick/fast.h"
 #include "wick/tensor.h"
 
 // What a model's forward is given, and how its layers reach the state that they have declared.
@@ -66,6 +67,9 @@ struct WICK_API Batch {
   Tensor source;
   /// [sources + 1]: where each of those starts.
   Tensor source_offsets;
+  /// Whether only each sequence's last row of the result is read, so that the others may be
+  /// anything.
+  bool reads_last_rows = false;
 
   // The rest is for Pages and State, and is not set for whole sequences.
 
@@ -73,6 +77,8 @@ struct WICK_API Batch {
   std::vector<Paging> paging;
   /// [sequences]: which entry of each State is a sequence's own.
   Tensor slots;
+  /// If defined, states are stored token by token, to be rolled back; see `fast::Sequences`.
+  Tensor token_slots;
 };
 
 /// What the rows of Pages stand for.
@@ -128,6 +134,8 @@ class WICK_API State {
   Tensor read(const Batch& batch) const;
   /// Stores what it is after them.
   void write(const Batch& batch, const Tensor& values) const;
+  /// For `fast::causal_conv` and `fast::linear_attention`, which read and write it.
+  fast::Sequences sequences(const Batch& batch) const;
   /// [slots, shape...], for a kernel that goes by `Batch::slots` itself.
   const Tensor& data(const Batch& batch) const;
 

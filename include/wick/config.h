@@ -94,6 +94,7 @@ inline constexpr Integers kWidth{1, 1 << 20};
 inline constexpr Integers kLayers{1, 1024};
 inline constexpr Integers kHeads{1, 1024};
 inline constexpr Integers kHeadDim{2, 1024};
+inline constexpr Integers kTaps{2, 64};
 inline constexpr Integers kExperts{1, 1024};
 inline constexpr Integers kActiveExperts{1, 32};
 inline constexpr Integers kPositions{2, std::int64_t{1} << 40};

@@ -145,16 +145,102 @@ WICK_API Routing route(const Tensor& logits, const RouteOptions& options);
 /// [tokens, active] `experts` name. x is [tokens, in], or [tokens, active, in].
 WICK_API Tensor grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& experts);
 
-/// Gated MLPs.
+/// gpt-oss's activation: with g = min(gate, limit), g × sigmoid(alpha × g) × (up + 1), where `up`
+/// is clamped to ±limit.
+struct ClampedSwiglu {
+  float limit = 7, alpha = 1.702F;
+};
+
+/// MLPs: (activation(gate) × up) · down, or without a gate, activation(up) · down.
 struct Mixture {
   /// [experts, hidden, width] twice, and [experts, width, hidden].
   Tensor gate, up, down;
   Activation activation = Activation::silu;
+  /// [experts, hidden] twice, and [experts, width]. Each may be left out.
+  Tensor gate_bias, up_bias, down_bias;
+  /// Stands in for the activation of a gate.
+  std::optional<ClampedSwiglu> clamped;
 };
 
-/// Their three grouped products as one op: takes [tokens, width] through its experts, and adds
+/// Their grouped products as one op: takes [tokens, width] through its experts, and adds
 /// their results, by their weights, to any `residual`.
 WICK_API Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
                             const Tensor& residual = {});
+
+/// Packed sequences, and where a recurrent op keeps what it carries from one call to the next.
+struct Sequences {
+  /// i32 [sequences + 1], from 0 to the number of tokens: b owns [offsets[b], offsets[b + 1]).
+  Tensor offsets;
+  /// None has more.
+  std::int64_t max_tokens = 0;
+  /// Contiguous [slots, ...]. Without it, each starts from zeros, and the op has gradients.
+  Tensor states;
+  /// i32 [sequences]: the entry of `states` that each starts from, and ends in.
+  Tensor slots;
+  /// If given, i32 [tokens]: the entry that receives the state after each token, or -1 for none.
+  /// No other is written then, so a sequence can be rolled back to any of these tokens.
+  Tensor token_slots;
+};
+
+struct CausalConvOptions {
+  /// [channels].
+  Tensor bias;
+  std::int64_t dilation = 1;
+  Activation activation = Activation::none;
+};
+
+/// A depthwise convolution of [tokens, channels] along each sequence. The last of the weight's
+/// [taps, channels] meets the token itself. A state is the latest inputs, as they came:
+/// [(taps - 1) × dilation, channels].
+WICK_API Tensor causal_conv(const Tensor& x, const Tensor& weight, const Sequences& sequences,
+                            const CausalConvOptions& options = {});
+
+struct LinearAttentionOptions {
+  /// [tokens, heads], and [heads] twice. With Δ = softplus(dt + dt_bias), the state decays by
+  /// exp(-Δ × exp(a_log)) at each token.
+  Tensor dt, dt_bias, a_log;
+  /// If given, [tokens, heads], for the delta rule. Each head of q and k is then brought to unit
+  /// length first, and q is also divided by sqrt(dim).
+  Tensor beta;
+  /// If given, [heads]: so many times v is added to the result.
+  Tensor skip;
+  /// i32 [heads]: the head of q and k that each one takes.
+  Tensor key_heads;
+};
+
+/// The recurrences of Mamba2 and of the gated delta net. At each token, a head's state S decays,
+/// gains u kᵀ, and gives S q. In Mamba2 u = Δ v, and under the delta rule sigmoid(beta) (v - S k).
+///
+/// q and k are [tokens, key heads, dim]. v and the result are [tokens, heads, value dim], and a
+/// state is f32 [heads, value dim, dim].
+WICK_API Tensor linear_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                                 const Sequences& sequences, const LinearAttentionOptions& options);
+
+struct IndexerOptions {
+  /// As in AttentionOptions.
+  Tensor query_offsets;
+  std::int64_t max_queries = 0;
+  Tensor block_table;
+  /// i32 [tokens]: each query sees the keys up to this one.
+  Tensor positions;
+  /// [tokens, heads], all 1 unless given.
+  Tensor head_weights;
+  /// The most keys that are chosen by their scores. A multiple of `group`.
+  std::int64_t budget = 0;
+  /// So many neighbours are chosen together, by the key of the last. Those after the last whole
+  /// group are always taken.
+  std::int64_t group = 1;
+};
+
+struct ChosenKeys {
+  /// i32 [tokens, budget + group - 1], in order. Entries past a token's count are 0.
+  Tensor positions;
+  /// i32 [tokens].
+  Tensor counts;
+};
+
+/// For sparse attention: the keys with the highest sum of head weight × relu(q · key) over the
+/// heads, and the first of equals. q is [tokens, heads, dim], and the keys [pages, page size, dim].
+WICK_API ChosenKeys choose_keys(const Tensor& q, const Tensor& keys, const IndexerOptions& options);
 
 }  // namespace wick::fast

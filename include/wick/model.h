@@ -10,6 +10,7 @@
 #include "wick/batch.h"
 #include "wick/config.h"
 #include "wick/export.h"
+#include "wick/hybrid.h"
 #include "wick/transformer.h"
 #include "wick/weights.h"
 

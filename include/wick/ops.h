@@ -63,6 +63,7 @@ WICK_API Tensor silu(const Tensor& x);
 WICK_API Tensor gelu(const Tensor& x);
 /// GELU's tanh approximation.
 WICK_API Tensor gelu_tanh(const Tensor& x);
+WICK_API Tensor relu_squared(const Tensor& x);
 WICK_API Tensor isnan(const Tensor& x);
 WICK_API Tensor isinf(const Tensor& x);
 WICK_API Tensor isfinite(const Tensor& x);
@@ -189,7 +190,7 @@ WICK_API Tensor nonzero(const Tensor& x);
 // Products and layers.
 
 /// What some ops can apply to their result before they store it, which saves a pass over it.
-enum class Activation : std::uint8_t { none, relu, silu, gelu, gelu_tanh };
+enum class Activation : std::uint8_t { none, relu, silu, gelu, gelu_tanh, relu_squared };
 
 /// What follows the product and the bias in `linear`, in this order.
 struct LinearEpilogue {

@@ -24,6 +24,8 @@ struct RopeDefaults {
   bool may_be_partial = true;
   /// The first Phi-3 models said "yarn" for LongRoPE.
   bool yarn_means_long = false;
+  /// For partial_rotary_factor.
+  double turning_share = 1;
 };
 
 /// Rotary position embedding, and the ways of stretching it over a longer context.
@@ -56,6 +58,9 @@ struct WICK_API Rope {
   };
   /// Slows each frequency by a factor of its own.
   struct Factors {
+    /// This one stops it, as in GGUF.
+    static constexpr float kStill = 1e30F;
+
     std::vector<float> factors;
   };
   /// LongRoPE. A sequence that is longer than the original context has the long factors at all of

@@ -40,6 +40,11 @@ class WICK_API StoredTensor {
                          const std::function<std::int64_t(std::int64_t)>& source_of) const;
   /// A quantized tensor's rows are cut only between blocks.
   StoredTensor narrow(int dim, std::int64_t start, std::int64_t length) const;
+  /// The same elements in another shape. A quantized tensor keeps its last dimension.
+  StoredTensor reshaped(const Shape& shape) const;
+  /// Those entries of a dimension, in that order. Blocks stay as they are, so along the rows a
+  /// quantized tensor becomes f32.
+  StoredTensor selected(int dim, std::vector<std::int64_t> entries) const;
   /// With the last two dimensions swapped. Blocks run along rows, so quantized ones become f32.
   StoredTensor transposed() const;
   /// From any float or quantized dtype to any other, a few rows at a time.
@@ -81,10 +86,16 @@ struct WICK_API StoredLayout {
   struct Fusion {
     std::string name;
     std::vector<std::pair<std::string, std::int64_t>> parts;
+    /// Where each of those outputs is stored, unless that is in the same order.
+    std::vector<std::int64_t> order;
   };
   struct Tie {
     std::string table, head;
   };
+
+  /// The `order` of outputs that are stored in `turns`, each of which has `sizes` of them in a row.
+  static std::vector<std::int64_t> taking_turns(std::int64_t turns,
+                                                const std::vector<std::int64_t>& sizes);
 
   /// The path that a stored one is read by, before any fusion is split.
   std::string renamed(std::string path) const;
@@ -103,6 +114,8 @@ struct WICK_API StoredLayout {
   std::optional<Tie> tied;
   /// How the paths start, after any "model.", of what the model has no use for.
   std::vector<std::string> unused;
+  /// How the paths end of the norms that `norm_offset` leaves alone.
+  std::vector<std::string> plain_norms;
 };
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "wick/export.h"
 #include "wick/fast.h"
@@ -13,7 +14,7 @@
 
 namespace wick {
 class Ranks;
-}
+}  // namespace wick
 
 // The layers of transformers over packed tokens. They load from Weights, under transformers' names,
 // and divide themselves among any ranks.
@@ -73,6 +74,15 @@ struct AttentionConfig {
   bool causal = true;
   /// The norms of q and k take all of a token's heads together, with a weight for every element.
   bool norms_across_heads = false;
+  /// Whether it has `sinks`; see AttentionOptions.
+  bool has_sinks = false;
+};
+
+/// What a batch's queries attend to: its own keys and values, [tokens, kv heads, dim], or with
+/// `paging`, the pages that those are among.
+struct KeysAndValues {
+  Tensor keys, values;
+  std::optional<Batch::Paging> paging;
 };
 
 /// Self-attention with a paged KV cache, between a layer's input and output projections.
@@ -91,7 +101,22 @@ class WICK_API Attention {
   Tensor forward(const Tensor& qkv, const Batch& batch, const fast::Rotation& rotation = {},
                  const Tensor& relative_bias = {}) const;
 
+  // `forward` in two steps, for layers that share keys and values, or see only some.
+
+  /// Gives q as [tokens, heads, head dim], normalized and rotated, and what it attends to.
+  std::pair<Tensor, KeysAndValues> store(const Tensor& q, const Tensor& k, const Tensor& v,
+                                         const Batch& batch,
+                                         const fast::Rotation& rotation = {}) const;
+  /// To [tokens, heads × head dim]. If keys are `chosen`, each query sees just its own.
+  Tensor attend(const Tensor& q, const KeysAndValues& stored, const Batch& batch,
+                const fast::ChosenKeys& chosen = {}) const;
+
  private:
+  struct Inputs;
+
+  Inputs by_head(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch) const;
+  AttentionOptions options() const;
+
   AttentionConfig config_;
   Share heads_, kv_heads_;
   std::optional<Pages> keys_, values_;
@@ -99,7 +124,69 @@ class WICK_API Attention {
   /// Set if they share out the heads that those norms take together.
   std::shared_ptr<Ranks> ranks_;
   fast::Rotation no_rotation_;
+  Tensor sinks_;
 };
+
+struct KeyIndexConfig {
+  std::int64_t dim = 0;
+  /// As in `fast::IndexerOptions`.
+  std::int64_t budget = 0, group = 1;
+};
+
+/// The part of a sparse attention's indexer that caches its keys, and chooses among them.
+class WICK_API KeyIndex {
+ public:
+  KeyIndex(const Weights& weights, const KeyIndexConfig& config);
+
+  /// Takes [tokens, heads, dim] and [tokens, dim]. The result is undefined if the batch is known to
+  /// have no sequence beyond the budget.
+  fast::ChosenKeys forward(const Tensor& q, const Tensor& k, const Batch& batch,
+                           const Tensor& head_weights = {}) const;
+
+ private:
+  KeyIndexConfig config_;
+  Pages keys_;
+};
+
+struct LatentAttentionConfig {
+  std::int64_t heads = 0;
+  /// Of the latent.
+  std::int64_t rank = 0;
+  /// A head of the queries has its plain elements first, and then the rotated ones.
+  std::int64_t plain_dim = 0, rope_dim = 0, value_dim = 0;
+  /// Whether neighbours rotate together, rather than the two halves.
+  bool rotates_neighbours = true;
+  float scale = 1;
+  double norm_eps = 1e-6;
+};
+
+/// DeepSeek's multi-head latent attention, with `kv_a_layernorm` and `kv_b_proj`. It caches only
+/// the latent and one rotated key. That projection is absorbed into the queries and the result.
+class WICK_API LatentAttention {
+ public:
+  LatentAttention(const Weights& weights, const LatentAttentionConfig& config);
+
+  /// The outputs of the query projection, and the inputs of the output projection.
+  Share queries() const { return heads_ * (config_.plain_dim + config_.rope_dim); }
+  Share values() const { return heads_ * config_.value_dim; }
+
+  /// `kv` is [tokens, rank + rope dim].
+  Tensor forward(const Tensor& q, const Tensor& kv, const Batch& batch,
+                 const fast::Rotation& rotation, const fast::ChosenKeys& chosen = {}) const;
+
+ private:
+  LatentAttentionConfig config_;
+  Share heads_;
+  RMSNorm norm_;
+  /// [heads, rank, plain dim] and [heads, value dim, rank], and i32 [1, heads] that names each.
+  Tensor to_latent_, to_values_, all_heads_;
+  Pages cache_;
+};
+
+/// `fast::rotate` for heads whose leading elements pair up with their neighbours. The first of each
+/// pair ends up in one half of those, and the second in the other.
+WICK_API Tensor rotate_neighbours(const Tensor& x, const Tensor& positions,
+                                  const fast::Rotation& rotation);
 
 struct CrossAttentionConfig {
   std::int64_t heads = 0;
@@ -166,9 +253,42 @@ struct MixtureConfig {
   Activation activation = Activation::silu;
   std::int64_t count = 0;
   fast::RouteOptions routing;
+  /// Whether the router has an `e_score_correction_bias`, which is then the routing's bias.
+  bool corrects_scores = false;
+  /// As in MlpConfig and `fast::Mixture`. The biases include the router's.
+  bool gated = true, has_biases = false;
+  std::optional<fast::ClampedSwiglu> clamped;
+  /// If positive, every token also goes through the MLP `shared_experts`, of this width.
+  std::int64_t shared_hidden = 0;
+  /// As in Qwen, that is `shared_expert`, and is weighted by a sigmoid of `shared_expert_gate`.
+  bool weighs_shared = false;
 };
 
-/// The gated MLPs under `experts`, of which the router `gate` chooses some for each token.
+/// Chooses each token's experts.
+class WICK_API Router {
+ public:
+  Router(const Weights& weights, const MixtureConfig& config);
+
+  fast::Routing forward(const Tensor& x) const;
+
+ private:
+  Tensor weight_, bias_;
+  fast::RouteOptions options_;
+};
+
+/// The routed MLPs of a mixture.
+class WICK_API Experts {
+ public:
+  Experts(const Weights& weights, const MixtureConfig& config);
+
+  Tensor forward(const Tensor& x, const fast::Routing& routing, const Tensor& residual = {}) const;
+
+ private:
+  fast::Mixture mixture_;
+  std::shared_ptr<Ranks> ranks_;
+};
+
+/// The Router `gate`, the Experts `experts`, and any shared ones.
 class WICK_API MixtureOfExperts {
  public:
   MixtureOfExperts(const Weights& weights, const MixtureConfig& config);
@@ -176,10 +296,10 @@ class WICK_API MixtureOfExperts {
   Tensor forward(const Tensor& x, const MlpStages& stages = {}) const;
 
  private:
-  Tensor router_;
-  fast::RouteOptions routing_;
-  fast::Mixture mixture_;
-  std::shared_ptr<Ranks> ranks_;
+  Router router_;
+  Experts experts_;
+  std::optional<Mlp> shared_;
+  std::optional<Linear> shared_gate_;
 };
 
 /// The projection onto the vocabulary of `embedding`.

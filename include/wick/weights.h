@@ -74,6 +74,11 @@ class WICK_API Weights {
   /// The same. Here and below, the whole tensor is checked, and only the share is read.
   Tensor vector(std::string_view name, Share size) const;
 
+  /// In f32, unless it is trainable: for the few numbers that 16 bits would not hold well enough.
+  Tensor exact(std::string_view name, const Shape& shape) const;
+  /// One that is never trained, in f32 or i64.
+  Tensor buffer(std::string_view name, const Shape& shape, DType dtype = DType::f32) const;
+
   // These are in the dtype that the device keeps weights in. That may be narrower than the
   // activations', and for matrices and experts it may be quantized.
 
@@ -82,7 +87,7 @@ class WICK_API Weights {
   Tensors matrices(std::span<const Part> parts, Share columns) const;
   Tensor matrix(std::string_view name, Share rows, Share columns) const;
   /// [count, rows, columns], packed. It is stored whole as `name`, or else as "0.name", "1.name"...
-  Tensor experts(std::string_view name, std::int64_t count, Share rows, Share columns) const;
+  Tensor experts(std::string_view name, Share count, Share rows, Share columns) const;
 
   // The engine allocates what is declared here, and shares it out among the sequences.
 

@@ -1,7 +1,7 @@
 """The fused ops that layers are made of.
 
 Each also has a definition in primitive ops, which runs where a backend has no kernel for it. An
-activation is "relu", "silu", "gelu", "gelu_tanh" or None.
+activation is "relu", "silu", "gelu", "gelu_tanh", "relu_squared" or None.
 """
 
 from collections.abc import Sequence

@@ -39,6 +39,7 @@ struct Abs {
 };
 struct Sign { static int of(auto x) { return int{x > 0} - int{x < 0}; } };
 struct Relu { static auto of(auto x) { return x < 0 ? 0 : x; } };
+struct ReluSquared { static auto of(Real auto x) { return x < 0 ? 0 : x * x; } };
 struct Floor { static auto of(Real auto x) { return floor(x); } };
 struct Ceil { static auto of(Real auto x) { return ceil(x); } };
 struct Round { static auto of(Real auto x) { return rint(x); } };

@@ -20,7 +20,7 @@ enum class UnaryOp : std::uint8_t {
   neg, abs, sign, relu,
   // These see only floats.
   floor, ceil, round, trunc, exp, expm1, log, log1p, log2, sqrt, rsqrt, sin, cos, tan, atan, tanh,
-  erf, sigmoid, silu, gelu, gelu_tanh
+  erf, sigmoid, silu, gelu, gelu_tanh, relu_squared
 };
 enum class BinaryOp : std::uint8_t {
   add, mul, maximum, minimum,
@@ -205,7 +205,7 @@ struct LinearArgs {
   /// Contiguous, in x's dtype, with one element for each row of the weights.
   Tensor bias;
   const Norm* norm = nullptr;
-  /// relu, silu, gelu or gelu_tanh.
+  /// One of those that Activation names.
   std::optional<UnaryOp> activation;
   bool gated = false;
   /// Contiguous, with the shape and dtype of `out`.
@@ -264,18 +264,58 @@ struct GroupedLinearArgs {
   Tensor out;
 };
 
-/// A mixture of gated MLPs. Over each token's experts,
-///   out = residual + Σ weight × (activation(x · gateᵀ) × (x · upᵀ)) · downᵀ
+/// As `fast::mix_experts`.
 struct ExpertsArgs {
   /// Contiguous, and x is [tokens, width].
   Tensor x;
   fast::Routing routing;
-  /// From `Backend::pack`: [experts, hidden, width] twice, and [experts, width, hidden]. Each is
-  /// quantized, or has x's dtype, or any float dtype if x is f32.
-  Tensor gate, up, down;
+  /// The matrices are from `Backend::pack`. Each is quantized, or has x's dtype, or any float dtype
+  /// if x is f32. The biases are contiguous, in x's dtype.
+  fast::Mixture mixture;
+  /// The mixture's.
   UnaryOp activation = UnaryOp::silu;
   /// Contiguous, with the shape and dtype of x.
   Tensor residual, out;
+};
+
+// In the next three, the lists of integers are contiguous. An entry out of range throws on the
+// host, and any other device reports it as IndexedArgs says.
+
+/// As `fast::causal_conv`. All floats have one dtype.
+struct CausalConvArgs {
+  /// Rows are dense.
+  Tensor x;
+  /// Contiguous.
+  Tensor weight, bias;
+  std::int64_t dilation = 1;
+  std::optional<UnaryOp> activation;
+  fast::Sequences sequences;
+  /// Contiguous.
+  Tensor out;
+};
+
+/// As `fast::linear_attention`.
+struct LinearAttentionArgs {
+  /// Added to the squared length of a head under the delta rule.
+  static constexpr float kLengthEps = 1e-6F;
+
+  /// In one dtype, as are `dt`, `beta` and `out`; rows are dense.
+  Tensor q, k, v;
+  fast::Sequences sequences;
+  /// Its lists of floats for each head are contiguous f32.
+  fast::LinearAttentionOptions options;
+  /// Contiguous.
+  Tensor out;
+};
+
+/// As `fast::choose_keys`.
+struct ChooseKeysArgs {
+  /// Contiguous, in one dtype.
+  Tensor q, keys;
+  /// Its head weights are contiguous f32. The block table may have any strides.
+  fast::IndexerOptions options;
+  /// Contiguous.
+  fast::ChosenKeys out;
 };
 
 /// Rotates q and k by position, and stores k and v in a paged cache.
@@ -404,6 +444,9 @@ struct SampleArgs {
   KERNEL(route, RouteArgs)                          \
   KERNEL(grouped_linear, GroupedLinearArgs)         \
   KERNEL(experts, ExpertsArgs)                      \
+  KERNEL(causal_conv, CausalConvArgs)               \
+  KERNEL(linear_attention, LinearAttentionArgs)     \
+  KERNEL(choose_keys, ChooseKeysArgs)               \
   KERNEL(rotate_and_cache, RotaryArgs)              \
   KERNEL(decode_attention, DecodeAttentionArgs)     \
   KERNEL(attention, AttentionArgs)                  \

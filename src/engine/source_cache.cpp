@@ -29,8 +29,13 @@ SourceCache::SourceCache(const CacheShape& shape, std::int64_t pages)
 SourceCache::Handle SourceCache::find_or_add(const Media& media,
                                              const std::optional<std::string>& scope) {
   const std::uint64_t id = ++last_id_;
-  const Tensor contents = media.data.detach().to(Device::cpu()).contiguous().clone();
-  const auto entry = known_.try_emplace({scope ? 0 : id, scope.value_or(""), contents}).first;
+  Key key{scope ? 0 : id, scope.value_or(""), media.data.detach().to(Device::cpu()).contiguous()};
+  auto entry = known_.find(key);
+  if (entry == known_.end()) {
+    key.contents = key.contents.clone();  // The caller may change its own.
+    entry = known_.try_emplace(std::move(key)).first;
+  }
+  const Tensor& contents = entry->first.contents;
   Handle source = entry->second.lock();
   if (!source) {
     source = Handle(new CachedSource{id, contents, positions_ > 0 ? positions_ : contents.numel()},

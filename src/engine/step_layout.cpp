@@ -158,6 +158,7 @@ StepLayout::Inputs StepLayout::view(const Tensor& buffer, const StateCache& cach
                           .query_offsets = section(query_offsets_, {shape_.rows + 1}),
                           .max_queries = shape_.max_queries,
                           .sequence_lengths = section(sequence_lengths_, {shape_.tokens}),
+                          .reads_last_rows = true,
                           .cache = &cache},
                 .logit_rows = section(logit_rows_, {shape_.samples}),
                 .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};

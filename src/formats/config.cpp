@@ -166,7 +166,8 @@ Activation Config::activation(std::string_view key, Activation fallback) const {
   if (name == "relu") return Activation::relu;
   if (name == "gelu") return Activation::gelu;
   if (name == "gelu_pytorch_tanh" || name == "gelu_new") return Activation::gelu_tanh;
-  unsupported(key, name, "silu, relu, gelu or gelu_pytorch_tanh");
+  if (name == "relu2") return Activation::relu_squared;
+  unsupported(key, name, "silu, relu, relu2, gelu or gelu_pytorch_tanh");
 }
 
 std::vector<std::int64_t> Config::integers(std::string_view key, Range<std::int64_t> range) const {

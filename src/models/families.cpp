@@ -10,7 +10,9 @@ namespace wick {
 namespace {
 
 const auto& families() {
-  static const std::array all = {llama_family(), t5_family()};
+  static const std::array all = {llama_family(),  qwen3_5_family(),  qwen4_family(),
+                                 gemma4_family(), deepseek_family(), nemotron_h_family(),
+                                 lfm2_family(),   t5_family()};
   return all;
 }
 
@@ -95,7 +97,14 @@ void refuse_speech_model(const Config& json) {
   json.refuse("model_type", "is \"whisper\", which hears speech; use transcribe or serve");
 }
 
+bool has_mxfp4_experts(const Config& json) {
+  return json.object("quantization_config").text("quant_method", "") == "mxfp4" &&
+         json.text("model_type", "") == "gpt_oss";
+}
+
 void refuse_quantization(const Config& json) {
+  if (has_mxfp4_experts(json)) return;
+  if (json.is_object("text_config")) refuse_quantization(json.object("text_config"));
   // MLX writes the shorter key.
   for (const std::string_view key : {"quantization_config", "quantization"}) {
     if (const Config settings = json.object(key); !settings.empty()) {

@@ -60,9 +60,18 @@ const Family& gguf_family(const Config& general);
 bool writes_text(std::string_view model_type);
 /// Sends Whisper to the commands that run it.
 void refuse_speech_model(const Config& json);
+/// As gpt-oss is published: its experts in MXFP4, and all else in floats.
+bool has_mxfp4_experts(const Config& json);
+/// Any other.
 void refuse_quantization(const Config& json);
 
 Family llama_family();
+Family qwen3_5_family();
+Family qwen4_family();
+Family gemma4_family();
+Family deepseek_family();
+Family nemotron_h_family();
+Family lfm2_family();
 Family t5_family();
 
 }  // namespace wick

@@ -4,12 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "models/config_checks.h"
 #include "models/llama.h"
 #include "wick/error.h"
 
-// Each of Llama's kin has a preset, which changes Llama's defaults, and reads the keys that are its
-// own.
 namespace wick {
 namespace {
 
@@ -20,33 +17,12 @@ constexpr std::int64_t kNoWindow = 0;
 
 bool every_layer(std::int64_t /*layer*/) { return true; }
 
-/// `slides` tells which layers have the window, unless layer_types does.
-void read_windows(const Config& json, LlamaConfig& config, std::int64_t usual, const auto& slides) {
-  if (json.is_null("sliding_window")) return;
-  const std::int64_t window = json.integer("sliding_window", {1, kPositions.max}, usual);
-  config.windows =
-      read_layer_windows(json, std::ssize(config.windows), std::min(window, kMaxContext), slides);
-}
-
-void read_attention_bias(const Config& json, LlamaConfig& config) {
-  config.qkv_bias = config.attention_out_bias = json.flag("attention_bias", false);
-}
-
-void read_expert_counts(const Config& json, nn::MixtureConfig& experts) {
-  experts.count =
-      json.integer(json.spelling({"num_experts", "num_local_experts"}), kExperts, experts.count);
-  const std::int64_t most = std::min(experts.count, kActiveExperts.max);
-  experts.routing.active = json.integer(
-      "num_experts_per_tok", {1, most},
-      experts.routing.active <= most ? std::optional(experts.routing.active) : std::nullopt);
-}
-
 // Llama and Mistral.
 
 void llama(LlamaConfig& /*config*/) {}
 
 void read_llama(const Config& json, LlamaConfig& config) {
-  read_attention_bias(json, config);
+  config.read_attention_bias(json);
   config.mlp_bias = json.flag("mlp_bias", false);
 }
 
@@ -56,24 +32,61 @@ void mistral(LlamaConfig& config) {
 }
 
 void read_mistral(const Config& json, LlamaConfig& config) {
-  read_windows(json, config, kUsualWindow, every_layer);
+  config.read_windows(json, kUsualWindow, every_layer);
 }
 
-void mixtral(LlamaConfig& config) {
-  mistral(config);
-  config.rope.theta = 1e6;
+void ministral3(LlamaConfig& config) {
+  config.kv_heads = 8;
+  config.head_dim = 128;
+  config.context = 262144;
   config.norm_eps = 1e-5F;
-  config.experts = {.count = 8, .routing = {.active = 2}};
-  config.stored.infixes = {{".block_sparse_moe.", ".mlp."},
-                           {".w1.", ".gate_proj."},
-                           {".w3.", ".up_proj."},
-                           {".w2.", ".down_proj."}};
+  config.rope = {
+      1e6, Rope::Yarn{.factor = 16, .original_context = 16384, .low_turns = 1, .high_turns = 32}};
+  config.query_growth = {0.1, 16384};
 }
 
-void read_mixtral(const Config& json, LlamaConfig& config) {
-  read_windows(json, config, kNoWindow, every_layer);
-  read_expert_counts(json, *config.experts);
-  config.experts->hidden = config.mlp_width;
+void read_ministral3(const Config& json, LlamaConfig& config) {
+  config.read_windows(json, kNoWindow, every_layer);
+  const std::string_view key = json.spelling({"rope_parameters", "rope_scaling"});
+  if (!json.has(key)) return;
+  const Config rope = json.object(key);
+  config.query_growth = {rope.number("llama_4_scaling_beta", {0, kFactor.max}),
+                         rope.integer("original_max_position_embeddings", {1, kMaxContext})};
+}
+
+// SmolLM3 and Granite.
+
+void smollm3(LlamaConfig& config) {
+  config.kv_heads = 4;
+  config.context = 32768;
+  config.rope.theta = 2e6;
+  config.tied_embeddings = true;
+}
+
+void read_smollm3(const Config& json, LlamaConfig& config) {
+  read_llama(json, config);
+  // Despite its name, it has a 1 for each layer with a rope.
+  const std::vector<std::int64_t> listed = json.integers("no_rope_layers", {0, 1});
+  if (!listed.empty() && std::ssize(listed) < config.layers()) {
+    json.refuse("no_rope_layers", fmt::format("has {} entries for {} layers; correct it",
+                                              listed.size(), config.layers()));
+  }
+  const std::int64_t period = json.integer("no_rope_layer_interval", kLayers, 4);
+  const auto lacks_rope = [&](std::int64_t layer) {
+    return listed.empty() ? (layer + 1) % period == 0 : listed[layer] == 0;
+  };
+  for (std::int64_t layer = 0; layer < config.layers(); ++layer) {
+    if (lacks_rope(layer)) config.layers_without_rope.push_back(layer);
+  }
+  if (json.flag("use_sliding_window", false)) config.read_windows(json, kNoWindow, lacks_rope);
+}
+
+void read_granite(const Config& json, LlamaConfig& config) {
+  read_llama(json, config);
+  config.embedding_factor = json.number("embedding_multiplier", kFactor, 1);
+  config.residual_factor = json.number("residual_multiplier", kFactor, 1);
+  config.logit_divisor = json.number("logits_scaling", kFactor, 1);
+  config.attention_scale = static_cast<float>(json.number("attention_multiplier", kFactor, 1));
 }
 
 // Qwen.
@@ -87,7 +100,7 @@ void qwen2(LlamaConfig& config) {
 void read_qwen2(const Config& json, LlamaConfig& config) {
   if (!json.flag("use_sliding_window", false)) return;
   const std::int64_t first = json.integer("max_window_layers", {0, kPositions.max}, 28);
-  read_windows(json, config, kUsualWindow, [&](std::int64_t layer) { return layer >= first; });
+  config.read_windows(json, kUsualWindow, [&](std::int64_t layer) { return layer >= first; });
 }
 
 void qwen3(LlamaConfig& config) {
@@ -99,30 +112,7 @@ void qwen3(LlamaConfig& config) {
 
 void read_qwen3(const Config& json, LlamaConfig& config) {
   read_qwen2(json, config);
-  read_attention_bias(json, config);
-}
-
-void qwen3_moe(LlamaConfig& config) {
-  config.kv_heads = 4;
-  config.context = 32768;
-  config.head_norms = true;
-  config.experts = {.hidden = 768, .count = 128, .routing = {.active = 8}};
-}
-
-void read_qwen3_moe(const Config& json, LlamaConfig& config) {
-  if (json.flag("use_sliding_window", false)) read_windows(json, config, kUsualWindow, every_layer);
-  read_attention_bias(json, config);
-  nn::MixtureConfig& experts = *config.experts;
-  read_expert_counts(json, experts);
-  experts.hidden = json.integer("moe_intermediate_size", kWidth, experts.hidden);
-  experts.routing.renormalize = json.flag("norm_topk_prob", false);
-  const std::vector<std::int64_t> listed = json.integers("mlp_only_layers", {0, kLayers.max});
-  const std::int64_t step = json.integer("decoder_sparse_step", kLayers, 1);
-  for (std::int64_t layer = 0; layer < std::ssize(config.windows); ++layer) {
-    if ((layer + 1) % step != 0 || std::ranges::count(listed, layer) > 0) {
-      config.dense_layers.push_back(layer);
-    }
-  }
+  config.read_attention_bias(json);
 }
 
 // Gemma. The text_config of a model that also sees images leaves out every size that is a default.
@@ -153,9 +143,9 @@ void read_gemma(const Config& json, LlamaConfig& config, std::int64_t period) {
   if (json.flag("use_bidirectional_attention", false)) {
     json.unsupported("use_bidirectional_attention", "true", "causal attention");
   }
-  read_windows(json, config, kUsualWindow,
-               [&](std::int64_t layer) { return (layer + 1) % period != 0; });
-  read_attention_bias(json, config);
+  config.read_windows(json, kUsualWindow,
+                      [&](std::int64_t layer) { return (layer + 1) % period != 0; });
+  config.read_attention_bias(json);
   config.attention_scale =
       static_cast<float>(1 / std::sqrt(json.number("query_pre_attn_scalar", kFactor, 256)));
   config.logit_cap = read_cap(json, "final_logit_softcapping", config.logit_cap);
@@ -189,6 +179,7 @@ void read_gemma3(const Config& json, LlamaConfig& config) {
 
 void phi3(LlamaConfig& config) {
   config.context = 4096;
+  config.turning_share = 1;
   config.norm_eps = 1e-5F;
   config.modules = {{".q_proj", ".qkv_proj"},
                     {".k_proj", ".qkv_proj"},
@@ -198,7 +189,7 @@ void phi3(LlamaConfig& config) {
 }
 
 void read_phi3(const Config& json, LlamaConfig& config) {
-  read_windows(json, config, kNoWindow, every_layer);
+  config.read_windows(json, kNoWindow, every_layer);
 }
 
 // GPT-2.
@@ -245,42 +236,54 @@ void read_gpt2(const Config& json, LlamaConfig& config) {
   if (!json.flag("scale_attn_weights", true)) config.attention_scale = 1;
 }
 
-struct Kin {
-  Family::Type type;
-  void (*preset)(LlamaConfig&);
-  /// After the keys that all have.
-  void (*read)(const Config&, LlamaConfig&);
-};
-
 constexpr std::array kKin = {
-    Kin{{"llama", "LlamaForCausalLM"}, llama, read_llama},
-    Kin{{"mistral", "MistralForCausalLM"}, mistral, read_mistral},
-    Kin{{"ministral", "MinistralForCausalLM"}, mistral, read_mistral},
-    Kin{{"mixtral", "MixtralForCausalLM"}, mixtral, read_mixtral},
-    Kin{{"qwen2", "Qwen2ForCausalLM"}, qwen2, read_qwen2},
-    Kin{{"qwen3", "Qwen3ForCausalLM"}, qwen3, read_qwen3},
-    Kin{{"qwen3_moe", "Qwen3MoeForCausalLM"}, qwen3_moe, read_qwen3_moe},
-    Kin{{"gemma2", "Gemma2ForCausalLM"}, gemma2, read_gemma2},
-    Kin{{"gemma3_text", "Gemma3ForCausalLM"}, gemma3, read_gemma3},
-    Kin{{"gemma3", "Gemma3ForConditionalGeneration"}, gemma3_with_images, read_gemma3},
-    Kin{{"phi3", "Phi3ForCausalLM"}, phi3, read_phi3},
-    Kin{{"gpt2", "GPT2LMHeadModel"}, gpt2, read_gpt2},
+    LlamaKin{{"llama", "LlamaForCausalLM"}, llama, read_llama},
+    LlamaKin{{"mistral", "MistralForCausalLM"}, mistral, read_mistral},
+    LlamaKin{{"ministral", "MinistralForCausalLM"}, mistral, read_mistral},
+    LlamaKin{{"ministral3", "Ministral3ForCausalLM"}, ministral3, read_ministral3},
+    LlamaKin{{"smollm3", "SmolLM3ForCausalLM"}, smollm3, read_smollm3},
+    LlamaKin{{"granite", "GraniteForCausalLM"}, llama, read_granite},
+    LlamaKin{{"qwen2", "Qwen2ForCausalLM"}, qwen2, read_qwen2},
+    LlamaKin{{"qwen3", "Qwen3ForCausalLM"}, qwen3, read_qwen3},
+    LlamaKin{{"gemma2", "Gemma2ForCausalLM"}, gemma2, read_gemma2},
+    LlamaKin{{"gemma3_text", "Gemma3ForCausalLM"}, gemma3, read_gemma3},
+    LlamaKin{{"gemma3", "Gemma3ForConditionalGeneration"}, gemma3_with_images, read_gemma3},
+    LlamaKin{{"phi3", "Phi3ForCausalLM"}, phi3, read_phi3},
+    LlamaKin{{"gpt2", "GPT2LMHeadModel"}, gpt2, read_gpt2},
 };
 
-const Kin& kin_of(std::string_view model_type) {
-  const auto kin =
-      std::ranges::find(kKin, model_type, [](const Kin& k) { return k.type.model_type; });
-  if (kin == kKin.end()) throw Error(fmt::format("{} is no kin of Llama", model_type));
-  return *kin;
+/// Its text_config is that of a Mistral or of a Ministral 3.
+constexpr Family::Type kMistralWithImages{"mistral3", "Mistral3ForConditionalGeneration"};
+
+std::vector<LlamaKin> all_kin() {
+  std::vector<LlamaKin> all(kKin.begin(), kKin.end());
+  std::ranges::copy(llama_mixtures(), std::back_inserter(all));
+  return all;
+}
+
+LlamaKin kin_of(std::string_view model_type) {
+  for (const LlamaKin& kin : all_kin()) {
+    if (kin.type.model_type == model_type) return kin;
+  }
+  throw Error(fmt::format("{} is no kin of Llama", model_type));
+}
+
+LlamaConfig usual_mistral_with_images(const Config& text) {
+  const std::string type = text.text("model_type", "mistral");
+  if (type != "mistral" && type != "ministral3")
+    text.unsupported("model_type", type, "mistral or ministral3");
+  LlamaConfig config = LlamaConfig::usual(type);
+  config.tied_embeddings = true;
+  config.modules = {{"model.layers.", "model.language_model.layers."}};
+  return config;
 }
 
 SharedBlueprint read_kin(const Config& json, std::string_view model_type) {
-  // Of a model that also sees images, only the text is run.
-  const Config text = json.has("text_config") ? json.object("text_config") : json;
-  auto config = std::make_shared<LlamaConfig>(LlamaConfig::usual(model_type));
-  config->read(text);
-  config->tied_embeddings = json.flag("tie_word_embeddings", config->tied_embeddings);
-  kin_of(model_type).read(text, *config);
+  auto config =
+      std::make_shared<LlamaConfig>(model_type == kMistralWithImages.model_type
+                                        ? usual_mistral_with_images(json.object("text_config"))
+                                        : LlamaConfig::usual(model_type));
+  kin_of(config->model_type).read(config->read(json), *config);
   return config;
 }
 
@@ -304,7 +307,8 @@ std::optional<std::string> LlamaConfig::module_of(std::string_view projection) c
 
 Family llama_family() {
   Family family{{}, read_kin, llama_gguf_architectures(), read_llama_gguf};
-  for (const Kin& kin : kKin) family.types.push_back(kin.type);
+  for (const LlamaKin& kin : all_kin()) family.types.push_back(kin.type);
+  family.types.push_back(kMistralWithImages);
   return family;
 }
 

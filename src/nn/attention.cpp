@@ -5,7 +5,7 @@
 #include "nn/heads.h"
 #include "nn/initial_values.h"
 #include "nn/weights.h"
-#include "ops/arguments.h"
+#include "ops/packed_sequences.h"
 #include "wick/transformer.h"
 
 namespace wick::nn {
@@ -76,6 +76,8 @@ Attention::Attention(const Weights& weights, const AttentionConfig& config)
     keys_ = weights.pages(spec);
     values_ = weights.pages(spec);
   }
+  if (config.has_sinks)
+    sinks_ = weights.exact("sinks", {config.heads}).narrow(0, heads_.start, heads_.size);
   if (!config.head_norm_eps) return;
   if (config.norms_across_heads && !heads_.is_whole()) ranks_ = ranks_of(weights);
   const auto load = [&](std::string_view name, Share all_heads) {
@@ -95,48 +97,101 @@ Tensor Attention::forward(const Tensor& qkv, const Batch& batch, const Rotation&
   return forward(parts[0], parts[1], parts[2], batch, rotation, relative_bias);
 }
 
-Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
-                          const Rotation& rotation, const Tensor& relative_bias) const {
-  const std::int64_t tokens = batch.ids.size(0);
-  const auto by_head = [&](std::string_view name, const Tensor& x, Share heads) {
-    Argument("Attention", name, x)
-        .shape({tokens, heads.size * config_.head_dim}, "[tokens, heads × head dim]");
-    return x.reshape({tokens, heads.size, config_.head_dim});
+struct Attention::Inputs {
+  Heads heads;
+  /// Those that are still to be applied.
+  const HeadNorms* norms;
+};
+
+Attention::Inputs Attention::by_head(const Tensor& q, const Tensor& k, const Tensor& v,
+                                     const Batch& batch) const {
+  const auto split = [&](std::string_view name, const Tensor& x, Share heads) {
+    const Shape shape{batch.ids.size(0), heads.size, config_.head_dim};
+    const Argument argument("Attention", name, x);
+    if (x.shape() != shape)
+      argument.shape({shape[0], heads.size * config_.head_dim}, "[tokens, heads × head dim]");
+    return x.reshape(shape);
   };
-  Heads parts{by_head("q", q, heads_), by_head("k", k, kv_heads_), by_head("v", v, kv_heads_)};
+  const Heads parts{split("q", q, heads_), split("k", k, kv_heads_), split("v", v, kv_heads_)};
+  if (norms_ && ranks_) return {normalize_across_ranks(parts, *norms_, *ranks_), nullptr};
+  return {parts, norms_ ? &*norms_ : nullptr};
+}
+
+AttentionOptions Attention::options() const {
+  return {.scale = config_.scale,
+          .causal = config_.causal,
+          .window_left = config_.window - 1,
+          .window_right = config_.window - 1,
+          .softcap = config_.softcap,
+          .sinks = contiguous_as(sinks_, DType::f32)};
+}
+
+std::pair<Tensor, KeysAndValues> Attention::store(const Tensor& q, const Tensor& k, const Tensor& v,
+                                                  const Batch& batch,
+                                                  const Rotation& rotation) const {
+  auto [parts, norms] = by_head(q, k, v, batch);
   const bool rotates = rotation.inverse_frequencies.defined();
   const Rotation& turn = rotates ? rotation : no_rotation_;
-  const HeadNorms* norms = norms_ ? &*norms_ : nullptr;
-  if (ranks_) parts = normalize_across_ranks(parts, *std::exchange(norms, nullptr), *ranks_);
-  AttentionOptions options{.scale = config_.scale,
-                           .causal = config_.causal,
-                           .window_left = config_.window - 1,
-                           .window_right = config_.window - 1,
-                           .softcap = config_.softcap,
-                           .query_offsets = batch.query_offsets,
-                           .max_queries = batch.max_queries,
-                           .relative_bias = relative_bias};
   if (batch.kind == Batch::Kind::whole) {
     if (rotates || norms != nullptr) parts = parts.rotated(batch.positions, turn, norms);
-    options.key_offsets = batch.query_offsets;
-    return attention(parts.q, parts.k, parts.v, options).reshape(q.shape());
+    return {parts.q, {parts.k, parts.v}};
   }
   if (!keys_ || !values_) {
     fail("Attention: one that is not causal takes whole sequences; call it in Model::encode");
   }
   const Batch::Paging& paging = keys_->paging(batch);
   const CacheWrite cache{keys_->data(batch), values_->data(batch), paging.rows};
-  if (batch.kind == Batch::Kind::decode && !relative_bias.defined()) {
+  return {fast::rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, turn, cache, norms),
+          {cache.keys, cache.values, paging}};
+}
+
+Tensor Attention::attend(const Tensor& q, const KeysAndValues& stored, const Batch& batch,
+                         const fast::ChosenKeys& chosen) const {
+  if (chosen.positions.defined() && config_.window > 0)
+    fail("Attention: one with a window takes no chosen keys");
+  return attend_within(batch, q, stored, options(), chosen).flatten(1);
+}
+
+Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
+                          const Rotation& rotation, const Tensor& relative_bias) const {
+  const bool is_plain = !relative_bias.defined() && !sinks_.defined();
+  if (batch.kind == Batch::Kind::decode && is_plain && keys_ && values_) {
+    const auto [parts, norms] = by_head(q, k, v, batch);
+    const Batch::Paging& paging = keys_->paging(batch);
     return fast::decode_attention(
-               parts.q, parts.k, parts.v, batch.positions, turn, cache, norms,
+               parts.q, parts.k, parts.v, batch.positions,
+               rotation.inverse_frequencies.defined() ? rotation : no_rotation_,
+               {keys_->data(batch), values_->data(batch), paging.rows}, norms,
                {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap})
-        .reshape(q.shape());
+        .flatten(1);
   }
-  options.key_lengths = paging.lengths;
-  options.block_table = paging.block_table;
-  const Tensor rotated =
-      fast::rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, turn, cache, norms);
-  return attention(rotated, cache.keys, cache.values, options).reshape(q.shape());
+  const auto [queries, stored] = store(q, k, v, batch, rotation);
+  AttentionOptions biased = options();
+  biased.relative_bias = relative_bias;
+  return attend_within(batch, queries, stored, biased).flatten(1);
+}
+
+KeyIndex::KeyIndex(const Weights& weights, const KeyIndexConfig& config)
+    : config_(config), keys_(weights.pages({.row = {config.dim}})) {}
+
+fast::ChosenKeys KeyIndex::forward(const Tensor& q, const Tensor& k, const Batch& batch,
+                                   const Tensor& head_weights) const {
+  fast::IndexerOptions options{.query_offsets = batch.query_offsets,
+                               .max_queries = batch.max_queries,
+                               .positions = batch.positions,
+                               .head_weights = head_weights,
+                               .budget = config_.budget,
+                               .group = config_.group};
+  if (batch.kind != Batch::Kind::whole) {
+    keys_.write(batch, k);
+    options.block_table = keys_.paging(batch).block_table;
+    if (options.block_table.size(1) * kPageSize <= config_.budget) return {};
+    return fast::choose_keys(q, keys_.data(batch), options);
+  }
+  if (batch.max_queries <= config_.budget) return {};
+  const Tensor rows = arange(k.size(0), DType::i32, k.device());
+  options.block_table = Packing(batch.query_offsets, k.size(0)).padded(rows, 0, batch.max_queries);
+  return fast::choose_keys(q, k.unsqueeze(1), options);
 }
 
 }  // namespace wick::nn

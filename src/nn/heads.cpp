@@ -5,9 +5,54 @@
 #include "core/tape.h"
 #include "nn/initial_values.h"
 #include "nn/weights.h"
+#include "ops/packed_sequences.h"
 #include "wick/ops.h"
 
 namespace wick {
+namespace {
+
+/// [sequences, 1, queries, tokens], by the places of both in their sequence.
+Tensor mask_of(const fast::ChosenKeys& chosen, const Batch& batch) {
+  const std::int64_t tokens = chosen.counts.size(0);
+  const Device device = chosen.counts.device();
+  const Tensor entries = arange(chosen.positions.size(1), DType::i32, device);
+  const Tensor places = where(lt(entries, chosen.counts.unsqueeze(1)), chosen.positions, tokens);
+  const Tensor seen = scatter(zeros({tokens, tokens + 1}, DType::u8, device), 1, places, 1);
+  const Packing packing(batch.query_offsets, tokens);
+  return ne(packing.padded(seen.narrow(1, 0, tokens), 0, batch.max_queries), 0).unsqueeze(1);
+}
+
+/// Each query becomes a sequence, whose pages are single keys.
+Tensor attend_to_chosen(const Batch& batch, const Tensor& q, const nn::KeysAndValues& stored,
+                        const Tensor& block_table, AttentionOptions options,
+                        const fast::ChosenKeys& chosen) {
+  const Tensor tables =
+      index_select(block_table, 0, Packing(batch.query_offsets, q.size(0)).owners);
+  options.block_table = gather(tables, 1, floor_divide(chosen.positions, kPageSize)) * kPageSize +
+                        remainder(chosen.positions, kPageSize);
+  options.key_lengths = chosen.counts;
+  const auto single = [](const Tensor& pages) { return pages.flatten(0, 1).unsqueeze(1); };
+  return attention(q.unsqueeze(1), single(stored.keys), single(stored.values), options).squeeze(1);
+}
+
+}  // namespace
+
+Tensor attend_within(const Batch& batch, const Tensor& q, const nn::KeysAndValues& stored,
+                     AttentionOptions options, const fast::ChosenKeys& chosen) {
+  const bool is_sparse = chosen.positions.defined();
+  if (stored.paging && is_sparse)
+    return attend_to_chosen(batch, q, stored, stored.paging->block_table, options, chosen);
+  options.query_offsets = batch.query_offsets;
+  options.max_queries = batch.max_queries;
+  if (stored.paging) {
+    options.key_lengths = stored.paging->lengths;
+    options.block_table = stored.paging->block_table;
+  } else {
+    options.key_offsets = batch.query_offsets;
+    if (is_sparse) options.mask = mask_of(chosen, batch);
+  }
+  return attention(q, stored.keys, stored.values, options);
+}
 
 void check_heads(std::string_view layer, const Weights& weights, std::int64_t heads,
                  std::int64_t kv_heads, std::int64_t head_dim) {

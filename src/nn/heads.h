@@ -4,10 +4,9 @@
 #include <string_view>
 
 #include "ops/fused.h"
+#include "wick/transformer.h"
 
 namespace wick {
-
-class Weights;
 
 /// Throws unless each rank can have an equal number of heads, and the KV heads that those need.
 void check_heads(std::string_view layer, const Weights& weights, std::int64_t heads,
@@ -26,5 +25,10 @@ struct Heads {
 
   Tensor q, k, v;
 };
+
+/// `attention` from a batch's [tokens, heads, dim] queries. If keys are `chosen`, each sees just
+/// its own.
+Tensor attend_within(const Batch& batch, const Tensor& q, const nn::KeysAndValues& stored,
+                     AttentionOptions options, const fast::ChosenKeys& chosen = {});
 
 }  // namespace wick

@@ -34,10 +34,21 @@ fast::Mixture load_mixture(const Weights& weights, const MixtureConfig& config) 
   const bool is_stacked = weights.contains("down_proj.weight");
   const Share hidden =
       hidden_share(weights, is_stacked ? "down_proj.weight" : "0.down_proj.weight", config.hidden);
-  return {.gate = weights.experts("gate_proj.weight", config.count, hidden, config.width),
-          .up = weights.experts("up_proj.weight", config.count, hidden, config.width),
-          .down = weights.experts("down_proj.weight", config.count, config.width, hidden),
-          .activation = config.activation};
+  const std::int64_t count = config.count;
+  fast::Mixture mixture{.activation = config.activation, .clamped = config.clamped};
+  if (config.gated) mixture.gate = weights.experts("gate_proj.weight", count, hidden, config.width);
+  mixture.up = weights.experts("up_proj.weight", count, hidden, config.width);
+  mixture.down = weights.experts("down_proj.weight", count, config.width, hidden);
+  if (!config.has_biases) return mixture;
+
+  const auto bias = [&](std::string_view name, Share size) {
+    return weights.tensor(name, {count, size.whole}).narrow(1, size.start, size.size).contiguous();
+  };
+  if (config.gated) mixture.gate_bias = bias("gate_proj.bias", hidden);
+  mixture.up_bias = bias("up_proj.bias", hidden);
+  mixture.down_bias = bias("down_proj.bias", config.width);
+  if (hidden.start > 0) mixture.down_bias = {};  // The ranks sum their results.
+  return mixture;
 }
 
 }  // namespace
@@ -55,20 +66,48 @@ Tensor Mlp::forward(const Tensor& x, const MlpStages& stages) const {
   return down_.forward(hidden, {.residual = stages.residual});
 }
 
+Router::Router(const Weights& weights, const MixtureConfig& config)
+    : weight_(weights.matrix("weight", config.count, config.width)),
+      bias_(config.has_biases ? weights.vector("bias", config.count) : Tensor()),
+      options_(config.routing) {
+  if (config.corrects_scores)
+    options_.bias = weights.buffer("e_score_correction_bias", {config.count});
+}
+
+fast::Routing Router::forward(const Tensor& x) const {
+  return fast::route(fast::linear(x, {&weight_, 1}, {.bias = bias_, .f32_output = true}), options_);
+}
+
+Experts::Experts(const Weights& weights, const MixtureConfig& config)
+    : mixture_(load_mixture(weights, config)), ranks_(ranks_of(weights)) {}
+
+Tensor Experts::forward(const Tensor& x, const fast::Routing& routing,
+                        const Tensor& residual) const {
+  if (!ranks_) return fast::mix_experts(x, routing, mixture_, residual);
+  const Tensor y = fast::mix_experts(x, routing, mixture_);
+  ranks_->all_reduce(y);
+  return residual.defined() ? y + residual : y;
+}
+
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& config)
-    : router_(weights.matrix("gate.weight", config.count, config.width)),
-      routing_(config.routing),
-      mixture_(load_mixture(weights / "experts", config)),
-      ranks_(ranks_of(weights)) {}
+    : router_(weights / "gate", config), experts_(weights / "experts", config) {
+  if (config.shared_hidden == 0) return;
+  shared_.emplace(weights / (config.weighs_shared ? "shared_expert" : "shared_experts"),
+                  MlpConfig{config.width, config.shared_hidden, config.activation, config.gated});
+  if (config.weighs_shared)
+    shared_gate_.emplace(weights / "shared_expert_gate", config.width, 1, false);
+}
 
 Tensor MixtureOfExperts::forward(const Tensor& x, const MlpStages& stages) const {
   const Tensor input = stages.norm != nullptr ? stages.norm->forward(x) : x;
-  const fast::Routing routing =
-      fast::route(fast::linear(input, {&router_, 1}, {.f32_output = true}), routing_);
-  if (!ranks_) return fast::mix_experts(input, routing, mixture_, stages.residual);
-  const Tensor y = fast::mix_experts(input, routing, mixture_);
-  ranks_->all_reduce(y);
-  return stages.residual.defined() ? y + stages.residual : y;
+  Tensor residual = stages.residual;
+  if (shared_ && shared_gate_) {
+    const Tensor shared = shared_->forward(input) * sigmoid(shared_gate_->forward(input));
+    residual = residual.defined() ? residual + shared : shared;
+  } else if (shared_) {
+    residual = shared_->forward(input, {.residual = residual});
+  }
+  return experts_.forward(input, router_.forward(input), residual);
 }
 
 }  // namespace wick::nn

@@ -61,7 +61,8 @@ float frequency(const Rope::Yarn& scaling, const Pair& pair) {
 }
 
 float frequency(const Rope::Factors& scaling, const Pair& pair) {
-  return 1 / pair.period / scaling.factors.at(pair.index);
+  const float factor = scaling.factors.at(pair.index);
+  return factor >= Rope::Factors::kStill ? 0 : 1 / pair.period / factor;
 }
 
 float frequency(const Rope::Long& scaling, const Pair& pair) {

@@ -11,6 +11,8 @@ using limits::kFactor;
 using limits::kPositions;
 using limits::kTheta;
 
+constexpr std::string_view kShare = "partial_rotary_factor";
+
 Rope::Llama3 read_llama3(const Config& json, double original_context) {
   const Rope::Llama3 scaling{.factor = json.number("factor", kFactor),
                              .original_context = original_context,
@@ -61,6 +63,15 @@ Rope::Long read_long(const Config& json, std::int64_t original_context, double c
                                    Rope::Long::magnitude_for(factor, original))};
 }
 
+/// Only the fastest pairs turn, at the frequencies that they would have if all did.
+Rope::Factors read_proportional(const Config& json, std::int64_t head_dim) {
+  const double share = json.number(kShare, {0, 1}, 1);
+  std::vector<float> factors(static_cast<std::size_t>(share * static_cast<double>(head_dim) / 2),
+                             static_cast<float>(json.number("factor", kFactor, 1)));
+  factors.resize(head_dim / 2, Rope::Factors::kStill);
+  return {factors};
+}
+
 /// Where the settings of one rope may stand, from the first choice to the last.
 struct Sources {
   const Config& holder_of(std::string_view key) const {
@@ -74,15 +85,14 @@ struct Sources {
 };
 
 std::optional<std::int64_t> read_turning(const Sources& sources, std::int64_t head_dim,
-                                         bool may_be_partial) {
-  constexpr std::string_view kKey = "partial_rotary_factor";
-  const Config& json = sources.holder_of(kKey);
-  const double share = json.number(kKey, {0, 1}, 1);
+                                         const RopeDefaults& defaults) {
+  const Config& json = sources.holder_of(kShare);
+  const double share = json.number(kShare, {0, 1}, defaults.turning_share);
   if (share == 1) return std::nullopt;
-  if (!may_be_partial) json.unsupported(kKey, fmt::format("{}", share), "a factor of 1");
+  if (!defaults.may_be_partial) json.unsupported(kShare, fmt::format("{}", share), "a factor of 1");
   const auto turning = static_cast<std::int64_t>(static_cast<double>(head_dim) * share);
   if (turning % 2 != 0) {
-    json.refuse(kKey,
+    json.refuse(kShare,
                 fmt::format("rotates {} elements, which do not pair up; correct it", turning));
   }
   return turning;
@@ -93,8 +103,11 @@ Rope read_rope(const Sources& sources, std::int64_t head_dim, const RopeDefaults
   const Config& scaling = sources.scaling;
   const Config& theta = sources.holder_of("rope_theta");
   Rope rope{.theta = theta.number(&theta == &sources.model ? old_theta_key : "rope_theta", kTheta,
-                                  defaults.theta),
-            .turning = read_turning(sources, head_dim, defaults.may_be_partial)};
+                                  defaults.theta)};
+  const std::string_view kind_key = scaling.spelling({"rope_type", "type"});
+  const std::string kind = scaling.text(kind_key, "default");
+  if (kind == "proportional") return {rope.theta, read_proportional(scaling, head_dim)};
+  rope.turning = read_turning(sources, head_dim, defaults);
 
   const std::int64_t longest =
       sources.model.integer("max_position_embeddings", kPositions, defaults.context);
@@ -102,8 +115,6 @@ Rope read_rope(const Sources& sources, std::int64_t head_dim, const RopeDefaults
   const std::int64_t original = (sources.model.has(kOriginal) ? sources.model : scaling)
                                     .integer(kOriginal, kPositions, longest);
   const auto context = static_cast<double>(longest);
-  const std::string_view kind_key = scaling.spelling({"rope_type", "type"});
-  const std::string kind = scaling.text(kind_key, "default");
   if (kind == "longrope" || kind == "su" || (kind == "yarn" && defaults.yarn_means_long)) {
     rope.scaling = read_long(scaling, original, context, rope.turning.value_or(head_dim) / 2);
   } else if (kind == "linear") {
@@ -115,7 +126,8 @@ Rope read_rope(const Sources& sources, std::int64_t head_dim, const RopeDefaults
   } else if (kind == "yarn") {
     rope.scaling = read_yarn(scaling, static_cast<double>(original), context);
   } else if (kind != "default") {
-    scaling.unsupported(kind_key, kind, "default, linear, dynamic, llama3, yarn or longrope");
+    scaling.unsupported(kind_key, kind,
+                        "default, linear, dynamic, llama3, yarn, longrope or proportional");
   }
   return rope;
 }

@@ -10,6 +10,7 @@
 #include "core/tape.h"
 #include "core/tensor_impl.h"
 #include "ops/arguments.h"
+#include "ops/indexing.h"
 
 namespace wick {
 namespace {
@@ -46,17 +47,11 @@ const T& declared(const std::vector<T>& all, std::size_t index) {
   return all[index];
 }
 
-/// A vector, such that it broadcasts to the rows of `like`.
-Tensor along_rows(Tensor vector, const Tensor& like) {
-  while (vector.dim() < like.dim()) vector = vector.unsqueeze(-1);
-  return vector;
-}
-
 /// table[rows[i]] = values[i].
 void put_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
   Shape shape = table.shape();
   shape[0] = rows.size(0);
-  const Tensor index = along_rows(rows.to(DType::i64), table).expand(shape);
+  const Tensor index = along_first(rows.to(DType::i64), shape);
   const Tensor ready = values.detach().to(table.dtype()).reshape(shape);
   Backend::of(table).scatter({table, 0, index, ready, false});
 }
@@ -184,6 +179,11 @@ const Tensor& State::data(const Batch& batch) const {
   return declared(cache_of(batch, "State", owner_).states(), index_);
 }
 
+fast::Sequences State::sequences(const Batch& batch) const {
+  if (batch.cache == nullptr) return {batch.query_offsets, batch.max_queries};
+  return {batch.query_offsets, batch.max_queries, data(batch), batch.slots, batch.token_slots};
+}
+
 Tensor State::read(const Batch& batch) const {
   if (batch.cache != nullptr) return index_select(data(batch), 0, batch.slots);
   return zeros(preceded({batch.query_offsets.size(0) - 1}, shape_), dtype_, batch.ids.device());
@@ -194,6 +194,8 @@ void State::write(const Batch& batch, const Tensor& values) const {
   check("the batch", batch.ids);
   check("what is written", values)
       .shape(preceded({batch.query_offsets.size(0) - 1}, shape_), "[sequences, shape...]");
+  if (batch.token_slots.defined())
+    fail("State: this step needs the state after each token; go through the tokens with `scan`");
   if (batch.cache != nullptr) put_rows(data(batch).view({-1, shape_.numel()}), batch.slots, values);
 }
 
@@ -212,7 +214,8 @@ Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurr
     }
     return std::pair(next.to(dtype_), y);
   };
-  if (batch.kind == Batch::Kind::decode) {
+  const bool keeps_each = batch.token_slots.defined();
+  if (batch.kind == Batch::Kind::decode && !keeps_each) {
     const auto [next, y] = advance(x);
     write(batch, next);
     return y;
@@ -224,8 +227,12 @@ Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurr
   for (std::int64_t turn = 0; turn < batch.max_queries; ++turn) {
     const Tensor rows = starts + turn;
     const Tensor goes_on = lt(rows, ends);
-    const auto [next, y] = advance(index_select(x, 0, where(goes_on, rows, 0)));
-    state = where(along_rows(goes_on, state), next, state);
+    const Tensor taken = where(goes_on, rows, 0);
+    const auto [next, y] = advance(index_select(x, 0, taken));
+    state = where(leading(goes_on, state.dim()), next, state);
+    if (keeps_each) {
+      store_rows(state, where(goes_on, index_select(batch.token_slots, 0, taken), -1), data(batch));
+    }
     if (!outputs.defined()) {
       Shape shape = y.shape();
       shape[0] = tokens + 1;
@@ -238,7 +245,7 @@ Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurr
       put_rows(outputs, places, y);
     }
   }
-  write(batch, state);
+  if (!keeps_each) write(batch, state);
   return outputs.defined() ? outputs.narrow(0, 0, tokens) : x;
 }
 

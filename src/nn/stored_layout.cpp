@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
@@ -21,14 +22,16 @@ StoredTensor with_offset(const StoredTensor& tensor, float offset) {
 }
 
 StoredTensor flipped(const Reading& reading, const StoredTensor& tensor) {
-  return reading.is_transposed && tensor.shape().rank() == 2 ? tensor.transposed() : tensor;
+  return reading.is_transposed && tensor.shape().rank() >= 2 ? tensor.transposed() : tensor;
 }
 
-int outputs_dim(const StoredTensor& tensor) { return std::max(tensor.shape().rank() - 2, 0); }
+int outputs_dim(const Reading& reading, const StoredTensor& tensor) {
+  const bool is_bias = reading.pieces.front().path.ends_with("bias");
+  return std::max(tensor.shape().rank() - (is_bias ? 1 : 2), 0);
+}
 
-/// The parts of a fusion as one tensor, in f32 unless they have one dtype.
-StoredTensor fused(std::vector<StoredTensor> parts) {
-  const int dim = outputs_dim(parts.front());
+/// In f32, unless they have one dtype and are joined by their rows.
+StoredTensor joined(std::vector<StoredTensor> parts, int dim) {
   if (parts.size() == 1) return parts.front();
   if (dim == 0) return StoredTensor::concatenated(std::move(parts));
   Shape shape = parts.front().shape();
@@ -38,6 +41,16 @@ StoredTensor fused(std::vector<StoredTensor> parts) {
     for (const StoredTensor& part : all) values.push_back(part.read().to(DType::f32));
     return cat(values, dim);
   });
+}
+
+/// The parts of a fusion as they are stored.
+StoredTensor fused(const Reading& reading, std::vector<StoredTensor> parts) {
+  const int dim = outputs_dim(reading, parts.front());
+  StoredTensor whole = joined(std::move(parts), dim);
+  if (reading.order.empty()) return whole;
+  std::vector<std::int64_t> sources(reading.order.size());
+  for (std::int64_t i = 0; const std::int64_t place : reading.order) sources.at(place) = i++;
+  return whole.selected(dim, std::move(sources));
 }
 
 bool leaves_unused(const StoredLayout& layout, std::string_view path) {
@@ -50,6 +63,18 @@ bool leaves_unused(const StoredLayout& layout, std::string_view path) {
 }
 
 }  // namespace
+
+std::vector<std::int64_t> StoredLayout::taking_turns(std::int64_t turns,
+                                                     const std::vector<std::int64_t>& sizes) {
+  const std::int64_t each_turn = std::reduce(sizes.begin(), sizes.end());
+  std::vector<std::int64_t> order;
+  for (std::int64_t first = 0; const std::int64_t size : sizes) {
+    for (std::int64_t i = 0; i < turns * size; ++i)
+      order.push_back(i / size * each_turn + first + i % size);
+    first += size;
+  }
+  return order;
+}
 
 std::string StoredLayout::renamed(std::string path) const {
   const auto prefix =
@@ -65,9 +90,10 @@ Reading::Reading(const StoredLayout& layout, const std::string& stored_path) {
   std::string path = layout.renamed(stored_path);
   // transformers 5 holds stacked experts as bare parameters.
   if (path.ends_with("_proj")) path += ".weight";
-  is_transposed = std::ranges::any_of(
-      layout.transposed, [&](const std::string& ending) { return path.ends_with(ending); });
-  if (path.ends_with("norm.weight")) offset = layout.norm_offset;
+  const auto ends_path = [&](const std::string& ending) { return path.ends_with(ending); };
+  is_transposed = std::ranges::any_of(layout.transposed, ends_path);
+  if (ends_path("norm.weight") && std::ranges::none_of(layout.plain_norms, ends_path))
+    offset = layout.norm_offset;
   is_unused = leaves_unused(layout, path);
   const auto fusion = std::ranges::find_if(layout.fusions, [&](const StoredLayout::Fusion& f) {
     return path.find(f.name) != std::string::npos;
@@ -76,6 +102,7 @@ Reading::Reading(const StoredLayout& layout, const std::string& stored_path) {
     pieces.push_back({std::move(path)});
     return;
   }
+  order = fusion->order;
   for (const auto& [name, outputs] : fusion->parts) {
     pieces.push_back({replaced(path, fusion->name, name), outputs});
   }
@@ -97,9 +124,13 @@ StoredTensors StoredLayout::applied_to(const StoredTensors& tensors,
       add(reading.pieces.front().path, tensor);
       continue;
     }
-    const int dim = outputs_dim(tensor);
+    const int dim = outputs_dim(reading, tensor);
     std::int64_t outputs = 0;
     for (const Reading::Piece& piece : reading.pieces) outputs += piece.outputs;
+    if (!reading.order.empty() && std::ssize(reading.order) != outputs) {
+      fail("StoredLayout: the order of {} has {} entries for {} outputs", quote(stored_path),
+           reading.order.size(), outputs);
+    }
     if (tensor.shape()[dim] != outputs) {
       fail(
           "{}: tensor {} has {} outputs, but the config implies {}; download the model again, "
@@ -107,7 +138,10 @@ StoredTensors StoredLayout::applied_to(const StoredTensors& tensors,
           source, quote(stored_path), tensor.shape()[dim], outputs);
     }
     for (std::int64_t first = 0; const auto& [path, rows] : reading.pieces) {
-      add(path, tensor.narrow(dim, first, rows));
+      const std::span own =
+          reading.order.empty() ? reading.order : reading.order.subspan(first, rows);
+      add(path, own.empty() ? tensor.narrow(dim, first, rows)
+                            : tensor.selected(dim, {own.begin(), own.end()}));
       first += rows;
     }
   }
@@ -137,8 +171,8 @@ StoredTensors stored_again(const StoredLayout& layout, const StoredTensors& stor
       parts.push_back((has_changed(piece) ? changed : before).at(piece.path));
       unplaced.erase(piece.path);
     }
-    result.emplace(stored_path,
-                   flipped(reading, with_offset(fused(std::move(parts)), -reading.offset)));
+    result.emplace(stored_path, flipped(reading, with_offset(fused(reading, std::move(parts)),
+                                                             -reading.offset)));
   }
   result.merge(unplaced);
   if (layout.tied && before.contains(layout.tied->table)) {

@@ -11,6 +11,7 @@
 #include "core/layout.h"
 #include "core/tensor_impl.h"
 #include "runtime/devices.h"
+#include "wick/ops.h"
 
 namespace wick {
 namespace {
@@ -167,6 +168,24 @@ StoredTensor StoredTensor::narrow(int dim, std::int64_t start, std::int64_t leng
     const Tensor bytes = reinterpret(x, DType::u8).narrow(dim, place(start), place(length));
     return reinterpret(bytes.contiguous(), x.dtype());
   });
+}
+
+StoredTensor StoredTensor::reshaped(const Shape& shape) const {
+  if (shape.numel() != shape_.numel()) fail("reshaped: a {} cannot become a {}", shape_, shape);
+  return transformed(shape, dtype_, [=](const Tensor& x) { return x.contiguous().view(shape); });
+}
+
+StoredTensor StoredTensor::selected(int dim, std::vector<std::int64_t> entries) const {
+  dim = wrap_dim("selected", dim, shape_.rank());
+  if (is_quantized(dtype_) && dim == shape_.rank() - 1)
+    return converted(DType::f32).selected(dim, std::move(entries));
+  Shape shape = shape_;
+  shape[dim] = std::ssize(entries);
+  return transformed(
+      shape, dtype_, [dim, index = Tensor::from(entries, {shape[dim]})](const Tensor& x) {
+        if (!is_quantized(x.dtype())) return index_select(x, dim, index);
+        return reinterpret(index_select(reinterpret(x, DType::u8), dim, index), x.dtype());
+      });
 }
 
 StoredTensor StoredTensor::transposed() const {

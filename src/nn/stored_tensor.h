@@ -33,7 +33,9 @@ struct Reading {
 
   /// Several for a fusion. A lone one has no count of outputs.
   std::vector<Piece> pieces;
-  /// If it is a matrix.
+  /// See StoredLayout::Fusion.
+  std::span<const std::int64_t> order;
+  /// If it has matrices.
   bool is_transposed = false;
   float offset = 0;
   bool is_unused = false;

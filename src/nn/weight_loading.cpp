@@ -38,13 +38,14 @@ DType common_dtype(std::span<const Found> parts) {
 
 /// The steps from a name to a tensor on the device.
 struct Loader {
-  Found find(std::string_view name, const Shape& shape) const {
+  Found find(std::string_view name, const Shape& shape, bool is_integer = false) const {
     poll_interrupt();
     const std::string path = w.prefix + std::string(name);
     if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
       fail("{}: tensor {} cannot have the shape {}", w.source, quote(path), shape);
     }
-    Found found{path, w.tensors ? stored_as(path, shape) : placeholder(shape, w.stored)};
+    Found found{path,
+                w.tensors ? stored_as(path, shape, is_integer) : placeholder(shape, w.stored)};
     const std::lock_guard lock(w.ledger->mutex);
     w.ledger->shapes.emplace(path, shape);
     w.ledger->tensors = w.tensors;
@@ -52,7 +53,7 @@ struct Loader {
     return found;
   }
 
-  StoredTensor stored_as(const std::string& path, const Shape& shape) const {
+  StoredTensor stored_as(const std::string& path, const Shape& shape, bool is_integer) const {
     const StoredTensor* found = w.find(path);
     if (found == nullptr) {
       fail(
@@ -61,7 +62,11 @@ struct Loader {
           w.source, quote(path));
     }
     const StoredTensor& tensor = *found;
-    if (!fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
+    if (is_integer && tensor.dtype() != DType::i64) {
+      fail("{}: tensor {} is stored as {}, for i64; download the model again", w.source,
+           quote(path), tensor.dtype());
+    }
+    if (!is_integer && !fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
       fail("{}: tensor {} is stored as {}{}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
            w.source, quote(path), tensor.dtype(),
            tensor.dtype() == DType::u8 ? " or in a dtype that wick lacks" : "");
@@ -86,9 +91,13 @@ struct Loader {
   }
 
   Found find_matrix(std::string_view name, std::initializer_list<Share> shape) const {
-    Found found = find_share(name, shape);
+    return mixed(find_share(name, shape), std::rbegin(shape)->whole);
+  }
+
+  /// In the dtype that any quantization gives a matrix of so many columns.
+  Found mixed(Found found, std::int64_t columns) const {
     if (!w.mix) return found;
-    const auto [dtype, norm] = w.mix(found.path, std::rbegin(shape)->whole);
+    const auto [dtype, norm] = w.mix(found.path, columns);
     found.tensor = !norm.empty() && w.tensors && w.tensors->contains(norm)
                        ? found.tensor.converted(dtype, w.tensors->find(norm)->second)
                        : found.tensor.converted(dtype);
@@ -163,6 +172,18 @@ struct Loader {
     return is_quantized(stored) ? w.dtype() : Backend::of(device).weight_dtype(stored, w.dtype());
   }
 
+  /// Matrices, stacked in one part or in one each, as `fast::pack` lays them out.
+  Tensor packed_stack(std::span<const Found> parts, const Shape& shape) const {
+    const DType stored = common_dtype(parts);
+    const bool blocks = is_quantized(stored);
+    const DType kept = blocks ? stored : kept_dtype(stored);
+    if (parts.front().tensor.shape() == shape && kept == stored)
+      return frozen(packed(parts.front()));
+    const Tensor whole = stack(parts, kept, blocks ? Device::cpu() : device);
+    freeze(whole);
+    return frozen(fast::pack(whole.view(shape), device));
+  }
+
   const WeightsImpl& w;
   Device device = w.target.device;
 };
@@ -174,6 +195,18 @@ Tensor Weights::tensor(std::string_view name, const Shape& shape) const {
   const Found found = load.find(name, shape);
   if (impl_->target.trainable) return load.parameter(found);
   return load.frozen(load.stack({&found, 1}, dtype(), device()));
+}
+
+Tensor Weights::exact(std::string_view name, const Shape& shape) const {
+  return impl_->target.trainable ? tensor(name, shape) : buffer(name, shape);
+}
+
+Tensor Weights::buffer(std::string_view name, const Shape& shape, DType dtype) const {
+  if (dtype != DType::f32 && dtype != DType::i64)
+    fail("{}{}: a buffer must be f32 or i64, but is {}", impl_->prefix, name, dtype);
+  const Loader load{*impl_};
+  const Found found = load.find(name, shape, dtype == DType::i64);
+  return load.frozen(load.stack({&found, 1}, dtype, device()));
 }
 
 Tensor kernel_of(const Weights& weights, std::string_view name, const Shape& shape) {
@@ -228,27 +261,37 @@ Tensor Weights::matrix(std::string_view name, Share rows, Share columns) const {
   return matrices(std::array{Part{std::string(name), rows}}, columns).front();
 }
 
-Tensor Weights::experts(std::string_view name, std::int64_t count, Share rows,
-                        Share columns) const {
+Tensor Weights::experts(std::string_view name, Share count, Share rows, Share columns) const {
   const Loader load{*impl_};
-  const Shape shape{count, rows.size, columns.size};
+  const Shape shape{count.size, rows.size, columns.size};
   std::vector<Found> found;
-  if (contains(name) || count < 1) {
+  if (contains(name) || count.size < 1) {
     found.push_back(load.find_matrix(name, {count, rows, columns}));
   } else {
-    for (std::int64_t i = 0; i < count; ++i) {
+    for (std::int64_t i = count.start; i < count.end(); ++i) {
       found.push_back(load.find_matrix(fmt::format("{}.{}", i, name), {rows, columns}));
     }
   }
   if (impl_->target.trainable)
     return load.parameter(impl_->prefix + std::string(name), found, shape);
-  const DType stored = common_dtype(found);
-  const bool blocks = is_quantized(stored);
-  const DType kept = blocks ? stored : load.kept_dtype(stored);
-  if (contains(name) && kept == stored) return load.frozen(load.packed(found.front()));
-  const Tensor whole = load.stack(found, kept, blocks ? Device::cpu() : device());
-  freeze(whole);
-  return load.frozen(fast::pack(whole.view(shape), device()));
+  return load.packed_stack(found, shape);
+}
+
+Tensor matrices_by_head(const Weights& weights, std::string_view name, Share heads, Share rows,
+                        std::int64_t columns, bool transposed) {
+  const Loader load{WeightsImpl::of(weights)};
+  Found found = load.find(name, {heads.whole * rows.whole, columns});
+  const Shape by_head{heads.whole, rows.whole, columns};
+  if (load.w.target.trainable) {
+    const Tensor own = load.parameter(found).view(by_head).narrow(1, rows.start, rows.size);
+    return transposed ? own.transpose(1, 2) : own;
+  }
+  const StoredTensor own = found.tensor.reshaped(by_head)
+                               .narrow(0, heads.start, heads.size)
+                               .narrow(1, rows.start, rows.size);
+  found.tensor = transposed ? own.transposed() : own;
+  found = load.mixed(found, transposed ? rows.size : columns);
+  return load.packed_stack({&found, 1}, found.tensor.shape());
 }
 
 }  // namespace wick

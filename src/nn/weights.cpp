@@ -46,6 +46,12 @@ void check_state(std::string_view kind, const std::string& prefix, const Shape& 
 
 }  // namespace
 
+const StoredTensors& Ledger::tensors_read(const Weights& given) const {
+  static const StoredTensors kNone;
+  const auto& read = tensors ? tensors : WeightsImpl::of(given).tensors;
+  return read ? *read : kNone;
+}
+
 Weights WeightsImpl::make(WeightsImpl impl) {
   if (!fits_f32(impl.dtype())) fail("dtype: expected f32, f16 or bf16, but got {}", impl.dtype());
   return Weights(std::make_shared<const WeightsImpl>(std::move(impl)));
@@ -247,7 +253,7 @@ void Weights::refuse_unused(std::initializer_list<std::string_view> spare) const
   Ledger& ledger = *impl_->ledger;
   const std::lock_guard lock(ledger.mutex);
   std::vector<std::string_view> unused;
-  for (const auto& entry : ledger.tensors ? *ledger.tensors : *impl_->tensors) {
+  for (const auto& entry : ledger.tensors_read(*this)) {
     const std::string& path = entry.first;
     const auto starts_path = [&](std::string_view start) { return path.starts_with(start); };
     if (!ledger.shapes.contains(path) && !is_buffer(path) &&

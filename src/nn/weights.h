@@ -55,9 +55,13 @@ struct Derivation {
 
 /// What one model's layers have asked for, through any copy of its Weights.
 struct Ledger {
+  /// Those that the model has read from, where it was built from `given`.
+  const StoredTensors& tensors_read(const Weights& given) const;
+
   std::mutex mutex;
   /// The whole shapes of its tensors, by their paths among `tensors`.
   std::map<std::string, Shape, std::less<>> shapes;
+  /// Null if they are those that it was given, whose files this would keep mapped.
   std::shared_ptr<const StoredTensors> tensors;
   Derivation derivation;
   /// Of this rank's shares.
@@ -125,6 +129,11 @@ Weights random_weights(DType stored, std::string source, const LoadTarget& targe
 
 /// A convolution's, in the dtype that the device keeps weights in.
 Tensor kernel_of(const Weights& weights, std::string_view name, const Shape& shape);
+
+/// As `Weights::experts`, from a matrix in which each head has `rows.whole` rows: some of those, or
+/// their transpose.
+Tensor matrices_by_head(const Weights& weights, std::string_view name, Share heads, Share rows,
+                        std::int64_t columns, bool transposed);
 
 /// With each matrix converted as `mix` says.
 Weights converted(const Weights& weights, Mix mix);

@@ -19,6 +19,7 @@ inline ActivationFunction activation_of(Activation activation) {
     case Activation::silu: return silu;
     case Activation::gelu: return gelu;
     case Activation::gelu_tanh: return gelu_tanh;
+    case Activation::relu_squared: return relu_squared;
     default: return nullptr;
   }
 }
@@ -29,6 +30,7 @@ inline std::optional<UnaryOp> as_unary_op(Activation activation) {
     case Activation::silu: return UnaryOp::silu;
     case Activation::gelu: return UnaryOp::gelu;
     case Activation::gelu_tanh: return UnaryOp::gelu_tanh;
+    case Activation::relu_squared: return UnaryOp::relu_squared;
     default: return std::nullopt;
   }
 }

@@ -27,6 +27,14 @@ Tensor grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& expe
 Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
                    const Tensor& residual);
 
+Tensor causal_conv(const Tensor& x, const Tensor& weight, const fast::Sequences& sequences,
+                   const fast::CausalConvOptions& options);
+Tensor linear_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                        const fast::Sequences& sequences,
+                        const fast::LinearAttentionOptions& options);
+fast::ChosenKeys choose_keys(const Tensor& q, const Tensor& keys,
+                             const fast::IndexerOptions& options);
+
 void adamw(const AdamWArgs& args);
 
 /// Reads the offsets and the lengths on the host, so it cannot be captured.

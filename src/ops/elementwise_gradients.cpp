@@ -57,6 +57,8 @@ void record_gradient(Recording& step, UnaryOp op, const Tensor& x, const Tensor&
     case UnaryOp::silu: return step.on(x, by_kernel(BinaryOp::silu_gradient, x));
     case UnaryOp::gelu: return step.on(x, by_kernel(BinaryOp::gelu_gradient, x));
     case UnaryOp::gelu_tanh: return step.on(x, by_kernel(BinaryOp::gelu_tanh_gradient, x));
+    case UnaryOp::relu_squared:
+      return step.on(x, [saved = Saved(x)](const Tensor& g) { return g * relu(*saved) * 2; });
     case UnaryOp::sign:
     case UnaryOp::floor:
     case UnaryOp::ceil:

@@ -29,15 +29,23 @@ void check_choices(Arguments& check, const Tensor& experts, std::int64_t tokens)
 
 void check_mixture(Arguments& check, const Tensor& x, const Mixture& mixture) {
   const std::int64_t width = x.size(1);
-  const Tensor& gate = mixture.gate;
-  check_stack(check, "gate", gate, x.dtype(), {kAnySize, kAnySize, width},
-              "[experts, hidden, width]");
-  check_stack(check, "up", mixture.up, x.dtype(), gate.shape(), "[experts, hidden, width]");
-  check_stack(check, "down", mixture.down, x.dtype(), {gate.size(0), width, gate.size(1)},
-              "[experts, width, hidden]");
-  if (mixture.activation == Activation::none) {
-    fail("experts: activation must be relu, silu, gelu or gelu_tanh");
+  const Tensor& up = mixture.up;
+  check_stack(check, "up", up, x.dtype(), {kAnySize, kAnySize, width}, "[experts, hidden, width]");
+  if (mixture.gate.defined()) {
+    check_stack(check, "gate", mixture.gate, x.dtype(), up.shape(), "[experts, hidden, width]");
+  } else if (mixture.gate_bias.defined() || mixture.clamped) {
+    fail("experts: gate_bias and clamped need a gate");
   }
+  check_stack(check, "down", mixture.down, x.dtype(), {up.size(0), width, up.size(1)},
+              "[experts, width, hidden]");
+  const auto check_bias = [&](std::string_view name, const Tensor& bias, std::int64_t size) {
+    if (bias.defined())
+      check(name, bias).parameter_for(x.dtype()).shape({up.size(0), size}, "[experts, out]");
+  };
+  check_bias("gate_bias", mixture.gate_bias, up.size(1));
+  check_bias("up_bias", mixture.up_bias, up.size(1));
+  check_bias("down_bias", mixture.down_bias, width);
+  if (mixture.activation == Activation::none) fail("experts: there must be an activation");
 }
 
 /// One expert's matrix, as `fast::linear` takes it.
@@ -87,7 +95,25 @@ Tensor run_all_experts(const Tensor& x, const Tensor& experts, std::int64_t coun
   return out;
 }
 
-Tensor add_weighted(const Tensor& results, const Routing& routing, const Tensor& residual) {
+/// A mixture, one grouped `product` after the other.
+Tensor mix_by_products(const Tensor& x, const Routing& routing, const Mixture& mixture,
+                       const Tensor& residual, decltype(fast::grouped_linear)& product) {
+  const auto project = [&](const Tensor& input, const Tensor& weights, const Tensor& bias) {
+    const Tensor y = product(input, weights, routing.experts);
+    return bias.defined() ? y + fast::embedding(bias, routing.experts, y.dtype()) : y;
+  };
+  const ActivationFunction activate = activation_of(mixture.activation);
+  Tensor hidden = project(x, mixture.up, mixture.up_bias);
+  if (!mixture.gate.defined()) {
+    hidden = activate(hidden);
+  } else if (const Tensor gate = project(x, mixture.gate, mixture.gate_bias); mixture.clamped) {
+    const auto [limit, alpha] = *mixture.clamped;
+    const Tensor capped = minimum(gate, limit);
+    hidden = capped * sigmoid(capped * alpha) * (clamp(hidden, -limit, limit) + 1);
+  } else {
+    hidden = activate(gate) * hidden;
+  }
+  const Tensor results = project(hidden, mixture.down, mixture.down_bias);
   const Tensor mixed = sum(results * routing.weights.unsqueeze(2), 1);
   return residual.defined() ? residual + mixed : mixed;
 }
@@ -133,34 +159,34 @@ Tensor fast::mix_experts(const Tensor& x, const Routing& routing, const Mixture&
       .shape(routing.experts.shape(), "[tokens, active]");
   if (residual.defined())
     check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
-  if (is_recorded(x, routing.weights, residual, mixture.gate, mixture.up, mixture.down)) {
-    const auto run = [mixture](std::int64_t e, const Tensor& tokens) {
-      const Tensor hidden = fast::linear(
-          tokens, std::array{matrix_of_expert(mixture.gate, e), matrix_of_expert(mixture.up, e)},
-          {.activation = mixture.activation, .gated = true});
-      return wick::linear(hidden, matrix_of_expert(mixture.down, e));
-    };
-    const Tensor results = run_chosen_experts(x, routing.experts, mixture.gate.size(0), run);
-    return add_weighted(results, routing, residual).to(x.dtype());
+  const auto in_stages = [&] {
+    return mix_by_products(x, routing, mixture, residual, fast::grouped_linear).to(x.dtype());
+  };
+  if (is_recorded(x, routing.weights, residual, mixture.gate, mixture.up, mixture.down,
+                  mixture.gate_bias, mixture.up_bias, mixture.down_bias)) {
+    return in_stages();
   }
 
   Tensor out = empty_like(x);
   if (out.numel() == 0) return out;
   Backend& backend = Backend::of(x);
-  const bool is_done = backend.supports(mixture.gate.dtype()) &&
-                       backend.supports(mixture.up.dtype()) &&
-                       backend.supports(mixture.down.dtype()) &&
-                       backend.experts({
-                           .x = x.contiguous(),
-                           .routing = {routing.experts.contiguous(), routing.weights.contiguous()},
-                           .gate = pack(mixture.gate, x.device()),
-                           .up = pack(mixture.up, x.device()),
-                           .down = pack(mixture.down, x.device()),
-                           .activation = *as_unary_op(mixture.activation),
-                           .residual = contiguous_as(residual, x.dtype()),
-                           .out = out,
-                       });
-  return is_done ? out : composed::mix_experts(x, routing, mixture, residual);
+  Mixture ready = mixture;
+  for (Tensor* matrices : {&ready.gate, &ready.up, &ready.down}) {
+    if (!matrices->defined()) continue;
+    if (!backend.supports(matrices->dtype())) return in_stages();
+    *matrices = pack(*matrices, x.device());
+  }
+  for (Tensor* bias : {&ready.gate_bias, &ready.up_bias, &ready.down_bias})
+    *bias = contiguous_as(*bias, x.dtype());
+  const bool is_done = backend.experts({
+      .x = x.contiguous(),
+      .routing = {routing.experts.contiguous(), routing.weights.contiguous()},
+      .mixture = std::move(ready),
+      .activation = *as_unary_op(mixture.activation),
+      .residual = contiguous_as(residual, x.dtype()),
+      .out = out,
+  });
+  return is_done ? out : in_stages();
 }
 
 Tensor composed::grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& experts) {
@@ -172,14 +198,8 @@ Tensor composed::grouped_linear(const Tensor& x, const Tensor& weights, const Te
 
 Tensor composed::mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
                              const Tensor& residual) {
-  const auto run = [&](std::int64_t e, const Tensor& tokens) {
-    const Tensor hidden =
-        composed::linear(tokens, std::array{mixture.gate.select(0, e), mixture.up.select(0, e)},
-                         {.activation = mixture.activation, .gated = true});
-    return composed::linear(hidden, std::array{mixture.down.select(0, e)}, {});
-  };
-  const Tensor results = run_all_experts(x, routing.experts, mixture.gate.size(0), run);
-  return add_weighted(results, routing, residual).to(x.dtype());
+  return mix_by_products(x.to(DType::f32), routing, mixture, residual, composed::grouped_linear)
+      .to(x.dtype());
 }
 
 }  // namespace wick

@@ -183,9 +183,13 @@ void store_rows(const Tensor& values, const Tensor& rows, const Tensor& table) {
   scatter_into(table, 0, along_first(written, values.shape()), stored, /*add=*/false);
 }
 
-Tensor along_first(Tensor index, const Shape& shape) {
-  while (index.dim() < shape.rank()) index = index.unsqueeze(-1);
-  return index.expand(shape);
+Tensor leading(Tensor x, int rank) {
+  while (x.dim() < rank) x = x.unsqueeze(-1);
+  return x;
+}
+
+Tensor along_first(const Tensor& index, const Shape& shape) {
+  return leading(index, shape.rank()).expand(shape);
 }
 
 Tensor one_hot(const Tensor& index, std::int64_t classes) {

@@ -76,6 +76,7 @@ Tensor sigmoid(const Tensor& x) { return real_op("sigmoid", UnaryOp::sigmoid, x)
 Tensor silu(const Tensor& x) { return float_op("silu", UnaryOp::silu, x); }
 Tensor gelu(const Tensor& x) { return float_op("gelu", UnaryOp::gelu, x); }
 Tensor gelu_tanh(const Tensor& x) { return float_op("gelu_tanh", UnaryOp::gelu_tanh, x); }
+Tensor relu_squared(const Tensor& x) { return float_op("relu_squared", UnaryOp::relu_squared, x); }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
   Argument("leaky_relu", "x", x).real();

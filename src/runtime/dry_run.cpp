@@ -118,6 +118,12 @@ class CountingBackend final : public Backend {
   /// The two kernels that it joins take more.
   static bool count(const DecodeAttentionArgs& /*args*/) { return false; }
 
+  // Only the host has kernels for these. Their composed forms take more.
+
+  static bool count(const CausalConvArgs& /*args*/) { return tally().like.is_host(); }
+  static bool count(const LinearAttentionArgs& /*args*/) { return tally().like.is_host(); }
+  static bool count(const ChooseKeysArgs& /*args*/) { return tally().like.is_host(); }
+
   // A backend may keep what lies between the stages of these.
 
   bool count(const LinearArgs& args) {
@@ -150,8 +156,11 @@ class CountingBackend final : public Backend {
   }
   bool count(const ExpertsArgs& args) {
     const Tensor& chosen = args.routing.experts;
-    for (const Tensor& stack : {args.gate, args.up, args.down}) count_experts(stack, chosen);
-    allocate(byte_size({chosen.numel(), 3 * args.gate.size(1) + 2 * args.x.size(1)}, DType::f32));
+    const fast::Mixture& mixture = args.mixture;
+    for (const Tensor& stack : {mixture.gate, mixture.up, mixture.down}) {
+      if (stack.defined()) count_experts(stack, chosen);
+    }
+    allocate(byte_size({chosen.numel(), 3 * mixture.up.size(1) + 2 * args.x.size(1)}, DType::f32));
     return true;
   }
 };

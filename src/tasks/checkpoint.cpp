@@ -7,6 +7,7 @@
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
 #include "tasks/gguf_sampling.h"
+#include "tasks/mxfp4.h"
 #include "text/gguf/import.h"
 
 namespace wick {
@@ -75,7 +76,16 @@ ModelConfig ModelConfig::read(ModelSource& source,
   }
   const Config json = open_config(source);
   refuse_quantization(json);
-  if (!family) return ModelConfig(read_blueprint(json), read_stored_dtype(json));
+  if (constexpr std::string_view kModelOpt = "hf_quant_config.json";
+      !names_config(source) && source.find(kModelOpt)) {
+    fail("{}: is quantized, as its {} says; use f32, f16 or bf16 weights, or a GGUF file",
+         quote(source.name()), kModelOpt);
+  }
+  if (!family) {
+    ModelConfig built_in(read_blueprint(json), read_stored_dtype(json));
+    built_in.is_mxfp4 = has_mxfp4_experts(json);
+    return built_in;
+  }
   ModelConfig own(std::make_shared<OwnBlueprint>(family, json), read_stored_dtype(json));
   const std::int64_t wanted = json.integer("vocab_size", {1, 1 << 30}, own.vocabulary);
   if (own.vocabulary != wanted) {
@@ -147,8 +157,12 @@ fs::path fetch_checkpoint(ModelSource& source) {
 
 Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTarget& target) {
   std::string name = quote(source.name());
-  if (!source.gguf_metadata())
-    return map_weights(fetch_checkpoint(source), std::move(name), target);
+  if (!source.gguf_metadata()) {
+    const fs::path file = fetch_checkpoint(source);
+    if (!config.is_mxfp4) return map_weights(file, std::move(name), target);
+    return map_weights([&] { return with_mxfp4_joined(as_stored(load_weight_file(file)), name); },
+                       name, target);
+  }
   const fs::path file = source.fetch_gguf();
   return map_weights([&] { return config.blueprint->from_gguf(gguf::load_tensors(file)); },
                      std::move(name), target);
@@ -165,8 +179,13 @@ Weights open_weights(ModelSource& source, const ModelConfig& config, const LoadT
 
 Weights open_weights_or_random(ModelSource& source, const ModelConfig& config,
                                const LoadTarget& target) {
-  return names_config(source) ? random_weights(config.stored_dtype, quote(source.name()), target)
-                              : open_weights(source, config, target);
+  if (!names_config(source)) return open_weights(source, config, target);
+  if (!config.is_mxfp4) return random_weights(config.stored_dtype, quote(source.name()), target);
+  return converted(
+      random_weights(DType::bf16, quote(source.name()), target),
+      [](std::string_view path, std::int64_t /*columns*/) {
+        return Conversion{path.find(".experts.") != path.npos ? DType::mxfp4 : DType::bf16};
+      });
 }
 
 TensorMap stand_ins_for(const std::vector<gguf::Header>& parts) {

@@ -36,6 +36,8 @@ struct ModelConfig {
   std::optional<Model::Source> encoder_input;
   /// How the config says that the weights are stored. Only random weights go by it.
   DType stored_dtype;
+  /// See `has_mxfp4_experts`.
+  bool is_mxfp4 = false;
 };
 
 /// Whether the user named a configuration file, rather than a folder or weights.

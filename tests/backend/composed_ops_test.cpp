@@ -42,6 +42,9 @@ INSTANTIATE_TEST_SUITE_P(Experts, Composed, ::testing::ValuesIn(every_third(expe
                          name_of);
 INSTANTIATE_TEST_SUITE_P(Lora, Composed, ::testing::ValuesIn(every_third(lora_suites())), name_of);
 INSTANTIATE_TEST_SUITE_P(Route, Composed, ::testing::ValuesIn(route_suites()), name_of);
+INSTANTIATE_TEST_SUITE_P(Recurrent, Composed, ::testing::ValuesIn(every_third(recurrent_suites())),
+                         name_of);
+INSTANTIATE_TEST_SUITE_P(Indexer, Composed, ::testing::ValuesIn(indexer_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Rotary, Composed, ::testing::ValuesIn(rotary_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Decode, Composed, ::testing::ValuesIn(decode_attention_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Sampling, Composed, ::testing::ValuesIn(sampling_suites()), name_of);

@@ -141,6 +141,19 @@ inline Media audio_source(double pitch) {
   return {Media::Kind::audio, sin(arange(ToyConfig::kAudio.length, DType::f32) * pitch)};
 }
 
+/// Compares a reply with one forward over a whole sequence, which ends with it.
+inline void expect_logprobs(const Model& model, const Batch& batch, const Output& output) {
+  ASSERT_EQ(output.error, "");
+  ASSERT_FALSE(output.tokens.empty());
+  const std::int64_t prompt = batch.ids.size(0) - std::ssize(output.tokens);
+  const Tensor hidden = model.forward(batch).slice(0, prompt - 1, -1);
+  const auto expected = log_softmax(model.logits(hidden), 1).to_vector<float>();
+  for (std::size_t i = 0; i < output.tokens.size(); ++i) {
+    ASSERT_NEAR(output.logprobs[i], expected[i * TinyModel::kVocabulary + output.tokens[i]], 1e-4)
+        << "token " << i << " after " << prompt;
+  }
+}
+
 /// A ToyModel's tensors, its engines, and what they should reply.
 class Toy {
  public:
@@ -171,8 +184,6 @@ class Toy {
 
   /// Compares with one forward over the whole sequence, which uses no cache.
   void expect_right(const Request& request, const Output& output) const {
-    ASSERT_EQ(output.error, "");
-    ASSERT_FALSE(output.tokens.empty());
     const NoGrad inference;
     const ToyModel model(config_, Weights(tensors_));
     std::vector<TokenId> whole = request.prompt;
@@ -187,12 +198,7 @@ class Toy {
       batch.source = model.encode({&*source, 1}, layout);
       batch.source_offsets = layout.query_offsets;
     }
-    const Tensor hidden = model.forward(batch).slice(0, std::ssize(request.prompt) - 1, -1);
-    const auto expected = log_softmax(model.logits(hidden), 1).to_vector<float>();
-    for (std::size_t i = 0; i < output.tokens.size(); ++i) {
-      ASSERT_NEAR(output.logprobs[i], expected[i * TinyModel::kVocabulary + output.tokens[i]], 1e-4)
-          << "token " << i << " after " << request.prompt.size();
-    }
+    expect_logprobs(model, batch, output);
   }
 
   /// Runs them together, and checks each reply.

@@ -2,8 +2,8 @@
 add_library(wick_op_cases STATIC
   array.cpp attention_batches.cpp attention_cases.cpp attention_gradients.cpp
   attention_large_cases.cpp attention_reference.cpp attention_variants.cpp cases.cpp
-  experts_cases.cpp gradient_cases.cpp linear_cases.cpp lora_cases.cpp route_cases.cpp
-  op_calls.cpp op_table.cpp op_table_runner.cpp
+  experts_cases.cpp gradient_cases.cpp indexer_cases.cpp linear_cases.cpp lora_cases.cpp
+  op_calls.cpp op_table.cpp op_table_runner.cpp recurrent_cases.cpp route_cases.cpp
   placement.cpp quantized_cases.cpp quantized_weights.cpp reference.cpp rotary_cases.cpp
   sampling_cases.cpp sampling_reference.cpp trials.cpp)
 wick_configure(wick_op_cases)

@@ -21,6 +21,9 @@ std::vector<Suite> linear_suites();
 std::vector<Suite> lora_suites();
 std::vector<Suite> route_suites();
 std::vector<Suite> experts_suites();
+/// Causal convolutions and linear attention.
+std::vector<Suite> recurrent_suites();
+std::vector<Suite> indexer_suites();
 std::vector<Suite> rotary_suites();
 std::vector<Suite> decode_attention_suites();
 std::vector<Suite> sampling_suites();

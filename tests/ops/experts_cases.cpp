@@ -23,7 +23,10 @@ struct Sizes {
   std::int64_t experts, active, width, hidden;
   bool renormalize = true;
   Activation activation = Activation::silu;
+  bool gated = true, biased = false, clamped = false;
 };
+
+constexpr fast::ClampedSwiglu kClamped{.limit = 1.25F};
 
 struct LayerDTypes {
   bool quantized() const { return is_quantized(gate) || is_quantized(up) || is_quantized(down); }
@@ -90,6 +93,9 @@ class Layer {
         gate_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.gate),
         up_(trials.random(), {sizes.experts, sizes.hidden, sizes.width}, dtypes.up),
         down_(trials.random(), {sizes.experts, sizes.width, sizes.hidden}, dtypes.down),
+        gate_bias_(bias(sizes.hidden)),
+        up_bias_(bias(sizes.hidden)),
+        down_bias_(bias(sizes.width)),
         packed_(
             mixture([&](const Tensor& weight) { return fast::pack(weight, trials.device()); })) {}
 
@@ -128,7 +134,30 @@ class Layer {
   };
 
   Mixture mixture(const std::function<Tensor(const Tensor&)>& move) const {
-    return {move(gate_.tensor()), move(up_.tensor()), move(down_.tensor()), sizes_.activation};
+    const auto placed = [&](Array bias) {
+      return sizes_.biased ? trials_.place("bias", bias) : Tensor();
+    };
+    return {sizes_.gated ? move(gate_.tensor()) : Tensor(),
+            move(up_.tensor()),
+            move(down_.tensor()),
+            sizes_.activation,
+            sizes_.gated ? placed(gate_bias_) : Tensor(),
+            placed(up_bias_),
+            placed(down_bias_),
+            sizes_.clamped ? std::optional(kClamped) : std::nullopt};
+  }
+  Array bias(std::int64_t size) const {
+    const Shape shape{sizes_.experts, size};
+    return sizes_.biased ? trials_.random().normal(shape, dtypes_.x, 0.5)
+                         : constant_array(shape, dtypes_.x, 0);
+  }
+  double activated(double gate, double up) const {
+    const UnaryOp op = *as_unary_op(sizes_.activation);
+    if (!sizes_.gated) return reference::unary(op, up).value;
+    if (!sizes_.clamped) return reference::unary(op, gate).value * up;
+    const double limit = kClamped.limit;
+    gate = std::min(gate, limit);
+    return gate / (1 + std::exp(-kClamped.alpha * gate)) * (std::clamp(up, -limit, limit) + 1);
   }
   Routing routing(const Tensor& logits) const {
     return fast::route(logits, {.active = sizes_.active, .renormalize = sizes_.renormalize});
@@ -173,14 +202,15 @@ class Layer {
         const std::vector<double> gate = gate_.times(expert, row(in.x));
         double squares = 0;
         for (std::size_t i = 0; i < hidden.size(); ++i) {
-          hidden[i] *= reference::unary(*as_unary_op(sizes_.activation), gate[i]).value;
+          const std::size_t at = expert * sizes_.hidden + i;
+          hidden[i] = activated(gate[i] + gate_bias_.values[at], hidden[i] + up_bias_.values[at]);
           squares += hidden[i] * hidden[i];
         }
         // Errors in the gate do not shrink with an activation that happens to be small.
         const double size = std::max(std::sqrt(squares / static_cast<double>(sizes_.hidden)), 0.5);
         const std::vector<double> y = down_.times(expert, hidden);
         for (std::size_t i = 0; i < y.size(); ++i) {
-          out[i].value += share * y[i];
+          out[i].value += share * (y[i] + down_bias_.values[expert * sizes_.width + i]);
           out[i].error += share * size * tolerance();
         }
       }
@@ -265,6 +295,7 @@ class Layer {
   Sizes sizes_;
   LayerDTypes dtypes_;
   Stack gate_, up_, down_;
+  Array gate_bias_, up_bias_, down_bias_;
   Mixture packed_;
 };
 
@@ -291,6 +322,12 @@ std::vector<Suite> experts_suites() {
   suites.push_back(suite({40, 32, 64, 32}, {bf16, q4_0, q4_0, q5_1}));
   suites.push_back(suite({4, 2, 256, 96}, {f32, q5_k, q3_k, mxfp4}));
   suites.push_back(suite({8, 2, 256, 512}, {f16, q4_k, q4_k, q6_k}));
+  using enum Activation;
+  suites.push_back(suite({6, 2, 64, 96, true, silu, true, true, true}, {f32, mxfp4, mxfp4, mxfp4}));
+  suites.push_back(suite({6, 2, 72, 40, true, silu, true, true, true}, {f32, f32, f32, f32}));
+  suites.push_back(suite({6, 2, 72, 40, true, gelu, true, true}, {bf16, bf16, bf16, bf16}));
+  suites.push_back(suite({6, 3, 72, 40, true, relu_squared, false}, {f16, f16, f16, f16}));
+  suites.push_back(suite({6, 3, 64, 32, true, relu_squared, false, true}, {f32, f32, f32, f32}));
   return suites;
 }
 

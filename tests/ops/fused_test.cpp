@@ -7,6 +7,8 @@ namespace {
     register_suites("FusedLinear", linear_suites()) &&
     register_suites("LoraLinear", lora_suites()) && register_suites("Route", route_suites()) &&
     register_suites("Experts", experts_suites()) &&
+    register_suites("Recurrent", recurrent_suites()) &&
+    register_suites("ChooseKeys", indexer_suites()) &&
     register_suites("RotateAndCache", rotary_suites()) &&
     register_suites("DecodeAttention", decode_attention_suites()) &&
     register_suites("SampledTokens", sampling_suites());

@@ -105,7 +105,9 @@ Tensor class_loss(In x) {
 
 std::vector<GradientCase> gradient_cases() {
   return {
-      {"activations", {{3, 9}}, [](In x) { return silu(x[0]) + gelu(x[0]) + gelu_tanh(x[0]); }},
+      {"activations",
+       {{3, 9}},
+       [](In x) { return silu(x[0]) + gelu(x[0]) + gelu_tanh(x[0]) + relu_squared(x[0]); }},
       {"kinks",
        {{2, 9}},
        [](In x) { return relu(spread(x[0]) - 7) + clamp(abs(spread(x[0]) - 3), 2, 8); }},

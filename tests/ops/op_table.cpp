@@ -261,6 +261,7 @@ std::vector<OpCase> op_table() {
       unary("silu", floats(), same, silu, UnaryOp::silu),
       unary("gelu", floats(), same, gelu, UnaryOp::gelu),
       unary("gelu_tanh", floats(), same, gelu_tanh, UnaryOp::gelu_tanh),
+      unary("relu_squared", floats(), same, relu_squared, UnaryOp::relu_squared),
 
       binary("add", all(), same, wick::operator+, plus),
       binary("sub", numbers(), same, wick::operator-, minus),

@@ -31,6 +31,7 @@ double exact_unary(UnaryOp op, double x) {
     case UnaryOp::relu: return x < 0 ? 0 : x;
     case UnaryOp::silu: return x / (1 + std::exp(-x));
     case UnaryOp::gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case UnaryOp::relu_squared: return x < 0 ? 0 : x * x;
     case UnaryOp::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     default: return std::numeric_limits<double>::quiet_NaN();  // These are checked against PyTorch.

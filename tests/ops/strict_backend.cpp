@@ -291,7 +291,8 @@ void check(const GroupedLinearArgs& args) {
 void check(const ExpertsArgs& args) {
   for (const Tensor& x : {args.x, args.routing.experts, args.routing.weights, args.out})
     REQUIRE(is_output(x));
-  for (const Tensor& x : {args.gate, args.up, args.down}) REQUIRE(is_packed(x));
+  for (const Tensor& x : {args.mixture.gate, args.mixture.up, args.mixture.down})
+    REQUIRE(!x.defined() || is_packed(x));
 }
 
 void check(const SampleArgs& args) {

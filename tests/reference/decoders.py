@@ -89,14 +89,19 @@ def change_config(folder, changes):
 def randomize(model):
     """transformers' own initial weights are so small that most mistakes would not show."""
     torch.manual_seed(0)
-    # Gemma adds 1 to the weights of its norms.
-    norm_mean = 0 if model.config.model_type.startswith("gemma") else 1
     for name, weight in model.named_parameters():
         if weight.dim() > 1:
             inputs = weight.shape[0 if ".c_" in name else -1]  # GPT-2's matrices are transposed.
             torch.nn.init.normal_(weight, std=1.2 / inputs**0.5)
+        elif name.endswith("A_log"):
+            torch.nn.init.uniform_(weight, -5, 1)  # Some heads remember many chunks back.
         else:
-            torch.nn.init.normal_(weight, mean=0 if name.endswith("bias") else norm_mean, std=0.3)
+            # Some norms add 1 to their weights, which then start as zeros.
+            is_offset = name.endswith("bias") or not weight.any()
+            torch.nn.init.normal_(weight, mean=0 if is_offset else 1, std=0.3)
+    for name, buffer in model.named_buffers():
+        if name.endswith(("correction_bias", "expert_bias", "layer_scalar")):
+            buffer += torch.randn_like(buffer) * 0.1
     return model
 
 

@@ -13,7 +13,8 @@ constexpr auto kActivationNames =
     std::to_array<NamedActivation>({{"relu", Activation::relu},
                                     {"silu", Activation::silu},
                                     {"gelu", Activation::gelu},
-                                    {"gelu_tanh", Activation::gelu_tanh}});
+                                    {"gelu_tanh", Activation::gelu_tanh},
+                                    {"relu_squared", Activation::relu_squared}});
 
 /// What `rotate_and_cache` and `decode_attention` both start with.
 using NewTokens =

@@ -32,13 +32,13 @@ namespace lists {
 
 using namespace functions;
 
-using Unary =
-    FunctionList<Neg, Abs, Sign, Relu, Floor, Ceil, Round, Trunc, Exp, Expm1, Log, Log1p, Log2,
-                 Sqrt, Rsqrt, Sin, Cos, Tan, Atan, Tanh, Erf, Sigmoid, Silu, Gelu, GeluTanh>;
+using Unary = FunctionList<Neg, Abs, Sign, Relu, Floor, Ceil, Round, Trunc, Exp, Expm1, Log, Log1p,
+                           Log2, Sqrt, Rsqrt, Sin, Cos, Tan, Atan, Tanh, Erf, Sigmoid, Silu, Gelu,
+                           GeluTanh, ReluSquared>;
 using Binary = FunctionList<Add, Mul, Maximum, Minimum, Sub, FloorDivide, Remainder, Pow, Div,
                             Atan2, ReluGradient, SiluGradient, GeluGradient, GeluTanhGradient,
                             BitAnd, BitOr, BitXor, Equal, NotEqual, Less, LessEqual>;
-static_assert(Unary::kSize == static_cast<std::size_t>(UnaryOp::gelu_tanh) + 1);
+static_assert(Unary::kSize == static_cast<std::size_t>(UnaryOp::relu_squared) + 1);
 static_assert(Binary::kSize == static_cast<std::size_t>(BinaryOp::le) + 1);
 
 }  // namespace lists

@@ -51,23 +51,59 @@ Tensor inputs_of(Choices choices, const Tensor& x, Index fan_out) {
   return gathered;
 }
 
-/// activation(x · gateᵀ) × (x · upᵀ).
-Tensor gated_product(const ExpertsArgs& args, Index expert, const Tensor& x) {
-  const std::array weights = {expert_of(args.gate, expert), expert_of(args.up, expert)};
-  Tensor hidden = Tensor::empty({x.size(0), weights[0].size(0)});
-  const DType gate = weights[0].dtype();
-  const DType up = weights[1].dtype();
-  if (gate == up || (is_quantized(gate) && is_quantized(up))) {
+/// `layer` with one expert's matrix and bias, on f32 rows.
+Tensor project(const Tensor& weights, const Tensor& biases, Index expert, LinearArgs layer) {
+  const Tensor matrix = expert_of(weights, expert);
+  layer.weights = {&matrix, 1};
+  if (biases.defined()) layer.bias = biases.select(0, expert);
+  if (!layer.out.defined()) layer.out = Tensor::empty({layer.x.size(0), matrix.size(0)});
+  linear(layer);
+  return layer.out;
+}
+
+/// Leaves the result in `up`.
+void apply_clamped(const fast::ClampedSwiglu& swiglu, const Tensor& gate, const Tensor& up) {
+  const Kernels& simd = kernels();
+  parallel_for(ceil_div(up.numel(), kChunk), kChunk, [&](Index begin, Index end) {
+    float highest[kChunk];
+    float lowest[kChunk];
+    simd.fill(swiglu.limit, kChunk, highest);
+    simd.fill(-swiglu.limit, kChunk, lowest);
+    for (Index at = begin * kChunk; at < end * kChunk; at += kChunk) {
+      const Index n = std::min(kChunk, up.numel() - at);
+      float* const g = data_as<float>(gate) + at;
+      float* const u = data_as<float>(up) + at;
+      simd.binary(BinaryOp::minimum, g, highest, n, g);
+      simd.binary(BinaryOp::minimum, u, highest, n, u);
+      simd.binary(BinaryOp::maximum, u, lowest, n, u);
+      simd.shift_scale(u, n, 1, 1, u);
+      simd.binary(BinaryOp::mul, u, g, n, u);
+      simd.shift_scale(g, n, 0, swiglu.alpha, g);
+      simd.unary(UnaryOp::sigmoid, g, n, g);
+      simd.binary(BinaryOp::mul, u, g, n, u);
+    }
+  });
+}
+
+/// What the down projection takes.
+Tensor activations_of(const ExpertsArgs& args, Index expert, const Tensor& x) {
+  const fast::Mixture& m = args.mixture;
+  const LinearArgs activated{.x = x, .activation = args.activation};
+  if (!m.gate.defined()) return project(m.up, m.up_bias, expert, activated);
+  const bool are_alike = m.gate.dtype() == m.up.dtype() ||
+                         (is_quantized(m.gate.dtype()) && is_quantized(m.up.dtype()));
+  if (are_alike && !m.clamped && !m.gate_bias.defined() && !m.up_bias.defined()) {
+    const std::array weights = {expert_of(m.gate, expert), expert_of(m.up, expert)};
+    Tensor hidden = Tensor::empty({x.size(0), weights[0].size(0)});
     linear(
         {.x = x, .weights = weights, .activation = args.activation, .gated = true, .out = hidden});
     return hidden;
   }
-  // No one kernel reads both.
-  const Tensor factor = Tensor::empty(hidden.shape());
-  linear({.x = x, .weights = {weights.data(), 1}, .activation = args.activation, .out = hidden});
-  linear({.x = x, .weights = {&weights[1], 1}, .out = factor});
-  binary({BinaryOp::mul, hidden, factor, hidden});
-  return hidden;
+  const Tensor gate =
+      project(m.gate, m.gate_bias, expert, m.clamped ? LinearArgs{.x = x} : activated);
+  Tensor up = project(m.up, m.up_bias, expert, {.x = x});
+  m.clamped ? apply_clamped(*m.clamped, gate, up) : binary({BinaryOp::mul, gate, up, up});
+  return up;
 }
 
 /// Adds one expert's weighted outputs to the f32 `sums` of the tokens that chose it.
@@ -76,8 +112,8 @@ void add_expert(const ExpertsArgs& args, Index expert, Choices choices, Rows<flo
   const Index active = args.routing.experts.size(1);
   // First the inputs, and then the outputs.
   const Tensor rows = inputs_of(choices, args.x, active);
-  const Tensor down = expert_of(args.down, expert);
-  linear({.x = gated_product(args, expert, rows), .weights = {&down, 1}, .out = rows});
+  project(args.mixture.down, args.mixture.down_bias, expert,
+          {.x = activations_of(args, expert, rows), .out = rows});
 
   const Kernels& simd = kernels();
   const float* const weights = data_as<float>(args.routing.weights);
@@ -101,11 +137,8 @@ bool grouped_linear(const GroupedLinearArgs& args) {
   const Index columns = args.out.size(1);
   const Elements out(args.out);
   for_each_expert(args.experts, args.weights.size(0), [&](Index expert, Choices choices) {
-    const Tensor matrix = expert_of(args.weights, expert);
-    const Tensor products = Tensor::empty({std::ssize(choices), columns});
-    linear({.x = inputs_of(choices, args.x, args.out.size(0) / args.x.size(0)),
-            .weights = {&matrix, 1},
-            .out = products});
+    const Tensor inputs = inputs_of(choices, args.x, args.out.size(0) / args.x.size(0));
+    const Tensor products = project(args.weights, {}, expert, {.x = inputs});
     for_each_choice(choices, products,
                     [&](Index choice, float* row) { write(row, columns, out + choice * columns); });
   });
@@ -120,9 +153,10 @@ bool experts(const ExpertsArgs& args) {
   } else {
     std::fill_n(data_as<float>(sums), sums.numel(), 0.0F);
   }
-  for_each_expert(args.routing.experts, args.gate.size(0), [&](Index expert, Choices choices) {
-    add_expert(args, expert, choices, {data_as<float>(sums), sums.size(1)});
-  });
+  for_each_expert(args.routing.experts, args.mixture.up.size(0),
+                  [&](Index expert, Choices choices) {
+                    add_expert(args, expert, choices, {data_as<float>(sums), sums.size(1)});
+                  });
   if (!in_place) copy({sums, args.out});
   return true;
 }

@@ -13,6 +13,8 @@ namespace {
 struct Home {
   std::string module;
   std::size_t place = 0;
+  /// Its rows lie among those of the other parts, so no adapter can be told to change them.
+  bool is_scattered = false;
 };
 
 std::map<std::string, Home> homes_in(const StoredTensors& stored, const StoredLayout& layout) {
@@ -20,8 +22,10 @@ std::map<std::string, Home> homes_in(const StoredTensors& stored, const StoredLa
   std::map<std::string, Home> homes;
   for (const auto& [path, tensor] : stored) {
     if (!path.ends_with(kEnding)) continue;
-    for (std::size_t place = 0; const Reading::Piece& piece : Reading(layout, path).pieces) {
-      homes[piece.path] = {path.substr(0, path.size() - kEnding.size()), place++};
+    const Reading reading(layout, path);
+    for (std::size_t place = 0; const Reading::Piece& piece : reading.pieces) {
+      homes[piece.path] = {path.substr(0, path.size() - kEnding.size()), place++,
+                           !reading.order.empty()};
     }
   }
   return homes;
@@ -40,13 +44,14 @@ Outline::Outline(const ModelConfig& config, const Weights& weights)
   if (ledger.derivation.layout) layout = *ledger.derivation.layout;
   if (const auto& merged = WeightsImpl::of(weights).replacements) tensors = *merged;
   const auto& stored = WeightsImpl::of(weights).tensors;
-  if (const auto& read = ledger.tensors ? ledger.tensors : stored)
-    tensors.insert(read->begin(), read->end());
+  const StoredTensors& read = ledger.tensors_read(weights);
+  tensors.insert(read.begin(), read.end());
 
   std::map<std::string, Home> homes = homes_in(stored ? *stored : StoredTensors(), layout);
   for (std::size_t count = 0; const auto& projection : ledger.projections) {
     Home& home =
         homes.try_emplace(projection->name + ".weight", Home{projection->name}).first->second;
+    if (home.is_scattered) continue;
     if (auto name = config.blueprint->module_of(projection->name))
       home = {std::move(*name), count++};
     auto module = std::ranges::find(modules, home.module, &LinearModule::name);

@@ -46,7 +46,8 @@ void write_tensors(const fs::path& path, const TensorMap& tensors) {
   save_safetensors(path, tensors, {{"format", "pt"}});
 }
 
-/// The parameter that was loaded from a path. Experts that are stored one by one share a stack.
+/// The parameter that was loaded from a path. Experts that are stored one by one share a stack, and
+/// a buffer has none.
 Tensor parameter_at(const TensorMap& parameters, const std::string& path) {
   if (const auto found = parameters.find(path); found != parameters.end()) return found->second;
   for (std::size_t start = 0, end = 0; (end = path.find('.', start)) != path.npos;
@@ -55,7 +56,7 @@ Tensor parameter_at(const TensorMap& parameters, const std::string& path) {
     const auto stack = parameters.find(path.substr(0, start) + path.substr(end + 1));
     if (stack != parameters.end()) return stack->second.select(0, std::stoll(path.substr(start)));
   }
-  fail("save: the model has no parameter for {}", quote(path));
+  return {};
 }
 
 /// By the paths that the model reads.
@@ -64,7 +65,9 @@ StoredTensors changes_in(const Weights& weights, const Ledger& ledger) {
   if (!impl.target.trainable) return impl.replacements ? *impl.replacements : StoredTensors();
   StoredTensors changes;
   for (const auto& [path, shape] : ledger.shapes) {
-    const Tensor values = parameter_at(ledger.parameters, path).detach();
+    const Tensor parameter = parameter_at(ledger.parameters, path);
+    if (!parameter.defined()) continue;
+    const Tensor values = parameter.detach();
     changes.emplace(
         path, StoredTensor(values).transformed(
                   shape, values.dtype(), [](const Tensor& x) { return x.to(Device::cpu()); }));
@@ -187,7 +190,7 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
     tensor =
         tensor.converted(dtype.value_or(before != nullptr ? before->dtype() : original.stored));
   }
-  const StoredTensors& read = *(ledger.tensors ? ledger.tensors : WeightsImpl::of(weights).tensors);
+  const StoredTensors& read = ledger.tensors_read(weights);
   const bool unties = std::ranges::any_of(
       changes, [&](const auto& change) { return !read.contains(change.first); });
 

@@ -20,6 +20,7 @@ void unary(UnaryOp op, const float* in, Index n, float* out) {
     WICK_CASE(silu, times_sigmoid(x, x));
     WICK_CASE(gelu, hn::Mul(x, gelu_share(x)));
     WICK_CASE(gelu_tanh, times_sigmoid(x, gelu_tanh_logit(x)));
+    WICK_CASE(relu_squared, hn::IfThenZeroElse(hn::Lt(x, splat(0)), hn::Mul(x, x)));
     default: return apply_each(op, in, n, out);
   }
 #undef WICK_CASE
@@ -53,6 +54,12 @@ void shift_scale(const float* in, Index n, float shift, float factor, float* out
   const auto apply = [=](Floats x)
                          HWY_ATTR { return hn::Mul(hn::Add(x, splat(shift)), splat(factor)); };
   transform(n, out, apply, in);
+}
+
+void multiply_add(const float* a, const float* b, Index n, float* sums) {
+  transform(
+      n, sums, [](Floats x, Floats y, Floats sum) HWY_ATTR { return hn::MulAdd(x, y, sum); }, a, b,
+      sums);
 }
 
 void rotate(const float* x, const float* cos, const float* sin, Index n, float* out) {

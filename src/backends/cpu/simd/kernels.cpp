@@ -37,6 +37,7 @@ HWY_BEFORE_NAMESPACE();
 #include "backends/cpu/simd/gathered-inl.h"
 #include "backends/cpu/simd/gemv-inl.h"
 #include "backends/cpu/simd/strips-inl.h"
+#include "backends/cpu/simd/recurrence-inl.h"
 // clang-format on
 
 namespace wick::cpu::HWY_NAMESPACE {
@@ -58,6 +59,7 @@ constexpr Kernels kTable = {
     .unary = unary,
     .binary = binary,
     .shift_scale = shift_scale,
+    .multiply_add = multiply_add,
     .rotate = rotate,
     .adamw = adamw,
     .sum = sum,
@@ -75,6 +77,7 @@ constexpr Kernels kTable = {
     .dot_rows = dot_rows,
     .add_rows = add_rows,
     .softmax_columns = softmax_columns,
+    .recur = recur,
 };
 
 }  // namespace wick::cpu::HWY_NAMESPACE

@@ -80,6 +80,18 @@ struct RunningSoftmax {
   float* sum;
 };
 
+/// One head of linear attention, for some tokens. For each in turn, with its rows of q, k and v,
+///   S ← decay S;   S ← S + gain (v - S k, if it `erases`, or else v) kᵀ;   out = S q
+struct Recurrence {
+  /// [values, dim].
+  Rows<float> state;
+  Index values, dim, tokens;
+  Rows<const float> q, k, v;
+  const float *decay, *gain;
+  bool erases;
+  Rows<float> out;
+};
+
 /// A slice of a row of activations, as quantized weights meet it: unit × level.
 struct RoundedSlice {
   static constexpr int kSize = 32;
@@ -120,6 +132,8 @@ struct Kernels {
   void (*binary)(BinaryOp op, const float* a, const float* b, Index n, float* out);
   /// out = (x + shift) × factor.
   void (*shift_scale)(const float* x, Index n, float shift, float factor, float* out);
+  /// sums += a × b.
+  void (*multiply_add)(const float* a, const float* b, Index n, float* sums);
   /// Turns x[i] with x[i + n], for i < n.
   void (*rotate)(const float* x, const float* cos, const float* sin, Index n, float* out);
   /// Updates `values` and the two moments.
@@ -167,6 +181,7 @@ struct Kernels {
   /// [dim, queries] `totals` to match. `queries` is a multiple of `lanes`.
   void (*softmax_columns)(Rows<float> scores, Index keys, Index queries, RunningSoftmax softmax,
                           Rows<float> totals, Index dim);
+  void (*recur)(const Recurrence& recurrence);
 };
 
 /// The tables that this processor can run, best first.

@@ -18,10 +18,10 @@ inline constexpr int kThreads = 256;
 
 /// The struct in core/functions.h. A dtype's own name is its type's name in kernels.
 inline std::string_view function_name(UnaryOp op) {
-  constexpr std::array kNames = {"Neg",     "Abs",  "Sign",  "Relu",    "Floor", "Ceil", "Round",
-                                 "Trunc",   "Exp",  "Expm1", "Log",     "Log1p", "Log2", "Sqrt",
-                                 "Rsqrt",   "Sin",  "Cos",   "Tan",     "Atan",  "Tanh", "Erf",
-                                 "Sigmoid", "Silu", "Gelu",  "GeluTanh"};
+  constexpr std::array kNames = {
+      "Neg",   "Abs",  "Sign",  "Relu",    "Floor", "Ceil",  "Round",    "Trunc",      "Exp",
+      "Expm1", "Log",  "Log1p", "Log2",    "Sqrt",  "Rsqrt", "Sin",      "Cos",        "Tan",
+      "Atan",  "Tanh", "Erf",   "Sigmoid", "Silu",  "Gelu",  "GeluTanh", "ReluSquared"};
   return kNames.at(static_cast<std::size_t>(op));
 }
 

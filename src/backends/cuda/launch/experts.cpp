@@ -55,14 +55,19 @@ bool grouped_linear(Context& context, const GroupedLinearArgs& args) {
 }
 
 bool experts(Context& context, const ExpertsArgs& args) {
+  const fast::Mixture& mixture = args.mixture;
+  if (mixture.gate_bias.defined() || mixture.up_bias.defined() || mixture.down_bias.defined() ||
+      !mixture.gate.defined() || mixture.clamped) {
+    return false;
+  }
   const Tensor& chosen = args.routing.experts;
-  const Schedule schedule(context, chosen, args.gate.size(0), args.x.dtype());
+  const Schedule schedule(context, chosen, mixture.gate.size(0), args.x.dtype());
   const Tensor hidden =
-      Tensor::empty({chosen.numel(), args.gate.size(1)}, args.x.dtype(), args.x.device());
+      Tensor::empty({chosen.numel(), mixture.gate.size(1)}, args.x.dtype(), args.x.device());
   const Tensor results =
       Tensor::empty({chosen.numel(), args.x.size(1)}, DType::f32, args.x.device());
 
-  const std::array gate_up = {args.gate, args.up};
+  const std::array gate_up = {mixture.gate, mixture.up};
   multiply_packed(context,
                   {.x = args.x,
                    .weights = gate_up,
@@ -70,7 +75,7 @@ bool experts(Context& context, const ExpertsArgs& args) {
                    .gated = true,
                    .out = hidden},
                   schedule.fanned_out(chosen.size(1)));
-  multiply_packed(context, {.x = hidden, .weights = {&args.down, 1}, .out = results},
+  multiply_packed(context, {.x = hidden, .weights = {&mixture.down, 1}, .out = results},
                   schedule.tasks);
 
   const LinearArgs ending{.x = args.x, .residual = args.residual, .out = args.out};

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "models/decoder.h"
+
+// Qwen's hybrids: Qwen3-Next, Qwen3.5 and those that kept its form. Qwen4 builds on them.
+namespace wick {
+
+struct QwenHybridConfig : DecoderConfig {
+  /// Sets transformers' defaults and reads over them; see `read_sizes`.
+  Config read(const Config& whole, bool has_experts, double turning_share);
+
+  std::unique_ptr<Model> build(const Weights& weights) const override;
+  SharedBlueprint headless() const override { return without_head(*this); }
+
+  /// For each layer, whether it has a delta net in place of attention.
+  std::vector<bool> is_recurrent;
+  nn::DeltaNetConfig delta_net;
+};
+
+/// Attention in which each head of the query projection also gives a gate for that head's result.
+class GatedAttention {
+ public:
+  GatedAttention(const DecoderConfig& c, const Weights& w);
+
+  Tensor forward(const Tensor& x, const Batch& batch, const fast::Rotation& rotation,
+                 const nn::MlpStages& stages = {}, const fast::ChosenKeys& chosen = {}) const;
+
+ private:
+  std::int64_t head_dim_;
+  nn::Attention attention_;
+  nn::Linear qkv_, out_;
+};
+
+}  // namespace wick
