@@ -12,15 +12,31 @@ def word(token: int) -> str:
     return f"w{token}"
 
 
-def write_checkpoint(config_file: Path, folder: Path) -> None:
+def write_weights(config_file: Path, folder: Path) -> int:
+    """Returns the size of the vocabulary."""
     config = AutoConfig.from_pretrained(config_file)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         model = AutoModelForCausalLM.from_config(config, dtype=config.dtype)
+    if getattr(config, "num_experts_per_tok", None):
+        # Or else attention's averages drown the tokens, and all choose the same experts.
+        torch.nn.init.normal_(model.get_input_embeddings().weight)
     model.save_pretrained(folder, max_shard_size="2GB")
     del model
     torch.cuda.empty_cache()
+    return int(config.vocab_size)
 
-    vocabulary = {word(token): token for token in range(config.vocab_size)}
+
+def write_byte_tokenizer(folder: Path) -> None:
+    """One that GGUF can hold."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def write_checkpoint(config_file: Path, folder: Path) -> None:
+    vocabulary = {word(token): token for token in range(write_weights(config_file, folder))}
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token=word(0)))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.decoder = decoders.WordPiece()

@@ -54,6 +54,14 @@ MEASUREMENTS = {
     "cpu-train": cpu("Training", "python bench/train_cpu.py"),
     "cpu-small-ops": cpu("Training", "{bin}/cpu_kernels --benchmark_filter=small_op"),
     "cpu-quantized": cpu("Generation on the CPU", "python bench/quantized_cpu.py --rounds 5"),
+    "cpu-families": cpu(
+        "Generation on the CPU",
+        *(
+            f"python bench/quantized_cpu.py --config bench/configs/{name}.json --types q4_k_m"
+            " --prompt-tokens 512 --rounds 5"
+            for name in ("qwen3.5-0.8b", "qwen3-30b-a3b-twelfth")
+        ),
+    ),
     "cpu-generate": cpu(
         "Generation on the CPU",
         "python bench/generate.py --device cpu --config bench/configs/tinyllama-1.1b.json"

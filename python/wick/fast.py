@@ -13,15 +13,21 @@ from wick._creation import Device
 
 __all__ = [
     "CacheWrite",
+    "ChosenKeys",
+    "ClampedSwiglu",
     "LoraStack",
     "Mixture",
     "Norm",
     "Rotation",
     "Routing",
+    "Sequences",
+    "causal_conv",
+    "choose_keys",
     "decode_attention",
     "embedding",
     "grouped_linear",
     "linear",
+    "linear_attention",
     "mix_experts",
     "normalize",
     "pack",
@@ -77,13 +83,51 @@ class Routing(NamedTuple):
     weights: Tensor
 
 
-class Mixture(NamedTuple):
-    """Gated MLPs: [experts, hidden, width] twice, and [experts, width, hidden]."""
+class ClampedSwiglu(NamedTuple):
+    """gpt-oss's activation: g * sigmoid(alpha * g) * (up + 1), with g and up within the limit."""
 
-    gate: Tensor
+    limit: float = 7.0
+    alpha: float = 1.702
+
+
+class Mixture(NamedTuple):
+    """MLPs, with or without a gate: [experts, hidden, width] twice, and [experts, width, hidden].
+
+    A bias is [experts, out]. `clamped` stands in for the activation.
+    """
+
+    gate: Tensor | None
     up: Tensor
     down: Tensor
     activation: str | None = "silu"
+    gate_bias: Tensor | None = None
+    up_bias: Tensor | None = None
+    down_bias: Tensor | None = None
+    clamped: ClampedSwiglu | None = None
+
+
+class Sequences(NamedTuple):
+    """Packed sequences, and where a recurrent op keeps its state; see `State.sequences`.
+
+    Each starts from its entry of `states`, and ends in it. With `token_slots`, the state after each
+    token goes to that entry instead, or nowhere for -1. Without states, each starts from zeros.
+    """
+
+    offsets: Tensor
+    max_tokens: int
+    states: Tensor | None = None
+    slots: Tensor | None = None
+    token_slots: Tensor | None = None
+
+
+_SequencesFields = tuple[Tensor, int, Tensor | None, Tensor | None, Tensor | None]
+
+
+class ChosenKeys(NamedTuple):
+    """Each token's keys in order, and how many of those entries count."""
+
+    positions: Tensor
+    counts: Tensor
 
 
 def normalize(x: Tensor, norm: Norm, residual: Tensor | None = None) -> Tensor:
@@ -208,4 +252,65 @@ def mix_experts(
     x: Tensor, routing: Routing, mixture: Mixture, residual: Tensor | None = None
 ) -> Tensor:
     """Takes [tokens, width] through its experts, and adds their weighted results to `residual`."""
-    return _core._mix_experts(x, routing, *mixture, residual)
+    return _core._mix_experts(x, routing, mixture, residual)
+
+
+def causal_conv(
+    x: Tensor,
+    weight: Tensor,
+    sequences: Sequences | _SequencesFields,
+    *,
+    bias: Tensor | None = None,
+    dilation: int = 1,
+    activation: str | None = None,
+) -> Tensor:
+    """A depthwise convolution of [tokens, channels] along each sequence.
+
+    The last of the weight's [taps, channels] meets the token itself. A state is the latest inputs:
+    [(taps - 1) * dilation, channels].
+    """
+    return _core._causal_conv(x, weight, sequences, bias, dilation, activation)
+
+
+def linear_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    sequences: Sequences | _SequencesFields,
+    *,
+    dt: Tensor,
+    dt_bias: Tensor,
+    a_log: Tensor,
+    key_heads: Tensor,
+    beta: Tensor | None = None,
+    skip: Tensor | None = None,
+) -> Tensor:
+    """The recurrence of Mamba2, or with `beta` that of the gated delta net.
+
+    q and k are [tokens, key heads, dim], and `key_heads` says which each head of v takes. At each
+    token, with d = softplus(dt + dt_bias), a head's float32 state S of [value dim, dim] decays by
+    exp(-d * exp(a_log)), gains outer(u, k), and gives S @ q + skip * v. In Mamba2 u is d * v. Under
+    the delta rule it is sigmoid(beta) * (v - S @ k), k has length 1, and q length 1 / sqrt(dim).
+    """
+    return _core._linear_attention(q, k, v, sequences, dt, dt_bias, a_log, beta, skip, key_heads)
+
+
+def choose_keys(
+    q: Tensor,
+    keys: Tensor,
+    *,
+    query_offsets: Tensor,
+    max_queries: int,
+    block_table: Tensor,
+    positions: Tensor,
+    budget: int,
+    head_weights: Tensor | None = None,
+    group: int = 1,
+) -> ChosenKeys:
+    """For sparse attention: the `budget` keys with the highest sum of weight * relu(q @ key).
+
+    q is [tokens, heads, dim], and the keys [pages, page size, dim]. `group` neighbours are chosen
+    together, by the key of the last, and those after the last whole group are always taken.
+    """
+    packing = query_offsets, max_queries, block_table, positions
+    return ChosenKeys(*_core._choose_keys(q, keys, *packing, head_weights, budget, group))

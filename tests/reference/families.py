@@ -184,3 +184,14 @@ ARCHITECTURES = {
         },
     },
 }
+# Between them, these have every kind of layer and of stored tensor.
+UNLIKE = [
+    "qwen3_next",
+    "gemma4_e2b",
+    "gemma4_moe",
+    "gpt_oss",
+    "nemotron_h_latent",
+    "lfm2_moe",
+    "deepseek_v3",
+    "qwen4",
+]

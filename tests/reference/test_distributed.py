@@ -25,6 +25,7 @@ from decoders import (
     random_prompt,
     write_model,
 )
+from families import ARCHITECTURES, UNLIKE
 from learning import losses_in
 from python_support import needs_gpu
 from serving import eventually, serve
@@ -98,11 +99,12 @@ def model(tmp_path):
 @every_engine
 @pytest.mark.parametrize(
     ("family", "count"),
-    [("llama", 2), ("llama", 4), *zip(FAMILIES, [2, 4] * 4, strict=True)],
+    [("llama", 2), ("llama", 4), *zip(FAMILIES, [2, 4] * 4, strict=True)]
+    + [(family, 2) for family in [*UNLIKE, "qwen4_moe", "glm_moe_dsa"]],
 )
 def test_ranks_give_the_log_probabilities_of_one_process(wick, tmp_path, device, family, count):
     biased = {"attention_bias": True, "mlp_bias": True}
-    model = write_model(tmp_path, FAMILIES.get(family, biased))
+    model = write_model(tmp_path, (FAMILIES | ARCHITECTURES).get(family, biased))
     alone = generate(wick, model, PROMPT, "--device", device)
     reply = generate(Ranks(device, count), model, PROMPT)
     assert reply["tokens"] == alone["tokens"]

@@ -15,6 +15,7 @@ from decoders import (
     write_model,
     write_seeing_gemma,
 )
+from families import ARCHITECTURES, UNLIKE
 from learning import on_every_device, to_torch, to_wick
 from safetensors.torch import load_file
 from text_models import write_text_model
@@ -37,6 +38,7 @@ def write_bare_gpt2(folder):
 WRITERS = {
     "llama": lambda folder: write_model(folder, {**GROUPED, "attention_bias": True}),
     **{name: lambda folder, name=name: write_model(folder, FAMILIES[name]) for name in FAMILIES},
+    **{name: lambda folder, name=name: write_model(folder, ARCHITECTURES[name]) for name in UNLIKE},
     "stacked_experts": write_stacked_experts,
     "bare_gpt2": write_bare_gpt2,
     "seeing_gemma": write_seeing_gemma,

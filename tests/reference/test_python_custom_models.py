@@ -11,6 +11,7 @@ import decoders
 import pytest
 import torch
 import wick
+from families import ARCHITECTURES
 from learning import assert_close, code_blocks, on_every_device, to_torch, to_wick
 from python_support import needs_gpu, run_quietly
 from safetensors.torch import load_file, save_file
@@ -466,3 +467,46 @@ def test_experts_are_routed_on_the_device():
     expected = torch.einsum("ta,taoi,tai->to", scores * 2, down[chosen], gates.relu() * ups)
     mixture = fast.Mixture(*map(to_wick, (gate, up, down)), "relu")
     assert_close(fast.mix_experts(to_wick(x), routing, mixture), expected)
+
+
+def whole_batch(x):
+    return wick.Batch.of(wick.zeros(x.shape[:2], dtype=wick.int64)), to_wick(x.flatten(0, 1))
+
+
+@torch.no_grad()
+def test_the_layers_of_hybrids_and_mixtures_are_transformers_own(tmp_path):
+    def part(family, path):
+        folder = decoders.write_model(tmp_path / family, ARCHITECTURES[family])
+        module = decoders.load(folder).get_submodule(f"model.layers.{path}")
+        tensors = {name: to_wick(tensor) for name, tensor in module.state_dict().items()}
+        return module, wick.Weights(tensors)
+
+    x = torch.randn(2, 9, 64, generator=torch.Generator().manual_seed(0))
+    batch, packed = whole_batch(x)
+    theirs, w = part("qwen3_5", "0.linear_attn")
+    assert_close(nn.GatedDeltaNet(w, 64, 2, 6, 32, 32)(packed, batch), theirs(x).flatten(0, 1))
+    theirs, w = part("nemotron_h", "0.mixer")
+    assert_close(nn.Mamba2(w, 64, 8, 16, 2, 32)(packed, batch), theirs(x).flatten(0, 1))
+
+    theirs, _ = part("deepseek_v3", "1.mlp")
+    w = wick.Weights.open(tmp_path / "deepseek_v3/model.safetensors") / "model.layers.1.mlp"
+    routing = {"score": "sigmoid", "groups": 3, "active_groups": 2, "group_scores": 2, "scale": 1.5}
+    ours = nn.MixtureOfExperts(
+        w, 64, 32, count=12, active=3, corrects_scores=True, shared_hidden=64, **routing
+    )
+    assert_close(ours(packed), theirs(x).flatten(0, 1))
+
+
+def test_a_recurrence_is_rolled_back_to_any_token():
+    x, weight = wick.randn(6, 5), wick.randn(3, 5)
+
+    def ints(*values):
+        return wick.tensor(values, dtype=wick.int32)
+
+    states = wick.zeros(3, 2, 5)
+    drafts = fast.Sequences(ints(0, 5), 5, states, ints(0), ints(-1, -1, 1, -1, 2))
+    fast.causal_conv(x[:5], weight, drafts)
+    resumed = fast.causal_conv(x[3:], weight, fast.Sequences(ints(0, 3), 3, states, ints(1)))
+    padded = torch.nn.functional.pad(to_torch(x).T, (2, 0))
+    expected = torch.nn.functional.conv1d(padded, to_torch(weight).T[:, None], groups=5).T
+    assert_close(resumed, expected[3:])

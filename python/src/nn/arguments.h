@@ -23,10 +23,17 @@ inline Share share_of(const Size& size) {
 using ActivationName = std::optional<std::string_view>;
 Activation activation_named(ActivationName name);
 ActivationName name_of(Activation activation);
+fast::Score score_named(std::string_view name);
 
 /// The named tuples of wick/fast.py.
 using NormFields = std::tuple<Tensor, OptionalTensor, float, bool>;
 using RotationFields = std::pair<Tensor, float>;
+using SequencesFields =
+    std::tuple<Tensor, std::int64_t, OptionalTensor, OptionalTensor, OptionalTensor>;
+using SwigluFields = std::optional<std::pair<float, float>>;
+inline std::optional<fast::ClampedSwiglu> swiglu_of(const SwigluFields& fields) {
+  return fields ? std::optional(fast::ClampedSwiglu{fields->first, fields->second}) : std::nullopt;
+}
 inline fast::Norm norm_of(const NormFields& fields) {
   const auto& [weight, bias, eps, centered] = fields;
   return {weight, or_undefined(bias), eps, centered};

@@ -111,6 +111,17 @@ void bind_batch(nb::module_& m) {
           "read", [](const State& self, const LentBatch& batch) { return self.read(*batch); },
           "batch"_a, WithoutGil(), "[sequences, *shape], from before the batch's tokens.")
       .def(
+          "sequences",
+          [](const State& self, const LentBatch& batch) {
+            const fast::Sequences own = self.sequences(*batch);
+            const auto given = [](const Tensor& x) {
+              return x.defined() ? OptionalTensor(x) : std::nullopt;
+            };
+            return SequencesFields(own.offsets, own.max_tokens, given(own.states), given(own.slots),
+                                   given(own.token_slots));
+          },
+          "batch"_a, "For `fast.causal_conv` and `fast.linear_attention`, which read and write it.")
+      .def(
           "scan",
           [](const State& self, const LentBatch& batch, const Tensor& x, const ScanStep& step) {
             return self.scan(*batch, x, step);

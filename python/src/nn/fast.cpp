@@ -53,12 +53,6 @@ void bind_rotations(nb::module_& m) {
       WithoutGil());
 }
 
-fast::Score score_named(std::string_view name) {
-  if (name == "softmax") return fast::Score::softmax;
-  if (name == "sigmoid") return fast::Score::sigmoid;
-  fail("route: score must be \"softmax\" or \"sigmoid\", but is {}", quote(name));
-}
-
 void bind_experts(nb::module_& m) {
   using Routing = std::pair<Tensor, Tensor>;
   m.def(
@@ -73,13 +67,56 @@ void bind_experts(nb::module_& m) {
       },
       WithoutGil());
   m.def("_grouped_linear", &fast::grouped_linear, WithoutGil());
+  using Mixture = std::tuple<OptionalTensor, Tensor, Tensor, std::optional<std::string>,
+                             OptionalTensor, OptionalTensor, OptionalTensor, SwigluFields>;
   m.def(
       "_mix_experts",
-      [](const Tensor& x, const Routing& routing, const Tensor& gate, const Tensor& up,
-         const Tensor& down, ActivationName activation, const OptionalTensor& residual) {
-        return fast::mix_experts(x, {routing.first, routing.second},
-                                 {gate, up, down, activation_named(activation)},
-                                 or_undefined(residual));
+      [](const Tensor& x, const Routing& routing, const Mixture& mixture,
+         const OptionalTensor& residual) {
+        const auto& [gate, up, down, activation, gate_bias, up_bias, down_bias, clamped] = mixture;
+        return fast::mix_experts(
+            x, {routing.first, routing.second},
+            {or_undefined(gate), up, down, activation_named(activation), or_undefined(gate_bias),
+             or_undefined(up_bias), or_undefined(down_bias), swiglu_of(clamped)},
+            or_undefined(residual));
+      },
+      WithoutGil());
+}
+
+fast::Sequences sequences_of(const SequencesFields& fields) {
+  const auto& [offsets, max_tokens, states, slots, token_slots] = fields;
+  return {offsets, max_tokens, or_undefined(states), or_undefined(slots),
+          or_undefined(token_slots)};
+}
+
+void bind_sequence_ops(nb::module_& m) {
+  using T = const Tensor&;
+  using Optional = const OptionalTensor&;
+  m.def(
+      "_causal_conv",
+      [](T x, T weight, const SequencesFields& sequences, Optional bias, std::int64_t dilation,
+         ActivationName activation) {
+        return fast::causal_conv(x, weight, sequences_of(sequences),
+                                 {or_undefined(bias), dilation, activation_named(activation)});
+      },
+      WithoutGil());
+  m.def(
+      "_linear_attention",
+      [](T q, T k, T v, const SequencesFields& sequences, T dt, T dt_bias, T a_log, Optional beta,
+         Optional skip, T key_heads) {
+        return fast::linear_attention(
+            q, k, v, sequences_of(sequences),
+            {dt, dt_bias, a_log, or_undefined(beta), or_undefined(skip), key_heads});
+      },
+      WithoutGil());
+  m.def(
+      "_choose_keys",
+      [](T q, T keys, T offsets, std::int64_t max_queries, T table, T positions, Optional weights,
+         std::int64_t budget, std::int64_t group) {
+        const fast::ChosenKeys chosen = fast::choose_keys(
+            q, keys,
+            {offsets, max_queries, table, positions, or_undefined(weights), budget, group});
+        return std::pair(chosen.positions, chosen.counts);
       },
       WithoutGil());
 }
@@ -92,6 +129,12 @@ Activation activation_named(ActivationName name) {
   if (found != kActivationNames.end()) return found->second;
   fail("activation must be one of {}, but is {}",
        listed(kActivationNames, ", ", &NamedActivation::first), quote(*name));
+}
+
+fast::Score score_named(std::string_view name) {
+  if (name == "softmax") return fast::Score::softmax;
+  if (name == "sigmoid") return fast::Score::sigmoid;
+  fail("route: score must be \"softmax\" or \"sigmoid\", but is {}", quote(name));
 }
 
 ActivationName name_of(Activation activation) {
@@ -136,6 +179,7 @@ void bind_fast(nb::module_& m) {
   m.def("_look_up", &fast::embedding, WithoutGil());
   bind_rotations(m);
   bind_experts(m);
+  bind_sequence_ops(m);
 }
 
 }  // namespace wick::python

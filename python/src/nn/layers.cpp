@@ -1,5 +1,5 @@
 #include "nn/arguments.h"
-#include "wick/transformer.h"
+#include "wick/hybrid.h"
 
 // The layers that load from Weights. wick/nn gives them their Python form.
 namespace wick::python {
@@ -120,9 +120,11 @@ void bind_attention_layers(nb::module_& m) {
           "__init__",
           [](nn::Attention* self, const Weights& weights, std::int64_t heads, std::int64_t kv_heads,
              std::int64_t head_dim, std::int64_t window, std::optional<float> scale, float softcap,
-             std::optional<double> head_norm_eps, bool causal, bool norms_across_heads) {
-            new (self) nn::Attention(weights, {heads, kv_heads, head_dim, window, scale, softcap,
-                                               head_norm_eps, causal, norms_across_heads});
+             std::optional<double> head_norm_eps, bool causal, bool norms_across_heads,
+             bool has_sinks) {
+            new (self)
+                nn::Attention(weights, {heads, kv_heads, head_dim, window, scale, softcap,
+                                        head_norm_eps, causal, norms_across_heads, has_sinks});
           },
           WithoutGil())
       .def(
@@ -139,6 +141,24 @@ void bind_attention_layers(nb::module_& m) {
             const auto& [q, k, v] = parts;
             return self.forward(q, k, v, *batch, rotation_of(rotation), or_undefined(bias));
           },
+          WithoutGil());
+  nb::class_<nn::LatentAttention>(m, "_LatentAttention")
+      .def(
+          "__init__",
+          [](nn::LatentAttention* self, const Weights& weights, std::int64_t heads,
+             std::int64_t rank, std::int64_t plain_dim, std::int64_t rope_dim,
+             std::int64_t value_dim, bool neighbours, float scale, double eps) {
+            new (self) nn::LatentAttention(
+                weights, {heads, rank, plain_dim, rope_dim, value_dim, neighbours, scale, eps});
+          },
+          WithoutGil())
+      .def_prop_ro("queries", &nn::LatentAttention::queries)
+      .def_prop_ro("values", &nn::LatentAttention::values)
+      .def(
+          "__call__",
+          [](const nn::LatentAttention& self, const Tensor& q, const Tensor& kv,
+             const LentBatch& batch,
+             Rotation rotation) { return self.forward(q, kv, *batch, rotation_of(rotation)); },
           WithoutGil());
   bind_heads<nn::CrossAttention>(m, "_CrossAttention")
       .def(
@@ -167,6 +187,8 @@ nb::class_<Layer> bind_feed_forward(nb::module_& m, const char* name) {
 
 void bind_mlps(nb::module_& m) {
   using Name = const std::string&;
+  using RoutingFields =
+      std::tuple<std::int64_t, std::string, std::int64_t, std::int64_t, std::int64_t, bool, float>;
   bind_feed_forward<nn::Mlp>(m, "_Mlp").def(
       "__init__",
       [](nn::Mlp* self, const Weights& weights, std::int64_t width, std::int64_t hidden,
@@ -181,13 +203,65 @@ void bind_mlps(nb::module_& m) {
           "__init__",
           [](nn::MixtureOfExperts* self, const Weights& weights, std::int64_t width,
              std::int64_t hidden, ActivationName activation, std::int64_t count,
-             std::int64_t active, bool renormalize) {
+             const RoutingFields& routing, bool corrects_scores, bool gated, bool has_biases,
+             const SwigluFields& clamped, std::int64_t shared_hidden, bool weighs_shared) {
+            const auto& [active, score, groups, active_groups, group_scores, renormalize, scale] =
+                routing;
+            new (self) nn::MixtureOfExperts(weights, {width,
+                                                      hidden,
+                                                      activation_named(activation),
+                                                      count,
+                                                      {active,
+                                                       score_named(score),
+                                                       {},
+                                                       groups,
+                                                       active_groups,
+                                                       group_scores,
+                                                       renormalize,
+                                                       scale},
+                                                      corrects_scores,
+                                                      gated,
+                                                      has_biases,
+                                                      swiglu_of(clamped),
+                                                      shared_hidden,
+                                                      weighs_shared});
+          },
+          WithoutGil());
+}
+
+template <typename Layer>
+nb::class_<Layer> bind_mixer(nb::module_& m, const char* name) {
+  return nb::class_<Layer>(m, name).def(
+      "__call__",
+      [](const Layer& self, const Tensor& x, const LentBatch& batch, OptionalNorm norm,
+         const OptionalTensor& residual) {
+        return self.forward(x, *batch, {NormStage(norm).get(), or_undefined(residual)});
+      },
+      WithoutGil());
+}
+
+void bind_recurrent_mixers(nb::module_& m) {
+  using N = std::int64_t;
+  bind_mixer<nn::GatedDeltaNet>(m, "_GatedDeltaNet")
+      .def(
+          "__init__",
+          [](nn::GatedDeltaNet* self, const Weights& weights, N width, N key_heads, N value_heads,
+             N key_dim, N value_dim, N taps, double eps, ActivationName activation,
+             bool has_sigmoid_gate) {
             new (self)
-                nn::MixtureOfExperts(weights, {width,
-                                               hidden,
-                                               activation_named(activation),
-                                               count,
-                                               {.active = active, .renormalize = renormalize}});
+                nn::GatedDeltaNet(weights, {width, key_heads, value_heads, key_dim, value_dim, taps,
+                                            eps, activation_named(activation), has_sigmoid_gate});
+          },
+          WithoutGil());
+  bind_mixer<nn::Mamba2>(m, "_Mamba2")
+      .def(
+          "__init__",
+          [](nn::Mamba2* self, const Weights& weights, N width, N heads, N head_dim, N groups,
+             N state_size, N taps, double eps, ActivationName activation, bool conv_bias,
+             bool projection_bias) {
+            new (self)
+                nn::Mamba2(weights, {width, heads, head_dim, groups, state_size, taps, eps,
+                                     activation_named(activation), conv_bias, projection_bias});
           },
           WithoutGil());
 }
@@ -199,6 +273,7 @@ void bind_loaded_layers(nb::module_& m) {
   bind_positions(m);
   bind_attention_layers(m);
   bind_mlps(m);
+  bind_recurrent_mixers(m);
 }
 
 }  // namespace wick::python

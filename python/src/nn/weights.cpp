@@ -93,6 +93,18 @@ void bind_tensors_of(nb::class_<Weights>& weights) {
           },
           "name"_a, "shape"_a, WithoutGil(), "In the activations' dtype.")
       .def(
+          "exact",
+          [](const Weights& self, std::string_view name, const Sizes& shape) {
+            return self.exact(name, Shape(shape));
+          },
+          "name"_a, "shape"_a, WithoutGil(), "In float32, unless it is trainable.")
+      .def(
+          "buffer",
+          [](const Weights& self, std::string_view name, const Sizes& shape) {
+            return self.buffer(name, Shape(shape));
+          },
+          "name"_a, "shape"_a, WithoutGil(), "In float32, and never trained.")
+      .def(
           "vector",
           [](const Weights& self, std::string_view name, const Size& size) {
             return self.vector(name, share_of(size));

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from wick import _core
 from wick._core import Batch, Rope, Share, Tensor, Weights
-from wick.fast import Rotation
+from wick.fast import ClampedSwiglu, Rotation
 from wick.nn._layers import Embedding, Linear
 from wick.nn._loading import Loadable
 from wick.nn._norms import Norm, as_stage
@@ -16,7 +16,10 @@ from wick.nn._norms import Norm, as_stage
 __all__ = [
     "Attention",
     "CrossAttention",
+    "GatedDeltaNet",
+    "LatentAttention",
     "LmHead",
+    "Mamba2",
     "MixtureOfExperts",
     "Mlp",
     "RelativeBias",
@@ -113,8 +116,9 @@ class Attention(_Heads):
         head_norm_eps: float | None = None,
         causal: bool = True,
         norms_across_heads: bool = False,
+        has_sinks: bool = False,
     ) -> None:
-        options = window, scale, softcap, head_norm_eps, causal, norms_across_heads
+        options = window, scale, softcap, head_norm_eps, causal, norms_across_heads, has_sinks
         self._layer = self._load(_core._Attention, weights, heads, kv_heads, head_dim, *options)
 
     def forward(
@@ -126,6 +130,45 @@ class Attention(_Heads):
     ) -> Tensor:
         """From q, k and v, side by side or apart, to [tokens, heads * head_dim]."""
         return self._layer(qkv, batch, rotation, relative_bias)
+
+
+class LatentAttention(_Layer):
+    """DeepSeek's multi-head latent attention, with `kv_a_layernorm` and `kv_b_proj`.
+
+    A head of the queries has `plain_dim` elements, and then `rope_dim` that are rotated. Only the
+    latent of `rank` elements and one rotated key are cached.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        heads: int,
+        rank: int,
+        plain_dim: int,
+        rope_dim: int,
+        value_dim: int,
+        *,
+        scale: float,
+        rotates_neighbours: bool = True,
+        norm_eps: float = 1e-6,
+    ) -> None:
+        sizes = heads, rank, plain_dim, rope_dim, value_dim
+        options = rotates_neighbours, scale, norm_eps
+        self._layer = self._load(_core._LatentAttention, weights, *sizes, *options)
+
+    @property
+    def queries(self) -> Share:
+        """The outputs of the query projection."""
+        return self._layer.queries
+
+    @property
+    def values(self) -> Share:
+        """The inputs of the output projection."""
+        return self._layer.values
+
+    def forward(self, q: Tensor, kv: Tensor, batch: Batch, rotation: Rotation) -> Tensor:
+        """`kv` is [tokens, rank + rope_dim]."""
+        return self._layer(q, kv, batch, rotation)
 
 
 class CrossAttention(_Heads):
@@ -180,7 +223,12 @@ class Mlp(_FeedForward):
 
 
 class MixtureOfExperts(_FeedForward):
-    """The `count` gated MLPs under `experts`, of which the router `gate` chooses some."""
+    """The `count` MLPs under `experts`, of which the router `gate` chooses some as in `fast.route`.
+
+    If it `corrects_scores`, the router has an `e_score_correction_bias`. With a `shared_hidden`
+    width, every token also goes through `shared_experts`; or if it `weighs_shared`, through
+    `shared_expert` and the sigmoid of `shared_expert_gate`.
+    """
 
     def __init__(
         self,
@@ -192,9 +240,82 @@ class MixtureOfExperts(_FeedForward):
         count: int,
         active: int,
         renormalize: bool = True,
+        score: str = "softmax",
+        groups: int = 1,
+        active_groups: int = 1,
+        group_scores: int = 1,
+        scale: float = 1.0,
+        corrects_scores: bool = False,
+        gated: bool = True,
+        has_biases: bool = False,
+        clamped: ClampedSwiglu | None = None,
+        shared_hidden: int = 0,
+        weighs_shared: bool = False,
     ) -> None:
-        options = activation, count, active, renormalize
-        self._layer = self._load(_core._MixtureOfExperts, weights, width, hidden, *options)
+        routing = active, score, groups, active_groups, group_scores, renormalize, scale
+        sizes = width, hidden, activation, count
+        options = routing, corrects_scores, gated, has_biases, clamped, shared_hidden, weighs_shared
+        self._layer = self._load(_core._MixtureOfExperts, weights, *sizes, *options)
+
+
+class _RecurrentMixer(_Layer):
+    _layer: _core._GatedDeltaNet | _core._Mamba2
+
+    def forward(
+        self,
+        input: Tensor,
+        batch: Batch,
+        *,
+        norm: Norm | None = None,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        """The `norm` of the input and the sum with `residual` run in the layer's own kernels."""
+        return self._layer(input, batch, as_stage(norm, input), residual)
+
+
+class GatedDeltaNet(_RecurrentMixer):
+    """The linear attention of Qwen3.5 and its kin, with its input and output projections."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        width: int,
+        key_heads: int,
+        value_heads: int,
+        key_dim: int,
+        value_dim: int,
+        *,
+        taps: int = 4,
+        norm_eps: float = 1e-6,
+        activation: str | None = "silu",
+        has_sigmoid_gate: bool = False,
+    ) -> None:
+        sizes = width, key_heads, value_heads, key_dim, value_dim
+        options = taps, norm_eps, activation, has_sigmoid_gate
+        self._layer = self._load(_core._GatedDeltaNet, weights, *sizes, *options)
+
+
+class Mamba2(_RecurrentMixer):
+    """A Mamba2 mixer, with its input and output projections."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        width: int,
+        heads: int,
+        head_dim: int,
+        groups: int,
+        state_size: int,
+        *,
+        taps: int = 4,
+        norm_eps: float = 1e-5,
+        activation: str | None = "silu",
+        has_conv_bias: bool = True,
+        has_projection_bias: bool = False,
+    ) -> None:
+        sizes = width, heads, head_dim, groups, state_size
+        options = taps, norm_eps, activation, has_conv_bias, has_projection_bias
+        self._layer = self._load(_core._Mamba2, weights, *sizes, *options)
 
 
 class LmHead(_Layer):
