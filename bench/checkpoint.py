@@ -1,5 +1,9 @@
-"""Writes a decoder with random weights, for the benchmarks that time a whole process."""
+"""Writes a decoder with random weights, for the benchmarks that time a whole process.
 
+As a program, it takes a config and a folder, and writes one that `wick quantize` takes.
+"""
+
+import sys
 from pathlib import Path
 
 import torch
@@ -41,3 +45,8 @@ def write_checkpoint(config_file: Path, folder: Path) -> None:
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.decoder = decoders.WordPiece()
     tokenizer.save(str(folder / "tokenizer.json"))
+
+
+if __name__ == "__main__":
+    write_weights(Path(sys.argv[1]), Path(sys.argv[2]))
+    write_byte_tokenizer(Path(sys.argv[2]))

@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 
 import llama_cpp
-from checkpoint import write_byte_tokenizer, write_weights
 from common import ROOT, make_parser, print_headline, run_with_peak_rss
 
 TYPES = ["q4_0", "q4_k_m", "q8_0", "f16"]
@@ -40,8 +39,10 @@ def model_file(args: argparse.Namespace, kind: str) -> Path:
     path = source.with_name(f"{source.name}-{kind}.gguf")
     if not path.exists():
         if not (source / "tokenizer.json").exists():
-            write_weights(args.config, source)
-            write_byte_tokenizer(source)
+            # Apart, since PyTorch may bring another OpenMP than llama.cpp's.
+            subprocess.check_call(
+                [sys.executable, ROOT / "bench/checkpoint.py", args.config, source]
+            )
         subprocess.check_call([args.wick, "quantize", "-m", source, "--type", kind, "-o", path])
     return path
 
