@@ -154,11 +154,16 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
   const std::int64_t working = working_bytes(footprint, wanted, options);
   std::int64_t budget = memory - footprint.weight_bytes - working;
   if (budget < demand.bytes(1)) {
+    const std::int64_t slots =
+        options.slots - ceil_div(demand.bytes(1) - budget, bytes_per_slot(footprint, options));
+    const std::string smaller_batch = slots > 0 ? fmt::format(", a batch of at most {}", slots)
+                                      : options.slots > 1 ? ", a smaller batch"
+                                                          : "";
     fail(
         "not enough memory: the model needs {} for its weights and {} to run, but {} is free; "
         "free some, or use a smaller model, a 16-bit dtype{} or another device",
         format_bytes(footprint.weight_bytes), format_bytes(working + demand.bytes(1)),
-        format_bytes(memory), options.slots > 1 ? ", a smaller batch" : "");
+        format_bytes(memory), smaller_batch);
   }
   const bool capped = options.kv_memory > 0 && options.kv_memory < budget;
   if (capped) {

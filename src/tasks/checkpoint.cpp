@@ -125,8 +125,15 @@ bool names_config(const ModelSource& source) {
   return file && file->extension() == ".json" && !is_weight_file(*file);
 }
 
+std::string stated_dtype(const Config& json) {
+  std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
+  if (!name.empty()) return name;
+  if (has_mxfp4_experts(json)) return "bfloat16";
+  return json.is_object("text_config") ? stated_dtype(json.object("text_config")) : "";
+}
+
 DType read_stored_dtype(const Config& json) {
-  const std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
+  const std::string name = stated_dtype(json);
   if (name == "float16") return DType::f16;
   return name == "bfloat16" ? DType::bf16 : DType::f32;
 }
@@ -177,15 +184,20 @@ Weights open_weights(ModelSource& source, const ModelConfig& config, const LoadT
   return laid_out(open_stored(source, config, target), config);
 }
 
+Weights random_weights(const ModelSource& source, const ModelConfig& config,
+                       const LoadTarget& target) {
+  Weights floats = random_weights(config.stored_dtype, quote(source.name()), target);
+  if (!config.is_mxfp4) return floats;
+  return converted(
+      floats, [rest = config.stored_dtype](std::string_view path, std::int64_t /*columns*/) {
+        return Conversion{path.find(".experts.") != std::string_view::npos ? DType::mxfp4 : rest};
+      });
+}
+
 Weights open_weights_or_random(ModelSource& source, const ModelConfig& config,
                                const LoadTarget& target) {
-  if (!names_config(source)) return open_weights(source, config, target);
-  if (!config.is_mxfp4) return random_weights(config.stored_dtype, quote(source.name()), target);
-  return converted(
-      random_weights(DType::bf16, quote(source.name()), target),
-      [](std::string_view path, std::int64_t /*columns*/) {
-        return Conversion{path.find(".experts.") != path.npos ? DType::mxfp4 : DType::bf16};
-      });
+  return names_config(source) ? random_weights(source, config, target)
+                              : open_weights(source, config, target);
 }
 
 TensorMap stand_ins_for(const std::vector<gguf::Header>& parts) {

@@ -51,6 +51,8 @@ void refuse_adapter(ModelSource& source, const std::string& folder = {});
 
 /// The configuration file that was named, or config.json.
 Config open_config(ModelSource& source);
+/// transformers' name for the dtype of the weights, or nothing.
+std::string stated_dtype(const Config& json);
 DType read_stored_dtype(const Config& json);
 GenerationConfig read_generation_config(ModelSource& source);
 
@@ -64,7 +66,10 @@ Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTa
 Weights laid_out(const Weights& stored, const ModelConfig& config);
 /// Both of these.
 Weights open_weights(ModelSource& source, const ModelConfig& config, const LoadTarget& target);
-/// The same, or random ones if only a config was named.
+/// Made up, in the formats that the config names.
+Weights random_weights(const ModelSource& source, const ModelConfig& config,
+                       const LoadTarget& target);
+/// The stored ones, or random ones if only a config was named.
 Weights open_weights_or_random(ModelSource& source, const ModelConfig& config,
                                const LoadTarget& target);
 

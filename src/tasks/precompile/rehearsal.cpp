@@ -79,13 +79,12 @@ void rehearse(ModelSource& source, const RehearsalOptions& options) {
   }
   if (source.is_gguf()) return rehearse_gguf(source, options);
   const ModelConfig config = ModelConfig::read(source);
-  if (const Config json = open_config(source); !options.target.dtype &&
-                                               options.quantization.empty() && !json.has("dtype") &&
-                                               !json.has("torch_dtype")) {
+  if (!options.target.dtype && options.quantization.empty() &&
+      stated_dtype(open_config(source)).empty()) {
     warn("{}: the config names no dtype, so f32 is assumed; if the weights are not, pass --dtype",
          quote(source.name()));
   }
-  const Weights stored = random_weights(config.stored_dtype, quote(source.name()), options.target);
+  const Weights stored = random_weights(source, config, options.target);
   rehearse_stored(config, stored, options);
 }
 
