@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "models/families.h"
+#include "models/gguf_keys.h"
 #include "wick/autograd.h"
 
 // What the decoder-only families share: the keys that their configs have in common, the two ends of
@@ -31,6 +32,28 @@ struct DecoderConfig : Blueprint {
   /// The experts, with their width and their activation.
   nn::MixtureConfig mixture() const;
   std::optional<StoredLayout> layout() const override;
+
+  // In GGUF. A family's `carry_keys` takes its config in either direction, with the help of these.
+
+  /// The vocabulary, the context, the width, the numbers of layers and query heads, and the biases.
+  void carry_sizes(const gguf::Keys& keys, std::string_view epsilon_key = gguf::kRmsNormEpsilon);
+  /// Returns each layer's KV heads. With `attends`, which tells it in writing, some may have none.
+  std::vector<std::int64_t> carry_heads(const gguf::Keys& keys,
+                                        const std::function<bool(std::int64_t)>& attends = {});
+  void carry_expert_counts(const gguf::Keys& keys);
+  /// Those, where the architecture implies how tokens are routed.
+  void carry_plain_router(const gguf::Keys& keys);
+  /// Those, where the keys say it.
+  void carry_group_router(const gguf::Keys& keys);
+  void carry_dense_layers(const gguf::Keys& keys);
+  /// The last two, and the shared experts.
+  void carry_deepseek_experts(const gguf::Keys& keys);
+
+  virtual gguf::Architecture gguf_architecture() const = 0;
+  StoredTensors from_gguf(const TensorMap& tensors) const override;
+  bool skips_in_gguf(std::string_view name) const override;
+  StoredTensors to_gguf(StoredTensors tensors) const override;
+  std::string gguf_name(std::string_view path) const override;
 
   /// transformers' name for it. The model does not go by it.
   std::string model_type = "llama";
@@ -66,6 +89,8 @@ struct DecoderConfig : Blueprint {
   bool wide_activations = false;
   /// How its checkpoints differ from Llama's.
   StoredLayout stored;
+  /// How many blocks follow the layers in its GGUF file. They draft tokens, and are not run.
+  std::int64_t drafting_blocks = 0;
 };
 
 /// For `Blueprint::build`.
@@ -81,6 +106,21 @@ SharedBlueprint without_head(const C& config) {
   copy->tied_embeddings = true;
   copy->stored.unused.emplace_back("lm_head.");
   return copy;
+}
+
+/// For `Family::read_gguf`, from a config that has what the architecture implies.
+template <std::derived_from<DecoderConfig> C>
+SharedBlueprint read_from_gguf(C config, const gguf::Contents& file) {
+  config.carry_keys(gguf::Keys(file));
+  return std::make_shared<C>(std::move(config));
+}
+
+/// For `Blueprint::describe_in_gguf`.
+template <std::derived_from<DecoderConfig> C>
+gguf::Description described_in_gguf(C config, const std::string& source) {
+  gguf::Description out{source, config.gguf_architecture().name};
+  config.carry_keys(gguf::Keys(out));
+  return out;
 }
 
 /// The embedding and the head. A family adds the layers in between.

@@ -1,29 +1,14 @@
+#include "models/deepseek.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "models/config_checks.h"
-#include "models/decoder.h"
 
-// DeepSeek-V2 to V3.2, and the models of their form: Kimi K2, GLM-4.7-Flash and GLM-5.
 namespace wick {
 namespace {
-
-struct DeepSeekConfig final : DecoderConfig {
-  std::unique_ptr<Model> build(const Weights& weights) const override;
-  SharedBlueprint headless() const override { return without_head(*this); }
-
-  nn::LatentAttentionConfig latent;
-  /// If positive, the queries come from a latent too.
-  std::int64_t query_rank = 0;
-
-  /// With sparse attention, for each layer: whether it chooses keys, or takes the last choice.
-  std::vector<bool> indexes;
-  std::int64_t index_heads = 0;
-  nn::KeyIndexConfig index;
-  bool index_rotates_neighbours = false;
-};
 
 class LightningIndexer {
  public:
@@ -122,10 +107,6 @@ class DeepSeek final : public Decoder {
   nn::RotaryEmbedding rope_;
 };
 
-std::unique_ptr<Model> DeepSeekConfig::build(const Weights& weights) const {
-  return build_decoder<DeepSeek>(*this, weights);
-}
-
 /// Where transformers' defaults differ from type to type.
 struct DeepSeekType {
   Family::Type type;
@@ -172,14 +153,11 @@ void read_latent_attention(const Config& json, const DeepSeekType& usual, DeepSe
             .rotates_neighbours = json.flag("rope_interleave", true)};
   if (latent.rope_dim % 2 != 0) json.refuse("qk_rope_head_dim", "must be even; correct it");
   c.rope = Rope::read(json, latent.rope_dim, {.context = c.context, .may_be_partial = false});
-  double gain = 1;
-  if (const auto* yarn = std::get_if<Rope::Yarn>(&c.rope.scaling)) {
+  if (std::holds_alternative<Rope::Yarn>(c.rope.scaling)) {
     const Config scaling = json.object(json.spelling({"rope_scaling", "rope_parameters"}));
-    gain = Rope::Yarn::magnitude_for(yarn->factor,
-                                     scaling.number("mscale_all_dim", {0, kFactor.max}, 0));
+    c.yarn_growth = scaling.number("mscale_all_dim", {0, kFactor.max}, 0);
   }
-  latent.scale = static_cast<float>(
-      gain * gain / std::sqrt(static_cast<double>(latent.plain_dim + latent.rope_dim)));
+  c.settle_scale();
 }
 
 void read_indexers(const Config& json, const DeepSeekType& usual, DeepSeekConfig& c) {
@@ -199,11 +177,8 @@ void read_indexers(const Config& json, const DeepSeekType& usual, DeepSeekConfig
   for (std::int64_t i = 0; i < c.layers(); ++i) {
     c.indexes.push_back(kinds.empty() ? std::max<std::int64_t>(i - offset + 1, 0) % period == 0
                                       : kinds[i] == 0);
-    if (!c.indexes.back())
-      c.stored.unused.push_back(fmt::format("layers.{}.self_attn.indexer.", i));
   }
-  if (!c.indexes.front())
-    json.refuse("indexer_types", "leaves the first layer without an indexer; correct it");
+  c.settle_indexers(json, "indexer_types");
 }
 
 /// V2 states how it routes, and has its groups only for one of the ways.
@@ -242,8 +217,26 @@ SharedBlueprint read_deepseek(const Config& whole, std::string_view model_type) 
 
 }  // namespace
 
+std::unique_ptr<Model> DeepSeekConfig::build(const Weights& weights) const {
+  return build_decoder<DeepSeek>(*this, weights);
+}
+
+void DeepSeekConfig::settle_scale() {
+  const auto* yarn = std::get_if<Rope::Yarn>(&rope.scaling);
+  const double gain = yarn != nullptr ? Rope::Yarn::magnitude_for(yarn->factor, yarn_growth) : 1;
+  latent.scale = static_cast<float>(
+      gain * gain / std::sqrt(static_cast<double>(latent.plain_dim + latent.rope_dim)));
+}
+
+void DeepSeekConfig::settle_indexers(const Config& json, std::string_view key) {
+  if (!indexes.front()) json.refuse(key, "leaves the first layer without an indexer; correct it");
+  for (std::int64_t i = 0; i < layers(); ++i) {
+    if (!indexes[i]) stored.unused.push_back(fmt::format("layers.{}.self_attn.indexer.", i));
+  }
+}
+
 Family deepseek_family() {
-  Family family{{}, read_deepseek};
+  Family family{{}, read_deepseek, {"deepseek2", "deepseek32", "glm-dsa"}, read_deepseek_gguf};
   for (const DeepSeekType& each : deepseek_types()) family.types.push_back(each.type);
   return family;
 }

@@ -38,7 +38,7 @@ gguf::Description Blueprint::describe_in_gguf(const std::string& source) const {
 }
 
 std::string Blueprint::gguf_name(std::string_view path) const {
-  return gguf::name_of(gguf::llama_names(), path).value_or(std::string(path));
+  return gguf::name_of({}, path).value_or(std::string(path));
 }
 
 SharedBlueprint read_blueprint(const Config& json) {

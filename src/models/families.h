@@ -31,6 +31,8 @@ class Blueprint {
 
   /// A file's tensors as transformers stores them, so that `layout` applies next.
   virtual StoredTensors from_gguf(const TensorMap& tensors) const;
+  /// Whether the model has no use for a file's tensor.
+  virtual bool skips_in_gguf(std::string_view name) const { return gguf::is_spare(name); }
   /// Refuses by name what GGUF cannot express.
   virtual gguf::Description describe_in_gguf(const std::string& source) const;
   /// From tensors that `build` has accepted.

@@ -1,37 +1,13 @@
+#include "models/gemma4.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include "models/decoder.h"
-
 namespace wick {
 namespace {
-
-struct Gemma4Config final : DecoderConfig {
-  std::unique_ptr<Model> build(const Weights& weights) const override;
-  SharedBlueprint headless() const override { return without_head(*this); }
-
-  bool slides(std::int64_t layer) const { return windows[layer] > 0; }
-  /// The layer whose keys and values it takes: itself, or the last of its kind that has any.
-  std::int64_t source_of(std::int64_t layer) const {
-    if (layer < first_shared) return layer;
-    std::int64_t source = first_shared - 1;
-    while (source >= 0 && slides(source) != slides(layer)) --source;
-    return source;
-  }
-
-  /// These two and `rope` are for the layers without a window.
-  std::int64_t global_head_dim = 0, global_kv_heads = 0;
-  Rope window_rope;
-  /// Whether those layers make their values of their key projection.
-  bool keys_are_values = false;
-  /// From here on, layers have no keys and values of their own, and MLPs of this width.
-  std::int64_t first_shared = 0, shared_mlp_width = 0;
-  /// Of the embedding that each layer has for itself, if any.
-  std::int64_t layer_input_width = 0;
-};
 
 /// By the layers that made them, for one forward.
 using SharedKeys = std::shared_ptr<std::map<std::int64_t, nn::KeysAndValues>>;
@@ -254,10 +230,6 @@ class Gemma4 final : public Decoder {
   std::vector<Gemma4Layer> layers_;
 };
 
-std::unique_ptr<Model> Gemma4Config::build(const Weights& weights) const {
-  return build_decoder<Gemma4>(*this, weights);
-}
-
 /// transformers now writes these two keys for each layer that has them.
 void read_global_heads(const Config& json, Gemma4Config& c) {
   const Config each = json.object("per_layer_config");
@@ -283,14 +255,7 @@ void read_gemma4_ropes(const Config& json, Gemma4Config& c) {
 void read_shared_layers(const Config& json, Gemma4Config& c) {
   c.first_shared = c.layers() - json.integer("num_kv_shared_layers", {0, c.layers()}, 0);
   c.shared_mlp_width = c.mlp_width * (json.flag("use_double_wide_mlp", false) ? 2 : 1);
-  for (std::int64_t layer = c.first_shared; layer < c.layers(); ++layer) {
-    if (c.source_of(layer) < 0) {
-      json.refuse("num_kv_shared_layers",
-                  fmt::format("leaves layer {} without keys of its kind; correct it", layer));
-    }
-    for (const char* name : {"k_", "v_"})
-      c.stored.unused.push_back(fmt::format("layers.{}.self_attn.{}", layer, name));
-  }
+  c.settle_shared_layers(json, "num_kv_shared_layers");
 }
 
 SharedBlueprint read_gemma4(const Config& whole, std::string_view model_type) {
@@ -329,12 +294,28 @@ SharedBlueprint read_gemma4(const Config& whole, std::string_view model_type) {
 
 }  // namespace
 
+std::unique_ptr<Model> Gemma4Config::build(const Weights& weights) const {
+  return build_decoder<Gemma4>(*this, weights);
+}
+
+void Gemma4Config::settle_shared_layers(const Config& json, std::string_view key) {
+  for (std::int64_t layer = first_shared; layer < layers(); ++layer) {
+    if (source_of(layer) < 0) {
+      json.refuse(key, fmt::format("leaves layer {} without keys of its kind; correct it", layer));
+    }
+    for (const char* name : {"k_", "v_"})
+      stored.unused.push_back(fmt::format("layers.{}.self_attn.{}", layer, name));
+  }
+}
+
 Family gemma4_family() {
   return {{{"gemma4", "Gemma4ForConditionalGeneration"},
            {"gemma4_text", "Gemma4ForCausalLM"},
            {"gemma4_unified", "Gemma4UnifiedForConditionalGeneration"},
            {"gemma4_unified_text", "Gemma4UnifiedForCausalLM"}},
-          read_gemma4};
+          read_gemma4,
+          {"gemma4"},
+          read_gemma4_gguf};
 }
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "wick/error.h"
@@ -10,8 +11,42 @@
 namespace wick::gguf {
 namespace {
 
-constexpr std::string_view kWindow = "attention.sliding_window";
-constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+constexpr auto kUsualNames = std::to_array<Spelling>({
+    {"token_embd", "model.embed_tokens"},
+    {"position_embd", "model.embed_positions"},
+    {"output_norm", "model.norm"},
+    {"output", "lm_head"},
+
+    {"blk.#.attn_norm", "model.layers.#.input_layernorm"},
+    {"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
+    {"blk.#.attn_q", "model.layers.#.self_attn.q_proj"},
+    {"blk.#.attn_k", "model.layers.#.self_attn.k_proj"},
+    {"blk.#.attn_v", "model.layers.#.self_attn.v_proj"},
+    {"blk.#.attn_q_norm", "model.layers.#.self_attn.q_norm"},
+    {"blk.#.attn_k_norm", "model.layers.#.self_attn.k_norm"},
+    {"blk.#.attn_output", "model.layers.#.self_attn.o_proj"},
+    {"blk.#.attn_sinks.weight", "model.layers.#.self_attn.sinks"},
+
+    {"blk.#.ffn_norm", "model.layers.#.post_attention_layernorm"},
+    {"blk.#.ffn_gate", "model.layers.#.mlp.gate_proj"},
+    {"blk.#.ffn_up", "model.layers.#.mlp.up_proj"},
+    {"blk.#.ffn_down", "model.layers.#.mlp.down_proj"},
+    {"blk.#.post_ffw_norm", "model.layers.#.post_feedforward_layernorm"},
+
+    {"blk.#.exp_probs_b.bias", "model.layers.#.mlp.gate.e_score_correction_bias"},
+    {"blk.#.ffn_gate_inp", "model.layers.#.mlp.gate"},
+    {"blk.#.ffn_gate_exps", "model.layers.#.mlp.experts.gate_proj"},
+    {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.up_proj"},
+    {"blk.#.ffn_gate_up_exps", "model.layers.#.mlp.experts.gate_up_proj"},
+    {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.down_proj"},
+    {"blk.#.ffn_gate_shexp", "model.layers.#.mlp.shared_experts.gate_proj"},
+    {"blk.#.ffn_up_shexp", "model.layers.#.mlp.shared_experts.up_proj"},
+    {"blk.#.ffn_down_shexp", "model.layers.#.mlp.shared_experts.down_proj"},
+    // The first files of Mixtral have a tensor for each expert.
+    {"blk.#.ffn_gate.#", "model.layers.#.mlp.experts.#.gate_proj"},
+    {"blk.#.ffn_up.#", "model.layers.#.mlp.experts.#.up_proj"},
+    {"blk.#.ffn_down.#", "model.layers.#.mlp.experts.#.down_proj"},
+});
 
 /// See UsualWindows::period.
 std::vector<std::int64_t> periodic(std::int64_t layers, std::int64_t window, std::int64_t period) {
@@ -36,16 +71,20 @@ std::optional<std::vector<std::string_view>> match(std::string_view pattern,
   return stem.empty() ? std::optional(numbers) : std::nullopt;
 }
 
-std::optional<std::string> translate(std::span<const Spelling> spellings, std::string_view name,
+std::optional<std::string> translate(std::span<const Spelling> own, std::string_view name,
                                      std::string_view Spelling::* from,
                                      std::string_view Spelling::* to) {
   const std::size_t dot = std::min(name.rfind('.'), name.size());
-  for (const Spelling& spelling : spellings) {
-    const auto numbers = match(spelling.*from, name.substr(0, dot));
-    if (!numbers) continue;
-    std::string result(spelling.*to);
-    for (const std::string_view number : *numbers) result.replace(result.find('#'), 1, number);
-    return result.append(name.substr(dot));
+  for (const std::span<const Spelling> spellings : {own, std::span<const Spelling>(kUsualNames)}) {
+    for (const Spelling& spelling : spellings) {
+      for (const std::size_t end : {name.size(), dot}) {
+        const auto numbers = match(spelling.*from, name.substr(0, end));
+        if (!numbers) continue;
+        std::string result(spelling.*to);
+        for (const std::string_view number : *numbers) result.replace(result.find('#'), 1, number);
+        return result.append(name.substr(end));
+      }
+    }
   }
   return std::nullopt;
 }
@@ -64,25 +103,47 @@ void Description::refuse(std::string_view feature) const {
                   source, architecture, feature));
 }
 
-std::optional<std::string> path_of(std::span<const Spelling> spellings, std::string_view name) {
-  return translate(spellings, name, &Spelling::name, &Spelling::path);
+std::optional<std::string> path_of(std::span<const Spelling> own, std::string_view name) {
+  return translate(own, name, &Spelling::name, &Spelling::path);
 }
 
-std::optional<std::string> name_of(std::span<const Spelling> spellings, std::string_view path) {
-  return translate(spellings, path, &Spelling::path, &Spelling::name);
+std::optional<std::string> name_of(std::span<const Spelling> own, std::string_view path) {
+  return translate(own, path, &Spelling::path, &Spelling::name);
+}
+
+void join(StoredTensors& tensors, const std::string& path, const std::vector<std::string>& paths) {
+  if (!tensors.contains(paths.front())) return;
+  std::vector<StoredTensor> parts;
+  parts.reserve(paths.size());
+  for (const std::string& part : paths) parts.push_back(tensors.extract(part).mapped());
+  tensors.emplace(path, StoredTensor::concatenated(std::move(parts)));
+}
+
+StoredLayout::Fusion joined_qkv(std::int64_t layer, std::string_view module, std::int64_t queries,
+                                std::int64_t keys) {
+  const auto path = [&](std::string_view name) { return fmt::format("layers.{}.{}", layer, name); };
+  return {path(module),
+          {{path("self_attn.q_proj"), queries},
+           {path("self_attn.k_proj"), keys},
+           {path("self_attn.v_proj"), keys}}};
+}
+
+bool is_convolution(std::string_view name) {
+  return name.ends_with(".ssm_conv1d.weight") || name.ends_with(".shortconv.conv.weight");
 }
 
 std::vector<std::int64_t> read_windows(const Config& keys, const UsualWindows& usual,
                                        std::int64_t layers) {
   const std::int64_t window =
       std::min(keys.integer(kWindow, {0, limits::kPositions.max}, usual.window), kMaxContext);
-  if (!keys.is_list(kPattern)) {
-    return periodic(layers, window, keys.integer(kPattern, {0, limits::kLayers.max}, usual.period));
+  if (!keys.is_list(kWindowPattern)) {
+    return periodic(layers, window,
+                    keys.integer(kWindowPattern, {0, limits::kLayers.max}, usual.period));
   }
-  std::vector<std::int64_t> windows = keys.integers(kPattern, {0, limits::kPositions.max});
+  std::vector<std::int64_t> windows = keys.integers(kWindowPattern, {0, limits::kPositions.max});
   if (std::ssize(windows) != layers) {
-    keys.refuse(kPattern, fmt::format("has {} entries for {} layers; convert the model again",
-                                      windows.size(), layers));
+    keys.refuse(kWindowPattern, fmt::format("has {} entries for {} layers; convert the model again",
+                                            windows.size(), layers));
   }
   for (std::int64_t& each : windows) each = each != 0 ? window : 0;
   return windows;
@@ -106,9 +167,9 @@ void write_windows(Description& out, const UsualWindows& usual,
     return windows == periodic(std::ssize(windows), window, each);
   };
   if (fits(usual.period)) return;
-  if (fits(period)) return out.integer(kPattern, period);
-  out.set(kPattern, std::vector<bool>(windows.begin(), windows.end()));
-  if (alternates) out.ignored_elsewhere.push_back(kPattern);
+  if (fits(period)) return out.integer(kWindowPattern, period);
+  out.set(kWindowPattern, std::vector<bool>(windows.begin(), windows.end()));
+  if (alternates) out.ignored_elsewhere.push_back(kWindowPattern);
 }
 
 }  // namespace wick::gguf

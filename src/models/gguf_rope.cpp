@@ -13,12 +13,11 @@ using namespace limits;
 
 constexpr std::string_view kBase = "rope.freq_base";
 constexpr std::string_view kWindowBase = "rope.freq_base_swa";
-constexpr std::string_view kTurning = "rope.dimension_count";
 constexpr std::string_view kKind = "rope.scaling.type";
 constexpr std::string_view kStretch = "rope.scaling.factor";
 constexpr std::string_view kOldStretch = "rope.scale_linear";
 constexpr std::string_view kGain = "rope.scaling.attn_factor";
-constexpr std::string_view kOriginal = "rope.scaling.original_context_length";
+constexpr std::string_view kTruncates = "rope.scaling.yarn_truncate";
 constexpr std::string_view kHighTurns = "rope.scaling.yarn_beta_fast";
 constexpr std::string_view kLowTurns = "rope.scaling.yarn_beta_slow";
 
@@ -56,13 +55,14 @@ std::vector<float> read_factors(const Contents& file, std::string_view name, std
   return factors;
 }
 
-Scaling read_scaling(const Contents& file, std::int64_t pairs, std::int64_t context) {
+Scaling read_scaling(const Contents& file, std::int64_t pairs, std::int64_t context,
+                     RopeFeatures allowed) {
   const Config& keys = file.keys;
   const TensorMap& tensors = file.tensors;
   const std::string kind = keys.text(kKind, "linear");
   const double stretch = kind == "none" ? 1 : read_stretch(keys);
   const double gain = keys.number(kGain, kFactor, 1);
-  const std::int64_t original = keys.integer(kOriginal, kPositions, context);
+  const std::int64_t original = keys.integer(kOriginalContext, kPositions, context);
   const bool is_long =
       kind == "longrope" || tensors.contains(kLongFactors) || tensors.contains(kShortFactors);
   const auto factors = [&](std::string_view name) {
@@ -74,7 +74,8 @@ Scaling read_scaling(const Contents& file, std::int64_t pairs, std::int64_t cont
                       .original_context = static_cast<double>(original),
                       .low_turns = keys.number(kLowTurns, kFactor, kUsualLowTurns),
                       .high_turns = keys.number(kHighTurns, kFactor, kUsualHighTurns),
-                      .magnitude = gain * Rope::Yarn::magnitude_for(stretch)};
+                      .magnitude = gain * Rope::Yarn::magnitude_for(stretch),
+                      .truncate = keys.flag(kTruncates, !allowed.untruncated_yarn)};
   }
   if (kind != "none" && kind != "linear" && kind != "longrope") {
     keys.unsupported(kKind, kind, "none, linear, longrope, or yarn without a tensor of factors");
@@ -98,10 +99,12 @@ struct ScalingWriter {
   }
 
   void operator()(const Rope::Yarn& scaling) const {
-    if (!scaling.truncate) out.refuse("YaRN without truncation");
+    if (!scaling.truncate && !allowed.untruncated_yarn) out.refuse("YaRN without truncation");
+    if (allowed.untruncated_yarn) out.set(kTruncates, scaling.truncate);
+    if (!scaling.truncate) out.ignored_elsewhere.push_back(kTruncates);
     out.set(kKind, "yarn");
     out.number(kStretch, scaling.factor);
-    out.integer(kOriginal, std::llround(scaling.original_context));
+    out.integer(kOriginalContext, std::llround(scaling.original_context));
     out.number(kGain, scaling.magnitude / Rope::Yarn::magnitude_for(scaling.factor));
     if (scaling.high_turns == kUsualHighTurns && scaling.low_turns == kUsualLowTurns) return;
     out.number(kHighTurns, scaling.high_turns);
@@ -128,7 +131,7 @@ struct ScalingWriter {
     if (!allowed.long_factors) out.refuse("LongRoPE");
     // Only where it has to tell two kinds of factors apart, as older readers lack this value.
     if (allowed.factors) out.set(kKind, "longrope");
-    out.integer(kOriginal, scaling.original_context);
+    out.integer(kOriginalContext, scaling.original_context);
     out.number(kGain, scaling.magnitude);
     add(kShortFactors, scaling.short_factors);
     add(kLongFactors, scaling.long_factors);
@@ -141,25 +144,26 @@ struct ScalingWriter {
   Description& out;
   const Rope& rope;
   std::int64_t head_dim;
-  RopeTensors allowed;
+  RopeFeatures allowed;
 };
 
 }  // namespace
 
 Rope read_rope(const Contents& file, std::int64_t head_dim, std::int64_t context,
-               std::optional<double> usual_theta) {
+               RopeFeatures allowed, std::optional<double> usual_theta) {
   const Config& keys = file.keys;
-  const std::int64_t turning = keys.integer(kTurning, {2, head_dim}, head_dim);
+  const std::int64_t turning = keys.integer(kRopeSize, {2, head_dim}, head_dim);
   if (turning % 2 != 0) {
-    keys.refuse(kTurning, fmt::format("must be even, but is {}; convert the model again", turning));
+    keys.refuse(kRopeSize,
+                fmt::format("must be even, but is {}; convert the model again", turning));
   }
   return {.theta = keys.number(kBase, kTheta, usual_theta),
-          .scaling = read_scaling(file, turning / 2, context),
+          .scaling = read_scaling(file, turning / 2, context, allowed),
           .turning = turning < head_dim ? std::optional(turning) : std::nullopt};
 }
 
-void write_rope(Description& out, const Rope& rope, std::int64_t head_dim, RopeTensors allowed) {
-  out.integer(kTurning, rope.turning.value_or(head_dim));
+void write_rope(Description& out, const Rope& rope, std::int64_t head_dim, RopeFeatures allowed) {
+  out.integer(kRopeSize, rope.turning.value_or(head_dim));
   out.number(kBase, rope.theta);
   std::visit(ScalingWriter{out, rope, head_dim, allowed}, rope.scaling);
 }

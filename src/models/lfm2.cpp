@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "models/config_checks.h"
 #include "models/decoder.h"
@@ -10,6 +11,12 @@ namespace {
 struct Lfm2Config final : DecoderConfig {
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
+
+  void carry_keys(const gguf::Keys& keys);
+  gguf::Architecture gguf_architecture() const override;
+  gguf::Description describe_in_gguf(const std::string& source) const override {
+    return described_in_gguf(*this, source);
+  }
 
   /// For each layer.
   std::vector<bool> convolves;
@@ -150,10 +157,53 @@ SharedBlueprint read_lfm2(const Config& json, std::string_view model_type) {
   return config;
 }
 
+// In GGUF.
+
+constexpr auto kLfm2Names = std::to_array<gguf::Spelling>({
+    {"token_embd_norm", "model.norm"},
+    {"blk.#.shortconv.in_proj", "model.layers.#.conv.in_proj"},
+    {"blk.#.shortconv.conv", "model.layers.#.conv.conv"},
+    {"blk.#.shortconv.out_proj", "model.layers.#.conv.out_proj"},
+});
+
+gguf::Architecture Lfm2Config::gguf_architecture() const {
+  return {experts ? "lfm2moe" : "lfm2", kLfm2Names};
+}
+
+void Lfm2Config::carry_keys(const gguf::Keys& keys) {
+  carry_sizes(keys);
+  keys.integer(gguf::kMlpWidth, mlp_width, limits::kWidth);
+  const std::vector<std::int64_t> kv_in_layers =
+      carry_heads(keys, [&](std::int64_t layer) { return !convolves[layer]; });
+  convolves.assign(kv_in_layers.begin(), kv_in_layers.end());
+  convolves.flip();
+  keys.forbid(gguf::kWindow);
+  keys.rope(rope, head_dim, context);
+  keys.integer("shortconv.l_cache", taps, limits::kTaps);
+  keys.exclude(conv_bias, "biases in the convolutions");
+  if (!experts) return;
+  keys.exclude(!experts->corrects_scores, "a router without expert_bias");
+  keys.implied(gguf::kExpertScore, gguf::kSigmoidScore);
+  carry_plain_router(keys);
+  carry_dense_layers(keys);
+}
+
+SharedBlueprint read_lfm2_gguf(const gguf::Contents& file) {
+  Lfm2Config config;
+  config.model_type = "lfm2";
+  config.head_norms = true;
+  if (file.architecture == "lfm2moe")
+    config.experts = {.routing = {.score = fast::Score::sigmoid}, .corrects_scores = true};
+  return read_from_gguf(std::move(config), file);
+}
+
 }  // namespace
 
 Family lfm2_family() {
-  return {{{"lfm2", "Lfm2ForCausalLM"}, {"lfm2_moe", "Lfm2MoeForCausalLM"}}, read_lfm2};
+  return {{{"lfm2", "Lfm2ForCausalLM"}, {"lfm2_moe", "Lfm2MoeForCausalLM"}},
+          read_lfm2,
+          {"lfm2", "lfm2moe"},
+          read_lfm2_gguf};
 }
 
 }  // namespace wick

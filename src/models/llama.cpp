@@ -1,7 +1,6 @@
 #include "models/llama.h"
 
 #include <algorithm>
-#include <array>
 
 namespace wick {
 namespace {
@@ -128,41 +127,6 @@ Config LlamaConfig::read(const Config& whole) {
                                    : json.spelling({"hidden_act", "activation_function"}),
                                activation);
   return json;
-}
-
-std::span<const gguf::Spelling> gguf::llama_names() {
-  static constexpr auto kNames = std::to_array<Spelling>({
-      {"token_embd", "model.embed_tokens"},
-      {"position_embd", "model.embed_positions"},
-      {"output_norm", "model.norm"},
-      {"output", "lm_head"},
-
-      {"blk.#.attn_norm", "model.layers.#.input_layernorm"},
-      {"blk.#.attn_qkv", "model.layers.#.self_attn.qkv_proj"},
-      {"blk.#.attn_q", "model.layers.#.self_attn.q_proj"},
-      {"blk.#.attn_k", "model.layers.#.self_attn.k_proj"},
-      {"blk.#.attn_v", "model.layers.#.self_attn.v_proj"},
-      {"blk.#.attn_q_norm", "model.layers.#.self_attn.q_norm"},
-      {"blk.#.attn_k_norm", "model.layers.#.self_attn.k_norm"},
-      {"blk.#.attn_output", "model.layers.#.self_attn.o_proj"},
-
-      {"blk.#.ffn_norm", "model.layers.#.post_attention_layernorm"},
-      {"blk.#.ffn_gate", "model.layers.#.mlp.gate_proj"},
-      {"blk.#.ffn_up", "model.layers.#.mlp.up_proj"},
-      {"blk.#.ffn_down", "model.layers.#.mlp.down_proj"},
-      {"blk.#.post_ffw_norm", "model.layers.#.post_feedforward_layernorm"},
-
-      {"blk.#.ffn_gate_inp", "model.layers.#.mlp.gate"},
-      {"blk.#.ffn_gate_exps", "model.layers.#.mlp.experts.gate_proj"},
-      {"blk.#.ffn_up_exps", "model.layers.#.mlp.experts.up_proj"},
-      {"blk.#.ffn_gate_up_exps", "model.layers.#.mlp.experts.gate_up_proj"},
-      {"blk.#.ffn_down_exps", "model.layers.#.mlp.experts.down_proj"},
-      // The first files of Mixtral have a tensor for each expert.
-      {"blk.#.ffn_gate.#", "model.layers.#.mlp.experts.#.gate_proj"},
-      {"blk.#.ffn_up.#", "model.layers.#.mlp.experts.#.up_proj"},
-      {"blk.#.ffn_down.#", "model.layers.#.mlp.experts.#.down_proj"},
-  });
-  return kNames;
 }
 
 }  // namespace wick

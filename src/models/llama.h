@@ -15,8 +15,12 @@ struct LlamaConfig final : DecoderConfig {
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
   std::optional<std::string> module_of(std::string_view projection) const override;
-  StoredTensors from_gguf(const TensorMap& tensors) const override;
-  gguf::Description describe_in_gguf(const std::string& source) const override;
+
+  void carry_keys(const gguf::Keys& keys);
+  gguf::Architecture gguf_architecture() const override;
+  gguf::Description describe_in_gguf(const std::string& source) const override {
+    return described_in_gguf(*this, source);
+  }
   StoredTensors to_gguf(StoredTensors tensors) const override;
   std::string gguf_name(std::string_view path) const override;
 

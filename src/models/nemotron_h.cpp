@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "models/config_checks.h"
 #include "models/decoder.h"
 
@@ -10,6 +13,14 @@ namespace {
 struct NemotronConfig final : DecoderConfig {
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
+
+  void carry_keys(const gguf::Keys& keys);
+  gguf::Architecture gguf_architecture() const override;
+  gguf::Description describe_in_gguf(const std::string& source) const override {
+    return described_in_gguf(*this, source);
+  }
+  StoredTensors from_gguf(const TensorMap& tensors) const override;
+  StoredTensors to_gguf(StoredTensors tensors) const override;
 
   /// A letter for each layer: M, *, - or E.
   std::string pattern;
@@ -174,8 +185,117 @@ SharedBlueprint read_nemotron(const Config& json, std::string_view model_type) {
   return config;
 }
 
+// In GGUF.
+
+constexpr auto kNemotronNames = std::to_array<gguf::Spelling>({
+    {"blk.#.attn_norm", "model.layers.#.norm"},
+    {"blk.#.ssm_in", "model.layers.#.mixer.in_proj"},
+    {"blk.#.ssm_conv1d", "model.layers.#.mixer.conv1d"},
+    {"blk.#.ssm_dt.bias", "model.layers.#.mixer.dt_bias"},
+    {"blk.#.ssm_a", "model.layers.#.mixer.A_log"},
+    {"blk.#.ssm_d", "model.layers.#.mixer.D"},
+    {"blk.#.ssm_norm", "model.layers.#.mixer.norm"},
+    {"blk.#.ssm_out", "model.layers.#.mixer.out_proj"},
+    {"blk.#.attn_qkv", "model.layers.#.mixer.qkv_proj"},
+    {"blk.#.attn_q", "model.layers.#.mixer.q_proj"},
+    {"blk.#.attn_k", "model.layers.#.mixer.k_proj"},
+    {"blk.#.attn_v", "model.layers.#.mixer.v_proj"},
+    {"blk.#.attn_output", "model.layers.#.mixer.o_proj"},
+    {"blk.#.ffn_up", "model.layers.#.mixer.up_proj"},
+    {"blk.#.ffn_down", "model.layers.#.mixer.down_proj"},
+    {"blk.#.exp_probs_b.bias", "model.layers.#.mixer.gate.e_score_correction_bias"},
+    {"blk.#.ffn_gate_inp", "model.layers.#.mixer.gate"},
+    {"blk.#.ffn_up_exps", "model.layers.#.mixer.experts.up_proj"},
+    {"blk.#.ffn_down_exps", "model.layers.#.mixer.experts.down_proj"},
+    {"blk.#.ffn_up.#", "model.layers.#.mixer.experts.#.up_proj"},
+    {"blk.#.ffn_down.#", "model.layers.#.mixer.experts.#.down_proj"},
+    {"blk.#.ffn_up_shexp", "model.layers.#.mixer.shared_experts.up_proj"},
+    {"blk.#.ffn_down_shexp", "model.layers.#.mixer.shared_experts.down_proj"},
+    {"blk.#.ffn_latent_down", "model.layers.#.mixer.fc1_latent_proj"},
+    {"blk.#.ffn_latent_up", "model.layers.#.mixer.fc2_latent_proj"},
+});
+
+gguf::Architecture NemotronConfig::gguf_architecture() const {
+  return {.name = experts ? "nemotron_h_moe" : "nemotron_h",
+          .spellings = kNemotronNames,
+          .activation = Activation::relu_squared,
+          .interleaves_heads = true};
+}
+
+/// A layer with neither KV heads nor the width of an MLP is a Mamba.
+void carry_pattern(const gguf::Keys& keys, NemotronConfig& c) {
+  const char feeds = c.experts ? 'E' : '-';
+  keys.exclude(c.experts && !c.dense_layers.empty(), "both MLPs and experts");
+  const std::vector<std::int64_t> kv_heads =
+      c.carry_heads(keys, [&](std::int64_t layer) { return c.pattern[layer] == '*'; });
+  const std::int64_t hidden = c.experts ? c.experts->hidden : c.mlp_width;
+  const std::vector<std::int64_t> widths =
+      keys.by_layer(gguf::kMlpWidth, c.layers(),
+                    [&](std::int64_t layer) { return c.pattern[layer] == feeds ? hidden : 0; },
+                    {0, limits::kWidth.max});
+  c.mlp_width = std::ranges::max(widths);
+  c.pattern.clear();
+  for (std::int64_t i = 0; i < c.layers(); ++i)
+    c.pattern += widths[i] > 0 ? feeds : kv_heads[i] > 0 ? '*' : 'M';
+}
+
+void NemotronConfig::carry_keys(const gguf::Keys& keys) {
+  carry_sizes(keys);
+  carry_pattern(keys, *this);
+  keys.exclude(mamba.activation != Activation::silu, "this model's activation function");
+  keys.exclude(mamba.has_projection_bias || (experts && mlp_bias), "biases in these projections");
+  gguf::carry_ssm(keys, {mamba.heads, mamba.head_dim, mamba.groups, mamba.state_size, mamba.taps});
+  keys.inspect("ssm_conv1d.bias", mamba.has_conv_bias);
+  mamba.width = width;
+  mamba.norm_eps = norm_eps;
+  if (!experts) return;
+  carry_group_router(keys);
+  keys.integer(gguf::kSharedWidth, experts->shared_hidden, limits::kWidth);
+  keys.integer("moe_latent_size", latent_width, {0, limits::kWidth.max}, 0);
+}
+
+/// A file has these vectors as matrices, with a row for each head or group.
+void reshape_mamba_vectors(StoredTensors& tensors, const NemotronConfig& c, bool into_rows) {
+  const auto reshape = [&](std::int64_t layer, std::string_view name, std::int64_t rows) {
+    const auto found = tensors.find(fmt::format("model.layers.{}.mixer.{}", layer, name));
+    if (found == tensors.end()) return;
+    const std::int64_t size = found->second.shape().numel();
+    found->second = found->second.converted(DType::f32)
+                        .reshaped(into_rows ? Shape{rows, size / rows} : Shape{size});
+  };
+  for (std::int64_t layer = 0; layer < c.layers(); ++layer) {
+    reshape(layer, "A_log", c.mamba.heads);
+    reshape(layer, "D", c.mamba.heads);
+    reshape(layer, "norm.weight", c.mamba.groups);
+  }
+}
+
+StoredTensors NemotronConfig::from_gguf(const TensorMap& tensors) const {
+  StoredTensors result = DecoderConfig::from_gguf(tensors);
+  reshape_mamba_vectors(result, *this, false);
+  return result;
+}
+
+StoredTensors NemotronConfig::to_gguf(StoredTensors tensors) const {
+  reshape_mamba_vectors(tensors, *this, true);
+  return DecoderConfig::to_gguf(std::move(tensors));
+}
+
+SharedBlueprint read_nemotron_gguf(const gguf::Contents& file) {
+  NemotronConfig config;
+  config.model_type = "nemotron_h";
+  config.gated_mlp = false;
+  if (file.architecture == "nemotron_h_moe") config.experts.emplace();
+  return read_from_gguf(std::move(config), file);
+}
+
 }  // namespace
 
-Family nemotron_h_family() { return {{{"nemotron_h", "NemotronHForCausalLM"}}, read_nemotron}; }
+Family nemotron_h_family() {
+  return {{{"nemotron_h", "NemotronHForCausalLM"}},
+          read_nemotron,
+          {"nemotron_h", "nemotron_h_moe"},
+          read_nemotron_gguf};
+}
 
 }  // namespace wick

@@ -68,7 +68,17 @@ nn::DeltaNetConfig read_delta_net(const Config& json, const DecoderConfig& c) {
   return net;
 }
 
-/// Qwen3-Next has two projections for the four, in which the key heads take turns.
+SharedBlueprint read_qwen_hybrid(const Config& json, std::string_view model_type) {
+  auto config = std::make_shared<QwenHybridConfig>();
+  config->model_type = model_type;
+  const bool is_next = model_type == "qwen3_next";
+  config->read(json, is_next || model_type.starts_with("qwen3_5_moe"), 0.25);
+  if (is_next) config->stored.fusions = fusions_of_qwen3_next(config->delta_net);
+  return config;
+}
+
+}  // namespace
+
 std::vector<StoredLayout::Fusion> fusions_of_qwen3_next(const nn::DeltaNetConfig& net) {
   const std::int64_t group = net.value_heads / net.key_heads;
   const std::int64_t values = net.value_heads * net.value_dim;
@@ -81,17 +91,6 @@ std::vector<StoredLayout::Fusion> fusions_of_qwen3_next(const nn::DeltaNetConfig
        {{"in_proj_b", net.value_heads}, {"in_proj_a", net.value_heads}},
        StoredLayout::taking_turns(net.key_heads, {group, group})}};
 }
-
-SharedBlueprint read_qwen_hybrid(const Config& json, std::string_view model_type) {
-  auto config = std::make_shared<QwenHybridConfig>();
-  config->model_type = model_type;
-  const bool is_next = model_type == "qwen3_next";
-  config->read(json, is_next || model_type.starts_with("qwen3_5_moe"), 0.25);
-  if (is_next) config->stored.fusions = fusions_of_qwen3_next(config->delta_net);
-  return config;
-}
-
-}  // namespace
 
 GatedAttention::GatedAttention(const DecoderConfig& c, const Weights& w)
     : head_dim_(c.head_dim),
@@ -167,7 +166,9 @@ Family qwen3_5_family() {
            {"qwen3_5_text", "Qwen3_5ForCausalLM"},
            {"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration"},
            {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM"}},
-          read_qwen_hybrid};
+          read_qwen_hybrid,
+          {"qwen3next", "qwen35", "qwen35moe"},
+          read_qwen_hybrid_gguf};
 }
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "models/qwen3_5.h"
+#include "wick/error.h"
 
 // Qwen3.5's layers over several residual streams, with sparse attention and n-gram embeddings.
 namespace wick {
@@ -12,6 +13,10 @@ namespace {
 struct Qwen4Config final : QwenHybridConfig {
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
+  gguf::Description describe_in_gguf(const std::string& source) const override {
+    throw Error(source +
+                ": Qwen4 cannot be written as GGUF; run it from its safetensors, with --quant");
+  }
 
   std::int64_t streams = 0, mixing_rank = 0;
   std::int64_t index_heads = 0;

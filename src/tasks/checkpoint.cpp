@@ -35,6 +35,10 @@ const Family& family_in(const gguf::Metadata& metadata) {
     fail("{}: general.type is {}, so this file is not a language model; name the model's own file",
          metadata.source(), quote(*type));
   }
+  if (constexpr std::string_view kRotated = "prism.hadamard.version"; metadata.has(kRotated)) {
+    fail("{}: its weights are rotated, as {} says, which is not supported; use another file",
+         metadata.source(), kRotated);
+  }
   return gguf_family(keys_under(metadata, "general"));
 }
 

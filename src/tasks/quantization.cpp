@@ -25,6 +25,10 @@ constexpr std::int64_t kMixtralExperts = 8;
 /// The same goes for the values of Llama 70B, which eight heads share.
 constexpr std::int64_t kLlama70BLayers = 80;
 
+/// Routers, gates, norms and position tables are small, and every error in them counts.
+constexpr auto kExactKinds = std::to_array<std::string_view>(
+    {"ffn_gate_inp", "ffn_gate_inp_shexp", "indexer.proj", "ssm_norm", "position_embd"});
+
 /// "blk.3.attn_v.weight" is an attn_v in layer 3. The name has to outlive this.
 struct TensorName {
   explicit TensorName(std::string_view name) : kind(name.substr(0, name.rfind('.'))) {
@@ -38,6 +42,8 @@ struct TensorName {
   bool is_output(const QuantizationTraits& model) const {
     return kind == "output" || (kind == "token_embd" && model.has_tied_head);
   }
+
+  bool holds_values() const { return kind == "attn_v" || kind == "attn_qkv"; }
 
   std::string_view kind;
   std::int64_t layer = 0;
@@ -54,17 +60,18 @@ DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
   if (tensor.is_output(model)) {
     return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
   }
-  const bool values = kind == "attn_v" || kind == "attn_qkv";
+  const bool values = tensor.holds_values();
   if (model.experts == kMixtralExperts) {
     if (values || kind == "attn_k") return DType::q8_0;
     if (kind == "attn_output" && usual == DType::q4_k) return DType::q5_k;
   }
   if (usual != DType::q4_k && usual != DType::q5_k) return usual;
-  const std::int64_t layers = model.layers;
-  if ((values || kind.starts_with("ffn_down")) && is_favoured(tensor.layer, layers)) {
+  if (kind.starts_with("ffn_down") && is_favoured(tensor.layer, model.layers)) return DType::q6_k;
+  if (!values) return usual;
+  const std::vector<std::int64_t>& among = model.value_layers;
+  if (is_favoured(std::ranges::find(among, tensor.layer) - among.begin(), std::ssize(among)))
     return DType::q6_k;
-  }
-  return values && layers == kLlama70BLayers && model.has_grouped_heads ? DType::q5_k : usual;
+  return model.layers == kLlama70BLayers && model.has_grouped_heads ? DType::q5_k : usual;
 }
 
 /// One that is at least as fine, with smaller blocks.
@@ -86,7 +93,10 @@ QuantizationTraits::QuantizationTraits(const std::map<std::string, Shape, std::l
     const TensorName tensor(name);
     layers = std::max(layers, std::min(tensor.layer, limits::kLayers.max) + 1);
     if (shape.rank() == 2) rows[tensor.kind] = shape[0];
+    if (tensor.holds_values() && name.ends_with(".weight")) value_layers.push_back(tensor.layer);
+    if (name == "output_norm.weight" || name == "token_embd_norm.weight") last_norm = name;
   }
+  std::ranges::sort(value_layers);
   experts = rows["ffn_gate_inp"];
   has_grouped_heads = rows["attn_k"] < rows["attn_q"];
 }
@@ -100,11 +110,14 @@ const Quantization& Quantization::named(std::string_view name) {
 
 std::string Quantization::names() { return listed(kQuantizations, ", ", &Quantization::name); }
 
-DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns,
+DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns, DType stored,
                              const QuantizationTraits& model) const {
   const TensorName parsed(tensor);
-  // Routers and position tables are small, and every error in them counts.
-  if (parsed.kind == "ffn_gate_inp" || parsed.kind == "position_embd") return DType::f32;
+  if (std::ranges::count(kExactKinds, parsed.kind) > 0 || gguf::is_convolution(tensor))
+    return DType::f32;
+  // Experts are published so. Any other type would lose more or be larger.
+  if (stored == DType::mxfp4 && parsed.kind.ends_with("_exps")) return stored;
+  if (parsed.kind == "per_layer_model_proj") return DType::f16;
   if (!is_quantized(usual)) return usual;
   DType dtype = preferred(usual, parsed, columns, model);
   while (columns % block_size(dtype) != 0) dtype = fallback(dtype);
@@ -119,17 +132,25 @@ Weights quantized(const Weights& weights, const ModelConfig& config, std::string
   if (name.empty()) return weights;
   const Quantization& type = Quantization::named(name);
   std::map<std::string, Shape, std::less<>> shapes;
-  std::string last_norm;
+  std::map<std::string, std::string> paths;
+  std::map<std::string, DType, std::less<>> stored;
   for (const auto& [path, shape] : Footprint::of(config.build, weights).shapes) {
     const std::string tensor = config.blueprint->gguf_name(path);
     shapes.emplace(tensor, shape);
-    if (tensor == "output_norm.weight") last_norm = path;
+    paths.emplace(tensor, path);
+    if (const StoredTensor* found = WeightsImpl::of(weights).find(path))
+      stored.emplace(path, found->dtype());
   }
-  return converted(weights, [type, blueprint = config.blueprint, model = QuantizationTraits(shapes),
-                             last_norm](std::string_view path, std::int64_t columns) {
+  const QuantizationTraits model(shapes);
+  // Random weights stand for what the config says is stored.
+  const DType assumed = config.is_mxfp4 ? DType::mxfp4 : config.stored_dtype;
+  return converted(weights, [=, blueprint = config.blueprint, last_norm = paths[model.last_norm]](
+                                std::string_view path, std::int64_t columns) {
     const std::string tensor = blueprint->gguf_name(path);
-    return Conversion{type.dtype_of(tensor, columns, model),
-                      gives_logits(tensor, model) ? last_norm : ""};
+    const auto found = stored.find(path);
+    return Conversion{
+        type.dtype_of(tensor, columns, found != stored.end() ? found->second : assumed, model),
+        gives_logits(tensor, model) ? last_norm : ""};
   });
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tasks/checkpoint.h"
 
@@ -14,6 +15,10 @@ struct QuantizationTraits {
   explicit QuantizationTraits(const std::map<std::string, Shape, std::less<>>& shapes);
 
   std::int64_t layers = 0;
+  /// Those with a value projection, in order.
+  std::vector<std::int64_t> value_layers;
+  /// The name of the norm before the output projection, if there is one.
+  std::string last_norm;
   std::int64_t experts = 0;
   bool has_grouped_heads = false;
   bool has_tied_head = false;
@@ -27,7 +32,7 @@ struct Quantization {
   static std::string names();
 
   /// For a matrix, or a stack of them, with a GGUF name and rows that are `columns` long.
-  DType dtype_of(std::string_view tensor, std::int64_t columns,
+  DType dtype_of(std::string_view tensor, std::int64_t columns, DType stored,
                  const QuantizationTraits& model) const;
 
   std::string_view name;

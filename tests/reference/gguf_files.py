@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import families
 import gguf
 import numpy as np
 import torch
@@ -61,6 +62,12 @@ MODELS = {
     "gpt2": {"model_type": "gpt2", "n_inner": 96},
 }
 
+
+# The families beyond Llama's layer, as far as GGUF expresses them.
+IN_GGUF = {
+    name: config for name, config in families.ARCHITECTURES.items() if not name.startswith("qwen4")
+}
+IN_GGUF["gpt_oss"] = {**IN_GGUF["gpt_oss"], "swiglu_limit": 7.0}
 
 SCRATCH = tempfile.TemporaryDirectory()
 

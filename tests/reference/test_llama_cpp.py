@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import torch
 from decoders import load
-from gguf_files import MODELS
+from families import YARN
+from gguf_files import IN_GGUF, MODELS
 from huggingface_hub import snapshot_download
-from text_models import TEXT, encode, quantize, tensor_types, write_text_model, write_wide_model
+from text_models import END, TEXT, encode, quantize, tensor_types, write_text_model, write_wide_model
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("llama-quantize"), reason="llama.cpp is not on the path"
@@ -22,6 +23,19 @@ TOLERANCE = 0.01
 KINDS = "bf16 q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m iq4_nl mxfp4_moe"
 # Python's language reference.
 PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "types")).split())
+
+# llama.cpp always truncates YaRN's blend, and scores the groups of DeepSeek-V2 as V3 does.
+ALIKE = {
+    "gpt_oss": {"rope_scaling": {**YARN, "truncate": True}},
+    "deepseek_v2": {"topk_method": "greedy"},
+    "gemma4_e2b": {"vocab_size_per_layer_input": END + 1},
+}
+# Only later builds know deepseek32.
+BEYOND_LLAMA = {
+    name: {**config, **ALIKE.get(name, {})}
+    for name, config in IN_GGUF.items()
+    if name != "deepseek_v32"
+}
 
 
 def run(program, *args):
@@ -56,9 +70,9 @@ def compare_on(wick, file, text, context=512):
     return theirs
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODELS | BEYOND_LLAMA)
 def test_llama_cpp_runs_wicks_file_as_transformers_runs_the_model(wick, tmp_path, name):
-    source = write_text_model(tmp_path / "model", MODELS[name], torch.float16)
+    source = write_text_model(tmp_path / "model", (MODELS | BEYOND_LLAMA)[name], torch.float16)
     file = quantize(wick, source, "f16", tmp_path / "model.gguf")
     text = TEXT[:69]
     exact = ("-ctk", "f32", "-ctv", "f32", "-fa", "off", "-c", 256)
@@ -106,6 +120,15 @@ def test_each_family_gets_the_same_types_and_runs_alike(wick, tmp_path, family, 
         assert tensor_types(ours) == tensor_types(llama_quantize(f16, kind)), kind
     # Rounding sends a few tokens to other experts, which takes more text to even out.
     compare_on(wick, ours, PROSE[:8000], 128)
+
+
+@pytest.mark.parametrize("name", BEYOND_LLAMA)
+def test_families_beyond_llama_get_the_same_types_and_run_alike(wick, tmp_path, name):
+    source = write_wide_model(tmp_path, changes={"num_hidden_layers": 2, **BEYOND_LLAMA[name]})
+    theirs = llama_quantize(quantize(wick, source, "f16", tmp_path / "f16.gguf"), "q4_k_m")
+    ours = quantize(wick, source, "q4_k_m", tmp_path / "ours.gguf")
+    assert tensor_types(ours) == tensor_types(theirs)
+    compare_on(wick, theirs, PROSE[:8000], 64)
 
 
 def test_rows_that_no_block_divides(wick, tmp_path):

@@ -54,8 +54,9 @@ ModelFile convert(const ModelFiles& files, const ModelConfig& config) {
 
   file.tensors = config.blueprint->to_gguf(checked_tensors(files, config));
   for (auto& [name, tensor] : file.tensors) {
-    // llama.cpp takes norms and biases only in f32.
-    if (tensor.shape().rank() == 1) tensor = tensor.converted(DType::f32);
+    // llama.cpp takes norms and biases only in f32, also the experts'.
+    if (tensor.shape().rank() == 1 || name.ends_with(".bias"))
+      tensor = tensor.converted(DType::f32);
   }
   file.tensors.insert(description.tensors.begin(), description.tensors.end());
   return file;
@@ -71,7 +72,8 @@ ModelFile export_model(const ModelFiles& files) {
   StoredTensors read = checked_tensors(files, config);
   ModelFile file{*metadata, as_stored(load_tensors(source.fetch_gguf()))};
   if (!files.has_adapter()) return file;
-  std::erase_if(file.tensors, [](const auto& entry) { return !is_spare(entry.first); });
+  std::erase_if(file.tensors,
+                [&](const auto& entry) { return !config.blueprint->skips_in_gguf(entry.first); });
   file.tensors.merge(config.blueprint->to_gguf(std::move(read)));
   return file;
 }

@@ -59,7 +59,8 @@ std::vector<gguf::Entry> choose_dtypes(const gguf::ModelFile& model,
     const Shape& shape = tensor.shape();
     const bool is_matrix = shape.rank() >= 2 && name.ends_with(".weight");
     const DType dtype =
-        is_matrix ? quantization.dtype_of(name, shape[shape.rank() - 1], traits) : tensor.dtype();
+        is_matrix ? quantization.dtype_of(name, shape[shape.rank() - 1], tensor.dtype(), traits)
+                  : tensor.dtype();
     entries.push_back({name, dtype, shape});
   }
   return entries;
@@ -82,7 +83,7 @@ Tensor read_as(const gguf::ModelFile& model, const QuantizationTraits& traits,
   const StoredTensor& tensor = model.tensors.at(entry.name);
   try {
     return gives_logits(entry.name, traits)
-               ? tensor.converted(entry.dtype, model.tensors.at("output_norm.weight")).read()
+               ? tensor.converted(entry.dtype, model.tensors.at(traits.last_norm)).read()
                : tensor.converted(entry.dtype).read();
   } catch (const Error& error) {
     fail("{}: tensor {}: {}", quote(name), quote(entry.name), error.what());
