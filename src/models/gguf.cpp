@@ -112,7 +112,8 @@ std::optional<std::string> name_of(std::span<const Spelling> own, std::string_vi
 }
 
 void join(StoredTensors& tensors, const std::string& path, const std::vector<std::string>& paths) {
-  if (!tensors.contains(paths.front())) return;
+  if (!std::ranges::all_of(paths, [&](const std::string& part) { return tensors.contains(part); }))
+    return;
   std::vector<StoredTensor> parts;
   parts.reserve(paths.size());
   for (const std::string& part : paths) parts.push_back(tensors.extract(part).mapped());
@@ -129,7 +130,8 @@ StoredLayout::Fusion joined_qkv(std::int64_t layer, std::string_view module, std
 }
 
 bool is_convolution(std::string_view name) {
-  return name.ends_with(".ssm_conv1d.weight") || name.ends_with(".shortconv.conv.weight");
+  return name.ends_with(".ssm_conv1d.weight") || name.ends_with(".ple_conv1d.weight") ||
+         name.ends_with(".shortconv.conv.weight");
 }
 
 std::vector<std::int64_t> read_windows(const Config& keys, const UsualWindows& usual,

@@ -88,7 +88,7 @@ struct Architecture {
   bool interleaves_heads = false;
 };
 
-/// Replaces the parts, if there are any, by one tensor that holds their rows in turn.
+/// Replaces the parts, if all are there, by one tensor that holds their rows in turn.
 void join(StoredTensors& tensors, const std::string& path, const std::vector<std::string>& paths);
 /// Splits a layer's attn_qkv, which is read as `module`, into projections with so many outputs.
 StoredLayout::Fusion joined_qkv(std::int64_t layer, std::string_view module, std::int64_t queries,

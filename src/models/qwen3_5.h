@@ -13,6 +13,8 @@ struct QwenHybridConfig : DecoderConfig {
   SharedBlueprint headless() const override { return without_head(*this); }
   std::optional<std::string> module_of(std::string_view projection) const override;
 
+  /// Once the model type is set.
+  void read_gguf(const gguf::Contents& file);
   void carry_keys(const gguf::Keys& keys);
   gguf::Architecture gguf_architecture() const override;
   gguf::Description describe_in_gguf(const std::string& source) const override {

@@ -95,14 +95,17 @@ void join_gates(StoredTensors& tensors, const std::string& prefix, const nn::Del
 }  // namespace
 
 SharedBlueprint read_qwen_hybrid_gguf(const gguf::Contents& file) {
-  QwenHybridConfig config;
-  const bool is_next = file.architecture == "qwen3next";
-  config.model_type = is_next ? kQwen3Next : "qwen3_5";
-  config.delta_net.tiles_key_heads = !is_next;
-  if (file.architecture != "qwen35") config.experts = {.weighs_shared = true};
-  config.carry_keys(gguf::Keys(file));
-  config.stored.fusions = fusions_in_gguf(config);
-  return std::make_shared<QwenHybridConfig>(std::move(config));
+  auto config = std::make_shared<QwenHybridConfig>();
+  config->model_type = file.architecture == "qwen3next" ? kQwen3Next : "qwen3_5";
+  config->read_gguf(file);
+  return config;
+}
+
+void QwenHybridConfig::read_gguf(const gguf::Contents& file) {
+  delta_net.tiles_key_heads = model_type != kQwen3Next;
+  if (file.architecture != "qwen35") experts = {.weighs_shared = true};
+  carry_keys(gguf::Keys(file));
+  stored.fusions = fusions_in_gguf(*this);
 }
 
 gguf::Architecture QwenHybridConfig::gguf_architecture() const {

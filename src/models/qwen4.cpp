@@ -1,37 +1,11 @@
+#include "models/qwen4.h"
+
 #include <fmt/core.h>
 
 #include <cmath>
-#include <map>
 
-#include "models/qwen3_5.h"
-#include "wick/error.h"
-
-// Qwen3.5's layers over several residual streams, with sparse attention and n-gram embeddings.
 namespace wick {
 namespace {
-
-struct Qwen4Config final : QwenHybridConfig {
-  std::unique_ptr<Model> build(const Weights& weights) const override;
-  SharedBlueprint headless() const override { return without_head(*this); }
-  gguf::Description describe_in_gguf(const std::string& source) const override {
-    throw Error(source +
-                ": Qwen4 cannot be written as GGUF; run it from its safetensors, with --quant");
-  }
-
-  std::int64_t streams = 0, mixing_rank = 0;
-  std::int64_t index_heads = 0;
-  nn::KeyIndexConfig index;
-
-  struct Ngrams {
-    /// N-grams have from 2 to so many tokens, and each length has `heads_each` rows of a table.
-    std::int64_t longest = 0, heads_each = 0;
-    std::int64_t width = 0, taps = 0;
-    /// No n-gram reaches back past one of these.
-    std::int64_t end_token = 0;
-    /// For each layer that has a table, its rows.
-    std::map<std::int64_t, std::int64_t> table_rows;
-  } ngrams;
-};
 
 /// Makes a block's input of [tokens, streams × width], and adds its output to each stream.
 class HyperConnection {
@@ -227,21 +201,6 @@ class Qwen4 final : public Decoder {
   HyperConnection last_connection_;
 };
 
-std::unique_ptr<Model> Qwen4Config::build(const Weights& weights) const {
-  if (ngrams.table_rows.empty()) return build_decoder<Qwen4>(*this, weights);
-  const auto join_shards = [&](StoredTensors& tensors) {
-    for (const auto& [layer, rows] : ngrams.table_rows) {
-      const std::string table =
-          fmt::format("model.layers.{}.ple.ple_embedding.ngram_embedding", layer);
-      std::vector<StoredTensor> shards;
-      while (auto shard = tensors.extract(fmt::format("{}.shard_{}.weight", table, shards.size())))
-        shards.push_back(shard.mapped());
-      if (!shards.empty()) tensors.emplace(table + ".weight", StoredTensor::concatenated(shards));
-    }
-  };
-  return build_decoder<Qwen4>(*this, weights.adapted(join_shards));
-}
-
 std::int64_t prime_after(std::int64_t number) {
   ++number;
   for (std::int64_t divisor = 2; divisor * divisor <= number; ++divisor) {
@@ -261,8 +220,8 @@ Qwen4Config::Ngrams read_ngrams(const Config& json, const DecoderConfig& c) {
   const std::vector<std::int64_t> ends = json.integers("eos_token_id", {0, c.vocabulary - 1});
   if (ends.empty()) json.refuse("eos_token_id", "is missing, and the n-grams need it; add it");
   ngrams.end_token = ends.front();
-  ngrams.longest = json.integer("ngram_size", {2, 8}, 3);
-  ngrams.heads_each = json.integer("heads_per_ngram", {1, 64}, 8);
+  ngrams.longest = json.integer("ngram_size", Qwen4Config::kNgramLengths, 3);
+  ngrams.heads_each = json.integer("heads_per_ngram", Qwen4Config::kNgramHeads, 8);
   ngrams.width = json.integer("ple_embed_dim", limits::kWidth, c.width);
   ngrams.taps = json.integer("ple_conv_kernel_size", limits::kTaps, 4);
   const std::int64_t all_heads = (ngrams.longest - 1) * ngrams.heads_each;
@@ -286,7 +245,7 @@ SharedBlueprint read_qwen4(const Config& whole, std::string_view model_type) {
   config->model_type = model_type;
   const bool is_dense = model_type == "qwen4" || model_type == "qwen4_text";
   const Config json = config->read(whole, !is_dense, 1);
-  config->streams = json.integer("hc_count", {2, 64}, 4);
+  config->streams = json.integer("hc_count", Qwen4Config::kStreams, 4);
   config->mixing_rank = json.integer("hc_lowrank", limits::kWidth, 320);
   const std::string gate = json.text("output_gate_type", json.text("hidden_act", "silu"));
   if (gate != "silu" && gate != "sigmoid")
@@ -312,6 +271,21 @@ SharedBlueprint read_qwen4(const Config& whole, std::string_view model_type) {
 
 }  // namespace
 
+std::unique_ptr<Model> Qwen4Config::build(const Weights& weights) const {
+  if (ngrams.table_rows.empty()) return build_decoder<Qwen4>(*this, weights);
+  const auto join_shards = [&](StoredTensors& tensors) {
+    for (const auto& [layer, rows] : ngrams.table_rows) {
+      const std::string table =
+          fmt::format("model.layers.{}.ple.ple_embedding.ngram_embedding", layer);
+      std::vector<StoredTensor> shards;
+      while (auto shard = tensors.extract(fmt::format("{}.shard_{}.weight", table, shards.size())))
+        shards.push_back(shard.mapped());
+      if (!shards.empty()) tensors.emplace(table + ".weight", StoredTensor::concatenated(shards));
+    }
+  };
+  return build_decoder<Qwen4>(*this, weights.adapted(join_shards));
+}
+
 Family qwen4_family() {
   return {{{"qwen4", "Qwen4ForConditionalGeneration"},
            {"qwen4_text", "Qwen4ForCausalLM"},
@@ -319,7 +293,9 @@ Family qwen4_family() {
            {"qwen4_moe_text", "Qwen4MoeForCausalLM"},
            {"qwen4_exp", "Qwen4ExpForConditionalGeneration"},
            {"qwen4_exp_text", "Qwen4ExpForCausalLM"}},
-          read_qwen4};
+          read_qwen4,
+          {"qwen4exp"},
+          read_qwen4_gguf};
 }
 
 }  // namespace wick

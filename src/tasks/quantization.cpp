@@ -26,8 +26,9 @@ constexpr std::int64_t kMixtralExperts = 8;
 constexpr std::int64_t kLlama70BLayers = 80;
 
 /// Routers, gates, norms and position tables are small, and every error in them counts.
-constexpr auto kExactKinds = std::to_array<std::string_view>(
-    {"ffn_gate_inp", "ffn_gate_inp_shexp", "indexer.proj", "ssm_norm", "position_embd"});
+constexpr auto kExactKinds =
+    std::to_array<std::string_view>({"ffn_gate_inp", "ffn_gate_inp_shexp", "hc_attn_inject",
+                                     "hc_ffn_inject", "indexer.proj", "ssm_norm", "position_embd"});
 
 /// "blk.3.attn_v.weight" is an attn_v in layer 3. The name has to outlive this.
 struct TensorName {
@@ -43,7 +44,7 @@ struct TensorName {
     return kind == "output" || (kind == "token_embd" && model.has_tied_head);
   }
 
-  bool holds_values() const { return kind == "attn_v" || kind == "attn_qkv"; }
+  bool holds_values() const { return kind == "attn_v" || kind.starts_with("attn_qkv"); }
 
   std::string_view kind;
   std::int64_t layer = 0;
@@ -57,7 +58,7 @@ bool is_favoured(std::int64_t layer, std::int64_t layers) {
 DType preferred(DType usual, const TensorName& tensor, std::int64_t columns,
                 const QuantizationTraits& model) {
   const std::string_view kind = tensor.kind;
-  if (tensor.is_output(model)) {
+  if (tensor.is_output(model) || (kind == "per_layer_token_embd" && model.has_tied_head)) {
     return usual == DType::q8_0 || columns % block_size(usual) != 0 ? DType::q8_0 : DType::q6_k;
   }
   const bool values = tensor.holds_values();

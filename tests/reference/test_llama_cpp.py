@@ -12,7 +12,15 @@ from decoders import load
 from families import YARN
 from gguf_files import IN_GGUF, MODELS
 from huggingface_hub import snapshot_download
-from text_models import END, TEXT, encode, quantize, tensor_types, write_text_model, write_wide_model
+from text_models import (
+    END,
+    TEXT,
+    encode,
+    quantize,
+    tensor_types,
+    write_text_model,
+    write_wide_model,
+)
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("llama-quantize"), reason="llama.cpp is not on the path"
@@ -127,7 +135,9 @@ def test_families_beyond_llama_get_the_same_types_and_run_alike(wick, tmp_path, 
     source = write_wide_model(tmp_path, changes={"num_hidden_layers": 2, **BEYOND_LLAMA[name]})
     theirs = llama_quantize(quantize(wick, source, "f16", tmp_path / "f16.gguf"), "q4_k_m")
     ours = quantize(wick, source, "q4_k_m", tmp_path / "ours.gguf")
-    assert tensor_types(ours) == tensor_types(theirs)
+    # As in transformers, the weights of an indexer's heads stay exact.
+    exact = {name: "f32" for name in tensor_types(theirs) if ".indexer.proj." in name}
+    assert tensor_types(ours) == tensor_types(theirs) | exact
     compare_on(wick, theirs, PROSE[:8000], 64)
 
 
