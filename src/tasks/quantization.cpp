@@ -125,8 +125,8 @@ DType Quantization::dtype_of(std::string_view tensor, std::int64_t columns, DTyp
   return dtype;
 }
 
-bool gives_logits(std::string_view tensor, const QuantizationTraits& model) {
-  return TensorName(tensor).is_output(model);
+bool follows_last_norm(std::string_view tensor, const QuantizationTraits& model) {
+  return !model.last_norm.empty() && TensorName(tensor).is_output(model);
 }
 
 Weights quantized(const Weights& weights, const ModelConfig& config, std::string_view name) {
@@ -151,7 +151,7 @@ Weights quantized(const Weights& weights, const ModelConfig& config, std::string
     const auto found = stored.find(path);
     return Conversion{
         type.dtype_of(tensor, columns, found != stored.end() ? found->second : assumed, model),
-        gives_logits(tensor, model) ? last_norm : ""};
+        follows_last_norm(tensor, model) ? last_norm : ""};
   });
 }
 

@@ -41,9 +41,9 @@ struct Quantization {
   DType usual;
 };
 
-/// Whether the tensor with this GGUF name is the output projection, which is quantized with the
-/// last norm's weights in view.
-bool gives_logits(std::string_view tensor, const QuantizationTraits& model);
+/// Whether the tensor with this GGUF name is an output projection that takes the last norm's
+/// result. It is quantized with that norm's weights in view.
+bool follows_last_norm(std::string_view tensor, const QuantizationTraits& model);
 
 /// A model's weights as the named quantization would store them. An empty name changes nothing.
 Weights quantized(const Weights& weights, const ModelConfig& config, std::string_view name);

@@ -82,7 +82,7 @@ Tensor read_as(const gguf::ModelFile& model, const QuantizationTraits& traits,
                const gguf::Entry& entry, std::string_view name) {
   const StoredTensor& tensor = model.tensors.at(entry.name);
   try {
-    return gives_logits(entry.name, traits)
+    return follows_last_norm(entry.name, traits)
                ? tensor.converted(entry.dtype, model.tensors.at(traits.last_norm)).read()
                : tensor.converted(entry.dtype).read();
   } catch (const Error& error) {
