@@ -171,7 +171,7 @@ WICK_API Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixtu
 struct Sequences {
   /// i32 [sequences + 1], from 0 to the number of tokens: b owns [offsets[b], offsets[b + 1]).
   Tensor offsets;
-  /// None has more.
+  /// None has more. 0 stands for all the tokens, which can be slower.
   std::int64_t max_tokens = 0;
   /// Contiguous [slots, ...]. Without it, each starts from zeros, and the op has gradients.
   Tensor states;

@@ -81,6 +81,8 @@ struct WICK_API Rope {
 
   /// From a config.json, in any of transformers' spellings.
   static Rope read(const Config& config, std::int64_t head_dim, const RopeDefaults& defaults = {});
+  /// The object in it that gives the scaling, for a family that has more keys there.
+  static Config scaling_in(const Config& config, std::string_view layer_type = {});
 
   double theta = 10000;
   std::variant<Unscaled, Linear, Llama3, Yarn, Factors, Long, Dynamic> scaling;

@@ -153,10 +153,7 @@ void read_latent_attention(const Config& json, const DeepSeekType& usual, DeepSe
             .rotates_neighbours = json.flag("rope_interleave", true)};
   if (latent.rope_dim % 2 != 0) json.refuse("qk_rope_head_dim", "must be even; correct it");
   c.rope = Rope::read(json, latent.rope_dim, {.context = c.context, .may_be_partial = false});
-  if (std::holds_alternative<Rope::Yarn>(c.rope.scaling)) {
-    const Config scaling = json.object(json.spelling({"rope_scaling", "rope_parameters"}));
-    c.yarn_growth = scaling.number("mscale_all_dim", {0, kFactor.max}, 0);
-  }
+  c.yarn_growth = Rope::scaling_in(json).number("mscale_all_dim", {0, kFactor.max}, 0);
   c.settle_scale();
 }
 

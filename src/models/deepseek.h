@@ -6,6 +6,7 @@
 namespace wick {
 
 struct DeepSeekConfig final : DecoderConfig {
+  DeepSeekConfig() { wide_activations = true; }
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
 

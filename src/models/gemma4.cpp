@@ -36,6 +36,9 @@ class Gemma4Attention {
       is_shared_ |= c.source_of(later) == layer;
   }
 
+  /// Whether later layers attend to its keys.
+  bool is_shared() const { return is_shared_; }
+
   Tensor forward(const Tensor& x, const nn::Norm& norm, const Batch& batch,
                  const fast::Rotation& rotation, const SharedKeys& shared) const {
     const Tensors parts = qkv_.split(qkv_.forward(x, {.norm = &norm}));
@@ -218,8 +221,13 @@ class Gemma4 final : public Decoder {
     const fast::Rotation rotation = rope_.forward(batch);
     const fast::Rotation in_window = window_rope_.forward(batch);
     for (std::int64_t i = begin; i < end; ++i) {
-      x = run(layers_[i], x, batch, config_.slides(i) ? in_window : rotation, shared,
-              inputs.defined() ? inputs.select(1, i) : inputs);
+      const Gemma4Layer& layer = layers_[i];
+      const fast::Rotation& own_rotation = config_.slides(i) ? in_window : rotation;
+      const Tensor own_input = inputs.defined() ? inputs.select(1, i) : inputs;
+      // A checkpoint that held the keys, and lay in their history, would never be freed.
+      x = layer.attention.is_shared() ? layer.forward(x, batch, own_rotation, shared, own_input)
+                                      : run(layer, x, batch, own_rotation,
+                                            i < config_.first_shared ? nullptr : shared, own_input);
     }
     return x;
   }

@@ -47,9 +47,8 @@ void ministral3(LlamaConfig& config) {
 
 void read_ministral3(const Config& json, LlamaConfig& config) {
   config.read_windows(json, kNoWindow, every_layer);
-  const std::string_view key = json.spelling({"rope_parameters", "rope_scaling"});
-  if (!json.has(key)) return;
-  const Config rope = json.object(key);
+  const Config rope = Rope::scaling_in(json);
+  if (rope.empty()) return;
   config.query_growth = {rope.number("llama_4_scaling_beta", {0, kFactor.max}),
                          rope.integer("original_max_position_embeddings", {1, kMaxContext})};
 }

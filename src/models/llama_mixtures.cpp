@@ -43,6 +43,7 @@ void glm4_moe(LlamaConfig& config) {
   config.kv_heads = 8;
   config.context = 131072;
   config.turning_share = 0.5;
+  config.wide_activations = true;
   config.norm_eps = 1e-5F;
   config.experts = {
       .hidden = 1408, .count = 128, .routing = {.active = 8, .score = fast::Score::sigmoid}};

@@ -11,6 +11,11 @@ namespace wick {
 namespace {
 
 struct NemotronConfig final : DecoderConfig {
+  NemotronConfig() {
+    model_type = "nemotron_h";
+    gated_mlp = false;
+    wide_activations = true;
+  }
   std::unique_ptr<Model> build(const Weights& weights) const override;
   SharedBlueprint headless() const override { return without_head(*this); }
 
@@ -151,18 +156,18 @@ nn::Mamba2Config read_mamba(const Config& json, const DecoderConfig& c) {
           .has_projection_bias = json.flag("use_bias", false)};
 }
 
-SharedBlueprint read_nemotron(const Config& json, std::string_view model_type) {
+SharedBlueprint read_nemotron(const Config& json, std::string_view /*model_type*/) {
   auto config = std::make_shared<NemotronConfig>();
   NemotronConfig& c = *config;
-  c.model_type = model_type;
   c.pattern = read_pattern(json);
   c.windows.resize(c.pattern.size());
   c.kv_heads = 8;
   c.head_dim = 128;
   c.context = 4096;
   c.norm_eps = 1e-5F;
-  c.gated_mlp = false;
-  c.read_sizes(json.without("num_hidden_layers"));
+  c.read_sizes(json);
+  // As in transformers, the pattern alone says how many there are.
+  c.windows.resize(c.pattern.size());
   c.activation = json.activation("mlp_hidden_act", Activation::relu_squared);
   c.mlp_bias = json.flag("mlp_bias", false);
   c.mamba = read_mamba(json, c);
@@ -283,8 +288,6 @@ StoredTensors NemotronConfig::to_gguf(StoredTensors tensors) const {
 
 SharedBlueprint read_nemotron_gguf(const gguf::Contents& file) {
   NemotronConfig config;
-  config.model_type = "nemotron_h";
-  config.gated_mlp = false;
   if (file.architecture == "nemotron_h_moe") config.experts.emplace();
   return read_from_gguf(std::move(config), file);
 }

@@ -272,11 +272,18 @@ SharedBlueprint read_qwen4(const Config& whole, std::string_view model_type) {
 }  // namespace
 
 std::unique_ptr<Model> Qwen4Config::build(const Weights& weights) const {
-  if (ngrams.table_rows.empty()) return build_decoder<Qwen4>(*this, weights);
+  const auto table_of = [](std::int64_t layer) {
+    return fmt::format("model.layers.{}.ple.ple_embedding.ngram_embedding", layer);
+  };
+  const auto is_sharded = [&](const auto& table) {
+    return weights.stores(table_of(table.first) + ".shard_0.weight");
+  };
+  // Adapted weights cannot be saved again.
+  if (std::ranges::none_of(ngrams.table_rows, is_sharded))
+    return build_decoder<Qwen4>(*this, weights);
   const auto join_shards = [&](StoredTensors& tensors) {
     for (const auto& [layer, rows] : ngrams.table_rows) {
-      const std::string table =
-          fmt::format("model.layers.{}.ple.ple_embedding.ngram_embedding", layer);
+      const std::string table = table_of(layer);
       std::vector<StoredTensor> shards;
       while (auto shard = tensors.extract(fmt::format("{}.shard_{}.weight", table, shards.size())))
         shards.push_back(shard.mapped());

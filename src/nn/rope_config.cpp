@@ -134,6 +134,13 @@ Rope read_rope(const Sources& sources, std::int64_t head_dim, const RopeDefaults
 
 }  // namespace
 
+Config Rope::scaling_in(const Config& config, std::string_view layer_type) {
+  // transformers 5 writes rope_parameters. An old rope_scaling beside it was added later, and wins.
+  if (Config old = config.object("rope_scaling"); !old.empty()) return old;
+  const Config parameters = config.object("rope_parameters");
+  return layer_type.empty() ? parameters : parameters.object(layer_type);
+}
+
 Rope Rope::read(const Config& config, std::int64_t head_dim, const RopeDefaults& defaults) {
   Config parameters = config.object("rope_parameters");
   if (defaults.layer_type == "sliding_attention") {
@@ -147,9 +154,7 @@ Rope Rope::read(const Config& config, std::int64_t head_dim, const RopeDefaults&
     return rope;
   }
   if (!defaults.layer_type.empty()) parameters = parameters.object(defaults.layer_type);
-  // transformers 5 writes rope_parameters. An old rope_scaling beside it was added later, and wins.
-  const Config old = config.object("rope_scaling");
-  const Config& scaling = old.empty() ? parameters : old;
+  const Config scaling = scaling_in(config, defaults.layer_type);
   for (const std::string_view key : {"full_attention", "sliding_attention"}) {
     if (scaling.has(key))
       scaling.refuse(key, "is not supported; use a model with one rope for all layers");

@@ -206,6 +206,10 @@ Tensor Weights::buffer(std::string_view name, const Shape& shape, DType dtype) c
     fail("{}{}: a buffer must be f32 or i64, but is {}", impl_->prefix, name, dtype);
   const Loader load{*impl_};
   const Found found = load.find(name, shape, dtype == DType::i64);
+  {
+    const std::lock_guard lock(impl_->ledger->mutex);
+    impl_->ledger->buffers.insert(found.path);
+  }
   return load.frozen(load.stack({&found, 1}, dtype, device()));
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,8 @@ struct Ledger {
   std::mutex mutex;
   /// The whole shapes of its tensors, by their paths among `tensors`.
   std::map<std::string, Shape, std::less<>> shapes;
+  /// Those among them that were read in full precision, whatever the activations' dtype.
+  std::set<std::string, std::less<>> buffers;
   /// Null if they are those that it was given, whose files this would keep mapped.
   std::shared_ptr<const StoredTensors> tensors;
   Derivation derivation;

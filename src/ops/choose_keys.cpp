@@ -42,11 +42,11 @@ ChosenKeys fast::choose_keys(const Tensor& q, const Tensor& keys, const IndexerO
   check("keys", keys)
       .dtype(q.dtype())
       .shape({kAnySize, kAnySize, q.size(2)}, "[pages, page size, dim]");
-  const std::int64_t count =
-      count_sequences(check, options.query_offsets, options.max_queries, tokens);
+  const std::int64_t longest =
+      checked_longest(check, options.query_offsets, options.max_queries, tokens);
   check("block_table", options.block_table)
       .dtype(DType::i32)
-      .shape({count, kAnySize}, "[sequences, pages]");
+      .shape({options.query_offsets.size(0) - 1, kAnySize}, "[sequences, pages]");
   check("positions", options.positions).dtype(DType::i32).shape({tokens}, "[tokens]");
   if (options.head_weights.defined()) {
     check("head_weights", options.head_weights)
@@ -73,7 +73,7 @@ ChosenKeys fast::choose_keys(const Tensor& q, const Tensor& keys, const IndexerO
         q.shape(), keys.shape());
   }
   args.options.query_offsets = options.query_offsets.contiguous();
-  args.options.max_queries = std::min(options.max_queries, tokens);
+  args.options.max_queries = longest;
   args.options.positions = options.positions.contiguous();
   args.options.head_weights = contiguous_as(options.head_weights, DType::f32);
   return Backend::of(q).choose_keys(args) ? args.out : composed::choose_keys(q, keys, args.options);

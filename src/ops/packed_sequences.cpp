@@ -14,6 +14,12 @@ Shape with_first(std::int64_t size, const Shape& rest) {
   return shape;
 }
 
+bool rise_to(const std::vector<std::int64_t>& offsets, std::int64_t end, std::int64_t most) {
+  const auto is_wrong = [&](std::int64_t a, std::int64_t b) { return b < a || b - a > most; };
+  return offsets.front() == 0 && offsets.back() == end &&
+         std::ranges::adjacent_find(offsets, is_wrong) == offsets.end();
+}
+
 }  // namespace
 
 Packing::Packing(const Tensor& offsets, std::int64_t tokens)
@@ -39,24 +45,28 @@ Tensor Packing::packed(const Tensor& rows, std::int64_t first) const {
   return index_select(rows.flatten(0, 1), 0, owners * count + clamp(places - first, 0, count - 1));
 }
 
-std::int64_t count_sequences(Arguments& check, const Tensor& offsets, std::int64_t max_tokens,
+std::int64_t checked_longest(Arguments& check, const Tensor& offsets, std::int64_t max_tokens,
                              std::int64_t tokens) {
   const Argument argument = check("the offsets", offsets);
   argument.dtype(DType::i32).shape({kAnySize}, "[sequences + 1]");
   const std::int64_t count = offsets.size(0) - 1;
   if (count < 0) argument.reject("be [sequences + 1]", "is [0]");
-  if (max_tokens < 0 || std::min(max_tokens, tokens) * count < tokens) {
+  const std::int64_t longest = max_tokens == 0 ? tokens : std::min(max_tokens, tokens);
+  if (longest < 0 || longest * count < tokens) {
     fail("{}: {} sequences of at most {} tokens cannot hold {}; give the length of the longest",
-         check.op(), count, max_tokens, tokens);
+         check.op(), count, longest, tokens);
   }
-  return count;
+  if (offsets.device().is_cpu() && !rise_to(offsets.to_vector<std::int64_t>(), tokens, longest)) {
+    fail("{}: the offsets must rise from 0 to {}, by at most {} at a time", check.op(), tokens,
+         longest);
+  }
+  return longest;
 }
 
 fast::Sequences checked_sequences(Arguments& check, fast::Sequences sequences, std::int64_t tokens,
                                   const Shape& state, DType dtype) {
-  const std::int64_t count =
-      count_sequences(check, sequences.offsets, sequences.max_tokens, tokens);
-  sequences.max_tokens = std::min(sequences.max_tokens, tokens);
+  sequences.max_tokens = checked_longest(check, sequences.offsets, sequences.max_tokens, tokens);
+  const std::int64_t count = sequences.offsets.size(0) - 1;
   if (sequences.states.defined()) {
     check("states", sequences.states)
         .dtype(dtype)

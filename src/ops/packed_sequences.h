@@ -3,7 +3,7 @@
 #include "ops/arguments.h"
 #include "ops/fused.h"
 
-// What the ops over packed sequences share. Nothing here reads a value on the host.
+// What the ops over packed sequences share. Nothing here waits for a GPU.
 namespace wick {
 
 /// Where tokens stand among the sequences that i32 [sequences + 1] offsets delimit. All are i32.
@@ -22,8 +22,8 @@ class Packing {
   Tensor owners, places;
 };
 
-/// Checks the offsets of packed sequences, and returns how many there are.
-std::int64_t count_sequences(Arguments& check, const Tensor& offsets, std::int64_t max_tokens,
+/// Checks the offsets of packed sequences, and returns the most tokens that one may have.
+std::int64_t checked_longest(Arguments& check, const Tensor& offsets, std::int64_t max_tokens,
                              std::int64_t tokens);
 /// As kernels take them, for states of that shape and dtype.
 fast::Sequences checked_sequences(Arguments& check, fast::Sequences sequences, std::int64_t tokens,

@@ -8,4 +8,9 @@ namespace wick {
 /// names the checkpoint in errors.
 StoredTensors with_mxfp4_joined(StoredTensors tensors, std::string_view source);
 
+/// Such a tensor as transformers stores it in floats: [experts, in, out].
+inline StoredTensor as_float_experts(const StoredTensor& joined, DType dtype) {
+  return joined.converted(dtype).transposed();
+}
+
 }  // namespace wick

@@ -165,6 +165,22 @@ TEST(BadArguments, ToExperts) {
   EXPECT_ERROR(fast::grouped_linear(x, up, routing.experts + 3), "expert 3 is out of range");
 }
 
+TEST(BadArguments, AsPackedSequences) {
+  // With a gradient, the composed form runs.
+  for (const bool records : {false, true}) {
+    const auto convolve = [&](const std::vector<std::int32_t>& offsets, std::int64_t longest) {
+      return fast::causal_conv(ones({5, 2}).requires_grad_(records), ones({3, 2}),
+                               {Tensor::from(offsets, {std::ssize(offsets)}), longest});
+    };
+    EXPECT_EQ(convolve({0, 4, 5}, 0).select(1, 0).to_vector<float>(),
+              (std::vector<float>{1, 2, 3, 3, 1}));
+    EXPECT_ERROR(convolve({0, 4, 5}, 2), "2 sequences of at most 2 tokens cannot hold 5");
+    EXPECT_ERROR(convolve({0, 4, 5}, 3), "must rise from 0 to 5, by at most 3 at a time");
+    EXPECT_ERROR(convolve({0, 4, 3, 5}, 0), "must rise from 0 to 5");
+    EXPECT_ERROR(convolve({0, 4}, 0), "must rise from 0 to 5");
+  }
+}
+
 TEST(BadArguments, ToRotation) {
   const Tensor x = ones({2, 1, 8});
   const Tensor ids = zeros({2}, i32);

@@ -19,6 +19,8 @@ from decoders import (
 )
 from families import ARCHITECTURES, BUDGET
 from learning import to_torch, to_wick
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -104,6 +106,27 @@ def test_a_layer_that_drafts_tokens_is_passed_over(wick, tmp_path):
     check_parity(wick, tmp_path, random_prompt(9), reference)
 
 
+def test_saving_in_16_bits_does_not_round_a_routers_bias(tmp_path):
+    """Its differences decide the choice of experts, and are far below bfloat16's steps."""
+    source = write_model(tmp_path / "source", ARCHITECTURES["deepseek_v3"])
+    model = package.LanguageModel(source, device="cpu", trainable=True)
+    model.save(tmp_path / "saved", dtype=package.bfloat16)
+    before, after = (load_file(path / "model.safetensors") for path in (source, tmp_path / "saved"))
+    biases = [name for name in before if name.endswith("e_score_correction_bias")]
+    assert biases and all(torch.equal(before[name], after[name]) for name in biases)
+    assert {after[name].dtype for name in after.keys() - biases} == {torch.bfloat16}
+
+
+@pytest.mark.parametrize(
+    ("family", "module"), [("deepseek_v3", "kv_b_proj"), ("qwen3_next", "in_proj_qkvz")]
+)
+def test_an_adapter_on_rearranged_rows_is_refused(wick, tmp_path, family, module):
+    base = write_model(tmp_path / "base", ARCHITECTURES[family])
+    get_peft_model(load(base), LoraConfig(target_modules=[module])).save_pretrained(tmp_path / "a")
+    message = wick.error("generate", "-m", base, "--adapter", tmp_path / "a", "--prompt-ids", 1)
+    assert f'{module}", whose rows are rearranged' in message
+
+
 def pack_experts(tensors):
     """Random MXFP4 experts, as gpt-oss is published; and the same values as floats."""
     packed, plain = dict(tensors), dict(tensors)
@@ -128,6 +151,10 @@ def test_gpt_oss_as_it_is_published(wick, tmp_path):
     reply = generate(wick, published, prompt, *F32)
     # Beside quantized weights, the CPU rounds activations to 8 bits.
     assert distance(reply["logprobs"], logprobs(load(plain), prompt, reply["tokens"])) < 0.05
+
+    package.LanguageModel(published, device="cpu").save(tmp_path / "saved", dtype=package.float32)
+    saved = load(tmp_path / "saved").state_dict()
+    torch.testing.assert_close(saved, load(plain).state_dict(), atol=0, rtol=0)
 
     change_weights(published, lambda t: {k: v for k, v in t.items() if "down_proj_sc" not in k})
     assert "a u8 scale for each" in wick.error("generate", "-m", published, "--prompt-ids", 1)

@@ -24,6 +24,7 @@ from decoders import (
     random_prompt,
     write_model,
 )
+from families import ARCHITECTURES
 
 DEVICE = os.environ.get("WICK_TEST_DEVICE", "cuda")
 PEER_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -59,6 +60,7 @@ MODELS = {
     "phi3": {**FAMILIES["phi3"], **BLOCKS, **long_rope(64, 128)},
     "gpt2": {**FAMILIES["gpt2"], "n_embd": 256, "n_inner": 512},
     "wide_gemma": {**FAMILIES["gemma3"], **BLOCKS},
+    **ARCHITECTURES,
 }
 
 
@@ -76,9 +78,10 @@ class Case(NamedTuple):
 
     @property
     def quantile(self):
-        """Rounding sends a few tokens to other experts, which changes their results outright."""
+        """Rounding gives a few tokens other experts or keys, which changes them outright."""
         rounds = self.dtype != "f32" or self.quant
-        return 0.75 if rounds and self.model in ("mixtral", "qwen3_moe") else 1.0
+        chooses = any(word in str(MODELS[self.model]) for word in ("mixtral", "experts", "index"))
+        return 0.75 if rounds and chooses else 1.0
 
 
 TARGETS = [("f32", "native"), ("bf16", "native"), ("f16", "75")]
@@ -86,6 +89,7 @@ MORE_TARGETS = [("f16", "native"), ("f16", "80"), ("bf16", "75"), ("bf16", "80")
 DENSE = [
     *(Case(model, *target) for model in ("llama", "mistral") for target in TARGETS + MORE_TARGETS),
     *(Case(family, *target) for family in FAMILIES for target in TARGETS),
+    *(Case(family, dtype) for family in ARCHITECTURES for dtype in ("f32", "bf16")),
 ]
 QUANTIZED = [
     Case("llama", "f16", quant="q4_0"),

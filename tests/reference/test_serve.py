@@ -16,6 +16,7 @@ import load
 import pytest
 from decoders import write_model
 from encoders import pooled, write_encoder
+from families import ARCHITECTURES
 from serving import eventually, serve
 from test_embeddings import assert_close, write_sentence_model
 from test_hub import COMMIT, REPO, hub  # noqa: F401
@@ -253,6 +254,23 @@ def test_clients_can_keep_their_caches_apart(decoder):
         assert cached(prompt=[7] * 150 + [8]) == 128
         for name in ["key", "cache_salt", "prompt_cache_key", "user", "safety_identifier"]:
             assert [cached(**{name: value}) for value in "aba"] == [0, 0, 199], name
+
+
+def test_a_hybrid_reads_little_more_than_the_new_turn(tmp_path, test_data):
+    """The template drops earlier reasoning, so no prompt starts with the last one and its reply."""
+    folder = write_text_model(tmp_path, ARCHITECTURES["qwen3_5"])
+    template = (test_data / "chat-templates/Qwen3.5-4B.jinja").read_text()
+    (folder / "chat_template.jinja").write_text(template.replace("<|im_end|>", "</s>"))
+    messages, lengths = [], []
+    with serve(folder, *CPU) as server:
+        for turn in range(20):
+            messages.append({"role": "user", "content": f"What comes after {turn}?"})
+            request = {"messages": messages, "max_tokens": 8}
+            usage = server.post("/v1/chat/completions", request).json()["usage"]
+            lengths.append(usage["prompt_tokens"])
+            messages.append({"role": "assistant", "content": "More.", "reasoning_content": "Hm."})
+    opening = len("\n<|im_start|>assistant\n<think>\n")
+    assert usage["prompt_tokens_details"]["cached_tokens"] >= lengths[-2] - opening > 1000
 
 
 @pytest.mark.parametrize(

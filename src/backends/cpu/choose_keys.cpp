@@ -15,9 +15,7 @@ namespace {
 class KeyChooser {
  public:
   explicit KeyChooser(const ChooseKeysArgs& args)
-      : args_(args),
-        options_(args.options),
-        offsets_(checked_offsets(options_.query_offsets, args.q.size(0), options_.max_queries)) {
+      : args_(args), options_(args.options), offsets_(entries_of(options_.query_offsets)) {
     check_entries("position", options_.positions, 0, options_.block_table.size(1) * page_size_);
   }
 

@@ -14,8 +14,8 @@ namespace {
 
 /// Sequences, once the host has checked their lists.
 struct Carried {
-  Carried(const fast::Sequences& sequences, Index tokens)
-      : offsets(checked_offsets(sequences.offsets, tokens, sequences.max_tokens)),
+  explicit Carried(const fast::Sequences& sequences)
+      : offsets(entries_of(sequences.offsets)),
         slots(data_as<std::int32_t>(sequences.slots)),
         token_slots(data_as<std::int32_t>(sequences.token_slots)) {
     if (slots == nullptr) return;
@@ -39,10 +39,7 @@ struct Carried {
 class CausalConv {
  public:
   explicit CausalConv(const CausalConvArgs& args)
-      : args_(args),
-        carried_(args.sequences, args.x.size(0)),
-        weight_(args.weight),
-        bias_(args.bias) {}
+      : args_(args), carried_(args.sequences), weight_(args.weight), bias_(args.bias) {}
 
   void run() const {
     const Index blocks = ceil_div(channels_, kChunk);
@@ -101,7 +98,7 @@ class CausalConv {
 class LinearAttention {
  public:
   explicit LinearAttention(const LinearAttentionArgs& args)
-      : args_(args), carried_(args.sequences, args.q.size(0)) {
+      : args_(args), carried_(args.sequences) {
     check_entries("key head", args.options.key_heads, 0, args.q.size(1));
   }
 

@@ -20,18 +20,4 @@ inline void check_entries(std::string_view what, const Tensor& list, Index least
   }
 }
 
-inline std::span<const std::int32_t> checked_offsets(const Tensor& list, Index tokens,
-                                                     Index longest) {
-  const std::span offsets = entries_of(list);
-  bool are_right = offsets.front() == 0 && offsets.back() == tokens;
-  for (std::size_t i = 1; i < offsets.size(); ++i) {
-    are_right &= offsets[i] >= offsets[i - 1] && Index{offsets[i]} - offsets[i - 1] <= longest;
-  }
-  if (!are_right) {
-    fail("the offsets of the sequences must rise from 0 to {}, by at most {} at a time", tokens,
-         longest);
-  }
-  return offsets;
-}
-
 }  // namespace wick::cpu

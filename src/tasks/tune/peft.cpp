@@ -111,6 +111,12 @@ struct Fitting {
       fail("{}: it adapts {}, but the experts and the router of a mixture take no adapters", name,
            quote(module));
     }
+    if (own == nullptr && is_rearranged(module)) {
+      fail(
+          "{}: it adapts {}, whose rows are rearranged on loading; merge it into the model with "
+          "PEFT",
+          name, quote(module));
+    }
     if (own == nullptr) refuse_base(fmt::format("the model has no linear layer {}", quote(module)));
     const std::int64_t rank = config.rank_of(module);
     return {*own, factor(module + std::string(kFactorA), {rank, own->inputs}, 0),
@@ -121,6 +127,12 @@ struct Fitting {
   bool is_router(const std::string& module) const {
     return last_part(module) == "gate" &&
            model.tensor(model.layout.renamed(module + ".weight")) != nullptr;
+  }
+
+  bool is_rearranged(const std::string& module) const {
+    const Reading reading(model.layout, module + ".weight");
+    return (!reading.order.empty() || last_part(module) == "kv_b_proj") &&
+           model.tensor(reading.pieces.front().path) != nullptr;
   }
 
   /// An adapter for a model with fewer layers may well fit the first of them.

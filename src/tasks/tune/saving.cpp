@@ -11,6 +11,8 @@
 #include "core/tensor_impl.h"
 #include "formats/config.h"
 #include "io/staged_folder.h"
+#include "models/families.h"
+#include "tasks/mxfp4.h"
 #include "wick/autograd.h"
 #include "wick/safetensors.h"
 
@@ -86,6 +88,7 @@ void write_config(const fs::path& path, const Config& before, DType dtype, bool 
     if (unties) object["tie_word_embeddings"] = false;
   };
   update(json);
+  json.erase("quantization_config");
   if (before.is_object("text_config")) update(json["text_config"]);
   write_json(path, json);
 }
@@ -184,19 +187,24 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   if (!dtype && original.target.trainable) dtype = weights.dtype();
   StoredTensors tensors = stored_again(layout, *original.tensors, changes);
   std::erase_if(tensors, [](const auto& entry) { return is_buffer(entry.first); });
+  const Config config = open_config(files.base());
+  if (!dtype && has_mxfp4_experts(config)) dtype = DType::bf16;
   for (auto& [path, tensor] : tensors) {
-    if (!is_floating_point(tensor.dtype())) continue;
     const StoredTensor* before = original.find(path);
-    tensor =
-        tensor.converted(dtype.value_or(before != nullptr ? before->dtype() : original.stored));
+    if (before != nullptr && before->dtype() == DType::mxfp4) {
+      tensor = as_float_experts(tensor, *dtype);
+    } else if (is_floating_point(tensor.dtype()) &&
+               !ledger.buffers.contains(Reading(layout, path).pieces.front().path)) {
+      tensor =
+          tensor.converted(dtype.value_or(before != nullptr ? before->dtype() : original.stored));
+    }
   }
   const StoredTensors& read = ledger.tensors_read(weights);
   const bool unties = std::ranges::any_of(
       changes, [&](const auto& change) { return !read.contains(change.first); });
 
   StagedFolder staged(folder, source.files);
-  write_config(staged.add("config.json"), open_config(files.base()),
-               dtype.value_or(original.stored), unties);
+  write_config(staged.add("config.json"), config, dtype.value_or(original.stored), unties);
   copy_files(staged, files.base(), kSettingsFiles);
   copy_files(staged, files.text(), kTextFiles);
   remove_old_weights(staged, folder);
