@@ -10,8 +10,8 @@
 #include "core/os/system.h"
 #include "engine/engine_options.h"
 #include "formats/json.h"
+#include "server/generation/model_names.h"
 #include "server/model_server.h"
-#include "server/openai/model_names.h"
 #include "tasks/transcribe/speech_model.h"
 
 namespace wick::cli {
@@ -112,7 +112,7 @@ std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,
   }
   GeneratorLoader loader = open_model(command.model, ranks);
   loader.text().check_stop_strings(command.options.defaults.stop);
-  const server::openai::ModelNames checked(name, loader.adapters());
+  const server::ModelNames checked(name, loader.adapters());
   return std::make_shared<GenerationService>(loader, limits);
 }
 

@@ -76,7 +76,7 @@ std::optional<std::string> Access::objection(const HttpRequest& head) const {
 }
 
 bool Access::admits(const HttpRequest& head) const {
-  if (api_key.empty()) return true;
+  if (api_key.empty() || matches_secret(head.header("x-api-key"), api_key)) return true;
   constexpr std::string_view kScheme = "Bearer ";
   const std::string_view credentials = head.header("Authorization");
   return equal_in_any_case(credentials.substr(0, kScheme.size()), kScheme) &&
@@ -101,9 +101,13 @@ std::optional<HttpResponse> Access::preflight(const HttpRequest& head) const {
   // Clients add headers of their own, and "*" would not cover Authorization.
   const std::string wanted(head.header("Access-Control-Request-Headers"));
   return HttpResponse{.status = 204,
-                      .headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
+                      .headers = {{"Access-Control-Allow-Methods", "DELETE, GET, HEAD, POST"},
                                   {"Access-Control-Allow-Headers", wanted},
                                   {"Access-Control-Max-Age", "600"}}};
+}
+
+std::string credentials_of(const HttpRequest& head) {
+  return fmt::format("{}\n{}", head.header("Authorization"), head.header("x-api-key"));
 }
 
 std::string checked_key(std::string_view key) {

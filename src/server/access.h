@@ -31,6 +31,9 @@ struct Access {
   bool is_loopback = false;
 };
 
+/// What tells one client from another: its headers that may hold a key, checked or not.
+std::string credentials_of(const HttpRequest& head);
+
 // Each gives its text back, or throws if it cannot be one. No message repeats a key.
 std::string checked_key(std::string_view key);
 std::string checked_origin(std::string_view origin);

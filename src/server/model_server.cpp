@@ -5,9 +5,13 @@
 
 #include "core/fail.h"
 #include "core/interrupt.h"
+#include "server/anthropic/errors.h"
+#include "server/anthropic/routes.h"
 #include "server/generation_metrics.h"
 #include "server/openai/audio.h"
+#include "server/openai/errors.h"
 #include "server/openai/routes.h"
+#include "server/responses/routes.h"
 #include "server/tei/routes.h"
 #include "server/tei/status_routes.h"
 
@@ -79,10 +83,13 @@ Server::Options http_options(const ServeOptions& options) {
   return http;
 }
 
-void add_refusals(std::vector<Route>& routes, std::initializer_list<const char*> paths,
-                  const std::string& reason) {
-  for (const char* path : paths) {
-    routes.push_back(refusing_route(path, ApiError(400, reason, "model"), openai::refuse));
+/// For a model that generates no text.
+void refuse_generation(std::vector<Route>& routes, const ApiError& error) {
+  for (const char* path : {"/v1/chat/completions", "/v1/completions", "/v1/responses"}) {
+    routes.push_back(refusing_route(path, error, openai::refuse));
+  }
+  for (const char* path : {"/v1/messages", "/v1/messages/count_tokens"}) {
+    routes.push_back(refusing_route(path, error, anthropic::refuse));
   }
 }
 
@@ -116,19 +123,23 @@ void ModelServer::start(std::shared_ptr<GenerationService> service, tei::Setting
   settings.max_batch_tokens = service_->step_tokens();
   settings.auto_truncate = false;
   std::vector<Route> routes = tei::routes(*service_, settings, server_.workers());
-  append_routes(routes, openai::generation_routes(
-                            *service_, {.model_name = settings.served_model_name,
-                                        .max_client_batch_size = settings.max_client_batch_size,
-                                        .defaults = options_.defaults}));
-  open(std::move(routes), settings);
+  const auto model = std::make_shared<const ServedModel>(
+      *service_, GenerationSettings{.model_name = settings.served_model_name,
+                                    .max_client_batch_size = settings.max_client_batch_size,
+                                    .defaults = options_.defaults});
+  append_routes(routes, openai::generation_routes(model));
+  append_routes(routes, responses::routes(model));
+  append_routes(routes, anthropic::routes(model));
+  open(std::move(routes), settings, service_->context());
 }
 
 void ModelServer::start(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings) {
   std::vector<Route> routes = tei::routes(*model, settings, server_.workers(), server_.metrics());
+  const std::int64_t context = std::min(model->info().max_input_length, settings.max_batch_tokens);
   model_ = std::move(model);
-  add_refusals(routes, {"/v1/chat/completions", "/v1/completions"},
-               "the model gives embeddings or scores, and generates no text");
-  open(std::move(routes), settings);
+  refuse_generation(routes,
+                    {400, "the model gives embeddings or scores, and generates no text", "model"});
+  open(std::move(routes), settings, context);
 }
 
 void ModelServer::start(std::shared_ptr<SpeechModel> model, const tei::Settings& settings) {
@@ -142,15 +153,17 @@ void ModelServer::start(std::shared_ptr<SpeechModel> model, const tei::Settings&
                                        .max_input_length = speech.recipe().config.context,
                                        .workers = server_.workers().size(),
                                        .healthy = [&speech] { return speech.is_healthy(); }}));
-  add_refusals(routes, {"/v1/chat/completions", "/v1/completions", "/v1/embeddings"},
-               "the model transcribes speech, and does nothing else");
-  open(std::move(routes), settings);
+  const ApiError unsuited(400, "the model transcribes speech, and does nothing else", "model");
+  refuse_generation(routes, unsuited);
+  routes.push_back(refusing_route("/v1/embeddings", unsuited, openai::refuse));
+  open(std::move(routes), settings, speech.recipe().config.context);
 }
 
-void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings) {
-  const openai::ModelNames names(settings.served_model_name,
-                                 service_ ? service_->adapters() : AdapterNames());
-  append_routes(routes, openai::model_routes(names));
+void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings,
+                       std::int64_t context) {
+  const ModelNames names(settings.served_model_name,
+                         service_ ? service_->adapters() : AdapterNames());
+  append_routes(routes, openai::model_routes(names, context));
   server_.start(std::move(routes));
 }
 

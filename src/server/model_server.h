@@ -50,7 +50,7 @@ class ModelServer {
   void stop();
 
  private:
-  void open(std::vector<Route> routes, const tei::Settings& settings);
+  void open(std::vector<Route> routes, const tei::Settings& settings, std::int64_t context);
 
   const ServeOptions options_;
   Server server_;

@@ -53,8 +53,9 @@ std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
   }
   if (route->is_open || options_.access.admits(head)) return std::nullopt;
   HttpResponse response = route->refuse(
-      {401, "the API key is missing or wrong; send the header \"Authorization: Bearer KEY\"", "",
-       "invalid_api_key"});
+      {401,
+       R"(the API key is missing or wrong; send "Authorization: Bearer KEY" or "x-api-key: KEY")",
+       "", "invalid_api_key"});
   response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;
 }

@@ -5,8 +5,9 @@
 #include "core/fail.h"
 #include "core/os/pages.h"
 #include "core/os/system.h"
+#include "server/anthropic/errors.h"
 #include "server/http/syntax.h"
-#include "server/openai/routes.h"
+#include "server/openai/errors.h"
 #include "server/tei/errors.h"
 
 namespace wick::server {
@@ -37,6 +38,7 @@ Route metrics_route(const Metrics& metrics) {
 }
 
 HttpResponse refuse_unrouted(std::string_view path, const ApiError& error) {
+  if (path.find("/v1/messages") != path.npos) return anthropic::refuse(error);
   return path.starts_with("/v1/") ? openai::refuse(error) : tei::refuse(error);
 }
 

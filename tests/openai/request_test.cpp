@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "server/openai/chat_request.h"
+#include "server/openai/chat_fields.h"
 #include "server/openai/completion_request.h"
 #include "server/route.h"
 #include "tasks/generate/generation_service.h"
@@ -19,7 +19,8 @@ const RequestRules kRules{.defaults = {.end_tokens = {2}}, .vocabulary = 100, .m
 
 /// `fields` add to those that a request needs, or replace them.
 ChatRequest chat(const std::string& fields) {
-  return {Body(R"({"messages": [{"role": "user", "content": "Hi"}], )" + fields + "}"), kRules};
+  return read_chat(Body(R"({"messages": [{"role": "user", "content": "Hi"}], )" + fields + "}"),
+                   kRules);
 }
 
 CompletionRequest completion(const std::string& fields, const RequestRules& rules = kRules) {
@@ -214,20 +215,20 @@ TEST(Requests, SchemasAreLimitedAcrossChoices) {
 TEST(Requests, ToolChoiceNarrowsWhatMayBeCalled) {
   const ChatRequest none = chat(kTwoTools + R"(, "tool_choice": "none")");
   EXPECT_TRUE(none.tools.empty());
-  EXPECT_FALSE(Json::parse(none.conversation).contains("tools"));
+  EXPECT_FALSE(none.conversation.contains("tools"));
 
   const ChatRequest named =
       chat(kTwoTools + R"(, "tool_choice": {"type": "function", "function": {"name": "g"}})");
   EXPECT_TRUE(named.must_call);
   EXPECT_THAT(named.tools, ElementsAre(testing::Field(&CallableTool::name, "g")));
-  EXPECT_EQ(Json::parse(named.conversation)["tools"].size(), 2U);
+  EXPECT_EQ(named.conversation["tools"].size(), 2U);
 }
 
 TEST(Requests, MessagesArePutAsTemplatesExpect) {
   const ChatRequest request = chat(R"("messages": [
       {"role": "developer", "content": [{"type": "refusal", "refusal": "a"}]},
       {"role": "assistant", "content": "c", "tool_calls": [], "name": "n"}])");
-  EXPECT_EQ(OrderedJson::parse(request.conversation)["messages"].dump(),
+  EXPECT_EQ(request.conversation["messages"].dump(),
             R"([{"role":"system","content":[{"type":"text","text":"a"}]},)"
             R"({"role":"assistant","content":"c","name":"n"}])");
 }

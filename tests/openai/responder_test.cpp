@@ -1,4 +1,4 @@
-#include "server/openai/responder.h"
+#include "server/openai/choice_responder.h"
 
 #include <algorithm>
 #include <future>
@@ -63,8 +63,8 @@ class Responders : public testing::Test {
         fmt::format(R"({{"n": 2, "max_tokens": 100, "ignore_eos": true, "stream": {}}})", stream));
     auto exchange = std::make_shared<RecordingExchange>();
     std::future<HttpResponse> response = exchange->dropped.get_future();
-    auto responder = std::make_shared<Responder>(std::move(exchange), ResponseKind{}, model_,
-                                                 ReplyOptions(body, model_->rules()));
+    auto responder = std::make_shared<ChoiceResponder>(std::move(exchange), ResponseKind{}, model_,
+                                                       ReplyOptions(body, model_->rules()));
     responder->add({5, 6}, ordinary_choice());
     responder->add({5, 6}, std::move(second)).request.constraint = std::move(constraint);
     std::exchange(responder, {})->start();

@@ -34,7 +34,9 @@ TEST(Traffic, RepliesAreUndisturbedAndPagesComeBack) {
   GeneratorLoader loader(model.name(), {}, "cpu");
   GenerationService service(loader, {.slots = 4});
   server::watch_generation(server.metrics(), service);
-  const RunningServer running(server, server::openai::generation_routes(service, {"tiny"}));
+  const auto served =
+      std::make_shared<const server::ServedModel>(service, server::GenerationSettings{"tiny"});
+  const RunningServer running(server, server::openai::generation_routes(served));
   const auto request = [](int tokens, bool stream) {
     const Json body = {{"prompt", "Hello"},
                        {"temperature", 0},

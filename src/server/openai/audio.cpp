@@ -5,9 +5,9 @@
 
 #include "core/fail.h"
 #include "io/ascii.h"
+#include "server/generation/wire.h"
 #include "server/http/multipart.h"
-#include "server/openai/routes.h"
-#include "server/openai/wire.h"
+#include "server/openai/errors.h"
 #include "server/workers.h"
 #include "tasks/transcribe/transcript_formats.h"
 

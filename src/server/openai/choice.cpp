@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "server/openai/wire.h"
+#include "server/generation/wire.h"
 
 namespace wick::server::openai {
 

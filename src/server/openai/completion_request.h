@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "server/openai/reply_options.h"
+#include "server/generation/reply_options.h"
 
 namespace wick::server::openai {
 

@@ -1,6 +1,6 @@
+#include "server/openai/choice_responder.h"
 #include "server/openai/completion_request.h"
 #include "server/openai/handlers.h"
-#include "server/openai/responder.h"
 
 namespace wick::server::openai {
 namespace {
@@ -18,7 +18,8 @@ void serve_completion(const std::shared_ptr<const ServedModel>& model, const Htt
   std::optional<CompletionLogprobs> logprobs;
   if (options.logprobs) logprobs.emplace(model->tokens());
 
-  const auto responder = std::make_shared<Responder>(exchange, kCompletionKind, model, options);
+  const auto responder =
+      std::make_shared<ChoiceResponder>(exchange, kCompletionKind, model, options);
   for (const CompletionRequest::Prompt& prompt : request.prompts) {
     const std::string* text = std::get_if<std::string>(&prompt);
     const std::vector<TokenId> ids =

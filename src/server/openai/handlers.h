@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "server/generation/served_model.h"
 #include "server/http/exchange.h"
-#include "server/openai/served_model.h"
 
 // Each reads a request and submits its jobs, or throws a refusal.
 namespace wick::server::openai {

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "server/openai/wire.h"
+#include "server/generation/wire.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::server::openai {

@@ -1,20 +1,20 @@
 #include "server/openai/routes.h"
 
 #include "core/fail.h"
+#include "server/generation/wire.h"
+#include "server/openai/errors.h"
 #include "server/openai/handlers.h"
-#include "server/openai/wire.h"
 
 namespace wick::server::openai {
 
-HttpResponse refuse(const ApiError& error) {
-  return {.status = error.status, .body = error_json(error)};
-}
-
-std::vector<Route> model_routes(const ModelNames& names) {
+std::vector<Route> model_routes(const ModelNames& names, std::int64_t context) {
   const std::string folder = "/v1/models/";
-  const auto card = [names, created = unix_seconds()](std::optional<int> adapter) {
-    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"wick"{}}})",
-                       json_string(names.name_of(adapter)), created,
+  // Clients look for the context under vLLM's name or OpenRouter's.
+  const std::string shared = fmt::format(
+      R"("object":"model","created":{0},"owned_by":"wick","max_model_len":{1},"context_length":{1})",
+      unix_seconds(), context);
+  const auto card = [names, shared](std::optional<int> adapter) {
+    return fmt::format(R"({{"id":{},{}{}}})", json_string(names.name_of(adapter)), shared,
                        adapter ? R"(,"parent":)" + json_string(names.name_of({})) : "");
   };
   std::string cards = card({});
@@ -28,9 +28,7 @@ std::vector<Route> model_routes(const ModelNames& names) {
   return {{"GET", "/v1/models", list, refuse}, {"GET", folder + '*', retrieve, refuse}};
 }
 
-std::vector<Route> generation_routes(GenerationService& service,
-                                     const GenerationSettings& settings) {
-  const auto model = std::make_shared<const ServedModel>(service, settings);
+std::vector<Route> generation_routes(const std::shared_ptr<const ServedModel>& model) {
   const auto post = [&](std::string path, auto* serve) {
     const auto handle = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
       serve(model, request, exchange);

@@ -35,6 +35,8 @@ class ReplyText {
   std::string add(Event& event);
   /// What is still held back, for a reply that ends early.
   std::string finish();
+  /// The stop string that ended the reply, or nothing.
+  const std::string& found_stop() const { return filter_.found(); }
 
  private:
   /// The token's text, if it is left out of the reply.

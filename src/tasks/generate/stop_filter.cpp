@@ -19,7 +19,7 @@ std::string StopFilter::push(std::string_view text) { return append(text, false)
 
 std::string StopFilter::push_hidden(std::string_view text) { return append(text, true); }
 
-std::string StopFilter::finish() { return stopped_ ? "" : release(withheld_.size()); }
+std::string StopFilter::finish() { return stopped() ? "" : release(withheld_.size()); }
 
 bool StopFilter::spells_out(std::string_view text) const {
   return std::ranges::any_of(
@@ -27,7 +27,7 @@ bool StopFilter::spells_out(std::string_view text) const {
 }
 
 std::string StopFilter::append(std::string_view text, bool is_hidden) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   withheld_ += text;
   is_hidden_.resize(withheld_.size(), is_hidden);
 
@@ -39,7 +39,7 @@ std::string StopFilter::append(std::string_view text, bool is_hidden) {
     }
   }
   if (match.second != std::string::npos) {
-    stopped_ = true;
+    found_ = withheld_.substr(match.second, match.first - match.second);
     return release(match.second);
   }
 

@@ -19,7 +19,9 @@ class StopFilter {
   std::string push_hidden(std::string_view text);
   /// What is still withheld, once no more text will come.
   std::string finish();
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !found_.empty(); }
+  /// The stop string that ended the text, or nothing.
+  const std::string& found() const { return found_; }
   /// Whether a stop string has all of `text` in it.
   bool spells_out(std::string_view text) const;
 
@@ -32,7 +34,7 @@ class StopFilter {
   std::string withheld_;
   /// For each withheld byte.
   std::vector<bool> is_hidden_;
-  bool stopped_ = false;
+  std::string found_;
 };
 
 }  // namespace wick

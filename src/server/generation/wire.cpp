@@ -1,4 +1,4 @@
-#include "server/openai/wire.h"
+#include "server/generation/wire.h"
 
 #include <fmt/core.h>
 
@@ -7,15 +7,7 @@
 #include "core/entropy.h"
 #include "formats/json.h"
 
-namespace wick::server::openai {
-namespace {
-
-std::string_view error_type(int status) {
-  if (status == 429) return "rate_limit_error";
-  return status >= 500 ? "server_error" : "invalid_request_error";
-}
-
-}  // namespace
+namespace wick::server {
 
 std::string json_string(std::string_view text) {
   return Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
@@ -26,13 +18,9 @@ void append_item(std::string& list, std::string_view item) {
   list += item;
 }
 
-std::string error_json(const ApiError& error) {
-  const auto or_null = [](const std::string& text) {
-    return text.empty() ? "null" : json_string(text);
-  };
-  return fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":{}}}}})",
-                     json_string(error.what()), error_type(error.status), or_null(error.field),
-                     or_null(error.code));
+std::string typed_event(std::string_view type, std::string_view members) {
+  return fmt::format("event: {0}\ndata: {{\"type\":\"{0}\"{1}{2}}}\n\n", type,
+                     members.empty() ? "" : ",", members);
 }
 
 std::string random_id(std::string_view prefix) {
@@ -44,4 +32,4 @@ std::int64_t unix_seconds() {
   return std::chrono::duration_cast<std::chrono::seconds>(since_epoch).count();
 }
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

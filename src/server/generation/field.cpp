@@ -1,9 +1,9 @@
-#include "server/openai/field.h"
+#include "server/generation/field.h"
 
 #include "core/fail.h"
 #include "server/route.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 namespace {
 
 /// The fields of OpenAI, vLLM and llama.cpp that change a result in a way that a route may lack.
@@ -35,6 +35,12 @@ std::vector<Field> Field::items(std::size_t most) const {
     refuse(fmt::format("has {} items, but the limit is {}", json().size(), most));
   }
   return *this ? JsonField::items() : std::vector<Field>();
+}
+
+void Field::expect_type(std::string_view supported) const {
+  if (string() == supported) return;
+  refuse(fmt::format("is {}, but only \"{}\" is supported", found(), supported),
+         "unsupported_value");
 }
 
 void Field::refuse(std::string_view reason, std::string code) const {
@@ -77,4 +83,4 @@ void Body::refuse_unsupported() const {
   }
 }
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

@@ -8,7 +8,7 @@
 #include "formats/json_field.h"
 #include "wick/tokenizer.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 
 /// A value in a request. What it is not gets a 400.
 class Field : public JsonField<Field, OrderedJson> {
@@ -18,6 +18,8 @@ class Field : public JsonField<Field, OrderedJson> {
   /// None if this is absent.
   std::vector<Field> items(std::size_t most) const;
 
+  /// For the `type` of something of which one kind is supported.
+  void expect_type(std::string_view supported) const;
   /// `reason` follows the path in the message.
   [[noreturn]] void refuse(std::string_view reason, std::string code = "invalid_value") const;
   [[noreturn]] void expected(std::string_view what) const;
@@ -40,4 +42,4 @@ class Body {
   std::set<std::string_view> taken_;
 };
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

@@ -1,11 +1,11 @@
-#include "server/openai/model_names.h"
+#include "server/generation/model_names.h"
 
 #include <utility>
 
 #include "core/fail.h"
 #include "server/route.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 
 ModelNames::ModelNames(std::string model, AdapterNames adapters)
     : model_(std::move(model)), adapters_(std::move(adapters)) {
@@ -22,4 +22,4 @@ std::optional<int> ModelNames::find(const std::string& name) const {
                  "model", "model_not_found");
 }
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

@@ -1,8 +1,10 @@
-#include "server/openai/served_model.h"
+#include "server/generation/served_model.h"
 
 #include <fmt/core.h>
 
-namespace wick::server::openai {
+#include "server/route.h"
+
+namespace wick::server {
 namespace {
 
 [[noreturn]] void refuse_for_lack(std::string_view field, const Error& cause) {
@@ -59,4 +61,4 @@ std::span<const TokenBytes> ServedModel::tokens() const {
   return tables ? tables->tokens() : std::span<const TokenBytes>();
 }
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

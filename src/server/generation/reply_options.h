@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "engine/request.h"
+#include "server/generation/field.h"
+#include "server/generation/model_names.h"
 #include "server/http/exchange.h"
-#include "server/openai/field.h"
-#include "server/openai/model_names.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 
 inline constexpr std::size_t kMaxStopStrings = 64;
 inline constexpr std::size_t kMaxStopBytes = 1024;
@@ -34,12 +34,16 @@ struct StreamOptions {
   bool usage_in_every_chunk = false;
 };
 
-/// The fields that chats and completions share.
+/// The fields that all routes that generate share.
 struct ReplyOptions {
   /// `usual_max_tokens` holds for a request that says nothing of its length.
   ReplyOptions(Body& body, const RequestRules& rules,
                std::optional<std::int64_t> usual_max_tokens = {});
 
+  /// A string or a list of them replaces `stop`.
+  void read_stop(const Field& field);
+  /// Keeps its prompts from those that have another value there.
+  void read_cache_name(const Field& field);
   /// Keeps its prompts from those with other credentials, even if only a proxy checks them.
   void set_sender(const HttpRequest& http);
 
@@ -53,4 +57,4 @@ struct ReplyOptions {
   StreamOptions stream;
 };
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

@@ -5,7 +5,7 @@
 
 #include "tasks/generate/named_adapters.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 
 /// What a request's `model` may be: the model's own name, or an adapter's.
 class ModelNames {
@@ -25,4 +25,4 @@ class ModelNames {
   AdapterNames adapters_;
 };
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

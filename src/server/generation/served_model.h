@@ -4,15 +4,23 @@
 #include <string>
 #include <string_view>
 
-#include "server/openai/reply_options.h"
-#include "server/openai/routes.h"
+#include "server/generation/reply_options.h"
 #include "tasks/generate/generation_service.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 
-/// What the two routes share. Any number of threads may use one at once.
+struct GenerationSettings {
+  std::string model_name;
+  /// The most replies to one request: its prompts times its `n`.
+  std::int64_t max_client_batch_size = 32;
+  /// For requests that do not give their own.
+  GenerateOptions defaults;
+};
+
+/// What the routes that generate share. Any number of threads may use one at once.
 class ServedModel {
  public:
+  /// The service outlives this.
   ServedModel(GenerationService& service, const GenerationSettings& settings);
 
   GenerationService& service() const { return service_; }
@@ -32,4 +40,4 @@ class ServedModel {
   RequestRules rules_;
 };
 
-}  // namespace wick::server::openai
+}  // namespace wick::server

@@ -1,12 +1,12 @@
-#include "server/openai/reply_options.h"
+#include "server/generation/reply_options.h"
 
 #include <charconv>
 
 #include "core/entropy.h"
 #include "core/fail.h"
-#include "server/openai/wire.h"
+#include "server/access.h"
 
-namespace wick::server::openai {
+namespace wick::server {
 namespace {
 
 constexpr double kMaxTemperature = 2;
@@ -44,20 +44,6 @@ Sampling read_sampling(Body& body, const Sampling& defaults) {
           .frequency_penalty = number("frequency_penalty", 0, Sampling::kAdditivePenalty)};
 }
 
-/// The names are written as JSON, so no two sets of them run together into the same scope.
-std::optional<std::string> read_cache_scope(Body& body) {
-  std::string scope;
-  for (const char* key : {"cache_salt", "prompt_cache_key", "user", "safety_identifier"}) {
-    const Field field = body.take(key);
-    const std::string name = field.json().dump();
-    if (name.size() > kMaxCacheNameBytes) {
-      field.expected(fmt::format("at most {} bytes as JSON", kMaxCacheNameBytes));
-    }
-    scope += name + '\n';
-  }
-  return body.take("cache_prompt").boolean_or(true) ? std::optional(scope) : std::nullopt;
-}
-
 std::uint64_t read_seed(const Field& field, std::optional<std::uint64_t> usual) {
   // llama.cpp and vLLM take -1 for "any".
   if (!field || (!field.json().is_number_unsigned() && field.json() == -1))
@@ -79,19 +65,6 @@ std::map<TokenId, float> read_logit_bias(const Field& field, std::int64_t vocabu
     biases[id] = Field(&value, field.path()).number_or(0, -kMaxLogitBias, kMaxLogitBias);
   }
   return biases;
-}
-
-std::vector<std::string> read_stop(const Field& field, const std::vector<std::string>& usual) {
-  if (!field) return usual;
-  std::vector<std::string> stops;
-  for (const Field& stop :
-       field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
-    if (stop.string().size() > kMaxStopBytes) {
-      stop.expected(fmt::format("a string of at most {} bytes", kMaxStopBytes));
-    }
-    if (!stop.string().empty()) stops.push_back(stop.string());
-  }
-  return stops;
 }
 
 /// As in llama.cpp, which calls it n_predict, -1 means no limit.
@@ -118,13 +91,18 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
     : request{.sampling = read_sampling(body, default_sampling(body, rules)),
               .seed = read_seed(body.take("seed"), rules.flags.seed),
               .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary),
-              .rules = rules.defaults.rules,
-              .cache_scope = read_cache_scope(body)},
-      stop(read_stop(body.take("stop"), rules.flags.stop)),
+              .rules = rules.defaults.rules},
+      stop(rules.flags.stop),
       choices_per_prompt(body.take("n").integer_or(1, 1, rules.max_choices)),
       ignore_eos(body.take("ignore_eos").boolean_or(rules.flags.ignore_eos)),
       skip_special_tokens(body.take("skip_special_tokens").boolean_or(true)),
       stream(read_stream(body)) {
+  read_stop(body.take("stop"));
+  if (!body.take("cache_prompt").boolean_or(true)) request.cache_scope.reset();
+  for (const char* key : {"cache_salt", "prompt_cache_key", "user", "safety_identifier"}) {
+    read_cache_name(body.take(key));
+  }
+
   if (const Field model = body.take("model")) {
     const std::string& name = model.string();
     // Where there is only one model, clients make up names for it.
@@ -149,8 +127,29 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
   }
 }
 
-void ReplyOptions::set_sender(const HttpRequest& http) {
-  if (request.cache_scope) *request.cache_scope += http.header("Authorization");
+void ReplyOptions::read_stop(const Field& field) {
+  if (!field) return;
+  stop.clear();
+  for (const Field& item :
+       field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
+    if (item.string().size() > kMaxStopBytes) {
+      item.expected(fmt::format("a string of at most {} bytes", kMaxStopBytes));
+    }
+    if (!item.string().empty()) stop.push_back(item.string());
+  }
 }
 
-}  // namespace wick::server::openai
+void ReplyOptions::read_cache_name(const Field& field) {
+  // Names are written as JSON, so no two sets of them run together into the same scope.
+  const std::string name = field.json().dump();
+  if (name.size() > kMaxCacheNameBytes) {
+    field.expected(fmt::format("at most {} bytes as JSON", kMaxCacheNameBytes));
+  }
+  if (request.cache_scope) *request.cache_scope += name + '\n';
+}
+
+void ReplyOptions::set_sender(const HttpRequest& http) {
+  if (request.cache_scope) *request.cache_scope += credentials_of(http);
+}
+
+}  // namespace wick::server

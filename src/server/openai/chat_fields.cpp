@@ -1,0 +1,120 @@
+#include "server/openai/chat_fields.h"
+
+namespace wick::server::openai {
+namespace {
+
+OrderedJson read_content(const Field& content) {
+  if (content.json().is_string()) return content.json();
+  if (!content.json().is_array()) content.expected("a string or an array of content parts");
+  OrderedJson parts = OrderedJson::array();
+  for (const Field& part : content.items(kMaxMessageItems)) {
+    const bool is_refusal = part["type"].string() == "refusal";
+    if (!is_refusal) part["type"].expect_type("text");
+    parts.push_back({{"type", "text"}, {"text", part[is_refusal ? "refusal" : "text"].string()}});
+  }
+  return parts.empty() ? OrderedJson("") : parts;
+}
+
+void check_replayed_call(const Field& call) {
+  if (const Field type = call["type"]) type.expect_type("function");
+  call["function"]["name"].string();
+  const Field arguments = call["function"]["arguments"];
+  if (!arguments.json().is_object()) arguments.string();
+}
+
+/// Other keys, such as `name`, are left for the template.
+OrderedJson read_message(const Field& field) {
+  OrderedJson message = field.object();
+  const std::string& role = field["role"].string();
+  if (role == "developer") {
+    message["role"] = "system";
+  } else if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
+    field["role"].expected(R"("system", "developer", "user", "assistant" or "tool")");
+  }
+  if (const Field content = field["content"]; content || role != "assistant") {
+    message["content"] = read_content(content);
+  }
+  for (const Field& unsupported : {field["audio"], field["function_call"]}) {
+    if (unsupported) unsupported.refuse("is not supported", "unsupported_parameter");
+  }
+
+  const std::vector<Field> calls = field["tool_calls"].items(kMaxMessageItems);
+  for (const Field& call : calls) check_replayed_call(call);
+  // Some templates take the key alone for a call.
+  if (calls.empty()) message.erase("tool_calls");
+  return message;
+}
+
+OrderedJson read_messages(const Field& field) {
+  if (!field) field.expected("an array of messages");
+  OrderedJson messages = OrderedJson::array();
+  for (const Field& message : field.items(kMaxMessages)) messages.push_back(read_message(message));
+  if (messages.empty()) field.refuse("is empty; give at least one");
+  return messages;
+}
+
+void read_tools(const Field& tools, ChatRequest& request) {
+  for (const Field& tool : tools.items(kMaxTools)) {
+    tool["type"].expect_type("function");
+    const Field function = tool["function"];
+    request.add_tool(tool.json(), function["name"], function["parameters"], function["strict"]);
+  }
+}
+
+void read_tool_choice(const Field& choice, ChatRequest& request) {
+  if (!choice || choice.json() == "auto") return;
+  if (choice.json() == "none") return request.forbid_calls();
+  if (choice.json() == "required") return request.require_call(choice);
+  if (!choice.json().is_object())
+    choice.expected(R"("none", "auto", "required" or a named function)");
+  choice["type"].expect_type("function");
+  request.require_call(choice, choice["function"]["name"].string());
+}
+
+std::optional<ContentSchema> read_response_format(const Field& format) {
+  if (!format) return std::nullopt;
+  const std::string& type = format["type"].string();
+  if (type == "text") return std::nullopt;
+  if (type == "json_schema") {
+    return ContentSchema{format["json_schema"]["schema"].object(), format.path(),
+                         format["json_schema"]["strict"].boolean_or(false)};
+  }
+  if (type != "json_object") format["type"].expected(R"("text", "json_object" or "json_schema")");
+  // huggingface_hub's client rewrites json_schema to the first, and llama.cpp takes the second.
+  for (const Field& schema : {format["value"], format["schema"]}) {
+    if (schema) return ContentSchema{schema.object(), format.path()};
+  }
+  return ContentSchema{OrderedJson::object({{"type", "object"}}), format.path()};
+}
+
+}  // namespace
+
+ChatRequest read_chat(Body body, const RequestRules& rules) {
+  ChatRequest request(body, rules);
+  read_tools(body.take("tools"), request);
+  read_tool_choice(body.take("tool_choice"), request);
+  request.parallel_calls = body.take("parallel_tool_calls").boolean_or(true);
+  request.content_schema = read_response_format(body.take("response_format"));
+
+  ReplyOptions& options = request.options;
+  const Field top = body.take("top_logprobs");
+  options.logprobs = body.take("logprobs").boolean_or(false);
+  options.request.top_logprobs = static_cast<int>(top.integer_or(0, 0, Request::kMaxTopLogprobs));
+  if (options.request.top_logprobs > 0 && !options.logprobs) top.refuse("needs logprobs: true");
+
+  OrderedJson& chat = request.conversation;
+  chat["add_generation_prompt"] = body.take("add_generation_prompt").boolean_or(true);
+  if (const Field effort = body.take("reasoning_effort")) {
+    chat["reasoning_effort"] =
+        effort.json().is_number() ? effort.json() : OrderedJson(effort.string());
+  }
+  if (const Field documents = body.take("documents")) {
+    documents.items(kMaxMessages);
+    chat["documents"] = documents.json();
+  }
+  chat["messages"] = read_messages(body.take("messages"));
+  request.check(body);
+  return request;
+}
+
+}  // namespace wick::server::openai

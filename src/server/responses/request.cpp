@@ -1,0 +1,134 @@
+#include "server/responses/request.h"
+
+#include <set>
+#include <utility>
+
+#include "core/fail.h"
+#include "server/generation/wire.h"
+#include "server/responses/input.h"
+
+namespace wick::server::responses {
+namespace {
+
+/// Each with what a response says if its request did not.
+const OrderedJson& repeated_fields() {
+  static const OrderedJson defaults = parse_ordered_json(R"({
+    "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
+    "previous_response_id": null, "reasoning": null, "store": true, "temperature": null,
+    "text": {"format": {"type": "text"}}, "tool_choice": "auto", "tools": [], "top_p": null})",
+                                                         "repeated fields");
+  return defaults;
+}
+
+std::string repeat_settings(Body& body) {
+  std::string members;
+  for (const auto& [key, unset] : repeated_fields().get_ref<const OrderedJson::object_t&>()) {
+    const Field field = body.take(key);
+    const OrderedJson& value = field ? field.json() : unset;
+    append_item(members,
+                fmt::format(R"("{}":{})", key, value.dump(-1, ' ', /*ensure_ascii=*/true)));
+  }
+  return members;
+}
+
+std::optional<ContentSchema> read_format(const Field& format) {
+  if (!format) return std::nullopt;
+  const std::string& type = format["type"].string();
+  if (type == "text") return std::nullopt;
+  if (type == "json_object") {
+    return ContentSchema{OrderedJson::object({{"type", "object"}}), format.path()};
+  }
+  if (type != "json_schema") format["type"].expected(R"("text", "json_object" or "json_schema")");
+  return ContentSchema{format["schema"].object(), format.path(),
+                       format["strict"].boolean_or(false)};
+}
+
+void refuse_what_is_lacking(Body& body) {
+  const auto refuse_if = [](bool is_asked, const Field& field, std::string_view remedy) {
+    if (is_asked)
+      field.refuse(fmt::format("is not supported; {}", remedy), "unsupported_parameter");
+  };
+  const Field background = body.take("background"), conversation = body.take("conversation"),
+              prompt = body.take("prompt");
+  refuse_if(background.boolean_or(false), background, "wait for the response, or stream it");
+  refuse_if(bool(conversation), conversation, "use previous_response_id");
+  refuse_if(bool(prompt), prompt, "send its text as instructions");
+  for (const Field& extra : body.take("include").items(kMaxMessageItems)) {
+    refuse_if(extra.string() == "message.output_text.logprobs", extra,
+              "ask /v1/chat/completions for logprobs");
+  }
+}
+
+}  // namespace
+
+ResponseRequest::ResponseRequest(Body body, const RequestRules& rules, Store& store,
+                                 std::string sender)
+    : ChatRequest(body, rules),
+      owner(std::move(sender)),
+      is_stored(body.take("store").boolean_or(true)),
+      settings(repeat_settings(body)) {
+  refuse_what_is_lacking(body);
+  if (const Field most = body.take("max_output_tokens")) {
+    options.request.max_tokens = most.integer(1, INT32_MAX);
+  }
+  read_tools(body.take("tools"));
+  read_tool_choice(body.take("tool_choice"));
+  parallel_calls = body.take("parallel_tool_calls").boolean_or(true);
+  content_schema = read_format(body.take("text")["format"]);
+  if (const Field effort = body.take("reasoning")["effort"]) {
+    conversation["reasoning_effort"] = effort.string();
+  }
+
+  const History input =
+      InputReader(store, owner).read(body.take("previous_response_id"), body.take("input"));
+  if (is_stored) history = input.messages().dump();
+  conversation["messages"] = input.messages_after(body.take("instructions").string_or(""));
+  messages_path = "input";
+  check(body);
+}
+
+void ResponseRequest::read_tools(const Field& list) {
+  for (const Field& tool : list.items(kMaxTools)) {
+    if (tool["type"].string() != "namespace") {
+      read_function(tool["namespace"], tool);
+      continue;
+    }
+    for (const Field& member : tool["tools"].items(kMaxTools)) read_function(tool["name"], member);
+  }
+}
+
+void ResponseRequest::read_function(const Field& space, const Field& function) {
+  // The others are run by OpenAI, or take input in forms that only its models know.
+  if (function["type"].string() != "function") return;
+  if (space && space.string().size() > kMaxNamespaceBytes) {
+    space.expected(fmt::format("a string of at most {} bytes", kMaxNamespaceBytes));
+  }
+  const Field name = function["name"], parameters = function["parameters"];
+  const std::string called = qualified_name(space, name);
+  add_tool(shown_tool(called, function["description"], parameters), name, parameters,
+           function["strict"]);
+  if (space) {
+    function_names[called] = fmt::format(R"("namespace":{},"name":{})", json_string(space.string()),
+                                         json_string(name.string()));
+  }
+}
+
+void ResponseRequest::read_tool_choice(const Field& choice) {
+  if (!choice || choice.json() == "auto") return;
+  if (choice.json() == "none") return forbid_calls();
+  if (choice.json() == "required") return require_call(choice);
+  if (!choice.json().is_object()) choice.expected(R"("none", "auto", "required" or an object)");
+  if (choice["type"].string() != "allowed_tools") {
+    choice["type"].expect_type("function");
+    return require_call(choice, qualified_name(choice["namespace"], choice["name"]));
+  }
+  std::set<std::string> allowed;
+  for (const Field& tool : choice["tools"].items(kMaxTools)) {
+    if (tool["name"]) allowed.insert(qualified_name(tool["namespace"], tool["name"]));
+  }
+  std::erase_if(tools, [&](const CallableTool& tool) { return !allowed.contains(tool.name); });
+  if (tools.empty()) forbid_calls();
+  if (choice["mode"].string_or("auto") == "required") require_call(choice);
+}
+
+}  // namespace wick::server::responses
