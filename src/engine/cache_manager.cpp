@@ -103,7 +103,7 @@ CacheManager::Match CacheManager::look_up(Sequence& sequence) {
   sequence.scope.is_long_context = size > short_context_;
   if (keys_follow_length_ && size > short_context_) sequence.trusts_cache = false;
   Match match;
-  if (uses_cache(sequence) && sequence.trusts_cache) {
+  if (uses_cache(sequence) && sequence.trusts_cache && !sequence.request.scores_prompt) {
     match = has_state_ ? find_snapshot(sequence)
                        : Match{prefixes_.find(sequence.tokens, sequence.scope)};
   }

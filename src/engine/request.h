@@ -22,6 +22,12 @@ struct TokenLogprob {
   float logprob = 0;
 };
 
+/// A token of a prompt, as the model would have drawn it there.
+struct ScoredToken {
+  TokenLogprob own;
+  std::vector<TokenLogprob> top_logprobs;
+};
+
 struct Request {
   static constexpr int kMaxTopLogprobs = 20;
   static constexpr float kMaxBias = 100;
@@ -56,6 +62,8 @@ struct Request {
   bool processor_looks_back = false;
   /// Whether its first event has `logits`.
   bool wants_logits = false;
+  /// Whether its first event has `prompt_scores`. All of the prompt is read then, cached or not.
+  bool scores_prompt = false;
 
   /// Whether a draw can be set up only once the token before it is known.
   bool looks_back() const {
@@ -90,6 +98,8 @@ struct Event {
   bool is_end_token = false;
   /// The model's own, before any LogitsProcessor.
   std::vector<float> logits;
+  /// From the prompt's second token on.
+  std::vector<ScoredToken> prompt_scores;
 };
 
 }  // namespace wick

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "core/fail.h"
@@ -178,7 +179,8 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
     return Event{.request = sequence.id, .error = describe_overflow(dtype_)};
   }
 
-  const Request& request = sequence.request;
+  Request& request = sequence.request;
+  request.scores_prompt = false;
   sequence.tokens.push_back(draw.token);
   Event event{.request = sequence.id,
               .token = draw.token,
@@ -186,7 +188,8 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
               .cached_tokens = *sequence.cached_tokens,
               .top_logprobs = std::move(draw.top_logprobs),
               .is_end_token = std::ranges::count(request.end_tokens, draw.token) > 0,
-              .logits = std::move(draw.logits)};
+              .logits = std::move(draw.logits),
+              .prompt_scores = std::exchange(sequence.prompt_scores, {})};
   try {
     if (event.is_end_token || (request.constraint && !follow_constraint(sequence))) {
       event.finish = FinishReason::stop;
@@ -207,6 +210,10 @@ std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws
     Sequence& sequence = *row.sequence;
     --sequence.steps_in_flight;
     if (sequence.stage != Stage::live) continue;  // This step was queued before that was known.
+    if (!draws[i].prompt_scores.empty()) {
+      sequence.prompt_scores.resize(row.start);  // After preemption it starts over.
+      std::ranges::move(draws[i].prompt_scores, std::back_inserter(sequence.prompt_scores));
+    }
     if (row.samples()) {
       if (auto event = accept(sequence, std::move(draws[i]))) events.push_back(*std::move(event));
     }

@@ -47,6 +47,8 @@ struct Sequence {
   Request request;
   /// The prompt, and the new tokens that have reached the host.
   std::vector<TokenId> tokens;
+  /// Those that have reached the host, until its first event takes them.
+  std::vector<ScoredToken> prompt_scores;
   /// What its constraint allows next.
   std::vector<std::uint32_t> mask;
   /// How much of the prompt was in the cache when it first started.
@@ -94,6 +96,13 @@ struct Step {
     /// How many tokens the sequence has drawn before this step. Negative within the prompt.
     std::int64_t draw() const { return end - sequence->prompt_size(); }
     bool samples() const { return end >= sequence->prefill_size; }
+    /// The prompt's tokens that its first ones predict, if those are to be scored.
+    std::span<const TokenId> scored() const {
+      const Request& request = sequence->request;
+      const std::int64_t count = std::min(end + 1, sequence->prompt_size()) - (start + 1);
+      if (!request.scores_prompt || count < 1) return {};
+      return std::span(request.prompt).subspan(start + 1, count);
+    }
     /// The sequence's length, with the chunks that are still to be read.
     std::int64_t length() const { return std::max(end, sequence->prefill_size); }
 
@@ -118,6 +127,7 @@ struct Draw {
   float logprob = 0;
   std::vector<TokenLogprob> top_logprobs;
   std::vector<float> logits;
+  std::vector<ScoredToken> prompt_scores;
 };
 
 }  // namespace wick

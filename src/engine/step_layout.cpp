@@ -20,6 +20,10 @@ StepShape StepShape::of(const Step& step) {
   StepShape shape{.kind = step.is_decode ? Batch::Kind::decode : Batch::Kind::prefill,
                   .rows = std::ssize(step.rows)};
   for (const Step::Row& row : step.rows) {
+    if (const std::int64_t scored = std::ssize(row.scored()); scored > 0) {
+      if (shape.scored_end == 0) shape.scored_begin = shape.tokens;
+      shape.scored_end = shape.tokens + scored;
+    }
     shape.tokens += row.end - row.start;
     shape.samples += row.samples() ? 1 : 0;
     shape.max_queries = std::max(shape.max_queries, row.end - row.start);
@@ -158,7 +162,7 @@ StepLayout::Inputs StepLayout::view(const Tensor& buffer, const StateCache& cach
                           .query_offsets = section(query_offsets_, {shape_.rows + 1}),
                           .max_queries = shape_.max_queries,
                           .sequence_lengths = section(sequence_lengths_, {shape_.tokens}),
-                          .reads_last_rows = true,
+                          .reads_last_rows = shape_.scored_end == 0,
                           .cache = &cache},
                 .logit_rows = section(logit_rows_, {shape_.samples}),
                 .sampling_rows = section(sampling_rows_, {shape_.samples, SamplingRow::kWords})};

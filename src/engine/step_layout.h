@@ -31,6 +31,8 @@ struct StepShape {
   std::int64_t max_queries = 0;
   /// Whether any row has an adapter.
   bool adapted = false;
+  /// The tokens that prompts are scored from lie in this range.
+  std::int64_t scored_begin = 0, scored_end = 0;
 };
 
 /// Where a step's data lie in the one i32 buffer that the host and the device share.

@@ -120,15 +120,25 @@ void StepRunner::rehearse(const Footprint& footprint, const CachePlan& plan,
   cache_.copy_state(StateCopy::kZeros, 0);
 }
 
-void StepRunner::run(const StepShape& shape, const SourceBatch* sources) const {
+void StepRunner::run(const StepShape& shape, const SourceBatch* sources,
+                     PromptScorer* scorer) const {
   const NoGrad inference;
   StepLayout::Inputs inputs = StepLayout(limits_, shape).view(buffer_, cache_);
   const SharedRanks& ranks = model_.ranks();
   if (ranks) ranks->broadcast(inputs.batch.ids, 0);  // Only rank 0 knows what was drawn.
   if (sources) sources->encode_into(inputs.batch);
   Tensor output = model_.forward(inputs.batch);
-  if (shape.samples == 0) return;
   Tensor adapters = inputs.batch.adapters;
+  for (std::int64_t first = shape.scored_begin; first < shape.scored_end;
+       first += PromptScorer::kRowsAtOnce) {
+    const std::int64_t count = std::min(PromptScorer::kRowsAtOnce, shape.scored_end - first);
+    // Every rank has a part in them.
+    const Tensor logits =
+        model_.logits(output.narrow(0, first, count),
+                      shape.adapted ? adapters.narrow(0, first, count) : Tensor());
+    if (scorer) scorer->score(logits, first);
+  }
+  if (shape.samples == 0) return;
   if (shape.samples < shape.tokens) {
     output = index_select(output, 0, inputs.logit_rows);
     if (shape.adapted) adapters = index_select(adapters, 0, inputs.logit_rows);
@@ -145,9 +155,14 @@ void StepRunner::queue(const Orders& orders) try {
   if (!backend_.has_graphs()) limits_.pages = layout.pages_in(std::ssize(orders.words));
   const Tensor target = buffer_.narrow(0, layout.upload_start(), std::ssize(orders.words));
   backend_.upload(orders.words.data(), target.data(), byte_size(target));
-  if (orders.sources.positions.empty()) return runner_.run(orders.shape);
-  const SourceBatch sources(model_, orders.sources);
-  run(orders.shape, &sources);
+  if (!orders.sources.positions.empty()) {
+    const SourceBatch sources(model_, orders.sources);
+    run(orders.shape, &sources, orders.scorer);
+  } else if (orders.scorer) {
+    run(orders.shape, nullptr, orders.scorer);
+  } else {
+    runner_.run(orders.shape);
+  }
 } catch (const std::exception& error) {
   // The others are somewhere within the step, and there is no way back.
   if (model_.ranks()) model_.ranks()->fail_all(error.what());
@@ -157,9 +172,14 @@ void StepRunner::queue(const Orders& orders) try {
 PendingDraws StepRunner::launch(const Step& step) {
   sampler_.upload_tables(step);
   const StepShape shape = runner_.padded(StepShape::of(step));
-  const Orders orders{shape, step.copies, step.state_copies,
+  std::optional<PromptScorer> scorer;
+  if (shape.scored_end > 0) scorer.emplace(step, buffer_.device());
+  const Orders orders{shape,
+                      step.copies,
+                      step.state_copies,
                       StepLayout(limits_, shape).pack(step, staging_),
-                      PackedSources::of(step.sources)};
+                      PackedSources::of(step.sources),
+                      scorer ? &*scorer : nullptr};
   if (const SharedRanks& ranks = model_.ranks()) {
     std::string announcement;
     append_words<StepShape>(announcement, {&shape, 1});
@@ -172,7 +192,12 @@ PendingDraws StepRunner::launch(const Step& step) {
     ranks->announce(announcement);
   }
   queue(orders);
-  return sampler_.download(step);
+  if (!scorer) return sampler_.download(step);
+  return [sampled = sampler_.download(step), scores = *std::move(scorer)] {
+    std::vector<Draw> draws = sampled();
+    scores.add_to(draws);
+    return draws;
+  };
 }
 
 void StepRunner::follow(std::string_view announcement) {

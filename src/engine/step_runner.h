@@ -7,6 +7,7 @@
 
 #include "core/backend.h"
 #include "engine/cache_plan.h"
+#include "engine/prompt_scorer.h"
 #include "engine/runner.h"
 #include "engine/slot_sampler.h"
 #include "engine/source_batch.h"
@@ -39,9 +40,12 @@ class StepRunner {
     /// Those that StepLayout packs.
     std::span<const std::int32_t> words;
     PackedSources sources;
+    /// Only on rank 0, in a step that scores prompts.
+    PromptScorer* scorer = nullptr;
   };
 
-  void run(const StepShape& shape, const SourceBatch* sources = nullptr) const;
+  void run(const StepShape& shape, const SourceBatch* sources = nullptr,
+           PromptScorer* scorer = nullptr) const;
   void rehearse(const Footprint& footprint, const CachePlan& plan,
                 const EngineOptions& options) const;
   void queue(const Orders& orders);

@@ -24,7 +24,7 @@ TEST(Choices, ChatLogprobsAreJsonWhateverTheToken) {
 }
 
 TEST(Choices, CompletionLogprobsListTheChosenTokenAndCountCharactersAcrossChunks) {
-  CompletionChoice choice("", CompletionLogprobs(kTokens));
+  CompletionChoice choice({}, CompletionLogprobs(kTokens));
   choice.add({.event = {.token = 0}, .text = "é\""});
   choice.take();
   choice.add({.event = {.token = 1, .logprob = -2, .top_logprobs = {{0, -1}}}});
@@ -40,7 +40,7 @@ TEST(Choices, CompletionLogprobsListTheChosenTokenAndCountCharactersAcrossChunks
 TEST(Choices, OffsetsLeaveOutAFirstSpaceThatTheTextLacks) {
   const std::vector<TokenBytes> tokens{{" Das"}, {" Haus"}, {" "}, {"a"}};
   const auto offsets = [&](const std::vector<std::pair<TokenId, std::string>>& reply) {
-    CompletionChoice choice("", CompletionLogprobs(tokens));
+    CompletionChoice choice({}, CompletionLogprobs(tokens));
     for (const auto& [token, text] : reply) choice.add({.event = {.token = token}, .text = text});
     return take_json(choice)["logprobs"]["text_offset"].dump();
   };
@@ -50,7 +50,7 @@ TEST(Choices, OffsetsLeaveOutAFirstSpaceThatTheTextLacks) {
 }
 
 TEST(Choices, LineSeparatorsAreEscaped) {
-  EXPECT_EQ(CompletionChoice("\u2028\n", {}).take(), R"("text":"\u2028\n","logprobs":null)");
+  EXPECT_EQ(CompletionChoice({"\u2028\n"}, {}).take(), R"("text":"\u2028\n","logprobs":null)");
 }
 
 }  // namespace

@@ -153,7 +153,7 @@ TEST(Requests, SharedFieldsAreRefusedByName) {
            {R"("logit_bias": {"99999999999": 1})", "logit_bias"},
            {R"("logit_bias": {"1": 101})", "logit_bias"},
            {R"("best_of": 2)", "best_of"},
-           {R"("min_tokens": 2)", "min_tokens"},
+           {R"("min_tokens": 3, "max_tokens": 2)", "min_tokens"},
            {R"("guided_regex": "a")", "guided_regex"},
        }) {
     expect_refusal(chat, fields, param);
@@ -171,7 +171,7 @@ TEST(Requests, CompletionFieldsAreRefusedByName) {
            {R"("suffix": "end")", "suffix"},
            {R"("response_format": {"type": "json_object"})", "response_format"},
            {R"("logprobs": 21)", "logprobs"},
-           {R"("logprobs": 0, "echo": true)", "echo"},
+           {R"("max_tokens": 0, "echo": false)", "max_tokens"},
        }) {
     expect_refusal(kReadCompletion, fields, param);
   }

@@ -51,7 +51,7 @@ class RecordingExchange final : public Exchange {
 };
 
 std::unique_ptr<Choice> ordinary_choice() {
-  return std::make_unique<CompletionChoice>("", std::nullopt);
+  return std::make_unique<CompletionChoice>(Echo(), std::nullopt);
 }
 
 class Responders : public testing::Test {

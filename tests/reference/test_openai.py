@@ -8,7 +8,8 @@ from typing import Literal
 import openai
 import pytest
 import torch
-from decoders import load, write_model
+from decoders import FAMILIES, load, random_prompt, write_model
+from families import ARCHITECTURES
 from huggingface_hub import InferenceClient, snapshot_download
 from pydantic import BaseModel, Field
 from serving import serve
@@ -143,6 +144,39 @@ def test_prompts_in_every_form_and_echo(client, tiny):
         reply = complete(client, batch, temperature=0, n=2, echo=True)
         assert texts(reply) == [prompts[i] + alone[i] for i in (0, 0, 1, 1)]
         assert reply.usage.prompt_tokens == len(ids[0]) + len(ids[1])
+
+
+@pytest.mark.parametrize("family", ["qwen3", "qwen3_5", "gemma4_e2b"])
+def test_echo_scores_prompts(tmp_path, family):
+    """Several at once, across chunks, and again once they are cached."""
+    folder = write_model(tmp_path, (FAMILIES | ARCHITECTURES)[family])
+    model, prompts = load(folder), [random_prompt(length) for length in (1, 700, 70, 2)]
+    with torch.no_grad():
+        expected = [model(torch.tensor([ids])).logits[0, :-1].log_softmax(-1) for ids in prompts]
+    with connect(folder) as client:
+        for count in (1, 0):
+            reply = complete(client, prompts, echo=True, logprobs=2, max_tokens=count)
+            assert reply.usage.completion_tokens == count * len(prompts)
+            for ids, rows, choice in zip(prompts, expected, reply.choices, strict=True):
+                scores, tops = choice.logprobs.token_logprobs, choice.logprobs.top_logprobs
+                assert (len(scores), scores[0], tops[0]) == (len(ids) + count, None, None)
+                own = rows[range(len(ids) - 1), ids[1:]].tolist()
+                assert scores[1 : len(ids)] == pytest.approx(own, abs=TOLERANCE)
+                best = [score for top in tops[1 : len(ids)] for score in [*top.values()][:2]]
+                assert best == pytest.approx(rows.topk(2).values.flatten().tolist(), abs=TOLERANCE)
+
+
+def test_echo_has_offsets_and_an_entry_for_an_end_token(client):
+    fields = {"echo": True, "logprobs": 0, "max_tokens": 1, "logit_bias": {END: 100}}
+    [choice] = complete(client, "aéb", **fields).choices
+    assert (choice.text, choice.finish_reason) == ("aéb", "stop")
+    assert choice.logprobs.tokens == ["<s>", "a", "bytes:\\xc3", "bytes:\\xa9", "b", "</s>"]
+    assert choice.logprobs.text_offset == [0, 0, 1, 2, 2, 3]
+
+
+def test_min_tokens_hold_off_the_end(client):
+    reply = complete(client, logit_bias={END: 100}, max_tokens=9, extra_body={"min_tokens": 5})
+    assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (6, "stop")
 
 
 def test_seeds_repeat_and_streams_add_up(client, wick, tiny):

@@ -18,7 +18,7 @@ const OrderedJson& fields_that_matter() {
     "continue_final_message": false, "guided_choice": null, "guided_grammar": null,
     "guided_json": null, "guided_regex": null, "include_reasoning": true,
     "include_stop_str_in_output": false, "length_penalty": 1, "logits_processors": [],
-    "min_tokens": 0, "prompt_embeds": null, "prompt_logprobs": null, "return_token_ids": false,
+    "prompt_embeds": null, "prompt_logprobs": null, "return_token_ids": false,
     "structural_tag": null, "structured_outputs": null, "truncate_prompt_tokens": null,
     "use_beam_search": false,
 

@@ -68,13 +68,22 @@ std::map<TokenId, float> read_logit_bias(const Field& field, std::int64_t vocabu
 }
 
 /// As in llama.cpp, which calls it n_predict, -1 means no limit.
-std::optional<std::int64_t> read_max_tokens(Body& body, std::optional<std::int64_t> usual) {
+std::optional<std::int64_t> read_max_tokens(Body& body, std::optional<std::int64_t> usual,
+                                            std::int64_t least) {
   const Field newer = body.take("max_completion_tokens");
   const Field older = body.take("max_tokens", "n_predict");
   const Field& field = newer ? newer : older;
   if (!field) return usual;
   if (field.json().is_number() && field.json().get<double>() == -1) return std::nullopt;
-  return field.integer(1, INT32_MAX);
+  return field.integer(least, INT32_MAX);
+}
+
+void read_min_tokens(const Field& field, Request& request) {
+  const std::int64_t least = field.integer_or(0, 0, request.max_tokens.value_or(INT32_MAX));
+  if (least == 0) return;
+  TokenRules rules = request.rules ? *request.rules : TokenRules();
+  rules.min_new_tokens = least;
+  request.rules = std::make_shared<const TokenRules>(std::move(rules));
 }
 
 StreamOptions read_stream(Body& body) {
@@ -87,7 +96,7 @@ StreamOptions read_stream(Body& body) {
 }  // namespace
 
 ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
-                           std::optional<std::int64_t> usual_max_tokens)
+                           std::optional<std::int64_t> usual_max_tokens, bool may_be_empty)
     : request{.sampling = read_sampling(body, default_sampling(body, rules)),
               .seed = read_seed(body.take("seed"), rules.flags.seed),
               .logit_bias = read_logit_bias(body.take("logit_bias"), rules.vocabulary),
@@ -110,7 +119,9 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
   }
 
   request.max_tokens =
-      read_max_tokens(body, rules.flags.max_tokens ? rules.flags.max_tokens : usual_max_tokens);
+      read_max_tokens(body, rules.flags.max_tokens ? rules.flags.max_tokens : usual_max_tokens,
+                      may_be_empty ? 0 : 1);
+  read_min_tokens(body.take("min_tokens"), request);
 
   const Field best_of = body.take("best_of");
   if (best_of.integer_or(1, 1, INT32_MAX) > choices_per_prompt) {

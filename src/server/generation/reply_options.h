@@ -36,9 +36,10 @@ struct StreamOptions {
 
 /// The fields that all routes that generate share.
 struct ReplyOptions {
-  /// `usual_max_tokens` holds for a request that says nothing of its length.
+  /// `usual_max_tokens` holds for a request that says nothing of its length. With
+  /// `may_be_empty`, it can ask for no tokens.
   ReplyOptions(Body& body, const RequestRules& rules,
-               std::optional<std::int64_t> usual_max_tokens = {});
+               std::optional<std::int64_t> usual_max_tokens = {}, bool may_be_empty = false);
 
   /// A string or a list of them replaces `stop`.
   void read_stop(const Field& field);

@@ -19,6 +19,8 @@ GenerationService::Job& Responder::add_job(std::vector<TokenId> prompt) {
   jobs_.push_back({.request = nth_request(options_.request, jobs_.size(), std::move(prompt)),
                    .stop = options_.stop,
                    .skip_special_tokens = options_.skip_special_tokens});
+  // The engine ends a request with a token, which is then passed over.
+  if (options_.request.max_tokens == 0) jobs_.back().request.max_tokens = 1;
   return jobs_.back();
 }
 
@@ -60,7 +62,7 @@ bool Responder::receive(std::size_t index, const GenerationService::Delta& delta
   }
   if (has_failed_) return true;  // The job is not finished, but has been cancelled.
 
-  ++usage_.generated;
+  if (options_.request.max_tokens != 0) ++usage_.generated;
   if (reports_cache_[index]) usage_.cached += event.cached_tokens;
   reports_cache_[index] = false;
   return write_token(index, delta);

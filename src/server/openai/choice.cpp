@@ -9,8 +9,16 @@
 namespace wick::server::openai {
 
 void CompletionChoice::add(const GenerationService::Delta& delta) {
+  if (logprobs_ && echo_.first_scored && !std::exchange(has_started_, true))
+    logprobs_->add_prompt(*echo_.first_scored, delta.event.prompt_scores, text_);
+  if (echo_.is_all) {
+    finish_reason_ = to_string(FinishReason::length);
+    return;
+  }
   text_ += delta.text;
-  if (logprobs_ && !delta.event.is_end_token) logprobs_->add(delta.event, delta.text);
+  // Those who score with one new token drop the last entry, so an end token needs one too.
+  if (logprobs_ && (echo_.first_scored || !delta.event.is_end_token))
+    logprobs_->add(delta.event, delta.text);
   if (delta.event.finish) finish_reason_ = to_string(*delta.event.finish);
 }
 

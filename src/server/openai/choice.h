@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "chat/reply_parser.h"
 #include "server/openai/logprobs.h"
@@ -15,7 +16,8 @@ class Choice {
  public:
   virtual ~Choice() = default;
 
-  /// An end token is no part of the reply, and so has no entry in its logprobs.
+  /// An end token is no part of the reply, and so has no entry in its logprobs, unless the prompt
+  /// is scored.
   virtual void add(const GenerationService::Delta& delta) = 0;
   /// The route's own JSON members, for what was added since the last call.
   virtual std::string take() = 0;
@@ -23,16 +25,29 @@ class Choice {
   virtual std::string_view finish_reason() const = 0;
 };
 
+/// What a completion repeats of its prompt.
+struct Echo {
+  std::string text;
+  /// The prompt's first token, if the logprobs start with it.
+  std::optional<TokenId> first_scored;
+  /// Whether nothing follows it.
+  bool is_all = false;
+};
+
 class CompletionChoice final : public Choice {
  public:
-  CompletionChoice(std::string echoed, std::optional<CompletionLogprobs> logprobs)
-      : text_(std::move(echoed)), logprobs_(std::move(logprobs)) {}
+  CompletionChoice(Echo echo, std::optional<CompletionLogprobs> logprobs)
+      : echo_(std::move(echo)),
+        text_(std::exchange(echo_.text, {})),
+        logprobs_(std::move(logprobs)) {}
 
   void add(const GenerationService::Delta& delta) override;
   std::string take() override;
   std::string_view finish_reason() const override { return finish_reason_; }
 
  private:
+  Echo echo_;
+  bool has_started_ = false;
   std::string text_;
   std::optional<CompletionLogprobs> logprobs_;
   std::string_view finish_reason_;

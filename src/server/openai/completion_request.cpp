@@ -25,18 +25,14 @@ std::vector<CompletionRequest::Prompt> read_prompts(const Field& field, const Re
 }  // namespace
 
 CompletionRequest::CompletionRequest(Body body, const RequestRules& rules)
-    : options(body, rules, kDefaultMaxTokens),
+    : options(body, rules, kDefaultMaxTokens, body.take("echo").boolean_or(false)),
       prompts(read_prompts(body.take("prompt"), rules)),
       echo(body.take("echo").boolean_or(false)),
       add_special_tokens(body.take("add_special_tokens").boolean_or(true)) {
   if (const Field logprobs = body.take("logprobs"); logprobs && logprobs.json() != false) {
     options.logprobs = true;
     options.request.top_logprobs = static_cast<int>(logprobs.integer(0, Request::kMaxTopLogprobs));
-    if (echo) {
-      body.take("echo").refuse(
-          "with logprobs is not supported, since a prompt's log-probabilities are not computed",
-          "unsupported_parameter");
-    }
+    options.request.scores_prompt = echo;
   }
   if (std::ssize(prompts) * options.choices_per_prompt > rules.max_choices) {
     body.take("n").refuse(

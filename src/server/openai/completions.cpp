@@ -15,6 +15,12 @@ void serve_completion(const std::shared_ptr<const ServedModel>& model, const Htt
   ReplyOptions& options = request.options;
   options.set_sender(http);
   if (!options.stop.empty()) model->tokenizer("stop");
+  if (options.request.scores_prompt && model->service().prompt_use().is_source()) {
+    throw ApiError(400,
+                   "echo with logprobs is not supported here: an encoder reads the prompt, and "
+                   "predicts none of it",
+                   "echo", "unsupported_parameter");
+  }
   std::optional<CompletionLogprobs> logprobs;
   if (options.logprobs) logprobs.emplace(model->tokens());
 
@@ -27,14 +33,15 @@ void serve_completion(const std::shared_ptr<const ServedModel>& model, const Htt
                         : std::get<std::vector<TokenId>>(prompt);
     model->check_prompt(ids, "prompt");
 
-    std::string echoed;
+    Echo echo{.is_all = options.request.max_tokens == 0};
+    if (options.request.scores_prompt) echo.first_scored = ids.front();
     if (request.echo) {
-      echoed = text != nullptr
-                   ? *text
-                   : model->tokenizer("echo").decode(ids, {options.skip_special_tokens});
+      echo.text = text != nullptr
+                      ? *text
+                      : model->tokenizer("echo").decode(ids, {options.skip_special_tokens});
     }
     for (std::int64_t i = 0; i < options.choices_per_prompt; ++i) {
-      responder->add(ids, std::make_unique<CompletionChoice>(echoed, logprobs));
+      responder->add(ids, std::make_unique<CompletionChoice>(echo, logprobs));
     }
   }
   responder->start();

@@ -58,20 +58,48 @@ std::string ChatLogprobs::take() {
   return fmt::format(R"({{"content":[{}],"refusal":null}})", std::exchange(entries_, {}));
 }
 
-void CompletionLogprobs::add(const Event& event, std::string_view text) {
+void CompletionLogprobs::add_scores(const TokenLogprob& own,
+                                    std::span<const TokenLogprob> likeliest) {
   std::string top;
   std::set<std::string> keys;
   const auto list = [&](const TokenLogprob& entry) {
     const auto [key, is_new] = keys.insert(token_name(tokens_, entry.token));
     if (is_new) append_item(top, *key + ':' + json_logprob(entry.logprob));
   };
-  std::ranges::for_each(event.top_logprobs, list);
-  list({event.token, event.logprob});
+  std::ranges::for_each(likeliest, list);
+  list(own);
 
-  append_item(names_, token_name(tokens_, event.token));
-  append_item(logprobs_, json_logprob(event.logprob));
+  append_item(names_, token_name(tokens_, own.token));
+  append_item(logprobs_, json_logprob(own.logprob));
   append_item(alternatives_, '{' + top + '}');
+}
 
+void CompletionLogprobs::add_prompt(TokenId first, std::span<const ScoredToken> others,
+                                    std::string_view text) {
+  const auto pass = [&](TokenId token) {
+    append_item(offsets_, std::to_string(characters_));
+    std::string_view bytes = bytes_of(tokens_, token);
+    // The tokenizer may have added the token, or its space.
+    if (!text.starts_with(bytes)) {
+      if (tokens_[token].special) return;
+      if (bytes.starts_with(' ')) bytes.remove_prefix(1);
+    }
+    const std::string_view own = text.substr(0, bytes.size());
+    characters_ += tokenization::count_chars(own);
+    text.remove_prefix(own.size());
+  };
+  names_ = token_name(tokens_, first);
+  logprobs_ = alternatives_ = "null";
+  pass(first);
+  for (const auto& [own, likeliest] : others) {
+    add_scores(own, likeliest);
+    pass(own.token);
+  }
+  characters_ += tokenization::count_chars(text);
+}
+
+void CompletionLogprobs::add(const Event& event, std::string_view text) {
+  add_scores({event.token, event.logprob}, event.top_logprobs);
   const std::string_view bytes = bytes_of(tokens_, event.token);
   if (characters_ == 0) may_drop_space_ = bytes.starts_with(' ');
   const bool drops_space = !text.empty() && std::exchange(may_drop_space_, false) && text[0] != ' ';

@@ -28,12 +28,16 @@ class CompletionLogprobs {
  public:
   explicit CompletionLogprobs(std::span<const TokenBytes> tokens) : tokens_(tokens) {}
 
+  /// Comes first. Nothing predicts a prompt's first token, so its entries are null.
+  void add_prompt(TokenId first, std::span<const ScoredToken> others, std::string_view text);
   /// `text` is what has come out with the token.
   void add(const Event& event, std::string_view text);
   /// The JSON of what was added since the last call.
   std::string take();
 
  private:
+  void add_scores(const TokenLogprob& own, std::span<const TokenLogprob> likeliest);
+
   std::span<const TokenBytes> tokens_;
   std::string names_, logprobs_, alternatives_, offsets_;
   std::size_t characters_ = 0;
