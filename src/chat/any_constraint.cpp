@@ -29,4 +29,14 @@ bool AnyConstraint::is_exhausted() const {
   return std::ranges::all_of(alternatives_, &TokenConstraint::is_exhausted);
 }
 
+std::unique_ptr<TokenConstraint> start_any(const grammar::Compiler& compiler,
+                                           std::span<const grammar::CompiledForm> forms,
+                                           const grammar::ConstraintOptions& options) {
+  std::vector<std::unique_ptr<TokenConstraint>> alternatives;
+  alternatives.reserve(forms.size());
+  for (const auto& form : forms) alternatives.push_back(compiler.start(form, options));
+  if (alternatives.size() == 1) return std::move(alternatives.front());
+  return std::make_unique<AnyConstraint>(std::move(alternatives));
+}
+
 }  // namespace wick

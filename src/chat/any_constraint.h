@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "text/grammar/grammar.h"
 #include "text/token_constraint.h"
 
 namespace wick {
@@ -24,5 +25,10 @@ class AnyConstraint final : public TokenConstraint {
   std::vector<std::unique_ptr<TokenConstraint>> alternatives_;
   std::vector<std::uint32_t> scratch_;
 };
+
+/// Holds a reply to any one of these forms.
+std::unique_ptr<TokenConstraint> start_any(const grammar::Compiler& compiler,
+                                           std::span<const grammar::CompiledForm> forms,
+                                           const grammar::ConstraintOptions& options);
 
 }  // namespace wick

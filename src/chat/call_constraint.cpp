@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "chat/any_constraint.h"
+
 namespace wick {
 
 StrictCallConstraint::StrictCallConstraint(std::shared_ptr<const TokenTables> tables,
@@ -10,10 +12,9 @@ StrictCallConstraint::StrictCallConstraint(std::shared_ptr<const TokenTables> ta
                                            std::vector<grammar::CompiledForm> forms,
                                            std::vector<TokenId> end_tokens)
     : tables_(std::move(tables)),
-      syntax_(syntax),
-      tokens_(tables_->tokens()),
       parser_(std::move(parser)),
       forms_(std::move(forms)),
+      after_name_size_(syntax.after_name.size() + syntax.before_arguments.size()),
       options_{.end_tokens = std::move(end_tokens)} {}
 
 void StrictCallConstraint::fill_mask(std::span<std::uint32_t> words) {
@@ -25,10 +26,8 @@ void StrictCallConstraint::fill_mask(std::span<std::uint32_t> words) {
 }
 
 void StrictCallConstraint::accept(TokenId token) {
-  if (const auto index = static_cast<std::size_t>(token); index < tokens_.size()) {
-    ReplyParts ignored;
-    parser_.push(tokens_[index].bytes, ignored);
-  }
+  ReplyParts ignored;
+  parser_.push(tables_->bytes(token), ignored);
   if (call_) {
     call_->accept(token);
     if (call_->is_exhausted()) call_.reset();
@@ -37,15 +36,18 @@ void StrictCallConstraint::accept(TokenId token) {
   }
 }
 
+// The token after a name may reach into the arguments, so the masks start before it, and leave the
+// choice of a longer name.
 void StrictCallConstraint::enter_call(std::string_view written) {
-  const std::size_t marker = syntax_.is_bare() ? 0 : syntax_.open.size();
+  std::vector<grammar::CompiledForm> rests;
+  bool has_name = false;
   for (const grammar::CompiledForm& form : forms_) {
-    const auto rest = rest_after(written, std::string_view(form.prefix).substr(marker));
-    // One name may start another, so something has to follow it.
-    if (!rest || rest->size() >= syntax_.after_name.size()) continue;
-    call_ = tables_->compiler().start({form.rules, std::string(*rest), form.suffix}, options_);
-    return;
+    const std::optional<std::string_view> rest = rest_after(written, form.prefix);
+    if (!rest) continue;
+    rests.push_back({form.rules, std::string(*rest), form.suffix});
+    has_name = has_name || rest->size() <= after_name_size_;
   }
+  if (has_name) call_ = start_any(tables_->compiler(), rests, options_);
 }
 
 }  // namespace wick

@@ -14,6 +14,7 @@ namespace wick {
 /// rest of it is held to that tool's form.
 class StrictCallConstraint final : public TokenConstraint {
  public:
+  /// Each form is a CallSyntax::inner_form. A name that starts with another's needs one too.
   StrictCallConstraint(std::shared_ptr<const TokenTables> tables, const CallSyntax& syntax,
                        ReplyParser parser, std::vector<grammar::CompiledForm> forms,
                        std::vector<TokenId> end_tokens);
@@ -26,10 +27,10 @@ class StrictCallConstraint final : public TokenConstraint {
   void enter_call(std::string_view written);
 
   std::shared_ptr<const TokenTables> tables_;
-  CallSyntax syntax_;
-  std::span<const TokenBytes> tokens_;
   ReplyParser parser_;
   std::vector<grammar::CompiledForm> forms_;
+  /// How long the part of a form's prefix is that follows the name.
+  std::size_t after_name_size_;
   grammar::ConstraintOptions options_;
   std::unique_ptr<TokenConstraint> call_;
 };

@@ -1,24 +1,8 @@
 #include "chat/call_parser.h"
 
-#include "formats/json.h"
-#include "wick/error.h"
+#include <utility>
 
 namespace wick {
-namespace {
-
-/// For a name and the text around it.
-constexpr std::size_t kMaxHeadBytes = 256;
-
-/// Null unless `text` is JSON.
-Json try_parse(std::string_view text) {
-  try {
-    return parse_unambiguous_json(text, "tool call");
-  } catch (const Error&) {
-    return {};
-  }
-}
-
-}  // namespace
 
 void ReplyParts::add(const ReplyEvent& event) {
   if (event.kind == ReplyEvent::Kind::call) calls.push_back(event.call);
@@ -29,164 +13,83 @@ CallParser::CallParser(std::shared_ptr<const CallRules> rules)
     : rules_(std::move(rules)), opener_(rules_->syntax.open) {}
 
 void CallParser::push(char c, ReplyParts& parts) {
-  if (state_ == State::opened && c == '{') {
-    candidate_.begin = candidate_.text.size();
-    state_ = State::object;
-  } else if (state_ == State::opened && !continues_head(c)) {
-    reject(parts);
-  }
-  switch (state_) {
-    case State::text: push_text(c, parts); break;
-    case State::opened: candidate_.text += c; break;
-    case State::object: push_object(c, parts); break;
-    case State::closing: push_closing(c, parts); break;
-    case State::done: break;
-  }
+  if (is_done()) return;
+  withheld_ += c;
+  if (is_worth_reading()) read(/*is_last=*/false, parts);
 }
 
 void CallParser::finish(ReplyParts& parts) {
-  // Models do leave out the last closing marker, and a stop string may have taken it.
-  if (state_ == State::closing) {
-    accept(parts);
-  } else if (state_ != State::done) {
-    reject(parts);
-    const bool is_separator = follows_call_ && !opener_.is_within_marker();
-    if (!is_separator) parts.content += opener_.take();
-  }
+  read(/*is_last=*/true, parts);
+  const bool is_separator = follows_call_ && !opener_.is_within_marker();
+  if (!is_separator) parts.content += opener_.take();
 }
 
 std::string_view CallParser::open_call() const {
-  if (state_ != State::opened && state_ != State::object) return {};
-  return std::string_view(candidate_.text).substr(candidate_.head);
+  return is_in_call() ? std::string_view(withheld_).substr(last_start_) : std::string_view();
 }
 
-bool CallParser::continues_head(char c) const {
-  return rules_->syntax.is_object() ? is_space(c) : open_call().size() < kMaxHeadBytes;
+/// Each reading starts anew, so a long call is read only at a marker, or once it has grown by a
+/// share of its size. That keeps the time linear.
+bool CallParser::is_worth_reading() const {
+  constexpr std::size_t kShare = 256;
+  const CallSyntax& syntax = rules_->syntax;
+  return withheld_.size() > size_read_ + size_read_ / kShare || withheld_.ends_with(syntax.open) ||
+         (syntax.close.size() > 1 && withheld_.ends_with(syntax.close));
 }
 
-void CallParser::push_text(char c, ReplyParts& parts) {
-  if (is_bare() && (follows_call_ || !has_content_) && !opener_.is_within_marker()) {
-    if (follows_call_ && (c == ';' || c == ',')) return;
+void CallParser::read(bool is_last, ReplyParts& parts) {
+  std::string_view rest = withheld_;
+  while (is_in_call() || (!is_done() && !rest.empty())) {
+    if (state_ == State::text) {
+      rest.remove_prefix(read_text(rest, parts));
+      continue;
+    }
+    CallReading reading = read_calls(rest, *rules_);
+    last_start_ = reading.last_start;
+    if (reading.needs_more && !is_last) break;
+    rest.remove_prefix(settle(std::move(reading), parts));
+  }
+  size_read_ = rest.size();
+  withheld_.erase(0, withheld_.size() - size_read_);
+}
+
+std::size_t CallParser::read_text(std::string_view text, ReplyParts& parts) {
+  const CallSyntax& syntax = rules_->syntax;
+  const char c = text.front();
+  if (syntax.is_bare() && (follows_call_ || !has_content_) && !opener_.is_within_marker()) {
+    if (follows_call_ && (c == ';' || c == ',')) return 1;
     if (c == '{') {
-      candidate_.text = opener_.take();
-      state_ = State::opened;
-      push(c, parts);
-      return;
+      opening_ = opener_.take();
+      state_ = State::bare_call;
+      return 0;
     }
   }
   const std::size_t size = parts.content.size();
   if (opener_.push(c, parts.content)) {
-    candidate_.text = opener_.take();
+    opening_ = opener_.take();
     // Llama's marker is a special token, and so never content.
-    if (is_bare()) candidate_.text.resize(candidate_.text.size() - rules_->syntax.open.size());
-    candidate_.head = candidate_.text.size();
-    state_ = State::opened;
+    if (syntax.is_bare()) opening_.resize(opening_.size() - syntax.open.size());
+    state_ = State::marked_call;
   } else if (parts.content.size() > size) {
     has_content_ = true;
     follows_call_ = false;
   }
+  return 1;
 }
 
-/// Only finds the object's end. Whether it is JSON shows once it is whole.
-void CallParser::push_object(char c, ReplyParts& parts) {
-  Candidate& object = candidate_;
-  // Giving up early keeps a broken call from swallowing the next one.
-  if (c == (object.in_string ? '\n' : '<')) {
-    reject(parts);
-    push_text(c, parts);
-    return;
+std::size_t CallParser::settle(CallReading reading, ReplyParts& parts) {
+  // Without a marker, only a tool's name tells a call from other JSON.
+  follows_call_ = !reading.calls.empty() && (state_ == State::marked_call ||
+                                             rules_->tools.contains(reading.calls.front().name));
+  state_ = follows_call_ && rules_->single ? State::done : State::text;
+  if (!follows_call_) {
+    parts.content += opening_;
+    has_content_ = true;
+    return 0;  // The rest is searched again, so that a broken call does not swallow the next.
   }
-  object.text += c;
-  if (object.in_string) {
-    object.in_string = object.escaped || c != '"';
-    object.escaped = !object.escaped && c == '\\';
-  } else if (c == '"') {
-    object.in_string = true;
-  } else if (c == '{') {
-    if (++object.depth == 2) object.inner_begin = object.text.size() - 1;
-  } else if (c == '}' && --object.depth == 1) {
-    object.inner_end = object.text.size();
-  }
-  if (object.depth > 0) return;
-
-  object.call = read_call();
-  if (!object.call) {
-    reject(parts);
-  } else if (rules_->syntax.close.empty()) {
-    accept(parts);
-  } else {
-    state_ = State::closing;
-    closed_ = 0;
-  }
-}
-
-void CallParser::push_closing(char c, ReplyParts& parts) {
-  const std::string_view close = rules_->syntax.close;
-  if (c == close[closed_]) {
-    ++closed_;
-  } else if (closed_ > 0 || !is_space(c)) {
-    // What began like the closing marker may be the next opening one.
-    candidate_.text.resize(candidate_.text.size() - closed_);
-    reject(parts);
-    for (const char earlier : close.substr(0, closed_)) push_text(earlier, parts);
-    push_text(c, parts);
-    return;
-  }
-  candidate_.text += c;
-  if (closed_ == close.size()) accept(parts);
-}
-
-std::optional<ToolCall> CallParser::read_call() const {
-  if (rules_->syntax.is_object()) return read_object_call();
-  const std::string arguments = candidate_.text.substr(candidate_.begin);
-  const std::optional<std::string> name =
-      rules_->syntax.name_in(open_call().substr(0, candidate_.begin - candidate_.head));
-  if (!name || !rules_->names.contains(*name) || !try_parse(arguments).is_object()) {
-    return std::nullopt;
-  }
-  return ToolCall{*name, arguments};
-}
-
-std::optional<ToolCall> CallParser::read_object_call() const {
-  const std::string_view text = candidate_.text;
-  Json object = try_parse(text.substr(candidate_.begin));
-  if (!object.is_object() || !object["name"].is_string()) return std::nullopt;
-  ToolCall call{.name = object["name"].get<std::string>()};
-  if (!rules_->names.contains(call.name)) return std::nullopt;
-
-  object.erase("name");
-  if (object["type"].is_null() || object["type"] == "function") object.erase("type");
-  if (object.empty() && !is_bare()) return ToolCall{call.name, "{}"};
-
-  // Models mix the two keys up.
-  if (object.size() != 1 || !(object.contains("arguments") || object.contains("parameters"))) {
-    return std::nullopt;
-  }
-  const Json& arguments = object.front();
-  if (arguments.is_string()) {
-    call.arguments = arguments.get<std::string>();
-    if (!try_parse(call.arguments).is_object()) return std::nullopt;
-  } else if (arguments.is_object()) {
-    call.arguments =
-        text.substr(candidate_.inner_begin, candidate_.inner_end - candidate_.inner_begin);
-  } else {
-    return std::nullopt;
-  }
-  return call;
-}
-
-void CallParser::accept(ReplyParts& parts) {
-  parts.calls.push_back(*std::exchange(candidate_, {}).call);
-  follows_call_ = true;
-  state_ = rules_->single ? State::done : State::text;
-}
-
-void CallParser::reject(ReplyParts& parts) {
-  if (state_ == State::text) return;
-  parts.content += std::exchange(candidate_, {}).text;
-  has_content_ = true;
-  follows_call_ = false;
-  state_ = State::text;
+  if (rules_->single) reading.calls.resize(1);
+  for (ToolCall& call : reading.calls) parts.calls.push_back(std::move(call));
+  return reading.size;
 }
 
 }  // namespace wick

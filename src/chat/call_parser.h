@@ -2,13 +2,11 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "chat/call_syntax.h"
-#include "chat/marker_scanner.h"
+#include "chat/call_reader.h"
+#include "chat/markers.h"
 #include "wick/generator.h"
 
 namespace wick {
@@ -22,13 +20,6 @@ struct ReplyParts {
   std::vector<ToolCall> calls;
 
   bool operator==(const ReplyParts&) const = default;
-};
-
-struct CallRules {
-  CallSyntax syntax;
-  std::set<std::string> names;
-  /// Whether the first call ends the reply.
-  bool single = false;
 };
 
 /// Tells tool calls from content. A call is withheld until it is whole, so that what turns out to
@@ -46,37 +37,22 @@ class CallParser {
   std::string_view open_call() const;
 
  private:
-  enum class State : std::uint8_t { text, opened, object, closing, done };
+  enum class State : std::uint8_t { text, marked_call, bare_call, done };
 
-  /// What may be a call.
-  struct Candidate {
-    /// All of it, with its markers.
-    std::string text;
-    /// Where its marker ends, where its object starts, and where the last object within that
-    /// starts and ends.
-    std::size_t head = 0, begin = 0, inner_begin = 0, inner_end = 0;
-    int depth = 0;
-    bool in_string = false;
-    bool escaped = false;
-    std::optional<ToolCall> call;
-  };
-
-  bool is_bare() const { return rules_->syntax.is_bare(); }
-  bool continues_head(char c) const;
-  void push_text(char c, ReplyParts& parts);
-  void push_object(char c, ReplyParts& parts);
-  void push_closing(char c, ReplyParts& parts);
-  std::optional<ToolCall> read_call() const;
-  std::optional<ToolCall> read_object_call() const;
-  void accept(ReplyParts& parts);
-  void reject(ReplyParts& parts);
+  bool is_in_call() const { return state_ == State::marked_call || state_ == State::bare_call; }
+  bool is_worth_reading() const;
+  void read(bool is_last, ReplyParts& parts);
+  /// Returns how much it has taken of `text`.
+  std::size_t read_text(std::string_view text, ReplyParts& parts);
+  std::size_t settle(CallReading reading, ReplyParts& parts);
 
   std::shared_ptr<const CallRules> rules_;
   State state_ = State::text;
   MarkerScanner opener_;
-  Candidate candidate_;
-  /// How much of the closing marker has come.
-  std::size_t closed_ = 0;
+  /// What may be calls: their marker with the white space before it, and the rest.
+  std::string opening_, withheld_;
+  /// From the last reading of `withheld_`.
+  std::size_t size_read_ = 0, last_start_ = 0;
   bool has_content_ = false;
   bool follows_call_ = false;
 };

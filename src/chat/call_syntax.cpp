@@ -2,60 +2,44 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <array>
-
-#include "chat/marker_scanner.h"
+#include "chat/call_syntaxes.h"
+#include "chat/markers.h"
 
 namespace wick {
-namespace {
-
-constexpr std::array kCallSyntaxes{&kHermesCalls, &kLlamaCalls};
-
-std::string without_spaces(std::string_view text) {
-  std::string result(text);
-  std::erase_if(result, is_space);
-  return result;
-}
-
-}  // namespace
-
-std::string CallSyntax::head(std::string_view name) const {
-  const std::string quoted = Json(name).dump();
-  return fmt::format("{}{}{}", before_name,
-                     is_object() ? std::string_view(quoted).substr(1, quoted.size() - 2) : name,
-                     after_name);
-}
-
-std::optional<std::string> CallSyntax::name_in(std::string_view text) const {
-  const std::string before = without_spaces(before_name), after = without_spaces(after_name);
-  std::string name = without_spaces(text);
-  if (!name.starts_with(before)) return std::nullopt;
-  name.erase(0, before.size());
-  if (!name.ends_with(after)) return std::nullopt;
-  name.resize(name.size() - after.size());
-  return name;
-}
 
 grammar::ReplyForm CallSyntax::form(std::string_view name, const OrderedJson& parameters) const {
+  grammar::ReplyForm whole = inner_form(name, parameters);
+  whole.prefix.insert(0, fmt::format("{}{}{}", header, is_bare() ? "" : open, before_calls));
+  if (is_list) whole.suffix += close;
+  return whole;
+}
+
+grammar::ReplyForm CallSyntax::inner_form(std::string_view name,
+                                          const OrderedJson& parameters) const {
+  const std::string quoted = Json(name).dump();
+  if (is_object()) name = std::string_view(quoted).substr(1, quoted.size() - 2);
   return {.schema = parameters,
-          .prefix = fmt::format("{}{}{}", is_bare() ? "" : open, padding, head(name)),
-          .suffix = fmt::format("{}{}{}", is_object() ? "}" : "", padding, close)};
+          .prefix = fmt::format("{}{}{}{}", before_name, name, after_name, before_arguments),
+          .suffix = fmt::format("{}{}", after_arguments, is_list ? "" : close)};
+}
+
+std::vector<std::string_view> CallSyntax::markers() const {
+  return markers_in({open, before_name, after_name, before_arguments, arguments.before_key,
+                     arguments.after_key, arguments.before_value, arguments.after_value,
+                     arguments.verbatim_quote, after_arguments, close});
 }
 
 const CallSyntax* find_call_syntax(std::string_view tool_sample, const Tokenizer& tokenizer) {
   const auto shows = [&](std::string_view part) {
     return tool_sample.find(part) != std::string_view::npos;
   };
-  if (!shows("Described here.")) return nullptr;
-  // Some models put XML between another's markers, and they write no bare calls either.
-  const bool has_markers = std::ranges::any_of(
-      kCallSyntaxes, [&](const auto* syntax) { return !syntax->is_bare() && shows(syntax->open); });
   for (const CallSyntax* syntax : kCallSyntaxes) {
-    const bool fits = syntax->is_bare() ? !has_markers && (shows(syntax->sign) ||
-                                                           tokenizer.token_to_id(syntax->open))
-                                        : shows(syntax->open) && shows(syntax->sign);
-    if (fits) return syntax;
+    if ((syntax->is_bare() || shows(syntax->open)) && shows(syntax->sign)) return syntax;
+  }
+  // Some models put a syntax of their own between Hermes' markers, and keep Llama's tokens.
+  if (shows(kHermesCalls.open)) return nullptr;
+  for (const CallSyntax* syntax : kCallSyntaxes) {
+    if (syntax->is_known_by_token && tokenizer.token_to_id(syntax->open)) return syntax;
   }
   return nullptr;
 }

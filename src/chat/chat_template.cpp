@@ -5,10 +5,28 @@
 #include "chat/call_syntax.h"
 #include "chat/encoding.h"
 #include "chat/fitting.h"
+#include "chat/tool_telling.h"
 #include "core/fail.h"
 #include "text/gguf/import.h"
 
 namespace wick {
+namespace {
+
+/// Null if the model does not reason.
+const ReasoningSyntax* find_reasoning_syntax(const ProbedTemplate& chat_template,
+                                             const Tokenizer& tokenizer) {
+  const std::string_view sample = chat_template.reasoning_sample();
+  for (const ReasoningSyntax* syntax : kReasoningSyntaxes) {
+    if (sample.find(syntax->markers().front()) != std::string_view::npos) return syntax;
+  }
+  // Many templates leave out the reasoning of earlier turns, but none leaves out its headers.
+  for (const ReasoningSyntax* syntax : kReasoningSyntaxes) {
+    if (!syntax->has_channels() && tokenizer.token_to_id(syntax->close)) return syntax;
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 struct ChatTemplateImpl {
   std::string model;
@@ -82,10 +100,23 @@ ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& token
   if (const auto id = start.empty() ? std::nullopt : tokenizer.token_to_id(start)) {
     prompt.ids.insert(prompt.ids.begin(), *id);
   }
-  if (tokenizer.token_to_id(kThinkClose) || chosen.writes_reasoning()) {
-    prompt.reasoning = reasoning_after(prompt.text);
+  if (const ReasoningSyntax* syntax = find_reasoning_syntax(chosen, tokenizer)) {
+    prompt.reasoning = reasoning_after(prompt.text, *syntax);
   }
-  if (conversation.has_tools) prompt.calls = find_call_syntax(chosen.tool_sample(), tokenizer);
+  return prompt;
+}
+
+ChatPrompt make_reply_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                             const Conversation& conversation) {
+  const ProbedTemplate& chosen = ChatTemplateImpl::of(chat_template).choose(conversation.has_tools);
+  const CallSyntax* syntax =
+      conversation.has_tools ? find_call_syntax(chosen.tool_sample(), tokenizer) : nullptr;
+  // Many models have Llama's tokens without its training, so only their templates can tell.
+  const bool is_told = syntax != nullptr && !syntax->is_bare();
+  ChatPrompt prompt = is_told ? make_prompt(chat_template, tokenizer,
+                                            with_tools_told(conversation, chosen, *syntax))
+                              : make_prompt(chat_template, tokenizer, conversation);
+  if (syntax != nullptr && (is_told || chosen.shows_tools())) prompt.calls = syntax;
   return prompt;
 }
 

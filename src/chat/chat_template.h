@@ -18,14 +18,18 @@ struct ChatPrompt {
   std::string text;
   std::vector<TokenId> ids;
   // Of the reply to it.
-  Reasoning reasoning = Reasoning::none;
+  Reasoning reasoning;
   /// Null if it shows no tools, or the model's syntax is unknown.
   const CallSyntax* calls = nullptr;
   std::optional<TokenId> end_of_turn;
 };
 
+/// The prompt that transformers would make, wherever that loses no message.
 ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                        const Conversation& conversation);
+/// For a reply that may call tools: it also has what the template leaves out of them.
+ChatPrompt make_reply_prompt(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
+                             const Conversation& conversation);
 
 /// A model's chat template, or nothing if it has none. The Jinja source is parsed when it is first
 /// rendered, so a model whose template is refused still completes plain text.

@@ -186,9 +186,11 @@ Conversation::Conversation(std::string_view json) {
 
 Entries Conversation::variables_at(const Value& effort) const {
   Entries all;
-  if (!effort.is(Type::none)) all.emplace_back("reasoning_effort", effort);
-  // Most templates have no levels, but only this switch.
-  if (jinja::equal(effort, "none")) all.emplace_back("enable_thinking", false);
+  if (!effort.is(Type::none)) {
+    all.emplace_back("reasoning_effort", effort);
+    // Most templates have no levels, but only this switch.
+    all.emplace_back("enable_thinking", !jinja::equal(effort, "none"));
+  }
   all.insert(all.end(), variables.begin(), variables.end());
   return all;
 }

@@ -16,8 +16,8 @@ using tokenization::AddedToken;
 using tokenization::Span;
 
 /// Models write these within their turns, so clients replay them.
-constexpr auto kReplyMarkers =
-    std::to_array<std::string_view>({kThinkOpen, kThinkClose, "<tool_call>", "</tool_call>"});
+constexpr auto kReplyMarkers = std::to_array<std::string_view>(
+    {kThinkTags.open, kThinkTags.close, "<tool_call>", "</tool_call>"});
 
 /// Tokenizers also add words and runs of white space, which a template may well write.
 bool may_mark_turns(std::string_view token) {

@@ -58,6 +58,10 @@ List fit_messages(const ProbedTemplate& chat_template, List messages) {
         !keeps_parts(chat_template, message, &message == messages.data())) {
       message = with_joined_parts(message);
     }
+    if (field_of(message, "tool_calls").truthy() && field_of(message, "content").truthy() &&
+        chat_template.refuses_reasoning_beside_content()) {
+      message = with_reasoning_in_content(message);
+    }
     const bool has_ids =
         field_of(message, "tool_calls").truthy() || field_of(message, "tool_call_id").truthy();
     if (has_ids && chat_template.needs_short_call_ids()) message = with_short_call_ids(message);

@@ -1,6 +1,7 @@
 #include "chat/messages.h"
 
 #include <algorithm>
+#include <array>
 
 #include "chat/call_id.h"
 #include "chat/conversation.h"
@@ -22,11 +23,13 @@ using jinja::Value;
 
 namespace {
 
+constexpr std::array kReasoningKeys{"reasoning_content", "thinking", "reasoning"};
+
 /// Drops null fields and gives reasoning both of its names, as transformers does.
 Value normalize_message(const Value& original) {
   Entries fields = original.entries();
   std::erase_if(fields, [](const auto& field) { return field.second.is(Type::none); });
-  for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
+  for (const char* key : kReasoningKeys) {
     const Value reasoning = field_of(original, key);
     if (reasoning.is(Type::none)) continue;
     if (field_of(original, "thinking").is(Type::none)) fields.emplace_back("thinking", reasoning);
@@ -56,14 +59,6 @@ Value with_changed_calls(const Value& message, Change change) {
   List changed;
   for (const Value& call : calls.items()) changed.push_back(change(call));
   return with_field(message, "tool_calls", std::move(changed));
-}
-
-Value with_parsed_arguments(const Value& message) {
-  return with_changed_calls(message, [](const Value& call) {
-    const Value function = field_of(call, "function");
-    return function.is(Type::dict) ? with_field(call, "function", parse_arguments(function))
-                                   : parse_arguments(call);
-  });
 }
 
 /// Only the assistant may leave out its content: elsewhere, that is more likely a misspelt key.
@@ -118,8 +113,7 @@ Value with_calls_as_text(const Value& message) {
   if (!calls.is(Type::list)) return message;
   List paragraphs(1, message);
   for (const Value& call : calls.items()) {
-    const Value inner = field_of(call, "function");
-    const Value& function = inner.is(Type::dict) ? inner : call;
+    const Value function = function_of(call);
     const Entries object{{"name", field_of(function, "name")},
                          {"parameters", field_of(function, "arguments")}};
     paragraphs.emplace_back(Entries{{"content", jinja::to_json(object, {})}});
@@ -138,6 +132,29 @@ Value as_tagged_result(const Value& message) {
 }
 
 }  // namespace
+
+Value with_parsed_arguments(const Value& message) {
+  return with_changed_calls(message, [](const Value& call) {
+    const Value function = field_of(call, "function");
+    return function.is(Type::dict) ? with_field(call, "function", parse_arguments(function))
+                                   : parse_arguments(call);
+  });
+}
+
+Value function_of(const Value& call_or_tool) {
+  const Value inner = field_of(call_or_tool, "function");
+  return inner.is(Type::dict) ? inner : call_or_tool;
+}
+
+Value with_reasoning_in_content(const Value& message) {
+  const Value reasoning = field_of(normalize_message(message), "reasoning_content");
+  if (!reasoning.truthy()) return message;
+  List paragraphs(2, message);
+  paragraphs.front() = Entries{{"content", reasoning}};
+  Value merged = merge_contents(message, "assistant", paragraphs);
+  for (const char* key : kReasoningKeys) merged = with_field(merged, key, {});
+  return merged;
+}
 
 Value usual_spelling(const List& messages) { return spell(messages, false, true); }
 

@@ -12,6 +12,14 @@ namespace wick {
 jinja::Value usual_spelling(const jinja::List& messages);
 std::vector<jinja::Value> other_spellings(const jinja::List& messages);
 
+/// With a dict for the arguments of each call, where they are a JSON object.
+jinja::Value with_parsed_arguments(const jinja::Value& message);
+/// Without the wrapper that it has in OpenAI's API.
+jinja::Value function_of(const jinja::Value& call_or_tool);
+
+/// With the assistant's reasoning as the first paragraph of its content.
+jinja::Value with_reasoning_in_content(const jinja::Value& message);
+
 /// With one string for its text parts, and a newline between them.
 jinja::Value with_joined_parts(const jinja::Value& message);
 

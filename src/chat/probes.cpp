@@ -4,7 +4,6 @@
 
 #include "chat/conversation.h"
 #include "chat/messages.h"
-#include "chat/reasoning.h"
 #include "core/fail.h"
 
 namespace wick {
@@ -32,7 +31,9 @@ std::string turns_probe(std::string_view system, std::string_view answer = R"("A
                      probe_message("user"), probe_message("assistant", answer));
 }
 
-std::string call_probe(std::string_view id, std::string_view content) {
+/// `fields` go into the assistant's message.
+std::string call_probe(std::string_view id, std::string_view content,
+                       std::string_view fields = "") {
   return fmt::format(R"({{
     "add_generation_prompt": false,
     "tools": [{{"type": "function", "function": {{
@@ -40,10 +41,10 @@ std::string call_probe(std::string_view id, std::string_view content) {
         "type": "object", "properties": {{"key": {{"type": "integer", "description": "A key."}}}}}}}}}}],
     "messages": [
       {{"role": "user", "content": "Question"}},
-      {{"role": "assistant", "tool_calls": [{{"id": "{0}", "type": "function",
+      {{"role": "assistant", {2}"tool_calls": [{{"id": "{0}", "type": "function",
         "function": {{"name": "probe", "arguments": {{"key": 1}}}}}}]}},
       {{"role": "tool", "tool_call_id": "{0}", "content": {1}}}]}})",
-                     id, content);
+                     id, content, fields);
 }
 
 }  // namespace
@@ -103,10 +104,20 @@ bool ProbedTemplate::takes_effort(std::string_view level) const {
               .empty();
 }
 
-bool ProbedTemplate::writes_reasoning() const {
-  return shows(probe(R"([{"role": "user", "content": "Question"},
-    {"role": "assistant", "reasoning_content": "Thought", "content": "Answer"}])"),
-               kThinkOpen);
+bool ProbedTemplate::shows_tools() const { return shows(tool_sample(), "Described here."); }
+
+bool ProbedTemplate::takes_tools_in_system_message() const {
+  return shows(probe(turns_probe(R"("Rule-4", "tools": "Tools-6")")), "Tools-6");
+}
+
+bool ProbedTemplate::refuses_reasoning_beside_content() const {
+  constexpr std::string_view kBoth = R"("content": "Answer", "reasoning_content": "Thought",)";
+  return !tool_sample().empty() && probe(call_probe(kShortId, kOutcome, kBoth)).empty();
+}
+
+std::string_view ProbedTemplate::reasoning_sample() const {
+  return probe(R"([{"role": "user", "content": "Question"},
+    {"role": "assistant", "reasoning_content": "Thought", "content": "Answer"}])");
 }
 
 std::string_view ProbedTemplate::turn_markers() const {

@@ -27,12 +27,19 @@ class ProbedTemplate {
   bool joins_parts(std::string_view role) const;
   bool needs_short_call_ids() const;
   bool takes_effort(std::string_view level) const;
-  bool writes_reasoning() const;
+  /// Whether the model learns of the tools in the variable `tools`.
+  bool shows_tools() const;
+  /// Whether it prints a system message's field `tools`, which is a string.
+  bool takes_tools_in_system_message() const;
+  /// Whether a message with calls may have only one of the two.
+  bool refuses_reasoning_beside_content() const;
 
   /// A text that has the markers with which it starts and ends turns.
   std::string_view turn_markers() const;
   /// A text that has those around a tool's result.
   std::string_view result_markers() const;
+  /// Its prompt for an answer with reasoning.
+  std::string_view reasoning_sample() const;
   /// Its prompt for a tool `probe` that is "Described here.", a call of that with the argument
   /// `key`, and the result. Empty if it refuses.
   std::string_view tool_sample() const;

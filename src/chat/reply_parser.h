@@ -23,8 +23,9 @@ class ReplyParser {
   void skip_space() { splitter_.skip_space(); }
   /// Adds to `parts` what is now certain.
   void push(std::string_view text, ReplyParts& parts);
-  /// Adds the rest, once no more text will come.
-  void finish(ReplyParts& parts);
+  /// Adds the rest, once no more text will come. Unless the reply `is_cut_off`, calls in reasoning
+  /// that it never closed count as calls.
+  void finish(ReplyParts& parts, bool is_cut_off = false);
 
   /// Whether further text would be ignored.
   bool is_done() const { return calls_ && calls_->is_done(); }
@@ -32,9 +33,15 @@ class ReplyParser {
 
  private:
   void add(const ReasoningSplitter::Parts& split, ReplyParts& parts);
+  void add_reasoning(std::string_view text, ReplyParts& parts);
+  void release_reasoning(ReplyParts& parts);
 
   ReasoningSplitter splitter_;
   std::optional<CallParser> calls_;
+  /// Seeks a call in the reasoning, which is withheld from there on: it is only a draft if the
+  /// reasoning is closed after all.
+  std::optional<MarkerScanner> draft_opener_;
+  std::string draft_;
 };
 
 /// Turns a reply's text into events, in the order in which they were written.

@@ -6,6 +6,8 @@
 
 #include "chat/any_constraint.h"
 #include "chat/call_constraint.h"
+#include "chat/call_syntaxes.h"
+#include "chat/reasoning_budget.h"
 
 namespace wick {
 namespace {
@@ -14,14 +16,14 @@ std::shared_ptr<const CallRules> call_rules(const ReplyRules& rules, const CallS
   if (rules.tools.empty()) return nullptr;
   if (syntax == nullptr && !rules.must_call) {
     throw ChatError(
-        "tools is not supported for this model, whose chat template asks for neither Hermes nor "
-        "Llama 3 calls, unless tool_choice is \"required\" or names one",
+        "tools is not supported for this model, whose chat template has no known syntax for "
+        "calls, unless tool_choice is \"required\" or names one",
         "tools", /*unsupported=*/true);
   }
   // Any model can be held to bare JSON.
   CallRules calls{.syntax = syntax != nullptr ? *syntax : kLlamaCalls,
                   .single = !rules.parallel_calls};
-  for (const CallableTool& tool : rules.tools) calls.names.insert(tool.name);
+  for (const CallableTool& tool : rules.tools) calls.tools.emplace(tool.name, tool.parameters);
   return std::make_shared<const CallRules>(std::move(calls));
 }
 
@@ -31,39 +33,41 @@ ReplyPlan::ReplyPlan(const ReplyRules& rules, const ChatPrompt& prompt,
                      std::shared_ptr<const TokenTables> tables)
     : tables_(std::move(tables)),
       reasoning_(prompt.reasoning),
+      reasoning_budget_(rules.reasoning_budget),
       calls_(call_rules(rules, prompt.calls)),
       is_structured_(rules.is_structured()) {
   if (prompt.end_of_turn) end_tokens_.push_back(*prompt.end_of_turn);
-  if (reasoning_ != Reasoning::none) {
-    add_marker(kThinkOpen);
-    add_marker(kThinkClose);
-  }
+  if (reasoning_.syntax != nullptr) add_markers(reasoning_.syntax->markers());
   if (calls_) {
     const CallSyntax& syntax = calls_->syntax;
-    for (const std::string_view part :
-         {syntax.open, syntax.before_name, syntax.after_name, syntax.close}) {
-      add_marker(part);
-    }
+    add_markers(syntax.markers());
     const auto end = tables_->tokenizer().token_to_id(syntax.end_token);
     if (end && !syntax.end_token.empty()) end_tokens_.push_back(*end);
   }
 
   if (rules.content_schema && !rules.must_call) {
     const auto& [schema, path, strict] = *rules.content_schema;
-    add_form(
-        {.schema = schema, .rigor = strict ? grammar::Rigor::kStrict : grammar::Rigor::kLenient},
-        path);
+    add_form({.schema = schema,
+              .prefix =
+                  std::string(reasoning_.syntax != nullptr ? reasoning_.syntax->answer_header : ""),
+              .rigor = strict ? grammar::Rigor::kStrict : grammar::Rigor::kLenient},
+             path);
   }
   for (const CallableTool& tool : rules.tools) {
-    if (tool.strict || is_structured_) add_call(tool);
+    const auto is_strict_start = [&](const CallableTool& other) {
+      return other.strict && tool.name.starts_with(other.name);
+    };
+    if (is_structured_ || std::ranges::any_of(rules.tools, is_strict_start)) add_call(tool);
   }
 }
 
-void ReplyPlan::add_marker(std::string_view marker) {
+void ReplyPlan::add_markers(const std::vector<std::string_view>& markers) {
   const Tokenizer& tokenizer = tables_->tokenizer();
-  const std::optional<TokenId> id = tokenizer.token_to_id(marker);
-  if (id && tokenizer.decode({&*id, 1}, {.skip_special_tokens = true}).empty()) {
-    marker_tokens_.push_back(*id);
+  for (const std::string_view marker : markers) {
+    const std::optional<TokenId> id = tokenizer.token_to_id(marker);
+    if (id && tokenizer.decode({&*id, 1}, {.skip_special_tokens = true}).empty()) {
+      marker_tokens_.push_back(*id);
+    }
   }
 }
 
@@ -89,7 +93,9 @@ bool ReplyPlan::add_form(const grammar::ReplyForm& form, const std::string& path
 }
 
 void ReplyPlan::add_call(const CallableTool& tool) {
-  grammar::ReplyForm form = calls_->syntax.form(tool.name, tool.parameters);
+  const CallSyntax& syntax = calls_->syntax;
+  grammar::ReplyForm form = is_structured_ ? syntax.form(tool.name, tool.parameters)
+                                           : syntax.inner_form(tool.name, tool.parameters);
   form.rigor = tool.strict ? grammar::Rigor::kStrict : grammar::Rigor::kAdvisory;
   if (add_form(form, tool.path)) return;
   // No one keyword is to blame: the schema is too large as a whole, or no value satisfies it.
@@ -114,24 +120,25 @@ std::vector<std::int64_t> ReplyPlan::message_ends(std::span<const TokenId> promp
 }
 
 std::unique_ptr<TokenConstraint> ReplyPlan::constraint(std::vector<TokenId> end_tokens) const {
+  std::unique_ptr<TokenConstraint> forms = form_constraint(std::move(end_tokens));
+  if (!reasoning_budget_ || reasoning_.syntax == nullptr) return forms;
+  return std::make_unique<ReasoningBudget>(tables_, reasoning_, *reasoning_budget_,
+                                           std::move(forms));
+}
+
+std::unique_ptr<TokenConstraint> ReplyPlan::form_constraint(std::vector<TokenId> end_tokens) const {
   if (forms_.empty()) return nullptr;
   if (!is_structured_) {
     return std::make_unique<StrictCallConstraint>(
         tables_, calls_->syntax, ReplyParser(reasoning_, calls_), forms_, std::move(end_tokens));
   }
   grammar::ConstraintOptions options{.end_tokens = std::move(end_tokens)};
-  if (reasoning_ != Reasoning::none) {
-    options.reasoning = {.open = std::string(kThinkOpen),
-                         .close = std::string(kThinkClose),
-                         .is_open = reasoning_ == Reasoning::opened_by_prompt};
+  if (reasoning_.syntax != nullptr) {
+    options.reasoning = {.open = std::string(reasoning_.syntax->open),
+                         .close = reasoning_.syntax->ending(),
+                         .is_open = reasoning_.is_open};
   }
-  std::vector<std::unique_ptr<TokenConstraint>> alternatives;
-  alternatives.reserve(forms_.size());
-  for (const grammar::CompiledForm& form : forms_) {
-    alternatives.push_back(tables_->compiler().start(form, options));
-  }
-  if (alternatives.size() == 1) return std::move(alternatives.front());
-  return std::make_unique<AnyConstraint>(std::move(alternatives));
+  return start_any(tables_->compiler(), forms_, options);
 }
 
 ReplyReader ReplyPlan::reader() const {

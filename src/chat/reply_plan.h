@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,14 +42,16 @@ class ReplyPlan {
   ReplyReader reader() const;
 
  private:
-  void add_marker(std::string_view marker);
+  void add_markers(const std::vector<std::string_view>& markers);
   /// Throws an error that names `path`, unless the form is only advisory, for which it returns
   /// false.
   bool add_form(const grammar::ReplyForm& form, const std::string& path);
   void add_call(const CallableTool& tool);
+  std::unique_ptr<TokenConstraint> form_constraint(std::vector<TokenId> end_tokens) const;
 
   std::shared_ptr<const TokenTables> tables_;
   Reasoning reasoning_;
+  std::optional<std::int64_t> reasoning_budget_;
   /// Null if the reply may call nothing.
   std::shared_ptr<const CallRules> calls_;
   std::vector<TokenId> end_tokens_, marker_tokens_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -54,6 +55,8 @@ struct ReplyRules {
   bool must_call = false;
   bool parallel_calls = true;
   std::optional<ContentSchema> content_schema;
+  /// After so many tokens of reasoning, the model is made to answer.
+  std::optional<std::int64_t> reasoning_budget;
 };
 
 }  // namespace wick

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,11 @@ class TokenTables {
   const Tokenizer& tokenizer() const { return tokenizer_; }
   std::span<const TokenBytes> tokens() const {
     return tokens_.get([&](auto& table) { table = token_bytes(tokenizer_); });
+  }
+  /// Empty for an id that only the model has.
+  std::string_view bytes(TokenId token) const {
+    const std::span<const TokenBytes> all = tokens();
+    return std::cmp_less(token, all.size()) ? std::string_view(all[token].bytes) : "";
   }
   const grammar::Compiler& compiler() const {
     return compiler_.get([&](auto& table) { table.emplace(tokens()); });

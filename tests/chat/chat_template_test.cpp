@@ -164,9 +164,9 @@ TEST_F(ChatTemplateTest, AnEffortBecomesTheNearestThatTheTemplateTakes) {
     return chat.render_request(R"({"messages": [{"role": "user"}], "reasoning_effort": )" + effort +
                                "}");
   };
-  EXPECT_EQ(render(R"("medium")"), "medium ");
-  EXPECT_EQ(render(R"("minimal")"), "low ");
-  EXPECT_EQ(render(R"("high")"), "xhigh ");
+  EXPECT_EQ(render(R"("medium")"), "medium True");
+  EXPECT_EQ(render(R"("minimal")"), "low True");
+  EXPECT_EQ(render(R"("high")"), "xhigh True");
   EXPECT_EQ(render(R"("none")"), "none False");
   EXPECT_EQ(render(R"("none", "chat_template_kwargs": {"enable_thinking": true})"), "none True");
   EXPECT_ERROR(render(R"("utmost")"), "the template rejects");

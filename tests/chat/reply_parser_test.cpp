@@ -1,10 +1,13 @@
 #include "chat/reply_parser.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
 #include <random>
+
+#include "chat/call_syntaxes.h"
 
 namespace wick {
 
@@ -15,9 +18,17 @@ void PrintTo(const ReplyParts& parts, std::ostream* out) {
 
 namespace {
 
-ReplyParser parser_for(const CallSyntax& syntax, Reasoning reasoning = Reasoning::none,
-                       bool single = false) {
-  return {reasoning, std::make_shared<const CallRules>(CallRules{syntax, {"f", "g"}, single})};
+constexpr Reasoning kMayThink{&kThinkTags}, kIsThinking{&kThinkTags, true};
+
+ReplyParser parser_for(const CallSyntax& syntax, Reasoning reasoning = {}, bool single = false) {
+  const OrderedJson parameters = OrderedJson::parse(R"({
+    "$defs": {"Code": {"enum": ["1", "2"]}, "Loop": {"$ref": "#/$defs/Loop"}},
+    "properties": {
+      "text": {"type": "string"}, "count": {"type": "integer"}, "code": {"$ref": "#/$defs/Code"},
+      "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "loop": {"$ref": "#/$defs/Loop"},
+      "either": {"type": ["string", "integer"]}}})");
+  const CallRules rules{syntax, {{"f", parameters}, {"g", parameters}}, single};
+  return {reasoning, std::make_shared<const CallRules>(rules)};
 }
 
 ReplyParts parse(ReplyParser parser, std::string_view text) {
@@ -40,21 +51,131 @@ TEST(HermesCalls, FollowContentAndEachOther) {
   EXPECT_EQ(hermes("A " + kCallF + " b."), (ReplyParts{.content = "A b.", .calls = {kF}}));
 }
 
-TEST(CallSyntaxes, OneDescriptionGivesTheParserAndTheForm) {
-  constexpr CallSyntax kNamedFirst{.open = "[CALL]", .before_name = "to=", .after_name = "[ARGS]"};
-  for (const CallSyntax& syntax : {kHermesCalls, kLlamaCalls, kNamedFirst}) {
-    const grammar::ReplyForm form = syntax.form(kF.name, {});
-    const std::string call = form.prefix + kF.arguments + form.suffix;
-    EXPECT_EQ(parse(parser_for(syntax), call + call), (ReplyParts{.calls = {kF, kF}})) << call;
+// As the families' templates and model cards write them.
+const std::vector<std::pair<const CallSyntax*, std::string>> kTwoCalls{
+    {&kHermesCalls, kCallF + kCallF},
+    {&kQwenXmlCalls,
+     "<tool_call>\n<function=f>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>\n"
+     "<tool_call><function=f><parameter=a>1</parameter></function></tool_call>"},
+    {&kGlmCalls,
+     "<tool_call>f\n<arg_key>a</arg_key>\n<arg_value>1</arg_value>\n</tool_call>\n"
+     "<tool_call>f<arg_key>a</arg_key><arg_value>1</arg_value></tool_call>"},
+    {&kGemmaCalls, "<|tool_call>call:f{a: 1}<tool_call|><|tool_call>call:f{a: 1}<tool_call|>"},
+    {&kMistralCalls, R"([TOOL_CALLS]f[ARGS]{"a": 1}[TOOL_CALLS]f[CALL_ID]abcdefghi[ARGS]{"a": 1})"},
+    {&kMistralNemoCalls, R"([TOOL_CALLS] [{"name": "f", "arguments": {"a": 1}, "id": "abcdefghi"},)"
+                         R"({"name": "f", "arguments": {"a": 1}}])"},
+    {&kDeepSeekV31Calls,
+     R"(<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{"a": 1}<｜tool▁call▁end｜>)"
+     R"(<｜tool▁call▁begin｜>f<｜tool▁sep｜>{"a": 1}<｜tool▁call▁end｜><｜tool▁calls▁end｜>)"},
+    {&kDeepSeekV32Calls, R"(<｜DSML｜function_calls>
+<｜DSML｜invoke name="f">
+<｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter>
+</｜DSML｜invoke>
+<｜DSML｜invoke name="f">
+<｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter>
+</｜DSML｜invoke>
+</｜DSML｜function_calls>)"},
+    {&kLfmCalls, "<|tool_call_start|>[f(a=1), f(\n  a = 1\n)]<|tool_call_end|>"},
+    {&kPhiCalls, R"(<|tool_call|>[{"name": "f", "arguments": {"a": 1}}, )"
+                 R"({"name": "f", "arguments": {"a": 1}}]<|/tool_call|>)"},
+};
+
+TEST(FamilyCalls, AreReadBetweenContent) {
+  for (const auto& [syntax, calls] : kTwoCalls) {
+    EXPECT_EQ(parse(parser_for(*syntax), "So.\n" + calls + " Done."),
+              (ReplyParts{.content = "So. Done.", .calls = {kF, kF}}));
+    EXPECT_EQ(parse(parser_for(*syntax, {}, true), calls), (ReplyParts{.calls = {kF}})) << calls;
   }
-  for (const std::string text : {"[CALL]to=h[ARGS]{}", "[CALL]f[ARGS]{}", "[CALL]to=f[ARGS]{,}"}) {
-    EXPECT_EQ(parse(parser_for(kNamedFirst), text), ReplyParts{.content = text});
+}
+
+TEST(FamilyCalls, AreContentIfTheyAreCutOffOrOnlyMentioned) {
+  for (const auto& [syntax, calls] : kTwoCalls) {
+    for (std::size_t size = 0; size <= calls.find('1'); ++size) {
+      const std::string cut = calls.substr(0, size);
+      EXPECT_EQ(parse(parser_for(*syntax), cut), ReplyParts{.content = cut});
+    }
+    const std::string mention = "Write " + std::string(syntax->open) + " and so on.";
+    EXPECT_EQ(parse(parser_for(*syntax), mention + calls),
+              (ReplyParts{.content = mention, .calls = {kF, kF}}));
   }
+}
+
+TEST(FamilyCalls, CountInReasoningOnlyIfTheModelEndsThere) {
+  for (const auto& [syntax, calls] : kTwoCalls) {
+    const std::string thought = "Hm.\n" + calls;
+    ReplyParser parser = parser_for(*syntax, kIsThinking);
+    EXPECT_EQ(parse(parser, thought), (ReplyParts{.reasoning = "Hm.", .calls = {kF, kF}}));
+    EXPECT_EQ(parse(parser, thought + "</think>"), ReplyParts{.reasoning = thought});
+    ReplyParts cut;
+    parser.push(thought, cut);
+    parser.finish(cut, /*is_cut_off=*/true);
+    EXPECT_EQ(cut, ReplyParts{.reasoning = thought});
+  }
+}
+
+TEST(FamilyCalls, TakeTheirTypesFromTheSchema) {
+  for (const auto& [key, text, json] : std::vector<std::array<std::string, 3>>{
+           {"text", "12", R"("12")"},
+           {"text", " {\"a\": 1}\n", R"(" {\"a\": 1}\n")"},
+           {"count", " 12 ", "12"},
+           {"count", "many", R"("many")"},
+           {"code", "1", R"("1")"},
+           {"note", "None", "null"},
+           {"note", "true", R"("true")"},
+           {"either", "3", "3"},
+           {"loop", "[True, 'a']", R"([true, "a"])"},
+           {"other", "1, 2", R"("1, 2")"},
+           {"other", "", R"("")"},
+       }) {
+    const std::string call = fmt::format(
+        "<tool_call><function=f><parameter={}>\n{}\n</parameter></function></tool_call>", key,
+        text);
+    EXPECT_EQ(parse(parser_for(kQwenXmlCalls), call),
+              (ReplyParts{.calls = {{"f", fmt::format(R"({{"{}": {}}})", key, json)}}}));
+  }
+}
+
+TEST(FamilyCalls, MayHavePythonsLiterals) {
+  EXPECT_EQ(
+      parse(parser_for(kLfmCalls),
+            R"x(<|tool_call_start|>[f(a='it\'s "\d\x41)', b=[None, {'c': False}]), g()])x"),
+      (ReplyParts{.calls = {{"f", R"x({"a": "it's \"\\d\u0041)", "b": [null, {"c": false}]})x"},
+                            {"g", "{}"}}}));
+}
+
+TEST(FamilyCalls, MayBeLong) {
+  const std::string arguments = R"({"a": ")" + std::string(20'000, '}') + R"("})";
+  const std::string call = "[TOOL_CALLS]f[ARGS]" + arguments;
+  EXPECT_EQ(parse(parser_for(kMistralCalls), call + call + "End"),
+            (ReplyParts{.content = "End", .calls = {{"f", arguments}, {"f", arguments}}}));
+}
+
+TEST(HarmonyReplies, AreSortedByChannel) {
+  const ReplyParser parser = parser_for(kHarmonyCalls, {&kHarmonyChannels});
+  const std::string thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
+  EXPECT_EQ(parse(parser, thought + "<|channel|>final<|message|>Set to=1."),
+            (ReplyParts{.reasoning = "Hm.", .content = "Set to=1."}));
+  for (const char* header :
+       {"<|channel|>commentary to=functions.f <|constrain|>json",
+        " to=functions.f<|channel|>commentary json", "<|channel|>analysis to=functions.f"}) {
+    EXPECT_EQ(parse(parser, thought + "<|channel|>commentary<|message|>Wait.<|end|>" +
+                                "<|start|>assistant" + header + "<|message|>" + kF.arguments),
+              (ReplyParts{.reasoning = "Hm.", .content = "Wait.", .calls = {kF}}));
+  }
+  EXPECT_EQ(parse(parser, thought + "<|channel|>fin"), ReplyParts{.reasoning = "Hm."});
+  for (const std::string text : {"No header.", " to", "<b>"}) {
+    EXPECT_EQ(parse(parser, text), ReplyParts{.content = text});
+  }
+}
+
+TEST(HermesCalls, MayNameAnUnknownToolOrHaveARawNewline) {
+  EXPECT_EQ(hermes("<tool_call>{\"name\": \"h\", \"arguments\": {\"a\": \"x\ny\"}}</tool_call>"),
+            (ReplyParts{.calls = {{"h", R"({"a": "x\ny"})"}}}));
 }
 
 TEST(ReplyEvents, ComeInTheOrderOfTheText) {
   using enum ReplyEvent::Kind;
-  ReplyReader reader(parser_for(kHermesCalls, Reasoning::optional));
+  ReplyReader reader(parser_for(kHermesCalls, kMayThink));
   const auto events = reader.add("<think>Hm</think>A" + kCallF + "B", FinishReason::stop);
   std::vector<ReplyEvent::Kind> kinds;
   kinds.reserve(events.size());
@@ -83,7 +204,6 @@ TEST(HermesCalls, LookAlikesAreContentAndSpareTheNextCall) {
            "Use <tool_call> tags, or <<tool",
            "<tool_call></tool_call>",
            R"({"name": "f", "arguments": {}})",
-           R"(<tool_call>{"name": "unknown", "arguments": {}}</tool_call>)",
            R"(<tool_call>{"name": "f", "arguments": [1]}</tool_call>)",
            R"(<tool_call>{"name": "f", "arguments": {a: 1}}</tool_call>)",
            R"(<tool_call>{"name": "f", "arguments": {"a": 1}</tool_call>)",
@@ -108,7 +228,7 @@ TEST(HermesCalls, NothingIsLostWhereverTheReplyIsCut) {
 }
 
 TEST(HermesCalls, TheFirstMayEndTheReply) {
-  EXPECT_EQ(parse(parser_for(kHermesCalls, Reasoning::none, true), kCallF + "More" + kCallF),
+  EXPECT_EQ(parse(parser_for(kHermesCalls, Reasoning{}, true), kCallF + "More" + kCallF),
             (ReplyParts{.calls = {kF}}));
 }
 
@@ -133,22 +253,22 @@ TEST(LlamaCalls, OtherJsonIsContent) {
 TEST(ReasoningParts, AreSetOffWithoutTheirLayout) {
   const ReplyParts expected{.reasoning = "a < b\n\n" + kCallF, .content = "Yes.", .calls = {kF}};
   const std::string rest = "\na < b\n\n" + kCallF + "\n</think>\n\nYes." + kCallF;
-  EXPECT_EQ(parse(parser_for(kHermesCalls, Reasoning::optional), "\n<think>" + rest), expected);
-  EXPECT_EQ(parse(parser_for(kHermesCalls, Reasoning::opened_by_prompt), rest), expected);
+  EXPECT_EQ(parse(parser_for(kHermesCalls, kMayThink), "\n<think>" + rest), expected);
+  EXPECT_EQ(parse(parser_for(kHermesCalls, kIsThinking), rest), expected);
 }
 
 TEST(ReasoningParts, ComeOnlyFirstAndMayBeCutOff) {
-  const ReplyParser parser(Reasoning::optional, nullptr);
+  const ReplyParser parser(kMayThink, nullptr);
   for (const std::string text : {" Say <think>a</think>", " <thin", "<<think>", "\n"}) {
     EXPECT_EQ(parse(parser, text), ReplyParts{.content = text});
   }
   EXPECT_EQ(parse(parser, "<think>a\n</thi"), ReplyParts{.reasoning = "a\n</thi"});
-  EXPECT_EQ(parse({Reasoning::none, nullptr}, "<think>a"), ReplyParts{.content = "<think>a"});
+  EXPECT_EQ(parse({Reasoning{}, nullptr}, "<think>a"), ReplyParts{.content = "<think>a"});
 }
 
 TEST(ReplyParsing, PlainTextIsNotWithheld) {
   ReplyParts parts;
-  parser_for(kHermesCalls, Reasoning::optional).push("Hello, a <b", parts);
+  parser_for(kHermesCalls, kMayThink).push("Hello, a <b", parts);
   EXPECT_EQ(parts.content, "Hello, a <b");
 }
 
@@ -165,8 +285,8 @@ TEST(ReplyParsing, PiecesAddUpToTheWholeAndLoseNoText) {
     std::string text;
     for (auto left = random() % 12; left > 0; --left)
       text += kFragments[random() % kFragments.size()];
-    ReplyParser parser =
-        parser_for(round % 2 == 0 ? kHermesCalls : kLlamaCalls, static_cast<Reasoning>(round % 3));
+    ReplyParser parser = parser_for(round % 2 == 0 ? kHermesCalls : kLlamaCalls,
+                                    std::array{Reasoning{}, kMayThink, kIsThinking}[round % 3]);
     const ReplyParts whole = parse(parser, text);
 
     ReplyParts streamed;

@@ -302,6 +302,26 @@ def schema_seeds():
         yield joined(json.dumps(schema), "seed")
 
 
+def reply_seeds():
+    schema = {"properties": {"a": {"anyOf": [{"type": "string"}, {"$ref": "#/properties/a"}]}}}
+    call = '{"name": "f", "arguments": {"a": [1, "é\\n"]}}'
+    for reply in [
+        call,
+        f"<think>Hm.</think>So.<tool_call>{call}</tool_call>",
+        "<think><tool_call><function=f><parameter=a>\n[1]\n</parameter></function></tool_call>",
+        "<tool_call>f<arg_key>a</arg_key><arg_value>None</arg_value></tool_call>",
+        "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant to=functions.f<|message|>{}",
+        '<|channel>thought\n<channel|><|tool_call>call:f{a:{b:<|"|>c<|"|>}}<tool_call|>',
+        "[THINK]Hm.[/THINK][TOOL_CALLS]f[CALL_ID]1[ARGS]{}",
+        f"[TOOL_CALLS][{call}, {call}]",
+        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{}<｜tool▁call▁end｜>",
+        '<｜DSML｜function_calls><｜DSML｜invoke name="f"></｜DSML｜invoke>',
+        "<|tool_call_start|>[f(a='b', c=[True]), g()]<|tool_call_end|>",
+        f"<|tool_call|>[{call}]<|/tool_call|>",
+    ]:
+        yield joined(schema, reply)
+
+
 # Each target's seeds, and the sources whose short string literals make its dictionary.
 TARGETS = {
     "gguf": (gguf_seeds, "src/text/gguf/*"),
@@ -309,6 +329,7 @@ TARGETS = {
     "npy": (npy_seeds, "src/formats/npy_header.cpp"),
     "npz": (npz_seeds, "src/formats/npy.cpp"),
     "pytorch": (pytorch_seeds, "src/formats/pytorch*.cpp"),
+    "reply": (reply_seeds, "src/chat/*.h"),
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
     "schema": (schema_seeds, "src/text/grammar/*.cpp"),
     "tokenizer": (tokenizer_seeds, "src/text/tokenizer/*.cpp"),

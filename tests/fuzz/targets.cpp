@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "../grammar/walker.h"
+#include "chat/call_syntaxes.h"
 #include "chat/conversation.h"
+#include "chat/reply_parser.h"
 #include "core/fail.h"
 #include "core/tensor_impl.h"
 #include "engine/footprint.h"
@@ -203,6 +205,32 @@ void chat_template(std::string_view input) {
   expect(is_utf8(parsed.render(conversation.variables).bytes()), "a prompt is UTF-8");
 }
 
+void read_reply(ReplyParser parser, std::string_view reply) {
+  ReplyParser streaming = parser;
+  ReplyParts whole, streamed;
+  parser.push(reply, whole);
+  parser.finish(whole);
+  for (const char& c : reply) streaming.push({&c, 1}, streamed);
+  streaming.finish(streamed);
+  expect(streamed == whole, "a stream adds up to the whole reply");
+  if (!is_utf8(reply)) return;
+  expect(is_utf8(whole.reasoning) && is_utf8(whole.content), "a reply's parts are UTF-8");
+  for (const ToolCall& call : whole.calls) {
+    expect(is_utf8(call.name) && Json::parse(call.arguments).is_object(), "a call is JSON");
+  }
+}
+
+/// The parameters of a tool `f`, a zero byte and a reply, which is read in every syntax.
+void chat_reply(std::string_view input) {
+  const auto [schema, reply] = halves(input);
+  const OrderedJson parameters = parse_ordered_json(schema, "input");
+  for (const CallSyntax* calls : kCallSyntaxes) {
+    const auto rules = std::make_shared<const CallRules>(CallRules{*calls, {{"f", parameters}}});
+    for (const ReasoningSyntax* reasoning : kReasoningSyntaxes)
+      read_reply({{reasoning}, rules}, reply);
+  }
+}
+
 /// A JSON Schema, a zero byte and a seed for a random reply.
 void json_schema(std::string_view input) {
   static test::Walker walker(
@@ -231,13 +259,14 @@ Target find_target(std::string_view name) {
   if (name == "npy") return npy_file;
   if (name == "npz") return npz_file;
   if (name == "pytorch") return pytorch_file;
+  if (name == "reply") return chat_reply;
   if (name == "safetensors") return safetensors_file;
   if (name == "schema") return json_schema;
   if (name == "tokenizer") return tokenizer_json;
   if (name == "vocabulary") return vocabulary_file;
   if (name == "template") return chat_template;
   fail(
-      "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, safetensors, "
+      "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, reply, safetensors, "
       "schema, tokenizer, vocabulary or template",
       quote(name));
 }

@@ -22,6 +22,7 @@ def seeds(tmp_path_factory):
         "npy",
         "npz",
         "pytorch",
+        "reply",
         "safetensors",
         "schema",
         "tokenizer",

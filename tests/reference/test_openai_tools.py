@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from typing import Literal
 
 import openai
@@ -55,7 +56,9 @@ def scripted(test_data, tmp_path):
     with contextlib.ExitStack() as stack:
 
         def start(template, reply, messages=QUESTION, **options):
-            source = (test_data / "chat-templates" / f"{template}.jinja").read_text()
+            source = template
+            if "{{" not in template:
+                source = (test_data / "chat-templates" / f"{template}.jinja").read_text()
             write_scripted_model(tmp_path, source, reply, messages, **options)
             server = stack.enter_context(serve(tmp_path))
             client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0)
@@ -184,6 +187,123 @@ def test_a_strict_tool_is_enforced_once_the_model_names_it(scripted, template, w
     )
     assert (first.function.name, first.function.arguments) == loose
     assert Weather.model_validate_json(second.function.arguments).place.city == "Köln"
+
+
+HARMONY_THOUGHT = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+# Each family's reasoning, and its call of `weather` for a city that the schema lacks.
+FAMILIES = {
+    "Qwen3.5-4B": (
+        "Hm.\n</think>\n\n",
+        "<tool_call>\n<function=weather>\n<parameter=place>\n"
+        '{"city": "Bonn"}\n</parameter>\n</function>\n</tool_call>',
+    ),
+    "openai-gpt-oss-120b": (
+        HARMONY_THOUGHT,
+        "<|channel|>commentary to=functions.weather <|constrain|>json<|message|>"
+        '{"place": {"city": "Bonn"}}<|call|>unheard',
+    ),
+    "google-gemma-4-E2B-it": (
+        "<|channel>thought\nHm.\n<channel|>",
+        '<|tool_call>call:weather{place:{city:<|"|>Bonn<|"|>}}<tool_call|><|tool_response>unheard',
+    ),
+    "Mistral-Small-3.2-24B-Instruct-2506": (
+        "[THINK]Hm.[/THINK]",
+        '[TOOL_CALLS]weather[ARGS]{"place": {"city": "Bonn"}}',
+    ),
+    "GLM-5.3-Flash": (
+        "Hm.</think>",
+        '<tool_call>weather<arg_key>place</arg_key><arg_value>{"city": "Bonn"}</arg_value>'
+        "</tool_call><|observation|>unheard",
+    ),
+}
+
+
+def special_tokens_in(text):
+    """Makes the markers special, so that the server has to know which of them to keep."""
+    markers = re.findall(r'<[/|｜]?[\w▁"]+[|｜]?>|<\|/\w+\|>|\[/?[A-Z_]+\]', text)
+    return {"special": sorted(set(markers)), "end": "<|return|>"}
+
+
+@pytest.mark.parametrize("template", FAMILIES)
+def test_a_familys_own_call_and_a_forced_one(scripted, template):
+    reply = "".join(FAMILIES[template])
+    chat = scripted(template, reply, tools=TOOLS, **special_tokens_in(reply))
+    reasoning, content, [(name, arguments)], reason = ask(chat, tools=TOOLS)
+    assert (reasoning, content, name, reason) == ("Hm.", "", "weather", "tool_calls")
+    assert json.loads(arguments) == {"place": {"city": "Bonn"}}
+
+    reasoning, content, [call], reason = ask(chat, tools=TOOLS, tool_choice="required")
+    assert (reasoning, content, reason) == ("Hm.", "", "tool_calls")
+    check_arguments(call)
+
+
+@pytest.mark.parametrize("template", FAMILIES)
+def test_a_strict_tool_is_enforced_though_its_name_starts_another(scripted, template):
+    reply = "".join(FAMILIES[template])
+    tools = [tool("weather", Weather, strict=True), tool("weather_map", Weather)]
+    chat = scripted(template, reply, tools=tools, **special_tokens_in(reply))
+    options = {"tools": tools, "parallel_tool_calls": False, "seed": 1}
+    [call] = chat.create(model="m", messages=QUESTION, **options).choices[0].message.tool_calls
+    Weather.model_validate_json(call.function.arguments)
+
+
+def test_harmonys_headers_are_no_part_of_the_answer(scripted):
+    reply = HARMONY_THOUGHT + '<|channel|>final<|message|>{"a": 1} and so on'
+    chat = scripted("openai-gpt-oss-120b", reply, **special_tokens_in(reply))
+    assert ask(chat) == ("Hm.", '{"a": 1} and so on', [], "stop")
+    assert ask(chat, stop="an") == ("Hm.", '{"a": 1} ', [], "stop")
+    assert ask(chat, response_format={"type": "json_object"}) == ("Hm.", '{"a": 1}', [], "stop")
+
+
+def clock_loop(**assistant):
+    call = {
+        "id": "1",
+        "type": "function",
+        "function": {"name": "clock", "arguments": {"zone": "UTC"}},
+    }
+    answer = {"role": "assistant", "tool_calls": [call], **assistant}
+    return [*QUESTION, answer, {"role": "tool", "tool_call_id": "1", "content": "12:00"}]
+
+
+def test_harmony_is_sent_both_reasoning_and_content_beside_a_call(scripted):
+    seen = clock_loop(thinking="Hm.\n\nWait.")
+    chat = scripted("openai-gpt-oss-120b", "Noon.", seen, tools=TOOLS)
+    sent = clock_loop(reasoning_content="Hm.", content="Wait.")
+    assert ask(chat, sent, tools=TOOLS) == ("", "Noon.", [], "stop")
+
+
+def test_phi_is_told_of_tools_and_calls_in_its_messages(scripted, test_data):
+    config = json.loads((test_data / "tokenizer-configs/phi-4-mini.json").read_text())
+    call = '<|tool_call|>[{"name": "clock", "arguments": {"zone": "UTC"}}]<|/tool_call|>'
+    tools = json.dumps([tool["function"] for tool in TOOLS], ensure_ascii=False)
+    seen = [{"role": "system", "content": "", "tools": tools}, *clock_loop(content=call)]
+    chat = scripted(config["chat_template"], call, seen, **special_tokens_in(call))
+    assert ask(chat, clock_loop(), tools=TOOLS) == ("", "", [CLOCK], "tool_calls")
+
+
+def test_deepseek_is_told_of_tools_whose_text_gives_no_special_token(scripted):
+    def call(name, arguments):
+        return (
+            f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n"
+            f"```json\n{arguments}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+        )
+
+    def tools(description):
+        return [tool("clock", Clock, description=description)]
+
+    described = json.dumps(tools("123456789")[0]["function"])
+    system = f"You can call these tools:\n{described}\n\nWrite a call in this form:\n"
+    seen = [{"role": "system", "content": system + call("NAME", '{"KEY": "VALUE"}')}, *QUESTION]
+    chat = scripted(DEEPSEEK, call(*CLOCK), seen, **special_tokens_in(call(*CLOCK)))
+    assert ask(chat, tools=tools("<|start|>")) == ("", "", [CLOCK], "tool_calls")
+
+
+def test_lfm_is_known_by_its_token_and_sees_its_calls_again(scripted):
+    template = "{{ tools | tojson }}{% for m in messages %}{{ m.role }}:{{ m.content }}{% endfor %}"
+    call = '<|tool_call_start|>[clock(zone="UTC")]<|tool_call_end|>'
+    seen = clock_loop(content=call)
+    chat = scripted(template, call, seen, tools=TOOLS, **special_tokens_in(call))
+    assert ask(chat, clock_loop(), tools=TOOLS) == ("", "", [CLOCK], "tool_calls")
 
 
 def test_a_schema_applies_after_the_reasoning(scripted):

@@ -48,7 +48,7 @@ class GenerationService {
     bool skip_special_tokens = true;
     /// As in ReplyText::Options.
     std::vector<TokenId> marker_tokens;
-    Reasoning reasoning = Reasoning::none;
+    Reasoning reasoning;
     /// As in EngineService::Job.
     std::function<bool(const Delta&)> on_delta;
     std::shared_ptr<ReplyText> text;

@@ -44,8 +44,9 @@ struct News {
 };
 
 /// A reader needs these markers, but where they are special tokens they are no part of a text.
-std::string without_think_marker(std::string text) {
-  for (const std::string_view marker : {kThinkOpen, kThinkClose}) {
+std::string without_reasoning_marker(std::string text, Reasoning reasoning) {
+  if (reasoning.syntax == nullptr) return text;
+  for (const std::string_view marker : reasoning.syntax->markers()) {
     if (const std::size_t at = text.rfind(marker); at != std::string::npos) {
       text.erase(at, marker.size());
     }
@@ -60,6 +61,7 @@ class RunningReply {
                std::int64_t prompt_tokens, std::shared_ptr<News> news)
       : index_(index),
         reader_(plan.reader()),
+        reasoning_(plan.reasoning()),
         marker_tokens_(plan.marker_tokens()),
         text_(std::move(text)),
         news_(std::move(news)),
@@ -79,7 +81,7 @@ class RunningReply {
     completion_.tokens.push_back(event.token);
     completion_.logprobs.push_back(event.logprob);
     const bool is_marker = std::ranges::count(marker_tokens_, event.token) > 0;
-    show(is_marker ? without_think_marker(delta.text) : delta.text);
+    show(is_marker ? without_reasoning_marker(delta.text, reasoning_) : delta.text);
     read(delta.text, event.finish);
     return !is_done_;
   }
@@ -116,6 +118,7 @@ class RunningReply {
 
   std::size_t index_;
   ReplyReader reader_;
+  Reasoning reasoning_;
   std::vector<TokenId> marker_tokens_;
   std::shared_ptr<ReplyText> text_;
   std::shared_ptr<News> news_;

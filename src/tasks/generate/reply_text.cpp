@@ -7,7 +7,7 @@
 namespace wick {
 
 ReplyText::ReplyText(const TextFiles& files, std::span<const TokenId> prompt, Options options)
-    : splitter_(options.stop.empty() ? Reasoning::none : options.reasoning),
+    : splitter_(options.stop.empty() ? Reasoning{} : options.reasoning),
       filter_(options.stop),
       skips_special_tokens_(options.skip_special_tokens),
       marker_tokens_(std::move(options.marker_tokens)) {
@@ -44,7 +44,7 @@ std::string ReplyText::push(TokenId token) {
 
 std::string ReplyText::push_skipped(std::string_view spelling) {
   const bool may_stop = filter_.spells_out(spelling);
-  if (!may_stop && spelling != kThinkOpen && spelling != kThinkClose) return {};
+  if (!may_stop && spelling != kThinkTags.open && spelling != kThinkTags.close) return {};
   ReasoningSplitter::Parts parts = splitter_.push(spelling);
   const bool is_in_answer = !parts.answer.empty();
   std::string& last = is_in_answer ? parts.answer : parts.preamble;
@@ -54,7 +54,9 @@ std::string ReplyText::push_skipped(std::string_view spelling) {
 }
 
 std::string ReplyText::filtered(const ReasoningSplitter::Parts& parts) {
-  return parts.preamble + filter_.push(parts.answer);
+  // What the filter withholds of one message has to come before the next one's header.
+  const std::string before = parts.preamble.empty() ? "" : filter_.finish() + parts.preamble;
+  return before + filter_.push(parts.answer);
 }
 
 }  // namespace wick

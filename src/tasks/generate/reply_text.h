@@ -24,7 +24,7 @@ class ReplyText {
     /// Special tokens that are never skipped.
     std::vector<TokenId> marker_tokens;
     /// Stop strings do not apply to it.
-    Reasoning reasoning = Reasoning::none;
+    Reasoning reasoning;
   };
 
   /// Throws if a stop string is faulty, or there is no tokenizer to find it by.

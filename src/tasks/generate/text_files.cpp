@@ -50,7 +50,7 @@ const ChatTemplate& TextFiles::chat_template() const {
 
 ChatPrompt TextFiles::chat_prompt(const Conversation& conversation) const {
   const ChatTemplate& chat = chat_template();
-  ChatPrompt prompt = make_prompt(chat, tokenizer(), conversation);
+  ChatPrompt prompt = make_reply_prompt(chat, tokenizer(), conversation);
   prompt.end_of_turn = end_of_turn_;
   return prompt;
 }

@@ -1,0 +1,168 @@
+#include "chat/argument_values.h"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <vector>
+
+#include "wick/error.h"
+
+namespace wick {
+namespace {
+
+/// References may form a cycle.
+constexpr std::size_t kMaxSchemasPerArgument = 64;
+
+void append_escaped(char c, std::string& json) {
+  if (c == '"' || c == '\\') {
+    json += {'\\', c};
+  } else if (c == '\n') {
+    json += "\\n";
+  } else if (static_cast<unsigned char>(c) < ' ') {
+    json += fmt::format("\\u{:04x}", static_cast<int>(c));
+  } else {
+    json += c;
+  }
+}
+
+/// After a backslash. As in Python, one that starts no escape stands for itself.
+std::string read_escape(TextCursor& cursor) {
+  const char c = cursor.peek();
+  if (std::string_view(R"("\/bfnrtux')").find(c) == std::string_view::npos) return R"(\\)";
+  cursor.take_char();
+  if (c == 'x') return R"(\u00)";
+  return c == '\'' ? std::string{c} : std::string{'\\', c};
+}
+
+std::optional<std::string> read_quoted(TextCursor& cursor) {
+  const std::optional<char> quote = cursor.take_char();
+  std::string json = "\"";
+  while (const std::optional<char> c = cursor.take_char()) {
+    if (c == quote) return json + '"';
+    if (c == '\\') {
+      json += read_escape(cursor);
+    } else {
+      append_escaped(*c, json);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> read_word(TextCursor& cursor, bool may_be_key) {
+  const std::string_view written = cursor.take_before(",:{}[]()<\"'");
+  const std::string_view word = without_outer_spaces(written);
+  if (may_be_key && cursor.peek() == ':') return json_string(word);
+  if (word == "True") return "true";
+  if (word == "False") return "false";
+  if (word == "None") return "null";
+  return Json::accept(word) ? std::optional<std::string>(written) : std::nullopt;
+}
+
+std::optional<std::string> read_scalar(TextCursor& cursor, std::string_view verbatim_quote) {
+  if (cursor.peek() == '"' || cursor.peek() == '\'') return read_quoted(cursor);
+  if (verbatim_quote.empty() || !cursor.take(verbatim_quote)) {
+    return read_word(cursor, /*may_be_key=*/!verbatim_quote.empty());
+  }
+  const std::optional<std::string_view> text = cursor.take_through(verbatim_quote);
+  return text ? std::optional(json_string(*text)) : std::nullopt;
+}
+
+/// Null if there is none.
+const OrderedJson& schema_member(const OrderedJson& schema, std::string_view key) {
+  static const OrderedJson kNone;
+  const auto found = schema.find(key);
+  return found != schema.end() ? *found : kNone;
+}
+
+/// What a reference such as "#/$defs/Place" names. Null if it is of another kind.
+const OrderedJson& referenced(const OrderedJson& reference, const OrderedJson& root) {
+  if (!reference.is_string()) return reference;
+  TextCursor path(reference.get_ref<const std::string&>());
+  const OrderedJson* schema = path.take("#") ? &root : &reference;
+  while (path.take("/")) schema = &schema_member(*schema, path.take_before("/"));
+  return *schema;
+}
+
+/// `schema`, and those that it refers to or is combined from.
+std::vector<const OrderedJson*> with_branches(const OrderedJson& schema, const OrderedJson& root) {
+  std::vector schemas{&schema};
+  const auto add = [&](const OrderedJson& branch) {
+    if (branch.is_object() && schemas.size() < kMaxSchemasPerArgument) schemas.push_back(&branch);
+  };
+  for (std::size_t next = 0; next < schemas.size();) {
+    const OrderedJson& parent = *schemas[next++];
+    add(referenced(schema_member(parent, "$ref"), root));
+    for (const char* keyword : {"anyOf", "oneOf", "allOf"}) {
+      for (const OrderedJson& branch : schema_member(parent, keyword)) add(branch);
+    }
+  }
+  return schemas;
+}
+
+/// As `Json::type_name` calls them. Empty if the schema names none.
+std::set<std::string> argument_types(std::string_view key, const OrderedJson& parameters) {
+  std::set<std::string> types;
+  for (const OrderedJson* object : with_branches(parameters, parameters)) {
+    const OrderedJson& property = schema_member(schema_member(*object, "properties"), key);
+    for (const OrderedJson* schema : with_branches(property, parameters)) {
+      // Iterating over a single name gives that name.
+      for (const OrderedJson& type : schema_member(*schema, "type")) {
+        if (type.is_string()) types.insert(type == "integer" ? "number" : type.get<std::string>());
+      }
+      for (const OrderedJson& item : schema_member(*schema, "enum")) types.insert(item.type_name());
+      if (schema->contains("const")) types.insert(schema->at("const").type_name());
+    }
+  }
+  return types;
+}
+
+}  // namespace
+
+Json try_parse_json(std::string_view text) {
+  try {
+    return parse_unambiguous_json(text, "tool call");
+  } catch (const Error&) {
+    return Json::value_t::discarded;
+  }
+}
+
+std::string json_string(std::string_view text) {
+  std::string json = "\"";
+  for (const char c : text) append_escaped(c, json);
+  return json + '"';
+}
+
+std::optional<std::string> read_literal(TextCursor& cursor, std::string_view verbatim_quote) {
+  std::string json;
+  int depth = 0;
+  do {
+    const std::string_view spaces = cursor.take_spaces();
+    if (depth > 0) json += spaces;
+    const char c = cursor.peek();
+    const bool opens = c == '{' || c == '[', closes = c == '}' || c == ']';
+    if (opens || (depth > 0 && (closes || c == ',' || c == ':'))) {
+      depth += int{opens} - int{closes};
+      json += *cursor.take_char();
+    } else if (const std::optional<std::string> scalar = read_scalar(cursor, verbatim_quote)) {
+      json += *scalar;
+    } else {
+      return std::nullopt;
+    }
+  } while (depth > 0);
+  return json;
+}
+
+std::string typed_value(std::string_view text, std::string_view key,
+                        const OrderedJson& parameters) {
+  const std::string_view trimmed = without_outer_spaces(text);
+  TextCursor cursor(trimmed);
+  const std::optional<std::string> literal = read_literal(cursor);
+  if (!literal || cursor.position() < trimmed.size()) return json_string(text);
+  const Json value = try_parse_json(*literal);
+  if (value.is_discarded() || value.is_string()) return json_string(text);
+  const std::set<std::string> types = argument_types(key, parameters);
+  const bool is_text = types.contains("string") && !types.contains(value.type_name());
+  return is_text ? json_string(text) : *literal;
+}
+
+}  // namespace wick
