@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -49,6 +50,8 @@ struct GeneratorOptions {
   std::string adapter;
   /// These stay beside the weights, and a batch may mix them. A server offers each as a model.
   std::vector<NamedAdapter> adapters;
+  /// A Jinja file that replaces the model's chat template.
+  std::filesystem::path chat_template;
 };
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };

@@ -60,12 +60,14 @@ class Generator:
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
         adapters: Mapping[str, str | os.PathLike[str]] | None = None,
+        chat_template: str | os.PathLike[str] = "",
         family: Family | None = None,
     ) -> None:
         """`model` is a hub id, a folder or a weight file, and `adapter` one that PEFT saved.
 
         That one is always on. A call, or a request to a server, chooses among `adapters` by name.
-        `family`, a subclass of `wick.Model`, stands in for the built-in model.
+        `family`, a subclass of `wick.Model`, stands in for the built-in model, and the Jinja file
+        `chat_template` for its template.
         """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
@@ -75,7 +77,17 @@ class Generator:
             raise TypeError(f"adapters: expected names and their folders, but got {adapters!r}")
         named = [(name, os.fspath(source)) for name, source in (adapters or {}).items()]
         self._model = _core._Generator(
-            model, revision, device, dtype, context, kv_memory, quantization, adapter, named, family
+            model,
+            revision,
+            device,
+            dtype,
+            context,
+            kv_memory,
+            quantization,
+            adapter,
+            named,
+            chat_template,
+            family,
         )
 
     @classmethod

@@ -62,10 +62,12 @@ struct ChatTemplateImpl {
   }
 };
 
-std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
+std::optional<ChatTemplate> load_chat_template(ModelSource& source,
+                                               const std::filesystem::path& replacement) {
   const gguf::Metadata* embedded = source.gguf_metadata();
   ChatSettings settings =
       embedded != nullptr ? import_chat_settings(*embedded) : read_chat_settings(source);
+  if (!replacement.empty()) settings.templates = {{"default", read_template_file(replacement)}};
   if (settings.templates.empty()) return std::nullopt;
   auto impl = std::make_shared<ChatTemplateImpl>();
   impl->model = source.name();
@@ -76,8 +78,8 @@ std::optional<ChatTemplate> load_chat_template(ModelSource& source) {
   return ChatTemplateImpl::wrap(std::move(impl));
 }
 
-ChatTemplate require_chat_template(ModelSource& source) {
-  std::optional<ChatTemplate> found = load_chat_template(source);
+ChatTemplate require_chat_template(ModelSource& source, const std::filesystem::path& replacement) {
+  std::optional<ChatTemplate> found = load_chat_template(source, replacement);
   if (!found) {
     const std::string_view place = source.gguf_metadata() != nullptr
                                        ? "tokenizer.chat_template"
@@ -101,7 +103,10 @@ ChatPrompt make_prompt(const ChatTemplate& chat_template, const Tokenizer& token
     prompt.ids.insert(prompt.ids.begin(), *id);
   }
   if (const ReasoningSyntax* syntax = find_reasoning_syntax(chosen, tokenizer)) {
-    prompt.reasoning = reasoning_after(prompt.text, *syntax);
+    const std::string begun =
+        conversation.continues ? field_of(conversation.messages.back(), "content").text() : "";
+    prompt.reasoning =
+        begun.empty() ? reasoning_after(prompt.text, *syntax) : reasoning_within(begun, *syntax);
   }
   return prompt;
 }

@@ -32,10 +32,13 @@ ChatPrompt make_reply_prompt(const ChatTemplate& chat_template, const Tokenizer&
                              const Conversation& conversation);
 
 /// A model's chat template, or nothing if it has none. The Jinja source is parsed when it is first
-/// rendered, so a model whose template is refused still completes plain text.
-std::optional<ChatTemplate> load_chat_template(ModelSource& source);
+/// rendered, so a model whose template is refused still completes plain text. The file
+/// `replacement` stands in for all of the model's templates.
+std::optional<ChatTemplate> load_chat_template(ModelSource& source,
+                                               const std::filesystem::path& replacement = {});
 
 /// As `load_chat_template`, but a model without a template is an error.
-ChatTemplate require_chat_template(ModelSource& source);
+ChatTemplate require_chat_template(ModelSource& source,
+                                   const std::filesystem::path& replacement = {});
 
 }  // namespace wick

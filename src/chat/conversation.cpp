@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "chat/messages.h"
 #include "core/fail.h"
 #include "text/tokenizer/unicode.h"
 
@@ -104,6 +105,18 @@ List read_messages(List messages) {
   return messages;
 }
 
+Value as_unfinished(Value message) {
+  if (has_text_parts(field_of(message, "content"))) message = with_joined_parts(message);
+  if (field_of(message, "role").text() != "assistant" ||
+      !field_of(message, "content").is(Type::string) || field_of(message, "tool_calls").truthy()) {
+    fail(
+        "{}: only the assistant's message can be continued, and only one with content and without "
+        "calls",
+        kSource);
+  }
+  return message;
+}
+
 Entries standard_variables(const Value& tools, const Value& documents, bool generation_prompt) {
   return {{"tools", tools}, {"documents", documents}, {"add_generation_prompt", generation_prompt}};
 }
@@ -162,9 +175,6 @@ Conversation::Conversation(std::string_view json) {
   Value request = to_template_value(parse_ordered_json(json, kSource));
   if (request.is(Type::list)) request = Entries{{"messages", request}};
   expect(request, Type::dict, "the request");
-  if (field_of(request, "continue_final_message").truthy()) {
-    fail("{}: continue_final_message is not supported", kSource);
-  }
 
   const Value sent = field_of(request, "messages");
   expect(sent, Type::list, "messages");
@@ -176,8 +186,13 @@ Conversation::Conversation(std::string_view json) {
   for (const Value& tool : has_tools ? tools.items() : List())
     expect(tool, Type::dict, "each tool");
   const Value generation_prompt = optional_field(request, "add_generation_prompt", Type::boolean);
-  variables = standard_variables(tools, optional_field(request, "documents", Type::list),
-                                 generation_prompt.is(Type::none) || generation_prompt.truthy());
+  continues = optional_field(request, "continue_final_message", Type::boolean).truthy();
+  if (continues && generation_prompt.truthy())
+    fail("{}: continue_final_message and add_generation_prompt exclude each other", kSource);
+  if (continues) messages.back() = as_unfinished(messages.back());
+  variables = standard_variables(
+      tools, optional_field(request, "documents", Type::list),
+      generation_prompt.is(Type::none) ? !continues : generation_prompt.truthy());
 
   const Value extra = optional_field(request, "chat_template_kwargs", Type::dict);
   if (extra.truthy())

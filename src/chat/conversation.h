@@ -27,6 +27,8 @@ struct Conversation {
   /// All the others.
   jinja::Entries variables;
   bool has_tools = false;
+  /// Whether the reply goes on from the last message, which is the assistant's, and a string.
+  bool continues = false;
 };
 
 jinja::Value to_template_value(const OrderedJson& json);

@@ -69,13 +69,10 @@ List fit_messages(const ProbedTemplate& chat_template, List messages) {
   return messages;
 }
 
-}  // namespace
-
-jinja::TracedText render_fitted(const ProbedTemplate& chat_template,
-                                const Conversation& conversation) {
+jinja::TracedText render_whole(const ProbedTemplate& chat_template,
+                               const Conversation& conversation, List messages) {
   const jinja::Entries variables =
       conversation.variables_at(fit_effort(chat_template, conversation.reasoning_effort));
-  List messages = conversation.messages;
   // Each rewriting is tried once.
   bool has_gathered = false, has_folded = false, has_retold = false;
   for (;;) {
@@ -106,6 +103,28 @@ jinja::TracedText render_fitted(const ProbedTemplate& chat_template,
            quote(jinja::str(field_of(with_joined_parts(*lost), "content")).bytes()));
     }
   }
+}
+
+}  // namespace
+
+jinja::TracedText render_fitted(const ProbedTemplate& chat_template,
+                                const Conversation& conversation) {
+  List messages = conversation.messages;
+  if (!conversation.continues)
+    return render_whole(chat_template, conversation, std::move(messages));
+  // The prompt is cut at a mark. Its space shows whether the template trims, as in transformers.
+  const std::string mark = "THE_REPLY_GOES_ON_HERE";
+  messages.back() = with_field(messages.back(), "content",
+                               field_of(messages.back(), "content").text() + mark + ' ');
+  const jinja::TracedText whole = render_whole(chat_template, conversation, std::move(messages));
+  const std::string_view text = whole.bytes();
+  const std::size_t end = text.rfind(mark);
+  if (end == std::string_view::npos)
+    fail("chat request: this model's template leaves out the end of the message to be continued");
+  std::string_view kept = text.substr(0, end);
+  if (!text.substr(end).starts_with(mark + ' '))
+    kept = kept.substr(0, kept.find_last_not_of(" \t\r\n") + 1);
+  return whole.slice(kept);
 }
 
 }  // namespace wick

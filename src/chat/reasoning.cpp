@@ -11,6 +11,12 @@ Reasoning reasoning_after(std::string_view prompt, const ReasoningSyntax& syntax
   return {&syntax, prompt.ends_with(syntax.open)};
 }
 
+Reasoning reasoning_within(std::string_view message, const ReasoningSyntax& syntax) {
+  ReasoningSplitter splitter({&syntax});
+  splitter.push(message);
+  return splitter.is_reasoning() ? Reasoning{&syntax, true} : Reasoning();
+}
+
 ReasoningSplitter::ReasoningSplitter(Reasoning reasoning)
     : syntax_(reasoning.syntax != nullptr ? *reasoning.syntax : ReasoningSyntax{}) {
   if (reasoning.is_open) {

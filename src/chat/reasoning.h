@@ -61,6 +61,9 @@ struct Reasoning {
 /// What a model that can reason does after this prompt.
 Reasoning reasoning_after(std::string_view prompt, const ReasoningSyntax& syntax);
 
+/// The same for one that continues this much of its message.
+Reasoning reasoning_within(std::string_view message, const ReasoningSyntax& syntax);
+
 /// Tells a reply's reasoning from its answer. The result is the same however the text is cut into
 /// pieces.
 class ReasoningSplitter {

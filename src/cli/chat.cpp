@@ -138,6 +138,7 @@ class Session {
 
 void add_flags(Syntax& syntax, ChatCommand& command) {
   add_decoder_flags(syntax, command.model);
+  add_template_flag(syntax, command.model);
   add_adapter_flag(syntax, command.model);
   syntax.under("Prompt").text("--system", "TEXT", command.system, "The system message");
   add_sampling_flags(syntax, command.sampling);

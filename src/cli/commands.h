@@ -28,6 +28,7 @@ struct ModelFlags {
   std::string adapter;
   /// Those that requests choose.
   std::vector<NamedAdapter> adapters;
+  std::string chat_template;
   /// For `bench`.
   RandomAdapters random_adapters;
   int ranks = 1;

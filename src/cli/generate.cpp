@@ -33,6 +33,7 @@ Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
 
 void add_flags(Syntax& syntax, GenerateCommand& command) {
   add_decoder_flags(syntax, command.model);
+  add_template_flag(syntax, command.model);
   add_adapter_flag(syntax, command.model);
   const Flag ids = add_prompt_flags(syntax, command.prompt, [&](Flags& flags) {
     return flags.parsed("--prompt-ids", "IDS", command.prompt_ids, parse_ids,

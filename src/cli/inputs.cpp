@@ -42,7 +42,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .kv_memory = model.kv_memory,
           .quantization = model.quantization,
           .adapter = model.adapter,
-          .adapters = model.adapters};
+          .adapters = model.adapters,
+          .chat_template = model.chat_template};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

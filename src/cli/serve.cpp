@@ -70,6 +70,7 @@ std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, Mod
                                                 const server::tei::Settings& settings) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
                 {"--adapter", !command.model.adapters.empty()},
+                {"--chat-template", !command.model.chat_template.empty()},
                 {"--context", command.model.context > 0},
                 {"--kv-memory", command.model.kv_memory > 0}},
                "is for models that generate text, and this one gives embeddings or scores");
@@ -85,6 +86,7 @@ std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, Mod
 std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSource& source) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
                 {"--adapter", !command.model.adapters.empty()},
+                {"--chat-template", !command.model.chat_template.empty()},
                 {"--context", command.model.context > 0},
                 {"--kv-memory", command.model.kv_memory > 0},
                 {"--pooling", command.pooling.has_value()}},

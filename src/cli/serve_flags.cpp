@@ -207,6 +207,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
 
 void add_flags(Syntax& syntax, ServeCommand& command) {
   add_decoder_flags(syntax, command.model);
+  add_template_flag(syntax, command.model);
   add_sampling_flags(syntax, command.options.defaults);
   std::vector<std::pair<Flag, ServeFlag>> with_variables;
   for (const ServeFlag& flag : serve_flags(command)) {

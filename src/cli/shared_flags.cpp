@@ -49,6 +49,11 @@ void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& hel
               "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
 }
 
+void add_template_flag(Syntax& syntax, ModelFlags& model) {
+  syntax.under("Model").parsed("--chat-template", "FILE", model.chat_template, parse_nonempty,
+                               "A Jinja file that replaces the model's chat template");
+}
+
 void add_adapter_flag(Syntax& syntax, ModelFlags& model) {
   syntax.under("Model").parsed("--adapter", "ADAPTER", model.adapter, parse_nonempty,
                                "A LoRA adapter in PEFT's format: a folder or a Hugging Face id");

@@ -12,11 +12,7 @@ namespace {
 
 void add_template_file(NamedTemplates& templates, const std::string& name, ModelSource& source,
                        std::string_view file) {
-  const std::optional<std::filesystem::path> path = source.find(file);
-  if (!path) return;
-  std::string text(without_byte_order_mark(read_file(*path, jinja::kMaxSourceBytes)));
-  refuse_lfs_pointer(text, to_string(*path));
-  templates.try_emplace(name, TemplateSource{std::move(text), to_string(*path)});
+  if (const auto path = source.find(file)) templates.try_emplace(name, read_template_file(*path));
 }
 
 /// `chat_template` is one template, or several by name: as a list, or as an object.
@@ -44,6 +40,12 @@ void add_configured_templates(NamedTemplates& templates, const tokenization::Set
 }
 
 }  // namespace
+
+TemplateSource read_template_file(const std::filesystem::path& path) {
+  std::string text(without_byte_order_mark(read_file(path, jinja::kMaxSourceBytes)));
+  refuse_lfs_pointer(text, to_string(path));
+  return {std::move(text), to_string(path)};
+}
 
 ChatSettings read_chat_settings(ModelSource& source) {
   ChatSettings settings;

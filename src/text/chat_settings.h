@@ -26,6 +26,8 @@ struct ChatSettings {
   bool starts_with_bos = false;
 };
 
+TemplateSource read_template_file(const std::filesystem::path& path);
+
 /// From tokenizer_config.json and the files that go with it, any of which may be missing.
 ChatSettings read_chat_settings(ModelSource& source);
 

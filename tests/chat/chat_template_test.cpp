@@ -238,7 +238,8 @@ TEST_F(ChatTemplateTest, ABadRequestIsNamed) {
   EXPECT_ERROR(chat.render_request(start + R"("tools": {}})"), "tools must be an array");
   EXPECT_ERROR(chat.render_request(start + R"("tools": [1]})"), "each tool must be an object");
   EXPECT_ERROR(chat.render_request(start + R"("add_generation_prompt": "no"})"), "a boolean");
-  EXPECT_ERROR(chat.render_request(start + R"("continue_final_message": true})"), "not supported");
+  EXPECT_ERROR(chat.render_request(start + R"("continue_final_message": true})"),
+               "only the assistant's message");
   EXPECT_ERROR(chat.render_request(std::string(1000, '[')), "nested deeper");
 }
 

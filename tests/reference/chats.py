@@ -174,6 +174,7 @@ class Model:
                 request["messages"],
                 tools=request.get("tools"),
                 add_generation_prompt=request.get("add_generation_prompt", True),
+                continue_final_message=request.get("continue_final_message", False),
                 tokenize=False,
                 **request.get("chat_template_kwargs", {}),
             )

@@ -31,6 +31,7 @@ CHAT = {
     "thinking": {"type": "adaptive"},
 }
 FIRST = {**CHAT, "max_tokens": 500}
+PREFILLED = [*CHAT["messages"], {"role": "assistant", "content": "It rains"}]
 EVENT = TypeAdapter(RawMessageStreamEvent)
 
 
@@ -102,6 +103,19 @@ def test_a_tool_loop(client, ask):
     second = ask(client, system=billed(2), messages=messages)
     assert ([block.text for block in second.content], second.stop_reason) == ([ANSWER], "end_turn")
     assert second.usage.cache_read_input_tokens >= prompt_tokens(first)
+
+
+def test_a_budget_cuts_the_thinking_short(client):
+    thinking = whole(client, thinking={"type": "enabled", "budget_tokens": 4}).content[0].thinking
+    assert THOUGHT.startswith(thinking) and 0 < len(thinking) <= 4
+
+
+def test_a_last_message_of_the_assistant_is_left_open(client):
+    def count(messages):
+        return client.messages.count_tokens(**{**CHAT, "messages": messages}).input_tokens
+
+    # Each byte is a token, and so are the two markers.
+    assert count(PREFILLED) - count(CHAT["messages"]) == 2 + len("\n\n\n\nIt rains")
 
 
 @pytest.mark.parametrize("ask", [whole, streamed])
@@ -205,7 +219,7 @@ def test_the_servers_own_refusals_are_in_its_form(server):
         ({"messages": [{"role": "tool", "content": ""}]}, "messages[0].role"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, "content[0].type"),
-        ({"messages": [{"role": "assistant", "content": "{"}]}, "continuing a message"),
+        ({"messages": PREFILLED, "tool_choice": {"type": "any"}}, "cannot be continued"),
         ({"system": 7}, "system"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"stop_sequences": [1]}, "stop_sequences[0]"),

@@ -128,6 +128,14 @@ def test_text_parts_get_a_newline_unless_the_template_joins_them(wick, tmp_path,
         model.check(sent, sent if joins else accepted_form(model, joined))
 
 
+@pytest.mark.parametrize("file", data_files())
+def test_a_last_message_is_continued(wick, tmp_path, file):
+    """Some templates trim the space."""
+    request = {"messages": [say("user", "Go on."), say("assistant", "So it ")]}
+    flags = {"continue_final_message": True, "add_generation_prompt": False}
+    Model(wick, tmp_path, file).check(request | flags)
+
+
 def test_the_start_token_is_not_doubled(wick, tmp_path):
     model = Model(wick, tmp_path, source="{{ bos_token }}{{ messages[0].content }}")
     ids = model.tokenize({"messages": [ASK]})["ids"]

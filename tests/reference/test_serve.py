@@ -256,6 +256,16 @@ def test_clients_can_keep_their_caches_apart(decoder):
             assert [cached(**{name: value}) for value in "aba"] == [0, 0, 199], name
 
 
+def test_a_template_file_replaces_the_models_own(wick, decoder, tmp_path):
+    file = tmp_path / "own.jinja"
+    assert "own.jinja" in wick.error("serve", "-m", decoder, "--chat-template", file)
+    file.write_text("{{ bos_token }}{% for m in messages %}{{ m.content }}!{% endfor %}")
+    request = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+    with serve(decoder, *CPU, "--chat-template", file) as server:
+        usage = server.post("/v1/chat/completions", request).json()["usage"]
+    assert usage["prompt_tokens"] == len(encode(decoder, "Hi!"))
+
+
 def test_a_hybrid_reads_little_more_than_the_new_turn(tmp_path, test_data):
     """The template drops earlier reasoning, so no prompt starts with the last one and its reply."""
     folder = write_text_model(tmp_path, ARCHITECTURES["qwen3_5"])

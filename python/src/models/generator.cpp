@@ -147,16 +147,18 @@ void bind_generator(nb::module_& m) {
              std::int64_t kv_memory, const std::string& quantization,
              const std::filesystem::path& adapter,
              const std::vector<std::pair<std::string, std::string>>& adapters,
-             const SharedFamily& family) {
+             const std::filesystem::path& chat_template, const SharedFamily& family) {
             GeneratorOptions options{{revision}, {},           dtype, context,
                                      kv_memory,  quantization, family};
             options.adapter = adapter.string();
+            options.chat_template = chat_template;
             for (const auto& [name, source] : adapters) options.adapters.push_back({name, source});
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
           "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
-          "quantization"_a, "adapter"_a, "adapters"_a, "family"_a.none(), WithoutGil())
+          "quantization"_a, "adapter"_a, "adapters"_a, "chat_template"_a, "family"_a.none(),
+          WithoutGil())
       .def_static(
           "from_weights",
           [](const nb::object& build, const Weights& weights,

@@ -121,6 +121,8 @@ MessageRequest::MessageRequest(Body body, const RequestRules& rules) : ChatReque
   asks_for_thinking = thinking && thinking["type"].string() != "disabled";
   if (asks_for_thinking) {
     conversation["chat_template_kwargs"].emplace("enable_thinking", true);
+    if (const Field budget = thinking["budget_tokens"])
+      reasoning_budget = budget.integer(0, INT32_MAX);
     if (const Field effort = output["effort"]) conversation["reasoning_effort"] = effort.string();
   } else {
     conversation["reasoning_effort"] = "none";
@@ -128,6 +130,7 @@ MessageRequest::MessageRequest(Body body, const RequestRules& rules) : ChatReque
 
   conversation["messages"] =
       read_history(body.take("messages")).messages_after(read_system(body.take("system")));
+  conversation["continue_final_message"] = conversation["messages"].back()["role"] == "assistant";
   check(body);
 }
 

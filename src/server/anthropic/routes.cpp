@@ -10,11 +10,6 @@ namespace wick::server::anthropic {
 std::vector<Route> routes(const std::shared_ptr<const ServedModel>& model) {
   const auto create = [model](const HttpRequest& http, const std::shared_ptr<Exchange>& exchange) {
     MessageRequest request(Body(http.body), model->rules());
-    if (request.conversation["messages"].back()["role"] == "assistant") {
-      throw ApiError(400,
-                     "messages ends with the assistant's, but continuing a message is not "
-                     "supported; end with the user's");
-    }
     request.options.set_sender(http);
     std::make_shared<MessageResponder>(exchange, model, request)->start();
   };

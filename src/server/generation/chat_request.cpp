@@ -30,6 +30,10 @@ ChatRequest::ChatRequest(Body& body, const RequestRules& rules) : options(body, 
     }
     conversation["chat_template_kwargs"] = variables.json();
   }
+  if (const Field budget = body.take("thinking_token_budget", "thinking_budget_tokens")) {
+    if (const std::int64_t tokens = budget.integer(-1, INT32_MAX); tokens >= 0)
+      reasoning_budget = tokens;
+  }
 }
 
 void ChatRequest::add_tool(OrderedJson shown, const Field& name, const Field& parameters,
@@ -68,6 +72,10 @@ void ChatRequest::require_call(const Field& choice, std::string_view name) {
 
 void ChatRequest::check(const Body& body) const {
   body.refuse_unsupported();
+  if (is_structured() && conversation.value("continue_final_message", false)) {
+    throw ApiError(400, "a message cannot be continued under a schema or with a forced call",
+                   messages_path, "unsupported_parameter");
+  }
   if (const std::size_t bytes = enforced_schema_bytes(*this); bytes > kMaxSchemaBytes) {
     const bool has_choices = options.choices_per_prompt > 1;
     throw ApiError(400,

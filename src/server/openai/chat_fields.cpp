@@ -103,7 +103,9 @@ ChatRequest read_chat(Body body, const RequestRules& rules) {
   if (options.request.top_logprobs > 0 && !options.logprobs) top.refuse("needs logprobs: true");
 
   OrderedJson& chat = request.conversation;
-  chat["add_generation_prompt"] = body.take("add_generation_prompt").boolean_or(true);
+  for (const char* key : {"add_generation_prompt", "continue_final_message"}) {
+    if (const Field flag = body.take(key)) chat[key] = flag.boolean_or(false);
+  }
   if (const Field effort = body.take("reasoning_effort")) {
     chat["reasoning_effort"] =
         effort.json().is_number() ? effort.json() : OrderedJson(effort.string());

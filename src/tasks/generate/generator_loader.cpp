@@ -29,7 +29,8 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
   defaults_ = read_generation_config(source);
 
   // A tokenizer and a GPU both take a while to open.
-  auto text = std::async(std::launch::async, [this] { return TextFiles(files_.text()); });
+  auto text = std::async(std::launch::async,
+                         [this] { return TextFiles(files_.text(), options_.chat_template); });
   if (!options_.device) options_.device = Device::open(device);
   text_ = text.get();
 }

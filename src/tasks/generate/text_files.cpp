@@ -7,7 +7,7 @@
 
 namespace wick {
 
-TextFiles::TextFiles(ModelSource& source) {
+TextFiles::TextFiles(ModelSource& source, const std::filesystem::path& template_file) {
   std::optional<Tokenizer> found;
   if (source.gguf_metadata() != nullptr) {
     found = load_tokenizer(source);  // The file's end tokens include the end of a turn.
@@ -22,8 +22,9 @@ TextFiles::TextFiles(ModelSource& source) {
   try {
     if (!found) fail_without_tokenizer(source);
     tables_ = std::make_shared<const TokenTables>(*found);
-    chat_template_ = require_chat_template(source);
+    chat_template_ = require_chat_template(source, template_file);
   } catch (const Error&) {
+    if (!template_file.empty()) throw;
     failure_ = std::current_exception();
   }
 }

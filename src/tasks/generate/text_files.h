@@ -15,8 +15,8 @@ namespace wick {
 /// What a model has for turning text into tokens. What it lacks fails only the calls that need it.
 class TextFiles {
  public:
-  /// Throws if the tokenizer is there, but broken.
-  explicit TextFiles(ModelSource& source);
+  /// Throws if the tokenizer is there, but broken, or if a `template_file` cannot be used.
+  explicit TextFiles(ModelSource& source, const std::filesystem::path& template_file = {});
   /// Of a model that has no files.
   TextFiles(const std::optional<Tokenizer>& tokenizer, std::optional<ChatTemplate> chat_template);
 
