@@ -67,18 +67,18 @@ std::optional<std::string> read_scalar(TextCursor& cursor, std::string_view verb
   return text ? std::optional(json_string(*text)) : std::nullopt;
 }
 
-/// Null if there is none.
+const OrderedJson kNoSchema;
+
 const OrderedJson& schema_member(const OrderedJson& schema, std::string_view key) {
-  static const OrderedJson kNone;
   const auto found = schema.find(key);
-  return found != schema.end() ? *found : kNone;
+  return found != schema.end() ? *found : kNoSchema;
 }
 
-/// What a reference such as "#/$defs/Place" names. Null if it is of another kind.
+/// What a reference such as "#/$defs/Place" names.
 const OrderedJson& referenced(const OrderedJson& reference, const OrderedJson& root) {
-  if (!reference.is_string()) return reference;
+  if (!reference.is_string()) return kNoSchema;
   TextCursor path(reference.get_ref<const std::string&>());
-  const OrderedJson* schema = path.take("#") ? &root : &reference;
+  const OrderedJson* schema = path.take("#") ? &root : &kNoSchema;
   while (path.take("/")) schema = &schema_member(*schema, path.take_before("/"));
   return *schema;
 }
@@ -136,8 +136,7 @@ std::optional<std::string> read_literal(TextCursor& cursor, std::string_view ver
   std::string json;
   int depth = 0;
   do {
-    const std::string_view spaces = cursor.take_spaces();
-    if (depth > 0) json += spaces;
+    json += cursor.take_spaces();
     const char c = cursor.peek();
     const bool opens = c == '{' || c == '[', closes = c == '}' || c == ']';
     if (opens || (depth > 0 && (closes || c == ',' || c == ':'))) {
@@ -149,7 +148,7 @@ std::optional<std::string> read_literal(TextCursor& cursor, std::string_view ver
       return std::nullopt;
     }
   } while (depth > 0);
-  return json;
+  return std::string(without_outer_spaces(json));
 }
 
 std::string typed_value(std::string_view text, std::string_view key,

@@ -34,7 +34,8 @@ class TextCursor {
     for (const char c : literal) {
       if (is_space(c)) continue;
       while (has(at) && is_space(text_[at])) ++at;
-      if (!has(at) || text_[at++] != c) return false;
+      if (!has(at) || text_[at] != c) return false;
+      ++at;
     }
     position_ = at;
     return true;
