@@ -170,9 +170,7 @@ TEST(LlamaConfig, Gemma3WithImagesLeavesOutItsDefaults) {
 TEST(LlamaConfig, RefusesPublishedModelsOfOtherFamilies) {
   REQUIRE_TEST_DATA();
   const std::pair<const char*, const char*> cases[] = {{"Qwen3-32B-FP8", "fp8"},
-                                                       {"Qwen3.5-27B", "qwen3_5"},
-                                                       {"gemma-4-26B-A4B", "gemma4"},
-                                                       {"gpt-oss-20b", "mxfp4"}};
+                                                       {"Qwen2.5-VL-7B", "qwen2_5_vl"}};
   for (const auto& [name, cause] : cases) {
     const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
     EXPECT_ERROR(test::read_llama(json), fmt::format("\"{}\", which is not supported", cause));

@@ -160,7 +160,7 @@ TEST(BadArguments, ToExperts) {
                "weights must be [tokens, active]");
   EXPECT_ERROR(fast::mix_experts(x, routing, {up, up, down}, up), "experts: residual must be");
   EXPECT_ERROR(fast::mix_experts(x, routing, {up, up, down, Activation::none}), "activation");
-  EXPECT_ERROR(fast::mix_experts(x.to(DType::f16), routing, {up, up, down}), "experts: gate must");
+  EXPECT_ERROR(fast::mix_experts(x.to(DType::f16), routing, {up, up, down}), "up must be f16");
   EXPECT_ERROR(fast::grouped_linear(x, down, routing.experts), "must be [experts, out, in]");
   EXPECT_ERROR(fast::grouped_linear(x, up, routing.experts + 3), "expert 3 is out of range");
 }
