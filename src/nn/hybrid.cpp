@@ -43,13 +43,13 @@ void check_groups(std::string_view layer, const Weights& weights, std::int64_t h
     throw Indivisible(fmt::format("{} {}", units, unit));
 }
 
-const DeltaNetConfig& checked_delta_net(const Weights& weights, const DeltaNetConfig& c) {
+DeltaNetConfig checked_delta_net(const Weights& weights, const DeltaNetConfig& c) {
   check_groups("GatedDeltaNet", weights, c.value_heads, c.key_heads, c.value_heads,
                "heads of linear attention");
   return c;
 }
 
-const Mamba2Config& checked_mamba(const Weights& weights, const Mamba2Config& c) {
+Mamba2Config checked_mamba(const Weights& weights, const Mamba2Config& c) {
   check_groups("Mamba2", weights, c.heads, c.groups, c.groups, "groups of Mamba heads");
   return c;
 }

@@ -8,8 +8,7 @@
 namespace wick::nn {
 namespace {
 
-const LatentAttentionConfig& checked_latent(const Weights& weights,
-                                            const LatentAttentionConfig& config) {
+LatentAttentionConfig checked_latent(const Weights& weights, const LatentAttentionConfig& config) {
   check_heads("LatentAttention", weights, config.heads, 1, config.plain_dim);
   check_size("LatentAttention", "rank", config.rank, 1);
   check_size("LatentAttention", "rope_dim", config.rope_dim, 2);
