@@ -35,7 +35,8 @@ void serve_completion(const std::shared_ptr<const ServedModel>& model, const Htt
 
     Echo echo{.is_all = options.request.max_tokens == 0};
     if (options.request.scores_prompt) echo.first_scored = ids.front();
-    if (request.echo) {
+    // Ids can be scored without a tokenizer.
+    if (request.echo && !(echo.first_scored && model->tokens().empty())) {
       echo.text = text != nullptr
                       ? *text
                       : model->tokenizer("echo").decode(ids, {options.skip_special_tokens});
