@@ -103,6 +103,8 @@ struct DecodeAttentionOptions {
   std::int64_t window = 0;
   std::optional<float> scale;
   float softcap = 0;
+  /// As in AttentionOptions.
+  Tensor sinks;
 };
 
 /// `rotate_and_cache` and then causal attention, for one new token of each sequence, which no other
@@ -162,10 +164,10 @@ struct Mixture {
   std::optional<ClampedSwiglu> clamped;
 };
 
-/// Their grouped products as one op: takes [tokens, width] through its experts, and adds
-/// their results, by their weights, to any `residual`.
+/// Their grouped products as one op: takes [tokens, width] through any `norm` and its experts, and
+/// adds their results, by their weights, to any `residual`.
 WICK_API Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
-                            const Tensor& residual = {});
+                            const Tensor& residual = {}, const Norm* norm = nullptr);
 
 /// Packed sequences, and where a recurrent op keeps what it carries from one call to the next.
 struct Sequences {

@@ -86,7 +86,7 @@ class WICK_API GatedDeltaNet {
   CausalConv conv_;
   fast::LinearAttentionOptions gates_;
   State state_;
-  RMSNorm norm_;
+  Tensor norm_weight_;
   Linear out_;
 };
 
@@ -116,7 +116,7 @@ class WICK_API Mamba2 {
   CausalConv conv_;
   fast::LinearAttentionOptions gates_;
   State state_;
-  GroupRMSNorm norm_;
+  Tensor norm_weight_;
   Linear out_;
 };
 

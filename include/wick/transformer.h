@@ -269,7 +269,7 @@ class WICK_API Router {
  public:
   Router(const Weights& weights, const MixtureConfig& config);
 
-  fast::Routing forward(const Tensor& x) const;
+  fast::Routing forward(const Tensor& x, const Norm* norm = nullptr) const;
 
  private:
   Tensor weight_, bias_;
@@ -281,7 +281,7 @@ class WICK_API Experts {
  public:
   Experts(const Weights& weights, const MixtureConfig& config);
 
-  Tensor forward(const Tensor& x, const fast::Routing& routing, const Tensor& residual = {}) const;
+  Tensor forward(const Tensor& x, const fast::Routing& routing, const MlpStages& stages = {}) const;
 
  private:
   fast::Mixture mixture_;

@@ -208,6 +208,7 @@ def decode_attention(
     window: int = 0,
     scale: float | None = None,
     softcap: float = 0.0,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     """`rotate_and_cache` and then causal attention, for one new token of each sequence.
 
@@ -215,7 +216,7 @@ def decode_attention(
     been complete by the latest upload or wait, as the tensors of a Batch are.
     """
     tokens = q, k, v, positions, rotation, cache, norms
-    return _core._decode_attention(tokens, key_lengths, block_table, window, scale, softcap)
+    return _core._decode_attention(tokens, key_lengths, block_table, window, scale, softcap, sinks)
 
 
 def route(
@@ -249,10 +250,14 @@ def grouped_linear(x: Tensor, weights: Tensor, experts: Tensor) -> Tensor:
 
 
 def mix_experts(
-    x: Tensor, routing: Routing, mixture: Mixture, residual: Tensor | None = None
+    x: Tensor,
+    routing: Routing,
+    mixture: Mixture,
+    residual: Tensor | None = None,
+    norm: Norm | None = None,
 ) -> Tensor:
-    """Takes [tokens, width] through its experts, and adds their weighted results to `residual`."""
-    return _core._mix_experts(x, routing, mixture, residual)
+    """Takes norm(x) through its experts, and adds their weighted results to `residual`."""
+    return _core._mix_experts(x, routing, mixture, residual, norm)
 
 
 def causal_conv(

@@ -156,6 +156,28 @@ struct NormArgs {
   const Tensor &residual, &out;
 };
 
+/// An RMSNorm over each `group` of neighbouring elements, and a gate:
+///   with `gates_first`:  out = norm(x × activation(gate))
+///   otherwise:           out = norm(x) × activation(gate)
+struct GatedNorm {
+  /// [group], or [width] with one for every element.
+  Tensor weight;
+  float eps = 0;
+  std::int64_t group = 0;
+  /// `silu` or `sigmoid`.
+  UnaryOp activation = UnaryOp::silu;
+  bool gates_first = false;
+};
+
+struct GatedNormArgs {
+  /// [tokens, width]; rows are dense.
+  Tensor x, gate;
+  /// Its weight is contiguous, in x's dtype.
+  GatedNorm norm;
+  /// Contiguous.
+  Tensor out;
+};
+
 struct NormBackwardArgs {
   static constexpr std::int64_t kGroupRows = 32;
 
@@ -276,6 +298,8 @@ struct ExpertsArgs {
   UnaryOp activation = UnaryOp::silu;
   /// Contiguous, with the shape and dtype of x.
   Tensor residual, out;
+  /// If this is declined, the op normalizes x itself and asks again.
+  const Norm* norm = nullptr;
 };
 
 // In the next three, the lists of integers are contiguous. An entry out of range throws on the
@@ -357,6 +381,33 @@ struct DecodeAttentionArgs {
   std::int64_t window = 0;
   float scale = 1;
   float softcap = 0;
+  /// Contiguous f32 [heads].
+  Tensor sinks;
+};
+
+/// What multi-head latent attention makes of new tokens. A query or a key is its latent part and
+/// then its rotated part, of which all elements turn.
+struct Latents {
+  /// [tokens, heads, rank] and [tokens, heads, rope dim].
+  Tensor absorbed_q, turning_q;
+  /// [tokens, rank + rope dim], with the RMSNorm of its latent part.
+  Tensor kv;
+  Norm norm;
+  /// i32 [tokens].
+  Tensor positions;
+  fast::Rotation rotation;
+  /// As in `rotate_neighbours`.
+  bool rotates_neighbours = false;
+};
+
+/// Joins the parts of the queries, and stores each token's one key.
+struct CacheLatentsArgs {
+  /// Rows are dense, and all else is contiguous.
+  Latents latents;
+  /// As in RotaryArgs.
+  Tensor cache_rows, cache;
+  /// Contiguous [tokens, heads, rank + rope dim].
+  Tensor q;
 };
 
 struct AttentionArgs {
@@ -434,6 +485,7 @@ struct SampleArgs {
 #define WICK_FUSED_KERNELS(KERNEL)                  \
   KERNEL(softmax, SoftmaxArgs)                      \
   KERNEL(norm, NormArgs)                            \
+  KERNEL(gated_norm, GatedNormArgs)                 \
   KERNEL(norm_backward, NormBackwardArgs)           \
   KERNEL(group_norm, GroupNormArgs)                 \
   KERNEL(cross_entropy, CrossEntropyArgs)           \
@@ -449,6 +501,7 @@ struct SampleArgs {
   KERNEL(choose_keys, ChooseKeysArgs)               \
   KERNEL(rotate_and_cache, RotaryArgs)              \
   KERNEL(decode_attention, DecodeAttentionArgs)     \
+  KERNEL(cache_latents, CacheLatentsArgs)           \
   KERNEL(attention, AttentionArgs)                  \
   KERNEL(attention_backward, AttentionBackwardArgs) \
   KERNEL(sample, SampleArgs)

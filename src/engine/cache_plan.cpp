@@ -51,6 +51,8 @@ struct Demand {
   std::int64_t source_scale = 0;
 };
 
+constexpr std::int64_t kMaxGrownChunk = 8192;
+
 /// An allocator that caches blocks may hold twice what is in use.
 std::int64_t bytes_per_token(const Footprint& footprint) { return 2 * footprint.token_bytes; }
 
@@ -137,6 +139,14 @@ std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& o
   const std::int64_t share = beyond_weights(footprint, options, memory) / 2;
   std::int64_t chunk = options.chunk;
   while (chunk > kPageSize && chunk * bytes_per_token(footprint) > share) chunk /= 2;
+  const auto starves_experts = [&] {
+    return static_cast<double>(chunk) * footprint.active_share <
+           static_cast<double>(options.expert_tokens);
+  };
+  // More speed is worth only a quarter of what the cache could have.
+  while (chunk < kMaxGrownChunk && starves_experts() &&
+         4 * chunk * bytes_per_token(footprint) <= share)
+    chunk *= 2;
   return chunk;
 }
 

@@ -23,7 +23,8 @@ struct CachePlan {
 /// The most positions of new sources that one step encodes.
 std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options);
 
-// The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
+// The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes. The
+// chunk may also have grown for the experts' sake.
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory);
 std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& options,

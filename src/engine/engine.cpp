@@ -25,6 +25,14 @@ EngineOptions checked_limits(EngineOptions options) {
   return options;
 }
 
+EngineOptions fitted(EngineOptions options, const Engine::Resident& resident) {
+  if (options.expert_tokens > 0) {
+    options.chunk =
+        std::max(options.chunk, affordable_chunk(resident.footprint, options, resident.memory()));
+  }
+  return checked_limits(options);
+}
+
 Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights,
                                const EngineOptions& options) {
   const Footprint footprint = Footprint::of(build, weights);
@@ -50,7 +58,7 @@ Engine::Engine(const ModelBuilder& build, const Weights& weights, const EngineOp
 
 Engine::Engine(Resident resident, const EngineOptions& options)
     : resident_(std::move(resident)),
-      options_(checked_limits(options)),
+      options_(fitted(options, resident_)),
       plan_(announced_plan(resident_, options_)),
       scheduler_(footprint().cache, footprint().vocabulary, plan_, options_),
       runner_(resident_.shard.model, footprint(), plan_, options_, resident_.device) {}

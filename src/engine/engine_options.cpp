@@ -14,6 +14,7 @@ EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device
   } else {
     // The host would gain nothing from running ahead, and would pay for it.
     result.chunk = 2048;
+    result.expert_tokens = 1024;
     result.steps_in_flight = 2;
     result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
   }

@@ -60,12 +60,12 @@ class DeepSeekLayer {
   /// If it `indexes`, it sets the choice. Otherwise it follows it.
   Tensor forward(const Tensor& x, const Batch& batch, const fast::Rotation& rotation,
                  const std::shared_ptr<fast::ChosenKeys>& chosen) const {
-    const Tensor input = attention_norm_.forward(x);
-    const Tensors q_and_kv = in_.split(in_.forward(input));
+    const Tensors q_and_kv = in_.split(in_.forward(x, {.norm = &attention_norm_}));
     Tensor q = q_and_kv[0];
     if (query_) {
       const Tensor latent = query_norm_->forward(q);
-      if (indexer_) *chosen = indexer_->forward(input, latent, batch, rotation);
+      if (indexer_)
+        *chosen = indexer_->forward(attention_norm_.forward(x), latent, batch, rotation);
       q = query_->forward(latent);
     }
     const Tensor h =

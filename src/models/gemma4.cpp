@@ -86,13 +86,15 @@ class Gemma4Experts {
         out_norm_(w / "post_feedforward_layernorm_2", c.width, c.norm_eps),
         mlp_out_norm_(w / "post_feedforward_layernorm_1", c.width, c.norm_eps) {}
 
-  Tensor forward(const Tensor& x, const Tensor& mlp_output) const {
+  Tensor forward(const Tensor& x, const nn::Mlp& mlp, const nn::Norm& mlp_norm) const {
     const double root = std::sqrt(static_cast<double>(x.size(1)));
     fast::Routing routing = router_.forward(fast::normalize(x, router_norm_) / root);
     const Tensor scales = index_select(expert_scales_, 0, routing.experts.flatten());
     routing.weights = routing.weights * scales.view(routing.weights.shape());
-    return out_norm_.forward(experts_.forward(in_norm_.forward(x), routing),
-                             mlp_out_norm_.forward(mlp_output));
+    // After the routing, during which its weights can be fetched.
+    const Tensor dense = mlp.forward(x, {&mlp_norm});
+    const Tensor mixed = experts_.forward(x, routing, {&in_norm_});
+    return out_norm_.forward(mixed, mlp_out_norm_.forward(dense));
   }
 
  private:
@@ -140,8 +142,8 @@ struct Gemma4Layer {
                  const SharedKeys& shared, const Tensor& own_input) const {
     Tensor h = attention_out_norm.forward(
         attention.forward(x, attention_norm, batch, rotation, shared), x);
-    const Tensor y = mlp.forward(h, {&mlp_norm});
-    h = mlp_out_norm.forward(experts ? experts->forward(h, y) : y, h);
+    h = mlp_out_norm.forward(
+        experts ? experts->forward(h, mlp, mlp_norm) : mlp.forward(h, {&mlp_norm}), h);
     return (layer_input ? layer_input->forward(h, own_input) : h) * scale;
   }
 

@@ -154,15 +154,15 @@ Tensor Attention::attend(const Tensor& q, const KeysAndValues& stored, const Bat
 
 Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch,
                           const Rotation& rotation, const Tensor& relative_bias) const {
-  const bool is_plain = !relative_bias.defined() && !sinks_.defined();
-  if (batch.kind == Batch::Kind::decode && is_plain && keys_ && values_) {
+  if (batch.kind == Batch::Kind::decode && !relative_bias.defined() && keys_ && values_) {
     const auto [parts, norms] = by_head(q, k, v, batch);
     const Batch::Paging& paging = keys_->paging(batch);
     return fast::decode_attention(
                parts.q, parts.k, parts.v, batch.positions,
                rotation.inverse_frequencies.defined() ? rotation : no_rotation_,
                {keys_->data(batch), values_->data(batch), paging.rows}, norms,
-               {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap})
+               {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap,
+                contiguous_as(sinks_, DType::f32)})
         .flatten(1);
   }
   const auto [queries, stored] = store(q, k, v, batch, rotation);

@@ -4,7 +4,8 @@
 
 #include "core/arithmetic.h"
 #include "nn/initial_values.h"
-#include "nn/weights.h"
+#include "nn/linear.h"
+#include "ops/fused.h"
 
 namespace wick::nn {
 namespace {
@@ -134,24 +135,30 @@ GatedDeltaNet::GatedDeltaNet(const Weights& weights, const DeltaNetConfig& confi
              .activation = config.activation}),
       gates_(load_gates(weights, value_heads_, key_heads_, config.tiles_key_heads)),
       state_(weights.state({value_heads_.size, config.value_dim, config.key_dim})),
-      norm_(weights / "norm", config.value_dim, config.norm_eps),
+      norm_weight_(weights.vector("norm.weight", config.value_dim)),
       out_(weights / "out_proj", value_heads_ * config.value_dim, config.width, false) {}
 
 Tensor GatedDeltaNet::forward(const Tensor& x, const Batch& batch, const MlpStages& stages) const {
   const std::int64_t keys = key_heads_.size * config_.key_dim;
-  const Tensors qkv = split_with_sizes(conv_.forward(qkv_.forward(x, stages.norm), batch),
+  const SharedInput input(x, stages.norm);
+  const Tensors qkv = split_with_sizes(conv_.forward(qkv_.forward(input.x, input.norm), batch),
                                        {keys, keys, value_heads_.size * config_.value_dim}, 1);
-  const Tensors beta_and_dt = beta_and_dt_.split(beta_and_dt_.forward(x, {.norm = stages.norm}));
+  const Tensors beta_and_dt =
+      beta_and_dt_.split(beta_and_dt_.forward(input.x, {.norm = input.norm}));
   fast::LinearAttentionOptions gates = gates_;
   gates.beta = beta_and_dt[0];
   gates.dt = beta_and_dt[1];
   const Tensor y =
       fast::linear_attention(in_heads(qkv[0], config_.key_dim), in_heads(qkv[1], config_.key_dim),
                              in_heads(qkv[2], config_.value_dim), state_.sequences(batch), gates);
-  const Tensor gate = config_.has_sigmoid_gate
-                          ? sigmoid(gate_.forward(x, {.norm = stages.norm}))
-                          : gate_.forward(x, {.norm = stages.norm, .activation = Activation::silu});
-  return out_.forward(norm_.forward(y).flatten(1) * gate, {.residual = stages.residual});
+  // The gate comes last: its weights can be fetched during the recurrence.
+  const Tensor gated =
+      gated_norm(y.flatten(1), gate_.forward(input.x, {.norm = input.norm}),
+                 {.weight = norm_weight_,
+                  .eps = static_cast<float>(config_.norm_eps),
+                  .group = config_.value_dim,
+                  .activation = config_.has_sigmoid_gate ? UnaryOp::sigmoid : UnaryOp::silu});
+  return out_.forward(gated, {.residual = stages.residual});
 }
 
 Mamba2::Mamba2(const Weights& weights, const Mamba2Config& config)
@@ -168,7 +175,7 @@ Mamba2::Mamba2(const Weights& weights, const Mamba2Config& config)
                                  .activation = config.activation}),
       gates_(load_gates(weights, heads_, groups_, false)),
       state_(weights.state({heads_.size, config.head_dim, config.state_size})),
-      norm_(weights / "norm", inner_, inner_.size / groups_.size, config.norm_eps),
+      norm_weight_(weights.vector("norm.weight", inner_)),
       out_(weights / "out_proj", inner_, config.width, config.has_projection_bias) {
   gates_.skip = own_rows(weights.exact("D", {config.heads}), {heads_});
 }
@@ -183,8 +190,12 @@ Tensor Mamba2::forward(const Tensor& x, const Batch& batch, const MlpStages& sta
   const Tensor y = fast::linear_attention(
       in_heads(xbc[2], config_.state_size), in_heads(xbc[1], config_.state_size),
       in_heads(xbc[0], config_.head_dim), state_.sequences(batch), gates);
-  return out_.forward(norm_.forward(y.flatten(1) * silu(z_xbc_dt[0])),
-                      {.residual = stages.residual});
+  const Tensor gated = gated_norm(y.flatten(1), z_xbc_dt[0],
+                                  {.weight = norm_weight_,
+                                   .eps = static_cast<float>(config_.norm_eps),
+                                   .group = inner_.size / groups_.size,
+                                   .gates_first = true});
+  return out_.forward(gated, {.residual = stages.residual});
 }
 
 }  // namespace wick::nn

@@ -1,7 +1,9 @@
+#include <tuple>
+
 #include "core/tensor_impl.h"
 #include "nn/heads.h"
 #include "nn/initial_values.h"
-#include "nn/weights.h"
+#include "nn/linear.h"
 #include "ops/arguments.h"
 #include "wick/transformer.h"
 
@@ -21,10 +23,8 @@ LatentAttentionConfig checked_latent(const Weights& weights, const LatentAttenti
 Tensor rotate_neighbours(const Tensor& x, const Tensor& positions, const Rotation& rotation) {
   Argument("rotate_neighbours", "x", x)
       .shape({kAnySize, kAnySize, kAnySize}, "[tokens, heads, dim]");
-  const std::int64_t turning = 2 * rotation.inverse_frequencies.size(-1);
-  const Tensor halves = cat(
-      {x.slice(2, 0, turning, 2), x.slice(2, 1, turning, 2), x.slice(2, turning, x.size(2))}, 2);
-  return fast::rotate(halves, positions, rotation);
+  return fast::rotate(part_neighbours(x, 2 * rotation.inverse_frequencies.size(-1)), positions,
+                      rotation);
 }
 
 LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionConfig& config)
@@ -54,23 +54,23 @@ Tensor LatentAttention::forward(const Tensor& q, const Tensor& kv, const Batch& 
   Argument("LatentAttention", "kv", kv)
       .shape({tokens, rank + config_.rope_dim}, "[tokens, rank + rope dim]");
   const Tensor heads = q.reshape({tokens, heads_.size, config_.plain_dim + config_.rope_dim});
-  // The one key turns as one more head.
-  const Tensor turning = cat({heads.narrow(2, config_.plain_dim, config_.rope_dim),
-                              kv.narrow(1, rank, config_.rope_dim).unsqueeze(1)},
-                             1);
-  const Tensor rotated = (config_.rotates_neighbours ? rotate_neighbours : fast::rotate)(
-      turning, batch.positions, rotation);
-
   const Tensor each = all_heads_.expand({tokens, heads_.size});
-  const Tensor absorbed =
-      cat({fast::grouped_linear(heads.narrow(2, 0, config_.plain_dim), to_latent_, each),
-           rotated.narrow(1, 0, heads_.size)},
-          2);
-  KeysAndValues stored{cat(
-      {norm_.forward(kv.narrow(1, 0, rank)).unsqueeze(1), rotated.narrow(1, heads_.size, 1)}, 2)};
-  if (batch.kind != Batch::Kind::whole) {
-    cache_.write(batch, stored.keys);
-    stored = {.keys = cache_.data(batch), .paging = cache_.paging(batch)};
+  const Latents parts{
+      .absorbed_q = fast::grouped_linear(heads.narrow(2, 0, config_.plain_dim), to_latent_, each),
+      .turning_q = heads.narrow(2, config_.plain_dim, config_.rope_dim),
+      .kv = kv,
+      .norm = FusedNorm::of(norm_, kv.narrow(1, 0, rank)),
+      .positions = batch.positions,
+      .rotation = rotation,
+      .rotates_neighbours = config_.rotates_neighbours};
+  Tensor absorbed;
+  KeysAndValues stored;
+  if (batch.kind == Batch::Kind::whole) {
+    std::tie(absorbed, stored.keys) = join_latents(parts);
+  } else {
+    const Batch::Paging& paging = cache_.paging(batch);
+    stored = {.keys = cache_.data(batch), .paging = paging};
+    absorbed = cache_latents(parts, {.keys = stored.keys, .rows = paging.rows});
   }
   stored.values = stored.keys.narrow(-1, 0, rank);
   const Tensor latents =

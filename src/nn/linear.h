@@ -16,6 +16,18 @@ struct FusedNorm {
   static fast::Norm of(const Norm& norm, const Tensor& x);
 };
 
+/// The input of several projections, with the norm that each of them still has to apply. For a few
+/// tokens, that costs less than a kernel of its own.
+struct SharedInput {
+  SharedInput(const Tensor& input, const Norm* wanted)
+      : norm(input.size(0) <= kFewTokens ? wanted : nullptr),
+        x(norm != wanted ? wanted->forward(input) : input) {}
+
+  static constexpr std::int64_t kFewTokens = 4;
+  const Norm* norm;
+  Tensor x;
+};
+
 struct LoadedEmbedding {
   Share rows;
   /// Of the activations, if the table has another.

@@ -74,19 +74,24 @@ Router::Router(const Weights& weights, const MixtureConfig& config)
     options_.bias = weights.buffer("e_score_correction_bias", {config.count});
 }
 
-fast::Routing Router::forward(const Tensor& x) const {
-  return fast::route(fast::linear(x, {&weight_, 1}, {.bias = bias_, .f32_output = true}), options_);
+fast::Routing Router::forward(const Tensor& x, const Norm* norm) const {
+  const fast::Norm fused = norm != nullptr ? FusedNorm::of(*norm, x) : fast::Norm{};
+  const fast::LinearOptions options{
+      .norm = norm != nullptr ? &fused : nullptr, .bias = bias_, .f32_output = true};
+  return fast::route(fast::linear(x, {&weight_, 1}, options), options_);
 }
 
 Experts::Experts(const Weights& weights, const MixtureConfig& config)
     : mixture_(load_mixture(weights, config)), ranks_(ranks_of(weights)) {}
 
 Tensor Experts::forward(const Tensor& x, const fast::Routing& routing,
-                        const Tensor& residual) const {
-  if (!ranks_) return fast::mix_experts(x, routing, mixture_, residual);
-  const Tensor y = fast::mix_experts(x, routing, mixture_);
+                        const MlpStages& stages) const {
+  const fast::Norm fused = stages.norm != nullptr ? FusedNorm::of(*stages.norm, x) : fast::Norm{};
+  const Tensor y = fast::mix_experts(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
+                                     stages.norm != nullptr ? &fused : nullptr);
+  if (!ranks_) return y;
   ranks_->all_reduce(y);
-  return residual.defined() ? y + residual : y;
+  return stages.residual.defined() ? y + stages.residual : y;
 }
 
 MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& config)
@@ -99,15 +104,18 @@ MixtureOfExperts::MixtureOfExperts(const Weights& weights, const MixtureConfig& 
 }
 
 Tensor MixtureOfExperts::forward(const Tensor& x, const MlpStages& stages) const {
-  const Tensor input = stages.norm != nullptr ? stages.norm->forward(x) : x;
+  const SharedInput input(x, stages.norm);
+  // Routing goes first: the shared experts' weights can be fetched meanwhile.
+  const fast::Routing routing = router_.forward(input.x, input.norm);
   Tensor residual = stages.residual;
   if (shared_ && shared_gate_) {
-    const Tensor shared = shared_->forward(input) * sigmoid(shared_gate_->forward(input));
+    const Tensor share = sigmoid(shared_gate_->forward(input.x, {.norm = input.norm}));
+    const Tensor shared = shared_->forward(input.x, {input.norm}) * share;
     residual = residual.defined() ? residual + shared : shared;
   } else if (shared_) {
-    residual = shared_->forward(input, {.residual = residual});
+    residual = shared_->forward(input.x, {input.norm, residual});
   }
-  return experts_.forward(input, router_.forward(input), residual);
+  return experts_.forward(input.x, routing, {input.norm, residual});
 }
 
 }  // namespace wick::nn

@@ -25,7 +25,7 @@ Routing route(const Tensor& logits, const RouteOptions& options);
 /// These two run every expert on every token. The weights are not packed.
 Tensor grouped_linear(const Tensor& x, const Tensor& weights, const Tensor& experts);
 Tensor mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
-                   const Tensor& residual);
+                   const Tensor& residual, const Norm* norm = nullptr);
 
 Tensor causal_conv(const Tensor& x, const Tensor& weight, const fast::Sequences& sequences,
                    const fast::CausalConvOptions& options);

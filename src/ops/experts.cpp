@@ -8,6 +8,7 @@
 #include "ops/activation.h"
 #include "ops/arguments.h"
 #include "ops/composed.h"
+#include "ops/norm.h"
 
 namespace wick {
 namespace {
@@ -46,14 +47,6 @@ void check_mixture(Arguments& check, const Tensor& x, const Mixture& mixture) {
   check_bias("up_bias", mixture.up_bias, up.size(1));
   check_bias("down_bias", mixture.down_bias, width);
   if (mixture.activation == Activation::none) fail("experts: there must be an activation");
-}
-
-/// One expert's matrix, as `fast::linear` takes it.
-Tensor matrix_of_expert(const Tensor& experts, std::int64_t expert) {
-  Tensor matrix = expert_of(experts, expert);
-  if (!is_packed(matrix) || is_quantized(matrix.dtype())) return matrix;
-  return fast::embedding(matrix, arange(matrix.size(0), DType::i32, matrix.device()),
-                         matrix.dtype());
 }
 
 /// From an expert's number and some inputs to its outputs.
@@ -133,7 +126,7 @@ Tensor fast::grouped_linear(const Tensor& x, const Tensor& weights, const Tensor
   if (is_recorded(x, weights)) {
     return run_chosen_experts(x, experts, weights.size(0),
                               [weights](std::int64_t e, const Tensor& inputs) {
-                                return wick::linear(inputs, matrix_of_expert(weights, e));
+                                return wick::linear(inputs, expert_of(weights, e));
                               });
   }
 
@@ -149,7 +142,7 @@ Tensor fast::grouped_linear(const Tensor& x, const Tensor& weights, const Tensor
 }
 
 Tensor fast::mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
-                         const Tensor& residual) {
+                         const Tensor& residual, const Norm* norm) {
   Arguments check("experts");
   check("x", x).floating().shape({kAnySize, kAnySize}, "[tokens, width]");
   check_mixture(check, x, mixture);
@@ -159,11 +152,14 @@ Tensor fast::mix_experts(const Tensor& x, const Routing& routing, const Mixture&
       .shape(routing.experts.shape(), "[tokens, active]");
   if (residual.defined())
     check("residual", residual).dtype(x.dtype()).shape(x.shape(), "[tokens, width]");
+  const Norm ready_norm = norm != nullptr ? checked_norm(check, x, *norm) : Norm{};
   const auto in_stages = [&] {
+    if (norm != nullptr) return mix_experts(normalize(x, *norm), routing, mixture, residual);
     return mix_by_products(x, routing, mixture, residual, fast::grouped_linear).to(x.dtype());
   };
   if (is_recorded(x, routing.weights, residual, mixture.gate, mixture.up, mixture.down,
-                  mixture.gate_bias, mixture.up_bias, mixture.down_bias)) {
+                  mixture.gate_bias, mixture.up_bias, mixture.down_bias, ready_norm.weight,
+                  ready_norm.bias)) {
     return in_stages();
   }
 
@@ -185,6 +181,7 @@ Tensor fast::mix_experts(const Tensor& x, const Routing& routing, const Mixture&
       .activation = *as_unary_op(mixture.activation),
       .residual = contiguous_as(residual, x.dtype()),
       .out = out,
+      .norm = norm != nullptr ? &ready_norm : nullptr,
   });
   return is_done ? out : in_stages();
 }
@@ -197,8 +194,10 @@ Tensor composed::grouped_linear(const Tensor& x, const Tensor& weights, const Te
 }
 
 Tensor composed::mix_experts(const Tensor& x, const Routing& routing, const Mixture& mixture,
-                             const Tensor& residual) {
-  return mix_by_products(x.to(DType::f32), routing, mixture, residual, composed::grouped_linear)
+                             const Tensor& residual, const Norm* norm) {
+  const Tensor wide = x.to(DType::f32);
+  return mix_by_products(norm != nullptr ? composed::normalize(wide, *norm) : wide, routing,
+                         mixture, residual, composed::grouped_linear)
       .to(x.dtype());
 }
 

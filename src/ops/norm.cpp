@@ -109,6 +109,23 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, dou
                              .centered = true});
 }
 
+Tensor gated_norm(const Tensor& x, const Tensor& gate, const GatedNorm& norm) {
+  Tensor out = empty_like(x);
+  if (out.numel() == 0) return out;
+  GatedNorm ready = norm;
+  ready.weight = contiguous_as(norm.weight, x.dtype());
+  if (x.dtype() != DType::f64 && !is_recorded(x, gate, norm.weight) &&
+      Backend::of(x).gated_norm({with_dense_rows(x), with_dense_rows(gate), ready, out})) {
+    return out;
+  }
+  const Tensor shares = norm.activation == UnaryOp::sigmoid ? sigmoid(gate) : silu(gate);
+  const bool is_for_all = norm.weight.size(0) == norm.group;
+  const Tensor groups = (norm.gates_first ? x * shares : x).reshape({x.size(0), -1, norm.group});
+  out = rms_norm(groups, is_for_all ? norm.weight : Tensor(), norm.eps).flatten(1);
+  if (!is_for_all) out = out * ready.weight;
+  return norm.gates_first ? out : out * shares;
+}
+
 Tensor composed::normalize(const Tensor& x, const Norm& norm) {
   Tensor y = widened(x);
   if (norm.centered) y = y - mean(y, -1, true);

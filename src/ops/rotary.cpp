@@ -145,6 +145,8 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
   check("block_table", options.block_table)
       .dtype(DType::i32)
       .shape({q.size(0), kAnySize}, "[tokens, pages]");
+  const Tensor& sinks = options.sinks;
+  if (sinks.defined()) check("sinks", sinks).dtype(DType::f32).shape({q.size(1)}, "[heads]");
 
   // A copy would be too late for the kernel, and `attention` names whatever else is wrong.
   const std::int64_t page_size = cache.keys.size(1);
@@ -155,9 +157,9 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                         q.size(1) % k.size(1) == 0 && cache.keys.numel() > 0 &&
                         std::has_single_bit(static_cast<std::uint64_t>(page_size));
   const float scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.size(2))));
-  if (is_plain &&
-      Backend::of(q).decode_attention({args, page_size, options.key_lengths, options.block_table,
-                                       options.window, scale, options.softcap})) {
+  if (is_plain && Backend::of(q).decode_attention(
+                      {args, page_size, options.key_lengths, options.block_table, options.window,
+                       scale, options.softcap, contiguous_as(sinks, DType::f32)})) {
     return args.rotated_q;
   }
   launch_rotation(args);
@@ -166,9 +168,56 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                     .causal = true,
                     .window_left = options.window - 1,
                     .softcap = options.softcap,
+                    .sinks = sinks,
                     .key_lengths = options.key_lengths,
                     .block_table = options.block_table})
       .squeeze(1);
+}
+
+Tensor part_neighbours(const Tensor& x, std::int64_t turning) {
+  return cat({x.slice(2, 0, turning, 2), x.slice(2, 1, turning, 2), x.slice(2, turning, x.size(2))},
+             2);
+}
+
+std::pair<Tensor, Tensor> join_latents(const Latents& latents) {
+  const auto& [absorbed_q, turning_q, kv, norm, positions, rotation, rotates_neighbours] = latents;
+  const std::int64_t heads = absorbed_q.size(1);
+  const std::int64_t rank = absorbed_q.size(2);
+  // The one key turns as one more head.
+  Tensor turning = cat({turning_q, kv.slice(1, rank, kv.size(1)).unsqueeze(1)}, 1);
+  if (rotates_neighbours)
+    turning = part_neighbours(turning, 2 * rotation.inverse_frequencies.size(-1));
+  const Tensor rotated = fast::rotate(turning, positions, rotation);
+  const Tensor latent = fast::normalize(kv.narrow(1, 0, rank), norm).unsqueeze(1);
+  return {cat({absorbed_q, rotated.narrow(1, 0, heads)}, 2),
+          cat({latent, rotated.narrow(1, heads, 1)}, 2)};
+}
+
+Tensor cache_latents(const Latents& latents, const CacheWrite& cache) {
+  Arguments check("cache_latents");
+  check_rotation(check, "q", latents.turning_q, latents.positions, latents.rotation);
+  const Tensor& absorbed_q = latents.absorbed_q;
+  const Tensor& frequencies = latents.rotation.inverse_frequencies;
+  check("kv", latents.kv).dtype(absorbed_q.dtype());
+  check("the cache", cache.keys).dtype(absorbed_q.dtype());
+  const CacheLatentsArgs args{
+      .latents = {with_dense_rows(absorbed_q),
+                  with_dense_rows(latents.turning_q),
+                  with_dense_rows(latents.kv),
+                  checked_norm(check, absorbed_q, latents.norm),
+                  latents.positions.contiguous(),
+                  {frequencies.contiguous(), latents.rotation.magnitude},
+                  latents.rotates_neighbours},
+      .cache_rows = cache.rows.contiguous(),
+      .cache = cache_rows_of(cache.keys),
+      .q = Tensor::empty({absorbed_q.size(0), absorbed_q.size(1), latents.kv.size(1)},
+                         absorbed_q.dtype(), absorbed_q.device())};
+  const bool all_turn = 2 * frequencies.size(-1) == latents.turning_q.size(2);
+  if (args.q.numel() == 0 || (all_turn && Backend::of(absorbed_q).cache_latents(args)))
+    return args.q;
+  const auto [q, keys] = join_latents(latents);
+  store_rows(keys, args.cache_rows, args.cache);
+  return q;
 }
 
 Tensor composed::rotate(const Tensor& x, const Tensor& positions, const Rotation& rotation) {

@@ -118,10 +118,10 @@ class CountingBackend final : public Backend {
   /// The two kernels that it joins take more.
   static bool count(const DecodeAttentionArgs& /*args*/) { return false; }
 
-  // Only the host has kernels for these. Their composed forms take more.
-
-  static bool count(const CausalConvArgs& /*args*/) { return tally().like.is_host(); }
-  static bool count(const LinearAttentionArgs& /*args*/) { return tally().like.is_host(); }
+  /// These two take more in stages, as the host runs them.
+  static bool count(const GatedNormArgs& /*args*/) { return false; }
+  static bool count(const CacheLatentsArgs& /*args*/) { return false; }
+  /// Only the host has a kernel for it, and its composed form takes more.
   static bool count(const ChooseKeysArgs& /*args*/) { return tally().like.is_host(); }
 
   // A backend may keep what lies between the stages of these.
@@ -133,6 +133,12 @@ class CountingBackend final : public Backend {
       if (args.gated || args.activation) columns += weight.size(0);
     }
     allocate(byte_size({args.x.size(0), columns}, args.x.dtype()));
+    return true;
+  }
+  bool count(const LinearAttentionArgs& args) {
+    // A GPU keeps a row of two 16-bit matrices over a chunk of 64 tokens, and a few scales.
+    constexpr std::int64_t kFloats = 68;
+    allocate(byte_size({args.v.size(0), args.v.size(1), kFloats}, DType::f32));
     return true;
   }
   bool count(const LoraArgs& args) {
@@ -155,6 +161,7 @@ class CountingBackend final : public Backend {
     return true;
   }
   bool count(const ExpertsArgs& args) {
+    if (args.norm != nullptr) return false;
     const Tensor& chosen = args.routing.experts;
     const fast::Mixture& mixture = args.mixture;
     for (const Tensor& stack : {mixture.gate, mixture.up, mixture.down}) {

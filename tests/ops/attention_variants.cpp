@@ -80,6 +80,7 @@ constexpr auto kVariants = std::to_array<AttentionVariant>({
     {bf16, 64, 512, 2, 1, 16, kCausal | kLogSumExp},
     {bf16, 192, 128, 2, 2, 128, kDecoder},
     {bf16, 512, 512, 2, 1, 32, kDecoder},
+    {bf16, 576, 512, 16, 1, 64, kDecoder},
     {f32, 192, 128, 4, 2, 1, kCausal | kWindowLeft | kSinks | kLogSumExp},
     {f32, 512, 512, 2, 1, 256, kDecoder},
     {f16, 128, 128, 4, 2, 32,

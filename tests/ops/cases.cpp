@@ -27,6 +27,7 @@ std::string launch_op_table(Device device) { return launch(op_table_suites(), de
 std::string launch_fused_cases(Device device) {
   return launch(linear_suites(), device) + launch(lora_suites(), device) +
          launch(route_suites(), device) + launch(experts_suites(), device) +
+         launch(recurrent_suites(), device) + launch(indexer_suites(), device) +
          launch(rotary_suites(), device) + launch(decode_attention_suites(), device) +
          launch(sampling_suites(), device);
 }

@@ -48,7 +48,7 @@ Outcome run_suite(const Suite& suite, Device device, Trials::Mode mode);
 // They describe the cases that threw, and return nothing if none did.
 
 [[nodiscard]] std::string launch_op_table(Device device);
-/// Linear, adapters, routing, experts, rotation and sampling.
+/// Linear, adapters, routing, experts, recurrences, rotation and sampling.
 [[nodiscard]] std::string launch_fused_cases(Device device);
 [[nodiscard]] std::string launch_quantized_cases(Device device);
 [[nodiscard]] std::string launch_attention_variants(Device device);

@@ -106,6 +106,9 @@ class Layer {
     }
     attempt("strided inputs, weights as stored", 3,
             [&](Inputs& in) { check(in, as_stored(), Layout::stepped); });
+    for (const std::int64_t tokens : {1, 7}) {
+      attempt("behind a norm", tokens, [&](Inputs& in) { check_behind_norm(in); });
+    }
     for (const std::int64_t tokens : {2, 40}) {
       attempt("ties, and experts ruled out", tokens, [&](Inputs& in) {
         for (double& logit : in.logits.values)
@@ -222,7 +225,7 @@ class Layer {
   Tensor run(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous,
              decltype(fast::mix_experts)* op = fast::mix_experts) const {
     return op(trials_.place("x", in.x, layout), routing(trials_.place("logits", in.logits, layout)),
-              mixture, trials_.place("residual", in.residual, layout));
+              mixture, trials_.place("residual", in.residual, layout), nullptr);
   }
 
   void check(Inputs& in, const Mixture& mixture, Layout layout = Layout::contiguous) const {
@@ -233,6 +236,20 @@ class Layer {
     if (trials_.checks_composed() && in.x.shape[0] == 2) {
       trials_.expect("composed", run(in, as_stored(), layout, composed::mix_experts), wanted);
     }
+  }
+
+  void check_behind_norm(Inputs& in) const {
+    reference::Norm norm{.weight = trials_.random().normal({sizes_.width}, dtypes_.x, 0.2, 1),
+                         .eps = 0.125};
+    for (double& value : in.x.values) value *= 4;
+    const fast::Norm placed{.weight = trials_.place("norm", norm.weight), .eps = 0.125};
+    const Tensor result =
+        fast::mix_experts(trials_.place("x", in.x), routing(trials_.place("logits", in.logits)),
+                          packed_, trials_.place("residual", in.residual), &placed);
+    if (!trials_.checks_values()) return;
+    std::ranges::transform(reference::normalize(in.x, norm).elements, in.x.values.begin(),
+                           &Bounded::value);
+    trials_.expect("out", result, expected(in));
   }
 
   /// With inputs for each token, and for each choice. A token may choose an expert twice.
@@ -324,6 +341,8 @@ std::vector<Suite> experts_suites() {
   suites.push_back(suite({8, 2, 256, 512}, {f16, q4_k, q4_k, q6_k}));
   using enum Activation;
   suites.push_back(suite({6, 2, 64, 96, true, silu, true, true, true}, {f32, mxfp4, mxfp4, mxfp4}));
+  suites.push_back(
+      suite({6, 2, 352, 96, true, silu, true, true, true}, {bf16, mxfp4, mxfp4, mxfp4}));
   suites.push_back(suite({6, 2, 72, 40, true, silu, true, true, true}, {f32, f32, f32, f32}));
   suites.push_back(suite({6, 2, 72, 40, true, gelu, true, true}, {bf16, bf16, bf16, bf16}));
   suites.push_back(suite({6, 3, 72, 40, true, relu_squared, false}, {f16, f16, f16, f16}));

@@ -159,6 +159,18 @@ void activated_layers(Trials& trials, Precision precision) {
                {kRelu, precision, 1030 / divisor, {72, 200}, false, {.x = Layout::padded_rows}});
 }
 
+/// Decoding in batches, for which Hopper has kernels that share out the depth. No size is a whole
+/// tile, and the deep ones go round their rings.
+void batched_layers(Trials& trials, Precision precision) {
+  const std::int64_t divisor = trials.device().is_cpu() ? 8 : 1;
+  attempt_case(trials, {kProjection, precision, 7, {4168 / divisor, 144}});
+  attempt_case(trials, {kGate, precision, 32, {1096 / divisor, 200}, true});
+  attempt_case(trials, {kEverything, precision, 19, {72, 72}});
+  attempt_case(trials, {kLogits, precision, 16, {40, 40008 / divisor}});
+  attempt_case(trials, {kBiasedParts, precision, 128, {520, 48}, true, {.x = Layout::padded_rows}});
+  attempt_case(trials, {kBiasedParts, precision, 70, {8200 / divisor, 16}});
+}
+
 std::string name_of(Precision precision) {
   if (precision.x == precision.weights) return std::string(to_string(precision.x));
   return fmt::format("{}_by_{}", precision.x, precision.weights);
@@ -244,6 +256,9 @@ std::vector<Suite> linear_suites() {
                       [=](Trials& trials) { model_layers(trials, precision); }});
     suites.push_back({name_of(precision) + "_activated_layers",
                       [=](Trials& trials) { activated_layers(trials, precision); }});
+    if (precision.x == DType::f32) continue;
+    suites.push_back({name_of(precision) + "_batched_layers",
+                      [=](Trials& trials) { batched_layers(trials, precision); }});
   }
   return suites;
 }

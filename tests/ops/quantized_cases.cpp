@@ -151,6 +151,20 @@ void large_layers(Trials& trials) {
   attempt_case(trials, {kGate, {DType::q4_k, DType::q4_k}, DType::f16, 1, 256, 5003 / divisor});
   attempt_case(trials, {kPlain, {DType::q4_0}, DType::f16, 9, 64, 9001 / divisor, true});
   attempt_case(trials, {kPlain, {DType::q8_0}, DType::f16, 1100 / divisor, 64, 161, true});
+  if (trials.device().is_cpu()) return;
+  attempt_case(trials, {kResidual, {DType::mxfp4}, DType::f16, 2100, 32, 3080, true});
+}
+
+/// Parts of whole vectors, as models have them, for which Hopper has kernels of its own.
+void model_layers(Trials& trials, const LinearFeatures& features, const std::vector<DType>& dtypes,
+                  DType x) {
+  const std::int64_t block = block_size(std::ranges::max(dtypes, {}, block_size));
+  attempt_case(trials, {features, dtypes, x, 9, 2304 + block, 144});
+  if (trials.device().is_cpu()) return;
+  attempt_case(trials, {features, dtypes, x, 27, block, 48});
+  if (features.name == kPlain.name) return;
+  attempt_case(trials, {features, dtypes, x, 77, 1024 + block, 80});
+  attempt_case(trials, {features, dtypes, x, 333, 768 + block, 144});
 }
 
 /// As GPT-2's last norm gives them. An f32 output must not suffer from their coarse slices.
@@ -220,6 +234,15 @@ std::vector<Suite> quantized_suites() {
     suites.push_back({fmt::format("{}_{}", x, features.name),
                       [=](Trials& trials) { fused_layers(trials, features, dtypes, x, on_gpu); }});
   };
+  const auto add_model = [&](const LinearFeatures& features, const std::vector<DType>& dtypes,
+                             DType x) {
+    suites.push_back({fmt::format("model_{}_{}_{}", x, dtypes.front(), features.name),
+                      [=](Trials& trials) { model_layers(trials, features, dtypes, x); }});
+  };
+  for (int i = 0; const DType dtype : kBlockDTypes)
+    add_model(kPlain, {dtype}, i++ % 2 == 0 ? f16 : bf16);
+  add_model(kProjection, {q4_k, q4_k, q6_k}, f16);
+  add_model(kEverything, {mxfp4, q8_0}, bf16);
   add(kProjection, {q4_k, q5_k, q6_k}, f16, {1, 8, 17, 300});
   add(kGate, {q4_k, q4_k}, f16, {1, 16, 64, 129});
   add(kResidual, {q6_k}, bf16, {1, 33, 300});

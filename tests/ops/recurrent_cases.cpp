@@ -7,7 +7,8 @@
 #include "ops/composed.h"
 #include "ops/reference.h"
 
-// `causal_conv` and `linear_attention`, against their recurrences, token by token in float64.
+// `causal_conv` and `linear_attention`, against their recurrences, token by token in float64, and
+// the gated norm that follows them.
 namespace wick::test {
 namespace {
 
@@ -37,8 +38,14 @@ class Recurrences {
 
   std::int64_t tokens() const { return offsets_.back(); }
 
-  /// `error` is allowed in each element, beside the rounding of the result.
-  void check(const Shape& state_shape, DType state_dtype, Expected out, double error,
+  /// Allowed in each element, beside the rounding of the result.
+  struct Tolerance {
+    double absolute;
+    /// Of the largest among the outputs, or among the states.
+    double share = 0;
+  };
+
+  void check(const Shape& state_shape, DType state_dtype, Expected out, Tolerance tolerance,
              const Step& step, const Op& fused, const Op& composed) const {
     Shape shape{slot_count()};
     for (const std::int64_t size : state_shape) shape.push_back(size);
@@ -47,8 +54,14 @@ class Recurrences {
     Expected after{shape, state_dtype};
     if (trials_.checks_values()) {
       const auto [outputs, states] = follow(before.values, state_shape.numel(), step);
-      for (const double value : outputs) out.elements.push_back({value, error});
-      for (const double value : states) after.elements.push_back({value, error});
+      const auto expect = [&](Expected& expected, const Values& values) {
+        double largest = 0;
+        for (const double value : values) largest = std::max(largest, std::abs(value));
+        for (const double value : values)
+          expected.elements.push_back({value, tolerance.absolute + tolerance.share * largest});
+      };
+      expect(out, outputs);
+      expect(after, states);
     }
     const auto run = [&](std::string_view form, const Op& op) {
       fast::Sequences sequences{list(offsets_), longest_};
@@ -136,7 +149,7 @@ void check_conv(Trials& trials, const ConvForm& form, const Recurrences& sequenc
       form.is_plain ? Tensor() : trials.place("bias", bias, layout), form.dilation,
       form.is_plain ? Activation::none : Activation::silu};
   sequences.check(
-      {history, channels}, form.dtype, {x.shape, form.dtype}, 64 * reference::kEpsilon, step,
+      {history, channels}, form.dtype, {x.shape, form.dtype}, {64 * reference::kEpsilon}, step,
       [&](const fast::Sequences& s) { return fast::causal_conv(input, taps, s, options); },
       [&](const fast::Sequences& s) { return composed::causal_conv(input, taps, s, options); });
 }
@@ -203,15 +216,56 @@ void check_scan(Trials& trials, const ScanForm& form, const Recurrences& sequenc
       .beta = form.is_delta_rule ? trials.place("beta", beta, layout) : Tensor(),
       .skip = form.is_delta_rule ? Tensor() : trials.place("skip", skip, layout),
       .key_heads = trials.place("key_heads", key_heads, layout)};
+  // Tensor cores take the state, the updates and the factors between them in 16 bits.
+  const bool is_on_tensor_cores =
+      !trials.device().is_cpu() && form.dtype != DType::f32 && dim % 16 == 0;
   sequences.check(
       {form.heads, form.value_dim, dim}, DType::f32, {v.shape, form.dtype},
-      1024 * reference::kEpsilon, step,
+      {1024 * reference::kEpsilon, is_on_tensor_cores ? ulp(form.dtype, 1) : 0}, step,
       [&](const fast::Sequences& s) {
         return fast::linear_attention(qkv[0], qkv[1], qkv[2], s, options);
       },
       [&](const fast::Sequences& s) {
         return composed::linear_attention(qkv[0], qkv[1], qkv[2], s, options);
       });
+}
+
+struct GatedNormForm {
+  DType dtype;
+  std::int64_t groups, group;
+  UnaryOp activation;
+  /// As in Mamba2, which also has a weight for every element.
+  bool gates_first;
+};
+
+void check_gated_norm(Trials& trials, const GatedNormForm& form, std::int64_t tokens) {
+  constexpr double kEps = 0.125;
+  const Shape shape{tokens, form.groups * form.group};
+  Array x = trials.random().normal(shape, form.dtype);
+  Array gate = trials.random().normal(shape, form.dtype, 2);
+  Array weight =
+      trials.random().normal({form.gates_first ? shape[1] : form.group}, form.dtype, 0.3, 1);
+  const Tensor result = gated_norm(
+      trials.place("x", x), trials.place("gate", gate, Layout::padded_rows),
+      {trials.place("weight", weight), kEps, form.group, form.activation, form.gates_first});
+  if (!trials.checks_values()) return;
+  Expected expected{shape, form.dtype};
+  for (std::int64_t first = 0; first < shape.numel(); first += form.group) {
+    Values gated;
+    double squares = 0;
+    for (std::int64_t i = first; i < first + form.group; ++i) {
+      gated.push_back(x.values[i] * reference::unary(form.activation, gate.values[i]).value);
+      squares += std::pow(form.gates_first ? gated.back() : x.values[i], 2);
+    }
+    for (std::int64_t i = 0; i < form.group; ++i) {
+      const double y = gated[i] * weight.values[(first + i) % weight.shape[0]] /
+                       std::sqrt(squares / static_cast<double>(form.group) + kEps);
+      // In stages, four results on the way are rounded.
+      expected.elements.push_back(
+          {y, 4 * ulp(form.dtype, y) + 16 * reference::kEpsilon * std::abs(y)});
+    }
+  }
+  trials.expect("out", result, expected);
 }
 
 }  // namespace
@@ -232,8 +286,21 @@ std::vector<Suite> recurrent_suites() {
   add("delta_rule_f32", ScanForm{f32, true, 2, 3, 32, 19}, check_scan);
   add("delta_rule_bf16_odd", ScanForm{bf16, true, 1, 2, 21, 5}, check_scan);
   add("delta_rule_like_keys", ScanForm{f32, true, 1, 2, 16, 8, true}, check_scan);
+  add("delta_rule_bf16", ScanForm{bf16, true, 2, 2, 128, 80}, check_scan);
+  add("delta_rule_f16", ScanForm{f16, true, 1, 3, 48, 16}, check_scan);
+  add("delta_rule_f16_like_keys", ScanForm{f16, true, 1, 2, 16, 16, true}, check_scan);
+  add("mamba2_f16", ScanForm{f16, false, 2, 2, 64, 32}, check_scan);
   add("mamba2_f32", ScanForm{f32, false, 2, 4, 32, 16}, check_scan);
   add("mamba2_f16_odd", ScanForm{f16, false, 1, 2, 5, 3}, check_scan);
+  suites.push_back({"gated_norm", [](Trials& trials) {
+                      for (const GatedNormForm& form :
+                           {GatedNormForm{bf16, 3, 128, UnaryOp::silu, false},
+                            {f16, 2, 520, UnaryOp::silu, true},
+                            {f32, 5, 7, UnaryOp::sigmoid, false}}) {
+                        trials.attempt(fmt::format("{} in groups of {}", form.dtype, form.group),
+                                       [&] { check_gated_norm(trials, form, 37); });
+                      }
+                    }});
   return suites;
 }
 

@@ -1,5 +1,7 @@
 #include <array>
 #include <cmath>
+#include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -251,7 +253,8 @@ struct History {
 
 /// A weight is off by twice its score's error, and is then rounded to the dtype.
 Expected attended(const Expected& q, const Expected& keys, const Expected& values,
-                  const History& history, double scale, double softcap, DType dtype) {
+                  const History& history, double scale, double softcap, const Array& sinks,
+                  DType dtype) {
   const double rounding = dtype == DType::bf16 ? 0x1p-8 : (dtype == DType::f16 ? 0x1p-11 : 0);
   const std::int64_t dim = q.shape[2];
   const std::int64_t kv_heads = keys.shape[2];
@@ -259,7 +262,7 @@ Expected attended(const Expected& q, const Expected& keys, const Expected& value
   for (std::int64_t query = 0; query < q.shape[0] * q.shape[1]; ++query) {
     std::vector<double> sums(dim);
     std::vector<double> magnitudes(dim);
-    double total = 0;
+    double total = sinks.values.empty() ? 0 : std::exp(sinks.values[query % q.shape[1]]);
     double worst = 0;
     for (const std::int64_t row : history.seen[query / q.shape[1]]) {
       const std::int64_t at = (row * kv_heads + query % q.shape[1] * kv_heads / q.shape[1]) * dim;
@@ -290,7 +293,8 @@ Expected attended(const Expected& q, const Expected& keys, const Expected& value
 }
 
 void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
-                     const std::vector<std::int64_t>& sizes, DecodeAttentionOptions options) {
+                     const std::vector<std::int64_t>& sizes, DecodeAttentionOptions options,
+                     bool has_sinks) {
   Random& random = trials.random();
   const std::int64_t tokens = std::ssize(sizes);
   History history(random, heads, dtype, sizes, options.window);
@@ -312,6 +316,8 @@ void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
   const CacheWrite cache{dense(history.keys), dense(history.values), dense(history.new_rows)};
   options.key_lengths = dense(history.lengths);
   options.block_table = dense(history.table);
+  Array sinks = random.normal({has_sinks ? heads.queries : 0}, DType::f32, 3);
+  if (has_sinks) options.sinks = dense(sinks);
   trials.device().synchronize();
   const Tensor result = fast::decode_attention(inputs[0], inputs[1], inputs[2], inputs[3], rotation,
                                                cache, heads.normalized ? &norms : nullptr, options);
@@ -328,22 +334,94 @@ void run_decode_case(Trials& trials, const Heads& heads, DType dtype,
       "result", result,
       attended(rounded(turned(q, q_norm), dtype),
                stored(history.keys, rounded(new_keys, dtype), history.new_rows), values, history,
-               options.scale.value_or(1 / std::sqrt(heads.dim)), options.softcap, dtype));
+               options.scale.value_or(1 / std::sqrt(heads.dim)), options.softcap, sinks, dtype));
 }
 
 void sweep_decoding(Trials& trials, const Heads& heads, DType dtype) {
   const auto attempt = [&](const std::vector<std::int64_t>& sizes,
-                           const DecodeAttentionOptions& options) {
+                           const DecodeAttentionOptions& options, bool has_sinks = false) {
     trials.attempt(fmt::format("decode_attention, {} sequences from {} keys, window {}",
                                sizes.size(), sizes[0], options.window),
-                   [&] { run_decode_case(trials, heads, dtype, sizes, options); });
+                   [&] { run_decode_case(trials, heads, dtype, sizes, options, has_sinks); });
   };
   attempt({1, 0, 16, 17, 65}, {});
+  attempt({2, 0, 130}, {}, /*has_sinks=*/true);
   if (trials.small()) return;
   attempt({1300}, {});
   attempt({200, 3, 70, 71, 129}, {.window = 70, .scale = 0.2F, .softcap = 3});
   // On a GPU, each warp of these then has several tiles.
   if (heads.dim == 32) attempt(std::vector<std::int64_t>(150, 140), {});
+}
+
+struct LatentForm {
+  DType dtype;
+  std::int64_t heads, rank, pairs;
+  bool rotates_neighbours;
+};
+
+/// [tokens, heads, some of x's elements], by their places in a head.
+Array elements_of(const Array& x, const std::vector<std::int64_t>& places) {
+  Array result{{x.shape[0], x.shape[1], std::ssize(places)}, x.dtype};
+  for (std::int64_t first = 0; first < x.shape.numel(); first += x.shape[2]) {
+    for (const std::int64_t place : places) result.values.push_back(x.values[first + place]);
+  }
+  return result;
+}
+
+void run_latent_case(Trials& trials, const LatentForm& form) {
+  constexpr std::int64_t kCount = 9;
+  constexpr float kMagnitude = 1.25F;
+  Random& random = trials.random();
+  const std::int64_t width = form.rank + 2 * form.pairs;
+  Array q = random.normal({kCount, form.heads, width}, form.dtype);
+  Array kv = random.normal({kCount, 1, width}, form.dtype);
+  Array cache = random.normal({2, 8, 1, width}, form.dtype);
+  Array rows = draw_rows(random, kCount, 16);
+  Array positions = draw_positions(random, kCount);
+  Array frequencies = inverse_frequencies(form.pairs);
+  reference::Norm norm{.weight = random.normal({form.rank}, form.dtype, 0.5, 1), .eps = 0.25};
+  const Tensor queries = trials.place("q", q);
+  const CacheWrite write{.keys = trials.place("cache", cache), .rows = trials.place("rows", rows)};
+  const Tensor result = cache_latents({queries.narrow(2, 0, form.rank),
+                                       queries.slice(2, form.rank, width),
+                                       trials.place("kv", kv).squeeze(1),
+                                       {.weight = trials.place("norm", norm.weight), .eps = 0.25},
+                                       trials.place("positions", positions),
+                                       {trials.place("frequencies", frequencies), kMagnitude},
+                                       form.rotates_neighbours},
+                                      write);
+  if (!trials.checks_values()) return;
+
+  std::vector<std::int64_t> latent(form.rank);
+  std::iota(latent.begin(), latent.end(), 0);
+  std::vector<std::int64_t> turning(2 * form.pairs);
+  for (std::int64_t i = 0; i < 2 * form.pairs; ++i)
+    turning[i] = form.rank + (form.rotates_neighbours ? i % form.pairs * 2 + i / form.pairs : i);
+  const auto joined = [&](const Array& x, const Expected& front) {
+    const Expected back =
+        rotated(exactly(elements_of(x, turning)), positions, frequencies, kMagnitude);
+    Expected whole{x.shape, x.dtype};
+    for (std::int64_t i = 0; i < x.shape.numel(); ++i) {
+      const auto [head, at] = std::div(i, width);
+      whole.elements.push_back(at < form.rank
+                                   ? front.elements[head * form.rank + at]
+                                   : back.elements[head * 2 * form.pairs + at - form.rank]);
+    }
+    return whole;
+  };
+  trials.expect("q", result, joined(q, exactly(elements_of(q, latent))));
+  trials.expect(
+      "cache", write.keys,
+      stored(cache, joined(kv, reference::normalize(elements_of(kv, latent), norm)), rows));
+}
+
+void sweep_latents(Trials& trials) {
+  for (const LatentForm& form : {LatentForm{DType::bf16, 16, 512, 32, true},
+                                 {DType::f16, 3, 24, 36, false},
+                                 {DType::f32, 8, 13, 3, true}}) {
+    trials.attempt(fmt::format("cache_latents, {} of rank {}", form.dtype, form.rank),
+                   [&] { run_latent_case(trials, form); });
+  }
 }
 
 }  // namespace
@@ -360,7 +438,7 @@ std::vector<Suite> decode_attention_suites() {
 }
 
 std::vector<Suite> rotary_suites() {
-  std::vector<Suite> suites;
+  std::vector<Suite> suites{{"latents", sweep_latents}};
   for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
     for (const Heads& heads : kHeads) {
       suites.push_back({fmt::format("{}_{}", dtype, heads.name),

@@ -295,6 +295,16 @@ void check(const ExpertsArgs& args) {
     REQUIRE(!x.defined() || is_packed(x));
 }
 
+void check(const GatedNormArgs& args) {
+  REQUIRE(args.x.stride(1) == 1 && args.gate.stride(1) == 1 && is_output(args.out));
+  REQUIRE(args.norm.weight.is_contiguous() && args.norm.weight.dtype() == args.x.dtype());
+}
+
+void check(const CacheLatentsArgs& args) {
+  for (const Tensor& x : {args.latents.positions, args.cache_rows, args.cache, args.q})
+    REQUIRE(is_output(x));
+}
+
 void check(const SampleArgs& args) {
   for (const Tensor& x : {args.logits, args.rows, args.counts, args.tokens, args.logprobs})
     REQUIRE(is_output(x));

@@ -45,10 +45,11 @@ void bind_rotations(nb::module_& m) {
   m.def(
       "_decode_attention",
       [](const NewTokens& tokens, const Tensor& key_lengths, const Tensor& block_table,
-         std::int64_t window, std::optional<float> scale, float softcap) {
-        return on_new_tokens(
-            fast::decode_attention, tokens,
-            fast::DecodeAttentionOptions{key_lengths, block_table, window, scale, softcap});
+         std::int64_t window, std::optional<float> scale, float softcap,
+         const OptionalTensor& sinks) {
+        return on_new_tokens(fast::decode_attention, tokens,
+                             fast::DecodeAttentionOptions{key_lengths, block_table, window, scale,
+                                                          softcap, or_undefined(sinks)});
       },
       WithoutGil());
 }
@@ -72,13 +73,14 @@ void bind_experts(nb::module_& m) {
   m.def(
       "_mix_experts",
       [](const Tensor& x, const Routing& routing, const Mixture& mixture,
-         const OptionalTensor& residual) {
+         const OptionalTensor& residual, const std::optional<NormFields>& fields) {
+        const fast::Norm norm = fields ? norm_of(*fields) : fast::Norm{};
         const auto& [gate, up, down, activation, gate_bias, up_bias, down_bias, clamped] = mixture;
         return fast::mix_experts(
             x, {routing.first, routing.second},
             {or_undefined(gate), up, down, activation_named(activation), or_undefined(gate_bias),
              or_undefined(up_bias), or_undefined(down_bias), swiglu_of(clamped)},
-            or_undefined(residual));
+            or_undefined(residual), fields ? &norm : nullptr);
       },
       WithoutGil());
 }

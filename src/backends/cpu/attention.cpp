@@ -165,9 +165,6 @@ class Attention {
 
 }  // namespace
 
-/// No launches lie between the two kernels that this would join.
-bool decode_attention(const DecodeAttentionArgs& /*args*/) { return false; }
-
 bool attention(const AttentionArgs& args) {
   if (args.q.dtype() != DType::f8_e4m3) {
     Attention(args).run();

@@ -146,6 +146,7 @@ bool grouped_linear(const GroupedLinearArgs& args) {
 }
 
 bool experts(const ExpertsArgs& args) {
+  if (args.norm != nullptr) return false;
   const bool in_place = args.out.dtype() == DType::f32;
   const Tensor sums = in_place ? args.out : Tensor::empty(args.out.shape());
   if (args.residual.defined()) {

@@ -33,6 +33,7 @@ EngineOptions serving_options(const GeneratorOptions& model,
   options.slots = service.slots > 0 ? service.slots : affordable_slots(footprint, options, memory);
   options.chunk =
       service.step_tokens > 0 ? service.step_tokens : affordable_chunk(footprint, options, memory);
+  options.expert_tokens = 0;  // The chunk is settled.
   return options;
 }
 

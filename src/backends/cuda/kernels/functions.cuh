@@ -13,6 +13,13 @@ struct Identity { static auto of(auto x) { return x; } };
 struct Where { static auto of(bool condition, auto a, auto b) { return condition ? a : b; } };
 // clang-format on
 
+/// SiLU within 1e-5 of its value: enough for a 16-bit result, at a quarter of the cost.
+struct ShortSilu {
+  static float of(float x, float slope = 1) {
+    return __fdividef(x, 1 + fast_exp2(-kLog2E * slope * x));
+  }
+};
+
 /// GELU within 4e-6 of its value, or 1e-8: enough for a 16-bit result, at a quarter of the cost.
 struct ShortGelu {
   static float of(float x) {

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/kernels/linear_epilogue.cuh"
 #include "backends/cuda/kernels/streaming.cuh"
+#include "backends/cuda/kernels/tasks.cuh"
 
 namespace wick::cuda {
 
@@ -11,8 +12,10 @@ namespace wick::cuda {
 /// thread first loads all its weights into registers, which needs no input and so overlaps the
 /// kernel in front. RMSNorm costs no pass of its own: the norm's weight goes into x, and its scale,
 /// which is the same for a whole row, is applied to the finished sums.
+///
+/// With kStacked, blocks along y take tasks of one slot, each with a matrix of its own.
 template <typename Finish, typename Weight, int kDepth, int kTokens, int kColumns, int kThreads,
-          bool kNorm>
+          bool kNorm, bool kStacked>
 struct Gemv {
   using Params = GemvParams;
   using T = typename Finish::T;
@@ -29,20 +32,20 @@ struct Gemv {
     return (step + 1) * kThreads * kWidth <= kDepth || depth_at(step) < kDepth;
   }
 
-  static const Weight* weight_row(const Params& p, int row) {
+  static const Weight* weight_row(const Params& p, int matrix, int row) {
     // Past the last column, the last is computed again and never stored.
     const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
                            static_cast<int>(p.epilogue.columns) - 1);
     const int part = Finish::kGated ? row / kColumns
                                     : (column >= p.first_column[1]) + (column >= p.first_column[2]);
     const i64 within = Finish::kGated ? column : column - p.first_column[part];
-    return static_cast<const Weight*>(p.weights[part]) + within * kDepth;
+    return static_cast<const Weight*>(p.weights[part]) + matrix * p.matrix_stride + within * kDepth;
   }
 
-  static void load_weights(const Params& p, Weights& weights) {
+  static void load_weights(const Params& p, int matrix, Weights& weights) {
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const Weight* source = weight_row(p, row);
+      const Weight* source = weight_row(p, matrix, row);
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         if (is_inside(step)) weights[row][step] = load_streaming<4>(source + depth_at(step));
@@ -76,24 +79,27 @@ struct Gemv {
 
   static void run(const Params& p) {
     __shared__ float warp_sums[kTokens][kSums][kWarps];
-    release_next_kernel();
-    if (!p.frozen_weights) wait_for_inputs();
+    begin_product(p.reads_early);
+    const Task task =
+        kStacked ? task_at(p.tasks, blockIdx.y) : Task{0, 0, static_cast<int>(p.epilogue.tokens)};
+    if (kStacked && task.count == 0) return;
     Weights weights;
-    load_weights(p, weights);
+    load_weights(p, task.matrix, weights);
     if (kNorm && blockIdx.x == 0) prefetch_to_l2(p.norm_weight, kDepth * sizeof(T));
     wait_for_inputs();
     const int token = threadIdx.x / kColumns;
     const int row = threadIdx.x % kColumns;
     const i64 column = blockIdx.x * kColumns + row;
-    const bool finishes = token < p.epilogue.tokens && column < p.epilogue.columns;
+    const bool finishes = token < task.count && column < p.epilogue.columns;
     typename Finish::template Addends<1> addends;
-    if (finishes) addends = Finish::template fetch<1>(p.epilogue, token, column);
+    if (finishes)
+      addends = Finish::template fetch<1>(p.epilogue, task.first + token, column, task.matrix);
 
 #pragma unroll
     for (int token = 0; token < kTokens; ++token) {
-      if (token > 0 && token >= p.epilogue.tokens) break;
+      if (token > 0 && token >= task.count) break;
       float sums[kSums] = {};
-      multiply(p, weights, token, sums);
+      multiply(p, weights, kStacked ? task.first / p.tasks.fan_out : token, sums);
 #pragma unroll
       for (int i = 0; i < kSums; ++i) {
         const float sum = warp_reduce(sums[i], Plus{});
@@ -112,7 +118,8 @@ struct Gemv {
     };
     const float scale = kNorm ? rsqrtf(total(kSums - 1) / kDepth + p.eps) : 1;
     const float up = Finish::kGated ? scale * total(kRows - kColumns + row) : 0;
-    Finish::template store<1>(p.epilogue, token, column, {scale * total(row)}, {up}, addends);
+    Finish::template store<1>(p.epilogue, task.first + token, column, {scale * total(row)}, {up},
+                              addends);
   }
 };
 

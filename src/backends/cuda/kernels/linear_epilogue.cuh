@@ -5,6 +5,9 @@
 
 namespace wick::cuda {
 
+/// In place of an activation: see `fast::ClampedSwiglu`.
+struct ClampedSwiglu {};
+
 /// What follows the product in a linear layer: bias, activation, gate and residual.
 template <typename Input, typename Output, typename Activation, bool kIsGated>
 struct Epilogue {
@@ -19,10 +22,11 @@ struct Epilogue {
   };
 
   template <int N>
-  static Addends<N> fetch(const EpilogueParams& p, i64 token, i64 column) {
+  static Addends<N> fetch(const EpilogueParams& p, i64 token, i64 column, int matrix = 0) {
     Addends<N> addends{};
-    if (p.bias) addends.bias = load_floats<T, N>(p.bias, column);
-    if (p.bias && kGated) addends.up_bias = load_floats<T, N>(p.bias, p.columns + column);
+    const i64 own = matrix * p.columns + column;
+    if (p.bias) addends.bias = load_floats<T, N>(p.bias, own);
+    if (kGated && p.up_bias) addends.up_bias = load_floats<T, N>(p.up_bias, own);
     if (p.residual) addends.residual = load_floats<Out, N>(p.residual, token * p.columns + column);
     return addends;
   }
@@ -33,16 +37,28 @@ struct Epilogue {
                     const Vec<float, N>& up, const Addends<N>& addends) {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float gate = kGated ? up[i] + addends.up_bias[i] : 1;
-      y[i] = Activation::of(y[i] + addends.bias[i]) * gate + addends.residual[i];
+      y[i] = activate(p, y[i] + addends.bias[i], kGated ? up[i] + addends.up_bias[i] : 1) +
+             addends.residual[i];
     }
     store_floats<Out>(p.out, token * p.columns + column, y);
   }
 
   template <int N>
   static void store(const EpilogueParams& p, i64 token, i64 column, const Vec<float, N>& y,
-                    const Vec<float, N>& up) {
-    store(p, token, column, y, up, fetch<N>(p, token, column));
+                    const Vec<float, N>& up, int matrix = 0) {
+    store(p, token, column, y, up, fetch<N>(p, token, column, matrix));
+  }
+
+ private:
+  static float activate(const EpilogueParams& p, float y, float up) {
+    if constexpr (kSame<Activation, ClampedSwiglu>) {
+      const float gate = y > p.limit ? p.limit : y;
+      const float activated =
+          kIsHalf<Out> ? ShortSilu::of(gate, p.alpha) : gate * Sigmoid::of(p.alpha * gate);
+      return activated * (clamp(up, -p.limit, p.limit) + 1);
+    } else {
+      return Activation::of(y) * up;
+    }
   }
 };
 

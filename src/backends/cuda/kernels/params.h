@@ -179,10 +179,34 @@ struct MatmulParams {
 
 /// What follows the product in a linear layer; see LinearArgs.
 struct EpilogueParams {
-  const void* bias;
+  /// [matrices, columns]. The second is that of a gated product's second half.
+  const void *bias, *up_bias;
   const void* residual;
   void* out;
   i64 tokens, columns;
+  /// Of ClampedSwiglu.
+  float limit, alpha;
+};
+
+/// Neighbouring slots that meet one matrix of a stack. A slot is one input of a product.
+struct Task {
+  int matrix, first, count;
+};
+
+/// How a product's slots are dealt out to tasks.
+struct TaskList {
+  /// Without it, task t has the slots from t × task_slots on.
+  const Task* listed;
+  /// The matrix of each of those. Without either, all take the first.
+  const int* matrices;
+  /// The row of the result that each slot stands for. Without it, slot i is row i.
+  const int* rows;
+  /// Some tasks may be empty, and none has more than `task_slots`.
+  int count, task_slots, slots;
+  /// How many neighbouring slots share one row of x.
+  int fan_out;
+  int matrix_count;
+  IndexFault* fault;
 };
 
 struct FinishLinearParams {
@@ -220,8 +244,11 @@ struct GemvParams {
   const void* weights[kMaxParts];
   /// The first output column of each part; `columns` for a part that is not there.
   int first_column[kMaxParts];
-  /// Whether the weights may be read before the kernel in front has finished.
-  bool frozen_weights;
+  /// Whether the tasks and the weights may be read before the kernel in front has finished.
+  bool reads_early;
+  /// Only for stacks, whose matrices are so many elements apart.
+  TaskList tasks;
+  i64 matrix_stride;
   EpilogueParams epilogue;
 };
 

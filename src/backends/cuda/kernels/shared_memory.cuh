@@ -11,6 +11,12 @@ inline u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+/// The way back, for an address in the dynamic shared memory.
+template <typename T>
+T& shared_at(u32 address) {
+  return *reinterpret_cast<T*>(dynamic_shared + (address - shared_address(dynamic_shared)));
+}
+
 inline void store_word(u32 target, u32 word) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(target), "r"(word) : "memory");
 }
@@ -39,11 +45,19 @@ Vec<u32, 4> load_matrices(u32 source) {
   return v;
 }
 
-/// The reverse of `load_matrices<false>`, from Hopper on.
-inline void store_matrices(u32 target, const Vec<u32, 4>& v) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(target),
-               "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
-               : "memory");
+/// The reverse of `load_matrices`, from Hopper on.
+template <bool kTranspose = false>
+void store_matrices(u32 target, const Vec<u32, 4>& v) {
+  if constexpr (kTranspose) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(target),
+        "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+        : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(target),
+                 "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+                 : "memory");
+  }
 }
 
 /// Starts copying 16 bytes to shared memory, or zeros if `valid` is false. From Ampere on.

@@ -92,6 +92,17 @@ T warp_reduce(T value, Combine combine) {
   return value;
 }
 
+/// The sum of the values of this lane and of those in front.
+template <typename T>
+T warp_running_sum(T value) {
+#pragma unroll
+  for (int distance = 1; distance < kWarpSize; distance *= 2) {
+    const T earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane_index() >= distance) value += earlier;
+  }
+  return value;
+}
+
 /// Combines the values of a block of whole warps; all threads get the result.
 template <typename T, typename Combine>
 T block_reduce(T value, T identity, Combine combine) {
@@ -102,6 +113,22 @@ T block_reduce(T value, T identity, Combine combine) {
   __syncthreads();
   const bool present = lane_index() < warps_in_block();
   return warp_reduce(present ? of_warp[lane_index()] : identity, combine);
+}
+
+/// The sum of the values of the threads in front, in a block of whole warps, and that of all.
+struct Prefix {
+  int before, total;
+};
+
+inline Prefix block_prefix(int value) {
+  __shared__ int of_warp[kWarpSize];
+  const int so_far = warp_running_sum(value);
+  __syncthreads();  // The last call's readers are done.
+  if (lane_index() == kWarpSize - 1) of_warp[warp_index()] = so_far;
+  __syncthreads();
+  const int other = lane_index() < warps_in_block() ? of_warp[lane_index()] : 0;
+  return {warp_reduce(lane_index() < warp_index() ? other : 0, Plus{}) + so_far - value,
+          warp_reduce(other, Plus{})};
 }
 
 inline float block_sum(float value) { return block_reduce(value, 0.0F, Plus{}); }

@@ -28,6 +28,15 @@ void load_box(u32 target, const TensorMap& map, Corner at, Barrier& landed) {
   }
 }
 
+/// Plain bytes, a multiple of 16.
+inline void load_bytes(u32 target, const void* source, int bytes, Barrier& landed) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(target),
+      "l"(source), "r"(bytes), "r"(landed.address())
+      : "memory");
+}
+
 /// The way back. What lies outside the tensor is dropped.
 inline void store_box(u32 source, const TensorMap& map, Corner at) {
   asm volatile(

@@ -21,15 +21,6 @@ bool suits_activated_gemm(const LinearArgs& args) {
          vector_width(8, {args.x, weight, args.bias, args.out}) == 8;
 }
 
-TensorMap boxes_of(Context& context, const Tensor& matrix, int rows) {
-  const std::int64_t element = size_of(matrix.dtype());
-  return context.tensor_map({.data = matrix.data(),
-                             .element_bytes = element,
-                             .sizes = {matrix.size(1), matrix.size(0), 1, 1},
-                             .strides = {matrix.stride(0) * element, kVectorBytes, kVectorBytes},
-                             .box = {Gemm::kPanel, rows, 1, 1}});
-}
-
 }  // namespace
 
 bool try_activated_gemm(Context& context, const LinearArgs& args) {
@@ -37,7 +28,7 @@ bool try_activated_gemm(Context& context, const LinearArgs& args) {
   const DType dtype = args.x.dtype();
   const Kernel kernel{
       .file = "activated_gemm",
-      .type = fmt::format("ActivatedGemm<{}, {}>", dtype, activation_name(args)),
+      .type = fmt::format("ActivatedGemm<{}, {}>", dtype, activation_name(args.activation, dtype)),
       .max_threads = Gemm::kThreads,
       .definitions = [dtype] { return wgmma_definitions(dtype, {Gemm::kColumns}); }};
   context.expect<Gemm>(kernel);
@@ -55,9 +46,9 @@ bool try_activated_gemm(Context& context, const LinearArgs& args) {
        .threads = Gemm::kThreads,
        .shared_bytes = Gemm::kSharedBytes,
        .cluster = Gemm::kCluster},
-      Gemm{.x = boxes_of(context, args.x, Gemm::kRows),
-           .weight = boxes_of(context, args.weights.front(), Gemm::kColumns / Gemm::kCluster),
-           .out = boxes_of(context, args.out, Gemm::kStoredRows),
+      Gemm{.x = panels_of(context, args.x, Gemm::kRows),
+           .weight = panels_of(context, args.weights.front(), Gemm::kColumns / Gemm::kCluster),
+           .out = panels_of(context, args.out, Gemm::kStoredRows),
            .bias = data_as<void>(args.bias),
            .columns = columns,
            .steps = static_cast<int>(ceil_div(args.x.size(1), Gemm::kPanel)),

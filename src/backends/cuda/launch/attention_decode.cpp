@@ -49,6 +49,7 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
                                     : max_keys,
                       .scale = args.scale,
                       .softcap = args.softcap,
+                      .sinks = data_as<float>(args.sinks),
                       .reads_early = is_complete_early(args) ? 1 : 0};
 
   const int heads =

@@ -7,7 +7,8 @@
 namespace wick::cuda::launch {
 namespace {
 
-constexpr int kMaxTensorCoreDim = 512;
+/// A latent of 512 with its rotated key.
+constexpr int kMaxTensorCoreDim = 576;
 /// The fast tanh is off by about 2^-22, which the cap multiplies.
 constexpr float kMaxTensorCoreSoftcap = 256;
 constexpr int kMaxSplits = 128;

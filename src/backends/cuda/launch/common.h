@@ -47,6 +47,8 @@ inline int largest_divisor(int n, int limit) {
   return divisor;
 }
 
+inline HeadsRef heads_of(const Tensor& x) { return {x.data(), x.stride(0), x.stride(1)}; }
+
 RotaryParams rotary_params(const RotaryArgs& args);
 
 inline AxisParams along_middle(const Tensor& x, const Tensor& out) {

@@ -3,8 +3,6 @@
 // The fused ops that have no kernel here, and run in their composed forms.
 namespace wick::cuda::launch {
 
-bool causal_conv(Context& /*context*/, const CausalConvArgs& /*args*/) { return false; }
-bool linear_attention(Context& /*context*/, const LinearAttentionArgs& /*args*/) { return false; }
 bool choose_keys(Context& /*context*/, const ChooseKeysArgs& /*args*/) { return false; }
 
 }  // namespace wick::cuda::launch

@@ -1,88 +1,173 @@
+#include "backends/cuda/kernels/experts.cuh"
+
+#include <array>
+#include <span>
+
+#include "backends/cuda/kernels/hopper_linear/params.h"
 #include "backends/cuda/launch/linear_common.h"
-#include "backends/cuda/launch/packed.h"
 
 namespace wick::cuda::launch {
 namespace {
 
-/// Up to here, few tokens share an expert, and each choice is a task of its own.
-constexpr std::int64_t kMaxUngroupedTokens = 4;
-/// From this many choices for each expert on, large tasks are mostly full.
+/// From this many choices for each expert on, small tasks would read its weights too often.
 constexpr std::int64_t kCrowded = 12;
-constexpr int kGroupingThreads = 1024;
+constexpr std::int64_t kCrowdedOnHopper = 20;
 
-/// The tasks of the products with [tokens, active] choices. There are as many as any could need.
-struct Schedule {
-  Schedule(Context& context, const Tensor& chosen, std::int64_t experts, DType dtype) {
-    const std::int64_t choices = chosen.numel();
-    tasks = {.slots = choices, .matrices = data_as<int>(chosen)};
-    if (chosen.size(0) <= kMaxUngroupedTokens || max_task_slots(context.target(), dtype) == 1)
-      return;
-
-    const int task_slots = choices >= kCrowded * experts ? 32 : 8;
-    const std::int64_t used = std::min(experts, choices);
-    const std::int64_t count = used + (choices - used) / task_slots;
-    tables = Tensor::empty({count * (task_slots + 1)}, DType::i32, chosen.device());
-    int* matrices = data_as<int>(tables);
-    tasks = {.task_slots = task_slots,
-             .slots = count * task_slots,
-             .rows = matrices + count,
-             .matrices = matrices};
-    context.launch({"packed/experts", fmt::format("Group<{}>", experts), kGroupingThreads},
-                   {.threads = kGroupingThreads},
-                   GroupingParams{data_as<int>(chosen), static_cast<int>(choices),
-                                  to_int(tasks.slots, "the number of tokens") / task_slots,
-                                  task_slots, matrices + count, matrices, context.index_fault()});
+/// Runs a chain of products on the experts that [tokens, active] choices name. Each takes the
+/// result of the one before, and the last one's has a row for each choice.
+class GroupedProducts {
+ public:
+  GroupedProducts(Context& context, const Tensor& chosen, std::span<ProductArgs> products)
+      : context_(context),
+        chosen_(chosen),
+        products_(products),
+        choices_(to_int(chosen.numel(), "the number of tokens")),
+        experts_(static_cast<int>(products.front().weights.front().size(0))),
+        fan_out_(static_cast<int>(choices_ / products.front().x.size(0))) {
+    products.front().knows_tasks = false;
   }
 
-  /// For inputs of which each stands for this many choices.
-  Tasks fanned_out(std::int64_t fan_out) const {
-    Tasks result = tasks;
-    result.fan_out = fan_out;
-    return result;
+  void run() {
+    const int most = max_task_slots(context_.target(), products_.front().x.dtype());
+    // Few tokens rarely share an expert.
+    if (chosen_.size(0) <= kMaxGemvTokens || most == 1) return run_choice_by_choice();
+    const int task_slots =
+        choices_ >= kCrowdedOnHopper * experts_ ? knob("K_WIDE", kWideSlots) : kNarrowSlots;
+    const auto suits = [&](const ProductArgs& args) {
+      return runs_on_hopper(context_, args, task_slots);
+    };
+    if (std::ranges::all_of(products_, suits)) {
+      run_grouped(task_slots, HopperLinearParams::slot_unit(task_slots), multiply_on_hopper);
+    } else {
+      run_grouped(choices_ >= kCrowded * experts_ ? most : 8, 1, multiply_packed);
+    }
   }
 
-  Tasks tasks;
-  Tensor tables;
+ private:
+  static int knob(const char* name, int usual) {
+    const char* v = std::getenv(name);
+    return v ? std::atoi(v) : usual;
+  }
+
+  void run_choice_by_choice() {
+    for (ProductArgs& args : products_) {
+      args.tasks = {.matrices = data_as<int>(chosen_),
+                    .count = choices_,
+                    .task_slots = 1,
+                    .slots = choices_,
+                    .fan_out = &args == &products_.front() ? fan_out_ : 1,
+                    .matrix_count = experts_,
+                    .fault = context_.index_fault()};
+      multiply_lone_slots(context_, args);
+    }
+  }
+
+  void run_grouped(int task_slots, int unit, decltype(multiply_packed)& multiply) {
+    ProductArgs& first = products_.front();
+    first = after_norm(context_, first);
+    // As many tasks as any routing could need.
+    const int used = std::min(experts_, choices_);
+    const int tasks = used + (choices_ - used) / task_slots;
+    const std::shared_ptr<void> tables =
+        context_.allocate(std::int64_t{tasks} * std::int64_t{sizeof(Task)} +
+                          (experts_ + 2LL * choices_) * size_of(DType::i32));
+    auto* const listed = static_cast<Task*>(tables.get());
+    auto* const starts = reinterpret_cast<int*>(listed + tasks);
+    int* const rows = starts + experts_ + choices_;
+    const GroupingParams groups{.chosen = data_as<int>(chosen_),
+                                .choices = choices_,
+                                .experts = experts_,
+                                .task_count = tasks,
+                                .task_slots = task_slots,
+                                .unit = unit,
+                                .tasks = listed,
+                                .starts = starts,
+                                .places = starts + experts_,
+                                .fault = context_.index_fault()};
+    const auto threads = static_cast<int>(
+        round_up(std::clamp(choices_, experts_, GroupingParams::kThreads), kWarpSize));
+    context_.launch({"experts", "Group", GroupingParams::kThreads}, {.threads = threads}, groups);
+    first.x = gathered(first.x, groups, rows);
+
+    for (ProductArgs& args : products_) {
+      args.tasks = {.listed = listed,
+                    .rows = &args == &products_.back() ? rows : nullptr,
+                    .count = tasks,
+                    .task_slots = task_slots,
+                    .slots = choices_,
+                    .fan_out = 1};
+      multiply(context_, args);
+    }
+  }
+
+  Tensor gathered(const Tensor& x, const GroupingParams& groups, int* rows) {
+    Tensor inputs = Tensor::empty({choices_, x.size(1)}, x.dtype(), x.device());
+    const int width = vector_width(8, {x});
+    Launch shape = over_rows(x.size(0), x.size(1) / width, 1);
+    shape.threads = std::min(shape.threads, kThreads);
+    context_.launch(
+        {"experts", fmt::format("Gather<{}, {}>", x.dtype(), width)}, shape,
+        GatheringParams{groups, x.data(), x.stride(0), to_int(x.size(1), "a linear layer's depth"),
+                        fan_out_, inputs.data(), rows});
+    return inputs;
+  }
+
+  Context& context_;
+  const Tensor& chosen_;
+  std::span<ProductArgs> products_;
+  int choices_, experts_;
+  /// How many choices share a row of the first product's x.
+  int fan_out_;
 };
+
+void mix(Context& context, const ExpertsArgs& args, const Tensor& results) {
+  constexpr int kMixThreads = 64;
+  const ProductArgs ending({.x = args.x, .residual = args.residual, .out = args.out});
+  const int width = vector_width(8, {args.residual, args.out});
+  context.launch(
+      {"experts", fmt::format("Mix<{}, {}>", epilogue_type(ending), width)},
+      {.grid = {args.out.size(0), ceil_div(args.out.size(1) / width, kMixThreads), 1},
+       .threads = kMixThreads},
+      MixingParams{results.data(), data_as<float>(args.routing.weights),
+                   static_cast<int>(args.routing.experts.size(1)), epilogue_params(ending)});
+}
 
 }  // namespace
 
 bool grouped_linear(Context& context, const GroupedLinearArgs& args) {
-  const Schedule schedule(context, args.experts, args.weights.size(0), args.x.dtype());
-  multiply_packed(context, {.x = args.x, .weights = {&args.weights, 1}, .out = args.out},
-                  schedule.fanned_out(args.out.size(0) / args.x.size(0)));
+  ProductArgs product({.x = args.x, .weights = {&args.weights, 1}, .out = args.out});
+  GroupedProducts(context, args.experts, {&product, 1}).run();
   return true;
 }
 
 bool experts(Context& context, const ExpertsArgs& args) {
   const fast::Mixture& mixture = args.mixture;
-  if (mixture.gate_bias.defined() || mixture.up_bias.defined() || mixture.down_bias.defined() ||
-      !mixture.gate.defined() || mixture.clamped) {
-    return false;
-  }
+  const bool gated = mixture.gate.defined();
+  // Blocks and floats take their inputs in different orders.
+  if (gated && is_quantized(mixture.gate.dtype()) != is_quantized(mixture.up.dtype())) return false;
   const Tensor& chosen = args.routing.experts;
-  const Schedule schedule(context, chosen, mixture.gate.size(0), args.x.dtype());
-  const Tensor hidden =
-      Tensor::empty({chosen.numel(), mixture.gate.size(1)}, args.x.dtype(), args.x.device());
-  const Tensor results =
-      Tensor::empty({chosen.numel(), args.x.size(1)}, DType::f32, args.x.device());
+  const auto for_each_choice = [&](std::int64_t width) {
+    return Tensor::empty({chosen.numel(), width}, args.x.dtype(), args.x.device());
+  };
+  const Tensor hidden = for_each_choice(mixture.up.size(1));
+  const Tensor results = for_each_choice(args.x.size(1));
 
   const std::array gate_up = {mixture.gate, mixture.up};
-  multiply_packed(context,
-                  {.x = args.x,
-                   .weights = gate_up,
-                   .activation = args.activation,
-                   .gated = true,
-                   .out = hidden},
-                  schedule.fanned_out(chosen.size(1)));
-  multiply_packed(context, {.x = hidden, .weights = {&mixture.down, 1}, .out = results},
-                  schedule.tasks);
-
-  const LinearArgs ending{.x = args.x, .residual = args.residual, .out = args.out};
-  context.launch({"packed/experts", fmt::format("Mix<{}>", epilogue_type(ending))},
-                 over_items(args.out.numel()),
-                 MixingParams{data_as<float>(results), data_as<float>(args.routing.weights),
-                              static_cast<int>(chosen.size(1)), epilogue_params(ending)});
+  ProductArgs up({.x = args.x,
+                  .weights = std::span(gate_up).last(gated ? 2 : 1),
+                  .bias = gated ? mixture.gate_bias : mixture.up_bias,
+                  .norm = args.norm,
+                  .activation = args.activation,
+                  .gated = gated,
+                  .out = hidden});
+  if (gated) up.up_bias = mixture.up_bias;
+  up.clamped = mixture.clamped;
+  std::array products{
+      up,
+      ProductArgs(
+          {.x = hidden, .weights = {&mixture.down, 1}, .bias = mixture.down_bias, .out = results})};
+  GroupedProducts(context, chosen, products).run();
+  mix(context, args, results);
   return true;
 }
 

@@ -7,7 +7,6 @@
 namespace wick::cuda::launch {
 namespace {
 
-constexpr int kMaxGemvTokens = 4;
 /// A thread holds its weights in registers: about this many vectors, and never more than the most.
 constexpr std::int64_t kVectorsPerThread = 16;
 constexpr std::int64_t kMaxVectorsPerThread = 32;
@@ -17,33 +16,23 @@ constexpr std::int64_t kMaxPackedTokens = 128;
 /// They are unpacked about this much at a time.
 constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
 
-/// The same layer with its norm done already.
-LinearArgs after_norm(Context& context, LinearArgs args) {
-  const Tensor normalized = Tensor::empty(args.x.shape(), args.x.dtype(), args.x.device());
-  norm(context, {args.x, *args.norm, {}, normalized});
-  args.x = normalized;
-  args.norm = nullptr;
-  return args;
-}
-
-/// Other norms than this kind get a kernel of their own.
-bool is_plain_rms(const Norm& norm) { return !norm.centered && !norm.bias.defined(); }
-
 // Each of these two returns false if the layer does not suit its kernel.
 
-bool try_packed(Context& context, const LinearArgs& args) {
+bool try_packed(Context& context, const ProductArgs& args) {
   const std::int64_t tokens = args.x.size(0);
   const int most = max_task_slots(context.target(), args.x.dtype());
   if (tokens > (most == 1 ? kMaxGemvTokens : kMaxPackedTokens)) return false;
   const int task_slots = tokens == 1 ? 1 : (tokens <= 8 ? 8 : (tokens <= 16 ? 16 : 32));
-  multiply_packed(context,
-                  args.norm && !is_plain_rms(*args.norm) ? after_norm(context, args) : args,
-                  {.task_slots = std::min(task_slots, most), .slots = tokens});
+  multiply_packed(context, args.in_tasks_of(std::min(task_slots, most)));
   return true;
 }
 
-bool try_gemv(Context& context, const LinearArgs& args) {
-  const std::int64_t tokens = args.x.size(0);
+bool try_gemv(Context& context, const ProductArgs& args) {
+  constexpr int kMaxTasks = 65535;
+  const std::int64_t tokens = args.is_stacked() ? 1 : args.x.size(0);
+  const int tasks = args.is_stacked() ? args.tasks.count : 1;
+  const auto differs = [&](const Tensor& x) { return x.dtype() != args.weights.front().dtype(); };
+  if (tasks > kMaxTasks || std::ranges::any_of(args.weights, differs)) return false;
   const std::int64_t depth = args.x.size(1);
   const DType weight_dtype = args.weights.front().dtype();
   const auto width = static_cast<int>(kVectorBytes / size_of(weight_dtype));
@@ -62,14 +51,16 @@ bool try_gemv(Context& context, const LinearArgs& args) {
                     .x_stride = args.x.stride(0),
                     .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
                     .eps = args.norm ? args.norm->eps : 0,
-                    .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
+                    .reads_early = args.reads_early(),
+                    .tasks = args.tasks,
+                    .matrix_stride = args.weights.front().size(-2) * depth,
                     .epilogue = epilogue_params(args)};
   std::ranges::fill(params.first_column, to_int(args.out.size(1), "a linear layer's width"));
   std::int64_t rows = 0;
   for (std::size_t part = 0; part < args.weights.size(); ++part) {
     params.weights[part] = args.weights[part].data();
     params.first_column[part] = static_cast<int>(rows);
-    rows += args.weights[part].size(0);
+    rows += args.weights[part].size(-2);
   }
 
   const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
@@ -79,11 +70,12 @@ bool try_gemv(Context& context, const LinearArgs& args) {
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
       static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
-  const std::string type =
-      fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}>", epilogue_type(args), weight_dtype, depth,
-                  tokens == 1 ? 1 : kMaxGemvTokens, columns, threads, args.norm != nullptr);
+  const std::string type = fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}, {}>", epilogue_type(args),
+                                       weight_dtype, depth, tokens == 1 ? 1 : kMaxGemvTokens,
+                                       columns, threads, args.norm != nullptr, args.is_stacked());
   context.launch({"gemv", type, threads, resident},
-                 {.grid = {ceil_div(args.out.size(1), columns), 1, 1}, .threads = threads}, params);
+                 {.grid = {ceil_div(args.out.size(1), columns), tasks, 1}, .threads = threads},
+                 params);
   return true;
 }
 
@@ -132,11 +124,12 @@ void multiply_parts(Context& context, const LinearArgs& args, const Tensor& prod
   }
 }
 
-void gemm(Context& context, LinearArgs args) {
+void gemm(Context& context, ProductArgs args) {
   if (try_activated_gemm(context, args)) return;
   // cuBLASLt adds a bias of the result's dtype before it rounds.
   const bool is_late = args.bias.defined() && args.bias.dtype() != args.out.dtype();
   const Tensor bias = is_late ? Tensor() : std::exchange(args.bias, {});
+  if (!is_late) args.up_bias = {};
   if (!args.gated && !args.activation && !is_late) {
     multiply_parts(context, args, args.out, args.residual, bias);
     return;
@@ -156,10 +149,25 @@ void gemm(Context& context, LinearArgs args) {
 
 }  // namespace
 
+ProductArgs after_norm(Context& context, ProductArgs args) {
+  if (args.norm == nullptr) return args;
+  const Tensor normalized = Tensor::empty(args.x.shape(), args.x.dtype(), args.x.device());
+  norm(context, {args.x, *args.norm, {}, normalized});
+  args.x = normalized;
+  args.norm = nullptr;
+  return args;
+}
+
+void multiply_lone_slots(Context& context, const ProductArgs& args) {
+  if (args.is_all_blocks() || !try_gemv(context, args)) multiply_packed(context, args);
+}
+
 bool linear(Context& context, const LinearArgs& args) {
-  if (is_packed(args.weights.front()) ? try_packed(context, args) : try_gemv(context, args))
-    return true;
-  gemm(context, args.norm ? after_norm(context, args) : args);
+  const ProductArgs layer(args);
+  const bool is_done =
+      try_hopper_linear(context, layer) ||
+      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer));
+  if (!is_done) gemm(context, after_norm(context, layer));
   return true;
 }
 

@@ -47,7 +47,7 @@ bool lora(Context& context, const LoraArgs& args) {
       .adapters_stride = args.adapters.stride(0),
       .adapter_count = to_int(args.loras[0].offsets.numel() - 1, "the number of adapters"),
       .products = args.products.data(),
-      .epilogue = epilogue_params(layer)};
+      .epilogue = epilogue_params(ProductArgs(layer))};
   describe_loras(args, params);
 
   const std::int64_t tokens = to_int(layer.x.size(0), "the number of tokens");
@@ -86,10 +86,10 @@ bool lora(Context& context, const LoraArgs& args) {
   const bool is_lean =
       is_aligned && layer.out.dtype() != DType::f32 && context.target().has_wgmma();
   constexpr int kExpandThreads = kExpandWarps * kWarpSize;
-  context.launch({"lora", fmt::format("Expand<{}, {}>", epilogue_type(layer), is_aligned),
-                  kExpandThreads, is_lean ? 4 : 1},
-                 {.grid = {tiles * params.column_blocks, groups(1), 1}, .threads = kExpandThreads},
-                 params);
+  context.launch(
+      {"lora", fmt::format("Expand<{}, {}>", epilogue_type(ProductArgs(layer)), is_aligned),
+       kExpandThreads, is_lean ? 4 : 1},
+      {.grid = {tiles * params.column_blocks, groups(1), 1}, .threads = kExpandThreads}, params);
   return true;
 }
 

@@ -35,26 +35,23 @@ std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParam
   return args.gated ? params.parts[1].first_block : blocks;
 }
 
-PackedLinearParams params_of(Context& context, const LinearArgs& args, const Tasks& tasks) {
+PackedLinearParams params_of(const ProductArgs& args) {
   return {.input = {.x = args.x.data(),
                     .x_stride = args.x.stride(0),
                     .depth = to_int(args.x.size(1), "a linear layer's depth"),
-                    .rows = tasks.rows,
-                    .slots = to_int(tasks.slots, "the number of tokens"),
-                    .fan_out = static_cast<int>(tasks.fan_out),
+                    .tasks = args.tasks,
                     .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
                     .eps = args.norm ? args.norm->eps : 0},
-          .tasks = static_cast<int>(ceil_div(tasks.slots, tasks.task_slots)),
-          .matrices = tasks.matrices,
-          .matrix_count = tasks.matrices != nullptr ? static_cast<int>(args.weights[0].size(0)) : 1,
-          .fault = context.index_fault(),
-          .frozen_weights = std::ranges::all_of(args.weights, is_frozen),
+          .reads_early = args.reads_early(),
           .epilogue = epilogue_params(args)};
 }
 
 std::string tile_types(const LinearArgs& args) {
   const auto of = [&](std::size_t part) {
-    return tile_type(args.weights[part < args.weights.size() ? part : 0].dtype());
+    const Tensor& weight = args.weights[part < args.weights.size() ? part : 0];
+    if (is_quantized(weight.dtype())) return tile_type(weight.dtype());
+    return fmt::format("FloatTile<{}, {}>", weight.dtype(),
+                       vector_width(kPieceLength, {weight}) > 1);
   };
   return fmt::format("{}, {}, {}", of(0), of(1), of(2));
 }
@@ -66,13 +63,10 @@ int even_warps(const LinearArgs& args, std::int64_t wanted) {
   return static_cast<int>(ceil_div(tiles_across(args), ceil_div(tiles_across(args), wanted)));
 }
 
-bool is_all_blocks(const LinearArgs& args) {
-  return std::ranges::all_of(args.weights, [](const Tensor& x) { return is_quantized(x.dtype()); });
-}
-
 // In both products, the number of tasks does not change how a task is computed.
 
-void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinearParams params) {
+void multiply_lone_inputs(Context& context, const ProductArgs& args) {
+  PackedLinearParams params = params_of(args);
   const Target& target = context.target();
   // For a typical card, since all cards of an architecture share their kernels.
   const std::int64_t plenty = 4 * Target::of(target.capability).multiprocessors;
@@ -90,22 +84,26 @@ void multiply_lone_inputs(Context& context, const LinearArgs& args, PackedLinear
                                        input_type(args), bands, ahead, tile_types(args));
   context.launch(
       {"packed/gemv", type, kGemvWarps * kWarpSize, 2},
-      {.grid = {blocks * params.tasks, 1, 1},
+      {.grid = {blocks * args.tasks.count, 1, 1},
        .threads = warps * kWarpSize,
        .shared_bytes = warps * (PackedLinearParams::kGemvWarpBytes + ahead * step_bytes)},
       params);
 }
 
-void multiply_arranged(Context& context, const LinearArgs& args, PackedLinearParams params,
-                       int task_slots) {
+void multiply_arranged(Context& context, const ProductArgs& args) {
+  PackedLinearParams params = params_of(args);
+  const int task_slots = args.tasks.task_slots;
+  const std::int64_t slots = std::int64_t{args.tasks.count} * task_slots;
   const std::int64_t tiles = tiles_across(args);
   const std::shared_ptr<void> arranged =
-      context.allocate(tiles * kTileColumns * size_of(args.x.dtype()) * params.tasks * task_slots);
+      context.allocate(tiles * kTileColumns * size_of(args.x.dtype()) * slots);
   params.input.arranged = arranged.get();
   context.launch(
-      {"packed/inputs", fmt::format("Arrange<{}, {}>", input_type(args), std::min(task_slots, 8)),
+      {"packed/inputs",
+       fmt::format("Arrange<{}, {}, {}>", input_type(args), std::min(task_slots, 8),
+                   args.is_all_blocks()),
        kMaxWarps * kWarpSize},
-      {.grid = {params.input.slots, 1, 1},
+      {.grid = {slots, 1, 1},
        .threads = static_cast<int>(std::min<std::int64_t>(tiles, kMaxWarps)) * kWarpSize},
       params.input);
 
@@ -119,7 +117,7 @@ void multiply_arranged(Context& context, const LinearArgs& args, PackedLinearPar
   const std::string type = fmt::format("PackedLinear<{}, {}, {}, {}>", epilogue_type(args),
                                        task_slots, bands, tile_types(args));
   context.launch({"packed/linear", type, max_warps * kWarpSize},
-                 {.grid = {blocks * params.tasks, 1, 1},
+                 {.grid = {blocks * args.tasks.count, 1, 1},
                   .threads = warps * kWarpSize,
                   .shared_bytes = warps * bands * task_slots * kBandRows * int{sizeof(float)}},
                  params);
@@ -131,11 +129,13 @@ int max_task_slots(const Target& target, DType dtype) {
   return dtype == DType::f16 || (dtype == DType::bf16 && target.has_bf16()) ? 32 : 1;
 }
 
-void multiply_packed(Context& context, const LinearArgs& args, const Tasks& tasks) {
-  if (tasks.task_slots == 1 && is_all_blocks(args) && args.x.dtype() != DType::f32) {
-    multiply_lone_inputs(context, args, params_of(context, args, tasks));
+void multiply_packed(Context& context, const ProductArgs& args) {
+  if (args.norm && !is_plain_rms(*args.norm)) {
+    multiply_packed(context, after_norm(context, args));
+  } else if (args.tasks.task_slots == 1 && args.is_all_blocks() && args.x.dtype() != DType::f32) {
+    multiply_lone_inputs(context, args);
   } else {
-    multiply_arranged(context, args, params_of(context, args, tasks), tasks.task_slots);
+    multiply_arranged(context, args);
   }
 }
 

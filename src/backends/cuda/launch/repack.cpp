@@ -29,20 +29,17 @@ void launch_over_tiles(Context& context, const std::string& type, std::int64_t b
 }  // namespace
 
 int bytes_of_tile(DType dtype) {
-  if (!is_quantized(dtype)) return static_cast<int>(size_of(dtype)) * kBandRows * kTileColumns;
   return with_block_format(dtype, [](auto format) { return TileLayout<decltype(format)>::kBytes; });
 }
 
-std::string tile_type(DType dtype) {
-  if (is_quantized(dtype)) return fmt::format("BlockTile<wick::blocks::{}>", dtype);
-  return fmt::format("FloatTile<{}>", dtype);
-}
+std::string tile_type(DType dtype) { return fmt::format("BlockTile<wick::blocks::{}>", dtype); }
 
 std::int64_t packed_matrix_bytes(const Tensor& weight) {
   return ceil_div(weight.size(-2), kBandRows) * band_bytes(weight);
 }
 
 Tensor pack(Context& context, const Tensor& weight, Device device) {
+  if (!is_quantized(weight.dtype())) return {};
   const std::int64_t matrices = weight.dim() == 3 ? weight.size(0) : 1;
   const std::int64_t rows = weight.size(-2);
   const std::int64_t bands = ceil_div(rows, kBandRows);

@@ -1,11 +1,9 @@
+#include "backends/cuda/kernels/latents.cuh"
 #include "backends/cuda/launch/common.h"
 
 namespace wick::cuda::launch {
 
 RotaryParams rotary_params(const RotaryArgs& args) {
-  const auto heads_of = [](const Tensor& x) {
-    return HeadsRef{x.data(), x.stride(0), x.stride(1)};
-  };
   const bool normalized = args.q_norm != nullptr;
   const Norm q_norm = normalized ? *args.q_norm : Norm{};
   const Norm k_norm = normalized ? *args.k_norm : Norm{};
@@ -45,6 +43,30 @@ bool rotate_and_cache(Context& context, const RotaryArgs& args) {
   context.launch(
       {"rotary", fmt::format("RotateAndCache<{}, {}, {}>", args.q.dtype(), width, normalized)},
       {.grid = {args.q.size(0), ceil_div(threads, kThreads), 1}}, params);
+  return true;
+}
+
+bool cache_latents(Context& context, const CacheLatentsArgs& args) {
+  const Latents& latents = args.latents;
+  const Tensor kv = latents.kv.unsqueeze(1);
+  const RotaryArgs rotary{.q = latents.turning_q,
+                          .k = kv,
+                          .v = kv,
+                          .positions = latents.positions,
+                          .inverse_frequencies = latents.rotation.inverse_frequencies,
+                          .magnitude = latents.rotation.magnitude,
+                          .q_norm = &latents.norm,
+                          .k_norm = &latents.norm,
+                          .cache_rows = args.cache_rows,
+                          .key_cache = args.cache,
+                          .value_cache = args.cache,
+                          .rotated_q = args.q};
+  const int width = vector_width(8, {latents.absorbed_q, kv, latents.norm.weight, args.cache});
+  context.launch({"latents", fmt::format("CacheLatents<{}, {}>", args.q.dtype(), width)},
+                 {.grid = {args.q.size(0), ceil_div(args.q.size(1) + 1, kThreads / kWarpSize), 1}},
+                 LatentParams{rotary_params(rotary), heads_of(latents.absorbed_q),
+                              to_int(latents.absorbed_q.size(2), "the latent's rank"),
+                              latents.rotates_neighbours});
   return true;
 }
 

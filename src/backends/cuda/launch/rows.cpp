@@ -1,3 +1,7 @@
+#include <bit>
+
+#include "backends/cuda/kernels/gated_norm.cuh"
+#include "backends/cuda/launch/linear_common.h"
 #include "backends/cuda/launch/packed.h"
 
 // The kernels that work along one dimension.
@@ -58,6 +62,27 @@ bool norm(Context& context, const NormArgs& args) {
                     NormParams::kMaxHoldingThreads},
                    over_rows(x.size(0), vectors, NormParams::kVectorsPerThread), params);
   }
+  return true;
+}
+
+bool gated_norm(Context& context, const GatedNormArgs& args) {
+  constexpr std::int64_t kMaxLaneElements = 64;
+  const auto& [x, gate, norm, out] = args;
+  if (norm.group > kMaxLaneElements * kWarpSize) return false;
+  const int width = norm.group % 8 == 0 ? vector_width(8, {x, gate, norm.weight}) : 1;
+  // Two vectors of each input for a lane, so that enough loads are under way.
+  const auto lanes = std::min<int>(
+      kWarpSize, static_cast<int>(std::bit_ceil<std::uint64_t>(ceil_div(norm.group / width, 2))));
+  const int groups = to_int(x.numel() / norm.group, "the number of groups");
+  context.launch(
+      {"gated_norm",
+       fmt::format("GatedNormalize<{}, {}, {}, {}, {}, {}>", x.dtype(), norm.group, width, lanes,
+                   activation_name(norm.activation, x.dtype()), norm.gates_first)},
+      {.grid = {ceil_div(groups, kThreads / lanes), 1, 1}},
+      GatedNormParams{x.data(), gate.data(), norm.weight.data(), out.data(), x.stride(0),
+                      gate.stride(0), static_cast<int>(x.size(1) / norm.group), groups,
+                      norm.weight.size(0) == norm.group ? 0 : static_cast<int>(norm.group),
+                      norm.eps});
   return true;
 }
 

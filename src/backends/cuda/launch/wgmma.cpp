@@ -54,4 +54,18 @@ std::string wgmma_definitions(DType dtype, const std::set<int>& widths) {
   return text;
 }
 
+TensorMap panels_of(Context& context, const Tensor& matrix, int rows) {
+  constexpr std::int64_t kElement = 2;
+  constexpr std::int64_t kPanel = 64;
+  const bool is_stack = matrix.dim() == 3 && matrix.size(0) > 1;
+  const std::int64_t row_stride = matrix.size(-2) > 1 ? matrix.stride(-2) : matrix.size(-1);
+  return context.tensor_map(
+      {.data = matrix.data(),
+       .element_bytes = kElement,
+       .sizes = {matrix.size(-1), matrix.size(-2), is_stack ? matrix.size(0) : 1, 1},
+       .strides = {row_stride * kElement, is_stack ? matrix.stride(0) * kElement : kVectorBytes,
+                   kVectorBytes},
+       .box = {kPanel, rows, 1, 1}});
+}
+
 }  // namespace wick::cuda::launch

@@ -168,6 +168,16 @@ class DecodeAttention {
     }
   }
 
+  void store_result(int head, i64 row, int column, Part whole) const {
+    if (p.sinks && whole.log_weight > -kInfinity) {
+      const float share =
+          __frcp_rn(1 + fast_exp2(p.sinks[first_head() + head] * kLog2E - whole.log_weight));
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) whole.mean[j] *= share;
+    }
+    store_floats<T>(p.rotary.rotated_q, row * kDim + column, whole.mean);
+  }
+
   void merge_warps(const Tile& tile) const {
     __shared__ alignas(kVectorBytes) float means[kWarps][kHeads][kDim];
     __shared__ float log_weights[kWarps][kHeads];
@@ -177,7 +187,7 @@ class DecodeAttention {
       const Part part = merge<kWarps>(kWarps, [&](int warp) {
         return Part{load_floats<float, kWidth>(means[warp][head], column), log_weights[warp][head]};
       });
-      if (splits_ == 1) return store_floats<T>(p.rotary.rotated_q, row * kDim + column, part.mean);
+      if (splits_ == 1) return store_result(head, row, column, part);
       const i64 place = row * gridDim.y + split();
       store_floats<float>(p.split_out, place * kDim + column, part.mean);
       if (column == 0) p.split_log_weights[place] = part.log_weight;
@@ -198,13 +208,13 @@ class DecodeAttention {
   }
 
   void merge_splits() const {
-    for_each_piece([&](int /*head*/, i64 row, int column) {
+    for_each_piece([&](int head, i64 row, int column) {
       const Part whole = merge<16>(splits_, [&](int other) {
         const i64 place = row * gridDim.y + other;
         return Part{load_floats<float, kWidth>(p.split_out, place * kDim + column),
                     p.split_log_weights[place]};
       });
-      store_floats<T>(p.rotary.rotated_q, row * kDim + column, whole.mean);
+      store_result(head, row, column, whole);
     });
   }
 

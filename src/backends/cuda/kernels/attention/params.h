@@ -85,6 +85,7 @@ struct DecodeParams {
   i64 table_batch_stride, table_page_stride;
   int max_keys, pages, page_shift, window;
   float scale, softcap;
+  const float* sinks;
   /// Whether all but q, k and v may be read before the preceding kernel has finished.
   int reads_early;
   /// [sequences, heads, splits, dim] and [sequences, heads, splits].

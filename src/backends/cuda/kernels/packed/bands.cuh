@@ -18,11 +18,9 @@ class BlockBands {
   /// Calls `multiply(block, TileQueue)`. The queues lie behind `used_bytes` of shared memory.
   /// Frozen weights need no input, so they are fetched while the kernel in front still runs.
   static void run(const PackedLinearParams& p, int used_bytes, auto multiply) {
-    release_next_kernel();
-    if (!p.frozen_weights || p.matrices) wait_for_inputs();
+    begin_product(p.reads_early);
     const BlockBands block(p);
-    if (p.input.rows && block.matrix_ < 0) return;
-    if (p.matrices && !is_in_range(block.matrix_, p.matrix_count, p.fault)) return;
+    if (block.task_.count == 0) return;
     if constexpr (kGated) {
       multiply(block, block.template queue<Tile0, Tile1>(used_bytes));
     } else if (!kSame<Tile2, Tile0> && block.part_ == 2) {
@@ -34,7 +32,8 @@ class BlockBands {
     }
   }
 
-  int task() const { return task_; }
+  int task_index() const { return blockIdx.x % p.input.tasks.count; }
+  const Task& task() const { return task_; }
 
   /// Where the block's column i belongs in the result, or -1.
   int output_column(int i) const {
@@ -44,30 +43,29 @@ class BlockBands {
 
  private:
   /// Neighbouring blocks take the same bands, so that all but one find them in the L2 cache.
-  explicit BlockBands(const PackedLinearParams& params) : p(params), task_(blockIdx.x % p.tasks) {
-    const int block = blockIdx.x / p.tasks;
+  explicit BlockBands(const PackedLinearParams& params)
+      : p(params), task_(task_at(p.input.tasks, task_index())) {
+    const int block = blockIdx.x / p.input.tasks.count;
     part_ = kGated ? 0 : (block >= p.parts[1].first_block) + (block >= p.parts[2].first_block);
     first_band_ = (block - p.parts[part_].first_block) * kOutputBands;
-    matrix_ = p.matrices ? p.matrices[task_] : 0;
   }
 
   /// Past the last band, the last is computed again and never stored.
   template <typename Tile>
-  const u8* start_of_band(int i) const {
+  typename Tile::Band band(int i) const {
     const PackedLinearParams::Part& part = p.parts[kGated ? i : part_];
-    const int bands = ceil_div(part.rows, kBandRows);
-    const i64 band = i64{matrix_} * bands + min(first_band_ + i % kOutputBands, bands - 1);
-    return static_cast<const u8*>(part.tiles) + band * tiles_across(p.input) * Tile::kBytes;
+    const int number = min(first_band_ + i % kOutputBands, ceil_div(part.rows, kBandRows) - 1);
+    return Tile::Band::of({part.tiles, part.rows, p.input.depth}, task_.matrix, number);
   }
 
   template <typename First, typename Second>
   TileQueue<First, Second, kBands, kAhead> queue(int used_bytes) const {
-    return {start_of_band<First>(0), start_of_band<Second>(1), tiles_across(p.input),
-            dynamic_shared + used_bytes};
+    return {band<First>(0), band<Second>(1), tiles_across(p.input), dynamic_shared + used_bytes};
   }
 
   const PackedLinearParams& p;
-  int task_, part_, first_band_, matrix_;
+  Task task_;
+  int part_, first_band_;
 };
 
 }  // namespace wick::cuda

@@ -18,15 +18,17 @@ class PackedGemv {
   static void run(const Params& p) {
     Block::run(p, warps_in_block() * sizeof(WarpSpace), [&](const Block& block, auto queue) {
       if (blockIdx.x == 0) Source::prefetch(p.input);
-      const Source input(p.input, block.task());
+      const Task task = block.task();
+      const Source input(p.input, task.first);
       const int column = threadIdx.x < Block::kColumns ? block.output_column(threadIdx.x) : -1;
       wait_for_inputs();
       const typename Source::Loaded piece = input.load(queue.tile() * kTilePieces + lane_index());
       Addends addends;
-      if (column >= 0) addends = Finish::template fetch<1>(p.epilogue, block.task(), column);
+      if (column >= 0)
+        addends = Finish::template fetch<1>(p.epilogue, task.first, column, task.matrix);
       multiply(input, piece, queue);
       __syncthreads();
-      if (column >= 0) finish(p, input, block.task(), column, addends);
+      if (column >= 0) finish(p, input, task.first, column, addends);
     });
   }
 

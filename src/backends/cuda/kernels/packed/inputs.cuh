@@ -1,17 +1,13 @@
 #pragma once
 
 #include "backends/cuda/kernels/packed/tile.cuh"
+#include "backends/cuda/kernels/tasks.cuh"
 
 // The inputs of a packed product.
 namespace wick::cuda {
 
 /// How many slots the tensor cores take at once.
 inline constexpr int kSlotGroup = 8;
-
-inline int row_of_slot(const InputParams& p, int slot) {
-  if (slot >= p.slots) return -1;
-  return p.rows ? p.rows[slot] : slot;
-}
 
 inline int tiles_across(const InputParams& p) { return ceil_div(p.depth, kTileColumns); }
 
@@ -47,9 +43,8 @@ class Input {
     }
   };
 
-  /// For a row of the result.
-  Input(const InputParams& params, int row)
-      : p(params), x_(static_cast<const T*>(p.x) + row / p.fan_out * p.x_stride) {}
+  Input(const InputParams& params, int slot)
+      : p(params), x_(static_cast<const T*>(p.x) + slot / p.tasks.fan_out * p.x_stride) {}
 
   Loaded load(int piece) const {
     return {load_piece(x_, piece), kNorm ? load_piece(p.norm_weight, piece) : Piece{}};
@@ -65,20 +60,7 @@ class Input {
 
  private:
   Piece load_piece(const void* row, int number) const {
-    const int column = number * kPieceLength;
-    const T* source = static_cast<const T*>(row) + column;
-    Piece piece{};
-    if constexpr (kAligned) {
-      if (column < p.depth) piece = *reinterpret_cast<const Piece*>(source);
-    } else {
-      Vec<T, kPieceLength> elements{};
-#pragma unroll
-      for (int i = 0; i < kPieceLength; ++i) {
-        if (column + i < p.depth) elements[i] = source[i];
-      }
-      memcpy(&piece, &elements, sizeof(piece));
-    }
-    return piece;
+    return piece_of_row<T, kAligned>(static_cast<const T*>(row), number * kPieceLength, p.depth);
   }
 
   const InputParams& p;
@@ -89,7 +71,8 @@ class Input {
 ///
 /// A block takes a slot. A group of kGroup slots is interleaved, so that a warp reads them in one
 /// go. Empty slots are left as they are: a column of a product never touches another.
-template <typename Source, int kGroup>
+/// kForBlocks says which kind of tile they will meet.
+template <typename Source, int kGroup, bool kForBlocks>
 struct Arrange {
   using Params = InputParams;
   using Piece = typename Source::Piece;
@@ -98,9 +81,10 @@ struct Arrange {
     release_next_kernel();
     Source::prefetch(p);
     wait_for_inputs();
-    const int row = row_of_slot(p, blockIdx.x);
-    if (row < 0) return;
-    const Source input(p, row);
+    const Task task = task_at(p.tasks, blockIdx.x / p.tasks.task_slots);
+    const int own = blockIdx.x % p.tasks.task_slots;
+    if (own >= task.count) return;
+    const Source input(p, task.first + own);
     const int pieces = tiles_across(p) * kTilePieces;
     float squares = 0;
     if constexpr (Source::kNorm) {
@@ -114,7 +98,8 @@ struct Arrange {
 #pragma unroll 2
     for (int i = threadIdx.x; i < pieces; i += blockDim.x) {
       // The pieces that a quad of lanes reads together become neighbours.
-      Floats values = input.load(i - lane_index() + i % 4 * 8 + lane_index() / 4).before_scale();
+      const int piece = kForBlocks ? i - lane_index() + i % 4 * 8 + lane_index() / 4 : i;
+      Floats values = input.load(piece).before_scale();
 #pragma unroll
       for (int j = 0; j < kPieceLength; ++j) values[j] *= input.scale(squares);
       store_floats<typename Source::T>(slot + i / 4 * 4 * kGroup + i % 4, 0, values);

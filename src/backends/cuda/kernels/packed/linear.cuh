@@ -61,7 +61,8 @@ class BandSums {
   float sums_[kGroups][kChains][4] = {};
 };
 
-/// A whole linear layer on packed weights, which become floats only in registers.
+/// A whole linear layer on packed weights, which become floats only in registers, or on a stack of
+/// floats.
 ///
 /// A block multiplies its bands by a task of kSlots inputs, which Arrange has made ready. The warps
 /// share out the tiles, and add up their sums through shared memory.
@@ -106,7 +107,7 @@ class PackedLinear {
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         typename Sums::Inputs x;
-        load_inputs(p, block.task(), queue.tile(), step, x);
+        load_inputs(p, block.task_index(), queue.tile(), step, x);
         sums[0].add(tiles.first, step, x);
         if constexpr (kBands == 2) sums[1].add(tiles.second, step, x);
       }
@@ -118,9 +119,9 @@ class PackedLinear {
   static void finish(const Params& p, const Block& block) {
     for (int i = threadIdx.x; i < kSlots * Block::kColumns; i += blockDim.x) {
       const int slot = i / Block::kColumns;
-      const int row = row_of_slot(p.input, block.task() * kSlots + slot);
       const int column = block.output_column(i % Block::kColumns);
-      if (row < 0 || column < 0) continue;
+      if (slot >= block.task().count || column < 0) continue;
+      const int row = row_of_slot(p.input.tasks, block.task().first + slot);
       const auto total = [&](int band) {
         float sum = 0;
 #pragma unroll 4
@@ -129,7 +130,7 @@ class PackedLinear {
         return sum;
       };
       Finish::template store<1>(p.epilogue, row, column, {total(i % Block::kColumns / kBandRows)},
-                                {Finish::kGated ? total(kBands - 1) : 0});
+                                {Finish::kGated ? total(kBands - 1) : 0}, block.task().matrix);
     }
   }
 };

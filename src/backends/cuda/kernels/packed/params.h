@@ -3,7 +3,7 @@
 #include "backends/cuda/kernels/params.h"
 #include "core/blocks.h"
 
-// The layout of packed weights, and what the launchers pass to the kernels that read them.
+// The layout of quantized weights, and what the launchers pass to the kernels that read them.
 //
 // A matrix is cut into bands of 16 rows, and a band into tiles of 256 columns, padded with zeros.
 // A warp reads a tile at a time. Lane 4g + q holds four runs of 32 weights: those of rows g and
@@ -35,7 +35,7 @@ struct PackedRef {
   int rows, columns;
 };
 
-/// Between a packed matrix and a contiguous one, which holds blocks or floats.
+/// Between a packed matrix and a contiguous one.
 struct RepackParams {
   PackedRef packed;
   void* plain;
@@ -49,16 +49,12 @@ struct LookupParams {
   IndexFault* fault;
 };
 
-/// The inputs of a packed product. It takes them in slots, a task's worth at a time.
+/// The inputs of a packed product.
 struct InputParams {
   const void* x;
   i64 x_stride;
   int depth;
-  /// The row of the result that each slot stands for, or -1. Without it, slot i is row i.
-  const int* rows;
-  int slots;
-  /// How many neighbouring rows of the result share one of x.
-  int fan_out;
+  TaskList tasks;
   const void* norm_weight;
   float eps;
   /// Room for all tasks' slots, in the order in which the lanes read them.
@@ -70,7 +66,7 @@ struct PackedLinearParams {
   static constexpr int kGemvWarpBytes = 656;
 
   struct Part {
-    const void* tiles;
+    void* tiles;
     int rows;
     int first_column;
     /// Blocks are numbered through all parts. A part that is not there starts past the end.
@@ -79,33 +75,8 @@ struct PackedLinearParams {
 
   InputParams input;
   Part parts[GemvParams::kMaxParts];
-  int tasks;
-  /// Which matrix of a stack each task takes, or beside `input.rows`, -1 for none. Without it, all
-  /// take the first.
-  const int* matrices;
-  int matrix_count;
-  IndexFault* fault;
-  /// Whether the weights may be read before the kernel in front has finished.
-  bool frozen_weights;
-  EpilogueParams epilogue;
-};
-
-/// Gives the choices of each expert neighbouring slots, from the start of a task. A choice is one
-/// of a token's active experts; token t has those from t × active on.
-struct GroupingParams {
-  const int* chosen;
-  int choices, tasks, task_slots;
-  /// As InputParams::rows and PackedLinearParams::matrices.
-  int* rows;
-  int* matrices;
-  IndexFault* fault;
-};
-
-struct MixingParams {
-  /// f32 [choices, width].
-  const float* results;
-  const float* shares;
-  int active;
+  /// Whether the tasks and the weights may be read before the kernel in front has finished.
+  bool reads_early;
   EpilogueParams epilogue;
 };
 

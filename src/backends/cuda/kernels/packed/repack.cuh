@@ -95,16 +95,7 @@ struct Lookup {
       const int column = at.first_column + column_of_run(run) + i % kRunPieces * kPieceLength;
       if (row_of_run(run) != row % kBandRows || column >= columns) continue;
       const Floats piece = exists ? tile.floats(run, i % kRunPieces) : Floats{};
-      const i64 first = at.band * columns + column;
-      if (columns % kPieceLength == 0) {
-        store_floats<Out>(p.out, first, piece);
-        continue;
-      }
-      // Only floats have such widths.
-#pragma unroll
-      for (int j = 0; j < kPieceLength; ++j) {
-        if (column + j < columns) static_cast<Out*>(p.out)[first + j] = convert<Out>(piece[j]);
-      }
+      store_floats<Out>(p.out, at.band * columns + column, piece);
     }
   }
 };

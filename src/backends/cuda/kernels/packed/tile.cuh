@@ -4,7 +4,7 @@
 #include "backends/cuda/kernels/packed/params.h"
 #include "backends/cuda/kernels/streaming.cuh"
 
-// A lane's share of a tile of packed weights; see params.h. Both kinds of tile hand out a run in
+// A lane's share of a tile of weights; see params.h. Both kinds of tile hand out a run in
 // pieces of eight weights, as floats or as pairs of 16-bit floats.
 namespace wick::cuda {
 
@@ -23,6 +23,23 @@ Pairs to_pairs(const Floats& x) {
   return {pack<T>(x[0], x[1]), pack<T>(x[2], x[3]), pack<T>(x[4], x[5]), pack<T>(x[6], x[7])};
 }
 
+/// Eight elements of a row from `column` on, with zeros from `end` on.
+template <typename T, bool kAligned>
+Packed<T, kPieceLength> piece_of_row(const T* row, int column, int end) {
+  Packed<T, kPieceLength> piece{};
+  if constexpr (kAligned) {
+    if (column < end) piece = load_packed<T, kPieceLength>(row, column);
+  } else {
+    Vec<T, kPieceLength> elements{};
+#pragma unroll
+    for (int i = 0; i < kPieceLength; ++i) {
+      if (column + i < end) elements[i] = row[column + i];
+    }
+    memcpy(&piece, &elements, sizeof(piece));
+  }
+  return piece;
+}
+
 /// A tile of any format of core/blocks.h, in registers.
 ///
 /// A code's bits are split into a low and a high plane whose widths are powers of two. In a plane,
@@ -34,6 +51,22 @@ class BlockTile {
  public:
   using Format = BlockFormat;
   static constexpr int kBytes = Layout::kBytes;
+
+  /// Where the tiles of one band lie.
+  struct Band {
+    static Band of(const PackedRef& stack, int matrix, int number) {
+      const i64 band = i64{matrix} * ceil_div(stack.rows, kBandRows) + number;
+      return {static_cast<const u8*>(stack.tiles) +
+              band * ceil_div(stack.columns, kTileColumns) * kBytes};
+    }
+    const u8* tile(int index) const { return start + index * kBytes; }
+
+    const u8* start;
+  };
+
+  /// What turns the codes of one group into pairs of T: its scale and its minimum as two T, or
+  /// where T cannot hold the levels, the bits of its scale.
+  using Scaling = u32;
 
   template <bool kFromShared = false>
   static BlockTile load(const u8* tile) {
@@ -72,34 +105,55 @@ class BlockTile {
 #pragma unroll
     for (int i = 0; i < kPieceLength; ++i) {
       const u32 code =
-          code_pair(run, piece * kPieceLength / 2 + i / 2, 0, 0) >> i % 2 * 16 & 0xFFFF;
+          code_pair(planes_of(run, piece * kPieceLength / 2 + i / 2), 0, 0) >> i % 2 * 16 & 0xFFFF;
       w[i] = level_of(code) * scale - minimum;
     }
     return w;
   }
 
-  /// A code that is masked into the mantissa of a power of two is a float already, so a pair
-  /// costs one logical and two arithmetic instructions.
+  template <typename T>
+  Scaling scaling(int run, int piece) const {
+    const auto [scale, minimum] = affine(run, piece);
+    static_assert(kHoldsLevels<T> || !kHasMinimums);
+    return kHoldsLevels<T> ? pack<T>(kIsE2m1 ? 2 * scale : scale, -minimum)
+                           : __float_as_uint(scale);
+  }
+
   template <typename T>
   Pairs pairs(int run, int piece) const {
-    if constexpr (Format::kHasTable || kBits > kMantissaBits<T>) {
-      return to_pairs<T>(floats(run, piece));
-    } else {
-      const auto [scale, minimum] = affine(run, piece);
-      Pairs w;
+    Pairs w;
 #pragma unroll
-      for (int i = 0; i < kPieceLength / 2; ++i) {
-        const int pair = piece * kPieceLength / 2 + i;
-        // Where the mantissa has room, a code stays at its place in its byte, and needs no shift.
-        const int in_byte = pair * kLowBits % 8;
-        const int place = in_byte + kBits <= kMantissaBits<T> ? in_byte : 0;
-        const u32 power = in_both_halves(power_bits<T>(kMantissaBits<T> - place));
-        const u32 zero = power | in_both_halves(Format::kZero << place);
-        const u32 levels = subtract_pairs<T>(code_pair(run, pair, place, power), zero);
-        w[i] = multiply_add_pairs<T>(levels, pack<T>(scale, scale), pack<T>(-minimum, -minimum));
-      }
-      return w;
+    for (int i = 0; i < kPieceLength / 2; ++i) {
+      const int pair = piece * kPieceLength / 2 + i;
+      // Where the mantissa has room, a code stays at its place in its byte, and needs no shift.
+      const int in_byte = pair * kLowBits % 8;
+      const int place = !Format::kHasTable && in_byte + kBits <= kMantissaBits<T> ? in_byte : 0;
+      w[i] = scaled_pair<T>(planes_of(run, pair), place, scaling<T>(run, piece));
     }
+    return w;
+  }
+
+  /// For products that take the columns in their own order. Of the four runs that lane `owner` has
+  /// of a tile in shared memory, piece `piece`: lane 4g + q receives pair q of each.
+  template <typename T>
+  static Vec<u32, kLaneRuns> pairs_of_lane(const u8* tile, int owner, int piece,
+                                           const Scaling (&scalings)[kLaneRuns]) {
+    const auto read_plane = [&](int first_vector, int width) {
+      const int own_bit = lane_index() % 4 * width;
+      const int vector = place_of(first_vector, width, 4 * piece).vector + own_bit / 16;
+      return *reinterpret_cast<const Vec<u32, kLaneRuns>*>(tile + (vector * kWarpSize + owner) *
+                                                                      kVectorBytes);
+    };
+    const Vec<u32, kLaneRuns> low = read_plane(0, kLowBits);
+    const Vec<u32, kLaneRuns> high = kHighBits > 0 ? read_plane(kLowBits, kHighBits) : low;
+    const auto bit_in = [&](int width) { return (4 * piece + lane_index() % 4) * width % 16; };
+    Vec<u32, kLaneRuns> w;
+#pragma unroll
+    for (int run = 0; run < kLaneRuns; ++run) {
+      w[run] = scaled_pair<T>({low[run], high[run], bit_in(kLowBits), bit_in(kHighBits)}, 0,
+                              scalings[run]);
+    }
+    return w;
   }
 
   /// A piece before its scale and its zero, as f16 in units of `code_unit`. A code that is masked
@@ -108,13 +162,19 @@ class BlockTile {
     Pairs w;
 #pragma unroll
     for (int i = 0; i < kPieceLength / 2; ++i) {
-      const u32 pair = code_pair(run, piece * kPieceLength / 2 + i, place_of_code(i), 0);
-      w[i] = Format::kHasTable ? pack<f16>(level_of(pair & 0xFFFF), level_of(pair >> 16)) : pair;
+      const Planes planes = planes_of(run, piece * kPieceLength / 2 + i);
+      const u32 pair = code_pair(planes, place_of_code(i), 0);
+      if constexpr (kIsE2m1) {
+        w[i] = e2m1_pair<f16>(planes.low, planes.low_bit);
+      } else {
+        w[i] = Format::kHasTable ? pack<f16>(level_of(pair & 0xFFFF), level_of(pair >> 16)) : pair;
+      }
     }
     return w;
   }
 
   static constexpr float code_unit(int pair) {
+    if constexpr (kIsE2m1) return 0x1p15F;
     return Format::kHasTable ? 1 : 0x1p24F / (1 << place_of_code(pair));
   }
 
@@ -148,6 +208,14 @@ class BlockTile {
   /// Of a scale or a minimum in a header, where all scales come first.
   static constexpr int kFieldBits = Layout::kHeaderBits / kRunGroups / (kHasMinimums ? 2 : 1);
 
+  /// Such levels are floats already, and need no table.
+  static constexpr bool kIsE2m1 = [] {
+    if constexpr (Format::kHasTable) return Format::table().low == blocks::mxfp4::table().low;
+    return false;
+  }();
+  template <typename T>
+  static constexpr bool kHoldsLevels = kIsE2m1 || (!Format::kHasTable && kBits <= kMantissaBits<T>);
+
   // The sums are 64-bit, so that the constant parts end up in the instructions.
   static u64 codes_at(int vector) {
     return u64{lane() * kVectorBytes} + vector * kWarpSize * kVectorBytes;
@@ -169,17 +237,49 @@ class BlockTile {
     return !Format::kHasTable && 4 + kBits <= kMantissaBits<f16> ? pair % 2 * 4 : 0;
   }
 
+  /// The words that hold the low and the high bits of a pair's codes, and where in their halves.
+  struct Planes {
+    u32 low, high;
+    int low_bit, high_bit;
+  };
+
+  Planes planes_of(int run, int pair) const {
+    const Place low = place_of(0, kLowBits, pair);
+    const Place high = kHighBits > 0 ? place_of(kLowBits, kHighBits, pair) : low;
+    return {codes_[low.vector][run], codes_[high.vector][run], low.bit, high.bit};
+  }
+
   /// `other`, with a pair's two codes from bit `place` of its halves on.
-  u32 code_pair(int run, int pair, int place, u32 other) const {
-    const auto merge_plane = [&](int first_vector, int width, int target) {
-      const auto [vector, bit] = place_of(first_vector, width, pair);
-      const u32 word = codes_[vector][run];
-      other = mask_and_merge(bit >= target ? word >> (bit - target) : word << (target - bit),
+  static u32 code_pair(const Planes& planes, int place, u32 other) {
+    const auto merge_plane = [&](u32 word, int bit, int width, int target) {
+      other = mask_and_merge(__funnelshift_r(word, word, bit - target),
                              in_both_halves(((1 << width) - 1) << target), other);
     };
-    merge_plane(0, kLowBits, place);
-    if constexpr (kHighBits > 0) merge_plane(kLowBits, kHighBits, place + kLowBits);
+    merge_plane(planes.low, planes.low_bit, kLowBits, place);
+    if constexpr (kHighBits > 0)
+      merge_plane(planes.high, planes.high_bit, kHighBits, place + kLowBits);
     return other;
+  }
+
+  /// A code that is masked into the mantissa of a power of two is a float already, so a pair
+  /// costs one logical and two arithmetic instructions.
+  template <typename T>
+  static u32 scaled_pair(const Planes& planes, int place, Scaling scaling) {
+    if constexpr (!kHoldsLevels<T>) {
+      const u32 codes = code_pair(planes, 0, 0);
+      const float scale = __uint_as_float(scaling);
+      return pack<T>(level_of(codes & 0xFFFF) * scale, level_of(codes >> 16) * scale);
+    } else if constexpr (kIsE2m1) {
+      constexpr u32 kUnit = in_both_halves(power_bits<T>(kExponentBias<T> - 1));
+      return multiply_pairs<T>(multiply_pairs<T>(e2m1_pair<T>(planes.low, planes.low_bit), kUnit),
+                               low_twice(scaling));
+    } else {
+      const u32 power = in_both_halves(power_bits<T>(kMantissaBits<T> - place));
+      const u32 zero = power | in_both_halves(Format::kZero << place);
+      const u32 levels = subtract_pairs<T>(code_pair(planes, place, power), zero);
+      return multiply_add_pairs<T>(levels, low_twice(scaling),
+                                   kHasMinimums ? high_twice(scaling) : 0);
+    }
   }
 
   static float level_of(u32 code) {
@@ -231,53 +331,46 @@ class BlockTile {
   Vec<u32, 2> units_;
 };
 
-/// A tile of floats: each piece, for each lane. It is too large for the registers, so it is read as
-/// it is used.
-template <typename Stored>
-class FloatTile {
-  using Piece = Vec<Stored, kPieceLength>;
+/// A tile of a matrix of floats as it is stored. It is too large for the registers, so it is read
+/// as it is used. The lanes of a quad take neighbouring pieces, which fills whole sectors.
+template <typename Stored, bool kAligned>
+struct FloatTile {
+  static constexpr int kBytes = 0;
 
- public:
-  static constexpr int kBytes = kBandRows * kTileColumns * sizeof(Stored);
-
-  static FloatTile load(const u8* tile) {
-    FloatTile self;
-    self.pieces_ = reinterpret_cast<const Piece*>(tile);
-    return self;
-  }
-
-  static void write(u8* tile, const void* source, i64 row_length, int rows, int columns) {
-#pragma unroll 1
-    for (int i = 0; i < kLaneRuns * kRunLength; ++i) {
-      const int run = i / kRunLength;
-      const int column = column_of_run(run) + i % kRunLength;
-      Stored weight{};
-      if (row_of_run(run) < rows && column < columns) {
-        weight = static_cast<const Stored*>(source)[row_of_run(run) * row_length + column];
-      }
-      reinterpret_cast<Piece*>(
-          tile)[index_of(run, i / kPieceLength % kRunPieces)][i % kPieceLength] = weight;
+  struct Band {
+    static Band of(const PackedRef& stack, int matrix, int number) {
+      const auto row = [&](int half) {
+        const int own = min(number * kBandRows + row_of_run(half), stack.rows - 1);
+        return static_cast<const Stored*>(stack.tiles) +
+               (i64{matrix} * stack.rows + own) * stack.columns;
+      };
+      return {{row(0), row(1)}, stack.columns};
     }
-  }
+    Band tile(int index) const { return {{rows[0], rows[1]}, columns, index * kTileColumns}; }
 
-  static i64 stored_bytes(i64 weights) { return weights * sizeof(Stored); }
+    const Stored* rows[2];
+    int columns, first_column;
+  };
+
+  static FloatTile load(const Band& tile) { return {tile}; }
 
   Floats floats(int run, int piece) const {
-    return load_floats<Stored, kPieceLength>(pieces_ + index_of(run, piece), 0);
+    return to_floats<Stored, kPieceLength>(read(run, piece));
   }
 
   template <typename T>
   Pairs pairs(int run, int piece) const {
     static_assert(kSame<T, Stored>);
-    return load_streaming<4>(pieces_ + index_of(run, piece));
+    return read(run, piece);
   }
 
- private:
-  static int index_of(int run, int piece) {
-    return (run * kRunPieces + piece) * kWarpSize + lane_index();
+  Packed<Stored, kPieceLength> read(int run, int piece) const {
+    const int own = (run / 2 * kRunPieces + piece) * 4 + lane_index() % 4;
+    return piece_of_row<Stored, kAligned>(place.rows[run % 2],
+                                          place.first_column + own * kPieceLength, place.columns);
   }
 
-  const Piece* pieces_;
+  Band place;
 };
 
 }  // namespace wick::cuda

@@ -19,7 +19,7 @@ class TileQueue {
   };
 
   /// `shared` has room for kAhead steps of each of the block's warps.
-  TileQueue(const u8* first, const u8* second, int tiles, u8* shared)
+  TileQueue(typename First::Band first, typename Second::Band second, int tiles, u8* shared)
       : first_(first),
         second_(second),
         end_(tiles),
@@ -69,8 +69,8 @@ class TileQueue {
   }
 
   void start(int tile, u32 stage) {
-    const u8* first = first_ + tile * First::kBytes;
-    const u8* second = second_ + tile * Second::kBytes;
+    const auto first = first_.tile(tile);
+    const auto second = second_.tile(tile);
     if constexpr (kAhead > 0) {
       const u32 target = shared_address(stages_) + stage * kStageBytes;
       if (tile < end_) {
@@ -84,8 +84,8 @@ class TileQueue {
     }
   }
 
-  const u8* first_;
-  const u8* second_;
+  typename First::Band first_;
+  typename Second::Band second_;
   int end_, tile_;
   u8* stages_;
   u32 stage_ = 0;

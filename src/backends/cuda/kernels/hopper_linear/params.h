@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/cuda/kernels/packed/params.h"
+
+// Linear layers and grouped products on wgmma, for weights in any format.
+//
+// The products are transposed. Weights are the A operand, since only that can come from registers,
+// and a task's slots are the columns, of which wgmma takes any number. A tile is 128 rows of the
+// weights: two halves of one part, or in a gated layer, one half of each part.
+namespace wick::cuda {
+
+struct HopperLinearParams {
+  static constexpr int kTileRows = 128;
+  static constexpr int kHalfRows = 64;
+  /// The columns of a PanelTile.
+  static constexpr int kPanel = 64;
+  /// The shared memory that follows the tiles.
+  static constexpr int kControlBytes = 512;
+  static constexpr int kNarrowThreads = 320;
+  static constexpr int kWideThreads = 512;
+
+  /// The products are as wide as a multiple of this, and the inputs come in boxes of it.
+  static constexpr int slot_unit(int most_slots) { return most_slots <= 32 ? 16 : 32; }
+
+  struct Part {
+    /// [matrices, rows, depth] for floats, and else the packed blocks.
+    TensorMap boxes;
+    void* blocks;
+    int rows, first_column;
+    /// Tiles are numbered through all parts. A part that is not there starts past the end.
+    int first_tile;
+  };
+
+  /// [slots, depth].
+  TensorMap x;
+  Part parts[GemvParams::kMaxParts];
+  int depth, tiles;
+  TaskList tasks;
+  /// For WideLinear: so many tasks take each tile before any takes the next.
+  int task_group;
+  /// Whether the tasks and the weights may be read before the kernel in front has finished.
+  bool reads_early;
+  EpilogueParams epilogue;
+};
+
+}  // namespace wick::cuda

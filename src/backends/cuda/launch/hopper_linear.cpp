@@ -1,0 +1,207 @@
+#include <cstdlib>
+
+#include "backends/cuda/kernels/hopper_linear/params.h"
+#include "backends/cuda/launch/linear_common.h"
+#include "backends/cuda/launch/packed.h"
+#include "backends/cuda/launch/wgmma.h"
+
+namespace wick::cuda::launch {
+namespace {
+
+using HopperLinear = HopperLinearParams;
+
+int knob(const char* name, int usual) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : usual;
+}
+
+/// The template arguments of Pipeline that follow from the size of a task.
+struct PipelineShape {
+  PipelineShape(const ProductArgs& args, int task_slots, const Target& target)
+      : slots(task_slots <= kNarrowSlots
+                  ? kNarrowSlots
+                  : (args.is_stacked() || args.x.size(0) > kMediumSlots ? knob("K_WIDE", kWideSlots)
+                                                                        : kMediumSlots)),
+        is_wide(slots > kMediumSlots),
+        sharers(is_wide && !args.is_all_blocks() ? knob("K_SHARE", 2) : 1),
+        // A second block fetches its weights while the first, or the kernel in front, still runs.
+        resident(is_wide || (slots == kMediumSlots && args.is_all_blocks()) ? 1 : 2) {
+    constexpr int kReservedBytes = 1024;
+    constexpr int kPanelBytes = 2 * HopperLinear::kPanel;
+    int step_bytes = 0;
+    for (const Tensor& weight : args.weights) {
+      const int row_bytes =
+          is_quantized(weight.dtype()) ? bytes_of_tile(weight.dtype()) / kBandRows : kPanelBytes;
+      step_bytes = std::max(step_bytes, HopperLinear::kTileRows * row_bytes);
+    }
+    const int fixed =
+        HopperLinear::kControlBytes + (is_wide ? 2 * HopperLinear::kTileRows * slots : 0);
+    const int room = (target.shared_bytes + kReservedBytes) / resident - kReservedBytes - fixed;
+    // A panel of blocks is soon multiplied, so more inputs have to be under way.
+    const int wanted = args.is_all_blocks() ? (slots == kNarrowSlots ? knob("K_QIN", 8) : 6)
+                                            : (slots == kMediumSlots ? 3 : 4);
+    input_stages = std::min(wanted, (room - 2 * step_bytes) / (slots * kPanelBytes));
+    weight_stages =
+        std::min((room - input_stages * slots * kPanelBytes) / step_bytes, knob("K_WST", 6));
+    shared_bytes = fixed + input_stages * slots * kPanelBytes + weight_stages * step_bytes;
+  }
+
+  int threads() const {
+    return is_wide ? HopperLinear::kWideThreads : HopperLinear::kNarrowThreads;
+  }
+
+  int slots;
+  bool is_wide;
+  int sharers, resident;
+  int input_stages, weight_stages, shared_bytes;
+};
+
+bool suits_hopper_linear(const ProductArgs& args, const PipelineShape& shape) {
+  const DType dtype = args.x.dtype();
+  const auto suits = [&](const Tensor& weight) {
+    return weight.size(-2) % 8 == 0 && weight.size(-2) > 0 &&
+           (args.is_all_blocks() || (weight.dtype() == dtype && rows_are_aligned(weight, 8)));
+  };
+  return dtype != DType::f32 && (!shape.is_wide || args.out.dtype() == dtype) &&
+         (args.x.size(0) == 1 || args.x.stride(0) >= args.x.size(1)) &&
+         std::ranges::all_of(args.weights, suits) &&
+         vector_width(8, {args.x, args.bias, args.up_bias, args.residual, args.out}) == 8;
+}
+
+Kernel hopper_linear_kernel(const ProductArgs& args, const PipelineShape& shape) {
+  const DType dtype = args.x.dtype();
+  const auto weights = [&](std::size_t part) -> std::string {
+    const DType stored = args.weights[part < args.weights.size() ? part : 0].dtype();
+    if (!is_quantized(stored)) return "FloatWeights";
+    return fmt::format("BlockWeights<{}, wick::blocks::{}>", dtype, stored);
+  };
+  return {.file = shape.is_wide ? "hopper_linear/wide" : "hopper_linear/narrow",
+          .type = fmt::format("{}Linear<Pipeline<{}, {}, {}, {}, {}, {}, {}, {}>>",
+                              shape.is_wide ? "Wide" : "Narrow", epilogue_type(args), shape.slots,
+                              shape.weight_stages, shape.input_stages, shape.sharers, weights(0),
+                              weights(1), weights(2)),
+          .max_threads = shape.threads(),
+          .min_blocks = shape.resident,
+          .definitions = [dtype, slots = shape.slots] {
+            std::set<int> widths;
+            for (int width = slots; width > 0; width -= HopperLinear::slot_unit(slots))
+              widths.insert(width);
+            return wgmma_definitions(dtype, widths);
+          }};
+}
+
+int tiles_of_part(const ProductArgs& args, const Tensor& weight) {
+  return static_cast<int>(
+      ceil_div(weight.size(-2), args.gated ? HopperLinear::kHalfRows : HopperLinear::kTileRows));
+}
+
+int tiles_of_layer(const ProductArgs& args) {
+  int tiles = 0;
+  for (const Tensor& weight : args.weights.first(args.gated ? 1 : args.weights.size()))
+    tiles += tiles_of_part(args, weight);
+  return tiles;
+}
+
+/// Into how many parts a narrow product's depth is best cut. Blocks run in waves, of which each
+/// takes as long as the memory needs for it, and one of few blocks cannot keep the memory busy.
+int depth_splits(const ProductArgs& args, const PipelineShape& shape, const Target& target) {
+  constexpr int kMaxCluster = 8;
+  /// What a block's start and end cost, in columns of the weights.
+  const std::int64_t kOverhead = knob("K_OVER", 128);
+  if (args.is_stacked()) return 1;
+  const std::int64_t step = args.is_all_blocks() ? kTileColumns : HopperLinear::kPanel;
+  const std::int64_t steps = ceil_div(args.x.size(1), step);
+  const std::int64_t wave = std::int64_t{shape.resident} * target.multiprocessors;
+  const std::int64_t enough =
+      target.multiprocessors * knob("K_ENOUGH", args.is_all_blocks() ? 100 : 75) / 100;
+  const auto cost = [&](std::int64_t splits) {
+    const std::int64_t blocks = tiles_of_layer(args) * splits;
+    const std::int64_t last = (blocks - 1) % wave + 1;
+    return (ceil_div(steps, splits) * step + kOverhead) * (blocks - last + std::max(last, enough));
+  };
+  int best = 1;
+  for (int splits = 2; splits <= std::min<std::int64_t>(kMaxCluster, steps); ++splits) {
+    if (cost(splits) < cost(best)) best = splits;
+  }
+  return best;
+}
+
+/// The size of task with which a wide product's last round of tiles ends soonest.
+int wide_task_slots(const ProductArgs& args, const Target& target) {
+  /// What a tile's weights cost, in slots.
+  constexpr std::int64_t kOverhead = 32;
+  const auto cost = [&](int slots) {
+    const std::int64_t tiles = ceil_div(args.x.size(0), slots) * tiles_of_layer(args);
+    return ceil_div(tiles, target.multiprocessors) * (slots + kOverhead);
+  };
+  return std::ranges::min({knob("K_WIDE", kWideSlots), 160, 128, 96, 64}, {}, cost);
+}
+
+}  // namespace
+
+bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots) {
+  if (!context.target().has_wgmma()) return false;
+  const PipelineShape shape(args, task_slots, context.target());
+  return suits_hopper_linear(args, shape) &&
+         context.compiles<HopperLinear>(hopper_linear_kernel(args, shape));
+}
+
+void multiply_on_hopper(Context& context, const ProductArgs& args) {
+  /// So many tasks' inputs stay in the L2 cache while the weights pass through it.
+  constexpr int kTaskGroup = 8;
+  const Target& target = context.target();
+  const PipelineShape shape(args, args.tasks.task_slots, target);
+  HopperLinear params{.x = panels_of(context, args.x, HopperLinear::slot_unit(shape.slots)),
+                      .depth = to_int(args.x.size(1), "a linear layer's depth"),
+                      .tiles = tiles_of_layer(args),
+                      .tasks = args.tasks,
+                      .task_group = args.is_stacked() ? 1 : knob("K_GROUP", kTaskGroup),
+                      .reads_early = args.reads_early(),
+                      .epilogue = epilogue_params(args)};
+  for (HopperLinear::Part& part : params.parts) part.first_tile = params.tiles + shape.sharers;
+  for (int i = 0, column = 0, tile = 0; const Tensor& weight : args.weights) {
+    const int rows = to_int(weight.size(-2), "a weight's height");
+    params.parts[i++] = {
+        args.is_all_blocks() ? TensorMap{} : panels_of(context, weight, HopperLinear::kHalfRows),
+        weight.data(), rows, column, tile};
+    column += rows;
+    tile += tiles_of_part(args, weight);
+  }
+
+  const int cluster = shape.is_wide ? shape.sharers : depth_splits(args, shape, target);
+  const std::int64_t places =
+      to_int(args.tasks.count * ceil_div(params.tiles, shape.sharers), "a product's tile count");
+  const std::int64_t clusters =
+      shape.is_wide ? std::min<std::int64_t>(places, target.multiprocessors / cluster) : places;
+  context.launch(hopper_linear_kernel(args, shape),
+                 {.grid = {clusters * cluster, 1, 1},
+                  .threads = shape.threads(),
+                  .shared_bytes = shape.shared_bytes,
+                  .cluster = cluster},
+                 params);
+}
+
+bool try_hopper_linear(Context& context, const ProductArgs& args) {
+  const std::int64_t tokens = args.x.size(0);
+  if (!context.target().has_wgmma() ||
+      tokens < knob("K_MIN", args.is_all_blocks() ? 2 : kMaxGemvTokens + 1))
+    return false;
+  // Weights that are trained are left to cuBLASLt, which needs no compiling.
+  if (!args.is_all_blocks() && !args.reads_early()) return false;
+  if (tokens > kMediumSlots) {
+    ProductArgs fewer = args;
+    fewer.x = args.x.narrow(0, 0, kMediumSlots);
+    const PipelineShape shape(fewer, kMediumSlots, context.target());
+    if (suits_hopper_linear(fewer, shape))
+      context.expect<HopperLinear>(hopper_linear_kernel(fewer, shape));
+    // For many tokens cuBLASLt multiplies floats as fast.
+    if (!args.is_all_blocks() && knob("K_DENSE", 0) <= (args.gated ? 0 : 1)) return false;
+  }
+  const int task_slots =
+      tokens <= kMediumSlots ? static_cast<int>(tokens) : wide_task_slots(args, context.target());
+  if (tokens > knob("K_MAX", 1 << 30) || !runs_on_hopper(context, args, task_slots)) return false;
+  multiply_on_hopper(context, after_norm(context, args).in_tasks_of(task_slots));
+  return true;
+}
+
+}  // namespace wick::cuda::launch
