@@ -82,6 +82,11 @@ if(WICK_BUILD_CLI)
   wick_dependency(CLI11 FIND 2.1
     URL https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.1.tar.gz
     SHA256 73b7ec52261ce8fe980a29df6b4ceb66243bb0b779451dbd3d014cfec9fdbb58)
+
+  # `wick chat` edits plain lines without it. It has no CMake project, so it is never fetched.
+  if(NOT WIN32 AND NOT FETCHCONTENT_TRY_FIND_PACKAGE_MODE STREQUAL NEVER)
+    find_package(LibEdit)
+  endif()
 endif()
 
 if(WICK_BUILD_SERVER)

@@ -35,6 +35,7 @@ rpm_names() {
     libbenchmark-dev) echo google-benchmark-devel ;;
     libclang-rt-19-dev) echo compiler-rt19 ;;
     libcurl4-*) echo libcurl-devel ;;
+    libedit-dev) echo libedit-devel ;;
     libhwy-dev) echo highway-devel ;;
     openmpi-bin) echo openmpi ;;
     llvm-19) echo llvm19 ;;
@@ -143,7 +144,8 @@ use_ccache() {
 # Installs what the binary is built with.
 install_build_tools() {
   local packages=(ca-certificates cmake g++ git ninja-build libavformat-dev libboost-dev libcli11-dev
-    libfmt-dev libhwy-dev libpcre2-dev libswresample-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
+    libedit-dev libfmt-dev libhwy-dev libpcre2-dev libswresample-dev libutf8proc-dev nlohmann-json3-dev
+    zlib1g-dev)
   # libcurl's flavours conflict with each other, and any of them will do.
   is_installed libcurl4-gnutls-dev || is_installed libcurl4-nss-dev || packages+=(libcurl4-openssl-dev)
   install_packages "${packages[@]}" libssl-dev

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "cli/line_editor.h"
 #include "cli/process.h"
 #include "cli/reply.h"
 #include "cli/shared_flags.h"
@@ -16,6 +17,7 @@
 #include "core/fail.h"
 #include "core/os/system.h"
 #include "core/utf8.h"
+#include "io/ascii.h"
 
 namespace wick::cli {
 namespace {
@@ -34,22 +36,7 @@ void on_interrupt(int signal) {
   std::_Exit(0);  // Nothing is buffered or unsaved between replies.
 }
 
-// These two give a line with its end, which only the last one lacks.
-
-std::string read_typed_line() {
-  std::fputs("> ", stderr);
-  std::string line;
-  while (!line.ends_with('\n')) {
-    const std::string piece = TerminalInput::read();
-    if (piece.empty()) {
-      report("");
-      break;
-    }
-    line += piece;
-  }
-  return line;
-}
-
+/// With its end, which only the last line lacks.
 std::string read_piped_line() {
   std::string line;
   for (int c = 0; c != '\n' && (c = std::getchar()) != EOF;) {
@@ -69,7 +56,10 @@ class Session {
     if (command.system) history_.push_back({"system", *command.system});
   }
 
+  void clear() { history_.resize(command_.system ? 1 : 0); }
+
   void answer(const std::string& text) {
+    if (text.find_first_not_of(" \t\n") == std::string::npos) return;
     try {
       history_ = fitted_history(text);
     } catch (const Error& error) {
@@ -134,6 +124,65 @@ class Session {
   Generator generator_;
 };
 
+void answer_piped_lines(Session& session) {
+  for (bool has_more = true; has_more;) {
+    const std::string line = read_piped_line();
+    has_more = line.ends_with('\n');
+    session.answer(std::string(without_line_end(without_byte_order_mark(line))));
+  }
+}
+
+constexpr std::string_view kFence = R"(""")";
+constexpr std::string_view kCommandHelp = R"(/clear      Forget the conversation
+/help       Show this
+/bye        Leave, as Ctrl-D does
+"""         Begin a message of several lines, and end it
+Ctrl-C      Stop a reply)";
+constexpr std::string_view kKeyHelp = R"(Alt-Enter   Begin another line; a paste keeps its lines too
+Up, Ctrl-R  Recall an earlier message, or search for one)";
+
+/// Reads on to the fence that closes `text`. Nothing if the input ends first.
+std::optional<std::string> read_fenced(LineEditor& editor, std::string text) {
+  while (!text.ends_with(kFence)) {
+    const std::optional<std::string> line = editor.read(". ");
+    if (!line) return std::nullopt;
+    text += '\n' + *line;
+  }
+  text.resize(text.size() - kFence.size());
+  return std::string(ascii::trim(text, "\n"));
+}
+
+/// Only a lone word is a command, so a message may start with a path or a comment.
+bool is_command(std::string_view line) {
+  return line == "/?" || (line.starts_with('/') && ascii::is_word(line.substr(1), ""));
+}
+
+void answer_typed_lines(Session& session, const TerminalInput& terminal) {
+  LineEditor editor(terminal);
+  report("/help lists the commands, and /bye leaves.");
+  while (const std::optional<std::string> line = editor.read("> ")) {
+    const std::string_view word = ascii::trim(*line);
+    if (line->starts_with(kFence)) {
+      const std::optional<std::string> text = read_fenced(editor, line->substr(kFence.size()));
+      if (!text) return;
+      session.answer(*text);
+    } else if (!is_command(word)) {
+      session.answer(*line);
+    } else if (word == "/bye" || word == "/exit" || word == "/quit") {
+      return;
+    } else if (word == "/clear") {
+      session.clear();
+      report("The conversation is forgotten.");
+    } else if (word == "/help" || word == "/?") {
+      report(kCommandHelp);
+      if (editor.has_keys()) report(kKeyHelp);
+    } else {
+      report(fmt::format("There is no command {0}. See /help, or send it as {1}{0}{1}.", word,
+                         kFence));
+    }
+  }
+}
+
 }  // namespace
 
 void add_flags(Syntax& syntax, ChatCommand& command) {
@@ -143,7 +192,8 @@ void add_flags(Syntax& syntax, ChatCommand& command) {
   syntax.under("Prompt").text("--system", "TEXT", command.system, "The system message");
   add_sampling_flags(syntax, command.sampling);
   syntax.end_help_with(
-      "Each line is one turn. Ctrl-C stops a reply; at the prompt, Ctrl-C or Ctrl-D exits.");
+      "Each line is one turn. Ctrl-C stops a reply; at the prompt, Ctrl-C or Ctrl-D exits.\n"
+      "On a terminal, /help lists commands and keys.");
 }
 
 void run(const ChatCommand& command) {
@@ -154,11 +204,10 @@ void run(const ChatCommand& command) {
     loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
     Session session(command, loader);
     std::signal(SIGINT, on_interrupt);
-    for (bool has_more = true; has_more;) {
-      const std::string line = os::is_terminal(stdin) ? read_typed_line() : read_piped_line();
-      has_more = line.ends_with('\n');
-      const std::string text(without_line_end(without_byte_order_mark(line)));
-      if (text.find_first_not_of(" \t") != std::string::npos) session.answer(text);
+    if (os::is_terminal(stdin)) {
+      answer_typed_lines(session, terminal);
+    } else {
+      answer_piped_lines(session);
     }
   });
 }

@@ -13,7 +13,7 @@
 #include "wick/image_generator.h"
 
 // Each subcommand is a struct of its checked flags, with an `add_flags` and a `run` in the file of
-// its name.
+// its name, or of its subject.
 namespace wick::cli {
 
 struct ModelFlags {
@@ -121,6 +121,26 @@ struct PrecompileCommand {
   bool json = false;
 };
 
+struct PullCommand {
+  ModelFlags model;
+  bool json = false;
+};
+
+struct ListCommand {
+  bool json = false;
+};
+
+struct RemoveCommand {
+  std::string repo;
+  /// If there is one, only the GGUF file that it picks goes.
+  std::string tag;
+  bool json = false;
+};
+
+struct CompletionCommand {
+  std::string_view script;
+};
+
 /// What `precompile` starts for each kernel. It is not for users.
 struct CompileKernelCommand {
   static constexpr std::string_view kName = "compile-kernel";
@@ -140,6 +160,10 @@ void add_flags(Syntax& syntax, EmbedCommand& command);
 void add_flags(Syntax& syntax, TranscribeCommand& command);
 void add_flags(Syntax& syntax, ImageCommand& command);
 void add_flags(Syntax& syntax, PrecompileCommand& command);
+void add_flags(Syntax& syntax, PullCommand& command);
+void add_flags(Syntax& syntax, ListCommand& command);
+void add_flags(Syntax& syntax, RemoveCommand& command);
+void add_flags(Syntax& syntax, CompletionCommand& command);
 void add_flags(Syntax& syntax, DoctorCommand& command);
 
 void run(const GenerateCommand& command);
@@ -152,6 +176,10 @@ void run(const EmbedCommand& command);
 void run(const TranscribeCommand& command);
 void run(const ImageCommand& command);
 void run(const PrecompileCommand& command);
+void run(const PullCommand& command);
+void run(const ListCommand& command);
+void run(const RemoveCommand& command);
+void run(const CompletionCommand& command);
 void run(const CompileKernelCommand& command);
 void run(const DoctorCommand& command);
 

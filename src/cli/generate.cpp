@@ -5,6 +5,7 @@
 #include "cli/shared_flags.h"
 #include "cli/tensor_parallel.h"
 #include "cli/values.h"
+#include "core/os/system.h"
 #include "core/utf8.h"
 
 namespace wick::cli {
@@ -24,7 +25,13 @@ Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
   const std::vector<TokenId> ids =
       command.prompt_ids.empty() ? text.tokenizer().encode(prompt) : command.prompt_ids;
   loader.check(ids, options);
-  Completion completion = loader.load().generate(ids, options);
+  Generator generator = loader.load();
+  if (command.prompt_ids.empty() && text.can_chat() && os::is_terminal(stderr)) {
+    report(
+        "hint: this model has a chat template; with --chat it answers the prompt, rather than "
+        "continuing it");
+  }
+  Completion completion = generator.generate(ids, options);
   if (!command.json && !text.has_tokenizer()) print(format_ids(completion.tokens));
   return completion;
 }

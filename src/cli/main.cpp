@@ -2,6 +2,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/console.h"
 #include "cli/process.h"
 #include "cli/serve_flags.h"
@@ -20,7 +21,9 @@ int exit_with(ExitStatus status, std::string_view message) {
 template <typename Command>
 Action define(Syntax& syntax) {
   const auto command = std::make_shared<Command>();
-  syntax.under("Options").toggle("--json", command->json, "Print the result as JSON");
+  if constexpr (requires { command->json; }) {
+    syntax.under("Options").toggle("--json", command->json, "Print the result as JSON");
+  }
   add_flags(syntax, *command);
   return [command] { run(*command); };
 }
@@ -37,16 +40,21 @@ void run_command(int argc, const char* const* argv) {
       {"embed", "Turn texts into vectors", define<EmbedCommand>},
       {"transcribe", "Write down speech, with Whisper", define<TranscribeCommand>},
       {"image", "Make an image from a text, with Stable Diffusion", define<ImageCommand>},
-      {"serve", "Answer OpenAI's and TEI's HTTP requests", define<ServeCommand>},
+      {"serve", "Answer OpenAI's, Anthropic's and TEI's HTTP requests", define<ServeCommand>},
+      {"pull", "Download a model from Hugging Face", define<PullCommand>},
+      {"list", "Show the models that have been downloaded", define<ListCommand>},
+      {"remove", "Delete a model that has been downloaded", define<RemoveCommand>},
       {"precompile", "Compile a model's GPU kernels ahead of time, without a GPU",
        define<PrecompileCommand>},
       {"doctor", "Show the CPU's features and what CUDA libraries were found",
        define<DoctorCommand>},
+      {"completion", "Print what a shell needs to complete wick's commands",
+       define<CompletionCommand>},
   });
-  const Program program{
-      "wick runs machine-learning models on the CPU and on NVIDIA GPUs.",
-      R"(wick generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat -p "Why is the sky blue?")",
-      commands};
+  if (argc > 1 && argv[1] == kCompleteWord)
+    return print_completions(commands, {argv + 2, argv + argc});
+  const Program program{"wick runs machine-learning models on the CPU and on NVIDIA GPUs.",
+                        "wick chat HuggingFaceTB/SmolLM2-135M-Instruct", commands};
   parse_arguments(program, argc, argv)();
 }
 

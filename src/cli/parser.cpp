@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cli/console.h"
+#include "cli/peer_flags.h"
 #include "core/fail.h"
 
 namespace wick::cli {
@@ -18,6 +19,21 @@ bool takes_value(const CLI::App& wick, const std::string& flag) {
   return flag.starts_with('-') && !wick.get_subcommands(has_it).empty();
 }
 
+/// CLI11 would not get to name such a flag, since it takes -ngl for -n with a value, and -hf for
+/// -h.
+void refuse_peer_flag(const CLI::App& wick, const std::string& command, const std::string& word) {
+  const std::string name = word.substr(0, word.find('='));
+  const std::optional<PeerFlag> peer = find_peer_flag(name);
+  const auto lacks_only_that_name = [&](const CLI::App* each) {
+    return each->get_name() == command && each->get_option_no_throw(name) == nullptr &&
+           each->get_option_no_throw(std::string(peer->own_name)) != nullptr;
+  };
+  if (!peer || wick.get_subcommands(lacks_only_that_name).empty()) return;
+  throw UsageError(fmt::format("in place of {}, wick has {}{}{}; see `wick {} --help`", name,
+                               peer->own_name, peer->note.empty() ? "" : ", ", peer->note,
+                               command));
+}
+
 /// In the order that CLI11 wants, and with `--flag=` spelt as `--flag ""`: CLI11 would pass over
 /// the empty value and take the next argument for it.
 std::vector<std::string> reversed_arguments(const CLI::App& wick, int argc,
@@ -26,6 +42,7 @@ std::vector<std::string> reversed_arguments(const CLI::App& wick, int argc,
   bool is_value = false;
   for (int i = 1; i < argc; ++i) {
     const std::string word = argv[i];
+    if (!is_value) refuse_peer_flag(wick, argv[1], word);
     const std::string flag = word.substr(0, word.size() - 1);
     if (!is_value && word.ends_with('=') && takes_value(wick, flag)) {
       words.insert(words.end(), {flag, std::string()});
@@ -125,6 +142,21 @@ void Syntax::check_finally(std::function<void()> check) {
       throw CLI::ValidationError(error.what());
     }
   });
+}
+
+std::vector<FlagOutline> outline_of(const Subcommand& command) {
+  CLI::App app;
+  Syntax syntax(app);
+  const Action keeps_targets_alive = command.define(syntax);
+  std::vector<FlagOutline> flags;
+  for (const CLI::Option* option : std::as_const(app).get_options()) {
+    if (option->get_group().empty()) continue;
+    FlagOutline& flag = flags.emplace_back(FlagOutline{.is_positional = option->get_positional()});
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    if (option->get_items_expected_min() > 0) flag.placeholder = option->get_type_name();
+  }
+  return flags;
 }
 
 Action parse_arguments(const Program& program, int argc, const char* const* argv) {

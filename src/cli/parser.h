@@ -4,6 +4,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "cli/values.h"
 
@@ -110,6 +111,18 @@ struct Subcommand {
   /// Adds the flags, and returns what runs the command once they are read.
   Action (*define)(Syntax&);
 };
+
+struct FlagOutline {
+  /// With their dashes.
+  std::vector<std::string> names;
+  /// Empty unless it needs a value.
+  std::string placeholder;
+  /// Whether that value may stand alone.
+  bool is_positional = false;
+};
+
+/// The flags that a command's help lists.
+std::vector<FlagOutline> outline_of(const Subcommand& command);
 
 struct Program {
   std::string description, example;

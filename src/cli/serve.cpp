@@ -67,6 +67,7 @@ server::tei::Settings api_settings(const ServeCommand& command, const ModelServe
 }
 
 std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, ModelSource& source,
+                                                Device device,
                                                 const server::tei::Settings& settings) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
                 {"--adapter", !command.model.adapters.empty()},
@@ -76,14 +77,15 @@ std::shared_ptr<EmbeddingModel> load_embeddings(const ServeCommand& command, Mod
                "is for models that generate text, and this one gives embeddings or scores");
   refuse_sampling_flags(command.options.defaults);
   return std::make_shared<EmbeddingModel>(
-      source, EmbeddingModel::Options{.device = Device::open(command.model.device),
+      source, EmbeddingModel::Options{.device = device,
                                       .dtype = command.model.dtype,
                                       .pooling = command.pooling,
                                       .dense_path = command.dense_path,
                                       .max_batch_tokens = settings.max_batch_tokens});
 }
 
-std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSource& source) {
+std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSource& source,
+                                         Device device) {
   refuse_flags({{"--quant", !command.model.quantization.empty()},
                 {"--adapter", !command.model.adapters.empty()},
                 {"--chat-template", !command.model.chat_template.empty()},
@@ -95,9 +97,8 @@ std::shared_ptr<SpeechModel> load_speech(const ServeCommand& command, ModelSourc
   const std::int64_t slots =
       std::min(command.options.max_batch_requests.value_or(SpeechEngine::kUsualSlots),
                command.options.max_concurrent_requests);
-  return std::make_shared<SpeechModel>(
-      SpeechRecipe::read(source), source,
-      LoadTarget{Device::open(command.model.device), command.model.dtype}, slots);
+  return std::make_shared<SpeechModel>(SpeechRecipe::read(source), source,
+                                       LoadTarget{device, command.model.dtype}, slots);
 }
 
 std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,
@@ -118,6 +119,18 @@ std::shared_ptr<GenerationService> load_generation(const ServeCommand& command,
   return std::make_shared<GenerationService>(loader, limits);
 }
 
+void announce(const ServeCommand& command, const ModelServer& server, Device device,
+              const ServeLog& log) {
+  const ModelServer::Summary& model = server.summary();
+  log.note(fmt::format("serving {} on {}", escape_controls(model.name), server.url()));
+  log.note(fmt::format("  device {}, context of {} tokens", device.name(), model.context));
+  log.note(fmt::format("  routes {}", listed(model.paths, " ")));
+  log.note(command.options.api_key ? "requests need the API key"
+           : server.is_loopback()
+               ? "no API key is set, and only this machine can connect"
+               : "no API key is set, so whoever can reach this machine is served");
+}
+
 void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& ranks) {
   ServeOptions options = command.options;
   options.on_request = [log](const ServedRequest& request) { log.request(request); };
@@ -135,17 +148,22 @@ void serve(const ServeCommand& command, const ServeLog& log, const SharedRanks& 
   };
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
   const bool is_adapter = !source->is_gguf() && source->find(kAdapterConfig);
+  std::optional<Device> device;
   if (!is_adapter && SpeechRecipe::describes(*source)) {
-    start(load_speech(command, *source));
+    device = Device::open(command.model.device);
+    start(load_speech(command, *source, *device));
   } else if (command.pooling || (!is_adapter && EmbeddingModel::describes(*source))) {
     refuse_flags({{"--tensor-parallel", ranks != nullptr}}, "is for models that generate text");
-    start(load_embeddings(command, *source, settings));
+    device = Device::open(command.model.device);
+    start(load_embeddings(command, *source, *device, settings));
   } else {
-    start(load_generation(command, settings.served_model_name, server.service_options(), ranks));
+    const auto service =
+        load_generation(command, settings.served_model_name, server.service_options(), ranks);
+    device = service->device();
+    start(service);
   }
 
-  log.note(
-      fmt::format("serving {} on {}", escape_controls(settings.served_model_name), server.url()));
+  announce(command, server, *device, log);
   if (command.json) print_json({{"url", server.url()}});
   await_stop_signal();
   log.note(fmt::format("stopping: running requests have {} s to finish; signal again to exit now",

@@ -112,7 +112,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
   using Form = ServeFlag::Form;
   ServeOptions& options = command.options;
   return {
-      {"-m,--model,--model-id", "MODEL_ID", "MODEL",
+      {"-m,--model,--model-id,model", "MODEL_ID", "MODEL",
        "A Hugging Face id, a folder or a weight file (required)",
        store(command.model.name, parse_nonempty)},
       {"--adapter", nullptr, "[NAME=]ADAPTER",

@@ -21,7 +21,7 @@ void add_device_flags(Flags flags, ModelFlags& model) {
 
 void add_source_flags(Syntax& syntax, ModelFlags& model, const std::string& help) {
   Flags flags = syntax.under("Model");
-  flags.parsed("-m,--model", "MODEL", model.name, parse_nonempty, help).require();
+  flags.parsed(kModelNames, "MODEL", model.name, parse_nonempty, help).require();
   flags.parsed("--revision", "NAME", model.revision, parse_nonempty,
                "A branch, tag or commit on the hub (default: main)");
 }

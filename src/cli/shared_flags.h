@@ -10,6 +10,8 @@ namespace wick::cli {
 
 inline constexpr std::int64_t kMaxCount = std::numeric_limits<std::int32_t>::max();
 inline constexpr std::int64_t kMaxThreads = 1024;
+/// The last lets the model stand without a flag.
+inline constexpr const char* kModelNames = "-m,--model,model";
 inline constexpr const char* kModelHelp =
     "A Hugging Face id, a folder or a weight file; ID:Q4_K_M picks a GGUF file";
 

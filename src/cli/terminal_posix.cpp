@@ -25,8 +25,14 @@ constexpr std::array kLeavingSignals = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTST
 
 termios found_mode;
 std::atomic<bool> holds_terminal = false;
+std::atomic<bool> brackets_pastes = false;
 /// What the kernel had edited before the terminal was taken over.
 std::deque<std::string> typed_ahead;
+
+void set_paste_brackets(bool on) {
+  const std::string_view code = on ? "\x1b[?2004h" : "\x1b[?2004l";
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, code.data(), code.size());
+}
 
 void take_terminal() {
   termios mode = found_mode;
@@ -34,6 +40,7 @@ void take_terminal() {
   mode.c_cc[VMIN] = 1;
   mode.c_cc[VTIME] = 0;
   tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+  if (brackets_pastes) set_paste_brackets(true);
 }
 
 /// Gives the terminal back, and lets the signal take its course. Only Ctrl-Z ever returns.
@@ -98,12 +105,20 @@ TerminalInput::TerminalInput() {
 
 TerminalInput::~TerminalInput() {
   restore();
-  holds_terminal = false;
+  holds_terminal = brackets_pastes = false;
 }
 
 void TerminalInput::restore() {
   if (holds_terminal) tcsetattr(STDIN_FILENO, TCSANOW, &found_mode);
+  if (brackets_pastes) set_paste_brackets(false);
 }
+
+void TerminalInput::bracket_pastes() const {
+  brackets_pastes = true;
+  set_paste_brackets(true);
+}
+
+bool TerminalInput::has_early_lines() { return !typed_ahead.empty(); }
 
 std::string TerminalInput::read() {
   std::string line;

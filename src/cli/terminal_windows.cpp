@@ -10,6 +10,8 @@ namespace wick::cli {
 TerminalInput::TerminalInput() = default;
 TerminalInput::~TerminalInput() = default;
 void TerminalInput::restore() {}
+void TerminalInput::bracket_pastes() const {}
+bool TerminalInput::has_early_lines() { return false; }
 
 // Older consoles give nothing but ASCII as bytes. Ctrl-Z stands for the end of the input.
 std::string TerminalInput::read() {

@@ -23,16 +23,30 @@ TranscriptFormat format_for(const TranscribeCommand& command) {
   return file.ends_with(".json") ? TranscriptFormat::json : TranscriptFormat::text;
 }
 
+/// Of two words without a flag the first is the model, and a single one is the file.
+void add_model_and_file(Syntax& syntax, TranscribeCommand& command) {
+  const std::string help = "A Whisper model: a Hugging Face id, or a folder";
+  add_model_flags(syntax, command.model, help);
+  syntax.remove("--model");
+  Flags flags = syntax.under("Model");
+  const Flag named = flags.parsed("-m,--model", "MODEL", command.model.name, parse_nonempty, help);
+  const auto first = std::make_shared<std::string>();
+  flags.parsed("model", "MODEL", *first, parse_nonempty, "In place of --model");
+  flags.parsed("file", "FILE", command.file, parse_nonempty,
+               "WAV, FLAC, Ogg, MP3, M4A, MP4, WebM or the like; - is standard input");
+  syntax.check_finally([&command, named, first] {
+    if (first->empty() || named.is_given() == !command.file.empty())
+      fail("give one model and one file");
+    (named.is_given() ? command.file : command.model.name) = *first;
+  });
+}
+
 }  // namespace
 
 void add_flags(Syntax& syntax, TranscribeCommand& command) {
-  add_model_flags(syntax, command.model, "A Whisper model: a Hugging Face id, or a folder");
+  add_model_and_file(syntax, command);
   TranscribeOptions& options = command.options;
   Flags flags = syntax.under("Speech");
-  flags
-      .parsed("file", "FILE", command.file, parse_nonempty,
-              "WAV, FLAC, Ogg, MP3, M4A, MP4, WebM or the like; - is standard input")
-      .require();
   flags.text("--language", "CODE", options.language,
              "What is spoken, such as de, or auto (default: the model's own, else auto)");
   flags.on_or_off("--translate,!--no-translate",

@@ -17,17 +17,6 @@ constexpr int kMaxListedNames = 40;
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-/// One name for each file, or each set of parts.
-Names ggufs_among(const std::vector<std::string>& files) {
-  Names names;
-  for (const std::string& file : files) {
-    const std::string name = ascii::lower(base_name(file));
-    if (name.ends_with(".gguf") && !name.starts_with('.'))
-      names.insert(gguf::PartName(file).part(1));
-  }
-  return names;
-}
-
 /// How many words of a path are among `wanted`.
 std::int64_t count_words(const std::string& path, std::initializer_list<std::string_view> wanted) {
   const std::string name = ascii::lower(path);
@@ -123,15 +112,29 @@ std::string choices(const ModelSource& source, const Names& models) {
 
 }  // namespace
 
+Names ggufs_among(const std::vector<std::string>& files) {
+  Names names;
+  for (const std::string& file : files) {
+    const std::string name = ascii::lower(base_name(file));
+    if (name.ends_with(".gguf") && !name.starts_with('.'))
+      names.insert(gguf::PartName(file).part(1));
+  }
+  return names;
+}
+
+Names ggufs_with_tag(const std::vector<std::string>& files, std::string_view tag) {
+  const Names all = ggufs_among(files);
+  // Its whole name picks any file.
+  if (all.contains(std::string(tag))) return {std::string(tag)};
+  const Names named = matching(all, is_named, tag);
+  return named.empty() ? matching(models_among(all), has_tag, tag) : named;
+}
+
 std::string choose_gguf(ModelSource& source, std::string_view tag) {
   const std::vector<std::string> files = source.list();
-  const Names all = ggufs_among(files);
-  const Names models = models_among(all);
+  const Names models = models_among(ggufs_among(files));
   if (tag.empty() && (models.empty() || has_other_model(files))) return {};
-  // Its whole name picks any file.
-  if (all.contains(std::string(tag))) return std::string(tag);
-  Names found = tag.empty() ? Names() : matching(all, is_named, tag);
-  if (found.empty()) found = matching(models, has_tag, tag.empty() ? kDefaultTag : tag);
+  Names found = tag.empty() ? matching(models, has_tag, kDefaultTag) : ggufs_with_tag(files, tag);
   if (found.empty() && tag.empty()) found = without_twins(models);
   if (found.size() == 1) return *found.begin();
 

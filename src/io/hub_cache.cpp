@@ -1,6 +1,8 @@
 #include "io/hub_cache.h"
 
+#include <algorithm>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "core/fail.h"
@@ -15,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
+constexpr std::string_view kFolderPrefix = "models--";
 constexpr std::int64_t kMaxRefBytes = 1024;
 constexpr std::string_view kRemedy = "set HF_HUB_CACHE to a writable folder with enough room";
 /// Tells backup programs to skip the folder; see https://bford.info/cachedir/.
@@ -52,11 +55,61 @@ class FileLock {
 };
 
 std::string folder_name(std::string_view repo) {
-  std::string name = fmt::format("models--{}", repo);
+  std::string name = fmt::format("{}{}", kFolderPrefix, repo);
   if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
     name.replace(slash, 1, "--");
   }
   return name;
+}
+
+/// Nothing for the folder of a data set, or of anything else but a model.
+std::optional<std::string> repo_of(const fs::path& folder) {
+  const std::string name = to_string(folder.filename());
+  if (!name.starts_with(kFolderPrefix)) return std::nullopt;
+  std::string repo = name.substr(kFolderPrefix.size());
+  if (const std::size_t dashes = repo.find("--"); dashes != std::string::npos) {
+    repo.replace(dashes, 2, "/");
+  }
+  return is_repo_id(repo) ? std::optional(repo) : std::nullopt;
+}
+
+/// The files and links at any depth, without following a link to a folder. None for a missing one.
+std::vector<fs::path> entries_under(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (!fs::is_directory(entry->symlink_status(error))) entries.push_back(entry->path());
+  }
+  return entries;
+}
+
+std::int64_t size_of(const fs::path& file) {
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(file, error);
+  return error ? 0 : static_cast<std::int64_t>(size);
+}
+
+/// Gives the bytes that it frees, which for a link are none.
+std::int64_t remove_entry(const fs::path& entry) {
+  const std::int64_t bytes = fs::is_symlink(entry) ? 0 : size_of(entry);
+  fs::remove(entry);
+  return bytes;
+}
+
+/// huggingface_hub may keep a blob's content in a store that all models share.
+std::int64_t remove_blobs(const std::vector<fs::path>& blobs) {
+  std::int64_t freed = 0;
+  std::int64_t shared = 0;
+  for (const fs::path& blob : blobs) {
+    if (fs::is_symlink(blob)) shared += size_of(blob);
+    freed += remove_entry(blob);
+  }
+  if (shared > 0) {
+    warn("{} stay, since other models may share them; `hf cache prune` deletes what none uses",
+         format_bytes(shared));
+  }
+  return freed;
 }
 
 bool is_file(const fs::path& path) {
@@ -101,6 +154,18 @@ Cache::Cache(fs::path root, std::string_view repo)
       folder_(root_ / folder_name(repo)),
       locks_(root_ / ".locks" / folder_name(repo)) {}
 
+std::vector<std::string> Cache::repos(const fs::path& root) {
+  std::vector<std::string> ids;
+  std::error_code error;
+  for (fs::directory_iterator entry(root, error), end; entry != end; entry.increment(error)) {
+    const std::optional<std::string> repo = repo_of(entry->path());
+    if (std::error_code ignored; repo && entry->is_directory(ignored)) ids.push_back(*repo);
+  }
+  if (error && error != std::errc::no_such_file_or_directory) fail_file(root, "list", error);
+  std::ranges::sort(ids);
+  return ids;
+}
+
 fs::path Cache::snapshot(std::string_view commit) const { return folder_ / "snapshots" / commit; }
 
 std::optional<std::string> Cache::commit_of(std::string_view revision) const {
@@ -132,6 +197,28 @@ std::vector<std::string> Cache::list(std::string_view commit) const {
     if (is_file(*entry)) files.push_back(entry->path().lexically_relative(folder).generic_string());
   }
   return files;
+}
+
+std::vector<std::string> Cache::list_all() const {
+  std::set<std::string> files;
+  for (const fs::path& entry : entries_under(folder_ / "snapshots")) {
+    if (is_file(entry)) files.insert(name_in_snapshot(entry));
+  }
+  return {files.begin(), files.end()};
+}
+
+std::string Cache::name_in_snapshot(const fs::path& entry) const {
+  const std::string with_commit = entry.lexically_relative(folder_ / "snapshots").generic_string();
+  return with_commit.substr(with_commit.find('/') + 1);
+}
+
+std::int64_t Cache::bytes() const {
+  std::int64_t total = 0;
+  for (const fs::path& blob : entries_under(folder_ / "blobs")) total += size_of(blob);
+  for (const fs::path& entry : entries_under(folder_ / "snapshots")) {
+    if (std::error_code ignored; !fs::is_symlink(entry, ignored)) total += size_of(entry);
+  }
+  return total;
 }
 
 bool Cache::is_absent(std::string_view commit, std::string_view file) const {
@@ -209,6 +296,53 @@ fs::path Cache::store(std::string_view commit, std::string_view file, const Blob
   return entry;
 } catch (const fs::filesystem_error& error) {
   fail("{}: cannot store {}: {}; {}", root_, file, error.code().message(), kRemedy);
+}
+
+void Cache::check_removable() const {
+  for (const fs::path& folder : {folder_, folder_ / "blobs", folder_ / "snapshots"}) {
+    if (fs::is_symlink(folder)) {
+      fail("{}: is a link to a folder outside the cache; delete that folder and the link yourself",
+           folder);
+    }
+  }
+  for (const fs::path& lock : entries_under(locks_)) {
+    if (os::File(lock, os::File::Mode::append).try_lock() == os::File::Lock::busy) {
+      fail("{}: another process is downloading this model; stop it, or wait for it", folder_);
+    }
+  }
+}
+
+std::int64_t Cache::remove_all() const try {
+  check_removable();
+  std::int64_t freed = 0;
+  for (const fs::path& entry : entries_under(folder_ / "snapshots")) freed += remove_entry(entry);
+  freed += remove_blobs(entries_under(folder_ / "blobs"));
+  fs::remove_all(folder_);
+  return freed;
+} catch (const fs::filesystem_error& error) {
+  fail_file(error.path1(), "delete", error.code());
+}
+
+std::int64_t Cache::remove(const std::function<bool(const std::string&)>& is_chosen) const try {
+  check_removable();
+  std::int64_t freed = 0;
+  std::set<fs::path> released;
+  std::set<fs::path> needed;
+  for (const fs::path& entry : entries_under(folder_ / "snapshots")) {
+    const bool goes = is_chosen(name_in_snapshot(entry));
+    if (fs::is_symlink(entry))
+      (goes ? released : needed).insert(fs::read_symlink(entry).filename());
+    if (goes) freed += remove_entry(entry);
+  }
+  std::vector<fs::path> blobs = entries_under(folder_ / "blobs");
+  std::erase_if(blobs, [&](const fs::path& blob) {
+    return !released.contains(blob.filename()) || needed.contains(blob.filename());
+  });
+  freed += remove_blobs(blobs);
+  if (list_all().empty() && bytes() == 0) fs::remove_all(folder_);
+  return freed;
+} catch (const fs::filesystem_error& error) {
+  fail_file(error.path1(), "delete", error.code());
 }
 
 }  // namespace wick::hub

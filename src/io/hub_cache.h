@@ -25,10 +25,17 @@ class Cache {
  public:
   Cache(std::filesystem::path root, std::string_view repo);
 
+  /// The ids of the models that have a folder in the cache, in order.
+  static std::vector<std::string> repos(const std::filesystem::path& root);
+
   /// The commit that `revision` stood for last, if any of its files are here.
   std::optional<std::string> commit_of(std::string_view revision) const;
   std::optional<std::filesystem::path> find(std::string_view commit, std::string_view file) const;
   std::vector<std::string> list(std::string_view commit) const;
+  /// The files of every commit, each name once.
+  std::vector<std::string> list_all() const;
+  /// What they take, with any unfinished downloads.
+  std::int64_t bytes() const;
   bool is_absent(std::string_view commit, std::string_view file) const;
 
   // These two only spare later requests, so they give up quietly in a read-only cache.
@@ -40,8 +47,16 @@ class Cache {
   std::filesystem::path store(std::string_view commit, std::string_view file, const Blob& blob,
                               const std::function<void(PartialFile&)>& download) const;
 
+  // These give the bytes that they have freed. They delete nothing outside the model's folder,
+  // wherever its links lead, and throw while one of its files is being downloaded.
+  std::int64_t remove_all() const;
+  /// Takes the chosen files out of every snapshot, with the blobs that no other file needs.
+  std::int64_t remove(const std::function<bool(const std::string& file)>& is_chosen) const;
+
  private:
+  void check_removable() const;
   std::filesystem::path snapshot(std::string_view commit) const;
+  std::string name_in_snapshot(const std::filesystem::path& entry) const;
   void create_folders(const std::filesystem::path& entry) const;
   void check_room(std::string_view file, std::int64_t bytes) const;
   void receive(std::string_view file, const Blob& blob, const std::filesystem::path& unfinished,

@@ -163,6 +163,10 @@ void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings,
                        std::int64_t context) {
   const ModelNames names(settings.served_model_name,
                          service_ ? service_->adapters() : AdapterNames());
+  summary_ = {settings.served_model_name, context};
+  for (const Route& route : routes) {
+    if (route.method == "POST" && route.suits_model) summary_.paths.push_back(route.path);
+  }
   append_routes(routes, openai::model_routes(names, context));
   server_.start(std::move(routes));
 }

@@ -45,6 +45,16 @@ class ModelServer {
   void start(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings);
   void start(std::shared_ptr<SpeechModel> model, const tei::Settings& settings);
 
+  /// What a started server has to say of a model.
+  struct Summary {
+    std::string name;
+    /// The most tokens that it reads.
+    std::int64_t context = 0;
+    /// The paths that put it to work.
+    std::vector<std::string> paths;
+  };
+  const Summary& summary() const { return summary_; }
+
   // As in wick::Server.
   void wait();
   void stop();
@@ -58,6 +68,7 @@ class ModelServer {
   /// At most one of these is set.
   std::shared_ptr<GenerationService> service_;
   std::shared_ptr<void> model_;
+  Summary summary_;
 
   std::once_flag stopping_;
   std::mutex mutex_;

@@ -45,7 +45,8 @@ Route refusing_route(std::string path, const ApiError& error,
           .handle = [response = refuse(error)](
                         const HttpRequest&, const auto& exchange) { exchange->respond(response); },
           .refuse = refuse,
-          .is_instant = true};
+          .is_instant = true,
+          .suits_model = false};
 }
 
 }  // namespace wick::server

@@ -120,6 +120,19 @@ def read_until(descriptor, pattern):
             for value in values.split()
         ),
         ("chat -m M -p hi", "-p"),
+        ("chat M M", "was not expected"),
+        ("chat M -m M", "--model"),
+        ("transcribe M", "one model and one file"),
+        ("transcribe -m M", "one model and one file"),
+        ("transcribe M M -m M", "one model and one file"),
+        ("completion tcsh", "bash, fish or zsh"),
+        ("generate M -p a --temp 0.5", "in place of --temp, wick has --temperature;"),
+        ("chat M -c 4096", "in place of -c, wick has --context;"),
+        ("chat -hf M", "in place of -hf, wick has --model;"),
+        ("generate M -p a -ngl 99", "in place of -ngl, wick has --device, and"),
+        ("serve M --max-model-len=4096", "in place of --max-model-len, wick has --context;"),
+        ("serve M --gpu-memory-utilization 0.9", "--kv-memory, which takes a size"),
+        ("tokenize M -p a --temp 1", '"--temp" was not expected'),
         ("tokenize -m M", "--messages"),
         ("tokenize -m M -p a --messages f", "exactly one of"),
         ("quantize -m M -o f", "--type"),
@@ -195,7 +208,7 @@ def test_tokenize(wick, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["-x", "--json", "[a,b]", "{}", "%%", "--", "++", "--prompt=", " ", '"a"', "a\nb"]
+    "text", ["-x", "--json", "[a,b]", "{}", "%%", "--", "++", "--prompt=", "-c", " ", '"a"', "a\nb"]
 )
 def test_a_prompt_is_taken_as_typed(wick, tmp_path, text):
     letters = sorted(set(text))
@@ -204,6 +217,11 @@ def test_a_prompt_is_taken_as_typed(wick, tmp_path, text):
     assert wick.json("tokenize", "-m", tmp_path, "-p", text)["ids"] == list(
         map(letters.index, text)
     )
+
+
+def test_the_model_may_stand_without_a_flag(wick, model):
+    for words in [model, "-p", "cab"], ["-p", "cab", model], ["--json", model, "--prompt=cab"]:
+        assert wick.json("tokenize", *words)["ids"] == [26, 2, 0, 1]
 
 
 def test_generate_prints_text_or_json(wick, model):
@@ -431,12 +449,14 @@ def test_ctrl_c_stops_the_reply_and_at_the_prompt_exits(wick, model, key):
 
 
 @contextlib.contextmanager
-def on_a_terminal(*command):
+def on_a_terminal(*command, term="xterm"):
     """The terminal has to be left in the mode that it was found in."""
     terminal, line = pty.openpty()
     mode = termios.tcgetattr(line)
     try:
-        with running(*map(str, command), stdin=line, stdout=line, stderr=line) as process:
+        streams = {"stdin": line, "stdout": line, "stderr": line}
+        env = {**os.environ, "TERM": term, "LC_ALL": "C", "EDITRC": os.devnull}
+        with running(*map(str, command), env=env, **streams) as process:
             yield terminal, process
             process.wait(60)
         assert termios.tcgetattr(line) == mode
@@ -445,10 +465,11 @@ def on_a_terminal(*command):
         os.close(line)
 
 
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, None])
-def test_chat_takes_long_and_corrected_lines_from_a_terminal(wick, model, ending):
+def test_chat_takes_long_and_corrected_lines_from_a_terminal(wick, model, ending, term):
     command = wick.binary, "chat", "-m", model, "-n", 1, "--json", *SAMPLING
-    with on_a_terminal(*command) as (terminal, process):
+    with on_a_terminal(*command, term=term) as (terminal, process):
         read_until(terminal, b"> $")
         # Ctrl-U, Ctrl-W and Backspace leave "a b". The second line is pasted during the reply.
         os.write(terminal, "wrong\x15a word \x17bé\x7f\n".encode() + b"a" * 6000 + b"\n")
@@ -456,6 +477,102 @@ def test_chat_takes_long_and_corrected_lines_from_a_terminal(wick, model, ending
         first, second = map(int, re.findall(r'"prompt_tokens":(\d+)', shown))
         assert (first, second - first) == (len("user:a b;assistant:"), 6000 + 18)
         process.send_signal(ending) if ending else os.write(terminal, b"\x04")
+
+
+UP, LEFT, HOME, DELETE, ALT_ENTER = "\x1b[A", "\x1b[D", "\x1b[1~", "\x1b[3~", "\x1b\r"
+
+
+@pytest.fixture(scope="module")
+def parrot(model, tmp_path_factory):
+    """Its template refuses every message but the first that `chat` tries, and quotes it."""
+    folder = shutil.copytree(model, tmp_path_factory.mktemp("parrot") / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{% set text = messages[-1].content %}"
+        "{{ text if text == 'a' else raise_exception('heard ' ~ text | tojson ~ '!') }}"
+    )
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("keys", "messages"),
+    [
+        (f"hllo{LEFT * 3}e\r", ["hello"]),
+        (f"xné 好好\x7f{HOME}{DELETE}\r", ["né 好"]),
+        (f"one\rtwo\r{UP}{UP} more\r", ["one", "two", "one more"]),
+        ("apple\rpear\r\x12ppl\x05s\r", ["apple", "pear", "apples"]),
+        (f"one{ALT_ENTER}two\r{UP}\r", ["one\ntwo"] * 2),
+        ("see \x1b[200~/bye\r\tif x:\r\x1b[201~this\r", ["see /bye\n\tif x:\nthis"]),
+        (f"\x1b[200~{LEFT}\x1b[201~\r", [LEFT]),
+        ('"""\rone\r\r/clear\r"""\r"""/bye"""\r', ["one\n\n/clear", "/bye"]),
+        ("/etc/hosts is what?\r/unknown\r// why\r", ["/etc/hosts is what?", "// why"]),
+    ],
+)
+def test_the_line_editor(wick, parrot, keys, messages):
+    with on_a_terminal(wick.binary, "chat", parrot, *SAMPLING) as (terminal, process):
+        assert "\x1b[?2004h" in read_until(terminal, b"> $")
+        os.write(terminal, keys.encode() + b"/bye\r")
+        shown = read_until(terminal, rb"\x1b\[\?2004l")
+        # An error doubles the backslashes of what it quotes.
+        heard = re.findall('heard (".*")!', shown.replace("\\\\", "\\"))
+        assert list(map(json.loads, heard)) == messages
+        assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
+def test_chat_has_commands_on_a_terminal(wick, model, term):
+    command = wick.binary, "chat", model, "-n", 1, "--json", "--system", "be", *SAMPLING
+    with on_a_terminal(*command, term=term) as (terminal, process):
+        read_until(terminal, b"> $")
+        os.write(terminal, b"a\ra\r/clear\ra\r/help\r/hlep\r")
+        shown = read_until(terminal, b"no command /hlep")
+        assert re.findall(r'"prompt_tokens":(\d+)', shown) == ["27", "46", "27"]
+        assert "Forget the conversation" in shown
+        assert ("Alt-Enter" in shown) == (term == "xterm")
+        os.write(terminal, b"/bye\r")
+        assert process.wait(60) == 0
+
+
+def test_piped_lines_are_never_commands(wick, model):
+    assert len(chat(wick, model, '/bye\n"""\n/clear\n')[0]) == 3
+
+
+def test_a_model_with_a_template_hints_at_chat(wick, model, tmp_path):
+    base = shutil.copytree(model, tmp_path / "base", ignore=shutil.ignore_patterns("*.jinja"))
+
+    def hints(folder, *flags):
+        command = wick.binary, "generate", folder, "-n", 1, *flags, *SAMPLING
+        with on_a_terminal(*command) as (terminal, _):
+            return "with --chat" in read_until(terminal, b"length]")
+
+    assert hints(model, "-p", "a")
+    assert not hints(model, "-p", "a", "--chat") and not hints(model, "--prompt-ids", 1)
+    assert not hints(base, "-p", "a")
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("wick p", "perplexity precompile pull"),
+        ("wick chat --to", "--top-k --top-p"),
+        ("wick serve --prometheus", ""),
+        ("wick chat ac", "acme/one acme/two"),
+        ("wick remove acme/t", "acme/two"),
+        ("wick generate -p hi -m a", "acme/one acme/two"),
+        ("wick generate -p a", ""),
+        ("wick completion ", "bash fish zsh"),
+        ("wick dance --", ""),
+    ],
+)
+def test_bash_completes(wick, tmp_path, line, offers):
+    for folder in "models--acme--one", "models--acme--two", "datasets--acme--three":
+        (tmp_path / folder).mkdir()
+    script = f"""{wick.run("completion", "bash").stdout}
+        COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+        _wick "$0" && echo "${{COMPREPLY[@]}}"
+    """
+    command = ["bash", "-c", script, wick.binary, *line.split(" ")]
+    output = subprocess.check_output(command, env={"HF_HUB_CACHE": tmp_path}, text=True)
+    assert sorted(output.split()) == offers.split()
 
 
 def test_a_terminal_is_shown_control_characters_and_a_pipe_gets_them(wick, model, tmp_path):

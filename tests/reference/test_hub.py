@@ -307,3 +307,79 @@ def test_download_takes_one_form_of_a_model_and_gives_its_folder(hub):
     hub.downloads.clear()
     assert download(REPO) == download(folder) == folder
     assert hub.downloads == []
+
+
+def cached(hub):
+    return {repo.repo_id: repo for repo in huggingface_hub.scan_cache_dir(hub.cache).repos}
+
+
+@pytest.mark.parametrize("without_links", ["0", "1"])
+def test_pull_list_and_remove(wick, hub, monkeypatch, without_links):
+    monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", without_links)
+    assert wick.json("list") == {"cache": str(hub.cache), "models": []}
+    hub.files = {file.name: file.read_bytes() for file in tiny_model("decoder").iterdir()}
+    folder = Path(wick.run("pull", REPO).stdout.strip())
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == hub.files
+    wick.json("pull", f"{REPO}-2")
+
+    sizes = {name: repo.size_on_disk for name, repo in cached(hub).items()}
+    assert {model["id"]: model["bytes"] for model in wick.json("list")["models"]} == sizes
+    assert [line.split()[0] for line in wick.run("list").stdout.splitlines()] == sorted(sizes)
+
+    assert wick.json("remove", REPO) == {"removed": REPO, "freed_bytes": sizes[REPO]}
+    assert list(cached(hub)) == [f"{REPO}-2"]
+    assert "no such model" in wick.error("remove", REPO)
+    wick.json("tokenize", f"{REPO}-2", "-p", "a", env={"HF_HUB_OFFLINE": "1"})
+
+
+def test_a_tag_removes_one_gguf_model(wick, hub):
+    parts = [f"Q8_0/m-Q8_0-0000{i}-of-00002.gguf" for i in (1, 2)]
+    # The second part and the last file share a blob.
+    hub.files = {parts[0]: b"1" * 10, parts[1]: b"2" * 200, "m-Q4_K_M.gguf": b"2" * 200}
+    paths = [Path(hub.python_download(file)) for file in hub.files]
+    assert wick.json("list")["models"][0]["gguf_files"] == [parts[0], "m-Q4_K_M.gguf"]
+    assert "fits no cached GGUF file" in wick.error("remove", f"{REPO}:Q4_K")
+    assert "more than one" in wick.error("remove", f"{REPO}:m")
+
+    assert wick.json("remove", f"{REPO}:q8_0")["freed_bytes"] == 10
+    assert [os.path.lexists(path) for path in paths] == [False, False, True]
+    assert paths[2].read_bytes() == b"2" * 200
+    assert wick.json("remove", f"{REPO}:m-Q4_K_M.gguf")["freed_bytes"] == 200
+    assert cached(hub) == {}
+
+
+@pytest.mark.parametrize("name", [REPO, f"{REPO}:Q8_0"])
+def test_remove_follows_no_link_out_of_the_model(wick, hub, tmp_path, name):
+    snapshot = Path(hub.python_download()).parent
+    shared, own = hub.cache / "blobs/ab/abc", tmp_path / "own/m-Q8_0.gguf"
+    for file in shared, own:
+        file.parent.mkdir(parents=True)
+        file.write_text("kept")
+    (snapshot.parents[1] / "blobs/etag").symlink_to(shared)
+    (snapshot / "m-Q8_0.gguf").symlink_to("../../blobs/etag")
+    (snapshot / "folder").symlink_to(own.parent)
+    (snapshot.with_name("b" * 40)).mkdir()
+    (snapshot.with_name("b" * 40) / own.name).symlink_to(own)
+    run = wick.run("remove", name)
+    assert run.returncode == 0 and "4 B stay" in run.stderr
+    assert shared.read_text() == own.read_text() == "kept"
+
+
+def test_remove_refuses_what_is_not_a_cached_model(wick, hub, tmp_path):
+    folder = Path(hub.python_download()).parents[2]
+    for name in folder, "..", "acme/..", "acme/tiny/blobs", "acme--tiny", "acme/*", f"{REPO}:", "":
+        assert wick.run("remove", name).returncode == 2
+    assert "no such model" in wick.error("remove", "acme")
+    folder.symlink_to(folder.rename(tmp_path / "other disk"))
+    assert "is a link" in wick.error("remove", REPO)
+    assert (folder / "snapshots" / COMMIT / FILE).read_bytes() == CONTENT
+
+
+def test_remove_spares_a_running_download(wick, hub):
+    hub.second_half.clear()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(wick.json, *COMMAND, timeout=60)
+        hub.wait_for_first_half()
+        refusal = wick.run("remove", REPO).stderr
+        hub.second_half.set()
+    assert "is downloading" in refusal and running.result()["ids"] == [1, 0]

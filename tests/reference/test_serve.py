@@ -71,6 +71,18 @@ def test_defaults_are_private(encoder):
     )
 
 
+def test_it_starts_by_saying_what_it_serves(encoder, decoder):
+    with serve(None, encoder, *CPU) as server:
+        log = server.log()
+    assert f"serving {encoder.name} on {server.url}" in log and "no API key is set" in log
+    assert "device cpu, context of 300 tokens" in log
+    assert " /v1/embeddings" in log and "/rerank" not in log and "/v1/messages" not in log
+    with serve(decoder, *CPU, "--context", 77, "--api-key", "secret") as server:
+        log = server.log()
+    assert "context of 77 tokens" in log and " /v1/messages" in log and "/embed" not in log
+    assert "requests need the API key" in log and "secret" not in log
+
+
 SETTINGS = {
     "revision": "v1",
     "served-model-name": "näme",

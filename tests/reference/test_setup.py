@@ -42,8 +42,9 @@ def test_what_is_missing_is_installed_by_red_hats_names(red_hat):
     assert result.returncode == 0, result.stderr
     assert asked == [
         *("install", "gcc-c++", "ninja-build", "libavformat-free-devel", "boost-devel"),
-        *("cli11-devel", "fmt-devel", "highway-devel", "pcre2-devel", "libswresample-free-devel"),
-        *("utf8proc-devel", "json-devel", "zlib-devel", "libcurl-devel", "openssl-devel"),
+        *("cli11-devel", "libedit-devel", "fmt-devel", "highway-devel", "pcre2-devel"),
+        *("libswresample-free-devel", "utf8proc-devel", "json-devel", "zlib-devel"),
+        *("libcurl-devel", "openssl-devel"),
     ]
 
 

@@ -13,24 +13,34 @@
 namespace wick::server::tei {
 namespace {
 
+using Info = EmbeddingModel::Info;
+
+bool embeds(const Info& info) { return info.kind == EmbeddingModel::Kind::embedder; }
+bool embeds_sparsely(const Info& info) { return embeds(info) && info.pooling == Pooling::splade; }
+bool embeds_densely(const Info& info) { return embeds(info) && !embeds_sparsely(info); }
+bool scores(const Info& info) { return !embeds(info); }
+bool reranks(const Info& info) { return info.kind == EmbeddingModel::Kind::reranker; }
+bool is_any_model(const Info& /*info*/) { return true; }
+
 struct InferenceRoute {
   const char* path;
   Planner plan;
+  bool (*suits)(const Info&);
   Pipeline::Refuse refusal = refuse;
 };
 
 constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
-    {"/embed", plan_embed},
-    {"/embed_all", plan_embed_all},
-    {"/embed_sparse", plan_embed_sparse},
-    {"/similarity", plan_similarity},
-    {"/predict", plan_predict},
-    {"/rerank", plan_rerank},
-    {"/v1/embeddings", plan_openai_embeddings, refuse_as_openai},
-    {"/embeddings", plan_openai_embeddings, refuse_as_openai},
-    {"/", plan_root},
-    {"/invocations", plan_root},
-    {"/vertex", plan_vertex},
+    {"/embed", plan_embed, embeds},
+    {"/embed_all", plan_embed_all, embeds_densely},
+    {"/embed_sparse", plan_embed_sparse, embeds_sparsely},
+    {"/similarity", plan_similarity, embeds},
+    {"/predict", plan_predict, scores},
+    {"/rerank", plan_rerank, reranks},
+    {"/v1/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
+    {"/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
+    {"/", plan_root, is_any_model},
+    {"/invocations", plan_root, is_any_model},
+    {"/vertex", plan_vertex, is_any_model},
 });
 
 OrderedJson model_type(const EmbeddingModel::Info& info) {
@@ -123,7 +133,8 @@ std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Worke
         {.method = "POST",
          .path = route.path,
          .handle = std::bind_front(&Pipeline::handle, pipeline, route.plan, route.refusal),
-         .refuse = route.refusal});
+         .refuse = route.refusal,
+         .suits_model = route.suits(info)});
   }
   return all;
 }

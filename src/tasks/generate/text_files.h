@@ -28,6 +28,7 @@ class TextFiles {
   void check_stop_strings(const std::vector<std::string>& stop) const {
     if (!stop.empty()) tokenizer();
   }
+  bool can_chat() const { return !failure_; }
   /// Throws if the model cannot chat.
   const ChatTemplate& chat_template() const;
   /// The prompt that asks for the assistant's next reply.
