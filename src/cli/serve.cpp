@@ -60,6 +60,7 @@ void refuse_empty_key(const ServeCommand& command, const ModelServer& server) {
 server::tei::Settings api_settings(const ServeCommand& command, const ModelServer& server) {
   server::tei::Settings settings = server.settings(public_name(command.model.name));
   settings.revision = command.revision;
+  settings.max_bulk_inputs = command.max_bulk_inputs.value_or(settings.max_bulk_inputs);
   settings.auto_truncate = command.auto_truncate;
   settings.default_prompt = command.default_prompt;
   settings.default_prompt_name = command.default_prompt_name;

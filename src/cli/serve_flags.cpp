@@ -162,8 +162,12 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        "The most inputs or replies that run and wait together (default: 512)",
        store(options.max_concurrent_requests, count_in(kRequestCounts))},
       {"--max-client-batch-size", "MAX_CLIENT_BATCH_SIZE", "N",
-       "The most inputs or replies in one request (default: 32)",
-       store(options.max_client_batch_size, count_in(kRequestCounts))},
+       "The most inputs or replies in one request (default: 32; for /v1/embeddings and /v1/rerank, "
+       "2048)",
+       [&](const std::string& text) {
+         command.max_bulk_inputs = options.max_client_batch_size =
+             parse_count(text, kRequestCounts);
+       }},
       {"--max-batch-requests", "MAX_BATCH_REQUESTS", "N",
        "The most inputs in a batch (default: any), replies (up to 256) or recordings (16)",
        store(options.max_batch_requests, count_in(kRequestCounts))},

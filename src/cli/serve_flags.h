@@ -16,6 +16,7 @@ struct ServeCommand {
   /// As /info shows it.
   std::optional<std::string> revision;
   // For embedding models, as in tei::Settings.
+  std::optional<std::int64_t> max_bulk_inputs;
   bool auto_truncate = true;
   std::optional<std::string> default_prompt;
   std::optional<std::string> default_prompt_name;

@@ -280,6 +280,72 @@ def test_rerank(reranker):
     assert_close([rank["score"] for rank in ranks], best)
 
 
+@pytest.mark.parametrize("path", ["/v1/rerank", "/v2/rerank"])
+def test_coheres_rerank(reranker, path):
+    server, model, folder = reranker
+
+    def expected(texts):
+        pairs = [encode(folder, "w1 w2", text, 300) for text in texts]
+        scores, order = torch.cat([forward(model, pair) for pair in pairs]).sigmoid().sort()
+        return scores.flip(0), order.flip(0).tolist(), sum(len(pair.ids) for pair in pairs)
+
+    scores, order, tokens = expected(TEXTS)
+    answer = ask(server, path, model="any", query="w1 w2", documents=TEXTS)
+    assert [list(result) for result in answer["results"]] == [["index", "relevance_score"]] * 4
+    assert [result["index"] for result in answer["results"]] == order
+    assert_close([result["relevance_score"] for result in answer["results"]], scores)
+    assert answer["meta"]["tokens"]["input_tokens"] == answer["usage"]["total_tokens"] == tokens
+
+    objects = [{"text": text, "title": "unread"} for text in TEXTS]
+    options = {"top_n": 2, "return_documents": True, "rank_fields": ["text"]}
+    results = ask(server, path, query="w1 w2", documents=objects, **options)["results"]
+    assert [result["document"] for result in results] == [{"text": TEXTS[i]} for i in order[:2]]
+
+    scores, _, _ = expected([" ".join(text.split()[:2]) for text in TEXTS])
+    cut = ask(server, path, query="w1 w2", documents=TEXTS, max_tokens_per_doc=2, top_n=9)
+    assert_close([result["relevance_score"] for result in cut["results"]], scores)
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "cause"),
+    [
+        ({"documents": []}, 400, "`documents`"),
+        ({"documents": [{"title": "w1"}]}, 422, "`documents[0].text`"),
+        ({"documents": ["w1", 2]}, 422, "`documents[1]`"),
+        ({"documents": ["w1"] * 2049}, 422, "batch size 2049 > maximum allowed batch size 2048"),
+        ({"documents": ["w1"] * 2048, "query": "w1 " * 12_000}, 422, "more than 64.0 MiB"),
+        ({"query": None}, 422, "`query`"),
+        ({"top_n": -1}, 422, "`top_n`"),
+        ({"max_tokens_per_doc": 0}, 422, "`max_tokens_per_doc`"),
+        ({"rank_fields": ["title"]}, 422, "`rank_fields`"),
+        ({"max_chunks_per_doc": 10}, 422, "`max_chunks_per_doc`"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_input_for_coheres_rerank(reranker, changes, status, cause):
+    response = reranker[0].post("/v1/rerank", {"query": "w1", "documents": TEXTS, **changes})
+    assert response.status == status and cause in response.json()["message"]
+
+
+def test_openais_and_coheres_routes_take_2048_inputs(embedder, vectors, reranker):
+    def embed(_):
+        return ask(embedder, "/v1/embeddings", input=["w1", "w2 w3"] * 1024)["data"]
+
+    with ThreadPoolExecutor(4) as pool:
+        for data in pool.map(embed, range(4)):
+            expected = np.tile(vectors(["w1", "w2 w3"], prompt="w8 "), (1024, 1))
+            assert_close([each["embedding"] for each in data], expected)
+    assert embedder.post("/v1/embeddings", {"input": ["w1"] * 2049}).status == 422
+    results = ask(reranker[0], "/v1/rerank", query="w1", documents=["w2"] * 2048)["results"]
+    assert sorted(result["index"] for result in results) == list(range(2048))
+
+
+def test_a_batch_limit_that_is_given_holds_for_every_route(sentence_model):
+    with serve(sentence_model[1], "--device", "cpu", "--max-client-batch-size", 3) as server:
+        assert server.post("/v1/embeddings", {"input": TEXTS[:3]}).status == 200
+        assert server.post("/v1/embeddings", {"input": TEXTS}).status == 422
+
+
 def test_scores_that_round_alike_keep_the_order_of_their_logits(tmp_path):
     def raise_logits(model):
         model.classifier.bias += 50

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "text/tokenizer/inspection.h"
 #include "text/tokenizer/unicode.h"
 
 namespace wick::server::tei {
@@ -28,6 +29,15 @@ std::string spell(const Tokenizer& tokenizer, const Item& item) {
                           {.skip_special_tokens = item.follows_tei && !item.prompt.empty()});
 }
 
+std::string_view first_tokens(const Tokenizer& tokenizer, std::string_view text,
+                              std::int64_t count) {
+  const std::vector<LocatedToken> tokens =
+      locate_tokens(tokenizer, text, {.add_special_tokens = false});
+  if (std::ssize(tokens) <= count) return text;
+  const auto& range = tokens[static_cast<std::size_t>(count - 1)].range;
+  return range ? text.substr(0, range->second) : text;
+}
+
 }  // namespace
 
 Item with_text(Item blank, const Field& text) {
@@ -35,6 +45,13 @@ Item with_text(Item blank, const Field& text) {
   blank.name = text.path();
   blank.first = text.string();
   return blank;
+}
+
+std::vector<Item> texts_or_ids(const Field& inputs, const Item& blank, std::int64_t most) {
+  if (!inputs.json().is_array() || inputs.holds_ids()) return {with_text_or_ids(blank, inputs)};
+  std::vector<Item> items;
+  for (const Field& input : inputs.batch(most)) items.push_back(with_text_or_ids(blank, input));
+  return items;
 }
 
 std::string_view InputRules::prompt(const Field& options) const {
@@ -56,15 +73,6 @@ Item InputRules::blank_item(const Field& options) const {
     }
   }
   return item;
-}
-
-std::vector<Item> InputRules::texts_or_ids(const Field& inputs, const Item& blank) const {
-  if (!inputs.json().is_array() || inputs.holds_ids()) return {with_text_or_ids(blank, inputs)};
-  std::vector<Item> items;
-  for (const Field& input : inputs.batch(max_client_batch_size)) {
-    items.push_back(with_text_or_ids(blank, input));
-  }
-  return items;
 }
 
 std::string_view InputRules::shorten(std::string_view text, const Item& item) const {
@@ -96,6 +104,9 @@ EmbeddingModel::Input InputRules::tokenize(const EmbeddingModel& model, const It
   const bool has_markers = from_ids && item.follows_tei && item.prompt.empty();
   EmbeddingModel::Input input;
   try {
+    if (text.second && item.max_second_tokens > 0 && item.max_second_tokens < limit) {
+      text.second = first_tokens(model.tokenizer(), *text.second, item.max_second_tokens);
+    }
     input = model.prepare(text, {.add_special_tokens = !has_markers,
                                  .max_tokens = item.truncate ? limit : 0,
                                  .truncate_left = item.truncate_left});

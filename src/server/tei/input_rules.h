@@ -18,6 +18,8 @@ struct Item {
   std::string name;
   std::string first;
   std::optional<std::string> second;
+  /// It is cut to so many tokens first, if that is positive.
+  std::int64_t max_second_tokens = 0;
   /// In place of `first`.
   std::vector<TokenId> ids;
   /// It points into the rules.
@@ -37,8 +39,6 @@ struct InputRules {
   std::string_view prompt(const Field& options) const;
   /// An item without a text, cut as `truncate` and `truncation_direction` say.
   Item blank_item(const Field& options) const;
-  /// A text, a text's ids, or an array of those, each as a copy of `blank`.
-  std::vector<Item> texts_or_ids(const Field& inputs, const Item& blank) const;
 
   /// As much of the text as is worth tokenizing. Throws if that is not all, and `item` is not cut.
   std::string_view shorten(std::string_view text, const Item& item) const;
@@ -55,10 +55,13 @@ struct InputRules {
   std::vector<TokenId> markers;
   std::int64_t max_input_length = 0;
   std::int64_t max_client_batch_size = 0;
+  std::int64_t max_bulk_inputs = 0;
   bool auto_truncate = true;
 };
 
 /// `blank` with the field's string, which must not be empty.
 Item with_text(Item blank, const Field& text);
+/// A text, a text's ids, or an array of at most `most` of those, each as a copy of `blank`.
+std::vector<Item> texts_or_ids(const Field& inputs, const Item& blank, std::int64_t most);
 
 }  // namespace wick::server::tei

@@ -117,7 +117,10 @@ void Pipeline::handle(Planner plan, Refuse refuse, const HttpRequest& request,
 }
 
 void Pipeline::admit(Call& call) const {
-  const std::size_t count = call.task.items.size();
+  std::size_t count = call.task.items.size();
+  if (call.task.is_bulk) {
+    count = std::min(count, static_cast<std::size_t>(served_.rules.max_client_batch_size));
+  }
   if (call.slots.emplace(slots_).grow_to(count)) return;
   throw ApiError(429, fmt::format("Model is overloaded: fewer than {} of the {} slots that "
                                   "--max-concurrent-requests sets are free",

@@ -38,6 +38,8 @@ constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
     {"/rerank", plan_rerank, reranks},
     {"/v1/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
     {"/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
+    {"/v1/rerank", plan_cohere_rerank, reranks, refuse_as_openai},
+    {"/v2/rerank", plan_cohere_rerank, reranks, refuse_as_openai},
     {"/", plan_root, is_any_model},
     {"/invocations", plan_root, is_any_model},
     {"/vertex", plan_vertex, is_any_model},
@@ -108,6 +110,7 @@ InputRules input_rules(const EmbeddingModel& model, const Settings& settings) {
           .markers = model.tokenizer().encode(""),
           .max_input_length = std::min(info.max_input_length, settings.max_batch_tokens),
           .max_client_batch_size = settings.max_client_batch_size,
+          .max_bulk_inputs = settings.max_bulk_inputs,
           .auto_truncate = settings.auto_truncate};
 }
 

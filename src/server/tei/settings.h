@@ -15,6 +15,8 @@ struct Settings {
   std::int64_t max_batch_tokens = 16384;
   std::optional<std::int64_t> max_batch_requests;
   std::int64_t max_client_batch_size = 32;
+  /// The same for the routes of OpenAI and Cohere, whose clients send far more at once.
+  std::int64_t max_bulk_inputs = 2048;
   bool auto_truncate = true;
   /// At most one of these is given.
   std::optional<std::string> default_prompt;

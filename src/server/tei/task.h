@@ -20,6 +20,8 @@ struct Task {
 
   std::vector<Item> items;
   bool per_token = false;
+  /// It may have more items than TEI's routes take, and holds no more slots than those would.
+  bool is_bulk = false;
   /// Appends the answer's JSON.
   std::function<void(std::string& text, const Results&)> format;
 };
@@ -42,6 +44,7 @@ Task plan_similarity(const ServedModel& model, const Field& body);
 Task plan_openai_embeddings(const ServedModel& model, const Field& body);
 Task plan_predict(const ServedModel& model, const Field& body);
 Task plan_rerank(const ServedModel& model, const Field& body);
+Task plan_cohere_rerank(const ServedModel& model, const Field& body);
 
 /// The route that suits the model.
 Task plan_root(const ServedModel& model, const Field& body);

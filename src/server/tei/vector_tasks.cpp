@@ -24,7 +24,7 @@ void require_dense(const ServedModel& model, std::string_view feature) {
 std::vector<Item> prompted_inputs(const ServedModel& model, const Field& body) {
   Item blank = model.rules.blank_item(body);
   blank.prompt = model.rules.prompt(body);
-  return model.rules.texts_or_ids(body.at("inputs"), blank);
+  return texts_or_ids(body.at("inputs"), blank, model.rules.max_client_batch_size);
 }
 
 std::size_t wanted_dimensions(const ServedModel& model, const Field& body, std::int64_t usual) {
@@ -171,11 +171,11 @@ Task plan_openai_embeddings(const ServedModel& model, const Field& body) {
                    .truncate = rules.auto_truncate,
                    .truncate_left = rules.openai_truncates_left,
                    .follows_tei = false};
-  std::vector<Item> items = rules.texts_or_ids(body.at("input"), blank);
+  std::vector<Item> items = texts_or_ids(body.at("input"), blank, rules.max_bulk_inputs);
   for (Item& item : items) {
     if (!item.ids.empty()) item.ids = ids_within(rules.markers, item);
   }
-  return {.items = std::move(items), .format = format};
+  return {.items = std::move(items), .is_bulk = true, .format = format};
 }
 
 }  // namespace wick::server::tei
