@@ -69,6 +69,18 @@ NamedAdapter parse_named_adapter(const std::string& text) {
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
+/// A path or a URL may have an equals sign of its own.
+NamedModel parse_named_model(const std::string& text) {
+  const std::size_t sign = text.find_first_of("=/\\");
+  std::error_code ignored;
+  const bool is_path = std::filesystem::exists(text, ignored) ||
+                       std::filesystem::exists(text.substr(0, text.rfind(':')), ignored);
+  if (sign == std::string::npos || text[sign] != '=' || is_path)
+    return {.source = parse_nonempty(text)};
+  if (sign == 0 || sign + 1 == text.size()) fail("expected [NAME=]MODEL, found {}", quote(text));
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
 /// For a flag that takes a list, with commas or spaces.
 auto append_to(std::vector<std::string>& items, std::string (*parse)(std::string_view)) {
   return [&items, parse](std::string_view list) {
@@ -113,8 +125,12 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
   ServeOptions& options = command.options;
   return {
       {"-m,--model,--model-id,model", "MODEL_ID", "MODEL",
-       "A Hugging Face id, a folder or a weight file (required)",
-       store(command.model.name, parse_nonempty)},
+       "A Hugging Face id, a folder or a weight file, perhaps after NAME=; required, and "
+       "repeatable",
+       [&](const std::string& text) {
+         command.model.name = command.models.emplace_back(parse_named_model(text)).source;
+       },
+       Form::repeated},
       {"--adapter", nullptr, "[NAME=]ADAPTER",
        "A LoRA adapter's folder or id, which a request's model chooses; repeatable",
        [&](const std::string& text) {

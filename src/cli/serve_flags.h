@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/commands.h"
 #include "cli/serve_log.h"
@@ -10,7 +11,15 @@
 
 namespace wick::cli {
 
+struct NamedModel {
+  /// What clients call it. Empty for its own name.
+  std::string name;
+  std::string source;
+};
+
 struct ServeCommand {
+  std::vector<NamedModel> models;
+  /// These hold for all of them, but the name is the last one's.
   ModelFlags model;
   ServeOptions options;
   /// As /info shows it.

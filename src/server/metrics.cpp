@@ -53,7 +53,7 @@ Histogram& Metrics::histogram(const std::string& name, std::string_view help,
 void Metrics::watch(const std::string& name, std::string_view help, Kind kind,
                     std::function<std::int64_t()> read) {
   const std::lock_guard lock(mutex_);
-  family(name, help, kind).read = std::move(read);
+  family(name, help, kind).readers.push_back(std::move(read));
 }
 
 std::string Metrics::render() const {
@@ -68,7 +68,9 @@ std::string Metrics::render() const {
                              : fmt::format("{}{{{}}} {}\n", name, labels, count.load());
     }
     if (entry.histogram) text += entry.histogram->render(name);
-    if (entry.read) text += fmt::format("{} {}\n", name, entry.read());
+    std::int64_t total = 0;
+    for (const auto& read : entry.readers) total += read();
+    if (!entry.readers.empty()) text += fmt::format("{} {}\n", name, total);
   }
   return text;
 }

@@ -45,7 +45,7 @@ class Metrics {
   /// holds a client's text.
   Counter& counter(const std::string& name, std::string_view help, const std::string& labels = {});
   Histogram& histogram(const std::string& name, std::string_view help, Histogram::Bounds bounds);
-  /// A figure that is kept elsewhere. `read` has to be quick.
+  /// A figure that is kept elsewhere. `read` has to be quick. Several of one name add up.
   void watch(const std::string& name, std::string_view help, Kind kind,
              std::function<std::int64_t()> read);
 
@@ -58,7 +58,7 @@ class Metrics {
     std::string help;
     std::map<std::string, Counter> counters;
     std::optional<Histogram> histogram;
-    std::function<std::int64_t()> read;
+    std::vector<std::function<std::int64_t()>> readers;
   };
 
   Family& family(const std::string& name, std::string_view help, Kind kind);

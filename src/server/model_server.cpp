@@ -116,58 +116,64 @@ GenerationService::Options ModelServer::service_options() const {
           .step_tokens = options_.max_batch_tokens.value_or(0)};
 }
 
-void ModelServer::start(std::shared_ptr<GenerationService> service, tei::Settings settings) {
-  service_ = std::move(service);
-  watch_generation(server_.metrics(), *service_);
-  settings.max_batch_requests = service_->slots();
-  settings.max_batch_tokens = service_->step_tokens();
+void ModelServer::add(std::shared_ptr<GenerationService> service, tei::Settings settings) {
+  GenerationService& kept = *services_.emplace_back(std::move(service));
+  watch_generation(server_.metrics(), kept);
+  settings.max_batch_requests = kept.slots();
+  settings.max_batch_tokens = kept.step_tokens();
   settings.auto_truncate = false;
-  std::vector<Route> routes = tei::routes(*service_, settings, server_.workers());
   const auto model = std::make_shared<const ServedModel>(
-      *service_, GenerationSettings{.model_name = settings.served_model_name,
-                                    .max_client_batch_size = settings.max_client_batch_size,
-                                    .defaults = options_.defaults});
-  append_routes(routes, openai::generation_routes(model));
-  append_routes(routes, responses::routes(model));
+      kept, GenerationSettings{.model_name = settings.served_model_name,
+                               .max_client_batch_size = settings.max_client_batch_size,
+                               .defaults = options_.defaults});
+  std::vector<Route> routes = openai::generation_routes(model);
+  append_routes(routes, responses::routes(model, responses_));
   append_routes(routes, anthropic::routes(model));
-  open(std::move(routes), settings, service_->context());
+  append_routes(routes, tei::routes(kept, settings, server_.workers()));
+  hosted_.push_back({.names = model->rules().models,
+                     .context = kept.context(),
+                     .routes = std::move(routes),
+                     .is_healthy = [&kept] { return kept.stats().healthy; }});
 }
 
-void ModelServer::start(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings) {
-  std::vector<Route> routes = tei::routes(*model, settings, server_.workers(), server_.metrics());
-  const std::int64_t context = std::min(model->info().max_input_length, settings.max_batch_tokens);
-  model_ = std::move(model);
-  refuse_generation(routes,
+void ModelServer::add(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings) {
+  HostedModel hosted = tei::host(*model, settings, server_.workers(), server_.metrics());
+  other_models_.push_back(std::move(model));
+  refuse_generation(hosted.routes,
                     {400, "the model gives embeddings or scores, and generates no text", "model"});
-  open(std::move(routes), settings, context);
+  hosted_.push_back(std::move(hosted));
 }
 
-void ModelServer::start(std::shared_ptr<SpeechModel> model, const tei::Settings& settings) {
+void ModelServer::add(std::shared_ptr<SpeechModel> model, const tei::Settings& settings) {
   SpeechModel& speech = *model;
-  model_ = std::move(model);
+  other_models_.push_back(std::move(model));
   if (!options_.payload_limit) server_.limit_bodies(kSpeechBodyBytes);
+  const std::int64_t context = speech.recipe().config.context;
   std::vector<Route> routes = openai::audio_routes(speech, settings.max_concurrent_requests);
-  append_routes(routes, tei::status_routes(
-                            settings, {.model_type = {{"transcription", OrderedJson::object()}},
-                                       .dtype = speech.dtype(),
-                                       .max_input_length = speech.recipe().config.context,
-                                       .workers = server_.workers().size(),
-                                       .healthy = [&speech] { return speech.is_healthy(); }}));
+  routes.push_back(
+      tei::info_route(settings, {.model_type = {{"transcription", OrderedJson::object()}},
+                                 .dtype = speech.dtype(),
+                                 .max_input_length = context,
+                                 .workers = server_.workers().size()}));
   const ApiError unsuited(400, "the model transcribes speech, and does nothing else", "model");
   refuse_generation(routes, unsuited);
   routes.push_back(refusing_route("/v1/embeddings", unsuited, openai::refuse));
-  open(std::move(routes), settings, speech.recipe().config.context);
+  hosted_.push_back({.names = ModelNames(settings.served_model_name),
+                     .context = context,
+                     .routes = std::move(routes),
+                     .is_healthy = [&speech] { return speech.is_healthy(); }});
 }
 
-void ModelServer::open(std::vector<Route> routes, const tei::Settings& settings,
-                       std::int64_t context) {
-  const ModelNames names(settings.served_model_name,
-                         service_ ? service_->adapters() : AdapterNames());
-  summary_ = {settings.served_model_name, context};
-  for (const Route& route : routes) {
-    if (route.method == "POST" && route.suits_model) summary_.paths.push_back(route.path);
-  }
-  append_routes(routes, openai::model_routes(names, context));
+void ModelServer::start() {
+  const auto are_healthy = [this] {
+    return std::ranges::all_of(hosted_,
+                               [](const HostedModel& model) { return model.is_healthy(); });
+  };
+  // The room that recordings get is not for texts.
+  std::vector<Route> routes =
+      joined_routes(hosted_, options_.payload_limit.value_or(HttpLimits().body_bytes));
+  append_routes(routes, openai::model_routes(hosted_));
+  append_routes(routes, tei::health_routes(are_healthy));
   server_.start(std::move(routes));
 }
 
@@ -184,9 +190,10 @@ void ModelServer::stop() {
     fail("serve: on_request cannot stop the server, which waits for it; tell another thread to");
   std::call_once(stopping_, [this] {
     const std::size_t cut_off = server_.stop(options_.drain_timeout);
-    if (service_) service_->stop();
-    service_.reset();
-    model_.reset();
+    hosted_.clear();
+    for (const auto& service : services_) service->stop();
+    services_.clear();
+    other_models_.clear();
     if (cut_off > 0) warn("requests that had not finished in time were cut off: {}", cut_off);
     const std::lock_guard lock(mutex_);
     has_stopped_ = true;
@@ -203,7 +210,8 @@ Server::Server(Generator& generator, const ServeOptions& options)
   const GenerationService::Options limits = server_->service_options();
   server::check_option("max_batch_requests", limits.slots, 0, EngineOptions::kSlots.max);
   service->start(limits);
-  server_->start(service, server_->settings(service->name()));
+  server_->add(service, server_->settings(service->name()));
+  server_->start();
 }
 
 Server::~Server() = default;

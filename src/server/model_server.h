@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "server/hosted_model.h"
+#include "server/responses/store.h"
 #include "server/server.h"
 #include "server/tei/settings.h"
 #include "tasks/generate/generation_service.h"
@@ -23,7 +25,7 @@ inline constexpr std::int64_t kMaxRequestCount = 1'000'000;
 inline constexpr int kMaxWorkers = 1024;
 inline constexpr std::int64_t kMaxDrainSeconds = 86'400;
 
-/// A server with the routes that suit one model: what `wick serve` and wick::Server share.
+/// A server with the routes that suit its models: what `wick serve` and wick::Server share.
 class ModelServer {
  public:
   /// Checks the options and takes the port, which can thus come before a long download.
@@ -38,37 +40,28 @@ class ModelServer {
   tei::Settings settings(const std::string& model_id) const;
   GenerationService::Options service_options() const;
 
-  // One of these is called, once. The model is kept until `stop`.
+  // A model is kept until `stop`. All have different names.
 
   /// The service has been started, and is stopped with the server.
-  void start(std::shared_ptr<GenerationService> service, tei::Settings settings);
-  void start(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings);
-  void start(std::shared_ptr<SpeechModel> model, const tei::Settings& settings);
-
-  /// What a started server has to say of a model.
-  struct Summary {
-    std::string name;
-    /// The most tokens that it reads.
-    std::int64_t context = 0;
-    /// The paths that put it to work.
-    std::vector<std::string> paths;
-  };
-  const Summary& summary() const { return summary_; }
+  void add(std::shared_ptr<GenerationService> service, tei::Settings settings);
+  void add(std::shared_ptr<EmbeddingModel> model, const tei::Settings& settings);
+  void add(std::shared_ptr<SpeechModel> model, const tei::Settings& settings);
+  /// Call this once, when the last has been added.
+  void start();
+  const std::vector<HostedModel>& models() const { return hosted_; }
 
   // As in wick::Server.
   void wait();
   void stop();
 
  private:
-  void open(std::vector<Route> routes, const tei::Settings& settings, std::int64_t context);
-
   const ServeOptions options_;
   Server server_;
   const std::string url_;
-  /// At most one of these is set.
-  std::shared_ptr<GenerationService> service_;
-  std::shared_ptr<void> model_;
-  Summary summary_;
+  std::vector<std::shared_ptr<GenerationService>> services_;
+  std::vector<std::shared_ptr<void>> other_models_;
+  std::vector<HostedModel> hosted_;
+  const std::shared_ptr<responses::Store> responses_ = std::make_shared<responses::Store>();
 
   std::once_flag stopping_;
   std::mutex mutex_;

@@ -46,6 +46,8 @@ struct Route {
   bool is_open = false;
   /// Takes next to no time, so it runs on the network thread, and answers while workers are busy.
   bool is_instant = false;
+  /// Its body is multipart/form-data rather than JSON.
+  bool takes_form = false;
   /// Whether the model can do what it is for. If not, it only says so.
   bool suits_model = true;
 };

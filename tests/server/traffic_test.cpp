@@ -74,7 +74,7 @@ TEST(Traffic, VectorsAreUndisturbedAndSlotsComeBack) {
   const server::tei::Settings settings{
       .max_concurrent_requests = 1000, .max_batch_tokens = 24, .max_client_batch_size = 1000};
   const RunningServer running(
-      server, server::tei::routes(model, settings, server.workers(), server.metrics()));
+      server, server::tei::host(model, settings, server.workers(), server.metrics()).routes);
   // The texts are long enough to be shared out among the workers.
   const auto request = [](char last, bool truncate) {
     const Json inputs = {std::string(3000, 'a'), "b", std::string(3000, last)};

@@ -16,9 +16,19 @@ ModelNames::ModelNames(std::string model, AdapterNames adapters)
 std::optional<int> ModelNames::find(const std::string& name) const {
   const std::optional<int> adapter = find_adapter(adapters_, name);
   if (adapter || name == model_) return adapter;
-  std::string known = quote(model_);
-  for (const std::string& each : adapters_) known += ", " + quote(each);
-  throw ApiError(404, fmt::format("there is no model {}; this server has {}", quote(name), known),
+  refuse_unknown_model(name, all());
+}
+
+std::vector<std::string> ModelNames::all() const {
+  std::vector<std::string> names = {model_};
+  names.insert(names.end(), adapters_.begin(), adapters_.end());
+  return names;
+}
+
+void refuse_unknown_model(const std::string& name, std::span<const std::string> known) {
+  throw ApiError(404,
+                 fmt::format("there is no model {}; this server has {}", quote(name),
+                             listed(known, ", ", quote)),
                  "model", "model_not_found");
 }
 

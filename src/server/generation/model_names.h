@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "tasks/generate/named_adapters.h"
 
@@ -14,6 +16,8 @@ class ModelNames {
   explicit ModelNames(std::string model = {}, AdapterNames adapters = {});
 
   const AdapterNames& adapters() const { return adapters_; }
+  /// The model's, and then the adapters'.
+  std::vector<std::string> all() const;
   /// The adapter with that name, or nothing for the model. Throws a 404 for any other name.
   std::optional<int> find(const std::string& name) const;
   const std::string& name_of(std::optional<int> adapter) const {
@@ -24,5 +28,8 @@ class ModelNames {
   std::string model_;
   AdapterNames adapters_;
 };
+
+/// Throws a 404.
+[[noreturn]] void refuse_unknown_model(const std::string& name, std::span<const std::string> known);
 
 }  // namespace wick::server

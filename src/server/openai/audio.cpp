@@ -176,7 +176,11 @@ std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting) {
       request.options.translate = translate;
       submit_audio(model, *queue, std::move(request), exchange);
     };
-    return Route{"POST", std::move(path), handle, refuse};
+    return Route{.method = "POST",
+                 .path = std::move(path),
+                 .handle = handle,
+                 .refuse = refuse,
+                 .takes_form = true};
   };
   return {post("/v1/audio/transcriptions", false), post("/v1/audio/translations", true)};
 }

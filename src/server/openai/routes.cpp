@@ -6,24 +6,33 @@
 #include "server/openai/handlers.h"
 
 namespace wick::server::openai {
+namespace {
 
-std::vector<Route> model_routes(const ModelNames& names, std::int64_t context) {
+/// Clients look for the context under vLLM's name or OpenRouter's.
+std::string model_card(const HostedModel& model, const std::string& name, std::int64_t created) {
+  return fmt::format(
+      R"({{"id":{0},"object":"model","created":{1},"owned_by":"wick","max_model_len":{2},)"
+      R"("context_length":{2},"endpoints":[{3}]{4}}})",
+      json_string(name), created, model.context, listed(model.paths(), ",", json_string),
+      name == model.name() ? "" : R"(,"parent":)" + json_string(model.name()));
+}
+
+}  // namespace
+
+std::vector<Route> model_routes(std::span<const HostedModel> models) {
   const std::string folder = "/v1/models/";
-  // Clients look for the context under vLLM's name or OpenRouter's.
-  const std::string shared = fmt::format(
-      R"("object":"model","created":{0},"owned_by":"wick","max_model_len":{1},"context_length":{1})",
-      unix_seconds(), context);
-  const auto card = [names, shared](std::optional<int> adapter) {
-    return fmt::format(R"({{"id":{},{}{}}})", json_string(names.name_of(adapter)), shared,
-                       adapter ? R"(,"parent":)" + json_string(names.name_of({})) : "");
-  };
-  std::string cards = card({});
-  for (int i = 0; i < std::ssize(names.adapters()); ++i) cards += ',' + card(i);
+  const std::int64_t created = unix_seconds();
+  std::string cards;
+  for (const HostedModel& model : models) {
+    for (const std::string& name : model.names.all())
+      append_item(cards, model_card(model, name, created));
+  }
   const auto list = [=](const HttpRequest&, const std::shared_ptr<Exchange>& exchange) {
     exchange->respond({.body = fmt::format(R"({{"object":"list","data":[{}]}})", cards)});
   };
   const auto retrieve = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
-    exchange->respond({.body = card(names.find(request.path.substr(folder.size())))});
+    const std::string name = request.path.substr(folder.size());
+    exchange->respond({.body = model_card(model_named(models, name), name, created)});
   };
   return {{"GET", "/v1/models", list, refuse}, {"GET", folder + '*', retrieve, refuse}};
 }

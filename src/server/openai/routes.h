@@ -1,16 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "server/generation/served_model.h"
+#include "server/hosted_model.h"
 #include "server/route.h"
 
 namespace wick::server::openai {
 
-/// /v1/models and /v1/models/ID, for a model of any kind that reads `context` tokens at most.
-std::vector<Route> model_routes(const ModelNames& names, std::int64_t context);
+/// /v1/models and /v1/models/ID, for models of any kind, which outlive the routes.
+std::vector<Route> model_routes(std::span<const HostedModel> models);
 
 /// /v1/chat/completions and /v1/completions.
 std::vector<Route> generation_routes(const std::shared_ptr<const ServedModel>& model);

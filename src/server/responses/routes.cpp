@@ -21,8 +21,8 @@ constexpr std::string_view kFolder = "/v1/responses/";
 
 }  // namespace
 
-std::vector<Route> routes(const std::shared_ptr<const ServedModel>& model) {
-  const auto store = std::make_shared<Store>();
+std::vector<Route> routes(const std::shared_ptr<const ServedModel>& model,
+                          const std::shared_ptr<Store>& store) {
   const auto create = [=](const HttpRequest& http, const std::shared_ptr<Exchange>& exchange) {
     ResponseRequest request(Body(http.body), model->rules(), *store, credentials_of(http));
     request.options.set_sender(http);

@@ -116,20 +116,18 @@ InputRules input_rules(const EmbeddingModel& model, const Settings& settings) {
 
 }  // namespace
 
-std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Workers& workers,
-                          Metrics& metrics) {
+HostedModel host(EmbeddingModel& model, const Settings& settings, Workers& workers,
+                 Metrics& metrics) {
   const EmbeddingModel::Info& info = model.info();
   warn_where_tei_differs(info, settings);
   const InputRules rules = input_rules(model, settings);
   const auto pipeline = std::make_shared<Pipeline>(
       model, ServedModel{settings.served_model_name, info, rules}, settings, workers, metrics);
 
-  std::vector<Route> all =
-      status_routes(settings, {.model_type = model_type(info),
-                               .dtype = info.dtype,
-                               .max_input_length = rules.max_input_length,
-                               .workers = workers.size(),
-                               .healthy = [pipeline] { return pipeline->healthy(); }});
+  std::vector<Route> all = {info_route(settings, {.model_type = model_type(info),
+                                                  .dtype = info.dtype,
+                                                  .max_input_length = rules.max_input_length,
+                                                  .workers = workers.size()})};
   append_routes(all, token_routes(model.tokenizer(), rules));
   for (const InferenceRoute& route : kInferenceRoutes) {
     all.push_back(
@@ -139,17 +137,19 @@ std::vector<Route> routes(EmbeddingModel& model, const Settings& settings, Worke
          .refuse = route.refusal,
          .suits_model = route.suits(info)});
   }
-  return all;
+  return {.names = ModelNames(settings.served_model_name),
+          .context = rules.max_input_length,
+          .routes = std::move(all),
+          .is_healthy = [pipeline] { return pipeline->healthy(); }};
 }
 
 std::vector<Route> routes(const GenerationService& service, const Settings& settings,
                           const Workers& workers) {
-  std::vector<Route> all =
-      status_routes(settings, {.model_type = {{"generation", OrderedJson::object()}},
-                               .dtype = service.dtype(),
-                               .max_input_length = service.context(),
-                               .workers = workers.size(),
-                               .healthy = [&service] { return service.stats().healthy; }});
+  std::vector<Route> all = {
+      info_route(settings, {.model_type = {{"generation", OrderedJson::object()}},
+                            .dtype = service.dtype(),
+                            .max_input_length = service.context(),
+                            .workers = workers.size()})};
   std::optional<Tokenizer> tokenizer;
   if (service.text().has_tokenizer()) tokenizer = service.text().tokenizer();
   append_routes(all,

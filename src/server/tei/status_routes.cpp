@@ -35,16 +35,20 @@ std::string info_text(const Settings& settings, const ModelStatus& status) {
 
 }  // namespace
 
-std::vector<Route> status_routes(const Settings& settings, const ModelStatus& status) {
+Route info_route(const Settings& settings, const ModelStatus& status) {
   const auto info = [text = info_text(settings, status)](const HttpRequest&, const auto& exchange) {
     exchange->respond({.body = text});
   };
-  const auto health = [healthy = status.healthy](const HttpRequest&, const auto& exchange) {
-    if (!healthy()) throw ApiError(503, "the model's device has failed, or its file has changed");
+  return {.method = "GET", .path = "/info", .handle = info, .refuse = refuse, .is_instant = true};
+}
+
+std::vector<Route> health_routes(const std::function<bool()>& is_healthy) {
+  const auto health = [is_healthy](const HttpRequest&, const auto& exchange) {
+    if (!is_healthy())
+      throw ApiError(503, "the model's device has failed, or its file has changed");
     exchange->respond({});
   };
-  std::vector<Route> routes = {
-      {.method = "GET", .path = "/info", .handle = info, .refuse = refuse, .is_instant = true}};
+  std::vector<Route> routes;
   for (const char* path : {"/health", "/", "/ping"}) {
     routes.push_back({.method = "GET",
                       .path = path,

@@ -15,11 +15,11 @@ struct ModelStatus {
   DType dtype = DType::f32;
   std::int64_t max_input_length = 0;
   int workers = 0;
-  /// It has to be quick.
-  std::function<bool()> healthy;
 };
 
-/// /info, and /health under all its names.
-std::vector<Route> status_routes(const Settings& settings, const ModelStatus& status);
+Route info_route(const Settings& settings, const ModelStatus& status);
+
+/// /health, under all its names. `is_healthy` has to be quick.
+std::vector<Route> health_routes(const std::function<bool()>& is_healthy);
 
 }  // namespace wick::server::tei

@@ -252,7 +252,6 @@ std::int64_t GenerationService::context() const { return impl_->context; }
 std::int64_t GenerationService::vocabulary() const {
   return impl_->engine.value().footprint().vocabulary;
 }
-Device GenerationService::device() const { return impl_->engine.value().resident().device; }
 DType GenerationService::dtype() const { return impl_->engine.value().footprint().cache.dtype; }
 std::int64_t GenerationService::slots() const { return impl_->limits.slots; }
 std::int64_t GenerationService::step_tokens() const { return impl_->limits.chunk; }

@@ -95,7 +95,6 @@ class GenerationService {
   PromptUse prompt_use() const;
   /// The model's, which may be larger than the tokenizer's.
   std::int64_t vocabulary() const;
-  Device device() const;
   DType dtype() const;
   // As in Options, but never 0.
   std::int64_t slots() const;

@@ -1,5 +1,6 @@
 #include "tasks/generate/generator_loader.h"
 
+#include <algorithm>
 #include <future>
 
 #include "engine/engine_options.h"
@@ -43,8 +44,10 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 
 Weights GeneratorLoader::open_weights() {
   const LoadTarget target{*options_.device, options_.dtype, ranks_};
-  return files_.prepared(wick::open_weights(files_.base(), *config_, target), *config_,
-                         options_.quantization);
+  const Weights stored = WeightsImpl::changed(
+      wick::open_weights(files_.base(), *config_, target),
+      [&](WeightsImpl& impl) { impl.memory_before = std::min(impl.memory_before, memory_limit_); });
+  return files_.prepared(stored, *config_, options_.quantization);
 }
 
 OpenedModel GeneratorLoader::open() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -45,6 +46,10 @@ class GeneratorLoader {
   /// Throws as generating would, unless the cause is a context shortened to fit memory.
   void check(std::span<const TokenId> prompt, const GenerateOptions& options) const;
 
+  /// Has the weights, the cache and the temporaries keep within so many bytes, as if no more were
+  /// free.
+  void limit_memory(std::int64_t bytes) { memory_limit_ = bytes; }
+
   /// Fetches the weights, for a caller who wants no Generator.
   Weights open_weights();
   /// The same, with all that goes with them.
@@ -61,6 +66,7 @@ class GeneratorLoader {
   std::optional<ModelConfig> config_;
   GenerationConfig defaults_;
   std::optional<TextFiles> text_;
+  std::int64_t memory_limit_ = INT64_MAX;
 };
 
 }  // namespace wick
