@@ -45,6 +45,8 @@ struct TranscribeOptions {
   /// Called with the seconds that are done, and those of the recording. What it throws ends the
   /// call.
   std::function<void(double done, double seconds)> on_progress;
+  /// Times each word too, at the cost of encoding the audio twice. It implies `timestamps`.
+  bool word_timestamps = false;
 };
 
 struct Transcript {
@@ -65,12 +67,22 @@ struct Transcript {
     std::int64_t seek = 0;
   };
 
+  struct Word {
+    /// In seconds.
+    double start = 0;
+    double end = 0;
+    /// With its punctuation.
+    std::string text;
+  };
+
   std::string text;
   /// Empty if it was neither given nor heard.
   std::string language;
   /// In seconds.
   double duration = 0;
   std::vector<Segment> segments;
+  /// Empty without `word_timestamps`.
+  std::vector<Word> words;
 };
 
 /// Some of a file's audio could not be decoded. All the rest was transcribed.

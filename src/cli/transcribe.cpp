@@ -61,11 +61,16 @@ void add_flags(Syntax& syntax, TranscribeCommand& command) {
                 "text, srt, vtt or json (default: as the output file ends, else text)");
   output.toggle("--timestamps", options.timestamps,
                 "Time the segments of a recording of up to 30 s too");
+  output.toggle("--word-timestamps", options.word_timestamps, "Time each word, in the JSON");
   output.parsed("-o,--output", "FILE", command.output, parse_nonempty, "Write to this file");
 }
 
 void run(const TranscribeCommand& command) {
   // All that can be refused is, before the weights are fetched.
+  const TranscriptFormat format = format_for(command);
+  if (command.options.word_timestamps && format != TranscriptFormat::json) {
+    throw UsageError("--word-timestamps needs --format json, as no other format has words");
+  }
   const bool is_piped =
       command.file == "-" || command.file == "/dev/stdin" || std::filesystem::is_fifo(command.file);
   if (command.output) {
@@ -79,11 +84,10 @@ void run(const TranscribeCommand& command) {
   const Device device = Device::open(command.model.device);
   const auto source = ModelSource::open(command.model.name, hub_options(command.model));
   SpeechRecipe recipe = SpeechRecipe::read(*source);
-  recipe.tokens.check(command.options);
+  recipe.check(command.options);
   if (command.output) check_spares(*command.output, *source);
   SpeechModel model(std::move(recipe), *source, {device, command.model.dtype});
 
-  const TranscriptFormat format = format_for(command);
   const std::string name = std::filesystem::path(command.file).filename().string();
   TranscribeOptions options = command.options;
   options.timestamps |= format == TranscriptFormat::srt || format == TranscriptFormat::vtt;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "wick/attention.h"
@@ -160,7 +161,8 @@ class AudioEncoder {
 class DecoderLayer {
  public:
   DecoderLayer(const Config& c, const Weights& w)
-      : self_norm_(w / "self_attn_layer_norm", c.width),
+      : heads_(c.decoder.heads),
+        self_norm_(w / "self_attn_layer_norm", c.width),
         cross_norm_(w / "encoder_attn_layer_norm", c.width),
         self_(w / "self_attn", {c.decoder.heads, c.decoder.heads, c.width / c.decoder.heads}),
         cross_(w / "encoder_attn", {c.decoder.heads, c.decoder.heads, c.width / c.decoder.heads}),
@@ -171,15 +173,28 @@ class DecoderLayer {
         cross_out_(w / "encoder_attn.out_proj", c.width, c.width, true),
         feed_forward_(w, c.width, c.decoder.hidden) {}
 
-  Tensor forward(Tensor x, const Batch& batch) const {
+  /// `cross_queries`, if given, gets those of its attention to the audio.
+  Tensor forward(Tensor x, const Batch& batch, Tensor* cross_queries = nullptr) const {
     const Tensor qkv = qkv_.forward(x, {.norm = &self_norm_});
     x = self_out_.forward(self_.forward(qkv, batch), {.residual = x});
     const Tensor queries = query_.forward(x, {.norm = &cross_norm_});
+    if (cross_queries != nullptr) *cross_queries = queries;
     x = cross_out_.forward(cross_.forward(queries, audio_kv_, batch), {.residual = x});
     return feed_forward_.forward(x);
   }
 
+  /// One head's weights for those queries, which the fused attention never writes out.
+  Tensor cross_weights(const Tensor& queries, const Tensor& audio, std::int64_t head) const {
+    const std::int64_t dim = queries.size(1) / heads_;
+    const auto of_head = [&](const Tensor& all) {
+      return all.narrow(1, head * dim, dim).to(DType::f32).to(Device::cpu());
+    };
+    const Tensor scores = linear(of_head(queries), of_head(audio_kv_.forward(audio)));
+    return softmax(scores / std::sqrt(static_cast<double>(dim)), -1);
+  }
+
  private:
+  std::int64_t heads_;
   nn::LayerNorm self_norm_, cross_norm_;
   nn::Attention self_;
   nn::CrossAttention cross_;
@@ -207,14 +222,33 @@ class Whisper final : public Model {
   }
 
   Tensor forward(const Batch& batch) const override {
-    Tensor x = tokens_.forward(batch.ids) + positions_.forward(batch.positions);
+    Tensor x = embed(batch);
     for (const DecoderLayer& layer : layers_) x = layer.forward(x, batch);
     return x;
   }
 
   Tensor logits(const Tensor& hidden) const override { return head_.forward(hidden, &norm_); }
 
+  Tensors attention_weights(const Media& window, Batch batch, const std::set<Head>& heads) const {
+    batch.source = encoder_.forward({&window, 1});
+    const std::vector<std::int32_t> offsets = {0, kAudioPositions};
+    batch.source_offsets = Tensor::from(offsets, {2}).to(batch.ids.device());
+    Tensor x = embed(batch);
+    Tensor queries;
+    Tensors weights;
+    std::int64_t layers_done = 0;
+    for (const Head& head : heads) {
+      while (layers_done <= head.layer) x = layers_.at(layers_done++).forward(x, batch, &queries);
+      weights.push_back(layers_[head.layer].cross_weights(queries, batch.source, head.index));
+    }
+    return weights;
+  }
+
  private:
+  Tensor embed(const Batch& batch) const {
+    return tokens_.forward(batch.ids) + positions_.forward(batch.positions);
+  }
+
   AudioEncoder encoder_;
   nn::Embedding tokens_, positions_;
   std::vector<DecoderLayer> layers_;
@@ -277,6 +311,11 @@ Weights laid_out(const Weights& stored) {
 
 std::unique_ptr<Model> build(const Config& config, const Weights& weights) {
   return std::make_unique<Whisper>(config, weights);
+}
+
+Tensors attention_weights(const Model& model, const Media& window, Batch sequence,
+                          const std::set<Head>& heads) {
+  return dynamic_cast<const Whisper&>(model).attention_weights(window, std::move(sequence), heads);
 }
 
 }  // namespace wick::whisper

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 
 #include "wick/model.h"
 
@@ -35,5 +36,17 @@ struct Config {
 Weights laid_out(const Weights& stored);
 /// Its source is one window of samples.
 std::unique_ptr<Model> build(const Config& config, const Weights& weights);
+
+/// One of the decoder's heads that attend to the audio.
+struct Head {
+  auto operator<=>(const Head&) const = default;
+
+  std::int64_t layer, index;
+};
+
+/// Where those heads listen while a model from `build` reads one whole sequence about a window of
+/// samples: their attention weights, each as f32 [tokens, kAudioPositions] on the CPU.
+Tensors attention_weights(const Model& model, const Media& window, Batch sequence,
+                          const std::set<Head>& heads);
 
 }  // namespace wick::whisper

@@ -20,7 +20,12 @@ from python_support import every_device, interrupted, needs_fork, run_quietly
 from random_pipelines import endless_whisper, warble
 from scipy.signal import resample_poly
 from serving import serve
-from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
+from transformers import (
+    WhisperFeatureExtractor,
+    WhisperForConditionalGeneration,
+    WhisperTokenizer,
+    pipeline,
+)
 
 TINY, BASE = "openai/whisper-tiny", "openai/whisper-base"
 RATE = 16000
@@ -82,6 +87,73 @@ def test_transformers_greedy_tokens(wick, name, jfk, speech):
         (pytest.approx(start), pytest.approx(min(end, 11)), tokens)
         for start, end, tokens in expected
     ]
+
+
+def timed_words(samples, name=TINY, **options):
+    found = hear(samples, name, word_timestamps=True, **options).words
+    return [(word.text, word.start, word.end) for word in found]
+
+
+@pytest.mark.parametrize(
+    ("name", "language"), [(TINY, "english"), (BASE, "english"), (TINY, "chinese")]
+)
+def test_transformers_word_timestamps(speech, name, language):
+    listen = pipeline("automatic-speech-recognition", name, device="cpu")
+    listen.tokenizer.language = language  # Else it splits any language at spaces.
+    options = {"language": language, "num_beams": 1}
+    chunks = listen(speech, return_timestamps="word", generate_kwargs=options)["chunks"]
+    expected = [(each["text"].strip(), *map(pytest.approx, each["timestamp"])) for each in chunks]
+    assert len(expected) > 10
+    assert timed_words(speech, name, language=language, temperature=0) == expected
+
+
+def test_words_keep_their_times_in_later_windows(speech):
+    """The first word of a sentence starts in the pause before it, so its end is compared."""
+    once = [end for _, _, end in timed_words(speech)]
+    found = timed_words(np.concatenate([np.zeros(5 * RATE), np.tile(speech, 4)]))
+    assert words(" ".join(text for text, _, _ in found)) == SAID.split() * 4
+    times = [time for _, start, end in found for time in (start, end)]
+    assert times == sorted(times) and times[-1] <= 49
+    errors = np.reshape(times[1::2], (4, -1)) - once - np.c_[5:49:11]
+    assert np.median(abs(errors), 1).max() < 0.1
+
+
+@every_device
+def test_the_word_timestamps_of_a_random_model(tmp_path, device):
+    """Its text fills the context, and each token is a word."""
+    torch.manual_seed(0)
+    model = endless_whisper(tmp_path, SMALL | {"median_filter_width": 3}, torch.float32)
+    settings = model.generation_config
+    settings.alignment_heads = [[1, 0], [0, 1], [1, 1]]
+    settings.suppress_tokens.remove(settings.no_timestamps_token_id + 1)
+    settings.save_pretrained(tmp_path)
+    samples = warble(30).numpy()
+    options = {"return_timestamps": True, "return_token_timestamps": True}
+    written = model.generate(features(samples), language="en", **options)
+    found = package.Transcriber(tmp_path, device=device).transcribe(
+        package.tensor(samples), language="en", temperature=0, word_timestamps=True
+    )
+    ends = written["token_timestamps"][0, 1:77].tolist()
+    assert tokens_of(found) == written["sequences"][0, 1:77].tolist() and len(set(ends)) > 20
+    assert [word.end for word in found.words] == pytest.approx(ends)
+
+
+@pytest.mark.parametrize(("heads", "cause"), [(None, "is missing"), ([[2, 0]], "from 0 to 1")])
+def test_only_words_need_alignment_heads(wick, tmp_path, heads, cause):
+    settings = endless_whisper(tmp_path, SMALL, torch.float32).generation_config
+    settings.alignment_heads = heads
+    settings.save_pretrained(tmp_path)
+    soundfile.write(tmp_path / "a.wav", warble(1).numpy(), RATE)
+    command = "transcribe", tmp_path, tmp_path / "a.wav", "--device=cpu", "--temperature=0"
+    assert wick.json(*command)["words"] == []
+    assert cause in wick.error(*command, "--json", "--word-timestamps")
+    assert "needs --format json" in wick.run(*command, "--word-timestamps").stderr
+    with serve(tmp_path, "--device", "cpu") as server:
+        audio = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none").audio
+        options = {"response_format": "verbose_json", "timestamp_granularities": ["word"]}
+        with pytest.raises(openai.BadRequestError, match=cause) as refusal:
+            audio.transcriptions.create(model="", file=tmp_path / "a.wav", **options)
+        assert tmp_path.name not in str(refusal.value)
 
 
 def test_a_language_a_task_and_a_prompt(speech):
@@ -566,6 +638,9 @@ def test_openais_client(jfk, speech, encoded, tmp_path):
         text = verbose.text.encode()
         assert segment.seek == 0
         assert segment.compression_ratio == pytest.approx(len(text) / len(zlib.compress(text)))
+        timed = transcribe(response_format="verbose_json", timestamp_granularities=["word"])
+        found = TranscriptionVerbose.model_validate(timed.to_dict()).words
+        assert [(each.word, each.start, each.end) for each in found] == timed_words(speech)
         blank = {"stream": "", "temperature": "", "vad_filter": True, "chunking_strategy": "auto"}
         upload = transcribe(encoded["a.m4a"], language="auto", extra_body=blank)
         assert words(upload.text) == SAID.split()
@@ -582,7 +657,8 @@ def test_openais_client(jfk, speech, encoded, tmp_path):
             ("language", {"language": "xx"}),
             ("temperature", {"temperature": 7}),
             ("response_format", {"response_format": "pdf"}),
-            ("timestamp_granularities[]", {"timestamp_granularities": ["word"]}),
+            ("response_format", {"timestamp_granularities": ["word"]}),
+            ("timestamp_granularities[]", {"timestamp_granularities": ["letter"]}),
         ]:
             with pytest.raises(openai.BadRequestError) as refusal:
                 transcribe(**options)

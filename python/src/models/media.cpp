@@ -20,13 +20,13 @@ void open_media_model(Model* self, const std::filesystem::path& model, const std
 Transcript transcribe_audio(Transcriber& self,
                             const std::variant<Tensor, std::filesystem::path>& audio,
                             int sample_rate, const std::optional<std::string>& language,
-                            std::optional<bool> translate, bool timestamps,
+                            std::optional<bool> translate, bool timestamps, bool word_timestamps,
                             const std::string& prompt, std::optional<float> temperature,
                             std::uint64_t seed,
                             const std::optional<std::function<void(double, double)>>& on_progress) {
   const TranscribeOptions options{
-      language.value_or(""),        translate, timestamps, prompt, temperature, seed,
-      on_progress.value_or(nullptr)};
+      language.value_or(""),         translate,      timestamps, prompt, temperature, seed,
+      on_progress.value_or(nullptr), word_timestamps};
   const auto* samples = std::get_if<Tensor>(&audio);
   if (samples == nullptr) return self.transcribe(std::get<std::filesystem::path>(audio), options);
   Argument("transcribe", "audio", *samples).real().shape({kAnySize}, "[samples]");
@@ -69,10 +69,19 @@ void bind_transcript(nb::module_& m) {
       .def("__repr__", [](const Segment& self) {
         return fmt::format("Segment({:.2f}, {:.2f}, {})", self.start, self.end, quote(self.text));
       });
+  using Word = Transcript::Word;
+  nb::class_<Word>(transcript, "Word")
+      .def_ro("start", &Word::start, "In seconds.")
+      .def_ro("end", &Word::end)
+      .def_ro("text", &Word::text)
+      .def("__repr__", [](const Word& self) {
+        return fmt::format("Word({:.2f}, {:.2f}, {})", self.start, self.end, quote(self.text));
+      });
   transcript.def_ro("text", &Transcript::text)
       .def_ro("language", &Transcript::language)
       .def_ro("duration", &Transcript::duration)
       .def_ro("segments", &Transcript::segments)
+      .def_ro("words", &Transcript::words, "Empty without `word_timestamps`.")
       .def("to_srt", &to_srt)
       .def("to_vtt", &to_vtt)
       .def("__str__", [](const Transcript& self) { return self.text; })
@@ -112,8 +121,9 @@ void bind_media(nb::module_& m) {
            "revision"_a = "main", "device"_a = none, "dtype"_a = none, WithoutGil(),
            "`model` is a hub id, a folder or a weight file.")
       .def("transcribe", &transcribe_audio, "audio"_a, nb::kw_only(), "sample_rate"_a = 16000,
-           "language"_a = none, "translate"_a = none, "timestamps"_a = false, "prompt"_a = "",
-           "temperature"_a = none, "seed"_a = 0, "on_progress"_a = none, WithoutGil(),
+           "language"_a = none, "translate"_a = none, "timestamps"_a = false,
+           "word_timestamps"_a = false, "prompt"_a = "", "temperature"_a = none, "seed"_a = 0,
+           "on_progress"_a = none, WithoutGil(),
            "`audio` is a file, or one channel of samples at `sample_rate`.");
   nb::class_<ImageGenerator>(m, "ImageGenerator", "Stable Diffusion 1, 2 or XL.")
       .def("__init__", &open_media_model<ImageGenerator, ImageGeneratorOptions>, "model"_a,

@@ -83,7 +83,8 @@ void read_audio_field(const FormPart& part, AudioRequest& request) {
   } else if (name == "seed") {
     options.seed = read_audio_seed(part);
   } else if (name == "timestamp_granularities" && part.content != "segment") {
-    refuse_part(part, "segment");
+    if (part.content != "word") refuse_part(part, "segment or word");
+    options.word_timestamps = true;
   } else if (name == "stream" && ascii::lower(part.content) != "false" && part.content != "0") {
     refuse_part(part, "false");
   } else if ((name == "include" && part.content == "logprobs") ||
@@ -104,6 +105,10 @@ AudioRequest read_audio_request(const HttpRequest& http) {
     }
   }
   if (!has_file) throw ApiError(400, "file is required", "file");
+  if (request.options.word_timestamps && request.format != TranscriptFormat::json) {
+    throw ApiError(400, "response_format must be verbose_json for the timestamps of words",
+                   "response_format");
+  }
   request.options.timestamps = request.format && request.format != TranscriptFormat::text;
   return request;
 }
@@ -113,7 +118,7 @@ auto blaming(const char* field, const auto& work) {
   try {
     return work();
   } catch (const Error& error) {
-    throw ApiError(400, error.what(), field);
+    throw ApiError(400, without_folders(error.what()), field);
   }
 }
 
@@ -143,6 +148,9 @@ void submit_audio(SpeechModel& model, Workers& queue, AudioRequest request,
                   const std::shared_ptr<Exchange>& exchange) {
   const SpeechTokens& tokens = model.recipe().tokens;
   blaming("language", [&] { tokens.check(request.options); });
+  if (request.options.word_timestamps) {
+    blaming("timestamp_granularities[]", [&] { model.recipe().aligner.check(); });
+  }
   blaming("prompt", [&] { tokens.tokenizer.encode(request.options.prompt); });
   const auto gone = std::make_shared<std::atomic<bool>>(false);
   exchange->on_disconnect([gone] { *gone = true; });

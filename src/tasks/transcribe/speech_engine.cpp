@@ -142,4 +142,13 @@ Draft SpeechEngine::Window::write(std::vector<TokenId> prompt, bool timestamps, 
   return draft;
 }
 
+Tensors SpeechEngine::Window::attention_weights(const std::vector<TokenId>& tokens,
+                                                const std::set<whisper::Head>& heads) const {
+  const std::lock_guard turn(engine_.whole_pass_);
+  const Device device = engine_.device_;
+  const Model& model = engine_.running_->engine.resident().shard.model.model();
+  return whisper::attention_weights(model, {audio_.kind, audio_.data.to(device)},
+                                    Batch::pack({&tokens, 1}, device), heads);
+}
+
 }  // namespace wick

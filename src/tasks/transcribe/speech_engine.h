@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,6 +35,9 @@ class SpeechEngine {
     std::vector<float> probabilities_after(std::vector<TokenId> prompt) const;
     Draft write(std::vector<TokenId> prompt, bool timestamps, float temperature,
                 std::uint64_t seed) const;
+    /// As in whisper::attention_weights. It runs the whole model again, beside the engine's steps.
+    Tensors attention_weights(const std::vector<TokenId>& tokens,
+                              const std::set<whisper::Head>& heads) const;
 
    private:
     std::vector<Event> run(Request request) const;
@@ -73,6 +77,8 @@ class SpeechEngine {
   const std::int64_t slots_;
   const Device device_;
 
+  /// The engine's plan has no room for that pass's temporaries, so windows take turns at it.
+  std::mutex whole_pass_;
   std::mutex mutex_;
   std::condition_variable slot_freed_;
   /// It is replaced only while no window is open.

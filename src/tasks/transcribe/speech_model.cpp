@@ -11,7 +11,12 @@ bool SpeechRecipe::describes(ModelSource& source) {
 
 SpeechRecipe SpeechRecipe::read(ModelSource& source) {
   const whisper::Config config = whisper::Config::read(open_config(source));
-  return {config, SpeechTokens::read(source, config)};
+  return {config, SpeechTokens::read(source, config), WordAligner(source, config)};
+}
+
+void SpeechRecipe::check(const TranscribeOptions& options) const {
+  tokens.check(options);
+  if (options.word_timestamps) aligner.check();
 }
 
 SpeechModel::SpeechModel(SpeechRecipe recipe, ModelSource& source, const LoadTarget& target,

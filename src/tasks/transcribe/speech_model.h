@@ -4,6 +4,7 @@
 
 #include "io/audio_file.h"
 #include "tasks/transcribe/speech_engine.h"
+#include "tasks/transcribe/word_aligner.h"
 
 namespace wick {
 
@@ -11,9 +12,12 @@ namespace wick {
 struct SpeechRecipe {
   static bool describes(ModelSource& source);
   static SpeechRecipe read(ModelSource& source);
+  /// Throws if this model cannot follow the options.
+  void check(const TranscribeOptions& options) const;
 
   whisper::Config config;
   SpeechTokens tokens;
+  WordAligner aligner;
 };
 
 class SpeechModel {

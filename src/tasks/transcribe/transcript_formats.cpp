@@ -52,10 +52,15 @@ std::string to_json(const Transcript& transcript) {
                         {"compression_ratio", segment.compression_ratio},
                         {"no_speech_prob", segment.no_speech_prob}});
   }
+  OrderedJson words = OrderedJson::array();
+  for (const Transcript::Word& word : transcript.words) {
+    words.push_back({{"word", word.text}, {"start", word.start}, {"end", word.end}});
+  }
   const OrderedJson whole = {{"text", transcript.text},
                              {"language", transcript.language},
                              {"duration", transcript.duration},
                              {"segments", segments},
+                             {"words", words},
                              {"tokens", tokens}};
   return whole.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }

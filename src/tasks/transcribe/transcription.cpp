@@ -6,6 +6,7 @@
 #include "tasks/transcribe/loudness.h"
 #include "tasks/transcribe/speech_model.h"
 #include "tasks/transcribe/window_text.h"
+#include "tasks/transcribe/words.h"
 #include "wick/autograd.h"
 
 namespace wick {
@@ -67,7 +68,7 @@ class SpeechModel::Transcription {
 
   Transcript run() && {
     fill_window();
-    timestamps_ = options_.timestamps || !is_last_window();
+    timestamps_ = options_.timestamps || options_.word_timestamps || !is_last_window();
     while (!samples_.empty()) {
       poll_interrupt();
       report_progress(std::max(audio_.seconds(), seconds_of(start_ + std::ssize(samples_))));
@@ -139,8 +140,11 @@ class SpeechModel::Transcription {
     if (is_invented(text, impression)) return is_last_window() ? size : size - kHeardAgain;
 
     const std::int64_t done = timestamps_ ? text.settle(loudness, is_last_window()) : size;
+    std::erase_if(text.pieces, [&](const WindowText::Piece& piece) {
+      return loudness.holds_no_speech(piece.start);
+    });
+    if (options_.word_timestamps && !text.pieces.empty()) add_words(heard, text, size, done);
     for (WindowText::Piece& piece : text.pieces) {
-      if (loudness.holds_no_speech(piece.start)) continue;
       add_segment(std::move(piece), text, impression.no_speech);
     }
     return done;
@@ -210,6 +214,23 @@ class SpeechModel::Transcription {
                                     .seek = start_ / kFrameSamples});
   }
 
+  /// The window has `size` samples, and the next one starts at `done`, which no word may pass.
+  void add_words(const SpeechEngine::Window& heard, const WindowText& text, std::int64_t size,
+                 std::int64_t done) {
+    const std::vector<std::int64_t> starts =
+        model_.recipe_.aligner.token_starts(heard, make_prompt(), text.draft, size);
+    const bool translates = tokens_.task_for(options_) == tokens_.translate;
+    for (const WindowText::Piece& piece : text.pieces) {
+      const auto time_of = [&](std::size_t token) {
+        return seconds_of(start_ + std::min(starts[piece.first_token + token], done));
+      };
+      for (WordSpan& word :
+           split_words(tokens_.tokenizer, piece.tokens, translates ? "en" : language_)) {
+        transcript_.words.push_back({time_of(word.first), time_of(word.end), std::move(word.text)});
+      }
+    }
+  }
+
   SpeechModel& model_;
   const SpeechTokens& tokens_;
   const TranscribeOptions& options_;
@@ -225,7 +246,7 @@ class SpeechModel::Transcription {
 };
 
 Transcript SpeechModel::transcribe(AudioStream audio, const TranscribeOptions& options) {
-  recipe_.tokens.check(options);
+  recipe_.check(options);
   const NoGrad inference;
   try {
     files_.check();

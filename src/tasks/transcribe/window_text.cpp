@@ -50,7 +50,8 @@ void end_in_pause(std::vector<WindowText::Piece>& pieces, const Loudness& window
 WindowText::WindowText(Draft written, const SpeechTokens& tokens, std::int64_t window_samples)
     : draft(std::move(written)) {
   Piece open{.end = window_samples};
-  for (const TokenId token : draft.tokens) {
+  for (std::size_t i = 0; i < draft.tokens.size(); ++i) {
+    const TokenId token = draft.tokens[i];
     announces_more = tokens.is_timestamp(token) && open.tokens.empty();
     if (!tokens.is_timestamp(token)) {
       open.tokens.push_back(token);
@@ -58,8 +59,10 @@ WindowText::WindowText(Draft written, const SpeechTokens& tokens, std::int64_t w
     }
     const std::int64_t time =
         std::min(tokens.tick_of(token) * whisper::kSamplesPerTick, window_samples);
-    if (!open.tokens.empty()) pieces.push_back({open.start, time, std::move(open.tokens), true});
-    open = {.start = time, .end = window_samples};
+    if (!open.tokens.empty()) {
+      pieces.push_back({open.start, time, std::move(open.tokens), true, open.first_token});
+    }
+    open = {.start = time, .end = window_samples, .first_token = i + 1};
   }
   if (!open.tokens.empty()) pieces.push_back(std::move(open));
   std::string written_text;

@@ -29,6 +29,8 @@ struct WindowText {
     std::vector<TokenId> tokens;
     /// False if no timestamp ended it, so that `end` is the window's.
     bool is_closed = false;
+    /// Where its tokens start among the draft's.
+    std::size_t first_token = 0;
   };
 
   WindowText(Draft written, const SpeechTokens& tokens, std::int64_t window_samples);
