@@ -1,4 +1,10 @@
 # Writes OUTPUT, a C++ file that holds the text of FILES, which are relative to ROOT.
+# FOLDER/embedded_sources.h declares what it defines, in NAMESPACE; unless given, for CUDA's kernels.
+if(NOT FOLDER)
+  set(FOLDER backends/cuda)
+  set(NAMESPACE wick::cuda)
+endif()
+
 # Arrays of bytes, unlike string literals, have no length limit in any compiler.
 set(arrays "")
 set(entries "")
@@ -10,9 +16,9 @@ foreach(name IN LISTS FILES)
   string(APPEND entries "    {\"${name}\", ${identifier}},\n")
 endforeach()
 
-file(WRITE "${OUTPUT}" "#include \"backends/cuda/embedded_sources.h\"
+file(WRITE "${OUTPUT}" "#include \"${FOLDER}/embedded_sources.h\"
 
-namespace wick::cuda {
+namespace ${NAMESPACE} {
 namespace {
 
 ${arrays}
@@ -23,5 +29,5 @@ ${entries}};
 
 std::span<const EmbeddedSource> embedded_sources() { return kSources; }
 
-}  // namespace wick::cuda
+}  // namespace ${NAMESPACE}
 ")

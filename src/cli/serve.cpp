@@ -43,6 +43,7 @@ void announce(const ServeCommand& command, const ModelServer& server, Device dev
                          device.name(), model.context));
     log.note(fmt::format("    routes {}", listed(model.paths(), " ")));
   }
+  if (server.has_page()) log.note(fmt::format("chat in a browser at {}/", server.url()));
   log.note(command.options.api_key ? "requests need the API key"
            : server.is_loopback()
                ? "no API key is set, and only this machine can connect"

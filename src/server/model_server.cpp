@@ -11,6 +11,7 @@
 #include "server/openai/audio.h"
 #include "server/openai/errors.h"
 #include "server/openai/routes.h"
+#include "server/page/routes.h"
 #include "server/responses/routes.h"
 #include "server/tei/routes.h"
 #include "server/tei/status_routes.h"
@@ -169,11 +170,15 @@ void ModelServer::start() {
     return std::ranges::all_of(hosted_,
                                [](const HostedModel& model) { return model.is_healthy(); });
   };
+  const auto page_or_nothing = [has_page = has_page()](const HttpRequest& request) {
+    return has_page && page::is_wanted_by(request) ? page::document() : HttpResponse();
+  };
   // The room that recordings get is not for texts.
   std::vector<Route> routes =
       joined_routes(hosted_, options_.payload_limit.value_or(HttpLimits().body_bytes));
   append_routes(routes, openai::model_routes(hosted_));
-  append_routes(routes, tei::health_routes(are_healthy));
+  append_routes(routes, tei::health_routes(are_healthy, page_or_nothing));
+  if (has_page()) append_routes(routes, page::file_routes());
   server_.start(std::move(routes));
 }
 

@@ -49,6 +49,8 @@ class ModelServer {
   /// Call this once, when the last has been added.
   void start();
   const std::vector<HostedModel>& models() const { return hosted_; }
+  /// The chat page is there if a model generates text.
+  bool has_page() const { return !services_.empty(); }
 
   // As in wick::Server.
   void wait();

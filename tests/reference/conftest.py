@@ -1,12 +1,11 @@
 """Fixtures for the tests that compare the wick binary with independent references."""
 
-import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+from wick_binary import Wick
 
 ROOT = Path(__file__).resolve().parents[2]
 HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
@@ -27,34 +26,6 @@ def needs_gpu(item):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu-only"):
         items[:] = filter(needs_gpu, items)
-
-
-class Wick:
-    """Runs the binary that WICK_BINARY names."""
-
-    binary = Path(os.environ.get("WICK_BINARY", ROOT / "build/dev/bin/wick"))
-    launcher = ()
-
-    def run(self, *args, env=None, stdin=None, timeout=600):
-        return subprocess.run(
-            [*self.launcher, self.binary, *map(str, args)],
-            input=stdin,
-            env={**os.environ, **(env or {})},
-            capture_output=True,
-            encoding="utf-8",
-            timeout=timeout,
-        )
-
-    def json(self, *args, **options):
-        result = self.run(*args, "--json", **options)
-        assert result.returncode == 0, result.stderr
-        return json.loads(result.stdout)
-
-    def error(self, *args, **options):
-        """The message of a run that has to fail."""
-        result = self.run(*args, **options)
-        assert result.returncode == 1, (result.returncode, result.stderr)
-        return result.stderr
 
 
 @pytest.fixture(scope="session")

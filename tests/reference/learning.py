@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 import wick
-from conftest import HAS_GPU, ROOT, Wick
+from conftest import HAS_GPU, ROOT
+from wick_binary import Wick
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU"))
 on_every_device = pytest.mark.parametrize("device", ["cpu", GPU])

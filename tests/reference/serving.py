@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from conftest import Wick
 from prometheus_client.parser import text_string_to_metric_families
+from wick_binary import Wick
 
 TIMEOUT = 120
 # CI systems set these for ends of their own.

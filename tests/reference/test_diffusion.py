@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import torch
 import wick as package
-from conftest import Wick
 from PIL import Image
 from python_support import every_device, needs_gpu
 from random_pipelines import BETAS, stable_diffusion
 from safetensors.torch import load_file, save_file
+from wick_binary import Wick
 
 PROMPT = "A  Cosmonaut's on a horse! 42 cafés"
 SCHEDULERS = {

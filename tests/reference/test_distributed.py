@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, Wick
+from conftest import ROOT
 from decoders import (
     FAMILIES,
     GROUPED,
@@ -29,6 +29,7 @@ from families import ARCHITECTURES, UNLIKE
 from learning import losses_in
 from python_support import needs_gpu
 from serving import eventually, serve
+from wick_binary import Wick
 
 PROMPT = random_prompt(70)
 # Its MLP has 3 blocks of 256, and a rank's heads end within one.

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 import wick
-from conftest import Wick
 from learning import assert_close, on_every_device, to_torch, to_wick
 from python_support import assert_same_gradients
 from safetensors.torch import load_file
 from wick import nn
+from wick_binary import Wick
 
 # How to make the layer, and its input's shape.
 LAYERS = {

@@ -14,12 +14,13 @@ import pytest
 import torch
 import wick
 import wick.nn.functional as F
-from conftest import ROOT, Wick
+from conftest import ROOT
 from learning import EXAMPLES, assert_close, code_blocks, on_every_device, to_torch
 from python_support import needs_gpu
 from serving import Server
 from text_models import END, encode, write_text_model
 from tokenizers import Tokenizer
+from wick_binary import Wick
 
 SOURCES = {"cpp": ROOT / "examples/olmo2.cpp", "python": ROOT / "examples/olmo2.py"}
 PROGRAMS = {

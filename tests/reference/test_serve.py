@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import http.client
 import json
+import re
 import resource
 import signal
 import socket
@@ -81,6 +82,20 @@ def test_it_starts_by_saying_what_it_serves(encoder, decoder):
         log = server.log()
     assert "context of 77 tokens" in log and " /v1/messages" in log and "/embed" not in log
     assert "requests need the API key" in log and "secret" not in log
+
+
+def test_a_browser_gets_the_chat_page_and_other_clients_a_health_check(encoder, decoder):
+    browser = {"Accept": "text/html,*/*;q=0.8"}
+    with serve(decoder, *CPU, "--api-key", "secret") as server:
+        page = server.get("/", browser)
+        assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+        files = set(re.findall(r'(?:href|src)="(.*?)"', page.body.decode()))
+        types = {server.get(f"/{file}").headers.get_content_type() for file in files}
+        assert types == {"image/svg+xml", "text/css", "text/javascript"}
+        for check in server.get("/", {"Accept": "*/*"}), server.get("/health", browser):
+            assert (check.status, check.body) == (200, b"")
+    with serve(encoder, *CPU) as server:
+        assert server.get("/", browser).body == b""
 
 
 SETTINGS = {

@@ -42,11 +42,12 @@ Route info_route(const Settings& settings, const ModelStatus& status) {
   return {.method = "GET", .path = "/info", .handle = info, .refuse = refuse, .is_instant = true};
 }
 
-std::vector<Route> health_routes(const std::function<bool()>& is_healthy) {
-  const auto health = [is_healthy](const HttpRequest&, const auto& exchange) {
+std::vector<Route> health_routes(const std::function<bool()>& is_healthy,
+                                 const std::function<HttpResponse(const HttpRequest&)>& answer) {
+  const auto health = [=](const HttpRequest& request, const auto& exchange) {
     if (!is_healthy())
       throw ApiError(503, "the model's device has failed, or its file has changed");
-    exchange->respond({});
+    exchange->respond(answer(request));
   };
   std::vector<Route> routes;
   for (const char* path : {"/health", "/", "/ping"}) {

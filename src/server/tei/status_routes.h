@@ -19,7 +19,9 @@ struct ModelStatus {
 
 Route info_route(const Settings& settings, const ModelStatus& status);
 
-/// /health, under all its names. `is_healthy` has to be quick.
-std::vector<Route> health_routes(const std::function<bool()>& is_healthy);
+/// /health, under all its names. While all is well, they give what `answer` does. Both functions
+/// have to be quick.
+std::vector<Route> health_routes(const std::function<bool()>& is_healthy,
+                                 const std::function<HttpResponse(const HttpRequest&)>& answer);
 
 }  // namespace wick::server::tei
