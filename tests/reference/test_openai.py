@@ -285,6 +285,12 @@ def test_refusals_name_their_field(client, call, fields, param, code):
     assert param in error.body["message"]
 
 
+def test_the_verbosity_that_openai_agents_sends_is_passed_over(client):
+    assert (
+        chat(client, verbosity="low", temperature=0).choices == chat(client, temperature=0).choices
+    )
+
+
 @pytest.mark.parametrize("route", ["/completions", "/chat/completions"])
 def test_bodies_that_are_no_requests(client, route):
     for body in (

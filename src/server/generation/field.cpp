@@ -12,7 +12,7 @@ const OrderedJson& fields_that_matter() {
   static const OrderedJson values = parse_ordered_json(R"({
     "audio": null, "echo": false, "function_call": "none", "functions": [], "modalities": ["text"],
     "response_format": {"type": "text"}, "suffix": "", "tools": [], "top_logprobs": 0,
-    "verbosity": "medium", "web_search_options": null,
+    "web_search_options": null,
 
     "add_special_tokens": false, "allowed_token_ids": null, "bad_words": [], "chat_template": null,
     "continue_final_message": false, "guided_choice": null, "guided_grammar": null,
