@@ -11,9 +11,12 @@ namespace wick {
 /// f8_e4m3, PyTorch's float8_e4m3fn, is for storage: it has views and copies, converts to and from
 /// the float dtypes (to the nearest even value, saturating at ±448), and feeds `attention`.
 ///
-/// From q4_0 on, the dtypes are GGUF's block formats, for weights. A tensor in one is contiguous,
-/// and its rows are whole blocks. It has the views that keep rows whole and in order, converts to
-/// and from the float dtypes, and feeds `linear`.
+/// From q4_0 on, the dtypes are block formats, for weights. A tensor in one is contiguous, and its
+/// rows are whole blocks. It has the views that keep rows whole and in order, converts to the float
+/// dtypes, and feeds `linear`. Floats convert to all but the iq types below four bits.
+///
+/// Those up to nvfp4 are GGUF's. The rest hold the values of quantized checkpoints, in blocks of
+/// the size that ends their names. fp8_w8a8 is fp8_128 that may meet inputs rounded to FP8.
 enum class DType : std::uint8_t {
   f32,
   f16,
@@ -35,7 +38,29 @@ enum class DType : std::uint8_t {
   q5_k,
   q6_k,
   iq4_nl,
-  mxfp4
+  mxfp4,
+  iq4_xs,
+  iq3_s,
+  iq3_xxs,
+  iq2_s,
+  iq2_xs,
+  iq2_xxs,
+  iq1_m,
+  iq1_s,
+  nvfp4,
+  nvfp4_64,
+  nvfp4_256,
+  fp8_32,
+  fp8_128,
+  fp8_w8a8,
+  int4_32,
+  int4_128,
+  int8_32,
+  int8_128,
+  affine4_32,
+  affine4_64,
+  affine8_32,
+  affine8_64
 };
 
 /// "f32", "bf16", "bool" and so on.
@@ -45,7 +70,9 @@ WICK_API std::string_view to_string(DType dtype);
 WICK_API std::int64_t size_of(DType dtype);
 WICK_API std::int64_t block_size(DType dtype);
 
-constexpr bool is_quantized(DType dtype) { return dtype >= DType::q4_0 && dtype <= DType::mxfp4; }
+constexpr bool is_quantized(DType dtype) {
+  return dtype >= DType::q4_0 && dtype <= DType::affine8_64;
+}
 
 /// Whether ops compute in this dtype as floats, which they do not in f8_e4m3.
 constexpr bool is_floating_point(DType dtype) {

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/arithmetic.h"
+
 namespace wick {
 namespace {
 
@@ -28,6 +30,11 @@ std::vector<std::int64_t> message_ends(const Request& request) {
     ends.push_back(size);
   }
   return ends;
+}
+
+bool outgrows_its_pages(const Sequence& sequence) {
+  const std::int64_t so_far = std::max(sequence.queued, sequence.prefill_size);
+  return sequence.request.longest_input() > round_up(so_far, kPageSize);
 }
 
 }  // namespace
@@ -136,8 +143,10 @@ bool CacheManager::has_room_for(const Sequence& sequence, const Match& match,
       if (rivals == Rivals::earlier && other.id > sequence.id) {
         room += held;
       } else {
-        // A page is left for each reply, or the newcomer would soon be preempted.
-        room -= 1 + (other.is_reading() ? std::max<std::int64_t>(needs(other) - held, 0) : 0);
+        // A page is left for each reply that will need one, or the newcomer would soon be
+        // preempted.
+        room -= (outgrows_its_pages(other) ? 1 : 0) +
+                (other.is_reading() ? std::max<std::int64_t>(needs(other) - held, 0) : 0);
       }
     }
     if (needs(sequence) - prefixes_.held_pages(match, group) > room) return false;

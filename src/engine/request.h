@@ -65,6 +65,8 @@ struct Request {
   /// Whether its first event has `prompt_scores`. All of the prompt is read then, cached or not.
   bool scores_prompt = false;
 
+  /// The most tokens that the model is given: the last one drawn never is.
+  std::int64_t longest_input() const { return std::ssize(prompt) + *max_tokens - 1; }
   /// Whether a draw can be set up only once the token before it is known.
   bool looks_back() const {
     return constraint || processor_looks_back || (rules && rules->looks_back());

@@ -13,11 +13,6 @@ namespace {
 
 using Stage = Sequence::Stage;
 
-/// The most tokens that the model is given: the last one drawn never is.
-std::int64_t longest_input(const Request& request) {
-  return std::ssize(request.prompt) + *request.max_tokens - 1;
-}
-
 std::string describe_overflow(DType dtype) {
   return fmt::format("generate: the model's output is not finite in {}; {}", dtype,
                      dtype == DType::f16
@@ -138,7 +133,7 @@ void Scheduler::add_rows(Step& step) {
   for (Sequence& sequence : running_) {
     const std::int64_t most = *share++;
     if (sequence.stage != Stage::live || cache_.outgrows_keys(sequence) ||
-        sequence.queued == longest_input(sequence.request)) {
+        sequence.queued == sequence.request.longest_input()) {
       continue;
     }
     const std::optional<std::int64_t> count = add_row(step, sequence, most);
@@ -193,7 +188,7 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   try {
     if (event.is_end_token || (request.constraint && !follow_constraint(sequence))) {
       event.finish = FinishReason::stop;
-    } else if (std::ssize(sequence.tokens) > longest_input(request)) {
+    } else if (std::ssize(sequence.tokens) > request.longest_input()) {
       event.finish = FinishReason::length;
     }
   } catch (const std::exception& error) {

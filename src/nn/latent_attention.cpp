@@ -33,6 +33,7 @@ LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionCo
       norm_(weights / "kv_a_layernorm", config.rank, config.norm_eps),
       all_heads_(arange(heads_.size, DType::i32, weights.device()).unsqueeze(0)),
       cache_(weights.pages({.row = {1, config.rank + config.rope_dim}})) {
+  freeze(all_heads_);
   const std::int64_t plain = config.plain_dim;
   const std::int64_t rows = plain + config.value_dim;
   // GGUF has the two halves of the projection as they are used.

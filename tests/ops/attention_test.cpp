@@ -134,6 +134,19 @@ TEST_P(Attention, AHugeSoftcapChangesNothing) {
   }
 }
 
+TEST_P(Attention, ValuesMayBeTheKeysFirstColumns) {
+  const Tensor latents = randn({1, 333, 1, 576}, 1).to(DType::bf16).to(device());
+  const Tensor values = latents.narrow(3, 0, 512);
+  for (const std::int64_t queries : {1, 9}) {
+    const Tensor q = randn({1, queries, 16, 576}, 2).to(DType::bf16).to(device());
+    const auto exact = [](const Tensor& x) { return x.to(Device::cpu()).to(DType::f32); };
+    const Tensor expected = attention(exact(q), exact(latents), exact(values), {.causal = true});
+    // The results stay below 1, where bf16 has steps of 2^-8.
+    EXPECT_LT(amax(abs(exact(attention(q, latents, values, {.causal = true})) - expected)).item(),
+              0x1p-8);
+  }
+}
+
 ON_EVERY_DEVICE(Attention);
 
 }  // namespace

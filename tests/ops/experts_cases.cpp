@@ -10,6 +10,7 @@
 #include "ops/activation.h"
 #include "ops/cases.h"
 #include "ops/composed.h"
+#include "ops/quantized_weights.h"
 #include "ops/reference.h"
 
 namespace wick::test {
@@ -41,7 +42,9 @@ class Stack {
     constexpr std::int64_t kPool = 251;
     pool_ = random.normal({kPool, shape[2]}, is_quantized(dtype) ? f32 : dtype,
                           1 / std::sqrt(static_cast<double>(shape[2])));
-    const Tensor stored = place(pool_, Layout::contiguous, Device::cpu()).to(dtype);
+    const Tensor stored = is_quantized(dtype) && has_grid(dtype)
+                              ? draw_blocks(random, pool_.shape, dtype).stored
+                              : place(pool_, Layout::contiguous, Device::cpu()).to(dtype);
     pool_ = fetch(stored.to(f32));
     picks_.resize(shape[0] * shape[1]);
     for (std::int64_t& pick : picks_) pick = random.between(0, kPool - 1);
@@ -338,6 +341,7 @@ std::vector<Suite> experts_suites() {
   suites.push_back(suite({128, 8, 96, 64, false}, {f16, q8_0, q8_0, q8_0}));
   suites.push_back(suite({40, 32, 64, 32}, {bf16, q4_0, q4_0, q5_1}));
   suites.push_back(suite({4, 2, 256, 96}, {f32, q5_k, q3_k, mxfp4}));
+  suites.push_back(suite({4, 2, 256, 128}, {bf16, iq2_xxs, iq3_s, int4_128}));
   suites.push_back(suite({8, 2, 256, 512}, {f16, q4_k, q4_k, q6_k}));
   using enum Activation;
   suites.push_back(suite({6, 2, 64, 96, true, silu, true, true, true}, {f32, mxfp4, mxfp4, mxfp4}));

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/arithmetic.h"
 #include "core/fail.h"
 #include "ops/cases.h"
 #include "ops/linear_cases.h"
@@ -50,6 +51,22 @@ Array draw_exact_inputs(Random& random, const Shape& shape, DType dtype) {
   return x;
 }
 
+/// Each row holds FP8 numbers times a power of two of its own, and reaches the largest.
+Array draw_fp8_inputs(Random& random, const Shape& shape, DType dtype) {
+  constexpr int kLargest = 0x7E;
+  Array x{shape, dtype};
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    const auto exponent = static_cast<int>(random.between(-15, -13));
+    const std::int64_t peak = random.between(0, shape[1] - 1);
+    for (std::int64_t i = 0; i < shape[1]; ++i) {
+      const auto code = static_cast<int>(i == peak ? kLargest : random.between(0x50, 0x70));
+      x.values.push_back(
+          std::ldexp(blocks::e4m3_steps(code + (random.one_in(2) ? 128 : 0)), exponent));
+    }
+  }
+  return x;
+}
+
 void append_rows(Array& stacked, const Array& part) {
   stacked.shape[0] += part.shape[0];
   stacked.values.insert(stacked.values.end(), part.values.begin(), part.values.end());
@@ -57,8 +74,10 @@ void append_rows(Array& stacked, const Array& part) {
 
 void run_case(Trials& trials, const QuantizedCase& c) {
   Random& random = trials.random();
-  Array x = c.exact_inputs ? draw_exact_inputs(random, {c.tokens, c.depth}, c.x)
-                           : random.normal({c.tokens, c.depth}, c.x, 1.5, 0.25);
+  const bool may_be_fp8 = !trials.device().is_cpu() && c.dtypes.front() == DType::fp8_w8a8;
+  Array x = may_be_fp8       ? draw_fp8_inputs(random, {c.tokens, c.depth}, c.x)
+            : c.exact_inputs ? draw_exact_inputs(random, {c.tokens, c.depth}, c.x)
+                             : random.normal({c.tokens, c.depth}, c.x, 1.5, 0.25);
   for (std::int64_t token = 0; c.outliers && token < c.tokens; ++token) {
     if (token % 3 != 1) x.values[token * c.depth + random.between(0, c.depth - 1)] = 200;
   }
@@ -78,7 +97,8 @@ void run_case(Trials& trials, const QuantizedCase& c) {
   const int roundings = c.outliers ? 2 : c.exact_inputs ? 0 : 1;
   layer.blocks = {.sizes = std::move(sizes),
                   .read_as = integers ? DType::f32 : c.x,
-                  .input_roundings = integers ? roundings : 0};
+                  .input_roundings = integers ? roundings : 0,
+                  .has_fp8_inputs = may_be_fp8};
   check_linear(trials, x, weights, layer, {.x = c.x_layout});
 }
 
@@ -93,9 +113,9 @@ void attempt_case(Trials& trials, const QuantizedCase& c) {
 /// Whole blocks of every part, and if those allow it no multiple of 256. Many tokens get less.
 std::int64_t draw_depth(Random& random, const std::vector<DType>& dtypes, std::int64_t tokens) {
   const std::int64_t block = block_size(std::ranges::max(dtypes, {}, block_size));
-  const Counts depths = block == 32 ? Counts{32, 96, 288, 576, 1312, 4128}  //
+  const Counts depths = block < 256 ? Counts{32, 96, 288, 576, 1312, 4128}  //
                                     : Counts{256, 256, 512, 768, 1280, 4352};
-  return depths[random.between(0, tokens > 17 ? 3 : 5)];
+  return round_up(depths[random.between(0, tokens > 17 ? 3 : 5)], block);
 }
 
 std::int64_t draw_rows(Random& random, std::int64_t tokens) {
@@ -108,7 +128,8 @@ Counts token_counts(Device device, DType weights, DType x) {
   constexpr std::array kTuned = {DType::q4_0, DType::q8_0, DType::q4_k, DType::q5_k, DType::q6_k};
   const bool tuned = std::ranges::count(kTuned, weights) > 0;
   if (x == (device.is_cpu() ? DType::f32 : DType::f16)) {
-    return device.is_cpu() || tuned ? all_token_counts() : Counts{1, 7, 300};
+    if (tuned) return all_token_counts();
+    return device.is_cpu() ? Counts{1, 2, 7, 65} : Counts{1, 7, 300};
   }
   return x == DType::bf16 && !tuned ? Counts{1} : Counts{1, 2};
 }
@@ -243,6 +264,12 @@ std::vector<Suite> quantized_suites() {
     add_model(kPlain, {dtype}, i++ % 2 == 0 ? f16 : bf16);
   add_model(kProjection, {q4_k, q4_k, q6_k}, f16);
   add_model(kEverything, {mxfp4, q8_0}, bf16);
+  add_model(kResidual, {fp8_w8a8}, f16);
+  add_model(kBiasedParts, {fp8_w8a8, fp8_w8a8, fp8_w8a8}, bf16);
+  add_model(kGate, {fp8_w8a8, fp8_w8a8}, bf16);
+  add_model(kResidual, {q8_0}, bf16);
+  add_model(kResidual, {iq4_xs}, bf16);
+  add_model(kResidual, {int8_128}, f16);
   add(kProjection, {q4_k, q5_k, q6_k}, f16, {1, 8, 17, 300});
   add(kGate, {q4_k, q4_k}, f16, {1, 16, 64, 129});
   add(kResidual, {q6_k}, bf16, {1, 33, 300});

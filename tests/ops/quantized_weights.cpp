@@ -1,10 +1,10 @@
 #include "ops/quantized_weights.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
-#include "core/block_formats.h"
 #include "ops/placement.h"
 
 namespace wick::test {
@@ -12,40 +12,69 @@ namespace {
 
 using blocks::Byte;
 
-/// From a half to one and a half times `typical`.
-double store_half(Random& random, double typical, Byte* at) {
+using blocks::Unit;
+
+/// From a half to one and a half times `typical`. The byte of a zero point stays as it is.
+double store_unit(Random& random, Unit kind, double typical, Byte* at) {
+  if (kind == Unit::none) return 1;
+  if (kind == Unit::exponent) {
+    const auto exponent = static_cast<int>(std::ilogb(typical) + random.between(0, 1));
+    *at = static_cast<Byte>(exponent + 128);
+    return std::ldexp(1, exponent);
+  }
   const double factor = static_cast<double>(random.between(512, 1536)) / 1024;
-  Array unit = constant_array({}, DType::f16, (random.one_in(4) ? -typical : typical) * factor);
-  std::memcpy(at, place(unit, Layout::contiguous, Device::cpu()).data(), size_of(DType::f16));
+  const DType dtype = kind == Unit::f32 ? DType::f32 : DType::f16;
+  Array unit = constant_array({}, dtype, (random.one_in(4) ? -typical : typical) * factor);
+  const Tensor stored = place(unit, Layout::contiguous, Device::cpu());
+  const auto* bytes = static_cast<const Byte*>(stored.data());
+  if (kind == Unit::with_zero_point) {
+    const auto wide = std::bit_cast<std::array<Byte, 4>>(static_cast<float>(unit.values[0]));
+    std::copy(wide.begin() + 1, wide.end(), at + 1);
+  } else if (kind == Unit::in_nibbles) {
+    for (int i = 0; i < 4; ++i)
+      at[2 * i + 1] = static_cast<Byte>((at[2 * i + 1] & 15) | bytes[i / 2] >> i % 2 * 4 << 4);
+  } else {
+    std::copy_n(bytes, size_of(dtype), at);
+  }
   return unit.values[0];
 }
 
-double store_exponent(Random& random, double typical, Byte* at) {
-  const auto exponent = static_cast<int>(std::ilogb(typical) + random.between(0, 1));
-  *at = static_cast<Byte>(exponent + 128);
-  return std::ldexp(1, exponent);
+/// Takes out what no file has: NaN, a zero point past the codes, and scales that no unit tames.
+template <typename Format>
+void make_sensible(Byte* block) {
+  if constexpr (Format::kIsFp8) {
+    for (int i = 0; i < Format::kSize; ++i) {
+      if (Byte& code = block[Format::code(i).low.byte]; code % 128 == 127) --code;
+    }
+  } else if constexpr (Format::kUnit == Unit::with_zero_point) {
+    block[0] &= (1 << Format::kBits) - 1;
+  } else if constexpr (Format::kUnit == Unit::none) {
+    for (int g = 0; g < Format::kSize / Format::kGroup; ++g) block[g] &= 15;
+  }
 }
 
 template <typename Format>
 void draw_block(Random& random, double deviation, Byte* block, QuantizedWeights& weights) {
   std::generate_n(block, Format::kBytes, [&] { return static_cast<Byte>(random.bits()); });
+  make_sensible<Format>(block);
   double products[Format::kSize];
-  double largest_product = 1;
+  double largest_product = Format::kUnitFactor;
   double largest_minimum = 1;
   for (int i = 0; i < Format::kSize; ++i) {
-    products[i] = blocks::read_scale<Format>(block, i / Format::kGroup) *
+    products[i] = double{Format::kUnitFactor} *
+                  blocks::read_scale<Format>(block, i / Format::kGroup) *
                   blocks::level<Format>(blocks::read_code<Format>(block, i));
     largest_product = std::max(largest_product, std::abs(products[i]));
     largest_minimum =
         std::max<double>(largest_minimum, blocks::read_minimum<Format>(block, i / Format::kGroup));
   }
 
-  const auto store_unit = Format::kUnitIsExponent ? store_exponent : store_half;
-  const double unit = store_unit(random, 2 * deviation / largest_product, block + Format::kUnitAt);
-  double minimum_unit = 0;
-  if constexpr (blocks::kHasMinimums<Format>) {
+  const double unit =
+      store_unit(random, Format::kUnit, 2 * deviation / largest_product, block + Format::kUnitAt);
+  double minimum_unit = Format::kUnit == Unit::with_zero_point ? unit * block[0] : 0;
+  if constexpr (Format::kMinimumUnitAt >= 0) {
     constexpr double kSign = Format::kAddsMinimum ? -1 : 1;
-    minimum_unit = kSign * store_half(random, kSign * deviation / largest_minimum,
+    minimum_unit = kSign * store_unit(random, Format::kUnit, kSign * deviation / largest_minimum,
                                       block + Format::kMinimumUnitAt);
   }
   for (int i = 0; i < Format::kSize; ++i) {

@@ -2,14 +2,15 @@
 
 #include <array>
 
+#include "core/block_formats.h"
 #include "ops/array.h"
 #include "wick/tensor.h"
 
 namespace wick::test {
 
-inline constexpr std::array kBlockDTypes = {DType::q4_0, DType::q4_1, DType::q5_0,   DType::q5_1,
-                                            DType::q8_0, DType::q2_k, DType::q3_k,   DType::q4_k,
-                                            DType::q5_k, DType::q6_k, DType::iq4_nl, DType::mxfp4};
+#define WICK_LIST(name) DType::name,
+inline constexpr std::array kBlockDTypes = {WICK_BLOCK_FORMATS(WICK_LIST)};
+#undef WICK_LIST
 
 struct QuantizedWeights {
   /// On the CPU, and not packed.

@@ -132,7 +132,13 @@ double block_error(std::span<const Bounded> x, const Linear& layer, std::int64_t
   const double refinement = std::pow(2 * Blocks::kHighestLevel, blocks.input_roundings - 1);
   const double inputs = blocks.input_roundings > 0 ? 4 * std::sqrt(half_steps) / refinement : 0;
   const double weights = 4 * ulp(blocks.read_as, 1) * std::sqrt(terms.squares);
-  return inputs + weights + terms.in_f32(width).error;
+  // A normalized input moves by up to 1/16 of itself. Those tensor cores keep 14 bits of the
+  // largest among a sum and the 32 terms that they add to it, and cut off the rest.
+  const double fp8 = !blocks.has_fp8_inputs
+                         ? 0
+                         : std::sqrt(terms.squares) * ((layer.norm ? 0x1p-3 : 0) +
+                                                       0x1p-13 * static_cast<double>(width) / 8);
+  return inputs + weights + fp8 + terms.in_f32(width).error;
 }
 
 /// Element `row` of norm(x) · weightᵀ + bias for one token, where stages round to `stage`.

@@ -51,6 +51,9 @@ struct Blocks {
   /// How often each slice of the inputs, and then what that leaves of it, is rounded to multiples
   /// of its largest magnitude / kHighestLevel.
   int input_roundings = 0;
+  /// Whether the inputs may go to FP8 tensor cores. Unless a norm comes first, they are exact
+  /// there.
+  bool has_fp8_inputs = false;
 };
 
 /// One token's adapter for some of a layer's rows, from `first_row` on.

@@ -3,8 +3,8 @@ wick_add_folders(wick_core backends/cuda backends/cuda/api backends/cuda/launch)
 # Device code goes into the library as text, to be compiled where it runs.
 set(root ${PROJECT_SOURCE_DIR}/src)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS RELATIVE ${root} kernels/*.cuh kernels/*.h)
-list(APPEND kernels core/adamw_step.h core/blocks.h core/functions.h core/noise.h core/sampling_row.h
-  core/window.h)
+list(APPEND kernels core/adamw_step.h core/blocks.h core/functions.h core/grid_blocks.h core/grids.h
+  core/noise.h core/sampling_row.h core/window.h)
 list(TRANSFORM kernels PREPEND ${root}/ OUTPUT_VARIABLE kernel_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_sources.cpp)
 set(script ${PROJECT_SOURCE_DIR}/cmake/EmbedSources.cmake)

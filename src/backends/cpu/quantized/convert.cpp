@@ -1,6 +1,5 @@
 #include "backends/cpu/quantized/convert.h"
 
-#include <bit>
 #include <cmath>
 #include <vector>
 
@@ -23,24 +22,12 @@ constexpr Index kSearchPasses = 32;
 
 template <typename Format>
 void dequantize_tile(const Byte* block, Index count, float* out) {
-  constexpr Index kBlocks = kTile / Format::kSize;
-  std::uint16_t halves[2 * kBlocks] = {};
-  for (Index b = 0; b < count; ++b) {
-    const Byte* at = block + b * Format::kBytes;
-    halves[2 * b] = static_cast<std::uint16_t>(blocks::read_unit<Format>(at));
-    halves[2 * b + 1] = static_cast<std::uint16_t>(blocks::read_minimum_unit<Format>(at));
-  }
-  float units[2 * kBlocks];
-  kernels().widen({halves, DType::f16, 0}, 1, 2 * kBlocks, {units, 0});
-
   for (Index b = 0; b < count; ++b, block += Format::kBytes, out += Format::kSize) {
-    const float unit = Format::kUnitIsExponent
-                           ? std::bit_cast<float>(blocks::power_of_two(halves[2 * b]))
-                           : units[2 * b];
+    const blocks::Units units = blocks::read_units<Format>(block);
     for (int g = 0; g < Format::kSize / Format::kGroup; ++g) {
-      const float scale = unit * static_cast<float>(blocks::read_scale<Format>(block, g));
+      const float scale = units.unit * static_cast<float>(blocks::read_scale<Format>(block, g));
       const float minimum =
-          units[2 * b + 1] * static_cast<float>(blocks::read_minimum<Format>(block, g));
+          units.minimum * static_cast<float>(blocks::read_minimum<Format>(block, g));
       for (int i = g * Format::kGroup; i < (g + 1) * Format::kGroup; ++i) {
         const int level = blocks::level<Format>(blocks::read_code<Format>(block, i));
         out[i] = scale * static_cast<float>(level) - minimum;
@@ -90,6 +77,8 @@ void dequantize(const Tensor& x, const Tensor& out) {
 
 void quantize(const Tensor& x, const Tensor& out, std::span<const float> emphasis) {
   const DType dtype = out.dtype();
+  if (has_grid(dtype))
+    fail("{}: this format is read but not written; quantize with llama.cpp's tools", dtype);
   const auto write_tile = with_block_format(
       dtype, []<typename Format>(Format) { return &quantizer::quantize_tile<Format>; });
   const Elements floats(x);

@@ -7,9 +7,9 @@
 // The layout of packed weights, which is the same for every format and instruction set.
 //
 // A panel is 32 rows, the last one filled up with zeros. It is a run of tiles, each made of one
-// block from every row. A block is cut into pieces, namely its units and 32-bit words, and a tile
-// keeps the same piece of all its rows together. So a vector load gives each row a lane, and no
-// product needs a sum across lanes. The bits within a word stay where the format has them.
+// block from every row. A block is cut into pieces, namely its short units and 32-bit words, and a
+// tile keeps the same piece of all its rows together. So a vector load gives each row a lane, and
+// no product needs a sum across lanes. The bits within a word stay where the format has them.
 //
 // A core reads several long streams faster than one. So a matrix is stored in planes, and each
 // plane holds a share of every tile: the words are dealt out to four in turn, and the fifth has
@@ -64,15 +64,17 @@ struct TileLayout {
   }
 
   int block_bytes;
-  /// The unit and any minimum unit are neighbours in a block.
+  /// The pieces that are shorter than words are neighbours in a block.
   int units_at, units_bytes, unit_bytes;
 };
 
 template <typename Format>
 consteval TileLayout tile_layout() {
-  constexpr int kUnit = Format::kUnitIsExponent ? 1 : 2;
-  constexpr int kUnits = blocks::kHasMinimums<Format> ? 2 * kUnit : kUnit;
-  static_assert(!blocks::kHasMinimums<Format> || Format::kMinimumUnitAt == Format::kUnitAt + kUnit);
+  if (Format::kUnit != blocks::Unit::f16 && Format::kUnit != blocks::Unit::exponent)
+    return {Format::kBytes, 0, 0, kWordBytes};
+  // What follows the unit in its word is a piece of the same size.
+  constexpr int kUnit = blocks::bytes_of(Format::kUnit);
+  constexpr int kUnits = Format::kBytes % kWordBytes == 0 ? kWordBytes : kUnit;
   static_assert(Format::kUnitAt % kWordBytes == 0 && (Format::kBytes - kUnits) % kWordBytes == 0);
   return {Format::kBytes, Format::kUnitAt, kUnits, kUnit};
 }

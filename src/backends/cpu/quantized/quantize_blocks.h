@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "backends/cpu/quantized/quantize_groups.h"
+#include "backends/cpu/quantized/round_blocks.h"
 #include "backends/cpu/simd/kernels.h"
 
 // From the best real scales and minimums to the best that a format can store, and on to its bytes.
@@ -155,13 +156,16 @@ void write_large_block(const float* values, const float* emphasis, blocks::Byte*
 template <typename Format>
 void quantize_tile(const float* values, const float* emphasis, Index count, blocks::Byte* out) {
   blocks::Byte tile[kTile / Format::kSize * Format::kBytes] = {};
-  if constexpr (Format::kHasScales) {
-    write_large_block<Format>(values, emphasis, tile);
+  if constexpr (kIsRoundedPlainly<Format>) {
+    for (Index i = 0; i < count; ++i)
+      round_block<Format>({values + i * Format::kSize, Format::kSize}, tile + i * Format::kBytes);
+  } else if constexpr (Format::kHasScales) {
+    if constexpr (!Format::kHasGrid) write_large_block<Format>(values, emphasis, tile);
   } else {
     for (int first = 0; first < count; first += kLanes) {
       const Groups<Format> groups(values + first * Format::kSize, emphasis + first * Format::kSize);
       blocks::Byte* block = tile + first * Format::kBytes;
-      if constexpr (Format::kUnitIsExponent) {
+      if constexpr (Format::kUnit == blocks::Unit::exponent) {
         write_codes(groups, write_exponents(groups, block), first, tile);
       } else {
         write_codes(groups, write_units(groups, block), first, tile);

@@ -8,7 +8,14 @@ namespace wick::cuda {
 template <int kWords>
 Vec<u32, kWords> load_streaming(const void* address) {
   Vec<u32, kWords> v;
-  if constexpr (kWords == 4) {
+  if constexpr (kWords > 4) {
+    for (int i = 0; i < kWords; i += 4) {
+      const Vec<u32, 4> part = load_streaming<4>(static_cast<const u32*>(address) + i);
+      memcpy(&v[i], &part, sizeof(part));
+    }
+  } else if constexpr (kWords == 1) {
+    asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(v[0]) : "l"(address));
+  } else if constexpr (kWords == 4) {
     asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
                  : "l"(address));

@@ -15,31 +15,51 @@ struct MmaTiling {
   int warp_tiles;
   int keys;
   int stages;
+  /// Above 1, a block takes all columns of the values.
+  int slices = 1;
 
   int rows() const { return warps * warp_tiles * kWarpRows; }
 
-  bool is_swizzled(int dim, int value_dim) const {
-    return warps > 1 && dim % kPanelColumns == 0 && value_dim % kPanelColumns == 0;
+  int value_columns(const AttentionProblem& problem) const {
+    return slices > 1 ? problem.value_dim : std::min(problem.value_dim, kMaxValueColumns);
   }
 
-  int shared_bytes(int dim, int value_dim) const {
-    const int padding = is_swizzled(dim, value_dim) ? 0 : kVectorBytes;
+  bool is_swizzled(const AttentionProblem& problem) const {
+    return warps * slices > 1 && problem.dim % kPanelColumns == 0 &&
+           value_columns(problem) % kPanelColumns == 0;
+  }
+
+  bool is_latent(const AttentionProblem& problem) const {
+    const AttentionArgs& args = problem.args;
+    return slices > 1 && args.k.data() == args.v.data() && args.k.strides() == args.v.strides() &&
+           problem.value_dim <= problem.dim;
+  }
+
+  int shared_bytes(const AttentionProblem& problem) const {
+    const int padding = is_swizzled(problem) ? 0 : kVectorBytes;
     const auto row_bytes = [&](int columns) {
       return 2 * static_cast<int>(round_up(columns, 16)) + padding;
     };
-    return AttentionParams::kControlBytes + rows() * row_bytes(dim) +
-           stages * keys * (row_bytes(dim) + row_bytes(value_dim));
+    const int value_bytes = is_latent(problem) ? 0 : row_bytes(value_columns(problem));
+    return AttentionParams::kControlBytes + rows() * row_bytes(problem.dim) +
+           stages * keys * (row_bytes(problem.dim) + value_bytes);
   }
 };
 
 /// Fastest first. Registers decide what is listed, and shared memory which is taken.
 std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
-  if (problem.is_decode()) {
-    if (!target.has_async_copy()) return {{1, 1, 16, 1}};
-    return {{1, 1, widest <= 128 ? 32 : 16, 2}, {1, 1, 16, 1}};
-  }
   std::vector<MmaTiling> all;
+  if (target.has_async_copy() && problem.value_dim == 2 * kMaxValueColumns) {
+    all = problem.is_decode()
+              ? std::vector<MmaTiling>{{1, 1, 32, 4, 4}, {1, 1, 32, 2, 4}, {1, 1, 16, 2, 4}}
+              : std::vector<MmaTiling>{{4, 1, 64, 2, 2}, {4, 1, 64, 1, 2}, {4, 1, 32, 1, 2}};
+  }
+  if (problem.is_decode()) {
+    if (target.has_async_copy()) all.push_back({1, 1, widest <= 128 ? 32 : 16, 2});
+    all.push_back({1, 1, 16, 1});
+    return all;
+  }
   if (target.has_async_copy() && widest <= 64 && problem.has_plain_scores())
     all.push_back({4, 2, 128, 1});
   if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
@@ -58,9 +78,7 @@ std::int64_t splits_for(const AttentionProblem& problem, const MmaTiling& tiling
                         const Target& target) {
   if (!problem.is_decode()) return problem.prefill_splits(tiling.rows(), tiling.keys, target);
   // Enough warps to keep the memory busy; more only add to the merge.
-  const int resident =
-      target.shared_bytes /
-      tiling.shared_bytes(problem.dim, std::min(problem.value_dim, kMaxValueColumns));
+  const int resident = target.shared_bytes / tiling.shared_bytes(problem);
   const std::int64_t warps =
       std::min(kDecodeWarpsPerMultiprocessor, resident) * target.multiprocessors;
   return std::min(warps / problem.tiles(tiling.rows()), problem.visible_keys() / tiling.keys);
@@ -75,26 +93,26 @@ std::string_view paging_of(const AttentionProblem& problem, const MmaTiling& til
 
 void attend_with_mma(Context& context, AttentionProblem problem) {
   const Target& target = context.target();
-  const int value_columns = std::min(problem.value_dim, kMaxValueColumns);
   const std::vector<MmaTiling> candidates = mma_tilings(problem, target);
   const MmaTiling tiling = *std::ranges::find_if(candidates, [&](const MmaTiling& candidate) {
-    return candidate.shared_bytes(problem.dim, value_columns) <= target.shared_bytes;
+    return candidate.shared_bytes(problem) <= target.shared_bytes;
   });
-  const int shared_bytes = tiling.shared_bytes(problem.dim, value_columns);
+  const int value_columns = tiling.value_columns(problem);
   AttentionParams& p = problem.params;
   p.packed_heads = heads_to_pack(p, tiling.rows());
   const SplitKeys split(context, problem, splits_for(problem, tiling, target));
 
-  const int threads = tiling.warps * kWarpSize;
+  const int threads = tiling.warps * tiling.slices * kWarpSize;
   const std::string type = fmt::format(
-      "MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}>", problem.dtype, problem.dim,
-      value_columns, problem.scoring, paging_of(problem, tiling), tiling.warps, tiling.warp_tiles,
-      tiling.keys, tiling.stages, tiling.is_swizzled(problem.dim, value_columns));
+      "MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
+      problem.dim, value_columns, problem.scoring, paging_of(problem, tiling), tiling.warps,
+      tiling.warp_tiles, tiling.keys, tiling.stages, tiling.is_swizzled(problem), tiling.slices,
+      tiling.is_latent(problem));
   context.launch(
       {"attention/mma", type, threads, 1},
       {.grid = {problem.tiles(tiling.rows()) * p.splits, ceil_div(p.value_dim, value_columns), 1},
        .threads = threads,
-       .shared_bytes = shared_bytes},
+       .shared_bytes = tiling.shared_bytes(problem)},
       p);
   split.merge();
 }

@@ -12,7 +12,8 @@ constexpr int kMaxTensorCoreDim = 576;
 /// The fast tanh is off by about 2^-22, which the cap multiplies.
 constexpr float kMaxTensorCoreSoftcap = 256;
 constexpr int kMaxSplits = 128;
-constexpr int kMergeWarps = 8;
+constexpr int kMergeWarps = 16;
+constexpr int kMergeColumns = 128;
 
 AttentionParams::Descale descale_of(const Tensor& x) {
   if (!x.defined()) return {};
@@ -118,8 +119,8 @@ SplitKeys::SplitKeys(Context& context, AttentionProblem& problem, std::int64_t s
     : context_(context),
       params_(problem.params),
       kernel_{"attention/merge",
-              fmt::format("MergeSplits<{}, {}, {}>", problem.args.out.dtype(), problem.value_dim,
-                          kMergeWarps),
+              fmt::format("MergeSplits<{}, {}, {}, {}>", problem.args.out.dtype(),
+                          problem.value_dim, kMergeColumns, kMergeWarps),
               kMergeWarps * kWarpSize} {
   context.expect<AttentionParams>(kernel_);
   AttentionParams& p = problem.params;
@@ -134,7 +135,10 @@ SplitKeys::SplitKeys(Context& context, AttentionProblem& problem, std::int64_t s
 void SplitKeys::merge() const {
   if (!parts_) return;
   const std::int64_t rows = std::int64_t{params_.batch} * params_.heads * params_.max_queries;
-  context_.launch(kernel_, {.grid = {rows, 1, 1}, .threads = kernel_.max_threads}, params_);
+  context_.launch(kernel_,
+                  {.grid = {rows, ceil_div(params_.value_dim, kMergeColumns), 1},
+                   .threads = kernel_.max_threads},
+                  params_);
 }
 
 SequencesRef sequences_of(const Tensor& x) {

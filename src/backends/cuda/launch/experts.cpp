@@ -24,7 +24,7 @@ class GroupedProducts {
         choices_(to_int(chosen.numel(), "the number of tokens")),
         experts_(static_cast<int>(products.front().weights.front().size(0))),
         fan_out_(static_cast<int>(choices_ / products.front().x.size(0))) {
-    products.front().knows_tasks = false;
+    products.front().knows_tasks = is_frozen(chosen);
   }
 
   void run() {
@@ -64,6 +64,7 @@ class GroupedProducts {
 
   void run_grouped(int task_slots, int unit, decltype(multiply_packed)& multiply) {
     ProductArgs& first = products_.front();
+    first.knows_tasks = false;
     first = after_norm(context_, first);
     // As many tasks as any routing could need.
     const int used = std::min(experts_, choices_);

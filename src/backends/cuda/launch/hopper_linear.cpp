@@ -4,6 +4,7 @@
 #include "backends/cuda/launch/linear_common.h"
 #include "backends/cuda/launch/packed.h"
 #include "backends/cuda/launch/wgmma.h"
+#include "core/block_formats.h"
 
 namespace wick::cuda::launch {
 namespace {
@@ -23,11 +24,15 @@ struct PipelineShape {
                   : (args.is_stacked() || args.x.size(0) > kMediumSlots ? knob("K_WIDE", kWideSlots)
                                                                         : kMediumSlots)),
         is_wide(slots > kMediumSlots),
-        sharers(is_wide && !args.is_all_blocks() ? knob("K_SHARE", 2) : 1),
+        has_fp8_inputs(slots > kNarrowSlots &&
+                       std::ranges::count(args.weights, DType::fp8_w8a8, &Tensor::dtype) ==
+                           std::ssize(args.weights)),
+        sharers(is_wide ? knob("K_SHARE", 2) : 1),
         // A second block fetches its weights while the first, or the kernel in front, still runs.
-        resident(is_wide || (slots == kMediumSlots && args.is_all_blocks()) ? 1 : 2) {
+        resident(is_wide || (slots == kMediumSlots && args.is_all_blocks()) ? 1
+                                                                            : knob("K_RES", 2)) {
     constexpr int kReservedBytes = 1024;
-    constexpr int kPanelBytes = 2 * HopperLinear::kPanel;
+    constexpr int kPanelBytes = HopperLinear::kPanelBytes;
     int step_bytes = 0;
     for (const Tensor& weight : args.weights) {
       const int row_bytes =
@@ -39,7 +44,7 @@ struct PipelineShape {
     const int room = (target.shared_bytes + kReservedBytes) / resident - kReservedBytes - fixed;
     // A panel of blocks is soon multiplied, so more inputs have to be under way.
     const int wanted = args.is_all_blocks() ? (slots == kNarrowSlots ? knob("K_QIN", 8) : 6)
-                                            : (slots == kMediumSlots ? 3 : 4);
+                                            : knob("K_IN", slots == kMediumSlots ? 3 : 4);
     input_stages = std::min(wanted, (room - 2 * step_bytes) / (slots * kPanelBytes));
     weight_stages =
         std::min((room - input_stages * slots * kPanelBytes) / step_bytes, knob("K_WST", 6));
@@ -51,7 +56,7 @@ struct PipelineShape {
   }
 
   int slots;
-  bool is_wide;
+  bool is_wide, has_fp8_inputs;
   int sharers, resident;
   int input_stages, weight_stages, shared_bytes;
 };
@@ -60,7 +65,8 @@ bool suits_hopper_linear(const ProductArgs& args, const PipelineShape& shape) {
   const DType dtype = args.x.dtype();
   const auto suits = [&](const Tensor& weight) {
     return weight.size(-2) % 8 == 0 && weight.size(-2) > 0 &&
-           (args.is_all_blocks() || (weight.dtype() == dtype && rows_are_aligned(weight, 8)));
+           (args.is_all_blocks() ? !has_grid(weight.dtype())
+                                 : weight.dtype() == dtype && rows_are_aligned(weight, 8));
   };
   return dtype != DType::f32 && (!shape.is_wide || args.out.dtype() == dtype) &&
          (args.x.size(0) == 1 || args.x.stride(0) >= args.x.size(1)) &&
@@ -72,22 +78,24 @@ Kernel hopper_linear_kernel(const ProductArgs& args, const PipelineShape& shape)
   const DType dtype = args.x.dtype();
   const auto weights = [&](std::size_t part) -> std::string {
     const DType stored = args.weights[part < args.weights.size() ? part : 0].dtype();
-    if (!is_quantized(stored)) return "FloatWeights";
+    if (shape.has_fp8_inputs) return "Fp8Weights";
+    if (!is_quantized(stored)) return fmt::format("FloatWeights<{}>", dtype);
     return fmt::format("BlockWeights<{}, wick::blocks::{}>", dtype, stored);
   };
-  return {.file = shape.is_wide ? "hopper_linear/wide" : "hopper_linear/narrow",
-          .type = fmt::format("{}Linear<Pipeline<{}, {}, {}, {}, {}, {}, {}, {}>>",
-                              shape.is_wide ? "Wide" : "Narrow", epilogue_type(args), shape.slots,
-                              shape.weight_stages, shape.input_stages, shape.sharers, weights(0),
-                              weights(1), weights(2)),
-          .max_threads = shape.threads(),
-          .min_blocks = shape.resident,
-          .definitions = [dtype, slots = shape.slots] {
-            std::set<int> widths;
-            for (int width = slots; width > 0; width -= HopperLinear::slot_unit(slots))
-              widths.insert(width);
-            return wgmma_definitions(dtype, widths);
-          }};
+  return {
+      .file = shape.is_wide ? "hopper_linear/wide" : "hopper_linear/narrow",
+      .type = fmt::format("{}Linear<Pipeline<{}, {}, {}, {}, {}, {}, {}, {}>>",
+                          shape.is_wide ? "Wide" : "Narrow", epilogue_type(args), shape.slots,
+                          shape.weight_stages, shape.input_stages, shape.sharers, weights(0),
+                          weights(1), weights(2)),
+      .max_threads = shape.threads(),
+      .min_blocks = shape.resident,
+      .definitions = [inputs = shape.has_fp8_inputs ? DType::f8_e4m3 : dtype, slots = shape.slots] {
+        std::set<int> widths;
+        for (int width = slots; width > 0; width -= HopperLinear::slot_unit(slots))
+          widths.insert(width);
+        return wgmma_definitions(inputs, widths);
+      }};
 }
 
 int tiles_of_part(const ProductArgs& args, const Tensor& weight) {
@@ -109,7 +117,7 @@ int depth_splits(const ProductArgs& args, const PipelineShape& shape, const Targ
   /// What a block's start and end cost, in columns of the weights.
   const std::int64_t kOverhead = knob("K_OVER", 128);
   if (args.is_stacked()) return 1;
-  const std::int64_t step = args.is_all_blocks() ? kTileColumns : HopperLinear::kPanel;
+  const std::int64_t step = args.is_all_blocks() ? kTileColumns : HopperLinear::kPanelPairs;
   const std::int64_t steps = ceil_div(args.x.size(1), step);
   const std::int64_t wave = std::int64_t{shape.resident} * target.multiprocessors;
   const std::int64_t enough =
@@ -137,6 +145,26 @@ int wide_task_slots(const ProductArgs& args, const Target& target) {
   return std::ranges::min({knob("K_WIDE", kWideSlots), 160, 128, 96, 64}, {}, cost);
 }
 
+/// A product's x after any norm, as its kernel takes it.
+struct ReadyInputs {
+  /// FP8 comes in pairs.
+  Tensor x, scales;
+};
+
+ReadyInputs round_to_fp8(Context& context, const ProductArgs& args) {
+  if (args.norm != nullptr && !is_plain_rms(*args.norm))
+    return round_to_fp8(context, after_norm(context, args));
+  const std::int64_t slots = args.x.size(0);
+  ReadyInputs ready{Tensor::empty({slots, args.x.size(1) / 2}, DType::f16, args.x.device()),
+                    Tensor::empty({slots}, DType::f32, args.x.device())};
+  Fp8InputParams params{input_params(args.in_tasks_of(1)), data_as<float>(ready.scales)};
+  params.input.arranged = ready.x.data();
+  context.launch(
+      {"hopper_linear/fp8_inputs", fmt::format("RoundToFp8<{}>", input_type(args)), kMaxThreads},
+      over_rows(slots, args.x.size(1) / Fp8InputParams::kColumns, 1), params);
+  return ready;
+}
+
 }  // namespace
 
 bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots) {
@@ -151,7 +179,10 @@ void multiply_on_hopper(Context& context, const ProductArgs& args) {
   constexpr int kTaskGroup = 8;
   const Target& target = context.target();
   const PipelineShape shape(args, args.tasks.task_slots, target);
-  HopperLinear params{.x = panels_of(context, args.x, HopperLinear::slot_unit(shape.slots)),
+  const ReadyInputs inputs =
+      shape.has_fp8_inputs ? round_to_fp8(context, args) : ReadyInputs{after_norm(context, args).x};
+  HopperLinear params{.x = panels_of(context, inputs.x, HopperLinear::slot_unit(shape.slots)),
+                      .x_scales = data_as<float>(inputs.scales),
                       .depth = to_int(args.x.size(1), "a linear layer's depth"),
                       .tiles = tiles_of_layer(args),
                       .tasks = args.tasks,
@@ -200,7 +231,7 @@ bool try_hopper_linear(Context& context, const ProductArgs& args) {
   const int task_slots =
       tokens <= kMediumSlots ? static_cast<int>(tokens) : wide_task_slots(args, context.target());
   if (tokens > knob("K_MAX", 1 << 30) || !runs_on_hopper(context, args, task_slots)) return false;
-  multiply_on_hopper(context, after_norm(context, args).in_tasks_of(task_slots));
+  multiply_on_hopper(context, args.in_tasks_of(task_slots));
   return true;
 }
 

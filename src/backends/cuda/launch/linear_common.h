@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/cuda/kernels/packed/params.h"
 #include "backends/cuda/launch/common.h"
 
 // What the launchers of linear layers and of experts share.
@@ -75,6 +76,10 @@ inline bool is_plain_rms(const Norm& norm) { return !norm.centered && !norm.bias
 
 /// The same layer with its norm done already.
 ProductArgs after_norm(Context& context, ProductArgs args);
+
+// For the kernels that read x through kernels/packed/inputs.cuh.
+std::string input_type(const ProductArgs& args);
+InputParams input_params(const ProductArgs& args);
 
 /// For tasks of one slot.
 void multiply_lone_slots(Context& context, const ProductArgs& args);

@@ -14,11 +14,6 @@ constexpr int kGemvWarps = 8;
 /// What a warp of PackedGemv may have under way. With more, its input waits behind the weights.
 constexpr int kBytesAhead = 10 << 10;
 
-std::string input_type(const LinearArgs& args) {
-  const int width = vector_width(kPieceLength, {args.x, args.norm ? args.norm->weight : Tensor()});
-  return fmt::format("Input<{}, {}, {}>", args.x.dtype(), args.norm != nullptr, width > 1);
-}
-
 /// Returns how many blocks a task takes.
 std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParams& params) {
   const int block_rows = (args.gated ? 1 : bands) * kBandRows;
@@ -36,12 +31,7 @@ std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParam
 }
 
 PackedLinearParams params_of(const ProductArgs& args) {
-  return {.input = {.x = args.x.data(),
-                    .x_stride = args.x.stride(0),
-                    .depth = to_int(args.x.size(1), "a linear layer's depth"),
-                    .tasks = args.tasks,
-                    .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
-                    .eps = args.norm ? args.norm->eps : 0},
+  return {.input = input_params(args),
           .reads_early = args.reads_early(),
           .epilogue = epilogue_params(args)};
 }
@@ -77,13 +67,17 @@ void multiply_lone_inputs(Context& context, const ProductArgs& args) {
     step_bytes = std::max(step_bytes, bands * bytes_of_tile(weight.dtype()));
 
   // Where there are plenty of blocks, fewer warps with more steps each overlap better.
-  const bool deep = blocks >= plenty && 2 * step_bytes <= kBytesAhead;
-  const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
-  const int warps = even_warps(args, deep ? kGemvWarps / 2 : kGemvWarps);
+  const auto knob = [](const char* name, int usual) {
+    const char* v = std::getenv(name);
+    return v ? std::atoi(v) : usual;
+  };
+  const bool deep = (blocks >= plenty || args.is_stacked()) && 2 * step_bytes <= kBytesAhead;
+  const int ahead = !target.has_async_copy() ? 0 : knob("K_GA", deep ? 2 : 2 / bands);
+  const int warps = even_warps(args, knob("K_GW", deep ? kGemvWarps / 2 : kGemvWarps));
   const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
                                        input_type(args), bands, ahead, tile_types(args));
   context.launch(
-      {"packed/gemv", type, kGemvWarps * kWarpSize, 2},
+      {"packed/gemv", type, kGemvWarps * kWarpSize, knob("K_GB", 2)},
       {.grid = {blocks * args.tasks.count, 1, 1},
        .threads = warps * kWarpSize,
        .shared_bytes = warps * (PackedLinearParams::kGemvWarpBytes + ahead * step_bytes)},
@@ -124,6 +118,20 @@ void multiply_arranged(Context& context, const ProductArgs& args) {
 }
 
 }  // namespace
+
+std::string input_type(const ProductArgs& args) {
+  const int width = vector_width(kPieceLength, {args.x, args.norm ? args.norm->weight : Tensor()});
+  return fmt::format("Input<{}, {}, {}>", args.x.dtype(), args.norm != nullptr, width > 1);
+}
+
+InputParams input_params(const ProductArgs& args) {
+  return {.x = args.x.data(),
+          .x_stride = args.x.stride(0),
+          .depth = to_int(args.x.size(1), "a linear layer's depth"),
+          .tasks = args.tasks,
+          .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
+          .eps = args.norm ? args.norm->eps : 0};
+}
 
 int max_task_slots(const Target& target, DType dtype) {
   return dtype == DType::f16 || (dtype == DType::bf16 && target.has_bf16()) ? 32 : 1;

@@ -74,7 +74,7 @@ void attend_in_chunks(Context& context, const LinearAttentionArgs& args, LinearA
       context.allocate(chunks * std::int64_t{sizeof(LinearAttention::Chunk)});
   params.chunks = static_cast<LinearAttention::Chunk*>(solved.get());
   const int key_bytes = 2 * kSquareBytes * static_cast<int>(ceil_div(args.k.size(2), kChunk));
-  const int triangle_bytes = 4 * kChunk * (kChunk + 8);
+  const int triangle_bytes = 2 * 4 * kChunk * (kChunk + 4);
   context.launch({"recurrent/chunked", fmt::format("SolveChunk<{}>", recurrence_of(args)),
                   LinearAttention::kChunkThreads, 4},
                  {.grid = {chunks, 1, 1},

@@ -32,7 +32,9 @@ int bytes_of_tile(DType dtype) {
   return with_block_format(dtype, [](auto format) { return TileLayout<decltype(format)>::kBytes; });
 }
 
-std::string tile_type(DType dtype) { return fmt::format("BlockTile<wick::blocks::{}>", dtype); }
+std::string tile_type(DType dtype) {
+  return fmt::format("{}Tile<wick::blocks::{}>", has_grid(dtype) ? "Grid" : "Block", dtype);
+}
 
 std::int64_t packed_matrix_bytes(const Tensor& weight) {
   return ceil_div(weight.size(-2), kBandRows) * band_bytes(weight);

@@ -21,6 +21,11 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(_mm256_cvtph_ps(load<__m128i>(from)));
 }
 
+Words gather(const std::uint32_t* table, Words indices) {
+  return bits_as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table),
+                                               bits_as<__m256i>(indices), sizeof(*table)));
+}
+
 Words look_up(Table table, Words codes) {
   const __m256i tables = _mm256_broadcastsi128_si256(bits_as<__m128i>(table));
   return bits_as<Words>(_mm256_shuffle_epi8(tables, bits_as<__m256i>(codes)));

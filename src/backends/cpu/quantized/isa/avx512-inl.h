@@ -21,6 +21,11 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(_mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(from)));
 }
 
+Words gather(const std::uint32_t* table, Words indices) {
+  return bits_as<Words>(_mm512_mask_i32gather_epi32(__m512i{}, kAllLanes, bits_as<__m512i>(indices),
+                                                    table, sizeof(*table)));
+}
+
 Words look_up(Table table, Words codes) {
   const __m512i tables = _mm512_maskz_broadcast_i32x4(kAllLanes, bits_as<__m128i>(table));
   return bits_as<Words>(_mm512_shuffle_epi8(tables, bits_as<__m512i>(codes)));

@@ -30,6 +30,10 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Words>(bytes);
 }
 
+Words gather(const std::uint32_t* table, Words indices) {
+  return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 template <bool kSigned, int kQuads>
 Ints add_products(Ints sums, const Words* weights, const Words* x) {
   const auto low = [](Words words) { return bits_as<Shorts>(words << 8) >> 8; };

@@ -17,6 +17,10 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(vcvt_f32_f16(load<float16x4_t>(from)));
 }
 
+Words gather(const std::uint32_t* table, Words indices) {
+  return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 Words look_up(Table table, Words codes) {
   return bits_as<Words>(vqtbl1q_u8(bits_as<uint8x16_t>(table), bits_as<uint8x16_t>(codes)));
 }

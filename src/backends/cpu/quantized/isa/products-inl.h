@@ -26,8 +26,8 @@ class Weights {
     WICK_UNROLL
     for (int s = 0; s < kStrips; ++s) {
       const Strip<Format> strip{tile, (first_strip + s) * kLanes};
-      for_each_constant<kQuadsInSlice>([&]<int kQuad> {
-        quads_[s][kQuad] = strip.template quad<kSlice * kQuadsInSlice + kQuad>();
+      for_each_constant<kQuadsInSlice / 2>([&]<int kPiece> {
+        strip.template unpack_piece<kSlice * kQuadsInSlice / 2 + kPiece>(&quads_[s][2 * kPiece]);
       });
       for_each_constant<kGroups>([&]<int kGroup> {
         scales_[s][kGroup] = strip.template scale<kSlice * kGroups + kGroup>();
@@ -101,6 +101,60 @@ class Weights {
   Floats minimums_[kStrips][kGroups];
 };
 
+/// FP8's levels are too far apart for integers. This adds one slice, for kCount tokens, in floats.
+template <typename Format, int kSlice, int kCount>
+void add_fp8_slice(const PanelTile& tile, const RoundedSlice* x, PanelSums* sums) {
+  constexpr int kAtOnce = std::min(kCount == 1 ? 4 : 2, kStripsInPanel);
+  // Moved into an f32's fields, a code is its level times 2^-129. The inputs make up for most.
+  float inputs[kCount][RoundedSlice::kSize];
+  for (int t = 0; t < kCount; ++t) {
+    for (int i = 0; i < RoundedSlice::kSize; ++i) inputs[t][i] = x[t].levels[i] * 0x1p100F;
+  }
+  for (Index first = 0; first < kStripsInPanel; first += kAtOnce) {
+    Floats dots[kCount][kAtOnce] = {};
+    for_each_constant<RoundedSlice::kSize>([&]<int kColumn> {
+      WICK_UNROLL
+      for (int s = 0; s < kAtOnce; ++s) {
+        const Words quad = Strip<Format>{tile, (first + s) * kLanes}
+                               .template codes<kSlice * kQuadsInSlice + kColumn / kQuadSize>();
+        const Ints at_top = bits_as<Ints>(quad << (24 - kColumn % kQuadSize * 8));
+        const auto weights = bits_as<Floats>(bits_as<Words>(at_top >> 4) & 0x87F00000);
+        WICK_UNROLL
+        for (int t = 0; t < kCount; ++t)
+          dots[t][s] = multiply_add(weights, splat(inputs[t][kColumn]), dots[t][s]);
+      }
+    });
+    WICK_UNROLL
+    for (int s = 0; s < kAtOnce; ++s) {
+      const Floats scale = Strip<Format>{tile, (first + s) * kLanes}.template scale<0>() * 0x1p29F;
+      WICK_UNROLL
+      for (int t = 0; t < kCount; ++t) sums[t][first + s] += dots[t][s] * scale * x[t].unit;
+    }
+  }
+}
+
+template <typename Format, int kSlice>
+void add_slice(const PanelTile& tile, const RoundedSlice* x, Index tokens, PanelSums* sums) {
+  if constexpr (Format::kIsFp8) {
+    constexpr int kCount = 4;
+    Index t = 0;
+    for (; t + kCount <= tokens; t += kCount)
+      add_fp8_slice<Format, kSlice, kCount>(tile, x + t, sums + t);
+    for (; t < tokens; ++t) add_fp8_slice<Format, kSlice, 1>(tile, x + t, sums + t);
+  } else {
+#pragma GCC unroll 1
+    for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {
+      Weights<Format> weights;
+      weights.template unpack<kSlice>(tile, strip);
+      Index t = 0;
+      for (; kTokens > 1 && t + kTokens <= tokens; t += kTokens) {
+        weights.template add_to<kTokens>(sums + t, strip, x + t);
+      }
+      for (; t < tokens; ++t) weights.template add_to<1>(sums + t, strip, x + t);
+    }
+  }
+}
+
 /// Fetches one slice's part of what lies ahead in each plane. The memory need not exist.
 /// GCC takes a function that only prefetches to do nothing, unless it has to inline it first.
 template <typename Format, int kSlice, int kPlane = 0>
@@ -138,16 +192,7 @@ template <typename Format, bool kOneToken>
       // Or else GCC puts all the slices' prefetches first, and the memory idles between bursts.
       WICK_KEEP_ORDER();
       prefetch<Format, kSlice>(tile);
-#pragma GCC unroll 1
-      for (Index strip = 0; strip < kStripsInPanel; strip += kStrips) {
-        Weights<Format> weights;
-        weights.template unpack<kSlice>(tile, strip);
-        Index t = 0;
-        for (; kTokens > 1 && t + kTokens <= tokens; t += kTokens) {
-          weights.template add_to<kTokens>(sums + t, strip, x + t);
-        }
-        for (; t < tokens; ++t) weights.template add_to<1>(sums + t, strip, x + t);
-      }
+      add_slice<Format, kSlice>(tile, x, tokens, sums);
       x += tokens;
     });
     advance<Format>(tile);
@@ -158,7 +203,8 @@ void multiply(const PanelProduct& product) {
   PanelSums sums[PanelProduct::kMaxTokens];
   std::memset(sums, 0, product.tokens * sizeof(PanelSums));
   with_block_format(product.dtype, [&]<typename Format>(Format) {
-    if (product.tokens == 1) return add_panel<Format, true>(product, sums);
+    // With a grid, the loop is little beside the look-ups.
+    if (product.tokens == 1) return add_panel<Format, !Format::kHasGrid>(product, sums);
     add_panel<Format, false>(product, sums);
   });
   for (Index t = 0; t < product.tokens; ++t) {

@@ -5,6 +5,8 @@ namespace {
 
 using blocks::Bits;
 using blocks::Field;
+using blocks::Scale;
+using blocks::Unit;
 
 /// A word of a vector holds a quad: four neighbouring weights of one row, a byte each.
 constexpr int kQuadSize = 4;
@@ -46,44 +48,79 @@ struct Levels {
 
  private:
   static consteval Table table() {
-    Table shifted{};
-    for (int code = 0; code < 16; ++code) {
-      const unsigned long long byte = (blocks::level<Format>(code) + kZero) & 255;
-      (code < 8 ? shifted.low : shifted.high) |= byte << code % 8 * 8;
-    }
-    return shifted;
+    int shifted[16];
+    for (int code = 0; code < 16; ++code) shifted[code] = blocks::level<Format>(code) + kZero;
+    return Table::of(shifted);
   }
 };
+
+/// A format's grid, with weight i of an entry in byte i % 4, and from 4 on in its high nibble.
+template <typename Format>
+struct QuadGrid {
+  consteval QuadGrid() {
+    for (int index = 0; std::uint32_t& entry : entries) {
+      const unsigned codes = Format::read_entry(index++);
+      for (int i = 0; i < 8; ++i) entry |= (codes >> 4 * i & 15) << (i % 4 * 8 + i / 4 * 4);
+    }
+  }
+
+  std::uint32_t entries[std::size(Format::grid())] = {};
+};
+
+template <typename Format>
+constexpr QuadGrid<Format> kQuadGrid;
 
 /// kLanes rows of a tile.
 template <typename Format>
 struct Strip {
-  template <int kQuad>
-  Words quad() const {
-    constexpr Field kFirst = Format::code(kQuad * kQuadSize);
-    constexpr Field kLast = Format::code(kQuad * kQuadSize + kQuadSize - 1);
-    return Levels<Format>::of(four<kFirst.low, kLast.low, 0>() |
-                              four<kFirst.high, kLast.high, kFirst.low.width>());
+  /// The levels of two quads.
+  template <int kPiece>
+  void unpack_piece(Words* quads) const {
+    if constexpr (Format::kHasGrid) {
+      unpack_entries<kPiece>(quads);
+    } else {
+      quads[0] = codes<2 * kPiece>();
+      quads[1] = codes<2 * kPiece + 1>();
+    }
+    quads[0] = Levels<Format>::of(quads[0]);
+    quads[1] = Levels<Format>::of(quads[1]);
   }
 
-  /// unit × scale(group).
+  template <int kQuad>
+  Words codes() const {
+    constexpr Field kFirst = Format::code(kQuad * kQuadSize);
+    constexpr Field kLast = Format::code(kQuad * kQuadSize + kQuadSize - 1);
+    return four<kFirst.low, kLast.low, 0>() | four<kFirst.high, kLast.high, kFirst.low.width>();
+  }
+
+  /// unit × kUnitFactor × scale(group).
   template <int kGroup>
   Floats scale() const {
-    if constexpr (Format::kHasScales) {
-      const Ints scales = (field<Format::scale(kGroup)>() ^ Format::kScaleFlip);
-      return unit() * convert_lanes<Floats>(scales - Format::kScaleZero);
-    } else {
+    if constexpr (!Format::kHasScales) {
       return unit();
+    } else if constexpr (Format::kScale == Scale::e4m3) {
+      const Ints stored = field<Format::scale(kGroup)>();
+      const auto normal = bits_as<Floats>((stored << 20) + ((127 + 2) << 23));
+      const Floats steps = blend(stored < 8, convert_lanes<Floats>(stored), normal);
+      return unit() * blend(stored < 127, steps, Floats{});
+    } else {
+      const Ints stored = field<Format::scale(kGroup)>() ^ Format::kScaleFlip;
+      return unit() * convert_lanes<Floats>(Format::kScale == Scale::odd
+                                                ? stored + stored + 1
+                                                : stored - Format::kScaleZero);
     }
   }
 
   /// minimum unit × minimum(group).
   template <int kGroup>
   Floats minimum() const {
-    const Floats units = widen_halves(piece<Format::kMinimumUnitAt>());
-    if constexpr (Format::kHasScales) {
-      return units * convert_lanes<Floats>(field<Format::minimum(kGroup)>());
+    if constexpr (Format::kUnit == Unit::with_zero_point) {
+      return unit() * convert_lanes<Floats>(load<Ints>(piece<Format::kUnitAt>()) & 255);
+    } else if constexpr (Format::kHasScales) {
+      return unit_at<Format::kMinimumUnitAt>() *
+             convert_lanes<Floats>(field<Format::minimum(kGroup)>());
     } else {
+      const Floats units = unit_at<Format::kMinimumUnitAt>();
       return Format::kAddsMinimum ? -units : units;
     }
   }
@@ -100,15 +137,53 @@ struct Strip {
     return tile.shares[kPiece.plane] + kPiece.at + first_row * kPiece.size;
   }
 
-  Floats unit() const {
-    if constexpr (Format::kUnitIsExponent) {
+  using Halves = Vector<std::uint16_t, kLanes>;
+
+  Floats unit() const { return unit_at<Format::kUnitAt>() * Format::kUnitFactor; }
+
+  template <int kAt>
+  Floats unit_at() const {
+    if constexpr (Format::kUnit == Unit::none) {
+      return splat(1);
+    } else if constexpr (Format::kUnit == Unit::f16) {
+      return widen_halves(piece<kAt>());
+    } else if constexpr (Format::kUnit == Unit::exponent) {
       using Exponents = Vector<Byte, kLanes>;
-      const Words e = convert_lanes<Words>(load<Exponents>(piece<Format::kUnitAt>()));
+      const Words e = convert_lanes<Words>(load<Exponents>(piece<kAt>()));
       // As blocks::power_of_two, where the lowest two are subnormal.
       return bits_as<Floats>(blend(e < 2, (e + 1) << 21, (e - 1) << 23));
+    } else if constexpr (Format::kUnit == Unit::in_nibbles) {
+      const Words spread = (load<Words>(piece<kAt>()) >> 12 & 0x000F000F) |
+                           (load<Words>(piece<kAt + kWordBytes>()) >> 4 & 0x0F000F00);
+      const auto halves = convert_lanes<Halves>(spread | spread >> 12);
+      return widen_halves(reinterpret_cast<const Byte*>(&halves));
     } else {
-      return widen_halves(piece<Format::kUnitAt>());
+      return bits_as<Floats>(load<Words>(piece<kAt>()) &
+                             (Format::kUnit == Unit::f32 ? ~0U : ~255U));
     }
+  }
+
+  template <int kPiece>
+  void unpack_entries(Words* quads) const {
+    const auto entry = [&]<int kIndex>() {
+      return gather(kQuadGrid<Format>.entries, bits_as<Words>(field<Format::entry(kIndex)>()));
+    };
+    quads[0] = entry.template operator()<kPiece * Format::kPieceEntries>();
+    if constexpr (Format::kPieceEntries == 2) {
+      quads[1] = entry.template operator()<2 * kPiece + 1>();
+    } else {
+      quads[1] = quads[0] >> 4 & 7 * kEachByte;
+      quads[0] = quads[0] & 7 * kEachByte;
+    }
+    const Words signs = Format::all_signs(bits_as<Words>(field<Field{Format::signs(kPiece)}>()));
+    quads[0] = quads[0] | in_bytes<3>(signs & 15);
+    quads[1] = quads[1] | in_bytes<3>(signs >> 4);
+  }
+
+  /// Four bits in a row. Copies of them 7 bits apart put one at bit kTo of each byte.
+  template <int kTo>
+  static Words in_bytes(Words bits) {
+    return bits * (0x00204081U << kTo) & kEachByte << kTo;
   }
 
   /// The words that hold some bits, shifted to have those at bit kTo, and then masked.
@@ -118,7 +193,9 @@ struct Strip {
       return Words{};
     } else {
       constexpr int kFrom = kLayout.piece(kBits.byte).byte * 8 + kBits.shift;
-      const auto words = load<Words>(piece<kBits.byte>());
+      const Words words = kLayout.piece(kBits.byte).size == kWordBytes
+                              ? load<Words>(piece<kBits.byte>())
+                              : convert_lanes<Words>(load<Halves>(piece<kBits.byte>()));
       return (kFrom > kTo ? words >> ((kFrom - kTo) & 31) : words << ((kTo - kFrom) & 31)) &
              kMask << kTo;
     }
@@ -140,8 +217,7 @@ struct Strip {
       return extract<kFirst, kTo, ((1U << kFirst.width) - 1) * kEachByte>();
     } else {
       static_assert(kLast.byte == kFirst.byte && kLast.shift == kFirst.shift + 3);
-      // Four bits in a row. Copies of them 7 bits apart put one at the start of each byte.
-      return extract<kFirst, kTo, 15>() * 0x00204081U & kEachByte << kTo;
+      return in_bytes<kTo>(extract<kFirst, 0, 15>());
     }
   }
 };

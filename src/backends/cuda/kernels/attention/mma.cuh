@@ -14,8 +14,11 @@ enum class Paging { none, by_block, by_key };
 /// and kStages V tiles. Loads alternate between K and V, and each is issued as soon as the barrier
 /// before it has freed its buffer. Blocks along y take kValueDim columns of V each.
 /// kSwizzled chooses the layout that cp.async fills faster, for rows of whole panels.
+///
+/// For wide values, kSlices warps have the same rows, and take some of the columns each. With
+/// kLatent, the values are the keys' first columns, and have no tiles of their own.
 template <typename T, int kDim, int kValueDim, typename Scores, Paging kPaging, int kWarps,
-          int kWarpTiles, int kKeys, int kStages, bool kSwizzled>
+          int kWarpTiles, int kKeys, int kStages, bool kSwizzled, int kSlices, bool kLatent>
 class MmaAttention {
  public:
   using Params = AttentionParams;
@@ -38,7 +41,8 @@ class MmaAttention {
   }
 
  private:
-  static constexpr int kThreads = kWarps * kWarpSize;
+  static constexpr int kThreads = kWarps * kSlices * kWarpSize;
+  static constexpr int kWarpColumns = kValueDim / kSlices;
   static constexpr int kRows = kWarps * kWarpTiles * kMmaRows;
   static constexpr bool kPaged = kPaging != Paging::none;
   template <int kTileRows, int kColumns>
@@ -46,14 +50,14 @@ class MmaAttention {
       Choose<kSwizzled, PanelTile<kTileRows, 2 * kColumns>, PaddedTile<kTileRows, 2 * kColumns>>;
   using QueryTile = Tile<kRows, kDim>;
   using KeyTile = Tile<kKeys, kDim>;
-  using ValueTile = Tile<kKeys, kValueDim>;
+  using ValueTile = Choose<kLatent, KeyTile, Tile<kKeys, kValueDim>>;
   static constexpr int kTileBytes =
-      QueryTile::kBytes + kStages * (KeyTile::kBytes + ValueTile::kBytes);
+      QueryTile::kBytes + kStages * (KeyTile::kBytes + (kLatent ? 0 : ValueTile::kBytes));
 
   using ScoreTiles = float[kWarpTiles][kKeys / 2];
-  using OutputTiles = float[kWarpTiles][ValueTile::kBytesAcross / 4];
+  using OutputTiles = float[kWarpTiles][Tile<kKeys, kWarpColumns>::kBytesAcross / 4];
   static_assert(kArch >= 80 || kStages == 1);
-  static_assert(!kSwizzled || kWarps > 1, "a pass of the loader has to cover eight rows");
+  static_assert(!kSwizzled || kWarps * kSlices > 1, "a pass of the loader has to cover eight rows");
 
   /// What all threads need alike. Shared memory holds it for them, since registers are short.
   struct Control {
@@ -69,11 +73,12 @@ class MmaAttention {
 
   explicit MmaAttention(const Params& params) : p(params), work_(control().work) {}
 
-  static int warp_row(int tile) { return (warp_index() * kWarpTiles + tile) * kMmaRows; }
+  static int warp_row(int tile) { return (warp_index() / kSlices * kWarpTiles + tile) * kMmaRows; }
+  static int warp_column() { return warp_index() % kSlices * kWarpColumns; }
   static QueryTile queries() { return {shared_address(dynamic_shared)}; }
   static KeyTile keys(u32 block) { return KeyTile{queries()[1].base}[block % kStages]; }
   static ValueTile values(u32 block) {
-    return ValueTile{KeyTile{queries()[1].base}[kStages].base}[block % kStages];
+    return ValueTile{KeyTile{queries()[1].base}[kLatent ? 0 : kStages].base}[block % kStages];
   }
   static int first_value_column() { return blockIdx.y * kValueDim; }
 
@@ -117,7 +122,7 @@ class MmaAttention {
   }
 
   void start_values(int block) {
-    if (block < work_.end_block) {
+    if (!kLatent && block < work_.end_block) {
       const int columns =
           kValueDim < Params::kMaxValueColumns ? kValueDim : p.value_dim - first_value_column();
       value_loader_.start(values(block), columns, rows_of(p.v, control().values, block));
@@ -154,8 +159,8 @@ class MmaAttention {
       for (int tile = 0; tile < kWarpTiles; ++tile)
         weights[tile] = to_operand<T>(&s[tile][key / 2]);
 #pragma unroll
-      for (int column = 0; column < kValueDim; column += 16) {
-        const Fragment b = load_b<Depth::down>(v, column, key);
+      for (int column = 0; column < kWarpColumns; column += 16) {
+        const Fragment b = load_b<Depth::down>(v, warp_column() + column, key);
 #pragma unroll
         for (int tile = 0; tile < kWarpTiles; ++tile)
           mma<T>(&out[tile][column / 2], weights[tile], b);
@@ -193,9 +198,11 @@ class MmaAttention {
         Scores(p, work_, warp_row(tile)).apply(p, work_, block * kKeys, s[tile]);
       }
 
-      value_loader_.finish(values(block));
-      wait_for_oldest_tile();
-      start_keys(block + kStages);
+      if constexpr (!kLatent) {
+        value_loader_.finish(values(block));
+        wait_for_oldest_tile();
+        start_keys(block + kStages);
+      }
 #pragma unroll
       for (int tile = 0; tile < kWarpTiles; ++tile) {
         softmax[tile].raise(s[tile]).apply(out[tile]);
@@ -203,12 +210,17 @@ class MmaAttention {
 #pragma unroll
       for (int tile = 0; tile < kWarpTiles; ++tile) softmax[tile].weigh(s[tile]);
       multiply_values(s, values(block), out);
+      if constexpr (kLatent) {
+        __syncthreads();
+        start_keys(block + kStages);
+      }
     }
     wait_for_copies<0>();
 
 #pragma unroll
     for (int tile = 0; tile < kWarpTiles; ++tile) {
-      store_output<T>(p, work_, warp_row(tile), first_value_column(), softmax[tile], out[tile]);
+      store_output<T>(p, work_, warp_row(tile), first_value_column() + warp_column(), softmax[tile],
+                      out[tile]);
     }
   }
 

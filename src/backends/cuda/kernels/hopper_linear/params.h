@@ -12,8 +12,9 @@ namespace wick::cuda {
 struct HopperLinearParams {
   static constexpr int kTileRows = 128;
   static constexpr int kHalfRows = 64;
-  /// The columns of a PanelTile.
-  static constexpr int kPanel = 64;
+  /// Across a PanelTile. TMA counts them in pairs.
+  static constexpr int kPanelBytes = 128;
+  static constexpr int kPanelPairs = kPanelBytes / 2;
   /// The shared memory that follows the tiles.
   static constexpr int kControlBytes = 512;
   static constexpr int kNarrowThreads = 320;
@@ -33,6 +34,8 @@ struct HopperLinearParams {
 
   /// [slots, depth].
   TensorMap x;
+  /// If x is FP8: what each slot's largest value stands for.
+  const float* x_scales;
   Part parts[GemvParams::kMaxParts];
   int depth, tiles;
   TaskList tasks;
@@ -41,6 +44,15 @@ struct HopperLinearParams {
   /// Whether the tasks and the weights may be read before the kernel in front has finished.
   bool reads_early;
   EpilogueParams epilogue;
+};
+
+struct Fp8InputParams {
+  static constexpr float kLargest = 448;
+  /// What a thread takes at a time.
+  static constexpr int kColumns = 16;
+
+  InputParams input;
+  float* scales;
 };
 
 }  // namespace wick::cuda

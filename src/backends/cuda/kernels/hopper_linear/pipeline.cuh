@@ -30,7 +30,7 @@ class Pipeline {
   static constexpr int kStepPanels = Weights0::kPanels;
   static constexpr int kMultipliers = 2 * kWarpgroupSize;
 
-  using InputTile = PanelTile<kSlots, Params::kPanel * sizeof(T)>;
+  using InputTile = PanelTile<kSlots, Params::kPanelBytes>;
   static constexpr int kHalfBytes = [] {
     constexpr int kOfTwo =
         Weights0::kBytes > Weights1::kBytes ? Weights0::kBytes : Weights1::kBytes;
@@ -55,7 +55,7 @@ class Pipeline {
 
   /// Those past the depth are zeros.
   static int panels(const Params& p) {
-    return ceil_div(p.depth, Weights0::kAtOnce * Params::kPanel) * Weights0::kAtOnce;
+    return ceil_div<int>(p.depth * sizeof(Input), kAtOnce * Params::kPanelBytes) * kAtOnce;
   }
 
   void load_weights(const Place& place) {
@@ -87,7 +87,7 @@ class Pipeline {
 #pragma unroll 1
       for (int box = (blockIdx.x + panel) % kSharers; box < boxes; box += kSharers) {
         load_box<kSharers>(inputs_of(panel_).row_start(0, box * kUnit), p.x,
-                           {panel * Params::kPanel, place.task.first + box * kUnit}, filled);
+                           {panel * Params::kPanelPairs, place.task.first + box * kUnit}, filled);
       }
     }
   }
@@ -112,30 +112,43 @@ class Pipeline {
     if (within >= part.rows) return;
     const int column = part.first_column + within;
     const Task& task = place.task;
-    constexpr int kAtOnce = 4;
+    constexpr int kSlotsAtOnce = 4;
     const int stride = kThreads / kLanes * slot_step;
 #pragma unroll 1
     for (int first = first_slot + thread / kLanes * slot_step; first < task.count;
-         first += kAtOnce * stride) {
-      int targets[kAtOnce];
+         first += kSlotsAtOnce * stride) {
+      int targets[kSlotsAtOnce];
+      float scales[kSlotsAtOnce];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i)
-        targets[i] = row_of_slot(p.tasks, task.first + min(first + i * stride, task.count - 1));
+      for (int i = 0; i < kSlotsAtOnce; ++i) {
+        const int slot = task.first + min(first + i * stride, task.count - 1);
+        targets[i] = row_of_slot(p.tasks, slot);
+        scales[i] = kIsHalf<Input> ? 1 : p.x_scales[slot];
+      }
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
+      for (int i = 0; i < kSlotsAtOnce; ++i) {
         const int slot = first + i * stride;
         if (slot >= task.count) break;
         const auto addends =
             Finish::template fetch<kWidth>(p.epilogue, targets[i], column, task.matrix);
-        const Vec<float, kWidth> y = read(slot, row);
+        const auto scaled = [&](int first_row) {
+          Vec<float, kWidth> y = read(slot, first_row);
+#pragma unroll
+          for (float& each : y.values) each *= scales[i];
+          return y;
+        };
+        const Vec<float, kWidth> y = scaled(row);
         Finish::store(p.epilogue, targets[i], column, y,
-                      Finish::kGated ? read(slot, Params::kHalfRows + row) : y, addends);
+                      Finish::kGated ? scaled(Params::kHalfRows + row) : y, addends);
       }
     }
   }
 
  private:
+  using Input = typename Weights0::Input;
   static constexpr int kUnit = Params::slot_unit(kSlots);
+  /// So many panels follow each other without a pause: one is made while another is multiplied.
+  static constexpr int kAtOnce = kStepPanels < 4 ? 1 : (kSlots <= 32 ? 4 : 2);
 
   static int part_of(const Params& p, const Place& place, int half) {
     if constexpr (Finish::kGated) return half;
@@ -172,36 +185,56 @@ class Pipeline {
         return multiply_narrowest<W, kWidth + kUnit>(place, half, take);
     }
     float sums[kWidth / 2] = {};
+    W weights;
 #pragma unroll 1
     for (int first = place.first_panel; first < place.end_panel; first += W::kPanels, ++step_) {
       rings_.weights.wait_until_filled(step_);
-      const W weights(weights_of(step_, half));
-      const int count =
-          W::kPanels > W::kAtOnce ? min(W::kPanels, place.end_panel - first) : W::kPanels;
-#pragma unroll 1
-      for (int i = 0; i < count; i += W::kAtOnce) {
-#pragma unroll
-        for (int j = 0; j < W::kAtOnce; ++j, ++panel_) {
-          rings_.inputs.wait_until_filled(panel_);
-          weights.template multiply<T>(i + j, sums, inputs_of(panel_));
-          wait_for_products<1>();
-          if (j > 0 || first + i > place.first_panel) give_back<W>();
-        }
-        // Operands in registers that are in use across a branch make ptxas serialize all products.
-        if constexpr (!W::kIsReadByProducts) wait_for_products<0>();
+      weights.start(weights_of(step_, half));
+      if constexpr (W::kIsReadByProducts) {
+        add_panel(weights, 0, sums);
+        wait_for_products<1>();
+        if (first > place.first_panel) give_back<W>(panel_ - 2);
+      } else {
+        add_from_registers(weights, place.end_panel - first, sums);
+        arrive_as_warp(rings_.weights.emptied(step_));
       }
-      if constexpr (!W::kIsReadByProducts) arrive_as_warp(rings_.weights.emptied(step_));
     }
     wait_for_products<0>(sums);
-    give_back<W>();
+    if constexpr (W::kIsReadByProducts) give_back<W>(panel_ - 1);
+    weights.finish(sums);
     take(sums);
   }
 
-  /// The buffers of the panel before.
+  void add_panel(auto& weights, int panel, auto& sums) {
+    weights.multiply(panel, sums, [&] {
+      rings_.inputs.wait_until_filled(panel_);
+      return inputs_of(panel_++);
+    });
+  }
+
+  /// Up to so many of a step's panels.
   template <typename W>
-  void give_back() {
-    rings_.inputs.emptied(panel_ - 1).template arrive_in_cluster<kSharers>();
-    if constexpr (W::kIsReadByProducts) rings_.weights.emptied(panel_ - 1).arrive_once();
+  void add_from_registers(W& weights, int most, auto& sums) {
+#pragma unroll
+    for (int first = 0; first < W::kPanels; first += kAtOnce) {
+      if (first > 0 && first >= most) break;
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        add_panel(weights, first + i, sums);
+        if (i == 0) continue;
+        wait_for_products<1>();
+        give_back<W>(panel_ - 2);
+      }
+      // Operands in registers that are in use across a branch make ptxas serialize all products.
+      wait_for_products<0>(sums);
+      give_back<W>(panel_ - 1);
+    }
+  }
+
+  template <typename W>
+  void give_back(u32 panel) {
+    rings_.inputs.emptied(panel).template arrive_in_cluster<kSharers>();
+    if constexpr (W::kIsReadByProducts) rings_.weights.emptied(panel).arrive_once();
   }
 
   const Params& p;

@@ -5,12 +5,12 @@
 #include "backends/cuda/kernels/tma.cuh"
 #include "backends/cuda/kernels/wgmma.cuh"
 
-// The two ways from memory to wgmma's A operand. A step is kPanels panels of half a tile: `load`
-// sends it to shared memory, and an object multiplies it from there, a panel at a time.
-// kAtOnce panels go without a branch between them.
+// The ways from memory to wgmma's A operand. A step is kPanels panels of half a tile: `load` sends
+// it to shared memory, and an object multiplies it from there, a panel at a time, by what
+// `inputs()` has waited for.
 namespace wick::cuda {
 
-inline constexpr int kPanelProducts = HopperLinearParams::kPanel / kMmaDepth;
+inline constexpr int kPanelProducts = HopperLinearParams::kPanelBytes / kWgmmaDepthBytes;
 
 /// Which rows of which matrix.
 struct HalfTile {
@@ -19,53 +19,49 @@ struct HalfTile {
 };
 
 /// wgmma reads these as TMA has left them.
+template <typename T>
 class FloatWeights {
-  using Tile = PanelTile<HopperLinearParams::kHalfRows, 2 * HopperLinearParams::kPanel>;
+  using Tile = PanelTile<HopperLinearParams::kHalfRows, HopperLinearParams::kPanelBytes>;
 
  public:
+  using Input = T;
   static constexpr int kPanels = 1;
-  static constexpr int kAtOnce = 1;
   static constexpr int kBytes = Tile::kBytes;
   static constexpr bool kIsReadByProducts = true;
 
   static void load(u32 target, const HalfTile& half, int /*depth*/, int step, Barrier& landed) {
     load_box(target, half.part.boxes,
-             {step * HopperLinearParams::kPanel, half.first_row, half.matrix}, landed);
+             {step * HopperLinearParams::kPanelPairs, half.first_row, half.matrix}, landed);
   }
 
-  explicit FloatWeights(u32 step) : tile_{step} {}
+  void start(u32 step) { tile_ = {step}; }
 
-  template <typename T, int N>
+  template <int N>
   void multiply(int /*panel*/, float (&sums)[N], auto inputs) const {
+    const auto b = inputs();
     begin_products(sums);
 #pragma unroll
     for (int i = 0; i < kPanelProducts; ++i) {
       Wgmma<T, 2 * N>::template multiply<Depth::across, Depth::across>(
           sums, descriptor<T, Depth::across>(tile_, 0, i * kMmaDepth),
-          descriptor<T, Depth::across>(inputs, 0, i * kMmaDepth), true);
+          descriptor<T, Depth::across>(b, 0, i * kMmaDepth), true);
     }
     commit_products();
   }
+
+  void finish(auto& /*sums*/) const {}
 
  private:
   Tile tile_;
 };
 
-/// Each warp has a packed tile, and turns a panel of it into floats in its registers.
-///
-/// Panel j is what lane j of each quad would hold. So a lane works out the scalings of its own
-/// runs, and the quad reads one lane's codes at a time, with that lane's scalings.
+/// Each warp has a packed tile, and takes a panel of it to its registers.
 template <typename T, typename Format>
-class BlockWeights {
-  using Tile = BlockTile<Format>;
-  using Scaling = typename Tile::Scaling;
-  static constexpr int kRunGroups = kRunLength / Format::kGroup;
-  static constexpr int kGroupPieces = kRunPieces / kRunGroups;
-
+class PackedWeights {
  public:
-  static constexpr int kPanels = kTileColumns / HopperLinearParams::kPanel;
-  /// One is made while the other is multiplied.
-  static constexpr int kAtOnce = 2;
+  using Input = T;
+  using Tile = BlockTile<Format>;
+  static constexpr int kPanels = kTileColumns * sizeof(T) / HopperLinearParams::kPanelBytes;
   static constexpr int kBytes = kWarpgroupWarps * Tile::kBytes;
   static constexpr bool kIsReadByProducts = false;
 
@@ -80,46 +76,111 @@ class BlockWeights {
     }
   }
 
-  explicit BlockWeights(u32 step)
-      : tile_(&shared_at<u8>(step + warp_index() % kWarpgroupWarps * Tile::kBytes)) {
-    const Tile own = Tile::template load<true>(tile_);
-#pragma unroll
-    for (int i = 0; i < kRunGroups * kLaneRuns; ++i) {
-      scalings_[i / kLaneRuns][i % kLaneRuns] =
-          own.template scaling<T>(i % kLaneRuns, i / kLaneRuns * kGroupPieces);
-    }
+ protected:
+  static const u8* own_tile(u32 step) {
+    return &shared_at<u8>(step + warp_index() % kWarpgroupWarps * Tile::kBytes);
   }
 
-  template <typename, int N>
-  void multiply(int panel, float (&sums)[N], auto inputs) const {
-    Fragment a[kPanelProducts];
-    const int owner = lane_index() / 4 * 4 + panel;
-#pragma unroll
-    for (int group = 0; group < kRunGroups; ++group) {
-      Scaling scalings[kLaneRuns];
-#pragma unroll
-      for (int run = 0; run < kLaneRuns; ++run)
-        scalings[run] = __shfl_sync(kAllLanes, scalings_[group][run], owner);
-#pragma unroll
-      for (int piece = group * kGroupPieces; piece < (group + 1) * kGroupPieces; ++piece) {
-        const auto pairs = Tile::template pairs_of_lane<T>(tile_, owner, piece, scalings);
-#pragma unroll
-        for (int run = 0; run < kLaneRuns; ++run)
-          a[run / 2 * 2 + piece / 2][piece % 2 * 2 + run % 2] = pairs[run];
-      }
-    }
+  /// The lane of this quad that would hold these 64 columns of a tile.
+  static int owner_of(int columns) { return lane_index() / 4 * 4 + columns; }
+
+  template <int N>
+  static void add_products(float (&sums)[N], Fragment (&a)[kPanelProducts], auto inputs) {
+    const auto b = inputs();
     begin_products(sums, a);
 #pragma unroll
     for (int i = 0; i < kPanelProducts; ++i) {
       Wgmma<T, 2 * N>::template multiply<Depth::across>(
-          sums, a[i], descriptor<T, Depth::across>(inputs, 0, i * kMmaDepth), true);
+          sums, a[i], descriptor<T, Depth::across>(b, 0, i * kWgmmaDepthBytes / sizeof(T)), true);
     }
     commit_products();
   }
+};
+
+/// These become 16-bit floats. A lane works out the scalings of its own runs, and the quad takes
+/// one lane's codes at a time, with that lane's scalings.
+template <typename T, typename Format>
+class BlockWeights : public PackedWeights<T, Format> {
+  using Tile = BlockTile<Format>;
+  static constexpr int kRunGroups = kRunLength / Format::kGroup;
+  static constexpr int kGroupPieces = kRunPieces / kRunGroups;
+  using Scalings = typename Tile::Scaling[kRunGroups * kLaneRuns];
+
+ public:
+  void start(u32 step) {
+    tile_ = this->own_tile(step);
+    const Tile own = Tile::template load<true>(tile_);
+#pragma unroll
+    for (int i = 0; i < kRunGroups * kLaneRuns; ++i)
+      own_scalings_[i] = own.template scaling<T>(i % kLaneRuns, i / kLaneRuns * kGroupPieces);
+    fetch(0);
+  }
+
+  template <int N>
+  void multiply(int panel, float (&sums)[N], auto inputs) {
+    Fragment a[kPanelProducts];
+#pragma unroll
+    for (int i = 0; i < kLaneRuns * kRunPieces; ++i) {
+      const int run = i / kRunPieces;
+      const int piece = i % kRunPieces;
+      a[run / 2 * 2 + piece / 2][piece % 2 * 2 + run % 2] =
+          codes_.template pair<T>(run, piece, scalings_[piece / kGroupPieces * kLaneRuns + run]);
+    }
+    if (panel + 1 < this->kPanels) fetch(panel + 1);
+    this->add_products(sums, a, inputs);
+  }
+
+  void finish(auto& /*sums*/) const {}
 
  private:
+  void fetch(int panel) {
+    codes_ = Tile::Quarters::of_lane(tile_, this->owner_of(panel));
+#pragma unroll
+    for (int i = 0; i < kRunGroups * kLaneRuns; ++i)
+      scalings_[i] = __shfl_sync(kAllLanes, own_scalings_[i], this->owner_of(panel));
+  }
+
   const u8* tile_;
-  Scaling scalings_[kRunGroups][kLaneRuns];
+  Scalings own_scalings_, scalings_;
+  typename Tile::Quarters codes_;
+};
+
+/// These meet inputs from RoundToFp8 as they are. A panel is a block, and the sums so far are kept
+/// in its rows' units.
+class Fp8Weights : public PackedWeights<f8_e4m3, blocks::fp8_w8a8> {
+ public:
+  void start(u32 step) { tile_ = own_tile(step); }
+
+  /// No product may be under way.
+  template <int N>
+  void multiply(int panel, float (&sums)[N], auto inputs) {
+    // A unit of 0 must not wipe out the sums.
+    const auto usable = [](float unit) { return fabsf(unit) < 0x1p-80F ? 0x1p-80F : unit; };
+    const float2 stored = Tile::units_of_lane(tile_, owner_of(2 * panel));
+    Fragment a[kPanelProducts];
+#pragma unroll
+    for (int i = 0; i < kPanelProducts; ++i)
+      a[i] = Tile::Quarters::of_lane(tile_, owner_of(2 * panel + i / 2)).low[i % 2];
+    const float2 units{usable(stored.x), usable(stored.y)};
+    scale_rows(sums, {__fdividef(units_.x, units.x), __fdividef(units_.y, units.y)});
+    units_ = units;
+    add_products(sums, a, inputs);
+  }
+
+  /// Leaves the products of inputs from -1 to 1, which 16 bits can hold.
+  void finish(auto& sums) const {
+    scale_rows(sums, {units_.x / Fp8InputParams::kLargest, units_.y / Fp8InputParams::kLargest});
+  }
+
+ private:
+  template <int N>
+  static void scale_rows(float (&sums)[N], float2 factors) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums[i] *= half_of(i) == 0 ? factors.x : factors.y;
+  }
+
+  const u8* tile_;
+  float2 units_{};
 };
 
 }  // namespace wick::cuda

@@ -39,22 +39,25 @@ class InputRuns {
     for (int side = 0; side < 2; ++side) {
 #pragma unroll
       for (int first = 0; first < kRunPieces; first += kGroupPieces) {
-        float even[4] = {};
-        float odd[4] = {};
+        // Of the even pieces, and of the odd ones.
+        float dots[2][4] = {};
 #pragma unroll
         for (int piece = first; piece < first + kGroupPieces; ++piece) {
           const Pairs upper = tile.codes(2 * side, piece);
           const Pairs lower = tile.codes(2 * side + 1, piece);
-          mma_k16<f16>(even, {upper[0], lower[0], upper[2], lower[2]}, x_[piece][0], x_[piece][1]);
-          mma_k16<f16>(odd, {upper[1], lower[1], upper[3], lower[3]}, x_[piece][2], x_[piece][3]);
+#pragma unroll
+          for (int i = 0; i < 4; i += 2) {
+            mma_k16<f16>(dots[piece % 2], {upper[i], lower[i], upper[i + 1], lower[i + 1]},
+                         x_[piece][i], x_[piece][i + 1]);
+          }
         }
         const float total = kGroupPieces == kRunPieces ? totals_[0][side] + totals_[1][side]
                                                        : totals_[first / 2][side];
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           const int i = 2 * half + side;
-          float dot = even[i] * Tile::code_unit(0) + odd[i] * Tile::code_unit(1);
-          if constexpr (Tile::Format::kZero != 0) dot -= Tile::Format::kZero * total;
+          float dot = dots[0][i] * Tile::code_unit(0) + dots[1][i] * Tile::code_unit(1);
+          if constexpr (Tile::kCodeZero != 0) dot -= Tile::kCodeZero * total;
           const auto [scale, minimum] = tile.affine(2 * side + half, first);
           found[half] += scale * dot;
           if constexpr (blocks::kHasMinimums<typename Tile::Format>) found[half] -= minimum * total;
@@ -68,7 +71,7 @@ class InputRuns {
  private:
   InputRuns(const Pairs& own, float unit, Pairs* staging) : unit_(unit) {
     __syncwarp();  // The last readers are done.
-    staging[lane_index()] = {own[0], own[2], own[1], own[3]};
+    staging[lane_index()] = own;
     __syncwarp();
     const int run = lane_index() / 4;
     constexpr u32 kOnes = in_both_halves(power_bits<f16>(0));
@@ -83,7 +86,7 @@ class InputRuns {
     }
   }
 
-  /// A run's pieces, even pairs first, in the one lane of its quad that holds its weights.
+  /// A run's pieces, in the one lane of its quad that holds its weights.
   Pairs x_[kRunPieces] = {};
   /// For each half of a run: its sum, in the accumulators of this lane's two runs.
   float totals_[2][4] = {};

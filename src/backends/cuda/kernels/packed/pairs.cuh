@@ -13,8 +13,17 @@ inline constexpr int kExponentBias = kSame<T, f16> ? 15 : 127;
 
 constexpr u32 in_both_halves(u32 bits) { return bits * 0x10001; }
 
-inline u32 low_twice(u32 pair) { return __byte_perm(pair, 0, 0x1010); }
-inline u32 high_twice(u32 pair) { return __byte_perm(pair, 0, 0x3232); }
+// Spelt so, these fold into the operands of the arithmetic.
+
+inline u32 low_twice(u32 pair) {
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
+  return pair;
+}
+
+inline u32 high_twice(u32 pair) {
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+  return pair;
+}
 
 /// The bits of 2^exponent.
 template <typename T>
@@ -45,19 +54,43 @@ u32 multiply_pairs(u32 a, u32 b) {
   return multiply_add_pairs<T>(a, b, in_both_halves(0x8000));
 }
 
-/// The e2m1 numbers from `bit` of a word's halves on. Moved into T's fields, their exponents are
-/// too low by its bias less one, for subnormal numbers too.
-template <typename T>
-u32 e2m1_pair(u32 word, int bit) {
-  constexpr int kPlace = kMantissaBits<T> - 1;
-  const u32 at_top = word * (0x1000U >> bit);
-  return mask_and_merge(at_top >> (12 - kPlace), in_both_halves(7 << kPlace),
-                        at_top & in_both_halves(0x8000));
+/// The small floats from `bit` of a word's halves on, moved into T's fields. There each is so many
+/// times 2^(1 − T's bias − kFraction) as it is times the least of its kind.
+template <typename T, int kBits, int kFraction>
+u32 minifloat_pair(u32 word, int bit) {
+  constexpr int kPlace = kMantissaBits<T> - kFraction;
+  const u32 sizes = bit > kPlace ? word >> (bit - kPlace) : word << (kPlace - bit);
+  return mask_and_merge(sizes, in_both_halves(((1 << (kBits - 1)) - 1) << kPlace),
+                        word << (16 - kBits - bit) & in_both_halves(0x8000));
 }
 
-template <typename T>
-u32 subtract_pairs(u32 a, u32 b) {
-  return multiply_add_pairs<T>(a, in_both_halves(power_bits<T>(0)), b ^ in_both_halves(0x8000));
-}
+/// Integer codes as pairs of T, less a zero. A code that is masked into the mantissa of a power of
+/// two is a float already, and so is one that fills a subnormal number and the lowest exponent.
+template <typename T, int kBits>
+struct IntegerPairs {
+  static constexpr bool kFits = kBits <= kMantissaBits<T>;
+  /// What the results are in units of.
+  static constexpr float kUnit = kFits ? 1 : 1 << (kMantissaBits<T> - 1);
+
+  /// What the codes are merged into, from bit `place` on.
+  static constexpr u32 base(int place) {
+    return kFits ? in_both_halves(power_bits<T>(kMantissaBits<T> - place)) : 0;
+  }
+  static float addend(float zero, int place) {
+    return kFits ? -zero - (1 << (kMantissaBits<T> - place)) : -zero / kUnit;
+  }
+  static u32 levels(u32 merged, u32 addends) {
+    return multiply_add_pairs<T>(
+        merged, in_both_halves(power_bits<T>(kFits ? 0 : kExponentBias<T>)), addends);
+  }
+  /// The same for a zero that is 0 or a power of two.
+  template <int kZero>
+  static u32 levels(u32 merged, int place) {
+    static_assert(kFits || kZero == 0 || kZero == 2 * kUnit);
+    const u32 zeros = kFits ? base(place) | in_both_halves(kZero << place)
+                            : in_both_halves(kZero == 0 ? 0 : power_bits<T>(1));
+    return levels(merged, zeros ^ in_both_halves(0x8000));
+  }
+};
 
 }  // namespace wick::cuda

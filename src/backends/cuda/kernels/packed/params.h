@@ -18,15 +18,25 @@ inline constexpr int kLaneRuns = 4;
 
 /// A tile of a block format holds, in this order:
 ///   the codes: for each of their bits, a vector for each lane;
-///   a header for each run: its groups' scales and minimums if the format has scales, or else its
-///     own units;
-///   if the format has scales, the units of each row.
+///   a header for each run, with any scales and minimums of its groups;
+///   for each lane, the units of its runs or its two rows. Lanes in one block share those.
+/// A format with a grid has its 16 blocks as they are stored instead.
 template <typename Format>
 struct TileLayout {
-  static constexpr int kHeaderBits = !Format::kHasScales && blocks::kHasMinimums<Format> ? 32 : 16;
+  static constexpr int kFields =
+      !Format::kHasScales ? 0
+                          : kRunLength / Format::kGroup * (blocks::kHasMinimums<Format> ? 2 : 1);
+  static constexpr int kHeaderBits = kFields < 2 ? 8 * kFields : 16;
+  static constexpr int kUnitBits =
+      blocks::bytes_of(Format::kUnit) * (Format::kMinimumUnitAt >= 0 ? 16 : 8);
+  static constexpr int kLaneUnits = Format::kSize == kRunLength ? kLaneRuns : 2;
+  static constexpr int kUnitLanes = Format::kSize * kLaneUnits / (kLaneRuns * kRunLength);
+
   static constexpr int kHeadersAt = Format::kBits * 32 * kVectorBytes;
   static constexpr int kUnitsAt = kHeadersAt + 32 * kLaneRuns * kHeaderBits / 8;
-  static constexpr int kBytes = kUnitsAt + (Format::kHasScales ? kBandRows * 4 : 0);
+  static constexpr int kBytes = Format::kHasGrid
+                                    ? kBandRows * Format::kBytes
+                                    : kUnitsAt + 32 / kUnitLanes * kLaneUnits * kUnitBits / 8;
 };
 
 /// A packed matrix, or some of its bands.

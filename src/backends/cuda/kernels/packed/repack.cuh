@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/packed/tile.cuh"
+#include "backends/cuda/kernels/packed/grid_tile.cuh"
 
 // Into the packed layout and out of it. In each of these kernels, a warp takes a tile.
 namespace wick::cuda {

@@ -4,7 +4,7 @@
 #include "backends/cuda/kernels/packed/params.h"
 #include "backends/cuda/kernels/streaming.cuh"
 
-// A lane's share of a tile of weights; see params.h. Both kinds of tile hand out a run in
+// A lane's share of a tile of weights; see params.h. All kinds of tile hand out a run in
 // pieces of eight weights, as floats or as pairs of 16-bit floats.
 namespace wick::cuda {
 
@@ -40,17 +40,33 @@ Packed<T, kPieceLength> piece_of_row(const T* row, int column, int end) {
   return piece;
 }
 
-/// A tile of any format of core/blocks.h, in registers.
-///
-/// A code's bits are split into a low and a high plane whose widths are powers of two. In a plane,
-/// neighbouring codes lie at the same place in the two halves of a word, so one mask takes a pair.
-template <typename BlockFormat>
-class BlockTile {
-  using Layout = TileLayout<BlockFormat>;
+struct DeviceFloats {
+  static float from_f32(u32 bits) { return __uint_as_float(bits); }
+  static float from_f16(u32 bits) { return widen(f16{static_cast<u16>(bits)}); }
+};
 
- public:
+/// What a format's table adds to its levels, to make bytes of them.
+inline constexpr int kTableZero = 128;
+
+/// Those bytes for the codes in the four lowest nibbles.
+template <typename Format>
+u32 look_up_levels(u32 codes) {
+  constexpr u64 kOffsets = u64{kTableZero} * 0x0101010101010101;
+  constexpr u64 kLow = Format::table().low ^ kOffsets;
+  constexpr u64 kHigh = Format::table().high ^ kOffsets;
+  return __byte_perm(__byte_perm(u32(kLow), u32(kLow >> 32), codes),
+                     __byte_perm(u32(kHigh), u32(kHigh >> 32), codes),
+                     mask_and_merge(codes >> 1, 0x4444, 0x3210));
+}
+
+/// What the tiles of all block formats share. `Tile` has, for each piece of each run:
+///
+///   Pairs codes(run, piece)     f16 that give the levels times `code_unit(piece)`, less kCodeZero.
+///   float2 affine(run, piece)   The weights are x × level − y.
+template <typename Tile, typename BlockFormat>
+struct QuantizedTile {
   using Format = BlockFormat;
-  static constexpr int kBytes = Layout::kBytes;
+  static constexpr int kBytes = TileLayout<Format>::kBytes;
 
   /// Where the tiles of one band lie.
   struct Band {
@@ -64,9 +80,76 @@ class BlockTile {
     const u8* start;
   };
 
-  /// What turns the codes of one group into pairs of T: its scale and its minimum as two T, or
-  /// where T cannot hold the levels, the bits of its scale.
+  static i64 stored_bytes(i64 weights) { return weights / Format::kSize * Format::kBytes; }
+
+  Floats floats(int run, int piece) const {
+    const Tile& tile = static_cast<const Tile&>(*this);
+    const auto [scale, minimum] = tile.affine(run, piece);
+    Floats w = to_floats<f16, kPieceLength>(tile.codes(run, piece));
+#pragma unroll
+    for (float& each : w.values)
+      each = (each * Tile::code_unit(piece) - Tile::kCodeZero) * scale - minimum;
+    return w;
+  }
+};
+
+/// A tile of any format of core/blocks.h, in registers.
+///
+/// A code's bits are split into a low and a high plane whose widths are powers of two. In a plane,
+/// neighbouring codes lie at the same place in the two halves of a word, so one mask takes a pair.
+/// A quarter of a run is the same pair of each of its pieces, and those lie together.
+template <typename Format>
+class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
+  using Layout = TileLayout<Format>;
+  static constexpr int kBits = Format::kBits;
+  static constexpr int kLowBits = kBits >= 8 ? 8 : (kBits >= 4 ? 4 : 2);
+  static constexpr int kHighBits = kBits - kLowBits;
+  static constexpr int kRunGroups = kRunLength / Format::kGroup;
+  /// Such levels are floats already, and need no table.
+  static constexpr bool kIsFp4 = [] {
+    if constexpr (Format::kHasTable) return Format::table().low == blocks::Fp4::table().low;
+    return false;
+  }();
+  static constexpr bool kIsMinifloat = kIsFp4 || Format::kIsFp8;
+  static constexpr bool kLooksUp = Format::kHasTable && !kIsFp4;
+
+ public:
+  static constexpr int kCodeZero = kLooksUp ? kTableZero : Format::kZero;
+
+  /// What turns the codes of one group into pairs of T: its scale and, negated, its minimum or its
+  /// zero point, as two T.
   using Scaling = u32;
+
+  /// For products that take the columns in their own order: lane 4g + q has quarter q of all the
+  /// runs of one lane of its quad.
+  struct Quarters {
+    /// From a tile in shared memory.
+    static Quarters of_lane(const u8* tile, int owner) {
+      const auto read = [&](int first_vector, int width, int piece) {
+        const Place own = place_of(first_vector, width, piece, lane_index() % 4);
+        auto words =
+            *reinterpret_cast<const Vec<u32, kLaneRuns>*>(tile + codes_at(own.vector, owner));
+        if (width < 4) {
+#pragma unroll
+          for (u32& word : words.values) word >>= own.bit;
+        }
+        return words;
+      };
+      Quarters self;
+#pragma unroll
+      for (int i = 0; i < ceil_div(kLowBits, 4); ++i) self.low[i] = read(0, kLowBits, 2 * i);
+      if constexpr (kHighBits > 0) self.high = read(kLowBits, kHighBits, 0);
+      return self;
+    }
+
+    template <typename T>
+    u32 pair(int run, int piece, Scaling scaling) const {
+      const Place at = place_of(0, kLowBits, piece, 0);
+      return scaled_pair<T>({low[at.vector][run], high[run], at.bit, piece * kHighBits}, scaling);
+    }
+
+    Vec<u32, kLaneRuns> low[ceil_div(kLowBits, 4)], high;
+  };
 
   template <bool kFromShared = false>
   static BlockTile load(const u8* tile) {
@@ -76,9 +159,9 @@ class BlockTile {
     };
     BlockTile self;
 #pragma unroll
-    for (int i = 0; i < kBits; ++i) read(self.codes_[i], codes_at(i));
-    read(self.headers_, headers_at());
-    if constexpr (Format::kHasScales) read(self.units_, units_at());
+    for (int i = 0; i < kBits; ++i) read(self.codes_[i], codes_at(i, lane_index()));
+    if constexpr (kHeaderWords > 0) read(self.headers_, headers_at());
+    if constexpr (kUnitWords > 0) read(self.units_, units_at(lane_index()));
     return self;
   }
 
@@ -89,152 +172,120 @@ class BlockTile {
     for (int run = 0; run < kLaneRuns; ++run) {
       if (row_of_run(run) >= rows || column_of_run(run) >= columns) continue;
       const i64 first = row_of_run(run) * row_length + column_of_run(run);
-      self.take_run(run, static_cast<const u8*>(source) + stored_bytes(first),
+      self.take_run(run, static_cast<const u8*>(source) + BlockTile::stored_bytes(first),
                     first % Format::kSize);
     }
-    for (int i = 0; i < kBits; ++i) store_words(tile + codes_at(i), self.codes_[i]);
-    store_words(tile + headers_at(), self.headers_);
-    if (Format::kHasScales && lane_index() % 4 == 0) store_words(tile + units_at(), self.units_);
-  }
-
-  static i64 stored_bytes(i64 weights) { return weights / Format::kSize * Format::kBytes; }
-
-  Floats floats(int run, int piece) const {
-    const auto [scale, minimum] = affine(run, piece);
-    Floats w;
-#pragma unroll
-    for (int i = 0; i < kPieceLength; ++i) {
-      const u32 code =
-          code_pair(planes_of(run, piece * kPieceLength / 2 + i / 2), 0, 0) >> i % 2 * 16 & 0xFFFF;
-      w[i] = level_of(code) * scale - minimum;
-    }
-    return w;
+    for (int i = 0; i < kBits; ++i) store_words(tile + codes_at(i, lane_index()), self.codes_[i]);
+    if constexpr (kHeaderWords > 0) store_words(tile + headers_at(), self.headers_);
+    if (kUnitWords > 0 && lane_index() % Layout::kUnitLanes == 0)
+      store_words(tile + units_at(lane_index()), self.units_);
   }
 
   template <typename T>
   Scaling scaling(int run, int piece) const {
     const auto [scale, minimum] = affine(run, piece);
-    static_assert(kHoldsLevels<T> || !kHasMinimums);
-    return kHoldsLevels<T> ? pack<T>(kIsE2m1 ? 2 * scale : scale, -minimum)
-                           : __float_as_uint(scale);
+    if constexpr (kIsMinifloat) {
+      return pack<T>(scale * (kScalesAtOnce<T> ? code_unit(0) : 1 << kFraction), 0);
+    } else {
+      return pack<T>(scale * Integers<T>::kUnit,
+                     kHasZeroPoints ? Integers<T>::addend(unit_bits(run, 0) & 255, 0) : -minimum);
+    }
   }
 
   template <typename T>
   Pairs pairs(int run, int piece) const {
     Pairs w;
 #pragma unroll
-    for (int i = 0; i < kPieceLength / 2; ++i) {
-      const int pair = piece * kPieceLength / 2 + i;
-      // Where the mantissa has room, a code stays at its place in its byte, and needs no shift.
-      const int in_byte = pair * kLowBits % 8;
-      const int place = !Format::kHasTable && in_byte + kBits <= kMantissaBits<T> ? in_byte : 0;
-      w[i] = scaled_pair<T>(planes_of(run, pair), place, scaling<T>(run, piece));
-    }
+    for (int i = 0; i < 4; ++i)
+      w[i] = scaled_pair<T>(planes_of(run, piece, i), scaling<T>(run, piece));
     return w;
   }
 
-  /// For products that take the columns in their own order. Of the four runs that lane `owner` has
-  /// of a tile in shared memory, piece `piece`: lane 4g + q receives pair q of each.
-  template <typename T>
-  static Vec<u32, kLaneRuns> pairs_of_lane(const u8* tile, int owner, int piece,
-                                           const Scaling (&scalings)[kLaneRuns]) {
-    const auto read_plane = [&](int first_vector, int width) {
-      const int own_bit = lane_index() % 4 * width;
-      const int vector = place_of(first_vector, width, 4 * piece).vector + own_bit / 16;
-      return *reinterpret_cast<const Vec<u32, kLaneRuns>*>(tile + (vector * kWarpSize + owner) *
-                                                                      kVectorBytes);
-    };
-    const Vec<u32, kLaneRuns> low = read_plane(0, kLowBits);
-    const Vec<u32, kLaneRuns> high = kHighBits > 0 ? read_plane(kLowBits, kHighBits) : low;
-    const auto bit_in = [&](int width) { return (4 * piece + lane_index() % 4) * width % 16; };
-    Vec<u32, kLaneRuns> w;
-#pragma unroll
-    for (int run = 0; run < kLaneRuns; ++run) {
-      w[run] = scaled_pair<T>({low[run], high[run], bit_in(kLowBits), bit_in(kHighBits)}, 0,
-                              scalings[run]);
-    }
-    return w;
-  }
-
-  /// A piece before its scale and its zero, as f16 in units of `code_unit`. A code that is masked
-  /// out of its word is a subnormal number already, so a pair costs one logical instruction.
+  /// A code that is masked out of its word is a subnormal number already, so a pair costs one
+  /// logical instruction.
   Pairs codes(int run, int piece) const {
     Pairs w;
 #pragma unroll
-    for (int i = 0; i < kPieceLength / 2; ++i) {
-      const Planes planes = planes_of(run, piece * kPieceLength / 2 + i);
-      const u32 pair = code_pair(planes, place_of_code(i), 0);
-      if constexpr (kIsE2m1) {
-        w[i] = e2m1_pair<f16>(planes.low, planes.low_bit);
-      } else {
-        w[i] = Format::kHasTable ? pack<f16>(level_of(pair & 0xFFFF), level_of(pair >> 16)) : pair;
-      }
+    for (int i = 0; i < 4; ++i) {
+      const Planes planes = planes_of(run, piece, i);
+      w[i] = kIsMinifloat ? minifloat_pair<f16, kBits, kFraction>(planes.low, planes.low_bit)
+                          : code_pair(planes, place_of_code(piece), 0);
     }
     return w;
   }
 
-  static constexpr float code_unit(int pair) {
-    if constexpr (kIsE2m1) return 0x1p15F;
-    return Format::kHasTable ? 1 : 0x1p24F / (1 << place_of_code(pair));
+  static constexpr float code_unit(int piece) {
+    return kIsMinifloat ? 0x1p14F * (1 << kFraction) : 0x1p24F / (1 << place_of_code(piece));
   }
 
-  /// A piece's weights are scale × level − minimum.
   float2 affine(int run, int piece) const {
-    const int bit = run * Layout::kHeaderBits;
-    const u32 header = headers_[bit / 32] >> bit % 32;
-    if constexpr (Format::kUnitIsExponent) {
-      return {__uint_as_float(blocks::power_of_two(header & 0xFF)), 0};
-    } else if constexpr (!Format::kHasScales) {
-      const float2 units = unpack<f16>(header);
-      return {units.x, kHasMinimums ? units.y : 0};
+    const auto [unit, minimum] = blocks::units_of_bits<Format, DeviceFloats>(
+        unit_bits(run, 0), Format::kMinimumUnitAt >= 0 ? unit_bits(run, Layout::kUnitBits / 2) : 0);
+    if constexpr (!Format::kHasScales) {
+      return {unit, minimum};
     } else {
       const auto field = [&](int i) -> int {
-        return header >> i * kFieldBits & ((1 << kFieldBits) - 1);
+        const int bit = run * Layout::kHeaderBits + i * kFieldBits;
+        return headers_[bit / 32] >> bit % 32 & ((1 << kFieldBits) - 1);
       };
       const int group = piece * kPieceLength / Format::kGroup;
-      const float2 units = unpack<f16>(units_[run % 2]);
-      return {units.x * (field(group) - Format::kScaleZero),
-              kHasMinimums ? units.y * field(kRunGroups + group) : 0};
+      const float scale = Format::kScale == blocks::Scale::e4m3
+                              ? DeviceFloats::from_f16(field(group) << 7) * 0x1p17F
+                              : blocks::scale_of_field<Format>(field(group));
+      return {unit * scale, kHasMinimums ? minimum * field(kRunGroups + group) : 0};
     }
   }
 
- private:
-  static constexpr int kBits = Format::kBits;
-  static constexpr int kLowBits = kBits >= 8 ? 8 : (kBits >= 4 ? 4 : 2);
-  static constexpr int kHighBits = kBits - kLowBits;
-  static constexpr bool kHasMinimums = blocks::kHasMinimums<Format>;
-  static constexpr int kHeaderWords = kLaneRuns * Layout::kHeaderBits / 32;
-  static constexpr int kRunGroups = kRunLength / Format::kGroup;
-  /// Of a scale or a minimum in a header, where all scales come first.
-  static constexpr int kFieldBits = Layout::kHeaderBits / kRunGroups / (kHasMinimums ? 2 : 1);
-
-  /// Such levels are floats already, and need no table.
-  static constexpr bool kIsE2m1 = [] {
-    if constexpr (Format::kHasTable) return Format::table().low == blocks::mxfp4::table().low;
-    return false;
-  }();
-  template <typename T>
-  static constexpr bool kHoldsLevels = kIsE2m1 || (!Format::kHasTable && kBits <= kMantissaBits<T>);
-
-  // The sums are 64-bit, so that the constant parts end up in the instructions.
-  static u64 codes_at(int vector) {
-    return u64{lane() * kVectorBytes} + vector * kWarpSize * kVectorBytes;
+  /// Of the two rows of any lane, in a tile in shared memory.
+  static float2 units_of_lane(const u8* tile, int lane) {
+    static_assert(Format::kUnit == blocks::Unit::f32 && kUnitWords == 2);
+    return *reinterpret_cast<const float2*>(tile + units_at(lane));
   }
-  static u64 headers_at() { return u64{lane() * kHeaderWords * 4} + Layout::kHeadersAt; }
-  static u64 units_at() { return u64{lane() / 4 * 8} + Layout::kUnitsAt; }
-  static u32 lane() { return lane_index(); }
+
+ private:
+  static constexpr bool kHasMinimums = blocks::kHasMinimums<Format>;
+  static constexpr bool kHasZeroPoints = Format::kUnit == blocks::Unit::with_zero_point;
+  static constexpr int kHeaderWords = kLaneRuns * Layout::kHeaderBits / 32;
+  static constexpr int kUnitWords = Layout::kLaneUnits * Layout::kUnitBits / 32;
+  /// Of a scale or a minimum in a header, where all scales come first.
+  static constexpr int kFieldBits = Layout::kFields > 2 ? 4 : 8;
+  static constexpr int kCodeBits = kLooksUp ? 8 : kBits;
+  static constexpr int kFraction = kIsFp4 ? 1 : 3;
+  /// Whether T can hold a scale that also makes up for the small floats' bias.
+  template <typename T>
+  static constexpr bool kScalesAtOnce = Format::kIsFp8 && kSame<T, f16>;
+  template <typename T>
+  using Integers = IntegerPairs<T, kCodeBits>;
+
+  /// The lanes of a quad trade places from quarter to quarter, so that no two Quarters share banks.
+  /// The sums are 64-bit, so that the constant parts end up in the instructions.
+  static u64 codes_at(int vector, u32 lane) {
+    const u32 turn = vector < kLowBits ? vector / ceil_div(kLowBits, 4) : vector - kLowBits;
+    return u64{(lane ^ turn) * kVectorBytes} + vector * kWarpSize * kVectorBytes;
+  }
+  static u64 headers_at() { return u64{u32(lane_index()) * kHeaderWords * 4} + Layout::kHeadersAt; }
+  static u64 units_at(u32 lane) {
+    return u64{lane / Layout::kUnitLanes * kUnitWords * 4} + Layout::kUnitsAt;
+  }
+
+  /// From bit `first` of a run's units on.
+  u32 unit_bits(int run, int first) const {
+    const int bit = run % Layout::kLaneUnits * Layout::kUnitBits + first;
+    return kUnitWords > 0 ? units_[bit / 32] >> bit % 32 : 0;
+  }
 
   /// Where a pair's first code lies in a plane of `width` bits. A run has one word of each vector.
   struct Place {
     int vector, bit;
   };
-  static constexpr Place place_of(int first_vector, int width, int pair) {
-    return {first_vector + pair * width / 16, pair * width % 16};
+  static constexpr Place place_of(int first_vector, int width, int piece, u32 pair) {
+    const u32 bit = (pair * kRunPieces + piece) * width;
+    return {first_vector + static_cast<int>(bit / 16), static_cast<int>(bit % 16)};
   }
 
-  /// Odd pairs stay in the upper half of their bytes, where the mantissa has room.
-  static constexpr int place_of_code(int pair) {
-    return !Format::kHasTable && 4 + kBits <= kMantissaBits<f16> ? pair % 2 * 4 : 0;
+  /// Odd pieces stay in the upper half of their bytes, where the mantissa has room.
+  static constexpr int place_of_code(int piece) {
+    return 4 + kCodeBits <= kMantissaBits<f16> ? piece % 2 * 4 : 0;
   }
 
   /// The words that hold the low and the high bits of a pair's codes, and where in their halves.
@@ -243,16 +294,22 @@ class BlockTile {
     int low_bit, high_bit;
   };
 
-  Planes planes_of(int run, int pair) const {
-    const Place low = place_of(0, kLowBits, pair);
-    const Place high = kHighBits > 0 ? place_of(kLowBits, kHighBits, pair) : low;
+  Planes planes_of(int run, int piece, int pair) const {
+    const Place low = place_of(0, kLowBits, piece, pair);
+    const Place high = kHighBits > 0 ? place_of(kLowBits, kHighBits, piece, pair) : low;
     return {codes_[low.vector][run], codes_[high.vector][run], low.bit, high.bit};
   }
 
-  /// `other`, with a pair's two codes from bit `place` of its halves on.
+  /// `other`, with a pair's two codes, or what they look up, from bit `place` of its halves on.
   static u32 code_pair(const Planes& planes, int place, u32 other) {
+    if constexpr (kLooksUp) {
+      const u32 both =
+          __byte_perm(look_up_levels<Format>(planes.low), look_up_levels<Format>(planes.low >> 16),
+                      0x0400 + planes.low_bit / 4 * 0x0101);
+      return mask_and_merge(both, in_both_halves(255), other);
+    }
     const auto merge_plane = [&](u32 word, int bit, int width, int target) {
-      other = mask_and_merge(__funnelshift_r(word, word, bit - target),
+      other = mask_and_merge(bit > target ? word >> (bit - target) : word << (target - bit),
                              in_both_halves(((1 << width) - 1) << target), other);
     };
     merge_plane(planes.low, planes.low_bit, kLowBits, place);
@@ -261,38 +318,22 @@ class BlockTile {
     return other;
   }
 
-  /// A code that is masked into the mantissa of a power of two is a float already, so a pair
-  /// costs one logical and two arithmetic instructions.
   template <typename T>
-  static u32 scaled_pair(const Planes& planes, int place, Scaling scaling) {
-    if constexpr (!kHoldsLevels<T>) {
-      const u32 codes = code_pair(planes, 0, 0);
-      const float scale = __uint_as_float(scaling);
-      return pack<T>(level_of(codes & 0xFFFF) * scale, level_of(codes >> 16) * scale);
-    } else if constexpr (kIsE2m1) {
-      constexpr u32 kUnit = in_both_halves(power_bits<T>(kExponentBias<T> - 1));
-      return multiply_pairs<T>(multiply_pairs<T>(e2m1_pair<T>(planes.low, planes.low_bit), kUnit),
+  static u32 scaled_pair(const Planes& planes, Scaling scaling) {
+    if constexpr (kIsMinifloat) {
+      constexpr u32 kBias = in_both_halves(power_bits<T>(kExponentBias<T> - 1));
+      const u32 small = minifloat_pair<T, kBits, kFraction>(planes.low, planes.low_bit);
+      return multiply_pairs<T>(kScalesAtOnce<T> ? small : multiply_pairs<T>(small, kBias),
                                low_twice(scaling));
     } else {
-      const u32 power = in_both_halves(power_bits<T>(kMantissaBits<T> - place));
-      const u32 zero = power | in_both_halves(Format::kZero << place);
-      const u32 levels = subtract_pairs<T>(code_pair(planes, place, power), zero);
+      // Where the mantissa has room, a code stays at its place in its byte, and needs no shift.
+      const int in_byte = planes.low_bit % 8;
+      const int place = !kHasZeroPoints && in_byte + kCodeBits <= kMantissaBits<T> ? in_byte : 0;
+      const u32 merged = code_pair(planes, place, Integers<T>::base(place));
+      const u32 levels = kHasZeroPoints ? Integers<T>::levels(merged, high_twice(scaling))
+                                        : Integers<T>::template levels<kCodeZero>(merged, place);
       return multiply_add_pairs<T>(levels, low_twice(scaling),
-                                   kHasMinimums ? high_twice(scaling) : 0);
-    }
-  }
-
-  static float level_of(u32 code) {
-    constexpr u32 kLastPlaceIsOne = 0x4B000000;
-    if constexpr (Format::kHasTable) {
-      constexpr u64 kOffset = 0x8080808080808080;
-      constexpr u64 kLow = Format::table().low ^ kOffset;
-      constexpr u64 kHigh = Format::table().high ^ kOffset;
-      const u32 byte = code < 8 ? __byte_perm(u32(kLow), u32(kLow >> 32), code)
-                                : __byte_perm(u32(kHigh), u32(kHigh >> 32), code % 8);
-      return __uint_as_float(mask_and_merge(byte, 0xFF, kLastPlaceIsOne)) - (0x1p23F + 128);
-    } else {
-      return __uint_as_float(kLastPlaceIsOne | code) - (0x1p23F + Format::kZero);
+                                   kHasMinimums && !kHasZeroPoints ? high_twice(scaling) : 0);
     }
   }
 
@@ -301,24 +342,25 @@ class BlockTile {
 #pragma unroll 1
     for (int i = 0; i < kRunLength; ++i) {
       const u32 code = blocks::read_code<Format>(block, first + i);
-      const Place low = place_of(0, kLowBits, i / 2);
-      const Place high = place_of(kLowBits, kHighBits, i / 2);
+      const Place low = place_of(0, kLowBits, i / kPieceLength, i / 2 % 4);
+      const Place high = place_of(kLowBits, kHighBits, i / kPieceLength, i / 2 % 4);
       codes_[low.vector][run] |= code % (1 << kLowBits) << (low.bit + i % 2 * 16);
       if constexpr (kHighBits > 0)
         codes_[high.vector][run] |= code >> kLowBits << (high.bit + i % 2 * 16);
     }
-    u32 header = blocks::read_unit<Format>(block) | blocks::read_minimum_unit<Format>(block) << 16;
+    const auto put = [](auto& words, int bit, u32 value) { words[bit / 32] |= value << bit % 32; };
+    const int units = run % Layout::kLaneUnits * Layout::kUnitBits;
+    put(units_, units, blocks::read_unit<Format>(block));
+    put(units_, units + Layout::kUnitBits / 2, blocks::read_minimum_unit<Format>(block));
     if constexpr (Format::kHasScales) {
-      units_[run % 2] = header;
-      header = 0;
       for (int i = 0; i < kRunGroups; ++i) {
         const int group = first / Format::kGroup + i;
-        header |= (blocks::read_scale<Format>(block, group) + Format::kScaleZero) << i * kFieldBits;
-        header |= blocks::read_minimum<Format>(block, group) << (kRunGroups + i) * kFieldBits;
+        const int bit = run * Layout::kHeaderBits + i * kFieldBits;
+        put(headers_, bit, blocks::read_scale_field<Format>(block, group));
+        if constexpr (kHasMinimums)
+          put(headers_, bit + kRunGroups * kFieldBits, blocks::read_minimum<Format>(block, group));
       }
     }
-    const int bit = run * Layout::kHeaderBits;
-    headers_[bit / 32] |= header << bit % 32;
   }
 
   template <typename Words>
@@ -327,8 +369,8 @@ class BlockTile {
   }
 
   Vec<u32, 4> codes_[kBits];
-  Vec<u32, kHeaderWords> headers_;
-  Vec<u32, 2> units_;
+  Vec<u32, (kHeaderWords > 0 ? kHeaderWords : 1)> headers_;
+  Vec<u32, (kUnitWords > 0 ? kUnitWords : 1)> units_;
 };
 
 /// A tile of a matrix of floats as it is stored. It is too large for the registers, so it is read

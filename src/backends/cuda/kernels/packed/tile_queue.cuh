@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/packed/tile.cuh"
+#include "backends/cuda/kernels/packed/grid_tile.cuh"
 #include "backends/cuda/kernels/shared_memory.cuh"
 
 namespace wick::cuda {

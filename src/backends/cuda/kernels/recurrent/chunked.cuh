@@ -60,12 +60,15 @@ class SolveChunk : Chunks<T, kDim, kDeltaRule> {
 
     TokenSums likeness;
     weigh_products(queries(), tokens.query_scales, tokens, likeness);
+    if constexpr (kDeltaRule) {
+      solve(tokens, count, likeness, chunk);
+    } else {
 #pragma unroll
-    for (int i = 0; i < kTokens / 2; i += 2) {
-      *reinterpret_cast<u32*>(&chunk.likeness[own_row(i)][own_column(i)]) =
-          pack<T>(likeness[i], likeness[i + 1]);
+      for (int i = 0; i < kTokens / 2; i += 2) {
+        *reinterpret_cast<u32*>(&chunk.answer[own_row(i)][own_column(i)]) =
+            pack<T>(likeness[i], likeness[i + 1]);
+      }
     }
-    if constexpr (kDeltaRule) solve(tokens, count, chunk);
   }
 
  private:
@@ -76,8 +79,8 @@ class SolveChunk : Chunks<T, kDim, kDeltaRule> {
     /// Of a token's row and of its column in a product with the keys. The last is a row's too.
     float query_scales[kTokens], key_scales[kTokens], update_scales[kTokens];
   };
-  /// Its rows are padded against bank conflicts. It takes the place of the tiles.
-  using Triangle = float[kTokens][kTokens + 8];
+  /// Its rows are padded against bank conflicts. Two take the place of the tiles.
+  using Triangle = float[kTokens][kTokens + 4];
 
   static KeyTile keys() { return {shared_address(dynamic_shared)}; }
   static KeyTile queries() { return keys()[1]; }
@@ -157,19 +160,52 @@ class SolveChunk : Chunks<T, kDim, kDeltaRule> {
   }
 
   /// The solution is (I + A)⁻¹ times the gains, where A holds how each update meets the earlier
-  /// ones. A thread finds a column by substitution, in f32: a series in the powers of A would lose
-  /// all its digits when keys are alike.
-  static void solve(const Tokens& tokens, int count, Params::Chunk& chunk) {
-    auto& triangle = *reinterpret_cast<Triangle*>(dynamic_shared);
+  /// ones, and the answer is the likeness times that. Both come by substitution, in f32: when keys
+  /// are alike, a series in the powers of A would lose all its digits, and a product of the two
+  /// rounded factors several.
+  static void solve(const Tokens& tokens, int count, const TokenSums& likeness,
+                    Params::Chunk& chunk) {
+    auto* const triangles = reinterpret_cast<Triangle*>(dynamic_shared);
     TokenSums a;
     weigh_products(keys(), tokens.update_scales, tokens, a);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kTokens / 2; i += 2)
-      store_floats<float, 2>(triangle[own_row(i)], own_column(i), {a[i], a[i + 1]});
+    for (int i = 0; i < kTokens / 2; i += 2) {
+      store_floats<float, 2>(triangles[0][own_row(i)], own_column(i), {a[i], a[i + 1]});
+      store_floats<float, 2>(triangles[1][own_row(i)], own_column(i),
+                             {likeness[i], likeness[i + 1]});
+    }
     __syncthreads();
-    if (threadIdx.x >= kTokens) return;
+    if (const int row = threadIdx.x - kTokens; row >= 0) {
+      find_answer(triangles[0], triangles[1][row], tokens, min(count, (row | (kWarpSize - 1)) + 1),
+                  chunk.answer[row]);
+    } else {
+      find_solution(triangles[0], tokens, count, chunk);
+    }
+  }
 
+  /// One row, which has nothing from column `count` on.
+  static void find_answer(const Triangle& triangle, const float* likeness, const Tokens& tokens,
+                          int count, void* answer) {
+    Vec<float, kTokens> own = load_floats<float, kTokens>(likeness, 0);
+#pragma unroll
+    for (int row = kTokens - 1; row >= 0; --row) {
+      if (row / kMmaRows * kMmaRows < count) {
+#pragma unroll
+        for (int first = 0; first < row; first += 4) {
+          const auto factors = load_floats<float, 4>(triangle[row], first);
+#pragma unroll
+          for (int i = 0; i < 4 && first + i < row; ++i) own[first + i] -= factors[i] * own[row];
+        }
+      }
+      own[row] *= tokens.gains[row];
+    }
+    store_floats<T>(answer, 0, own);
+  }
+
+  /// A thread takes a column.
+  static void find_solution(const Triangle& triangle, const Tokens& tokens, int count,
+                            Params::Chunk& chunk) {
     float column[kTokens];
 #pragma unroll
     for (int row = 0; row < kTokens; ++row) {
@@ -219,7 +255,7 @@ class CarryState : Chunks<T, kDim, kDeltaRule> {
     KeyTile keys() const { return {base}; }
     KeyTile queries() const { return keys()[1]; }
     SquareTile values() const { return {keys()[2].base}; }
-    SquareTile likeness() const { return values()[1]; }
+    SquareTile answer() const { return values()[1]; }
     SquareTile solution() const { return values()[2]; }
     const Scales& scales() const { return shared_at<Scales>(values()[3].base); }
 
@@ -248,7 +284,7 @@ class CarryState : Chunks<T, kDim, kDeltaRule> {
     Base::load(to.queries(), kDim, head_.query(first), p.q.token_stride, count);
     Base::load(to.values(), p.value_dim - first_value_, head_.value(first) + first_value_,
                p.v.token_stride, count);
-    Base::load(to.likeness(), kTokens, reinterpret_cast<const T*>(from.likeness), kTokens, kTokens);
+    Base::load(to.answer(), kTokens, reinterpret_cast<const T*>(from.answer), kTokens, kTokens);
     if constexpr (kDeltaRule)
       Base::load(to.solution(), kTokens, reinterpret_cast<const T*>(from.solution), kTokens,
                  kTokens);
@@ -344,7 +380,7 @@ class CarryState : Chunks<T, kDim, kDeltaRule> {
       }
     }
     if constexpr (kDeltaRule) add_triangular(updates, recalled, chunk.solution());
-    add_triangular(out, updates, chunk.likeness());
+    add_triangular(out, recalled, chunk.answer());
 
     scale_columns(updates, scales.kept);
 #pragma unroll

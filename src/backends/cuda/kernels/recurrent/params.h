@@ -34,8 +34,8 @@ struct LinearAttentionParams {
   static constexpr int kChunkThreads = 128;
 
   /// What is known of one head over one chunk before the state is. With S the state at its start,
-  /// the chunk adds U = solution × (V − recalled ⊙ K Sᵀ), and gives likeness × U + asked ⊙ Q Sᵀ.
-  /// The next state is decay × S + (kept ⊙ U)ᵀ K. Without the delta rule, U is V.
+  /// and R = V − recalled ⊙ K Sᵀ, the chunk gives answer × R + asked ⊙ Q Sᵀ. The next state is
+  /// decay × S + (kept ⊙ solution × R)ᵀ K. Without the delta rule, R is V and the solution is I.
   struct alignas(kVectorBytes) Chunk {
     struct alignas(kVectorBytes) Scales {
       float recalled[kChunk], asked[kChunk], kept[kChunk];
@@ -43,7 +43,7 @@ struct LinearAttentionParams {
     };
 
     /// Lower triangular, in the dtype of V.
-    unsigned short likeness[kChunk][kChunk], solution[kChunk][kChunk];
+    unsigned short answer[kChunk][kChunk], solution[kChunk][kChunk];
     Scales scales;
   };
 
