@@ -33,6 +33,10 @@ void defer_signals() {
   }
 }
 
+std::string parse_gguf_type(std::string_view text) {
+  return std::string(Quantization::named_in_gguf(text).name);
+}
+
 /// A signal takes effect between two tensors, once the unfinished file is removed.
 QuantizeResult write_model(const QuantizeCommand& command) {
   const std::string file = std::filesystem::path(command.output).filename().string();
@@ -65,8 +69,8 @@ void add_flags(Syntax& syntax, QuantizeCommand& command) {
   add_threads_flag(syntax.under("Model"), command.model);
   Flags flags = syntax.under("Output");
   flags
-      .parsed("--type", "TYPE", command.model.quantization, parse_quantization,
-              Quantization::names())
+      .parsed("--type", "TYPE", command.model.quantization, parse_gguf_type,
+              Quantization::names_in_gguf())
       .require();
   flags.parsed("-o,--output", "FILE", command.output, parse_nonempty, "The GGUF file to write")
       .require();

@@ -42,7 +42,6 @@ std::string Blueprint::gguf_name(std::string_view path) const {
 }
 
 SharedBlueprint read_blueprint(const Config& json) {
-  refuse_quantization(json);
   const std::vector<std::string> architectures = json.texts("architectures");
   const std::string architecture = architectures.empty() ? "" : architectures.front();
   const std::string model_type = json.text("model_type", "");

@@ -102,11 +102,17 @@ std::size_t WeightsImpl::fingerprint() const {
   return std::hash<std::string>()(traits);
 }
 
+DType WeightsImpl::dtype_of(std::string_view path, std::int64_t columns) const {
+  if (mix) return mix(path, columns).dtype;
+  const StoredTensor* tensor = find(path);
+  return tensor != nullptr ? tensor->dtype() : stored;
+}
+
 std::int64_t WeightsImpl::block_of(std::string_view name, std::int64_t columns) const {
   const std::string path = prefix + std::string(name);
   const StoredTensor* tensor = find(path);
   const DType before = tensor != nullptr ? tensor->dtype() : DType::f32;
-  return std::max(block_size(before), block_size(mix ? mix(path, columns).dtype : before));
+  return std::max(block_size(before), block_size(dtype_of(path, columns)));
 }
 
 Weights map_weights(const std::function<StoredTensors()>& map, std::string source,
@@ -128,10 +134,7 @@ Weights random_weights(DType stored, std::string source, const LoadTarget& targe
 }
 
 Weights converted(const Weights& weights, Mix mix) {
-  return WeightsImpl::changed(weights, [&](WeightsImpl& impl) {
-    impl.mix = std::move(mix);
-    impl.stored = DType::f16;
-  });
+  return WeightsImpl::changed(weights, [&](WeightsImpl& impl) { impl.mix = std::move(mix); });
 }
 
 Weights unread(const Weights& weights) {

@@ -94,6 +94,8 @@ struct WeightsImpl {
   FileWatch files() const;
   /// Tells checkpoints and quantizations apart, by their layout and the start of each vector.
   std::size_t fingerprint() const;
+  /// Of the matrix at a whole path, once any `mix` has converted it.
+  DType dtype_of(std::string_view path, std::int64_t columns) const;
   /// How many of its `columns` a matrix keeps in a block, once it is loaded. Floats count as 1.
   std::int64_t block_of(std::string_view name, std::int64_t columns) const;
 

@@ -8,6 +8,8 @@
 #include "formats/weight_files.h"
 #include "tasks/gguf_sampling.h"
 #include "tasks/mxfp4.h"
+#include "tasks/prequantized/scheme_config.h"
+#include "tasks/quantization.h"
 #include "text/gguf/import.h"
 
 namespace wick {
@@ -79,24 +81,17 @@ ModelConfig ModelConfig::read(ModelSource& source,
     return of_gguf(*metadata, gguf::load_tensors(source.fetch_gguf()));
   }
   const Config json = open_config(source);
-  refuse_quantization(json);
-  if (constexpr std::string_view kModelOpt = "hf_quant_config.json";
-      !names_config(source) && source.find(kModelOpt)) {
-    fail("{}: is quantized, as its {} says; use f32, f16 or bf16 weights, or a GGUF file",
-         quote(source.name()), kModelOpt);
-  }
-  if (!family) {
-    ModelConfig built_in(read_blueprint(json), read_stored_dtype(json));
-    built_in.is_mxfp4 = has_mxfp4_experts(json);
-    return built_in;
-  }
-  ModelConfig own(std::make_shared<OwnBlueprint>(family, json), read_stored_dtype(json));
-  const std::int64_t wanted = json.integer("vocab_size", {1, 1 << 30}, own.vocabulary);
-  if (own.vocabulary != wanted) {
+  std::optional<prequantized::Scheme> scheme = read_scheme(source, json);
+  ModelConfig config(family ? std::make_shared<OwnBlueprint>(family, json) : read_blueprint(json),
+                     read_stored_dtype(json));
+  config.scheme = std::move(scheme);
+  if (!family) return config;
+  const std::int64_t wanted = json.integer("vocab_size", {1, 1 << 30}, config.vocabulary);
+  if (config.vocabulary != wanted) {
     fail("the model's logits must return [rows, {}], as vocab_size says, but returns [rows, {}]",
-         wanted, own.vocabulary);
+         wanted, config.vocabulary);
   }
-  return own;
+  return config;
 }
 
 void refuse_adapter(ModelSource& source, const std::string& folder) {
@@ -132,7 +127,8 @@ bool names_config(const ModelSource& source) {
 std::string stated_dtype(const Config& json) {
   std::string name = json.text(json.spelling({"dtype", "torch_dtype"}), "");
   if (!name.empty()) return name;
-  if (has_mxfp4_experts(json)) return "bfloat16";
+  // gpt-oss's config leaves it out.
+  if (json.object("quantization_config").text("quant_method", "") == "mxfp4") return "bfloat16";
   return json.is_object("text_config") ? stated_dtype(json.object("text_config")) : "";
 }
 
@@ -140,6 +136,14 @@ DType read_stored_dtype(const Config& json) {
   const std::string name = stated_dtype(json);
   if (name == "float16") return DType::f16;
   return name == "bfloat16" ? DType::bf16 : DType::f32;
+}
+
+std::optional<prequantized::Scheme> read_scheme(ModelSource& source, const Config& json) {
+  if (auto scheme = prequantized::read_scheme(json)) return scheme;
+  // In a folder of several configs, it could belong to any.
+  if (names_config(source) && source.named_file()->filename() != "config.json") return std::nullopt;
+  const std::optional<fs::path> file = source.find(prequantized::kModelOptFile);
+  return file ? prequantized::read_modelopt_file(Config::open(*file)) : std::nullopt;
 }
 
 GenerationConfig read_generation_config(ModelSource& source) {
@@ -170,7 +174,7 @@ Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTa
   std::string name = quote(source.name());
   if (!source.gguf_metadata()) {
     const fs::path file = fetch_checkpoint(source);
-    if (!config.is_mxfp4) return map_weights(file, std::move(name), target);
+    if (!config.scheme) return map_weights(file, std::move(name), target);
     return map_weights([&] { return with_mxfp4_joined(as_stored(load_weight_file(file)), name); },
                        name, target);
   }
@@ -191,11 +195,7 @@ Weights open_weights(ModelSource& source, const ModelConfig& config, const LoadT
 Weights random_weights(const ModelSource& source, const ModelConfig& config,
                        const LoadTarget& target) {
   Weights floats = random_weights(config.stored_dtype, quote(source.name()), target);
-  if (!config.is_mxfp4) return floats;
-  return converted(
-      floats, [rest = config.stored_dtype](std::string_view path, std::int64_t /*columns*/) {
-        return Conversion{path.find(".experts.") != std::string_view::npos ? DType::mxfp4 : rest};
-      });
+  return config.scheme ? quantized_by_scheme(floats, config) : floats;
 }
 
 Weights open_weights_or_random(ModelSource& source, const ModelConfig& config,

@@ -10,6 +10,7 @@
 #include "engine/loaded_model.h"
 #include "io/model_source.h"
 #include "models/families.h"
+#include "tasks/prequantized/scheme.h"
 
 // Finding a model's configuration and weights, whether in transformers' files or in a GGUF file.
 namespace wick {
@@ -34,10 +35,10 @@ struct ModelConfig {
   std::int64_t context = 0;
   /// Set for an encoder-decoder.
   std::optional<Model::Source> encoder_input;
-  /// How the config says that the weights are stored. Only random weights go by it.
+  /// How the config says that the floats are stored. Only random weights go by it.
   DType stored_dtype;
-  /// See `has_mxfp4_experts`.
-  bool is_mxfp4 = false;
+  /// Set if the checkpoint is quantized.
+  std::optional<prequantized::Scheme> scheme;
 };
 
 /// Whether the user named a configuration file, rather than a folder or weights.
@@ -54,6 +55,8 @@ Config open_config(ModelSource& source);
 /// transformers' name for the dtype of the weights, or nothing.
 std::string stated_dtype(const Config& json);
 DType read_stored_dtype(const Config& json);
+/// From that config, or from ModelOpt's file beside it.
+std::optional<prequantized::Scheme> read_scheme(ModelSource& source, const Config& json);
 GenerationConfig read_generation_config(ModelSource& source);
 
 /// The file of weights that was named, or else the model's own, downloaded if need be. For sharded

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,24 +21,29 @@ struct QuantizationTraits {
   /// The name of the norm before the output projection, if there is one.
   std::string last_norm;
   std::int64_t experts = 0;
-  bool has_grouped_heads = false;
+  /// How many heads of queries share one of keys and values.
+  std::int64_t head_group = 1;
   bool has_tied_head = false;
 };
 
-/// A way to store a model, under the name and with the choices that llama.cpp gives it: most
-/// matrices in one dtype, and the most sensitive ones in finer dtypes.
+/// A way to store a model. GGUF's have the names and the choices that llama.cpp gives them: most
+/// matrices in one dtype, and the most sensitive ones in finer dtypes. The others are as
+/// checkpoints are published: the layers' projections in one dtype, and the rest in 16 bits.
 struct Quantization {
   /// In either case. Throws an error that lists the names.
   static const Quantization& named(std::string_view name);
+  /// The same among those that GGUF can hold.
+  static const Quantization& named_in_gguf(std::string_view name);
   static std::string names();
+  static std::string names_in_gguf();
 
   /// For a matrix, or a stack of them, with a GGUF name and rows that are `columns` long.
   DType dtype_of(std::string_view tensor, std::int64_t columns, DType stored,
                  const QuantizationTraits& model) const;
 
   std::string_view name;
-  /// GGUF's general.file_type.
-  std::uint32_t file_type;
+  /// GGUF's general.file_type, if it has one.
+  std::optional<std::uint32_t> file_type;
   DType usual;
 };
 
@@ -47,5 +53,7 @@ bool follows_last_norm(std::string_view tensor, const QuantizationTraits& model)
 
 /// A model's weights as the named quantization would store them. An empty name changes nothing.
 Weights quantized(const Weights& weights, const ModelConfig& config, std::string_view name);
+/// Random weights in the formats that the config's scheme would store them in.
+Weights quantized_by_scheme(const Weights& weights, const ModelConfig& config);
 
 }  // namespace wick

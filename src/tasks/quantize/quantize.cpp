@@ -94,13 +94,13 @@ Tensor read_as(const gguf::ModelFile& model, const QuantizationTraits& traits,
 
 QuantizeResult quantize_model(std::string_view name, const fs::path& output,
                               const QuantizeOptions& options) {
-  const Quantization& quantization = Quantization::named(options.type);
+  const Quantization& quantization = Quantization::named_in_gguf(options.type);
   const std::vector<fs::path> at_stake = outputs_at_stake(output, options.split_size > 0);
   for (const fs::path& path : at_stake) check_output(path, kGgufOutput);
   const ModelFiles files(name, options.hub, options.adapter);
   gguf::ModelFile model = gguf::export_model(files);
   for (const fs::path& path : at_stake) check_spares(path, files.base());
-  model.metadata.set("general.file_type", quantization.file_type);
+  model.metadata.set("general.file_type", *quantization.file_type);
   model.metadata.set("general.quantization_version", kQuantizationVersion);
 
   const QuantizationTraits traits = traits_of(model);
