@@ -51,9 +51,15 @@ const T& declared(const std::vector<T>& all, std::size_t index) {
 void put_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
   Shape shape = table.shape();
   shape[0] = rows.size(0);
-  const Tensor index = along_first(rows.to(DType::i64), shape);
-  const Tensor ready = values.detach().to(table.dtype()).reshape(shape);
-  Backend::of(table).scatter({table, 0, index, ready, false});
+  Tensor target = table;
+  Tensor ready = values.detach().to(table.dtype()).reshape(shape);
+  // A scatter pays for each element, whatever its size.
+  if (table.dim() > 1 && table.is_contiguous() && byte_size({table.size(-1)}, table.dtype()) % 8 == 0) {
+    target = reinterpret(table, DType::i64);
+    ready = reinterpret(ready.clone(), DType::i64);
+  }
+  Backend::of(table).scatter(
+      {target, 0, along_first(rows.to(DType::i64), ready.shape()), ready, false});
 }
 
 /// [members, elements], in which each member starts as well aligned as any kernel wants.

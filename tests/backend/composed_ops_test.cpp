@@ -2,6 +2,7 @@
 
 #include "core/os/system.h"
 #include "ops/cases.h"
+#include "ops/quantized_weights.h"
 #include "support/files.h"
 #include "support/primitive_backend.h"
 #include "wick/convolution.h"
@@ -62,15 +63,17 @@ TEST(PrimitiveDevice, UnpacksEveryBlockFormatWithoutTheHost) {
   const Tensor scales = Tensor::from(std::vector{1.F, 300.F, 1e-3F, 2e-38F}, {4, 1});
   const Tensor values = randn({4, 512}, 1) * scales;
   const Tensor ids = Tensor::from(std::vector{3, 0, 3}, {3});
-  for (auto dtype = DType::q4_0; is_quantized(dtype);
-       dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
-    const Tensor blocks = values.to(dtype);
+  Random random(1);
+  for (const DType dtype : kBlockDTypes) {
+    const Tensor blocks =
+        has_grid(dtype) ? draw_blocks(random, values.shape(), dtype).stored : values.to(dtype);
     const Tensor weight = fast::pack(blocks, primitive_device());
     const Tensor own_ids = ids.to(primitive_device());
     const std::int64_t transfers = primitive_transfers();
     const Tensor all = weight.to(DType::f32);
     const Tensor rows = embedding(own_ids, weight);
-    EXPECT_EQ(primitive_transfers(), transfers);
+    // A grid is uploaded.
+    EXPECT_EQ(primitive_transfers() > transfers, has_grid(dtype)) << to_string(dtype);
     EXPECT_EQ(weight.dtype(), dtype);
     EXPECT_EQ(gap(all, blocks.to(DType::f32)), 0) << to_string(dtype);
     EXPECT_EQ(gap(rows, embedding(ids, blocks)), 0) << to_string(dtype);

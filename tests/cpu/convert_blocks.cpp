@@ -1,5 +1,5 @@
-// Converts the tensors in a safetensors file, each to or from the dtype that starts its name:
-// "q4_0.a" as u8 is blocks to dequantize, and as floats is values to quantize.
+// Converts the tensors in a safetensors file, each to or from the dtype that is its name:
+// "q4_0" as u8 is blocks to dequantize, and as floats is values to quantize.
 
 #include <cstdio>
 
@@ -13,9 +13,9 @@ int main(int argc, char** argv) try {
   if (argc != 3) throw wick::Error("usage: convert_blocks INPUT OUTPUT");
   wick::TensorMap converted;
   for (const auto& [name, x] : wick::load_safetensors(argv[1])) {
-    for (int i = static_cast<int>(DType::q4_0); i <= static_cast<int>(DType::mxfp4); ++i) {
-      const auto dtype = static_cast<DType>(i);
-      if (!name.starts_with(to_string(dtype))) continue;
+    for (auto dtype = DType::q4_0; is_quantized(dtype);
+         dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
+      if (name != to_string(dtype)) continue;
       converted[name] = x.dtype() == DType::u8 ? reinterpret(x, dtype).to(DType::f32)
                                                : reinterpret(x.to(dtype), DType::u8);
     }

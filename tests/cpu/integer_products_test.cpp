@@ -16,13 +16,8 @@ using blocks::Byte;
 constexpr int kDepth = 512;
 constexpr int kSlices = kDepth / RoundedSlice::kSize;
 
-struct Unit {
-  std::uint16_t bits;
-  double value;
-};
-
 /// The last is subnormal.
-constexpr Unit kHalves[] = {{0x3C00, 1}, {0xB600, -0.375}, {0x2900, 0x1.4p-5}, {0x0003, 0x3p-24}};
+constexpr std::uint16_t kHalves[] = {0x3C00, 0xB600, 0x2900, 0x0003};
 
 /// A panel, each of its weights, and the magnitudes of the terms that those are made of.
 struct Weights {
@@ -37,31 +32,28 @@ Byte draw_byte(std::minstd_rand& random, int row) {
   return row < std::ssize(kExtremes) ? kExtremes[row] : static_cast<Byte>(random());
 }
 
+/// Makes it finite, and small enough for the sums.
+void tame_unit(blocks::Unit kind, int row, int at, Byte* block) {
+  using enum blocks::Unit;
+  if (kind == exponent) block[at] = static_cast<Byte>(row * 5);
+  if (kind == f16) std::memcpy(block + at, &kHalves[(row + at) % std::size(kHalves)], 2);
+  if (kind == f32 || kind == with_zero_point) block[at + 3] = row % 2 == 0 ? 0x3C : 0xBE;
+  if (kind == in_nibbles) block[at + 7] &= 0xBF;
+}
+
 template <typename Format>
 void add_block(std::minstd_rand& random, int row, const PanelTile& tile, Weights& weights) {
   Byte block[Format::kBytes];
   for (Byte& byte : block) byte = draw_byte(random, row);
-  const auto store_half = [&](int at) {
-    const Unit half = kHalves[(row + at) % std::size(kHalves)];
-    std::memcpy(block + at, &half.bits, sizeof(half.bits));
-    return half.value;
-  };
-  double unit = 0;
-  double minimum_unit = 0;
-  if constexpr (Format::kUnitIsExponent) {
-    block[Format::kUnitAt] = static_cast<Byte>(row * 5);
-    unit = std::ldexp(1, row * 5 - 128);
-  } else {
-    unit = store_half(Format::kUnitAt);
+  for (const int at : {Format::kUnitAt, Format::kMinimumUnitAt}) {
+    if (at >= 0) tame_unit(Format::kUnit, row, at, block);
   }
-  if constexpr (blocks::kHasMinimums<Format>) {
-    minimum_unit = store_half(Format::kMinimumUnitAt) * (Format::kAddsMinimum ? -1 : 1);
-  }
+  const auto [unit, minimum_unit] = blocks::read_units<Format>(block);
 
   for (int i = 0; i < Format::kSize; ++i) {
-    const double term = unit * blocks::read_scale<Format>(block, i / Format::kGroup) *
+    const double term = double{unit} * blocks::read_scale<Format>(block, i / Format::kGroup) *
                         blocks::level<Format>(blocks::read_code<Format>(block, i));
-    const double minimum = minimum_unit * blocks::read_minimum<Format>(block, i / Format::kGroup);
+    const double minimum = double{minimum_unit} * blocks::read_minimum<Format>(block, i / Format::kGroup);
     weights.values.push_back(term - minimum);
     weights.sizes.push_back(std::abs(term) + std::abs(minimum));
   }
@@ -126,10 +118,9 @@ void check_product(const IntegerKernels& integers, DType dtype, const Weights& w
 class IntegerProducts : public ::testing::TestWithParam<const IntegerKernels*> {};
 
 TEST_P(IntegerProducts, MatchFloat64InEveryFormat) {
-  using enum DType;
   std::minstd_rand random(1);
-  for (const DType dtype :
-       {q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, mxfp4}) {
+  for (auto dtype = DType::q4_0; is_quantized(dtype);
+       dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
     SCOPED_TRACE(::testing::Message() << "dtype number " << static_cast<int>(dtype));
     const Weights weights = with_block_format(
         dtype, [&]<typename Format>(Format) { return draw_weights<Format>(random); });

@@ -47,6 +47,13 @@ TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
   EXPECT_THAT(spans(scheduler.plan()), IsEmpty());
 }
 
+TEST(Scheduler, LeavesNoPageForAReplyThatEndsWithinItsOwn) {
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {3}},
+                      {.slots = 3, .reuse = Reuse::none});
+  for (int i = 0; i < 3; ++i) scheduler.submit(request(10, 55));
+  EXPECT_THAT(spans(scheduler.plan()), ElementsAre(Pair(0, 10), Pair(0, 10), Pair(0, 10)));
+}
+
 TEST(Scheduler, KeepsPagesAndSlotUntilTheStepInFlightIsDone) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {3}},
                       {.reuse = Reuse::none, .steps_in_flight = 2});

@@ -1,13 +1,14 @@
 #pragma once
 
+#include "backends/cuda/kernels/shared_memory.cuh"
 #include "backends/cuda/kernels/threads.cuh"
 
 namespace wick::cuda {
 
-/// Blocks along x take tokens. A piece is kWidth neighbouring pairs of one head of q, k or v, or
-/// kWidth of the elements behind the pairs. A thread takes one piece, unless the heads are
-/// normalized: then a warp takes a head.
-template <typename T, int kWidth, bool kNormalized>
+/// A block takes a token, and kLanes of its threads take a head of q, k or v at a time. A piece is
+/// kWidth neighbouring pairs of a head, or kWidth of the elements behind the pairs. Shared memory
+/// holds the token's cosines, and then its sines.
+template <typename T, int kWidth, int kLanes, bool kNormalized>
 struct RotateAndCache {
   using Params = RotaryParams;
   using Floats = Vec<float, kWidth>;
@@ -42,12 +43,12 @@ struct RotateAndCache {
   /// The whole warp calls this.
   static float inverse_rms(const Params& p, const Head& head) {
     float squares = 0;
-    for (int element = lane_index() * kWidth; element < p.dim; element += kWarpSize * kWidth) {
+    for (int element = threadIdx.x % kLanes * kWidth; element < p.dim; element += kLanes * kWidth) {
       const Floats x = load_floats<T, kWidth>(head.source, head.from + element);
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) squares += x[i] * x[i];
     }
-    return rsqrtf(warp_reduce(squares, Plus{}) / static_cast<float>(p.dim) + head.norm.eps);
+    return rsqrtf(warp_reduce<kLanes>(squares, Plus{}) / static_cast<float>(p.dim) + head.norm.eps);
   }
 
   static Floats load(const Head& head, int element, float scale) {
@@ -60,16 +61,23 @@ struct RotateAndCache {
     return x;
   }
 
-  static void rotate(const Params& p, int pair, Floats& low, Floats& high) {
+  static void find_turns(const Params& p) {
+    auto* const turns = reinterpret_cast<float*>(dynamic_shared);
     const auto position = static_cast<float>(p.positions[blockIdx.x]);
-    const float* frequencies = p.inverse_frequencies + blockIdx.x * p.frequency_stride + pair;
+    for (int pair = threadIdx.x; pair < p.pairs; pair += blockDim.x) {
+      sincosf(position * p.inverse_frequencies[blockIdx.x * p.frequency_stride + pair],
+              &turns[p.pairs + pair], &turns[pair]);
+    }
+    __syncthreads();
+  }
+
+  static void rotate(const Params& p, int pair, Floats& low, Floats& high) {
+    const Floats cosines = load_floats<float, kWidth>(dynamic_shared, pair);
+    const Floats sines = load_floats<float, kWidth>(dynamic_shared, p.pairs + pair);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-      float sine;
-      float cosine;
-      sincosf(position * frequencies[i], &sine, &cosine);
-      const float turned = low[i] * cosine - high[i] * sine;
-      high[i] = (high[i] * cosine + low[i] * sine) * p.magnitude;
+      const float turned = low[i] * cosines[i] - high[i] * sines[i];
+      high[i] = (high[i] * cosines[i] + low[i] * sines[i]) * p.magnitude;
       low[i] = turned * p.magnitude;
     }
   }
@@ -87,18 +95,15 @@ struct RotateAndCache {
 
   static void run(const Params& p) {
     begin_kernel();
+    find_turns(p);
     const int pieces = (p.dim - p.pairs) / kWidth;
-    const int threads = kNormalized ? kWarpSize : pieces;
-    const int thread = blockIdx.y * blockDim.x + threadIdx.x;
-    if (thread / threads >= p.heads + 2 * p.kv_heads) return;
-    const Head head = find_head(p, thread / threads);
-    if constexpr (kNormalized) {
-      const float scale = inverse_rms(p, head);
-      for (int piece = lane_index(); piece < pieces; piece += kWarpSize) {
+    const int heads = p.heads + 2 * p.kv_heads;
+    for (int first = 0; first < heads; first += blockDim.x / kLanes) {
+      const int number = first + threadIdx.x / kLanes;
+      const Head head = find_head(p, min(number, heads - 1));
+      const float scale = kNormalized ? inverse_rms(p, head) : 1;
+      for (int piece = threadIdx.x % kLanes; piece < pieces && number < heads; piece += kLanes)
         move_piece(p, head, piece, scale);
-      }
-    } else {
-      move_piece(p, head, thread % threads, 1);
     }
   }
 };

@@ -15,6 +15,12 @@ Vec<u32, kWords> load_streaming(const void* address) {
     }
   } else if constexpr (kWords == 1) {
     asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(v[0]) : "l"(address));
+#ifdef EF
+  } else if constexpr (kWords == 4) {
+    asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+                 : "l"(address), "l"(0x12F0000000000000ULL));
+#endif
   } else if constexpr (kWords == 4) {
     asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])

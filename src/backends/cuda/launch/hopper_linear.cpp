@@ -11,11 +11,6 @@ namespace {
 
 using HopperLinear = HopperLinearParams;
 
-int knob(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
-
 /// The template arguments of Pipeline that follow from the size of a task.
 struct PipelineShape {
   PipelineShape(const ProductArgs& args, int task_slots, const Target& target)
@@ -110,28 +105,26 @@ int tiles_of_layer(const ProductArgs& args) {
   return tiles;
 }
 
-/// Into how many parts a narrow product's depth is best cut. Blocks run in waves, of which each
-/// takes as long as the memory needs for it, and one of few blocks cannot keep the memory busy.
-int depth_splits(const ProductArgs& args, const PipelineShape& shape, const Target& target) {
-  constexpr int kMaxCluster = 8;
-  /// What a block's start and end cost, in columns of the weights.
-  const std::int64_t kOverhead = knob("K_OVER", 128);
-  if (args.is_stacked()) return 1;
-  const std::int64_t step = args.is_all_blocks() ? kTileColumns : HopperLinear::kPanelPairs;
-  const std::int64_t steps = ceil_div(args.x.size(1), step);
-  const std::int64_t wave = std::int64_t{shape.resident} * target.multiprocessors;
-  const std::int64_t enough =
-      target.multiprocessors * knob("K_ENOUGH", args.is_all_blocks() ? 100 : 75) / 100;
-  const auto cost = [&](std::int64_t splits) {
-    const std::int64_t blocks = tiles_of_layer(args) * splits;
-    const std::int64_t last = (blocks - 1) % wave + 1;
-    return (ceil_div(steps, splits) * step + kOverhead) * (blocks - last + std::max(last, enough));
-  };
-  int best = 1;
-  for (int splits = 2; splits <= std::min<std::int64_t>(kMaxCluster, steps); ++splits) {
-    if (cost(splits) < cost(best)) best = splits;
-  }
-  return best;
+/// Shares out the steps of a narrow product. Returns the room for its sums.
+std::shared_ptr<void> share_out_steps(Context& context, const ProductArgs& args,
+                                      const PipelineShape& shape, HopperLinear& params) {
+  /// Meeting the other blocks is not worth it for fewer columns, or with more blocks for a tile.
+  constexpr std::int64_t kLeastColumns = 256;
+  constexpr std::int64_t kMaxSharers = 16;
+  const std::int64_t depth = params.depth;
+  const std::int64_t steps =
+      params.tiles * ceil_div(depth, args.is_all_blocks() ? kTileColumns : HopperLinear::kPanelPairs);
+  const std::int64_t sharers = std::clamp<std::int64_t>(
+      depth / knob("K_LEAST", kLeastColumns), 1, kMaxSharers);
+  const std::int64_t fitting =
+      std::min(std::min(knob("K_BLOCKS", 2), shape.resident) * context.target().multiprocessors,
+               HopperLinear::kMaxSharingBlocks);
+  params.task_blocks =
+      args.is_stacked() ? params.tiles : static_cast<int>(std::min(fitting, params.tiles * sharers));
+  params.block_steps = to_int(steps, "a product's step count") / params.task_blocks;
+  params.longer_blocks = static_cast<int>(steps % params.task_blocks);
+  if (params.task_blocks == params.tiles) return nullptr;
+  return context.allocate(2LL * params.task_blocks * HopperLinear::sums_bytes(shape.slots));
 }
 
 /// The size of task with which a wide product's last round of tiles ends soonest.
@@ -199,16 +192,20 @@ void multiply_on_hopper(Context& context, const ProductArgs& args) {
     tile += tiles_of_part(args, weight);
   }
 
-  const int cluster = shape.is_wide ? shape.sharers : depth_splits(args, shape, target);
+  const std::shared_ptr<void> sums =
+      shape.is_wide ? nullptr : share_out_steps(context, args, shape, params);
+  params.sums = sums.get();
   const std::int64_t places =
       to_int(args.tasks.count * ceil_div(params.tiles, shape.sharers), "a product's tile count");
-  const std::int64_t clusters =
-      shape.is_wide ? std::min<std::int64_t>(places, target.multiprocessors / cluster) : places;
+  const std::int64_t blocks =
+      shape.is_wide
+          ? std::min<std::int64_t>(places, target.multiprocessors / shape.sharers) * shape.sharers
+          : std::int64_t{args.tasks.count} * params.task_blocks;
   context.launch(hopper_linear_kernel(args, shape),
-                 {.grid = {clusters * cluster, 1, 1},
+                 {.grid = {blocks, 1, 1},
                   .threads = shape.threads(),
                   .shared_bytes = shape.shared_bytes,
-                  .cluster = cluster},
+                  .cluster = shape.sharers},
                  params);
 }
 

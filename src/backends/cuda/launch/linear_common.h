@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -8,6 +10,13 @@
 
 // What the launchers of linear layers and of experts share.
 namespace wick::cuda::launch {
+
+inline int knob(const char* name, int usual) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : usual;
+}
+inline const void* g_last = nullptr;
+inline std::map<const void*, std::pair<const void*, std::int64_t>> g_next;
 
 /// Up to here, a kernel for single tokens takes them one after the other.
 inline constexpr int kMaxGemvTokens = 4;

@@ -67,10 +67,6 @@ void multiply_lone_inputs(Context& context, const ProductArgs& args) {
     step_bytes = std::max(step_bytes, bands * bytes_of_tile(weight.dtype()));
 
   // Where there are plenty of blocks, fewer warps with more steps each overlap better.
-  const auto knob = [](const char* name, int usual) {
-    const char* v = std::getenv(name);
-    return v ? std::atoi(v) : usual;
-  };
   const bool deep = (blocks >= plenty || args.is_stacked()) && 2 * step_bytes <= kBytesAhead;
   const int ahead = !target.has_async_copy() ? 0 : knob("K_GA", deep ? 2 : 2 / bands);
   const int warps = even_warps(args, knob("K_GW", deep ? kGemvWarps / 2 : kGemvWarps));

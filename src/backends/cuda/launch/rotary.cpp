@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "backends/cuda/kernels/latents.cuh"
 #include "backends/cuda/launch/common.h"
 
@@ -29,20 +31,26 @@ RotaryParams rotary_params(const RotaryArgs& args) {
 }
 
 bool rotate_and_cache(Context& context, const RotaryArgs& args) {
+  constexpr int kMaxPairs = 4096;
+  constexpr int kWidth = 8;
   const RotaryParams params = rotary_params(args);
+  if (params.pairs > kMaxPairs) return false;
   const bool normalized = args.q_norm != nullptr;
-  constexpr int kWidth = 4;
   const int width =
       params.pairs % kWidth != 0
           ? 1
           : vector_width(kWidth, {args.q, args.k, args.v, args.key_cache, args.value_cache,
                                   normalized ? args.q_norm->weight : Tensor(),
                                   normalized ? args.k_norm->weight : Tensor()});
-  const std::int64_t threads = (params.heads + 2LL * params.kv_heads) *
-                               (normalized ? kWarpSize : (params.dim - params.pairs) / width);
-  context.launch(
-      {"rotary", fmt::format("RotateAndCache<{}, {}, {}>", args.q.dtype(), width, normalized)},
-      {.grid = {args.q.size(0), ceil_div(threads, kThreads), 1}}, params);
+  const int lanes = std::min<int>(
+      kWarpSize, std::bit_ceil(static_cast<unsigned>((params.dim - params.pairs) / width)));
+  const std::int64_t threads = (params.heads + 2LL * params.kv_heads) * lanes;
+  // In equal rounds.
+  Launch shape = over_rows(args.q.size(0), threads, static_cast<int>(ceil_div(threads, kThreads)));
+  shape.shared_bytes = 2 * params.pairs * int{sizeof(float)};
+  context.launch({"rotary", fmt::format("RotateAndCache<{}, {}, {}, {}>", args.q.dtype(), width,
+                                        lanes, normalized)},
+                 shape, params);
   return true;
 }
 

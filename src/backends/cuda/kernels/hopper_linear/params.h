@@ -19,9 +19,12 @@ struct HopperLinearParams {
   static constexpr int kControlBytes = 512;
   static constexpr int kNarrowThreads = 320;
   static constexpr int kWideThreads = 512;
+  static constexpr int kMaxSharingBlocks = 512;
 
   /// The products are as wide as a multiple of this, and the inputs come in boxes of it.
   static constexpr int slot_unit(int most_slots) { return most_slots <= 32 ? 16 : 32; }
+
+  static constexpr int sums_bytes(int slots) { return slots * (kTileRows + 4) * 4; }
 
   struct Part {
     /// [matrices, rows, depth] for floats, and else the packed blocks.
@@ -41,6 +44,10 @@ struct HopperLinearParams {
   TaskList tasks;
   /// For WideLinear: so many tasks take each tile before any takes the next.
   int task_group;
+  /// For NarrowLinear: a task's blocks, their steps, and how many take one more.
+  int task_blocks, block_steps, longer_blocks;
+  /// Room for two tiles' sums for each block, unless each has one whole tile.
+  void* sums;
   /// Whether the tasks and the weights may be read before the kernel in front has finished.
   bool reads_early;
   EpilogueParams epilogue;
