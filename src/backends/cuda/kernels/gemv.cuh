@@ -32,9 +32,9 @@ struct Gemv {
     return (step + 1) * kThreads * kWidth <= kDepth || depth_at(step) < kDepth;
   }
 
-  static const Weight* weight_row(const Params& p, int matrix, int row, int block = blockIdx.x) {
+  static const Weight* weight_row(const Params& p, int matrix, int row) {
     // Past the last column, the last is computed again and never stored.
-    const int column = min(block * kColumns + row % kColumns,
+    const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
                            static_cast<int>(p.epilogue.columns) - 1);
     const int part = Finish::kGated ? row / kColumns
                                     : (column >= p.first_column[1]) + (column >= p.first_column[2]);
@@ -79,20 +79,12 @@ struct Gemv {
 
   static void run(const Params& p) {
     __shared__ float warp_sums[kTokens][kSums][kWarps];
-    if (kStacked) fetch_upcoming(p.tasks);
     begin_product(p.reads_early);
     const Task task =
         kStacked ? task_at(p.tasks, blockIdx.y) : Task{0, 0, static_cast<int>(p.epilogue.tokens)};
     if (kStacked && task.count == 0) return;
     Weights weights;
     load_weights(p, task.matrix, weights);
-    if (p.tasks.wave > 0 && threadIdx.x < kRows) {
-      const int later = blockIdx.y * gridDim.x + blockIdx.x + p.tasks.wave;
-      if (later < gridDim.x * gridDim.y) {
-        const int matrix = kStacked ? task_at(p.tasks, later / gridDim.x).matrix : 0;
-        bulk_prefetch(weight_row(p, matrix, threadIdx.x, later % gridDim.x), kDepth * sizeof(Weight));
-      }
-    }
     if (kNorm && blockIdx.x == 0) prefetch_to_l2(p.norm_weight, kDepth * sizeof(T));
     wait_for_inputs();
     const int token = threadIdx.x / kColumns;

@@ -207,8 +207,6 @@ struct TaskList {
   int fan_out;
   int matrix_count;
   IndexFault* fault;
-  const void* upcoming;
-  int upcoming_blocks, upcoming_bytes, wave;
 };
 
 struct FinishLinearParams {

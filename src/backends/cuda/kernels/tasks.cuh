@@ -11,19 +11,6 @@ inline void begin_product(bool reads_early) {
   release_next_kernel();
 }
 
-inline void bulk_prefetch(const void* at, int bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
-#endif
-}
-
-inline void fetch_upcoming(const TaskList& list) {
-  const int block = blockIdx.y * gridDim.x + blockIdx.x;
-  if (block >= list.upcoming_blocks || threadIdx.x >= 32) return;
-  const u8* own = static_cast<const u8*>(list.upcoming) + i64{block} * list.upcoming_bytes;
-  for (int at = threadIdx.x * 4096; at < list.upcoming_bytes; at += 32 * 4096) bulk_prefetch(own + at, 4096);
-}
-
 /// One with a matrix out of range is reported, and is empty. These loads pass the L1 cache by,
 /// which before the wait may still hold an earlier layer's tasks.
 inline Task task_at(const TaskList& list, int index) {

@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "backends/cuda/kernels/attention/params.h"
-#include "backends/cuda/launch/common.h"
+#include "backends/cuda/launch/linear_common.h"
 
 namespace wick::cuda::launch {
 namespace {
@@ -23,7 +23,7 @@ bool is_complete_early(const DecodeAttentionArgs& args) {
 }  // namespace
 
 bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
-  constexpr int kDecodeWarps = 4;
+  const int kDecodeWarps = knob("K_AW", 4);
   const RotaryArgs& rotary = args.rotary;
   const DType dtype = rotary.q.dtype();
   const std::int64_t sequences = rotary.q.size(0);
@@ -53,7 +53,7 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
                       .reads_early = is_complete_early(args) ? 1 : 0};
 
   const int heads =
-      largest_divisor(params.rotary.heads / params.rotary.kv_heads, DecodeParams::kMaxHeads);
+      largest_divisor(params.rotary.heads / params.rotary.kv_heads, knob("K_AH", DecodeParams::kMaxHeads));
   // Each warp has a tile of keys and one of values under way, in its registers.
   const int resident = (dim <= 128 ? 16 : 8) / kDecodeWarps;
   const std::int64_t groups = params.rotary.heads / heads;

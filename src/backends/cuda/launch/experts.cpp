@@ -53,13 +53,6 @@ class GroupedProducts {
                     .fan_out = &args == &products_.front() ? fan_out_ : 1,
                     .matrix_count = experts_,
                     .fault = context_.index_fault()};
-      if (&args == &products_.front() && !args.knows_tasks) {
-        g_last = args.weights.front().data();
-        const auto [at, bytes] = g_next[g_last];
-        args.tasks.upcoming = at;
-        args.tasks.upcoming_blocks = 128;
-        args.tasks.upcoming_bytes = static_cast<int>(std::min<std::int64_t>(bytes, knob("K_PF", 0) << 20) / 128 / 4096 * 4096);
-      }
       multiply_lone_slots(context_, args);
     }
   }

@@ -214,6 +214,7 @@ bool try_hopper_linear(Context& context, const ProductArgs& args) {
   if (!context.target().has_wgmma() ||
       tokens < knob("K_MIN", args.is_all_blocks() ? 2 : kMaxGemvTokens + 1))
     return false;
+  if (!args.is_all_blocks() && tokens > knob("K_FMAX", 0)) return false;
   // Weights that are trained are left to cuBLASLt, which needs no compiling.
   if (!args.is_all_blocks() && !args.reads_early()) return false;
   if (tokens > kMediumSlots) {

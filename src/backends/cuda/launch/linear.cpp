@@ -70,7 +70,6 @@ bool try_gemv(Context& context, const ProductArgs& args) {
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
       static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
-  params.tasks.wave = knob(args.is_stacked() ? "K_WAVE" : "K_DWAVE", 0) * resident * context.target().multiprocessors / 2;
   const std::string type = fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}, {}>", epilogue_type(args),
                                        weight_dtype, depth, tokens == 1 ? 1 : kMaxGemvTokens,
                                        columns, threads, args.norm != nullptr, args.is_stacked());
@@ -165,10 +164,10 @@ void multiply_lone_slots(Context& context, const ProductArgs& args) {
 
 bool linear(Context& context, const LinearArgs& args) {
   const ProductArgs layer(args);
-  if (g_last != nullptr) g_next[std::exchange(g_last, nullptr)] = {args.weights.front().data(), byte_size(args.weights.front())};
   const bool is_done =
       try_hopper_linear(context, layer) ||
-      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer));
+      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer)) ||
+      (layer.x.size(0) <= knob("K_PK", 0) && try_packed(context, layer));
   if (!is_done) gemm(context, after_norm(context, layer));
   return true;
 }

@@ -15,8 +15,6 @@ inline int knob(const char* name, int usual) {
   const char* v = std::getenv(name);
   return v ? std::atoi(v) : usual;
 }
-inline const void* g_last = nullptr;
-inline std::map<const void*, std::pair<const void*, std::int64_t>> g_next;
 
 /// Up to here, a kernel for single tokens takes them one after the other.
 inline constexpr int kMaxGemvTokens = 4;

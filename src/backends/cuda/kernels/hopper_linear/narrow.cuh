@@ -8,6 +8,29 @@ namespace wick::cuda {
 /// then how many more have seen that all had. The last leaves it at 0.
 __device__ u32 tile_arrivals[HopperLinearParams::kMaxSharingBlocks];
 
+#ifdef STAMP
+__device__ u32 g_count;
+__device__ u64 g_stamps[4][264][8];
+__shared__ int g_launch;
+inline void stamp(int i) {
+  if (g_launch < 0 || g_launch >= 4) return;
+  u64 t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
+  g_stamps[g_launch][blockIdx.x][i] = t;
+  u32 sm; asm volatile("mov.u32 %0, %smid;" : "=r"(sm));
+  g_stamps[g_launch][blockIdx.x][7] = sm;
+}
+inline void first_stamp() {
+  g_launch = -1;
+  if (gridDim.x != 264 && gridDim.x != 132) return;
+  g_launch = int(atomicAdd(&g_count, 1) / gridDim.x) - STAMP;
+  stamp(0);
+  if (g_launch == 30) for (int l = 0; l < 4; ++l) { u64* s = g_stamps[l][blockIdx.x];
+    printf("ST %llu %d %d %llu %llu %llu %llu %llu %llu %llu\n", (u64)&g_count, l, blockIdx.x, s[7], s[0], s[1], s[2], s[3], s[4], s[5]); }
+}
+#else
+inline void stamp(int) {}
+inline void first_stamp() {}
+#endif
 /// For so few slots that reading the weights takes the time. The steps of all tiles form one line,
 /// of which each block takes an equal stretch, so all multiprocessors read from start to end
 /// whatever the matrix's shape. Blocks that share a tile meet at their end, and add up their sums
@@ -19,7 +42,7 @@ class NarrowLinear {
 
   static void run(const Params& p) {
     auto& rings = *reinterpret_cast<typename Roles::Rings*>(dynamic_shared + Roles::kTileBytes);
-    if (threadIdx.x == 0) rings.init();
+    if (threadIdx.x == 0) { rings.init(); first_stamp(); }
     sync_cluster<1>();
     begin_product(p.reads_early);
     const NarrowLinear block(p);
@@ -30,8 +53,10 @@ class NarrowLinear {
       block.multiply(roles);
     } else if (threadIdx.x == Roles::kMultipliers) {
       block.for_each_place([&](const Place& place) { roles.load_weights(place); });
+      stamp(2);
     } else if (threadIdx.x == Roles::kMultipliers + kWarpSize) {
       wait_for_inputs();
+      stamp(1);
       block.for_each_place([&](const Place& place) { roles.load_inputs(place); });
     }
   }
@@ -89,10 +114,12 @@ class NarrowLinear {
         asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(&arrivals_at(place.tile)) : "memory");
       }
     });
+    if (threadIdx.x == 0) stamp(3);
     const int first = begin_ / steps_;
     const int last = (end_ - 1) / steps_;
     const int own = warpgroup_index() == 0 ? first : last;
     if (is_shared(own)) finish_share(own, first == last ? 2 : 1);
+    if (threadIdx.x % 128 == 0) stamp(4 + threadIdx.x / 128);
   }
 
   template <int N>

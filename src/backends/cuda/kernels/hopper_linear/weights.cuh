@@ -130,7 +130,11 @@ class BlockWeights : public PackedWeights<T, Format> {
     this->add_products(sums, a, inputs);
   }
 
-  void finish(auto& /*sums*/) const {}
+  template <int N>
+  void finish(float (&sums)[N]) const {
+#pragma unroll
+    for (float& sum : sums) sum *= Tile::template kPairUnit<T>;
+  }
 
  private:
   void fetch(int panel) {

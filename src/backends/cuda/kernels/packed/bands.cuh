@@ -18,7 +18,6 @@ class BlockBands {
   /// Calls `multiply(block, TileQueue)`. The queues lie behind `used_bytes` of shared memory.
   /// Frozen weights need no input, so they are fetched while the kernel in front still runs.
   static void run(const PackedLinearParams& p, int used_bytes, auto multiply) {
-    fetch_upcoming(p.input.tasks);
     begin_product(p.reads_early);
     const BlockBands block(p);
     if (block.task_.count == 0) return;

@@ -41,12 +41,13 @@ class BandSums {
     }
   }
 
+  template <typename Tile>
   void store(float (&target)[kSlots][kBandRows]) const {
 #pragma unroll
     for (int i = 0; i < 4 * kGroups; ++i) {
       float sum = sums_[i / 4][0][i % 4];
       if constexpr (kChains > 1) sum += sums_[i / 4][1][i % 4];
-      if constexpr (!kOnTensorCores) sum = warp_reduce<4>(sum, Plus{});
+      sum = kOnTensorCores ? sum * Tile::template kPairUnit<T> : warp_reduce<4>(sum, Plus{});
       const int slot = first_column_of_thread() + column_of(i);
       if (slot < kSlots) target[slot][row_of_thread(half_of(i))] = sum;
     }
@@ -98,7 +99,9 @@ class PackedLinear {
     }
   }
 
-  static void multiply(const Params& p, const Block& block, auto& queue) {
+  template <typename First, typename Second>
+  static void multiply(const Params& p, const Block& block,
+                       TileQueue<First, Second, kBands, 0>& queue) {
     wait_for_inputs();
     Sums sums[kBands];
 #pragma unroll 1
@@ -112,8 +115,8 @@ class PackedLinear {
         if constexpr (kBands == 2) sums[1].add(tiles.second, step, x);
       }
     }
-#pragma unroll
-    for (int band = 0; band < kBands; ++band) sums[band].store(warp_sums()[warp_index()][band]);
+    sums[0].template store<First>(warp_sums()[warp_index()][0]);
+    if constexpr (kBands == 2) sums[1].template store<Second>(warp_sums()[warp_index()][1]);
   }
 
   static void finish(const Params& p, const Block& block) {

@@ -63,10 +63,13 @@ u32 look_up_levels(u32 codes) {
 ///
 ///   Pairs codes(run, piece)     f16 that give the levels times `code_unit(piece)`, less kCodeZero.
 ///   float2 affine(run, piece)   The weights are x × level − y.
+///   Pairs pairs<T>(run, piece)  The weights, in units of kPairUnit<T>.
 template <typename Tile, typename BlockFormat>
 struct QuantizedTile {
   using Format = BlockFormat;
   static constexpr int kBytes = TileLayout<Format>::kBytes;
+  template <typename T>
+  static constexpr float kPairUnit = 1;
 
   /// Where the tiles of one band lie.
   struct Band {
@@ -115,6 +118,9 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
 
  public:
   static constexpr int kCodeZero = kLooksUp ? kTableZero : Format::kZero;
+  /// This leaves a scale in bf16 the range to make up for a small float's bias too.
+  template <typename T>
+  static constexpr float kPairUnit = kIsMinifloat && kSame<T, bf16> ? 0x1p32F : 1;
 
   /// What turns the codes of one group into pairs of T: its scale and, negated, its minimum or its
   /// zero point, as two T.
@@ -185,7 +191,8 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
   Scaling scaling(int run, int piece) const {
     const auto [scale, minimum] = affine(run, piece);
     if constexpr (kIsMinifloat) {
-      return pack<T>(scale * (kScalesAtOnce<T> ? code_unit(0) : 1 << kFraction), 0);
+      constexpr float kBias = kSame<T, f16> ? 0x1p14F : 0x1p126F;
+      return pack<T>(scale * ((kScalesAtOnce<T> ? kBias / kPairUnit<T> : 1) * (1 << kFraction)), 0);
     } else {
       return pack<T>(scale * Integers<T>::kUnit,
                      kHasZeroPoints ? Integers<T>::addend(unit_bits(run, 0) & 255, 0) : -minimum);
@@ -253,7 +260,7 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
   static constexpr int kFraction = kIsFp4 ? 1 : 3;
   /// Whether T can hold a scale that also makes up for the small floats' bias.
   template <typename T>
-  static constexpr bool kScalesAtOnce = Format::kIsFp8 && kSame<T, f16>;
+  static constexpr bool kScalesAtOnce = Format::kIsFp8 || kSame<T, bf16>;
   template <typename T>
   using Integers = IntegerPairs<T, kCodeBits>;
 
@@ -378,6 +385,8 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
 template <typename Stored, bool kAligned>
 struct FloatTile {
   static constexpr int kBytes = 0;
+  template <typename T>
+  static constexpr float kPairUnit = 1;
 
   struct Band {
     static Band of(const PackedRef& stack, int matrix, int number) {

@@ -64,11 +64,7 @@ class TileQueue {
 #pragma unroll
     for (int at = 0; at < kBytes; at += kAtOnce) {
       if (at + kAtOnce <= kBytes || own < kBytes - at)
-#ifdef EF
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(target + own + at), "l"(source + u64{own} + at), "l"(0x12F0000000000000ULL) : "memory");
-#else
         copy_async(target + own + at, source + u64{own} + at, true);
-#endif
     }
   }
 

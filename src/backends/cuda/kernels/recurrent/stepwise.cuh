@@ -65,6 +65,12 @@ struct StepwiseAttention {
     const int own = (blockIdx.y * blockDim.x + threadIdx.x) / kLanes;
     const int value = min(own, p.value_dim - 1);
     Row state = sequence.slot >= 0 ? Row::from(head.state(sequence.slot, value)) : Row{};
+#ifdef AHEAD
+    if (sequence.slot >= 0 && blockIdx.z + AHEAD < gridDim.z && threadIdx.x % 2 == 0) {
+      const RecurrentHead<T, kDim, kDeltaRule> later(p, blockIdx.z + AHEAD);
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(later.state(sequence.slot, value) + threadIdx.x % kLanes * (kDim / kLanes)));
+    }
+#endif
 #pragma unroll 1
     for (int token = sequence.first; token < sequence.end; ++token) {
       const Row q = Row::from(head.query(token));
