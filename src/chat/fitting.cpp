@@ -45,10 +45,6 @@ bool keeps_parts(const ProbedTemplate& chat_template, const Value& message, bool
          chat_template.joins_parts(field_of(message, "role").text());
 }
 
-bool starts_with_system(const List& messages) {
-  return field_of(messages.front(), "role").text() == "system";
-}
-
 List fit_messages(const ProbedTemplate& chat_template, List messages) {
   if (starts_with_system(messages) && !chat_template.takes_system_message()) {
     messages = without_system_messages(messages);

@@ -25,6 +25,10 @@ namespace {
 
 constexpr std::array kReasoningKeys{"reasoning_content", "thinking", "reasoning"};
 
+bool is_from(const Value& message, std::string_view role) {
+  return field_of(message, "role").text() == role;
+}
+
 /// Drops null fields and gives reasoning both of its names, as transformers does.
 Value normalize_message(const Value& original) {
   Entries fields = original.entries();
@@ -65,7 +69,7 @@ Value with_changed_calls(const Value& message, Change change) {
 Value with_content(const Value& message) {
   const Value* content = jinja::find(message.entries(), "content");
   const bool is_empty = content != nullptr ? content->is(Type::none)
-                                           : field_of(message, "role").text() == "assistant";
+                                           : is_from(message, "assistant");
   return is_empty ? with_field(message, "content", "") : message;
 }
 
@@ -122,13 +126,31 @@ Value with_calls_as_text(const Value& message) {
 }
 
 /// The tags keep it from passing for the user's own words.
-Value as_tagged_result(const Value& message) {
+Value as_tagged(const Value& message, std::string_view tag) {
   const Value content = field_of(with_joined_parts(message), "content");
   TextBuilder text;
-  text << "<tool_response>\n"
-       << (content.is(Type::string) ? content.traced() : jinja::to_json(content, {}))
-       << "\n</tool_response>";
+  text << "<" << tag << ">\n"
+       << (content.is(Type::string) ? content.traced() : jinja::to_json(content, {})) << "\n</"
+       << tag << ">";
   return Entries{{"content", text.take()}};
+}
+
+/// Whether `message` goes on with the turn that runs from `first` to `last`. Many templates insist
+/// that roles alternate, so an instruction must not leave two of the user's turns in a row.
+bool joins_turn(const Value& first, const Value& last, const Value& message) {
+  const bool is_users = is_from(first, "user") || is_instruction(first);
+  if (is_instruction(message)) return is_users || is_tool_result(first);
+  return is_users && is_instruction(last) && is_from(message, "user");
+}
+
+Value as_one_turn(List run) {
+  const Value first = run.front();
+  for (Value& message : run) {
+    if (is_instruction(message) && field_of(message, "content").truthy()) {
+      message = as_tagged(message, "system");
+    }
+  }
+  return merge_contents(first, is_tool_result(first) ? "tool" : "user", run);
 }
 
 }  // namespace
@@ -181,22 +203,32 @@ Value with_joined_parts(const Value& message) {
 }
 
 bool is_instruction(const Value& message) {
-  const Value role = field_of(message, "role");
-  return role.text() == "system" || role.text() == "developer";
+  return is_from(message, "system") || is_from(message, "developer");
+}
+
+bool starts_with_system(const List& messages) {
+  return !messages.empty() && is_from(messages.front(), "system");
 }
 
 List with_one_system_message(const List& messages) {
-  List instructions;
+  auto next = std::ranges::find_if_not(messages, is_instruction);
   List turns;
-  for (const Value& message : messages)
-    (is_instruction(message) ? instructions : turns).push_back(message);
-  turns.insert(turns.begin(), merge_contents(Entries(), "system", instructions));
+  if (next != messages.begin()) {
+    turns.push_back(merge_contents(Entries(), "system", List(messages.begin(), next)));
+  }
+  while (next != messages.end()) {
+    const auto first = next++;
+    while (next != messages.end() && joins_turn(*first, *(next - 1), *next)) ++next;
+    const List run(first, next);
+    turns.push_back(std::ranges::any_of(run, is_instruction) ? as_one_turn(run) : *first);
+  }
   return turns;
 }
 
 List without_system_messages(const List& messages) {
   List turns = with_one_system_message(messages);
-  const bool user_follows = turns.size() > 1 && field_of(turns[1], "role").text() == "user";
+  if (!starts_with_system(turns)) return turns;
+  const bool user_follows = turns.size() > 1 && is_from(turns[1], "user");
   const List merged(turns.begin(), turns.begin() + (user_follows ? 2 : 1));
   if (user_follows) turns.erase(turns.begin());
   turns.front() = merge_contents(merged.back(), "user", merged);
@@ -208,7 +240,7 @@ List with_tools_as_text(const List& messages) {
   for (auto message = messages.begin(); message != messages.end();) {
     List results;
     while (message != messages.end() && is_tool_result(*message)) {
-      results.push_back(as_tagged_result(*message++));
+      results.push_back(as_tagged(*message++, "tool_response"));
     }
     turns.push_back(results.empty() ? with_calls_as_text(*message++)
                                     : merge_contents(Entries(), "user", results));

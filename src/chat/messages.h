@@ -25,9 +25,11 @@ jinja::Value with_joined_parts(const jinja::Value& message);
 
 /// Whether its role is system or developer.
 bool is_instruction(const jinja::Value& message);
-/// With one system message at the start, which has the text of all the instructions.
+bool starts_with_system(const jinja::List& messages);
+/// The instructions at the start become one system message. To move a later one there would change
+/// the whole prompt and miss the cache, so it stays in its place, tagged, in a user's or tool's turn.
 jinja::List with_one_system_message(const jinja::List& messages);
-/// With the text of all the instructions at the start of the first turn, which is the user's.
+/// The same, but the text of that message starts the first turn, which is the user's.
 jinja::List without_system_messages(const jinja::List& messages);
 
 /// With each call as JSON in the assistant's text, and each run of results as a turn of the user's.

@@ -90,6 +90,10 @@ Conversation with_tools_told(Conversation conversation, const ProbedTemplate& ch
   const Value tools = field_of(conversation.variables, "tools");
   if (chat_template.shows_tools() || !tools.is(Type::list) || !tools.truthy()) return conversation;
   messages = with_one_system_message(messages);
+  if (!starts_with_system(messages)) {
+    const jinja::TracedText role("system", Origin::model);
+    messages.insert(messages.begin(), Entries{{"role", role}, {"content", ""}});
+  }
   Value& system = messages.front();
   system = chat_template.takes_tools_in_system_message()
                ? with_field(system, "tools", jinja::to_json(functions_of(tools), {}))

@@ -97,8 +97,22 @@ TEST_F(ChatTemplateTest, SystemMessagesOfWhichOneWouldBeDroppedAreMerged) {
       "{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
   EXPECT_EQ(chat.render({{"system", "S"}, {"developer", "D"}, {"user", "U"}}),
             "system:S\n\nD;user:U;");
-  EXPECT_EQ(chat.render({{"system", "S"}, {"user", "U"}, {"system", "T"}}),
-            "system:S\n\nT;user:U;");
+}
+
+TEST_F(ChatTemplateTest, ALateSystemMessageThatIsRefusedOrDroppedStaysInItsPlace) {
+  for (const std::string on_late : {"{{ raise_exception('no') }}", ""}) {
+    const ChatTemplate chat =
+        with_source("{% for m in messages %}{% if m.role == 'system' and not loop.first %}" +
+                    on_late + "{% else %}{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
+    const Message late{"system", "T"};
+    const std::string tagged = "<system>\nT\n</system>";
+    EXPECT_EQ(chat.render({{"system", "S"}, {"user", "U"}, late, late}),
+              "system:S;user:U\n\n" + tagged + "\n\n" + tagged + ";");
+    EXPECT_EQ(chat.render({{"user", "U"}, {"assistant", "A"}, late, {"user", "V"}}),
+              "user:U;assistant:A;user:" + tagged + "\n\nV;");
+    EXPECT_EQ(chat.render({{"tool", "1"}, late, {"user", "V"}}),
+              "tool:1\n\n" + tagged + ";user:V;");
+  }
 }
 
 TEST_F(ChatTemplateTest, NoMessageIsLostInSilence) {
@@ -107,9 +121,9 @@ TEST_F(ChatTemplateTest, NoMessageIsLostInSilence) {
       "loop.first and m.role == 'system' %}{{ m.role }}:{{ m.content }};{% endif %}{% endfor %}");
   // Neither the template's words nor another message's stand in for a lost one's.
   EXPECT_EQ(chat.render({{"user", "U"}, {"system", "user"}, {"user", "V"}}),
-            "system:user;user:U;user:V;");
+            "user:U\n\n<system>\nuser\n</system>\n\nV;");
   EXPECT_EQ(chat.render({{"user", "U"}, {"system", "U"}, {"user", "U"}}),
-            "system:U;user:U;user:U;");
+            "user:U\n\n<system>\nU\n</system>\n\nU;");
   EXPECT_EQ(chat.render({{"user", "U"}, {"system", " "}, {"user", "V"}}), "user:U;user:V;");
   EXPECT_EQ(
       chat.render(

@@ -111,13 +111,31 @@ SETTINGS = [
 
 
 def with_one_system_message(messages):
-    rules = [m["content"] for m in messages if m["role"] in INSTRUCTIONS]
-    turns = [m for m in messages if m["role"] not in INSTRUCTIONS]
-    return [say("system", "\n\n".join(filter(None, rules))), *turns]
+    def add(text):
+        paragraphs = filter(None, [turns[-1]["content"], text])
+        turns[-1] = {**turns[-1], "content": "\n\n".join(paragraphs)}
+
+    turns, follows_rule = [], False
+    for message in messages:
+        role, text = message["role"], message.get("content")
+        last = turns[-1]["role"] if turns else None
+        if role in INSTRUCTIONS:
+            if last in (None, "assistant"):
+                turns.append(say("user" if last else "system", ""))
+            is_late = turns[-1]["role"] != "system"
+            add(f"<system>\n{text}\n</system>" if is_late and text else text)
+        elif follows_rule and role == last == "user":
+            add(text)
+        else:
+            turns.append(message)
+        follows_rule = role in INSTRUCTIONS
+    return turns
 
 
 def without_system_messages(messages):
     system, *turns = with_one_system_message(messages)
+    if system["role"] != "system":
+        return [system, *turns]
     first = "\n\n".join(filter(None, [m["content"] for m in [system, *turns[:1]]]))
     return [say("user", first), *turns[1:]]
 

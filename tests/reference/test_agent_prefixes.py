@@ -37,6 +37,7 @@ def chats(server):
         messages += [
             {"role": "assistant", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": call["id"], "content": f"{turn}:00"},
+            {"role": "system", "content": REMINDER},
         ]
 
 

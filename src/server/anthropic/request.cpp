@@ -128,8 +128,8 @@ MessageRequest::MessageRequest(Body body, const RequestRules& rules) : ChatReque
     conversation["reasoning_effort"] = "none";
   }
 
-  conversation["messages"] =
-      read_history(body.take("messages")).messages_after(read_system(body.take("system")));
+  const History history = read_history(body.take("messages"));
+  set_messages(read_system(body.take("system")), history);
   conversation["continue_final_message"] = conversation["messages"].back()["role"] == "assistant";
   check(body);
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "chat/conversation.h"
+#include "chat/messages.h"
 #include "core/fail.h"
 #include "server/route.h"
 
@@ -53,6 +54,15 @@ void ChatRequest::add_tool(OrderedJson shown, const Field& name, const Field& pa
   conversation["tools"].push_back(std::move(shown));
 }
 
+void ChatRequest::set_messages(std::string_view instructions, const History& history) {
+  OrderedJson& messages = conversation["messages"] = history.messages();
+  if (!instructions.empty()) {
+    messages.insert(messages.begin(),
+                    OrderedJson::object({{"role", "system"}, {"content", instructions}}));
+  }
+  keeps_instructions_in_place = true;
+}
+
 void ChatRequest::forbid_calls() {
   tools.clear();
   // A model that may call none is not shown them, or it would write calls as content.
@@ -88,7 +98,9 @@ void ChatRequest::check(const Body& body) const {
 ChatPrompt ChatRequest::prompt(const ServedModel& model) const {
   model.chat_template(messages_path);
   try {
-    return model.service().text().chat_prompt(Conversation(conversation.dump()));
+    Conversation chat(conversation.dump());
+    if (keeps_instructions_in_place) chat.messages = with_one_system_message(chat.messages);
+    return model.service().text().chat_prompt(chat);
   } catch (const Error& error) {
     throw ApiError(
         400,

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "chat/reply_plan.h"
+#include "server/generation/history.h"
 #include "server/generation/reply_options.h"
 #include "server/generation/served_model.h"
 
@@ -27,6 +28,10 @@ struct ChatRequest : ReplyRules {
   /// `shown` is what the template gets, with the name that calls use.
   void add_tool(OrderedJson shown, const Field& name, const Field& parameters, const Field& strict);
 
+  /// For an API whose clients send instructions in mid-conversation. Those stay in their place,
+  /// also under a template that would move them to the start.
+  void set_messages(std::string_view instructions, const History& history);
+
   // These apply a `tool_choice`, once the tools have been added.
   void forbid_calls();
   void require_call(const Field& choice);
@@ -44,6 +49,7 @@ struct ChatRequest : ReplyRules {
   OrderedJson conversation = OrderedJson::object();
   /// Where the API has the messages.
   std::string messages_path = "messages";
+  bool keeps_instructions_in_place = false;
 };
 
 /// A tool as templates expect it, from an API that spells it otherwise.

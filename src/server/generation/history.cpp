@@ -1,7 +1,5 @@
 #include "server/generation/history.h"
 
-#include <fmt/core.h>
-
 #include <string>
 
 namespace wick::server {
@@ -17,12 +15,7 @@ void add_paragraph(OrderedJson& member, std::string_view text) {
 }  // namespace
 
 void History::add_instruction(std::string_view text) {
-  if (text.empty()) return;
-  if (messages_.empty() || ends_with("system")) {
-    return add_paragraph(turn_of("system")["content"], text);
-  }
-  add_paragraph(turn_of(ends_with("tool") ? "tool" : "user")["content"],
-                fmt::format("<system>\n{}\n</system>", text));
+  if (!text.empty()) add_paragraph(turn_of("system")["content"], text);
 }
 
 void History::add_user_text(std::string_view text) {
@@ -47,25 +40,10 @@ void History::add_result(std::string_view call_id, std::string_view text) {
   messages_.push_back({{"role", "tool"}, {"tool_call_id", call_id}, {"content", text}});
 }
 
-bool History::ends_with(std::string_view role) const {
-  return !messages_.empty() && messages_.back()["role"].get_ref<const std::string&>() == role;
-}
-
-OrderedJson History::messages_after(std::string_view instructions) const {
-  History all;
-  all.add_instruction(instructions);
-  for (const OrderedJson& message : messages_) {
-    if (message["role"] == "system") {
-      all.add_instruction(message["content"].get_ref<const std::string&>());
-    } else {
-      all.messages_.push_back(message);
-    }
-  }
-  return std::move(all.messages_);
-}
-
 OrderedJson& History::turn_of(std::string_view role) {
-  if (!ends_with(role)) messages_.push_back({{"role", role}, {"content", ""}});
+  if (messages_.empty() || messages_.back()["role"].get_ref<const std::string&>() != role) {
+    messages_.push_back({{"role", role}, {"content", ""}});
+  }
   return messages_.back();
 }
 

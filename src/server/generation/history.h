@@ -15,8 +15,6 @@ class History {
   /// Goes on from another's `messages`.
   explicit History(OrderedJson earlier) : messages_(std::move(earlier)) {}
 
-  /// Many templates take a system message only at the start, where a late one would change the
-  /// whole prompt and miss the cache. So it stays in its place, tagged, in a user's or tool's turn.
   void add_instruction(std::string_view text);
   void add_user_text(std::string_view text);
   void add_reasoning(std::string_view text);
@@ -25,10 +23,7 @@ class History {
   void add_call(std::string_view id, std::string_view name, const OrderedJson& arguments);
   void add_result(std::string_view call_id, std::string_view text);
 
-  bool ends_with(std::string_view role) const;
   const OrderedJson& messages() const { return messages_; }
-  /// With `instructions`, unless they are empty, at the start of a first system message.
-  OrderedJson messages_after(std::string_view instructions) const;
 
  private:
   /// The last message, which is a new one unless that has the role.

@@ -82,7 +82,7 @@ ResponseRequest::ResponseRequest(Body body, const RequestRules& rules, Store& st
   const History input =
       InputReader(store, owner).read(body.take("previous_response_id"), body.take("input"));
   if (is_stored) history = input.messages().dump();
-  conversation["messages"] = input.messages_after(body.take("instructions").string_or(""));
+  set_messages(body.take("instructions").string_or(""), input);
   messages_path = "input";
   check(body);
 }
