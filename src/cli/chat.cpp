@@ -72,12 +72,12 @@ class Session {
     const Completion reply = generator_.chat(history_, options);
     replying = false;
     finish_reply(reply, command_.json);
-    history_.push_back({"assistant", reply.text});
+    history_.push_back(reply.message());
   }
 
  private:
   std::int64_t count_tokens(const std::vector<Message>& messages) const {
-    return std::ssize(text_.encode_chat(messages));
+    return std::ssize(text_.encode_chat(messages, command_.sampling.reasoning_effort));
   }
 
   /// The history and the new message, less the oldest turns if they leave no room for a reply.
@@ -190,9 +190,10 @@ void add_flags(Syntax& syntax, ChatCommand& command) {
   add_template_flag(syntax, command.model);
   add_adapter_flag(syntax, command.model);
   syntax.under("Prompt").text("--system", "TEXT", command.system, "The system message");
+  add_effort_flag(syntax.under("Prompt"), command.sampling);
   add_sampling_flags(syntax, command.sampling);
   syntax.end_help_with(
-      "Each line is one turn. Ctrl-C stops a reply; at the prompt, Ctrl-C or Ctrl-D exits.\n"
+      "Each line is one turn. Ctrl-C stops a reply; at an empty prompt, Ctrl-C or Ctrl-D exits.\n"
       "On a terminal, /help lists commands and keys.");
 }
 
@@ -201,7 +202,8 @@ void run(const ChatCommand& command) {
     const TerminalInput terminal;
     GeneratorLoader loader = open_model(command.model, ranks);
     // What refuses the shortest of messages would refuse every turn.
-    loader.check(loader.text().encode_chat(first_turn(command.system, "a")), command.sampling);
+    const std::vector<Message> shortest = first_turn(command.system, "a");
+    loader.check(loader.text().encode_chat(shortest, command.sampling.reasoning_effort), command.sampling);
     Session session(command, loader);
     std::signal(SIGINT, on_interrupt);
     if (os::is_terminal(stdin)) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
+#include "core/environment.h"
 #include "core/fail.h"
 #include "core/os/system.h"
 #include "io/output_guard.h"
@@ -59,6 +60,19 @@ class StatusStream {
     const std::lock_guard lock(mutex_);
     end_bar();
     write(fmt::format("{}\n", terminal_ ? made_visible(text) : text));
+  }
+
+  void aside(std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    end_bar();
+    aside_open_ = true;
+    const std::string shown = terminal_ ? made_visible(text) : std::string(text);
+    write(has_styles_ ? fmt::format("\x1b[2m{}\x1b[22m", shown) : shown);
+  }
+
+  void end_aside() {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(aside_open_, false)) write("\n\n");
   }
 
   void show(const Progress& progress) {
@@ -123,7 +137,9 @@ class StatusStream {
 
   std::mutex mutex_;
   bool terminal_ = os::is_terminal(stderr);
+  bool has_styles_ = terminal_ && !env("NO_COLOR") && env("TERM") != "dumb";
   bool bar_open_ = false;
+  bool aside_open_ = false;
   Task task_;
 };
 
@@ -151,6 +167,9 @@ void print_json(const nlohmann::ordered_json& result) {
 }
 
 void report(std::string_view line) { status_stream().line(line); }
+
+void report_aside(std::string_view text) { status_stream().aside(text); }
+void end_aside() { status_stream().end_aside(); }
 
 void print_summary(const std::filesystem::path& output, std::string_view line) {
   is_standard_output(output) ? report(line) : print(fmt::format("{}\n", line));

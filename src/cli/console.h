@@ -20,6 +20,11 @@ void print_json(const nlohmann::ordered_json& result);
 /// Writes one line to stderr.
 void report(std::string_view line);
 
+/// Streams text that is no result to stderr, faintly on a terminal.
+void report_aside(std::string_view text);
+/// Sets what follows apart from such text, if there was any.
+void end_aside();
+
 /// Prints a line about what was written to `output`, on stderr if that went to stdout.
 void print_summary(const std::filesystem::path& output, std::string_view line);
 

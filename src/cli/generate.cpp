@@ -19,7 +19,7 @@ Completion complete(const GenerateCommand& command, const SharedRanks& ranks) {
   const TextFiles& text = loader.text();
   if (command.chat) {
     const std::vector<Message> messages = first_turn(command.system, prompt);
-    loader.check(text.encode_chat(messages), options);
+    loader.check(text.encode_chat(messages, options.reasoning_effort), options);
     return loader.load().chat(messages, options);
   }
   const std::vector<TokenId> ids =
@@ -50,6 +50,7 @@ void add_flags(Syntax& syntax, GenerateCommand& command) {
   const Flag chat = flags.toggle("--chat", command.chat, "Send the prompt as a user's message");
   chat.exclude(ids);
   flags.text("--system", "TEXT", command.system, "The system message").need(chat);
+  add_effort_flag(flags, command.sampling).need(chat);
   add_sampling_flags(syntax, command.sampling);
 }
 

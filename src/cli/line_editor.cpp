@@ -28,6 +28,7 @@ constexpr int kRememberedEntries = 1000;
 constexpr auto kKeyBindings = std::to_array<std::pair<const char*, const char*>>({
     {"\\e[200~", "wick-paste"},
     {"\\e\\n", "wick-new-line"},  // Alt-Enter.
+    {"^C", "wick-cancel"},
     {"^I", "ed-insert"},
     {"^R", "em-inc-search-prev"},
     {"^W", "ed-delete-prev-word"},
@@ -66,6 +67,16 @@ unsigned char insert(EditLine* editor, const std::wstring& text) {
 }
 
 unsigned char insert_line_end(EditLine* editor, int /*key*/) { return insert(editor, L"\n"); }
+
+/// Drops what has been typed, as a shell does. If that is nothing, it ends the input.
+unsigned char cancel(EditLine* editor, int /*key*/) {
+  const LineInfoW* const line = el_wline(editor);
+  const auto length = static_cast<int>(line->lastchar - line->buffer);
+  if (length == 0) return CC_EOF;
+  el_cursor(editor, length);
+  el_wdeletestr(editor, length);
+  return CC_REFRESH;
+}
 
 /// Up to its closing bracket, a paste is text, whatever keys it spells.
 unsigned char insert_paste(EditLine* editor, int /*key*/) {
@@ -109,6 +120,9 @@ class LineEditor::Library {
     el_set(editor, EL_SETTY, "-x", "-icanon", "-echo", nullptr);
     // Enter gives the same byte whether it is typed at the prompt or ahead of it.
     el_set(editor, EL_SETTY, "-d", "-inlcr", nullptr);
+    // At the prompt Ctrl-C is a key, and no signal.
+    el_set(editor, EL_SETTY, "-d", "intr=", nullptr);
+    el_wset(editor, EL_ADDFN, L"wick-cancel", L"Drop the line, or leave", cancel);
     el_wset(editor, EL_ADDFN, L"wick-paste", L"Insert a bracketed paste", insert_paste);
     el_wset(editor, EL_ADDFN, L"wick-new-line", L"Begin another line", insert_line_end);
     for (const auto& [keys, command] : kKeyBindings)

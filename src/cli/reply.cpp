@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/console.h"
+#include "cli/values.h"
 #include "core/fail.h"
 
 namespace wick::cli {
@@ -12,10 +13,21 @@ double per_second(std::int64_t tokens, double seconds) {
   return tokens > 0 && seconds > 0 ? static_cast<double>(tokens) / seconds : 0;
 }
 
+void show_event(const ReplyEvent& event) {
+  if (event.kind == ReplyEvent::Kind::reasoning) return report_aside(event.text);
+  end_aside();
+  print(event.text);
+}
+
 }  // namespace
 
+Flag add_effort_flag(Flags flags, GenerateOptions& options) {
+  return flags.parsed("--reasoning-effort", "LEVEL", options.reasoning_effort, parse_nonempty,
+                      "none, low, medium or high, for a model that reasons");
+}
+
 GenerateOptions with_streaming(GenerateOptions options, bool json) {
-  if (!json) options.on_text = print;
+  if (!json) options.on_event = show_event;
   return options;
 }
 
@@ -29,6 +41,8 @@ void finish_reply(const Completion& completion, bool json) {
 
   if (json) {
     print_json({{"text", completion.text},
+                {"content", completion.content},
+                {"reasoning", completion.reasoning},
                 {"tokens", completion.tokens},
                 {"logprobs", completion.logprobs},
                 {"prompt_tokens", completion.prompt_tokens},

@@ -1,4 +1,6 @@
-#include "cli/peer_flags.h"
+#include "cli/peer_names.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -7,8 +9,12 @@ namespace wick::cli {
 namespace {
 
 constexpr std::string_view kWholeModel = "and puts all layers on that device";
+constexpr std::string_view kTemplateTells =
+    "as it reads tool calls and reasoning in the syntax of the model's chat template";
+constexpr std::string_view kFilesTell = "as the model's files tell its kind";
+constexpr std::string_view kAlwaysOn = "as that is always on";
 
-constexpr auto kPeerFlags = std::to_array<PeerFlag>({
+constexpr auto kPeerNames = std::to_array<PeerName>({
     // llama.cpp
     {"-a", "--served-model-name"},
     {"--alias", "--served-model-name"},
@@ -19,11 +25,17 @@ constexpr auto kPeerFlags = std::to_array<PeerFlag>({
     {"--chat-template-file", "--chat-template"},
     {"-cnv", "--chat"},
     {"--conversation", "--chat"},
+    {"--embedding", "", kFilesTell},
+    {"--embeddings", "", kFilesTell},
     {"-f", "--prompt-file"},
+    {"-fa", "", kAlwaysOn},
+    {"--flash-attn", "", kAlwaysOn},
     {"--file", "--prompt-file"},
     {"-hf", "--model"},
     {"--hf-repo", "--model"},
+    {"--jinja", "", kAlwaysOn},
     {"--lora", "--adapter"},
+    {"--metrics", "", kAlwaysOn},
     {"--n-predict", "--max-tokens"},
     {"--predict", "--max-tokens"},
     {"-ngl", "--device", kWholeModel},
@@ -32,6 +44,8 @@ constexpr auto kPeerFlags = std::to_array<PeerFlag>({
     {"-np", "--max-batch-requests"},
     {"--parallel", "--max-batch-requests"},
     {"-r", "--stop"},
+    {"--reasoning-format", "", kTemplateTells},
+    {"--reranking", "", kFilesTell},
     {"--reverse-prompt", "--stop"},
     {"-s", "--seed"},
     {"-sys", "--system"},
@@ -41,6 +55,8 @@ constexpr auto kPeerFlags = std::to_array<PeerFlag>({
     // vLLM
     {"--allowed-origins", "--cors-allow-origin"},
     {"--download-dir", "--huggingface-hub-cache"},
+    {"--enable-auto-tool-choice", "", kTemplateTells},
+    {"--enable-prefix-caching", "", kAlwaysOn},
     {"--gpu-memory-utilization", "--kv-memory", "which takes a size, such as 8GiB"},
     {"--kv-cache-memory-bytes", "--kv-memory"},
     {"--lora-modules", "--adapter"},
@@ -48,19 +64,32 @@ constexpr auto kPeerFlags = std::to_array<PeerFlag>({
     {"--max-num-batched-tokens", "--max-batch-tokens"},
     {"--max-num-seqs", "--max-batch-requests"},
     {"--quantization", "--quant"},
+    {"--reasoning-parser", "", kTemplateTells},
     {"--repetition-penalty", "--repeat-penalty"},
     {"-tp", "--tensor-parallel"},
     {"--tensor-parallel-size", "--tensor-parallel"},
-    // Ollama's parameters
+    {"--tool-call-parser", "", kTemplateTells},
+    {"--trust-remote-code", "", "as it never runs a model's code"},
+    // Ollama
+    {"ls", "list"},
+    {"rm", "remove"},
+    {"run", "chat", "or generate for a single reply"},
     {"--num-ctx", "--context"},
     {"--num-predict", "--max-tokens"},
+    {"--think", "--reasoning-effort", "which takes none, low, medium or high"},
 });
 
 }  // namespace
 
-std::optional<PeerFlag> find_peer_flag(std::string_view name) {
-  const auto found = std::ranges::find(kPeerFlags, name, &PeerFlag::name);
-  return found == kPeerFlags.end() ? std::nullopt : std::optional(*found);
+std::string PeerName::advice() const {
+  const std::string remark = note.empty() ? "" : fmt::format(", {}", note);
+  return own_name.empty() ? fmt::format("wick needs no {}{}", name, remark)
+                          : fmt::format("in place of {}, wick has {}{}", name, own_name, remark);
+}
+
+std::optional<PeerName> find_peer_name(std::string_view name) {
+  const auto found = std::ranges::find(kPeerNames, name, &PeerName::name);
+  return found == kPeerNames.end() ? std::nullopt : std::optional(*found);
 }
 
 }  // namespace wick::cli
