@@ -1,5 +1,6 @@
 #include "chat/call_parser.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace wick {
@@ -78,6 +79,8 @@ std::size_t CallParser::read_text(std::string_view text, ReplyParts& parts) {
 }
 
 std::size_t CallParser::settle(CallReading reading, ReplyParts& parts) {
+  const auto is_barred = [&](const ToolCall& call) { return rules_->barred.contains(call.name); };
+  if (std::ranges::any_of(reading.calls, is_barred)) reading.calls.clear();
   // Without a marker, only a tool's name tells a call from other JSON.
   follows_call_ = !reading.calls.empty() && (state_ == State::marked_call ||
                                              rules_->tools.contains(reading.calls.front().name));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ struct CallRules {
   std::map<std::string, OrderedJson> tools;
   /// Whether the first call ends the reply.
   bool single = false;
+  /// A call of one of these stays text.
+  std::set<std::string> barred;
 };
 
 struct CallReading {

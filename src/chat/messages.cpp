@@ -68,8 +68,8 @@ Value with_changed_calls(const Value& message, Change change) {
 /// Only the assistant may leave out its content: elsewhere, that is more likely a misspelt key.
 Value with_content(const Value& message) {
   const Value* content = jinja::find(message.entries(), "content");
-  const bool is_empty = content != nullptr ? content->is(Type::none)
-                                           : is_from(message, "assistant");
+  const bool is_empty =
+      content != nullptr ? content->is(Type::none) : is_from(message, "assistant");
   return is_empty ? with_field(message, "content", "") : message;
 }
 

@@ -27,7 +27,8 @@ jinja::Value with_joined_parts(const jinja::Value& message);
 bool is_instruction(const jinja::Value& message);
 bool starts_with_system(const jinja::List& messages);
 /// The instructions at the start become one system message. To move a later one there would change
-/// the whole prompt and miss the cache, so it stays in its place, tagged, in a user's or tool's turn.
+/// the whole prompt and miss the cache, so it stays in its place, tagged, in a user's or tool's
+/// turn.
 jinja::List with_one_system_message(const jinja::List& messages);
 /// The same, but the text of that message starts the first turn, which is the user's.
 jinja::List without_system_messages(const jinja::List& messages);

@@ -22,7 +22,8 @@ std::shared_ptr<const CallRules> call_rules(const ReplyRules& rules, const CallS
   }
   // Any model can be held to bare JSON.
   CallRules calls{.syntax = syntax != nullptr ? *syntax : kLlamaCalls,
-                  .single = !rules.parallel_calls};
+                  .single = !rules.parallel_calls,
+                  .barred = rules.barred_tools};
   for (const CallableTool& tool : rules.tools) calls.tools.emplace(tool.name, tool.parameters);
   return std::make_shared<const CallRules>(std::move(calls));
 }

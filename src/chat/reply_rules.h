@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -52,6 +53,8 @@ struct ReplyRules {
 
   /// Those that the reply may call.
   std::vector<CallableTool> tools;
+  /// Those that the conversation may know of, but that the client has ruled out.
+  std::set<std::string> barred_tools;
   bool must_call = false;
   bool parallel_calls = true;
   std::optional<ContentSchema> content_schema;

@@ -76,6 +76,15 @@ Value with_described_tools(const Value& system, const List& tools, const CallSyn
   return with_field(system, "content", text.take());
 }
 
+/// An empty one is added if need be.
+Value& first_instruction(List& messages) {
+  if (messages.empty() || !is_instruction(messages.front())) {
+    const jinja::TracedText role("system", Origin::model);
+    messages.insert(messages.begin(), Entries{{"role", role}, {"content", ""}});
+  }
+  return messages.front();
+}
+
 }  // namespace
 
 Conversation with_tools_told(Conversation conversation, const ProbedTemplate& chat_template,
@@ -90,14 +99,22 @@ Conversation with_tools_told(Conversation conversation, const ProbedTemplate& ch
   const Value tools = field_of(conversation.variables, "tools");
   if (chat_template.shows_tools() || !tools.is(Type::list) || !tools.truthy()) return conversation;
   messages = with_one_system_message(messages);
-  if (!starts_with_system(messages)) {
-    const jinja::TracedText role("system", Origin::model);
-    messages.insert(messages.begin(), Entries{{"role", role}, {"content", ""}});
-  }
-  Value& system = messages.front();
+  Value& system = first_instruction(messages);
   system = chat_template.takes_tools_in_system_message()
                ? with_field(system, "tools", jinja::to_json(functions_of(tools), {}))
                : with_described_tools(system, functions_of(tools), syntax);
+  return conversation;
+}
+
+Conversation with_schema_told(Conversation conversation, const ReplyRules& rules) {
+  if (!rules.content_schema || rules.tools.empty() || rules.must_call) return conversation;
+  Value& system = first_instruction(conversation.messages);
+  TextBuilder text;
+  write_content(system, "\n\n", text);
+  text << "Your final answer, once you have called the tools that you need, must be JSON that "
+          "follows this schema:\n"
+       << jinja::to_json(to_template_value(rules.content_schema->json), {});
+  system = with_field(system, "content", text.take());
   return conversation;
 }
 

@@ -12,7 +12,11 @@ from scripted_agent import template_of
 from serving import serve
 
 # Each would otherwise fetch from, or report to, its makers.
-os.environ |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+os.environ |= {
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+}
 
 QUESTION = "How is it in Oslo?"
 ANSWER = "It rains at noon."

@@ -104,6 +104,14 @@ def test_reasoning_content_and_calls(scripted, special_markers):
     assert (calls, reason) == ([], "length")
 
 
+def test_a_call_that_is_not_allowed_stays_text(scripted):
+    chat = scripted(QWEN2, hermes_call(*WEATHER) + hermes_call(*CLOCK), tools=TOOLS[1:])
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "clock"}}]}
+    choice = {"type": "allowed_tools", "allowed_tools": allowed}
+    expected = ("", hermes_call(*WEATHER), [CLOCK], "tool_calls")
+    assert ask(chat, tools=TOOLS, tool_choice=choice) == expected
+
+
 @pytest.mark.parametrize(("before", "after"), [("", ""), ("<|python_tag|>", "<|eom_id|>unheard")])
 def test_llama_call(scripted, before, after):
     chat = scripted(LLAMA, before + llama_call(*WEATHER) + after, tools=TOOLS)
@@ -321,7 +329,11 @@ def test_a_schema_applies_after_the_reasoning(scripted):
     ],
 )
 def test_a_format_leaves_the_choice_of_a_call(scripted, reply, expected):
-    chat = scripted(QWEN2, reply, tools=TOOLS)
+    told = (
+        "Your final answer, once you have called the tools that you need, must be JSON that "
+        'follows this schema:\n{"type": "object"}'
+    )
+    chat = scripted(QWEN2, reply, [{"role": "system", "content": told}, *QUESTION], tools=TOOLS)
     assert ask(chat, tools=TOOLS, response_format={"type": "json_object"}) == expected
 
 

@@ -119,6 +119,10 @@ def test_tool_choice(client):
     assert called(tool_choice=clock) == ["clock"]
     allowed = {"type": "allowed_tools", "mode": "required", "tools": [clock]}
     assert called(tool_choice=allowed) == ["clock"]
+    # The model is not shown a tool that is ruled out, so this is the prompt of its script.
+    more = [*TOOLS, {"type": "function", "name": "delete"}]
+    allowed = {"type": "allowed_tools", "mode": "auto", "tools": TOOLS}
+    assert called(tools=more, tool_choice=allowed) == ["weather", "clock"]
 
 
 def test_a_namespace_of_functions(client):

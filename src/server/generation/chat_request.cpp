@@ -5,6 +5,7 @@
 
 #include "chat/conversation.h"
 #include "chat/messages.h"
+#include "chat/tool_telling.h"
 #include "core/fail.h"
 #include "server/route.h"
 
@@ -69,6 +70,16 @@ void ChatRequest::forbid_calls() {
   conversation.erase("tools");
 }
 
+void ChatRequest::allow_only(const std::set<std::string>& names) {
+  for (std::size_t i = tools.size(); i-- > 0;) {
+    if (names.contains(tools[i].name)) continue;
+    barred_tools.insert(tools[i].name);
+    tools.erase(tools.begin() + static_cast<std::ptrdiff_t>(i));
+    conversation["tools"].erase(i);
+  }
+  if (tools.empty()) forbid_calls();
+}
+
 void ChatRequest::require_call(const Field& choice) {
   if (tools.empty()) choice.refuse("asks for a call, but there are no tools");
   must_call = true;
@@ -100,7 +111,7 @@ ChatPrompt ChatRequest::prompt(const ServedModel& model) const {
   try {
     Conversation chat(conversation.dump());
     if (keeps_instructions_in_place) chat.messages = with_one_system_message(chat.messages);
-    return model.service().text().chat_prompt(chat);
+    return model.service().text().chat_prompt(with_schema_told(std::move(chat), *this));
   } catch (const Error& error) {
     throw ApiError(
         400,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,7 @@ struct ChatRequest : ReplyRules {
 
   // These apply a `tool_choice`, once the tools have been added.
   void forbid_calls();
+  void allow_only(const std::set<std::string>& names);
   void require_call(const Field& choice);
   void require_call(const Field& choice, std::string_view name);
 

@@ -1,5 +1,7 @@
 #include "server/openai/chat_fields.h"
 
+#include "server/openai/reply_fields.h"
+
 namespace wick::server::openai {
 namespace {
 
@@ -61,40 +63,15 @@ void read_tools(const Field& tools, ChatRequest& request) {
   }
 }
 
-void read_tool_choice(const Field& choice, ChatRequest& request) {
-  if (!choice || choice.json() == "auto") return;
-  if (choice.json() == "none") return request.forbid_calls();
-  if (choice.json() == "required") return request.require_call(choice);
-  if (!choice.json().is_object())
-    choice.expected(R"("none", "auto", "required" or a named function)");
-  choice["type"].expect_type("function");
-  request.require_call(choice, choice["function"]["name"].string());
-}
-
-std::optional<ContentSchema> read_response_format(const Field& format) {
-  if (!format) return std::nullopt;
-  const std::string& type = format["type"].string();
-  if (type == "text") return std::nullopt;
-  if (type == "json_schema") {
-    return ContentSchema{format["json_schema"]["schema"].object(), format.path(),
-                         format["json_schema"]["strict"].boolean_or(false)};
-  }
-  if (type != "json_object") format["type"].expected(R"("text", "json_object" or "json_schema")");
-  // huggingface_hub's client rewrites json_schema to the first, and llama.cpp takes the second.
-  for (const Field& schema : {format["value"], format["schema"]}) {
-    if (schema) return ContentSchema{schema.object(), format.path()};
-  }
-  return ContentSchema{OrderedJson::object({{"type", "object"}}), format.path()};
-}
-
 }  // namespace
 
 ChatRequest read_chat(Body body, const RequestRules& rules) {
   ChatRequest request(body, rules);
   read_tools(body.take("tools"), request);
-  read_tool_choice(body.take("tool_choice"), request);
+  const auto name_of = [](const Field& function) { return function["name"].string(); };
+  read_tool_choice(body.take("tool_choice"), Nesting::by_type, name_of, request);
   request.parallel_calls = body.take("parallel_tool_calls").boolean_or(true);
-  request.content_schema = read_response_format(body.take("response_format"));
+  request.content_schema = read_content_format(body.take("response_format"), Nesting::by_type);
 
   ReplyOptions& options = request.options;
   const Field top = body.take("top_logprobs");

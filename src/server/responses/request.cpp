@@ -1,10 +1,10 @@
 #include "server/responses/request.h"
 
-#include <set>
 #include <utility>
 
 #include "core/fail.h"
 #include "server/generation/wire.h"
+#include "server/openai/reply_fields.h"
 #include "server/responses/input.h"
 
 namespace wick::server::responses {
@@ -29,18 +29,6 @@ std::string repeat_settings(Body& body) {
                 fmt::format(R"("{}":{})", key, value.dump(-1, ' ', /*ensure_ascii=*/true)));
   }
   return members;
-}
-
-std::optional<ContentSchema> read_format(const Field& format) {
-  if (!format) return std::nullopt;
-  const std::string& type = format["type"].string();
-  if (type == "text") return std::nullopt;
-  if (type == "json_object") {
-    return ContentSchema{OrderedJson::object({{"type", "object"}}), format.path()};
-  }
-  if (type != "json_schema") format["type"].expected(R"("text", "json_object" or "json_schema")");
-  return ContentSchema{format["schema"].object(), format.path(),
-                       format["strict"].boolean_or(false)};
 }
 
 void refuse_what_is_lacking(Body& body) {
@@ -72,9 +60,12 @@ ResponseRequest::ResponseRequest(Body body, const RequestRules& rules, Store& st
     options.request.max_tokens = most.integer(1, INT32_MAX);
   }
   read_tools(body.take("tools"));
-  read_tool_choice(body.take("tool_choice"));
+  const auto name_of = [](const Field& function) {
+    return qualified_name(function["namespace"], function["name"]);
+  };
+  openai::read_tool_choice(body.take("tool_choice"), openai::Nesting::flat, name_of, *this);
   parallel_calls = body.take("parallel_tool_calls").boolean_or(true);
-  content_schema = read_format(body.take("text")["format"]);
+  content_schema = openai::read_content_format(body.take("text")["format"], openai::Nesting::flat);
   if (const Field effort = body.take("reasoning")["effort"]) {
     conversation["reasoning_effort"] = effort.string();
   }
@@ -111,24 +102,6 @@ void ResponseRequest::read_function(const Field& space, const Field& function) {
     function_names[called] = fmt::format(R"("namespace":{},"name":{})", json_string(space.string()),
                                          json_string(name.string()));
   }
-}
-
-void ResponseRequest::read_tool_choice(const Field& choice) {
-  if (!choice || choice.json() == "auto") return;
-  if (choice.json() == "none") return forbid_calls();
-  if (choice.json() == "required") return require_call(choice);
-  if (!choice.json().is_object()) choice.expected(R"("none", "auto", "required" or an object)");
-  if (choice["type"].string() != "allowed_tools") {
-    choice["type"].expect_type("function");
-    return require_call(choice, qualified_name(choice["namespace"], choice["name"]));
-  }
-  std::set<std::string> allowed;
-  for (const Field& tool : choice["tools"].items(kMaxTools)) {
-    if (tool["name"]) allowed.insert(qualified_name(tool["namespace"], tool["name"]));
-  }
-  std::erase_if(tools, [&](const CallableTool& tool) { return !allowed.contains(tool.name); });
-  if (tools.empty()) forbid_calls();
-  if (choice["mode"].string_or("auto") == "required") require_call(choice);
 }
 
 }  // namespace wick::server::responses

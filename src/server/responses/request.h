@@ -30,7 +30,6 @@ struct ResponseRequest : ChatRequest {
  private:
   void read_tools(const Field& list);
   void read_function(const Field& space, const Field& function);
-  void read_tool_choice(const Field& choice);
 };
 
 }  // namespace wick::server::responses

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "chat/conversation.h"
+#include "chat/tool_telling.h"
 #include "core/fail.h"
 #include "tasks/generate/replies.h"
 #include "wick/model_parts.h"
@@ -98,8 +99,8 @@ std::vector<Completion> Generator::chat_batch(const std::vector<std::vector<Mess
   const std::vector<Tool> shown = rules.tools.empty() ? std::vector<Tool>() : options.tools;
   std::vector<ChatPrompt> prompts(chats.size());
   for_each_prompt(chats.size(), [&](std::size_t index) {
-    prompts[index] =
-        service_->text().chat_prompt(Conversation(chats[index], shown, options.reasoning_effort));
+    Conversation chat(chats[index], shown, options.reasoning_effort);
+    prompts[index] = service_->text().chat_prompt(with_schema_told(std::move(chat), rules));
   });
   return make_replies(*service_, std::move(prompts), rules, options);
 }
