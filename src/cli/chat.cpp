@@ -141,7 +141,7 @@ Ctrl-C      Stop a reply)";
 constexpr std::string_view kKeyHelp = R"(Alt-Enter   Begin another line; a paste keeps its lines too
 Up, Ctrl-R  Recall an earlier message, or search for one)";
 
-/// Reads on to the fence that closes `text`. Nothing if the input ends first.
+/// Reads on to the fence that closes `text`. Nothing if Ctrl-C or Ctrl-D comes first.
 std::optional<std::string> read_fenced(LineEditor& editor, std::string text) {
   while (!text.ends_with(kFence)) {
     const std::optional<std::string> line = editor.read(". ");
@@ -163,9 +163,7 @@ void answer_typed_lines(Session& session, const TerminalInput& terminal) {
   while (const std::optional<std::string> line = editor.read("> ")) {
     const std::string_view word = ascii::trim(*line);
     if (line->starts_with(kFence)) {
-      const std::optional<std::string> text = read_fenced(editor, line->substr(kFence.size()));
-      if (!text) return;
-      session.answer(*text);
+      if (const auto text = read_fenced(editor, line->substr(kFence.size()))) session.answer(*text);
     } else if (!is_command(word)) {
       session.answer(*line);
     } else if (word == "/bye" || word == "/exit" || word == "/quit") {
@@ -203,7 +201,8 @@ void run(const ChatCommand& command) {
     GeneratorLoader loader = open_model(command.model, ranks);
     // What refuses the shortest of messages would refuse every turn.
     const std::vector<Message> shortest = first_turn(command.system, "a");
-    loader.check(loader.text().encode_chat(shortest, command.sampling.reasoning_effort), command.sampling);
+    loader.check(loader.text().encode_chat(shortest, command.sampling.reasoning_effort),
+                 command.sampling);
     Session session(command, loader);
     std::signal(SIGINT, on_interrupt);
     if (os::is_terminal(stdin)) {

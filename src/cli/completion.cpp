@@ -53,6 +53,16 @@ std::vector<std::string> values_for(const FlagOutline& flag) {
   return values;
 }
 
+bool is_flag(std::string_view word) { return word.starts_with('-'); }
+
+/// Null unless `word` names a flag that takes a value.
+const FlagOutline* flag_with_value(std::span<const FlagOutline> flags, const std::string& word) {
+  const auto found = std::ranges::find_if(flags, [&](const FlagOutline& flag) {
+    return !flag.placeholder.empty() && std::ranges::count(flag.names, word) > 0;
+  });
+  return found == flags.end() ? nullptr : &*found;
+}
+
 std::vector<std::string> candidates(std::span<const Subcommand> commands,
                                     std::span<const char* const> words) {
   std::vector<std::string> found;
@@ -64,15 +74,16 @@ std::vector<std::string> candidates(std::span<const Subcommand> commands,
   if (command == commands.end()) return found;
 
   const std::vector<FlagOutline> flags = outline_of(*command);
-  const std::string previous = words[words.size() - 2];
-  for (const FlagOutline& flag : flags) {
-    if (!flag.placeholder.empty() && std::ranges::count(flag.names, previous) > 0) {
-      return values_for(flag);
-    }
+  bool has_operand = false;
+  for (std::size_t i = 1; i + 1 < words.size(); ++i) {
+    const FlagOutline* const flag = flag_with_value(flags, words[i]);
+    if (flag != nullptr && ++i == words.size() - 1) return values_for(*flag);
+    has_operand |= flag != nullptr ? flag->placeholder == "MODEL" : !is_flag(words[i]);
   }
-  if (!std::string_view(words.back()).starts_with('-')) {
+  if (!is_flag(words.back())) {
+    // After the model comes a file, which the shell completes.
     const auto positional = std::ranges::find(flags, true, &FlagOutline::is_positional);
-    return positional == flags.end() ? found : values_for(*positional);
+    return has_operand || positional == flags.end() ? found : values_for(*positional);
   }
   for (const FlagOutline& flag : flags) {
     std::ranges::copy_if(flag.names, std::back_inserter(found),

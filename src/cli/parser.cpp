@@ -26,7 +26,8 @@ void refuse_peer_flag(const CLI::App& wick, const std::string& command, const st
   const std::optional<PeerName> peer = find_peer_name(name);
   const auto lacks_only_that_name = [&](const CLI::App* each) {
     return each->get_name() == command && each->get_option_no_throw(name) == nullptr &&
-           (peer->own_name.empty() || each->get_option_no_throw(std::string(peer->own_name)) != nullptr);
+           (peer->own_name.empty() ||
+            each->get_option_no_throw(std::string(peer->own_name)) != nullptr);
   };
   if (!peer || wick.get_subcommands(lacks_only_that_name).empty()) return;
   throw UsageError(fmt::format("{}; see `wick {} --help`", peer->advice(), command));

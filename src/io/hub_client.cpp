@@ -299,10 +299,12 @@ void Client::fail_with(const HttpResponse& response, std::string_view revision,
   const bool refused = status == 401 || status == 403;
   if (file.empty() && (refused || status == 404)) {
     const bool may_be_revision = is_bare_404(response) && revision != "main";
+    const bool has_owner = repo_.find('/') != std::string::npos;  // Ollama's names have none.
     fail(
-        "{}: no such model{} at {}, and no such file or folder; check the spelling, or if the "
+        "{}: no such model{} at {}, and no such file or folder; {}, or if the "
         "model is private, {}",
-        repo_, may_be_revision ? " with revision " + quote(revision) : "", origin_, use_token);
+        repo_, may_be_revision ? " with revision " + quote(revision) : "", origin_,
+        has_owner ? "check the spelling" : "give its whole id, as in OWNER/NAME", use_token);
   }
   if (refused) {
     fail("{}: access to {} was refused (HTTP {}); if the model is gated or private, {}", repo_,

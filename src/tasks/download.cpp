@@ -2,6 +2,7 @@
 #include <array>
 #include <set>
 
+#include "core/fail.h"
 #include "formats/json.h"
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
@@ -90,6 +91,11 @@ std::filesystem::path download(std::string_view model, const HubOptions& options
   std::filesystem::path path = fetch_whole(*source);
   if (!source->is_gguf() && source->find(kAdapterConfig))
     fetch_whole(ModelFiles(model, options).base());
+  // The cache is locked only during each file, so a removal can come between two.
+  for (const std::filesystem::path& file : source->files_found()) {
+    if (std::error_code ignored; std::filesystem::exists(file, ignored)) continue;
+    fail("{}: was deleted while the rest of the model was downloaded; download it again", file);
+  }
   return path;
 }
 

@@ -117,7 +117,8 @@ TEST_F(HubClient, WrongNamesFailAfterOneRequest) {
   EXPECT_ERROR(fetch(kConfig, {.revision = "v9"}), "has no revision \"v9\"");
   on_hub_ = [](const Request&, Reply& reply) { reply = {403}; };
   EXPECT_ERROR(ModelSource::open("models/typo"), "and no such file or folder");
-  EXPECT_THAT(hub_.take_requests(), SizeIs(3));
+  EXPECT_ERROR(ModelSource::open("llama3.2:1b"), "give its whole id, as in OWNER/NAME");
+  EXPECT_THAT(hub_.take_requests(), SizeIs(4));
   EXPECT_FALSE(fs::exists(cache()));
 }
 

@@ -17,7 +17,10 @@ import termios
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from scripted_agent import template_of
+from scripted_models import write_scripted_model
 from tokenizers import Tokenizer, decoders, models, processors
+from transformers import PreTrainedTokenizerFast
 
 # A token is a character, so a prompt's length shows what is in it.
 ALPHABET = "abcdefghijklmnopqrstuvwxyzH :;"
@@ -411,6 +414,43 @@ def test_chat_keeps_its_history_and_cache(wick, model):
     assert run.stdout == f"{first['text']}\n{second['text']}\n"
 
 
+HI = [{"role": "user", "content": "Hi"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [
+        ("Qwen-Qwen3-0.6B", "<think>\nHm.\n</think>\n\nHello"),
+        ("google-gemma-4-E2B-it", "<|channel>thought\nHm.\n<channel|>Hello"),
+        (
+            "openai-gpt-oss-120b",
+            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+            "<|channel|>final<|message|>Hello",
+        ),
+    ],
+)
+def test_reasoning_is_kept_apart_from_the_answer(wick, test_data, tmp_path, name, reply):
+    template = template_of(test_data, name)
+    special = re.findall(r"<\|?(?:channel|message)\|?>", reply)
+    effort = {"reasoning_effort": "high", "enable_thinking": True}
+    write_scripted_model(tmp_path, template, reply, HI, special=special, end="<|stop|>", **effort)
+    flags = tmp_path, "--reasoning-effort", "high", "--device", "cpu"
+
+    run = wick.run("generate", *flags, "--chat", "-p", "Hi")
+    assert run.stdout == "Hello\n" and run.stderr.startswith("Hm.\n\n[prompt")
+    with on_a_terminal(wick.binary, "generate", *flags, "--chat", "-p", "Hi") as (terminal, _):
+        assert "\x1b[2mH" in read_until(terminal, b"stop]")
+
+    first, second = map(
+        json.loads, wick.run("chat", *flags, "--json", stdin="Hi\nHi").stdout.splitlines()
+    )
+    assert (first["reasoning"], first["content"]) == ("Hm.", "Hello")
+    messages = [*HI, {"role": "assistant", "content": "Hello"}, *HI]
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(tmp_path)
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, **effort)
+    assert second["prompt_tokens"] == len(prompt["input_ids"])
+
+
 def test_chat_survives_a_message_that_does_not_fit(wick, model):
     replies, messages = chat(wick, model, f"a\n{'b' * 100}\nc\n", "--context", 64)
     assert [reply["prompt_tokens"] for reply in replies] == [17, 17 + 8 + 18]
@@ -510,6 +550,7 @@ def parrot(model, tmp_path_factory):
         ("see \x1b[200~/bye\r\tif x:\r\x1b[201~this\r", ["see /bye\n\tif x:\nthis"]),
         (f"\x1b[200~{LEFT}\x1b[201~\r", [LEFT]),
         ('"""\rone\r\r/clear\r"""\r"""/bye"""\r', ["one\n\n/clear", "/bye"]),
+        ('"""\rdropped\r\x04kept\r', ["kept"]),
         ("/etc/hosts is what?\r/unknown\r// why\r", ["/etc/hosts is what?", "// why"]),
     ],
 )
@@ -565,6 +606,9 @@ def test_a_model_with_a_template_hints_at_chat(wick, model, tmp_path):
         ("wick remove acme/t", "acme/two"),
         ("wick generate -p hi -m a", "acme/one acme/two"),
         ("wick generate -p a", ""),
+        ("wick transcribe --language de a", "acme/one acme/two"),
+        ("wick transcribe acme/one a", ""),
+        ("wick transcribe -m acme/one a", ""),
         ("wick completion ", "bash fish zsh"),
         ("wick dance --", ""),
     ],

@@ -383,3 +383,15 @@ def test_remove_spares_a_running_download(wick, hub):
         refusal = wick.run("remove", REPO).stderr
         hub.second_half.set()
     assert "is downloading" in refusal and running.result()["ids"] == [1, 0]
+
+
+def test_pull_fails_if_a_file_is_removed_before_the_last_arrives(wick, hub):
+    hub.files = {"config.json": b"{}", "model.safetensors": CONTENT}
+    config = Path(hub.python_download("config.json"))
+    hub.second_half.clear()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(wick.error, "pull", REPO, timeout=60)
+        hub.wait_for_first_half()
+        config.unlink()
+        hub.second_half.set()
+    assert "config.json: was deleted" in running.result()

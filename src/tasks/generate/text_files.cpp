@@ -56,7 +56,8 @@ ChatPrompt TextFiles::chat_prompt(const Conversation& conversation) const {
   return prompt;
 }
 
-std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages, std::string_view reasoning_effort) const {
+std::vector<TokenId> TextFiles::encode_chat(const std::vector<Message>& messages,
+                                            std::string_view reasoning_effort) const {
   return chat_prompt(Conversation(messages, {}, reasoning_effort)).ids;
 }
 

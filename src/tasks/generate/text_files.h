@@ -33,7 +33,8 @@ class TextFiles {
   const ChatTemplate& chat_template() const;
   /// The prompt that asks for the assistant's next reply.
   ChatPrompt chat_prompt(const Conversation& conversation) const;
-  std::vector<TokenId> encode_chat(const std::vector<Message>& messages, std::string_view reasoning_effort) const;
+  std::vector<TokenId> encode_chat(const std::vector<Message>& messages,
+                                   std::string_view reasoning_effort) const;
 
  private:
   std::shared_ptr<const TokenTables> tables_;
