@@ -159,7 +159,7 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        store(options.host, parse_nonempty)},
       {"-p,--port", "PORT", "N", "0 takes any free port (default: 3000)",
        store(options.port, count_in<std::uint16_t>({0, 65535}))},
-      {"--api-key", "API_KEY", "KEY", "Requests have to send it as a bearer token",
+      {"--api-key", "API_KEY", "KEY", "Requests have to send it as a bearer token, or as x-api-key",
        store(options.api_key, server::checked_key)},
       {"--cors-allow-origin", "CORS_ALLOW_ORIGIN", "ORIGIN",
        "Let that site's pages call the server, or any with *; may be repeated",
@@ -172,7 +172,8 @@ std::vector<ServeFlag> serve_flags(ServeCommand& command) {
        store(options.drain_timeout, count_in<std::chrono::seconds>({0, server::kMaxDrainSeconds}))},
 
       {"--payload-limit", "PAYLOAD_LIMIT", "SIZE",
-       "The largest body (default: 2MB; for speech, 26MiB)",
+       "The largest body (default: 2MB; for /v1/embeddings and /v1/rerank, 8MiB; for speech, "
+       "26MiB)",
        store(options.payload_limit, parse_size)},
       {"--max-concurrent-requests", "MAX_CONCURRENT_REQUESTS", "N",
        "The most inputs or replies that run and wait together (default: 512)",

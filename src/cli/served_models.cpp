@@ -14,6 +14,8 @@ namespace {
 
 enum class ModelKind : std::uint8_t { generation, embedding, speech };
 
+constexpr std::string_view kNeedsOneGenerator = "needs just one model that generates text";
+
 /// One of the command's models, of which only the configs have been read.
 struct ChosenModel {
   ModelFlags flags;
@@ -59,8 +61,26 @@ void refuse_embedding_flags(const ServeCommand& command, std::string_view reason
                reason);
 }
 
+std::int64_t count_generators(std::span<const ChosenModel> models) {
+  return std::ranges::count(models, ModelKind::generation, &ChosenModel::kind);
+}
+
+/// What suits a step of generation would cut an embedder's inputs, or have Whisper fill the memory.
+void keep_batch_flags_for_generation(std::span<ChosenModel> models) {
+  if (count_generators(models) == 0) return;
+  const server::tei::Settings usual;
+  for (ChosenModel& model : models) {
+    if (model.kind == ModelKind::generation) continue;
+    model.settings.max_batch_tokens = usual.max_batch_tokens;
+    model.settings.max_batch_requests = usual.max_batch_requests;
+  }
+}
+
 void refuse_unsuited_flags(const ServeCommand& command, std::span<const ChosenModel> models) {
-  if (std::ranges::count(models, ModelKind::generation, &ChosenModel::kind) > 0) {
+  if (count_generators(models) > 1) {
+    refuse_flags({{"--chat-template", !command.model.chat_template.empty()}}, kNeedsOneGenerator);
+  }
+  if (count_generators(models) > 0) {
     refuse_embedding_flags(
         command, "is for embedding models, and this one generates text unless --pooling is given");
   } else if (models.front().kind == ModelKind::embedding) {
@@ -114,7 +134,7 @@ void refuse_shared_names(std::span<const ChosenModel> models,
                                  quote(model.settings.served_model_name)));
   }
   if (loaders.empty() || loaders.front().adapters().empty()) return;
-  refuse_flags({{"--adapter", loaders.size() > 1}}, "needs just one model that generates text");
+  refuse_flags({{"--adapter", loaders.size() > 1}}, kNeedsOneGenerator);
   for (const std::string& name : names) server::ModelNames(name, loaders.front().adapters());
 }
 
@@ -128,11 +148,10 @@ std::shared_ptr<EmbeddingModel> load_embeddings(const ChosenModel& model,
                                              .max_batch_tokens = model.settings.max_batch_tokens});
 }
 
-std::shared_ptr<SpeechModel> load_speech(const ChosenModel& model, const ServeOptions& options,
-                                         Device device) {
+std::shared_ptr<SpeechModel> load_speech(const ChosenModel& model, Device device) {
   const std::int64_t slots =
-      std::min(options.max_batch_requests.value_or(SpeechEngine::kUsualSlots),
-               options.max_concurrent_requests);
+      std::min(model.settings.max_batch_requests.value_or(SpeechEngine::kUsualSlots),
+               model.settings.max_concurrent_requests);
   return std::make_shared<SpeechModel>(SpeechRecipe::read(*model.source), *model.source,
                                        LoadTarget{device, model.flags.dtype}, slots);
 }
@@ -161,6 +180,7 @@ LoadedModels load_models(const ServeCommand& command, const server::ModelServer&
   for (const NamedModel& named : command.models)
     chosen.push_back(choose_model(named, command, server));
   refuse_unsuited_flags(command, chosen);
+  keep_batch_flags_for_generation(chosen);
 
   // The first loader opens the device while it reads its tokenizer.
   std::optional<Device> device;
@@ -178,12 +198,17 @@ LoadedModels load_models(const ServeCommand& command, const server::ModelServer&
 
   // Those that generate come last, since their caches take what is left.
   LoadedModels loaded{device ? *device : Device::open(command.model.device)};
+  std::vector<std::int64_t> working_bytes;
   for (const ChosenModel& model : chosen) {
-    auto& slot = loaded.models.emplace_back(LoadedModel{.settings = model.settings}).model;
-    if (model.kind == ModelKind::embedding) slot = load_embeddings(model, command, loaded.device);
-    if (model.kind == ModelKind::speech) slot = load_speech(model, command.options, loaded.device);
+    LoadedModel& entry = loaded.models.emplace_back(LoadedModel{.settings = model.settings});
+    const auto keep = [&](auto other) {
+      working_bytes.push_back(other->working_bytes());
+      entry.model = std::move(other);
+    };
+    if (model.kind == ModelKind::embedding) keep(load_embeddings(model, command, loaded.device));
+    if (model.kind == ModelKind::speech) keep(load_speech(model, loaded.device));
   }
-  share_device(loaders, std::ssize(chosen) - std::ssize(loaders));
+  share_device(loaders, working_bytes);
   auto loader = loaders.begin();
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     if (chosen[i].kind != ModelKind::generation) continue;

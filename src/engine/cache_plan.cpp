@@ -186,7 +186,8 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
   const std::int64_t snapshots = count_snapshots(shape, demand, wanted, options, budget);
   budget -= snapshots * shape.state_bytes();
 
-  CachePlan plan{.context = demand.longest(wanted, budget), .snapshots = snapshots};
+  CachePlan plan{
+      .context = demand.longest(wanted, budget), .snapshots = snapshots, .working_bytes = working};
   if (plan.context == 0) {
     fail("kv_memory: {} holds no tokens; give it at least {}", format_bytes(budget),
          format_bytes(demand.bytes(1)));

@@ -18,6 +18,8 @@ struct CachePlan {
   std::int64_t full_sequences = 0;
   /// How many copies of a sequence's recurrent state are kept for prefix caching.
   std::int64_t snapshots = 0;
+  /// What it leaves for the steps.
+  std::int64_t working_bytes = 0;
 };
 
 /// The most positions of new sources that one step encodes.

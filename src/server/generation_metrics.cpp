@@ -2,11 +2,12 @@
 
 namespace wick::server {
 
-void watch_generation(Metrics& metrics, GenerationService& service) {
+void watch_generation(Metrics& metrics, GenerationService& service, const std::string& labels) {
   using Stats = GenerationService::Stats;
   const auto watch = [&](Metrics::Kind kind) {
     return [&, kind](const std::string& name, std::int64_t Stats::* figure, std::string_view help) {
-      metrics.watch(name, help, kind, [&service, figure] { return service.stats().*figure; });
+      metrics.watch(
+          name, help, kind, [&service, figure] { return service.stats().*figure; }, labels);
     };
   };
   const auto gauge = watch(Metrics::Kind::gauge);
@@ -25,11 +26,12 @@ void watch_generation(Metrics& metrics, GenerationService& service) {
   total("wick_replies_cancelled_total", &Stats::cancelled_jobs, "Replies whose client left");
   total("wick_replies_failed_total", &Stats::failed_jobs, "Replies that failed");
 
-  Histogram& first =
-      metrics.histogram("wick_time_to_first_token_seconds",
-                        "From a reply's submission to its first token", Histogram::durations());
-  Histogram& later = metrics.histogram("wick_time_between_tokens_seconds",
-                                       "From one token to the next", Histogram::durations());
+  Histogram& first = metrics.histogram("wick_time_to_first_token_seconds",
+                                       "From a reply's submission to its first token",
+                                       Histogram::durations(), labels);
+  Histogram& later =
+      metrics.histogram("wick_time_between_tokens_seconds", "From one token to the next",
+                        Histogram::durations(), labels);
   service.on_latency([&first, &later](double seconds, bool is_first) {
     (is_first ? first : later).observe(seconds);
   });

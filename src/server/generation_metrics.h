@@ -6,6 +6,6 @@
 namespace wick::server {
 
 /// Call this before the service's first job.
-void watch_generation(Metrics& metrics, GenerationService& service);
+void watch_generation(Metrics& metrics, GenerationService& service, const std::string& labels = {});
 
 }  // namespace wick::server

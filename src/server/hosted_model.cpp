@@ -16,13 +16,21 @@ const Route* find_route(std::span<const Route> routes, const Route& like) {
   return found == routes.end() ? nullptr : &*found;
 }
 
-/// That of the first model which it suits, if any.
-const Route* suitable_route(std::span<const HostedModel> models, const Route& like) {
+/// Those of the models that it suits.
+std::vector<const Route*> suitable_routes(std::span<const HostedModel> models, const Route& like) {
+  std::vector<const Route*> suitable;
   for (const HostedModel& model : models) {
     const Route* route = find_route(model.routes, like);
-    if (route != nullptr && route->suits_model) return route;
+    if (route != nullptr && route->suits_model) suitable.push_back(route);
   }
-  return nullptr;
+  return suitable;
+}
+
+const HostedModel* find_model(std::span<const HostedModel> models, const std::string& name) {
+  const auto found = std::ranges::find_if(models, [&](const HostedModel& model) {
+    return std::ranges::count(model.names.all(), name) > 0;
+  });
+  return found == models.end() ? nullptr : &*found;
 }
 
 std::string model_in_form(const HttpRequest& request) {
@@ -31,12 +39,7 @@ std::string model_in_form(const HttpRequest& request) {
   return part == parts.end() ? "" : std::string(part->content);
 }
 
-std::string model_in_json(const HttpRequest& request, std::size_t max_bytes) {
-  if (request.body.size() > max_bytes) {
-    throw ApiError(413, fmt::format("the request's body is longer than the limit of {} bytes, "
-                                    "which --payload-limit sets",
-                                    max_bytes));
-  }
+std::string model_in_json(const HttpRequest& request) {
   Json body;
   try {
     body = parse_json(request.body, "the request's body");
@@ -50,13 +53,17 @@ std::string model_in_json(const HttpRequest& request, std::size_t max_bytes) {
   return model.is_null() ? "" : model.get<std::string>();
 }
 
-Route choosing_route(std::span<const HostedModel> models, const Route& usual,
-                     std::size_t max_json_bytes) {
-  const auto handle = [=, &usual](const HttpRequest& request,
-                                  const std::shared_ptr<Exchange>& exchange) {
-    const std::string name =
-        usual.takes_form ? model_in_form(request) : model_in_json(request, max_json_bytes);
-    if (name.empty()) return usual.handle(request, exchange);
+Route choosing_route(std::span<const HostedModel> models, const Route& like) {
+  const std::vector<const Route*> suitable = suitable_routes(models, like);
+  // If it suits none, the first that has it says why.
+  const Route& usual = suitable.empty() ? like : *suitable.front();
+  const auto handle = [models, &usual, is_only_choice = suitable.size() <= 1](
+                          const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
+    const std::string name = usual.takes_form ? model_in_form(request) : model_in_json(request);
+    // Clients that made up a name for a lone model go on working when one of another kind joins it.
+    if (name.empty() || (is_only_choice && find_model(models, name) == nullptr)) {
+      return usual.handle(request, exchange);
+    }
     const HostedModel& model = model_named(models, name);
     const Route* route = find_route(model.routes, usual);
     if (route == nullptr) {
@@ -67,7 +74,11 @@ Route choosing_route(std::span<const HostedModel> models, const Route& usual,
     }
     route->handle(request, exchange);
   };
-  return {.method = usual.method, .path = usual.path, .handle = handle, .refuse = usual.refuse};
+  return {.method = usual.method,
+          .path = usual.path,
+          .handle = handle,
+          .refuse = usual.refuse,
+          .max_body_bytes = usual.max_body_bytes};
 }
 
 }  // namespace
@@ -80,30 +91,23 @@ std::vector<std::string> HostedModel::paths() const {
   return all;
 }
 
-std::vector<Route> joined_routes(std::span<const HostedModel> models, std::size_t max_json_bytes) {
+std::vector<Route> joined_routes(std::span<const HostedModel> models) {
   std::vector<Route> joined;
   for (const HostedModel& model : models) {
     for (const Route& route : model.routes) {
       if (find_route(joined, route) != nullptr) continue;
-      if (models.size() == 1 || route.method != "POST") {
-        joined.push_back(route);
-        continue;
-      }
-      // If it suits none, the first that has it says why.
-      const Route* suitable = suitable_route(models, route);
-      joined.push_back(choosing_route(models, suitable ? *suitable : route, max_json_bytes));
+      const bool has_choice = models.size() > 1 && route.method == "POST";
+      joined.push_back(has_choice ? choosing_route(models, route) : route);
     }
   }
   return joined;
 }
 
 const HostedModel& model_named(std::span<const HostedModel> models, const std::string& name) {
+  if (const HostedModel* model = find_model(models, name)) return *model;
   std::vector<std::string> known;
   for (const HostedModel& model : models) {
-    for (const std::string& each : model.names.all()) {
-      if (each == name) return model;
-      known.push_back(each);
-    }
+    std::ranges::copy(model.names.all(), std::back_inserter(known));
   }
   refuse_unknown_model(name, known);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -27,10 +26,9 @@ struct HostedModel {
   std::function<bool()> is_healthy;
 };
 
-/// The routes of all the models. Among several, a POST goes to the one that its `model` names, or
-/// without one to the first that suits its route, and no JSON may exceed `max_json_bytes`. The
-/// models outlive the routes.
-std::vector<Route> joined_routes(std::span<const HostedModel> models, std::size_t max_json_bytes);
+/// The routes of all the models, which outlive them. Among several, a POST goes to the one that its
+/// `model` names, or without one to the first that suits its route.
+std::vector<Route> joined_routes(std::span<const HostedModel> models);
 
 /// The one that has this name, for itself or an adapter. Throws a 404 that lists all names.
 const HostedModel& model_named(std::span<const HostedModel> models, const std::string& name);

@@ -6,6 +6,24 @@
 #include "core/fail.h"
 
 namespace wick::server {
+namespace {
+
+template <typename Number>
+std::string sample_line(std::string_view name, std::string_view labels, Number value) {
+  return labels.empty() ? fmt::format("{} {}\n", name, value)
+                        : fmt::format("{}{{{}}} {}\n", name, labels, value);
+}
+
+}  // namespace
+
+std::string metric_label(std::string_view key, std::string_view value) {
+  std::string escaped;
+  for (const char c : value) {
+    if (c == '"' || c == '\\' || c == '\n') escaped += '\\';
+    escaped += c == '\n' ? 'n' : c;
+  }
+  return fmt::format(R"({}="{}")", key, escaped);
+}
 
 Histogram::Bounds Histogram::durations() {
   return {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.075,
@@ -25,16 +43,18 @@ void Histogram::observe(double value) {
   sum_ += value;
 }
 
-std::string Histogram::render(std::string_view name) const {
+std::string Histogram::render(std::string_view name, std::string_view labels) const {
   const std::lock_guard lock(mutex_);
   std::string text;
   std::int64_t count = 0;
   for (std::size_t i = 0; i < counts_.size(); ++i) {
     count += counts_[i];
     const std::string bound = i < bounds_.size() ? fmt::format("{}", bounds_[i]) : "+Inf";
-    text += fmt::format("{}_bucket{{le=\"{}\"}} {}\n", name, bound, count);
+    text += fmt::format("{}_bucket{{{}{}le=\"{}\"}} {}\n", name, labels, labels.empty() ? "" : ",",
+                        bound, count);
   }
-  return text + fmt::format("{0}_sum {1}\n{0}_count {2}\n", name, sum_, count);
+  return text + sample_line(fmt::format("{}_sum", name), labels, sum_) +
+         sample_line(fmt::format("{}_count", name), labels, count);
 }
 
 Counter& Metrics::counter(const std::string& name, std::string_view help,
@@ -44,16 +64,16 @@ Counter& Metrics::counter(const std::string& name, std::string_view help,
 }
 
 Histogram& Metrics::histogram(const std::string& name, std::string_view help,
-                              Histogram::Bounds bounds) {
+                              Histogram::Bounds bounds, const std::string& labels) {
   const std::lock_guard lock(mutex_);
-  std::optional<Histogram>& histogram = family(name, help, Kind::histogram).histogram;
-  return histogram ? *histogram : histogram.emplace(std::move(bounds));
+  auto& histograms = family(name, help, Kind::histogram).histograms;
+  return histograms.try_emplace(labels, std::move(bounds)).first->second;
 }
 
 void Metrics::watch(const std::string& name, std::string_view help, Kind kind,
-                    std::function<std::int64_t()> read) {
+                    std::function<std::int64_t()> read, const std::string& labels) {
   const std::lock_guard lock(mutex_);
-  family(name, help, kind).readers.push_back(std::move(read));
+  family(name, help, kind).readers[labels].push_back(std::move(read));
 }
 
 std::string Metrics::render() const {
@@ -64,13 +84,14 @@ std::string Metrics::render() const {
     text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, entry.help,
                         kKinds[static_cast<std::size_t>(entry.kind)]);
     for (const auto& [labels, count] : entry.counters) {
-      text += labels.empty() ? fmt::format("{} {}\n", name, count.load())
-                             : fmt::format("{}{{{}}} {}\n", name, labels, count.load());
+      text += sample_line(name, labels, count.load());
     }
-    if (entry.histogram) text += entry.histogram->render(name);
-    std::int64_t total = 0;
-    for (const auto& read : entry.readers) total += read();
-    if (!entry.readers.empty()) text += fmt::format("{} {}\n", name, total);
+    for (const auto& [labels, histogram] : entry.histograms) text += histogram.render(name, labels);
+    for (const auto& [labels, readers] : entry.readers) {
+      std::int64_t total = 0;
+      for (const auto& read : readers) total += read();
+      text += sample_line(name, labels, total);
+    }
   }
   return text;
 }

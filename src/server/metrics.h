@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,7 +26,7 @@ class Histogram {
   explicit Histogram(Bounds bounds) : bounds_(std::move(bounds)), counts_(bounds_.size() + 1) {}
 
   void observe(double value);
-  std::string render(std::string_view name) const;
+  std::string render(std::string_view name, std::string_view labels) const;
 
  private:
   const Bounds bounds_;
@@ -35,6 +34,9 @@ class Histogram {
   std::vector<std::int64_t> counts_;
   double sum_ = 0;
 };
+
+/// As in `model="a"`, for a value that may need escapes.
+std::string metric_label(std::string_view key, std::string_view value);
 
 /// Figures in Prometheus's text format. Any thread may use them, and references stay valid.
 class Metrics {
@@ -44,21 +46,23 @@ class Metrics {
   /// Each gives the same one when asked again. `labels` is spelt as in `method="batch"`, and never
   /// holds a client's text.
   Counter& counter(const std::string& name, std::string_view help, const std::string& labels = {});
-  Histogram& histogram(const std::string& name, std::string_view help, Histogram::Bounds bounds);
-  /// A figure that is kept elsewhere. `read` has to be quick. Several of one name add up.
+  Histogram& histogram(const std::string& name, std::string_view help, Histogram::Bounds bounds,
+                       const std::string& labels = {});
+  /// A figure that is kept elsewhere. `read` has to be quick. Several with the same name and labels
+  /// add up.
   void watch(const std::string& name, std::string_view help, Kind kind,
-             std::function<std::int64_t()> read);
+             std::function<std::int64_t()> read, const std::string& labels = {});
 
   std::string render() const;
 
  private:
-  /// It has one of the three sources.
+  /// It has one of the three sources, by their labels.
   struct Family {
     Kind kind = Kind::counter;
     std::string help;
     std::map<std::string, Counter> counters;
-    std::optional<Histogram> histogram;
-    std::vector<std::function<std::int64_t()>> readers;
+    std::map<std::string, Histogram> histograms;
+    std::map<std::string, std::vector<std::function<std::int64_t()>>> readers;
   };
 
   Family& family(const std::string& name, std::string_view help, Kind kind);

@@ -20,9 +20,6 @@ namespace wick {
 namespace server {
 namespace {
 
-/// OpenAI takes recordings of 25 MiB, and the form needs some room around one.
-constexpr std::size_t kSpeechBodyBytes = std::size_t{26} << 20;
-
 void check_option(std::string_view name, std::int64_t value, std::int64_t least,
                   std::int64_t most) {
   if (value < least || value > most) {
@@ -118,8 +115,7 @@ GenerationService::Options ModelServer::service_options() const {
 }
 
 void ModelServer::add(std::shared_ptr<GenerationService> service, tei::Settings settings) {
-  GenerationService& kept = *services_.emplace_back(std::move(service));
-  watch_generation(server_.metrics(), kept);
+  GenerationService& kept = *(services_[settings.served_model_name] = std::move(service));
   settings.max_batch_requests = kept.slots();
   settings.max_batch_tokens = kept.step_tokens();
   settings.auto_truncate = false;
@@ -148,7 +144,6 @@ void ModelServer::add(std::shared_ptr<EmbeddingModel> model, const tei::Settings
 void ModelServer::add(std::shared_ptr<SpeechModel> model, const tei::Settings& settings) {
   SpeechModel& speech = *model;
   other_models_.push_back(std::move(model));
-  if (!options_.payload_limit) server_.limit_bodies(kSpeechBodyBytes);
   const std::int64_t context = speech.recipe().config.context;
   std::vector<Route> routes = openai::audio_routes(speech, settings.max_concurrent_requests);
   routes.push_back(
@@ -166,6 +161,10 @@ void ModelServer::add(std::shared_ptr<SpeechModel> model, const tei::Settings& s
 }
 
 void ModelServer::start() {
+  for (const auto& [name, service] : services_) {
+    watch_generation(server_.metrics(), *service,
+                     services_.size() > 1 ? metric_label("model", name) : "");
+  }
   const auto are_healthy = [this] {
     return std::ranges::all_of(hosted_,
                                [](const HostedModel& model) { return model.is_healthy(); });
@@ -173,9 +172,10 @@ void ModelServer::start() {
   const auto page_or_nothing = [has_page = has_page()](const HttpRequest& request) {
     return has_page && page::is_wanted_by(request) ? page::document() : HttpResponse();
   };
-  // The room that recordings get is not for texts.
-  std::vector<Route> routes =
-      joined_routes(hosted_, options_.payload_limit.value_or(HttpLimits().body_bytes));
+  std::vector<Route> routes = joined_routes(hosted_);
+  if (options_.payload_limit) {
+    for (Route& route : routes) route.max_body_bytes.reset();
+  }
   append_routes(routes, openai::model_routes(hosted_));
   append_routes(routes, tei::health_routes(are_healthy, page_or_nothing));
   if (has_page()) append_routes(routes, page::file_routes());
@@ -196,7 +196,7 @@ void ModelServer::stop() {
   std::call_once(stopping_, [this] {
     const std::size_t cut_off = server_.stop(options_.drain_timeout);
     hosted_.clear();
-    for (const auto& service : services_) service->stop();
+    for (const auto& [name, service] : services_) service->stop();
     services_.clear();
     other_models_.clear();
     if (cut_off > 0) warn("requests that had not finished in time were cut off: {}", cut_off);

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -60,7 +61,8 @@ class ModelServer {
   const ServeOptions options_;
   Server server_;
   const std::string url_;
-  std::vector<std::shared_ptr<GenerationService>> services_;
+  /// By their names.
+  std::map<std::string, std::shared_ptr<GenerationService>> services_;
   std::vector<std::shared_ptr<void>> other_models_;
   std::vector<HostedModel> hosted_;
   const std::shared_ptr<responses::Store> responses_ = std::make_shared<responses::Store>();

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -48,6 +49,8 @@ struct Route {
   bool is_instant = false;
   /// Its body is multipart/form-data rather than JSON.
   bool takes_form = false;
+  /// For one whose bodies are larger than the server's usual limit.
+  std::optional<std::size_t> max_body_bytes;
   /// Whether the model can do what it is for. If not, it only says so.
   bool suits_model = true;
 };

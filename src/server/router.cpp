@@ -60,6 +60,10 @@ std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
   return response;
 }
 
+std::optional<std::size_t> Router::body_limit(const HttpRequest& head) {
+  return find(head)->max_body_bytes;
+}
+
 void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
   const Route& route = *find(request);
   if (route.is_instant) return run_route(route, request, exchange);

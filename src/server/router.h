@@ -28,6 +28,7 @@ class Router final : public HttpHandler {
   Router(Options options, Workers& workers) : options_(std::move(options)), workers_(workers) {}
 
   std::optional<HttpResponse> screen(const HttpRequest& head) override;
+  std::optional<std::size_t> body_limit(const HttpRequest& head) override;
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
   HttpResponse refuse(const HttpRequest& head, int status, const std::string& message) override;
   Headers common_headers(const HttpRequest& head) override;

@@ -39,9 +39,7 @@ class Server {
   Server& operator=(const Server&) = delete;
 
   std::string url() const { return http_.url(); }
-  // As in HttpServer.
   bool is_loopback() const { return http_.is_loopback(); }
-  void limit_bodies(std::size_t bytes) { http_.limit_bodies(bytes); }
   bool is_log_thread() const { return log_writer_.has_this_thread(); }
   Metrics& metrics() { return metrics_; }
   Workers& workers() { return workers_; }

@@ -80,6 +80,16 @@ def test_the_request_chooses_in_each_api(server, client, asked, name, text):
     assert (message.model, message.content[0].text) == (name, text)
 
 
+def test_the_only_model_that_suits_a_route_takes_any_name(folders, encoders):
+    flags = "-m", folders / "embed", "--max-batch-tokens", 64, "--temperature", 0, *CPU
+    with serve(folders / "one", *flags) as server:
+        client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
+        assert client.responses.create(model="gpt-4o", input=HELLO).output_text == "I am one"
+        embedded = client.embeddings.create(model="text-embedding-3-small", input="w1 " * 100)
+        # The flag is for the steps of generation, and cuts no input.
+        assert (embedded.model, embedded.usage.prompt_tokens) == ("embed", 102)
+
+
 def test_one_model_continues_anothers_response(client):
     first = client.responses.create(model="one", input=HELLO)
     second = client.responses.create(model="second", input="More", previous_response_id=first.id)
@@ -90,7 +100,12 @@ def test_all_work_at_once(server, client, folders, encoders, tmp_path):
     vector = pooled(encoders[0], folders / "embed", ["w1 w2"], "cls")
     score = forward(encoders[1], encode(folders / "rank", "w1", "w2", 300)).sigmoid()
     soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, 16_000), 16_000)
-    tokens_before = server.metric("wick_generated_tokens_total")
+
+    def count_tokens():
+        return np.array([server.metric("wick_generated_tokens_total", model=m) for m in names])
+
+    names = "one", "second"
+    tokens_before = count_tokens()
 
     def work(index):
         name, text = [("one", "I am one"), ("second", "I am two")][index % 2]
@@ -106,7 +121,7 @@ def test_all_work_at_once(server, client, folders, encoders, tmp_path):
     with ThreadPoolExecutor(8) as pool:
         tokens, texts = zip(*pool.map(work, range(8)), strict=True)
     assert len(set(texts)) == 1
-    assert server.metric("wick_generated_tokens_total") - tokens_before == sum(tokens)
+    assert list(count_tokens() - tokens_before) == [sum(tokens[::2]), sum(tokens[1::2])]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +129,7 @@ def test_all_work_at_once(server, client, folders, encoders, tmp_path):
     [
         ("/v1/chat/completions", {"model": "two"}, 404, '"one", "second", "rank"'),
         ("/v1/messages", {"model": "two"}, 404, "not_found_error"),
-        ("/embed", {"model": "two"}, 404, "error_type"),
+        ("/tokenize", {"model": "two"}, 404, "error_type"),
         ("/v1/chat/completions", {"model": 2}, 400, "must be a string"),
         ("/v1/chat/completions", {"model": "embed"}, 400, "generates no text"),
         ("/v1/embeddings", {"model": "one"}, 424, "generates text"),
@@ -145,6 +160,7 @@ def test_a_form_names_its_model_too(client):
         ("-m a=one --served-model-name b", "-m NAME=MODEL"),
         ("-m one -m two --revision v2", "--revision is for a single model"),
         ("-m one -m two --tensor-parallel 2", "--tensor-parallel is for a single model"),
+        ("-m one -m two --chat-template one/config.json", "--chat-template needs just one"),
         ("-m one -m embed --pooling cls", "--pooling is for a single model"),
         ("-m embed -m rank --context 9", "--context is for models that generate"),
     ],
@@ -161,7 +177,7 @@ def test_a_path_may_have_an_equals_sign(folders, tmp_path):
         assert [card["id"] for card in server.get("/v1/models").json()["data"]] == ["b", "lr=3"]
 
 
-def test_the_memory_is_divided_equally(tmp_path):
+def test_what_encoders_leave_is_divided_equally(tmp_path, folders, encoders):
     """No memory holds this context, so what is left of it measures each model's part."""
     folder = shutil.copytree(tiny_model("decoder"), tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())
@@ -171,8 +187,9 @@ def test_the_memory_is_divided_equally(tmp_path):
         resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
 
     names = [word for name in "abc" for word in ("-m", f"{name}={folder}")]
-    with serve(None, *names, *CPU, "--threads", 1, preexec_fn=limit_memory) as server:
-        contexts = [card["max_model_len"] for card in server.get("/v1/models").json()["data"]]
+    others = [word for name in "defghi" for word in ("-m", f"{name}={folders / 'embed'}")]
+    with serve(None, *names, *others, *CPU, "--threads", 1, preexec_fn=limit_memory) as server:
+        contexts = [card["max_model_len"] for card in server.get("/v1/models").json()["data"][:3]]
         assert len(re.findall("warning: .*context", server.log())) == 3
     cache_bytes = sum(contexts) * 2 * config["num_hidden_layers"] * config["hidden_size"] * 4
     assert len(set(contexts)) == 1 and 2**30 < cache_bytes < 2**32

@@ -511,7 +511,8 @@ def test_bad_input(embedder, path, body, status, kind, cause):
 def test_the_openai_route_has_its_own_error_form(embedder):
     for body, status, kind in [
         ({"input": []}, 400, "Empty"),
-        (b" " * 3_000_000, 413, "Validation"),
+        (b'{"input": []}'.ljust(2**23), 400, "Empty"),
+        (b" " * (2**23 + 1), 413, "Validation"),
     ]:
         response = embedder.post("/v1/embeddings", body)
         assert response.status == status

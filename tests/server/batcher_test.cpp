@@ -34,11 +34,13 @@ class BatcherTest : public testing::Test {
 
   /// Each input is a name and a length.
   std::future<Batcher::Result> submit(const std::vector<std::pair<TokenId, std::size_t>>& inputs,
-                                      std::shared_ptr<const std::atomic<bool>> cancelled = {}) {
+                                      std::shared_ptr<const std::atomic<bool>> cancelled = {},
+                                      bool is_bulk = false) {
     const auto result = std::make_shared<std::promise<Batcher::Result>>();
-    Batcher::Job job{.cancelled = std::move(cancelled), .on_done = [result](Batcher::Result done) {
-                       result->set_value(std::move(done));
-                     }};
+    Batcher::Job job{
+        .is_bulk = is_bulk,
+        .cancelled = std::move(cancelled),
+        .on_done = [result](Batcher::Result done) { result->set_value(std::move(done)); }};
     for (const auto& [name, length] : inputs) {
       job.inputs.push_back({.tokens = {.ids = std::vector<TokenId>(length, name)}});
     }
@@ -84,6 +86,15 @@ TEST_F(BatcherTest, PacksJobsByTokensInTheirOrder) {
   EXPECT_EQ(c.get().outputs, (Batcher::Outputs{{5}, {6}, {7}, {8}}));
   EXPECT_EQ(batches_, (std::vector<std::vector<TokenId>>{{1, 2}, {3}, {4}, {5, 6, 7}, {8}}));
   EXPECT_EQ(batcher_->waiting_inputs(), 0);
+}
+
+TEST_F(BatcherTest, ABulkJobLetsOthersInAfterEachBatch) {
+  start({.tokens = 2, .inputs = 10});
+  auto bulk = submit({{1, 1}, {2, 1}, {3, 1}, {4, 1}, {5, 1}}, {}, /*is_bulk=*/true);
+  auto query = submit({{6, 1}});
+  release();
+  EXPECT_EQ(bulk.get().outputs, (Batcher::Outputs{{1}, {2}, {3}, {4}, {5}}));
+  EXPECT_EQ(batches_, (std::vector<std::vector<TokenId>>{{1, 2}, {6, 3}, {4, 5}}));
 }
 
 TEST_F(BatcherTest, DropsACancelledJob) {

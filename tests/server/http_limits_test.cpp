@@ -132,6 +132,20 @@ TEST(HttpLimits, ASlowAnswerIsNotTimedOut) {
   EXPECT_EQ(client.read().body, "a");
 }
 
+TEST(HttpLimits, ASilentStreamSendsItsFillerBetweenPieces) {
+  EchoServer server({.silence = 1ms});
+  Client client(server.port());
+  client.send(get("/hold"));
+  const auto exchange = server.held();
+  exchange->begin_stream({.body = "a", .filler = "~"});
+  client.read_head();
+  for (const char* chunk : {"a", "~", "~"}) EXPECT_EQ(client.read_chunk(), chunk);
+  exchange->end_stream("b");
+  std::string rest;
+  for (std::string chunk; !(chunk = client.read_chunk()).empty();) rest += chunk;
+  EXPECT_THAT(rest, testing::MatchesRegex("~*b"));
+}
+
 TEST(HttpLimits, DropsAClientThatStopsReading) {
   for (const server::HttpLimits& limits :
        {server::HttpLimits{.backlog_bytes = 1 << 20, .send = 1h},

@@ -232,5 +232,23 @@ c -4
 )");
 }
 
+TEST(Metrics, KeepsLabelsApart) {
+  server::Metrics metrics;
+  const std::string label = server::metric_label("model", "a\"\\\n");
+  metrics.histogram("b", "Bs", {}, label).observe(2);
+  metrics.watch("c", "Cs", server::Metrics::Kind::gauge, [] { return 1; }, label);
+  metrics.watch("c", "Cs", server::Metrics::Kind::gauge, [] { return 2; }, R"(model="b")");
+  EXPECT_EQ(metrics.render(), R"(# HELP b Bs
+# TYPE b histogram
+b_bucket{model="a\"\\\n",le="+Inf"} 1
+b_sum{model="a\"\\\n"} 2
+b_count{model="a\"\\\n"} 1
+# HELP c Cs
+# TYPE c gauge
+c{model="a\"\\\n"} 1
+c{model="b"} 2
+)");
+}
+
 }  // namespace
 }  // namespace wick::test

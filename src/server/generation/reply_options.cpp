@@ -115,7 +115,8 @@ ReplyOptions::ReplyOptions(Body& body, const RequestRules& rules,
   if (const Field model = body.take("model")) {
     const std::string& name = model.string();
     // Where there is only one model, clients make up names for it.
-    if (!rules.models.adapters().empty()) request.adapter = rules.models.find(name);
+    if (!name.empty() && !rules.models.adapters().empty())
+      request.adapter = rules.models.find(name);
   }
 
   request.max_tokens =

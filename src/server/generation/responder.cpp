@@ -48,7 +48,8 @@ void Responder::start() {
     // The second header keeps nginx from collecting the events.
     exchange_->begin_stream(
         {.content_type = "text/event-stream",
-         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}});
+         .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}},
+         .filler = ": ping\n\n"});
   }
 }
 

@@ -106,6 +106,7 @@ void Connection::parse_request() {
   if (head_arrived) {
     if (auto response = context_.handler->screen(reader.head()))
       return answer(std::move(*response));
+    if (const auto bytes = context_.handler->body_limit(reader.head())) reader.limit_body(*bytes);
     phase_ = Phase::body;
   }
   if (phase_ == Phase::body && reader.read_body(input_)) return dispatch();
@@ -153,6 +154,7 @@ void Connection::refuse(int status, const std::string& message) {
 
 void Connection::begin_response(const HttpResponse& head, std::optional<std::size_t> length) {
   const RequestReader& reader = request_->reader;
+  request_->filler = head.filler;
   request_->writer.begin(head, length,
                          {.omits_body = reader.head().method == "HEAD",
                           .may_chunk = reader.is_http_1_1(),
@@ -192,7 +194,9 @@ void Connection::send() {
                              writer.mark_sent(bytes);
                              if (writer.has_unsent()) return send();
                              if (writer.has_ended()) return finish_response();
-                             set_deadline(kNever);
+                             set_deadline(request_->filler.empty()
+                                              ? kNever
+                                              : NetworkClock::now() + context_.limits.silence);
                              collect();
                            }));
 }
@@ -232,8 +236,13 @@ void Connection::set_deadline(NetworkClock::time_point deadline) {
 }
 
 void Connection::expire() {
-  if (phase_ != Phase::head && phase_ != Phase::body) return close();
-  refuse(408, "the request arrived too slowly");
+  if (phase_ == Phase::head || phase_ == Phase::body) {
+    return refuse(408, "the request arrived too slowly");
+  }
+  const bool is_silent = phase_ == Phase::answering && !request_->writer.has_unsent();
+  if (!is_silent) return close();
+  request_->writer.add(request_->filler, /*is_last=*/false);
+  send();
 }
 
 }  // namespace wick::server

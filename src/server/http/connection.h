@@ -57,6 +57,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ResponseWriter writer;
     /// Null if the connection answers by itself.
     std::shared_ptr<Outbox> outbox;
+    /// As in HttpResponse.
+    std::string filler;
     /// Where such a request ends is in doubt, so no other follows it.
     bool refused = false;
   };

@@ -28,6 +28,8 @@ struct HttpResponse {
   std::string body;
   std::string content_type = "application/json";
   Headers headers;
+  /// For a stream: what its client passes over between two pieces. It breaks each long silence.
+  std::string filler;
 };
 
 /// One request's way back to its client. Any thread may use it, and no call waits or throws.

@@ -68,8 +68,6 @@ class HttpServer::Listener {
   const Tcp::endpoint& endpoint() const { return endpoint_; }
   std::size_t open_connections() const { return open_connections_; }
 
-  void limit_bodies(std::size_t bytes) { context_.limits.body_bytes = bytes; }
-
   void start(HttpHandler& handler) {
     context_.handler = &handler;
     await_client();
@@ -217,8 +215,6 @@ bool HttpServer::is_loopback() const {
 }
 
 std::size_t HttpServer::open_connections() const { return listener_->open_connections(); }
-
-void HttpServer::limit_bodies(std::size_t bytes) { listener_->limit_bodies(bytes); }
 
 void HttpServer::start(HttpHandler& handler) { listener_->start(handler); }
 

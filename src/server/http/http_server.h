@@ -30,6 +30,8 @@ struct HttpLimits {
   std::size_t slowest_bytes_per_second = std::size_t{16} << 10;
   /// For a client to take any more of its response.
   Duration send = std::chrono::seconds(30);
+  /// For a stream to go without a byte. Proxies and clients give up on one that is silent for long.
+  Duration silence = std::chrono::seconds(10);
   /// For a refused client to stop sending.
   Duration linger = std::chrono::seconds(10);
 };
@@ -52,6 +54,8 @@ class HttpHandler {
 
   /// The response, if the head settles it. The body is then not read.
   virtual std::optional<HttpResponse> screen(const HttpRequest& head) = 0;
+  /// In place of `HttpLimits::body_bytes`, and within `held_body_bytes`.
+  virtual std::optional<std::size_t> body_limit(const HttpRequest& /*head*/) { return {}; }
   virtual void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
   /// Words one of the server's own refusals.
   virtual HttpResponse refuse(const HttpRequest& head, int status, const std::string& message) = 0;
@@ -74,8 +78,6 @@ class HttpServer {
   bool is_loopback() const;
   std::size_t open_connections() const;
 
-  /// Before `start`, and within `held_body_bytes`.
-  void limit_bodies(std::size_t bytes);
   /// The handler is used until `drain` returns.
   void start(HttpHandler& handler);
   /// Stops accepting, and waits for the requests that have begun. Returns how many of them it had

@@ -88,10 +88,10 @@ void RequestReader::check_framing() const {
 }
 
 void RequestReader::check_body_size(std::uint64_t bytes) const {
-  if (bytes <= limits_.body_bytes) return;
+  if (bytes <= max_body_bytes_) return;
   throw Fault{413, fmt::format("the request's body is longer than the limit of {} bytes, which "
                                "--payload-limit sets",
-                               limits_.body_bytes)};
+                               max_body_bytes_)};
 }
 
 }  // namespace wick::server

@@ -27,6 +27,7 @@ class RequestReader {
   /// They throw a Fault.
   bool read_head(std::string& input);
   bool read_body(std::string& input);
+  void limit_body(std::size_t bytes) { max_body_bytes_ = bytes; }
 
   /// As much as is known, without the body.
   const HttpRequest& head() const { return head_; }
@@ -46,6 +47,7 @@ class RequestReader {
   void check_body_size(std::uint64_t bytes) const;
 
   const HttpLimits& limits_;
+  std::size_t max_body_bytes_ = limits_.body_bytes;
   boost::beast::http::request_parser<boost::beast::http::string_body> parser_;
   HttpRequest head_;
   Budget::Share body_share_;

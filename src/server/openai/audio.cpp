@@ -14,6 +14,9 @@
 namespace wick::server::openai {
 namespace {
 
+/// OpenAI takes recordings of 25 MiB, and the form needs some room around one.
+constexpr std::size_t kMaxFormBytes = std::size_t{26} << 20;
+
 constexpr std::size_t kMaxAudioPromptBytes = 64 << 10;
 
 struct AudioRequest {
@@ -188,7 +191,8 @@ std::vector<Route> audio_routes(SpeechModel& model, std::size_t max_waiting) {
                  .path = std::move(path),
                  .handle = handle,
                  .refuse = refuse,
-                 .takes_form = true};
+                 .takes_form = true,
+                 .max_body_bytes = kMaxFormBytes};
   };
   return {post("/v1/audio/transcriptions", false), post("/v1/audio/translations", true)};
 }

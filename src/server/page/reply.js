@@ -2,8 +2,12 @@
 
 import { renderMarkdown } from "./markdown.js";
 
+const shownMarkdown = new WeakMap();
+
 /** Blocks that have not changed stay, and with them what the reader has selected. */
 function show(container, markdown) {
+  if (shownMarkdown.get(container) === markdown) return;
+  shownMarkdown.set(container, markdown);
   const blocks = renderMarkdown(markdown);
   const shown = [...container.children];
   blocks.forEach((block, i) => {

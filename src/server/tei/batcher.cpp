@@ -68,6 +68,9 @@ bool Batcher::await_jobs() {
 }
 
 Batcher::Batch Batcher::form_batch() {
+  if (const Entry& first = queue_.front(); first.job.is_bulk && first.taken > 0) {
+    queue_.splice(queue_.end(), queue_, queue_.begin());
+  }
   Batch batch;
   std::int64_t tokens = 0;
   const auto has_room_for = [&](const Input& input) {

@@ -42,6 +42,8 @@ class Batcher {
   struct Job {
     /// At least one.
     std::vector<Input> inputs;
+    /// It may take minutes, so it goes to the back of the queue after each of its batches.
+    bool is_bulk = false;
     /// Once it is set, the job is dropped before the next batch.
     std::shared_ptr<const std::atomic<bool>> cancelled;
     /// Called on the batcher's thread, so it has to be quick.

@@ -155,8 +155,10 @@ void Pipeline::enqueue(const CallPtr& call) {
       advance(*call, [&] { answer(*call, std::move(result)); });
     });
   };
-  batcher_.submit(
-      {.inputs = std::move(call->inputs), .cancelled = call->ended, .on_done = on_done});
+  batcher_.submit({.inputs = std::move(call->inputs),
+                   .is_bulk = call->task.is_bulk,
+                   .cancelled = call->ended,
+                   .on_done = on_done});
 }
 
 void Pipeline::answer(Call& call, Batcher::Result result) {

@@ -22,11 +22,15 @@ bool scores(const Info& info) { return !embeds(info); }
 bool reranks(const Info& info) { return info.kind == EmbeddingModel::Kind::reranker; }
 bool is_any_model(const Info& /*info*/) { return true; }
 
+/// Room for 2,048 passages of about a thousand tokens.
+constexpr std::size_t kMaxBulkBytes = std::size_t{8} << 20;
+
 struct InferenceRoute {
   const char* path;
   Planner plan;
   bool (*suits)(const Info&);
   Pipeline::Refuse refusal = refuse;
+  std::optional<std::size_t> max_body_bytes;
 };
 
 constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
@@ -36,10 +40,10 @@ constexpr auto kInferenceRoutes = std::to_array<InferenceRoute>({
     {"/similarity", plan_similarity, embeds},
     {"/predict", plan_predict, scores},
     {"/rerank", plan_rerank, reranks},
-    {"/v1/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
-    {"/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai},
-    {"/v1/rerank", plan_cohere_rerank, reranks, refuse_as_openai},
-    {"/v2/rerank", plan_cohere_rerank, reranks, refuse_as_openai},
+    {"/v1/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai, kMaxBulkBytes},
+    {"/embeddings", plan_openai_embeddings, embeds_densely, refuse_as_openai, kMaxBulkBytes},
+    {"/v1/rerank", plan_cohere_rerank, reranks, refuse_as_openai, kMaxBulkBytes},
+    {"/v2/rerank", plan_cohere_rerank, reranks, refuse_as_openai, kMaxBulkBytes},
     {"/", plan_root, is_any_model},
     {"/invocations", plan_root, is_any_model},
     {"/vertex", plan_vertex, is_any_model},
@@ -135,6 +139,7 @@ HostedModel host(EmbeddingModel& model, const Settings& settings, Workers& worke
          .path = route.path,
          .handle = std::bind_front(&Pipeline::handle, pipeline, route.plan, route.refusal),
          .refuse = route.refusal,
+         .max_body_bytes = route.max_body_bytes,
          .suits_model = route.suits(info)});
   }
   return {.names = ModelNames(settings.served_model_name),

@@ -77,6 +77,15 @@ BatchRunner::BatchRunner(EmbeddingNetwork network, const Options& options)
           },
           buckets_, [this] { rehearse(); }) {}
 
+std::int64_t BatchRunner::working_bytes() const {
+  const std::int64_t tokens = std::min(std::max(piece_tokens_, most_.longest), most_.tokens);
+  const std::int64_t rows =
+      most_.sequences + (network_.pooling == Pooling::splade ? kSpladeRows : 0);
+  const std::int64_t results = tokens * network_.width + rows * network_.dimensions;
+  // They are joined into one copy.
+  return tokens * network_.token_bytes + 2 * results * std::int64_t{sizeof(float)};
+}
+
 void BatchRunner::rehearse() const {
   for (const BatchShape& shape : representative_batches(most_)) {
     Ranges ranges{std::vector<TokenRange>(shape.sequences), {{0, 1}}};

@@ -33,6 +33,8 @@ class BatchRunner {
   BatchRunner& operator=(const BatchRunner&) = delete;
 
   const EmbeddingNetwork& network() const { return network_; }
+  /// The most that a batch's temporaries and results take.
+  std::int64_t working_bytes() const;
   /// As EmbeddingModel::run, for inputs that have been checked.
   Outputs run(std::span<const Input> inputs);
 

@@ -118,6 +118,7 @@ EmbeddingModel::~EmbeddingModel() = default;
 
 const EmbeddingModel::Info& EmbeddingModel::info() const { return impl_->info; }
 const Tokenizer& EmbeddingModel::tokenizer() const { return impl_->tokenizer; }
+std::int64_t EmbeddingModel::working_bytes() const { return impl_->runner.working_bytes(); }
 
 EmbeddingModel::Input EmbeddingModel::prepare(const Text& text,
                                               const ModelInputOptions& options) const {

@@ -91,6 +91,8 @@ class EmbeddingModel {
 
   const Info& info() const;
   const Tokenizer& tokenizer() const;
+  /// The most that a batch takes of the device, beyond the weights.
+  std::int64_t working_bytes() const;
 
   /// Any thread may call this, also during `run`.
   Input prepare(const Text& text, const ModelInputOptions& options) const;

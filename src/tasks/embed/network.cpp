@@ -1,9 +1,11 @@
 #include "tasks/embed/network.h"
 
+#include "core/arithmetic.h"
 #include "core/backend.h"
 #include "core/fail.h"
 #include "engine/footprint.h"
 #include "tasks/checkpoint.h"
+#include "tasks/embed/batch_layout.h"
 #include "tasks/embed/dense_module.h"
 
 namespace wick {
@@ -37,24 +39,38 @@ EmbeddingNetwork assemble_encoder(const EmbeddingRecipe& recipe, const EncoderCo
   return network;
 }
 
+/// Checks the weights in a dry run, and gives the bytes of a token's temporaries.
+std::int64_t rehearse_encoder(const EmbeddingRecipe& recipe, const EncoderConfig& config,
+                              const Weights& weights) {
+  const DryRun run(weights.device());
+  const Weights imagined = dry(weights, run);
+  const EmbeddingNetwork network = assemble_encoder(recipe, config, imagined);
+  imagined.refuse_unused();
+
+  const std::int64_t tokens = recipe.settings.max_length.value();
+  const BatchLayout layout({.tokens = tokens, .sequences = 1, .longest = tokens});
+  const auto views = layout.view(Tensor::empty({layout.size()}, DType::i32, run.device()));
+  const DryRun::Cost cost = run.measure([&] { network.transformer(views.batch, views.segments); });
+  return ceil_div(cost.peak_bytes, tokens);
+}
+
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const SharedEncoderConfig& config,
                           const Weights& stored) {
   const Weights weights = config->laid_out(stored, head_of(recipe));
-  {
-    const DryRun run(weights.device());
-    const Weights imagined = dry(weights, run);
-    assemble_encoder(recipe, *config, imagined);
-    imagined.refuse_unused();
-  }
-  return assemble_encoder(recipe, *config, weights);
+  const std::int64_t token_bytes = rehearse_encoder(recipe, *config, weights);
+  EmbeddingNetwork network = assemble_encoder(recipe, *config, weights);
+  network.token_bytes = token_bytes;
+  return network;
 }
 
 EmbeddingNetwork assemble(const EmbeddingRecipe& recipe, const ModelConfig& config,
                           const Weights& stored) {
   const Weights weights = laid_out(stored, config);
   const Footprint footprint = Footprint::of(config.build, weights);
-  EmbeddingNetwork network{
-      .dtype = footprint.cache.dtype, .vocabulary = footprint.vocabulary, .width = footprint.width};
+  EmbeddingNetwork network{.dtype = footprint.cache.dtype,
+                           .vocabulary = footprint.vocabulary,
+                           .width = footprint.width,
+                           .token_bytes = footprint.token_bytes};
   network.transformer = [loaded = LoadedModel(config.build, weights)](const Batch& batch,
                                                                       const Tensor& /*segments*/) {
     return loaded.model().last_hidden_state(loaded.forward(batch));

@@ -36,6 +36,8 @@ struct EmbeddingNetwork {
   /// [tokens, width], from a batch and its tokens' segments.
   std::function<Tensor(const Batch&, const Tensor&)> transformer;
   std::int64_t width = 0;
+  /// The most that its temporaries take for each token.
+  std::int64_t token_bytes = 0;
   Pooling pooling = Pooling::cls;
   /// For SPLADE: from tokens' vectors to f32 logits over the vocabulary.
   Stage token_logits;

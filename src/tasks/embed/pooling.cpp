@@ -12,7 +12,6 @@ namespace wick {
 namespace {
 
 constexpr std::int64_t kPoolingHeadDim = 64;
-constexpr std::int64_t kSpladeRows = 512;
 
 }  // namespace
 

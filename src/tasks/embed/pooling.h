@@ -13,6 +13,9 @@
 // No sequence's result depends on another's rows, even if those are not finite.
 namespace wick {
 
+/// How many tokens' logits SPLADE holds at once.
+inline constexpr std::int64_t kSpladeRows = 512;
+
 /// Consecutive rows.
 struct TokenRange {
   std::int64_t first = 0;

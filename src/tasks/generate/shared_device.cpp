@@ -1,5 +1,6 @@
 #include "tasks/generate/shared_device.h"
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
@@ -9,8 +10,8 @@
 
 namespace wick {
 
-void share_device(std::span<GeneratorLoader> loaders, std::int64_t others) {
-  const std::int64_t sharers = std::ssize(loaders) + others;
+void share_device(std::span<GeneratorLoader> loaders, std::span<const std::int64_t> others) {
+  const std::int64_t sharers = std::ssize(loaders) + std::ssize(others);
   if (loaders.empty() || sharers == 1) return;
   std::vector<std::int64_t> weight_bytes;
   for (GeneratorLoader& loader : loaders) {
@@ -25,8 +26,13 @@ void share_device(std::span<GeneratorLoader> loaders, std::int64_t others) {
         "free some, quantize them, or serve fewer",
         format_bytes(total), format_bytes(free));
   }
+  // A count leaves out the gaps between blocks, and the kernels' own scratch memory.
+  constexpr std::int64_t kMargin = 2;
+  const std::int64_t equal_part = (free - total) / sharers;
+  std::int64_t spare = free - total;
+  for (const std::int64_t bytes : others) spare -= std::min(kMargin * bytes, equal_part);
   for (std::size_t i = 0; i < loaders.size(); ++i) {
-    loaders[i].limit_memory(weight_bytes[i] + (free - total) / sharers);
+    loaders[i].limit_memory(weight_bytes[i] + spare / std::ssize(loaders));
   }
 }
 

@@ -55,6 +55,8 @@ class SpeechEngine {
 
   /// The most that it may come to have.
   std::int64_t slots() const { return slots_; }
+  /// The most that its steps' temporaries take. No window may be open.
+  std::int64_t working_bytes() const { return running_->engine.plan().working_bytes; }
 
  private:
   struct Running {

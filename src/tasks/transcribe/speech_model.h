@@ -35,6 +35,7 @@ class SpeechModel {
   bool is_healthy() const { return is_healthy_; }
   DType dtype() const { return dtype_; }
   std::int64_t slots() const { return engine_.slots(); }
+  std::int64_t working_bytes() const { return engine_.working_bytes(); }
 
  private:
   class Transcription;
