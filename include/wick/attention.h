@@ -8,6 +8,9 @@
 
 namespace wick {
 
+/// So many neighbouring elements of an 8-bit key or value share a scale.
+inline constexpr std::int64_t kScaleGroup = 32;
+
 /// Query i of a sequence stands at position p = i + keys - queries, so the last query faces the
 /// last key. Its score for key j is `scale` × q·k, then capped, then biased, then masked.
 struct AttentionOptions {
@@ -44,6 +47,10 @@ struct AttentionOptions {
 
   /// f32 [heads, 2 × reach + 1], instead of a mask: adds entry reach + clamp(j - p, -reach, reach).
   Tensor relative_bias;
+
+  /// With these, k and v are codes for q's dtype: f8_e4m3, or u8 that stand for 128 less. A code is
+  /// multiplied by its scale. They are bf16, in the shapes of k and v with dim / kScaleGroup.
+  Tensor k_scales, v_scales;
 
   /// If set, receives the natural log of each softmax's denominator, as f32: [batch, heads,
   /// queries], or [heads, total] for packed queries. A fully masked row has its sink, or -inf.

@@ -83,6 +83,8 @@ struct CacheWrite {
   Tensor keys, values;
   /// i32 [tokens]: page × page size + offset, or -1 to skip a token.
   Tensor rows;
+  /// For a cache of 8-bit codes, as in AttentionOptions. A group's largest code is 448, or 127.
+  Tensor key_scales, value_scales;
 };
 
 /// RMSNorms before the rotation: over each head if the weights are [dim], or across all of a
@@ -130,6 +132,10 @@ struct RouteOptions {
   /// The weights are the chosen scores, divided by their sum if `renormalize`, times `scale`.
   bool renormalize = true;
   float scale = 1;
+  /// Divides the logits.
+  float temperature = 1;
+  /// [experts]: each weight is also multiplied by its expert's.
+  Tensor expert_scales;
 };
 
 /// Each token's experts, best first, and their weights: i32 and f32 [tokens, active].

@@ -52,6 +52,8 @@ struct GeneratorOptions {
   std::vector<NamedAdapter> adapters;
   /// A Jinja file that replaces the model's chat template.
   std::filesystem::path chat_template;
+  /// "fp8" or "q8_0" keeps the KV cache in 8 bits. Empty leaves it exact.
+  std::string kv_dtype;
 };
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };

@@ -83,6 +83,21 @@ struct AttentionConfig {
 struct KeysAndValues {
   Tensor keys, values;
   std::optional<Batch::Paging> paging;
+  /// If they are 8-bit codes; see AttentionOptions.
+  Tensor key_scales, value_scales;
+};
+
+/// The pages for a layer's keys, or its values, in the dtype that was chosen for the KV cache.
+struct WICK_API KvPages {
+  KvPages(const Weights& weights, std::int64_t heads, std::int64_t dim, std::int64_t window = 0);
+
+  /// Undefined for an exact cache.
+  Tensor scales_for(const Batch& batch) const { return scales ? scales->data(batch) : Tensor(); }
+
+  /// The dtype of the 8-bit codes, if there are any.
+  std::optional<DType> codes;
+  Pages pages;
+  std::optional<Pages> scales;
 };
 
 /// Self-attention with a paged KV cache, between a layer's input and output projections.
@@ -116,10 +131,11 @@ class WICK_API Attention {
 
   Inputs by_head(const Tensor& q, const Tensor& k, const Tensor& v, const Batch& batch) const;
   AttentionOptions options() const;
+  fast::CacheWrite cache_for(const Batch& batch) const;
 
   AttentionConfig config_;
   Share heads_, kv_heads_;
-  std::optional<Pages> keys_, values_;
+  std::optional<KvPages> keys_, values_;
   std::optional<fast::HeadNorms> norms_;
   /// Set if they share out the heads that those norms take together.
   std::shared_ptr<Ranks> ranks_;
@@ -180,7 +196,7 @@ class WICK_API LatentAttention {
   RMSNorm norm_;
   /// [heads, rank, plain dim] and [heads, value dim, rank], and i32 [1, heads] that names each.
   Tensor to_latent_, to_values_, all_heads_;
-  Pages cache_;
+  KvPages cache_;
 };
 
 /// `fast::rotate` for heads whose leading elements pair up with their neighbours. The first of each

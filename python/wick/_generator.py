@@ -57,6 +57,7 @@ class Generator:
         dtype: _core.dtype | None = None,
         context: int = 0,
         kv_memory: int = 0,
+        kv_dtype: str = "",
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
         adapters: Mapping[str, str | os.PathLike[str]] | None = None,
@@ -88,6 +89,7 @@ class Generator:
             named,
             chat_template,
             family,
+            kv_dtype,
         )
 
     @classmethod
@@ -101,6 +103,7 @@ class Generator:
         chat_template: ChatTemplate | None = None,
         context: int = 0,
         kv_memory: int = 0,
+        kv_dtype: str = "",
     ) -> "Generator":
         """For a model without files, such as one that was just trained.
 
@@ -108,7 +111,7 @@ class Generator:
         """
         generator = cls.__new__(cls)
         generator._model = _core._Generator.from_weights(
-            build, weights, tokenizer, end_tokens, chat_template, context, kv_memory
+            build, weights, tokenizer, end_tokens, chat_template, context, kv_memory, kv_dtype
         )
         return generator
 

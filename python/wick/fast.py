@@ -230,15 +230,18 @@ def route(
     group_scores: int = 1,
     renormalize: bool = True,
     scale: float = 1.0,
+    temperature: float = 1.0,
+    expert_scales: Tensor | None = None,
 ) -> Routing:
     """The `active` experts with the highest "softmax" or "sigmoid" of [tokens, experts] logits.
 
     `bias` counts for the choice only. Experts are taken from the `active_groups` best of `groups`,
     each of which counts as the sum of its highest 1 or 2 `group_scores`. The weights are the chosen
-    scores, divided by their sum if `renormalize`, times `scale`.
+    scores, divided by their sum if `renormalize`, times `scale` and any `expert_scales`.
+    `temperature` divides the logits.
     """
     options = score, bias, groups, active_groups, group_scores, renormalize, scale
-    return Routing(*_core._route(logits, active, *options))
+    return Routing(*_core._route(logits, active, *options, temperature, expert_scales))
 
 
 def grouped_linear(x: Tensor, weights: Tensor, experts: Tensor) -> Tensor:

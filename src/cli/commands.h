@@ -24,6 +24,7 @@ struct ModelFlags {
   int threads = 0;
   std::int64_t context = 0;
   std::int64_t kv_memory = 0;
+  std::string kv_dtype;
   std::string quantization;
   std::string adapter;
   /// Those that requests choose.

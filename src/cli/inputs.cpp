@@ -43,7 +43,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .quantization = model.quantization,
           .adapter = model.adapter,
           .adapters = model.adapters,
-          .chat_template = model.chat_template};
+          .chat_template = model.chat_template,
+          .kv_dtype = model.kv_dtype};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

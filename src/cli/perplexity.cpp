@@ -13,6 +13,7 @@ namespace wick::cli {
 void add_flags(Syntax& syntax, PerplexityCommand& command) {
   add_weight_flags(syntax, command.model);
   add_adapter_flag(syntax, command.model);
+  add_kv_dtype_flag(syntax, command.model);
   Flags flags = syntax.under("Text");
   flags.parsed("-f,--file", "FILE", command.file, parse_nonempty, "The text; - is standard input")
       .require();

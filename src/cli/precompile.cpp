@@ -21,6 +21,7 @@ void add_flags(Syntax& syntax, PrecompileCommand& command) {
   model.parsed("--dtype", "NAME", command.model.dtype, parse_dtype,
                "As the model will be run with");
   model.parsed("--quant", "TYPE", command.model.quantization, parse_quantization, "Likewise");
+  add_kv_dtype_flag(syntax, command.model);
   model.parsed("--pooling", "NAME", command.pooling, parse_pooling, "Likewise");
   model.count("--tensor-parallel", command.model.ranks, {1, Placement::kMaxRanks}, "Likewise");
   model.toggle("--adapters", command.adapters, "Also for LoRA adapters beside the weights");
@@ -47,7 +48,10 @@ void run(const PrecompileCommand& command) {
       const int count = command.model.ranks;
       for (int rank = 0; rank < count; ++rank) {
         const SharedRanks ranks = count > 1 ? std::make_shared<Ranks>(rank, count) : nullptr;
-        const LoadTarget target{device, command.model.dtype, ranks};
+        const LoadTarget target{.device = device,
+                                .dtype = command.model.dtype,
+                                .ranks = ranks,
+                                .kv_codes = kv_codes_named(command.model.kv_dtype)};
         rehearse(*source, {target, command.model.quantization, command.pooling, command.adapters});
       }
     };

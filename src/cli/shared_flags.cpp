@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "engine/generation_config.h"
+#include "nn/weights.h"
 #include "runtime/placement.h"
 #include "tasks/quantization.h"
 
@@ -45,8 +46,19 @@ void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& hel
                "The most tokens in a prompt and its reply together");
   flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
                "The most memory for the KV cache, such as 512M or 2GiB");
+  add_kv_dtype_flag(syntax, model);
   flags.count("--tensor-parallel", model.ranks, {1, Placement::kMaxRanks},
               "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
+}
+
+void add_kv_dtype_flag(Syntax& syntax, ModelFlags& model) {
+  const auto take = [&model](const std::string& name) {
+    kv_codes_named(name);
+    model.kv_dtype = name;
+  };
+  syntax.under("Model").value("--kv-dtype", "NAME",
+                              "auto (default) is exact; fp8 and q8_0 keep the KV cache in 8 bits",
+                              take);
 }
 
 void add_template_flag(Syntax& syntax, ModelFlags& model) {

@@ -22,6 +22,7 @@ void add_weight_flags(Syntax& syntax, ModelFlags& model, const std::string& help
 void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& help = kModelHelp);
 
 void add_adapter_flag(Syntax& syntax, ModelFlags& model);
+void add_kv_dtype_flag(Syntax& syntax, ModelFlags& model);
 void add_template_flag(Syntax& syntax, ModelFlags& model);
 void add_threads_flag(Flags flags, ModelFlags& model);
 void add_sampling_flags(Syntax& syntax, GenerateOptions& sampling);

@@ -263,7 +263,7 @@ struct RouteArgs {
     return !options.bias.defined() && options.groups == 1;
   }
 
-  /// All tensors are contiguous, and the logits and the bias are f32.
+  /// All tensors are contiguous, and the logits and the options' are f32.
   Tensor logits;
   fast::RouteOptions options;
   fast::Routing out;
@@ -278,7 +278,7 @@ inline void check_expert(std::int64_t expert, std::int64_t count) {
 
 /// Row i of `out` is the product of its input with the matrix that element i of `experts` names.
 struct GroupedLinearArgs {
-  /// Contiguous [tokens, in] or [tokens × active, in], and i32 [tokens, active].
+  /// [tokens, in] or [tokens × active, in] with dense rows, and contiguous i32 [tokens, active].
   Tensor x, experts;
   /// [experts, out, in], as in ExpertsArgs.
   Tensor weights;
@@ -368,6 +368,21 @@ struct RotaryArgs {
   Tensor key_cache, value_cache;
   /// Contiguous, with q's shape.
   Tensor rotated_q;
+  /// Only in DecodeAttentionArgs, for caches of codes; see StoreCodesArgs.
+  Tensor key_scales, value_scales;
+};
+
+/// Rounds rows to the 8-bit codes of AttentionOptions. A group's scale is its largest size over the
+/// largest code, in bf16, and NaN if it holds one. A code is a value over that, rounded to even.
+struct StoreCodesArgs {
+  static constexpr float largest_code(DType codes) { return codes == DType::u8 ? 127 : 448; }
+  static constexpr int kIntegerZero = 128;
+
+  /// All are contiguous. [tokens, width], and i32 [tokens], of which those out of range are
+  /// skipped.
+  Tensor values, rows;
+  /// [rows, width], and [rows, width / kScaleGroup].
+  Tensor codes, scales;
 };
 
 /// Rotates and stores one new token of each sequence, which then attends to all of its keys.
@@ -416,7 +431,8 @@ struct AttentionArgs {
   std::int64_t batch = 0;
   /// As the user gave them, except that `scale` and `max_queries` are set, `causal` is folded into
   /// `window_right`, the windows are below 2^30, `alibi_slopes`, `mask` and the descales are
-  /// expanded to their full rank, and the one-dimensional tensors are contiguous.
+  /// expanded to their full rank, and the one-dimensional tensors are contiguous. The scales of
+  /// k and v have four dimensions too, and their strides over kScaleGroup.
   AttentionOptions options;
   /// [batch or 1, queries, heads, value dim], in q's dtype or bf16 for f8_e4m3; rows are dense.
   Tensor out;
@@ -500,6 +516,7 @@ struct SampleArgs {
   KERNEL(linear_attention, LinearAttentionArgs)     \
   KERNEL(choose_keys, ChooseKeysArgs)               \
   KERNEL(rotate_and_cache, RotaryArgs)              \
+  KERNEL(store_codes, StoreCodesArgs)               \
   KERNEL(decode_attention, DecodeAttentionArgs)     \
   KERNEL(cache_latents, CacheLatentsArgs)           \
   KERNEL(attention, AttentionArgs)                  \

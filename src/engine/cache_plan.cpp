@@ -139,14 +139,6 @@ std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& o
   const std::int64_t share = beyond_weights(footprint, options, memory) / 2;
   std::int64_t chunk = options.chunk;
   while (chunk > kPageSize && chunk * bytes_per_token(footprint) > share) chunk /= 2;
-  const auto starves_experts = [&] {
-    return static_cast<double>(chunk) * footprint.active_share <
-           static_cast<double>(options.expert_tokens);
-  };
-  // More speed is worth only a quarter of what the cache could have.
-  while (chunk < kMaxGrownChunk && starves_experts() &&
-         4 * chunk * bytes_per_token(footprint) <= share)
-    chunk *= 2;
   return chunk;
 }
 
@@ -212,6 +204,26 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
         std::min(plan.full_sequences, plan.pages[i] / demand.pages(demand.groups[i], plan.context));
   }
   return plan;
+}
+
+std::int64_t grown_chunk(const Footprint& footprint, const EngineOptions& options,
+                         std::int64_t memory) {
+  const CachePlan before = plan_cache(footprint, footprint.context, options, memory);
+  EngineOptions grown = options;
+  grown.context = 0;
+  for (std::int64_t chunk = options.chunk;; chunk = grown.chunk) {
+    grown.chunk = 2 * chunk;
+    const double fed = static_cast<double>(chunk) * footprint.active_share;
+    if (grown.chunk > kMaxGrownChunk || fed >= static_cast<double>(options.fed_tokens) ||
+        grown.chunk * bytes_per_token(footprint) > beyond_weights(footprint, options, memory) / 4) {
+      return chunk;
+    }
+    const CachePlan after = plan_cache(footprint, before.context, grown, memory);
+    if (after.context < before.context ||
+        (after.full_sequences < options.slots && before.full_sequences == options.slots)) {
+      return chunk;
+    }
+  }
 }
 
 }  // namespace wick

@@ -25,8 +25,7 @@ struct CachePlan {
 /// The most positions of new sources that one step encodes.
 std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options);
 
-// The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes. The
-// chunk may also have grown for the experts' sake.
+// The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory);
 std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& options,
@@ -37,5 +36,10 @@ std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& o
 /// Throws, with the remedy, if that cannot be done.
 CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory);
+
+/// The options' chunk after growing for `fed_tokens`. That takes at most a quarter of what the
+/// weights leave, and neither shortens the context nor breaks up a batch that fitted whole.
+std::int64_t grown_chunk(const Footprint& footprint, const EngineOptions& options,
+                         std::int64_t memory);
 
 }  // namespace wick

@@ -26,11 +26,9 @@ EngineOptions checked_limits(EngineOptions options) {
 }
 
 EngineOptions fitted(EngineOptions options, const Engine::Resident& resident) {
-  if (options.expert_tokens > 0) {
-    options.chunk =
-        std::max(options.chunk, affordable_chunk(resident.footprint, options, resident.memory()));
-  }
-  return checked_limits(options);
+  options = checked_limits(options);
+  options.chunk = grown_chunk(resident.footprint, options, resident.memory());
+  return options;
 }
 
 Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights,

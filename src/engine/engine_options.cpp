@@ -13,8 +13,8 @@ EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device
     result.headroom = 256 << 20;  // For text, and for the freed blocks that the allocator keeps.
   } else {
     // The host would gain nothing from running ahead, and would pay for it.
-    result.chunk = std::getenv("K_CHUNK") ? std::atoi(std::getenv("K_CHUNK")) : 2048;
-    result.expert_tokens = 1024;
+    result.chunk = 2048;
+    result.fed_tokens = 8192;
     result.steps_in_flight = 2;
     result.spare_memory = 256 << 20;  // For kernels, graphs and the matrix library's workspace.
   }

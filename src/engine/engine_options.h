@@ -29,8 +29,9 @@ struct EngineOptions {
 
   /// The most tokens in a step. A longer prompt takes several.
   std::int64_t chunk = 512;
-  /// The chunk grows, as far as memory allows, until each expert of a mixture gets so many tokens.
-  std::int64_t expert_tokens = 0;
+  /// The chunk grows, as far as memory allows, until it feeds so many tokens to each weight. In a
+  /// mixture, each expert gets only some.
+  std::int64_t fed_tokens = 0;
   /// Recurrent state gets a snapshot about every so many tokens.
   std::int64_t snapshot_interval = 2048;
   /// With 2, a step is queued before the tokens of the one before are read.

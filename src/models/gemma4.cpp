@@ -79,18 +79,19 @@ class Gemma4Experts {
  public:
   Gemma4Experts(const Gemma4Config& c, const Weights& w)
       : router_norm_{.weight = w.vector("router.scale", c.width), .eps = c.norm_eps},
-        router_(w / "router.proj", c.mixture()),
-        expert_scales_(w.exact("router.per_expert_scale", {c.experts->count})),
+        router_(w.matrix("router.proj.weight", c.experts->count, c.width)),
+        routing_(c.mixture().routing),
         in_norm_(w / "pre_feedforward_layernorm_2", c.width, c.norm_eps),
         experts_(w / "experts", c.mixture()),
         out_norm_(w / "post_feedforward_layernorm_2", c.width, c.norm_eps),
-        mlp_out_norm_(w / "post_feedforward_layernorm_1", c.width, c.norm_eps) {}
+        mlp_out_norm_(w / "post_feedforward_layernorm_1", c.width, c.norm_eps) {
+    routing_.temperature = std::sqrt(static_cast<float>(c.width));
+    routing_.expert_scales = w.exact("router.per_expert_scale", {c.experts->count});
+  }
 
   Tensor forward(const Tensor& x, const nn::Mlp& mlp, const nn::Norm& mlp_norm) const {
-    const double root = std::sqrt(static_cast<double>(x.size(1)));
-    fast::Routing routing = router_.forward(fast::normalize(x, router_norm_) / root);
-    const Tensor scales = index_select(expert_scales_, 0, routing.experts.flatten());
-    routing.weights = routing.weights * scales.view(routing.weights.shape());
+    const fast::Routing routing = fast::route(
+        fast::linear(x, {&router_, 1}, {.norm = &router_norm_, .f32_output = true}), routing_);
     // After the routing, during which its weights can be fetched.
     const Tensor dense = mlp.forward(x, {&mlp_norm});
     const Tensor mixed = experts_.forward(x, routing, {&in_norm_});
@@ -99,8 +100,8 @@ class Gemma4Experts {
 
  private:
   fast::Norm router_norm_;
-  nn::Router router_;
-  Tensor expert_scales_;
+  Tensor router_;
+  fast::RouteOptions routing_;
   nn::RMSNorm in_norm_;
   nn::Experts experts_;
   nn::RMSNorm out_norm_, mlp_out_norm_;

@@ -5,6 +5,7 @@
 #include "nn/heads.h"
 #include "nn/initial_values.h"
 #include "nn/weights.h"
+#include "ops/cache_codes.h"
 #include "ops/packed_sequences.h"
 #include "wick/transformer.h"
 
@@ -41,6 +42,19 @@ std::int32_t bucket_of(std::int64_t ahead, const RelativeBiasConfig& config) {
 
 }  // namespace
 
+KvPages::KvPages(const Weights& weights, std::int64_t heads, std::int64_t dim, std::int64_t window)
+    : codes(WeightsImpl::of(weights).target.kv_codes),
+      pages(weights.pages({{heads, dim}, codes, window})) {
+  if (!codes) return;
+  if (dim % kScaleGroup != 0) {
+    fail(
+        "kv_dtype: an 8-bit cache needs heads of a multiple of {} elements, but the model's have "
+        "{}; leave the cache exact",
+        kScaleGroup, dim);
+  }
+  scales = weights.pages({{heads, dim / kScaleGroup}, DType::bf16, window});
+}
+
 RelativeBias::RelativeBias(const Weights& weights, const RelativeBiasConfig& config) {
   check_size("RelativeBias", "buckets", config.buckets, 4);
   const std::int64_t exact = config.buckets / (config.causal ? 2 : 4);
@@ -72,9 +86,8 @@ Attention::Attention(const Weights& weights, const AttentionConfig& config)
                                 {config.head_dim > 1 ? 1 : 0}, weights.device())} {
   freeze(no_rotation_.inverse_frequencies);
   if (config.causal) {
-    const PagesSpec spec{.row = {kv_heads_.size, config.head_dim}, .window = config.window};
-    keys_ = weights.pages(spec);
-    values_ = weights.pages(spec);
+    keys_.emplace(weights, kv_heads_.size, config.head_dim, config.window);
+    values_.emplace(weights, kv_heads_.size, config.head_dim, config.window);
   }
   if (config.has_sinks)
     sinks_ = weights.exact("sinks", {config.heads}).narrow(0, heads_.start, heads_.size);
@@ -126,6 +139,14 @@ AttentionOptions Attention::options() const {
           .sinks = contiguous_as(sinks_, DType::f32)};
 }
 
+CacheWrite Attention::cache_for(const Batch& batch) const {
+  if (!keys_ || !values_) {
+    fail("Attention: one that is not causal takes whole sequences; call it in Model::encode");
+  }
+  return {keys_->pages.data(batch), values_->pages.data(batch), keys_->pages.paging(batch).rows,
+          keys_->scales_for(batch), values_->scales_for(batch)};
+}
+
 std::pair<Tensor, KeysAndValues> Attention::store(const Tensor& q, const Tensor& k, const Tensor& v,
                                                   const Batch& batch,
                                                   const Rotation& rotation) const {
@@ -134,15 +155,16 @@ std::pair<Tensor, KeysAndValues> Attention::store(const Tensor& q, const Tensor&
   const Rotation& turn = rotates ? rotation : no_rotation_;
   if (batch.kind == Batch::Kind::whole) {
     if (rotates || norms != nullptr) parts = parts.rotated(batch.positions, turn, norms);
-    return {parts.q, {parts.k, parts.v}};
+    if (!keys_ || !keys_->codes) return {parts.q, {parts.k, parts.v}};
+    // As the cache would hold them, so that a perplexity tells what that costs.
+    const Codes keys = Codes::of(parts.k, *keys_->codes);
+    const Codes values = Codes::of(parts.v, keys.codes.dtype());
+    return {parts.q, {keys.codes, values.codes, {}, keys.scales, values.scales}};
   }
-  if (!keys_ || !values_) {
-    fail("Attention: one that is not causal takes whole sequences; call it in Model::encode");
-  }
-  const Batch::Paging& paging = keys_->paging(batch);
-  const CacheWrite cache{keys_->data(batch), values_->data(batch), paging.rows};
+  const CacheWrite cache = cache_for(batch);
   return {fast::rotate_and_cache(parts.q, parts.k, parts.v, batch.positions, turn, cache, norms),
-          {cache.keys, cache.values, paging}};
+          {cache.keys, cache.values, keys_.value().pages.paging(batch), cache.key_scales,
+           cache.value_scales}};
 }
 
 Tensor Attention::attend(const Tensor& q, const KeysAndValues& stored, const Batch& batch,
@@ -156,11 +178,11 @@ Tensor Attention::forward(const Tensor& q, const Tensor& k, const Tensor& v, con
                           const Rotation& rotation, const Tensor& relative_bias) const {
   if (batch.kind == Batch::Kind::decode && !relative_bias.defined() && keys_ && values_) {
     const auto [parts, norms] = by_head(q, k, v, batch);
-    const Batch::Paging& paging = keys_->paging(batch);
+    const Batch::Paging& paging = keys_->pages.paging(batch);
     return fast::decode_attention(
                parts.q, parts.k, parts.v, batch.positions,
-               rotation.inverse_frequencies.defined() ? rotation : no_rotation_,
-               {keys_->data(batch), values_->data(batch), paging.rows}, norms,
+               rotation.inverse_frequencies.defined() ? rotation : no_rotation_, cache_for(batch),
+               norms,
                {paging.lengths, paging.block_table, config_.window, config_.scale, config_.softcap,
                 contiguous_as(sinks_, DType::f32)})
         .flatten(1);

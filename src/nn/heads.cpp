@@ -32,6 +32,9 @@ Tensor attend_to_chosen(const Batch& batch, const Tensor& q, const nn::KeysAndVa
                         remainder(chosen.positions, kPageSize);
   options.key_lengths = chosen.counts;
   const auto single = [](const Tensor& pages) { return pages.flatten(0, 1).unsqueeze(1); };
+  for (Tensor* scales : {&options.k_scales, &options.v_scales}) {
+    if (scales->defined()) *scales = single(*scales);
+  }
   return attention(q.unsqueeze(1), single(stored.keys), single(stored.values), options).squeeze(1);
 }
 
@@ -40,6 +43,8 @@ Tensor attend_to_chosen(const Batch& batch, const Tensor& q, const nn::KeysAndVa
 Tensor attend_within(const Batch& batch, const Tensor& q, const nn::KeysAndValues& stored,
                      AttentionOptions options, const fast::ChosenKeys& chosen) {
   const bool is_sparse = chosen.positions.defined();
+  options.k_scales = stored.key_scales;
+  options.v_scales = stored.value_scales;
   if (stored.paging && is_sparse)
     return attend_to_chosen(batch, q, stored, stored.paging->block_table, options, chosen);
   options.query_offsets = batch.query_offsets;

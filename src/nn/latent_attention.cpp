@@ -5,6 +5,7 @@
 #include "nn/initial_values.h"
 #include "nn/linear.h"
 #include "ops/arguments.h"
+#include "ops/cache_codes.h"
 #include "wick/transformer.h"
 
 namespace wick::nn {
@@ -32,7 +33,13 @@ LatentAttention::LatentAttention(const Weights& weights, const LatentAttentionCo
       heads_(weights.share(config.heads)),
       norm_(weights / "kv_a_layernorm", config.rank, config.norm_eps),
       all_heads_(arange(heads_.size, DType::i32, weights.device()).unsqueeze(0)),
-      cache_(weights.pages({.row = {1, config.rank + config.rope_dim}})) {
+      cache_(weights, 1, config.rank + config.rope_dim) {
+  if (cache_.codes && config.rank % kScaleGroup != 0) {
+    fail(
+        "kv_dtype: an 8-bit cache needs latents of a multiple of {} elements, but the model's have "
+        "{}; leave the cache exact",
+        kScaleGroup, config.rank);
+  }
   freeze(all_heads_);
   const std::int64_t plain = config.plain_dim;
   const std::int64_t rows = plain + config.value_dim;
@@ -68,12 +75,19 @@ Tensor LatentAttention::forward(const Tensor& q, const Tensor& kv, const Batch& 
   KeysAndValues stored;
   if (batch.kind == Batch::Kind::whole) {
     std::tie(absorbed, stored.keys) = join_latents(parts);
+    if (cache_.codes) {
+      const auto [codes, scales] = Codes::of(stored.keys, *cache_.codes);
+      stored = {.keys = codes, .key_scales = scales};
+    }
   } else {
-    const Batch::Paging& paging = cache_.paging(batch);
-    stored = {.keys = cache_.data(batch), .paging = paging};
-    absorbed = cache_latents(parts, {.keys = stored.keys, .rows = paging.rows});
+    const Batch::Paging& paging = cache_.pages.paging(batch);
+    stored = {
+        .keys = cache_.pages.data(batch), .paging = paging, .key_scales = cache_.scales_for(batch)};
+    absorbed = cache_latents(
+        parts, {.keys = stored.keys, .rows = paging.rows, .key_scales = stored.key_scales});
   }
   stored.values = stored.keys.narrow(-1, 0, rank);
+  if (cache_.codes) stored.value_scales = stored.key_scales.narrow(-1, 0, rank / kScaleGroup);
   const Tensor latents =
       attend_within(batch, absorbed, stored, {.scale = config_.scale, .causal = true}, chosen);
   return fast::grouped_linear(latents, to_values_, each).flatten(1);

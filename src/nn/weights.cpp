@@ -46,6 +46,14 @@ void check_state(std::string_view kind, const std::string& prefix, const Shape& 
 
 }  // namespace
 
+std::optional<DType> kv_codes_named(std::string_view name) {
+  if (name == "fp8") return DType::f8_e4m3;
+  if (name == "q8_0") return DType::u8;
+  if (!name.empty() && name != "auto")
+    fail("expected a KV cache in auto, fp8 or q8_0, but got {}", quote(name));
+  return std::nullopt;
+}
+
 const StoredTensors& Ledger::tensors_read(const Weights& given) const {
   static const StoredTensors kNone;
   const auto& read = tensors ? tensors : WeightsImpl::of(given).tensors;
@@ -92,6 +100,7 @@ std::size_t WeightsImpl::fingerprint() const {
   std::string traits;
   if (mix) traits = to_string(mix("model.layers.0.mlp.up_proj.weight", kAnyColumns).dtype);
   if (adapters) traits += adapters->traits();
+  if (target.kv_codes) traits += to_string(*target.kv_codes);
   if (!tensors || is_unread) return std::hash<std::string>()(traits);
   for (const auto& [path, tensor] : *tensors) {
     traits += fmt::format("{} {} {}", path, tensor.dtype(), tensor.shape());

@@ -31,7 +31,12 @@ struct LoadTarget {
   SharedRanks ranks;
   bool trainable = false;
   bool gradient_checkpointing = false;
+  /// For an 8-bit KV cache, the dtype of its codes.
+  std::optional<DType> kv_codes;
 };
+
+/// From `GeneratorOptions::kv_dtype`.
+std::optional<DType> kv_codes_named(std::string_view name);
 
 /// What to make of the matrix at a path, as it is loaded.
 struct Conversion {

@@ -7,6 +7,7 @@
 
 #include "core/fail.h"
 #include "ops/arguments.h"
+#include "ops/cache_codes.h"
 #include "ops/composed.h"
 
 namespace wick {
@@ -61,10 +62,16 @@ std::int64_t check_paged_keys(Arguments& check, const Tensor& k, std::int64_t ba
   return options.block_table.size(1) * k.size(1);
 }
 
+bool has_codes(const AttentionOptions& options) {
+  return options.k_scales.defined() || options.v_scales.defined();
+}
+
 /// Returns the most keys that a sequence can have.
 std::int64_t check_keys(Arguments& check, const Tensor& q, const Tensor& k, std::int64_t batch,
                         const AttentionOptions& options) {
-  const Argument keys = check("k", k).dtype(q.dtype());
+  if (has_codes(options)) check("q", q).floating();
+  const Argument keys = has_codes(options) ? check_codes(check, "k", k, options.k_scales)
+                                           : check("k", k).dtype(q.dtype());
   const std::int64_t dim = q.size(-1);
   if (options.key_lengths.defined()) {
     check("key_lengths", options.key_lengths).dtype(DType::i32).shape({batch}, "[batch]");
@@ -85,7 +92,8 @@ Sizes check_inputs(Arguments& check, const Tensor& q, const Tensor& k, const Ten
   sizes.max_keys = check_keys(check, q, k, sizes.batch, options);
   Shape values = k.shape();
   values[k.dim() - 1] = kAnySize;
-  check("v", v).dtype(q.dtype()).shape(values, "k's shape, with any dim");
+  check("v", v).dtype(k.dtype()).shape(values, "k's shape, with any dim");
+  if (has_codes(options)) check_codes(check, "v", v, options.v_scales);
   if (q.size(-1) == 0 || v.size(-1) == 0) {
     fail("{}: q and v must have a dim above 0, but are {} and {}", check.op(), q.shape(),
          v.shape());
@@ -177,6 +185,16 @@ AttentionOptions checked_options(Arguments& check, const Tensor& q, const Sizes&
 
 Tensor as_batched(const Tensor& x) { return with_dense_rows(x.dim() == 3 ? x.unsqueeze(0) : x); }
 
+/// A kernel finds a code's scale from the code's own offset.
+void lay_out_alike(Tensor& codes, Tensor& scales) {
+  scales = as_batched(scales);
+  for (int d = 0; d + 1 < codes.dim(); ++d) {
+    if (codes.size(d) == 1 || codes.stride(d) == scales.stride(d) * kScaleGroup) continue;
+    codes = codes.contiguous();
+    scales = scales.contiguous();
+  }
+}
+
 /// Everything but the results.
 AttentionArgs checked_inputs(Arguments& check, const Tensor& q, const Tensor& k, const Tensor& v,
                              const AttentionOptions& options) {
@@ -185,6 +203,10 @@ AttentionArgs checked_inputs(Arguments& check, const Tensor& q, const Tensor& k,
   args.q = as_batched(q);
   args.k = as_batched(k);
   args.v = as_batched(v);
+  if (has_codes(options)) {
+    lay_out_alike(args.k, args.options.k_scales);
+    lay_out_alike(args.v, args.options.v_scales);
+  }
   return args;
 }
 
@@ -229,6 +251,7 @@ AttentionBackwardArgs checked_attention_backward(const Tensor& q, const Tensor& 
   if (options.block_table.defined()) {
     fail("attention_backward: block_table must be left out, since paged keys have no gradient");
   }
+  if (has_codes(options)) fail("attention_backward: 8-bit keys and values have no gradient");
   check("q", q).floating();
   AttentionBackwardArgs args{.forward = checked_inputs(check, q, k, v, options)};
   for (const auto& [name, x] : {std::pair("q", &q), {"v", &v}}) {
@@ -263,7 +286,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
   const bool needs_gradient = is_recorded(q, k, v, options.mask, options.alibi_slopes,
                                           options.sinks, options.relative_bias);
   if (needs_gradient) check("q", q).real();
-  refuse_gradient("attention", {options.q_descale, options.k_descale, options.v_descale});
+  refuse_gradient("attention", {options.q_descale, options.k_descale, options.v_descale,
+                                options.k_scales, options.v_scales});
   if (q.dtype() == DType::f64 || (needs_gradient && !has_backward_kernel(q, v, options))) {
     return composed::attention(q, k, v, options);
   }

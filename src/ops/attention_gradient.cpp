@@ -40,7 +40,7 @@ struct AttentionRule {
 
 bool has_backward_kernel(const Tensor& q, const Tensor& v, const AttentionOptions& options) {
   return std::max(q.size(-1), v.size(-1)) <= AttentionBackwardArgs::kMaxDim &&
-         !options.block_table.defined() &&
+         !options.block_table.defined() && !options.k_scales.defined() &&
          !is_recorded(options.mask, options.alibi_slopes, options.sinks, options.relative_bias);
 }
 

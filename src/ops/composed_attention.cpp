@@ -5,6 +5,7 @@
 #include "core/backend.h"
 #include "ops/arguments.h"
 #include "ops/attention.h"
+#include "ops/cache_codes.h"
 #include "ops/indexing.h"
 
 // One sequence at a time, padded to a bound that the host knows. Its lengths stay on the device.
@@ -70,11 +71,10 @@ class SequenceRows {
   const Tensor& places() const { return places_.defined() ? places_ : order_; }
 
   /// [heads, size, dim] in f32 or f64. Padding is 0, whatever lies there.
-  Tensor read(const Tensor& x) const {
-    const Tensor rows = pages_.defined() ? entries_of(x, pages_).flatten(0, 1).narrow(0, 0, size())
-                        : places_.defined() ? entries_of(x.select(0, part_), places_)
-                                            : x.select(0, part_).narrow(0, 0, size());
-    const Tensor wide = rows.to(x.dtype() == DType::f64 ? DType::f64 : DType::f32);
+  Tensor read(const Tensor& x, const Tensor& scales = {}) const {
+    const Tensor wide = scales.defined()
+                            ? Codes{rows_of(x), rows_of(scales)}.values()
+                            : rows_of(x).to(x.dtype() == DType::f64 ? DType::f64 : DType::f32);
     return (places_.defined() ? where(is_real_.view({size(), 1, 1}), wide, 0) : wide)
         .transpose(0, 1);
   }
@@ -88,6 +88,12 @@ class SequenceRows {
   }
 
  private:
+  Tensor rows_of(const Tensor& x) const {
+    if (pages_.defined()) return entries_of(x, pages_).flatten(0, 1).narrow(0, 0, size());
+    const Tensor own = x.select(0, part_);
+    return places_.defined() ? entries_of(own, places_) : own.narrow(0, 0, size());
+  }
+
   std::int64_t part_;
   Tensor count_, order_, is_real_;
   /// Undefined unless the sequences differ in length.
@@ -138,8 +144,8 @@ struct AttendingSequence {
       return x * of_heads.view({x.size(0), 1, 1});
     };
     q = descaled(queries.read(args.q), options.q_descale);
-    k = descaled(keys.read(args.k), options.k_descale);
-    v = descaled(keys.read(args.v), options.v_descale);
+    k = descaled(keys.read(args.k, options.k_scales), options.k_descale);
+    v = descaled(keys.read(args.v, options.v_scales), options.v_descale);
   }
 
   /// Calls visit(rows) for each slab of queries, and once if there are none. rows(x, dim) gives the

@@ -134,7 +134,7 @@ Tensor fast::grouped_linear(const Tensor& x, const Tensor& weights, const Tensor
   if (out.numel() == 0) return out;
   Backend& backend = Backend::of(x);
   const bool is_done = backend.supports(weights.dtype()) &&
-                       backend.grouped_linear({.x = as_rows(x.contiguous()),
+                       backend.grouped_linear({.x = as_rows(x),
                                                .experts = experts.contiguous(),
                                                .weights = pack(weights, x.device()),
                                                .out = as_rows(out)});

@@ -5,6 +5,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/tape.h"
+#include "ops/cache_codes.h"
 #include "ops/composed.h"
 #include "ops/indexing.h"
 #include "ops/norm.h"
@@ -48,6 +49,7 @@ HeadNorms checked_head_norms(Arguments& check, const Tensor& q, const Tensor& k,
 
 /// [pages, page size, kv heads, dim] as [rows, kv heads, dim].
 Tensor cache_rows_of(const Tensor& pages) {
+  if (!pages.defined()) return pages;
   return pages.view({pages.size(0) * pages.size(1), pages.size(2), pages.size(3)});
 }
 
@@ -66,6 +68,19 @@ void launch_rotation(RotaryArgs args) {
       args.q_norm != nullptr ? &norms : nullptr));
 }
 
+/// Codes are made from a page in q's dtype, which has a row for each token.
+void rotate_and_store(const RotaryArgs& args) {
+  if (!args.key_scales.defined()) return launch_rotation(args);
+  RotaryArgs staged = args;
+  staged.key_cache = Tensor::empty(args.k.shape(), args.k.dtype(), args.k.device());
+  staged.value_cache = empty_like(staged.key_cache);
+  staged.cache_rows = arange(args.k.size(0), DType::i32, args.k.device());
+  staged.key_scales = staged.value_scales = {};
+  launch_rotation(staged);
+  Codes{args.key_cache, args.key_scales}.store(staged.key_cache, args.cache_rows);
+  Codes{args.value_cache, args.value_scales}.store(staged.value_cache, args.cache_rows);
+}
+
 /// The result points into `ready`.
 RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v,
                                const Tensor& positions, const Rotation& rotation,
@@ -76,13 +91,17 @@ RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v
   const std::int64_t dim = q.size(2);
   check("k", k).dtype(q.dtype()).shape({tokens, kAnySize, dim}, "[tokens, kv heads, dim]");
   check("v", v).dtype(q.dtype()).shape(k.shape(), "[tokens, kv heads, dim]");
-  const auto check_cache = [&](std::string_view name, const Tensor& pages, const Shape& shape) {
-    const Argument argument = check(name, pages);
-    argument.dtype(q.dtype()).shape(shape, "[pages, page size, kv heads, dim]");
+  const bool has_codes = cache.key_scales.defined() || cache.value_scales.defined();
+  const auto check_cache = [&](std::string_view name, const Tensor& pages, const Tensor& scales,
+                               const Shape& shape) {
+    const Argument argument =
+        has_codes ? check_codes(check, name, pages, scales) : check(name, pages).dtype(q.dtype());
+    argument.dtype(cache.keys.dtype()).shape(shape, "[pages, page size, kv heads, dim]");
     argument.contiguous().writable();
+    if (has_codes) check("the cache's scales", scales).contiguous().writable();
   };
-  check_cache("the key cache", cache.keys, {kAnySize, kAnySize, k.size(1), dim});
-  check_cache("the value cache", cache.values, cache.keys.shape());
+  check_cache("the key cache", cache.keys, cache.key_scales, {kAnySize, kAnySize, k.size(1), dim});
+  check_cache("the value cache", cache.values, cache.value_scales, cache.keys.shape());
   check("rows", cache.rows).dtype(DType::i32).shape({tokens}, "[tokens]");
   if (q.size(1) == 0 || k.size(1) == 0) {
     fail("rotate_and_cache: q and k must have heads, but are {} and {}", q.shape(), k.shape());
@@ -104,6 +123,8 @@ RotaryArgs checked_rotary_args(const Tensor& q, const Tensor& k, const Tensor& v
       .key_cache = cache_rows_of(cache.keys),
       .value_cache = cache_rows_of(cache.values),
       .rotated_q = Tensor::empty(q.shape(), q.dtype(), q.device()),
+      .key_scales = cache_rows_of(cache.key_scales),
+      .value_scales = cache_rows_of(cache.value_scales),
   };
 }
 
@@ -125,7 +146,7 @@ Tensor fast::rotate_and_cache(const Tensor& q, const Tensor& k, const Tensor& v,
                               const CacheWrite& cache, const HeadNorms* norms) {
   HeadNorms ready;
   const RotaryArgs args = checked_rotary_args(q, k, v, positions, rotation, cache, norms, ready);
-  if (q.numel() > 0) launch_rotation(args);
+  if (q.numel() > 0) rotate_and_store(args);
   return args.rotated_q;
 }
 
@@ -162,7 +183,7 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                        scale, options.softcap, contiguous_as(sinks, DType::f32)})) {
     return args.rotated_q;
   }
-  launch_rotation(args);
+  rotate_and_store(args);
   return attention(args.rotated_q.unsqueeze(1), cache.keys, cache.values,
                    {.scale = options.scale,
                     .causal = true,
@@ -170,7 +191,9 @@ Tensor fast::decode_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                     .softcap = options.softcap,
                     .sinks = sinks,
                     .key_lengths = options.key_lengths,
-                    .block_table = options.block_table})
+                    .block_table = options.block_table,
+                    .k_scales = cache.key_scales,
+                    .v_scales = cache.value_scales})
       .squeeze(1);
 }
 
@@ -194,6 +217,14 @@ std::pair<Tensor, Tensor> join_latents(const Latents& latents) {
 }
 
 Tensor cache_latents(const Latents& latents, const CacheWrite& cache) {
+  if (cache.key_scales.defined()) {
+    const Tensor& kv = latents.kv;
+    const Tensor keys = Tensor::empty({kv.size(0), 1, 1, kv.size(1)}, kv.dtype(), kv.device());
+    Tensor q =
+        cache_latents(latents, {.keys = keys, .rows = arange(kv.size(0), DType::i32, kv.device())});
+    Codes{cache.keys, cache.key_scales}.store(keys, cache.rows);
+    return q;
+  }
   Arguments check("cache_latents");
   check_rotation(check, "q", latents.turning_q, latents.positions, latents.rotation);
   const Tensor& absorbed_q = latents.absorbed_q;

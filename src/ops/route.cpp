@@ -26,16 +26,22 @@ void check_route_options(std::int64_t experts, const RouteOptions& options) {
   require("active", options.active,
           std::min(options.active_groups * group_size, RouteArgs::kMaxActive));
   if (!std::isfinite(options.scale)) fail("route: scale must be finite, but is {}", options.scale);
+  if (!(options.temperature > 0))
+    fail("route: temperature must be positive, but is {}", options.temperature);
 }
 
 Tensor expert_scores(const Tensor& logits, const RouteOptions& options) {
-  return options.score == fast::Score::sigmoid ? sigmoid(logits) : softmax(logits, 1);
+  const Tensor cooled = logits / options.temperature;
+  return options.score == fast::Score::sigmoid ? sigmoid(cooled) : softmax(cooled, 1);
 }
 
 Tensor routing_weights(const Tensor& logits, const Tensor& experts, const RouteOptions& options) {
-  const Tensor scores = gather(expert_scores(logits, options), 1, experts.to(DType::i64));
-  if (!options.renormalize) return scores * options.scale;
-  return scores / (sum(scores, 1, true) + RouteArgs::kLeastTotal) * options.scale;
+  const Tensor places = experts.to(DType::i64);
+  Tensor weights = gather(expert_scores(logits, options), 1, places);
+  if (options.renormalize) weights = weights / (sum(weights, 1, true) + RouteArgs::kLeastTotal);
+  if (options.expert_scales.defined())
+    weights = weights * gather(options.expert_scales.expand(logits.shape()), 1, places);
+  return weights * options.scale;
 }
 
 /// What is outside the best groups becomes -∞.
@@ -58,6 +64,8 @@ Routing fast::route(const Tensor& logits, const RouteOptions& options) {
   check_route_options(logits.size(1), options);
   if (options.bias.defined())
     check("bias", options.bias).floating().shape({logits.size(1)}, "[experts]");
+  if (options.expert_scales.defined())
+    check("expert_scales", options.expert_scales).floating().shape({logits.size(1)}, "[experts]");
 
   const Tensor scored = contiguous_as(logits, DType::f32);
   const Shape shape{logits.size(0), options.active};
@@ -66,9 +74,11 @@ Routing fast::route(const Tensor& logits, const RouteOptions& options) {
                  .out = {Tensor::empty(shape, DType::i32, logits.device()),
                          Tensor::empty(shape, DType::f32, logits.device())}};
   args.options.bias = contiguous_as(options.bias, DType::f32);
+  args.options.expert_scales = contiguous_as(options.expert_scales, DType::f32);
   if (logits.numel() > 0 && !Backend::of(logits).route(args))
     return composed::route(scored, args.options);
-  if (is_recorded(scored)) args.out.weights = routing_weights(scored, args.out.experts, options);
+  if (is_recorded(scored, options.expert_scales))
+    args.out.weights = routing_weights(scored, args.out.experts, options);
   return args.out;
 }
 

@@ -48,6 +48,8 @@ INSTANTIATE_TEST_SUITE_P(Recurrent, Composed, ::testing::ValuesIn(every_third(re
 INSTANTIATE_TEST_SUITE_P(Indexer, Composed, ::testing::ValuesIn(indexer_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Rotary, Composed, ::testing::ValuesIn(rotary_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Decode, Composed, ::testing::ValuesIn(decode_attention_suites()), name_of);
+INSTANTIATE_TEST_SUITE_P(Codes, Composed, ::testing::ValuesIn(every_third(cache_code_suites())),
+                         name_of);
 INSTANTIATE_TEST_SUITE_P(Sampling, Composed, ::testing::ValuesIn(sampling_suites()), name_of);
 INSTANTIATE_TEST_SUITE_P(Attention, Composed, ::testing::ValuesIn(every_third(attention_suites())),
                          name_of);

@@ -1,7 +1,8 @@
 # The cases and their float64 references. Unlike the test programs, they need the optimizer.
 add_library(wick_op_cases STATIC
   array.cpp attention_batches.cpp attention_cases.cpp attention_gradients.cpp
-  attention_large_cases.cpp attention_reference.cpp attention_variants.cpp cases.cpp
+  attention_large_cases.cpp attention_reference.cpp attention_variants.cpp
+  cache_code_cases.cpp cases.cpp
   experts_cases.cpp gradient_cases.cpp indexer_cases.cpp linear_cases.cpp lora_cases.cpp
   op_calls.cpp op_table.cpp op_table_runner.cpp recurrent_cases.cpp route_cases.cpp
   placement.cpp quantized_cases.cpp quantized_weights.cpp reference.cpp rotary_cases.cpp

@@ -29,7 +29,7 @@ std::string launch_fused_cases(Device device) {
          launch(route_suites(), device) + launch(experts_suites(), device) +
          launch(recurrent_suites(), device) + launch(indexer_suites(), device) +
          launch(rotary_suites(), device) + launch(decode_attention_suites(), device) +
-         launch(sampling_suites(), device);
+         launch(cache_code_suites(), device) + launch(sampling_suites(), device);
 }
 
 std::string launch_quantized_cases(Device device) { return launch(quantized_suites(), device); }

@@ -26,6 +26,8 @@ std::vector<Suite> recurrent_suites();
 std::vector<Suite> indexer_suites();
 std::vector<Suite> rotary_suites();
 std::vector<Suite> decode_attention_suites();
+/// Storing 8-bit keys and values, and attending to them.
+std::vector<Suite> cache_code_suites();
 std::vector<Suite> sampling_suites();
 /// Linear layers and lookups with weights in each block format.
 std::vector<Suite> quantized_suites();

@@ -10,6 +10,7 @@ namespace {
     register_suites("Recurrent", recurrent_suites()) &&
     register_suites("ChooseKeys", indexer_suites()) &&
     register_suites("RotateAndCache", rotary_suites()) &&
+    register_suites("CacheCodes", cache_code_suites()) &&
     register_suites("DecodeAttention", decode_attention_suites()) &&
     register_suites("SampledTokens", sampling_suites());
 

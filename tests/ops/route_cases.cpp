@@ -16,6 +16,7 @@ struct Router {
   std::int64_t experts;
   bool biased;
   RouteOptions options;
+  bool scales_experts = false;
 };
 
 /// The places of the `count` highest values, the first of equals first.
@@ -27,13 +28,14 @@ std::vector<std::int64_t> highest_places(const std::vector<double>& values, std:
   return places;
 }
 
-void route_token(std::span<const double> logits, const Array& bias, const RouteOptions& options,
-                 Expected& experts, Expected& weights) {
+void route_token(std::span<const double> logits, const Array& bias, const Array& scales,
+                 const RouteOptions& options, Expected& experts, Expected& weights) {
   double all = 0;
-  for (const double logit : logits) all += std::exp(logit);
+  for (const double logit : logits) all += std::exp(logit / options.temperature);
   std::vector<double> scores;
   std::vector<double> merits;
-  for (const double logit : logits) {
+  for (const double given : logits) {
+    const double logit = given / options.temperature;
     scores.push_back(options.score == fast::Score::sigmoid ? 1 / (1 + std::exp(-logit))
                                                            : std::exp(logit) / all);
     merits.push_back(scores.back() + bias.values[merits.size()]);
@@ -55,7 +57,8 @@ void route_token(std::span<const double> logits, const Array& bias, const RouteO
   double total = 0;
   for (const std::int64_t expert : chosen) total += scores[expert];
   for (const std::int64_t expert : chosen) {
-    const double weight = scores[expert] / (options.renormalize ? total : 1) * options.scale;
+    const double weight =
+        scores[expert] / (options.renormalize ? total : 1) * options.scale * scales.values[expert];
     experts.elements.push_back({static_cast<double>(expert)});
     weights.elements.push_back({weight, 32 * reference::kEpsilon * weight});
   }
@@ -64,6 +67,9 @@ void route_token(std::span<const double> logits, const Array& bias, const RouteO
 void check_routing(Trials& trials, Router router, Array logits, Layout layout) {
   Array bias = trials.random().normal({router.experts}, DType::f32, router.biased ? 0.3 : 0);
   if (router.biased) router.options.bias = trials.place("bias", bias, layout);
+  Array scales =
+      trials.random().normal({router.experts}, DType::f32, router.scales_experts ? 0.2 : 0, 1);
+  if (router.scales_experts) router.options.expert_scales = trials.place("scales", scales, layout);
   const Tensor input = trials.place("logits", logits, layout);
   const Routing routing = fast::route(input, router.options);
   if (!trials.checks_values()) return;
@@ -71,7 +77,7 @@ void check_routing(Trials& trials, Router router, Array logits, Layout layout) {
   Expected weights{experts.shape, DType::f32};
   for (std::int64_t token = 0; token < logits.shape[0]; ++token) {
     route_token(std::span(logits.values).subspan(token * router.experts, router.experts), bias,
-                router.options, experts, weights);
+                scales, router.options, experts, weights);
   }
   const auto expect = [&](std::string_view form, const Routing& found) {
     trials.expect(fmt::format("{} experts", form), found.experts, experts);
@@ -105,6 +111,7 @@ std::vector<Suite> route_suites() {
   std::vector<Suite> suites;
   for (const Router& router : std::initializer_list<Router>{
            {"softmax", 128, false, {.active = 8}},
+           {"softmax_warm_and_scaled", 128, false, {.active = 8, .temperature = 3}, true},
            {"softmax_of_all", 5, false, {.active = 5, .renormalize = false}},
            {"softmax_in_groups",
             160,

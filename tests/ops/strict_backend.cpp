@@ -283,8 +283,12 @@ void check(const RouteArgs& args) {
   for (const Tensor& x : {args.logits, args.out.experts, args.out.weights}) REQUIRE(is_output(x));
 }
 
+void check(const StoreCodesArgs& args) {
+  for (const Tensor& x : {args.values, args.rows, args.codes, args.scales}) REQUIRE(is_output(x));
+}
+
 void check(const GroupedLinearArgs& args) {
-  for (const Tensor& x : {args.x, args.experts, args.out}) REQUIRE(is_output(x));
+  REQUIRE(has_dense_rows(args.x, 2) && is_output(args.experts) && is_output(args.out));
   REQUIRE(is_packed(args.weights));
 }
 

@@ -147,28 +147,31 @@ void bind_generator(nb::module_& m) {
              std::int64_t kv_memory, const std::string& quantization,
              const std::filesystem::path& adapter,
              const std::vector<std::pair<std::string, std::string>>& adapters,
-             const std::filesystem::path& chat_template, const SharedFamily& family) {
+             const std::filesystem::path& chat_template, const SharedFamily& family,
+             const std::string& kv_dtype) {
             GeneratorOptions options{{revision}, {},           dtype, context,
                                      kv_memory,  quantization, family};
             options.adapter = adapter.string();
             options.chat_template = chat_template;
+            options.kv_dtype = kv_dtype;
             for (const auto& [name, source] : adapters) options.adapters.push_back({name, source});
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
           "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
           "quantization"_a, "adapter"_a, "adapters"_a, "chat_template"_a, "family"_a.none(),
-          WithoutGil())
+          "kv_dtype"_a, WithoutGil())
       .def_static(
           "from_weights",
           [](const nb::object& build, const Weights& weights,
              const std::optional<Tokenizer>& tokenizer, const std::vector<TokenId>& end_tokens,
              const std::optional<ChatTemplate>& chat_template, std::int64_t context,
-             std::int64_t kv_memory) {
+             std::int64_t kv_memory, const std::string& kv_dtype) {
             const ModelParts parts{builder_of(build), weights, tokenizer, end_tokens,
                                    chat_template};
             const GilRelease released;
-            return Generator(parts, {.context = context, .kv_memory = kv_memory});
+            return Generator(parts,
+                             {.context = context, .kv_memory = kv_memory, .kv_dtype = kv_dtype});
           })
       .def(
           "generate",

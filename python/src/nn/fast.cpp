@@ -60,10 +60,11 @@ void bind_experts(nb::module_& m) {
       "_route",
       [](const Tensor& logits, std::int64_t active, std::string_view score,
          const OptionalTensor& bias, std::int64_t groups, std::int64_t active_groups,
-         std::int64_t group_scores, bool renormalize, float scale) {
-        const auto [experts, weights] =
-            fast::route(logits, {active, score_named(score), or_undefined(bias), groups,
-                                 active_groups, group_scores, renormalize, scale});
+         std::int64_t group_scores, bool renormalize, float scale, float temperature,
+         const OptionalTensor& expert_scales) {
+        const auto [experts, weights] = fast::route(
+            logits, {active, score_named(score), or_undefined(bias), groups, active_groups,
+                     group_scores, renormalize, scale, temperature, or_undefined(expert_scales)});
         return Routing(experts, weights);
       },
       WithoutGil());

@@ -52,9 +52,15 @@ Index distance(StoredRows rows, const HeadRows& x, const Tile& tile, Index key) 
                             reinterpret_cast<std::uintptr_t>(rows.data));
 }
 
+void widen_run(const HeadRows& x, StoredRows rows, Index count, Index ahead, Rows<float> out) {
+  if (x.scales == nullptr) return kernels().widen(rows, count, x.dim(), out);
+  const Index offset = static_cast<const std::byte*>(rows.data) - x.elements.data;
+  kernels().widen_codes(rows, x.scales + offset / kScaleGroup, count, x.dim(), ahead, out);
+}
+
 void read_keys(const HeadRows& x, const Tile& tile, Rows<float> out) {
   for_each_run(x, tile, [&](Index key, StoredRows rows, Index count) {
-    kernels().widen(rows, count, x.dim(), out.from(key));
+    widen_run(x, rows, count, 0, out.from(key));
   });
 }
 
@@ -194,6 +200,13 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
   const Rows<float> totals{memory.data(), width};
   const Rows<float> queries{totals[count] + count * kKeys, dim};
   const RunningSoftmax& softmax = result.softmax;
+  // Codes pass through floats that stay in the cache.
+  const Scratch widened(problem.k.scales != nullptr ? kKeys * std::max(dim, value_dim) : 0);
+  const auto as_floats = [&](const HeadRows& x, StoredRows rows, Index n, Index& ahead) {
+    if (x.scales == nullptr) return rows;
+    widen_run(x, rows, n, std::exchange(ahead, 0), {widened.data(), x.dim()});
+    return StoredRows{widened.data(), DType::f32, x.dim()};
+  };
 
   read_queries(problem, tile, queries);
   simd.fill(kNoScoreYet, count, softmax.highest);
@@ -204,7 +217,8 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
     const Index keys = block.keys();
     const Rows<float> scores{totals[count], keys};
     for_each_run(problem.k, block, [&](Index key, StoredRows rows, Index n) {
-      const Index ahead = distance(rows, problem.v, tile, first + key);
+      Index ahead = distance(rows, problem.v, tile, first + key);
+      rows = as_floats(problem.k, rows, n, ahead);
       simd.dot_rows(queries, count, rows, n, dim, ahead, scores.from(0, key));
     });
     adjust_scores(problem.options, block, {scores.data, keys, 1});
@@ -217,7 +231,8 @@ void attend_in_rows(const AttentionProblem& problem, const Tile& tile, const Til
       softmax.sum[i] += simd.sum_exp(scores[i], keys, softmax.highest[i], scores[i]);
     }
     for_each_run(problem.v, block, [&](Index key, StoredRows rows, Index n) {
-      const Index ahead = distance(rows, problem.k, tile, first + key + kKeys);
+      Index ahead = distance(rows, problem.k, tile, first + key + kKeys);
+      rows = as_floats(problem.v, rows, n, ahead);
       simd.add_rows(scores.from(0, key), count, rows, n, value_dim, ahead, totals);
     });
   }

@@ -11,7 +11,11 @@ namespace wick::cpu {
 
 /// A four-dimensional tensor with dense rows.
 struct HeadRows {
-  explicit HeadRows(const Tensor& x) : elements(x), shape(x.shape()), strides(x.strides()) {}
+  explicit HeadRows(const Tensor& x, const Tensor& of_codes = {})
+      : elements(x),
+        scales(data_as<std::uint16_t>(of_codes)),
+        shape(x.shape()),
+        strides(x.strides()) {}
 
   Elements at(Index batch, Index row, Index head) const {
     return elements + (batch * strides[0] + row * strides[1] + head * strides[2]);
@@ -19,6 +23,8 @@ struct HeadRows {
   Index dim() const { return shape[3]; }
 
   Elements elements;
+  /// Null unless the elements are 8-bit codes.
+  const std::uint16_t* scales;
   const Shape& shape;
   const Shape& strides;
 };
@@ -43,7 +49,11 @@ struct Sequence {
 
 struct AttentionProblem {
   explicit AttentionProblem(const AttentionArgs& args)
-      : options(args.options), q(args.q), k(args.k), v(args.v), group(q.shape[2] / k.shape[2]) {}
+      : options(args.options),
+        q(args.q),
+        k(args.k, options.k_scales),
+        v(args.v, options.v_scales),
+        group(q.shape[2] / k.shape[2]) {}
 
   /// The keys [begin, end) that the windows leave to `count` queries from `first` on.
   std::pair<Index, Index> visible_keys(const Sequence& sequence, Index first, Index count) const;

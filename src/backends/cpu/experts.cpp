@@ -46,7 +46,7 @@ Tensor inputs_of(Choices choices, const Tensor& x, Index fan_out) {
   const Elements elements(x);
   Tensor gathered = Tensor::empty({std::ssize(choices), width});
   for_each_choice(choices, gathered, [&](Index choice, float* row) {
-    read_into(elements + choice / fan_out * width, width, row);
+    read_into(elements + choice / fan_out * x.stride(0), width, row);
   });
   return gathered;
 }

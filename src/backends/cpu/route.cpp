@@ -33,10 +33,12 @@ class Router {
     const std::span chosen = rank(merits_, options_.active).first(options_.active);
     float total = RouteArgs::kLeastTotal;
     for (const int expert : chosen) total += scores_[expert];
+    const float* scales = data_as<float>(options_.expert_scales);
     for (Index choice = token * options_.active; const int expert : chosen) {
       data_as<std::int32_t>(args_.out.experts)[choice] = expert;
-      data_as<float>(args_.out.weights)[choice++] =
-          scores_[expert] / (options_.renormalize ? total : 1) * options_.scale;
+      data_as<float>(args_.out.weights)[choice++] = scores_[expert] /
+                                                    (options_.renormalize ? total : 1) *
+                                                    options_.scale * (scales ? scales[expert] : 1);
     }
   }
 
@@ -45,11 +47,13 @@ class Router {
 
   void score(const float* logits) {
     const Index count = std::ssize(scores_);
+    float* const cooled = scores_.data();
+    simd_.shift_scale(logits, count, 0, 1 / options_.temperature, cooled);
     if (options_.score == fast::Score::sigmoid) {
-      simd_.unary(UnaryOp::sigmoid, logits, count, scores_.data());
+      simd_.unary(UnaryOp::sigmoid, cooled, count, scores_.data());
     } else {
       const float total =
-          simd_.sum_exp(logits, count, simd_.highest(logits, count), scores_.data());
+          simd_.sum_exp(cooled, count, simd_.highest(cooled, count), scores_.data());
       simd_.shift_scale(scores_.data(), count, 0, 1 / total, scores_.data());
     }
   }

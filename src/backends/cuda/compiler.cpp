@@ -72,9 +72,7 @@ CompileJob::CompileJob(const Kernel& kernel, std::size_t params_bytes, const Tar
                          fmt::arg("max_threads", kernel.max_threads),
                          fmt::arg("min_blocks", kernel.min_blocks), fmt::arg("symbol", symbol))),
       options{"--std=c++20", "--device-as-default-execution-space", "--ptxas-options=-v"},
-      target(for_target) {
-  if (const char* v = std::getenv("K_DEF")) source = fmt::format("#define {}\n", v) + source;
-}
+      target(for_target) {}
 
 std::string compiler_name() { return "NVRTC " + nvrtc::api().version(); }
 

@@ -116,7 +116,11 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   const PromptUse use{config.vocabulary, config.context, config.encoder_input};
   const EngineOptions limits = engine_options(options, use, device);
   const Weights stored =
-      open_weights_or_random(*source, config, {device, options.generator.dtype, options.ranks});
+      open_weights_or_random(*source, config,
+                             {.device = device,
+                              .dtype = options.generator.dtype,
+                              .ranks = options.ranks,
+                              .kv_codes = kv_codes_named(options.generator.kv_dtype)});
   const Weights weights = with_random_adapters(
       quantized(stored, config, options.generator.quantization), config.build, options.adapters);
 

@@ -19,6 +19,8 @@ constexpr std::int64_t kUsualHostCache = std::int64_t{2} << 30;
 /// For the requests and answers that the process holds meanwhile.
 constexpr std::int64_t kHostHeadroom = std::int64_t{1} << 30;
 constexpr std::int64_t kUsualSlots = 256;
+/// Every reply waits for a step, so it grows only as far as experts need.
+constexpr std::int64_t kServedTokens = 1024;
 
 EngineOptions serving_options(const GeneratorOptions& model,
                               const GenerationService::Options& service, Device device,
@@ -33,7 +35,7 @@ EngineOptions serving_options(const GeneratorOptions& model,
   options.slots = service.slots > 0 ? service.slots : affordable_slots(footprint, options, memory);
   options.chunk =
       service.step_tokens > 0 ? service.step_tokens : affordable_chunk(footprint, options, memory);
-  options.expert_tokens = 0;  // The chunk is settled.
+  options.fed_tokens = service.step_tokens > 0 ? 0 : std::min(options.fed_tokens, kServedTokens);
   return options;
 }
 

@@ -34,9 +34,12 @@ OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options)
         "Generator: device, dtype, quantization, family and adapters are for a model in files; one "
         "in memory goes by its Weights");
   }
+  const Weights weights = WeightsImpl::changed(as_trained(parts.weights), [&](WeightsImpl& impl) {
+    impl.target.kv_codes = kv_codes_named(options.kv_dtype);
+  });
   return {.name = "model",
           .build = parts.build,
-          .weights = as_trained(parts.weights),
+          .weights = weights,
           .text = {parts.tokenizer, parts.chat_template},
           .defaults = {.end_tokens = parts.end_tokens},
           .options = options};

@@ -22,6 +22,7 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
   for (const PeftFiles& adapter : adapters_.files()) warn_of_another_base(source.name(), adapter);
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
+  kv_codes_named(options_.kv_dtype);
   if (source.gguf_needs_download()) {
     check_gguf_headers(source);
     load_tokenizer(source);  // It too can be refused before the download.
@@ -43,7 +44,10 @@ void GeneratorLoader::check(std::span<const TokenId> prompt, const GenerateOptio
 }
 
 Weights GeneratorLoader::open_weights() {
-  const LoadTarget target{*options_.device, options_.dtype, ranks_};
+  const LoadTarget target{.device = *options_.device,
+                          .dtype = options_.dtype,
+                          .ranks = ranks_,
+                          .kv_codes = kv_codes_named(options_.kv_dtype)};
   const Weights stored = WeightsImpl::changed(
       wick::open_weights(files_.base(), *config_, target),
       [&](WeightsImpl& impl) { impl.memory_before = std::min(impl.memory_before, memory_limit_); });

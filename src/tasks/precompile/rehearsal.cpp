@@ -63,7 +63,7 @@ void rehearse_generation(const ModelConfig& config, const Weights& weights) {
   EngineOptions options = EngineOptions::from({}, weights.device());
   options.capture = false;
   options.chunk = kRehearsedTokens;
-  options.expert_tokens = 0;
+  options.fed_tokens = 0;
   // Attention is split along the keys only where the context is long, and the batch small.
   for (const auto& [slots, context] :
        {std::pair(EngineOptions::kSlots.max, kPageSize), {std::int64_t{64}, config.context}}) {

@@ -53,6 +53,7 @@ constexpr Kernels kTable = {
     .strip_columns = kStripColumns,
     .fill = fill,
     .widen = widen,
+    .widen_codes = widen_codes,
     .narrow = narrow,
     .transpose = transpose,
     .scan = scan,

@@ -119,6 +119,9 @@ struct Kernels {
 
   void (*fill)(float value, Index n, float* out);
   void (*widen)(StoredRows x, Index rows, Index columns, Rows<float> out);
+  /// The same for the 8-bit codes of AttentionOptions, while it fetches what is `ahead` bytes on.
+  void (*widen_codes)(StoredRows x, const std::uint16_t* scales, Index rows, Index columns,
+                      Index ahead, Rows<float> out);
   void (*narrow)(const float* x, Index n, DType dtype, void* out);
   /// out[j][i] = x[i][j]. They must not overlap.
   void (*transpose)(Rows<const float> x, Index rows, Index columns, Rows<float> out);

@@ -24,6 +24,34 @@ void widen(StoredRows x, Index rows, Index columns, Rows<float> out) {
   });
 }
 
+template <bool kIsFp8>
+HWY_INLINE Floats load_levels(const std::uint8_t* codes) {
+  const auto wide =
+      hn::PromoteTo(kI32, hn::LoadU(hn::Rebind<std::uint8_t, decltype(kI32)>(), codes));
+  if constexpr (!kIsFp8)
+    return hn::Sub(hn::ConvertTo(kF32, wide), splat(StoreCodesArgs::kIntegerZero));
+  // The sign is shifted back down over the high bits of the exponent, which the mask clears.
+  const Words bits = hn::BitCast(kU32, hn::ShiftRight<4>(hn::ShiftLeft<24>(wide)));
+  return hn::Mul(from_bits(hn::And(bits, word(0x87F00000))), splat(0x1p120F));
+}
+
+void widen_codes(StoredRows x, const std::uint16_t* scales, Index rows, Index columns, Index ahead,
+                 Rows<float> out) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index group = 0; group < columns; group += kScaleGroup) {
+      const Index at = row * x.stride + group;
+      const std::uint8_t* codes = static_cast<const std::uint8_t*>(x.data) + at;
+      prefetch(codes, ahead);
+      const Floats scale = from_bits(word(std::uint32_t{scales[at / kScaleGroup]} << 16));
+      for (Index i = 0; i < kScaleGroup; i += kLanes) {
+        const Floats levels =
+            x.dtype == DType::u8 ? load_levels<false>(codes + i) : load_levels<true>(codes + i);
+        store(hn::Mul(levels, scale), out[row] + group + i);
+      }
+    }
+  }
+}
+
 void narrow(const float* x, Index n, DType dtype, void* out) {
   if (dtype == DType::f16) return convert(x, n, static_cast<F16*>(out));
   if (dtype == DType::bf16) return convert(x, n, static_cast<Bf16*>(out));

@@ -273,9 +273,20 @@ struct RotaryParams {
   void* rotated_q;
   void* key_cache;
   void* value_cache;
+  /// For caches of codes.
+  void* key_scales;
+  void* value_scales;
   i64 cache_size;
   int heads, kv_heads, dim, pairs;
   float magnitude;
+};
+
+struct StoreCodesParams {
+  const void* values;
+  const int* rows;
+  void* codes;
+  void* scales;
+  i64 tokens, width, cache_size;
 };
 
 struct SampleParams {

@@ -7,10 +7,11 @@ namespace wick::cuda {
 struct RouteParams {
   const float* logits;
   const float* bias;
+  const float* expert_scales;
   int tokens, active;
   int active_groups, group_scores;
   bool sigmoid, renormalize;
-  float scale, least_total;
+  float scale, least_total, inverse_temperature;
   /// [tokens, active].
   int* experts;
   float* weights;
@@ -20,7 +21,7 @@ struct RouteParams {
 
 #ifdef __CUDACC__
 
-#include "backends/cuda/kernels/threads.cuh"
+#include "backends/cuda/kernels/streaming.cuh"
 
 namespace wick::cuda {
 
@@ -90,7 +91,10 @@ struct Route {
   }
 
   static void run(const Params& p) {
-    begin_kernel();
+    release_next_kernel();
+    if (p.bias) prefetch_to_l2(p.bias, kExperts * sizeof(float));
+    if (p.expert_scales) prefetch_to_l2(p.expert_scales, kExperts * sizeof(float));
+    wait_for_inputs();
     const i64 token = thread_in_grid() / kWarpSize;
     if (token >= p.tokens) return;
     const float* logits = p.logits + token * kExperts;
@@ -105,10 +109,11 @@ struct Route {
     top = warp_reduce(top, Larger{});
     float all = 0;
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) all += expf(held[i] - top);
+    for (int i = 0; i < kPerLane; ++i) all += expf((held[i] - top) * p.inverse_temperature);
     all = warp_reduce(all, Plus{});
     const auto score = [&](float logit) {
-      return p.sigmoid ? 1 / (1 + expf(-logit)) : expf(logit - top) / all;
+      return p.sigmoid ? 1 / (1 + expf(-logit * p.inverse_temperature))
+                       : expf((logit - top) * p.inverse_temperature) / all;
     };
 
     Candidates own;
@@ -131,10 +136,11 @@ struct Route {
 
     const bool picked = lane_index() < p.active;
     const float weight = picked ? score(kByLogits ? pick.merit : logits[pick.index]) : 0;
+    const float scale = p.scale * (picked && p.expert_scales ? p.expert_scales[pick.index] : 1);
     const float total = warp_reduce(weight, Plus{}) + p.least_total;
     if (!picked) return;
     p.experts[token * p.active + lane_index()] = pick.index;
-    p.weights[token * p.active + lane_index()] = weight / (p.renormalize ? total : 1) * p.scale;
+    p.weights[token * p.active + lane_index()] = weight / (p.renormalize ? total : 1) * scale;
   }
 };
 

@@ -15,12 +15,12 @@ Vec<u32, kWords> load_streaming(const void* address) {
     }
   } else if constexpr (kWords == 1) {
     asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(v[0]) : "l"(address));
-#ifdef EF
-  } else if constexpr (kWords == 4) {
+  } else if constexpr (kWords == 4 && kArch >= 90) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
     asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                  : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-                 : "l"(address), "l"(0x12F0000000000000ULL));
-#endif
+                 : "l"(address), "l"(policy));
   } else if constexpr (kWords == 4) {
     asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
@@ -34,13 +34,17 @@ Vec<u32, kWords> load_streaming(const void* address) {
   return v;
 }
 
-/// The whole block asks for these bytes to be brought to the L2 cache. That is safe at any time,
-/// since all multiprocessors share that cache.
+/// Asks for some bytes to be brought to the L2 cache. That is safe at any time, since all
+/// multiprocessors share that cache.
+inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// The whole block calls this.
 inline void prefetch_to_l2(const void* start, int bytes) {
   constexpr int kStep = 64;
-  for (int at = threadIdx.x * kStep; at < bytes; at += blockDim.x * kStep) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(start) + at));
-  }
+  for (int at = threadIdx.x * kStep; at < bytes; at += blockDim.x * kStep)
+    prefetch_line(static_cast<const u8*>(start) + at);
 }
 
 }  // namespace wick::cuda

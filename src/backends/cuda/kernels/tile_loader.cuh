@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/kernels/cache_codes.cuh"
 #include "backends/cuda/kernels/tiles.cuh"
 
 namespace wick::cuda {
@@ -45,46 +46,53 @@ struct StridedRows {
 
 /// Brings tiles from global memory while the block computes; eight threads share a row.
 ///
-/// From Ampere on, `start` issues cp.async and `finish` is empty. Turing has no cp.async: there
-/// `start` loads into registers and `finish` stores them, so one tile can be under way at a time.
+/// From Ampere on, `start` issues cp.async and `finish` is empty. On Turing, and for rows that are
+/// Stored as codes, `start` loads into registers and `finish` stores them as T, so one tile can be
+/// under way at a time.
 /// Either way, the tile is there after `finish`, `wait_for_copies` and a barrier.
-template <typename T, typename Tile, int kThreads>
+template <typename T, typename Tile, int kThreads, typename Stored = T>
 class TileLoader {
  public:
+  static constexpr bool kIsAsync = kArch >= 80 && kSame<Stored, T>;
+
   /// `source(first, more)` gives the SourceRow of row first + more, where `first` is the same for
   /// all of a thread's rows and `more` for all threads. Columns from `columns` on become zeros.
-  void start(Tile tile, int columns, auto source) {
+  /// Rows of codes lie among all `codes`, which have these `scales`.
+  void start(Tile tile, int columns, auto source, const void* codes = nullptr,
+             const void* scales = nullptr) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       if (!has_row(pass)) continue;
-      const SourceRow<T> from = source(row(0), pass * kRowsPerPass);
+      const SourceRow<Stored> from = source(row(0), pass * kRowsPerPass);
       // Hidden from the compiler, which would keep each step's offset in two registers.
-      const T* first = from.data + static_cast<u32>(column(0));
+      const Stored* first = from.data + static_cast<u32>(column(0));
       asm("" : "+l"(first));
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         if (!has_column(step)) continue;
         const bool valid =
             from.valid && ((step + 1) * kColumnsPerStep <= columns || column(step) < columns);
-        const T* address = first + step * kColumnsPerStep;
-        if constexpr (kArch >= 80) {
+        const Stored* address = first + step * kColumnsPerStep;
+        if constexpr (kIsAsync) {
           copy_async(target(tile, pass, step), address, valid);
+        } else if constexpr (kSame<Stored, T>) {
+          staged_[pass][step] = valid ? *reinterpret_cast<const Piece*>(address) : Piece{};
         } else {
-          staged_[pass][step] =
-              valid ? *reinterpret_cast<const Vec<u32, 4>*>(address) : Vec<u32, 4>{};
+          const u64 at = address - static_cast<const Stored*>(codes);
+          staged_[pass][step] = valid ? Piece::load(codes, scales, at) : Piece{};
         }
       }
     }
   }
 
   void finish(Tile tile) {
-    if constexpr (kArch < 80) {
+    if constexpr (!kIsAsync) {
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
 #pragma unroll
         for (int step = 0; step < kSteps; ++step) {
-          Vec<u32, 4> vector = staged_[pass][step];
-          if constexpr (kSame<T, bf16>) vector = narrowed_to_f16(vector);
+          Vec<u32, 4> vector = staged_[pass][step].template pairs<T>();
+          if constexpr (kSame<T, bf16> && kArch < 80) vector = narrowed_to_f16(vector);
           if (has_row(pass) && has_column(step)) store_shared(target(tile, pass, step), vector);
         }
       }
@@ -92,6 +100,7 @@ class TileLoader {
   }
 
  private:
+  using Piece = CachePiece<T, Stored>;
   static constexpr u32 kLanes = 8;
   static constexpr int kWidth = kVectorBytes / sizeof(T);
   static constexpr int kColumns = Tile::kBytesAcross / sizeof(T);
@@ -114,7 +123,7 @@ class TileLoader {
     return (step + 1) * kColumnsPerStep <= kColumns || column(step) < kColumns;
   }
 
-  Vec<u32, 4> staged_[kPasses][kSteps];
+  Piece staged_[kPasses][kSteps];
 };
 
 }  // namespace wick::cuda

@@ -6,10 +6,10 @@ namespace {
 
 void attend_exactly(Context& context, const AttentionProblem& problem, bool repairs = false) {
   const AttentionParams& p = problem.params;
-  const std::string type =
-      fmt::format("ExactAttention<{}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
-                  problem.args.out.dtype(), problem.dim, problem.value_dim, problem.scoring,
-                  problem.paged, vector_width(4, {problem.args.q, problem.args.k}), repairs);
+  const std::string type = fmt::format(
+      "ExactAttention<{}, {}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype, problem.args.k.dtype(),
+      problem.args.out.dtype(), problem.dim, problem.value_dim, problem.scoring, problem.paged,
+      vector_width(4, {problem.args.q, problem.args.k}), repairs);
   const std::int64_t warps = std::int64_t{p.batch} * p.heads * p.max_queries;
   context.launch({"attention/exact", type}, {.grid = {ceil_div(warps, kThreads / kWarpSize), 1, 1}},
                  p);
@@ -28,10 +28,13 @@ AttentionParams attend(Context& context, const AttentionArgs& args) {
     if (try_hopper_attention(context, problem)) return problem.params;
   }
   AttentionArgs ready = args;
-  for (Tensor* input : {&ready.q, &ready.k, &ready.v})
-    *input = aligned_as(context, *input, args.out.dtype());
+  const bool has_codes = args.options.k_scales.defined();
+  ready.q = aligned_as(context, args.q, args.out.dtype());
+  for (Tensor* input : {&ready.k, &ready.v}) {
+    if (!has_codes) *input = aligned_as(context, *input, args.out.dtype());
+  }
   const AttentionProblem problem(ready);
-  if (problem.is_decode() || !try_hopper_attention(context, problem))
+  if (problem.is_decode() || has_codes || !try_hopper_attention(context, problem))
     attend_with_mma(context, problem);
   // Turing's tensor cores have taken bf16 as f16, and left NaN wherever that could not hold it.
   if (args.q.dtype() == DType::bf16 && !context.target().has_bf16())
@@ -42,8 +45,9 @@ AttentionParams attend(Context& context, const AttentionArgs& args) {
 }  // namespace
 
 bool attention(Context& context, const AttentionArgs& args) {
-  const AttentionParams params = attend(context, args);
   const AttentionOptions& options = args.options;
+  if (options.k_scales.defined() && vector_width(8, {args.k, args.v}) == 1) return false;
+  const AttentionParams params = attend(context, args);
   const bool has_indices = options.query_offsets.defined() || options.key_offsets.defined() ||
                            options.key_lengths.defined() || options.block_table.defined();
   // A captured step is the engine's, which has worked these out itself.

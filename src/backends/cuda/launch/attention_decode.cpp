@@ -23,7 +23,7 @@ bool is_complete_early(const DecodeAttentionArgs& args) {
 }  // namespace
 
 bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
-  const int kDecodeWarps = knob("K_AW", 4);
+  constexpr int kDecodeWarps = 4;
   const RotaryArgs& rotary = args.rotary;
   const DType dtype = rotary.q.dtype();
   const std::int64_t sequences = rotary.q.size(0);
@@ -52,8 +52,9 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
                       .sinks = data_as<float>(args.sinks),
                       .reads_early = is_complete_early(args) ? 1 : 0};
 
-  const int heads =
-      largest_divisor(params.rotary.heads / params.rotary.kv_heads, knob("K_AH", DecodeParams::kMaxHeads));
+  // A lone sequence is bound by latency, which grows with a block's heads.
+  const int heads = largest_divisor(params.rotary.heads / params.rotary.kv_heads,
+                                    sequences == 1 ? knob("K_AH", 4) : DecodeParams::kMaxHeads);
   // Each warp has a tile of keys and one of values under way, in its registers.
   const int resident = (dim <= 128 ? 16 : 8) / kDecodeWarps;
   const std::int64_t groups = params.rotary.heads / heads;
@@ -68,8 +69,8 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
   params.split_log_weights = params.split_out + parts * dim;
 
   const char* norms = across ? "across_heads" : (rotary.q_norm != nullptr ? "each_head" : "none");
-  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, Norms::{}>", dtype, dim,
-                                       heads, kDecodeWarps, norms);
+  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}, Norms::{}>", dtype,
+                                       rotary.key_cache.dtype(), dim, heads, kDecodeWarps, norms);
   context.launch({"attention/decode", type, kDecodeWarps * kWarpSize, resident},
                  {.grid = {groups, splits, sequences}, .threads = kDecodeWarps * kWarpSize},
                  params);

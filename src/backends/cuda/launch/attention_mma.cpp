@@ -49,21 +49,23 @@ struct MmaTiling {
 /// Fastest first. Registers decide what is listed, and shared memory which is taken.
 std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target& target) {
   const int widest = std::max(problem.dim, problem.value_dim);
+  // Otherwise a tile passes through registers, and there is one stage.
+  const bool is_async = target.has_async_copy() && problem.args.k.dtype() == problem.dtype;
   std::vector<MmaTiling> all;
   if (target.has_async_copy() && problem.value_dim == 2 * kMaxValueColumns) {
-    all = problem.is_decode()
-              ? std::vector<MmaTiling>{{1, 1, 32, 4, 4}, {1, 1, 32, 2, 4}, {1, 1, 16, 2, 4}}
-              : std::vector<MmaTiling>{{4, 1, 64, 2, 2}, {4, 1, 64, 1, 2}, {4, 1, 32, 1, 2}};
+    if (is_async && problem.is_decode())
+      all = {{1, 1, 32, 4, 4}, {1, 1, 32, 2, 4}, {1, 1, 16, 2, 4}};
+    if (is_async && !problem.is_decode()) all = {{4, 1, 64, 2, 2}, {4, 1, 64, 1, 2}};
+    all.push_back(problem.is_decode() ? MmaTiling{1, 1, 32, 1, 4} : MmaTiling{4, 1, 32, 1, 2});
   }
   if (problem.is_decode()) {
-    if (target.has_async_copy()) all.push_back({1, 1, widest <= 128 ? 32 : 16, 2});
+    if (is_async) all.push_back({1, 1, widest <= 128 ? 32 : 16, 2});
     all.push_back({1, 1, 16, 1});
     return all;
   }
-  if (target.has_async_copy() && widest <= 64 && problem.has_plain_scores())
-    all.push_back({4, 2, 128, 1});
-  if (target.has_async_copy() && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
-  if (target.has_async_copy() || widest <= 128) all.push_back({4, 1, 64, 1});
+  if (is_async && widest <= 64 && problem.has_plain_scores()) all.push_back({4, 2, 128, 1});
+  if (is_async && problem.value_dim <= 128) all.push_back({4, 2, 64, 1});
+  if (is_async || widest <= 128) all.push_back({4, 1, 64, 1});
   all.push_back({4, 1, 32, 1});
   for (const int warps : {4, 2, 1}) all.push_back({warps, 1, 16, 1});
   return all;
@@ -104,10 +106,10 @@ void attend_with_mma(Context& context, AttentionProblem problem) {
 
   const int threads = tiling.warps * tiling.slices * kWarpSize;
   const std::string type = fmt::format(
-      "MmaAttention<{}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
-      problem.dim, value_columns, problem.scoring, paging_of(problem, tiling), tiling.warps,
-      tiling.warp_tiles, tiling.keys, tiling.stages, tiling.is_swizzled(problem), tiling.slices,
-      tiling.is_latent(problem));
+      "MmaAttention<{}, {}, {}, {}, {}, Paging::{}, {}, {}, {}, {}, {}, {}, {}>", problem.dtype,
+      problem.args.k.dtype(), problem.dim, value_columns, problem.scoring,
+      paging_of(problem, tiling), tiling.warps, tiling.warp_tiles, tiling.keys, tiling.stages,
+      tiling.is_swizzled(problem), tiling.slices, tiling.is_latent(problem));
   context.launch(
       {"attention/mma", type, threads, 1},
       {.grid = {problem.tiles(tiling.rows()) * p.splits, ceil_div(p.value_dim, value_columns), 1},

@@ -54,6 +54,8 @@ AttentionParams params_of(const AttentionArgs& args) {
                     .scale = *options.scale,
                     .softcap = options.softcap,
                     .splits = 1};
+  p.k.scales = data_as<void>(options.k_scales);
+  p.v.scales = data_as<void>(options.v_scales);
   if (const Tensor& table = options.block_table; table.defined()) {
     p.table_batch_stride = table.stride(0);
     p.table_page_stride = table.stride(1);

@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "backends/cuda/kernels/hopper_linear/params.h"
 #include "backends/cuda/launch/linear_common.h"
 #include "backends/cuda/launch/packed.h"
@@ -14,19 +12,19 @@ using HopperLinear = HopperLinearParams;
 /// The template arguments of Pipeline that follow from the size of a task.
 struct PipelineShape {
   PipelineShape(const ProductArgs& args, int task_slots, const Target& target)
-      : slots(task_slots <= kNarrowSlots
-                  ? kNarrowSlots
-                  : (args.is_stacked() || args.x.size(0) > kMediumSlots ? knob("K_WIDE", kWideSlots)
-                                                                        : kMediumSlots)),
+      : slots(
+            task_slots <= kNarrowSlots
+                ? kNarrowSlots
+                : (args.is_stacked() || args.x.size(0) > kMediumSlots ? kWideSlots : kMediumSlots)),
         is_wide(slots > kMediumSlots),
         has_fp8_inputs(slots > kNarrowSlots &&
                        std::ranges::count(args.weights, DType::fp8_w8a8, &Tensor::dtype) ==
                            std::ssize(args.weights)),
-        sharers(is_wide ? knob("K_SHARE", 2) : 1),
+        sharers(is_wide ? 2 : 1),
         // A second block fetches its weights while the first, or the kernel in front, still runs.
-        resident(is_wide || (slots == kMediumSlots && args.is_all_blocks()) ? 1
-                                                                            : knob("K_RES", 2)) {
+        resident(slots == kNarrowSlots ? 2 : 1) {
     constexpr int kReservedBytes = 1024;
+    constexpr int kMaxWeightStages = 6;
     constexpr int kPanelBytes = HopperLinear::kPanelBytes;
     int step_bytes = 0;
     for (const Tensor& weight : args.weights) {
@@ -38,11 +36,10 @@ struct PipelineShape {
         HopperLinear::kControlBytes + (is_wide ? 2 * HopperLinear::kTileRows * slots : 0);
     const int room = (target.shared_bytes + kReservedBytes) / resident - kReservedBytes - fixed;
     // A panel of blocks is soon multiplied, so more inputs have to be under way.
-    const int wanted = args.is_all_blocks() ? (slots == kNarrowSlots ? knob("K_QIN", 8) : 6)
-                                            : knob("K_IN", slots == kMediumSlots ? 3 : 4);
+    const int wanted = args.is_all_blocks() ? (slots == kNarrowSlots ? 8 : 6) : 4;
     input_stages = std::min(wanted, (room - 2 * step_bytes) / (slots * kPanelBytes));
     weight_stages =
-        std::min((room - input_stages * slots * kPanelBytes) / step_bytes, knob("K_WST", 6));
+        std::min((room - input_stages * slots * kPanelBytes) / step_bytes, kMaxWeightStages);
     shared_bytes = fixed + input_stages * slots * kPanelBytes + weight_stages * step_bytes;
   }
 
@@ -113,14 +110,14 @@ std::shared_ptr<void> share_out_steps(Context& context, const ProductArgs& args,
   constexpr std::int64_t kMaxSharers = 16;
   const std::int64_t depth = params.depth;
   const std::int64_t steps =
-      params.tiles * ceil_div(depth, args.is_all_blocks() ? kTileColumns : HopperLinear::kPanelPairs);
-  const std::int64_t sharers = std::clamp<std::int64_t>(
-      depth / knob("K_LEAST", kLeastColumns), 1, kMaxSharers);
+      params.tiles *
+      ceil_div(depth, args.is_all_blocks() ? kTileColumns : HopperLinear::kPanelPairs);
+  const std::int64_t sharers = std::clamp<std::int64_t>(depth / kLeastColumns, 1, kMaxSharers);
   const std::int64_t fitting =
-      std::min(std::min(knob("K_BLOCKS", 2), shape.resident) * context.target().multiprocessors,
-               HopperLinear::kMaxSharingBlocks);
-  params.task_blocks =
-      args.is_stacked() ? params.tiles : static_cast<int>(std::min(fitting, params.tiles * sharers));
+      std::min(shape.resident * context.target().multiprocessors, HopperLinear::kMaxSharingBlocks);
+  params.task_blocks = args.is_stacked()
+                           ? params.tiles
+                           : static_cast<int>(std::min(fitting, params.tiles * sharers));
   params.block_steps = to_int(steps, "a product's step count") / params.task_blocks;
   params.longer_blocks = static_cast<int>(steps % params.task_blocks);
   if (params.task_blocks == params.tiles) return nullptr;
@@ -135,7 +132,7 @@ int wide_task_slots(const ProductArgs& args, const Target& target) {
     const std::int64_t tiles = ceil_div(args.x.size(0), slots) * tiles_of_layer(args);
     return ceil_div(tiles, target.multiprocessors) * (slots + kOverhead);
   };
-  return std::ranges::min({knob("K_WIDE", kWideSlots), 160, 128, 96, 64}, {}, cost);
+  return std::ranges::min({kWideSlots, 160, 128, 96, 64}, {}, cost);
 }
 
 /// A product's x after any norm, as its kernel takes it.
@@ -179,7 +176,7 @@ void multiply_on_hopper(Context& context, const ProductArgs& args) {
                       .depth = to_int(args.x.size(1), "a linear layer's depth"),
                       .tiles = tiles_of_layer(args),
                       .tasks = args.tasks,
-                      .task_group = args.is_stacked() ? 1 : knob("K_GROUP", kTaskGroup),
+                      .task_group = args.is_stacked() ? 1 : kTaskGroup,
                       .reads_early = args.reads_early(),
                       .epilogue = epilogue_params(args)};
   for (HopperLinear::Part& part : params.parts) part.first_tile = params.tiles + shape.sharers;
@@ -210,25 +207,22 @@ void multiply_on_hopper(Context& context, const ProductArgs& args) {
 }
 
 bool try_hopper_linear(Context& context, const ProductArgs& args) {
+  /// Up to here the portable kernel is faster, as its blocks never wait for each other.
+  constexpr std::int64_t kFewTokens = 16;
   const std::int64_t tokens = args.x.size(0);
-  if (!context.target().has_wgmma() ||
-      tokens < knob("K_MIN", args.is_all_blocks() ? 2 : kMaxGemvTokens + 1))
+  // cuBLASLt multiplies floats as fast.
+  if (!context.target().has_wgmma() || !args.is_all_blocks() || tokens <= knob("K_MIN", kFewTokens))
     return false;
-  if (!args.is_all_blocks() && tokens > knob("K_FMAX", 0)) return false;
-  // Weights that are trained are left to cuBLASLt, which needs no compiling.
-  if (!args.is_all_blocks() && !args.reads_early()) return false;
   if (tokens > kMediumSlots) {
     ProductArgs fewer = args;
     fewer.x = args.x.narrow(0, 0, kMediumSlots);
     const PipelineShape shape(fewer, kMediumSlots, context.target());
     if (suits_hopper_linear(fewer, shape))
       context.expect<HopperLinear>(hopper_linear_kernel(fewer, shape));
-    // For many tokens cuBLASLt multiplies floats as fast.
-    if (!args.is_all_blocks() && knob("K_DENSE", 0) <= (args.gated ? 0 : 1)) return false;
   }
   const int task_slots =
       tokens <= kMediumSlots ? static_cast<int>(tokens) : wide_task_slots(args, context.target());
-  if (tokens > knob("K_MAX", 1 << 30) || !runs_on_hopper(context, args, task_slots)) return false;
+  if (!runs_on_hopper(context, args, task_slots)) return false;
   multiply_on_hopper(context, args.in_tasks_of(task_slots));
   return true;
 }

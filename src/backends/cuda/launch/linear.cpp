@@ -64,8 +64,11 @@ bool try_gemv(Context& context, const ProductArgs& args) {
   }
 
   const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
+  // A stack's blocks start late, and small ones drift apart sooner, which keeps the memory busy.
+  const bool is_lone = tokens == 1 && !args.is_stacked();
   const std::int64_t columns =
-      ceil_div(tokens == 1 ? knob(args.is_stacked() ? "K_VEC" : "K_DVEC", kVectorsPerThread) : kVectorsPerThread / 2, per_column);
+      ceil_div(is_lone ? knob("K_DVEC", kVectorsPerThread) : knob("K_VEC", kVectorsPerThread / 2),
+               per_column);
   // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
@@ -166,8 +169,7 @@ bool linear(Context& context, const LinearArgs& args) {
   const ProductArgs layer(args);
   const bool is_done =
       try_hopper_linear(context, layer) ||
-      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer)) ||
-      (layer.x.size(0) <= knob("K_PK", 0) && try_packed(context, layer));
+      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer));
   if (!is_done) gemm(context, after_norm(context, layer));
   return true;
 }

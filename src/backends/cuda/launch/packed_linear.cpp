@@ -60,7 +60,8 @@ void multiply_lone_inputs(Context& context, const ProductArgs& args) {
   const Target& target = context.target();
   // For a typical card, since all cards of an architecture share their kernels.
   const std::int64_t plenty = 4 * Target::of(target.capability).multiprocessors;
-  const int bands = args.gated || args.out.size(1) / kBandRows >= plenty ? 2 : (args.is_stacked() ? knob("K_BANDS", 1) : 1);
+  const int bands =
+      args.gated || args.is_stacked() || args.out.size(1) / kBandRows >= plenty ? 2 : 1;
   const std::int64_t blocks = describe_parts(args, bands, params);
   int step_bytes = 0;
   for (const Tensor& weight : args.weights)
@@ -68,12 +69,13 @@ void multiply_lone_inputs(Context& context, const ProductArgs& args) {
 
   // Where there are plenty of blocks, fewer warps with more steps each overlap better.
   const bool deep = (blocks >= plenty || args.is_stacked()) && 2 * step_bytes <= kBytesAhead;
-  const int ahead = !target.has_async_copy() ? 0 : knob(!args.is_stacked() ? "K_NO" : args.gated ? "K_GA" : "K_DA", deep ? 2 : 2 / bands);
-  const int warps = even_warps(args, knob(!args.is_stacked() ? "K_NO" : args.gated ? "K_GW" : "K_DW", deep ? kGemvWarps / 2 : kGemvWarps));
+  const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
+  const int warps =
+      even_warps(args, deep ? knob(args.gated ? "K_GW" : "K_DW", kGemvWarps / 2) : kGemvWarps);
   const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
                                        input_type(args), bands, ahead, tile_types(args));
   context.launch(
-      {"packed/gemv", type, kGemvWarps * kWarpSize, knob("K_GB", 2)},
+      {"packed/gemv", type, kGemvWarps * kWarpSize, 2},
       {.grid = {blocks * args.tasks.count, 1, 1},
        .threads = warps * kWarpSize,
        .shared_bytes = warps * (PackedLinearParams::kGemvWarpBytes + ahead * step_bytes)},

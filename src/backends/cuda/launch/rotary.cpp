@@ -22,6 +22,8 @@ RotaryParams rotary_params(const RotaryArgs& args) {
           .rotated_q = args.rotated_q.data(),
           .key_cache = args.key_cache.data(),
           .value_cache = args.value_cache.data(),
+          .key_scales = data_as<void>(args.key_scales),
+          .value_scales = data_as<void>(args.value_scales),
           .cache_size = args.key_cache.size(0),
           .heads = to_int(args.q.size(1), "the head count"),
           .kv_heads = to_int(args.k.size(1), "the head count"),
@@ -51,6 +53,17 @@ bool rotate_and_cache(Context& context, const RotaryArgs& args) {
   context.launch({"rotary", fmt::format("RotateAndCache<{}, {}, {}, {}>", args.q.dtype(), width,
                                         lanes, normalized)},
                  shape, params);
+  return true;
+}
+
+bool store_codes(Context& context, const StoreCodesArgs& args) {
+  constexpr int kPieceLength = 8;
+  const auto& [values, rows, codes, scales] = args;
+  if (!rows_are_aligned(codes, kPieceLength)) return false;
+  context.launch({"cache_codes", fmt::format("StoreCodes<{}, {}>", values.dtype(), codes.dtype())},
+                 {.grid = {ceil_div(values.numel() / kPieceLength, kThreads), 1, 1}},
+                 StoreCodesParams{values.data(), data_as<int>(rows), codes.data(), scales.data(),
+                                  values.size(0), values.size(1), codes.size(0)});
   return true;
 }
 

@@ -11,6 +11,7 @@ bool route(Context& context, const RouteArgs& args) {
                  {.grid = {ceil_div(tokens, kThreads / kWarpSize), 1, 1}},
                  RouteParams{.logits = data_as<float>(args.logits),
                              .bias = data_as<float>(options.bias),
+                             .expert_scales = data_as<float>(options.expert_scales),
                              .tokens = tokens,
                              .active = static_cast<int>(options.active),
                              .active_groups = static_cast<int>(options.active_groups),
@@ -19,6 +20,7 @@ bool route(Context& context, const RouteArgs& args) {
                              .renormalize = options.renormalize,
                              .scale = options.scale,
                              .least_total = RouteArgs::kLeastTotal,
+                             .inverse_temperature = 1 / options.temperature,
                              .experts = data_as<int>(args.out.experts),
                              .weights = data_as<float>(args.out.weights)});
   return true;

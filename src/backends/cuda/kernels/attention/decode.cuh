@@ -16,7 +16,7 @@ __device__ u32 finished_splits[DecodeParams::kMaxSplitRows];
 ///
 /// Blocks along x take kHeads heads that share a KV head, along y a split of the keys, and along z
 /// a sequence. A short sequence uses only the first splits. Whichever ends last merges them all.
-template <typename T, int kDim, int kHeads, int kWarps, Norms kNorms>
+template <typename T, typename Stored, int kDim, int kHeads, int kWarps, Norms kNorms>
 class DecodeAttention {
  public:
   using Params = DecodeParams;
@@ -29,9 +29,9 @@ class DecodeAttention {
   }
 
  private:
-  using Tile = DecodeTile<T, kDim>;
-  using Heads = NewHeads<T, kDim, kHeads, kWarps, kNorms>;
-  using Vector = typename Tile::Vector;
+  using Tile = DecodeTile<T, Stored, kDim>;
+  using Heads = NewHeads<T, Stored, kDim, kHeads, kWarps, kNorms>;
+  using Piece = typename Tile::Piece;
   static constexpr int kKeys = Params::kTileKeys;
   static constexpr int kThreads = kWarps * kWarpSize;
   /// The columns that a thread merges at a time.
@@ -67,18 +67,29 @@ class DecodeAttention {
 
   /// The new key is left out. Those that are not seen load as zeros, since their slots may hold
   /// NaN.
-  auto from_cache(const void* cache, int first_key, int row) const {
+  auto from_cache(const void* cache, const void* scales, int first_key, int row) const {
     const int stride = p.rotary.kv_heads * kDim;
-    const T* tile = static_cast<const T*>(cache) + i64{row} * stride + kv_head_ * kDim;
-    return [=, this](int key, int element, Vector& vector) {
+    const u64 first = i64{row} * stride + kv_head_ * kDim;
+    const Stored* tile = static_cast<const Stored*>(cache) + first;
+    const bf16* tile_scales = static_cast<const bf16*>(scales) + first / kScaleGroup;
+    return [=, this](int key, int element, Piece& piece) {
       const bool is_seen = first_key + key >= begin_ && first_key + key < end_ - 1;
-      vector = is_seen ? load_streaming<4>(tile + key * stride + element) : Vector{};
+      // Apart, the part that is a constant ends up in the instructions.
+      const u32 offset = key * stride;
+      piece = is_seen ? Piece::load(tile + offset, tile_scales + offset / kScaleGroup, u32(element))
+                      : Piece{};
     };
+  }
+  auto cached_keys(int first_key, int row) const {
+    return from_cache(p.rotary.key_cache, p.rotary.key_scales, first_key, row);
+  }
+  auto cached_values(int first_key, int row) const {
+    return from_cache(p.rotary.value_cache, p.rotary.value_scales, first_key, row);
   }
 
   auto from_new(const T* head, int first_key) const {
-    return [=, this](int key, int element, Vector& vector) {
-      if (first_key + key == end_ - 1) vector = *reinterpret_cast<const Vector*>(head + element);
+    return [=, this](int key, int element, Piece& piece) {
+      if (first_key + key == end_ - 1) piece = *reinterpret_cast<const Piece*>(head + element);
     };
   }
 
@@ -103,8 +114,8 @@ class DecodeAttention {
     const int cache_row = stores ? p.rotary.cache_rows[sequence()] : -1;
     const Heads heads(p.rotary, sequence(), first_head(), kv_head_);
     Tile tile;
-    tile.load_keys(from_cache(p.rotary.key_cache, first_key, first_row));
-    tile.load_values(from_cache(p.rotary.value_cache, first_key, first_row));
+    tile.load_keys(cached_keys(first_key, first_row));
+    tile.load_values(cached_values(first_key, first_row));
 
     wait_for_inputs();
     heads.store(new_rows, cache_row);
@@ -119,10 +130,10 @@ class DecodeAttention {
       next_row = find_tile(first_key + 2 * stride);
       float scores[4] = {};
       tile.multiply_keys(new_rows[min(Tile::g(), kHeads - 1)], scores);
-      tile.load_keys(from_cache(p.rotary.key_cache, first_key + stride, row));
+      tile.load_keys(cached_keys(first_key + stride, row));
       finish_scores(scores, first_key);
       tile.add_values(scores);
-      tile.load_values(from_cache(p.rotary.value_cache, first_key + stride, row));
+      tile.load_values(cached_values(first_key + stride, row));
     }
     merge_warps(tile);
     if (splits_ > 1 && is_last_split()) merge_splits();

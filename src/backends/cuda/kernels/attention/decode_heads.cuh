@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/params.h"
-#include "backends/cuda/kernels/threads.cuh"
+#include "backends/cuda/kernels/cache_codes.cuh"
 
 namespace wick::cuda {
 
@@ -10,7 +9,7 @@ enum class Norms { none, each_head, across_heads };
 /// One new token's kHeads queries, with the key and the value that they share: normalized, rotated,
 /// and put in shared memory. A warp takes a head at a time, and a lane two elements that turn
 /// together, or two of those behind the pairs.
-template <typename T, int kDim, int kHeads, int kWarps, Norms kNorms>
+template <typename T, typename Stored, int kDim, int kHeads, int kWarps, Norms kNorms>
 class NewHeads {
  public:
   static constexpr int kKey = kHeads;
@@ -47,7 +46,8 @@ class NewHeads {
     }
   }
 
-  /// Also stores the key and the value in that row of the cache, unless it is out of range.
+  /// Also stores the key and the value in that row of the cache, unless it is out of range. Their
+  /// rows then hold CachePieces.
   void store(Rows& rows, i64 cache_row) const {
     float2 x[kRounds][kSteps] = {};
 #pragma unroll
@@ -66,9 +66,23 @@ class NewHeads {
         normalize_across(x[round], gains_[round], at == kKey);
       if (at != kValue) rotate(x[round], at == kKey);
       store_pairs(rows[at], x[round]);
-      if (at < kKey || cache_row < 0 || cache_row >= p.cache_size) continue;
-      T* cache = static_cast<T*>(at == kKey ? p.key_cache : p.value_cache);
-      store_pairs(cache + (cache_row * p.kv_heads + kv_head_) * kDim, x[round]);
+      if (at < kKey) continue;
+      void* const cache = at == kKey ? p.key_cache : p.value_cache;
+      const bool stores = cache_row >= 0 && cache_row < p.cache_size;
+      const i64 first = (cache_row * p.kv_heads + kv_head_) * kDim;
+      if constexpr (kSame<Stored, T>) {
+        if (stores) store_pairs(static_cast<T*>(cache) + first, x[round]);
+      } else {
+        using Piece = CodePiece<Stored>;
+        const int element = lane_index() * Piece::kLength;
+        __syncwarp();
+        const Piece piece =
+            Piece::of(element < kDim ? load_floats<T, Piece::kLength>(rows[at], element)
+                                     : typename Piece::Floats{});
+        if (element >= kDim) continue;
+        memcpy(rows[at] + element, &piece, sizeof(piece));
+        if (stores) piece.store(cache, at == kKey ? p.key_scales : p.value_scales, first + element);
+      }
     }
   }
 

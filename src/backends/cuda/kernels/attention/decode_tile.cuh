@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/kernels/cache_codes.cuh"
 #include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace wick::cuda {
@@ -10,10 +11,11 @@ namespace wick::cuda {
 /// With g = lane / 4 and q = lane % 4, a thread has keys g and g + 8, and of every 32 of their
 /// elements the q-th eight. It has values 2q, 2q + 1, 2q + 8 and 2q + 9, and of every 64 of their
 /// columns the g-th eight. Its scores and its results are for heads 2q and 2q + 1.
-template <typename T, int kDim>
+template <typename T, typename Stored, int kDim>
 class DecodeTile {
  public:
   using Vector = Vec<u32, 4>;
+  using Piece = CachePiece<T, Stored>;
   static constexpr int kWidth = 8;
   static constexpr int kKeySteps = kDim / 32;
   static constexpr int kValueSteps = ceil_div(kDim, 64);
@@ -21,7 +23,7 @@ class DecodeTile {
   static int g() { return lane_index() / 4; }
   static int q() { return lane_index() % 4; }
 
-  // `load(key, element, vector)` may replace a vector by that key's elements from there on.
+  // `load(key, element, piece)` may replace a piece by that key's elements from there on.
 
   void load_keys(auto load) {
 #pragma unroll
@@ -46,8 +48,8 @@ class DecodeTile {
 #pragma unroll
     for (int step = 0; step < kKeySteps; ++step) {
       const Vector b = *reinterpret_cast<const Vector*>(query + key_element(step));
-      const Vector& upper = keys_[0][step];
-      const Vector& lower = keys_[1][step];
+      const Vector upper = keys_[0][step].template pairs<T>();
+      const Vector lower = keys_[1][step].template pairs<T>();
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
         mma_k16<T>(scores, {upper[i], lower[i], upper[i + 1], lower[i + 1]}, b[i], b[i + 1]);
@@ -73,15 +75,21 @@ class DecodeTile {
     const u32 upper = transpose_matrix(pack<T>(scores[0], scores[1]));
     const u32 lower = transpose_matrix(pack<T>(scores[2], scores[3]));
 #pragma unroll
-    for (int i = 0; i < 4 * kValueSteps; ++i) {
-      const auto paired = [&](int row, u32 halves) {
-        return __byte_perm(values_[row][i / 4][i % 4], values_[row + 1][i / 4][i % 4], halves);
-      };
-      constexpr u32 kLow = 0x5410;
-      constexpr u32 kHigh = 0x7632;
-      mma_k16<T>(&sums_[4 * i],
-                 {paired(0, kLow), paired(0, kHigh), paired(2, kLow), paired(2, kHigh)}, upper,
-                 lower);
+    for (int step = 0; step < kValueSteps; ++step) {
+      Vector rows[4];
+#pragma unroll
+      for (int row = 0; row < 4; ++row) rows[row] = values_[row][step].template pairs<T>();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const auto paired = [&](int row, u32 halves) {
+          return __byte_perm(rows[row][i], rows[row + 1][i], halves);
+        };
+        constexpr u32 kLow = 0x5410;
+        constexpr u32 kHigh = 0x7632;
+        mma_k16<T>(&sums_[4 * (4 * step + i)],
+                   {paired(0, kLow), paired(0, kHigh), paired(2, kLow), paired(2, kHigh)}, upper,
+                   lower);
+      }
     }
   }
 
@@ -118,8 +126,8 @@ class DecodeTile {
     return x;
   }
 
-  Vector keys_[2][kKeySteps] = {};
-  Vector values_[4][kValueSteps] = {};
+  Piece keys_[2][kKeySteps] = {};
+  Piece values_[4][kValueSteps] = {};
   float top_[2] = {-kInfinity, -kInfinity};
   float total_[2] = {};
   float sums_[kSums] = {};

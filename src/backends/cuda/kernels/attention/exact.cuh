@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/attention/softmax.cuh"
+#include "backends/cuda/kernels/cache_codes.cuh"
 
 namespace wick::cuda {
 
@@ -9,18 +10,33 @@ namespace wick::cuda {
 ///
 /// A warp takes one query and head. For each 32 keys, a lane first scores one key, and then sums
 /// its own columns of all their values. With kRepairs, it takes only rows of `out` that hold NaN.
-template <typename T, typename Out, int kDim, int kValueDim, typename Scores, bool kPaged,
-          int kWidth, bool kRepairs>
+template <typename T, typename Stored, typename Out, int kDim, int kValueDim, typename Scores,
+          bool kPaged, int kWidth, bool kRepairs>
 struct ExactAttention {
   using Params = AttentionParams;
   static constexpr int kColumns = ceil_div(kValueDim, kWarpSize);
 
-  static float dot(const T* q, const T* k) {
+  /// The elements of k or v from here on.
+  template <int N>
+  static Vec<float, N> read(const SequencesRef& x, const Stored* first) {
+    if constexpr (kSame<Stored, T>) {
+      return load_floats<T, N>(first, 0);
+    } else {
+      const u64 at = first - static_cast<const Stored*>(x.data);
+      const float scale = load_float<bf16>(x.scales, at / kScaleGroup);
+      Vec<float, N> values;
+#pragma unroll
+      for (int i = 0; i < N; ++i) values[i] = CodePiece<Stored>::level(first[i]) * scale;
+      return values;
+    }
+  }
+
+  static float dot(const Params& p, const T* q, const Stored* k) {
     Vec<float, kWidth> sums{};
 #pragma unroll 4
     for (int d = 0; d < kDim; d += kWidth) {
       const auto a = load_floats<T, kWidth>(q, d);
-      const auto b = load_floats<T, kWidth>(k, d);
+      const auto b = read<kWidth>(p.k, k + d);
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) sums[i] += a[i] * b[i];
     }
@@ -53,7 +69,7 @@ struct ExactAttention {
     const KeyRange visible = sequence.visible(p, query);
     const typename Scores::Row scoring(p, sequence, query, head);
     const auto row_of = [&](const SequencesRef& x, int key) {
-      return sequence.key_row<const T, kPaged>(p, x, key, head / p.group);
+      return sequence.key_row<const Stored, kPaged>(p, x, key, head / p.group);
     };
 
     float top = -kInfinity;
@@ -63,7 +79,7 @@ struct ExactAttention {
       const int key = first + lane_index();
       float score = -kInfinity;
       if (key < visible.end) {
-        score = Scores::template cap<true>(p, scales.score, dot(q, row_of(p.k, key)));
+        score = Scores::template cap<true>(p, scales.score, dot(p, q, row_of(p.k, key)));
         score = scoring.bias(p, score, key, sequence.keys);
       }
       const float highest = fmaxf(top, warp_reduce(score, Larger{}));
@@ -76,10 +92,11 @@ struct ExactAttention {
       float added[kColumns] = {};
       for (int lane = 0; lane < min(kWarpSize, visible.end - first); ++lane) {
         const float share = __shfl_sync(kAllLanes, weight, lane);
-        const T* v = row_of(p.v, first + lane) + lane_index();
+        const Stored* v = row_of(p.v, first + lane) + lane_index();
 #pragma unroll
         for (int i = 0; i < kColumns; ++i) {
-          if (i * kWarpSize + lane_index() < kValueDim) added[i] += share * widen(v[i * kWarpSize]);
+          if (i * kWarpSize + lane_index() < kValueDim)
+            added[i] += share * read<1>(p.v, v + i * kWarpSize)[0];
         }
       }
 #pragma unroll

@@ -17,24 +17,23 @@ enum class Paging { none, by_block, by_key };
 ///
 /// For wide values, kSlices warps have the same rows, and take some of the columns each. With
 /// kLatent, the values are the keys' first columns, and have no tiles of their own.
-template <typename T, int kDim, int kValueDim, typename Scores, Paging kPaging, int kWarps,
-          int kWarpTiles, int kKeys, int kStages, bool kSwizzled, int kSlices, bool kLatent>
+template <typename T, typename Stored, int kDim, int kValueDim, typename Scores, Paging kPaging,
+          int kWarps, int kWarpTiles, int kKeys, int kStages, bool kSwizzled, int kSlices,
+          bool kLatent>
 class MmaAttention {
  public:
   using Params = AttentionParams;
 
   static void run(const Params& p) {
-    begin_kernel();
-    // Late tiles have the most keys under a causal mask, so they go first.
-    const u32 tiles = ceil_div(p.max_queries, Work::queries_per_tile(p, kRows));
-    const u32 head_groups = p.heads / p.packed_heads;
-    const u32 rest = blockIdx.x / tiles / head_groups;
+    release_next_kernel();
+    if constexpr (kLatent && kWarps == 1 && kPaging == Paging::by_block) prefetch_keys(p);
+    wait_for_inputs();
     if (threadIdx.x == 0) {
-      const Sequence sequence = Sequence::at(p, rest / p.splits);
-      const Work work = Work::at<kRows, kKeys>(p, sequence, blockIdx.x / tiles % head_groups,
-                                               tiles - 1 - blockIdx.x % tiles, rest % p.splits);
-      control() = {work, sequence.key_head<const T, kPaged>(p.k, work.kv_head),
-                   sequence.key_head<const T, kPaged>(p.v, work.kv_head) + first_value_column()};
+      const Work work = own_work(p);
+      const Sequence& sequence = work.sequence;
+      control() = {
+          work, sequence.key_head<const Stored, kPaged>(p.k, work.kv_head),
+          sequence.key_head<const Stored, kPaged>(p.v, work.kv_head) + first_value_column()};
     }
     __syncthreads();
     if (!control().work.is_empty()) MmaAttention(p).attend();
@@ -56,19 +55,44 @@ class MmaAttention {
 
   using ScoreTiles = float[kWarpTiles][kKeys / 2];
   using OutputTiles = float[kWarpTiles][Tile<kKeys, kWarpColumns>::kBytesAcross / 4];
-  static_assert(kArch >= 80 || kStages == 1);
+  static_assert(TileLoader<T, KeyTile, kThreads, Stored>::kIsAsync || kStages == 1);
   static_assert(!kSwizzled || kWarps * kSlices > 1, "a pass of the loader has to cover eight rows");
 
   /// What all threads need alike. Shared memory holds it for them, since registers are short.
   struct Control {
     Work work;
-    const T* keys;
-    const T* values;
+    const Stored* keys;
+    const Stored* values;
   };
 
   static Control& control() {
     static_assert(sizeof(Control) <= Params::kControlBytes);
     return *reinterpret_cast<Control*>(dynamic_shared + kTileBytes);
+  }
+
+  static Work own_work(const Params& p) {
+    // Late tiles have the most keys under a causal mask, so they go first.
+    const u32 tiles = ceil_div(p.max_queries, Work::queries_per_tile(p, kRows));
+    const u32 head_groups = p.heads / p.packed_heads;
+    const u32 rest = blockIdx.x / tiles / head_groups;
+    return Work::at<kRows, kKeys>(p, Sequence::at(p, rest / p.splits),
+                                  blockIdx.x / tiles % head_groups, tiles - 1 - blockIdx.x % tiles,
+                                  rest % p.splits);
+  }
+
+  /// Small kernels run in front of a latent decode step. Lists that are not complete yet would only
+  /// make this fetch the wrong keys.
+  static void prefetch_keys(const Params& p) {
+    constexpr int kAhead = 4;
+    const Work work = own_work(p);
+    const auto* head = work.sequence.key_head<const Stored, true>(p.k, work.kv_head);
+#pragma unroll
+    for (int block = work.first_block; block < work.first_block + kAhead; ++block) {
+      if (block >= work.end_block) return;
+      const int page = work.sequence.page_of(p, block * kKeys);
+      prefetch_to_l2(head + offset_of_key<true>(p, p.k, page, block * kKeys),
+                     kKeys * kDim * sizeof(Stored));
+    }
   }
 
   explicit MmaAttention(const Params& params) : p(params), work_(control().work) {}
@@ -98,18 +122,18 @@ class MmaAttention {
   }
 
   /// Keys that no row sees load as zeros: their slots may hold NaN, and 0 × NaN is NaN.
-  auto rows_of(const SequencesRef& x, const T* head, int block) const {
+  auto rows_of(const SequencesRef& x, const Stored* head, int block) const {
     const KeyRange seen = work_.some_see;
     const int first_key = block * kKeys;
     if constexpr (kPaging == Paging::by_key) {
       return [=, &x, this](int first, int more) {
         const int key = first_key + first + more;
         const int page = seen.contains(key) ? work_.sequence.page_of(p, key) : 0;
-        return SourceRow<T>{head + offset_of_key<true>(p, x, page, key), seen.contains(key)};
+        return SourceRow<Stored>{head + offset_of_key<true>(p, x, page, key), seen.contains(key)};
       };
     } else {
-      return StridedRows<T>{head + offset_of_key<kPaged>(p, x, page_, first_key), x.row_stride,
-                            seen.begin - first_key, seen.end - first_key};
+      return StridedRows<Stored>{head + offset_of_key<kPaged>(p, x, page_, first_key), x.row_stride,
+                                 seen.begin - first_key, seen.end - first_key};
     }
   }
 
@@ -117,7 +141,8 @@ class MmaAttention {
     page_ = next_page_;
     next_page_ = page_of_block(block + 1);
     if (block < work_.end_block)
-      key_loader_.start(keys(block), kDim, rows_of(p.k, control().keys, block));
+      key_loader_.start(keys(block), kDim, rows_of(p.k, control().keys, block), p.k.data,
+                        p.k.scales);
     commit_copies();
   }
 
@@ -125,7 +150,8 @@ class MmaAttention {
     if (!kLatent && block < work_.end_block) {
       const int columns =
           kValueDim < Params::kMaxValueColumns ? kValueDim : p.value_dim - first_value_column();
-      value_loader_.start(values(block), columns, rows_of(p.v, control().values, block));
+      value_loader_.start(values(block), columns, rows_of(p.v, control().values, block), p.v.data,
+                          p.v.scales);
     }
     commit_copies();
   }
@@ -229,8 +255,8 @@ class MmaAttention {
   /// Of the newest K tile, whose V tile comes next, and of the one after it.
   int page_ = 0;
   int next_page_ = 0;
-  TileLoader<T, KeyTile, kThreads> key_loader_;
-  TileLoader<T, ValueTile, kThreads> value_loader_;
+  TileLoader<T, KeyTile, kThreads, Stored> key_loader_;
+  TileLoader<T, ValueTile, kThreads, Stored> value_loader_;
 };
 
 }  // namespace wick::cuda

@@ -10,6 +10,8 @@ namespace wick::cuda {
 struct SequencesRef {
   void* data;
   i64 batch_stride, row_stride, head_stride;
+  /// If the elements are codes.
+  const void* scales;
 };
 
 struct AttentionParams {

@@ -8,29 +8,6 @@ namespace wick::cuda {
 /// then how many more have seen that all had. The last leaves it at 0.
 __device__ u32 tile_arrivals[HopperLinearParams::kMaxSharingBlocks];
 
-#ifdef STAMP
-__device__ u32 g_count;
-__device__ u64 g_stamps[4][264][8];
-__shared__ int g_launch;
-inline void stamp(int i) {
-  if (g_launch < 0 || g_launch >= 4) return;
-  u64 t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t));
-  g_stamps[g_launch][blockIdx.x][i] = t;
-  u32 sm; asm volatile("mov.u32 %0, %smid;" : "=r"(sm));
-  g_stamps[g_launch][blockIdx.x][7] = sm;
-}
-inline void first_stamp() {
-  g_launch = -1;
-  if (gridDim.x != 264 && gridDim.x != 132) return;
-  g_launch = int(atomicAdd(&g_count, 1) / gridDim.x) - STAMP;
-  stamp(0);
-  if (g_launch == 30) for (int l = 0; l < 4; ++l) { u64* s = g_stamps[l][blockIdx.x];
-    printf("ST %llu %d %d %llu %llu %llu %llu %llu %llu %llu\n", (u64)&g_count, l, blockIdx.x, s[7], s[0], s[1], s[2], s[3], s[4], s[5]); }
-}
-#else
-inline void stamp(int) {}
-inline void first_stamp() {}
-#endif
 /// For so few slots that reading the weights takes the time. The steps of all tiles form one line,
 /// of which each block takes an equal stretch, so all multiprocessors read from start to end
 /// whatever the matrix's shape. Blocks that share a tile meet at their end, and add up their sums
@@ -42,7 +19,7 @@ class NarrowLinear {
 
   static void run(const Params& p) {
     auto& rings = *reinterpret_cast<typename Roles::Rings*>(dynamic_shared + Roles::kTileBytes);
-    if (threadIdx.x == 0) { rings.init(); first_stamp(); }
+    if (threadIdx.x == 0) rings.init();
     sync_cluster<1>();
     begin_product(p.reads_early);
     const NarrowLinear block(p);
@@ -53,15 +30,16 @@ class NarrowLinear {
       block.multiply(roles);
     } else if (threadIdx.x == Roles::kMultipliers) {
       block.for_each_place([&](const Place& place) { roles.load_weights(place); });
-      stamp(2);
     } else if (threadIdx.x == Roles::kMultipliers + kWarpSize) {
       wait_for_inputs();
-      stamp(1);
       block.for_each_place([&](const Place& place) { roles.load_inputs(place); });
     }
   }
 
  private:
+  static constexpr int kWidth = 8;
+  /// As many as the registers hold the sharers' sums of.
+  static constexpr int kSlotsAtOnce = Roles::kMostSlots > 32 ? 2 : 1;
   /// [slots, rows]. The padding is against bank conflicts.
   using Sums = float[Roles::kMostSlots][Params::kTileRows + 4];
   static_assert(sizeof(Sums) == Params::sums_bytes(Roles::kMostSlots) &&
@@ -103,23 +81,22 @@ class NarrowLinear {
     for_each_place([&](const Place& place) {
       // When the last tile is done, the pipeline's room is free.
       const bool stays_here = (place.tile + 1) * steps_ == end_ && !is_shared(place.tile);
-      Sums& own = stays_here ? *reinterpret_cast<Sums*>(dynamic_shared) : sums_of(number_, place.tile);
+      Sums& own =
+          stays_here ? *reinterpret_cast<Sums*>(dynamic_shared) : sums_of(number_, place.tile);
       roles.multiply(place, [&](const auto& sums) { store(sums, own); });
       wait_for_inputs();
       if (!is_shared(place.tile)) {
-        Roles::template finish<Roles::kMultipliers>(
+        Roles::template finish<Roles::kMultipliers, kWidth, kSlotsAtOnce>(
             p, place, threadIdx.x, 0, 1,
-            [&](int slot, int row) { return load_floats<float, 8>(own[slot], row); });
+            [&](int slot, int row) { return load_floats<float, kWidth>(own[slot], row); });
       } else if (threadIdx.x == 0) {
         asm volatile("red.release.gpu.add.u32 [%0], 1;" ::"l"(&arrivals_at(place.tile)) : "memory");
       }
     });
-    if (threadIdx.x == 0) stamp(3);
     const int first = begin_ / steps_;
     const int last = (end_ - 1) / steps_;
     const int own = warpgroup_index() == 0 ? first : last;
     if (is_shared(own)) finish_share(own, first == last ? 2 : 1);
-    if (threadIdx.x % 128 == 0) stamp(4 + threadIdx.x / 128);
   }
 
   template <int N>
@@ -142,23 +119,36 @@ class NarrowLinear {
     const int own = warpgroups == 1 ? 0 : warpgroup_index();
     const bool leads = threadIdx.x % kWarpgroupSize == 0 && own == 0;
     for (u32 seen = 0; leads && seen < sharers;)
-      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(seen) : "l"(&arrivals_at(tile)) : "memory");
+      asm volatile("ld.acquire.gpu.u32 %0, [%1];"
+                   : "=r"(seen)
+                   : "l"(&arrivals_at(tile))
+                   : "memory");
     sync_at(2 + warpgroup_index() - own, warpgroups * kWarpgroupSize);
     if (leads) atomicInc(&arrivals_at(tile), 2 * sharers - 1);
 
-    const auto add_up = [&](int slot, int row) {
-      Vec<float, 8> total{};
-#pragma unroll 4
-      for (int block = first; block < first + sharers; ++block) {
-        const Vec<float, 8> part = load_floats<float, 8>(sums_of(block, tile)[slot], row);
+    // The next kernel's fetches make each trip to memory slow, so all loads start together.
+    const auto finish = [&]<int kAtOnce>(int rounds) {
+      const auto add_up = [&](int slot, int row) {
+        Vec<float, kWidth> total{};
+        for (int round = 0; round < rounds; ++round) {
 #pragma unroll
-        for (int i = 0; i < 8; ++i) total[i] += part[i];
-      }
-      return total;
+          for (int i = 0; i < kAtOnce; ++i) {
+            const int sharer = round * kAtOnce + i;
+            const Vec<float, kWidth> part = load_floats<float, kWidth>(
+                sums_of(first + min(sharer, sharers - 1), tile)[slot], row);
+#pragma unroll
+            for (int j = 0; j < kWidth; ++j) total[j] += sharer < sharers ? part[j] : 0;
+          }
+        }
+        return total;
+      };
+      Roles::template finish<kWarpgroupSize, kWidth, kSlotsAtOnce>(
+          p, {task_, tile}, threadIdx.x % kWarpgroupSize, number_ - first + own * sharers,
+          warpgroups * sharers, add_up);
     };
-    Roles::template finish<kWarpgroupSize>(p, {task_, tile}, threadIdx.x % kWarpgroupSize,
-                                           number_ - first + own * sharers, warpgroups * sharers,
-                                           add_up);
+    constexpr int kUsual = Roles::Finish::kGated ? 3 : 6;
+    if (sharers <= kUsual) return finish.template operator()<kUsual>(1);
+    finish.template operator()<kUsual>(ceil_div(sharers, kUsual));
   }
 
   const Params& p;

@@ -99,12 +99,11 @@ class Pipeline {
                  [&]<typename W>() { multiply_narrowest<W, kUnit>(place, half, take); });
   }
 
-  /// `read(slot, row of the tile)` gives the products of eight rows. `thread` is one of kThreads
+  /// `read(slot, row of the tile)` gives the products of kWidth rows. `thread` is one of kThreads
   /// that share out the slots from `first_slot` on, in steps of `slot_step`.
-  template <int kThreads>
+  template <int kThreads, int kWidth, int kSlotsAtOnce>
   static void finish(const Params& p, const Place& place, int thread, int first_slot, int slot_step,
                      auto read) {
-    constexpr int kWidth = 8;
     constexpr int kLanes = (Finish::kGated ? Params::kHalfRows : Params::kTileRows) / kWidth;
     const Params::Part& part = p.parts[part_of(p, place, 0)];
     const int row = thread % kLanes * kWidth;
@@ -112,34 +111,30 @@ class Pipeline {
     if (within >= part.rows) return;
     const int column = part.first_column + within;
     const Task& task = place.task;
-    constexpr int kSlotsAtOnce = 4;
     const int stride = kThreads / kLanes * slot_step;
 #pragma unroll 1
     for (int first = first_slot + thread / kLanes * slot_step; first < task.count;
          first += kSlotsAtOnce * stride) {
       int targets[kSlotsAtOnce];
-      float scales[kSlotsAtOnce];
+      typename Finish::template Addends<kWidth> addends[kSlotsAtOnce];
+      Vec<float, kWidth> products[kSlotsAtOnce][Finish::kGated ? 2 : 1];
 #pragma unroll
       for (int i = 0; i < kSlotsAtOnce; ++i) {
-        const int slot = task.first + min(first + i * stride, task.count - 1);
-        targets[i] = row_of_slot(p.tasks, slot);
-        scales[i] = kIsHalf<Input> ? 1 : p.x_scales[slot];
+        const int slot = min(first + i * stride, task.count - 1);
+        const float scale = kIsHalf<Input> ? 1 : p.x_scales[task.first + slot];
+        targets[i] = row_of_slot(p.tasks, task.first + slot);
+        addends[i] = Finish::template fetch<kWidth>(p.epilogue, targets[i], column, task.matrix);
+#pragma unroll
+        for (int half = 0; half <= Finish::kGated; ++half) {
+          products[i][half] = read(slot, half * Params::kHalfRows + row);
+#pragma unroll
+          for (float& each : products[i][half].values) each *= scale;
+        }
       }
 #pragma unroll
-      for (int i = 0; i < kSlotsAtOnce; ++i) {
-        const int slot = first + i * stride;
-        if (slot >= task.count) break;
-        const auto addends =
-            Finish::template fetch<kWidth>(p.epilogue, targets[i], column, task.matrix);
-        const auto scaled = [&](int first_row) {
-          Vec<float, kWidth> y = read(slot, first_row);
-#pragma unroll
-          for (float& each : y.values) each *= scales[i];
-          return y;
-        };
-        const Vec<float, kWidth> y = scaled(row);
-        Finish::store(p.epilogue, targets[i], column, y,
-                      Finish::kGated ? scaled(Params::kHalfRows + row) : y, addends);
+      for (int i = 0; i < kSlotsAtOnce && first + i * stride < task.count; ++i) {
+        Finish::store(p.epilogue, targets[i], column, products[i][0], products[i][Finish::kGated],
+                      addends[i]);
       }
     }
   }

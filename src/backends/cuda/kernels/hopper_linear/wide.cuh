@@ -99,7 +99,7 @@ class WideLinear {
 
   static void finish(const Params& p, const Place& place, u32 turn) {
     control().staged.wait_until_filled(turn);
-    Roles::template finish<kWarpgroupSize>(
+    Roles::template finish<kWarpgroupSize, 8, 2>(
         p, place, threadIdx.x % kWarpgroupSize, 0, 1, [](int slot, int row) {
           return to_floats<T, 8>(shared_at<Packed<T, 8>>(staged().at(slot, row * sizeof(T))));
         });

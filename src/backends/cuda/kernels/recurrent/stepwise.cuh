@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/recurrent/gates.cuh"
+#include "backends/cuda/kernels/streaming.cuh"
 
 namespace wick::cuda {
 
@@ -12,6 +13,7 @@ template <typename T, int kDim, bool kDeltaRule, int kWidth>
 struct StepwiseAttention {
   using Params = LinearAttentionParams;
   static constexpr int kLanes = Params::kRowLanes;
+  static constexpr int kHeadsAhead = 4;
   static constexpr int kSteps = ceil_div(kDim, kLanes* kWidth);
 
   /// A lane's share of kDim elements.
@@ -65,12 +67,11 @@ struct StepwiseAttention {
     const int own = (blockIdx.y * blockDim.x + threadIdx.x) / kLanes;
     const int value = min(own, p.value_dim - 1);
     Row state = sequence.slot >= 0 ? Row::from(head.state(sequence.slot, value)) : Row{};
-#ifdef AHEAD
-    if (sequence.slot >= 0 && blockIdx.z + AHEAD < gridDim.z && threadIdx.x % 2 == 0) {
-      const RecurrentHead<T, kDim, kDeltaRule> later(p, blockIdx.z + AHEAD);
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(later.state(sequence.slot, value) + threadIdx.x % kLanes * (kDim / kLanes)));
+    // Registers hold too little to keep the memory busy. A lane asks for one part of a later row.
+    if (const int later = blockIdx.z + kHeadsAhead; sequence.slot >= 0 && later < gridDim.z) {
+      prefetch_line(RecurrentHead<T, kDim, kDeltaRule>(p, later).state(sequence.slot, value) +
+                    threadIdx.x % kLanes * (kDim / kLanes));
     }
-#endif
 #pragma unroll 1
     for (int token = sequence.first; token < sequence.end; ++token) {
       const Row q = Row::from(head.query(token));
