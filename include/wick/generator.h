@@ -40,7 +40,8 @@ struct GeneratorOptions {
   std::int64_t context = 0;
   /// The most bytes for the KV cache. 0 means what is free.
   std::int64_t kv_memory = 0;
-  /// Quantizes the weights as they are loaded: "f16", "q8_0", "q4_0", "q4_k_m", "q5_k_m" or "q6_k".
+  /// Quantizes the weights as they are loaded: "f16", "q8_0", "q4_0", "q4_k_m", "q5_k_m", "q6_k",
+  /// "iq4_xs", "fp8", "nvfp4" or "int4".
   /// Empty leaves them as they are stored.
   std::string quantization;
   /// A model of one's own, in place of the built-in one that the config names; see wick/model.h.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -62,11 +63,15 @@ class WICK_API StoredTensor {
   const Tensors& sources() const { return sources_; }
 
  private:
+  friend struct SortedColumns;
+
   Tensors sources_;
   /// Empty if the one source is used as it is.
   std::function<Tensor()> make_;
   /// If set, gives some rows without reading the others, or nothing if it cannot.
   std::function<std::optional<StoredTensor>(std::int64_t start, std::int64_t length)> take_rows_;
+  /// If set, the same matrix in less memory, which selecting rows keeps.
+  std::shared_ptr<const struct SortedColumns> sorted_;
   Shape shape_;
   DType dtype_;
 };
@@ -105,7 +110,7 @@ struct WICK_API StoredLayout {
   /// A path takes the first prefix that it starts with, and each infix that it holds. An infix that
   /// ends in a dot also matches at the end.
   std::vector<Renaming> prefixes, infixes;
-  /// How the paths end of the matrices that are stored as [in, out].
+  /// How the paths end of the matrices that are stored as [in, out]. Quantized ones never are.
   std::vector<std::string> transposed;
   /// What has to be added to each tensor whose path ends in "norm.weight".
   float norm_offset = 0;

@@ -21,6 +21,8 @@ struct Storage {
   bool frozen = false;
   /// Set by `Backend::pack`: the memory is in that backend's own layout, and has no views.
   bool packed = false;
+  /// Set on a packed weight whose columns lie in another order; see ops/column_order.h.
+  std::shared_ptr<const struct ColumnOrder> column_order;
   /// Counts the changes in place, for the gradient tape.
   std::atomic<std::uint64_t> version = 0;
   /// How often the memory was shared with another library or storage, whose changes are not

@@ -9,7 +9,7 @@
 
 namespace wick {
 
-/// What becomes of a tensor whose dtype wick lacks: an error, or a vector of its bytes.
+/// What becomes of a tensor whose dtype wick lacks: an error, or its bytes as they are.
 enum class ForeignDTypes : std::uint8_t { refused, as_bytes };
 
 /// How a file stores the elements of a tensor.

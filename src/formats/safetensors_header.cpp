@@ -35,6 +35,10 @@ constexpr std::array<DTypeName, 9> kDTypeNames = {{{DType::f32, "F32"},
                                                    {DType::boolean, "BOOL"},
                                                    {DType::f8_e4m3, "F8_E4M3"}}};
 
+/// Quantized checkpoints keep their codes and scales in these, whose bits are read as they lie.
+constexpr std::array<DTypeName, 3> kDTypesOfCodes = {
+    {{DType::i32, "U32"}, {DType::u8, "I8"}, {DType::u8, "F8_E8M0"}}};
+
 /// One tensor's part of the header.
 class EntryReader {
  public:
@@ -68,7 +72,10 @@ class EntryReader {
     const auto& name = field->get_ref<const std::string&>();
     const auto known = std::ranges::find(kDTypeNames, name, &DTypeName::name);
     if (known != kDTypeNames.end()) return known->dtype;
-    if (foreign == ForeignDTypes::as_bytes) return std::nullopt;
+    if (foreign == ForeignDTypes::as_bytes) {
+      const auto alike = std::ranges::find(kDTypesOfCodes, name, &DTypeName::name);
+      return alike != kDTypesOfCodes.end() ? std::optional(alike->dtype) : std::nullopt;
+    }
     std::string supported;
     for (const DTypeName& other : kDTypeNames) {
       supported += fmt::format("{}{}", supported.empty() ? "" : ", ", other.name);

@@ -43,7 +43,10 @@ std::string EncoderConfig::model_types() {
 }
 
 SharedEncoderConfig EncoderConfig::read(const Config& json) {
-  refuse_quantization(json);
+  for (const std::string_view key : kQuantizationKeys) {
+    if (const Config settings = json.object(key); !settings.empty())
+      json.unsupported(key, settings.text("quant_method", "set"), "f32, f16 or bf16 weights");
+  }
   const EncoderFamily* family = find_encoder_family(json);
   if (family == nullptr) {
     json.unsupported("model_type", json.text("model_type", ""),

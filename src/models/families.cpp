@@ -96,21 +96,4 @@ void refuse_speech_model(const Config& json) {
   json.refuse("model_type", "is \"whisper\", which hears speech; use transcribe or serve");
 }
 
-bool has_mxfp4_experts(const Config& json) {
-  return json.object("quantization_config").text("quant_method", "") == "mxfp4" &&
-         json.text("model_type", "") == "gpt_oss";
-}
-
-void refuse_quantization(const Config& json) {
-  if (has_mxfp4_experts(json)) return;
-  if (json.is_object("text_config")) refuse_quantization(json.object("text_config"));
-  // MLX writes the shorter key.
-  for (const std::string_view key : {"quantization_config", "quantization"}) {
-    if (const Config settings = json.object(key); !settings.empty()) {
-      json.unsupported(key, settings.text("quant_method", "set"),
-                       "f32, f16 or bf16 weights, or a GGUF file");
-    }
-  }
-}
-
 }  // namespace wick

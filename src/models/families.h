@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -62,10 +63,10 @@ const Family& gguf_family(const Config& general);
 bool writes_text(std::string_view model_type);
 /// Sends Whisper to the commands that run it.
 void refuse_speech_model(const Config& json);
-/// As gpt-oss is published: its experts in MXFP4, and all else in floats.
-bool has_mxfp4_experts(const Config& json);
-/// Any other.
-void refuse_quantization(const Config& json);
+
+/// Where a config may say that its checkpoint is quantized. MLX writes the first.
+inline constexpr std::array<std::string_view, 3> kQuantizationKeys = {
+    "quantization", "quantization_config", "compression_config"};
 
 Family llama_family();
 Family qwen3_5_family();

@@ -85,8 +85,7 @@ void read_gpt_oss(const Config& json, LlamaConfig& config) {
   config.stored.fusions = {{"experts.gate_up_proj",
                             {{"experts.gate_proj", hidden}, {"experts.up_proj", hidden}},
                             StoredLayout::taking_turns(hidden, {1, 1})}};
-  if (!has_mxfp4_experts(json))
-    config.stored.transposed = {"experts.gate_up_proj.weight", "experts.down_proj.weight"};
+  config.stored.transposed = {"experts.gate_up_proj.weight", "experts.down_proj.weight"};
 }
 
 }  // namespace

@@ -26,6 +26,13 @@ Tensor joined_bias(const LoadedLinear& linear) {
   return parts.size() == 1 ? parts.front() : cat(parts);
 }
 
+/// The blocks that a share of the inputs touches. If the columns are sorted, it touches them all.
+Share columns_holding(Share inputs, const WeightsImpl& weights, const std::string& name) {
+  const StoredTensor* stored = weights.find(weights.prefix + name);
+  if (stored != nullptr && SortedColumns::of(*stored) != nullptr) return inputs.whole;
+  return inputs.widened(weights.block_of(name, inputs.whole));
+}
+
 std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share inputs,
                                                 const std::vector<Linear::Part>& parts) {
   if (parts.empty() || parts.size() > LinearArgs::kMaxParts) {
@@ -40,8 +47,7 @@ std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share in
     matrices.push_back({linear->names.back() + "weight", part.out_features});
     linear->add_projection(part.name.empty() ? weights : weights / part.name, part.out_features);
   }
-  linear->columns =
-      inputs.widened(WeightsImpl::of(weights).block_of(matrices.front().name, inputs.whole));
+  linear->columns = columns_holding(inputs, WeightsImpl::of(weights), matrices.front().name);
   linear->weights = weights.matrices(matrices, linear->columns);
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const std::string name = linear->names[i] + "bias";

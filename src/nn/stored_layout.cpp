@@ -22,7 +22,8 @@ StoredTensor with_offset(const StoredTensor& tensor, float offset) {
 }
 
 StoredTensor flipped(const Reading& reading, const StoredTensor& tensor) {
-  return reading.is_transposed && tensor.shape().rank() >= 2 ? tensor.transposed() : tensor;
+  const bool flips = reading.is_transposed && tensor.shape().rank() >= 2 && !has_blocks(tensor);
+  return flips ? tensor.transposed() : tensor;
 }
 
 int outputs_dim(const Reading& reading, const StoredTensor& tensor) {

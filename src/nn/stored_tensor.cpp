@@ -86,6 +86,20 @@ bool is_copy(const StoredTensor& one, const StoredTensor& other) {
   return same;
 }
 
+bool is_all_zero(const StoredTensor& tensor) {
+  const std::vector<float> values = tensor.read().to(DType::f32).to_vector<float>();
+  return std::ranges::count(values, 0) == std::ssize(values);
+}
+
+StoredTensor SortedColumns::matrix() const {
+  StoredTensor result =
+      blocks.transformed(blocks.shape(), DType::f32, [order = sources](const Tensor& x) {
+        return index_select(x.to(DType::f32), 1, sort(order).indices);
+      });
+  if (is_quantized(blocks.dtype())) result.sorted_ = std::make_shared<const SortedColumns>(*this);
+  return result;
+}
+
 StoredTensor::StoredTensor(Tensor source)
     : sources_{std::move(source)}, shape_(sources_[0].shape()), dtype_(sources_[0].dtype()) {}
 
@@ -157,6 +171,8 @@ StoredTensor StoredTensor::narrow(int dim, std::int64_t start, std::int64_t leng
          dtype_, shape_);
   }
   if (length == shape_[dim]) return *this;
+  if (sorted_ && dim == 0)
+    return SortedColumns{sorted_->blocks.narrow(0, start, length), sorted_->sources}.matrix();
   if (auto rows = dim == 0 && take_rows_ ? take_rows_(start, length) : std::nullopt) return *rows;
   Shape shape = shape_;
   shape[dim] = length;
@@ -179,6 +195,9 @@ StoredTensor StoredTensor::selected(int dim, std::vector<std::int64_t> entries) 
   dim = wrap_dim("selected", dim, shape_.rank());
   if (is_quantized(dtype_) && dim == shape_.rank() - 1)
     return converted(DType::f32).selected(dim, std::move(entries));
+  if (sorted_ && dim == 0)
+    return SortedColumns{sorted_->blocks.selected(0, std::move(entries)), sorted_->sources}
+        .matrix();
   Shape shape = shape_;
   shape[dim] = std::ssize(entries);
   return transformed(

@@ -14,10 +14,31 @@ inline StoredTensors as_stored(const TensorMap& tensors) {
   return {tensors.begin(), tensors.end()};
 }
 
+/// A matrix that was quantized with its columns in another order, as GPTQ's act-order does. Its
+/// blocks hold it only in that order.
+struct SortedColumns {
+  /// Null for any other tensor.
+  static const SortedColumns* of(const StoredTensor& tensor) { return tensor.sorted_.get(); }
+
+  /// The matrix itself. It reads as f32, so whatever does not ask for its blocks is still right.
+  StoredTensor matrix() const;
+
+  StoredTensor blocks;
+  /// i32: for each column of `blocks`, which of the matrix's it is.
+  Tensor sources;
+};
+
+/// Whether a tensor is quantized, in either way.
+inline bool has_blocks(const StoredTensor& tensor) {
+  return is_quantized(tensor.dtype()) || SortedColumns::of(tensor) != nullptr;
+}
+
 FileWatch files_of(const StoredTensor& tensor);
 
 /// Reads both, and compares every byte.
 bool is_copy(const StoredTensor& one, const StoredTensor& other);
+
+bool is_all_zero(const StoredTensor& tensor);
 
 /// Whether a path is that of a buffer, which old checkpoints hold though the config implies it.
 bool is_buffer(std::string_view path);

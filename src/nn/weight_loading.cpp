@@ -8,6 +8,7 @@
 #include "core/tensor_impl.h"
 #include "nn/random_weights.h"
 #include "nn/weights.h"
+#include "ops/column_order.h"
 #include "wick/autograd.h"
 #include "wick/fast.h"
 
@@ -28,7 +29,18 @@ struct Found {
 
   std::string path;
   StoredTensor tensor;
+  /// If defined, `tensor` is the `blocks` of SortedColumns, and these are its `sources`.
+  Tensor sources = {};
 };
+
+/// Takes the blocks of each part with sorted columns, unless a part is in floats.
+void prefer_blocks(std::span<Found> parts) {
+  if (!std::ranges::all_of(parts, has_blocks, &Found::tensor)) return;
+  for (Found& part : parts) {
+    if (const SortedColumns* sorted = SortedColumns::of(part.tensor))
+      part = Found{part.path, sorted->blocks, sorted->sources};
+  }
+}
 
 /// A dtype that holds all the parts' values.
 DType common_dtype(std::span<const Found> parts) {
@@ -184,6 +196,35 @@ struct Loader {
     return frozen(fast::pack(whole.view(shape), device));
   }
 
+  /// Packs each part. Those whose columns are sorted alike share their order, and so one product.
+  Tensors packed_each(std::span<const Found> parts) const {
+    Tensors weights;
+    Tensor on_device;
+    for (Tensor last; const Found& part : parts) {
+      weights.push_back(frozen(packed(part)));
+      if (!part.sources.defined()) continue;
+      if (!last.defined() || !is_copy(last, part.sources)) on_device = placed(part.sources);
+      last = part.sources;
+      weights.back() = ColumnOrder{weights.back(), on_device}.weight();
+    }
+    return weights;
+  }
+
+  /// Experts that were packed from `parts`, with the order of each one's columns.
+  Tensor with_column_orders(const Tensor& experts, std::span<const Found> parts) const {
+    const auto is_sorted = [](const Found& part) { return part.sources.defined(); };
+    if (std::ranges::none_of(parts, is_sorted)) return experts;
+    Tensors orders;
+    for (const Found& part : parts)
+      orders.push_back(is_sorted(part) ? part.sources : arange(experts.size(2), DType::i32));
+    return ColumnOrder{experts, placed(wick::stack(orders))}.weight();
+  }
+
+  Tensor placed(const Tensor& order) const {
+    return frozen(w.is_unread ? Tensor::empty(order.shape(), order.dtype(), device)
+                              : order.to(device));
+  }
+
   const WeightsImpl& w;
   Device device = w.target.device;
 };
@@ -237,9 +278,8 @@ Tensors Weights::matrices(std::span<const Part> parts, Share columns) const {
     return tensors;
   };
   if (impl_->target.trainable) return each([&](const Found& part) { return load.parameter(part); });
-  if (std::ranges::all_of(found, &Found::is_quantized)) {
-    return each([&](const Found& part) { return load.frozen(load.packed(part)); });
-  }
+  prefer_blocks(found);
+  if (std::ranges::all_of(found, &Found::is_quantized)) return load.packed_each(found);
 
   const DType kept = load.kept_dtype(common_dtype(found));
   const bool packs = impl_->many_tokens && Backend::of(device()).packs_float_matrices();
@@ -278,7 +318,8 @@ Tensor Weights::experts(std::string_view name, Share count, Share rows, Share co
   }
   if (impl_->target.trainable)
     return load.parameter(impl_->prefix + std::string(name), found, shape);
-  return load.packed_stack(found, shape);
+  prefer_blocks(found);
+  return load.with_column_orders(load.packed_stack(found, shape), found);
 }
 
 Tensor matrices_by_head(const Weights& weights, std::string_view name, Share heads, Share rows,

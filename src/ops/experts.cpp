@@ -7,6 +7,7 @@
 #include "core/tape.h"
 #include "ops/activation.h"
 #include "ops/arguments.h"
+#include "ops/column_order.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
 
@@ -123,6 +124,12 @@ Tensor fast::grouped_linear(const Tensor& x, const Tensor& weights, const Tensor
   }
   check_stack(check, "weights", weights, x.dtype(), {kAnySize, kAnySize, x.size(-1)},
               "[experts, out, in]");
+  if (const ColumnOrder* order = ColumnOrder::of(weights)) {
+    const Shape shape{x.size(0), experts.size(1), x.size(-1)};
+    const Tensor sources = index_select(order->sources, 0, experts.flatten()).view(shape);
+    const Tensor inputs = x.dim() == 2 ? x.unsqueeze(1).expand(shape) : x;
+    return grouped_linear(gather(inputs, 2, sources), order->packed, experts);
+  }
   if (is_recorded(x, weights)) {
     return run_chosen_experts(x, experts, weights.size(0),
                               [weights](std::int64_t e, const Tensor& inputs) {
@@ -169,7 +176,8 @@ Tensor fast::mix_experts(const Tensor& x, const Routing& routing, const Mixture&
   Mixture ready = mixture;
   for (Tensor* matrices : {&ready.gate, &ready.up, &ready.down}) {
     if (!matrices->defined()) continue;
-    if (!backend.supports(matrices->dtype())) return in_stages();
+    if (!backend.supports(matrices->dtype()) || ColumnOrder::of(*matrices) != nullptr)
+      return in_stages();
     *matrices = pack(*matrices, x.device());
   }
   for (Tensor* bias : {&ready.gate_bias, &ready.up_bias, &ready.down_bias})

@@ -5,6 +5,7 @@
 #include "core/layout.h"
 #include "core/tape.h"
 #include "ops/arguments.h"
+#include "ops/column_order.h"
 #include "ops/dequantize.h"
 #include "ops/fused.h"
 #include "ops/promotion.h"
@@ -223,6 +224,8 @@ Tensor fast::embedding(const Tensor& table, const Tensor& ids, DType dtype) {
     rows.parameter_for(DType::f32);
     if (!fits_f32(dtype)) fail("embedding: dtype must be f32, f16 or bf16, but is {}", dtype);
   }
+  if (const ColumnOrder* order = ColumnOrder::of(table))
+    return index_select(embedding(order->packed, ids, dtype), -1, sort(order->sources).indices);
   Shape shape = ids.shape();
   shape.push_back(table.size(1));
   return select_slices(check.op(), table, 0, ids, shape, dtype);

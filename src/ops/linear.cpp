@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/tape.h"
 #include "ops/activation.h"
+#include "ops/column_order.h"
 #include "ops/composed.h"
 #include "ops/norm.h"
 #include "ops/promotion.h"
@@ -77,6 +78,29 @@ Tensor linear_in_stages(const Tensor& x, std::span<const Tensor> weights,
   return ends_with_products ? y : activate_and_add(y, options);
 }
 
+/// For weights of which some have their columns in another order.
+Tensor linear_in_column_order(const Tensor& x, std::span<const Tensor> weights,
+                              const LinearOptions& options) {
+  const Tensor input = options.norm != nullptr ? fast::normalize(x, *options.norm) : x;
+  const ColumnOrder* first = ColumnOrder::of(weights.front());
+  Tensors alike;
+  for (const Tensor& part : weights) {
+    const ColumnOrder* own = ColumnOrder::of(part);
+    if (first != nullptr && own != nullptr && TensorImpl::is_same(own->sources, first->sources))
+      alike.push_back(own->packed);
+  }
+  if (alike.size() == weights.size()) {
+    LinearOptions after_norm = options;
+    after_norm.norm = nullptr;
+    return fast::linear(index_select(input, -1, first->sources), alike, after_norm);
+  }
+  Tensors products;
+  for (const Tensor& part : weights)
+    products.push_back(fast::linear(input, {&part, 1}, {.f32_output = options.f32_output}));
+  const Tensor y = cat(products, -1);
+  return activate_and_add(options.bias.defined() ? (y + options.bias).to(y.dtype()) : y, options);
+}
+
 }  // namespace
 
 Shape checked_linear_shape(Arguments& check, const Tensor& x, std::span<const Tensor> weights,
@@ -126,6 +150,8 @@ Tensor fast::linear(const Tensor& x, std::span<const Tensor> weights,
   const DType dtype = result_dtype(x, options);
   const Tensor& residual = options.residual;
   const Norm norm = options.norm != nullptr ? checked_norm(check, x, *options.norm) : Norm{};
+  if (std::ranges::any_of(weights, ColumnOrder::of))
+    return linear_in_column_order(x, weights, options);
   // Without inputs there is no product for a kernel to compute.
   if (x.size(-1) == 0 || x.dtype() == DType::f64) return composed::linear(x, weights, options);
   if ((options.norm != nullptr || options.activation != Activation::none || options.gated) &&

@@ -45,6 +45,11 @@ bool has_gpu() { return cuda::gpu_present(); }
 int gpu_count() { return cuda::gpu_count(); }
 std::int64_t cudnn_calls(Device device) { return cuda::cudnn_calls(Backend::of(device)); }
 
+void in_parallel(std::int64_t count, std::int64_t work,
+                 const std::function<void(std::int64_t, std::int64_t)>& body) {
+  cpu::parallel_for(count, work, body);
+}
+
 bool are_equal(std::span<const std::byte> a, std::span<const std::byte> b) {
   if (a.size() != b.size() || a.empty()) return a.size() == b.size();
   std::atomic<bool> same = true;

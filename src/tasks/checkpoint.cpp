@@ -2,12 +2,14 @@
 
 #include "core/fail.h"
 #include "engine/footprint.h"
+#include "formats/bytes.h"
 #include "formats/config.h"
 #include "formats/gguf.h"
 #include "formats/shard_index.h"
 #include "formats/weight_files.h"
 #include "tasks/gguf_sampling.h"
-#include "tasks/mxfp4.h"
+#include "tasks/prequantized/gguf_scales.h"
+#include "tasks/prequantized/join.h"
 #include "tasks/prequantized/scheme_config.h"
 #include "tasks/quantization.h"
 #include "text/gguf/import.h"
@@ -42,6 +44,29 @@ const Family& family_in(const gguf::Metadata& metadata) {
          metadata.source(), kRotated);
   }
   return gguf_family(keys_under(metadata, "general"));
+}
+
+/// GPTQ's tools gave every projection a bias, of zeros where the model has none.
+void drop_spare_biases(StoredTensors& tensors, const ModelConfig& config) {
+  const StoredLayout layout = config.blueprint->layout().value_or(StoredLayout());
+  const Footprint model =
+      Footprint::of(config.build, random_weights(config.stored_dtype, "the model", {}));
+  std::erase_if(tensors, [&](const auto& entry) {
+    const auto& [path, tensor] = entry;
+    return path.ends_with(".bias") &&
+           !model.shapes.contains(Reading(layout, path).pieces.front().path) && is_all_zero(tensor);
+  });
+}
+
+/// The file's own floats still decide the dtype of the activations.
+Weights with_scales_joined(const Weights& in_file, const ModelConfig& config) {
+  return WeightsImpl::changed(in_file, [&](WeightsImpl& impl) {
+    StoredTensors tensors = in_context(
+        impl.source, [&] { return prequantized::joined(*impl.tensors, *config.scheme); });
+    if (config.scheme->method == prequantized::Scheme::Method::gptq)
+      drop_spare_biases(tensors, config);
+    impl.tensors = std::make_shared<const StoredTensors>(std::move(tensors));
+  });
 }
 
 }  // namespace
@@ -170,17 +195,22 @@ fs::path fetch_checkpoint(ModelSource& source) {
                       "download the weights, or write them with transformers' save_pretrained");
 }
 
+StoredTensors from_gguf(const TensorMap& tensors, const ModelConfig& config,
+                        std::string_view source) {
+  StoredTensors renamed = config.blueprint->from_gguf(tensors);
+  return in_context(source,
+                    [&] { return prequantized::with_gguf_scales_joined(std::move(renamed)); });
+}
+
 Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTarget& target) {
-  std::string name = quote(source.name());
-  if (!source.gguf_metadata()) {
-    const fs::path file = fetch_checkpoint(source);
-    if (!config.scheme) return map_weights(file, std::move(name), target);
-    return map_weights([&] { return with_mxfp4_joined(as_stored(load_weight_file(file)), name); },
-                       name, target);
+  const std::string name = quote(source.name());
+  if (source.gguf_metadata()) {
+    const fs::path file = source.fetch_gguf();
+    return map_weights([&] { return from_gguf(gguf::load_tensors(file), config, name); }, name,
+                       target);
   }
-  const fs::path file = source.fetch_gguf();
-  return map_weights([&] { return config.blueprint->from_gguf(gguf::load_tensors(file)); },
-                     std::move(name), target);
+  const Weights in_file = map_weights(fetch_checkpoint(source), name, target);
+  return config.scheme ? with_scales_joined(in_file, config) : in_file;
 }
 
 Weights laid_out(const Weights& stored, const ModelConfig& config) {

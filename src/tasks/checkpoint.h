@@ -63,6 +63,9 @@ GenerationConfig read_generation_config(ModelSource& source);
 /// weights it is their index.
 std::filesystem::path fetch_checkpoint(ModelSource& source);
 
+/// A GGUF file's tensors as transformers stores them. `source` names it in errors.
+StoredTensors from_gguf(const TensorMap& tensors, const ModelConfig& config,
+                        std::string_view source);
 /// Downloads and maps the weights, as transformers stores them.
 Weights open_stored(ModelSource& source, const ModelConfig& config, const LoadTarget& target);
 /// Brings those to the form that the model reads.

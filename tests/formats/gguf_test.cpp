@@ -239,7 +239,7 @@ TEST_F(Gguf, FaultyTensorsAreRefused) {
 
 TEST_F(Gguf, OtherTypesAreRefusedByName) {
   EXPECT_ERROR(load_entries(1, entry("a", {256}, 99)), R"("a" has type number 99, which is not)");
-  EXPECT_ERROR(load_entries(1, entry("a", {256}, 23)), R"("a" has type IQ4_XS, which is not)");
+  EXPECT_ERROR(load_entries(1, entry("a", {256}, 35)), R"("a" has type TQ2_0, which is not)");
   EXPECT_NO_THROW(gguf::read_metadata(folder_.path() / "model.gguf"));
   EXPECT_ERROR(save({{"ids", Tensor::from<std::int32_t>({1}, {1})}}), R"("ids" is i32 [1], but)");
 }

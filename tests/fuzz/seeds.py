@@ -12,6 +12,7 @@ import struct
 import sys
 from pathlib import Path
 
+from checkpoint_seeds import checkpoint_seeds
 from tensor_seeds import npy_seeds, npz_seeds, pytorch_seeds
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -329,6 +330,7 @@ TARGETS = {
     "npy": (npy_seeds, "src/formats/npy_header.cpp"),
     "npz": (npz_seeds, "src/formats/npy.cpp"),
     "pytorch": (pytorch_seeds, "src/formats/pytorch*.cpp"),
+    "quantized": (checkpoint_seeds, "src/tasks/prequantized/*.cpp"),
     "reply": (reply_seeds, "src/chat/*.h"),
     "safetensors": (safetensors_seeds, "src/formats/safetensors_header.cpp"),
     "schema": (schema_seeds, "src/text/grammar/*.cpp"),

@@ -31,12 +31,6 @@ namespace {
 
 using tokenization::is_utf8;
 
-/// What comes before the first zero byte, and what comes after it.
-std::pair<std::string_view, std::string_view> halves(std::string_view input) {
-  const std::size_t zero = std::min(input.find('\0'), input.size());
-  return {input.substr(0, zero), input.substr(std::min(zero + 1, input.size()))};
-}
-
 /// A whole file; or its JSON, a zero byte and its data, so that a mutation may change their sizes.
 void safetensors_file(std::string_view input) {
   std::string file(input);
@@ -259,6 +253,7 @@ Target find_target(std::string_view name) {
   if (name == "npy") return npy_file;
   if (name == "npz") return npz_file;
   if (name == "pytorch") return pytorch_file;
+  if (name == "quantized") return quantized_checkpoint;
   if (name == "reply") return chat_reply;
   if (name == "safetensors") return safetensors_file;
   if (name == "schema") return json_schema;
@@ -266,8 +261,8 @@ Target find_target(std::string_view name) {
   if (name == "vocabulary") return vocabulary_file;
   if (name == "template") return chat_template;
   fail(
-      "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, reply, safetensors, "
-      "schema, tokenizer, vocabulary or template",
+      "there is no fuzz target {}; choose gguf, model, npy, npz, pytorch, quantized, reply, "
+      "safetensors, schema, tokenizer, vocabulary or template",
       quote(name));
 }
 

@@ -78,7 +78,6 @@ TEST(LlamaConfig, RefusesByName) {
       {R"("model_type": "mamba")", R"(model_type is "mamba", which is not supported)"},
       {R"("model_type": null)", "model_type is missing"},
       {R"("architectures": ["LlamaForSequenceClassification"])", "ForSequenceClassification"},
-      {R"("quantization_config": {"quant_method": "awq"})", R"(quantization_config is "awq")"},
       {R"("hidden_act": "xielu")", R"(hidden_act is "xielu")"},
       {R"("rope_scaling": {"type": "mrope", "factor": 2})", R"(rope_scaling.type is "mrope")"},
       {R"("rope_scaling": {"type": "su"})", "short_factor has 0 entries for 20 pairs"},

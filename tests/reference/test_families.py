@@ -1,6 +1,7 @@
 """Hybrids, mixtures and latent attention give transformers' log-probabilities."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -157,7 +158,9 @@ def test_gpt_oss_as_it_is_published(wick, tmp_path):
     torch.testing.assert_close(saved, load(plain).state_dict(), atol=0, rtol=0)
 
     change_weights(published, lambda t: {k: v for k, v in t.items() if "down_proj_sc" not in k})
-    assert "a u8 scale for each" in wick.error("generate", "-m", published, "--prompt-ids", 1)
+    assert 'down_proj_scales" is missing' in wick.error(
+        "generate", "-m", published, "--prompt-ids", 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,7 +177,7 @@ def test_gpt_oss_as_it_is_published(wick, tmp_path):
         ("deepseek_v3", {"scoring_func": "sqrtsoftplus"}, "scoring_func"),
         ("deepseek_v3", {"n_group": 5}, "does not divide the 12 experts"),
         ("deepseek_v3", {"model_type": "deepseek_v4"}, "deepseek_v32"),
-        ("gpt_oss", {"quantization_config": {"quant_method": "fp8"}}, "quantization_config"),
+        ("gpt_oss", {"quantization_config": {"quant_method": "hqq"}}, "quantization_config"),
     ],
 )
 def test_what_is_not_built_is_refused_without_the_weights(wick, tmp_path, family, changes, message):
@@ -184,15 +187,14 @@ def test_what_is_not_built_is_refused_without_the_weights(wick, tmp_path, family
 
 PUBLISHED = """DeepSeek-V2-Lite DeepSeek-V3.2 GLM-5.3 Gemma-4-31B-IT-NVFP4 gemma-4-26B-A4B Kimi-K2.5
     Nemotron-3-Nano-30B-A3B-BF16 Nemotron-3-Nano-30B-A3B-NVFP4 Qwen3.5-27B Qwen3.5-35B-A3B
-    Qwen3.6-27B-NVFP4 Qwen3.6-35B-A3B-NVFP4 gpt-oss-20b gpt-oss-120b"""
+    Qwen3.6-27B-NVFP4 Qwen3.6-35B-A3B-NVFP4 gpt-oss-20b gpt-oss-120b Llama-3.1-70B-Instruct-FP8
+    Qwen3-30B-A3B-FP8 Qwen3-32B-FP8"""
 
 
 @pytest.mark.parametrize("name", PUBLISHED.split())
 def test_a_published_config_passes_the_dry_run(wick, test_data, tmp_path, name):
     """That comes before the search for the weights."""
-    config = json.loads((test_data / f"configs/{name}.json").read_text())
-    if not name.startswith("gpt-oss"):
-        for part in config, config.get("text_config", {}):
-            part.pop("quantization_config", None)
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    for file in test_data.glob(f"configs/{name}.hf_quant_config.json"):
+        shutil.copy(file, tmp_path / "hf_quant_config.json")
+    shutil.copy(test_data / f"configs/{name}.json", tmp_path / "config.json")
     assert "model.safetensors" in wick.error("generate", "-m", tmp_path, "--prompt-ids", 1)

@@ -22,6 +22,7 @@ def seeds(tmp_path_factory):
         "npy",
         "npz",
         "pytorch",
+        "quantized",
         "reply",
         "safetensors",
         "schema",

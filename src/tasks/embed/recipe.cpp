@@ -28,7 +28,7 @@ std::vector<std::string> read_labels(const Config& json) {
   return labels;
 }
 
-ModelConfig read_headless_decoder(const Config& json) {
+ModelConfig read_headless_decoder(ModelSource& source, const Config& json) {
   refuse_speech_model(json);
   if (!json.flag("is_causal", true)) json.unsupported("is_causal", "false", "causal attention");
   if (!writes_text(json.text("model_type", ""))) {
@@ -38,6 +38,7 @@ ModelConfig read_headless_decoder(const Config& json) {
   }
   ModelConfig config(read_blueprint(json.without("architectures")), read_stored_dtype(json));
   config.require_decoder_only("embedding");
+  config.scheme = read_scheme(source, json);
   return config;
 }
 
@@ -116,7 +117,7 @@ EmbeddingRecipe EmbeddingRecipe::read(ModelSource& source, const EmbeddingModel:
     if (EncoderConfig::describes(json)) {
       recipe.config = EncoderConfig::read(json);
     } else {
-      recipe.config = read_headless_decoder(json);
+      recipe.config = read_headless_decoder(source, json);
     }
     if (has_architecture(json, "Classification")) {
       read_classifier(json, recipe);

@@ -40,10 +40,10 @@ void rehearse_gguf(ModelSource& source, const RehearsalOptions& options) {
   const std::vector<gguf::Header> parts = source.gguf_headers();
   const TensorMap tensors = stand_ins_for(parts);
   const ModelConfig config = ModelConfig::of_gguf(parts.front().metadata, tensors);
-  const Weights stored = laid_out(map_weights([&] { return config.blueprint->from_gguf(tensors); },
-                                              quote(source.name()), options.target),
-                                  config);
-  rehearse_stored(config, stored, options);
+  const std::string name = quote(source.name());
+  const Weights stored =
+      map_weights([&] { return from_gguf(tensors, config, name); }, name, options.target);
+  rehearse_stored(config, laid_out(stored, config), options);
 }
 
 void rehearse_embedding(ModelSource& source, const RehearsalOptions& options) {

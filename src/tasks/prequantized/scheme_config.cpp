@@ -216,8 +216,8 @@ Coding read_mlx_coding(const Config& json) {
   if (mode == "mxfp4") return Coding::mxfp4();
   if (mode == "nvfp4") return Coding::nvfp4();
   if (mode == "mxfp8") return Coding::mxfp8();
-  return Coding::integers(read_bits(json, "bits"), json.integer("group_size", limits::kWidth),
-                          Offset::bias);
+  const int bits = read_bits(json, "bits");
+  return Coding::integers(bits, json.integer("group_size", limits::kWidth), Offset::bias);
 }
 
 /// Beside the usual settings, it has those of each module that differs.

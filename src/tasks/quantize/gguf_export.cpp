@@ -1,8 +1,11 @@
 #include "tasks/quantize/gguf_export.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 #include "engine/footprint.h"
 #include "formats/gguf.h"
+#include "formats/gguf_types.h"
 #include "tasks/checkpoint.h"
 #include "tasks/gguf_sampling.h"
 #include "tasks/tune/merge.h"
@@ -71,7 +74,10 @@ ModelFile export_model(const ModelFiles& files) {
   if (!metadata) return convert(files, config);
   StoredTensors read = checked_tensors(files, config);
   ModelFile file{*metadata, as_stored(load_tensors(source.fetch_gguf()))};
-  if (!files.has_adapter()) return file;
+  // NVFP4 that has taken in its global scale.
+  const bool has_joined_scales =
+      std::ranges::any_of(read, [](const auto& entry) { return !id_of(entry.second.dtype()); });
+  if (!files.has_adapter() && !has_joined_scales) return file;
   std::erase_if(file.tensors,
                 [&](const auto& entry) { return !config.blueprint->skips_in_gguf(entry.first); });
   file.tensors.merge(config.blueprint->to_gguf(std::move(read)));

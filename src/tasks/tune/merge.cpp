@@ -34,7 +34,7 @@ Merged::Merged(const Weights& base, const Outline& model, LoraWeights adapter) :
   for (auto& [projection, factors] : adapter) {
     const std::string path = projection + ".weight";
     const StoredTensor* matrix = model.tensor(path);
-    if (matrix == nullptr || is_quantized(matrix->dtype())) {
+    if (matrix == nullptr || has_blocks(*matrix)) {
       rest.emplace(projection, std::move(factors));
       continue;
     }

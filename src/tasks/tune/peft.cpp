@@ -42,7 +42,7 @@ bool is_same_weight(const StoredTensor& own, const StoredTensor& copy) {
   constexpr std::int64_t kRows = 1024;
   if (own.shape() != copy.shape() || own.shape().rank() != 2 || !is_floating_point(copy.dtype()))
     return false;
-  const double rounding = is_quantized(own.dtype()) ? 1.0 / 4 : 1.0 / 128;
+  const double rounding = has_blocks(own) ? 1.0 / 4 : 1.0 / 128;
   for (std::int64_t row = 0; row < own.shape()[0]; row += kRows) {
     const auto rows_of = [&](const StoredTensor& all) {
       return all.narrow(0, row, std::min(kRows, all.shape()[0] - row)).converted(DType::f32).read();

@@ -12,7 +12,7 @@
 #include "formats/config.h"
 #include "io/staged_folder.h"
 #include "models/families.h"
-#include "tasks/mxfp4.h"
+#include "tasks/prequantized/scheme_config.h"
 #include "wick/autograd.h"
 #include "wick/safetensors.h"
 
@@ -86,9 +86,9 @@ void write_config(const fs::path& path, const Config& before, DType dtype, bool 
     object["dtype"] = name;
     if (object.contains("torch_dtype")) object["torch_dtype"] = name;
     if (unties) object["tie_word_embeddings"] = false;
+    for (const std::string_view key : kQuantizationKeys) object.erase(std::string(key));
   };
   update(json);
-  json.erase("quantization_config");
   if (before.is_object("text_config")) update(json["text_config"]);
   write_json(path, json);
 }
@@ -188,13 +188,15 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   StoredTensors tensors = stored_again(layout, *original.tensors, changes);
   std::erase_if(tensors, [](const auto& entry) { return is_buffer(entry.first); });
   const Config config = open_config(files.base());
-  if (!dtype && has_mxfp4_experts(config)) dtype = DType::bf16;
+  if (!dtype && read_scheme(files.base(), config)) dtype = original.stored;
   for (auto& [path, tensor] : tensors) {
     const StoredTensor* before = original.find(path);
-    if (before != nullptr && before->dtype() == DType::mxfp4) {
-      tensor = as_float_experts(tensor, *dtype);
+    const Reading reading(layout, path);
+    if (has_blocks(tensor)) {
+      tensor = tensor.converted(dtype.value_or(original.stored));
+      if (reading.is_transposed) tensor = tensor.transposed();
     } else if (is_floating_point(tensor.dtype()) &&
-               !ledger.buffers.contains(Reading(layout, path).pieces.front().path)) {
+               !ledger.buffers.contains(reading.pieces.front().path)) {
       tensor =
           tensor.converted(dtype.value_or(before != nullptr ? before->dtype() : original.stored));
     }
@@ -207,6 +209,7 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   write_config(staged.add("config.json"), config, dtype.value_or(original.stored), unties);
   copy_files(staged, files.base(), kSettingsFiles);
   copy_files(staged, files.text(), kTextFiles);
+  staged.remove(std::string(prequantized::kModelOptFile));
   remove_old_weights(staged, folder);
   write_shards(staged, tensors, max_shard_size);
   staged.commit();

@@ -1,0 +1,77 @@
+#include "tasks/prequantized/mlx_models.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/fail.h"
+#include "core/tensor_impl.h"
+#include "wick/config.h"
+#include "wick/ops.h"
+
+namespace wick::prequantized {
+namespace {
+
+/// It stacks the experts. A star stands for the number of each.
+const StoredLayout& expert_names() {
+  static const StoredLayout kNames{
+      .infixes = {{".block_sparse_moe.switch_mlp.gate_proj.", ".block_sparse_moe.experts.*.w1."},
+                  {".block_sparse_moe.switch_mlp.down_proj.", ".block_sparse_moe.experts.*.w2."},
+                  {".block_sparse_moe.switch_mlp.up_proj.", ".block_sparse_moe.experts.*.w3."},
+                  {".switch_mlp.fc1.", ".experts.*.up_proj."},
+                  {".switch_mlp.fc2.", ".experts.*.down_proj."},
+                  {".switch_mlp.", ".experts.*."},
+                  {".experts.switch_glu.", ".experts.*."}}};
+  return kNames;
+}
+
+void add_experts(StoredTensors& tensors, const std::string& pattern, const Tensor& stack) {
+  if (stack.dim() == 0 || stack.size(0) > limits::kExperts.max) {
+    fail("tensor {} must hold up to {} experts, but is {}; convert the model again", quote(pattern),
+         limits::kExperts.max, stack.shape());
+  }
+  const std::size_t star = pattern.find('*');
+  for (std::int64_t i = 0; i < stack.size(0); ++i)
+    tensors.emplace(std::string(pattern).replace(star, 1, std::to_string(i)), stack.select(0, i));
+}
+
+/// Its depthwise kernels are [channels, taps, 1].
+bool has_taps_second(std::string_view path, const Shape& shape) {
+  return (path.ends_with("conv1d.weight") || path.ends_with("conv.weight")) && shape.rank() == 3 &&
+         shape[2] == 1;
+}
+
+/// In a model with delta nets, it adds the 1 that these leave out.
+bool is_centred_norm(std::string_view path) {
+  constexpr std::array kEndings = {".input_layernorm.weight", ".post_attention_layernorm.weight",
+                                   "model.norm.weight", ".q_norm.weight", ".k_norm.weight"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return path.ends_with(ending); });
+}
+
+}  // namespace
+
+StoredTensors as_before_mlx(const StoredTensors& tensors) {
+  const bool has_delta_nets = std::ranges::any_of(tensors, [](const auto& entry) {
+    return entry.first.ends_with(".linear_attn.conv1d.weight");
+  });
+  StoredTensors result;
+  for (const auto& [path, tensor] : tensors) {
+    const Shape& shape = tensor.shape();
+    if (const std::string pattern = expert_names().renamed(path);
+        pattern != path && pattern.find('*') != pattern.npos) {
+      add_experts(result, pattern, tensor.read());
+    } else if (has_taps_second(path, shape)) {
+      result.emplace(path, tensor.transposed());
+    } else if (has_delta_nets && is_centred_norm(path) && fits_f32(tensor.dtype())) {
+      result.emplace(path, tensor.transformed(shape, DType::f32, [](const Tensor& x) {
+        return x.to(DType::f32) - 1;
+      }));
+    } else {
+      result.emplace(path, tensor);
+    }
+  }
+  return result;
+}
+
+Scheme as_before_mlx(const Scheme& scheme) { return scheme.renamed(expert_names()); }
+
+}  // namespace wick::prequantized

@@ -1,0 +1,114 @@
+"""Checkpoints that real tools have written, beside what those tools' libraries read from them."""
+
+import math
+import shutil
+from functools import partial
+from pydoc_data.topics import topics
+
+import pytest
+import torch
+import wick as package
+from decoders import FAMILIES, load, logprobs, write_model
+from families import ARCHITECTURES
+from quantizers import autoawq, compressed_tensors, gptqmodel, mlx, modelopt, write_floats
+from safetensors.torch import load_file
+from text_models import encode, write_wide_model
+from transformers import AutoConfig
+from wick_binary import Wick
+
+PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel")).split())
+CT_PRESETS = "W4A16 W4A16_ASYM W8A16 W8A8 FP8 FP8_DYNAMIC FP8_BLOCK NVFP4 MXFP4 MXFP8"
+MODELOPT_PRESETS = """FP8_DEFAULT FP8_PER_CHANNEL_PER_TOKEN FP8_2D_BLOCKWISE_WEIGHT_ONLY
+    NVFP4_DEFAULT W4A16_NVFP4 MXFP4_DEFAULT INT8_WEIGHT_ONLY"""
+TOOLS = {
+    **{f"ct_{name}": partial(compressed_tensors, preset=name) for name in CT_PRESETS.split()},
+    "ct_f32_scales": partial(compressed_tensors, preset="W4A16_ASYM", dtype=torch.float32),
+    "ct_asymmetric_bytes": partial(compressed_tensors, preset="W8A8", symmetric=False),
+    **{f"modelopt_{n}": partial(modelopt, preset=f"{n}_CFG") for n in MODELOPT_PRESETS.split()},
+    "awq": partial(autoawq, group=64),
+    "gptq": partial(gptqmodel, bits=4, group_size=64, desc_act=True, sym=False),
+    "gptq_8": partial(gptqmodel, bits=8, group_size=-1, desc_act=False),
+    "gptq_v2": partial(gptqmodel, bits=4, group_size=32, sym=False, format="gptq_v2"),
+    "mlx": partial(mlx, q_bits=4),
+    "mlx_8": partial(mlx, q_bits=8, q_group_size=32),
+    **{f"mlx_{mode}": partial(mlx, q_mode=mode) for mode in ("mxfp4", "nvfp4", "mxfp8")},
+}
+# SmolLM2 is 576 wide, which groups of 128 do not divide.
+ON_SMOLLM = {
+    "ct_W4A16": partial(compressed_tensors, preset="W4A16", group_size=64),
+    **{
+        name: TOOLS[name]
+        for name in ["ct_FP8_BLOCK", "ct_NVFP4", "ct_MXFP4", "awq", "gptq", "mlx"]
+        + ["modelopt_FP8_DEFAULT", "modelopt_NVFP4_DEFAULT"]
+    },
+}
+
+
+def with_whole_config(folder):
+    """mlx-lm has no defaults for most keys."""
+    AutoConfig.from_pretrained(folder).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    return with_whole_config(write_wide_model(tmp_path_factory.mktemp("source")))
+
+
+def dequantized_by_wick(model, folder):
+    package.LanguageModel(model, device="cpu").save(folder, dtype=package.float32)
+    return folder
+
+
+def assert_same_values(found, expected):
+    """But for a rounding or two, in the dtype that the library computed in."""
+    for path, values in expected.items():
+        step = torch.finfo(values.dtype).eps
+        least = torch.finfo(torch.float32).eps * values.abs().max().item()
+        torch.testing.assert_close(
+            found[path],
+            values.float(),
+            rtol=step,
+            atol=least,
+            msg=lambda m, path=path: f"{path}: {m}",
+        )
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_values_are_the_librarys(source, tmp_path, tool):
+    expected = TOOLS[tool](source, tmp_path / "quantized")
+    assert len(expected) >= 21
+    saved = dequantized_by_wick(tmp_path / "quantized", tmp_path / "saved")
+    assert_same_values(load_file(saved / "model.safetensors"), expected)
+
+
+@pytest.mark.parametrize(
+    "family",
+    ["mixtral", "qwen3_moe", "gemma3", "qwen3_5", "qwen3_next", "nemotron_h_moe", "lfm2", "gpt2"],
+)
+def test_what_mlx_rearranges_is_put_back(tmp_path, family):
+    config = (FAMILIES | ARCHITECTURES)[family] | {"intermediate_size": 96}
+    source = with_whole_config(write_model(tmp_path / "source", config))
+    mlx(source, tmp_path / "quantized", q_bits=8, q_group_size=32)
+    found = load(dequantized_by_wick(tmp_path / "quantized", tmp_path / "saved")).state_dict()
+    for path, values in load(source).state_dict().items():
+        assert (found[path] - values).norm() <= 0.01 * values.norm(), path
+
+
+def perplexity(model, ids, context=512):
+    chunks = [ids[first : first + context] for first in range(0, len(ids) - context + 1, context)]
+    scores = [logprobs(model, c[: context // 2 + 1], c[context // 2 + 1 :]) for c in chunks]
+    return math.exp(-torch.cat(scores).double().mean())
+
+
+@pytest.mark.parametrize("tool", ON_SMOLLM)
+def test_a_published_model_has_the_librarys_perplexity(reply, tmp_path, tool):
+    model = tmp_path / "quantized"
+    matrices = ON_SMOLLM[tool](reply.folder, model)
+    floats = write_floats(reply.folder, tmp_path / "floats", matrices)
+    expected = perplexity(load(floats), encode(floats, PROSE))
+    command = "perplexity", "-m", model, "--device", "cpu", "--file", "-"
+    found = Wick().json(*command, stdin=PROSE)["perplexity"]
+    print(f"{tool}: {found:.4f} from wick, {expected:.4f} from the library's weights")
+    assert found == pytest.approx(expected, rel=0.005)
+    shutil.rmtree(tmp_path)
