@@ -55,6 +55,9 @@ struct GeneratorOptions {
   std::filesystem::path chat_template;
   /// "fp8" or "q8_0" keeps the KV cache in 8 bits. Empty leaves it exact.
   std::string kv_dtype;
+  /// The most bytes to take of a GPU. 0 means what is free. Weights that do not fit stay in host
+  /// memory.
+  std::int64_t gpu_memory = 0;
 };
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };

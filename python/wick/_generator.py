@@ -58,6 +58,7 @@ class Generator:
         context: int = 0,
         kv_memory: int = 0,
         kv_dtype: str = "",
+        gpu_memory: int = 0,
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
         adapters: Mapping[str, str | os.PathLike[str]] | None = None,
@@ -72,8 +73,9 @@ class Generator:
         """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
-        if isinstance(kv_memory, str | float):
-            raise TypeError(f"kv_memory: expected a whole number of bytes, but got {kv_memory!r}")
+        for name, size in ("kv_memory", kv_memory), ("gpu_memory", gpu_memory):
+            if isinstance(size, str | float):
+                raise TypeError(f"{name}: expected a whole number of bytes, but got {size!r}")
         if not isinstance(adapters, Mapping | None):
             raise TypeError(f"adapters: expected names and their folders, but got {adapters!r}")
         named = [(name, os.fspath(source)) for name, source in (adapters or {}).items()]
@@ -90,6 +92,7 @@ class Generator:
             chat_template,
             family,
             kv_dtype,
+            gpu_memory,
         )
 
     @classmethod

@@ -28,6 +28,8 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
                        {"bandwidth_bytes_per_s", result.bandwidth},
                        {"weight_bytes", result.weight_bytes},
                        {"kv_bytes", result.kv_bytes},
+                       {"host_weight_bytes", result.host_weight_bytes},
+                       {"host_bandwidth_bytes_per_s", result.host_bandwidth},
                        {"weight_bytes_by_rank", result.weight_bytes_by_rank},
                        {"device", result.device},
                        {"dtype", to_string(result.dtype)},
@@ -53,6 +55,10 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
       fmt::format("bandwidth  {:.1f}% of {:.1f} GB/s; a step reads {} of weights and {} of cache\n",
                   result.bandwidth_share * 100, result.bandwidth / 1e9,
                   format_bytes(result.weight_bytes), format_bytes(result.kv_bytes)));
+  if (result.host_weight_bytes > 0) {
+    print(fmt::format("host       {} of those weights, which count at its {:.1f} GB/s\n",
+                      format_bytes(result.host_weight_bytes), result.host_bandwidth / 1e9));
+  }
 }
 
 }  // namespace

@@ -25,6 +25,7 @@ struct ModelFlags {
   std::int64_t context = 0;
   std::int64_t kv_memory = 0;
   std::string kv_dtype;
+  std::int64_t gpu_memory = 0;
   std::string quantization;
   std::string adapter;
   /// Those that requests choose.

@@ -44,7 +44,8 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .adapter = model.adapter,
           .adapters = model.adapters,
           .chat_template = model.chat_template,
-          .kv_dtype = model.kv_dtype};
+          .kv_dtype = model.kv_dtype,
+          .gpu_memory = model.gpu_memory};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

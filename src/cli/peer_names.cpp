@@ -8,7 +8,7 @@
 namespace wick::cli {
 namespace {
 
-constexpr std::string_view kWholeModel = "and puts all layers on that device";
+constexpr std::string_view kTakesASize = "which takes a size, such as 8GiB";
 constexpr std::string_view kTemplateTells =
     "as it reads tool calls and reasoning in the syntax of the model's chat template";
 constexpr std::string_view kFilesTell = "as the model's files tell its kind";
@@ -32,6 +32,8 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"--flash-attn", "", kAlwaysOn},
     {"--file", "--prompt-file"},
     {"-hf", "--model"},
+    {"--cpu-moe", "--gpu-memory", kTakesASize},
+    {"--n-cpu-moe", "--gpu-memory", kTakesASize},
     {"-ctk", "--kv-dtype"},
     {"--cache-type-k", "--kv-dtype"},
     {"-ctv", "--kv-dtype"},
@@ -42,9 +44,9 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"--metrics", "", kAlwaysOn},
     {"--n-predict", "--max-tokens"},
     {"--predict", "--max-tokens"},
-    {"-ngl", "--device", kWholeModel},
-    {"--gpu-layers", "--device", kWholeModel},
-    {"--n-gpu-layers", "--device", kWholeModel},
+    {"-ngl", "--gpu-memory", kTakesASize},
+    {"--gpu-layers", "--gpu-memory", kTakesASize},
+    {"--n-gpu-layers", "--gpu-memory", kTakesASize},
     {"-np", "--max-batch-requests"},
     {"--parallel", "--max-batch-requests"},
     {"-r", "--stop"},
@@ -61,7 +63,8 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"--download-dir", "--huggingface-hub-cache"},
     {"--enable-auto-tool-choice", "", kTemplateTells},
     {"--enable-prefix-caching", "", kAlwaysOn},
-    {"--gpu-memory-utilization", "--kv-memory", "which takes a size, such as 8GiB"},
+    {"--gpu-memory-utilization", "--gpu-memory", kTakesASize},
+    {"--cpu-offload-gb", "--gpu-memory", kTakesASize},
     {"--kv-cache-dtype", "--kv-dtype"},
     {"--kv-cache-memory-bytes", "--kv-memory"},
     {"--lora-modules", "--adapter"},

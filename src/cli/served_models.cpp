@@ -39,6 +39,7 @@ void refuse_generation_flags(const ServeCommand& command, std::string_view reaso
                 {"--chat-template", !model.chat_template.empty()},
                 {"--context", model.context > 0},
                 {"--kv-memory", model.kv_memory > 0},
+                {"--gpu-memory", model.gpu_memory > 0},
                 {"--kv-dtype", !model.kv_dtype.empty()},
                 {"--tensor-parallel", model.ranks > 1}},
                reason);

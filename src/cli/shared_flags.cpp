@@ -47,6 +47,8 @@ void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& hel
   flags.parsed("--kv-memory", "SIZE", model.kv_memory, parse_size,
                "The most memory for the KV cache, such as 512M or 2GiB");
   add_kv_dtype_flag(syntax, model);
+  flags.parsed("--gpu-memory", "SIZE", model.gpu_memory, parse_size,
+               "The most to take of the GPU; weights that do not fit stay in host memory");
   flags.count("--tensor-parallel", model.ranks, {1, Placement::kMaxRanks},
               "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
 }

@@ -108,6 +108,8 @@ class Backend {
   /// Whether a float [rows, in] gains from `pack` in products with many tokens; or else `pack` sees
   /// none. Only `linear` reads the result, beside other such parts, and does not decline it.
   virtual bool packs_float_matrices() const { return false; }
+  /// For the host: sends a weight that it has packed to another device, in its stored layout.
+  virtual Tensor send_unpacked(const Tensor& /*packed*/, Device /*target*/) { return {}; }
   /// How many bytes apart the matrices of packed experts lie.
   virtual std::int64_t expert_bytes(const Tensor& experts) const;
 
@@ -122,6 +124,8 @@ class Backend {
   /// Gets ready, in parallel, every kernel that `work` would launch, and runs none of them.
   /// A backend that compiles nothing does not call `work` at all.
   virtual void prepare(const std::function<void()>& /*work*/) {}
+  /// Whether this is within `prepare`, where results hold anything.
+  virtual bool is_preparing() { return false; }
 
   // Other libraries.
 

@@ -79,12 +79,12 @@ std::int64_t working_bytes(const Footprint& footprint, std::int64_t context,
   const std::int64_t padding_state = footprint.cache.state_bytes();
   return tokens * bytes_per_token(footprint) + options.slots * bytes_per_slot(footprint, options) +
          padding_state + encoding_bytes(footprint, options) + footprint.constant_bytes +
-         options.spare_memory;
+         footprint.streaming_bytes + options.spare_memory;
 }
 
 std::int64_t beyond_weights(const Footprint& footprint, const EngineOptions& options,
                             std::int64_t memory) {
-  return memory - footprint.weight_bytes - options.spare_memory;
+  return memory - footprint.weight_bytes - footprint.streaming_bytes - options.spare_memory;
 }
 
 /// One sequence of the whole context always fits. The rest of the budget is cut to the needs of the
@@ -126,6 +126,20 @@ std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std:
 
 std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options) {
   return std::max(options.chunk, shape.source_positions);
+}
+
+std::int64_t memory_needed(const Footprint& footprint, std::int64_t context,
+                           const EngineOptions& options) {
+  const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight,
+                      footprint.cache.source_positions};
+  return footprint.weight_bytes + working_bytes(footprint, context, options) +
+         options.slots * demand.bytes(context);
+}
+
+std::int64_t streaming_chunk(const Footprint& footprint, std::int64_t memory) {
+  std::int64_t chunk = kMaxGrownChunk;
+  while (chunk > kPageSize && chunk * bytes_per_token(footprint) > memory / 4) chunk /= 2;
+  return chunk;
 }
 
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,

@@ -25,6 +25,13 @@ struct CachePlan {
 /// The most positions of new sources that one step encodes.
 std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options);
 
+/// For the weights, the temporaries, and a whole context in each slot.
+std::int64_t memory_needed(const Footprint& footprint, std::int64_t context,
+                           const EngineOptions& options);
+
+/// The chunk for a model with weights in host memory, which every step of a prompt has to send.
+std::int64_t streaming_chunk(const Footprint& footprint, std::int64_t memory);
+
 // The options' slots and chunk, or less if they would crowd the cache out of `memory` bytes.
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory);

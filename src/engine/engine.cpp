@@ -26,9 +26,15 @@ EngineOptions checked_limits(EngineOptions options) {
 }
 
 EngineOptions fitted(EngineOptions options, const Engine::Resident& resident) {
-  options = checked_limits(options);
-  options.chunk = grown_chunk(resident.footprint, options, resident.memory());
-  return options;
+  const Footprint& footprint = resident.footprint;
+  if (footprint.host_bytes == 0) {
+    options.chunk = grown_chunk(footprint, checked_limits(options), resident.memory());
+  } else {
+    // The host has a part in each step.
+    options.capture = false;
+    if (options.fed_tokens > 0) options.chunk = streaming_chunk(footprint, resident.memory());
+  }
+  return checked_limits(options);
 }
 
 Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights,

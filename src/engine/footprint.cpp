@@ -34,6 +34,12 @@ LoadedModel build_dry(const ModelBuilder& build, const Weights& weights, const D
   }
 }
 
+/// How much of some experts none of the tokens takes.
+std::int64_t idle_bytes(const Footprint& footprint, std::int64_t bytes, std::int64_t tokens) {
+  const double idle = std::pow(1 - footprint.active_share, static_cast<double>(tokens));
+  return std::llround(idle * static_cast<double>(bytes));
+}
+
 }  // namespace
 
 Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
@@ -51,7 +57,12 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
       .shapes = ledger.shapes,
       .cache = ledger.cache,
       .weight_bytes = ledger.bytes,
+      .movable = ledger.movable,
       .constant_bytes = std::max<std::int64_t>(run.allocated_bytes() - ledger.bytes, 0)};
+
+  for (MovableWeights& group : footprint.movable) {
+    if (group.is_on_host) footprint.leave_on_host(group);
+  }
 
   CacheShape& shape = footprint.cache;
   if (const auto& source = traits.source) {
@@ -100,8 +111,22 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
 }
 
 std::int64_t Footprint::streamed_bytes(std::int64_t tokens) const {
-  const double idle = std::pow(1 - active_share, static_cast<double>(tokens));
-  return weight_bytes - lookup_bytes - std::llround(idle * static_cast<double>(expert_bytes));
+  return weight_bytes + host_bytes - lookup_bytes - idle_bytes(*this, expert_bytes, tokens);
+}
+
+std::int64_t Footprint::streamed_host_bytes(std::int64_t tokens) const {
+  std::int64_t experts = 0;
+  for (const MovableWeights& group : movable)
+    experts += group.is_on_host && group.are_experts ? group.bytes : 0;
+  return host_bytes - idle_bytes(*this, experts, tokens);
+}
+
+void Footprint::leave_on_host(MovableWeights& group) {
+  group.is_on_host = true;
+  weight_bytes -= group.bytes;
+  host_bytes += group.bytes;
+  // As they arrive, and as the device lays them out.
+  streaming_bytes = std::max(streaming_bytes, 2 * group.bytes);
 }
 
 }  // namespace wick

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/loaded_model.h"
 
@@ -15,8 +16,12 @@ struct Footprint {
   /// among any ranks, and that its steps can be captured.
   static Footprint of(const ModelBuilder& build, const Weights& weights);
 
-  /// What a forward of that many tokens reads of the weights, if they choose experts evenly.
+  /// What a forward of that many tokens reads of the weights, if they choose experts evenly, and
+  /// how much of that is in host memory.
   std::int64_t streamed_bytes(std::int64_t tokens = 1) const;
+  std::int64_t streamed_host_bytes(std::int64_t tokens = 1) const;
+  /// Counts a group among the host's.
+  void leave_on_host(MovableWeights& group);
 
   std::int64_t vocabulary = 0;
   std::int64_t width = 0;
@@ -29,8 +34,13 @@ struct Footprint {
   std::map<std::string, Shape, std::less<>> shapes;
   CacheShape cache;
 
+  /// On the device, and left in host memory.
   std::int64_t weight_bytes = 0;
-  /// Of those, the ones in tables that only serve lookups, and the ones in experts.
+  std::int64_t host_bytes = 0;
+  std::vector<MovableWeights> movable;
+  /// What the host's take of the device as they stream through it.
+  std::int64_t streaming_bytes = 0;
+  /// Of all weights, the ones in tables that only serve lookups, and the ones in experts.
   std::int64_t lookup_bytes = 0;
   std::int64_t expert_bytes = 0;
   /// How much of the experts a token takes.

@@ -5,6 +5,7 @@
 
 #include "core/tensor_impl.h"
 #include "nn/adapters.h"
+#include "nn/host_weights.h"
 #include "nn/initial_values.h"
 #include "ops/activation.h"
 #include "wick/transformer.h"
@@ -34,7 +35,8 @@ Share columns_holding(Share inputs, const WeightsImpl& weights, const std::strin
 }
 
 std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share inputs,
-                                                const std::vector<Linear::Part>& parts) {
+                                                const std::vector<Linear::Part>& parts,
+                                                bool is_head = false) {
   if (parts.empty() || parts.size() > LinearArgs::kMaxParts) {
     fail("Linear: expected 1 to {} parts, but got {}", LinearArgs::kMaxParts, parts.size());
   }
@@ -48,7 +50,15 @@ std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share in
     linear->add_projection(part.name.empty() ? weights : weights / part.name, part.out_features);
   }
   linear->columns = columns_holding(inputs, WeightsImpl::of(weights), matrices.front().name);
-  linear->weights = weights.matrices(matrices, linear->columns);
+  linear->load_adapters(weights);
+  const auto load = [&](const Weights& from) {
+    return linear->weights = from.matrices(matrices, linear->columns);
+  };
+  if (is_head || !linear->loras.empty()) {
+    load(weights);
+  } else {
+    load_movable(weights, {linear->projections.front()->name}, load);
+  }
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const std::string name = linear->names[i] + "bias";
     linear->biases.push_back(parts[i].has_bias.value_or(weights.stores(name))
@@ -57,14 +67,13 @@ std::shared_ptr<const LoadedLinear> load_linear(const Weights& weights, Share in
   }
   if (!WeightsImpl::of(weights).target.trainable) linear->bias = joined_bias(*linear);
   if (linear->bias.defined()) freeze(linear->bias);
-  linear->load_adapters(weights);
   return linear;
 }
 
 std::shared_ptr<const LoadedLinear> load_head(const Weights& weights, const Tensor& table,
                                               Share rows, bool tied) {
   if (!tied || weights.stores("weight"))
-    return load_linear(weights, table.size(1), {{"", rows, false}});
+    return load_linear(weights, table.size(1), {{"", rows, false}}, /*is_head=*/true);
   auto linear = std::make_shared<LoadedLinear>(LoadedLinear{.names = {""},
                                                             .weights = {table},
                                                             .biases = {Tensor()},
@@ -109,7 +118,7 @@ Tensor forward_with_loras(const LoadedLinear& linear, const Tensor& x,
   if (linear.standing_adapter.defined())
     return fast::lora_linear(x, linear.weights, linear.loras, linear.standing_adapter, options);
   if (linear.loras.empty() || additions.adapters == nullptr)
-    return fast::linear(x, linear.weights, options);
+    return linear_wherever(x, linear.weights, options);
   return fast::lora_linear(x, linear.weights, linear.loras, adapters_of_rows(linear, x), options);
 }
 

@@ -1,6 +1,7 @@
 #include "core/arithmetic.h"
 #include "core/fail.h"
 #include "core/kernel_args.h"
+#include "nn/host_weights.h"
 #include "nn/linear.h"
 #include "wick/transformer.h"
 
@@ -81,14 +82,19 @@ fast::Routing Router::forward(const Tensor& x, const Norm* norm) const {
   return fast::route(fast::linear(x, {&weight_, 1}, options), options_);
 }
 
-Experts::Experts(const Weights& weights, const MixtureConfig& config)
-    : mixture_(load_mixture(weights, config)), ranks_(ranks_of(weights)) {}
+Experts::Experts(const Weights& weights, const MixtureConfig& config) : ranks_(ranks_of(weights)) {
+  load_movable(weights, {WeightsImpl::of(weights).prefix, /*are_experts=*/true},
+               [&](const Weights& from) -> Tensors {
+                 const fast::Mixture& m = mixture_ = load_mixture(from, config);
+                 return {m.gate, m.up, m.down, m.gate_bias, m.up_bias, m.down_bias};
+               });
+}
 
 Tensor Experts::forward(const Tensor& x, const fast::Routing& routing,
                         const MlpStages& stages) const {
   const fast::Norm fused = stages.norm != nullptr ? FusedNorm::of(*stages.norm, x) : fast::Norm{};
-  const Tensor y = fast::mix_experts(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
-                                     stages.norm != nullptr ? &fused : nullptr);
+  const Tensor y = mix_experts_wherever(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
+                                        stages.norm != nullptr ? &fused : nullptr);
   if (!ranks_) return y;
   ranks_->all_reduce(y);
   return stages.residual.defined() ? y + stages.residual : y;

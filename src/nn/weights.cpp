@@ -89,7 +89,7 @@ const StoredTensor* WeightsImpl::find(std::string_view path) const {
 
 FileWatch WeightsImpl::files() const {
   FileWatch all;
-  if (!tensors || !target.device.is_cpu()) return all;
+  if (!tensors || !(target.device.is_cpu() || on_host)) return all;
   for (const auto& [path, tensor] : *tensors) all.add(files_of(tensor));
   return all;
 }

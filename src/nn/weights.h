@@ -59,6 +59,14 @@ struct Derivation {
   bool is_edited = false;
 };
 
+/// Matrices that may stay in host memory together; see nn/host_weights.h.
+struct MovableWeights {
+  std::string path;
+  bool are_experts = false;
+  bool is_on_host = false;
+  std::int64_t bytes = 0;
+};
+
 /// What one model's layers have asked for, through any copy of its Weights.
 struct Ledger {
   /// Those that the model has read from, where it was built from `given`.
@@ -72,8 +80,9 @@ struct Ledger {
   /// Null if they are those that it was given, whose files this would keep mapped.
   std::shared_ptr<const StoredTensors> tensors;
   Derivation derivation;
-  /// Of this rank's shares.
+  /// Of this rank's shares, wherever they are.
   std::int64_t bytes = 0;
+  std::vector<MovableWeights> movable;
   TensorMap parameters;
   std::vector<std::shared_ptr<const Projection>> projections;
   /// How many a request may choose from.
@@ -119,6 +128,8 @@ struct WeightsImpl {
   /// If set, these stand in for `tensors`, or add to them, by the paths that layers ask for.
   std::shared_ptr<const StoredTensors> replacements;
   Mix mix;
+  /// If set, the paths of the MovableWeights that stay in host memory.
+  std::shared_ptr<const std::set<std::string>> on_host;
   /// See nn/adapters.h.
   std::shared_ptr<const struct AdapterSet> adapters;
   /// For a dry run: tensors keep their shapes and dtypes, but nothing is read or made up.

@@ -82,6 +82,15 @@ TEST(CachePlan, BatchesShrinkOnlyWhereMemoryIsShort) {
   EXPECT_GE(plan_cache(model, 4096, fitted, tight).context, kPageSize);
 }
 
+TEST(CachePlan, TheChunkGrowsOnlyWhereThatCostsNoContext) {
+  const EngineOptions options{.chunk = 2048, .fed_tokens = 8192};
+  EXPECT_EQ(grown_chunk(footprint(), options, 80 * kGiB), 8192);
+  EXPECT_EQ(grown_chunk(footprint(), {.chunk = 2048, .fed_tokens = 1024}, 80 * kGiB), 2048);
+  LlamaConfig endless = test::llama_7b();
+  endless.context = 1 << 20;
+  EXPECT_EQ(grown_chunk(footprint(endless), options, 80 * kGiB), 2048);
+}
+
 TEST(CachePlan, WhatCannotFitIsAnError) {
   EXPECT_ERROR(plan({}, 8 * kGiB), "needs 12.6 GiB for its weights");
   EXPECT_ERROR(plan({.context = 4096}, 14 * kGiB), "4096 tokens need 2.0 GiB");

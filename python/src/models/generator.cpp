@@ -148,19 +148,20 @@ void bind_generator(nb::module_& m) {
              const std::filesystem::path& adapter,
              const std::vector<std::pair<std::string, std::string>>& adapters,
              const std::filesystem::path& chat_template, const SharedFamily& family,
-             const std::string& kv_dtype) {
+             const std::string& kv_dtype, std::int64_t gpu_memory) {
             GeneratorOptions options{{revision}, {},           dtype, context,
                                      kv_memory,  quantization, family};
             options.adapter = adapter.string();
             options.chat_template = chat_template;
             options.kv_dtype = kv_dtype;
+            options.gpu_memory = gpu_memory;
             for (const auto& [name, source] : adapters) options.adapters.push_back({name, source});
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
           "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
           "quantization"_a, "adapter"_a, "adapters"_a, "chat_template"_a, "family"_a.none(),
-          "kv_dtype"_a, WithoutGil())
+          "kv_dtype"_a, "gpu_memory"_a, WithoutGil())
       .def_static(
           "from_weights",
           [](const nb::object& build, const Weights& weights,

@@ -53,6 +53,9 @@ class CpuBackend final : public Backend {
     if (is_quantized(weight.dtype())) return cpu::pack(weight);
     return weight.dim() == 2 ? pack_strips(weight) : Tensor();
   }
+  Tensor send_unpacked(const Tensor& packed, Device target) override {
+    return cpu::send_unpacked(packed, target);
+  }
   bool packs_float_matrices() const override { return true; }
   std::int64_t expert_bytes(const Tensor& experts) const override {
     return packed_matrix_bytes(experts);

@@ -57,6 +57,7 @@ class CudaBackend final : public Backend, private Streams {
   bool has_graphs() const override { return true; }
   std::function<void()> capture(std::function<void()> step) override;
   void prepare(const std::function<void()>& work) override { context()->prepare(work); }
+  bool is_preparing() override { return context()->is_preparing(); }
 
   Streams* streams() override { return this; }
   void on_stream(void* stream, const std::function<void()>& work) override {

@@ -59,6 +59,7 @@ class Context {
   // As in Backend.
   std::function<void()> capture(const std::function<void()>& step);
   void prepare(const std::function<void()>& work);
+  bool is_preparing() const { return preparing_; }
   void on_stream(void* stream, const std::function<void()>& work);
 
  private:

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/stopwatch.h"
 #include "engine/engine.h"
+#include "engine/offload.h"
 #include "tasks/checkpoint.h"
 #include "tasks/generate/prompt_use.h"
 #include "tasks/quantization.h"
@@ -121,8 +122,10 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
                               .dtype = options.generator.dtype,
                               .ranks = options.ranks,
                               .kv_codes = kv_codes_named(options.generator.kv_dtype)});
-  const Weights weights = with_random_adapters(
+  const Weights adapted = with_random_adapters(
       quantized(stored, config, options.generator.quantization), config.build, options.adapters);
+  const Weights weights =
+      fitted_to_device(config.build, adapted, limits, options.generator.gpu_memory);
 
   // What cannot fit fails before anything is measured or loaded.
   require_whole_batch(plan_cache(Footprint::of(config.build, weights), config.context, limits,
@@ -131,6 +134,8 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
 
   Backend& backend = Backend::of(device);
   BenchmarkResult result{.bandwidth = backend.measure_bandwidth(), .device = backend.description()};
+  if (WeightsImpl::of(weights).on_host)
+    result.host_bandwidth = Backend::of(Device::cpu()).measure_bandwidth();
   Engine engine(config.build, weights, limits);
   require_whole_batch(engine.plan(), options.batch);
 
@@ -151,8 +156,12 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   result.weight_bytes = engine.footprint().streamed_bytes(options.batch);
   result.weight_bytes_by_rank = engine.weight_bytes_by_rank();
   result.kv_bytes = mean_kv_bytes(engine.footprint().cache, options);
-  result.bandwidth_share = static_cast<double>(result.weight_bytes + result.kv_bytes) *
-                           (result.decode_tokens_per_s / batch) / result.bandwidth;
+  result.host_weight_bytes = engine.footprint().streamed_host_bytes(options.batch);
+  const auto on_host = static_cast<double>(result.host_weight_bytes);
+  const double least_seconds =
+      (static_cast<double>(result.weight_bytes + result.kv_bytes) - on_host) / result.bandwidth +
+      (on_host > 0 ? on_host / result.host_bandwidth : 0);
+  result.bandwidth_share = least_seconds * result.decode_tokens_per_s / batch;
   return result;
 }
 

@@ -46,7 +46,8 @@ struct BenchmarkResult {
   double prefill_ms = 0;
   double prefill_tokens_per_s = 0;
   double decode_tokens_per_s = 0;
-  /// (weight_bytes + kv_bytes) × decode steps per second ÷ bandwidth.
+  /// (weight_bytes + kv_bytes) × decode steps per second ÷ bandwidth, in which any weights in
+  /// host memory count by the host's.
   double bandwidth_share = 0;
   /// In bytes per second, as Backend::measure_bandwidth gave it before the model was loaded.
   double bandwidth = 0;
@@ -54,6 +55,9 @@ struct BenchmarkResult {
   /// batch's keys and values at their mean length.
   std::int64_t weight_bytes = 0;
   std::int64_t kv_bytes = 0;
+  /// How much of `weight_bytes` stays in host memory, and if any does, the host's bandwidth.
+  std::int64_t host_weight_bytes = 0;
+  double host_bandwidth = 0;
   /// All the weights that each rank holds. The figures above are rank 0's.
   std::vector<std::int64_t> weight_bytes_by_rank;
   /// The hardware in words.

@@ -29,9 +29,10 @@ Weights as_trained(const Weights& weights) {
 OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options) {
   if (!parts.build) fail("Generator: the model's parts have no `build`");
   if (options.device || options.dtype || !options.quantization.empty() || options.family ||
-      !options.adapter.empty() || !options.adapters.empty()) {
+      !options.adapter.empty() || !options.adapters.empty() || options.gpu_memory != 0) {
     fail(
-        "Generator: device, dtype, quantization, family and adapters are for a model in files; one "
+        "Generator: device, dtype, quantization, family, adapters and gpu_memory are for a model "
+        "in files; one "
         "in memory goes by its Weights");
   }
   const Weights weights = WeightsImpl::changed(as_trained(parts.weights), [&](WeightsImpl& impl) {

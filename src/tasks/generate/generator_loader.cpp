@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "engine/engine_options.h"
+#include "engine/offload.h"
 #include "tasks/checkpoint.h"
 #include "tasks/generate/prompt_use.h"
 #include "tasks/quantization.h"
@@ -55,7 +55,9 @@ Weights GeneratorLoader::open_weights() {
 }
 
 OpenedModel GeneratorLoader::open() {
-  const Weights weights = adapters_.added_to(open_weights(), *config_);
+  const Weights weights =
+      fitted_to_device(config_->build, adapters_.added_to(open_weights(), *config_),
+                       EngineOptions::from(options_, *options_.device), options_.gpu_memory);
   return {name_, config_->build, weights, *text_, defaults_, options_, adapters_.names()};
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "engine/cache_plan.h"
+#include "engine/offload.h"
 #include "tasks/generate/generator_loader.h"
 #include "wick/ops.h"
 
@@ -85,7 +86,9 @@ PerplexityResult perplexity(std::string_view model, std::string_view text,
   const auto chunks = cut_into_chunks(loader.text().tokenizer(), text, length);
   for (const auto& chunk : chunks) check_tokens(chunk, config.vocabulary);
 
-  const Weights weights = loader.open_weights();
+  const Weights weights =
+      fitted_to_device(config.build, loader.open_weights(), {.context = length, .chunk = length},
+                       options.generator.gpu_memory);
   check_memory(config, weights, length);
   const LoadedModel loaded(config.build, weights);
 

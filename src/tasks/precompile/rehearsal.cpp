@@ -25,6 +25,8 @@ void rehearse_conversions(Device device) {
       for (const DType to : kFloats)
         Tensor::empty({1}, to, device).copy_(Tensor::empty({1}, from, device));
     }
+    // Quantized weights that stay in host memory are put in order so.
+    Tensor::empty({2}, DType::u8, device).copy_(Tensor::empty({1}, DType::u8, device));
   });
 }
 

@@ -1,9 +1,12 @@
 #include "backends/cpu/quantized/packing.h"
 
+#include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/thread_pool.h"
+#include "core/backend.h"
 #include "core/block_formats.h"
 #include "core/files.h"
 #include "core/layout.h"
@@ -38,6 +41,33 @@ void pack_matrix(const Byte* source, Index row_bytes, bool release, const Panels
   }
 }
 
+TileLayout layout_of(DType dtype) {
+  return with_block_format(dtype, []<typename Format>(Format) { return tile_layout<Format>(); });
+}
+
+/// Pieces of one size that follow each other in a plane, and are evenly spaced in a block.
+struct PieceRun {
+  TileLayout::Piece first;
+  int byte, count, spacing;
+};
+
+std::vector<PieceRun> runs_of(const TileLayout& layout) {
+  std::vector<PieceRun> runs;
+  for (int byte = 0; byte < layout.block_bytes; byte += layout.piece(byte).size) {
+    const TileLayout::Piece piece = layout.piece(byte);
+    const auto run = std::ranges::find_if(runs, [&](const PieceRun& other) {
+      return other.first.plane == piece.plane && other.byte + other.count * other.spacing == byte;
+    });
+    if (run != runs.end()) {
+      ++run->count;
+    } else {
+      runs.push_back(
+          {piece, byte, 1, piece.plane == kWordPlanes ? piece.size : kWordPlanes * kWordBytes});
+    }
+  }
+  return runs;
+}
+
 }  // namespace
 
 Index packed_matrix_bytes(const Tensor& weight) {
@@ -60,10 +90,45 @@ Tensor pack(const Tensor& weight) {
   return packed;
 }
 
+Tensor send_unpacked(const Tensor& packed, Device target) {
+  Backend& backend = Backend::of(target);
+  const Index matrices = packed.dim() == 3 ? packed.size(0) : 1;
+  const Index matrix_bytes = packed_matrix_bytes(packed);
+  const Tensor sent = Tensor::empty({matrices * matrix_bytes}, DType::u8, target);
+  if (!backend.is_preparing()) backend.upload(packed.data(), sent.data(), sent.numel());
+
+  const TileLayout layout = layout_of(packed.dtype());
+  const Index rows = packed.size(-2);
+  const Index tiles = packed.size(-1) / block_size(packed.dtype());
+  const Index row_bytes = tiles * layout.block_bytes;
+  Tensor plain = Tensor::empty(packed.shape(), packed.dtype(), target);
+  const Tensor bytes = reinterpret(plain, DType::u8);
+  for (const PieceRun& run : runs_of(layout)) {
+    const Index size = run.first.size;
+    const Index share = layout.share_bytes(run.first.plane);
+    Index start = run.first.at;
+    for (int plane = 0; plane < run.first.plane; ++plane)
+      start += ceil_div(rows, kPanelRows) * tiles * layout.share_bytes(plane);
+    const auto copy_panels = [&](Index first, Index panels, Index rows_each) {
+      if (panels * rows_each == 0) return;
+      const Shape shape{matrices, panels, rows_each, tiles, run.count, size};
+      backend.copy(
+          {as_strided(sent, shape, {matrix_bytes, tiles * share, size, share, kPanelRows * size, 1},
+                      start + first * tiles * share),
+           as_strided(bytes, shape,
+                      {rows * row_bytes, kPanelRows * row_bytes, row_bytes, layout.block_bytes,
+                       run.spacing, 1},
+                      run.byte + first * kPanelRows * row_bytes)});
+    };
+    copy_panels(0, rows / kPanelRows, kPanelRows);
+    copy_panels(rows / kPanelRows, 1, rows % kPanelRows);
+  }
+  return plain;
+}
+
 Panels::Panels(const Tensor& packed)
     : dtype_(packed.dtype()),
-      layout_(
-          with_block_format(dtype_, []<typename Format>(Format) { return tile_layout<Format>(); })),
+      layout_(layout_of(dtype_)),
       data_(data_as<Byte>(packed)),
       rows_(packed.size(0)),
       count_(ceil_div(rows_, kPanelRows)),

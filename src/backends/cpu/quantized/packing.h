@@ -10,6 +10,9 @@ namespace wick::cpu {
 /// are read.
 Tensor pack(const Tensor& weight);
 
+/// As in Backend. The bytes go as they lie, and the target puts them in order.
+Tensor send_unpacked(const Tensor& packed, Device target);
+
 /// What one matrix of a weight takes once it is packed.
 Index packed_matrix_bytes(const Tensor& weight);
 
