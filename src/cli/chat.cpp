@@ -191,7 +191,7 @@ void add_flags(Syntax& syntax, ChatCommand& command) {
   add_effort_flag(syntax.under("Prompt"), command.sampling);
   add_sampling_flags(syntax, command.sampling);
   syntax.end_help_with(
-      "Each line is one turn. Ctrl-C stops a reply; at an empty prompt, Ctrl-C or Ctrl-D exits.\n"
+      "Each line is one turn. Ctrl-C stops a reply; Ctrl-D exits.\n"
       "On a terminal, /help lists commands and keys.");
 }
 

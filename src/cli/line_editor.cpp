@@ -68,16 +68,6 @@ unsigned char insert(EditLine* editor, const std::wstring& text) {
 
 unsigned char insert_line_end(EditLine* editor, int /*key*/) { return insert(editor, L"\n"); }
 
-/// Drops what has been typed, as a shell does. If that is nothing, it ends the input.
-unsigned char cancel(EditLine* editor, int /*key*/) {
-  const LineInfoW* const line = el_wline(editor);
-  const auto length = static_cast<int>(line->lastchar - line->buffer);
-  if (length == 0) return CC_EOF;
-  el_cursor(editor, length);
-  el_wdeletestr(editor, length);
-  return CC_REFRESH;
-}
-
 /// Up to its closing bracket, a paste is text, whatever keys it spells.
 unsigned char insert_paste(EditLine* editor, int /*key*/) {
   constexpr std::wstring_view kClosingBracket = L"\x1b[201~";
@@ -133,6 +123,7 @@ class LineEditor::Library {
   std::optional<std::string> read(const char* prompt) {
     const Utf8Locale locale;
     prompt_ = prompt;
+    was_cancelled_ = false;
     int count = 0;
     const char* const line = el_gets(editor_.get(), &count);
     if (line == nullptr) return std::nullopt;
@@ -143,15 +134,32 @@ class LineEditor::Library {
   }
 
  private:
-  static const char* prompt_of(EditLine* editor) {
+  static Library& of(EditLine* editor) {
     void* self = nullptr;
     el_get(editor, EL_CLIENTDATA, &self);
-    return static_cast<const Library*>(self)->prompt_;
+    return *static_cast<Library*>(self);
+  }
+
+  static const char* prompt_of(EditLine* editor) { return of(editor).prompt_; }
+
+  /// Drops what has been typed, as a shell does. If that is nothing, only a second press ends the
+  /// input, since the first may have been meant for a reply that had just ended.
+  static unsigned char cancel(EditLine* editor, int /*key*/) {
+    const LineInfoW* const line = el_wline(editor);
+    if (const auto length = static_cast<int>(line->lastchar - line->buffer); length > 0) {
+      el_cursor(editor, length);
+      el_wdeletestr(editor, length);
+      return CC_REFRESH;
+    }
+    if (std::exchange(of(editor).was_cancelled_, true)) return CC_EOF;
+    report("\nTo leave, press Ctrl-C again.");
+    return CC_REDISPLAY;
   }
 
   std::unique_ptr<History, void (*)(History*)> history_;
   std::unique_ptr<EditLine, void (*)(EditLine*)> editor_;
   const char* prompt_ = "";
+  bool was_cancelled_ = false;
 };
 #else
 class LineEditor::Library {

@@ -579,6 +579,15 @@ def test_chat_has_commands_on_a_terminal(wick, model, term):
         assert process.wait(60) == 0
 
 
+def test_only_a_second_ctrl_c_leaves_an_empty_prompt(wick, parrot):
+    with on_a_terminal(wick.binary, "chat", parrot, *SAMPLING) as (terminal, process):
+        read_until(terminal, b"> $")
+        os.write(terminal, b"\x03b\r\x03")
+        read_until(terminal, b"(?s)Ctrl-C again.*heard.*Ctrl-C again")
+        os.write(terminal, b"\x03")
+        assert process.wait(60) == 0
+
+
 def test_piped_lines_are_never_commands(wick, model):
     assert len(chat(wick, model, '/bye\n"""\n/clear\n')[0]) == 3
 
