@@ -203,8 +203,9 @@ Entries Conversation::variables_at(const Value& effort) const {
   Entries all;
   if (!effort.is(Type::none)) {
     all.emplace_back("reasoning_effort", effort);
-    // Most templates have no levels, but only this switch.
-    all.emplace_back("enable_thinking", !jinja::equal(effort, "none"));
+    // Most templates have no levels, but only a switch.
+    for (const char* name : kReasoningSwitches)
+      all.emplace_back(name, !jinja::equal(effort, "none"));
   }
   all.insert(all.end(), variables.begin(), variables.end());
   return all;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "wick/chat.h"
 
 namespace wick {
+
+/// The variables that turn reasoning on and off: that of most templates, and DeepSeek-V3.1's.
+inline constexpr std::array kReasoningSwitches{"enable_thinking", "thinking"};
 
 /// A chat request, checked and turned into a template's values, whose text knows its origin.
 struct Conversation {

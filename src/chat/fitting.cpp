@@ -79,9 +79,15 @@ jinja::TracedText render_whole(const ProbedTemplate& chat_template,
     } catch (const Error&) {
       // Many templates know instructions only as one system message at the start.
       const auto others = messages.begin() + (starts_with_system(messages) ? 1 : 0);
-      if (std::none_of(others, messages.end(), is_instruction)) throw;
-      messages = with_one_system_message(messages);
-      has_gathered = true;
+      if (std::any_of(others, messages.end(), is_instruction)) {
+        messages = with_one_system_message(messages);
+        has_gathered = true;
+      } else if (std::ranges::any_of(messages, is_tool_result) &&
+                 chat_template.tool_sample().empty()) {
+        messages = with_tools_as_text(messages);
+      } else {
+        throw;
+      }
       continue;
     }
 

@@ -64,10 +64,10 @@ Counter& Metrics::counter(const std::string& name, std::string_view help,
 }
 
 Histogram& Metrics::histogram(const std::string& name, std::string_view help,
-                              Histogram::Bounds bounds, const std::string& labels) {
+                              const Histogram::Bounds& bounds, const std::string& labels) {
   const std::lock_guard lock(mutex_);
   auto& histograms = family(name, help, Kind::histogram).histograms;
-  return histograms.try_emplace(labels, std::move(bounds)).first->second;
+  return histograms.try_emplace(labels, bounds).first->second;
 }
 
 void Metrics::watch(const std::string& name, std::string_view help, Kind kind,

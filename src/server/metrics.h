@@ -46,8 +46,8 @@ class Metrics {
   /// Each gives the same one when asked again. `labels` is spelt as in `method="batch"`, and never
   /// holds a client's text.
   Counter& counter(const std::string& name, std::string_view help, const std::string& labels = {});
-  Histogram& histogram(const std::string& name, std::string_view help, Histogram::Bounds bounds,
-                       const std::string& labels = {});
+  Histogram& histogram(const std::string& name, std::string_view help,
+                       const Histogram::Bounds& bounds, const std::string& labels = {});
   /// A figure that is kept elsewhere. `read` has to be quick. Several with the same name and labels
   /// add up.
   void watch(const std::string& name, std::string_view help, Kind kind,

@@ -7,6 +7,7 @@
 #include "chat/chat_template.h"
 #include "chat/conversation.h"
 #include "chat/reply_plan.h"
+#include "core/fail.h"
 #include "core/files.h"
 #include "support/tiny_model.h"
 
@@ -53,6 +54,7 @@ std::vector<TemplateCase> templates_with_calls() {
   };
 }
 
+constexpr std::array kToolNames{"get", "get_all", "files.read-1"};
 const OrderedJson kParameters = OrderedJson::parse(R"({"type": "object", "properties": {
   "text": {"type": "string", "description": ""}, "count": {"type": "integer", "description": ""},
   "ratio": {"type": "number", "description": ""}, "is-on": {"type": "boolean", "description": ""},
@@ -83,11 +85,41 @@ OrderedJson random_arguments(std::mt19937& random) {
 OrderedJson tool_request() {
   OrderedJson request = OrderedJson::parse(R"({"messages": [{"role": "user", "content": "Query"}],
                                                "chat_template_kwargs": {"enable_thinking": true}})");
-  for (const char* name : {"get", "get_all", "files.read-1"}) {
+  for (const char* name : kToolNames) {
     const OrderedJson function{{"name", name}, {"description", "-"}, {"parameters", kParameters}};
     request["tools"].push_back({{"type", "function"}, {"function", function}});
   }
   return request;
+}
+
+/// Each with a name and arguments.
+OrderedJson random_calls(std::mt19937& random, unsigned most) {
+  OrderedJson calls;
+  for (auto left = 1 + random() % most; left > 0; --left) {
+    calls.push_back({{"name", kToolNames[random() % kToolNames.size()]},
+                     {"arguments", random_arguments(random)}});
+  }
+  return calls;
+}
+
+/// Byte by byte, since any token's edge is that of a byte.
+void expect_to_read(const std::string& reply, const CallSyntax& syntax, const OrderedJson& calls,
+                    const ReasoningSyntax* reasoning = nullptr, const std::string& thought = "") {
+  CallRules rules{.syntax = syntax};
+  for (const char* name : kToolNames) rules.tools[name] = kParameters;
+  ReplyReader reader({{reasoning}, std::make_shared<const CallRules>(rules)});
+  ReplyParts parts;
+  for (const char& c : reply) {
+    const auto finish = &c == &reply.back() ? std::optional(FinishReason::stop) : std::nullopt;
+    for (const ReplyEvent& event : reader.add({&c, 1}, finish)) parts.add(event);
+  }
+  Json found;
+  for (const ToolCall& call : parts.calls) {
+    found.push_back({{"name", call.name}, {"arguments", Json::parse(call.arguments)}});
+  }
+  EXPECT_EQ(found.dump(), Json::parse(calls.dump()).dump()) << reply;
+  EXPECT_EQ(parts.reasoning, thought) << reply;
+  EXPECT_EQ(parts.content, "") << reply;
 }
 
 TEST(CallSyntaxes, ReadWhatTheRealTemplatesWrite) {
@@ -100,42 +132,72 @@ TEST(CallSyntaxes, ReadWhatTheRealTemplatesWrite) {
     const ChatTemplate chat = with_template(model, family.name);
     const std::string question = tool_request().dump();
     ASSERT_EQ(make_reply_prompt(chat, tokenizer, Conversation(question)).calls, family.calls);
-    CallRules rules{.syntax = *family.calls};
-    for (const char* name : {"get", "get_all", "files.read-1"}) rules.tools[name] = kParameters;
 
     for (int round = 0; round < 20; ++round) {
       OrderedJson request = tool_request(), answer{{"role", "assistant"}};
       const std::string thought = family.reasoning != nullptr ? "Hm, a < b." : "";
       if (!thought.empty()) answer["reasoning_content"] = thought;
-      Json expected;
-      for (auto left = 1 + random() % family.most_calls; left > 0; --left) {
-        const OrderedJson call{{"name", request["tools"][random() % 3]["function"]["name"]},
-                               {"arguments", random_arguments(random)}};
+      const OrderedJson calls = random_calls(random, family.most_calls);
+      for (const OrderedJson& call : calls) {
         answer["tool_calls"].push_back(
             {{"id", "abcdefghi"}, {"type", "function"}, {"function", call}});
-        expected.push_back(Json::parse(call.dump()));
       }
       request["messages"].push_back(answer);
       request["add_generation_prompt"] = false;
       std::string reply = chat.render_request(request.dump());
       reply.erase(0, reply.find(family.start, reply.find("Query")) + family.start.size());
       reply = reply.substr(0, reply.find(family.end));
-
-      // Any token's edge is that of a byte.
-      ReplyReader reader({{family.reasoning}, std::make_shared<const CallRules>(rules)});
-      ReplyParts parts;
-      for (const char& c : reply) {
-        const auto finish = &c == &reply.back() ? std::optional(FinishReason::stop) : std::nullopt;
-        for (const ReplyEvent& event : reader.add({&c, 1}, finish)) parts.add(event);
-      }
-      Json calls;
-      for (const ToolCall& call : parts.calls) {
-        calls.push_back({{"name", call.name}, {"arguments", Json::parse(call.arguments)}});
-      }
-      ASSERT_EQ(calls.dump(), expected.dump()) << reply;
-      ASSERT_EQ(parts.reasoning, thought) << reply;
-      ASSERT_EQ(parts.content, "") << reply;
+      expect_to_read(reply, *family.calls, calls, family.reasoning, thought);
     }
+  }
+}
+
+// The test data has no template that prints calls in these syntaxes.
+
+std::string deepseek_v31_reply(const OrderedJson& calls) {
+  std::string text = "<｜tool▁calls▁begin｜>";
+  for (const OrderedJson& call : calls) {
+    text += fmt::format("<｜tool▁call▁begin｜>{}<｜tool▁sep｜>{}<｜tool▁call▁end｜>",
+                        call["name"].get<std::string>(), call["arguments"].dump());
+  }
+  return text + "<｜tool▁calls▁end｜>";
+}
+
+std::string deepseek_v32_reply(const OrderedJson& calls) {
+  std::string text = "\n\n<｜DSML｜function_calls>\n";
+  for (const OrderedJson& call : calls) {
+    text += fmt::format("<｜DSML｜invoke name={}>\n", call["name"].dump());
+    for (const auto& [key, value] : call["arguments"].items()) {
+      text += fmt::format("<｜DSML｜parameter name=\"{}\" string=\"{}\">{}</｜DSML｜parameter>\n",
+                          key, value.is_string(),
+                          value.is_string() ? value.get<std::string>() : value.dump());
+    }
+    text += "</｜DSML｜invoke>\n";
+  }
+  return text + "</｜DSML｜function_calls>";
+}
+
+std::string lfm_reply(const OrderedJson& calls) {
+  std::vector<std::string> written;
+  for (const OrderedJson& call : calls) {
+    std::vector<std::string> arguments;
+    for (const auto& [key, value] : call["arguments"].items()) {
+      const char* const truth = value == true ? "True" : "False";
+      arguments.push_back(fmt::format("{}={}", key, value.is_boolean() ? truth : value.dump()));
+    }
+    written.push_back(fmt::format("{}({})", call["name"].get<std::string>(), listed(arguments)));
+  }
+  return fmt::format("<|tool_call_start|>[{}]<|tool_call_end|>", listed(written));
+}
+
+TEST(CallSyntaxes, ReadRandomCallsOfTheOtherFamilies) {
+  std::mt19937 random(11);
+  for (int round = 0; round < 20; ++round) {
+    const OrderedJson calls = random_calls(random, 3);
+    expect_to_read(deepseek_v31_reply(calls), kDeepSeekV31Calls, calls);
+    expect_to_read(deepseek_v32_reply(calls), kDeepSeekV32Calls, calls);
+    expect_to_read(lfm_reply(calls), kLfmCalls, calls);
+    expect_to_read(fmt::format("<|tool_call|>{}<|/tool_call|>", calls.dump()), kPhiCalls, calls);
   }
 }
 

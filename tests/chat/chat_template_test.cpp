@@ -107,7 +107,7 @@ TEST_F(ChatTemplateTest, ALateSystemMessageThatIsRefusedOrDroppedStaysInItsPlace
     const Message late{"system", "T"};
     const std::string tagged = "<system>\nT\n</system>";
     EXPECT_EQ(chat.render({{"system", "S"}, {"user", "U"}, late, late}),
-              "system:S;user:U\n\n" + tagged + "\n\n" + tagged + ";");
+              fmt::format("system:S;user:U\n\n{0}\n\n{0};", tagged));
     EXPECT_EQ(chat.render({{"user", "U"}, {"assistant", "A"}, late, {"user", "V"}}),
               "user:U;assistant:A;user:" + tagged + "\n\nV;");
     EXPECT_EQ(chat.render({{"tool", "1"}, late, {"user", "V"}}),
@@ -132,6 +132,13 @@ TEST_F(ChatTemplateTest, NoMessageIsLostInSilence) {
       "</tool_response>\n\n<tool_response>\n2\n</tool_response>;");
   EXPECT_ERROR(chat.render({{"user", "U"}, {"critic", "Too long"}}),
                R"(would leave out the "critic" message "Too long")");
+}
+
+TEST_F(ChatTemplateTest, ATemplateThatRefusesAnyResultGetsItAsText) {
+  const ChatTemplate chat = with_source(
+      "{% for m in messages %}{{ raise_exception('no') if m.role == 'tool' }}"
+      "{{ m.role }}:{{ m.content }};{% endfor %}");
+  EXPECT_EQ(chat.render({{"tool", "1"}}), "user:<tool_response>\n1\n</tool_response>;");
 }
 
 TEST_F(ChatTemplateTest, AMessageThatIsEscapedOrMovedIsNotLost) {
@@ -183,6 +190,9 @@ TEST_F(ChatTemplateTest, AnEffortBecomesTheNearestThatTheTemplateTakes) {
   EXPECT_EQ(render(R"("high")"), "xhigh True");
   EXPECT_EQ(render(R"("none")"), "none False");
   EXPECT_EQ(render(R"("none", "chat_template_kwargs": {"enable_thinking": true})"), "none True");
+  EXPECT_EQ(with_source("{{ thinking }}")
+                .render_request(R"({"reasoning_effort": "low", "messages": [{"role": "user"}]})"),
+            "True");
   EXPECT_ERROR(render(R"("utmost")"), "the template rejects");
 }
 

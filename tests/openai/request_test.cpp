@@ -231,6 +231,10 @@ TEST(Requests, MessagesArePutAsTemplatesExpect) {
   EXPECT_EQ(request.conversation["messages"].dump(),
             R"([{"role":"system","content":[{"type":"text","text":"a"}]},)"
             R"({"role":"assistant","content":"c","name":"n"}])");
+
+  const ChatRequest untyped = chat(R"("messages": [
+      {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}])");
+  EXPECT_EQ(untyped.conversation["messages"][0]["tool_calls"][0]["type"], "function");
 }
 
 }  // namespace

@@ -67,6 +67,9 @@ def random_request(seed):
 def accepted_form(model, request):
     """The request, unless transformers refuses it or loses a message; then the first that works."""
     messages = request["messages"]
+    has_results = any(m["role"] == "tool" for m in messages)
+    if has_results and model.expected({"messages": ONE_CALL, "tools": [WEATHER]}) is None:
+        return accepted_form(model, {**request, "messages": with_tools_as_text(messages)})
     forms = [messages]
     if any(m["role"] in INSTRUCTIONS for m in messages):
         if model.expected({**request, "messages": [SYSTEM, ASK]}):

@@ -93,6 +93,7 @@ TEST_F(BatcherTest, ABulkJobLetsOthersInAfterEachBatch) {
   auto bulk = submit({{1, 1}, {2, 1}, {3, 1}, {4, 1}, {5, 1}}, {}, /*is_bulk=*/true);
   auto query = submit({{6, 1}});
   release();
+  EXPECT_EQ(query.get().outputs, (Batcher::Outputs{{6}}));
   EXPECT_EQ(bulk.get().outputs, (Batcher::Outputs{{1}, {2}, {3}, {4}, {5}}));
   EXPECT_EQ(batches_, (std::vector<std::vector<TokenId>>{{1, 2}, {6, 3}, {4, 5}}));
 }

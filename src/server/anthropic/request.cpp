@@ -1,5 +1,6 @@
 #include "server/anthropic/request.h"
 
+#include "chat/conversation.h"
 #include "server/generation/history.h"
 
 namespace wick::server::anthropic {
@@ -120,7 +121,8 @@ MessageRequest::MessageRequest(Body body, const RequestRules& rules) : ChatReque
   const Field thinking = body.take("thinking");
   asks_for_thinking = thinking && thinking["type"].string() != "disabled";
   if (asks_for_thinking) {
-    conversation["chat_template_kwargs"].emplace("enable_thinking", true);
+    for (const char* name : kReasoningSwitches)
+      conversation["chat_template_kwargs"].emplace(name, true);
     if (const Field budget = thinking["budget_tokens"])
       reasoning_budget = budget.integer(0, INT32_MAX);
     if (const Field effort = output["effort"]) conversation["reasoning_effort"] = effort.string();

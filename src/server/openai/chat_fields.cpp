@@ -44,6 +44,7 @@ OrderedJson read_message(const Field& field) {
   for (const Field& call : calls) check_replayed_call(call);
   // Some templates take the key alone for a call.
   if (calls.empty()) message.erase("tool_calls");
+  for (std::size_t i = 0; i < calls.size(); ++i) message["tool_calls"][i]["type"] = "function";
   return message;
 }
 
