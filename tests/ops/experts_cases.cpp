@@ -263,7 +263,7 @@ class Layer {
       experts.values.push_back(
           static_cast<double>(trials_.random().between(0, sizes_.experts - 1)));
     const auto check_product = [&](Array x, const Stack& stack, const Tensor& packed) {
-      const Tensor input = trials_.place("x", x);
+      const Tensor input = trials_.place("x", x, Layout::padded_rows);
       const Tensor chosen = trials_.place("experts", experts);
       const Tensor result = fast::grouped_linear(input, packed, chosen);
       if (!trials_.checks_values()) return;

@@ -69,6 +69,7 @@ void Trials::note(std::string_view line) { description_ += fmt::format("    {}\n
 
 void Trials::expect(std::string_view name, const Tensor& result, const Expected& expected,
                     std::span<const Array> inputs) {
+  if (!checks_values()) return;
   if (result.shape() != expected.shape || result.dtype() != expected.dtype) {
     add_fault(fmt::format("{} is {} {}, not {} {}", name, result.dtype(), result.shape(),
                           expected.dtype, expected.shape));

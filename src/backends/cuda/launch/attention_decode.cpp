@@ -1,7 +1,7 @@
 #include <bit>
 
 #include "backends/cuda/kernels/attention/params.h"
-#include "backends/cuda/launch/linear_common.h"
+#include "backends/cuda/launch/common.h"
 
 namespace wick::cuda::launch {
 namespace {
@@ -24,6 +24,7 @@ bool is_complete_early(const DecodeAttentionArgs& args) {
 
 bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
   constexpr int kDecodeWarps = 4;
+  constexpr int kLoneHeads = 4;
   const RotaryArgs& rotary = args.rotary;
   const DType dtype = rotary.q.dtype();
   const std::int64_t sequences = rotary.q.size(0);
@@ -54,7 +55,7 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
 
   // A lone sequence is bound by latency, which grows with a block's heads.
   const int heads = largest_divisor(params.rotary.heads / params.rotary.kv_heads,
-                                    sequences == 1 ? knob("K_AH", 4) : DecodeParams::kMaxHeads);
+                                    sequences == 1 ? kLoneHeads : DecodeParams::kMaxHeads);
   // Each warp has a tile of keys and one of values under way, in its registers.
   const int resident = (dim <= 128 ? 16 : 8) / kDecodeWarps;
   const std::int64_t groups = params.rotary.heads / heads;
