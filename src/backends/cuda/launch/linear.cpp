@@ -67,8 +67,7 @@ bool try_gemv(Context& context, const ProductArgs& args) {
   // A stack's blocks start late, and small ones drift apart sooner, which keeps the memory busy.
   const bool is_lone = tokens == 1 && !args.is_stacked();
   const std::int64_t columns =
-      ceil_div(is_lone ? knob("K_DVEC", kVectorsPerThread) : kVectorsPerThread / 2,
-               per_column);
+      ceil_div(is_lone ? kVectorsPerThread : kVectorsPerThread / 2, per_column);
   // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdlib>
-#include <map>
 #include <optional>
 #include <string>
 
@@ -10,11 +8,6 @@
 
 // What the launchers of linear layers and of experts share.
 namespace wick::cuda::launch {
-
-inline int knob(const char* name, int usual) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : usual;
-}
 
 /// Up to here, a kernel for single tokens takes them one after the other.
 inline constexpr int kMaxGemvTokens = 4;

@@ -70,8 +70,7 @@ void multiply_lone_inputs(Context& context, const ProductArgs& args) {
   // Where there are plenty of blocks, fewer warps with more steps each overlap better.
   const bool deep = (blocks >= plenty || args.is_stacked()) && 2 * step_bytes <= kBytesAhead;
   const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
-  const int warps =
-      even_warps(args, deep ? knob(args.gated ? "K_GW" : "K_DW", kGemvWarps / 2) : kGemvWarps);
+  const int warps = even_warps(args, deep ? kGemvWarps / 2 : kGemvWarps);
   const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
                                        input_type(args), bands, ahead, tile_types(args));
   context.launch(
