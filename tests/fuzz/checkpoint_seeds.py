@@ -55,5 +55,7 @@ def checkpoint_seeds():
         "switch_mlp.fc1.scales": ("u8", [2, 2, 1]),
     }
     yield seed({"quantization": {"mode": "mxfp4"}}, **stacked)
+    halves = {"embed_q.weight": ("f16", [2, 4, 3]), "unembed_out.weight": ("f16", [2, 5, 4])}
+    yield seed({"quantization": {"mode": "nvfp4"}}, **halves)
     yield seed(method("mxfp4"), b_blocks=("u8", [2, 2, 1, 16]), b_scales=("u8", [2, 2, 1]))
     yield seed({}, weight=("nvfp4", [2, 2, 256]), scale=("f32", [2]))

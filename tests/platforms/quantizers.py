@@ -4,11 +4,15 @@ It returns the matrices that the same tool's library reads from there, by their 
 """
 
 import json
+import os
 import shutil
 
 import torch
 from decoders import change_config, load
 from safetensors.torch import load_file, save_file
+
+# It takes half of the cores, and does not start with fewer than two workers.
+os.environ.setdefault("GPTQMODEL_CPU_WORKERS", "2")
 
 
 def with_tokenizer(source, folder):
@@ -151,7 +155,6 @@ def gptqmodel(source, folder, **settings):
 
 
 def mlx(source, folder, **settings):
-    """Also the tensors that it only rearranges are compared, with those in `source`."""
     import mlx.core as mx
     import numpy as np
     from mlx_lm.convert import convert

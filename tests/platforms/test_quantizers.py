@@ -1,5 +1,6 @@
 """Checkpoints that real tools have written, beside what those tools' libraries read from them."""
 
+import json
 import math
 import shutil
 from functools import partial
@@ -8,11 +9,21 @@ from pydoc_data.topics import topics
 import pytest
 import torch
 import wick as package
-from decoders import FAMILIES, load, logprobs, write_model
+from decoders import (
+    FAMILIES,
+    change_config,
+    change_weights,
+    distance,
+    generate,
+    load,
+    logprobs,
+    random_prompt,
+)
 from families import ARCHITECTURES
+from quantized_checkpoints import pack_experts
 from quantizers import autoawq, compressed_tensors, gptqmodel, mlx, modelopt, write_floats
 from safetensors.torch import load_file
-from text_models import encode, write_wide_model
+from text_models import encode, write_text_model, write_wide_model
 from transformers import AutoConfig
 from wick_binary import Wick
 
@@ -27,7 +38,7 @@ TOOLS = {
     **{f"modelopt_{n}": partial(modelopt, preset=f"{n}_CFG") for n in MODELOPT_PRESETS.split()},
     "awq": partial(autoawq, group=64),
     "gptq": partial(gptqmodel, bits=4, group_size=64, desc_act=True, sym=False),
-    "gptq_8": partial(gptqmodel, bits=8, group_size=-1, desc_act=False),
+    "gptq_8": partial(gptqmodel, bits=8, group_size=-1, act_group_aware=False),
     "gptq_v2": partial(gptqmodel, bits=4, group_size=32, sym=False, format="gptq_v2"),
     "mlx": partial(mlx, q_bits=4),
     "mlx_8": partial(mlx, q_bits=8, q_group_size=32),
@@ -42,17 +53,37 @@ ON_SMOLLM = {
         + ["modelopt_FP8_DEFAULT", "modelopt_NVFP4_DEFAULT"]
     },
 }
+# With what else mlx-lm asks of their configs.
+REARRANGED = {
+    "mixtral": {},
+    "qwen3_moe": {},
+    "gemma3": {},
+    "qwen3_5": {"model_type": "qwen3_5", "full_attention_interval": 2},
+    "qwen3_next": {"full_attention_interval": 2},
+    "nemotron_h_moe": {},
+    "deepseek_v3": {},
+}
 
 
 def with_whole_config(folder):
-    """mlx-lm has no defaults for most keys."""
-    AutoConfig.from_pretrained(folder).save_pretrained(folder)
+    """mlx-lm has no defaults for most keys, and knows only their earlier names."""
+    given = json.loads((folder / "config.json").read_text())
+    config = AutoConfig.from_pretrained(folder).to_diff_dict()
+    rope = config.get("rope_parameters", {})
+    earlier = {key: rope[key] for key in ("rope_theta", "partial_rotary_factor") if key in rope}
+    change_config(folder, config | earlier | given)
     return folder
 
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     return with_whole_config(write_wide_model(tmp_path_factory.mktemp("source")))
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_project(tmp_path, monkeypatch):
+    """GPTQModel leaves logs where it runs."""
+    monkeypatch.chdir(tmp_path)
 
 
 def dequantized_by_wick(model, folder):
@@ -82,17 +113,39 @@ def test_the_values_are_the_librarys(source, tmp_path, tool):
     assert_same_values(load_file(saved / "model.safetensors"), expected)
 
 
-@pytest.mark.parametrize(
-    "family",
-    ["mixtral", "qwen3_moe", "gemma3", "qwen3_5", "qwen3_next", "nemotron_h_moe", "lfm2", "gpt2"],
-)
+@pytest.mark.parametrize("family", REARRANGED)
 def test_what_mlx_rearranges_is_put_back(tmp_path, family):
     config = (FAMILIES | ARCHITECTURES)[family] | {"intermediate_size": 96}
-    source = with_whole_config(write_model(tmp_path / "source", config))
+    source = with_whole_config(write_text_model(tmp_path / "source", config))
+    reference = load(source)
+    change_config(source, REARRANGED[family])
     mlx(source, tmp_path / "quantized", q_bits=8, q_group_size=32)
+    change_config(tmp_path / "quantized", {"model_type": config["model_type"]})
     found = load(dequantized_by_wick(tmp_path / "quantized", tmp_path / "saved")).state_dict()
-    for path, values in load(source).state_dict().items():
+    for path, values in reference.state_dict().items():
         assert (found[path] - values).norm() <= 0.01 * values.norm(), path
+
+
+@pytest.mark.parametrize(
+    ("family", "active"), [("gemma4_moe", {"top_k_experts": 12}), ("gpt_oss", {"num_experts_per_tok": 6})]
+)
+def test_experts_that_mlx_splits_run_but_are_not_saved(tmp_path, family, active):
+    """With every expert chosen, since rounding could change a choice."""
+    source = with_whole_config(write_text_model(tmp_path / "source", ARCHITECTURES[family] | active))
+    model = tmp_path / "quantized"
+    if family == "gpt_oss":
+        packed, plain = pack_experts(load_file(source / "model.safetensors"))
+        change_weights(source, lambda _: plain)
+    reference = load(source)
+    if family == "gpt_oss":
+        change_weights(source, lambda _: packed)
+        change_config(source, {"quantization_config": {"quant_method": "mxfp4"}})
+    mlx(source, model, q_bits=8, q_group_size=32)
+    prompt = random_prompt(40)
+    reply = generate(Wick(), model, prompt, "--device", "cpu")
+    assert distance(reply["logprobs"], logprobs(reference, prompt, reply["tokens"]), 0.5) < 0.05
+    with pytest.raises(package.Error, match="no place for the stacked experts"):
+        dequantized_by_wick(model, tmp_path / "saved")
 
 
 def perplexity(model, ids, context=512):
@@ -111,4 +164,5 @@ def test_a_published_model_has_the_librarys_perplexity(reply, tmp_path, tool):
     found = Wick().json(*command, stdin=PROSE)["perplexity"]
     print(f"{tool}: {found:.4f} from wick, {expected:.4f} from the library's weights")
     assert found == pytest.approx(expected, rel=0.005)
-    shutil.rmtree(tmp_path)
+    for folder in model, floats:
+        shutil.rmtree(folder)

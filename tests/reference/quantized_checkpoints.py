@@ -11,6 +11,7 @@ from functools import partial
 import torch
 from decoders import change_config, change_weights
 from safetensors.torch import load_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 E4M3 = torch.float8_e4m3fn
@@ -110,6 +111,18 @@ def mlx(size, bits, group):
     biases = -scales * (2**bits / 2 + torch.randn(scales.shape)).bfloat16()
     tensors = {"weight": words(codes, bits).view(torch.uint32), "scales": scales, "biases": biases}
     return tensors, codes * each + of_weights(biases, size, (1, group))
+
+
+def pack_experts(tensors):
+    """Random MXFP4 experts, as gpt-oss is published; and the same values as floats."""
+    packed, plain = dict(tensors), dict(tensors)
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, inputs, outputs = packed.pop(name).shape
+        blocks = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+        scales = torch.randint(121, 124, blocks.shape[:-1], dtype=torch.uint8)
+        packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+        plain[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32).contiguous()
+    return packed, plain
 
 
 def method(name, **settings):

@@ -21,9 +21,9 @@ from decoders import (
 from families import ARCHITECTURES, BUDGET
 from learning import to_torch, to_wick
 from peft import LoraConfig, get_peft_model
+from quantized_checkpoints import pack_experts
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForImageTextToText
-from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 TOLERANCE = 1e-3
 F32 = ("--device", "cpu", "--dtype", "f32")
@@ -126,18 +126,6 @@ def test_an_adapter_on_rearranged_rows_is_refused(wick, tmp_path, family, module
     get_peft_model(load(base), LoraConfig(target_modules=[module])).save_pretrained(tmp_path / "a")
     message = wick.error("generate", "-m", base, "--adapter", tmp_path / "a", "--prompt-ids", 1)
     assert f'{module}", whose rows are rearranged' in message
-
-
-def pack_experts(tensors):
-    """Random MXFP4 experts, as gpt-oss is published; and the same values as floats."""
-    packed, plain = dict(tensors), dict(tensors)
-    for name in [name for name in tensors if name.endswith("_proj")]:
-        experts, inputs, outputs = packed.pop(name).shape
-        blocks = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
-        scales = torch.randint(121, 124, blocks.shape[:-1], dtype=torch.uint8)
-        packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
-        plain[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32).contiguous()
-    return packed, plain
 
 
 def test_gpt_oss_as_it_is_published(wick, tmp_path):

@@ -27,8 +27,9 @@ pytestmark = pytest.mark.skipif(
 )
 
 TOLERANCE = 0.01
-# Between them, these hold every type of tensor that wick reads.
-KINDS = "bf16 q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m iq4_nl mxfp4_moe"
+# Between them, these hold every type of tensor that wick reads, but NVFP4, which no mix has.
+KINDS = """bf16 q4_0 q4_1 q5_0 q5_1 q2_k q3_k_m q4_k_m iq4_nl mxfp4_moe
+    iq4_xs iq3_s iq3_xxs iq2_m iq2_xs iq2_xxs iq1_m iq1_s"""
 # Python's language reference.
 PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "types")).split())
 
@@ -52,9 +53,9 @@ def run(program, *args):
     return result.stderr + result.stdout
 
 
-def llama_quantize(source, kind):
+def llama_quantize(source, kind, *flags):
     output = source.with_name(f"theirs-{kind}.gguf")
-    run("llama-quantize", source, output, kind.upper())
+    run("llama-quantize", *flags, source, output, kind.upper())
     return output
 
 
@@ -123,7 +124,7 @@ def test_each_family_gets_the_same_types_and_runs_alike(wick, tmp_path, family, 
     f16 = quantize(wick, source, "f16", tmp_path / "f16.gguf")
     original = perplexity(wick, source, TEXT, 128)
     assert compare_on(wick, f16, TEXT, 128) == pytest.approx(original, rel=TOLERANCE)
-    for kind in ("q8_0", "q4_0", "q5_k_m", "q6_k", "q4_k_m"):
+    for kind in ("q8_0", "q4_0", "q5_k_m", "q6_k", "iq4_xs", "q4_k_m"):
         ours = quantize(wick, source, kind, tmp_path / f"ours-{kind}.gguf")
         assert tensor_types(ours) == tensor_types(llama_quantize(f16, kind)), kind
     # Rounding sends a few tokens to other experts, which takes more text to even out.
@@ -152,14 +153,18 @@ def test_rows_that_no_block_divides(wick, tmp_path):
 def test_every_type_that_wick_reads(wick, tmp_path):
     source = write_wide_model(tmp_path, "qwen3_moe")
     f16 = quantize(wick, source, "f16", tmp_path / "f16.gguf")
+    # The smallest types are only made with an importance matrix.
+    text, importance = tmp_path / "text.txt", tmp_path / "imatrix.gguf"
+    text.write_text(PROSE[:4000])
+    run("llama-imatrix", "-m", f16, "-f", text, "-c", 128, "-t", 1, "-o", importance)
     seen = set()
     for kind in KINDS.split():
-        file = llama_quantize(f16, kind)
+        file = llama_quantize(f16, kind, "--imatrix", importance)
         compare_on(wick, file, PROSE[:4000], 128)
         seen.update(tensor_types(file).values())
-    assert len(seen - {"f32", "f16", "bf16"}) == 12
-    file = llama_quantize(f16, "iq4_xs")
-    assert "iq4_xs" in wick.error("generate", "-m", file, "-p", "a").lower()
+    assert len(seen - {"f32", "f16", "bf16"}) == 20
+    file = llama_quantize(f16, "tq2_0")
+    assert "tq2_0" in wick.error("generate", "-m", file, "-p", "a").lower()
 
 
 def test_split_files_go_both_ways(wick, tmp_path):

@@ -28,6 +28,7 @@ MIXES = {
     "q4_k_m": ("q4_k q6_k q6_k", "q5_0 q8_0 q8_0"),
     "q5_k_m": ("q5_k q6_k q6_k", "q5_1 q8_0 q8_0"),
     "q6_k": ("q6_k q6_k q6_k", "q8_0 q8_0 q8_0"),
+    "iq4_xs": ("iq4_xs iq4_xs q6_k", "iq4_nl iq4_nl q8_0"),
 }
 
 

@@ -27,7 +27,7 @@ StoredTensor CodedMatrix::joined() const {
     is_quantized(dtype) ? rows.write_blocks(out) : rows.write_floats(out);
     return out;
   };
-  const StoredTensor whole = StoredTensor::combined(std::move(parts), shape, dtype, join);
+  StoredTensor whole = StoredTensor::combined(std::move(parts), shape, dtype, join);
   if (column_order.empty()) return whole;
   return SortedColumns{whole, Tensor::from(column_order, {std::ssize(column_order)})}.matrix();
 }

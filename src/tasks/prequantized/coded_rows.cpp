@@ -25,8 +25,9 @@ float e4m3_value(int code) { return static_cast<float>(blocks::e4m3_steps(code))
 
 float level_of(Coding::Code kind, int code) {
   if (kind == Coding::Code::e4m3) return e4m3_value(code);
-  if (kind == Coding::Code::e2m1) return static_cast<float>(blocks::Fp4::table()[code]) / 2;
-  return static_cast<float>(code);
+  if (kind == Coding::Code::integer) return static_cast<float>(code);
+  const int doubled = blocks::Fp4::table()[code];
+  return static_cast<float>(doubled) / 2;
 }
 
 Tensor finite_floats(const StoredTensor& stored) {

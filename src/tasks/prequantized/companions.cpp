@@ -77,17 +77,14 @@ StoredTensor Companions::take(std::string_view ending, std::span<const DType> dt
 
 CodedMatrix Companions::take_scaled(const StoredTensor& codes, const Scales& scales,
                                     const Scheme& scheme, const ShapeUnder& shape_under) {
-  // Configs name modules as their tools saw them, which is not always as they are stored. So the
-  // name only decides among the codings that fit.
+  const std::string module = stem_.substr(0, stem_.rfind('.'));
   std::vector<Coding> codings = scheme.codings();
-  if (const auto named = scheme.coding_of(stem_.substr(0, stem_.rfind('.')), true))
-    codings.insert(codings.begin(), *named);
   std::erase_if(codings, [&](const Coding& coding) { return !shape_under(coding); });
   if (codings.empty()) {
     fail(
         "the {} {} codes of {} fit no quantization that the config declares; download the model "
         "again, with the config that came with the weights",
-        codes.dtype(), codes.shape(), quote(stem_.substr(0, stem_.rfind('.'))));
+        codes.dtype(), codes.shape(), quote(module));
   }
 
   const auto shape_of_scales = [&](const Coding& coding) {
@@ -95,12 +92,16 @@ CodedMatrix Companions::take_scaled(const StoredTensor& codes, const Scales& sca
     return scales.are_transposed ? Shape{tiles[1], tiles[0]} : tiles;
   };
   const StoredTensor& stored = require(scales.ending);
-  const auto fitting = std::ranges::find_if(codings, [&](const Coding& coding) {
-    return std::ranges::count(scale_dtypes(coding), stored.dtype()) > 0 &&
-           without_ones(stored.shape()) == without_ones(shape_of_scales(coding));
-  });
-  // If none fits, taking the scales says how they differ from the likeliest.
-  const Coding& coding = fitting != codings.end() ? *fitting : codings.front();
+  const auto misfits = [&](const Coding& coding) {
+    return std::ranges::count(scale_dtypes(coding), stored.dtype()) == 0 ||
+           without_ones(stored.shape()) != without_ones(shape_of_scales(coding));
+  };
+  // If none fits, taking the scales says how they differ.
+  if (!std::ranges::all_of(codings, misfits)) std::erase_if(codings, misfits);
+  // Configs name modules as their tools saw them, which is not always as they are stored. So the
+  // name only decides among the codings that fit.
+  const auto named = codings.size() > 1 ? scheme.coding_of(module, true) : std::nullopt;
+  const Coding coding = named && std::ranges::count(codings, *named) > 0 ? *named : codings.front();
   const StoredTensor taken = take(scales.ending, scale_dtypes(coding), shape_of_scales(coding));
   return {coding, *shape_under(coding), codes, scales.are_transposed ? taken.transposed() : taken};
 }
@@ -117,7 +118,8 @@ std::vector<std::int32_t> Companions::take_column_order(std::string_view ending,
 
   std::vector<std::int32_t> order(columns);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::int32_t column) { return groups[column]; });
+  std::ranges::sort(order, {},
+                    [&](std::int32_t column) { return std::pair(groups[column], column); });
   const std::int64_t tile_columns = matrix.coding.tile_columns;
   const std::int64_t size = tile_columns == Coding::kWhole ? columns : tile_columns;
   for (std::int64_t i = 0; i < columns; ++i) {

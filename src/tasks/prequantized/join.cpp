@@ -52,7 +52,8 @@ StoredTensors with_matrices_joined(StoredTensors tensors, const Scheme& scheme) 
 StoredTensors joined(StoredTensors tensors, const Scheme& scheme) {
   std::erase_if(tensors, [](const auto& entry) { return serves_activations(entry.first); });
   if (scheme.method != Scheme::Method::mlx) return with_matrices_joined(std::move(tensors), scheme);
-  return with_matrices_joined(as_before_mlx(tensors), as_before_mlx(scheme));
+  return with_latent_halves_joined(
+      with_matrices_joined(as_before_mlx(tensors), as_before_mlx(scheme)));
 }
 
 }  // namespace wick::prequantized

@@ -5,22 +5,25 @@
 
 #include "core/fail.h"
 #include "core/tensor_impl.h"
+#include "tasks/prequantized/layouts.h"
 #include "wick/config.h"
 #include "wick/ops.h"
 
 namespace wick::prequantized {
 namespace {
 
-/// It stacks the experts. A star stands for the number of each.
-const StoredLayout& expert_names() {
+/// It stacks the experts, so a star stands for the number of each.
+const StoredLayout& earlier_names() {
   static const StoredLayout kNames{
+      .prefixes = {{"language_model.model.", "model.language_model."},
+                   {"language_model.lm_head.", "lm_head."}},
       .infixes = {{".block_sparse_moe.switch_mlp.gate_proj.", ".block_sparse_moe.experts.*.w1."},
                   {".block_sparse_moe.switch_mlp.down_proj.", ".block_sparse_moe.experts.*.w2."},
                   {".block_sparse_moe.switch_mlp.up_proj.", ".block_sparse_moe.experts.*.w3."},
                   {".switch_mlp.fc1.", ".experts.*.up_proj."},
                   {".switch_mlp.fc2.", ".experts.*.down_proj."},
                   {".switch_mlp.", ".experts.*."},
-                  {".experts.switch_glu.", ".experts.*."}}};
+                  {".experts.switch_glu.", ".experts."}}};
   return kNames;
 }
 
@@ -56,22 +59,49 @@ StoredTensors as_before_mlx(const StoredTensors& tensors) {
   StoredTensors result;
   for (const auto& [path, tensor] : tensors) {
     const Shape& shape = tensor.shape();
-    if (const std::string pattern = expert_names().renamed(path);
-        pattern != path && pattern.find('*') != pattern.npos) {
-      add_experts(result, pattern, tensor.read());
+    const std::string renamed = earlier_names().renamed(path);
+    if (renamed != path && renamed.find('*') != renamed.npos) {
+      add_experts(result, renamed, tensor.read());
     } else if (has_taps_second(path, shape)) {
-      result.emplace(path, tensor.transposed());
+      result.emplace(renamed, tensor.transposed());
     } else if (has_delta_nets && is_centred_norm(path) && fits_f32(tensor.dtype())) {
-      result.emplace(path, tensor.transformed(shape, DType::f32, [](const Tensor& x) {
+      result.emplace(renamed, tensor.transformed(shape, DType::f32, [](const Tensor& x) {
         return x.to(DType::f32) - 1;
       }));
     } else {
-      result.emplace(path, tensor);
+      result.emplace(renamed, tensor);
     }
   }
   return result;
 }
 
-Scheme as_before_mlx(const Scheme& scheme) { return scheme.renamed(expert_names()); }
+Scheme as_before_mlx(const Scheme& scheme) { return scheme.renamed(earlier_names()); }
+
+StoredTensors with_latent_halves_joined(StoredTensors tensors) {
+  std::vector<std::string> stems;
+  for (const auto& [path, tensor] : tensors) {
+    if (const auto stem = before(path, "embed_q.weight")) stems.push_back(*stem);
+  }
+  for (const std::string& stem : stems) {
+    // [heads, rank, key size] and [heads, value size, rank].
+    const auto keys = tensors.extract(stem + "embed_q.weight");
+    const auto values = tensors.extract(stem + "unembed_out.weight");
+    const Shape& k = keys.mapped().shape();
+    const Shape v = values ? values.mapped().shape() : Shape();
+    if (k.rank() != 3 || v.rank() != 3 || k[0] != v[0] || k[1] != v[2] || k.numel() == 0) {
+      fail("tensor {} is missing or does not fit embed_q's {}; convert the model again",
+           quote(stem + "unembed_out.weight"), k);
+    }
+    const Shape shape{k[0] * (k[2] + v[1]), k[1]};
+    const auto join = [shape](std::span<const StoredTensor> halves) {
+      return cat({halves[0].read(), halves[1].read()}, 1).reshape(shape);
+    };
+    tensors.emplace(stem + "kv_b_proj.weight",
+                    StoredTensor::combined({keys.mapped().converted(DType::f32).transposed(),
+                                            values.mapped().converted(DType::f32)},
+                                           shape, DType::f32, join));
+  }
+  return tensors;
+}
 
 }  // namespace wick::prequantized

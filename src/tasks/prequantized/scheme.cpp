@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "text/tokenizer/unicode.h"
 
 namespace wick::prequantized {
 namespace {
@@ -30,7 +31,9 @@ Modules::Modules(std::string text) : text_(std::move(text)) {
 }
 
 bool Modules::contains(std::string_view module, bool is_projection) const {
-  if (regex_) return !tokenization::Matcher().find_all(*regex_, module).empty();
+  if (regex_)
+    return tokenization::is_utf8(module) &&
+           !tokenization::Matcher().find_all(*regex_, module).empty();
   if (text_ == "Linear") return is_projection;
   // The dots keep a name from matching within a longer one.
   return holds_glob(fmt::format(".{}.", module), fmt::format(".{}.", text_));

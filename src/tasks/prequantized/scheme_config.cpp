@@ -160,6 +160,7 @@ Scheme read_compressed_tensors(const Config& json) {
   one_of(json.object("sparsity_config"), "format", {"dense"});
   Scheme scheme = scheme_sparing(Method::compressed_tensors, json);
   const Config groups = json.object("config_groups");
+  std::optional<Coding> usual;
   for (const std::string& name : groups.keys()) {
     const Config group = groups.object(name);
     if (!group.has("weights")) continue;
@@ -167,13 +168,16 @@ Scheme read_compressed_tensors(const Config& json) {
            {"pack-quantized", "float-quantized", "int-quantized", "naive-quantized",
             "nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized", "mixed-precision"});
     const Coding coding = read_config_group(group);
-    for (const std::string& target : group.texts("targets"))
-      add_rule(scheme, group, "targets", target, coding);
+    for (const std::string& target : group.texts("targets")) {
+      if (target == "Linear") {
+        usual = coding;
+      } else {
+        add_rule(scheme, group, "targets", target, coding);
+      }
+    }
   }
-  // A group that names its modules goes before one that takes them all.
-  std::ranges::stable_partition(
-      scheme.rules, [](const Scheme::Rule& rule) { return !rule.modules.contains("", true); });
-  return scheme;
+  // The groups that name their modules go first.
+  return usual ? with_projections(std::move(scheme), *usual) : scheme;
 }
 
 Coding read_modelopt_algorithm(const Config& json) {

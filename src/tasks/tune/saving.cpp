@@ -77,6 +77,17 @@ StoredTensors changes_in(const Weights& weights, const Ledger& ledger) {
   return changes;
 }
 
+/// mlx-lm's conversions of Gemma 4 and gpt-oss have these, which transformers would pass over.
+void refuse_split_experts(const StoredTensors& tensors, std::string_view source) {
+  for (const auto& [path, tensor] : tensors) {
+    if (!path.ends_with(".experts.gate_proj.weight")) continue;
+    fail(
+        "{}: transformers has no place for the stacked experts {}; save the model that this one "
+        "was converted from",
+        source, quote(path));
+  }
+}
+
 void write_config(const fs::path& path, const Config& before, DType dtype, bool unties) {
   Json json = *ConfigImpl::of(before).object;
   const auto update = [&](Json& object) {
@@ -187,6 +198,7 @@ void save_model(const fs::path& folder, const Provenance& source, const Weights&
   if (!dtype && original.target.trainable) dtype = weights.dtype();
   StoredTensors tensors = stored_again(layout, *original.tensors, changes);
   std::erase_if(tensors, [](const auto& entry) { return is_buffer(entry.first); });
+  refuse_split_experts(tensors, original.source);
   const Config config = open_config(files.base());
   if (!dtype && read_scheme(files.base(), config)) dtype = original.stored;
   for (auto& [path, tensor] : tensors) {
