@@ -8,23 +8,61 @@ import json
 
 from common import BUILD, ROOT, run_with_peak_gpu_mib
 
-ROWS = [
-    "llama-2-7b",
-    "llama-2-7b --quant q8_0",
-    "llama-2-7b --quant q4_k_m",
-    "llama-2-7b --quant q4_0",
-    "llama-2-7b --batch 16",
-    "llama-2-7b --batch 16 --quant q4_k_m",
-    "llama-3.1-8b --top-p 0.9 --prompt-tokens 512",
-    "llama-3.1-8b --top-p 0.9 --prompt-tokens 32768 --new-tokens 100",
-    "llama-3.2-1b",
-]
+# The workload of the tables that have vLLM beside them.
+SHORT = "--prompt-tokens 512 --new-tokens 128 --temperature 1"
+LONG = "--prompt-tokens 8192 --new-tokens 64 --temperature 1"
+
+
+def batches(model: str, *sizes: int) -> list[str]:
+    return [f"{model} {SHORT} --batch {size}" for size in sizes]
+
+
+TABLES = {
+    "reference": [
+        "llama-2-7b",
+        "llama-2-7b --quant q8_0",
+        "llama-2-7b --quant q4_k_m",
+        "llama-2-7b --quant q4_0",
+        "llama-2-7b --batch 16",
+        "llama-2-7b --batch 16 --quant q4_k_m",
+        "llama-3.1-8b --top-p 0.9 --prompt-tokens 512",
+        "llama-3.1-8b --top-p 0.9 --prompt-tokens 32768 --new-tokens 100",
+        "llama-3.2-1b",
+    ],
+    "families": [
+        *batches("qwen3-30b-a3b", 1, 32, 128),
+        f"qwen3-30b-a3b {LONG}",
+        *(
+            row
+            for model in ("qwen3.5-27b", "gpt-oss-20b", "gemma-4-26b-a4b")
+            for row in (*batches(model, 1, 32), f"{model} {LONG}")
+        ),
+        *(
+            f"deepseek-v2-lite --prompt-tokens 16384 --new-tokens 64 --temperature 1 --batch {size}"
+            for size in (1, 8)
+        ),
+    ],
+    "quantized": [
+        *batches("llama-3.1-8b --quant fp8", 1, 32, 128),
+        *batches("llama-3.1-8b --quant fp8 --kv-dtype fp8", 128),
+        *batches("llama-3.1-8b --quant q4_k_m", 1, 8, 32, 128),
+        *batches("llama-3.1-8b --quant int4", 1, 32),
+        *batches("llama-3.1-8b --quant nvfp4", 1, 32),
+        *batches("qwen3.5-35b-a3b --quant fp8", 1, 32),
+        f"qwen3.5-35b-a3b --quant fp8 {LONG}",
+        *batches("qwen3-30b-a3b --quant q4_k_m", 1),
+        f"qwen3-30b-a3b --quant q4_k_m {LONG}",
+    ],
+    "offloaded": batches("gpt-oss-120b --gpu-memory 16G", 1),
+}
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=TABLES, nargs="?", default="reference")
+    rows = TABLES[parser.parse_args().table]
     print(f"{'prefill, ms':>11}{'tokens/s':>10}{'share':>8}{'copy, TB/s':>12}{'peak MiB':>10}")
-    for row in ROWS:
+    for row in rows:
         model, *flags = row.split()
         command = [str(BUILD / "bin/wick"), "bench", "--json", "--device", "cuda", *flags]
         command += ["-m", str(ROOT / f"bench/configs/{model}.json")]

@@ -29,6 +29,9 @@ TOKENIZERS = ["falcon", "phi-3-mini", "all-minilm-l6-v2", "t5-small"]
 
 MEASUREMENTS = {
     "gpu-decode": gpu("Generation on a GPU", "python bench/decode.py"),
+    "gpu-families": gpu("Mixtures and hybrids on a GPU", "python bench/decode.py families"),
+    "gpu-quantized": gpu("Quantized weights on a GPU", "python bench/decode.py quantized"),
+    "gpu-offloaded": gpu("A model larger than the GPU", "python bench/decode.py offloaded"),
     "gpu-generate": gpu("Generation on a GPU", "python bench/generate.py --compile"),
     "gpu-kernels": gpu("Generation on a GPU", TRACE, TRACE + " --quant q4_k_m"),
     "gpu-startup": gpu("Generation on a GPU", STARTUP, "taskset -c 0,1 " + STARTUP),

@@ -86,10 +86,12 @@ class Case(NamedTuple):
 
 TARGETS = [("f32", "native"), ("bf16", "native"), ("f16", "75")]
 MORE_TARGETS = [("f16", "native"), ("f16", "80"), ("bf16", "75"), ("bf16", "80")]
+ONE_OF_EACH_KIND = ["qwen3_5_moe", "gemma4_moe", "gpt_oss", "nemotron_h_moe", "deepseek_v32"]
 DENSE = [
     *(Case(model, *target) for model in ("llama", "mistral") for target in TARGETS + MORE_TARGETS),
     *(Case(family, *target) for family in FAMILIES for target in TARGETS),
     *(Case(family, dtype) for family in ARCHITECTURES for dtype in ("f32", "bf16")),
+    *(Case(family, "f16", "75") for family in ONE_OF_EACH_KIND),
 ]
 QUANTIZED = [
     Case("llama", "f16", quant="q4_0"),
