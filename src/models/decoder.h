@@ -161,6 +161,25 @@ class Decoder : public Model {
   nn::LmHead head_;
 };
 
+/// A decoder whose layers need nothing but the batch and one rotation.
+template <typename Layer>
+class RotaryDecoder final : public Decoder {
+ public:
+  RotaryDecoder(const auto& c, const Weights& w)
+      : Decoder(c, w), layers_(load_layers<Layer>(c, w)), rope_(w, c.rope, c.head_dim) {}
+
+  Tensor forward(const Batch& batch) const override {
+    const fast::Rotation rotation = rope_.forward(batch);
+    Tensor x = embed(batch);
+    for (const Layer& layer : layers_) x = run(layer, x, batch, rotation);
+    return x;
+  }
+
+ private:
+  std::vector<Layer> layers_;
+  nn::RotaryEmbedding rope_;
+};
+
 /// Attention with its projections.
 class SelfAttention {
  public:

@@ -71,25 +71,8 @@ class Lfm2Layer {
   std::optional<SelfAttention> attention_;
 };
 
-class Lfm2 final : public Decoder {
- public:
-  Lfm2(const Lfm2Config& c, const Weights& w)
-      : Decoder(c, w), layers_(load_layers<Lfm2Layer>(c, w)), rope_(w, c.rope, c.head_dim) {}
-
-  Tensor forward(const Batch& batch) const override {
-    const fast::Rotation rotation = rope_.forward(batch);
-    Tensor x = embed(batch);
-    for (const Lfm2Layer& layer : layers_) x = run(layer, x, batch, rotation);
-    return x;
-  }
-
- private:
-  std::vector<Lfm2Layer> layers_;
-  nn::RotaryEmbedding rope_;
-};
-
 std::unique_ptr<Model> Lfm2Config::build(const Weights& weights) const {
-  return build_decoder<Lfm2>(*this, weights);
+  return build_decoder<RotaryDecoder<Lfm2Layer>>(*this, weights);
 }
 
 /// The config states the width of an MLP without a gate that has as many weights.

@@ -33,23 +33,6 @@ class QwenHybridLayer {
   std::optional<GatedAttention> attention_;
 };
 
-class QwenHybrid final : public Decoder {
- public:
-  QwenHybrid(const QwenHybridConfig& c, const Weights& w)
-      : Decoder(c, w), layers_(load_layers<QwenHybridLayer>(c, w)), rope_(w, c.rope, c.head_dim) {}
-
-  Tensor forward(const Batch& batch) const override {
-    const fast::Rotation rotation = rope_.forward(batch);
-    Tensor x = embed(batch);
-    for (const QwenHybridLayer& layer : layers_) x = run(layer, x, batch, rotation);
-    return x;
-  }
-
- private:
-  std::vector<QwenHybridLayer> layers_;
-  nn::RotaryEmbedding rope_;
-};
-
 nn::DeltaNetConfig read_delta_net(const Config& json, const DecoderConfig& c) {
   using namespace limits;
   const nn::DeltaNetConfig net{.width = c.width,
@@ -157,7 +140,7 @@ Config QwenHybridConfig::read(const Config& whole, bool has_experts, double turn
 }
 
 std::unique_ptr<Model> QwenHybridConfig::build(const Weights& weights) const {
-  return build_decoder<QwenHybrid>(*this, weights);
+  return build_decoder<RotaryDecoder<QwenHybridLayer>>(*this, weights);
 }
 
 Family qwen3_5_family() {
