@@ -301,6 +301,7 @@ class WICK_API Experts {
 
  private:
   fast::Mixture mixture_;
+  bool streams_ = true;
   std::shared_ptr<Ranks> ranks_;
 };
 

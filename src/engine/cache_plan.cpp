@@ -79,12 +79,12 @@ std::int64_t working_bytes(const Footprint& footprint, std::int64_t context,
   const std::int64_t padding_state = footprint.cache.state_bytes();
   return tokens * bytes_per_token(footprint) + options.slots * bytes_per_slot(footprint, options) +
          padding_state + encoding_bytes(footprint, options) + footprint.constant_bytes +
-         footprint.streaming_bytes + options.spare_memory;
+         footprint.streaming_bytes() + options.spare_memory;
 }
 
 std::int64_t beyond_weights(const Footprint& footprint, const EngineOptions& options,
                             std::int64_t memory) {
-  return memory - footprint.weight_bytes - footprint.streaming_bytes - options.spare_memory;
+  return memory - footprint.weight_bytes - footprint.streaming_bytes() - options.spare_memory;
 }
 
 /// One sequence of the whole context always fits. The rest of the budget is cut to the needs of the

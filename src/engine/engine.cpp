@@ -25,14 +25,13 @@ EngineOptions checked_limits(EngineOptions options) {
   return options;
 }
 
-EngineOptions fitted(EngineOptions options, const Engine::Resident& resident) {
-  const Footprint& footprint = resident.footprint;
+EngineOptions fitted(EngineOptions options, const Footprint& footprint, std::int64_t memory) {
   if (footprint.host_bytes == 0) {
-    options.chunk = grown_chunk(footprint, checked_limits(options), resident.memory());
+    options.chunk = grown_chunk(footprint, checked_limits(options), memory);
   } else {
     // The host has a part in each step.
     options.capture = false;
-    if (options.fed_tokens > 0) options.chunk = streaming_chunk(footprint, resident.memory());
+    if (options.fed_tokens > 0) options.chunk = footprint.planned_chunk;
   }
   return checked_limits(options);
 }
@@ -41,7 +40,8 @@ Engine::Resident load_resident(const ModelBuilder& build, const Weights& weights
                                const EngineOptions& options) {
   const Footprint footprint = Footprint::of(build, weights);
   // This fails now rather than after loading.
-  plan_cache(footprint, footprint.context, options, memory_before(weights));
+  const std::int64_t memory = memory_before(weights);
+  plan_cache(footprint, footprint.context, fitted(options, footprint, memory), memory);
 
   Backend::of(weights.device()).warm_up();
   return {LoadedShard(build, weights, footprint), footprint, weights.device()};
@@ -62,7 +62,7 @@ Engine::Engine(const ModelBuilder& build, const Weights& weights, const EngineOp
 
 Engine::Engine(Resident resident, const EngineOptions& options)
     : resident_(std::move(resident)),
-      options_(fitted(options, resident_)),
+      options_(fitted(options, resident_.footprint, resident_.memory())),
       plan_(announced_plan(resident_, options_)),
       scheduler_(footprint().cache, footprint().vocabulary, plan_, options_),
       runner_(resident_.shard.model, footprint(), plan_, options_, resident_.device) {}

@@ -56,10 +56,13 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
       .adapters = ledger.adapters,
       .shapes = ledger.shapes,
       .cache = ledger.cache,
-      .weight_bytes = ledger.bytes,
+      .weight_bytes = ledger.bytes + ledger.padding,
+      .padding_bytes = ledger.padding,
       .movable = ledger.movable,
       .constant_bytes = std::max<std::int64_t>(run.allocated_bytes() - ledger.bytes, 0)};
 
+  if (const auto& placement = WeightsImpl::of(weights).on_host)
+    footprint.planned_chunk = placement->chunk;
   for (MovableWeights& group : footprint.movable) {
     if (group.is_on_host) footprint.leave_on_host(group);
   }
@@ -111,7 +114,7 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
 }
 
 std::int64_t Footprint::streamed_bytes(std::int64_t tokens) const {
-  return weight_bytes + host_bytes - lookup_bytes - idle_bytes(*this, expert_bytes, tokens);
+  return weight_bytes - padding_bytes + host_bytes - lookup_bytes - idle_bytes(*this, expert_bytes, tokens);
 }
 
 std::int64_t Footprint::streamed_host_bytes(std::int64_t tokens) const {
@@ -121,12 +124,20 @@ std::int64_t Footprint::streamed_host_bytes(std::int64_t tokens) const {
   return host_bytes - idle_bytes(*this, experts, tokens);
 }
 
+std::int64_t Footprint::streaming_bytes() const {
+  std::int64_t largest = 0;
+  for (const MovableWeights& group : movable) {
+    if (group.is_on_host && group.streams) largest = std::max(largest, group.bytes + group.padding);
+  }
+  // As they arrive, and as the device lays them out.
+  return 2 * largest;
+}
+
 void Footprint::leave_on_host(MovableWeights& group) {
   group.is_on_host = true;
-  weight_bytes -= group.bytes;
+  weight_bytes -= group.bytes + group.padding;
+  padding_bytes -= group.padding;
   host_bytes += group.bytes;
-  // As they arrive, and as the device lays them out.
-  streaming_bytes = std::max(streaming_bytes, 2 * group.bytes);
 }
 
 }  // namespace wick

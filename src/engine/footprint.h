@@ -20,6 +20,8 @@ struct Footprint {
   /// how much of that is in host memory.
   std::int64_t streamed_bytes(std::int64_t tokens = 1) const;
   std::int64_t streamed_host_bytes(std::int64_t tokens = 1) const;
+  /// What the host's weights take of the device as they stream through it.
+  std::int64_t streaming_bytes() const;
   /// Counts a group among the host's.
   void leave_on_host(MovableWeights& group);
 
@@ -37,9 +39,11 @@ struct Footprint {
   /// On the device, and left in host memory.
   std::int64_t weight_bytes = 0;
   std::int64_t host_bytes = 0;
+  /// Of those on the device, what its layouts add to them.
+  std::int64_t padding_bytes = 0;
   std::vector<MovableWeights> movable;
-  /// What the host's take of the device as they stream through it.
-  std::int64_t streaming_bytes = 0;
+  /// With weights on the host, the chunk that room was left for.
+  std::int64_t planned_chunk = 0;
   /// Of all weights, the ones in tables that only serve lookups, and the ones in experts.
   std::int64_t lookup_bytes = 0;
   std::int64_t expert_bytes = 0;

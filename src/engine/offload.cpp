@@ -22,23 +22,57 @@ std::int64_t context_or(std::int64_t usual, const Footprint& footprint,
                   footprint.max_context);
 }
 
-/// Returns false if the rest never fits.
-bool leave_enough_on_host(Footprint& footprint, EngineOptions options, std::int64_t memory) {
-  const std::int64_t context = context_or(kUsefulContext, footprint, options);
-  if (options.fed_tokens > 0) options.chunk = streaming_chunk(footprint, memory);
-  // A server takes a part of what is spare for its further slots.
-  const auto fits = [&] {
-    const std::int64_t beyond = memory_needed(footprint, context, options) - footprint.weight_bytes;
-    return footprint.weight_bytes + beyond * 4 / 3 <= memory;
-  };
-  for (const bool experts : {true, false}) {
-    for (auto group = footprint.movable.rbegin(); group != footprint.movable.rend(); ++group) {
-      if (fits()) return true;
-      if (group->are_experts == experts) footprint.leave_on_host(*group);
+/// Gives way until the model fits, in the order that slows decoding least. Experts leave the device
+/// first. Then prompts get shorter chunks, and then lose the room to stream experts. The other
+/// projections, which every token reads, go last.
+class Retreat {
+ public:
+  Retreat(Footprint& footprint, const EngineOptions& options, std::int64_t memory)
+      : footprint_(footprint), options_(options), memory_(memory) {}
+
+  /// Nothing if the rest never fits.
+  std::optional<HostPlacement> place() {
+    const bool chooses_chunk = options_.fed_tokens > 0;
+    if (chooses_chunk) options_.chunk = streaming_chunk(footprint_, memory_);
+    leave_on_host(/*experts=*/true);
+    while (!fits() && chooses_chunk && options_.chunk > kLeastStreamingChunk) options_.chunk /= 2;
+    if (!fits()) {
+      placement_.streams_experts = false;
+      for (MovableWeights& group : footprint_.movable) group.streams = !group.are_experts;
+    }
+    leave_on_host(/*experts=*/false);
+    placement_.chunk = options_.chunk;
+    const std::int64_t least =
+        memory_needed(footprint_, context_or(kLeastContext, footprint_, options_), options_);
+    return least <= memory_ ? std::optional(placement_) : std::nullopt;
+  }
+
+ private:
+  /// Each chunk of a prompt sends all that streams, so shorter ones would leave the bus no rest.
+  static constexpr std::int64_t kLeastStreamingChunk = 1024;
+
+  bool fits() const {
+    const std::int64_t fixed =
+        footprint_.weight_bytes + footprint_.streaming_bytes() + options_.spare_memory;
+    const std::int64_t needed =
+        memory_needed(footprint_, context_or(kUsefulContext, footprint_, options_), options_);
+    // A server takes a quarter of the rest for its further slots.
+    return fixed + (needed - fixed) * 4 / 3 <= memory_;
+  }
+
+  void leave_on_host(bool experts) {
+    for (auto group = footprint_.movable.rbegin(); group != footprint_.movable.rend(); ++group) {
+      if (group->are_experts != experts || fits()) continue;
+      footprint_.leave_on_host(*group);
+      placement_.paths.insert(group->path);
     }
   }
-  return memory_needed(footprint, context_or(1, footprint, options), options) <= memory;
-}
+
+  Footprint& footprint_;
+  EngineOptions options_;
+  std::int64_t memory_;
+  HostPlacement placement_;
+};
 
 std::string describe_host_weights(const Footprint& footprint) {
   std::int64_t layers = 0;
@@ -58,25 +92,27 @@ std::string describe_host_weights(const Footprint& footprint) {
 
 }  // namespace
 
+std::int64_t within_gpu_memory(std::int64_t free, std::int64_t gpu_memory) {
+  return gpu_memory > 0 ? std::clamp<std::int64_t>(gpu_memory - kDriverBytes, 0, free) : free;
+}
+
 Weights fitted_to_device(const ModelBuilder& build, const Weights& weights,
                          const EngineOptions& options, std::int64_t gpu_memory) {
   if (gpu_memory < 0)
     fail("gpu_memory: expected a size, or 0 for what is free, but got {}", gpu_memory);
   if (Backend::of(weights.device()).is_host()) return weights;
   Weights capped = WeightsImpl::changed(weights, [&](WeightsImpl& impl) {
-    if (gpu_memory > 0)
-      impl.memory_before =
-          std::clamp<std::int64_t>(gpu_memory - kDriverBytes, 0, impl.memory_before);
+    impl.memory_before = within_gpu_memory(impl.memory_before, gpu_memory);
   });
   if (ranks_of(weights)) return capped;
 
   const std::int64_t memory = memory_before(capped);
   Footprint footprint = Footprint::of(build, capped);
-  // What fits nowhere is refused by the engine, with the whole model's size.
-  if (memory_needed(footprint, context_or(kLeastContext, footprint, options), options) <= memory ||
-      !leave_enough_on_host(footprint, options, memory) || footprint.host_bytes == 0) {
+  if (memory_needed(footprint, context_or(kLeastContext, footprint, options), options) <= memory)
     return capped;
-  }
+  const std::optional<HostPlacement> placement = Retreat(footprint, options, memory).place();
+  // What fits nowhere is refused by the engine, with the whole model's size.
+  if (!placement || placement->paths.empty()) return capped;
   if (const std::int64_t room = Backend::of(Device::cpu()).free_memory();
       footprint.host_bytes > room) {
     fail(
@@ -90,11 +126,9 @@ Weights fitted_to_device(const ModelBuilder& build, const Weights& weights,
       format_bytes(gpu_memory > 0 ? std::min(gpu_memory, memory + kDriverBytes) : memory),
       describe_host_weights(footprint), format_bytes(footprint.host_bytes),
       format_bytes(footprint.weight_bytes));
-  auto paths = std::make_shared<std::set<std::string>>();
-  for (const MovableWeights& group : footprint.movable) {
-    if (group.is_on_host) paths->insert(group.path);
-  }
-  return WeightsImpl::changed(capped, [&](WeightsImpl& impl) { impl.on_host = paths; });
+  return WeightsImpl::changed(capped, [&](WeightsImpl& impl) {
+    impl.on_host = std::make_shared<HostPlacement>(*placement);
+  });
 }
 
 }  // namespace wick

@@ -12,8 +12,8 @@
 namespace wick {
 
 /// Calls `load`, which returns all that it has loaded, with these weights or with their twin on the
-/// host. Only the two products below may read what it loads.
-void load_movable(const Weights& weights, MovableWeights group,
+/// host. Only the two products below may read what it loads. Returns the group, filled in.
+MovableWeights load_movable(const Weights& weights, MovableWeights group,
                   const std::function<Tensors(const Weights&)>& load);
 
 // As their namesakes in `fast`, for weights on x's device or on the host. A Mixture's biases are
@@ -23,6 +23,6 @@ Tensor linear_wherever(const Tensor& x, std::span<const Tensor> weights,
                        const fast::LinearOptions& options);
 Tensor mix_experts_wherever(const Tensor& x, const fast::Routing& routing,
                             const fast::Mixture& mixture, const Tensor& residual,
-                            const fast::Norm* norm);
+                            const fast::Norm* norm, bool may_stream);
 
 }  // namespace wick

@@ -83,18 +83,19 @@ fast::Routing Router::forward(const Tensor& x, const Norm* norm) const {
 }
 
 Experts::Experts(const Weights& weights, const MixtureConfig& config) : ranks_(ranks_of(weights)) {
-  load_movable(weights, {WeightsImpl::of(weights).prefix, /*are_experts=*/true},
-               [&](const Weights& from) -> Tensors {
-                 const fast::Mixture& m = mixture_ = load_mixture(from, config);
-                 return {m.gate, m.up, m.down, m.gate_bias, m.up_bias, m.down_bias};
-               });
+  const auto load = [&](const Weights& from) -> Tensors {
+    const fast::Mixture& m = mixture_ = load_mixture(from, config);
+    return {m.gate, m.up, m.down, m.gate_bias, m.up_bias, m.down_bias};
+  };
+  streams_ =
+      load_movable(weights, {WeightsImpl::of(weights).prefix, /*are_experts=*/true}, load).streams;
 }
 
 Tensor Experts::forward(const Tensor& x, const fast::Routing& routing,
                         const MlpStages& stages) const {
   const fast::Norm fused = stages.norm != nullptr ? FusedNorm::of(*stages.norm, x) : fast::Norm{};
   const Tensor y = mix_experts_wherever(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
-                                        stages.norm != nullptr ? &fused : nullptr);
+                                        stages.norm != nullptr ? &fused : nullptr, streams_);
   if (!ranks_) return y;
   ranks_->all_reduce(y);
   return stages.residual.defined() ? y + stages.residual : y;

@@ -176,6 +176,7 @@ struct Loader {
     freeze(tensor);
     const std::lock_guard lock(w.ledger->mutex);
     w.ledger->bytes += byte_size(tensor);
+    w.ledger->padding += padding_of(tensor);
     return tensor;
   }
 

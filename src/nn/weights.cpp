@@ -54,6 +54,12 @@ std::optional<DType> kv_codes_named(std::string_view name) {
   return std::nullopt;
 }
 
+std::int64_t padding_of(const Tensor& weight) {
+  if (!is_packed(weight) || !is_quantized(weight.dtype())) return 0;
+  const std::int64_t matrices = weight.dim() == 3 ? weight.size(0) : 1;
+  return matrices * Backend::of(weight).expert_bytes(weight) - byte_size(weight);
+}
+
 const StoredTensors& Ledger::tensors_read(const Weights& given) const {
   static const StoredTensors kNone;
   const auto& read = tensors ? tensors : WeightsImpl::of(given).tensors;

@@ -64,8 +64,23 @@ struct MovableWeights {
   std::string path;
   bool are_experts = false;
   bool is_on_host = false;
+  /// Whether prompts take them through the device, if they are on the host.
+  bool streams = true;
   std::int64_t bytes = 0;
+  std::int64_t padding = 0;
 };
+
+/// What stays in host memory of a model that does not fit its device.
+struct HostPlacement {
+  /// Those of MovableWeights.
+  std::set<std::string> paths;
+  bool streams_experts = true;
+  /// The most tokens in a step that the device has room for.
+  std::int64_t chunk = 0;
+};
+
+/// What a backend's layout adds to the size of a weight.
+std::int64_t padding_of(const Tensor& weight);
 
 /// What one model's layers have asked for, through any copy of its Weights.
 struct Ledger {
@@ -82,6 +97,7 @@ struct Ledger {
   Derivation derivation;
   /// Of this rank's shares, wherever they are.
   std::int64_t bytes = 0;
+  std::int64_t padding = 0;
   std::vector<MovableWeights> movable;
   TensorMap parameters;
   std::vector<std::shared_ptr<const Projection>> projections;
@@ -128,8 +144,8 @@ struct WeightsImpl {
   /// If set, these stand in for `tensors`, or add to them, by the paths that layers ask for.
   std::shared_ptr<const StoredTensors> replacements;
   Mix mix;
-  /// If set, the paths of the MovableWeights that stay in host memory.
-  std::shared_ptr<const std::set<std::string>> on_host;
+  /// Null if all are on the device.
+  std::shared_ptr<const HostPlacement> on_host;
   /// See nn/adapters.h.
   std::shared_ptr<const struct AdapterSet> adapters;
   /// For a dry run: tensors keep their shapes and dtypes, but nothing is read or made up.

@@ -89,6 +89,9 @@ class CountingBackend final : public Backend {
     TensorImpl::of(packed).storage->packed = true;
     return packed;
   }
+  std::int64_t expert_bytes(const Tensor& experts) const override {
+    return tally().like.expert_bytes(experts);
+  }
   bool run_user_kernel(const UserKernelArgs&) override { return true; }
 
 #define WICK_PRIMITIVE(name, Args) \
@@ -150,10 +153,10 @@ class CountingBackend final : public Backend {
     return true;
   }
   static void count_experts(const Tensor& stack, const Tensor& chosen) {
+    if (chosen.size(1) >= stack.size(0)) return;  // No matrix is ever idle.
     DryRun::Cost& cost = tally().cost;
     cost.expert_bytes += byte_size(stack);
-    cost.active_share =
-        std::min(static_cast<double>(chosen.size(1)) / static_cast<double>(stack.size(0)), 1.0);
+    cost.active_share = static_cast<double>(chosen.size(1)) / static_cast<double>(stack.size(0));
   }
   bool count(const GroupedLinearArgs& args) {
     count_experts(args.weights, args.experts);

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "core/backend.h"
+#include "core/tensor_impl.h"
 #include "engine/engine.h"
 #include "ops/quantized_weights.h"
 #include "runtime/devices.h"
@@ -46,17 +47,22 @@ class Offloaded : public ::testing::TestWithParam<std::string> {
     config.experts->count = 4;
     config.experts->routing.active = 2;
     config.qkv_bias = true;
+    use(config);
+  }
+  void TearDown() override { set_warning_handler({}); }
+
+  void use(LlamaConfig config) {
     config.windows.resize(kLayers);
     build_ = builder(config);
+    tensors_.clear();
     for (std::uint64_t seed = 0;
          const auto& [path, shape] : Footprint::of(build_, Weights::random()).shapes) {
       const Tensor values = randn(shape, ++seed);
       tensors_[path] = shape.rank() > 1 ? values / 16 : values / 4 + 1;
     }
   }
-  void TearDown() override { set_warning_handler({}); }
 
-  Weights resident() const { return Weights(tensors_, {device_, DType::f32}); }
+  Weights resident() const { return Weights(tensors_, {device_, dtype_}); }
 
   /// Within the least memory, to a page, in which at most so many groups stay on the host.
   Weights leaving(std::size_t groups) {
@@ -70,7 +76,7 @@ class Offloaded : public ::testing::TestWithParam<std::string> {
       const Footprint footprint = Footprint::of(build_, weights);
       const auto& on_host = WeightsImpl::of(weights).on_host;
       if (memory_needed(footprint, options_.context, options_) <= bytes - step &&
-          (!on_host || on_host->size() <= groups)) {
+          (!on_host || on_host->paths.size() <= groups)) {
         bytes -= step;
       }
     }
@@ -93,7 +99,7 @@ class Offloaded : public ::testing::TestWithParam<std::string> {
     const std::vector<Event> expected = reply(resident());
     const std::vector<Event> found = reply(weights);
     ASSERT_EQ(found.size(), 4U) << found.back().error;
-    EXPECT_NEAR(found[0].logprob, expected[0].logprob, logit_tolerance(DType::f32));
+    EXPECT_NEAR(found[0].logprob, expected[0].logprob, logit_tolerance(dtype_));
     for (std::size_t i = 0; i < found.size(); ++i) {
       ASSERT_EQ(found[i].token, expected[i].token);
       EXPECT_NEAR(found[i].logprob, expected[i].logprob, host_tolerance);
@@ -102,6 +108,7 @@ class Offloaded : public ::testing::TestWithParam<std::string> {
 
   const EngineOptions options_{.context = 128, .chunk = 64};
   Device device_ = Device::cpu();
+  DType dtype_ = DType::f32;
   ModelBuilder build_;
   TensorMap tensors_;
   std::string warnings_;
@@ -127,6 +134,29 @@ TEST_P(Offloaded, QuantizedWeightsStreamAsTheyAre) {
   EXPECT_THAT(warnings_, ::testing::HasSubstr("the experts of 5 layers stay in host memory"));
   // The host rounds its inputs to 8 bits, as bf16 does.
   expect_same_reply(weights, logit_tolerance(DType::bf16));
+}
+
+TEST_P(Offloaded, BiasedAndClampedExpertsOfAnOddWidthRunIn16Bits) {
+  LlamaConfig config = small_config("gpt_oss");
+  // Every token takes every expert, so that no rounding changes a choice.
+  config.experts->count = config.experts->routing.active = 4;
+  config.experts->hidden = config.width = 288;
+  use(config);
+  dtype_ = DType::bf16;
+  for (auto& [path, tensor] : tensors_) {
+    if (path.find(".experts.") != std::string::npos && path.ends_with("_proj.weight"))
+      tensor = tensor.to(DType::mxfp4);
+  }
+  const Weights weights = leaving(kLayers - 1);
+  EXPECT_THAT(warnings_, ::testing::HasSubstr("the experts of 5 layers stay in host memory"));
+  expect_same_reply(weights, logit_tolerance(DType::bf16));
+}
+
+TEST_P(Offloaded, ExpertsStopStreamingBeforeProjectionsLeave) {
+  const Weights weights = leaving(kLayers);
+  EXPECT_THAT(warnings_, ::testing::HasSubstr("the experts of 6 layers stay in host memory"));
+  EXPECT_EQ(Footprint::of(build_, weights).streaming_bytes(), 0);
+  expect_same_reply(weights, logit_tolerance(DType::f32));
 }
 
 TEST_P(Offloaded, WhatFitsNowhereIsRefused) {

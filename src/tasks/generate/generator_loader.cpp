@@ -54,6 +54,10 @@ Weights GeneratorLoader::open_weights() {
   return files_.prepared(stored, *config_, options_.quantization);
 }
 
+std::int64_t GeneratorLoader::weight_bytes() {
+  return Footprint::of(config_->build, adapters_.added_to(open_weights(), *config_)).weight_bytes;
+}
+
 OpenedModel GeneratorLoader::open() {
   const Weights weights =
       fitted_to_device(config_->build, adapters_.added_to(open_weights(), *config_),

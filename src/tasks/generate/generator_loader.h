@@ -52,7 +52,9 @@ class GeneratorLoader {
 
   /// Fetches the weights, for a caller who wants no Generator.
   Weights open_weights();
-  /// The same, with all that goes with them.
+  /// What they take with any adapters, were they all on the device.
+  std::int64_t weight_bytes();
+  /// The weights, with all that goes with them.
   OpenedModel open();
   /// Fetches and loads the weights.
   Generator load();

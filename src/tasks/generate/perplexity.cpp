@@ -68,11 +68,17 @@ std::vector<float> score(const LoadedModel& model, const std::vector<TokenId>& c
 }
 
 /// Throws unless memory holds the model and a whole chunk's temporaries.
-void check_memory(const ModelConfig& config, const Weights& weights, std::int64_t length) {
-  const Footprint footprint = Footprint::of(config.build, weights);
-  const std::int64_t logit_bytes = 2 * kLogitRows * footprint.logit_bytes;
-  plan_cache(footprint, length, {.chunk = length, .spare_memory = logit_bytes},
-             memory_before(weights));
+Weights fitted_for_chunks(GeneratorLoader& loader, std::int64_t length) {
+  const ModelBuilder& build = loader.config().build;
+  const Weights whole = loader.open_weights();
+  const EngineOptions options{
+      .context = length,
+      .chunk = length,
+      .spare_memory = EngineOptions::from({}, whole.device()).spare_memory +
+                      2 * kLogitRows * Footprint::of(build, whole).logit_bytes};
+  Weights weights = fitted_to_device(build, whole, options, loader.options().gpu_memory);
+  plan_cache(Footprint::of(build, weights), length, options, memory_before(weights));
+  return weights;
 }
 
 }  // namespace
@@ -86,10 +92,7 @@ PerplexityResult perplexity(std::string_view model, std::string_view text,
   const auto chunks = cut_into_chunks(loader.text().tokenizer(), text, length);
   for (const auto& chunk : chunks) check_tokens(chunk, config.vocabulary);
 
-  const Weights weights =
-      fitted_to_device(config.build, loader.open_weights(), {.context = length, .chunk = length},
-                       options.generator.gpu_memory);
-  check_memory(config, weights, length);
+  const Weights weights = fitted_for_chunks(loader, length);
   const LoadedModel loaded(config.build, weights);
 
   PerplexityResult result{.context = length};
