@@ -203,8 +203,14 @@ bool CacheManager::is_snapshot_due(const Sequence& sequence) const {
 void CacheManager::take_snapshot(Sequence& sequence) {
   sequence.last_snapshot = sequence.queued;
   if (sequence.queued > std::ssize(sequence.tokens)) return;  // Only the device knows the last.
-  const auto slot =
-      snapshots_.add(std::span(sequence.tokens).first(sequence.queued), sequence.scope);
+  const std::span tokens = sequence.tokens;
+  if (sequence.queued % kPageSize == 0 &&
+      !std::ranges::binary_search(sequence.text_ends, sequence.queued)) {
+    // Or one long text would push out the snapshots of every chat.
+    snapshots_.demote(tokens.first(std::exchange(sequence.last_interval, sequence.queued)),
+                      sequence.scope);
+  }
+  const auto slot = snapshots_.add(tokens.first(sequence.queued), sequence.scope);
   if (slot) pending_.state_copies.push_back({sequence.slot, *slot});
 }
 

@@ -74,7 +74,8 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   }
 
   const std::int64_t tokens = std::min(kMeasuredTokens, context);
-  const auto limits = StepLayout::Limits::of(shape, 1, tokens);
+  // With the whole context's table, as sparse attention does less while that is within its budget.
+  const auto limits = StepLayout::Limits::of(shape, 1, context);
   const StateCache cache(shape, std::vector(shape.groups().size(), limits.pages), limits.slots,
                          run.device(), &ledger);
   const auto batch_of = [&](const StepShape& sizes) {
@@ -114,7 +115,8 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
 }
 
 std::int64_t Footprint::streamed_bytes(std::int64_t tokens) const {
-  return weight_bytes - padding_bytes + host_bytes - lookup_bytes - idle_bytes(*this, expert_bytes, tokens);
+  return weight_bytes - padding_bytes + host_bytes - lookup_bytes -
+         idle_bytes(*this, expert_bytes, tokens);
 }
 
 std::int64_t Footprint::streamed_host_bytes(std::int64_t tokens) const {

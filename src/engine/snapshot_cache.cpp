@@ -14,6 +14,8 @@ bool is_start_of(const SnapshotCache::Snapshot& snapshot, std::span<const TokenI
   return std::equal(own.rbegin(), own.rend(), tokens.first(own.size()).rbegin());
 }
 
+bool is_free(const SnapshotCache::Snapshot& snapshot) { return snapshot.tokens.empty(); }
+
 }  // namespace
 
 SnapshotCache::SnapshotCache(std::int64_t first_slot, std::int64_t count) {
@@ -37,12 +39,21 @@ void SnapshotCache::touch(const Snapshot& snapshot) {
                     std::ranges::find(snapshots_, snapshot.slot, &Snapshot::slot));
 }
 
-std::optional<std::int32_t> SnapshotCache::add(std::span<const TokenId> tokens,
-                                               const Scope& scope) {
-  const auto same = std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {
+SnapshotCache::Snapshots::iterator SnapshotCache::after(std::span<const TokenId> tokens,
+                                                        const Scope& scope) {
+  return std::ranges::find_if(snapshots_, [&](const Snapshot& snapshot) {
     return snapshot.tokens.size() == tokens.size() && is_start_of(snapshot, tokens, scope);
   });
-  if (same != snapshots_.end()) {
+}
+
+void SnapshotCache::demote(std::span<const TokenId> tokens, const Scope& scope) {
+  if (const auto found = after(tokens, scope); found != snapshots_.end())
+    snapshots_.splice(std::ranges::find_if_not(snapshots_, is_free), snapshots_, found);
+}
+
+std::optional<std::int32_t> SnapshotCache::add(std::span<const TokenId> tokens,
+                                               const Scope& scope) {
+  if (const auto same = after(tokens, scope); same != snapshots_.end()) {
     touch(*same);
     return std::nullopt;
   }
@@ -57,6 +68,7 @@ void SnapshotCache::forget(std::span<const TokenId> tokens, const Scope& scope) 
   for (Snapshot& snapshot : snapshots_) {
     if (is_start_of(snapshot, tokens, scope)) snapshot.tokens.clear();
   }
+  std::ranges::stable_partition(snapshots_, is_free);
 }
 
 void SnapshotCache::clear() {

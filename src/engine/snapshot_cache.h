@@ -30,6 +30,8 @@ class SnapshotCache {
   std::vector<const Snapshot*> find(std::span<const TokenId> tokens, const Scope& scope) const;
   /// Makes it the last to be replaced.
   void touch(const Snapshot& snapshot);
+  /// Makes the one after `tokens`, if there is one, the first to be replaced once no slot is free.
+  void demote(std::span<const TokenId> tokens, const Scope& scope);
   /// The slot that the state after `tokens` is to be copied to, unless one has it already.
   std::optional<std::int32_t> add(std::span<const TokenId> tokens, const Scope& scope);
   /// Drops those that `tokens` start with.
@@ -37,8 +39,12 @@ class SnapshotCache {
   void clear();
 
  private:
-  /// The least recently used first.
-  std::list<Snapshot> snapshots_;
+  using Snapshots = std::list<Snapshot>;
+
+  Snapshots::iterator after(std::span<const TokenId> tokens, const Scope& scope);
+
+  /// The free ones first, and then the least recently used.
+  Snapshots snapshots_;
 };
 
 }  // namespace wick

@@ -76,6 +76,8 @@ struct Sequence {
   bool borrowed = false;
   /// Where it last started or had a snapshot taken.
   std::int64_t last_snapshot = 0;
+  /// Where it last had one taken within a text, or 0.
+  std::int64_t last_interval = 0;
   int steps_in_flight = 0;
 };
 

@@ -53,6 +53,11 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
         {Batch::Kind::prefill, rows, rows, 0, 1});  // Single tokens from within prompts.
     shapes.push_back(StepShape::decode(rows));
   }
+  // Experts go by the tokens in all, which several short prompts may bring to a whole chunk.
+  if (context + options.slots <= options.chunk && options.slots > 1) {
+    const std::int64_t tokens = std::min(options.chunk, options.slots * context);
+    shapes.push_back({Batch::Kind::prefill, tokens, options.slots, options.slots, context});
+  }
   if (!options.capture)
     std::ranges::copy(decode_buckets(options.slots), std::back_inserter(shapes));
   return shapes;

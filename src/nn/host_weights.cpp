@@ -38,9 +38,9 @@ Tensors streamed(std::span<const Tensor> parts, const Tensor& x) {
     const bool is_alike =
         own != nullptr && last != nullptr && TensorImpl::is_same(own->sources, last->sources);
     copies.push_back(
-        is_alike
-            ? ColumnOrder{streamed(own->packed, x), ColumnOrder::of(copies.back())->sources}.weight()
-            : streamed(part, x));
+        is_alike ? ColumnOrder{streamed(own->packed, x), ColumnOrder::of(copies.back())->sources}
+                       .weight()
+                 : streamed(part, x));
     last = own;
   }
   return copies;

@@ -14,7 +14,7 @@ namespace wick {
 /// Calls `load`, which returns all that it has loaded, with these weights or with their twin on the
 /// host. Only the two products below may read what it loads. Returns the group, filled in.
 MovableWeights load_movable(const Weights& weights, MovableWeights group,
-                  const std::function<Tensors(const Weights&)>& load);
+                            const std::function<Tensors(const Weights&)>& load);
 
 // As their namesakes in `fast`, for weights on x's device or on the host. A Mixture's biases are
 // where its matrices are.

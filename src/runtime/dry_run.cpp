@@ -124,8 +124,6 @@ class CountingBackend final : public Backend {
   /// These two take more in stages, as the host runs them.
   static bool count(const GatedNormArgs& /*args*/) { return false; }
   static bool count(const CacheLatentsArgs& /*args*/) { return false; }
-  /// Only the host has a kernel for it, and its composed form takes more.
-  static bool count(const ChooseKeysArgs& /*args*/) { return tally().like.is_host(); }
 
   // A backend may keep what lies between the stages of these.
 

@@ -164,6 +164,24 @@ TEST(Recurrent, SnapshotsKeepToTheirBudget) {
   EXPECT_EQ(toy.engine({.reuse = Reuse::none})->plan().snapshots, 0);
 }
 
+TEST(Recurrent, ALongTextLeavesOthersTheirSnapshots) {
+  constexpr std::int64_t kStateBytes = 2 * 16 * sizeof(float);
+  Toy toy(kHybrids[2]);
+  const auto engine = toy.engine({.kv_memory = 4 * kStateBytes + 1,
+                                  .reuse = Reuse::all,
+                                  .chunk = 64,
+                                  .snapshot_interval = 64});
+  const auto cached = [&](const std::vector<TokenId>& prompt) {
+    return toy.check_one(*engine, sampled(prompt, 1)).cached_tokens;
+  };
+  cached({1, 1});
+  std::vector<TokenId> text = random_tokens(7 * 64 + 9, 1);
+  cached(text);
+  EXPECT_EQ(cached({1, 1, 0}), 2);
+  text.pop_back();
+  EXPECT_EQ(cached(text), 7 * 64);
+}
+
 TEST(Recurrent, TheStateOfAllSlotsIsPlannedFor) {
   constexpr std::int64_t kMiB = 1 << 20;
   Footprint model{.max_context = kMaxContext, .logit_bytes = 4};

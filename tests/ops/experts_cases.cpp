@@ -187,10 +187,14 @@ class Layer {
   }
 
   /// The error allowed, as a share of the usual size of an expert's outputs. Each stage may round
-  /// to x's dtype, and beside quantized weights to 8 bits; these are about seven deviations.
+  /// to x's dtype, and beside quantized weights, to 8 bits on the CPU and to FP8 where they ask for
+  /// it. These are about seven deviations.
   double tolerance() const {
     const double rounding = dtypes_.x == f32 ? 128 * reference::kEpsilon : 4 * ulp(dtypes_.x, 1);
-    return rounding + (dtypes_.quantized() ? 0.12 : 0);
+    if (!dtypes_.quantized()) return rounding;
+    if (trials_.device().is_cpu()) return rounding + 0.12;
+    // The weights are rounded to x's dtype too.
+    return 2 * rounding + (dtypes_.up == fp8_w8a8 ? 0.35 : 0);
   }
 
   Expected expected(const Inputs& in, std::int64_t first_token = 0) const {
@@ -343,6 +347,8 @@ std::vector<Suite> experts_suites() {
   suites.push_back(suite({4, 2, 256, 96}, {f32, q5_k, q3_k, mxfp4}));
   suites.push_back(suite({4, 2, 256, 128}, {bf16, iq2_xxs, iq3_s, int4_128}));
   suites.push_back(suite({8, 2, 256, 512}, {f16, q4_k, q4_k, q6_k}));
+  suites.push_back(suite({4, 2, 256, 384}, {bf16, fp8_w8a8, fp8_w8a8, fp8_w8a8}));
+  suites.push_back(suite({4, 2, 256, 192}, {bf16, nvfp4_256, nvfp4_256, nvfp4_64}));
   using enum Activation;
   suites.push_back(suite({6, 2, 64, 96, true, silu, true, true, true}, {f32, mxfp4, mxfp4, mxfp4}));
   suites.push_back(

@@ -40,8 +40,7 @@ std::vector<std::int64_t> chosen_by(const std::vector<double>& scores, const Ind
 /// Each sequence is a pair: its keys, and how many of the last have queries.
 void check_indexer(Trials& trials, const IndexerForm& form,
                    const std::vector<std::pair<int, int>>& sequences) {
-  constexpr std::int64_t kMaxKeys = 160;
-  const std::int64_t pages_each = kMaxKeys / form.page_size;
+  const std::int64_t pages_each = std::ranges::max(sequences).first / form.page_size + 1;
   Array table{{std::ssize(sequences), pages_each}, DType::i32};
   for (const std::int64_t page : trials.random().permutation(table.shape.numel()))
     table.values.push_back(static_cast<double>(page));
@@ -106,11 +105,13 @@ std::vector<Suite> indexer_suites() {
   std::vector<Suite> suites;
   for (const IndexerForm& form : {IndexerForm{DType::f32, 3, 5, 16, 20, 1, true},
                                   {DType::bf16, 17, 16, 32, 24, 4, false},
-                                  {DType::f16, 1, 8, 1, 300, 3, true}}) {
+                                  {DType::f16, 1, 8, 1, 300, 3, true},
+                                  {DType::bf16, 20, 128, 64, 100, 1, true},
+                                  {DType::f16, 4, 32, 16, 32, 2, false}}) {
     suites.push_back({fmt::format("{}_{}_in_groups_of_{}", form.dtype, form.budget, form.group),
                       [form](Trials& trials) {
                         trials.attempt("choose_keys, decoding", [&] {
-                          check_indexer(trials, form, {{160, 1}, {1, 1}, {83, 1}});
+                          check_indexer(trials, form, {{1100, 1}, {1, 1}, {83, 1}});
                         });
                         trials.attempt("choose_keys, prompts", [&] {
                           check_indexer(trials, form, {{40, 40}, {9, 0}, {150, 7}});

@@ -91,7 +91,7 @@ DENSE = [
     *(Case(model, *target) for model in ("llama", "mistral") for target in TARGETS + MORE_TARGETS),
     *(Case(family, *target) for family in FAMILIES for target in TARGETS),
     *(Case(family, dtype) for family in ARCHITECTURES for dtype in ("f32", "bf16")),
-    *(Case(family, "f16", "75") for family in ONE_OF_EACH_KIND),
+    *(Case(family, "bf16", "75") for family in ONE_OF_EACH_KIND),
 ]
 QUANTIZED = [
     Case("llama", "f16", quant="q4_0"),

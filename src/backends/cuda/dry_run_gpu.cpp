@@ -120,7 +120,7 @@ class DryRunGpu final : public Gpu {
   std::mutex mutex_;
   /// Beyond any process's address space, so that the host faults if it touches one.
   std::uintptr_t next_address_ = std::uintptr_t{1} << 60;
-  std::int64_t free_bytes_ = std::int64_t{1} << 40;
+  std::int64_t free_bytes_ = std::int64_t{1} << 44;
   std::map<std::uintptr_t, std::int64_t> sizes_;
 };
 

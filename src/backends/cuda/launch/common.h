@@ -47,6 +47,11 @@ inline int largest_divisor(int n, int limit) {
   return divisor;
 }
 
+/// Whether `mma.sync` takes the dtype as it is.
+inline bool suits_tensor_cores(const Target& target, DType dtype) {
+  return dtype == DType::f16 || (dtype == DType::bf16 && target.has_bf16());
+}
+
 inline HeadsRef heads_of(const Tensor& x) { return {x.data(), x.stride(0), x.stride(1)}; }
 
 RotaryParams rotary_params(const RotaryArgs& args);

@@ -30,7 +30,7 @@ class GroupedProducts {
   void run() {
     const int most = max_task_slots(context_.target(), products_.front().x.dtype());
     // Few tokens rarely share an expert.
-    if (chosen_.size(0) <= kMaxGemvTokens || most == 1) return run_choice_by_choice();
+    if (chosen_.size(0) <= kMaxGemvTokens) return run_choice_by_choice();
     const int task_slots = choices_ >= kCrowdedOnHopper * experts_ ? kWideSlots : kNarrowSlots;
     const auto suits = [&](const ProductArgs& args) {
       return runs_on_hopper(context_, args, task_slots);

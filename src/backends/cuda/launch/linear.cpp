@@ -20,10 +20,10 @@ constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
 
 bool try_packed(Context& context, const ProductArgs& args) {
   const std::int64_t tokens = args.x.size(0);
-  const int most = max_task_slots(context.target(), args.x.dtype());
-  if (tokens > (most == 1 ? kMaxGemvTokens : kMaxPackedTokens)) return false;
-  const int task_slots = tokens == 1 ? 1 : (tokens <= 8 ? 8 : (tokens <= 16 ? 16 : 32));
-  multiply_packed(context, args.in_tasks_of(std::min(task_slots, most)));
+  const bool has_tensor_cores = suits_tensor_cores(context.target(), args.x.dtype());
+  if (tokens > (has_tensor_cores ? kMaxPackedTokens : kMaxGemvTokens)) return false;
+  const int task_slots = tokens <= 8 ? 8 : (tokens <= 16 ? 16 : 32);
+  multiply_packed(context, args.in_tasks_of(tokens == 1 || !has_tensor_cores ? 1 : task_slots));
   return true;
 }
 

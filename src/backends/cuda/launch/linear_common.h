@@ -84,7 +84,7 @@ InputParams input_params(const ProductArgs& args);
 /// For tasks of one slot.
 void multiply_lone_slots(Context& context, const ProductArgs& args);
 
-/// The most slots that `multiply_packed` takes in a task. It also takes 1, 8 and 16.
+/// The most slots that `multiply_packed` takes in a task. It also takes 1, 8 and 16 up to that.
 int max_task_slots(const Target& target, DType dtype);
 /// For packed weights, or a stack of floats.
 void multiply_packed(Context& context, const ProductArgs& args);

@@ -102,7 +102,8 @@ void multiply_arranged(Context& context, const ProductArgs& args) {
   const int bands = args.gated || task_slots > 8 ? 2 : 1;
   const std::int64_t blocks = describe_parts(args, bands, params);
   // Fewer blocks get more warps, as far as their sums leave registers.
-  const int max_warps = task_slots > 16 ? kMaxWarps / 2 : kMaxWarps;
+  const bool is_full = task_slots == max_task_slots(context.target(), args.x.dtype());
+  const int max_warps = is_full ? kMaxWarps / 2 : kMaxWarps;
   const std::int64_t wanted = kWarpsPerMultiprocessor * context.target().multiprocessors / blocks;
   const int warps = even_warps(args, std::clamp<std::int64_t>(wanted, kMinWarps, max_warps));
   const std::string type = fmt::format("PackedLinear<{}, {}, {}, {}>", epilogue_type(args),
@@ -131,7 +132,7 @@ InputParams input_params(const ProductArgs& args) {
 }
 
 int max_task_slots(const Target& target, DType dtype) {
-  return dtype == DType::f16 || (dtype == DType::bf16 && target.has_bf16()) ? 32 : 1;
+  return suits_tensor_cores(target, dtype) ? 32 : 8;
 }
 
 void multiply_packed(Context& context, const ProductArgs& args) {

@@ -1,5 +1,5 @@
 #include "backends/cuda/kernels/recurrent/params.h"
-#include "backends/cuda/launch/linear_common.h"
+#include "backends/cuda/launch/common.h"
 
 namespace wick::cuda::launch {
 namespace {
@@ -59,7 +59,7 @@ std::string recurrence_of(const LinearAttentionArgs& args) {
 bool suits_chunks(const LinearAttentionArgs& args, const Target& target) {
   constexpr std::int64_t kWidestChunk = 128;
   const DType dtype = args.v.dtype();
-  return max_task_slots(target, dtype) > 1 && !args.sequences.token_slots.defined() &&
+  return suits_tensor_cores(target, dtype) && !args.sequences.token_slots.defined() &&
          args.k.size(2) % 16 == 0 && args.k.size(2) <= kWidestChunk && args.v.size(2) % 16 == 0 &&
          args.sequences.offsets.size(0) <= kMaxGridSide &&
          vector_width(8, {args.q, args.k, args.v, args.sequences.states}) == 8;
@@ -67,25 +67,23 @@ bool suits_chunks(const LinearAttentionArgs& args, const Target& target) {
 
 void attend_in_chunks(Context& context, const LinearAttentionArgs& args, LinearAttention params) {
   constexpr int kChunk = LinearAttention::kChunk;
-  constexpr int kSquareBytes = 2 * kChunk * kChunk;
   const Target& target = context.target();
   const std::int64_t chunks = run_count(params.sequences, kChunk) * params.heads;
   const std::shared_ptr<void> solved =
       context.allocate(chunks * std::int64_t{sizeof(LinearAttention::Chunk)});
   params.chunks = static_cast<LinearAttention::Chunk*>(solved.get());
-  const int key_bytes = 2 * kSquareBytes * static_cast<int>(ceil_div(args.k.size(2), kChunk));
-  const int triangle_bytes = 2 * 4 * kChunk * (kChunk + 4);
+  const auto key_dim = static_cast<int>(args.k.size(2));
   context.launch({"recurrent/chunked", fmt::format("SolveChunk<{}>", recurrence_of(args)),
                   LinearAttention::kChunkThreads, 4},
                  {.grid = {chunks, 1, 1},
                   .threads = LinearAttention::kChunkThreads,
-                  .shared_bytes = std::max(key_bytes, triangle_bytes)},
+                  .shared_bytes = LinearAttention::solving_bytes(key_dim)},
                  params);
 
   // With blocks to spare, one's loads hide behind another's products.
   const std::int64_t blocks =
       params.heads * ceil_div(params.value_dim, LinearAttention::kBlockRows);
-  const int stage_bytes = key_bytes + 3 * kSquareBytes + 1024;
+  const int stage_bytes = LinearAttention::stage_bytes(key_dim);
   const bool is_crowded = blocks * params.sequences.count > target.multiprocessors;
   params.stages = is_crowded || 2 * stage_bytes > target.shared_bytes ? 1 : 2;
   context.launch({"recurrent/chunked", fmt::format("CarryState<{}>", recurrence_of(args)),

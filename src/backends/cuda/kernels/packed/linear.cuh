@@ -5,10 +5,9 @@
 
 namespace wick::cuda {
 
-/// A warp's products of one band with kSlots inputs, laid out as the tensor cores leave them.
-/// Where those do not know T, there is one slot, and plain arithmetic.
+/// A warp's products of one band with kSlots inputs, on tensor cores.
 template <typename T, int kSlots>
-class BandSums {
+class MmaSums {
  public:
   static constexpr int kGroups = ceil_div(kSlots, kSlotGroup);
   using Inputs = Packed<T, kPieceLength>[kGroups];
@@ -17,26 +16,14 @@ class BandSums {
   void add(const auto& tile, int step, const Inputs& x) {
     const int run = step / kRunPieces * 2;
     const int piece = step % kRunPieces;
-    if constexpr (kOnTensorCores) {
-      const Pairs upper = tile.template pairs<T>(run, piece);
-      const Pairs lower = tile.template pairs<T>(run + 1, piece);
+    const Pairs upper = tile.template pairs<T>(run, piece);
+    const Pairs lower = tile.template pairs<T>(run + 1, piece);
 #pragma unroll
-      for (int i = 0; i < 4; i += 2) {
+    for (int i = 0; i < 4; i += 2) {
 #pragma unroll
-        for (int group = 0; group < kGroups; ++group) {
-          mma_k16<T>(sums_[group][i / 2 % kChains],
-                     {upper[i], lower[i], upper[i + 1], lower[i + 1]}, x[group][i],
-                     x[group][i + 1]);
-        }
-      }
-    } else {
-      const Floats values = to_floats<T, kPieceLength>(x[0]);
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const Floats weights = tile.floats(run + half, piece);
-#pragma unroll
-        for (int i = 0; i < kPieceLength; ++i)
-          sums_[0][i % kChains][2 * half] += weights[i] * values[i];
+      for (int group = 0; group < kGroups; ++group) {
+        mma_k16<T>(sums_[group][i / 2 % kChains], {upper[i], lower[i], upper[i + 1], lower[i + 1]},
+                   x[group][i], x[group][i + 1]);
       }
     }
   }
@@ -47,20 +34,59 @@ class BandSums {
     for (int i = 0; i < 4 * kGroups; ++i) {
       float sum = sums_[i / 4][0][i % 4];
       if constexpr (kChains > 1) sum += sums_[i / 4][1][i % 4];
-      sum = kOnTensorCores ? sum * Tile::template kPairUnit<T> : warp_reduce<4>(sum, Plus{});
       const int slot = first_column_of_thread() + column_of(i);
-      if (slot < kSlots) target[slot][row_of_thread(half_of(i))] = sum;
+      if (slot < kSlots)
+        target[slot][row_of_thread(half_of(i))] = sum * Tile::template kPairUnit<T>;
     }
   }
 
  private:
-  static constexpr bool kOnTensorCores = kSame<T, MmaType<T>> && kIsHalf<T>;
-  static_assert(kOnTensorCores || kSlots == 1);
   /// A lone sum would wait for its last product.
   static constexpr int kChains = kGroups == 1 ? 2 : 1;
 
   float sums_[kGroups][kChains][4] = {};
 };
+
+/// The same in plain arithmetic, where the tensor cores do not know T. Each quad of lanes holds one
+/// slot's inputs, and lends them to the others.
+template <typename T, int kSlots>
+class PlainSums {
+ public:
+  static_assert(kSlots <= kSlotGroup);
+  static constexpr int kGroups = 1;
+  using Inputs = Packed<T, kPieceLength>[kGroups];
+
+  void add(const auto& tile, int step, const Inputs& x) {
+    const int run = step / kRunPieces * 2;
+    const Floats weights[] = {tile.floats(run, step % kRunPieces),
+                              tile.floats(run + 1, step % kRunPieces)};
+#pragma unroll
+    for (int other = 0; other < kSlots; ++other) {
+      const Floats values =
+          to_floats<T, kPieceLength>(other == 0 ? x[0] : shuffle_xor(x[0], 4 * other));
+#pragma unroll
+      for (int i = 0; i < 2 * kPieceLength; ++i)
+        sums_[other][i % 2] += weights[i % 2][i / 2] * values[i / 2];
+    }
+  }
+
+  template <typename Tile>
+  void store(float (&target)[kSlots][kBandRows]) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kSlots; ++i) {
+      const int slot = (lane_index() / 4 ^ i / 2) % kSlots;
+      target[slot][row_of_thread(i % 2)] = warp_reduce<4>(sums_[i / 2][i % 2], Plus{});
+    }
+  }
+
+ private:
+  /// By the distance between this quad and the slot's.
+  float sums_[kSlots][2] = {};
+};
+
+template <typename T, int kSlots>
+using BandSums =
+    Choose<kSame<T, MmaType<T>> && kIsHalf<T>, MmaSums<T, kSlots>, PlainSums<T, kSlots>>;
 
 /// A whole linear layer on packed weights, which become floats only in registers, or on a stack of
 /// floats.

@@ -81,6 +81,8 @@ class SolveChunk : Chunks<T, kDim, kDeltaRule> {
   };
   /// Its rows are padded against bank conflicts. Two take the place of the tiles.
   using Triangle = float[kTokens][kTokens + 4];
+  static_assert(2 * KeyTile::kBytes <= Params::solving_bytes(kDim) &&
+                2 * sizeof(Triangle) <= Params::solving_bytes(kDim));
 
   static KeyTile keys() { return {shared_address(dynamic_shared)}; }
   static KeyTile queries() { return keys()[1]; }
@@ -249,8 +251,8 @@ class CarryState : Chunks<T, kDim, kDeltaRule> {
 
   /// One chunk in shared memory.
   struct Stage {
-    static constexpr int kBytes = 2 * KeyTile::kBytes + 3 * SquareTile::kBytes + 1024;
-    static_assert(sizeof(Scales) <= 1024);
+    static constexpr int kBytes = Params::stage_bytes(kDim);
+    static_assert(2 * KeyTile::kBytes + 3 * SquareTile::kBytes + sizeof(Scales) <= kBytes);
 
     KeyTile keys() const { return {base}; }
     KeyTile queries() const { return keys()[1]; }

@@ -33,6 +33,15 @@ struct LinearAttentionParams {
   static constexpr int kBlockRows = 64;
   static constexpr int kChunkThreads = 128;
 
+  // Their shared memory, in squares of 16-bit numbers. chunked.cuh checks it against its tiles.
+  static constexpr int kSquareBytes = 2 * kChunk * kChunk;
+  static constexpr int key_bytes(int dim) { return 2 * kSquareBytes * ((dim - 1) / kChunk + 1); }
+  static constexpr int solving_bytes(int dim) {
+    constexpr int kTriangleBytes = 2 * 4 * kChunk * (kChunk + 4);
+    return key_bytes(dim) > kTriangleBytes ? key_bytes(dim) : kTriangleBytes;
+  }
+  static constexpr int stage_bytes(int dim) { return key_bytes(dim) + 3 * kSquareBytes + 1024; }
+
   /// What is known of one head over one chunk before the state is. With S the state at its start,
   /// and R = V − recalled ⊙ K Sᵀ, the chunk gives answer × R + asked ⊙ Q Sᵀ. The next state is
   /// decay × S + (kept ⊙ solution × R)ᵀ K. Without the delta rule, R is V and the solution is I.
