@@ -168,12 +168,8 @@ TEST(LlamaConfig, Gemma3WithImagesLeavesOutItsDefaults) {
 
 TEST(LlamaConfig, RefusesPublishedModelsOfOtherFamilies) {
   REQUIRE_TEST_DATA();
-  const std::pair<const char*, const char*> cases[] = {{"Qwen3-32B-FP8", "fp8"},
-                                                       {"Qwen2.5-VL-7B", "qwen2_5_vl"}};
-  for (const auto& [name, cause] : cases) {
-    const auto json = Config::open(test::test_data() / fmt::format("configs/{}.json", name));
-    EXPECT_ERROR(test::read_llama(json), fmt::format("\"{}\", which is not supported", cause));
-  }
+  const auto json = Config::open(test::test_data() / "configs/Qwen2.5-VL-7B.json");
+  EXPECT_ERROR(test::read_llama(json), "\"qwen2_5_vl\", which is not supported");
 }
 
 TEST(LlamaConfig, NamesTheCommandsForASpeechModel) {

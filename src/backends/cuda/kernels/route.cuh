@@ -52,16 +52,16 @@ struct Route {
     for (int i = 0; i < kPerLane; ++i) {
       if (counts(own[i].index)) best = better(best, own[i]);
     }
-    if constexpr (kArch < 80) {
-      return warp_reduce(best, better);
-    } else {
-      // As integers, the bits of floats are in order once the negative ones are turned round.
-      const auto in_order = [](int bits) { return bits ^ (bits >> 31 & 0x7FFFFFFF); };
-      const int own_merit = in_order(__float_as_int(best.merit + 0.0F));
-      const int merit = __reduce_max_sync(kAllLanes, own_merit);
-      return {__int_as_float(in_order(merit)),
-              __reduce_min_sync(kAllLanes, own_merit == merit ? best.index : kExperts)};
-    }
+#if __CUDA_ARCH__ < 800
+    return warp_reduce(best, better);
+#else
+    // As integers, the bits of floats are in order once the negative ones are turned round.
+    const auto in_order = [](int bits) { return bits ^ (bits >> 31 & 0x7FFFFFFF); };
+    const int own_merit = in_order(__float_as_int(best.merit + 0.0F));
+    const int merit = __reduce_max_sync(kAllLanes, own_merit);
+    return {__int_as_float(in_order(merit)),
+            __reduce_min_sync(kAllLanes, own_merit == merit ? best.index : kExperts)};
+#endif
   }
 
   static void strike_out(Candidates& own, auto goes) {

@@ -33,7 +33,7 @@ struct Levels {
   }();
   static constexpr bool kSigned = kRange.max - kRange.min > kMaxUnsigned;
   /// A byte is its level plus this.
-  static constexpr int kZero = kSigned ? 0 : -kRange.min;
+  static constexpr int kZero = kSigned ? std::min(0, INT8_MAX - kRange.max) : -kRange.min;
   static constexpr int kLargest = kSigned ? 128 : kRange.max + kZero;
 
   static Words of(Words codes) {
@@ -41,7 +41,7 @@ struct Levels {
       constexpr Table kTable = table();
       return look_up(kTable, codes);
     } else {
-      static_assert(kZero == Format::kZero || Format::kZero == 128);
+      static_assert(kZero == Format::kZero || Format::kZero - kZero == 128);
       return codes ^ (Format::kCodeFlip ^ (Format::kZero - kZero)) * kEachByte;
     }
   }
