@@ -120,9 +120,9 @@ TEST_P(Offloaded, AModelThatFitsStaysWhole) {
 }
 
 TEST_P(Offloaded, ExpertsGoFirstAndThenTheLastProjections) {
-  const Weights weights = leaving(kLayers + 2);
+  const Weights weights = leaving(kLayers + 4);
   EXPECT_THAT(warnings_, ::testing::HasSubstr("the experts of 6 layers and the projections from "
-                                              "\"model.layers.5.self_attn.q_proj\" on"));
+                                              "\"model.layers.4.self_attn.q_proj\" on"));
   expect_same_reply(weights, logit_tolerance(DType::f32));
 }
 
