@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 # The bits of each format's codes.
 BITS = {"q4_0": 4, "q4_1": 4, "q5_0": 5, "q5_1": 5, "q8_0": 8, "iq4_nl": 4, "mxfp4": 4}
 BITS |= {f"q{bits}_k": bits for bits in range(2, 7)}
-BITS |= {"iq4_xs": 4, "nvfp4": 4}
-# wick only reads these.
-GRIDS = ["iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s"]
+BITS |= {"iq4_xs": 4}
+# wick writes no file with these.
+ONLY_READ = ["iq3_s", "iq3_xxs", "iq2_s", "iq2_xs", "iq2_xxs", "iq1_m", "iq1_s", "nvfp4"]
 # Those that the package can also write.
 WRITABLE = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4"]
 
@@ -48,10 +48,12 @@ def error(name, blocks, values):
     return np.linalg.norm(dequantize(blocks, kind(name)) - values) / np.linalg.norm(values)
 
 
-@pytest.mark.parametrize("name", [*BITS, *GRIDS])
+@pytest.mark.parametrize("name", [*BITS, *ONLY_READ])
 def test_any_bytes_dequantize_to_the_same_floats(convert, name):
     _, block_bytes = GGML_QUANT_SIZES[kind(name)]
     blocks = np.random.default_rng(0).integers(256, size=(301, 13 * block_bytes), dtype=np.uint8)
+    if name == "nvfp4":
+        blocks.reshape(-1, block_bytes)[:, :4] &= 0x7F  # Its scales have no sign.
     with np.errstate(all="ignore"):
         expected = dequantize(blocks, kind(name))
     np.testing.assert_array_equal(convert(name, blocks), expected)

@@ -6,7 +6,6 @@ WICK_TEST_DEVICE names another device to hold to the same bounds, such as cpu or
 
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
@@ -109,15 +108,12 @@ WIDE = [Case("wide_gemma", "f16", architecture) for architecture in ("native", "
 
 
 class Runs:
-    """All runs start at once, since they spend most of their time compiling kernels."""
+    """Each model is written, and each run made, when a test first needs it."""
 
-    def __init__(self, wick, folders, pool):
+    def __init__(self, wick, folders):
         self.wick = wick
         self.folder = cache(lambda model, dtype: self.write(folders.mktemp(model), model, dtype))
-        self.replies = {
-            case: pool.submit(self.on_device, case, self.folder(case.model, case.dtype))
-            for case in QUANTIZED + DENSE + WIDE
-        }
+        self.on_device = cache(self.on_device)
         self.transformers = cache(self.transformers)
 
     @staticmethod
@@ -130,7 +126,8 @@ class Runs:
         options |= {"count": COUNT, "temperature": TEMPERATURE}
         return generate(self.wick, folder, case.prompt, *flags, **options)
 
-    def on_device(self, case, folder):
+    def on_device(self, case):
+        folder = self.folder(case.model, case.dtype)
         env = {"WICK_CUDA_ARCH": "" if case.architecture == "native" else case.architecture}
         dtype = "auto" if case in WIDE else case.dtype
         return self.generate(case, folder, "--device", DEVICE, "--dtype", dtype, env=env)
@@ -144,7 +141,7 @@ class Runs:
 
     def reference(self, case, dtype):
         """The f32 result for the case's tokens, and how far from it one in `dtype` may be."""
-        tokens = tuple(self.replies[case].result()["tokens"])
+        tokens = tuple(self.on_device(case)["tokens"])
         stored = Case(case.model, case.dtype)
         exact = self.transformers(stored, tokens, "f32")
         if dtype == "f32":
@@ -165,14 +162,13 @@ def name(case):
 def runs(wick, tmp_path_factory):
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # The compilers have the other cores.
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        yield Runs(wick, tmp_path_factory, pool)
+    yield Runs(wick, tmp_path_factory)
     torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("case", QUANTIZED, ids=name)
 def test_quantized_weights(runs, case):
-    reply, on_cpu = runs.replies[case].result(), runs.on_cpu(case)
+    reply, on_cpu = runs.on_device(case), runs.on_cpu(case)
     assert reply["tokens"] == on_cpu["tokens"]
     exact, bound = runs.reference(case, case.dtype)
     # The CPU rounds activations to 8 bits. What that does is at most what it does in Q8_0, where
@@ -185,10 +181,10 @@ def test_quantized_weights(runs, case):
 @pytest.mark.parametrize("case", DENSE, ids=name)
 def test_logprobs(runs, case):
     exact, bound = runs.reference(case, case.dtype)
-    assert distance(runs.replies[case].result()["logprobs"], exact, case.quantile) <= bound
+    assert distance(runs.on_device(case)["logprobs"], exact, case.quantile) <= bound
 
 
 @pytest.mark.parametrize("case", WIDE, ids=name)
 def test_gemma_does_not_overflow(runs, case):
     exact, bound = runs.reference(case, "bf16")
-    assert distance(runs.replies[case].result()["logprobs"], exact) <= bound
+    assert distance(runs.on_device(case)["logprobs"], exact) <= bound

@@ -5,6 +5,7 @@ import json
 import pytest
 import wick
 from wick import nn
+from wick_binary import Wick
 
 
 @pytest.fixture
@@ -35,8 +36,9 @@ def test_a_checkpoint_takes_the_same_next_step(releases, name, dtype, make_optim
 def test_a_gguf_file_gives_the_same_tokens(releases):
     for folder, expected in releases:
         (path,) = folder.glob("*.gguf")
-        model = wick.Generator(path, device="cpu")
-        reply = model.generate("Hello there", max_tokens=6, temperature=0)
-        assert reply.prompt_tokens == expected["gguf"]["prompt_tokens"]
-        assert reply.tokens == expected["gguf"]["tokens"]
-        assert reply.logprobs == pytest.approx(expected["gguf"]["logprobs"], abs=1e-3)
+        flags = "-p", "Hello there", "-n", 6, "--temperature", 0, "--device", "cpu"
+        # As they were recorded: another order of summing rounds a few activations the other way.
+        reply = Wick().json("generate", "-m", path, *flags, env={"WICK_CPU_ISA": "avx2"})
+        assert reply["prompt_tokens"] == expected["gguf"]["prompt_tokens"]
+        assert reply["tokens"] == expected["gguf"]["tokens"]
+        assert reply["logprobs"] == pytest.approx(expected["gguf"]["logprobs"], abs=1e-3)

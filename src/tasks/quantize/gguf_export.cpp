@@ -75,8 +75,9 @@ ModelFile export_model(const ModelFiles& files) {
   StoredTensors read = checked_tensors(files, config);
   ModelFile file{*metadata, as_stored(load_tensors(source.fetch_gguf()))};
   // NVFP4 that has taken in its global scale.
-  const bool has_joined_scales =
-      std::ranges::any_of(read, [](const auto& entry) { return !id_of(entry.second.dtype()); });
+  const bool has_joined_scales = std::ranges::any_of(read, [](const auto& entry) {
+    return is_quantized(entry.second.dtype()) && !id_of(entry.second.dtype());
+  });
   if (!files.has_adapter() && !has_joined_scales) return file;
   std::erase_if(file.tensors,
                 [&](const auto& entry) { return !config.blueprint->skips_in_gguf(entry.first); });
