@@ -193,7 +193,7 @@ BENCHMARK(tiny_add);
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  if (argc > 1) wick::set_num_threads(std::atoi(argv[1]));
+  if (argc > 1) wick::set_num_threads(std::stoi(argv[1]));
   benchmark::AddCustomContext("instruction_set", wick::cpu::report().instruction_set);
   benchmark::SetDefaultTimeUnit(benchmark::kMicrosecond);
   benchmark::RunSpecifiedBenchmarks();

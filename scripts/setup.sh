@@ -29,7 +29,8 @@ rpm_names() {
     g++) echo gcc-c++ ;;
     g++-12) echo gcc-toolset-13-gcc-c++ ;;
     clang-19) echo clang19 ;;
-    clang-format-19 | clang-tidy-19) echo clang19-tools-extra ;;
+    clang-format-19) echo clang19-tools-extra ;;
+    clang-tidy-22) echo clang22-tools-extra ;;
     ffmpeg) echo ffmpeg-free ;;
     libavformat-dev | libswresample-dev) echo "${1%-dev}-free-devel" ;;
     libbenchmark-dev) echo google-benchmark-devel ;;

@@ -81,7 +81,7 @@ struct type_caster<wick::python::Value> {
     try {
       value = {.tensor = wick::python::array_operand(source), .is_array = true};
       return true;
-    } catch (const python_error&) {
+    } catch (const std::exception&) {
       return false;  // It holds no real numbers.
     }
   }

@@ -1,6 +1,7 @@
 #include "core/saved.h"
 
 #include <optional>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -90,8 +91,8 @@ class Replay::Scope {
 
 void Replay::run(const std::function<void()>& work, std::function<void()> again) {
   const auto replay = std::make_shared<Replay>();
-  for (auto each = current_surroundings.rbegin(); each != current_surroundings.rend(); ++each) {
-    again = [outer = *each, inner = std::move(again)] { within(outer, inner); };
+  for (const auto& outer : std::views::reverse(current_surroundings)) {
+    again = [outer, inner = std::move(again)] { within(outer, inner); };
   }
   replay->again_ = std::move(again);
   replay->outer_ = current_replay;

@@ -82,6 +82,7 @@ struct TensorImpl {
     return is_view() && view.base.impl_->age.changes != view.base_age.changes;
   }
   /// The tensor that holds x's history: its base, or else x itself.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers hold x.
   static const Tensor& root_of(const Tensor& x) { return of(x).is_view() ? x.impl_->view.base : x; }
   /// Makes `tensor`, which is new, a view of `base`.
   static void link(const Tensor& tensor, const Tensor& base, bool is_opaque) {

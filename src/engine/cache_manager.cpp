@@ -212,6 +212,12 @@ void CacheManager::take_snapshot(Sequence& sequence) {
   }
   const auto slot = snapshots_.add(tokens.first(sequence.queued), sequence.scope);
   if (slot) pending_.state_copies.push_back({sequence.slot, *slot});
+  // The one at the last message's end serves nearly as well.
+  const std::span ends = sequence.text_ends;
+  if (slot && ends.size() > 1 && sequence.queued == ends.back() &&
+      sequence.queued != ends.end()[-2] && sequence.queued - ends.end()[-2] < kPageSize) {
+    snapshots_.demote(tokens.first(sequence.queued), sequence.scope);
+  }
 }
 
 bool CacheManager::can_grow(const Sequence& sequence, std::int64_t tokens) const {

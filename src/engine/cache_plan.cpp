@@ -18,6 +18,7 @@ constexpr std::int64_t kGraphBytesPerSlot = 1 << 20;
 
 /// A turn of a chat leaves about three snapshots. Each look-up goes through all that there are.
 constexpr std::int64_t kSnapshotsPerSlot = 8;
+constexpr std::int64_t kFewSnapshots = 48;
 constexpr std::int64_t kMaxSnapshots = 1024;
 
 /// What one sequence takes of a cache.
@@ -116,7 +117,7 @@ std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std:
   const std::int64_t unused = budget - options.slots * std::min(demand.bytes(context), budget);
   std::int64_t share = std::min(std::max(budget / 4, unused), spare);
   if (options.kv_memory == 0 && options.usual_kv_memory > 0) {
-    share = std::min(share, options.usual_kv_memory);
+    share = std::min(share, std::max(options.usual_kv_memory, kFewSnapshots * shape.state_bytes()));
   }
   return std::clamp<std::int64_t>(share / shape.state_bytes(), 0,
                                   std::min(kSnapshotsPerSlot * (options.slots + 1), kMaxSnapshots));
@@ -170,14 +171,16 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
   const std::int64_t working = working_bytes(footprint, wanted, options);
   std::int64_t budget = memory - footprint.weight_bytes - working;
   if (budget < demand.bytes(1)) {
+    const std::int64_t lacking =
+        demand.bytes(options.context > 0 ? wanted : std::min(wanted, kLeastContext)) - budget;
     const std::int64_t slots =
-        options.slots - ceil_div(demand.bytes(1) - budget, bytes_per_slot(footprint, options));
+        options.slots - ceil_div(lacking, bytes_per_slot(footprint, options));
     const std::string smaller_batch = slots > 0 ? fmt::format(", a batch of at most {}", slots)
                                       : options.slots > 1 ? ", a smaller batch"
                                                           : "";
     fail(
         "not enough memory: the model needs {} for its weights and {} to run, but {} is free; "
-        "free some, or use a smaller model, a 16-bit dtype{} or another device",
+        "free some, or use a smaller or a quantized model{} or another device",
         format_bytes(footprint.weight_bytes), format_bytes(working + demand.bytes(1)),
         format_bytes(memory), smaller_batch);
   }

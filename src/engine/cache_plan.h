@@ -8,6 +8,9 @@
 
 namespace wick {
 
+/// A context that is shortened to less than this is of little use.
+inline constexpr std::int64_t kLeastContext = 2048;
+
 /// How large a KV cache is.
 struct CachePlan {
   /// The most tokens in one sequence.

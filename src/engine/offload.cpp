@@ -11,9 +11,8 @@ namespace {
 
 /// What a GPU's driver takes for a process.
 constexpr std::int64_t kDriverBytes = std::int64_t{640} << 20;
-/// Unless a context is given, weights leave the device only if it would be shorter than the first.
-/// Then enough leave for the second.
-constexpr std::int64_t kLeastContext = 2048;
+/// Unless a context is given, weights leave the device only if it would be under kLeastContext.
+/// Then enough leave for this one.
 constexpr std::int64_t kUsefulContext = 8192;
 
 std::int64_t context_or(std::int64_t usual, const Footprint& footprint,

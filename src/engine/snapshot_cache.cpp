@@ -68,7 +68,7 @@ void SnapshotCache::forget(std::span<const TokenId> tokens, const Scope& scope) 
   for (Snapshot& snapshot : snapshots_) {
     if (is_start_of(snapshot, tokens, scope)) snapshot.tokens.clear();
   }
-  std::ranges::stable_partition(snapshots_, is_free);
+  snapshots_.sort([](const Snapshot& a, const Snapshot& b) { return is_free(a) && !is_free(b); });
 }
 
 void SnapshotCache::clear() {

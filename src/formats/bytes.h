@@ -91,7 +91,7 @@ class ByteReader {
 
   template <typename T>
   T read() {
-    T value{};
+    T value;
     take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
     return value;
   }

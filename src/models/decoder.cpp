@@ -116,6 +116,13 @@ void DecoderConfig::read_group_router(const Config& json) {
   routing.active_groups = json.integer("topk_group", {1, routing.groups},
                                        std::min(routing.active_groups, routing.groups));
   routing.group_scores = is_sigmoid && routing.groups > 1 ? 2 : 1;
+  const std::int64_t group_size = experts->count / routing.groups;
+  if (group_size < routing.group_scores)
+    json.refuse("n_group", "leaves a group one expert, where its best two count; correct it");
+  if (const std::int64_t reach = routing.active_groups * group_size; reach < routing.active) {
+    json.refuse("topk_group", fmt::format("leaves {} experts for a token that takes {}; correct it",
+                                          reach, routing.active));
+  }
 }
 
 void DecoderConfig::read_deepseek_experts(const Config& json, std::int64_t usual_dense) {

@@ -151,6 +151,9 @@ void read_latent_attention(const Config& json, const DeepSeekType& usual, DeepSe
             .rope_dim = json.integer("qk_rope_head_dim", kHeadDim, 64),
             .value_dim = json.integer("v_head_dim", kHeadDim, usual.value_dim),
             .rotates_neighbours = json.flag("rope_interleave", true)};
+  // transformers ignores the key in these, and other engines obey it.
+  if (!latent.rotates_neighbours && (usual.index_heads > 0 || c.model_type == "deepseek_v2"))
+    json.unsupported("rope_interleave", "false", "an interleaved rope");
   if (latent.rope_dim % 2 != 0) json.refuse("qk_rope_head_dim", "must be even; correct it");
   c.rope = Rope::read(json, latent.rope_dim, {.context = c.context, .may_be_partial = false});
   c.yarn_growth = Rope::scaling_in(json).number("mscale_all_dim", {0, kFactor.max}, 0);

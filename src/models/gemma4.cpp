@@ -294,8 +294,10 @@ SharedBlueprint read_gemma4(const Config& whole, std::string_view model_type) {
   read_shared_layers(json, c);
   c.layer_input_width =
       json.integer("hidden_size_per_layer_input", {0, limits::kWidth.max}, is_unified ? 0 : 256);
-  if (c.layer_input_width > 0)
-    json.integer("vocab_size_per_layer_input", {c.vocabulary, c.vocabulary}, c.vocabulary);
+  if (c.layer_input_width > 0 &&
+      json.integer("vocab_size_per_layer_input", Config::kAnySize, c.vocabulary) != c.vocabulary) {
+    json.refuse("vocab_size_per_layer_input", "differs from vocab_size, which is not supported");
+  }
   if (json.flag("enable_moe_block", false)) {
     c.experts.emplace();
     c.read_expert_counts(json);

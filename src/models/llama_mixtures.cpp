@@ -77,6 +77,7 @@ void read_gpt_oss(const Config& json, LlamaConfig& config) {
   config.read_windows(json, 128, [](std::int64_t layer) { return layer % 2 == 0; });
   config.read_attention_bias(json);
   config.read_expert_counts(json);
+  config.experts->hidden = config.mlp_width;
   auto& [limit, alpha] = *config.experts->clamped;
   limit = static_cast<float>(json.number("swiglu_limit", limits::kFactor, limit));
   alpha = static_cast<float>(json.number("swiglu_alpha", limits::kFactor, alpha));

@@ -144,10 +144,17 @@ nn::Mamba2Config read_mamba(const Config& json, const DecoderConfig& c) {
     json.refuse(limit_key,
                 "bounds the time step, which is not supported; use a model without bounds");
   }
+  const std::int64_t heads = json.integer("mamba_num_heads", kHeads, 128);
+  const std::string_view groups_key = json.spelling({"mamba_n_groups", "n_groups"});
+  const std::int64_t groups = json.integer(groups_key, kHeads, 8);
+  if (heads % groups != 0) {
+    json.refuse(groups_key, fmt::format("is {}, which does not divide Mamba's {} heads; correct it",
+                                        groups, heads));
+  }
   return {.width = c.width,
-          .heads = json.integer("mamba_num_heads", kHeads, 128),
+          .heads = heads,
           .head_dim = json.integer("mamba_head_dim", kHeadDim, 64),
-          .groups = json.integer(json.spelling({"mamba_n_groups", "n_groups"}), kHeads, 8),
+          .groups = groups,
           .state_size = json.integer("ssm_state_size", kHeadDim, 128),
           .taps = json.integer(json.spelling({"mamba_d_conv", "conv_kernel"}), kTaps, 4),
           .norm_eps = c.norm_eps,

@@ -135,6 +135,9 @@ Config QwenHybridConfig::read(const Config& whole, bool has_experts, double turn
                .shared_hidden = 512,
                .weighs_shared = true};
     read_qwen_experts(json);
+    // transformers ignores the key there, and other engines obey it.
+    if (is_qwen3_5 && !experts->routing.renormalize)
+      json.unsupported("norm_topk_prob", "false", "routing weights that sum to 1");
   }
   return json;
 }

@@ -94,8 +94,8 @@ Experts::Experts(const Weights& weights, const MixtureConfig& config) : ranks_(r
 Tensor Experts::forward(const Tensor& x, const fast::Routing& routing,
                         const MlpStages& stages) const {
   const fast::Norm fused = stages.norm != nullptr ? FusedNorm::of(*stages.norm, x) : fast::Norm{};
-  const Tensor y = mix_experts_wherever(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
-                                        stages.norm != nullptr ? &fused : nullptr, streams_);
+  Tensor y = mix_experts_wherever(x, routing, mixture_, ranks_ ? Tensor() : stages.residual,
+                                  stages.norm != nullptr ? &fused : nullptr, streams_);
   if (!ranks_) return y;
   ranks_->all_reduce(y);
   return stages.residual.defined() ? y + stages.residual : y;

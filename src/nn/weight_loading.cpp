@@ -78,6 +78,12 @@ struct Loader {
       fail("{}: tensor {} is stored as {}, for i64; download the model again", w.source,
            quote(path), tensor.dtype());
     }
+    if (!is_integer && tensor.dtype() == DType::f8_e4m3) {
+      fail(
+          "{}: tensor {} is stored as f8_e4m3, but no quantization_config or hf_quant_config.json "
+          "says how it is scaled; use the config that came with the weights",
+          w.source, quote(path));
+    }
     if (!is_integer && !fits_f32(tensor.dtype()) && !is_quantized(tensor.dtype())) {
       fail("{}: tensor {} is stored as {}{}; use a checkpoint in f32, f16 or bf16, or a GGUF file",
            w.source, quote(path), tensor.dtype(),

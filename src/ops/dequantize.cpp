@@ -117,9 +117,9 @@ struct BlockDescription {
   Tensor read_grid_codes(const BlockReader& read) const {
     const Tensor indices = read.fields(size / entry_length, code);
     const auto spelt_out = [&](std::size_t count, int length, int width, const auto& entry) {
-      std::vector<std::int32_t> parts;
-      for (int i = 0; i < static_cast<int>(count) * length; ++i)
-        parts.push_back(entry(i / length) >> i % length * width & ((1 << width) - 1));
+      std::vector<std::int32_t> parts(count * length);
+      for (int i = 0; i < std::ssize(parts); ++i)
+        parts[i] = entry(i / length) >> i % length * width & ((1 << width) - 1);
       return Tensor::from(parts, {std::ssize(parts) / length, length}, indices.device());
     };
     const Tensor entries =

@@ -105,7 +105,7 @@ int main() {
     wick::Json reply;
     try {
       reply = driver.answer(wick::parse_json(line, "the request"));
-    } catch (const wick::Error& error) {
+    } catch (const std::exception& error) {
       reply = {{"error", error.what()}};
     }
     std::cout << reply.dump() << '\n' << std::flush;

@@ -182,6 +182,19 @@ TEST(Recurrent, ALongTextLeavesOthersTheirSnapshots) {
   EXPECT_EQ(cached(text), 7 * 64);
 }
 
+TEST(Recurrent, APromptsEndGivesWayToAMessagesEnd) {
+  constexpr std::int64_t kStateBytes = 2 * 16 * sizeof(float);
+  Toy toy(kHybrids[2]);
+  const auto engine = toy.engine({.kv_memory = 4 * kStateBytes + 1, .reuse = Reuse::all});
+  const auto cached = [&](const std::vector<TokenId>& prompt) {
+    Request request = sampled(prompt, 1);
+    request.message_ends = {2};
+    return toy.check_one(*engine, request).cached_tokens;
+  };
+  for (const TokenId chat : {1, 2, 3}) cached({chat, 9, 4});
+  for (const TokenId chat : {1, 2, 3}) EXPECT_EQ(cached({chat, 9, 5}), 2);
+}
+
 TEST(Recurrent, TheStateOfAllSlotsIsPlannedFor) {
   constexpr std::int64_t kMiB = 1 << 20;
   Footprint model{.max_context = kMaxContext, .logit_bytes = 4};

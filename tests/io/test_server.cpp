@@ -59,7 +59,8 @@ TestServer::TestServer(Handler handler)
 }
 
 TestServer::~TestServer() {
-  if (thread_.joinable()) stop();
+  ::shutdown(listener_, SHUT_RDWR);
+  if (thread_.joinable()) thread_.join();
   ::close(listener_);
 }
 

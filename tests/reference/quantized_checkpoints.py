@@ -170,14 +170,14 @@ FORMATS = {
         (128, 68),
     ),
     "w8a16_act_order": Format(
-        compressed("int", 8, group_size=64, symmetric=False),
+        compressed("int", 8, group_size=64, symmetric=False, actorder="group"),
         partial(packed_integers, bits=8, group=64, shuffled=True),
         (32, 36),
     ),
     "w8a8": Format(compressed("int", 8, strategy="channel"), partial(signed_bytes), (64, 72)),
     "awq": Format(method("awq", group_size=128), partial(awq, group=128), (128, 68)),
     "gptq_act_order": Format(
-        method("gptq", bits=4, group_size=128),
+        method("gptq", bits=4, group_size=128, desc_act=True),
         partial(gptq, bits=4, group=128, shuffled=True),
         (128, 68),
     ),

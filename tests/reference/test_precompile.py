@@ -127,6 +127,11 @@ def test_a_kill_in_the_middle_of_a_write_leaves_no_entry(wick, config, cache, fa
     assert wick.json(*command(config))["compiled"] == 0
 
 
+@pytest.mark.parametrize("name", ["DeepSeek-V3.2", "GLM-5.3", "Qwen3.5-35B-A3B", "gpt-oss-120b"])
+def test_the_largest_configs_fit_the_dry_run(wick, test_data, cache, fake_nvrtc, name):
+    assert wick.json(*command(test_data / f"configs/{name}.json"))["compiled"] > 20
+
+
 def test_a_guess_at_the_dtype_is_announced(wick, tmp_path, cache, fake_nvrtc):
     model = write_model(tmp_path / "model")
     assert "names no dtype" in wick.run(*command(model)).stderr

@@ -279,6 +279,15 @@ def test_bad_values_are_refused(wick, sources, tmp_path, name, ending, change, c
     assert complaint in message and UP[:-1] in message
 
 
+@pytest.mark.parametrize(
+    ("name", "ending"), [("gptq_act_order", "g_idx"), ("w8a16_act_order", "weight_g_idx")]
+)
+def test_act_order_needs_its_groups(wick, sources, tmp_path, name, ending):
+    model, _ = write_quantized(sources["llama"], tmp_path, FORMATS[name])
+    change_weights(model, lambda tensors: {k: v for k, v in tensors.items() if k != UP + ending})
+    assert f'"{UP}{ending}" is missing' in refusal(wick, model)
+
+
 def with_settings(config, **settings):
     return {"quantization_config": config["quantization_config"] | settings}
 

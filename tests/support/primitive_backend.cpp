@@ -21,7 +21,7 @@ class PrimitiveBackend final : public Backend {
   std::string name() const override { return "primitive:0"; }
 
   std::shared_ptr<void> allocate(std::int64_t bytes) override {
-    const std::shared_ptr<void> memory = host_.allocate(bytes);
+    std::shared_ptr<void> memory = host_.allocate(bytes);
     return {memory, flipped(memory.get())};
   }
   std::int64_t free_memory() override { return std::int64_t{1} << 30; }

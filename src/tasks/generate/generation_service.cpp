@@ -211,6 +211,7 @@ GenerationService::GenerationService(GeneratorLoader& loader, const Options& opt
   impl_->start_thread();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with no limits to go back to, `stop` resizes nothing.
 GenerationService::~GenerationService() {
   impl_->before_serving.reset();
   stop();

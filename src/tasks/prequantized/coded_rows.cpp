@@ -39,7 +39,7 @@ Tensor finite_floats(const StoredTensor& stored) {
 
 Tensor valid_scale_bytes(const StoredTensor& stored, const Coding& coding) {
   Tensor bytes = reinterpret(stored.read(), DType::u8).contiguous();
-  if (amax(bytes).item() >= (coding == Coding::nvfp4() ? kE4m3Nan : kExponentNan))
+  if (amax(bytes).item<int>() >= (coding == Coding::nvfp4() ? kE4m3Nan : kExponentNan))
     fail("a scale is negative or not a number; download or quantize the model again");
   return bytes;
 }

@@ -107,9 +107,13 @@ CodedMatrix Companions::take_scaled(const StoredTensor& codes, const Scales& sca
 }
 
 std::vector<std::int32_t> Companions::take_column_order(std::string_view ending,
-                                                        const CodedMatrix& matrix) {
+                                                        const CodedMatrix& matrix,
+                                                        const Scheme& scheme) {
   static constexpr std::array kIndices = {DType::i32, DType::i64};
-  if (find(ending) == nullptr) return {};
+  const std::int64_t tile_columns = matrix.coding.tile_columns;
+  const bool is_required = scheme.has_act_order && matrix.coding.code == Coding::Code::integer &&
+                           tile_columns != Coding::kWhole;
+  if (!is_required && find(ending) == nullptr) return {};
   if (matrix.shape.rank() != 2) refuse(ending, "belongs to a stack of matrices");
   const std::int64_t columns = matrix.shape[1];
   const auto groups = take(ending, kIndices, {columns}).read().to_vector<std::int64_t>();
@@ -120,7 +124,6 @@ std::vector<std::int32_t> Companions::take_column_order(std::string_view ending,
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {},
                     [&](std::int32_t column) { return std::pair(groups[column], column); });
-  const std::int64_t tile_columns = matrix.coding.tile_columns;
   const std::int64_t size = tile_columns == Coding::kWhole ? columns : tile_columns;
   for (std::int64_t i = 0; i < columns; ++i) {
     if (groups[order[i]] != i / size)

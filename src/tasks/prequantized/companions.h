@@ -46,7 +46,8 @@ class Companions {
   CodedMatrix take_scaled(const StoredTensor& codes, const Scales& scales, const Scheme& scheme,
                           const ShapeUnder& shape_under);
   /// From each column's group. Empty if there is no such tensor, or the groups are in order.
-  std::vector<std::int32_t> take_column_order(std::string_view ending, const CodedMatrix& matrix);
+  std::vector<std::int32_t> take_column_order(std::string_view ending, const CodedMatrix& matrix,
+                                              const Scheme& scheme);
 
   [[noreturn]] void refuse(std::string_view ending, std::string_view complaint) const;
 

@@ -53,8 +53,10 @@ bool is_centred_norm(std::string_view path) {
 }  // namespace
 
 StoredTensors as_before_mlx(const StoredTensors& tensors) {
-  const bool has_delta_nets = std::ranges::any_of(tensors, [](const auto& entry) {
-    return entry.first.ends_with(".linear_attn.conv1d.weight");
+  // mlx-lm too tells by the convolutions whether the norms have been shifted.
+  const bool has_shifted_norms = std::ranges::any_of(tensors, [](const auto& entry) {
+    return entry.first.ends_with(".linear_attn.conv1d.weight") &&
+           has_taps_second(entry.first, entry.second.shape());
   });
   StoredTensors result;
   for (const auto& [path, tensor] : tensors) {
@@ -64,7 +66,7 @@ StoredTensors as_before_mlx(const StoredTensors& tensors) {
       add_experts(result, renamed, tensor.read());
     } else if (has_taps_second(path, shape)) {
       result.emplace(renamed, tensor.transposed());
-    } else if (has_delta_nets && is_centred_norm(path) && fits_f32(tensor.dtype())) {
+    } else if (has_shifted_norms && is_centred_norm(path) && fits_f32(tensor.dtype())) {
       result.emplace(renamed, tensor.transformed(shape, DType::f32, [](const Tensor& x) {
         return x.to(DType::f32) - 1;
       }));

@@ -94,7 +94,7 @@ std::optional<NamedMatrix> take_qweight(StoredTensors& tensors, const std::strin
       parts.take_scaled(codes, {"scales", /*are_transposed=*/true}, scheme,
                         [&](const Coding& coding) { return shape_of_codes(codes, coding.bits); });
   matrix.offsets = take_qzeros(parts, matrix, scheme).transposed();
-  matrix.column_order = parts.take_column_order("g_idx", matrix);
+  matrix.column_order = parts.take_column_order("g_idx", matrix, scheme);
   return NamedMatrix{*module + ".weight", std::move(matrix)};
 }
 

@@ -89,7 +89,7 @@ std::optional<NamedMatrix> take_scaled_weight(StoredTensors& tensors, const std:
   // Early files have zeros there for symmetric weights.
   if (const StoredTensor* spare = parts.find("_zero_point"); spare && is_all_zero(*spare))
     parts.drop("_zero_point");
-  matrix.column_order = parts.take_column_order("_g_idx", matrix);
+  matrix.column_order = parts.take_column_order("_g_idx", matrix, scheme);
   return NamedMatrix{stem, std::move(matrix)};
 }
 

@@ -49,6 +49,8 @@ struct Scheme {
   std::vector<Rule> rules = {};
   /// GPTQ's first format stores each zero point less 1.
   bool lowers_zero_points = false;
+  /// With act-order, every matrix of integers in groups has to say which column is in which.
+  bool has_act_order = false;
 };
 
 }  // namespace wick::prequantized

@@ -109,6 +109,7 @@ Scheme read_gptq(const Config& json) {
   Scheme scheme = scheme_sparing(Method::gptq, json);
   scheme.lowers_zero_points =
       one_of(json, json.spelling({"checkpoint_format", "format"}), {"gptq", "gptq_v2"}) == "gptq";
+  scheme.has_act_order = json.flag("desc_act", false);
   // Each key is a regular expression: after "-:" of modules in floats, or else of exceptions.
   const Config dynamic = json.object("dynamic");
   for (const std::string& key : dynamic.keys()) {
@@ -155,12 +156,20 @@ Coding read_config_group(const Config& group) {
   return coding;
 }
 
+/// The other orders change how weights are rounded, and not where they lie.
+bool groups_by_act_order(const Config& weights) {
+  if (!weights.is_text("actorder")) return weights.flag("actorder", false);
+  const std::string order = one_of(weights, "actorder", {"weight", "static", "group", "dynamic"});
+  return order == "group" || order == "dynamic";
+}
+
 Scheme read_compressed_tensors(const Config& json) {
   refuse_if_set(json, "transform_config", "weights that are not rotated");
   one_of(json.object("sparsity_config"), "format", {"dense"});
   Scheme scheme = scheme_sparing(Method::compressed_tensors, json);
   const Config groups = json.object("config_groups");
   std::optional<Coding> usual;
+  std::optional<bool> has_act_order;
   for (const std::string& name : groups.keys()) {
     const Config group = groups.object(name);
     if (!group.has("weights")) continue;
@@ -168,6 +177,8 @@ Scheme read_compressed_tensors(const Config& json) {
            {"pack-quantized", "float-quantized", "int-quantized", "naive-quantized",
             "nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized", "mixed-precision"});
     const Coding coding = read_config_group(group);
+    if (coding.code == Coding::Code::integer && coding.tile_columns != kWhole)
+      has_act_order = has_act_order.value_or(true) && groups_by_act_order(group.object("weights"));
     for (const std::string& target : group.texts("targets")) {
       if (target == "Linear") {
         usual = coding;
@@ -176,6 +187,7 @@ Scheme read_compressed_tensors(const Config& json) {
       }
     }
   }
+  scheme.has_act_order = has_act_order.value_or(false);
   // The groups that name their modules go first.
   return usual ? with_projections(std::move(scheme), *usual) : scheme;
 }

@@ -44,8 +44,8 @@ bool rotate_and_cache(Context& context, const RotaryArgs& args) {
           : vector_width(kWidth, {args.q, args.k, args.v, args.key_cache, args.value_cache,
                                   normalized ? args.q_norm->weight : Tensor(),
                                   normalized ? args.k_norm->weight : Tensor()});
-  const int lanes = std::min<int>(
-      kWarpSize, std::bit_ceil(static_cast<unsigned>((params.dim - params.pairs) / width)));
+  const int lanes = std::min(
+      kWarpSize, static_cast<int>(std::bit_ceil<unsigned>((params.dim - params.pairs) / width)));
   const std::int64_t threads = (params.heads + 2LL * params.kv_heads) * lanes;
   // In equal rounds.
   Launch shape = over_rows(args.q.size(0), threads, static_cast<int>(ceil_div(threads, kThreads)));
@@ -57,11 +57,11 @@ bool rotate_and_cache(Context& context, const RotaryArgs& args) {
 }
 
 bool store_codes(Context& context, const StoreCodesArgs& args) {
-  constexpr int kPieceLength = 8;
+  constexpr int kCodesAtOnce = 8;
   const auto& [values, rows, codes, scales] = args;
-  if (!rows_are_aligned(codes, kPieceLength)) return false;
+  if (!rows_are_aligned(codes, kCodesAtOnce)) return false;
   context.launch({"cache_codes", fmt::format("StoreCodes<{}, {}>", values.dtype(), codes.dtype())},
-                 {.grid = {ceil_div(values.numel() / kPieceLength, kThreads), 1, 1}},
+                 {.grid = {ceil_div(values.numel() / kCodesAtOnce, kThreads), 1, 1}},
                  StoreCodesParams{values.data(), data_as<int>(rows), codes.data(), scales.data(),
                                   values.size(0), values.size(1), codes.size(0)});
   return true;

@@ -108,7 +108,8 @@ void add_fp8_slice(const PanelTile& tile, const RoundedSlice* x, PanelSums* sums
   // Moved into an f32's fields, a code is its level times 2^-129. The inputs make up for most.
   float inputs[kCount][RoundedSlice::kSize];
   for (int t = 0; t < kCount; ++t) {
-    for (int i = 0; i < RoundedSlice::kSize; ++i) inputs[t][i] = x[t].levels[i] * 0x1p100F;
+    for (int i = 0; i < RoundedSlice::kSize; ++i)
+      inputs[t][i] = static_cast<float>(x[t].levels[i]) * 0x1p100F;
   }
   for (Index first = 0; first < kStripsInPanel; first += kAtOnce) {
     Floats dots[kCount][kAtOnce] = {};
