@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <filesystem>
@@ -91,9 +92,9 @@ class ByteReader {
 
   template <typename T>
   T read() {
-    T value;
-    take(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
-    return value;
+    std::array<char, sizeof(T)> bytes{};
+    take(sizeof(T)).copy(bytes.data(), sizeof(T));
+    return std::bit_cast<T>(bytes);
   }
 
   /// As many bytes as the `Length` before them says.
