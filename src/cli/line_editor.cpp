@@ -124,6 +124,8 @@ class LineEditor::Library {
     const Utf8Locale locale;
     prompt_ = prompt;
     was_cancelled_ = false;
+    // libedit would draw the prompt before it sets its mode, and a Ctrl-C in between be a signal.
+    el_set(editor_.get(), EL_PREP_TERM, 1);
     int count = 0;
     const char* const line = el_gets(editor_.get(), &count);
     if (line == nullptr) return std::nullopt;
