@@ -13,6 +13,7 @@
 #include "io/hub_cache.h"
 #include "io/hub_names.h"
 #include "io/hub_settings.h"
+#include "io/hub_url.h"
 
 namespace wick::cli {
 namespace {
@@ -23,6 +24,24 @@ std::string cached_gguf(const hub::Cache& cache, std::string_view repo, std::str
   if (found.size() == 1) return *found.begin();
   fail("{}: the tag {} fits {} cached GGUF file; `wick list` shows them", repo, quote(tag),
        found.empty() ? "no" : "more than one");
+}
+
+hub::Location location_named(const std::string& name) {
+  const std::size_t colon = name.find(':');
+  return {.repo = name.substr(0, colon), .tag = colon == name.npos ? "" : name.substr(colon + 1)};
+}
+
+/// With a GGUF file as the tag. Refuses any other part of a model, since the rest would go too.
+hub::Location location_at(const std::string& url) {
+  hub::Location location = hub::parse_url(url);
+  const std::string path = location.folder + location.file;
+  const bool is_gguf = path.ends_with(".gguf");
+  if (is_gguf) location.tag = gguf::PartName(path).part(1);
+  if ((!path.empty() && !is_gguf) || (!location.revision.empty() && location.revision != "main")) {
+    fail("only a model or a GGUF file can be removed, with all of its revisions; name {} alone",
+         location.repo);
+  }
+  return location;
 }
 
 }  // namespace
@@ -62,15 +81,16 @@ void run(const ListCommand& command) {
 
 void add_flags(Syntax& syntax, RemoveCommand& command) {
   const auto take = [&command](const std::string& text) {
-    const std::size_t colon = text.find(':');
-    command.repo = text.substr(0, colon);
-    if (!hub::is_repo_id(command.repo) || colon == text.size() - 1) {
+    const hub::Location location = hub::is_url(text) ? location_at(text) : location_named(text);
+    if (!hub::is_repo_id(location.repo) || text.ends_with(':')) {
       fail("expected ID or ID:TAG, as `wick list` shows them, found {}", quote(text));
     }
-    if (colon != std::string::npos) command.tag = text.substr(colon + 1);
+    command.repo = location.repo;
+    command.tag = location.tag;
   };
   syntax.under("Model")
-      .value(kModelNames, "MODEL", "A cached model's id; ID:Q4_K_M is only that GGUF file", take)
+      .value(kModelNames, "MODEL", "A cached model's id or URL; ID:Q4_K_M is only that GGUF file",
+             take)
       .require();
 }
 

@@ -23,14 +23,15 @@ bool takes_value(const CLI::App& wick, const std::string& flag) {
 /// -h.
 void refuse_peer_flag(const CLI::App& wick, const std::string& command, const std::string& word) {
   const std::string name = word.substr(0, word.find('='));
-  const std::optional<PeerName> peer = find_peer_name(name);
-  const auto lacks_only_that_name = [&](const CLI::App* each) {
-    return each->get_name() == command && each->get_option_no_throw(name) == nullptr &&
-           (peer->own_name.empty() ||
-            each->get_option_no_throw(std::string(peer->own_name)) != nullptr);
-  };
-  if (!peer || wick.get_subcommands(lacks_only_that_name).empty()) return;
-  throw UsageError(fmt::format("{}; see `wick {} --help`", peer->advice(), command));
+  for (const PeerName& peer : find_peer_names(name)) {
+    const auto lacks_only_that_name = [&](const CLI::App* each) {
+      return each->get_name() == command && each->get_option_no_throw(name) == nullptr &&
+             (peer.own_name.empty() ||
+              each->get_option_no_throw(std::string(peer.own_name)) != nullptr);
+    };
+    if (!wick.get_subcommands(lacks_only_that_name).empty())
+      throw UsageError(fmt::format("{}; see `wick {} --help`", peer.advice(), command));
+  }
 }
 
 /// In the order that CLI11 wants, and with `--flag=` spelt as `--flag ""`: CLI11 would pass over
@@ -72,8 +73,9 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 /// Names the first word that `command` did not take, and what it may be a slip for.
 std::string describe_unexpected(const CLI::App& command, const std::string& word) {
-  const std::optional<PeerName> peer = find_peer_name(word);
-  if (peer && command.get_parent() == nullptr && !word.starts_with('-')) return peer->advice();
+  const std::vector<PeerName> peers = find_peer_names(word);
+  if (!peers.empty() && command.get_parent() == nullptr && !word.starts_with('-'))
+    return peers.front().advice();
   std::vector<std::string> known;
   for (const CLI::App* each : command.get_subcommands({})) known.push_back(each->get_name());
   for (const CLI::Option* option : command.get_options()) {

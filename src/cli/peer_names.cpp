@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 namespace wick::cli {
 namespace {
@@ -12,6 +13,8 @@ constexpr std::string_view kTakesASize = "which takes a size, such as 8GiB";
 constexpr std::string_view kTemplateTells =
     "as it reads tool calls and reasoning in the syntax of the model's chat template";
 constexpr std::string_view kFilesTell = "as the model's files tell its kind";
+constexpr std::string_view kTakesALevel = "which takes none, low, medium or high";
+constexpr std::string_view kChatConverses = "as `wick chat` always holds a conversation";
 constexpr std::string_view kAlwaysOn = "as that is always on";
 
 constexpr auto kPeerNames = std::to_array<PeerName>({
@@ -23,8 +26,12 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"-c", "--context"},
     {"--ctx-size", "--context"},
     {"--chat-template-file", "--chat-template"},
+    {"--chat-template-kwargs", "--reasoning-effort", kTakesALevel},
+    {"--chat-template-kwargs", "", "as a request to the server has chat_template_kwargs"},
     {"-cnv", "--chat"},
+    {"-cnv", "", kChatConverses},
     {"--conversation", "--chat"},
+    {"--conversation", "", kChatConverses},
     {"--embedding", "", kFilesTell},
     {"--embeddings", "", kFilesTell},
     {"-f", "--prompt-file"},
@@ -50,12 +57,15 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"-np", "--max-batch-requests"},
     {"--parallel", "--max-batch-requests"},
     {"-r", "--stop"},
+    {"--reasoning-budget", "--reasoning-effort", kTakesALevel},
+    {"--reasoning-budget", "", "as a request to the server has thinking_token_budget"},
     {"--reasoning-format", "", kTemplateTells},
     {"--reranking", "", kFilesTell},
     {"--reverse-prompt", "--stop"},
     {"-s", "--seed"},
     {"-sys", "--system"},
     {"--system-prompt", "--system"},
+    {"--system-prompt", "", "as a request to the server has its own system message"},
     {"-t", "--threads"},
     {"--temp", "--temperature"},
     // vLLM
@@ -80,11 +90,13 @@ constexpr auto kPeerNames = std::to_array<PeerName>({
     {"--trust-remote-code", "", "as it never runs a model's code"},
     // Ollama
     {"ls", "list"},
+    {"ps", "", "as no daemon holds its models; a server lists its own at /v1/models"},
     {"rm", "remove"},
     {"run", "chat", "or generate for a single reply"},
+    {"show", "list", "and a server describes its model at /info"},
     {"--num-ctx", "--context"},
     {"--num-predict", "--max-tokens"},
-    {"--think", "--reasoning-effort", "which takes none, low, medium or high"},
+    {"--think", "--reasoning-effort", kTakesALevel},
 });
 
 }  // namespace
@@ -95,9 +107,11 @@ std::string PeerName::advice() const {
                           : fmt::format("in place of {}, wick has {}{}", name, own_name, remark);
 }
 
-std::optional<PeerName> find_peer_name(std::string_view name) {
-  const auto found = std::ranges::find(kPeerNames, name, &PeerName::name);
-  return found == kPeerNames.end() ? std::nullopt : std::optional(*found);
+std::vector<PeerName> find_peer_names(std::string_view name) {
+  std::vector<PeerName> found;
+  std::ranges::copy_if(kPeerNames, std::back_inserter(found),
+                       [&](const PeerName& peer) { return peer.name == name; });
+  return found;
 }
 
 }  // namespace wick::cli

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace wick::cli {
 
@@ -17,6 +17,7 @@ struct PeerName {
   std::string advice() const;
 };
 
-std::optional<PeerName> find_peer_name(std::string_view name);
+/// Several, if it depends on the command: the first that suits it holds.
+std::vector<PeerName> find_peer_names(std::string_view name);
 
 }  // namespace wick::cli

@@ -137,6 +137,14 @@ def read_until(descriptor, pattern):
         ("serve M --gpu-memory-utilization 0.9", "--gpu-memory, which takes a size"),
         ("serve M --jinja", "wick needs no --jinja, as"),
         ("serve M --tool-call-parser hermes", "wick needs no --tool-call-parser, as"),
+        ("chat M -cnv", "wick needs no -cnv, as"),
+        ("generate M -p a -cnv", "in place of -cnv, wick has --chat;"),
+        ("chat M --reasoning-budget 0", "wick has --reasoning-effort, which"),
+        ("serve M --reasoning-budget 0", "thinking_token_budget"),
+        ("serve M --chat-template-kwargs {}", "chat_template_kwargs"),
+        ("serve M --system-prompt a", "its own system message"),
+        ("ps", "/v1/models"),
+        ("show M", "in place of show, wick has list"),
         ("run M", "in place of run, wick has chat, or"),
         ("rm M", "in place of rm, wick has remove;"),
         ("generate M -p a --reasoning-effort low", "--chat"),
@@ -586,6 +594,17 @@ def test_only_a_second_ctrl_c_leaves_an_empty_prompt(wick, parrot):
         read_until(terminal, b"(?s)Ctrl-C again.*heard.*Ctrl-C again")
         os.write(terminal, b"\x03")
         assert process.wait(60) == 0
+
+
+def test_ctrl_c_is_a_key_as_soon_as_the_prompt_shows(wick, parrot):
+    with on_a_terminal(wick.binary, "chat", parrot, *SAMPLING) as (terminal, _):
+        read_until(terminal, b"> $")
+        for _ in range(200):
+            os.write(terminal, b"\x03")
+            read_until(terminal, b"(?s)Ctrl-C again.*> ")
+            os.write(terminal, b"/clear\r")
+            read_until(terminal, b"(?s)forgotten.*> $")
+        os.write(terminal, b"\x04")
 
 
 def test_piped_lines_are_never_commands(wick, model):

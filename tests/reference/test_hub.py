@@ -332,6 +332,21 @@ def test_pull_list_and_remove(wick, hub, monkeypatch, without_links):
     wick.json("tokenize", f"{REPO}-2", "-p", "a", env={"HF_HUB_OFFLINE": "1"})
 
 
+@pytest.mark.parametrize(
+    ("url", "view"), [(f"https://huggingface.co/{REPO}", "/blob/main"), (f"hf://{REPO}", "")]
+)
+def test_remove_takes_the_urls_of_models_and_gguf_files(wick, hub, url, view):
+    hub.files = {"a.gguf": b"1", "b.gguf": b"22", "config.json": b"{ }"}
+    for file in hub.files:
+        hub.python_download(file)
+    for part in f"{url}{view}/config.json", f"hf://{REPO}@v1", f"hf://{REPO}/folder", f"{url}:":
+        assert wick.run("remove", part).returncode == 2
+    assert wick.json("remove", f"{url}{view}/a.gguf")["removed"] == f"{REPO}:a.gguf"
+    assert wick.json("remove", f"{url}:b.gguf")["removed"] == f"{REPO}:b.gguf"
+    assert wick.json("remove", url)["removed"] == REPO
+    assert cached(hub) == {}
+
+
 def test_a_tag_removes_one_gguf_model(wick, hub):
     parts = [f"Q8_0/m-Q8_0-0000{i}-of-00002.gguf" for i in (1, 2)]
     # The second part and the last file share a blob.
