@@ -23,4 +23,8 @@ std::optional<std::string> read_literal(TextCursor& cursor, std::string_view ver
 /// a string unless it spells another type that the schema allows.
 std::string typed_value(std::string_view text, std::string_view key, const OrderedJson& parameters);
 
+/// `arguments` is a valid JSON object. A value in it whose type the schema does not allow gains or
+/// loses its quotes, if that gives one that it does. All else stays as it is written.
+std::string typed_arguments(std::string_view arguments, const OrderedJson& parameters);
+
 }  // namespace wick

@@ -57,10 +57,11 @@ void CallParser::read(bool is_last, ReplyParts& parts) {
 std::size_t CallParser::read_text(std::string_view text, ReplyParts& parts) {
   const CallSyntax& syntax = rules_->syntax;
   const char c = text.front();
-  if (syntax.is_bare() && (follows_call_ || !has_content_) && !opener_.is_within_marker()) {
-    if (follows_call_ && (c == ';' || c == ',')) return 1;
-    if (c == '{') {
-      opening_ = opener_.take();
+  if (!std::exchange(has_tried_bare_, false) && !opener_.is_within_marker()) {
+    if (syntax.is_bare() && follows_call_ && (c == ';' || c == ',')) return 1;
+    const bool may_be_bare =
+        syntax.may_lack_open || (syntax.is_bare() && (follows_call_ || !has_content_));
+    if (may_be_bare && c == syntax.before_name.front()) {
       state_ = State::bare_call;
       return 0;
     }
@@ -81,15 +82,18 @@ std::size_t CallParser::read_text(std::string_view text, ReplyParts& parts) {
 std::size_t CallParser::settle(CallReading reading, ReplyParts& parts) {
   const auto is_barred = [&](const ToolCall& call) { return rules_->barred.contains(call.name); };
   if (std::ranges::any_of(reading.calls, is_barred)) reading.calls.clear();
-  // Without a marker, only a tool's name tells a call from other JSON.
-  follows_call_ = !reading.calls.empty() && (state_ == State::marked_call ||
-                                             rules_->tools.contains(reading.calls.front().name));
+  // Without a marker, only a tool's name tells a call from other text.
+  const bool is_bare = state_ == State::bare_call;
+  follows_call_ =
+      !reading.calls.empty() && (!is_bare || rules_->tools.contains(reading.calls.front().name));
   state_ = follows_call_ && rules_->single ? State::done : State::text;
   if (!follows_call_) {
-    parts.content += opening_;
+    if (!is_bare) parts.content += opening_;
     has_content_ = true;
+    has_tried_bare_ = is_bare;
     return 0;  // The rest is searched again, so that a broken call does not swallow the next.
   }
+  opener_.take();  // The white space before a bare call.
   if (rules_->single) reading.calls.resize(1);
   for (ToolCall& call : reading.calls) parts.calls.push_back(std::move(call));
   return reading.size;

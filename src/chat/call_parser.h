@@ -55,6 +55,8 @@ class CallParser {
   std::size_t size_read_ = 0, last_start_ = 0;
   bool has_content_ = false;
   bool follows_call_ = false;
+  /// Whether the next character has been tried as the start of a bare call.
+  bool has_tried_bare_ = false;
 };
 
 }  // namespace wick

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -22,7 +23,7 @@ class CallReader {
   CallReading read() {
     CallReading reading;
     if (cursor_.take(syntax_.before_calls)) read_list(reading);
-    reading.needs_more = cursor_.needs_more();
+    reading.needs_more = cursor_.needs_more() || has_open_value_;
     return reading;
   }
 
@@ -32,7 +33,8 @@ class CallReader {
       reading.last_start = cursor_.position();
       std::optional<ToolCall> call = syntax_.is_object() ? read_object_call() : read_named_call();
       if (!call || !try_parse_json(call->arguments).is_object()) return;
-      const bool is_closed = cursor_.take(syntax_.close);
+      call->arguments = typed_arguments(call->arguments, parameters_of(call->name));
+      const bool is_closed = cursor_.take(syntax_.close) || sees_next_call();
       // Models do leave out the last closing marker, and a stop string may have taken it.
       const bool is_cut = !is_closed && cursor_.needs_more();
       if (!is_closed && !is_cut && !syntax_.is_list) return;
@@ -41,6 +43,19 @@ class CallReader {
       if (is_closed || is_cut) return;
       cursor_.take(",");
     }
+  }
+
+  const OrderedJson& parameters_of(const std::string& tool) const {
+    static const OrderedJson kUnknown;
+    const auto known = rules_.tools.find(tool);
+    return known != rules_.tools.end() ? known->second : kUnknown;
+  }
+
+  /// That closes a call too, if the call has an end of its own to tell it from a mention.
+  bool sees_next_call() {
+    if (syntax_.after_arguments.empty()) return false;
+    return cursor_.sees(syntax_.open) ||
+           (syntax_.may_lack_open && cursor_.sees(syntax_.before_name));
   }
 
   std::optional<ToolCall> read_object_call() {
@@ -70,9 +85,10 @@ class CallReader {
   }
 
   std::optional<ToolCall> read_named_call() {
-    if (!cursor_.take(syntax_.before_name)) return std::nullopt;
+    if (!cursor_.take(syntax_.before_name) && !syntax_.may_lack_before_name) return std::nullopt;
     cursor_.take_spaces();
-    const std::string name(cursor_.take_before(kNameEnds));
+    const std::string name(
+        cursor_.take_before(std::string(kNameEnds).append(syntax_.after_name.substr(0, 1))));
     if (name.empty() || !pass_to_arguments()) return std::nullopt;
     cursor_.take_spaces();
     std::optional<std::string> arguments;
@@ -81,9 +97,8 @@ class CallReader {
     } else if (syntax_.arguments.is_itemized()) {
       arguments = read_items(name);
     }
-    if (!arguments || cursor_.needs_more() || !cursor_.take(syntax_.after_arguments)) {
-      return std::nullopt;
-    }
+    if (!arguments || cursor_.needs_more()) return std::nullopt;
+    if (!cursor_.take(syntax_.after_arguments) && !cursor_.sees(syntax_.close)) return std::nullopt;
     return ToolCall{name, *std::move(arguments)};
   }
 
@@ -110,9 +125,7 @@ class CallReader {
     }
     if (cursor_.needs_more()) return std::nullopt;
 
-    static const OrderedJson kUnknown;
-    const auto known = rules_.tools.find(tool);
-    const OrderedJson& parameters = known != rules_.tools.end() ? known->second : kUnknown;
+    const OrderedJson& parameters = parameters_of(tool);
     std::string members;
     for (const auto& [key, value] : written) {
       members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", json_string(key),
@@ -124,17 +137,36 @@ class CallReader {
   std::optional<std::string> read_text() {
     const ArgumentSyntax& items = syntax_.arguments;
     if (!cursor_.take_through(items.before_value, kMaxAsideBytes)) return std::nullopt;
-    std::optional<std::string_view> text = cursor_.take_through(items.after_value);
+    std::optional<std::string_view> text = take_value();
     if (!text) return std::nullopt;
     if (text->starts_with(items.padding)) text->remove_prefix(items.padding.size());
     if (text->ends_with(items.padding)) text->remove_suffix(items.padding.size());
     return std::string(*text);
   }
 
+  /// A value may hold any marker. So another one ends it only if its own is missing: if that does
+  /// not come before the next key, or at all.
+  std::optional<std::string_view> take_value() {
+    const ArgumentSyntax& items = syntax_.arguments;
+    const std::string_view rest = text_.substr(cursor_.position());
+    const std::string_view value = rest.substr(0, rest.find(items.after_value));
+    const bool has_end = value.size() < rest.size();
+    std::size_t size = value.find(std::string(items.padding).append(items.before_key));
+    if (has_end && size == std::string_view::npos) return cursor_.take_through(items.after_value);
+    has_open_value_ = has_open_value_ || size == std::string_view::npos;
+    for (const std::string_view end : {syntax_.after_arguments, syntax_.close}) {
+      if (!end.empty()) size = std::min(size, value.find(without_outer_spaces(end)));
+    }
+    if (size == std::string_view::npos) return std::nullopt;
+    return cursor_.take_bytes(size);
+  }
+
   std::string_view text_;
   TextCursor cursor_;
   const CallRules& rules_;
   const CallSyntax& syntax_;
+  /// Whether a value's end marker may yet come.
+  bool has_open_value_ = false;
 };
 
 }  // namespace

@@ -59,6 +59,10 @@ struct CallSyntax {
   std::string_view close;
   /// Whether `open` and `close` may enclose several calls.
   bool is_list = false;
+  /// What models also leave out. A call without `open` counts only if it names a tool.
+  bool may_lack_open = false, may_lack_before_name = false;
+  /// Whether templates print a past call's id in place of its name.
+  bool is_named_by_id = false;
   /// A token that may end a call in place of the end of the turn.
   std::string_view end_token;
 

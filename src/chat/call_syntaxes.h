@@ -33,6 +33,7 @@ inline constexpr CallSyntax kQwenXmlCalls{.open = "<tool_call>",
                                                         .padding = "\n"},
                                           .after_arguments = "\n</function>",
                                           .close = "\n</tool_call>",
+                                          .may_lack_open = true,
                                           .sign = "<function=probe>"};
 
 inline constexpr CallSyntax kHarmonyCalls{.header = "<|channel|>commentary ",
@@ -40,6 +41,7 @@ inline constexpr CallSyntax kHarmonyCalls{.header = "<|channel|>commentary ",
                                           .before_name = "functions.",
                                           .after_name = " <|constrain|>json",
                                           .before_arguments = "<|message|>",
+                                          .may_lack_before_name = true,
                                           .end_token = "<|call|>",
                                           .sign = "to=functions.probe<|channel|>"};
 
@@ -122,10 +124,21 @@ inline constexpr CallSyntax kPhiCalls{.open = "<|tool_call|>",
                                       .sign = R"("arguments")",
                                       .is_known_by_token = true};
 
+inline constexpr CallSyntax kKimiCalls{.open = "<|tool_calls_section_begin|>",
+                                       .before_name = "<|tool_call_begin|>functions.",
+                                       .after_name = ":0",
+                                       .before_arguments = "<|tool_call_argument_begin|>",
+                                       .after_arguments = "<|tool_call_end|>",
+                                       .close = "<|tool_calls_section_end|>",
+                                       .is_list = true,
+                                       .is_named_by_id = true,
+                                       .sign = "<|tool_call_argument_begin|>",
+                                       .is_known_by_token = true};
+
 /// Of those that share a marker, the one with the weakest sign is last.
 inline constexpr std::array kCallSyntaxes{
     &kQwenXmlCalls, &kGlmCalls,         &kHermesCalls,     &kHarmonyCalls,     &kGemmaCalls,
     &kMistralCalls, &kMistralNemoCalls, &kDeepSeekV3Calls, &kDeepSeekV31Calls, &kDeepSeekV32Calls,
-    &kLfmCalls,     &kPhiCalls,         &kLlamaCalls};
+    &kLfmCalls,     &kPhiCalls,         &kKimiCalls,       &kLlamaCalls};
 
 }  // namespace wick

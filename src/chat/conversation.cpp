@@ -205,7 +205,7 @@ Entries Conversation::variables_at(const Value& effort) const {
     all.emplace_back("reasoning_effort", effort);
     // Most templates have no levels, but only a switch.
     for (const char* name : kReasoningSwitches)
-      all.emplace_back(name, !jinja::equal(effort, "none"));
+      all.emplace_back(name, !jinja::equal(reasoning_effort, "none"));
   }
   all.insert(all.end(), variables.begin(), variables.end());
   return all;

@@ -21,7 +21,7 @@ struct Conversation {
   /// From an OpenAI-style request, or from just its list of messages.
   explicit Conversation(std::string_view json);
 
-  /// `variables`, after those that ask for this effort of reasoning, unless it is None.
+  /// `variables`, after those that ask for reasoning, with `effort` for `reasoning_effort`.
   jinja::Entries variables_at(const jinja::Value& effort) const;
 
   /// Dicts with a role. Each text part is a dict with a type and a text.

@@ -6,6 +6,8 @@
 
 #include "chat/losses.h"
 #include "chat/messages.h"
+#include "chat/reply_rules.h"
+#include "chat/tool_fitting.h"
 #include "core/fail.h"
 #include "text/jinja/printing.h"
 
@@ -22,6 +24,11 @@ constexpr auto kEffortLevels =
 
 /// The nearest level that the template takes, or the higher of two. Other values stay as they are.
 Value fit_effort(const ProbedTemplate& chat_template, const Value& effort) {
+  if (effort.is_number() && !chat_template.takes_numeric_effort()) {
+    throw ChatError(
+        R"(reasoning_effort must be a level such as "low" for this model, not a number)",
+        "reasoning_effort");
+  }
   if (!effort.is(Type::string)) return effort;
   const std::ptrdiff_t count = std::ssize(kEffortLevels);
   const std::ptrdiff_t asked =
@@ -45,9 +52,17 @@ bool keeps_parts(const ProbedTemplate& chat_template, const Value& message, bool
          chat_template.joins_parts(field_of(message, "role").text());
 }
 
+bool has_several_calls(const Value& message) {
+  const Value calls = field_of(message, "tool_calls");
+  return calls.is(Type::list) && calls.length() > 1;
+}
+
 List fit_messages(const ProbedTemplate& chat_template, List messages) {
   if (starts_with_system(messages) && !chat_template.takes_system_message()) {
     messages = without_system_messages(messages);
+  }
+  if (std::ranges::any_of(messages, has_several_calls) && chat_template.needs_single_calls()) {
+    messages = with_single_calls(messages);
   }
   for (Value& message : messages) {
     if (has_text_parts(field_of(message, "content")) &&
@@ -67,24 +82,29 @@ List fit_messages(const ProbedTemplate& chat_template, List messages) {
 
 jinja::TracedText render_whole(const ProbedTemplate& chat_template,
                                const Conversation& conversation, List messages) {
-  const jinja::Entries variables =
+  jinja::Entries variables =
       conversation.variables_at(fit_effort(chat_template, conversation.reasoning_effort));
   // Each rewriting is tried once.
-  bool has_gathered = false, has_folded = false, has_retold = false;
+  bool has_fitted_tools = false, has_gathered = false, has_folded = false, has_retold = false,
+       has_alternated = false;
   for (;;) {
     const List fitted = fit_messages(chat_template, messages);
     jinja::TracedText prompt;
     try {
       prompt = chat_template.render(fitted, variables);
     } catch (const Error&) {
-      // Many templates know instructions only as one system message at the start.
       const auto others = messages.begin() + (starts_with_system(messages) ? 1 : 0);
-      if (std::any_of(others, messages.end(), is_instruction)) {
+      if (conversation.has_tools && !std::exchange(has_fitted_tools, true)) {
+        jinja::assign(variables, "tools", fit_tools(chat_template, field_of(variables, "tools")));
+      } else if (std::any_of(others, messages.end(), is_instruction)) {
+        // Many templates know instructions only as one system message at the start.
         messages = with_one_system_message(messages);
         has_gathered = true;
       } else if (std::ranges::any_of(messages, is_tool_result) &&
                  chat_template.tool_sample().empty()) {
         messages = with_tools_as_text(messages);
+      } else if (chat_template.needs_alternating_roles() && !std::exchange(has_alternated, true)) {
+        messages = with_alternating_roles(messages);
       } else {
         throw;
       }

@@ -1,7 +1,10 @@
 #include "chat/messages.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "chat/call_id.h"
 #include "chat/conversation.h"
@@ -27,6 +30,12 @@ constexpr std::array kReasoningKeys{"reasoning_content", "thinking", "reasoning"
 
 bool is_from(const Value& message, std::string_view role) {
   return field_of(message, "role").text() == role;
+}
+
+bool has_calls(const Value& message) { return field_of(message, "tool_calls").truthy(); }
+
+std::string text_of(const Value& dict, const char* key) {
+  return jinja::str(field_of(dict, key)).bytes();
 }
 
 /// Drops null fields and gives reasoning both of its names, as transformers does.
@@ -153,6 +162,41 @@ Value as_one_turn(List run) {
   return merge_contents(first, is_tool_result(first) ? "tool" : "user", run);
 }
 
+bool repeats_role(const Value& last, const Value& message) {
+  if (is_from(message, "user")) return is_from(last, "user") || is_tool_result(last);
+  return is_from(message, "assistant") && is_from(last, "assistant") && !has_calls(last);
+}
+
+Value as_one_message(List run) {
+  if (run.size() == 1) return run.front();
+  if (!is_tool_result(run.front())) {
+    return merge_contents(run.back(), is_from(run.back(), "user") ? "user" : "assistant", run);
+  }
+  for (std::size_t i = 1; i < run.size(); ++i) run[i] = as_tagged(run[i], "user");
+  return merge_contents(run.front(), "tool", run);
+}
+
+Value empty_turn(const char* role) { return merge_contents(Entries(), role, {}); }
+
+/// Each of a message's calls with its results, which go by their ids, or else by their order.
+std::vector<List> exchanges_of(const Value& message, const List& results) {
+  std::vector<List> exchanges;
+  std::multimap<std::string, std::size_t> unanswered;
+  const Value calls = field_of(message, "tool_calls");
+  for (const Value& call : calls.items()) {
+    unanswered.emplace(text_of(call, "id"), exchanges.size());
+    const Value turn = exchanges.empty() ? message : empty_turn("assistant");
+    exchanges.emplace_back(1, with_field(turn, "tool_calls", List(1, call)));
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto [call, end] = unanswered.equal_range(text_of(results[i], "tool_call_id"));
+    const std::size_t answered =
+        call != end ? unanswered.extract(call).mapped() : std::min(i, exchanges.size() - 1);
+    exchanges[answered].push_back(results[i]);
+  }
+  return exchanges;
+}
+
 }  // namespace
 
 Value with_parsed_arguments(const Value& message) {
@@ -246,6 +290,57 @@ List with_tools_as_text(const List& messages) {
                                     : merge_contents(Entries(), "user", results));
   }
   return turns;
+}
+
+List with_alternating_roles(const List& messages) {
+  List turns;
+  bool is_users_turn = true;
+  for (auto next = messages.begin(); next != messages.end();) {
+    const auto first = next++;
+    while (next != messages.end() && repeats_role(*(next - 1), *next)) ++next;
+    const Value turn = as_one_message(List(first, next));
+    const bool is_users = is_from(turn, "user");
+    if (is_users || (is_from(turn, "assistant") && !has_calls(turn))) {
+      if (is_users != is_users_turn) turns.push_back(empty_turn(is_users ? "assistant" : "user"));
+      is_users_turn = !is_users;
+    }
+    turns.push_back(turn);
+  }
+  return turns;
+}
+
+List with_single_calls(const List& messages) {
+  List turns;
+  for (auto next = messages.begin(); next != messages.end();) {
+    const Value& message = *next++;
+    if (!has_calls(message) || !field_of(message, "tool_calls").is(Type::list)) {
+      turns.push_back(message);
+      continue;
+    }
+    List results;
+    while (next != messages.end() && is_tool_result(*next)) results.push_back(*next++);
+    for (const List& exchange : exchanges_of(message, results)) {
+      turns.insert(turns.end(), exchange.begin(), exchange.end());
+    }
+  }
+  return turns;
+}
+
+List with_naming_call_ids(List messages) {
+  std::map<std::string, std::string> new_ids;
+  std::size_t count = 0;
+  for (Value& message : messages) {
+    message = with_changed_calls(message, [&](const Value& call) {
+      std::string& id = new_ids[text_of(call, "id")];
+      id = fmt::format("functions.{}:{}", text_of(function_of(call), "name"), count++);
+      return with_field(call, "id", id);
+    });
+    const auto id = new_ids.find(text_of(message, "tool_call_id"));
+    if (is_tool_result(message) && id != new_ids.end()) {
+      message = with_field(message, "tool_call_id", id->second);
+    }
+  }
+  return messages;
 }
 
 Value with_short_call_ids(const Value& message) {

@@ -36,6 +36,16 @@ jinja::List without_system_messages(const jinja::List& messages);
 /// With each call as JSON in the assistant's text, and each run of results as a turn of the user's.
 jinja::List with_tools_as_text(const jinja::List& messages);
 
+/// With the user and the assistant taking turns, where calls and results do not count. Neighbours
+/// of one role become one message, the user's text after a result joins that, tagged, and a turn
+/// that is still missing is empty. No message changes the turns before its own, so the cache holds.
+jinja::List with_alternating_roles(const jinja::List& messages);
+
+/// With a message for each call, and its result right after it.
+jinja::List with_single_calls(const jinja::List& messages);
+
+/// With ids as Kimi K2 writes them: "functions.NAME:N" for the conversation's Nth call, from 0.
+jinja::List with_naming_call_ids(jinja::List messages);
 /// With ids of kCallIdLength. Equal ids stay equal, from one request to the next too.
 jinja::Value with_short_call_ids(const jinja::Value& message);
 

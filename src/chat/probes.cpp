@@ -47,6 +47,18 @@ std::string call_probe(std::string_view id, std::string_view content,
                      id, content, fields);
 }
 
+constexpr std::string_view kTwoCalls = R"({"tools": [], "messages": [
+  {"role": "user", "content": "Question"},
+  {"role": "assistant", "tool_calls": [
+    {"id": "123456789", "type": "function", "function": {"name": "first_1", "arguments": {}}},
+    {"id": "987654321", "type": "function", "function": {"name": "second_2", "arguments": {}}}]}]})";
+
+/// `effort` is JSON.
+std::string effort_probe(std::string_view effort) {
+  return fmt::format(R"({{"reasoning_effort": {}, "messages": [{}]}})", effort,
+                     probe_message("user"));
+}
+
 }  // namespace
 
 ProbedTemplate::ProbedTemplate(TemplateSource source, const NamedTokens& tokens)
@@ -98,10 +110,28 @@ bool ProbedTemplate::needs_short_call_ids() const {
   return !tool_sample().empty() && probe(call_probe("call_0123456789abcdef", kOutcome)).empty();
 }
 
+bool ProbedTemplate::needs_alternating_roles() const {
+  return probe(fmt::format("[{0},{0}]", probe_message("user"))).empty() &&
+         !probe(turns_probe("")).empty();
+}
+
+bool ProbedTemplate::needs_single_calls() const {
+  const std::string_view prompt = probe(std::string(kTwoCalls));
+  return prompt.empty() ? !tool_sample().empty()
+                        : shows(prompt, "first_1") && !shows(prompt, "second_2");
+}
+
 bool ProbedTemplate::takes_effort(std::string_view level) const {
-  return !probe(fmt::format(R"({{"reasoning_effort": "{}", "messages": [{}]}})", level,
-                            probe_message("user")))
-              .empty();
+  const std::string_view prompt = probe(effort_probe(quote(level)));
+  // One that prints any word, as gpt-oss's does, does not tell which of them its model has learnt.
+  const bool is_unchecked =
+      shows(prompt, level) && shows(probe(effort_probe(R"("Effort-8")")), "Effort-8");
+  return is_unchecked ? level == "low" || level == "medium" || level == "high" : !prompt.empty();
+}
+
+bool ProbedTemplate::takes_numeric_effort() const {
+  return probe(effort_probe("0.25")) != probe(effort_probe("0.75")) ||
+         probe(effort_probe("25")) != probe(effort_probe("75"));
 }
 
 bool ProbedTemplate::shows_tools() const { return shows(tool_sample(), "Described here."); }

@@ -26,7 +26,11 @@ class ProbedTemplate {
   /// Whether it prints the text of every part of a message in this role, and no more.
   bool joins_parts(std::string_view role) const;
   bool needs_short_call_ids() const;
+  bool needs_alternating_roles() const;
+  /// Whether it refuses a second call in a message, or drops it.
+  bool needs_single_calls() const;
   bool takes_effort(std::string_view level) const;
+  bool takes_numeric_effort() const;
   /// Whether the model learns of the tools in the variable `tools`.
   bool shows_tools() const;
   /// Whether it prints a system message's field `tools`, which is a string.

@@ -17,7 +17,7 @@ std::shared_ptr<const CallRules> call_rules(const ReplyRules& rules, const CallS
   if (syntax == nullptr && !rules.must_call) {
     throw ChatError(
         "tools is not supported for this model, whose chat template has no known syntax for "
-        "calls, unless tool_choice is \"required\" or names one",
+        "calls, unless tool_choice forces one",
         "tools", /*unsupported=*/true);
   }
   // Any model can be held to bare JSON.

@@ -22,6 +22,7 @@ class TextCursor {
     return has(position_) ? std::optional(text_[position_++]) : std::nullopt;
   }
 
+  std::string_view take_bytes(std::size_t count) { return take_to(position_ + count); }
   std::string_view take_spaces() { return take_to(text_.find_first_not_of(kSpaces, position_)); }
   /// All that comes before one of these characters.
   std::string_view take_before(std::string_view stops) {
@@ -39,6 +40,14 @@ class TextCursor {
     }
     position_ = at;
     return true;
+  }
+
+  /// The same, but it reads nothing.
+  bool sees(std::string_view literal) {
+    const std::size_t start = position_;
+    const bool is_next = take(literal);
+    position_ = start;
+    return is_next;
   }
 
   /// Passes the next `marker`, if it is within reach, and returns what stood before it.

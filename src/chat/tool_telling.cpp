@@ -91,6 +91,7 @@ Conversation with_tools_told(Conversation conversation, const ProbedTemplate& ch
                              const CallSyntax& syntax) {
   List& messages = conversation.messages;
   const bool prints_calls = chat_template.tool_sample().find(syntax.open) != std::string_view::npos;
+  if (syntax.is_named_by_id) messages = with_naming_call_ids(std::move(messages));
   for (Value& message : messages) {
     const bool has_calls = field_of(message, "tool_calls").is(Type::list);
     if (has_calls && !prints_calls) message = with_written_calls(message, syntax);

@@ -201,6 +201,22 @@ TEST(CallSyntaxes, ReadRandomCallsOfTheOtherFamilies) {
   }
 }
 
+TEST(CallSyntaxes, KimiSeesItsCallsUnderIdsThatNameThem) {
+  const test::TinyModel model;
+  model.write("chat_template.jinja",
+              "{{ tools | tojson }}{% for m in messages %}{{ m.tool_call_id }}={{ m.content }};"
+              "{% for call in m.tool_calls %}<|tool_calls_section_begin|>{{ call.id }}"
+              "<|tool_call_argument_begin|>{% endfor %}{% endfor %}");
+  const std::vector<Message> messages{
+      {.role = "assistant", .tool_calls = {{"f", "{}", "a"}, {"g", "{}", "b"}}},
+      {.role = "tool", .content = "G", .tool_call_id = "b"}};
+  const ChatPrompt prompt = make_reply_prompt(ChatTemplate(model.name()), Tokenizer(model.name()),
+                                              Conversation(messages, {{.name = "f"}}));
+  EXPECT_EQ(prompt.calls, &kKimiCalls);
+  EXPECT_THAT(prompt.text, testing::HasSubstr("begin|>functions.f:0<|"));
+  EXPECT_THAT(prompt.text, testing::EndsWith("functions.g:1=G;"));
+}
+
 TEST(CallSyntaxes, AreNotFoundInOtherTemplates) {
   REQUIRE_TEST_DATA();
   const test::TinyModel model;

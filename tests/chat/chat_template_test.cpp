@@ -196,6 +196,70 @@ TEST_F(ChatTemplateTest, AnEffortBecomesTheNearestThatTheTemplateTakes) {
   EXPECT_ERROR(render(R"("utmost")"), "the template rejects");
 }
 
+TEST_F(ChatTemplateTest, ATemplateThatPrintsAnyEffortGetsOneOfThree) {
+  const ChatTemplate chat = with_source("{{ reasoning_effort ~ ' ' ~ enable_thinking }}");
+  for (const auto& [asked, given] : {std::pair{"none", "low False"},
+                                     {"minimal", "low True"},
+                                     {"medium", "medium True"},
+                                     {"max", "high True"}}) {
+    EXPECT_EQ(chat.render_request(fmt::format(
+                  R"({{"messages": [{{"role": "user"}}], "reasoning_effort": "{}"}})", asked)),
+              given);
+  }
+}
+
+TEST_F(ChatTemplateTest, AnEffortIsANumberOnlyForATemplateThatReadsOne) {
+  const std::string request = R"({"messages": [{"role": "user"}], "reasoning_effort": 5})";
+  EXPECT_EQ(with_source("{{ reasoning_effort + 1 }}").render_request(request), "6");
+  EXPECT_ERROR(with_source("{{ enable_thinking }}").render_request(request), "not a number");
+}
+
+TEST_F(ChatTemplateTest, RolesAreMadeToAlternateForATemplateThatInsists) {
+  const ChatTemplate chat = with_source(
+      "{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+      "{{ raise_exception('no') if (m.role == 'user') != (loop.index is odd) }}{% endfor %}"
+      "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}");
+  const Message user{"user", "U"}, answer{"assistant", "A"}, call{"assistant", "C", {{"f", "{}"}}};
+  EXPECT_EQ(chat.render({user, user, answer, answer, user}),
+            "user:U\n\nU;assistant:A\n\nA;user:U;");
+  EXPECT_EQ(chat.render({answer, user}), "user:;assistant:A;user:U;");
+  EXPECT_EQ(chat.render({user, call, user}), "user:U;assistant:C;assistant:;user:U;");
+  EXPECT_EQ(chat.render({user, call, {"tool", "1"}, user, answer, user}),
+            "user:U;assistant:C;tool:1\n\n<user>\nU\n</user>;assistant:A;user:U;");
+}
+
+TEST_F(ChatTemplateTest, CallsThatAreRefusedOrDroppedTogetherComeOneByOne) {
+  for (const std::string check : {"{{ raise_exception('no') if m.tool_calls[1] }}", ""}) {
+    const ChatTemplate chat =
+        with_source("{% for m in messages %}{{ m.content }}{% if m.tool_calls %}" + check +
+                    "{{ m.tool_calls[0].function.name }}{% endif %};{% endfor %}");
+    EXPECT_EQ(chat.render({{"assistant", "A", {{"f", "{}", "1"}, {"g", "{}", "2"}}},
+                           {.role = "tool", .content = "G", .tool_call_id = "2"},
+                           {.role = "tool", .content = "F", .tool_call_id = "1"}}),
+              "Af;F;g;G;");
+    EXPECT_EQ(
+        chat.render({{"assistant", "", {{"f", "{}"}, {"g", "{}"}}}, {"tool", "F"}, {"tool", "G"}}),
+        "f;F;g;G;");
+  }
+}
+
+TEST_F(ChatTemplateTest, OnlyAToolThatTheTemplateFailsOnIsMadePlainer) {
+  const ChatTemplate chat = with_source(
+      "{% for t in tools %}{{ t.function.name + ':' + t.function.description }}"
+      "{% for p in t.function.parameters.properties.values() %}"
+      "({{ p.description }}|{{ '' + p.default if p.default }}){% endfor %};{% endfor %}");
+  const auto render = [&](const std::string& function) {
+    return chat.render_request(R"({"messages": [{"role": "user"}], "tools": [{"function": {
+      "name": "f", "parameters": {"properties": {"a": {"default": "x"}}}}}, {"function": )" +
+                               function + "}]}");
+  };
+  EXPECT_EQ(render(R"({"name": "g"})"), "f:(|x);g:;");
+  EXPECT_EQ(render(R"({"name": "g", "parameters": {"properties": {
+                       "a": {"type": "integer", "description": "D", "default": 1}}}})"),
+            R"(f:(|x);g:(D {"default": 1}|);)");
+  EXPECT_ERROR(render(R"({"name": "g", "description": 1})"), R"(simplify the tool "g")");
+}
+
 TEST_F(ChatTemplateTest, MessagesAreNeverTemplates) {
   const std::string text = "{{ 1 + 1 }} {% raw %} %s {} \\n";
   EXPECT_EQ(with_source("{{ messages[0].content }}").render({{"user", text}}), text);

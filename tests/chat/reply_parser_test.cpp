@@ -26,6 +26,7 @@ ReplyParser parser_for(const CallSyntax& syntax, Reasoning reasoning = {}, bool 
     "properties": {
       "text": {"type": "string"}, "count": {"type": "integer"}, "code": {"$ref": "#/$defs/Code"},
       "note": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "loop": {"$ref": "#/$defs/Loop"},
+      "list": {"type": "array", "items": {"properties": {"on": {"type": "boolean"}}}},
       "either": {"type": ["string", "integer"]}}})");
   const CallRules rules{syntax, {{"f", parameters}, {"g", parameters}}, single};
   return {reasoning, std::make_shared<const CallRules>(rules)};
@@ -75,6 +76,10 @@ const std::vector<std::pair<const CallSyntax*, std::string>> kTwoCalls{
 <｜DSML｜parameter name="a" string="false">1</｜DSML｜parameter>
 </｜DSML｜invoke>
 </｜DSML｜function_calls>)"},
+    {&kKimiCalls,
+     R"(<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>)"
+     R"({"a": 1}<|tool_call_end|><|tool_call_begin|>functions.f:1<|tool_call_argument_begin|>)"
+     R"({"a": 1}<|tool_call_end|><|tool_calls_section_end|>)"},
     {&kLfmCalls, "<|tool_call_start|>[f(a=1), f(\n  a = 1\n)]<|tool_call_end|>"},
     {&kPhiCalls, R"(<|tool_call|>[{"name": "f", "arguments": {"a": 1}}, )"
                  R"({"name": "f", "arguments": {"a": 1}}]<|/tool_call|>)"},
@@ -118,6 +123,8 @@ TEST(FamilyCalls, TakeTheirTypesFromTheSchema) {
            {"text", "12", R"("12")"},
            {"text", " {\"a\": 1}\n", R"(" {\"a\": 1}\n")"},
            {"count", " 12 ", "12"},
+           {"count", R"("2")", "2"},
+           {"text", R"("2")", R"("\"2\"")"},
            {"count", "many", R"("many")"},
            {"code", "1", R"("1")"},
            {"note", "None", "null"},
@@ -143,6 +150,57 @@ TEST(FamilyCalls, MayHavePythonsLiterals) {
                             {"g", "{}"}}}));
 }
 
+TEST(FamilyCalls, MayHaveTuplesAndTrailingCommas) {
+  EXPECT_EQ(parse(parser_for(kLfmCalls), "<|tool_call_start|>[f(a=1), g(a=(1,(2,)), b={'c': 3,})]"),
+            (ReplyParts{.calls = {kF, {"g", R"({"a": [1,[2]], "b": {"c": 3}})"}}}));
+}
+
+TEST(FamilyCalls, GainOrLoseQuotesToFitTheSchema) {
+  const auto typed = [](const std::string& arguments) {
+    const std::string call = R"({"name": "f", "parameters": )" + arguments + "}";
+    EXPECT_EQ(hermes("<tool_call>" + call), llama(call));
+    return llama(call).calls.at(0).arguments;
+  };
+  EXPECT_EQ(typed(R"({"text": 1.10, "count" : "2", "list": [{}, {"on": "true"}], "code": 1})"),
+            R"({"text": "1.10", "count" : 2, "list": [{}, {"on": true}], "code": "1"})");
+  EXPECT_EQ(typed(R"({"list": "[1]"})"), R"({"list": [1]})");
+  const std::string kept =
+      R"({"text": null, "count": "true", "either": "3", "note": "null", "other": "1", "list": [ ] })";
+  EXPECT_EQ(typed(kept), kept);
+  EXPECT_EQ(parse(parser_for(kGemmaCalls),
+                  R"(<|tool_call>call:f{text:12,count:<|"|>2<|"|>}<tool_call|>)"),
+            (ReplyParts{.calls = {{"f", R"({"text":"12","count":2})"}}}));
+}
+
+TEST(XmlCalls, MayLackAnyOneMarker) {
+  const std::string call =
+      "<tool_call>\n<function=f>\n<parameter=text>\n12\n</parameter>\n<parameter=count>\n2\n"
+      "</parameter>\n</function>\n</tool_call>\n";
+  const ToolCall read{"f", R"({"text": "12", "count": 2})"};
+  const std::string reply = "So.\n" + call + call;
+  for (const std::string marker : {"<tool_call>", "</parameter>", "</function>", "</tool_call>"}) {
+    for (auto at = reply.find(marker); at != std::string::npos; at = reply.find(marker, at + 1)) {
+      const std::string lacking = std::string(reply).erase(at, marker.size() + 1);
+      EXPECT_EQ(parse(parser_for(kQwenXmlCalls), lacking),
+                (ReplyParts{.content = "So.", .calls = {read, read}}))
+          << lacking;
+    }
+  }
+}
+
+TEST(XmlCalls, AValueMayHoldMarkersAndOtherTagsAreContent) {
+  const ReplyParser parser = parser_for(kQwenXmlCalls);
+  EXPECT_EQ(
+      parse(parser,
+            "<tool_call><function=f><parameter=text>a <parameter=b>\n</function>\n"
+            "</tool_call></parameter></function></tool_call>"),
+      (ReplyParts{.calls = {{"f", R"({"text": "a <parameter=b>\n</function>\n</tool_call>"})"}}}));
+  for (const std::string text :
+       {"a < b <<c> <f", "Use <function=f> so.", " <function=h></function>"}) {
+    EXPECT_EQ(parse(parser, text), ReplyParts{.content = text});
+  }
+}
+
 TEST(FamilyCalls, MayBeLong) {
   const std::string arguments = R"({"a": ")" + std::string(20'000, '}') + R"("})";
   const std::string call = "[TOOL_CALLS]f[ARGS]" + arguments;
@@ -165,6 +223,14 @@ TEST(HarmonyReplies, AreSortedByChannel) {
   EXPECT_EQ(parse(parser, thought + "<|channel|>fin"), ReplyParts{.reasoning = "Hm."});
   for (const std::string text : {"No header.", " to", "<b>"}) {
     EXPECT_EQ(parse(parser, text), ReplyParts{.content = text});
+  }
+}
+
+TEST(HarmonyReplies, MayCallOutsideTheNamespaceOfFunctions) {
+  for (const std::string name : {"f", "browser.search"}) {
+    EXPECT_EQ(parse(parser_for(kHarmonyCalls, {&kHarmonyChannels}),
+                    "<|channel|>analysis to=" + name + " code<|message|>" + kF.arguments),
+              (ReplyParts{.calls = {{name, kF.arguments}}}));
   }
 }
 

@@ -158,6 +158,18 @@ def with_tools_as_text(messages):
     return turns
 
 
+def with_single_calls(messages):
+    results = {m["tool_call_id"]: m for m in messages if m["role"] == "tool"}
+    turns = []
+    for message in messages:
+        if message["role"] != "tool" and "tool_calls" not in message:
+            turns.append(message)
+        for index, each in enumerate(message.get("tool_calls", [])):
+            turn = say("assistant", "") if index else message
+            turns += [{**turn, "tool_calls": [each]}, results[each["id"]]]
+    return turns
+
+
 class Model:
     """A folder with a byte tokenizer that adds a start token, and a template or a config."""
 

@@ -11,6 +11,7 @@ import pytest
 from chats import (
     ASK,
     BOS,
+    CALLS,
     CONVERSATIONS,
     INSTRUCTIONS,
     ONE_CALL,
@@ -27,6 +28,7 @@ from chats import (
     say,
     tool,
     with_one_system_message,
+    with_single_calls,
     with_tools_as_text,
     without_system_messages,
 )
@@ -70,6 +72,12 @@ def accepted_form(model, request):
     has_results = any(m["role"] == "tool" for m in messages)
     if has_results and model.expected({"messages": ONE_CALL, "tools": [WEATHER]}) is None:
         return accepted_form(model, {**request, "messages": with_tools_as_text(messages)})
+    if messages == [ASK, ASK] and model.expected(request) is None:
+        return {**request, "messages": [say("user", "Hi\n\nHi")]}
+    if any(m.get("tool_calls") == CALLS for m in messages):
+        prompt = model.expected(request)
+        if prompt is None or ("São Paulo" in prompt and "<b>" not in prompt):
+            return accepted_form(model, {**request, "messages": with_single_calls(messages)})
     forms = [messages]
     if any(m["role"] in INSTRUCTIONS for m in messages):
         if model.expected({**request, "messages": [SYSTEM, ASK]}):

@@ -280,6 +280,40 @@ def test_harmony_is_sent_both_reasoning_and_content_beside_a_call(scripted):
     assert ask(chat, sent, tools=TOOLS) == ("", "Noon.", [], "stop")
 
 
+@pytest.mark.parametrize(
+    "template", ["Mistral-Small-3.2-24B-Instruct-2506", "mistralai-Mistral-Nemo-Instruct-2407"]
+)
+def test_mistral_takes_roles_in_any_order_and_keeps_its_prefix(scripted, template):
+    chat = scripted(template, "Room. " * 100, tools=TOOLS)
+
+    def usage(messages):
+        return chat.create(model="m", messages=messages, tools=TOOLS, max_tokens=1).usage
+
+    usage(QUESTION * 2)
+    usage([{"role": "assistant", "content": "Hello"}, *QUESTION])
+    first = [*clock_loop(), *QUESTION]
+    before, after = usage(first), usage([*first, *clock_loop()[1:], *QUESTION])
+    assert after.prompt_tokens_details.cached_tokens > 0.9 * before.prompt_tokens
+
+
+@pytest.mark.parametrize(
+    "template", ["openai-gpt-oss-120b", "NousResearch-Hermes-3-Llama-3.1-8B-tool_use"]
+)
+def test_tools_that_a_template_fails_on_still_work(scripted, template):
+    schemas = [
+        {"type": "integer", "enum": [1, 2], "default": 1},
+        {"type": ["string", "null"], "enum": ["a", None], "default": None},
+        {"oneOf": [{"type": "string"}, {"type": "integer"}], "default": 1},
+        {"type": "object", "additionalProperties": {"type": "null"}},
+    ]
+    functions = [{"name": "bare"}]
+    functions += [{"name": "f", "parameters": {"properties": {"a": each}}} for each in schemas]
+    chat = scripted(template, "Room. " * 100, tools=TOOLS)
+    for function in functions:
+        tools = [{"type": "function", "function": function}]
+        assert chat.create(model="m", messages=QUESTION, tools=tools, max_tokens=1).choices
+
+
 def test_phi_is_told_of_tools_and_calls_in_its_messages(scripted, test_data):
     config = json.loads((test_data / "tokenizer-configs/phi-4-mini.json").read_text())
     call = '<|tool_call|>[{"name": "clock", "arguments": {"zone": "UTC"}}]<|/tool_call|>'
@@ -364,8 +398,8 @@ def test_the_schemas_of_a_request_share_a_limit(scripted):
 
 
 def test_a_templates_refusal_is_a_bad_request_that_names_no_folder(scripted, tmp_path):
-    chat = scripted("google-gemma-2-2b-it", "")
-    with pytest.raises(openai.BadRequestError, match="roles must alternate") as refusal:
+    chat = scripted("{{ raise_exception('one message only') if messages[1] }}{{ messages }}", "")
+    with pytest.raises(openai.BadRequestError, match="one message only") as refusal:
         ask(chat, QUESTION * 2)
     assert refusal.value.param == "messages"
     assert tmp_path.parent.name not in refusal.value.message
@@ -417,6 +451,14 @@ def test_call_ids_are_replayed_to_mistrals_template(scripted):
         result = {"role": "tool", "tool_call_id": call_id, "content": "Fine"}
         reply = chat.create(messages=[*QUESTION, replayed, result], max_tokens=1, **options)
         assert reply.usage.completion_tokens == 1
+
+
+def test_harmony_gets_the_nearest_effort_that_it_knows(scripted):
+    chat = scripted("openai-gpt-oss-120b", "Yes.", reasoning_effort="low")
+    assert ask(chat, reasoning_effort="none") == ("", "Yes.", [], "stop")
+    with pytest.raises(openai.BadRequestError) as refusal:
+        ask(chat, reasoning_effort=5)
+    assert refusal.value.param == "reasoning_effort"
 
 
 def test_no_reasoning_effort_switches_the_reasoning_off(scripted):

@@ -23,6 +23,11 @@ std::size_t enforced_schema_bytes(const ChatRequest& request) {
   return bytes * static_cast<std::size_t>(request.options.choices_per_prompt);
 }
 
+[[noreturn]] void refuse_chat(const ChatError& error) {
+  throw ApiError(400, error.what(), error.path,
+                 error.is_unsupported ? "unsupported_parameter" : "invalid_value");
+}
+
 }  // namespace
 
 ChatRequest::ChatRequest(Body& body, const RequestRules& rules) : options(body, rules) {
@@ -112,6 +117,8 @@ ChatPrompt ChatRequest::prompt(const ServedModel& model) const {
     Conversation chat(conversation.dump());
     if (keeps_instructions_in_place) chat.messages = with_one_system_message(chat.messages);
     return model.service().text().chat_prompt(with_schema_told(std::move(chat), *this));
+  } catch (const ChatError& error) {
+    refuse_chat(error);
   } catch (const Error& error) {
     throw ApiError(
         400,
@@ -125,8 +132,7 @@ ReplyPlan ChatRequest::plan(const ServedModel& model, const ChatPrompt& rendered
   try {
     return {*this, rendered, model.service().text().tables()};
   } catch (const ChatError& error) {
-    throw ApiError(400, error.what(), error.path,
-                   error.is_unsupported ? "unsupported_parameter" : "invalid_value");
+    refuse_chat(error);
   }
 }
 
