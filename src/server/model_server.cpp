@@ -83,7 +83,8 @@ Server::Options http_options(const ServeOptions& options) {
 
 /// For a model that generates no text.
 void refuse_generation(std::vector<Route>& routes, const ApiError& error) {
-  for (const char* path : {"/v1/chat/completions", "/v1/completions", "/v1/responses"}) {
+  for (const char* path :
+       {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/responses/input_tokens"}) {
     routes.push_back(refusing_route(path, error, openai::refuse));
   }
   for (const char* path : {"/v1/messages", "/v1/messages/count_tokens"}) {

@@ -35,6 +35,13 @@ class ApiError : public Error {
 };
 
 struct Route {
+  using Refuse = std::function<HttpResponse(const ApiError&)>;
+
+  const Refuse& refuser_of(const HttpRequest& head) const {
+    return refuse_anthropic && !head.header("anthropic-version").empty() ? refuse_anthropic
+                                                                         : refuse;
+  }
+
   std::string method;
   /// One that ends in "*" matches every path that starts with the rest.
   std::string path;
@@ -42,7 +49,9 @@ struct Route {
   /// exchange. It throws only before it has answered: an ApiError, or anything else for a 500.
   std::function<void(const HttpRequest&, const std::shared_ptr<Exchange>&)> handle;
   /// Words what `handle` throws, and the server's own refusals of a request for this route.
-  std::function<HttpResponse(const ApiError&)> refuse;
+  Refuse refuse;
+  /// Takes its place for Anthropic's clients, on a path that their API shares with another.
+  Refuse refuse_anthropic;
   /// Needs no API key.
   bool is_open = false;
   /// Takes next to no time, so it runs on the network thread, and answers while workers are busy.

@@ -17,14 +17,15 @@ bool covers(const Route& route, std::string_view path) {
 
 void run_route(const Route& route, const HttpRequest& request,
                const std::shared_ptr<Exchange>& exchange) {
+  const Route::Refuse& refuse = route.refuser_of(request);
   try {
     route.handle(request, exchange);
   } catch (const ApiError& error) {
-    exchange->respond(route.refuse(error));
+    exchange->respond(refuse(error));
   } catch (const std::bad_alloc&) {
-    exchange->respond(route.refuse({500, "the server is out of memory"}));
+    exchange->respond(refuse({500, "the server is out of memory"}));
   } catch (const std::exception& error) {
-    exchange->respond(route.refuse({500, error.what()}));
+    exchange->respond(refuse({500, error.what()}));
   }
 }
 
@@ -52,7 +53,7 @@ std::optional<HttpResponse> Router::screen(const HttpRequest& head) {
     return response;
   }
   if (route->is_open || options_.access.admits(head)) return std::nullopt;
-  HttpResponse response = route->refuse(
+  HttpResponse response = route->refuser_of(head)(
       {401,
        R"(the API key is missing or wrong; send "Authorization: Bearer KEY" or "x-api-key: KEY")",
        "", "invalid_api_key"});
@@ -68,18 +69,19 @@ void Router::handle(HttpRequest request, std::shared_ptr<Exchange> exchange) {
   const Route& route = *find(request);
   if (route.is_instant) return run_route(route, request, exchange);
 
+  const Route::Refuse& refuser = route.refuser_of(request);
   const auto gone = std::make_shared<std::atomic<bool>>(false);
   exchange->on_disconnect([gone] { *gone = true; });
   const bool taken = workers_.offer([&route, request = std::move(request), exchange, gone] {
     if (!*gone) run_route(route, request, exchange);
   });
-  if (!taken) exchange->respond(route.refuse({429, "the server is overloaded; try again later"}));
+  if (!taken) exchange->respond(refuser({429, "the server is overloaded; try again later"}));
 }
 
 HttpResponse Router::refuse(const HttpRequest& head, int status, const std::string& message) {
   const ApiError error(status, message);
   for (const Route& route : options_.routes) {
-    if (covers(route, head.path)) return route.refuse(error);
+    if (covers(route, head.path)) return route.refuser_of(head)(error);
   }
   return options_.refuse_unrouted(head.path, error);
 }

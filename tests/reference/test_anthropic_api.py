@@ -202,6 +202,15 @@ def test_a_reply_that_fails(test_data, tmp_path):
             assert ErrorResponse.model_validate(failure.value.body).error.type == "api_error"
 
 
+def test_models_are_listed_and_refused_in_its_form(client):
+    (card,) = client.models.list()
+    assert (card.type, card.display_name) == ("model", card.id) and card.created_at.year > 2000
+    for key, kind in ("s3cret", "not_found_error"), ("wrong", "authentication_error"):
+        with pytest.raises(anthropic.APIStatusError) as refusal:
+            client.with_options(api_key=key).models.retrieve("other")
+        assert ErrorResponse.model_validate(refusal.value.body).error.type == kind
+
+
 def test_the_servers_own_refusals_are_in_its_form(server):
     key = {"x-api-key": "s3cret"}
     for response, kind in (

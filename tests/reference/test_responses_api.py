@@ -173,6 +173,16 @@ def test_a_stored_response_is_its_clients_alone(client):
     assert whole(client, input="Hi", previous_response_id=later.id).status == "completed"
 
 
+def test_input_tokens_are_counted_and_other_routes_say_that_they_lack(client):
+    response = whole(client, **FIRST)
+    assert client.responses.input_tokens.count(**FIRST).input_tokens == response.usage.input_tokens
+    for ask in client.responses.input_items.list, client.responses.cancel:
+        with pytest.raises(openai.NotFoundError, match="not supported"):
+            ask(response.id)
+    with pytest.raises(openai.NotFoundError, match="not supported"):
+        client.responses.compact(model="m", input="Hi")
+
+
 def test_a_request_recalls_only_so_much(client):
     # The template leaves out reasoning from before the last question, so this fits the context.
     thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "a" * (4 << 20)}]}
@@ -198,6 +208,7 @@ def test_a_request_recalls_only_so_much(client):
         ({"tool_choice": {"type": "function", "name": "f"}}, "tool_choice"),
         ({"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
         ({"max_output_tokens": 0}, "max_output_tokens"),
+        ({"metadata": 5}, "metadata"),
         ({"background": True}, "background"),
         ({"conversation": "conv_1"}, "conversation"),
         ({"include": ["message.output_text.logprobs"]}, "include[0]"),

@@ -1,6 +1,9 @@
 #include "server/openai/routes.h"
 
+#include <fmt/chrono.h>
+
 #include "core/fail.h"
+#include "server/anthropic/errors.h"
 #include "server/generation/wire.h"
 #include "server/openai/errors.h"
 #include "server/openai/handlers.h"
@@ -8,13 +11,16 @@
 namespace wick::server::openai {
 namespace {
 
-/// Clients look for the context under vLLM's name or OpenRouter's.
+/// Clients look for the context under vLLM's name or OpenRouter's. Anthropic's API has the same
+/// paths, so a card also has its members.
 std::string model_card(const HostedModel& model, const std::string& name, std::int64_t created) {
   return fmt::format(
       R"({{"id":{0},"object":"model","created":{1},"owned_by":"wick","max_model_len":{2},)"
-      R"("context_length":{2},"endpoints":[{3}]{4}}})",
+      R"("context_length":{2},"endpoints":[{3}]{4},"type":"model","display_name":{0},)"
+      R"("created_at":"{5:%FT%TZ}"}})",
       json_string(name), created, model.context, listed(model.paths(), ",", json_string),
-      name == model.name() ? "" : R"(,"parent":)" + json_string(model.name()));
+      name == model.name() ? "" : R"(,"parent":)" + json_string(model.name()),
+      fmt::gmtime(static_cast<std::time_t>(created)));
 }
 
 }  // namespace
@@ -28,13 +34,15 @@ std::vector<Route> model_routes(std::span<const HostedModel> models) {
       append_item(cards, model_card(model, name, created));
   }
   const auto list = [=](const HttpRequest&, const std::shared_ptr<Exchange>& exchange) {
-    exchange->respond({.body = fmt::format(R"({{"object":"list","data":[{}]}})", cards)});
+    exchange->respond(
+        {.body = fmt::format(R"({{"object":"list","data":[{}],"has_more":false}})", cards)});
   };
   const auto retrieve = [=](const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
     const std::string name = request.path.substr(folder.size());
     exchange->respond({.body = model_card(model_named(models, name), name, created)});
   };
-  return {{"GET", "/v1/models", list, refuse}, {"GET", folder + '*', retrieve, refuse}};
+  return {{"GET", "/v1/models", list, refuse, anthropic::refuse},
+          {"GET", folder + '*', retrieve, refuse, anthropic::refuse}};
 }
 
 std::vector<Route> generation_routes(const std::shared_ptr<const ServedModel>& model) {

@@ -56,6 +56,7 @@ ResponseRequest::ResponseRequest(Body body, const RequestRules& rules, Store& st
       is_stored(body.take("store").boolean_or(true)),
       settings(repeat_settings(body)) {
   refuse_what_is_lacking(body);
+  if (const Field metadata = body.take("metadata")) metadata.object();
   if (const Field most = body.take("max_output_tokens")) {
     options.request.max_tokens = most.integer(1, INT32_MAX);
   }
