@@ -23,7 +23,7 @@ struct Tool {
 
 struct ToolCall {
   std::string name;
-  /// A JSON object, as the model wrote it.
+  /// A JSON object, as the model wrote it, but with the schema's types.
   std::string arguments;
   std::string id;
 

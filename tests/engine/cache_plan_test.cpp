@@ -76,7 +76,7 @@ TEST(CachePlan, BatchesShrinkOnlyWhereMemoryIsShort) {
   EXPECT_EQ(affordable_chunk(model, wanted, 16 * kGiB), 512);
 
   const std::int64_t tight = model.weight_bytes + 4 * kPageBytes;
-  EXPECT_ERROR(plan_cache(model, 4096, wanted, tight), "a batch of at most");
+  EXPECT_ERROR(plan_cache(model, 4096, wanted, tight), "a smaller batch");
   const EngineOptions fitted{.slots = affordable_slots(model, wanted, tight),
                              .chunk = affordable_chunk(model, wanted, tight)};
   EXPECT_GE(plan_cache(model, 4096, fitted, tight).context, kPageSize);

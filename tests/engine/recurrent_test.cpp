@@ -202,6 +202,8 @@ TEST(Recurrent, TheStateOfAllSlotsIsPlannedFor) {
   model.cache.states = {{{25 * kMiB}, DType::f32}};
   EXPECT_EQ(affordable_slots(model, {.slots = 64}, 4100 * kMiB), 10);
   EXPECT_ERROR(plan_cache(model, 4096, {.slots = 10}, 1050 * kMiB), "a batch of at most 9");
+  // Ten would leave room for only 1,024 tokens.
+  EXPECT_ERROR(plan_cache(model, 4096, {.slots = 11}, 1101 * kMiB), "a batch of at most 9");
   // Snapshots take a quarter of what is left, even where that shortens the context.
   const CachePlan plan = plan_cache(model, kMaxContext, {}, 1001 * kMiB);
   EXPECT_EQ(plan.snapshots, 2);
