@@ -12,6 +12,9 @@ option(WICK_BUILD_FUZZER "Build the libFuzzer program, with Clang, and no other 
 option(WICK_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 option(WICK_WARNINGS_AS_ERRORS "Fail the build on any compiler warning" OFF)
 option(WICK_UNITY_BUILD "Compile each folder as one file: faster from cold, slower after an edit" ON)
+# The sanitizers' builds compile twice as fast without the optimizer, and ask for it only here.
+set(WICK_HOT_OPTIONS "" CACHE STRING "Compiler options for the code in which tests spend their time")
+mark_as_advanced(WICK_HOT_OPTIONS)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   if(PROJECT_IS_TOP_LEVEL)

@@ -30,3 +30,5 @@ target_compile_options(attention_example PRIVATE $<$<C_COMPILER_ID:GNU,Clang>:-p
 add_test(NAME Example.Attention COMMAND attention_example)
 set_tests_properties(Example.Attention PROPERTIES
   PASS_REGULAR_EXPRESSION "^out 1.000 2.340 3.510, grad_v 1.578 0.918 0.503")
+
+add_dependencies(ctest_programs tensors_example custom_op_example attention_example)

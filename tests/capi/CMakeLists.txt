@@ -1,4 +1,5 @@
 wick_add_tests(capi wick_core c_api_test.cpp)
+add_dependencies(ctest_programs wick_c)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_test(NAME CApi.ExportsNothingElse

@@ -10,7 +10,8 @@ add_library(wick_op_cases STATIC
 wick_configure(wick_op_cases)
 target_include_directories(wick_op_cases PUBLIC ..)
 target_link_libraries(wick_op_cases PUBLIC wick_core)
-target_compile_options(wick_op_cases PRIVATE $<$<CXX_COMPILER_ID:GNU>:-ftree-vectorize>)
+target_compile_options(wick_op_cases PRIVATE ${WICK_HOT_OPTIONS}
+  $<$<CXX_COMPILER_ID:GNU>:-ftree-vectorize>)
 
 wick_add_tests(ops wick_op_cases
   arguments_test.cpp attention_huge_test.cpp attention_sweep_test.cpp attention_test.cpp

@@ -21,7 +21,6 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   wick_add_integer_kernels(neon)
   wick_add_integer_kernels(neon_dot_product -march=armv8.2-a+dotprod)
 endif()
-# Highway includes this file anew for each instruction set. The sanitizers' builds, which compile
-# twice as fast without the optimizer, ask for it here, where the tests spend their time.
+# Highway includes this file anew for each instruction set.
 set_source_files_properties(simd/kernels.cpp TARGET_DIRECTORY wick_core
-  PROPERTIES COMPILE_OPTIONS "${WICK_SIMD_OPTIONS}" SKIP_UNITY_BUILD_INCLUSION ON)
+  PROPERTIES COMPILE_OPTIONS "${WICK_HOT_OPTIONS}" SKIP_UNITY_BUILD_INCLUSION ON)
