@@ -27,7 +27,9 @@ from text_models import encode, write_text_model, write_wide_model
 from transformers import AutoConfig
 from wick_binary import Wick
 
-PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel")).split())
+# About 16,000 tokens. Over a quarter of that, rounding the activations moves a perplexity by 0.3%
+# either way.
+PROSE = " ".join(" ".join(topics[name] for name in ("objects", "execmodel", "compound")).split())
 CT_PRESETS = "W4A16 W4A16_ASYM W8A16 W8A8 FP8 FP8_DYNAMIC FP8_BLOCK NVFP4 MXFP4 MXFP8"
 MODELOPT_PRESETS = """FP8_DEFAULT FP8_PER_CHANNEL_PER_TOKEN FP8_2D_BLOCKWISE_WEIGHT_ONLY
     NVFP4_DEFAULT W4A16_NVFP4 MXFP4_DEFAULT INT8_WEIGHT_ONLY"""
