@@ -53,7 +53,9 @@ TABLES = {
         *batches("qwen3-30b-a3b --quant q4_k_m", 1),
         f"qwen3-30b-a3b --quant q4_k_m {LONG}",
     ],
-    "offloaded": batches("gpt-oss-120b --gpu-memory 16G", 1),
+    "offloaded": [
+        "gpt-oss-120b --gpu-memory 16G --prompt-tokens 2048 --new-tokens 32 --temperature 1"
+    ],
 }
 
 
