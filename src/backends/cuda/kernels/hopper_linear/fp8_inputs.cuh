@@ -2,6 +2,7 @@
 
 #include "backends/cuda/kernels/hopper_linear/params.h"
 #include "backends/cuda/kernels/packed/inputs.cuh"
+#include "backends/cuda/kernels/tensor_cores.cuh"
 
 namespace wick::cuda {
 
@@ -10,15 +11,6 @@ namespace wick::cuda {
 template <typename Source>
 struct RoundToFp8 {
   using Params = Fp8InputParams;
-
-  static u32 four(float a, float b, float c, float d) {
-    u32 word;
-    asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
-        " cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high};}"
-        : "=r"(word)
-        : "f"(a), "f"(b), "f"(c), "f"(d));
-    return word;
-  }
 
   static void run(const Params& p) {
     release_next_kernel();
@@ -56,7 +48,8 @@ struct RoundToFp8 {
       Vec<u32, 4> words;
 #pragma unroll
       for (int j = 0; j < kPieceLength; j += 2)
-        words[j / 2] = four(a[j] * factor, b[j] * factor, a[j + 1] * factor, b[j + 1] * factor);
+        words[j / 2] =
+            pack_e4m3(a[j] * factor, b[j] * factor, a[j + 1] * factor, b[j + 1] * factor);
       row[i / 4 * 4 + i % 2 * 2 + i / 2 % 2] = words;
     });
   }
