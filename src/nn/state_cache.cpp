@@ -54,7 +54,8 @@ void put_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
   Tensor target = table;
   Tensor ready = values.detach().to(table.dtype()).reshape(shape);
   // A scatter pays for each element, whatever its size.
-  if (table.dim() > 1 && table.is_contiguous() && byte_size({table.size(-1)}, table.dtype()) % 8 == 0) {
+  if (table.dim() > 1 && table.is_contiguous() &&
+      byte_size({table.size(-1)}, table.dtype()) % 8 == 0) {
     target = reinterpret(table, DType::i64);
     ready = reinterpret(ready.clone(), DType::i64);
   }

@@ -53,7 +53,8 @@ void add_block(std::minstd_rand& random, int row, const PanelTile& tile, Weights
   for (int i = 0; i < Format::kSize; ++i) {
     const double term = double{unit} * blocks::read_scale<Format>(block, i / Format::kGroup) *
                         blocks::level<Format>(blocks::read_code<Format>(block, i));
-    const double minimum = double{minimum_unit} * blocks::read_minimum<Format>(block, i / Format::kGroup);
+    const double minimum =
+        double{minimum_unit} * blocks::read_minimum<Format>(block, i / Format::kGroup);
     weights.values.push_back(term - minimum);
     weights.sizes.push_back(std::abs(term) + std::abs(minimum));
   }

@@ -129,11 +129,14 @@ def test_what_mlx_rearranges_is_put_back(tmp_path, family):
 
 
 @pytest.mark.parametrize(
-    ("family", "active"), [("gemma4_moe", {"top_k_experts": 12}), ("gpt_oss", {"num_experts_per_tok": 6})]
+    ("family", "active"),
+    [("gemma4_moe", {"top_k_experts": 12}), ("gpt_oss", {"num_experts_per_tok": 6})],
 )
 def test_experts_that_mlx_splits_run_but_are_not_saved(tmp_path, family, active):
     """With every expert chosen, since rounding could change a choice."""
-    source = with_whole_config(write_text_model(tmp_path / "source", ARCHITECTURES[family] | active))
+    source = with_whole_config(
+        write_text_model(tmp_path / "source", ARCHITECTURES[family] | active)
+    )
     model = tmp_path / "quantized"
     if family == "gpt_oss":
         packed, plain = pack_experts(load_file(source / "model.safetensors"))

@@ -211,8 +211,7 @@ bool try_hopper_linear(Context& context, const ProductArgs& args) {
   constexpr std::int64_t kFewTokens = 16;
   const std::int64_t tokens = args.x.size(0);
   // cuBLASLt multiplies floats as fast.
-  if (!context.target().has_wgmma() || !args.is_all_blocks() || tokens <= kFewTokens)
-    return false;
+  if (!context.target().has_wgmma() || !args.is_all_blocks() || tokens <= kFewTokens) return false;
   if (tokens > kMediumSlots) {
     ProductArgs fewer = args;
     fewer.x = args.x.narrow(0, 0, kMediumSlots);
