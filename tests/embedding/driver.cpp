@@ -99,13 +99,14 @@ class Driver {
 }  // namespace
 }  // namespace wick
 
+// NOLINTNEXTLINE(bugprone-exception-escape): any other exception is to fail the test.
 int main() {
   wick::Driver driver;
   for (std::string line; std::getline(std::cin, line);) {
     wick::Json reply;
     try {
       reply = driver.answer(wick::parse_json(line, "the request"));
-    } catch (const std::exception& error) {
+    } catch (const wick::Error& error) {
       reply = {{"error", error.what()}};
     }
     std::cout << reply.dump() << '\n' << std::flush;
