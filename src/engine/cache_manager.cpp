@@ -32,6 +32,14 @@ std::vector<std::int64_t> message_ends(const Request& request) {
   return ends;
 }
 
+/// At such a prompt's end, the snapshot at the message's serves nearly as well.
+bool is_just_past_last_message(const Sequence& sequence) {
+  const std::span ends = sequence.text_ends;
+  if (ends.size() < 2 || sequence.queued != ends.back()) return false;
+  const std::int64_t past = ends.back() - ends[ends.size() - 2];
+  return past != 0 && past < kPageSize;
+}
+
 bool outgrows_its_pages(const Sequence& sequence) {
   const std::int64_t so_far = std::max(sequence.queued, sequence.prefill_size);
   return sequence.request.longest_input() > round_up(so_far, kPageSize);
@@ -212,12 +220,8 @@ void CacheManager::take_snapshot(Sequence& sequence) {
   }
   const auto slot = snapshots_.add(tokens.first(sequence.queued), sequence.scope);
   if (slot) pending_.state_copies.push_back({sequence.slot, *slot});
-  // The one at the last message's end serves nearly as well.
-  const std::span ends = sequence.text_ends;
-  if (slot && ends.size() > 1 && sequence.queued == ends.back() &&
-      sequence.queued != ends.end()[-2] && sequence.queued - ends.end()[-2] < kPageSize) {
+  if (slot && is_just_past_last_message(sequence))
     snapshots_.demote(tokens.first(sequence.queued), sequence.scope);
-  }
 }
 
 bool CacheManager::can_grow(const Sequence& sequence, std::int64_t tokens) const {

@@ -18,8 +18,9 @@ constexpr std::int64_t kGraphBytesPerSlot = 1 << 20;
 
 /// A turn of a chat leaves about three snapshots. Each look-up goes through all that there are.
 constexpr std::int64_t kSnapshotsPerSlot = 8;
-constexpr std::int64_t kFewSnapshots = 48;
 constexpr std::int64_t kMaxSnapshots = 1024;
+/// A usual size of cache gives way to so many, or a few chats would evict each other's.
+constexpr std::int64_t kFewSnapshots = 48;
 
 /// What one sequence takes of a cache.
 struct Demand {
@@ -52,10 +53,19 @@ struct Demand {
   std::int64_t source_scale = 0;
 };
 
+Demand demand_of(const CacheShape& shape, const EngineOptions& options) {
+  return {shape.groups(), options.chunk * options.steps_in_flight, shape.source_positions};
+}
+
 constexpr std::int64_t kMaxGrownChunk = 8192;
 
 /// An allocator that caches blocks may hold twice what is in use.
 std::int64_t bytes_per_token(const Footprint& footprint) { return 2 * footprint.token_bytes; }
+
+std::int64_t halved_to_fit(std::int64_t chunk, const Footprint& footprint, std::int64_t bytes) {
+  while (chunk > kPageSize && chunk * bytes_per_token(footprint) > bytes) chunk /= 2;
+  return chunk;
+}
 
 /// A slot has logits in the eager steps and in the recorded ones, penalty counts, biases, recurrent
 /// state and temporaries.
@@ -131,16 +141,12 @@ std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOpti
 
 std::int64_t memory_needed(const Footprint& footprint, std::int64_t context,
                            const EngineOptions& options) {
-  const Demand demand{footprint.cache.groups(), options.chunk * options.steps_in_flight,
-                      footprint.cache.source_positions};
   return footprint.weight_bytes + working_bytes(footprint, context, options) +
-         options.slots * demand.bytes(context);
+         options.slots * demand_of(footprint.cache, options).bytes(context);
 }
 
 std::int64_t streaming_chunk(const Footprint& footprint, std::int64_t memory) {
-  std::int64_t chunk = kMaxGrownChunk;
-  while (chunk > kPageSize && chunk * bytes_per_token(footprint) > memory / 4) chunk /= 2;
-  return chunk;
+  return halved_to_fit(kMaxGrownChunk, footprint, memory / 4);
 }
 
 std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& options,
@@ -151,17 +157,13 @@ std::int64_t affordable_slots(const Footprint& footprint, const EngineOptions& o
 
 std::int64_t affordable_chunk(const Footprint& footprint, const EngineOptions& options,
                               std::int64_t memory) {
-  const std::int64_t share = beyond_weights(footprint, options, memory) / 2;
-  std::int64_t chunk = options.chunk;
-  while (chunk > kPageSize && chunk * bytes_per_token(footprint) > share) chunk /= 2;
-  return chunk;
+  return halved_to_fit(options.chunk, footprint, beyond_weights(footprint, options, memory) / 2);
 }
 
 CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
                      const EngineOptions& options, std::int64_t memory) {
   const CacheShape& shape = footprint.cache;
-  const Demand demand{shape.groups(), options.chunk * options.steps_in_flight,
-                      shape.source_positions};
+  const Demand demand = demand_of(shape, options);
   const std::int64_t wanted = options.context > 0 ? options.context : model_context;
   if (wanted > footprint.max_context) {
     fail(

@@ -32,8 +32,7 @@ OpenedModel open_parts(const ModelParts& parts, const GeneratorOptions& options)
       !options.adapter.empty() || !options.adapters.empty() || options.gpu_memory != 0) {
     fail(
         "Generator: device, dtype, quantization, family, adapters and gpu_memory are for a model "
-        "in files; one "
-        "in memory goes by its Weights");
+        "in files; one in memory goes by its Weights");
   }
   const Weights weights = WeightsImpl::changed(as_trained(parts.weights), [&](WeightsImpl& impl) {
     impl.target.kv_codes = kv_codes_named(options.kv_dtype);

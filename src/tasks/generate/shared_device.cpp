@@ -29,6 +29,12 @@ std::vector<std::int64_t> crowded_parts(const std::vector<std::int64_t>& weight_
   return parts;
 }
 
+std::vector<std::int64_t> with_equal_parts(std::vector<std::int64_t> weight_bytes,
+                                           std::int64_t spare) {
+  for (std::int64_t& bytes : weight_bytes) bytes += spare / std::ssize(weight_bytes);
+  return weight_bytes;
+}
+
 }  // namespace
 
 void share_device(std::span<GeneratorLoader> loaders, std::span<const std::int64_t> others) {
@@ -41,20 +47,19 @@ void share_device(std::span<GeneratorLoader> loaders, std::span<const std::int64
   Backend& backend = Backend::of(options.device.value());
   const std::int64_t free =
       within_gpu_memory(backend.free_memory(), backend.is_host() ? 0 : options.gpu_memory);
-  if (total >= free && backend.is_host()) {
+  const bool all_fit = total < free;
+  if (!all_fit && backend.is_host()) {
     fail(
         "not enough memory: the models that generate need {} for their weights, but {} is free; "
         "free some, quantize them, or serve fewer",
         format_bytes(total), format_bytes(free));
   }
-  std::int64_t spare = total < free ? free - total : free;
+  std::int64_t spare = all_fit ? free - total : free;
   const std::int64_t equal_part = spare / sharers;
   for (const std::int64_t bytes : others) spare -= std::min(kMargin * bytes, equal_part);
-  const std::vector<std::int64_t> crowded = crowded_parts(weight_bytes, spare);
-  for (std::size_t i = 0; i < loaders.size(); ++i) {
-    loaders[i].limit_memory(total < free ? weight_bytes[i] + spare / std::ssize(loaders)
-                                         : crowded[i]);
-  }
+  const std::vector<std::int64_t> parts =
+      all_fit ? with_equal_parts(weight_bytes, spare) : crowded_parts(weight_bytes, spare);
+  for (std::size_t i = 0; i < loaders.size(); ++i) loaders[i].limit_memory(parts[i]);
 }
 
 }  // namespace wick
