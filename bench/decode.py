@@ -29,6 +29,11 @@ TABLES = {
         "llama-3.1-8b --top-p 0.9 --prompt-tokens 32768 --new-tokens 100",
         "llama-3.2-1b",
     ],
+    "batches": [
+        *batches("llama-3.1-8b", 1, 8, 32, 128),
+        *batches("qwen3-0.6b", 1),
+        *batches("qwen3-0.6b --quant q4_k_m", 1),
+    ],
     "families": [
         *batches("qwen3-30b-a3b", 1, 32, 128),
         f"qwen3-30b-a3b {LONG}",
@@ -46,8 +51,8 @@ TABLES = {
         *batches("llama-3.1-8b --quant fp8", 1, 32, 128),
         *batches("llama-3.1-8b --quant fp8 --kv-dtype fp8", 128),
         *batches("llama-3.1-8b --quant q4_k_m", 1, 8, 32, 128),
-        *batches("llama-3.1-8b --quant int4", 1, 32),
-        *batches("llama-3.1-8b --quant nvfp4", 1, 32),
+        *batches("llama-3.1-8b --quant int4", 1, 8, 32, 128),
+        *batches("llama-3.1-8b --quant nvfp4", 1, 8, 32, 128),
         *batches("qwen3.5-35b-a3b --quant fp8", 1, 32),
         f"qwen3.5-35b-a3b --quant fp8 {LONG}",
         *batches("qwen3-30b-a3b --quant q4_k_m", 1),

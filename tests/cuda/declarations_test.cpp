@@ -129,6 +129,7 @@ TEST(Declarations, DriverConstantsMatchTheToolkit) {
   EXPECT_EQ(driver::kTensorOfWords, CU_TENSOR_MAP_DATA_TYPE_UINT16);
   EXPECT_EQ(driver::kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B);
   EXPECT_EQ(driver::kPromoteToL2By128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+  EXPECT_EQ(driver::kPromoteToL2By256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   EXPECT_EQ(driver::kCaptureRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(driver::kStreamNonBlocking, CU_STREAM_NON_BLOCKING);
   EXPECT_EQ(driver::kEventDisableTiming, CU_EVENT_DISABLE_TIMING);

@@ -51,7 +51,7 @@ struct Size {
   std::int64_t out;
 };
 
-constexpr std::array<std::int64_t, 7> kTokens = {1, 2, 3, 4, 5, 17, 130};
+constexpr std::array<std::int64_t, 8> kTokens = {1, 2, 3, 4, 5, 11, 17, 130};
 constexpr std::array<Size, 10> kSizes = {{{1, 5},
                                           {7, 3},
                                           {33, 65},
@@ -159,12 +159,16 @@ void activated_layers(Trials& trials, Precision precision) {
                {kRelu, precision, 1030 / divisor, {72, 200}, false, {.x = Layout::padded_rows}});
 }
 
-/// Decoding in batches, for which Hopper has kernels that share out the depth. No size is a whole
-/// tile, and the deep ones go round their rings.
+/// Decoding in batches, for which GPUs have kernels that share out the depth. No size is a whole
+/// tile, and the deep ones take several rounds.
 void batched_layers(Trials& trials, Precision precision) {
   const std::int64_t divisor = trials.device().is_cpu() ? 8 : 1;
   attempt_case(trials, {kProjection, precision, 7, {4168 / divisor, 144}});
   attempt_case(trials, {kGate, precision, 32, {1096 / divisor, 200}, true});
+  attempt_case(trials, {kGate, precision, 13, {2312 / divisor, 44}, true});
+  attempt_case(trials, {kGate, precision, 29, {1096 / divisor, 328}, true});
+  attempt_case(trials, {kResidual, precision, 24, {2120 / divisor, 584}, true});
+  attempt_case(trials, {kLogits, precision, 17, {264, 36008 / divisor}});
   attempt_case(trials, {kEverything, precision, 19, {72, 72}});
   attempt_case(trials, {kLogits, precision, 16, {40, 40008 / divisor}});
   attempt_case(trials, {kBiasedParts, precision, 128, {520, 48}, true, {.x = Layout::padded_rows}});

@@ -9,6 +9,8 @@ from wick_binary import Wick
 
 ROOT = Path(__file__).resolve().parents[2]
 HAS_GPU = Path("/dev/nvidiactl").exists() or shutil.which("nvidia-smi") is not None
+# Beside a GPU, transformers would fetch kernels from the hub. The reference is its plain PyTorch.
+os.environ["USE_HUB_KERNELS"] = "0"
 
 
 def pytest_addoption(parser):

@@ -15,8 +15,15 @@ namespace {
 /// Places in the [tokens, active] table of chosen experts.
 using Choices = std::span<const Index>;
 
-/// Calls `visit(expert, choices)` for each expert that was chosen.
-void for_each_expert(const Tensor& chosen, Index count, FunctionRef<void(Index, Choices)> visit) {
+struct Expert {
+  Index number;
+  Choices choices;
+};
+using Experts = std::span<const Expert>;
+
+/// Calls `visit(experts)` on all that were chosen. Those with few choices come several at a time,
+/// since the product of one is too short for many threads.
+void for_each_group(const Tensor& chosen, Index count, FunctionRef<void(Experts)> visit) {
   const std::int32_t* const experts = data_as<std::int32_t>(chosen);
   std::vector<Index> choices(chosen.numel());
   for (Index i = 0; i < std::ssize(choices); ++i) {
@@ -24,12 +31,18 @@ void for_each_expert(const Tensor& chosen, Index count, FunctionRef<void(Index, 
     choices[i] = i;
   }
   std::ranges::sort(choices, {}, [&](Index i) { return std::pair(experts[i], i); });
+  std::vector<Expert> group;
   for (auto first = choices.begin(); first != choices.end();) {
     const auto last =
         std::find_if(first, choices.end(), [&](Index i) { return experts[i] != experts[*first]; });
-    visit(experts[*first], {first, last});
+    if (!group.empty() && std::to_address(last) - group.front().choices.data() > kFewTokens) {
+      visit(group);
+      group.clear();
+    }
+    group.push_back({experts[*first], {first, last}});
     first = last;
   }
+  visit(group);
 }
 
 /// Calls `visit(choice, row)` with each row of an f32 [choices, n].
@@ -38,6 +51,11 @@ void for_each_choice(Choices choices, const Tensor& rows, FunctionRef<void(Index
   parallel_for(std::ssize(choices), of.stride, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) visit(choices[i], of[i]);
   });
+}
+
+/// Those of all the experts, which follow each other.
+Choices choices_of(Experts experts) {
+  return {experts.front().choices.data(), std::to_address(experts.back().choices.end())};
 }
 
 /// The choices' inputs in f32, where each row of x stands for `fan_out` choices.
@@ -51,13 +69,25 @@ Tensor inputs_of(Choices choices, const Tensor& x, Index fan_out) {
   return gathered;
 }
 
-/// `layer` with one expert's matrix and bias, on f32 rows.
-Tensor project(const Tensor& weights, const Tensor& biases, Index expert, LinearArgs layer) {
-  const Tensor matrix = expert_of(weights, expert);
-  layer.weights = {&matrix, 1};
-  if (biases.defined()) layer.bias = biases.select(0, expert);
-  if (!layer.out.defined()) layer.out = Tensor::empty({layer.x.size(0), matrix.size(0)});
-  linear(layer);
+/// `layer`, whose weights and bias are stacks, with each expert's own on its f32 rows.
+Tensor project(Experts experts, LinearArgs layer) {
+  if (!layer.out.defined()) layer.out = Tensor::empty({layer.x.size(0), layer.weights[0].size(1)});
+  std::vector<std::array<Tensor, 2>> matrices(experts.size());
+  std::vector<LinearArgs> layers(experts.size(), layer);
+  for (Index i = 0, row = 0; const auto& [number, choices] : experts) {
+    std::ranges::transform(layer.weights, matrices[i].begin(),
+                           [expert = number](const Tensor& all) { return expert_of(all, expert); });
+    layers[i].weights = std::span(matrices[i]).first(layer.weights.size());
+    if (layer.bias.defined()) layers[i].bias = layer.bias.select(0, number);
+    layers[i].x = layer.x.narrow(0, row, std::ssize(choices));
+    layers[i++].out = layer.out.narrow(0, row, std::ssize(choices));
+    row += std::ssize(choices);
+  }
+  if (experts.size() > 1 && is_quantized(layer.weights[0].dtype())) {
+    quantized_linears(layers);
+  } else {
+    for (const LinearArgs& each : layers) linear(each);
+  }
   return layer.out;
 }
 
@@ -86,35 +116,30 @@ void apply_clamped(const fast::ClampedSwiglu& swiglu, const Tensor& gate, const 
 }
 
 /// What the down projection takes.
-Tensor activations_of(const ExpertsArgs& args, Index expert, const Tensor& x) {
+Tensor activations_of(const ExpertsArgs& args, Experts experts, const Tensor& x) {
   const fast::Mixture& m = args.mixture;
-  const LinearArgs activated{.x = x, .activation = args.activation};
-  if (!m.gate.defined()) return project(m.up, m.up_bias, expert, activated);
+  const auto times = [&](const Tensor& weights, const Tensor& bias, std::optional<UnaryOp> then) {
+    return project(experts, {.x = x, .weights = {&weights, 1}, .bias = bias, .activation = then});
+  };
+  if (!m.gate.defined()) return times(m.up, m.up_bias, args.activation);
   const bool are_alike = m.gate.dtype() == m.up.dtype() ||
                          (is_quantized(m.gate.dtype()) && is_quantized(m.up.dtype()));
   if (are_alike && !m.clamped && !m.gate_bias.defined() && !m.up_bias.defined()) {
-    const std::array weights = {expert_of(m.gate, expert), expert_of(m.up, expert)};
-    Tensor hidden = Tensor::empty({x.size(0), weights[0].size(0)});
-    linear(
-        {.x = x, .weights = weights, .activation = args.activation, .gated = true, .out = hidden});
-    return hidden;
+    const std::array weights = {m.gate, m.up};
+    return project(experts,
+                   {.x = x, .weights = weights, .activation = args.activation, .gated = true});
   }
   const Tensor gate =
-      project(m.gate, m.gate_bias, expert, m.clamped ? LinearArgs{.x = x} : activated);
-  Tensor up = project(m.up, m.up_bias, expert, {.x = x});
+      times(m.gate, m.gate_bias, m.clamped ? std::optional<UnaryOp>() : args.activation);
+  Tensor up = times(m.up, m.up_bias, std::nullopt);
   m.clamped ? apply_clamped(*m.clamped, gate, up) : binary({BinaryOp::mul, gate, up, up});
   return up;
 }
 
-/// Adds one expert's weighted outputs to the f32 `sums` of the tokens that chose it.
-void add_expert(const ExpertsArgs& args, Index expert, Choices choices, Rows<float> sums) {
+/// Adds one expert's weighted `rows` to the f32 `sums` of the tokens that chose it.
+void add_outputs(const ExpertsArgs& args, Choices choices, Rows<float> rows, Rows<float> sums) {
   const Index width = args.x.size(1);
   const Index active = args.routing.experts.size(1);
-  // First the inputs, and then the outputs.
-  const Tensor rows = inputs_of(choices, args.x, active);
-  project(args.mixture.down, args.mixture.down_bias, expert,
-          {.x = activations_of(args, expert, rows), .out = rows});
-
   const Kernels& simd = kernels();
   const float* const weights = data_as<float>(args.routing.weights);
   const auto token_at = [&](Index i) { return choices[i] / active; };
@@ -124,11 +149,24 @@ void add_expert(const ExpertsArgs& args, Index expert, Choices choices, Rows<flo
     if (begin == end) return;
     while (end < std::ssize(choices) && token_at(end) == token_at(end - 1)) ++end;
     for (Index i = begin; i < end; ++i) {
-      float* const row = data_as<float>(rows) + i * width;
-      simd.shift_scale(row, width, 0, weights[choices[i]], row);
-      simd.binary(BinaryOp::add, sums[token_at(i)], row, width, sums[token_at(i)]);
+      simd.shift_scale(rows[i], width, 0, weights[choices[i]], rows[i]);
+      simd.binary(BinaryOp::add, sums[token_at(i)], rows[i], width, sums[token_at(i)]);
     }
   });
+}
+
+void add_experts(const ExpertsArgs& args, Experts experts, Rows<float> sums) {
+  // First the inputs, and then the outputs.
+  const Tensor rows = inputs_of(choices_of(experts), args.x, args.routing.experts.size(1));
+  project(experts, {.x = activations_of(args, experts, rows),
+                    .weights = {&args.mixture.down, 1},
+                    .bias = args.mixture.down_bias,
+                    .out = rows});
+  for (Index row = 0; const Expert& expert : experts) {
+    add_outputs(args, expert.choices, {data_as<float>(rows) + row * sums.stride, sums.stride},
+                sums);
+    row += std::ssize(expert.choices);
+  }
 }
 
 }  // namespace
@@ -136,9 +174,10 @@ void add_expert(const ExpertsArgs& args, Index expert, Choices choices, Rows<flo
 bool grouped_linear(const GroupedLinearArgs& args) {
   const Index columns = args.out.size(1);
   const Elements out(args.out);
-  for_each_expert(args.experts, args.weights.size(0), [&](Index expert, Choices choices) {
+  for_each_group(args.experts, args.weights.size(0), [&](Experts group) {
+    const Choices choices = choices_of(group);
     const Tensor inputs = inputs_of(choices, args.x, args.out.size(0) / args.x.size(0));
-    const Tensor products = project(args.weights, {}, expert, {.x = inputs});
+    const Tensor products = project(group, {.x = inputs, .weights = {&args.weights, 1}});
     for_each_choice(choices, products,
                     [&](Index choice, float* row) { write(row, columns, out + choice * columns); });
   });
@@ -154,10 +193,9 @@ bool experts(const ExpertsArgs& args) {
   } else {
     std::fill_n(data_as<float>(sums), sums.numel(), 0.0F);
   }
-  for_each_expert(args.routing.experts, args.mixture.up.size(0),
-                  [&](Index expert, Choices choices) {
-                    add_expert(args, expert, choices, {data_as<float>(sums), sums.size(1)});
-                  });
+  for_each_group(args.routing.experts, args.mixture.up.size(0), [&](Experts group) {
+    add_experts(args, group, {data_as<float>(sums), sums.size(1)});
+  });
   if (!in_place) copy({sums, args.out});
   return true;
 }

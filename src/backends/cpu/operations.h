@@ -16,6 +16,9 @@ WICK_FUSED_KERNELS(WICK_FUSED)
 
 // quantized/linear.cpp: `linear` with packed weights.
 void quantized_linear(const LinearArgs& args);
+inline constexpr std::int64_t kFewTokens = 32;
+/// Layers of one shape, with up to kFewTokens each, in one round of the threads.
+void quantized_linears(std::span<const LinearArgs> layers);
 // precise_linear.cpp: the same for `LinearArgs::precise`.
 void precise_quantized_linear(const LinearArgs& args);
 

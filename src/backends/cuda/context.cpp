@@ -21,7 +21,7 @@ void check_limits(const KernelSet::Entry& entry, const Launch& shape, const Targ
   require("blocks along x", shape.grid[0], 1, std::numeric_limits<std::int32_t>::max());
   require("blocks along y", shape.grid[1], 1, 65535);
   require("blocks along z", shape.grid[2], 1, 65535);
-  require("blocks to a cluster", shape.cluster, 1, target.capability >= 90 ? 8 : 1);
+  require("blocks to a cluster", shape.cluster, 1, target.has_clusters() ? 8 : 1);
   require("blocks beyond the last cluster", shape.grid[0] % shape.cluster, 0, 0);
   require("threads", shape.threads, 1, std::min(entry.max_threads, 1024));
   require("bytes of shared memory", shape.shared_bytes + entry.static_shared_bytes, 0,

@@ -219,7 +219,9 @@ class DriverGpu final : public Gpu {
         api().encode_tensor_map(
             &map, boxes.element_bytes == 1 ? driver::kTensorOfBytes : driver::kTensorOfWords, 4,
             boxes.data, boxes.sizes.data(), boxes.strides.data(), box.data(), kEveryElement.data(),
-            /*interleave=*/0, driver::kSwizzle128, driver::kPromoteToL2By128, /*fill with NaN=*/0),
+            /*interleave=*/0, driver::kSwizzle128,
+            boxes.is_streamed ? driver::kPromoteToL2By256 : driver::kPromoteToL2By128,
+            /*fill with NaN=*/0),
         "describe a tensor to TMA");
     return map;
   }

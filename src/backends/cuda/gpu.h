@@ -30,6 +30,8 @@ struct TensorBoxes {
   /// In bytes, of the three outer dimensions.
   std::array<std::int64_t, 3> strides;
   std::array<std::int64_t, 4> box;
+  /// Whether each box is read once, and soon followed by its neighbour along the rows.
+  bool is_streamed = false;
 };
 
 /// One GPU and one queue on it: all that wick asks of the driver and of NVIDIA's libraries.

@@ -25,7 +25,10 @@ struct Target {
 
   bool has_bf16() const { return capability >= 80; }
   bool has_async_copy() const { return capability >= 80; }
+  bool has_clusters() const { return capability >= 90; }
   bool has_dependent_launch() const { return capability >= 90; }
+  /// Between these two, FP8 is fast only through other instructions than `mma.sync`.
+  bool has_fp8_mma() const { return capability == 89 || capability >= 120; }
   bool has_wgmma() const { return capability == 90 && !emulated; }
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "backends/cpu/linear_stages.h"
 #include "backends/cpu/operations.h"
@@ -71,16 +72,27 @@ class QuantizedLinear {
 
   void run() const {
     for (Index first = 0; first < tokens_; first += kMaxRoundedTokens) {
-      const Index count = std::min(kMaxRoundedTokens, tokens_ - first);
-      const RoundedTokens x(stages_, first, count, depth_);
-      parallel_for(panels_, kPanelRows * halves_ * depth_ * count, [&](Index begin, Index end) {
-        const Scratch products(std::min(kBatch, count) * halves_ * kBlockPanels * kPanelRows);
-        while (begin < end) {
-          const Block block = block_at(begin, std::min(kBlockPanels, end - begin));
-          multiply(x, block, products.data());
-          begin += block.panels;
-        }
-      });
+      const RoundedTokens x = rounded(first);
+      parallel_for(panels_, work_of_panel(x),
+                   [&](Index begin, Index end) { multiply_panels(x, begin, end); });
+    }
+  }
+
+  /// As many as there is room for.
+  RoundedTokens rounded(Index first) const {
+    return {stages_, first, std::min(kMaxRoundedTokens, tokens_ - first), depth_};
+  }
+  Index panels() const { return panels_; }
+  Index work_of_panel(const RoundedTokens& x) const {
+    return kPanelRows * halves_ * depth_ * (x.end() - x.first());
+  }
+
+  void multiply_panels(const RoundedTokens& x, Index begin, Index end) const {
+    const Scratch products(x.batch(x.first()).tokens * halves_ * kBlockPanels * kPanelRows);
+    while (begin < end) {
+      const Block block = block_at(begin, std::min(kBlockPanels, end - begin));
+      multiply(x, block, products.data());
+      begin += block.panels;
     }
   }
 
@@ -134,5 +146,21 @@ class QuantizedLinear {
 }  // namespace
 
 void quantized_linear(const LinearArgs& args) { QuantizedLinear(args).run(); }
+
+void quantized_linears(std::span<const LinearArgs> layers) {
+  static_assert(kFewTokens <= kMaxRoundedTokens);
+  const std::vector<QuantizedLinear> linears(layers.begin(), layers.end());
+  std::vector<RoundedTokens> inputs;
+  inputs.reserve(linears.size());
+  for (const QuantizedLinear& linear : linears) inputs.push_back(linear.rounded(0));
+  const Index each = linears.front().panels();
+  parallel_for(each * std::ssize(linears), linears.front().work_of_panel(inputs.front()),
+               [&](Index begin, Index end) {
+                 for (Index i = begin / each; i * each < end; ++i) {
+                   linears[i].multiply_panels(inputs[i], std::max<Index>(begin - i * each, 0),
+                                              std::min(end - i * each, each));
+                 }
+               });
+}
 
 }  // namespace wick::cpu

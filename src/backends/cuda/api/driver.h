@@ -38,6 +38,7 @@ inline constexpr int kTensorOfBytes = 0;
 inline constexpr int kTensorOfWords = 1;
 inline constexpr int kSwizzle128 = 3;
 inline constexpr int kPromoteToL2By128 = 2;
+inline constexpr int kPromoteToL2By256 = 3;
 
 struct MemoryPoolProperties {
   static constexpr int kPinned = 1;

@@ -98,10 +98,15 @@ inline void arrive_at(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+/// Newly made Barriers may be used after this and a wait for the threads that made them.
+inline void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
 /// Every thread of the cluster's blocks calls this. It also publishes newly made Barriers.
 template <int kBlocks>
 void sync_cluster() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  publish_barriers();
   if constexpr (kBlocks > 1) {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
   } else {

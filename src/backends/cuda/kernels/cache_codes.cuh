@@ -33,10 +33,13 @@ struct CodePiece {
     return piece;
   }
 
-  /// From code `at` on.
-  static CodePiece load(const void* codes, const void* scales, u64 at) {
-    return {load_streaming<2>(static_cast<const u8*>(codes) + at),
-            static_cast<const bf16*>(scales)[at / kScaleGroup]};
+  /// Pieces of one group, from code `at` on.
+  template <int N>
+  static void load(const void* codes, const void* scales, u64 at, CodePiece (&run)[N]) {
+    const Vec<u32, 2 * N> all = load_streaming<2 * N>(static_cast<const u8*>(codes) + at);
+    const bf16 scale = static_cast<const bf16*>(scales)[at / kScaleGroup];
+#pragma unroll
+    for (int i = 0; i < N; ++i) run[i] = {{all[2 * i], all[2 * i + 1]}, scale};
   }
 
   void store(void* codes, void* scales, u64 at) const {
@@ -50,8 +53,13 @@ struct CodePiece {
     Vec<u32, 4> result;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float2 levels = levels_of(words[i / 2], i % 2);
-      result[i] = pack<T>(levels.x * factor, levels.y * factor);
+      if constexpr (kSame<T, bf16> && kArch >= 80) {
+        result[i] =
+            multiply_pairs<T>(bf16_levels_of(words[i / 2], i % 2), in_both_halves(scale.bits));
+      } else {
+        const float2 levels = levels_of(words[i / 2], i % 2);
+        result[i] = pack<T>(levels.x * factor, levels.y * factor);
+      }
     }
     return result;
   }
@@ -66,7 +74,23 @@ struct CodePiece {
   static constexpr float kLargest = kIsFp8 ? 448 : 127;
   static constexpr int kZero = 128;
 
-  /// Of a word's low or high two codes. Without Ada's conversion, FP8 comes out 256 times less.
+  /// Of a word's low or high two codes. bf16 holds them exactly, and its scale as it is.
+  static u32 bf16_levels_of(u32 word, int half) {
+    if constexpr (kIsFp8) {
+      u32 extended;  // Each byte's sign fills the byte above it.
+      asm("prmt.b32 %0, %1, 0, %2;" : "=r"(extended) : "r"(word), "r"(0x9180 + half * 0x2222));
+      return multiply_pairs<bf16>(extended << 4 & in_both_halves(0x87F0),
+                                  in_both_halves(power_bits<bf16>(120)));
+    } else {
+      using Integers = IntegerPairs<bf16, 8>;
+      static_assert(Integers::kUnit == 1 << 6);
+      return multiply_pairs<bf16>(
+          Integers::levels<kZero>(__byte_perm(word, 0, 0x4140 + half * 0x0202), 0),
+          in_both_halves(power_bits<bf16>(6)));
+    }
+  }
+
+  /// The same as floats. Without Ada's conversion, FP8 comes out 256 times less.
   static float2 levels_of(u32 word, int half) {
     if constexpr (!kIsFp8) {
       constexpr u32 kWhole = 0x4B000000;  // 2^23, whose lowest byte counts ones.
@@ -75,9 +99,7 @@ struct CodePiece {
       };
       return {level(2 * half), level(2 * half + 1)};
     } else if constexpr (kArch >= 89) {
-      u32 pair;
-      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(word >> 16 * half)));
-      return unpack<f16>(pair);
+      return unpack<f16>(convert_e4m3(word >> 16 * half));
     } else {
       return unpack<f16>(
           minifloat_pair<f16, 8, 3>(__byte_perm(word, 0, 0x1404 + half * 0x2020), 8));
@@ -88,8 +110,8 @@ struct CodePiece {
 /// The same for a cache that holds a 16-bit T itself.
 template <typename T>
 struct PlainPiece {
-  static PlainPiece load(const void* elements, const void* /*scales*/, u64 at) {
-    return {load_streaming<4>(static_cast<const T*>(elements) + at)};
+  static void load(const void* elements, const void* /*scales*/, u64 at, PlainPiece (&run)[1]) {
+    run[0] = {load_streaming<4>(static_cast<const T*>(elements) + at)};
   }
 
   template <typename>

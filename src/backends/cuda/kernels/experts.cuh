@@ -28,6 +28,9 @@ struct GatheringParams {
   /// For each slot: its input, and its choice.
   void* inputs;
   int* rows;
+  /// If x's rows have scales: those, and the slots'.
+  const float* x_scales;
+  float* scales;
 };
 
 struct MixingParams {
@@ -125,6 +128,7 @@ struct Gather {
     if (expert < 0 || expert >= p.groups.experts) return -1;
     const int slot = p.groups.starts[expert] + place;
     p.rows[slot] = choice;
+    if (p.scales) p.scales[slot] = p.x_scales[blockIdx.x];
     return slot;
   }
 };

@@ -6,6 +6,16 @@
 
 namespace wick::cuda {
 
+/// The weights of an output; in a gated layer, those of one half. Past the last output, the last is
+/// computed again and never stored.
+template <typename Weight, int kDepth, bool kGated>
+const Weight* weight_row(const GemvParams& p, int column, int half) {
+  column = min(column, static_cast<int>(p.epilogue.columns) - 1);
+  const int part = kGated ? half : (column >= p.first_column[1]) + (column >= p.first_column[2]);
+  const i64 within = kGated ? column : column - p.first_column[part];
+  return static_cast<const Weight*>(p.weights[part]) + within * kDepth;
+}
+
 /// A whole linear layer for up to kTokens tokens, at the speed its weights can be read.
 ///
 /// A block computes kColumns outputs, and its threads split the kDepth inputs between them. Each
@@ -15,7 +25,7 @@ namespace wick::cuda {
 ///
 /// With kStacked, blocks along y take tasks of one slot, each with a matrix of its own.
 template <typename Finish, typename Weight, int kDepth, int kTokens, int kColumns, int kThreads,
-          bool kNorm, bool kStacked>
+          bool kNorm, bool kStacked, int kPace>
 struct Gemv {
   using Params = GemvParams;
   using T = typename Finish::T;
@@ -32,24 +42,23 @@ struct Gemv {
     return (step + 1) * kThreads * kWidth <= kDepth || depth_at(step) < kDepth;
   }
 
-  static const Weight* weight_row(const Params& p, int matrix, int row) {
-    // Past the last column, the last is computed again and never stored.
-    const int column = min(static_cast<int>(blockIdx.x) * kColumns + row % kColumns,
-                           static_cast<int>(p.epilogue.columns) - 1);
-    const int part = Finish::kGated ? row / kColumns
-                                    : (column >= p.first_column[1]) + (column >= p.first_column[2]);
-    const i64 within = Finish::kGated ? column : column - p.first_column[part];
-    return static_cast<const Weight*>(p.weights[part]) + matrix * p.matrix_stride + within * kDepth;
-  }
-
+  /// Two groups of kPace vectors are under way at a time: their addresses wait for the group
+  /// before.
   static void load_weights(const Params& p, int matrix, Weights& weights) {
+    const u32 zero = p.tasks.count >> 31;  // The compiler does not know.
+    u32 offset = 0;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      const Weight* source = weight_row(p, matrix, row);
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) {
-        if (is_inside(step)) weights[row][step] = load_streaming<4>(source + depth_at(step));
-      }
+    for (int i = 0; i < kRows * kSteps; ++i) {
+      const int row = i / kSteps;
+      const int step = i % kSteps;
+      if (i % kPace == 0 && i >= 2 * kPace)
+        offset = weights[(i - kPace - 1) / kSteps][(i - kPace - 1) % kSteps][0] & zero;
+      const Weight* source = weight_row<Weight, kDepth, Finish::kGated>(
+          p, blockIdx.x * kColumns + row % kColumns, row / kColumns);
+      weights[row][step] =
+          is_inside(step)
+              ? load_streaming<4>(source + matrix * p.matrix_stride + (depth_at(step) + offset))
+              : Vec<u32, 4>{};
     }
   }
 
@@ -100,11 +109,8 @@ struct Gemv {
       if (token > 0 && token >= task.count) break;
       float sums[kSums] = {};
       multiply(p, weights, kStacked ? task.first / p.tasks.fan_out : token, sums);
-#pragma unroll
-      for (int i = 0; i < kSums; ++i) {
-        const float sum = warp_reduce(sums[i], Plus{});
-        if (lane_index() == 0) warp_sums[token][i][warp_index()] = sum;
-      }
+      const float sum = warp_sum_of_each(sums);
+      if (lane_index() < kSums) warp_sums[token][lane_index()][warp_index()] = sum;
     }
     __syncthreads();
 

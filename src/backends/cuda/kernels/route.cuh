@@ -107,10 +107,14 @@ struct Route {
       top = fmaxf(top, held[i]);
     }
     top = warp_reduce(top, Larger{});
-    float all = 0;
+    float all = 1;
+    // Otherwise it is not used, or cancels out.
+    if (!p.sigmoid && !(kByLogits && p.renormalize)) {
+      all = 0;
 #pragma unroll
-    for (int i = 0; i < kPerLane; ++i) all += expf((held[i] - top) * p.inverse_temperature);
-    all = warp_reduce(all, Plus{});
+      for (int i = 0; i < kPerLane; ++i) all += expf((held[i] - top) * p.inverse_temperature);
+      all = warp_reduce(all, Plus{});
+    }
     const auto score = [&](float logit) {
       return p.sigmoid ? 1 / (1 + expf(-logit * p.inverse_temperature))
                        : expf((logit - top) * p.inverse_temperature) / all;

@@ -15,13 +15,19 @@ struct Sample {
   using Params = SampleParams;
 
   struct Candidate {
+    /// Of equals, the earlier stays.
+    void raise(float other_score, int other) {
+      token = other_score > score ? other : token;
+      score = fmaxf(score, other_score);
+    }
+
     float score;
     int token;
   };
 
   struct Better {
     Candidate operator()(Candidate a, Candidate b) const {
-      return a.score > b.score || (a.score == b.score && a.token < b.token) ? a : b;
+      return (a.score > b.score) | ((a.score == b.score) & (a.token < b.token)) ? a : b;
     }
   };
 
@@ -44,39 +50,96 @@ struct Sample {
     return row.penalized(logit + (biases ? biases[token] : 0), counts ? counts[token] : 0);
   }
 
-  /// Calls `visit(token, raw logit)`, with several loads in flight.
-  void for_each_logit(auto visit) const {
-    constexpr int kAtOnce = 8;
-    const int threads = Cluster::threads();
-    for (int first = Cluster::thread(); first < vocabulary; first += kAtOnce * threads) {
-      float loaded[kAtOnce];
+  /// Some of a thread's logits, whose loads are in flight together. Past the end they are -inf.
+  struct Batch {
+    static constexpr int kSize = 8;
+
+    int token(int i) const { return first + i * stride; }
+
+    int first, stride;
+    float logits[kSize];
+  };
+
+  void for_each_batch(bool is_adjusted, auto visit) const {
+    Batch batch{Cluster::thread(), Cluster::threads()};
+    const auto load = [&](int i) {
+      return batch.token(i) < vocabulary ? logits[batch.token(i)] : -kInfinity;
+    };
+    float next[Batch::kSize];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        loaded[i] = raw(min(first + i * threads, vocabulary - 1));
-      }
+    for (int i = 0; i < Batch::kSize; ++i) next[i] = load(i);
+#pragma unroll 1
+    for (; batch.first < vocabulary; batch.first = batch.token(Batch::kSize)) {
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * threads < vocabulary) visit(first + i * threads, loaded[i]);
+      for (int i = 0; i < Batch::kSize; ++i) {
+        batch.logits[i] = fmaxf(next[i], -kInfinity);
+        next[i] = load(Batch::kSize + i);
       }
+      if (is_adjusted && adjusts()) {
+#pragma unroll
+        for (int i = 0; i < Batch::kSize; ++i) {
+          if (batch.token(i) < vocabulary)
+            batch.logits[i] = adjusted(batch.token(i), batch.logits[i]);
+        }
+      }
+      visit(batch);
     }
   }
 
-  Candidate none() const { return {-kInfinity, vocabulary}; }
+  /// Calls `visit(token, logit)`, with a few tokens past the end.
+  void for_each_logit(bool is_adjusted, auto visit) const {
+    for_each_batch(is_adjusted, [&](const Batch& batch) {
+#pragma unroll
+      for (int i = 0; i < Batch::kSize; ++i) visit(batch.token(i), batch.logits[i]);
+    });
+  }
 
-  Candidate best_of(auto candidate) const {
-    Candidate best = none();
-    for_each_logit([&](int token, float logit) { best = Better{}(best, candidate(token, logit)); });
+  Candidate none() const { return {-kInfinity, vocabulary}; }
+  /// The first of a thread's tokens, which loses to any other.
+  Candidate least() const { return {-kInfinity, min(Cluster::thread(), vocabulary - 1)}; }
+
+  /// By their adjusted logits.
+  Candidate best_by(auto score) const {
+    Candidate best = least();
+    for_each_logit(true, [&](int token, float logit) { best.raise(score(token, logit), token); });
     return cluster.reduce(best, none(), Better{});
   }
 
-  Candidate best_by(auto score) const {
-    return best_of([&](int token, float logit) { return Candidate{score(token, logit), token}; });
+  /// The highest raw logit, and the sum of all their e^(logit - the highest).
+  struct Softmax {
+    Candidate top;
+    float total;
+
+    float total_beside(float higher) const {
+      return top.score == -kInfinity ? 0 : total * fast_exp2((top.score - higher) * kLog2E);
+    }
+  };
+
+  Softmax softmax() const {
+    Softmax own{least(), 0};
+    for_each_batch(false, [&](const Batch& batch) {
+      Candidate top = own.top;
+#pragma unroll
+      for (int i = 0; i < Batch::kSize; ++i) top.raise(batch.logits[i], batch.token(i));
+      own = {top, own.total_beside(top.score)};
+#pragma unroll
+      for (const float logit : batch.logits) own.total += fast_exp2((logit - top.score) * kLog2E);
+    });
+    return cluster.reduce(own, {none(), 0}, [](Softmax a, Softmax b) -> Softmax {
+      const Candidate top = Better{}(a.top, b.top);
+      return {top, a.total_beside(top.score) + b.total_beside(top.score)};
+    });
   }
 
-  float sum_of(auto term) const {
-    float sum = 0;
-    for_each_logit([&](int token, float logit) { sum += term(token, logit); });
-    return cluster.reduce(sum, 0.0F, Plus{});
+  static float fast_log(float x) {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x * (1 / kLog2E);
+  }
+
+  /// -log(1 - u), to six digits. Near 0, where draws are won, that takes a series.
+  static float waiting_time(float u) {
+    const float series = u * (1 + u * (0.5F + u * (1 / 3.0F + u * (0.25F + u * 0.2F))));
+    return u < 0x1p-4F ? series : -fast_log(1 - u);
   }
 
   /// Bits that order as the floats do.
@@ -97,9 +160,9 @@ struct Sample {
     for (int shift = 24; shift >= 0; shift -= 8) {
       if (threadIdx.x < kBins) own_counts[threadIdx.x] = 0;
       __syncthreads();
-      for_each_logit([&](int token, float logit) {
-        const u32 key = sort_key(adjusted(token, logit)) >> shift;
-        if (key / kBins == prefix) atomicAdd(&own_counts[key % kBins], 1);
+      for_each_logit(true, [&](int token, float logit) {
+        const u32 key = sort_key(logit) >> shift;
+        if (token < vocabulary && key / kBins == prefix) atomicAdd(&own_counts[key % kBins], 1);
       });
       Cluster::sync();
       if (threadIdx.x < kBins) {
@@ -129,10 +192,11 @@ struct Sample {
   int draw(float top) const {
     const float sharpness = fminf(1 / row.temperature, 0x1p127F);
     const auto mass_from = [&](float lowest) {
-      return sum_of([&](int token, float logit) {
-        const float x = adjusted(token, logit);
-        return x >= lowest ? __expf((x - top) * sharpness) : 0;
+      float mass = 0;
+      for_each_logit(true, [&](int /*token*/, float x) {
+        mass += x >= lowest ? __expf((x - top) * sharpness) : 0;
       });
+      return cluster.reduce(mass, 0.0F, Plus{});
     };
     float floor = row.top_k > 0 && row.top_k < vocabulary ? kth_highest(row.top_k) : -kInfinity;
     const float nucleus = row.top_p < 1 ? row.top_p * mass_from(floor) : 0;
@@ -140,11 +204,9 @@ struct Sample {
 
     const u64 key = noise::stream_key(row.seed(), row.draw);
     while (true) {
-      const Candidate winner = best_by([&](int token, float logit) {
-        const float x = adjusted(token, logit);
-        if (x < floor) return -kInfinity;
-        const float wait = -log1pf(-noise::uniform(noise::split_mix(key, token)));
-        return (x - top) * sharpness - __logf(wait);
+      const Candidate winner = best_by([&](int token, float x) {
+        const float wait = waiting_time(noise::uniform(noise::split_mix(key, token)));
+        return (x < floor ? -kInfinity : x - top) * sharpness - fast_log(wait);
       });
       const float logit = adjusted(winner.token, raw(winner.token));
       if (!(row.top_p < 1 && logit < top)) return winner.token;
@@ -158,10 +220,12 @@ struct Sample {
     for (int rank = 0; rank < count; ++rank) {
       visit(rank, top);
       if (rank + 1 == count) break;
-      top = best_of([&](int token, float logit) {
+      Candidate next = none();
+      for_each_logit(false, [&](int token, float logit) {
         const bool is_later = logit < top.score || (logit == top.score && token > top.token);
-        return is_later ? Candidate{logit, token} : none();
+        if (is_later) next = Better{}(next, {logit, token});
       });
+      top = cluster.reduce(next, none(), Better{});
     }
   }
 
@@ -179,10 +243,9 @@ struct Sample {
                    slot_row(p.counts, row.has_penalty(), p.vocabulary),
                    p.vocabulary};
 
-    const Candidate top = s.best_by([](int /*token*/, float logit) { return logit; });
-    const float total =
-        s.sum_of([&](int /*token*/, float logit) { return __expf(logit - top.score); });
-    const auto logprob = [&](float logit) { return logit - top.score - logf(total); };
+    const Softmax softmax = s.softmax();
+    const Candidate top = softmax.top;
+    const auto logprob = [&](float logit) { return logit - top.score - logf(softmax.total); };
     s.for_each_likeliest(min(row.listed, p.most_listed), top, [&](int rank, Candidate listed) {
       if (Cluster::thread() != 0) return;
       p.top_tokens[row.slot * p.most_listed + rank] = listed.token;
@@ -190,8 +253,7 @@ struct Sample {
     });
 
     const Candidate likeliest =
-        s.adjusts() ? s.best_by([&](int token, float logit) { return s.adjusted(token, logit); })
-                    : top;
+        s.adjusts() ? s.best_by([](int /*token*/, float logit) { return logit; }) : top;
     const bool draws = row.temperature > 0 && isfinite(likeliest.score);
     const int token = draws ? s.draw(likeliest.score) : likeliest.token;
 

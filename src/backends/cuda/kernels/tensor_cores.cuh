@@ -96,6 +96,14 @@ void mma_k16(float* c, const Fragment& a, u32 b0, u32 b1) {
   }
 }
 
+/// c[16 × 8] += a[16 × 32] × b[32 × 8], in e4m3. From Ada on.
+inline void mma_k32(float* c, const Fragment& a, u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 /// c[16 × 16] += a × b.
 template <typename T>
 void mma(float* c, const Fragment& a, const Fragment& b) {

@@ -92,6 +92,25 @@ T warp_reduce(T value, Combine combine) {
   return value;
 }
 
+/// Lane i gets the sum of all lanes' `values[i]`. That takes about N shuffles, and not 5 × N.
+template <int N, int kMask = 1>
+float warp_sum_of_each(const float (&values)[N]) {
+  static_assert(N * kMask <= kWarpSize);
+  if constexpr (kMask == kWarpSize) {
+    return values[0];
+  } else {
+    const bool keeps_odd = (lane_index() & kMask) != 0;
+    float kept[ceil_div(N, 2)];
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+      const float even = values[i];
+      const float odd = values[i + 1 < N ? i + 1 : i];
+      kept[i / 2] = (keeps_odd ? odd : even) + shuffle_xor(keeps_odd ? even : odd, kMask);
+    }
+    return warp_sum_of_each<ceil_div(N, 2), 2 * kMask>(kept);
+  }
+}
+
 /// The sum of the values of this lane and of those in front.
 template <typename T>
 T warp_running_sum(T value) {

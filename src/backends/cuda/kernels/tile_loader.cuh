@@ -79,7 +79,9 @@ class TileLoader {
           staged_[pass][step] = valid ? *reinterpret_cast<const Piece*>(address) : Piece{};
         } else {
           const u64 at = address - static_cast<const Stored*>(codes);
-          staged_[pass][step] = valid ? Piece::load(codes, scales, at) : Piece{};
+          Piece run[1] = {};
+          if (valid) Piece::load(codes, scales, at, run);
+          staged_[pass][step] = run[0];
         }
       }
     }

@@ -28,13 +28,27 @@ void load_box(u32 target, const TensorMap& map, Corner at, Barrier& landed) {
   }
 }
 
-/// Plain bytes, a multiple of 16.
-inline void load_bytes(u32 target, const void* source, int bytes, Barrier& landed) {
+/// With a policy for the L2 cache.
+inline void load_box(u32 target, const TensorMap& map, Corner at, Barrier& landed, u64 policy) {
   asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(target),
-      "l"(source), "r"(bytes), "r"(landed.address())
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(target),
+      "l"(&map), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(landed.address()), "l"(policy)
       : "memory");
+}
+
+/// Plain bytes, a multiple of 16.
+inline void load_bytes(u32 target, const void* source, int bytes, Barrier& landed, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(landed.address()), "l"(policy)
+      : "memory");
+}
+
+/// Saves the first box a trip to memory.
+inline void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
 /// The way back. What lies outside the tensor is dropped.

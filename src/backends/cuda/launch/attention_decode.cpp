@@ -70,8 +70,9 @@ bool decode_attention(Context& context, const DecodeAttentionArgs& args) {
   params.split_log_weights = params.split_out + parts * dim;
 
   const char* norms = across ? "across_heads" : (rotary.q_norm != nullptr ? "each_head" : "none");
-  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}, Norms::{}>", dtype,
-                                       rotary.key_cache.dtype(), dim, heads, kDecodeWarps, norms);
+  const std::string type = fmt::format("DecodeAttention<{}, {}, {}, {}, {}, {}, Norms::{}>", dtype,
+                                       rotary.key_cache.dtype(), dim, params.rotary.kv_heads, heads,
+                                       kDecodeWarps, norms);
   context.launch({"attention/decode", type, kDecodeWarps * kWarpSize, resident},
                  {.grid = {groups, splits, sequences}, .threads = kDecodeWarps * kWarpSize},
                  params);

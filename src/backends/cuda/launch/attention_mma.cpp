@@ -59,6 +59,7 @@ std::vector<MmaTiling> mma_tilings(const AttentionProblem& problem, const Target
     all.push_back(problem.is_decode() ? MmaTiling{1, 1, 32, 1, 4} : MmaTiling{4, 1, 32, 1, 2});
   }
   if (problem.is_decode()) {
+    if (is_async && widest <= 64) all.push_back({1, 1, 64, 3});
     if (is_async) all.push_back({1, 1, widest <= 128 ? 32 : 16, 2});
     all.push_back({1, 1, 16, 1});
     return all;

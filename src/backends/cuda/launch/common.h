@@ -25,6 +25,11 @@ inline std::string_view function_name(UnaryOp op) {
   return kNames.at(static_cast<std::size_t>(op));
 }
 
+/// For choosing a kernel's instance, since all cards of an architecture share those.
+inline std::int64_t typical_multiprocessors(const Context& context) {
+  return Target::of(context.target().capability).multiprocessors;
+}
+
 /// For a kernel whose threads stride over `items`.
 inline Launch over_items(std::int64_t items) {
   constexpr std::int64_t kMaxBlocks = 1 << 20;

@@ -36,9 +36,11 @@ class GroupedProducts {
       return runs_on_hopper(context_, args, task_slots);
     };
     if (std::ranges::all_of(products_, suits)) {
-      run_grouped(task_slots, HopperLinearParams::slot_unit(task_slots), multiply_on_hopper);
+      run_grouped(ready_for_hopper(context_, products_.front(), task_slots), task_slots,
+                  HopperLinearParams::slot_unit(task_slots), multiply_on_hopper);
     } else {
-      run_grouped(choices_ >= kCrowded * experts_ ? most : 8, 1, multiply_packed);
+      run_grouped({after_norm(context_, products_.front()).x},
+                  choices_ >= kCrowded * experts_ ? most : 8, 1, multiply_packed);
     }
   }
 
@@ -56,10 +58,12 @@ class GroupedProducts {
     }
   }
 
-  void run_grouped(int task_slots, int unit, decltype(multiply_packed)& multiply) {
+  /// The inputs are made ready before they are copied for each choice.
+  void run_grouped(const ReadyInputs& inputs, int task_slots, int unit,
+                   decltype(multiply_packed)& multiply) {
     ProductArgs& first = products_.front();
     first.knows_tasks = false;
-    first = after_norm(context_, first);
+    first.norm = nullptr;
     // As many tasks as any routing could need.
     const int used = std::min(experts_, choices_);
     const int tasks = used + (choices_ - used) / task_slots;
@@ -82,7 +86,8 @@ class GroupedProducts {
     const auto threads = static_cast<int>(
         round_up(std::clamp(choices_, experts_, GroupingParams::kThreads), kWarpSize));
     context_.launch({"experts", "Group", GroupingParams::kThreads}, {.threads = threads}, groups);
-    first.x = gathered(first.x, groups, rows);
+    first.ready = gathered(inputs, groups, rows);
+    if (!inputs.scales.defined()) first.x = first.ready->x;
 
     for (ProductArgs& args : products_) {
       args.tasks = {.listed = listed,
@@ -95,7 +100,10 @@ class GroupedProducts {
     }
   }
 
-  Tensor gathered(const Tensor& x, const GroupingParams& groups, int* rows) {
+  ReadyInputs gathered(const ReadyInputs& ready, const GroupingParams& groups, int* rows) {
+    const Tensor& x = ready.x;
+    Tensor scales =
+        ready.scales.defined() ? Tensor::empty({choices_}, DType::f32, x.device()) : Tensor();
     Tensor inputs = Tensor::empty({choices_, x.size(1)}, x.dtype(), x.device());
     const int width = vector_width(8, {x});
     Launch shape = over_rows(x.size(0), x.size(1) / width, 1);
@@ -103,8 +111,9 @@ class GroupedProducts {
     context_.launch(
         {"experts", fmt::format("Gather<{}, {}>", x.dtype(), width)}, shape,
         GatheringParams{groups, x.data(), x.stride(0), to_int(x.size(1), "a linear layer's depth"),
-                        fan_out_, inputs.data(), rows});
-    return inputs;
+                        fan_out_, inputs.data(), rows, data_as<float>(ready.scales),
+                        data_as<float>(scales)});
+    return {inputs, scales};
   }
 
   Context& context_;

@@ -17,14 +17,13 @@ struct PipelineShape {
                 ? kNarrowSlots
                 : (args.is_stacked() || args.x.size(0) > kMediumSlots ? kWideSlots : kMediumSlots)),
         is_wide(slots > kMediumSlots),
-        has_fp8_inputs(slots > kNarrowSlots &&
-                       std::ranges::count(args.weights, DType::fp8_w8a8, &Tensor::dtype) ==
-                           std::ssize(args.weights)),
+        has_fp8_inputs(slots > kNarrowSlots && args.takes_fp8_inputs()),
         sharers(is_wide ? 2 : 1),
         // A second block fetches its weights while the first, or the kernel in front, still runs.
         resident(slots == kNarrowSlots ? 2 : 1) {
     constexpr int kReservedBytes = 1024;
     constexpr int kMaxWeightStages = 6;
+    constexpr int kBytesUnderWay = 64 << 10;
     constexpr int kPanelBytes = HopperLinear::kPanelBytes;
     int step_bytes = 0;
     for (const Tensor& weight : args.weights) {
@@ -40,6 +39,9 @@ struct PipelineShape {
     input_stages = std::min(wanted, (room - 2 * step_bytes) / (slots * kPanelBytes));
     weight_stages =
         std::min((room - input_stages * slots * kPanelBytes) / step_bytes, kMaxWeightStages);
+    steps_under_way = is_wide
+                          ? weight_stages
+                          : std::max((kBytesUnderWay / resident + step_bytes / 2) / step_bytes, 1);
     shared_bytes = fixed + input_stages * slots * kPanelBytes + weight_stages * step_bytes;
   }
 
@@ -50,7 +52,7 @@ struct PipelineShape {
   int slots;
   bool is_wide, has_fp8_inputs;
   int sharers, resident;
-  int input_stages, weight_stages, shared_bytes;
+  int input_stages, weight_stages, steps_under_way, shared_bytes;
 };
 
 bool suits_hopper_linear(const ProductArgs& args, const PipelineShape& shape) {
@@ -115,9 +117,13 @@ std::shared_ptr<void> share_out_steps(Context& context, const ProductArgs& args,
   const std::int64_t sharers = std::clamp<std::int64_t>(depth / kLeastColumns, 1, kMaxSharers);
   const std::int64_t fitting =
       std::min(shape.resident * context.target().multiprocessors, HopperLinear::kMaxSharingBlocks);
-  params.task_blocks = args.is_stacked()
-                           ? params.tiles
-                           : static_cast<int>(std::min(fitting, params.tiles * sharers));
+  // A block that stays within one tile ends sooner, which is worth some idle multiprocessors.
+  const std::int64_t aligned =
+      params.tiles * std::clamp<std::int64_t>(fitting / params.tiles, 1, sharers);
+  const bool is_aligned = 10 * aligned >= 7 * round_up(aligned, fitting);
+  params.task_blocks = static_cast<int>(
+      args.is_stacked() ? params.tiles
+                        : (is_aligned ? aligned : std::min(fitting, params.tiles * sharers)));
   params.block_steps = to_int(steps, "a product's step count") / params.task_blocks;
   params.longer_blocks = static_cast<int>(steps % params.task_blocks);
   if (params.task_blocks == params.tiles) return nullptr;
@@ -135,26 +141,6 @@ int wide_task_slots(const ProductArgs& args, const Target& target) {
   return std::ranges::min({kWideSlots, 160, 128, 96, 64}, {}, cost);
 }
 
-/// A product's x after any norm, as its kernel takes it.
-struct ReadyInputs {
-  /// FP8 comes in pairs.
-  Tensor x, scales;
-};
-
-ReadyInputs round_to_fp8(Context& context, const ProductArgs& args) {
-  if (args.norm != nullptr && !is_plain_rms(*args.norm))
-    return round_to_fp8(context, after_norm(context, args));
-  const std::int64_t slots = args.x.size(0);
-  ReadyInputs ready{Tensor::empty({slots, args.x.size(1) / 2}, DType::f16, args.x.device()),
-                    Tensor::empty({slots}, DType::f32, args.x.device())};
-  Fp8InputParams params{input_params(args.in_tasks_of(1)), data_as<float>(ready.scales)};
-  params.input.arranged = ready.x.data();
-  context.launch(
-      {"hopper_linear/fp8_inputs", fmt::format("RoundToFp8<{}>", input_type(args)), kMaxThreads},
-      over_rows(slots, args.x.size(1) / Fp8InputParams::kColumns, 1), params);
-  return ready;
-}
-
 }  // namespace
 
 bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots) {
@@ -164,27 +150,36 @@ bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots) {
          context.compiles<HopperLinear>(hopper_linear_kernel(args, shape));
 }
 
+ReadyInputs ready_for_hopper(Context& context, const ProductArgs& args, int task_slots) {
+  return PipelineShape(args, task_slots, context.target()).has_fp8_inputs
+             ? round_to_fp8(context, args)
+             : ReadyInputs{after_norm(context, args).x};
+}
+
 void multiply_on_hopper(Context& context, const ProductArgs& args) {
   /// So many tasks' inputs stay in the L2 cache while the weights pass through it.
   constexpr int kTaskGroup = 8;
   const Target& target = context.target();
   const PipelineShape shape(args, args.tasks.task_slots, target);
   const ReadyInputs inputs =
-      shape.has_fp8_inputs ? round_to_fp8(context, args) : ReadyInputs{after_norm(context, args).x};
+      args.ready ? *args.ready : ready_for_hopper(context, args, args.tasks.task_slots);
   HopperLinear params{.x = panels_of(context, inputs.x, HopperLinear::slot_unit(shape.slots)),
                       .x_scales = data_as<float>(inputs.scales),
                       .depth = to_int(args.x.size(1), "a linear layer's depth"),
                       .tiles = tiles_of_layer(args),
                       .tasks = args.tasks,
                       .task_group = args.is_stacked() ? 1 : kTaskGroup,
+                      .steps_under_way = shape.steps_under_way,
                       .reads_early = args.reads_early(),
+                      .reads_once = args.is_stacked() ? !shape.is_wide : args.tasks.count == 1,
                       .epilogue = epilogue_params(args)};
   for (HopperLinear::Part& part : params.parts) part.first_tile = params.tiles + shape.sharers;
   for (int i = 0, column = 0, tile = 0; const Tensor& weight : args.weights) {
     const int rows = to_int(weight.size(-2), "a weight's height");
-    params.parts[i++] = {
-        args.is_all_blocks() ? TensorMap{} : panels_of(context, weight, HopperLinear::kHalfRows),
-        weight.data(), rows, column, tile};
+    params.parts[i++] = {args.is_all_blocks() ? TensorMap{}
+                                              : panels_of(context, weight, HopperLinear::kHalfRows,
+                                                          params.reads_once),
+                         weight.data(), rows, column, tile};
     column += rows;
     tile += tiles_of_part(args, weight);
   }
@@ -210,8 +205,11 @@ bool try_hopper_linear(Context& context, const ProductArgs& args) {
   /// Up to here the portable kernel is faster, as its blocks never wait for each other.
   constexpr std::int64_t kFewTokens = 16;
   const std::int64_t tokens = args.x.size(0);
-  // cuBLASLt multiplies floats as fast.
-  if (!context.target().has_wgmma() || !args.is_all_blocks() || tokens <= kFewTokens) return false;
+  // From there on, cuBLASLt multiplies floats as fast.
+  if (!context.target().has_wgmma() || tokens <= kFewTokens ||
+      (!args.is_all_blocks() && tokens > kNarrowSlots)) {
+    return false;
+  }
   if (tokens > kMediumSlots) {
     ProductArgs fewer = args;
     fewer.x = args.x.narrow(0, 0, kMediumSlots);

@@ -16,7 +16,13 @@ constexpr std::int64_t kMaxPackedTokens = 128;
 /// They are unpacked about this much at a time.
 constexpr std::int64_t kUnpackedBytes = std::int64_t{96} << 20;
 
-// Each of these two returns false if the layer does not suit its kernel.
+/// Whether x has whole, aligned runs of as many elements as a vector of `dtype` has.
+bool has_vectors(const Tensor& x, DType dtype) {
+  const auto width = static_cast<int>(kVectorBytes / size_of(dtype));
+  return vector_width(width, {x}) == width;
+}
+
+// Each `try_` returns false if the layer does not suit its kernel.
 
 bool try_packed(Context& context, const ProductArgs& args) {
   const std::int64_t tokens = args.x.size(0);
@@ -27,33 +33,28 @@ bool try_packed(Context& context, const ProductArgs& args) {
   return true;
 }
 
-bool try_gemv(Context& context, const ProductArgs& args) {
-  constexpr int kMaxTasks = 65535;
-  const std::int64_t tokens = args.is_stacked() ? 1 : args.x.size(0);
-  const int tasks = args.is_stacked() ? args.tasks.count : 1;
-  const auto differs = [&](const Tensor& x) { return x.dtype() != args.weights.front().dtype(); };
-  if (tasks > kMaxTasks || std::ranges::any_of(args.weights, differs)) return false;
-  const std::int64_t depth = args.x.size(1);
-  const DType weight_dtype = args.weights.front().dtype();
-  const auto width = static_cast<int>(kVectorBytes / size_of(weight_dtype));
-  const std::int64_t steps = ceil_div(depth / width, kThreads);
-  const std::int64_t per_column = steps * (args.gated ? 2 : 1);
-  const auto is_aligned = [&](const Tensor& x) { return vector_width(width, {x}) == width; };
-  if (tokens > kMaxGemvTokens || per_column > kMaxVectorsPerThread || !is_aligned(args.x) ||
-      !std::ranges::all_of(args.weights, is_aligned)) {
-    return false;
-  }
-  if (args.norm && (!is_plain_rms(*args.norm) || !is_aligned(args.norm->weight))) {
-    return try_gemv(context, after_norm(context, args));
-  }
+/// Whether the weights are all floats of one dtype, and they and x can be read in whole vectors.
+bool suits_gemv(const ProductArgs& args) {
+  const DType dtype = args.weights.front().dtype();
+  const auto suits = [&](const Tensor& weight) {
+    return weight.dtype() == dtype && has_vectors(weight, dtype);
+  };
+  return !is_quantized(dtype) && std::ranges::all_of(args.weights, suits) &&
+         has_vectors(args.x, dtype);
+}
 
+bool fuses_norm(const ProductArgs& args) {
+  return is_plain_rms(*args.norm) && has_vectors(args.norm->weight, args.weights.front().dtype());
+}
+
+GemvParams gemv_params(const ProductArgs& args) {
   GemvParams params{.x = args.x.data(),
                     .x_stride = args.x.stride(0),
                     .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
                     .eps = args.norm ? args.norm->eps : 0,
                     .reads_early = args.reads_early(),
                     .tasks = args.tasks,
-                    .matrix_stride = args.weights.front().size(-2) * depth,
+                    .matrix_stride = args.weights.front().size(-2) * args.x.size(1),
                     .epilogue = epilogue_params(args)};
   std::ranges::fill(params.first_column, to_int(args.out.size(1), "a linear layer's width"));
   std::int64_t rows = 0;
@@ -62,22 +63,75 @@ bool try_gemv(Context& context, const ProductArgs& args) {
     params.first_column[part] = static_cast<int>(rows);
     rows += args.weights[part].size(-2);
   }
+  return params;
+}
 
-  const auto threads = static_cast<int>(round_up(ceil_div(depth / width, steps), kWarpSize));
+bool try_gemv(Context& context, const ProductArgs& args) {
+  constexpr int kMaxTasks = 65535;
+  const std::int64_t tokens = args.is_stacked() ? 1 : args.x.size(0);
+  const int tasks = args.is_stacked() ? args.tasks.count : 1;
+  if (tokens > kMaxGemvTokens || tasks > kMaxTasks || !suits_gemv(args)) return false;
+  const std::int64_t depth = args.x.size(1);
+  const DType weight_dtype = args.weights.front().dtype();
+  const std::int64_t vectors = depth * size_of(weight_dtype) / kVectorBytes;
+  const std::int64_t steps = ceil_div(vectors, kThreads);
+  const std::int64_t per_column = steps * (args.gated ? 2 : 1);
+  if (per_column > kMaxVectorsPerThread) return false;
+  if (args.norm && !fuses_norm(args)) return try_gemv(context, after_norm(context, args));
+
+  const auto threads = static_cast<int>(round_up(ceil_div(vectors, steps), kWarpSize));
   // A stack's blocks start late, and small ones drift apart sooner, which keeps the memory busy.
   const bool is_lone = tokens == 1 && !args.is_stacked();
   const std::int64_t columns =
       ceil_div(is_lone ? kVectorsPerThread : kVectorsPerThread / 2, per_column);
+  const std::int64_t blocks = ceil_div(args.out.size(1), columns);
   // Four registers hold a vector, and the rest of the kernel needs about 32 for each token.
   const std::int64_t registers = 4 * columns * per_column + (tokens == 1 ? 32 : 64);
   const auto resident =
       static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
-  const std::string type = fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}, {}>", epilogue_type(args),
-                                       weight_dtype, depth, tokens == 1 ? 1 : kMaxGemvTokens,
-                                       columns, threads, args.norm != nullptr, args.is_stacked());
+  // A small matrix is fetched mostly beside the kernel in front, which a slower pace leaves alone.
+  const int pace =
+      args.is_stacked() || blocks <= 3 * resident * typical_multiprocessors(context) ? 2 : 4;
+  const std::string type =
+      fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}, {}, {}>", epilogue_type(args), weight_dtype,
+                  depth, tokens == 1 ? 1 : kMaxGemvTokens, columns, threads, args.norm != nullptr,
+                  args.is_stacked(), pace);
   context.launch({"gemv", type, threads, resident},
-                 {.grid = {ceil_div(args.out.size(1), columns), tasks, 1}, .threads = threads},
-                 params);
+                 {.grid = {blocks, tasks, 1}, .threads = threads}, gemv_params(args));
+  return true;
+}
+
+bool try_mma_gemv(Context& context, const ProductArgs& args) {
+  constexpr int kWarps = 8;
+  constexpr int kMostSlots = 16;
+  const std::int64_t tokens = args.x.size(0);
+  const DType dtype = args.x.dtype();
+  const std::int64_t blocks = ceil_div(args.out.size(1), args.gated ? 8 : 16);
+  // Few rows, such as a router's, may be read again for each eight tokens.
+  const bool is_small = tokens > kMostSlots && tokens <= kMediumSlots &&
+                        blocks * ceil_div(std::max<std::int64_t>(tokens, kNarrowSlots), 8) <=
+                            typical_multiprocessors(context);
+  if (tokens == 1 || (tokens > kMostSlots && !is_small) ||
+      !suits_tensor_cores(context.target(), dtype) || args.weights.front().dtype() != dtype ||
+      !suits_gemv(args)) {
+    return false;
+  }
+  // Before its scale, a normalized f16 might overflow.
+  if (args.norm && (!fuses_norm(args) || dtype == DType::f16))
+    return try_mma_gemv(context, after_norm(context, args));
+
+  const int slots = tokens <= 8 || is_small ? 8 : kMostSlots;
+  const std::int64_t depth = args.x.size(1);
+  // Rounds are equally long, and as long as the registers allow.
+  const std::int64_t step_pairs = ceil_div(depth, 64 * kWarps);
+  const std::int64_t steps = 2 * ceil_div(step_pairs, ceil_div(step_pairs, slots == 8 ? 4 : 2));
+  const int resident = steps * (8 + slots / 2) <= 48 ? 3 : 2;
+  context.launch({"gemv_mma",
+                  fmt::format("MmaGemv<{}, {}, {}, {}, {}, {}>", epilogue_type(args), depth, slots,
+                              kWarps, steps, args.norm != nullptr),
+                  kWarps * kWarpSize, resident},
+                 {.grid = {blocks, ceil_div(tokens, slots), 1}, .threads = kWarps * kWarpSize},
+                 gemv_params(args));
   return true;
 }
 
@@ -166,9 +220,11 @@ void multiply_lone_slots(Context& context, const ProductArgs& args) {
 
 bool linear(Context& context, const LinearArgs& args) {
   const ProductArgs layer(args);
-  const bool is_done =
-      try_hopper_linear(context, layer) ||
-      (layer.is_all_blocks() ? try_packed(context, layer) : try_gemv(context, layer));
+  const bool is_done = layer.is_all_blocks()
+                           ? try_hopper_linear(context, layer) || try_packed(context, layer) ||
+                                 try_fp8_linear(context, layer)
+                           : try_mma_gemv(context, layer) || try_gemv(context, layer) ||
+                                 try_hopper_linear(context, layer);
   if (!is_done) gemm(context, after_norm(context, layer));
   return true;
 }

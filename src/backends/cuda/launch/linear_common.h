@@ -12,6 +12,12 @@ namespace wick::cuda::launch {
 /// Up to here, a kernel for single tokens takes them one after the other.
 inline constexpr int kMaxGemvTokens = 4;
 
+/// A product's x after any norm, as its kernel takes it.
+struct ReadyInputs {
+  /// FP8 comes in pairs.
+  Tensor x, scales;
+};
+
 /// A linear layer whose weights may be stacks, with a bias for each matrix. Then the result may
 /// have more rows than x.
 struct ProductArgs : LinearArgs {
@@ -24,6 +30,9 @@ struct ProductArgs : LinearArgs {
   bool is_all_blocks() const {
     return std::ranges::all_of(weights,
                                [](const Tensor& part) { return is_quantized(part.dtype()); });
+  }
+  bool takes_fp8_inputs() const {
+    return std::ranges::count(weights, DType::fp8_w8a8, &Tensor::dtype) == std::ssize(weights);
   }
   bool reads_early() const { return knows_tasks && std::ranges::all_of(weights, is_frozen); }
 
@@ -39,6 +48,8 @@ struct ProductArgs : LinearArgs {
   }
 
   Tensor up_bias;
+  /// If these are given, only x's width and dtype count.
+  std::optional<ReadyInputs> ready;
   std::optional<fast::ClampedSwiglu> clamped;
   TaskList tasks{};
   /// False if the kernel in front may still be writing them.
@@ -81,6 +92,11 @@ ProductArgs after_norm(Context& context, ProductArgs args);
 std::string input_type(const ProductArgs& args);
 InputParams input_params(const ProductArgs& args);
 
+ReadyInputs round_to_fp8(Context& context, const ProductArgs& args);
+/// For a layer of many tokens. False unless it takes FP8 inputs, and `mma.sync` is the way to do
+/// that.
+bool try_fp8_linear(Context& context, const ProductArgs& args);
+
 /// For tasks of one slot.
 void multiply_lone_slots(Context& context, const ProductArgs& args);
 
@@ -94,6 +110,8 @@ void multiply_packed(Context& context, const ProductArgs& args);
 inline constexpr int kNarrowSlots = 32, kMediumSlots = 128, kWideSlots = 192;
 /// Whether the layer suits the kernel for tasks of this size, and that compiles.
 bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots);
+/// For that kernel.
+ReadyInputs ready_for_hopper(Context& context, const ProductArgs& args, int task_slots);
 void multiply_on_hopper(Context& context, const ProductArgs& args);
 /// For a layer that is no stack. False if it suits none of those kernels.
 bool try_hopper_linear(Context& context, const ProductArgs& args);

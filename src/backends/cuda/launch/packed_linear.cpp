@@ -8,15 +8,13 @@ constexpr int kPieceLength = 8;
 constexpr int kMaxWarps = 16;
 constexpr int kMinWarps = 4;
 /// Enough to keep the memory busy, and few enough that the next kernel's blocks fit beside them.
-constexpr std::int64_t kWarpsPerMultiprocessor = 24;
+constexpr std::int64_t kWarpsPerMultiprocessor = 16;
 
-constexpr int kGemvWarps = 8;
-/// What a warp of PackedGemv may have under way. With more, its input waits behind the weights.
-constexpr int kBytesAhead = 10 << 10;
+constexpr int kGemvWarps = PackedLinearParams::kGemvWarps;
 
 /// Returns how many blocks a task takes.
 std::int64_t describe_parts(const LinearArgs& args, int bands, PackedLinearParams& params) {
-  const int block_rows = (args.gated ? 1 : bands) * kBandRows;
+  const int block_rows = bands * kBandRows / (args.gated ? 2 : 1);
   std::int64_t blocks = 0;
   std::int64_t column = 0;
   for (std::size_t i = 0; i < std::size(params.parts); ++i) {
@@ -57,20 +55,16 @@ int even_warps(const LinearArgs& args, std::int64_t wanted) {
 
 void multiply_lone_inputs(Context& context, const ProductArgs& args) {
   PackedLinearParams params = params_of(args);
-  const Target& target = context.target();
-  // For a typical card, since all cards of an architecture share their kernels.
-  const std::int64_t plenty = 4 * Target::of(target.capability).multiprocessors;
-  const int bands =
-      args.gated || args.is_stacked() || args.out.size(1) / kBandRows >= plenty ? 2 : 1;
+  // A second band shares the work on the input, unless that would leave multiprocessors idle.
+  const bool has_plenty = args.out.size(1) / kBandRows > 2 * typical_multiprocessors(context);
+  const int bands = args.gated || args.is_stacked() || has_plenty ? 2 : 1;
   const std::int64_t blocks = describe_parts(args, bands, params);
   int step_bytes = 0;
   for (const Tensor& weight : args.weights)
     step_bytes = std::max(step_bytes, bands * bytes_of_tile(weight.dtype()));
 
-  // Where there are plenty of blocks, fewer warps with more steps each overlap better.
-  const bool deep = (blocks >= plenty || args.is_stacked()) && 2 * step_bytes <= kBytesAhead;
-  const int ahead = !target.has_async_copy() ? 0 : (deep ? 2 : 2 / bands);
-  const int warps = even_warps(args, deep ? kGemvWarps / 2 : kGemvWarps);
+  const int ahead = context.target().has_async_copy() ? 2 / bands : 0;
+  const int warps = even_warps(args, kGemvWarps);
   const std::string type = fmt::format("PackedGemv<{}, {}, {}, {}, {}>", epilogue_type(args),
                                        input_type(args), bands, ahead, tile_types(args));
   context.launch(
@@ -129,6 +123,43 @@ InputParams input_params(const ProductArgs& args) {
           .tasks = args.tasks,
           .norm_weight = args.norm ? args.norm->weight.data() : nullptr,
           .eps = args.norm ? args.norm->eps : 0};
+}
+
+ReadyInputs round_to_fp8(Context& context, const ProductArgs& args) {
+  if (args.norm != nullptr && !is_plain_rms(*args.norm))
+    return round_to_fp8(context, after_norm(context, args));
+  const std::int64_t slots = args.x.size(0);
+  ReadyInputs ready{Tensor::empty({slots, args.x.size(1) / 2}, DType::f16, args.x.device()),
+                    Tensor::empty({slots}, DType::f32, args.x.device())};
+  Fp8InputParams params{input_params(args.in_tasks_of(1)), data_as<float>(ready.scales)};
+  params.input.arranged = ready.x.data();
+  const std::int64_t shares = args.x.size(1) / Fp8InputParams::kColumns;
+  const int threads =
+      shares <= 2 * kWarpSize ? kWarpSize : (shares <= 2 * kThreads ? kThreads / 2 : kThreads);
+  const int block = threads == kWarpSize ? kThreads : threads;
+  context.launch(
+      {"packed/fp8",
+       fmt::format("RoundToFp8<{}, {}, {}>", input_type(args), threads, ceil_div(shares, threads)),
+       block},
+      {.grid = {ceil_div(slots * threads, block), 1, 1}, .threads = block}, params);
+  return ready;
+}
+
+bool try_fp8_linear(Context& context, const ProductArgs& args) {
+  using Params = Fp8LinearParams;
+  if (!context.target().has_fp8_mma() || !args.takes_fp8_inputs() || args.x.dtype() == DType::f32)
+    return false;
+  const ReadyInputs inputs = round_to_fp8(context, args);
+  Params params{params_of(args.in_tasks_of(Params::kSlots)), data_as<float>(inputs.scales)};
+  params.layer.input.arranged = inputs.x.data();
+  const std::int64_t blocks = describe_parts(args, Params::kBands, params.layer);
+  context.launch(
+      {"packed/fp8_linear", fmt::format("Fp8Linear<{}>", epilogue_type(args)), Params::kThreads},
+      {.grid = {blocks * params.layer.input.tasks.count, 1, 1},
+       .threads = Params::kThreads,
+       .shared_bytes = Params::kSharedBytes},
+      params);
+  return true;
 }
 
 int max_task_slots(const Target& target, DType dtype) {

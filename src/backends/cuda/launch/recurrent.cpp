@@ -115,13 +115,14 @@ bool causal_conv(Context& context, const CausalConvArgs& args) {
       .dilation = static_cast<int>(args.dilation),
       .run = static_cast<int>(kUsualRun * args.dilation)};
   const DType dtype = args.x.dtype();
-  context.launch({"recurrent/convolution",
-                  fmt::format("CausalConv<{}, {}, {}, {}>", dtype, width, taps,
-                              activation_name(args.activation, dtype)),
-                  CausalConvParams::kThreads},
-                 {.grid = {run_count(params.sequences, params.run), blocks, 1},
-                  .threads = CausalConvParams::kThreads},
-                 params);
+  context.launch(
+      {"recurrent/convolution",
+       fmt::format("CausalConv<{}, {}, {}, {}, {}>", dtype, width, taps,
+                   activation_name(args.activation, dtype), args.sequences.max_tokens == 1 ? 1 : 8),
+       CausalConvParams::kThreads},
+      {.grid = {run_count(params.sequences, params.run), blocks, 1},
+       .threads = CausalConvParams::kThreads},
+      params);
   return true;
 }
 

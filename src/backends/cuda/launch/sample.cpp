@@ -18,12 +18,12 @@ bool sample(Context& context, const SampleArgs& args) {
                             .most_listed = lists ? static_cast<int>(args.top_tokens.size(1)) : 0};
   // While multiprocessors would be idle, several share a row.
   const std::int64_t rows = args.logits.size(0);
-  int cluster = context.target().capability >= 90 ? 8 : 1;
+  int cluster = context.target().has_clusters() ? 8 : 1;
   while (cluster > 1 && rows * cluster > context.target().multiprocessors) cluster /= 2;
-  context.launch(
-      {"sample", "Sample", SampleParams::kThreads},
-      {.grid = {rows * cluster, 1, 1}, .threads = SampleParams::kThreads, .cluster = cluster},
-      params);
+  // Clusters of blocks that fill a multiprocessor would not all find room at once.
+  const int threads = SampleParams::kThreads / (cluster > 1 && rows * cluster > 64 ? 2 : 1);
+  context.launch({"sample", "Sample", SampleParams::kThreads},
+                 {.grid = {rows * cluster, 1, 1}, .threads = threads, .cluster = cluster}, params);
   return true;
 }
 

@@ -54,7 +54,7 @@ std::string wgmma_definitions(DType dtype, const std::set<int>& widths) {
   return text;
 }
 
-TensorMap panels_of(Context& context, const Tensor& matrix, int rows) {
+TensorMap panels_of(Context& context, const Tensor& matrix, int rows, bool is_streamed) {
   constexpr std::int64_t kElement = 2;
   constexpr std::int64_t kPanel = 64;
   const bool is_stack = matrix.dim() == 3 && matrix.size(0) > 1;
@@ -65,7 +65,8 @@ TensorMap panels_of(Context& context, const Tensor& matrix, int rows) {
        .sizes = {matrix.size(-1), matrix.size(-2), is_stack ? matrix.size(0) : 1, 1},
        .strides = {row_stride * kElement, is_stack ? matrix.stride(0) * kElement : kVectorBytes,
                    kVectorBytes},
-       .box = {kPanel, rows, 1, 1}});
+       .box = {kPanel, rows, 1, 1},
+       .is_streamed = is_streamed});
 }
 
 }  // namespace wick::cuda::launch

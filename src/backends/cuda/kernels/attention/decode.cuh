@@ -16,7 +16,7 @@ __device__ u32 finished_splits[DecodeParams::kMaxSplitRows];
 ///
 /// Blocks along x take kHeads heads that share a KV head, along y a split of the keys, and along z
 /// a sequence. A short sequence uses only the first splits. Whichever ends last merges them all.
-template <typename T, typename Stored, int kDim, int kHeads, int kWarps, Norms kNorms>
+template <typename T, typename Stored, int kDim, int kKvHeads, int kHeads, int kWarps, Norms kNorms>
 class DecodeAttention {
  public:
   using Params = DecodeParams;
@@ -32,12 +32,14 @@ class DecodeAttention {
   using Tile = DecodeTile<T, Stored, kDim>;
   using Heads = NewHeads<T, Stored, kDim, kHeads, kWarps, kNorms>;
   using Piece = typename Tile::Piece;
+  using Run = typename Tile::Run;
+  using Place = typename Tile::Place;
   static constexpr int kKeys = Params::kTileKeys;
   static constexpr int kThreads = kWarps * kWarpSize;
   /// The columns that a thread merges at a time.
   static constexpr int kWidth =
       kHeads * kDim >= 4 * kThreads ? 4 : (kHeads * kDim >= 2 * kThreads ? 2 : 1);
-  static constexpr float kLog2E = 1.44269504F;
+  static constexpr bool kHasCodes = !kSame<Stored, T>;
 
   /// A weighted mean over some of the keys, and the logarithm to the base 2 of their weights' sum.
   struct Part {
@@ -53,53 +55,84 @@ class DecodeAttention {
       : p(params),
         end_(clamp(p.key_lengths[sequence()], 0, p.max_keys)),
         begin_(max(end_ - p.window, 0)),
-        kv_head_(first_head() / (p.rotary.heads / p.rotary.kv_heads)),
+        kv_head_(first_head() / (p.rotary.heads / kKvHeads)),
         splits_(
             clamp<int>(ceil_div(ceil_div(end_, kKeys) - begin_ / kKeys, kWarps), 1, gridDim.y)) {}
 
-  /// The row in the cache of the tile that starts with this key.
-  int find_tile(int first_key) const {
-    if (first_key >= end_) return 0;
-    const int page = p.block_table[sequence() * p.table_batch_stride +
-                                   (first_key >> p.page_shift) * p.table_page_stride];
-    return clamp(page, 0, p.pages - 1) << p.page_shift | (first_key & ((1 << p.page_shift) - 1));
+  /// Looked up a tile ahead of its use, so that nothing waits for it.
+  int page_of(int key) const {
+    return key < end_ ? p.block_table[sequence() * p.table_batch_stride +
+                                      (key >> p.page_shift) * p.table_page_stride]
+                      : 0;
+  }
+  int row_of(int key, int page) const {
+    return clamp(page, 0, p.pages - 1) << p.page_shift | (key & ((1 << p.page_shift) - 1));
   }
 
-  /// The new key is left out. Those that are not seen load as zeros, since their slots may hold
-  /// NaN.
-  auto from_cache(const void* cache, const void* scales, int first_key, int row) const {
-    const int stride = p.rotary.kv_heads * kDim;
-    const u64 first = i64{row} * stride + kv_head_ * kDim;
+  /// Loads those of a tile's keys or values that `is_wanted(key)`, and zeros for the others.
+  auto from_cache(const void* cache, const void* scales, int row, auto is_wanted) const {
+    constexpr int kStride = kKvHeads * kDim;
+    const u64 first = i64{row} * kStride + kv_head_ * kDim;
     const Stored* tile = static_cast<const Stored*>(cache) + first;
     const bf16* tile_scales = static_cast<const bf16*>(scales) + first / kScaleGroup;
-    return [=, this](int key, int element, Piece& piece) {
-      const bool is_seen = first_key + key >= begin_ && first_key + key < end_ - 1;
+    return [=](Place own, Place further, Run& run) {
       // Apart, the part that is a constant ends up in the instructions.
-      const u32 offset = key * stride;
-      piece = is_seen ? Piece::load(tile + offset, tile_scales + offset / kScaleGroup, u32(element))
-                      : Piece{};
+      const u32 at = own.key * kStride + own.element;
+      for (Piece& piece : run) piece = {};
+      if (is_wanted(own.key + further.key)) {
+        Piece::load(tile + at, tile_scales + at / kScaleGroup,
+                    further.key * kStride + further.element, run);
+      }
     };
   }
+  /// The slots of keys that are not seen may hold anything, as their scores are replaced.
   auto cached_keys(int first_key, int row) const {
-    return from_cache(p.rotary.key_cache, p.rotary.key_scales, first_key, row);
+    return from_cache(p.rotary.key_cache, p.rotary.key_scales, row,
+                      [is_any = first_key < end_](int /*key*/) { return is_any; });
   }
+  /// The new one is left out.
   auto cached_values(int first_key, int row) const {
-    return from_cache(p.rotary.value_cache, p.rotary.value_scales, first_key, row);
+    return from_cache(p.rotary.value_cache, p.rotary.value_scales, row,
+                      [low = begin_ - first_key, high = end_ - 1 - first_key](int key) {
+                        return key >= low && key < high;
+                      });
+  }
+
+  /// The registers hold too few codes to keep the memory busy. A lane asks for one key or value.
+  void prefetch_tile(int first_key, int page) const {
+    const int key = lane_index() % kKeys;
+    if (first_key + key >= end_) return;
+    const bool is_key = lane_index() < kKeys;
+    const i64 first = (i64{row_of(first_key + key, page)} * kKvHeads + kv_head_) * kDim;
+    const auto* head =
+        static_cast<const Stored*>(is_key ? p.rotary.key_cache : p.rotary.value_cache) + first;
+#pragma unroll
+    for (int at = 0; at < kDim; at += 64 / sizeof(Stored)) prefetch_line(head + at);
+    prefetch_line(static_cast<const bf16*>(is_key ? p.rotary.key_scales : p.rotary.value_scales) +
+                  first / kScaleGroup);
   }
 
   auto from_new(const T* head, int first_key) const {
-    return [=, this](int key, int element, Piece& piece) {
-      if (first_key + key == end_ - 1) piece = *reinterpret_cast<const Piece*>(head + element);
+    return [=, this](Place own, Place further, Run& run) {
+      if (first_key + own.key + further.key != end_ - 1) return;
+      const int element = own.element + further.element;
+#pragma unroll
+      for (int i = 0; i < Tile::kRun; ++i)
+        run[i] = *reinterpret_cast<const Piece*>(head + element + i * Tile::kWidth);
     };
   }
 
   void finish_scores(float (&scores)[4], int first_key) const {
 #pragma unroll
+    for (float& score : scores) score *= p.scale;
+    if (p.softcap > 0) {
+#pragma unroll
+      for (float& score : scores) score = p.softcap * tanhf(__fdividef(score, p.softcap));
+    }
+#pragma unroll
     for (int i = 0; i < 4; ++i) {
-      float score = scores[i] * p.scale;
-      if (p.softcap > 0) score = p.softcap * tanhf(__fdividef(score, p.softcap));
       const int key = first_key + row_of_thread(i / 2);
-      scores[i] = key >= begin_ && key < end_ ? score * kLog2E : -kInfinity;
+      scores[i] = key >= begin_ && key < end_ ? scores[i] * kLog2E : -kInfinity;
     }
   }
 
@@ -107,15 +140,15 @@ class DecodeAttention {
     __shared__ alignas(kVectorBytes) typename Heads::Rows new_rows;
     const int stride = splits_ * kWarps * kKeys;
     int first_key = (begin_ / kKeys + split() * kWarps + warp_index()) * kKeys;
-    const int first_row = find_tile(first_key);
-    int next_row = find_tile(first_key + stride);
-    const bool stores =
-        split() == 0 && first_head() * p.rotary.kv_heads == kv_head_ * p.rotary.heads;
+    const int first_row = row_of(first_key, page_of(first_key));
+    int next_page = page_of(first_key + stride);
+    const bool stores = split() == 0 && first_head() * kKvHeads == kv_head_ * p.rotary.heads;
     const int cache_row = stores ? p.rotary.cache_rows[sequence()] : -1;
     const Heads heads(p.rotary, sequence(), first_head(), kv_head_);
     Tile tile;
     tile.load_keys(cached_keys(first_key, first_row));
     tile.load_values(cached_values(first_key, first_row));
+    if constexpr (kHasCodes) prefetch_tile(first_key + stride, next_page);
 
     wait_for_inputs();
     heads.store(new_rows, cache_row);
@@ -126,14 +159,19 @@ class DecodeAttention {
         tile.load_keys(from_new(new_rows[Heads::kKey], first_key));
         tile.load_values(from_new(new_rows[Heads::kValue], first_key));
       }
-      const int row = next_row;
-      next_row = find_tile(first_key + 2 * stride);
+      const bool goes_on = first_key + stride < end_;
       float scores[4] = {};
       tile.multiply_keys(new_rows[min(Tile::g(), kHeads - 1)], scores);
-      tile.load_keys(cached_keys(first_key + stride, row));
+      const int row = row_of(first_key + stride, next_page);
+      if (goes_on) {
+        next_page = page_of(first_key + 2 * stride);
+        tile.load_keys(cached_keys(first_key + stride, row));
+      }
       finish_scores(scores, first_key);
       tile.add_values(scores);
+      if (!goes_on) break;
       tile.load_values(cached_values(first_key + stride, row));
+      if constexpr (kHasCodes) prefetch_tile(first_key + 2 * stride, next_page);
     }
     merge_warps(tile);
     if (splits_ > 1 && is_last_split()) merge_splits();

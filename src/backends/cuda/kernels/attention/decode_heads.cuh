@@ -134,7 +134,7 @@ class NewHeads {
     const HeadsRef& heads = is_key ? p.k : p.q;
     const int count = (is_key ? p.kv_heads : p.heads) * kDim;
     float squares = 0;
-#pragma unroll 4
+#pragma unroll 8
     for (int at = lane_index() * kWidth; at < count; at += kWarpSize * kWidth) {
       const Vec<float, kWidth> values = load_floats<T, kWidth>(
           heads.data, token_ * heads.token_stride + at / kDim * heads.head_stride + at % kDim);

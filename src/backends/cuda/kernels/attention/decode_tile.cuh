@@ -10,7 +10,8 @@ namespace wick::cuda {
 ///
 /// With g = lane / 4 and q = lane % 4, a thread has keys g and g + 8, and of every 32 of their
 /// elements the q-th eight. It has values 2q, 2q + 1, 2q + 8 and 2q + 9, and of every 64 of their
-/// columns the g-th eight. Its scores and its results are for heads 2q and 2q + 1.
+/// columns the g-th eight; of 8-bit codes, twice as many of each. Its scores and its results are
+/// for heads 2q and 2q + 1.
 template <typename T, typename Stored, int kDim>
 class DecodeTile {
  public:
@@ -20,26 +21,36 @@ class DecodeTile {
   static constexpr int kKeySteps = kDim / 32;
   static constexpr int kValueSteps = ceil_div(kDim, 64);
 
+  /// So many neighbouring pieces fill one load.
+  static constexpr int kRun = sizeof(Stored) == 1 && kDim % 128 == 0 ? 2 : 1;
+  using Run = Piece[kRun];
+
   static int g() { return lane_index() / 4; }
   static int q() { return lane_index() % 4; }
 
-  // `load(key, element, piece)` may replace a piece by that key's elements from there on.
+  struct Place {
+    int key, element;
+  };
+
+  // `load(this lane's first place, how much further, run)` may replace a run by what lies there.
 
   void load_keys(auto load) {
 #pragma unroll
-    for (int i = 0; i < 2 * kKeySteps; ++i) {
-      load(row_of_thread(i / kKeySteps), key_element(i % kKeySteps),
-           keys_[i / kKeySteps][i % kKeySteps]);
+    for (int i = 0; i < 2 * kKeySteps; i += kRun) {
+      load(Place{g(), key_element(0)}, Place{i / kKeySteps * 8, i % kKeySteps * 32},
+           keys_[i / kKeySteps][i % kKeySteps / kRun]);
     }
   }
 
   void load_values(auto load) {
 #pragma unroll
-    for (int i = 0; i < 4 * kValueSteps; ++i) {
+    for (int i = 0; i < 4 * kValueSteps; i += kRun) {
       const int row = i / kValueSteps;
       const int step = i % kValueSteps;
-      if (has_columns(step))
-        load(2 * q() + row % 2 + row / 2 * 8, value_column(step), values_[row][step]);
+      if (has_columns(step)) {
+        load(Place{2 * q(), value_column(0)}, Place{row % 2 + row / 2 * 8, step * 64},
+             values_[row][step / kRun]);
+      }
     }
   }
 
@@ -48,8 +59,8 @@ class DecodeTile {
 #pragma unroll
     for (int step = 0; step < kKeySteps; ++step) {
       const Vector b = *reinterpret_cast<const Vector*>(query + key_element(step));
-      const Vector upper = keys_[0][step].template pairs<T>();
-      const Vector lower = keys_[1][step].template pairs<T>();
+      const Vector upper = keys_[0][step / kRun][step % kRun].template pairs<T>();
+      const Vector lower = keys_[1][step / kRun][step % kRun].template pairs<T>();
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
         mma_k16<T>(scores, {upper[i], lower[i], upper[i + 1], lower[i + 1]}, b[i], b[i + 1]);
@@ -78,7 +89,8 @@ class DecodeTile {
     for (int step = 0; step < kValueSteps; ++step) {
       Vector rows[4];
 #pragma unroll
-      for (int row = 0; row < 4; ++row) rows[row] = values_[row][step].template pairs<T>();
+      for (int row = 0; row < 4; ++row)
+        rows[row] = values_[row][step / kRun][step % kRun].template pairs<T>();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const auto paired = [&](int row, u32 halves) {
@@ -116,8 +128,12 @@ class DecodeTile {
  private:
   static constexpr int kSums = 2 * kWidth * kValueSteps;
 
-  static int key_element(int step) { return (4 * step + q()) * kWidth; }
-  static int value_column(int step) { return (8 * step + g()) * kWidth; }
+  static int key_element(int step) {
+    return ((step / kRun * 4 + q()) * kRun + step % kRun) * kWidth;
+  }
+  static int value_column(int step) {
+    return ((step / kRun * 8 + g()) * kRun + step % kRun) * kWidth;
+  }
   static bool has_columns(int step) { return (step + 1) * 64 <= kDim || value_column(step) < kDim; }
 
   static float across_keys(float x, auto combine) {
@@ -126,8 +142,8 @@ class DecodeTile {
     return x;
   }
 
-  Piece keys_[2][kKeySteps] = {};
-  Piece values_[4][kValueSteps] = {};
+  Run keys_[2][kKeySteps / kRun] = {};
+  Run values_[4][kValueSteps / kRun] = {};
   float top_[2] = {-kInfinity, -kInfinity};
   float total_[2] = {};
   float sums_[kSums] = {};

@@ -9,7 +9,7 @@ namespace wick::cuda {
 __device__ u32 tile_arrivals[HopperLinearParams::kMaxSharingBlocks];
 
 /// For so few slots that reading the weights takes the time. The steps of all tiles form one line,
-/// of which each block takes an equal stretch, so all multiprocessors read from start to end
+/// of which each block takes an equal stretch, so that the multiprocessors read from start to end
 /// whatever the matrix's shape. Blocks that share a tile meet at their end, and add up their sums
 /// in a fixed order. A stack has a block for each task and tile.
 template <typename Roles>
@@ -31,6 +31,7 @@ class NarrowLinear {
     } else if (threadIdx.x == Roles::kMultipliers) {
       block.for_each_place([&](const Place& place) { roles.load_weights(place); });
     } else if (threadIdx.x == Roles::kMultipliers + kWarpSize) {
+      prefetch_map(p.x);
       wait_for_inputs();
       block.for_each_place([&](const Place& place) { roles.load_inputs(place); });
     }

@@ -46,20 +46,15 @@ struct HopperLinearParams {
   int task_group;
   /// For NarrowLinear: a task's blocks, their steps, and how many take one more.
   int task_blocks, block_steps, longer_blocks;
+  /// Of the weights; see streaming.cuh.
+  int steps_under_way;
   /// Room for two tiles' sums for each block, unless each has one whole tile.
   void* sums;
   /// Whether the tasks and the weights may be read before the kernel in front has finished.
   bool reads_early;
+  /// Whether few tasks share their weights, so that the L2 cache need not keep them.
+  bool reads_once;
   EpilogueParams epilogue;
-};
-
-struct Fp8InputParams {
-  static constexpr float kLargest = 448;
-  /// What a thread takes at a time.
-  static constexpr int kColumns = 16;
-
-  InputParams input;
-  float* scales;
 };
 
 }  // namespace wick::cuda

@@ -66,6 +66,8 @@ class Pipeline {
 #pragma unroll 1
     for (int panel = place.first_panel; panel < place.end_panel; panel += kStepPanels, ++step_) {
       rings_.weights.wait_for_room(step_);
+      if (p.steps_under_way < kWeightStages && step_ >= p.steps_under_way)
+        rings_.weights.wait_until_filled(step_ - p.steps_under_way);
       Barrier& filled = rings_.weights.filled(step_);
       filled.arrive_and_expect(bytes);
 #pragma unroll
@@ -154,7 +156,8 @@ class Pipeline {
   HalfTile half_of_tile(const Place& place, int half) const {
     const Params::Part& part = p.parts[part_of(place, half)];
     const int number = Finish::kGated ? place.tile : 2 * (place.tile - part.first_tile) + half;
-    return {part, place.task.matrix, number * Params::kHalfRows};
+    return {part, place.task.matrix, number * Params::kHalfRows,
+            p.reads_once ? read_once() : read_often()};
   }
 
   static void with_weights(int part, auto use) {

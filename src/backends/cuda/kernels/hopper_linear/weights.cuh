@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/hopper_linear/params.h"
-#include "backends/cuda/kernels/packed/tile.cuh"
+#include "backends/cuda/kernels/packed/fp8.cuh"
 #include "backends/cuda/kernels/tma.cuh"
 #include "backends/cuda/kernels/wgmma.cuh"
 
@@ -16,6 +16,7 @@ inline constexpr int kPanelProducts = HopperLinearParams::kPanelBytes / kWgmmaDe
 struct HalfTile {
   const HopperLinearParams::Part& part;
   int matrix, first_row;
+  u64 cache_policy;
 };
 
 /// wgmma reads these as TMA has left them.
@@ -31,7 +32,8 @@ class FloatWeights {
 
   static void load(u32 target, const HalfTile& half, int /*depth*/, int step, Barrier& landed) {
     load_box(target, half.part.boxes,
-             {step * HopperLinearParams::kPanelPairs, half.first_row, half.matrix}, landed);
+             {step * HopperLinearParams::kPanelPairs, half.first_row, half.matrix}, landed,
+             half.cache_policy);
   }
 
   void start(u32 step) { tile_ = {step}; }
@@ -72,7 +74,8 @@ class PackedWeights {
     for (int i = 0; i < kWarpgroupWarps; ++i) {
       const auto band = Tile::Band::of({half.part.blocks, half.part.rows, depth}, half.matrix,
                                        min(half.first_row / kBandRows + i, last));
-      load_bytes(target + i * Tile::kBytes, band.tile(step), Tile::kBytes, landed);
+      load_bytes(target + i * Tile::kBytes, band.tile(step), Tile::kBytes, landed,
+                 half.cache_policy);
     }
   }
 
@@ -80,9 +83,6 @@ class PackedWeights {
   static const u8* own_tile(u32 step) {
     return &shared_at<u8>(step + warp_index() % kWarpgroupWarps * Tile::kBytes);
   }
-
-  /// The lane of this quad that would hold these 64 columns of a tile.
-  static int owner_of(int columns) { return lane_index() / 4 * 4 + columns; }
 
   template <int N>
   static void add_products(float (&sums)[N], Fragment (&a)[kPanelProducts], auto inputs) {
@@ -138,10 +138,10 @@ class BlockWeights : public PackedWeights<T, Format> {
 
  private:
   void fetch(int panel) {
-    codes_ = Tile::Quarters::of_lane(tile_, this->owner_of(panel));
+    codes_ = Tile::Quarters::of_lane(tile_, owner_of(panel));
 #pragma unroll
     for (int i = 0; i < kRunGroups * kLaneRuns; ++i)
-      scalings_[i] = __shfl_sync(kAllLanes, own_scalings_[i], this->owner_of(panel));
+      scalings_[i] = __shfl_sync(kAllLanes, own_scalings_[i], owner_of(panel));
   }
 
   const u8* tile_;
@@ -149,8 +149,7 @@ class BlockWeights : public PackedWeights<T, Format> {
   typename Tile::Quarters codes_;
 };
 
-/// These meet inputs from RoundToFp8 as they are. A panel is a block, and the sums so far are kept
-/// in its rows' units.
+/// These meet inputs from RoundToFp8 as they are.
 class Fp8Weights : public PackedWeights<f8_e4m3, blocks::fp8_w8a8> {
  public:
   void start(u32 step) { tile_ = own_tile(step); }
@@ -158,33 +157,19 @@ class Fp8Weights : public PackedWeights<f8_e4m3, blocks::fp8_w8a8> {
   /// No product may be under way.
   template <int N>
   void multiply(int panel, float (&sums)[N], auto inputs) {
-    // A unit of 0 must not wipe out the sums.
-    const auto usable = [](float unit) { return fabsf(unit) < 0x1p-80F ? 0x1p-80F : unit; };
-    const float2 stored = Tile::units_of_lane(tile_, owner_of(2 * panel));
+    const float2 units = Fp8Panels::units_of(tile_, panel);
     Fragment a[kPanelProducts];
 #pragma unroll
-    for (int i = 0; i < kPanelProducts; ++i)
-      a[i] = Tile::Quarters::of_lane(tile_, owner_of(2 * panel + i / 2)).low[i % 2];
-    const float2 units{usable(stored.x), usable(stored.y)};
-    scale_rows(sums, {__fdividef(units_.x, units.x), __fdividef(units_.y, units.y)});
-    units_ = units;
+    for (int i = 0; i < kPanelProducts; ++i) a[i] = Fp8Panels::operand(tile_, panel, i);
+    panels_.change_to(units, sums);
     add_products(sums, a, inputs);
   }
 
-  /// Leaves the products of inputs from -1 to 1, which 16 bits can hold.
-  void finish(auto& sums) const {
-    scale_rows(sums, {units_.x / Fp8InputParams::kLargest, units_.y / Fp8InputParams::kLargest});
-  }
+  void finish(auto& sums) const { panels_.finish(sums); }
 
  private:
-  template <int N>
-  static void scale_rows(float (&sums)[N], float2 factors) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) sums[i] *= half_of(i) == 0 ? factors.x : factors.y;
-  }
-
   const u8* tile_;
-  float2 units_{};
+  Fp8Panels panels_;
 };
 
 }  // namespace wick::cuda

@@ -64,6 +64,13 @@ u32 minifloat_pair(u32 word, int bit) {
                         word << (16 - kBits - bit) & in_both_halves(0x8000));
 }
 
+/// The two lowest bytes as f16. From Ada on.
+inline u32 convert_e4m3(u32 bytes) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(bytes)));
+  return pair;
+}
+
 /// Integer codes as pairs of T, less a zero. A code that is masked into the mantissa of a power of
 /// two is a float already, and so is one that fills a subnormal number and the lowest exponent.
 template <typename T, int kBits>

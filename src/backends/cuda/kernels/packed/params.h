@@ -74,6 +74,7 @@ struct InputParams {
 struct PackedLinearParams {
   /// The shared memory that each warp of PackedGemv takes, beside its TileQueue's.
   static constexpr int kGemvWarpBytes = 656;
+  static constexpr int kGemvWarps = 8;
 
   struct Part {
     void* tiles;
@@ -88,6 +89,28 @@ struct PackedLinearParams {
   /// Whether the tasks and the weights may be read before the kernel in front has finished.
   bool reads_early;
   EpilogueParams epilogue;
+};
+
+struct Fp8InputParams {
+  static constexpr float kLargest = 448;
+  /// What a thread takes at a time.
+  static constexpr int kColumns = 16;
+
+  InputParams input;
+  float* scales;
+};
+
+struct Fp8LinearParams {
+  static constexpr int kThreads = 256;
+  /// Of a block.
+  static constexpr int kSlots = 128;
+  static constexpr int kBands = 8;
+  static constexpr int kSharedBytes =
+      kSlots * kTileColumns + kBands * TileLayout<blocks::fp8_w8a8>::kBytes;
+
+  PackedLinearParams layer;
+  /// What each slot's largest value stands for.
+  const float* x_scales;
 };
 
 }  // namespace wick::cuda

@@ -17,6 +17,8 @@ using Pairs = Vec<u32, kPieceLength / 2>;
 /// Where one of this lane's runs starts in its tile.
 inline int row_of_run(int run) { return lane_index() / 4 + run % 2 * 8; }
 inline int column_of_run(int run) { return (lane_index() % 4 * 2 + run / 2) * kRunLength; }
+/// The lane of this quad that holds these 64 columns of a tile.
+inline int owner_of(int columns) { return lane_index() / 4 * 4 + columns; }
 
 template <typename T>
 Pairs to_pairs(const Floats& x) {
@@ -114,6 +116,7 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
     return false;
   }();
   static constexpr bool kIsMinifloat = kIsFp4 || Format::kIsFp8;
+  static constexpr bool kConverts = Format::kIsFp8 && kArch >= 89;
   static constexpr bool kLooksUp = Format::kHasTable && !kIsFp4;
 
  public:
@@ -215,6 +218,10 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const Planes planes = planes_of(run, piece, i);
+      if constexpr (kConverts) {
+        w[i] = convert_e4m3(__byte_perm(planes.low, 0, planes.low_bit == 0 ? 0x20 : 0x31));
+        continue;
+      }
       w[i] = kIsMinifloat ? minifloat_pair<f16, kBits, kFraction>(planes.low, planes.low_bit)
                           : code_pair(planes, place_of_code(piece), 0);
     }
@@ -222,6 +229,7 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
   }
 
   static constexpr float code_unit(int piece) {
+    if (kConverts) return 0x1p9F;
     return kIsMinifloat ? 0x1p14F * (1 << kFraction) : 0x1p24F / (1 << place_of_code(piece));
   }
 
@@ -243,7 +251,14 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
     }
   }
 
-  /// Of the two rows of any lane, in a tile in shared memory.
+  /// The lanes of a quad trade places from quarter to quarter, so that no two Quarters share banks.
+  /// The sums are 64-bit, so that the constant parts end up in the instructions.
+  static u64 codes_at(int vector, u32 lane) {
+    const u32 turn = vector < kLowBits ? vector / ceil_div(kLowBits, 4) : vector - kLowBits;
+    return u64{(lane ^ turn) * kVectorBytes} + vector * kWarpSize * kVectorBytes;
+  }
+
+  /// Of the two rows of any lane.
   static float2 units_of_lane(const u8* tile, int lane) {
     static_assert(Format::kUnit == blocks::Unit::f32 && kUnitWords == 2);
     return *reinterpret_cast<const float2*>(tile + units_at(lane));
@@ -264,12 +279,6 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
   template <typename T>
   using Integers = IntegerPairs<T, kCodeBits>;
 
-  /// The lanes of a quad trade places from quarter to quarter, so that no two Quarters share banks.
-  /// The sums are 64-bit, so that the constant parts end up in the instructions.
-  static u64 codes_at(int vector, u32 lane) {
-    const u32 turn = vector < kLowBits ? vector / ceil_div(kLowBits, 4) : vector - kLowBits;
-    return u64{(lane ^ turn) * kVectorBytes} + vector * kWarpSize * kVectorBytes;
-  }
   static u64 headers_at() { return u64{u32(lane_index()) * kHeaderWords * 4} + Layout::kHeadersAt; }
   static u64 units_at(u32 lane) {
     return u64{lane / Layout::kUnitLanes * kUnitWords * 4} + Layout::kUnitsAt;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/packed/grid_tile.cuh"
-#include "backends/cuda/kernels/shared_memory.cuh"
+#include "backends/cuda/kernels/tma.cuh"
 
 namespace wick::cuda {
 
@@ -25,8 +25,20 @@ class TileQueue {
         end_(tiles),
         tile_(uniform(warp_index())),
         stages_(shared + tile_ * kAhead * kStageBytes) {
+    if constexpr (kIsBulk) {
+      if (lane_index() < kAhead) landed(lane_index()).init(1);
+      publish_barriers();
+      __syncwarp();
+    }
 #pragma unroll 1
-    for (int step = 0; step < kSteps; ++step) start(tile_ + step * warps_in_block(), step);
+    for (int step = 0; step < kSteps; ++step) {
+      const int tile = tile_ + step * warps_in_block();
+      if constexpr (kIsBulk) {
+        // One at a time, for the sake of the kernel in front; see streaming.cuh.
+        if (step > 0 && tile < end_) landed(step - 1).wait(0);
+      }
+      start(tile, step);
+    }
   }
 
   /// Where in the bands this step's tiles lie.
@@ -35,9 +47,13 @@ class TileQueue {
 
   Tiles front() const {
     if constexpr (kAhead > 0) {
-      wait_for_copies<kAhead - 1>();
-      __syncwarp();
-      const u8* stage = stages_ + stage_ * kStageBytes;
+      if constexpr (kIsBulk) {
+        landed(step_ % kSteps).wait(step_ / kSteps % 2);
+      } else {
+        wait_for_copies<kAhead - 1>();
+        __syncwarp();
+      }
+      const u8* stage = stages_ + step_ % kSteps * kStageBytes;
       Tiles tiles{First::template load<true>(stage)};
       if constexpr (kBands == 2) tiles.second = Second::template load<true>(stage + First::kBytes);
       return tiles;
@@ -48,14 +64,20 @@ class TileQueue {
 
   void pop() {
     if constexpr (kAhead > 0) __syncwarp();
-    start(tile_ + kSteps * warps_in_block(), stage_);
+    start(tile_ + kSteps * warps_in_block(), step_++ % kSteps);
     tile_ += warps_in_block();
-    stage_ = (stage_ + 1) % kSteps;
   }
 
  private:
   static constexpr u32 kSteps = kAhead > 0 ? kAhead : 1;
   static constexpr int kStageBytes = First::kBytes + (kBands == 2 ? Second::kBytes : 0);
+  /// One instruction moves a whole tile, with a cache policy. ptxas 13.0 miscompiles cp.async's.
+  static constexpr bool kIsBulk = kAhead > 0 && kArch >= 90;
+
+  static Barrier& landed(u32 stage) {
+    __shared__ Barrier barriers[PackedLinearParams::kGemvWarps][kSteps];
+    return barriers[warp_index()][stage];
+  }
 
   template <int kBytes>
   static void copy_tile(u32 target, const u8* source) {
@@ -71,8 +93,14 @@ class TileQueue {
   void start(int tile, u32 stage) {
     const auto first = first_.tile(tile);
     const auto second = second_.tile(tile);
-    if constexpr (kAhead > 0) {
-      const u32 target = shared_address(stages_) + stage * kStageBytes;
+    const u32 target = shared_address(stages_) + stage * kStageBytes;
+    if constexpr (kIsBulk) {
+      if (tile >= end_ || lane_index() > 0) return;
+      landed(stage).arrive_and_expect(kStageBytes);
+      load_bytes(target, first, First::kBytes, landed(stage), read_once());
+      if constexpr (kBands == 2)
+        load_bytes(target + First::kBytes, second, Second::kBytes, landed(stage), read_once());
+    } else if constexpr (kAhead > 0) {
       if (tile < end_) {
         copy_tile<First::kBytes>(target, first);
         if constexpr (kBands == 2) copy_tile<Second::kBytes>(target + First::kBytes, second);
@@ -88,7 +116,7 @@ class TileQueue {
   typename Second::Band second_;
   int end_, tile_;
   u8* stages_;
-  u32 stage_ = 0;
+  u32 step_ = 0;
   Tiles loaded_;
 };
 

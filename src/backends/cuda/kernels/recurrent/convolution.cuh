@@ -2,19 +2,24 @@
 
 #include "backends/cuda/kernels/functions.cuh"
 #include "backends/cuda/kernels/recurrent/sequence.cuh"
+#include "backends/cuda/kernels/streaming.cuh"
 
 namespace wick::cuda {
 
 /// A thread takes kWidth channels through a run of tokens, with the latest inputs in its registers.
-/// Only a sequence's first run reads its state, so that one writes it too.
-template <typename T, int kWidth, int kTaps, typename Activation>
+/// Only a sequence's first run reads its state, so that one writes it too. kAtOnce inputs are
+/// loaded together.
+template <typename T, int kWidth, int kTaps, typename Activation, int kAtOnce>
 class CausalConv {
  public:
   using Params = CausalConvParams;
 
   static void run(const Params& p) {
-    begin_kernel();
+    release_next_kernel();
     const int channel = (blockIdx.y * blockDim.x + threadIdx.x) * kWidth;
+    for (int tap = 0; tap < kTaps && blockIdx.x == 0 && channel < p.channels; ++tap)
+      prefetch_line(static_cast<const T*>(p.weight) + i64{tap} * p.channels + channel);
+    wait_for_inputs();
     if (channel >= p.channels) return;
     const Run own(p.sequences, p.run, blockIdx.x);
     const CausalConv thread{p, RecurrentSequence(p.sequences, own.sequence), channel};
@@ -32,7 +37,6 @@ class CausalConv {
  private:
   using Piece = Packed<T, kWidth>;
   using Floats = Vec<float, kWidth>;
-  static constexpr int kAtOnce = 8;
 
   int history() const { return (kTaps - 1) * p.dilation; }
 
@@ -84,13 +88,13 @@ class CausalConv {
   /// Rows move only towards the front, so this may write the slot that it reads.
   void store_state(int token, int slot) const {
 #pragma unroll 1
-    for (int first = 0; first < history(); first += kAtOnce) {
-      Piece rows[kAtOnce];
+    for (int first = 0; first < history(); first += kTaps) {
+      Piece rows[kTaps];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i)
+      for (int i = 0; i < kTaps; ++i)
         rows[i] = input(min(token + 1 - history() + first + i, token));
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
+      for (int i = 0; i < kTaps; ++i) {
         if (first + i < history()) stored(slot, first + i) = rows[i];
       }
     }
