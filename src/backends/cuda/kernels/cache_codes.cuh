@@ -102,7 +102,7 @@ struct CodePiece {
       return unpack<f16>(convert_e4m3(word >> 16 * half));
     } else {
       return unpack<f16>(
-          minifloat_pair<f16, 8, 3>(__byte_perm(word, 0, 0x1404 + half * 0x2020), 8));
+          minifloat_pair<f16, 8, 3>(__byte_perm(word, 0, 0x1404 + half * 0x2020), 15, 8));
     }
   }
 };

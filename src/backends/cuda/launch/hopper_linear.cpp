@@ -9,14 +9,16 @@ namespace {
 
 using HopperLinear = HopperLinearParams;
 
+int narrow_slots(int task_slots) {
+  if (task_slots <= kNarrowSlots) return kNarrowSlots;
+  return task_slots <= kMediumSlots ? kMediumSlots : kBroadSlots;
+}
+
 /// The template arguments of Pipeline that follow from the size of a task.
 struct PipelineShape {
   PipelineShape(const ProductArgs& args, int task_slots, const Target& target)
-      : slots(
-            task_slots <= kNarrowSlots
-                ? kNarrowSlots
-                : (args.is_stacked() || args.x.size(0) > kMediumSlots ? kWideSlots : kMediumSlots)),
-        is_wide(slots > kMediumSlots),
+      : is_wide(args.is_stacked() ? task_slots > kNarrowSlots : args.x.size(0) > kBroadSlots),
+        slots(is_wide ? kWideSlots : narrow_slots(task_slots)),
         has_fp8_inputs(slots > kNarrowSlots && args.takes_fp8_inputs()),
         sharers(is_wide ? 2 : 1),
         // A second block fetches its weights while the first, or the kernel in front, still runs.
@@ -49,8 +51,9 @@ struct PipelineShape {
     return is_wide ? HopperLinear::kWideThreads : HopperLinear::kNarrowThreads;
   }
 
+  bool is_wide;
   int slots;
-  bool is_wide, has_fp8_inputs;
+  bool has_fp8_inputs;
   int sharers, resident;
   int input_stages, weight_stages, steps_under_way, shared_bytes;
 };
@@ -86,7 +89,8 @@ Kernel hopper_linear_kernel(const ProductArgs& args, const PipelineShape& shape)
       .min_blocks = shape.resident,
       .definitions = [inputs = shape.has_fp8_inputs ? DType::f8_e4m3 : dtype, slots = shape.slots] {
         std::set<int> widths;
-        for (int width = slots; width > 0; width -= HopperLinear::slot_unit(slots))
+        for (int width = slots; width >= HopperLinear::least_width(slots);
+             width -= HopperLinear::slot_unit(slots))
           widths.insert(width);
         return wgmma_definitions(inputs, widths);
       }};
@@ -210,15 +214,16 @@ bool try_hopper_linear(Context& context, const ProductArgs& args) {
       (!args.is_all_blocks() && tokens > kNarrowSlots)) {
     return false;
   }
-  if (tokens > kMediumSlots) {
+  for (const int slots : {kMediumSlots, kBroadSlots}) {
+    if (tokens <= slots) break;
     ProductArgs fewer = args;
-    fewer.x = args.x.narrow(0, 0, kMediumSlots);
-    const PipelineShape shape(fewer, kMediumSlots, context.target());
+    fewer.x = args.x.narrow(0, 0, slots);
+    const PipelineShape shape(fewer, slots, context.target());
     if (suits_hopper_linear(fewer, shape))
       context.expect<HopperLinear>(hopper_linear_kernel(fewer, shape));
   }
   const int task_slots =
-      tokens <= kMediumSlots ? static_cast<int>(tokens) : wide_task_slots(args, context.target());
+      tokens <= kBroadSlots ? static_cast<int>(tokens) : wide_task_slots(args, context.target());
   if (!runs_on_hopper(context, args, task_slots)) return false;
   multiply_on_hopper(context, args.in_tasks_of(task_slots));
   return true;

@@ -90,8 +90,8 @@ bool try_gemv(Context& context, const ProductArgs& args) {
   const auto resident =
       static_cast<int>(std::clamp<std::int64_t>(65536 / (registers * threads), 1, 1024 / threads));
   // A small matrix is fetched mostly beside the kernel in front, which a slower pace leaves alone.
-  const int pace =
-      args.is_stacked() || blocks <= 3 * resident * typical_multiprocessors(context) ? 2 : 4;
+  const bool is_small = blocks <= 3 * resident * typical_multiprocessors(context);
+  const int pace = is_small || args.is_stacked() ? 2 : (resident * threads >= 2 * kThreads ? 4 : 8);
   const std::string type =
       fmt::format("Gemv<{}, {}, {}, {}, {}, {}, {}, {}, {}>", epilogue_type(args), weight_dtype,
                   depth, tokens == 1 ? 1 : kMaxGemvTokens, columns, threads, args.norm != nullptr,
@@ -124,7 +124,8 @@ bool try_mma_gemv(Context& context, const ProductArgs& args) {
   const std::int64_t depth = args.x.size(1);
   // Rounds are equally long, and as long as the registers allow.
   const std::int64_t step_pairs = ceil_div(depth, 64 * kWarps);
-  const std::int64_t steps = 2 * ceil_div(step_pairs, ceil_div(step_pairs, slots == 8 ? 4 : 2));
+  const std::int64_t most_pairs = slots == 8 ? 4 : (step_pairs == 3 ? 3 : 2);
+  const std::int64_t steps = 2 * ceil_div(step_pairs, ceil_div(step_pairs, most_pairs));
   const int resident = steps * (8 + slots / 2) <= 48 ? 3 : 2;
   context.launch({"gemv_mma",
                   fmt::format("MmaGemv<{}, {}, {}, {}, {}, {}>", epilogue_type(args), depth, slots,

@@ -105,9 +105,9 @@ int max_task_slots(const Target& target, DType dtype);
 /// For packed weights, or a stack of floats.
 void multiply_packed(Context& context, const ProductArgs& args);
 
-/// The sizes of task that Hopper has kernels for. The last is for products that are not bound by
-/// the reading of their weights.
-inline constexpr int kNarrowSlots = 32, kMediumSlots = 128, kWideSlots = 192;
+/// The sizes of task that Hopper has kernels for. The last is for products with so many tasks that
+/// they need not share out the depth.
+inline constexpr int kNarrowSlots = 32, kMediumSlots = 128, kBroadSlots = 256, kWideSlots = 192;
 /// Whether the layer suits the kernel for tasks of this size, and that compiles.
 bool runs_on_hopper(Context& context, const ProductArgs& args, int task_slots);
 /// For that kernel.

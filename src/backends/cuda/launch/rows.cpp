@@ -58,9 +58,12 @@ bool norm(Context& context, const NormArgs& args) {
       vectors > NormParams::kMaxHoldingThreads * NormParams::kVectorsPerThread) {
     launch_norm(context, "Normalize", x, width, flags, params);
   } else {
+    // A few rows are bound by latency, which grows with a thread's share.
+    const bool is_spread = x.size(0) <= kWarpSize && vectors <= NormParams::kMaxHoldingThreads;
     context.launch({"norm", fmt::format("NormalizeHeldRow<{}, {}, {}>", x.dtype(), width, flags),
                     NormParams::kMaxHoldingThreads},
-                   over_rows(x.size(0), vectors, NormParams::kVectorsPerThread), params);
+                   over_rows(x.size(0), vectors, is_spread ? 1 : NormParams::kVectorsPerThread),
+                   params);
   }
   return true;
 }

@@ -24,6 +24,11 @@ struct HopperLinearParams {
   /// The products are as wide as a multiple of this, and the inputs come in boxes of it.
   static constexpr int slot_unit(int most_slots) { return most_slots <= 32 ? 16 : 32; }
 
+  /// The kernel for the most slots is used only for more than half of them.
+  static constexpr int least_width(int most_slots) {
+    return (most_slots == 256 ? 128 : 0) + slot_unit(most_slots);
+  }
+
   static constexpr int sums_bytes(int slots) { return slots * (kTileRows + 4) * 4; }
 
   struct Part {

@@ -97,8 +97,9 @@ class Pipeline {
   /// Calls `take(sums)` with this thread's accumulators, of which there are as few as will do.
   void multiply(const Place& place, auto take) {
     const int half = warpgroup_index();
-    with_weights(part_of(place, half),
-                 [&]<typename W>() { multiply_narrowest<W, kUnit>(place, half, take); });
+    with_weights(part_of(place, half), [&]<typename W>() {
+      multiply_narrowest<W, Params::least_width(kSlots)>(place, half, take);
+    });
   }
 
   /// `read(slot, row of the tile)` gives the products of kWidth rows. `thread` is one of kThreads

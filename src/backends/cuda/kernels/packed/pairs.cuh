@@ -54,14 +54,18 @@ u32 multiply_pairs(u32 a, u32 b) {
   return multiply_add_pairs<T>(a, b, in_both_halves(0x8000));
 }
 
-/// The small floats from `bit` of a word's halves on, moved into T's fields. There each is so many
-/// times 2^(1 − T's bias − kFraction) as it is times the least of its kind.
+/// Small floats of kBits, whose signs and sizes lie from these bits of a word's halves on, moved
+/// into T's fields. There each is so many times 2^(1 − T's bias − kFraction) as it is times the
+/// least of its kind.
 template <typename T, int kBits, int kFraction>
-u32 minifloat_pair(u32 word, int bit) {
+u32 minifloat_pair(u32 word, int sign_bit, int size_bit) {
   constexpr int kPlace = kMantissaBits<T> - kFraction;
-  const u32 sizes = bit > kPlace ? word >> (bit - kPlace) : word << (kPlace - bit);
-  return mask_and_merge(sizes, in_both_halves(((1 << (kBits - 1)) - 1) << kPlace),
-                        word << (16 - kBits - bit) & in_both_halves(0x8000));
+  constexpr u32 kSizes = in_both_halves(((1 << (kBits - 1)) - 1) << kPlace);
+  constexpr u32 kSigns = in_both_halves(0x8000);
+  const u32 signs = word << (15 - sign_bit);
+  if (15 - sign_bit == kPlace - size_bit) return signs & (kSigns | kSizes);
+  const u32 sizes = size_bit > kPlace ? word >> (size_bit - kPlace) : word << (kPlace - size_bit);
+  return mask_and_merge(sizes, kSizes, signs & kSigns);
 }
 
 /// The two lowest bytes as f16. From Ada on.

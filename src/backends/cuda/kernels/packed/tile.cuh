@@ -222,8 +222,7 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
         w[i] = convert_e4m3(__byte_perm(planes.low, 0, planes.low_bit == 0 ? 0x20 : 0x31));
         continue;
       }
-      w[i] = kIsMinifloat ? minifloat_pair<f16, kBits, kFraction>(planes.low, planes.low_bit)
-                          : code_pair(planes, place_of_code(piece), 0);
+      w[i] = kIsMinifloat ? small_floats<f16>(planes) : code_pair(planes, place_of_code(piece), 0);
     }
     return w;
   }
@@ -316,6 +315,19 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
     return {codes_[low.vector][run], codes_[high.vector][run], low.bit, high.bit};
   }
 
+  /// Where the sign and the size lie of a small float that counts as lying from `bit` on. FP4's
+  /// are mingled so that half of them reach their places in an f16 in one go.
+  static constexpr int sign_bit(int bit) {
+    return kIsFp4 ? (bit == 0 ? 15 : 11 + bit / 4) : bit + kBits - 1;
+  }
+  static constexpr int size_bit(int bit) { return kIsFp4 ? 9 - bit / 4 * 3 : bit; }
+
+  template <typename T>
+  static u32 small_floats(const Planes& planes) {
+    return minifloat_pair<T, kBits, kFraction>(planes.low, sign_bit(planes.low_bit),
+                                               size_bit(planes.low_bit));
+  }
+
   /// `other`, with a pair's two codes, or what they look up, from bit `place` of its halves on.
   static u32 code_pair(const Planes& planes, int place, u32 other) {
     if constexpr (kLooksUp) {
@@ -338,7 +350,7 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
   static u32 scaled_pair(const Planes& planes, Scaling scaling) {
     if constexpr (kIsMinifloat) {
       constexpr u32 kBias = in_both_halves(power_bits<T>(kExponentBias<T> - 1));
-      const u32 small = minifloat_pair<T, kBits, kFraction>(planes.low, planes.low_bit);
+      const u32 small = small_floats<T>(planes);
       return multiply_pairs<T>(kScalesAtOnce<T> ? small : multiply_pairs<T>(small, kBias),
                                low_twice(scaling));
     } else {
@@ -360,7 +372,9 @@ class BlockTile : public QuantizedTile<BlockTile<Format>, Format> {
       const u32 code = blocks::read_code<Format>(block, first + i);
       const Place low = place_of(0, kLowBits, i / kPieceLength, i / 2 % 4);
       const Place high = place_of(kLowBits, kHighBits, i / kPieceLength, i / 2 % 4);
-      codes_[low.vector][run] |= code % (1 << kLowBits) << (low.bit + i % 2 * 16);
+      const u32 placed = kIsFp4 ? code / 8 << sign_bit(low.bit) | code % 8 << size_bit(low.bit)
+                                : code % (1 << kLowBits) << low.bit;
+      codes_[low.vector][run] |= placed << i % 2 * 16;
       if constexpr (kHighBits > 0)
         codes_[high.vector][run] |= code >> kLowBits << (high.bit + i % 2 * 16);
     }
