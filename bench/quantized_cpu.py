@@ -2,7 +2,7 @@
 """Runs wick and llama.cpp in turns on the CPU, on the same GGUF files of random weights.
 
 It needs llama-cpp-python compiled for this processor, as bench/requirements.txt has it.
-wick writes the files, which are kept in --folder. llama.cpp's decode steps leave out sampling,
+The files are kept in --folder. llama.cpp's decode steps leave out sampling,
 and each round counts the faster of its runs with and without flash attention.
 """
 
@@ -17,8 +17,11 @@ from pathlib import Path
 
 import llama_cpp
 from common import ROOT, make_parser, print_headline, run_with_peak_rss
+from random_blocks import write_random_blocks
 
 TYPES = ["q4_0", "q4_k_m", "q8_0", "f16"]
+BLOCKS = """iq4_xs iq4_nl iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s mxfp4 nvfp4
+    q2_k q3_k q4_k q5_k q6_k q4_0 q4_1 q5_0 q5_1 q8_0"""
 STAGES = ["prefill", "decode"]
 Speeds = dict[str, float]
 
@@ -27,14 +30,18 @@ def parse_arguments() -> argparse.Namespace:
     parser = make_parser(__doc__, devices=["cpu"])
     parser.set_defaults(config=ROOT / "bench/configs/tinyllama-1.1b.json", prompt_tokens=128)
     add = parser.add_argument
-    add("--types", nargs="+", default=TYPES, help="as `wick quantize` names them")
+    files = parser.add_mutually_exclusive_group().add_argument
+    files("--types", nargs="+", default=TYPES, help="as `wick quantize` names them")
+    files(
+        "--blocks", nargs="*", help="GGUF's block types, each in every matrix; all if none follow"
+    )
     add("--new-tokens", type=int, default=32, help="length of the reply")
     add("--threads", type=int, default=2, help="of both")
     add("--folder", type=Path, default=ROOT / "build/bench", help="where the files are kept")
     return parser.parse_args()
 
 
-def model_file(args: argparse.Namespace, kind: str) -> Path:
+def quantized_file(args: argparse.Namespace, kind: str) -> Path:
     source: Path = args.folder / args.config.stem
     path = source.with_name(f"{source.name}-{kind}.gguf")
     if not path.exists():
@@ -44,6 +51,13 @@ def model_file(args: argparse.Namespace, kind: str) -> Path:
                 [sys.executable, ROOT / "bench/checkpoint.py", args.config, source]
             )
         subprocess.check_call([args.wick, "quantize", "-m", source, "--type", kind, "-o", path])
+    return path
+
+
+def file_of_blocks(args: argparse.Namespace, kind: str) -> Path:
+    path: Path = args.folder / f"{args.config.stem}-{kind}-blocks.gguf"
+    if not path.exists():
+        write_random_blocks(quantized_file(args, "q8_0"), kind, path)
     return path
 
 
@@ -99,8 +113,7 @@ class LlamaCpp:
         }
 
 
-def compare(args: argparse.Namespace, kind: str) -> None:
-    model = model_file(args, kind)
+def compare(args: argparse.Namespace, kind: str, model: Path) -> None:
     wick, peer = Wick(args, model), LlamaCpp(args, model)
     rounds = [(wick.run(), peer.run()) for _ in range(args.rounds)]
     for stage in STAGES:
@@ -128,8 +141,12 @@ def main() -> None:
     if platform.machine() == "x86_64" and "AVX2 = 1" not in features:
         sys.exit("this llama.cpp does not use AVX2; compile llama-cpp-python on this machine")
     print(f"tokens/s, medians of {args.rounds} rounds\n{'wick':>24}{'llama.cpp':>11}{'ratio':>7}")
-    for kind in args.types:
-        compare(args, kind)
+    if args.blocks is None:
+        for kind in args.types:
+            compare(args, kind, quantized_file(args, kind))
+    else:
+        for kind in args.blocks or BLOCKS.split():
+            compare(args, kind, file_of_blocks(args, kind))
 
 
 if __name__ == "__main__":
