@@ -21,9 +21,10 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(_mm256_cvtph_ps(load<__m128i>(from)));
 }
 
-Words gather(const std::uint32_t* table, Words indices) {
-  return bits_as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table),
-                                               bits_as<__m256i>(indices), sizeof(*table)));
+template <const auto& kGrid>
+Words gather(Words indices) {
+  return bits_as<Words>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(kGrid.entries),
+                                               bits_as<__m256i>(indices), kWordBytes));
 }
 
 Words look_up(Table table, Words codes) {

@@ -30,7 +30,9 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Words>(bytes);
 }
 
-Words gather(const std::uint32_t* table, Words indices) {
+template <const auto& kGrid>
+Words gather(Words indices) {
+  const std::uint32_t* table = kGrid.entries;
   return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 

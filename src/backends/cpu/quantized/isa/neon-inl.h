@@ -17,7 +17,9 @@ Floats widen_halves(const Byte* from) {
   return bits_as<Floats>(vcvt_f32_f16(load<float16x4_t>(from)));
 }
 
-Words gather(const std::uint32_t* table, Words indices) {
+template <const auto& kGrid>
+Words gather(Words indices) {
+  const std::uint32_t* table = kGrid.entries;
   return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
 }
 

@@ -54,13 +54,14 @@ struct Levels {
   }
 };
 
-/// A format's grid, with weight i of an entry in byte i % 4, and from 4 on in its high nibble.
+/// A format's grid, with weight i of an entry in the low nibble of byte i % 4, from 4 on in that
+/// nibble's upper half.
 template <typename Format>
 struct QuadGrid {
   consteval QuadGrid() {
     for (int index = 0; std::uint32_t& entry : entries) {
       const unsigned codes = Format::read_entry(index++);
-      for (int i = 0; i < 8; ++i) entry |= (codes >> 4 * i & 15) << (i % 4 * 8 + i / 4 * 4);
+      for (int i = 0; i < 8; ++i) entry |= (codes >> 4 * i & 15) << (i % 4 * 8 + i / 4 * 2);
     }
   }
 
@@ -165,25 +166,35 @@ struct Strip {
 
   template <int kPiece>
   void unpack_entries(Words* quads) const {
-    const auto entry = [&]<int kIndex>() {
-      return gather(kQuadGrid<Format>.entries, bits_as<Words>(field<Format::entry(kIndex)>()));
-    };
-    quads[0] = entry.template operator()<kPiece * Format::kPieceEntries>();
     if constexpr (Format::kPieceEntries == 2) {
-      quads[1] = entry.template operator()<2 * kPiece + 1>();
+      quads[0] = entry<2 * kPiece>() & 7 * kEachByte;
+      quads[1] = entry<2 * kPiece + 1>() & 7 * kEachByte;
     } else {
-      quads[1] = quads[0] >> 4 & 7 * kEachByte;
-      quads[0] = quads[0] & 7 * kEachByte;
+      const Words both = entry<kPiece>();
+      quads[0] = both & 3 * kEachByte;
+      quads[1] = both >> 2 & 3 * kEachByte;
     }
-    const Words signs = Format::all_signs(bits_as<Words>(field<Field{Format::signs(kPiece)}>()));
-    quads[0] = quads[0] | in_bytes<3>(signs & 15);
-    quads[1] = quads[1] | in_bytes<3>(signs >> 4);
+    const auto stored = bits_as<Words>(field<Field{Format::signs(kPiece)}>());
+    if constexpr (Format::signs(kPiece).width == 1) {
+      const Words signs = stored * opaque(kEachByte << 3);
+      quads[0] = quads[0] | signs;
+      quads[1] = quads[1] | signs;
+    } else {
+      const Words signs = Format::all_signs(stored);
+      quads[0] = quads[0] | in_bytes<3>(signs & 15);
+      quads[1] = quads[1] | in_bytes<3>(signs >> 4);
+    }
+  }
+
+  template <int kIndex>
+  Words entry() const {
+    return gather<kQuadGrid<Format>>(bits_as<Words>(field<Format::entry(kIndex)>()));
   }
 
   /// Four bits in a row. Copies of them 7 bits apart put one at bit kTo of each byte.
   template <int kTo>
   static Words in_bytes(Words bits) {
-    return bits * (0x00204081U << kTo) & kEachByte << kTo;
+    return bits * opaque(0x00204081U << kTo) & kEachByte << kTo;
   }
 
   /// The words that hold some bits, shifted to have those at bit kTo, and then masked.

@@ -4,7 +4,7 @@
 //   Floats widen_halves(const Byte* from)      kLanes f16 values.
 //   Floats multiply_add(Floats a, Floats b, Floats c)
 //   Words look_up(Table table, Words codes)    table[code] for each byte.
-//   Words gather(const std::uint32_t* table, Words indices)
+//   Words gather<kGrid>(Words indices)         kGrid[index], in the low nibbles of each word.
 //   Ints add_products<kSigned, kQuads>(Ints sums, const Words* weights, const Words* x)
 //
 // The last adds to each lane the products of its four bytes, for kQuads pairs of vectors. x is
@@ -64,6 +64,14 @@ T load(const void* from) {
 }
 
 inline Floats splat(float value) { return value - Floats{}; }
+
+/// Hides a factor's value from GCC, which would multiply by it in five shifts and additions.
+inline std::uint32_t opaque(std::uint32_t factor) {
+#if defined(__GNUC__)
+  asm("" : "+r"(factor));
+#endif
+  return factor;
+}
 
 template <typename To, typename From>
 To bits_as(From from) {
