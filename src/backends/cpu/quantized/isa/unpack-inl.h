@@ -54,8 +54,8 @@ struct Levels {
   }
 };
 
-/// A format's grid, with weight i of an entry in the low nibble of byte i % 4, from 4 on in that
-/// nibble's upper half.
+/// A format's grid, with weight i of an entry in byte i % 4, and from 4 on two bits higher. The
+/// high nibbles stay free for `gather`.
 template <typename Format>
 struct QuadGrid {
   consteval QuadGrid() {

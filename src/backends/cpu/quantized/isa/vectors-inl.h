@@ -4,7 +4,7 @@
 //   Floats widen_halves(const Byte* from)      kLanes f16 values.
 //   Floats multiply_add(Floats a, Floats b, Floats c)
 //   Words look_up(Table table, Words codes)    table[code] for each byte.
-//   Words gather<kGrid>(Words indices)         kGrid[index], in the low nibbles of each word.
+//   Words gather<kGrid>(Words indices)         kGrid.entries[index]; only its low nibbles count.
 //   Ints add_products<kSigned, kQuads>(Ints sums, const Words* weights, const Words* x)
 //
 // The last adds to each lane the products of its four bytes, for kQuads pairs of vectors. x is
