@@ -171,3 +171,27 @@ def test_a_published_model_has_the_librarys_perplexity(reply, tmp_path, tool):
     assert found == pytest.approx(expected, rel=0.005)
     for folder in model, floats:
         shutil.rmtree(folder)
+
+
+def round_rows_to_fp8(_module, inputs):
+    """As hopper_linear/fp8_inputs.cuh does: each row's largest value becomes e4m3's."""
+    (rows,) = inputs
+    largest = rows.abs().amax(-1, keepdim=True).clamp(min=2.0**-100)
+    factor = torch.finfo(torch.float8_e4m3fn).max / largest
+    return (rows * factor).to(torch.float8_e4m3fn).float() / factor
+
+
+def test_fp8_activations_cost_a_published_model_little(reply, tmp_path):
+    """Emulated in transformers, for every projection and token."""
+    matrices = ON_SMOLLM["ct_FP8_BLOCK"](reply.folder, tmp_path / "quantized")
+    floats = write_floats(reply.folder, tmp_path / "floats", matrices)
+    model, ids = load(floats), encode(floats, PROSE)
+    exact = perplexity(model, ids)
+    for path in matrices:
+        projection = model.get_submodule(path.removesuffix(".weight"))
+        projection.register_forward_pre_hook(round_rows_to_fp8)
+    rounded = perplexity(model, ids)
+    print(f"FP8 weights: {rounded:.4f} with FP8 activations, {exact:.4f} with f32")
+    assert exact < rounded < 1.02 * exact
+    for folder in tmp_path / "quantized", floats:
+        shutil.rmtree(folder)
