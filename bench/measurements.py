@@ -57,6 +57,11 @@ MEASUREMENTS = {
     "cpu-train": cpu("Training", "python bench/train_cpu.py"),
     "cpu-small-ops": cpu("Training", "{bin}/cpu_kernels --benchmark_filter=small_op"),
     "cpu-quantized": cpu("Generation on the CPU", "python bench/quantized_cpu.py --rounds 5"),
+    "cpu-blocks": cpu(
+        "Generation on the CPU",
+        "python bench/quantized_cpu.py --config bench/configs/tinyllama-4-layers.json --blocks"
+        " --rounds 5",
+    ),
     "cpu-families": cpu(
         "Generation on the CPU",
         *(

@@ -2,8 +2,8 @@
 """Runs wick and llama.cpp in turns on the CPU, on the same GGUF files of random weights.
 
 It needs llama-cpp-python compiled for this processor, as bench/requirements.txt has it.
-The files are kept in --folder. llama.cpp's decode steps leave out sampling,
-and each round counts the faster of its runs with and without flash attention.
+The files are kept in --folder. llama.cpp's decode steps leave out sampling, and each round
+counts the faster of its runs with and without flash attention.
 """
 
 import argparse
