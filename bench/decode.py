@@ -9,8 +9,8 @@ import json
 from common import BUILD, ROOT, run_with_peak_gpu_mib
 
 # The workload of the tables that have vLLM beside them.
-SHORT = "--prompt-tokens 512 --new-tokens 128 --temperature 1"
-LONG = "--prompt-tokens 8192 --new-tokens 64 --temperature 1"
+SHORT = "--prompt-tokens 512 --new-tokens 128"
+LONG = "--prompt-tokens 8192 --new-tokens 64"
 
 
 def batches(model: str, *sizes: int) -> list[str]:
@@ -25,7 +25,6 @@ TABLES = {
         "llama-2-7b --quant q4_0",
         "llama-2-7b --batch 16",
         "llama-2-7b --batch 16 --quant q4_k_m",
-        "llama-3.1-8b --top-p 0.9 --prompt-tokens 512",
         "llama-3.1-8b --top-p 0.9 --prompt-tokens 32768 --new-tokens 100",
         "llama-3.2-1b",
     ],
@@ -43,7 +42,7 @@ TABLES = {
             for row in (*batches(model, 1, 32), f"{model} {LONG}")
         ),
         *(
-            f"deepseek-v2-lite --prompt-tokens 16384 --new-tokens 64 --temperature 1 --batch {size}"
+            f"deepseek-v2-lite --prompt-tokens 16384 --new-tokens 64 --batch {size}"
             for size in (1, 8)
         ),
     ],
@@ -51,6 +50,10 @@ TABLES = {
         *batches("llama-3.1-8b --quant fp8", 1, 32, 128),
         *batches("llama-3.1-8b --quant fp8 --kv-dtype fp8", 128),
         *batches("llama-3.1-8b --quant q4_k_m", 1, 8, 32, 128),
+        *(
+            f"llama-3.1-8b --quant q4_k_m --prompt-tokens 512 --new-tokens 64 --batch {size}"
+            for size in (192, 256)
+        ),
         *batches("llama-3.1-8b --quant int4", 1, 8, 32, 128),
         *batches("llama-3.1-8b --quant nvfp4", 1, 8, 32, 128),
         *batches("qwen3.5-35b-a3b --quant fp8", 1, 32),
@@ -58,9 +61,7 @@ TABLES = {
         *batches("qwen3-30b-a3b --quant q4_k_m", 1),
         f"qwen3-30b-a3b --quant q4_k_m {LONG}",
     ],
-    "offloaded": [
-        "gpt-oss-120b --gpu-memory 16G --prompt-tokens 2048 --new-tokens 32 --temperature 1"
-    ],
+    "offloaded": ["gpt-oss-120b --gpu-memory 16G --prompt-tokens 2048 --new-tokens 32"],
 }
 
 
@@ -72,6 +73,7 @@ def main() -> None:
     for row in rows:
         model, *flags = row.split()
         command = [str(BUILD / "bin/wick"), "bench", "--json", "--device", "cuda", *flags]
+        command += ["--temperature", "1"]
         command += ["-m", str(ROOT / f"bench/configs/{model}.json")]
         output, peak = run_with_peak_gpu_mib(command)
         result = json.loads(output)

@@ -29,6 +29,7 @@ TOKENIZERS = ["falcon", "phi-3-mini", "all-minilm-l6-v2", "t5-small"]
 
 MEASUREMENTS = {
     "gpu-decode": gpu("Generation on a GPU", "python bench/decode.py"),
+    "gpu-batches": gpu("Generation on a GPU", "python bench/decode.py batches"),
     "gpu-families": gpu("Mixtures and hybrids on a GPU", "python bench/decode.py families"),
     "gpu-quantized": gpu("Quantized weights on a GPU", "python bench/decode.py quantized"),
     "gpu-offloaded": gpu("A model larger than the GPU", "python bench/decode.py offloaded"),
