@@ -10,6 +10,10 @@ add_executable(token_masks token_masks.cpp)
 wick_configure(token_masks)
 target_link_libraries(token_masks PRIVATE wick)
 
+add_executable(verify_step verify_step.cpp)
+wick_configure(verify_step)
+target_link_libraries(verify_step PRIVATE wick)
+
 add_executable(own_model own_model.cpp)
 wick_configure(own_model)
 target_link_libraries(own_model PRIVATE wick::server)

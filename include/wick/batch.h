@@ -28,7 +28,8 @@ struct WICK_API Batch {
     prefill,
     /// Each sequence's newest token. These steps are captured.
     decode,
-    /// Each sequence's newest token, and then drafts of the next ones.
+    /// Each sequence's newest token, and then drafts of the next ones. These are captured too, and
+    /// their padding may have sequences without tokens, or without keys.
     verify
   };
   /// Where one group of Pages lies in the cache.
@@ -136,13 +137,16 @@ class WICK_API State {
   void write(const Batch& batch, const Tensor& values) const;
   /// For `fast::causal_conv` and `fast::linear_attention`, which read and write it.
   fast::Sequences sequences(const Batch& batch) const;
-  /// [slots, shape...], for a kernel that goes by `Batch::slots` itself.
+  /// [slots, shape...], for a kernel that goes by `Batch::slots` itself. State that is reached this
+  /// way or by `write` cannot be rolled back, so its model runs without speculative decoding.
   const Tensor& data(const Batch& batch) const;
 
  private:
   friend class Weights;
   State(const void* owner, std::size_t index, const Shape& shape, DType dtype)
       : owner_(owner), index_(index), shape_(shape), dtype_(dtype) {}
+
+  const Tensor& entries(const Batch& batch) const;
 
   const void* owner_;
   std::size_t index_;

@@ -58,6 +58,11 @@ struct GeneratorOptions {
   /// The most bytes to take of a GPU. 0 means what is free. Weights that do not fit stay in host
   /// memory.
   std::int64_t gpu_memory = 0;
+  /// Where speculative decoding gets its drafts: "ngram" looks them up in the context, and so does
+  /// "auto". "none" turns it off. Replies stay the same, up to rounding.
+  std::string draft = "auto";
+  /// The most drafts for a reply in one step, from 1 to 15. Their number follows their acceptance.
+  std::int64_t draft_tokens = 15;
 };
 
 enum class FinishReason : std::uint8_t { stop, length, cancelled, tool_calls };
@@ -137,6 +142,9 @@ struct Completion {
   std::string content;
   std::string reasoning;
   std::vector<ToolCall> tool_calls;
+  /// How many tokens speculative decoding drafted, and how many of those were right.
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;
 };
 
 /// A language model, loaded and ready. It serves one call at a time, and keeps its cache between

@@ -59,6 +59,8 @@ class Generator:
         kv_memory: int = 0,
         kv_dtype: str = "",
         gpu_memory: int = 0,
+        draft: str = "auto",
+        draft_tokens: int = 15,
         quantization: str = "",
         adapter: str | os.PathLike[str] = "",
         adapters: Mapping[str, str | os.PathLike[str]] | None = None,
@@ -93,6 +95,8 @@ class Generator:
             family,
             kv_dtype,
             gpu_memory,
+            draft,
+            draft_tokens,
         )
 
     @classmethod
@@ -107,6 +111,7 @@ class Generator:
         context: int = 0,
         kv_memory: int = 0,
         kv_dtype: str = "",
+        draft: str = "auto",
     ) -> "Generator":
         """For a model without files, such as one that was just trained.
 
@@ -114,7 +119,15 @@ class Generator:
         """
         generator = cls.__new__(cls)
         generator._model = _core._Generator.from_weights(
-            build, weights, tokenizer, end_tokens, chat_template, context, kv_memory, kv_dtype
+            build,
+            weights,
+            tokenizer,
+            end_tokens,
+            chat_template,
+            context,
+            kv_memory,
+            kv_dtype,
+            draft,
         )
         return generator
 

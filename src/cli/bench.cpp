@@ -15,6 +15,7 @@ namespace {
 void measure(const BenchCommand& command, const SharedRanks& ranks) {
   BenchmarkOptions workload = command.workload;
   workload.generator = generator_options(command.model, ranks);
+  workload.generator.draft = command.model.draft.value_or("none");
   workload.ranks = ranks;
   workload.adapters = command.model.random_adapters;
   if (!ranks) workload.generator.device = Device::open(command.model.device);
@@ -24,6 +25,8 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
     return print_json({{"prefill_ms", result.prefill_ms},
                        {"prefill_tokens_per_s", result.prefill_tokens_per_s},
                        {"decode_tokens_per_s", result.decode_tokens_per_s},
+                       {"drafted_tokens", result.drafted_tokens},
+                       {"accepted_tokens", result.accepted_tokens},
                        {"bandwidth_share", result.bandwidth_share},
                        {"bandwidth_bytes_per_s", result.bandwidth},
                        {"weight_bytes", result.weight_bytes},
@@ -51,6 +54,10 @@ void measure(const BenchCommand& command, const SharedRanks& ranks) {
   print(fmt::format("prefill    {:.1f} ms, {:.1f} tokens/s\n", result.prefill_ms,
                     result.prefill_tokens_per_s));
   print(fmt::format("decode     {:.1f} tokens/s\n", result.decode_tokens_per_s));
+  if (result.drafted_tokens > 0) {
+    print(fmt::format("drafts     {} of {} accepted\n", result.accepted_tokens,
+                      result.drafted_tokens));
+  }
   print(
       fmt::format("bandwidth  {:.1f}% of {:.1f} GB/s; a step reads {} of weights and {} of cache\n",
                   result.bandwidth_share * 100, result.bandwidth / 1e9,

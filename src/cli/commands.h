@@ -26,6 +26,8 @@ struct ModelFlags {
   std::int64_t kv_memory = 0;
   std::string kv_dtype;
   std::int64_t gpu_memory = 0;
+  std::optional<std::string> draft;
+  std::int64_t draft_tokens = GeneratorOptions().draft_tokens;
   std::string quantization;
   std::string adapter;
   /// Those that requests choose.

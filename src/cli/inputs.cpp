@@ -45,7 +45,9 @@ GeneratorOptions generator_options(const ModelFlags& model, const SharedRanks& r
           .adapters = model.adapters,
           .chat_template = model.chat_template,
           .kv_dtype = model.kv_dtype,
-          .gpu_memory = model.gpu_memory};
+          .gpu_memory = model.gpu_memory,
+          .draft = model.draft.value_or("auto"),
+          .draft_tokens = model.draft_tokens};
 }
 
 GeneratorLoader open_model(const ModelFlags& model, const SharedRanks& ranks) {

@@ -47,6 +47,8 @@ void finish_reply(const Completion& completion, bool json) {
                 {"logprobs", completion.logprobs},
                 {"prompt_tokens", completion.prompt_tokens},
                 {"cached_tokens", completion.cached_tokens},
+                {"drafted_tokens", completion.drafted_tokens},
+                {"accepted_tokens", completion.accepted_tokens},
                 {"finish_reason", to_string(completion.finish_reason)},
                 {"timings",
                  {{"prefill_ms", prefill_ms},

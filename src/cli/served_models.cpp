@@ -41,6 +41,7 @@ void refuse_generation_flags(const ServeCommand& command, std::string_view reaso
                 {"--kv-memory", model.kv_memory > 0},
                 {"--gpu-memory", model.gpu_memory > 0},
                 {"--kv-dtype", !model.kv_dtype.empty()},
+                {"--draft", model.draft.has_value()},
                 {"--tensor-parallel", model.ranks > 1}},
                reason);
   const GenerateOptions& sampling = command.options.defaults;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.h"
+#include "engine/engine_options.h"
 #include "engine/generation_config.h"
 #include "nn/weights.h"
 #include "runtime/placement.h"
@@ -49,6 +50,15 @@ void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& hel
   add_kv_dtype_flag(syntax, model);
   flags.parsed("--gpu-memory", "SIZE", model.gpu_memory, parse_size,
                "The most to take of the GPU; weights that do not fit stay in host memory");
+  const auto take_drafter = [&model](const std::string& name) {
+    most_drafts({.draft = name});
+    model.draft = name;
+  };
+  flags.value("--draft", "NAME",
+              "Speculative decoding: auto, ngram or none (default: auto, and none in bench)",
+              take_drafter);
+  flags.count("--draft-tokens", model.draft_tokens, EngineOptions::kDrafts,
+              "The most drafts for a reply in one step");
   flags.count("--tensor-parallel", model.ranks, {1, Placement::kMaxRanks},
               "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
 }

@@ -80,8 +80,11 @@ void follow(const ModelFlags& model, const SharedRanks& ranks) {
   std::signal(SIGINT, SIG_IGN);  // What Ctrl-C means is for rank 0 to say.
   const ModelFiles files(model.name, {.revision = model.revision}, model.adapter);
   const ModelConfig config = ModelConfig::read(files.base());
-  const Weights stored =
-      open_weights_or_random(files.base(), config, {ranks->device(), model.dtype, ranks});
+  const Weights stored = open_weights_or_random(files.base(), config,
+                                                {.device = ranks->device(),
+                                                 .dtype = model.dtype,
+                                                 .ranks = ranks,
+                                                 .kv_codes = kv_codes_named(model.kv_dtype)});
   const Weights weights = NamedAdapters(model.adapters, {})
                               .added_to(files.prepared(stored, config, model.quantization), config);
   follow_engine(config.build, with_random_adapters(weights, config.build, model.random_adapters));

@@ -54,13 +54,14 @@ CacheManager::CacheManager(const CacheShape& shape, const CachePlan& plan,
       keys_follow_length_(shape.keys_follow_length),
       has_state_(!shape.states.empty()),
       has_snapshots_(plan.snapshots > 0),
+      draft_slots_(plan.draft_slots),
       source_positions_per_step_(source_positions_per_step(shape, options)),
       pools_(make_pools(shape, plan)),
       prefixes_(pools_, options.reuse == Reuse::all ? PrefixCache::Parts::whole_texts
                                                     : PrefixCache::Parts::any),
       sources_(shape, shape.source_positions > 0 ? plan.pages.back() : 0),
       // The slot in between is for rows of padding.
-      snapshots_(options.slots + 1, plan.snapshots) {
+      snapshots_(options.slots + plan.draft_slots + 1, plan.snapshots) {
   clear();
 }
 
@@ -83,7 +84,7 @@ void CacheManager::clear() {
   prefixes_.evict_all();
   sources_.evict_all();
   snapshots_.clear();
-  free_slots_.resize(options_.slots);
+  free_slots_.resize(options_.slots + draft_slots_);
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
@@ -248,6 +249,25 @@ void CacheManager::advance(Sequence& sequence, std::int64_t end) {
   sequence.queued = end;
   grow(sequence, end);
   record(sequence, sequence.stored());
+}
+
+std::int64_t CacheManager::room_for_drafts(const Sequence& sequence, std::int64_t tokens) const {
+  const std::int64_t longest = sequence.request.longest_input();
+  const bool has_short_keys = !keys_follow_length_ && sequence.prefill_size <= short_context_;
+  return (has_short_keys ? std::min(longest, short_context_) : longest) - tokens;
+}
+
+bool CacheManager::add_draft(Step::Row& row, TokenId token) {
+  if (!can_grow(*row.sequence, row.drafts_end() + 1)) return false;
+  row.drafts.push_back({token, free_slots_.back()});
+  free_slots_.pop_back();
+  grow(*row.sequence, row.drafts_end());
+  return true;
+}
+
+void CacheManager::keep_draft(Sequence& sequence, const DraftedToken& draft) {
+  advance(sequence, sequence.queued + 1);
+  free_slots_.push_back(std::exchange(sequence.slot, draft.slot));
 }
 
 void CacheManager::settle(Sequence& sequence, std::int64_t end) {

@@ -38,7 +38,7 @@ class CacheManager {
   // For a sequence that waits.
 
   Match look_up(Sequence& sequence);
-  bool has_free_slot() const { return !free_slots_.empty(); }
+  bool has_free_slot() const { return std::ssize(free_slots_) > draft_slots_; }
   /// If there is, every running sequence can take its next step too.
   bool has_room_for(const Sequence& sequence, const Match& match, const Sequences& running,
                     Rivals rivals = Rivals::all) const;
@@ -51,6 +51,14 @@ class CacheManager {
   bool can_grow(const Sequence& sequence, std::int64_t tokens) const;
   /// Queues its tokens up to `end`.
   void advance(Sequence& sequence, std::int64_t end);
+  /// How many drafts may follow its first `tokens`.
+  std::int64_t room_for_drafts(const Sequence& sequence, std::int64_t tokens) const;
+  /// Gives the row a draft, with its slot, unless the pages have run out.
+  bool add_draft(Step::Row& row, TokenId token);
+  /// After the step, in their order: moves the sequence on to a draft that was right, and takes
+  /// back the slot that it leaves, or else the draft's.
+  void keep_draft(Sequence& sequence, const DraftedToken& draft);
+  void drop_draft(const DraftedToken& draft) { free_slots_.push_back(draft.slot); }
   /// After the step that took its tokens up to `end`.
   void settle(Sequence& sequence, std::int64_t end);
   /// Whether the next token would be the first beyond the short context, after keys made within it.
@@ -80,6 +88,7 @@ class CacheManager {
   bool keys_follow_length_;
   bool has_state_;
   bool has_snapshots_;
+  std::int64_t draft_slots_;
   std::int64_t source_positions_per_step_;
   std::vector<PagePool> pools_;
   PrefixCache prefixes_;

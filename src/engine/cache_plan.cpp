@@ -133,6 +133,20 @@ std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std:
                                   std::min(kSnapshotsPerSlot * (options.slots + 1), kMaxSnapshots));
 }
 
+/// They get a sixteenth of the budget, but nothing that the context or a batch that fits whole
+/// needs.
+std::int64_t count_draft_slots(const Footprint& footprint, std::int64_t context_bytes,
+                               const EngineOptions& options, std::int64_t budget) {
+  if (!footprint.verifies || options.processor) return 0;
+  std::int64_t share = budget / 16;
+  if (options.context > 0 || context_bytes <= budget)
+    share = std::min(share, budget - context_bytes);
+  if (context_bytes <= budget / options.slots)
+    share = std::min(share, budget - options.slots * context_bytes);
+  return std::clamp<std::int64_t>(share / bytes_per_slot(footprint, options), 0,
+                                  std::min(options.drafts * options.slots, kMaxVerifiedTokens - 1));
+}
+
 }  // namespace
 
 std::int64_t source_positions_per_step(const CacheShape& shape, const EngineOptions& options) {
@@ -186,6 +200,11 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
         format_bytes(footprint.weight_bytes), format_bytes(working + demand.bytes(1)),
         format_bytes(memory), smaller_batch);
   }
+  const std::int64_t draft_slots =
+      count_draft_slots(footprint, demand.bytes(wanted), options, budget);
+  const std::int64_t draft_bytes = draft_slots * bytes_per_slot(footprint, options);
+  budget -= draft_bytes;
+
   const bool capped = options.kv_memory > 0 && options.kv_memory < budget;
   if (capped) {
     budget = options.kv_memory;
@@ -197,8 +216,10 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
   const std::int64_t snapshots = count_snapshots(shape, demand, wanted, options, budget);
   budget -= snapshots * shape.state_bytes();
 
-  CachePlan plan{
-      .context = demand.longest(wanted, budget), .snapshots = snapshots, .working_bytes = working};
+  CachePlan plan{.context = demand.longest(wanted, budget),
+                 .snapshots = snapshots,
+                 .working_bytes = working + draft_bytes,
+                 .draft_slots = draft_slots};
   if (plan.context == 0) {
     fail("kv_memory: {} holds no tokens; give it at least {}", format_bytes(budget),
          format_bytes(demand.bytes(1)));

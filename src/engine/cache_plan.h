@@ -23,6 +23,8 @@ struct CachePlan {
   std::int64_t snapshots = 0;
   /// What it leaves for the steps.
   std::int64_t working_bytes = 0;
+  /// The slots beyond the sequences' own, of which each draft in a step takes one.
+  std::int64_t draft_slots = 0;
 };
 
 /// The most positions of new sources that one step encodes.

@@ -31,6 +31,7 @@ EngineOptions fitted(EngineOptions options, const Footprint& footprint, std::int
   } else {
     // The host has a part in each step.
     options.capture = false;
+    options.draft_costs = kHostDraftCosts;
     if (options.fed_tokens > 0) options.chunk = footprint.planned_chunk;
   }
   return checked_limits(options);
@@ -64,7 +65,8 @@ Engine::Engine(Resident resident, const EngineOptions& options)
     : resident_(std::move(resident)),
       options_(fitted(options, resident_.footprint, resident_.memory())),
       plan_(announced_plan(resident_, options_)),
-      scheduler_(footprint().cache, footprint().vocabulary, plan_, options_),
+      scheduler_(footprint().cache, footprint().vocabulary, plan_, options_,
+                 DraftBudget(footprint(), plan_, options_)),
       runner_(resident_.shard.model, footprint(), plan_, options_, resident_.device) {}
 
 RequestId Engine::submit(Request request) {

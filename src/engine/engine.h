@@ -35,7 +35,8 @@ class Engine {
   RequestId submit(Request request);
   /// No more events come for that request. It may have ended already.
   void cancel(RequestId id) { scheduler_.cancel(id); }
-  /// Waits for one step, and returns its tokens: none while only prompts are being read.
+  /// Waits for one step, and returns its tokens: none while only prompts are being read, and
+  /// several in a row for a request whose drafts were right.
   /// If it throws, the device has failed, and all requests are dropped.
   std::vector<Event> step();
   bool idle() const { return scheduler_.idle(); }

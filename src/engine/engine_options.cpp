@@ -5,10 +5,23 @@
 
 namespace wick {
 
+std::int64_t most_drafts(const GeneratorOptions& options) {
+  if (options.draft != "auto" && options.draft != "ngram" && options.draft != "none")
+    fail("draft: expected auto, ngram or none, but got '{}'", escape_controls(options.draft));
+  constexpr auto kRange = EngineOptions::kDrafts;
+  if (options.draft_tokens < kRange.min || options.draft_tokens > kRange.max) {
+    fail("draft_tokens: expected {} to {}, but got {}", kRange.min, kRange.max,
+         options.draft_tokens);
+  }
+  return options.draft == "none" ? 0 : options.draft_tokens;
+}
+
 EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device) {
   EngineOptions result{.context = options.context, .kv_memory = options.kv_memory};
   const Backend& backend = Backend::of(device);
   result.capture = backend.has_graphs();
+  result.drafts = most_drafts(options);
+  result.draft_costs = backend.is_host() ? kHostDraftCosts : kGpuDraftCosts;
   if (backend.is_host()) {
     result.headroom = 256 << 20;  // For text, and for the freed blocks that the allocator keeps.
   } else {

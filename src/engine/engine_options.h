@@ -8,10 +8,25 @@
 
 namespace wick {
 
+/// A step with drafts has at most so many sequences, and tokens in all. Beyond that, the tokens
+/// that are certain keep the device busy.
+inline constexpr std::int64_t kMaxVerifiedRows = 16;
+inline constexpr std::int64_t kMaxVerifiedTokens = 32;
+
+/// What each token adds to a step, and what having any drafts does, in the time that reading the
+/// weights takes.
+struct DraftCosts {
+  double token = 0;
+  double step = 0;
+};
+inline constexpr DraftCosts kHostDraftCosts{.token = 0.1, .step = 0.05};
+inline constexpr DraftCosts kGpuDraftCosts{.token = 0.015, .step = 0.1};
+
 struct EngineOptions {
   /// A context holds at least one token of the prompt and one of the reply.
   static constexpr Config::Range<std::int64_t> kContext{2, kMaxContext};
   static constexpr Config::Range<std::int64_t> kSlots{1, 1024};
+  static constexpr Config::Range<std::int64_t> kDrafts{1, 15};
 
   /// The user's limits, with the way of stepping that suits the device.
   static EngineOptions from(const GeneratorOptions& options, Device device);
@@ -47,6 +62,12 @@ struct EngineOptions {
   std::int64_t headroom = 0;
   /// If set, it has the logits of every request.
   std::shared_ptr<class LogitsProcessor> processor;
+  /// The most tokens that are drafted for a sequence at once. There are none under a processor.
+  std::int64_t drafts = 0;
+  DraftCosts draft_costs;
 };
+
+/// From `GeneratorOptions::draft` and `draft_tokens`. Throws if they are faulty.
+std::int64_t most_drafts(const GeneratorOptions& options);
 
 }  // namespace wick

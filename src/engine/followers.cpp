@@ -52,9 +52,10 @@ LoadedShard::LoadedShard(const ModelBuilder& build, const Weights& weights,
 
 void announce_plan(Ranks& ranks, const CachePlan& plan, const EngineOptions& options) {
   std::string message;
-  append_words<std::int64_t>(message,
-                             std::vector<std::int64_t>{plan.context, options.slots, options.chunk,
-                                                       options.capture, plan.snapshots});
+  append_words<std::int64_t>(
+      message,
+      std::vector<std::int64_t>{plan.context, options.slots, options.chunk, options.capture,
+                                plan.snapshots, plan.draft_slots, options.drafts});
   append_words<std::int64_t>(message, plan.pages);
   ranks.announce(message);
 }
@@ -70,9 +71,12 @@ void follow_engine(const ModelBuilder& build, const Weights& weights) {
   const std::vector<std::int64_t> limits = take_words<std::int64_t>(message);
   const CachePlan plan{.context = limits.at(0),
                        .pages = take_words<std::int64_t>(message),
-                       .snapshots = limits.at(4)};
-  const EngineOptions options{
-      .slots = limits.at(1), .chunk = limits.at(2), .capture = limits.at(3) != 0};
+                       .snapshots = limits.at(4),
+                       .draft_slots = limits.at(5)};
+  const EngineOptions options{.slots = limits.at(1),
+                              .chunk = limits.at(2),
+                              .capture = limits.at(3) != 0,
+                              .drafts = limits.at(6)};
   options.check();
   StepRunner runner(std::move(shard.model), footprint, plan, options, weights.device());
   while (const std::optional<std::string> step = ranks.await_announcement()) runner.follow(*step);

@@ -111,6 +111,13 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   footprint.lookup_bytes = step.lookup_bytes;
   footprint.expert_bytes = step.expert_bytes;
   footprint.active_share = step.active_share;
+
+  try {
+    const Batch drafts = batch_of(StepShape::verify(2, 2));
+    run.measure([&] { loaded.forward(drafts); });
+    footprint.verifies = true;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it runs without drafts.
+  }
   return footprint;
 }
 

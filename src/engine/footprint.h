@@ -35,6 +35,8 @@ struct Footprint {
   /// The whole shapes of its tensors, by their paths.
   std::map<std::string, Shape, std::less<>> shapes;
   CacheShape cache;
+  /// Whether it can verify drafts, for which any recurrent state is stored token by token.
+  bool verifies = false;
 
   /// On the device, and left in host memory.
   std::int64_t weight_bytes = 0;

@@ -102,6 +102,10 @@ struct Event {
   std::vector<float> logits;
   /// From the prompt's second token on.
   std::vector<ScoredToken> prompt_scores;
+  /// On a request's first token of a step, how many drafts the step had for it.
+  std::int64_t drafted = 0;
+  /// Whether the token is one of those.
+  bool was_drafted = false;
 };
 
 }  // namespace wick

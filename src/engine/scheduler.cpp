@@ -36,14 +36,28 @@ bool follow_constraint(Sequence& sequence) {
   return true;
 }
 
+/// A constraint cannot be rolled back, so the draws after drafts are made without its mask, and
+/// count only if it allows them. Such a draw is the masked one too, unless filters went by tokens
+/// that it rules out.
+bool may_draft(const Request& request) {
+  const Sampling& sampling = request.sampling;
+  return !request.constraint || sampling.temperature == 0 ||
+         (sampling.top_k == 0 && sampling.top_p == 1 && sampling.min_p == 0);
+}
+
+bool allows(const Sequence& sequence, TokenId token) {
+  return !sequence.request.constraint || (sequence.mask[token / 32] >> token % 32 & 1) != 0;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
-                     const EngineOptions& options)
+                     const EngineOptions& options, DraftBudget budget)
     : chunk_(options.chunk),
       dtype_(shape.dtype),
       vocabulary_(vocabulary),
-      cache_(shape, plan, options) {}
+      cache_(shape, plan, options),
+      budget_(std::move(budget)) {}
 
 RequestId Scheduler::submit(Request request) {
   std::vector<std::uint32_t> mask(request.constraint ? ceil_div(vocabulary_, 32) : 0);
@@ -64,6 +78,7 @@ void Scheduler::clear() {
   waiting_.clear();
   running_.clear();
   cache_.clear();
+  verifies_ = false;
 }
 
 void Scheduler::start(Sequences::iterator sequence, const CacheManager::Match& match) {
@@ -145,6 +160,52 @@ void Scheduler::add_rows(Step& step) {
   }
 }
 
+std::vector<DraftBudget::Guesses> Scheduler::worthwhile_guesses(
+    std::span<Sequence* const> sequences) const {
+  const std::int64_t most = budget_.most_drafts(std::ssize(sequences));
+  std::vector<DraftBudget::Guesses> guesses;
+  for (const Sequence* sequence : sequences) {
+    const std::int64_t room = cache_.room_for_drafts(*sequence, std::ssize(sequence->tokens));
+    guesses.push_back(sequence->lookup
+                          ? sequence->lookup->guess(sequence->tokens, std::min(most, room))
+                          : DraftBudget::Guesses());
+  }
+  if (budget_.trim(guesses) == 0) guesses.clear();
+  return guesses;
+}
+
+/// Drafts follow a token that the host has seen, so no step is queued ahead while they look
+/// worthwhile, going by the tokens before.
+bool Scheduler::awaits_drafts() {
+  if (budget_.most_drafts(std::ssize(running_)) == 0 ||
+      std::ranges::any_of(running_, &Sequence::is_reading) ||
+      std::ranges::none_of(running_, &Sequence::steps_in_flight)) {
+    return false;
+  }
+  std::vector<Sequence*> live;
+  for (Sequence& sequence : running_) {
+    if (sequence.stage == Stage::live) live.push_back(&sequence);
+  }
+  return !worthwhile_guesses(live).empty();
+}
+
+void Scheduler::add_drafts(Step& step) {
+  if (!step.is_decode || budget_.most_drafts(std::ssize(step.rows)) == 0) return;
+  std::vector<Sequence*> sequences;
+  for (const Step::Row& row : step.rows) {
+    if (row.sequence->steps_in_flight > 1) return;
+    sequences.push_back(row.sequence);
+  }
+  for (auto row = step.rows.begin(); const auto& guesses : worthwhile_guesses(sequences)) {
+    for (const NgramLookup::Guess& guess : guesses) {
+      if (!cache_.add_draft(*row, guess.token)) break;
+      step.has_drafts = row->sequence->has_drafted = true;
+    }
+    ++row;
+  }
+  verifies_ = step.has_drafts;
+}
+
 void Scheduler::requeue(Sequences::iterator sequence) {
   cache_.vacate(*sequence);
   sequence->stage = Stage::live;
@@ -156,10 +217,12 @@ Step Scheduler::plan() {
   // All wait, which costs the host's share of a step. Were it left out, it would get half the
   // steps.
   if (std::ranges::any_of(running_, awaits_token)) return {};
+  if (verifies_ || awaits_drafts()) return {};
 
   cache_.begin_step();
   Step step;
   add_rows(step);
+  add_drafts(step);
   if (!step.rows.empty()) cache_.end_step(step);
   return step;
 }
@@ -167,16 +230,24 @@ Step Scheduler::plan() {
 std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   if (!std::isfinite(draw.logprob)) {
     cache_.forget(sequence);
-    // Borrowed keys may have been spoilt by the tokens that followed them in another request.
+    // Borrowed keys may have been spoilt by the tokens that followed them in another request, and
+    // its own by a wrong draft.
+    const bool tries_again = std::exchange(sequence.has_drafted, false) || sequence.borrowed;
     sequence.trusts_cache = false;
-    sequence.stage = sequence.borrowed ? Stage::spoilt : Stage::ended;
-    if (sequence.borrowed) return std::nullopt;
+    sequence.lookup.reset();
+    sequence.stage = tries_again ? Stage::spoilt : Stage::ended;
+    if (tries_again) return std::nullopt;
     return Event{.request = sequence.id, .error = describe_overflow(dtype_)};
   }
 
   Request& request = sequence.request;
   request.scores_prompt = false;
+  if (std::ssize(sequence.tokens) == sequence.prompt_size() && budget_.most_drafts(1) > 0 &&
+      may_draft(request)) {
+    sequence.lookup.emplace(request.prompt);
+  }
   sequence.tokens.push_back(draw.token);
+  if (sequence.lookup) sequence.lookup->follow(sequence.tokens);
   Event event{.request = sequence.id,
               .token = draw.token,
               .logprob = draw.logprob,
@@ -198,22 +269,45 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
   return event;
 }
 
+/// A draft is right if it is the token that was drawn, so the reply is the one without drafts.
+/// Returns how many of them the sequence has moved on to.
+std::int64_t Scheduler::accept_row(const Step::Row& row, std::span<Draw> draws,
+                                   std::vector<Event>& events) {
+  Sequence& sequence = *row.sequence;
+  for (std::int64_t kept = 0;; ++kept) {
+    std::optional<Event> event = accept(sequence, std::move(draws[kept]));
+    if (!event) return kept;
+    const bool is_right = kept < std::ssize(row.drafts) && event->error.empty() &&
+                          row.drafts[kept].token == event->token;
+    event->drafted = kept == 0 ? std::ssize(row.drafts) : 0;
+    event->was_drafted = is_right;
+    events.push_back(*std::move(event));
+    if (!is_right || sequence.stage != Stage::live || !allows(sequence, draws[kept + 1].token))
+      return kept;
+    cache_.keep_draft(sequence, row.drafts[kept]);
+  }
+}
+
 std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws) {
   std::vector<Event> events;
-  for (std::size_t i = 0; i < step.rows.size(); ++i) {
-    const Step::Row& row = step.rows[i];
+  for (std::size_t first = 0; const Step::Row& row : step.rows) {
+    const std::span own = std::span(draws).subspan(first, 1 + row.drafts.size());
+    first += own.size();
     Sequence& sequence = *row.sequence;
     --sequence.steps_in_flight;
-    if (sequence.stage != Stage::live) continue;  // This step was queued before that was known.
-    if (!draws[i].prompt_scores.empty()) {
-      sequence.prompt_scores.resize(row.start);  // After preemption it starts over.
-      std::ranges::move(draws[i].prompt_scores, std::back_inserter(sequence.prompt_scores));
+    std::int64_t kept = 0;
+    // Otherwise this step was queued before that was known.
+    if (sequence.stage == Stage::live) {
+      if (!own[0].prompt_scores.empty()) {
+        sequence.prompt_scores.resize(row.start);  // After preemption it starts over.
+        std::ranges::move(own[0].prompt_scores, std::back_inserter(sequence.prompt_scores));
+      }
+      if (row.samples()) kept = accept_row(row, own, events);
+      cache_.settle(sequence, row.end + kept);
     }
-    if (row.samples()) {
-      if (auto event = accept(sequence, std::move(draws[i]))) events.push_back(*std::move(event));
-    }
-    cache_.settle(sequence, row.end);
+    for (const DraftedToken& draft : std::span(row.drafts).subspan(kept)) cache_.drop_draft(draft);
   }
+  if (step.has_drafts) verifies_ = false;
   retire();
   return events;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/cache_manager.h"
+#include "engine/draft_budget.h"
 
 namespace wick {
 
@@ -25,7 +26,7 @@ class Scheduler {
   };
 
   Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
-            const EngineOptions& options);
+            const EngineOptions& options, DraftBudget budget = {});
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
 
@@ -37,7 +38,7 @@ class Scheduler {
 
   /// The next step, which has no rows if all depends on the steps in flight.
   Step plan();
-  /// Takes what the oldest step in flight drew, by row.
+  /// Takes what the oldest step in flight drew: for each row, and after each of its drafts.
   std::vector<Event> complete(const Step& step, std::vector<Draw> draws);
 
   bool idle() const { return waiting_.empty() && running_.empty(); }
@@ -51,14 +52,21 @@ class Scheduler {
   bool admit_next();
   std::optional<std::int64_t> add_row(Step& step, Sequence& sequence, std::int64_t most);
   void add_rows(Step& step);
+  std::vector<DraftBudget::Guesses> worthwhile_guesses(std::span<Sequence* const> sequences) const;
+  bool awaits_drafts();
+  void add_drafts(Step& step);
   void requeue(Sequences::iterator sequence);
   std::optional<Event> accept(Sequence& sequence, Draw draw);
+  std::int64_t accept_row(const Step::Row& row, std::span<Draw> draws, std::vector<Event>& events);
   void retire();
 
   std::int64_t chunk_;
   DType dtype_;
   std::int64_t vocabulary_;
   CacheManager cache_;
+  DraftBudget budget_;
+  /// Whether a step with drafts is in flight.
+  bool verifies_ = false;
   std::uint64_t submitted_ = 0;
   std::int64_t preemptions_ = 0;
   Sequences waiting_;

@@ -29,6 +29,8 @@ struct EngineService::Task {
   /// Since it was submitted, and then since its last token.
   Stopwatch stopwatch;
   bool has_tokens = false;
+  /// Whether its listener wants no more, though the step may have brought some.
+  bool is_deaf = false;
 };
 
 EngineService::EngineService(Engine& engine, std::int64_t max_jobs)
@@ -148,7 +150,8 @@ void EngineService::step() {
   ++totals_.steps;
   for (Event& event : events) {
     const RequestId id = event.request;
-    if (report(tasks_.at(id), std::move(event))) drop(id);
+    const auto task = tasks_.find(id);  // An earlier token of this step may have ended it.
+    if (task != tasks_.end() && report(task->second, std::move(event))) drop(id);
   }
 }
 
@@ -177,6 +180,8 @@ bool EngineService::report(const TaskPointer& task, Event event) {
     totals_.cached_tokens += event.cached_tokens;
   }
   ++totals_.generated_tokens;
+  totals_.drafted_tokens += event.drafted;
+  totals_.accepted_tokens += event.was_drafted ? 1 : 0;
   const bool ends = event.finish.has_value();
   if (ends) ++totals_.finished_jobs;
   outbox_.emplace_back(task, Delta{std::move(event), std::move(text)});
@@ -212,12 +217,14 @@ void EngineService::publish() {
 void EngineService::deliver() {
   publish();  // First, so that a client who has its answer finds its place free again.
   for (const auto& [task, delta] : std::exchange(outbox_, {})) {
+    if (task->is_deaf) continue;
     std::int64_t* total = &totals_.finished_jobs;
     try {
       if (task->job.on_delta(delta)) continue;
     } catch (const std::exception&) {
       total = &totals_.cancelled_jobs;
     }
+    task->is_deaf = true;
     if (!drop(delta.event.request)) continue;
     ++*total;
     publish();  // The thread may go to sleep next.

@@ -54,6 +54,8 @@ class EngineService {
     std::int64_t prompt_tokens = 0;
     std::int64_t cached_tokens = 0;
     std::int64_t generated_tokens = 0;
+    std::int64_t drafted_tokens = 0;
+    std::int64_t accepted_tokens = 0;
     std::int64_t finished_jobs = 0;
     std::int64_t cancelled_jobs = 0;
     std::int64_t failed_jobs = 0;

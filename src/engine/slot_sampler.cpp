@@ -31,7 +31,17 @@ TokenLogprob entry_of(std::span<const std::byte> bytes, std::int64_t i) {
   return entry;
 }
 
-bool is_masked(const Request& request) { return request.constraint || request.rules; }
+void copy_row(const Tensor& table, int from, int to) {
+  table.select(0, to).copy_(table.select(0, from));
+}
+
+/// What `SampleArgs::counts` has for a token.
+std::int32_t count_of(TokenId token, const TokenRules::Position& position) {
+  const std::span prompt = position.tokens.first(position.prompt_size);
+  const auto drawn = std::ranges::count(position.tokens.subspan(prompt.size()), token);
+  return static_cast<std::int32_t>(drawn) +
+         (std::ranges::find(prompt, token) != prompt.end() ? SamplingRow::kInPrompt : 0);
+}
 
 bool is_biased(const Request& request) {
   return !request.logit_bias.empty() || (request.rules && !request.rules->biases.empty());
@@ -73,11 +83,11 @@ SlotSampler::SlotSampler(Tensor outputs, std::int64_t vocabulary,
              .top_logprobs = as_f32(likeliest_.select(0, 1))};
 }
 
-SamplingRow SlotSampler::row_for(const Step::Row& row) {
+SamplingRow SlotSampler::row_for(const Step::Row& row, std::size_t drafts) {
   const Request& request = row.sequence->request;
   const Sampling& sampling = request.sampling;
-  return {.slot = row.sequence->slot,
-          .masked = is_masked(request) ? 1 : 0,
+  return {.slot = drafts == 0 ? row.sequence->slot : row.drafts[drafts - 1].slot,
+          .masked = request.rules || (request.constraint && drafts == 0) ? 1 : 0,
           .biased = is_biased(request) ? 1 : 0,
           .repeat_penalty = sampling.repeat_penalty,
           .presence_penalty = sampling.presence_penalty,
@@ -88,7 +98,7 @@ SamplingRow SlotSampler::row_for(const Step::Row& row) {
           .min_p = sampling.min_p,
           .seed_low = static_cast<unsigned>(request.seed),
           .seed_high = static_cast<unsigned>(request.seed >> 32),
-          .draw = static_cast<unsigned>(row.draw()),
+          .draw = static_cast<unsigned>(row.draw() + drafts),
           .listed = request.top_logprobs};
 }
 
@@ -101,30 +111,60 @@ void SlotSampler::upload_counts(const Sequence& sequence) const {
   upload_row(tables_.counts, sequence.slot, counts);
 }
 
-void SlotSampler::upload_biases(const Step::Row& row) const {
-  const Request& request = row.sequence->request;
+void SlotSampler::upload_biases(const Request& request, const TokenRules::Position& position,
+                                int slot) const {
   std::vector<float> biases(tables_.biases.size(1));
   for (const auto& [token, bias] : request.logit_bias) biases[token] = bias;
-  if (request.rules) request.rules->add_biases(position_of(row), biases);
-  upload_row(tables_.biases, row.sequence->slot, biases);
+  if (request.rules) request.rules->add_biases(position, biases);
+  upload_row(tables_.biases, slot, biases);
 }
 
-void SlotSampler::upload_mask(const Step::Row& row) const {
-  const Sequence& sequence = *row.sequence;
-  const Request& request = sequence.request;
-  if (!request.rules) return upload_row(tables_.masks, sequence.slot, sequence.mask);
+/// `allowed` is a constraint's mask, or empty.
+void SlotSampler::upload_mask(const Request& request, const TokenRules::Position& position,
+                              std::vector<std::uint32_t> allowed, int slot) const {
+  if (!request.rules) return upload_row(tables_.masks, slot, allowed);
 
   const std::int64_t vocabulary = tables_.biases.size(1);
-  std::vector<std::uint32_t> allowed = sequence.mask;
   allowed.resize(tables_.masks.size(1), ~0U);
   allowed.back() &= ~0U >> (round_up(vocabulary, 32) - vocabulary);
   std::vector<std::uint32_t> unbanned = allowed;
-  for (const TokenId token : request.rules->banned_at(position_of(row), request.end_tokens)) {
+  for (const TokenId token : request.rules->banned_at(position, request.end_tokens)) {
     if (token >= 0 && token < vocabulary) unbanned[token / 32] &= ~(1U << token % 32);
   }
   // The model's rules yield where they would leave no token, so that a constraint always holds.
   const bool leaves_one = std::ranges::any_of(unbanned, [](auto word) { return word != 0; });
-  upload_row(tables_.masks, sequence.slot, leaves_one ? unbanned : allowed);
+  upload_row(tables_.masks, slot, leaves_one ? unbanned : allowed);
+}
+
+/// Makes each draft's slot what the sequence's would be, had it drawn the drafts up to that one.
+void SlotSampler::fill_draft_tables(const Step::Row& row) const {
+  const Request& request = row.sequence->request;
+  const bool counts = row_for(row).has_penalty();
+  if (!request.rules && !is_biased(request) && !counts) return;
+
+  std::vector<TokenId> tokens = row.sequence->tokens;
+  TokenRules::Position position = position_of(row);
+  for (int before = row.sequence->slot; const DraftedToken& draft : row.drafts) {
+    tokens.push_back(draft.token);
+    position = {tokens, position.prompt_size, position.drawn + 1};
+    if (request.rules) upload_mask(request, position, {}, draft.slot);
+    if (request.rules && request.rules->biases_look_back()) {
+      upload_biases(request, position, draft.slot);
+    } else if (is_biased(request)) {
+      copy_row(tables_.biases, before, draft.slot);
+    }
+    if (counts) {
+      copy_row(tables_.counts, before, draft.slot);
+      upload_row(tables_.counts.select(0, draft.slot), draft.token,
+                 std::vector{count_of(draft.token, position)});
+    }
+    before = draft.slot;
+  }
+}
+
+void SlotSampler::rehearse() const {
+  copy_row(tables_.counts, 0, 1);
+  copy_row(tables_.biases, 0, 1);
 }
 
 void SlotSampler::upload_tables(const Step& step) {
@@ -140,12 +180,13 @@ void SlotSampler::upload_tables(const Step& step) {
     const bool is_new_to_slot = row.end == row.sequence->prefill_size;
     if (request.constraint ||
         (rules && (is_new_to_slot || rules->bans_change_at(position_of(row))))) {
-      upload_mask(row);
+      upload_mask(request, position_of(row), row.sequence->mask, row.sequence->slot);
     }
     if (is_biased(request) && (is_new_to_slot || (rules && rules->biases_look_back()))) {
-      upload_biases(row);
+      upload_biases(request, position_of(row), row.sequence->slot);
     }
     if (is_new_to_slot && row_for(row).has_penalty()) upload_counts(*row.sequence);
+    if (!row.drafts.empty()) fill_draft_tables(row);
   }
 }
 
@@ -173,6 +214,8 @@ PendingDraws SlotSampler::download(const Step& step) const {
     const std::int64_t listed = row.samples() ? row.sequence->request.top_logprobs : 0;
     rows.push_back({row.sequence->slot, std::min(listed, width),
                     wants_logits(row) ? std::move(wanted_logits_.at(taken++)) : PendingDownload()});
+    for (const DraftedToken& draft : row.drafts)
+      rows.push_back({draft.slot, std::min(listed, width), {}});
   }
   const bool lists = std::ranges::any_of(rows, [](const Wanted& row) { return row.listed > 0; });
   return [rows = std::move(rows), width, outputs = download_later(outputs_),

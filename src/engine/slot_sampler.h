@@ -10,7 +10,7 @@
 
 namespace wick {
 
-/// Calling it waits for a step, and gives what it drew, by row.
+/// Calling it waits for a step, and gives what it drew: for each row, and after each of its drafts.
 using PendingDraws = std::function<std::vector<Draw>()>;
 
 /// The sampler, with what it keeps on the device for each slot. The tables are written only for
@@ -21,18 +21,23 @@ class SlotSampler {
   /// `processor` may be null.
   SlotSampler(Tensor outputs, std::int64_t vocabulary, std::shared_ptr<LogitsProcessor> processor);
 
-  static SamplingRow row_for(const Step::Row& row);
+  /// For the draw after so many of the row's drafts.
+  static SamplingRow row_for(const Step::Row& row, std::size_t drafts = 0);
 
   /// Comes before each step.
   void upload_tables(const Step& step);
+  /// Launches any kernel that this needs.
+  void rehearse() const;
   /// Can be captured.
   void sample(const Tensor& logits, const Tensor& rows) const;
   PendingDraws download(const Step& step) const;
 
  private:
   void upload_counts(const Sequence& sequence) const;
-  void upload_biases(const Step::Row& row) const;
-  void upload_mask(const Step::Row& row) const;
+  void upload_biases(const Request& request, const TokenRules::Position& position, int slot) const;
+  void upload_mask(const Request& request, const TokenRules::Position& position,
+                   std::vector<std::uint32_t> allowed, int slot) const;
+  void fill_draft_tables(const Step::Row& row) const;
 
   Tensor outputs_;
   /// i32 [2, slots, n]: the likeliest tokens, then their log-probabilities, as f32.

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/ngram_lookup.h"
 #include "engine/prefix_cache.h"
 #include "engine/request.h"
 #include "engine/source_cache.h"
@@ -65,6 +66,9 @@ struct Sequence {
   /// How many tokens are in the cache, or in steps that may not have run yet. While it waits, how
   /// many were there when it last looked.
   std::int64_t queued = 0;
+  /// From its first token on, if it may have drafts.
+  std::optional<NgramLookup> lookup;
+  bool has_drafted = false;
 
   // While it runs.
 
@@ -91,6 +95,13 @@ struct StateCopy {
   std::int32_t to = 0;
 };
 
+/// A guess at a sequence's next token, which a step takes as if it had been drawn. The draw after
+/// it, and the state, go to a slot of its own, to which the sequence moves if the guess was right.
+struct DraftedToken {
+  TokenId token = 0;
+  int slot = 0;
+};
+
 /// One forward of the model.
 struct Step {
   /// A sequence's tokens [start, end). The last one may be known only to the device.
@@ -107,14 +118,18 @@ struct Step {
     }
     /// The sequence's length, with the chunks that are still to be read.
     std::int64_t length() const { return std::max(end, sequence->prefill_size); }
+    std::int64_t drafts_end() const { return end + std::ssize(drafts); }
 
     Sequence* sequence = nullptr;
     std::int64_t start = 0;
     std::int64_t end = 0;
+    /// They follow `end`.
+    std::vector<DraftedToken> drafts;
   };
 
-  /// Whether every row brings just the token that its sequence has drawn last.
+  /// Whether every row brings just the token that its sequence has drawn last, and any drafts.
   bool is_decode = true;
+  bool has_drafts = false;
   /// Made in this order, before the forward.
   std::vector<PageCopy> copies;
   std::vector<StateCopy> state_copies;

@@ -24,6 +24,39 @@ std::vector<StepShape> decode_buckets(std::int64_t slots) {
   return buckets;
 }
 
+/// The shapes that steps with drafts are padded to, each with one more row for its padding.
+std::vector<StepShape> verify_buckets(const CachePlan& plan, const EngineOptions& options) {
+  std::vector<StepShape> buckets;
+  if (plan.draft_slots == 0) return buckets;
+  for (std::int64_t tokens = 2; tokens <= kMaxVerifiedTokens; tokens *= 2) {
+    // A bucket is left out if the one with half its tokens or a quarter of its rows holds its
+    // steps.
+    for (std::int64_t rows = 1;
+         rows <= kMaxVerifiedRows && rows / 4 < std::min(options.slots, tokens - 1); rows *= 4) {
+      const std::int64_t sequences = std::min(rows, options.slots);
+      if (tokens / 2 < sequences + std::min(sequences * options.drafts, plan.draft_slots))
+        buckets.push_back(StepShape::verify(tokens, sequences + 1));
+    }
+  }
+  return buckets;
+}
+
+std::vector<StepShape> all_buckets(const CachePlan& plan, const EngineOptions& options) {
+  std::vector<StepShape> buckets = decode_buckets(options.slots);
+  std::ranges::copy(verify_buckets(plan, options), std::back_inserter(buckets));
+  std::ranges::stable_sort(buckets, {}, &StepShape::tokens);
+  return buckets;
+}
+
+/// No step's layout is longer.
+StepShape largest_shape(const EngineOptions& options) {
+  return {.kind = Batch::Kind::verify,
+          .tokens = std::max(options.chunk, kMaxVerifiedTokens),
+          .rows = options.slots + 1,
+          .samples = std::max(options.slots, kMaxVerifiedTokens),
+          .adapted = true};
+}
+
 /// The same shapes, and if the model has adapters, each once more with them.
 std::vector<StepShape> with_adapted(std::vector<StepShape> shapes, const Footprint& footprint) {
   if (footprint.adapters == 0) return shapes;
@@ -43,7 +76,8 @@ std::set<std::int64_t> sizes_up_to(std::int64_t limit) {
 }
 
 /// Steps that between them need every kernel.
-std::vector<StepShape> representative_shapes(const EngineOptions& options, std::int64_t context) {
+std::vector<StepShape> representative_shapes(const CachePlan& plan, const EngineOptions& options) {
+  const std::int64_t context = plan.context;
   std::vector<StepShape> shapes;
   for (const std::int64_t rows : sizes_up_to(options.slots)) {
     for (const std::int64_t queries : sizes_up_to(std::min(options.chunk - rows + 1, context))) {
@@ -58,8 +92,7 @@ std::vector<StepShape> representative_shapes(const EngineOptions& options, std::
     const std::int64_t tokens = std::min(options.chunk, options.slots * context);
     shapes.push_back({Batch::Kind::prefill, tokens, options.slots, options.slots, context});
   }
-  if (!options.capture)
-    std::ranges::copy(decode_buckets(options.slots), std::back_inserter(shapes));
+  if (!options.capture) std::ranges::copy(all_buckets(plan, options), std::back_inserter(shapes));
   return shapes;
 }
 
@@ -89,19 +122,16 @@ StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const Cach
                        const EngineOptions& options, Device device)
     : backend_(Backend::of(device)),
       model_(std::move(model)),
-      cache_(footprint.cache, plan.pages, options.slots + 1 + plan.snapshots, device,
-             &model_.ledger()),
-      limits_(StepLayout::Limits::of(footprint.cache, options.slots, plan.context)),
-      staging_(StepLayout(limits_, {.tokens = options.chunk,
-                                    .rows = options.slots,
-                                    .samples = options.slots,
-                                    .adapted = true})
-                   .size()),
+      cache_(footprint.cache, plan.pages, options.slots + plan.draft_slots + 1 + plan.snapshots,
+             device, &model_.ledger()),
+      limits_(
+          StepLayout::Limits::of(footprint.cache, options.slots + plan.draft_slots, plan.context)),
+      staging_(StepLayout(limits_, largest_shape(options)).size()),
       buffer_(Tensor::from(staging_, {std::ssize(staging_)}, device)),
-      sampler_(buffer_.narrow(0, 0, 2 * options.slots), footprint.vocabulary, options.processor),
+      sampler_(buffer_.narrow(0, 0, 2 * limits_.slots), footprint.vocabulary, options.processor),
       runner_(
           device, [this](const StepShape& shape) { run(shape); },
-          options.capture ? with_adapted(decode_buckets(options.slots), footprint)
+          options.capture ? with_adapted(all_buckets(plan, options), footprint)
                           : std::vector<StepShape>(),
           [&] { rehearse(footprint, plan, options); }) {
   cache_.copy_state(StateCopy::kZeros, limits_.slots);
@@ -109,8 +139,7 @@ StepRunner::StepRunner(LoadedModel model, const Footprint& footprint, const Cach
 
 void StepRunner::rehearse(const Footprint& footprint, const CachePlan& plan,
                           const EngineOptions& options) const {
-  for (const StepShape& shape :
-       with_adapted(representative_shapes(options, plan.context), footprint)) {
+  for (const StepShape& shape : with_adapted(representative_shapes(plan, options), footprint)) {
     run(shape);
   }
   if (footprint.source) {
@@ -121,6 +150,7 @@ void StepRunner::rehearse(const Footprint& footprint, const CachePlan& plan,
     }
   }
   for (std::int64_t group = 0; group < limits_.groups; ++group) cache_.copy_page(group, 0, 0);
+  if (plan.draft_slots > 0) sampler_.rehearse();
   cache_.copy_state(0, 1);
   cache_.copy_state(StateCopy::kZeros, 0);
 }

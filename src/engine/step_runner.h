@@ -19,7 +19,7 @@ namespace wick {
 /// not wait for.
 class StepRunner {
  public:
-  /// Gets every kernel ready that any step will need, and records the decode steps.
+  /// Gets every kernel ready that any step will need, and records the decode and verify steps.
   StepRunner(LoadedModel model, const Footprint& footprint, const CachePlan& plan,
              const EngineOptions& options, Device device);
   StepRunner(const StepRunner&) = delete;

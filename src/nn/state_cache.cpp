@@ -76,6 +76,11 @@ void copy_entry(const Tensor& bank, std::int64_t from, std::int64_t to) {
   Backend::of(bank).copy({bank.select(1, from), bank.select(1, to)});
 }
 
+void require_no_rollback(const Batch& batch) {
+  if (batch.token_slots.defined())
+    fail("State: this step needs the state after each token; go through the tokens with `scan`");
+}
+
 }  // namespace
 
 std::vector<CacheShape::Group> CacheShape::groups() const {
@@ -182,17 +187,22 @@ void Pages::write(const Batch& batch, const Tensor& values) const {
   put_rows(own.rows, remainder(rows, own.rows.size(0)), values);
 }
 
-const Tensor& State::data(const Batch& batch) const {
+const Tensor& State::entries(const Batch& batch) const {
   return declared(cache_of(batch, "State", owner_).states(), index_);
+}
+
+const Tensor& State::data(const Batch& batch) const {
+  require_no_rollback(batch);
+  return entries(batch);
 }
 
 fast::Sequences State::sequences(const Batch& batch) const {
   if (batch.cache == nullptr) return {batch.query_offsets, batch.max_queries};
-  return {batch.query_offsets, batch.max_queries, data(batch), batch.slots, batch.token_slots};
+  return {batch.query_offsets, batch.max_queries, entries(batch), batch.slots, batch.token_slots};
 }
 
 Tensor State::read(const Batch& batch) const {
-  if (batch.cache != nullptr) return index_select(data(batch), 0, batch.slots);
+  if (batch.cache != nullptr) return index_select(entries(batch), 0, batch.slots);
   return zeros(preceded({batch.query_offsets.size(0) - 1}, shape_), dtype_, batch.ids.device());
 }
 
@@ -201,9 +211,9 @@ void State::write(const Batch& batch, const Tensor& values) const {
   check("the batch", batch.ids);
   check("what is written", values)
       .shape(preceded({batch.query_offsets.size(0) - 1}, shape_), "[sequences, shape...]");
-  if (batch.token_slots.defined())
-    fail("State: this step needs the state after each token; go through the tokens with `scan`");
-  if (batch.cache != nullptr) put_rows(data(batch).view({-1, shape_.numel()}), batch.slots, values);
+  require_no_rollback(batch);
+  if (batch.cache != nullptr)
+    put_rows(entries(batch).view({-1, shape_.numel()}), batch.slots, values);
 }
 
 Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurrence) const {
@@ -238,7 +248,8 @@ Tensor State::scan(const Batch& batch, const Tensor& x, const Recurrence& recurr
     const auto [next, y] = advance(index_select(x, 0, taken));
     state = where(leading(goes_on, state.dim()), next, state);
     if (keeps_each) {
-      store_rows(state, where(goes_on, index_select(batch.token_slots, 0, taken), -1), data(batch));
+      store_rows(state, where(goes_on, index_select(batch.token_slots, 0, taken), -1),
+                 entries(batch));
     }
     if (!outputs.defined()) {
       Shape shape = y.shape();

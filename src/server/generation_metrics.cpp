@@ -22,6 +22,8 @@ void watch_generation(Metrics& metrics, GenerationService& service, const std::s
   total("wick_prompt_tokens_total", &Stats::prompt_tokens, "Tokens in prompts");
   total("wick_cached_tokens_total", &Stats::cached_tokens, "Prompt tokens found in the cache");
   total("wick_generated_tokens_total", &Stats::generated_tokens, "New tokens");
+  total("wick_drafted_tokens_total", &Stats::drafted_tokens, "Drafts of speculative decoding");
+  total("wick_accepted_tokens_total", &Stats::accepted_tokens, "Drafts that were right");
   total("wick_replies_finished_total", &Stats::finished_jobs, "Replies that came to their end");
   total("wick_replies_cancelled_total", &Stats::cancelled_jobs, "Replies whose client left");
   total("wick_replies_failed_total", &Stats::failed_jobs, "Replies that failed");

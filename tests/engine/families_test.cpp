@@ -111,6 +111,19 @@ TEST_P(FamilyTest, AReplyIsRightBatchedAndFromACachedPrefix) {
   EXPECT_GE(check(*served, {sampled(chat, 3)})[0].cached_tokens, 100);
 }
 
+TEST_P(FamilyTest, AReplyIsRightWithDrafts) {
+  EngineOptions options = ways_of_stepping(2).back();
+  options.context = 192;
+  options.drafts = 3;
+  std::vector requests{repetitive(55, 30), repetitive(3, 20)};
+  requests[0].logit_bias[2] = 98;
+  const std::vector<Output> outputs = check(*engine(options), requests);
+  const std::vector<Event>& events = outputs[0].events;
+  EXPECT_GT(std::ranges::count_if(events, &Event::was_drafted), 3);
+  EXPECT_TRUE(
+      std::ranges::any_of(events, [](const Event& e) { return e.drafted && !e.was_drafted; }));
+}
+
 TEST_P(FamilyTest, AReplyIsRightPreempted) {
   // Both have a page to spare as they start, and then outgrow it.
   EngineOptions options{.context = 192, .slots = 2, .reuse = EngineOptions::Reuse::none};

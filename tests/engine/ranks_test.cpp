@@ -190,7 +190,8 @@ TEST_F(RanksTest, StrangersAreTurnedAway) {
   EXPECT_THAT(first.get(), ElementsAre("a", "b"));
 }
 
-/// More requests than slots, which share prefixes. Some take one of two adapters.
+/// More requests than slots, which share prefixes. Some take one of two adapters, and some
+/// repeat themselves, and so have drafts.
 std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
                                                     const Weights& weights) {
   Engine engine(test::builder(config), weights,
@@ -199,10 +200,12 @@ std::map<RequestId, std::vector<Event>> serve_crowd(const LlamaConfig& config,
                  .reuse = EngineOptions::Reuse::all,
                  .chunk = 48,
                  .steps_in_flight = 2,
-                 .capture = true});
+                 .capture = true,
+                 .drafts = 4});
   for (unsigned i = 0; i < 5; ++i) {
     Request request{test::random_tokens(70 + 9 * i, i % 2), 12 + i, {.temperature = 1}, i};
     if (i == 1 || i == 4) request.adapter = i % 2;
+    if (i > 2) request.logit_bias = {{1, 100}, {2, 98}};
     engine.submit(std::move(request));
   }
   std::map<RequestId, std::vector<Event>> events;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "support/tiny_model.h"
 
 namespace wick::test {
 
@@ -39,6 +40,14 @@ inline Output run_one(Engine& engine, const Request& request) { return run(engin
 inline Request sampled(std::vector<TokenId> prompt, std::int64_t max_tokens) {
   const std::uint64_t seed = prompt.size();
   return {std::move(prompt), max_tokens, {.temperature = 1}, seed};
+}
+
+/// Its reply is mostly one token and now and then another, so lookup drafts it, and is often wrong.
+inline Request repetitive(std::int64_t prompt_size, std::int64_t max_tokens) {
+  Request request = sampled(random_tokens(prompt_size, prompt_size), max_tokens);
+  request.sampling.temperature = 4;
+  request.logit_bias = {{1, 100}, {2, 93}};
+  return request;
 }
 
 /// A GPU's way of stepping, which every device can follow, with short chunks.

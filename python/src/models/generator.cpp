@@ -121,6 +121,8 @@ void bind_completion(nb::module_& m) {
       .def_ro("logprobs", &Completion::logprobs, "Theirs, before temperature and penalties.")
       .def_ro("prompt_tokens", &Completion::prompt_tokens)
       .def_ro("cached_tokens", &Completion::cached_tokens)
+      .def_ro("drafted_tokens", &Completion::drafted_tokens)
+      .def_ro("accepted_tokens", &Completion::accepted_tokens)
       .def_ro("prefill_seconds", &Completion::prefill_seconds)
       .def_ro("decode_seconds", &Completion::decode_seconds)
       .def_prop_ro("finish_reason",
@@ -148,31 +150,35 @@ void bind_generator(nb::module_& m) {
              const std::filesystem::path& adapter,
              const std::vector<std::pair<std::string, std::string>>& adapters,
              const std::filesystem::path& chat_template, const SharedFamily& family,
-             const std::string& kv_dtype, std::int64_t gpu_memory) {
+             const std::string& kv_dtype, std::int64_t gpu_memory, const std::string& draft,
+             std::int64_t draft_tokens) {
             GeneratorOptions options{{revision}, {},           dtype, context,
                                      kv_memory,  quantization, family};
             options.adapter = adapter.string();
             options.chat_template = chat_template;
             options.kv_dtype = kv_dtype;
             options.gpu_memory = gpu_memory;
+            options.draft = draft;
+            options.draft_tokens = draft_tokens;
             for (const auto& [name, source] : adapters) options.adapters.push_back({name, source});
             if (device) options.device = device_of(device);
             new (self) Generator(model.string(), options);
           },
           "model"_a, "revision"_a, "device"_a.none(), "dtype"_a.none(), "context"_a, "kv_memory"_a,
           "quantization"_a, "adapter"_a, "adapters"_a, "chat_template"_a, "family"_a.none(),
-          "kv_dtype"_a, "gpu_memory"_a, WithoutGil())
+          "kv_dtype"_a, "gpu_memory"_a, "draft"_a, "draft_tokens"_a, WithoutGil())
       .def_static(
           "from_weights",
           [](const nb::object& build, const Weights& weights,
              const std::optional<Tokenizer>& tokenizer, const std::vector<TokenId>& end_tokens,
              const std::optional<ChatTemplate>& chat_template, std::int64_t context,
-             std::int64_t kv_memory, const std::string& kv_dtype) {
+             std::int64_t kv_memory, const std::string& kv_dtype, const std::string& draft) {
             const ModelParts parts{builder_of(build), weights, tokenizer, end_tokens,
                                    chat_template};
             const GilRelease released;
-            return Generator(parts,
-                             {.context = context, .kv_memory = kv_memory, .kv_dtype = kv_dtype});
+            return Generator(
+                parts,
+                {.context = context, .kv_memory = kv_memory, .kv_dtype = kv_dtype, .draft = draft});
           })
       .def(
           "generate",

@@ -17,6 +17,8 @@ namespace {
 struct Timing {
   double prefill_seconds = 0;
   double decode_tokens_per_s = 0;
+  std::int64_t drafted = 0;
+  std::int64_t accepted = 0;
 };
 
 void check(const BenchmarkOptions& options) {
@@ -76,17 +78,19 @@ Timing run_once(Engine& engine, const PromptUse& use, const BenchmarkOptions& op
   // others drew until then are not counted as decoded.
   const Stopwatch stopwatch;
   std::optional<double> prefill_seconds;
-  std::int64_t decoded = 0;
+  std::int64_t decoded = 0, drafted = 0, accepted = 0;
   while (!engine.idle()) {
     const std::vector<Event> events = engine.step();
     if (prefill_seconds) decoded += std::ssize(events);
     for (const Event& event : events) {
       if (!event.error.empty()) throw Error(event.error);
+      drafted += event.drafted;
+      accepted += event.was_drafted ? 1 : 0;
       if (!prefill_seconds && event.request == last) prefill_seconds = stopwatch.seconds();
     }
   }
-  return {*prefill_seconds,
-          static_cast<double>(decoded) / (stopwatch.seconds() - *prefill_seconds)};
+  return {*prefill_seconds, static_cast<double>(decoded) / (stopwatch.seconds() - *prefill_seconds),
+          drafted, accepted};
 }
 
 double median(std::vector<Timing> timings, double Timing::* field) {
@@ -152,6 +156,10 @@ BenchmarkResult benchmark(std::string_view model, const BenchmarkOptions& option
   result.prefill_tokens_per_s =
       batch * static_cast<double>(options.prompt_tokens) / prefill_seconds;
   result.decode_tokens_per_s = median(timings, &Timing::decode_tokens_per_s);
+  for (const Timing& timing : timings) {
+    result.drafted_tokens += timing.drafted;
+    result.accepted_tokens += timing.accepted;
+  }
   result.dtype = engine.footprint().cache.dtype;
   result.weight_bytes = engine.footprint().streamed_bytes(options.batch);
   result.weight_bytes_by_rank = engine.weight_bytes_by_rank();

@@ -24,7 +24,7 @@ struct BenchmarkOptions {
   static constexpr Range kAdapterRank{1, 1024};
 
   /// A context of 0 means just what the workload needs.
-  GeneratorOptions generator;
+  GeneratorOptions generator{.draft = "none"};
   SharedRanks ranks;
   std::int64_t prompt_tokens = 502;
   std::int64_t new_tokens = 200;
@@ -46,6 +46,9 @@ struct BenchmarkResult {
   double prefill_ms = 0;
   double prefill_tokens_per_s = 0;
   double decode_tokens_per_s = 0;
+  /// In all timed runs.
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;
   /// (weight_bytes + kv_bytes) × decode steps per second ÷ bandwidth, in which any weights in
   /// host memory count by the host's.
   double bandwidth_share = 0;

@@ -23,6 +23,7 @@ GeneratorLoader::GeneratorLoader(std::string_view model, GeneratorOptions option
   EngineOptions{.context = options_.context, .kv_memory = options_.kv_memory}.check();
   if (!options_.quantization.empty()) Quantization::named(options_.quantization);
   kv_codes_named(options_.kv_dtype);
+  most_drafts(options_);
   if (source.gguf_needs_download()) {
     check_gguf_headers(source);
     load_tokenizer(source);  // It too can be refused before the download.

@@ -78,6 +78,8 @@ class RunningReply {
     if (completion_.tokens.empty()) completion_.prefill_seconds = seconds;
     completion_.decode_seconds = seconds - completion_.prefill_seconds;
     completion_.cached_tokens = event.cached_tokens;
+    completion_.drafted_tokens += event.drafted;
+    completion_.accepted_tokens += event.was_drafted ? 1 : 0;
     completion_.tokens.push_back(event.token);
     completion_.logprobs.push_back(event.logprob);
     const bool is_marker = std::ranges::count(marker_tokens_, event.token) > 0;
