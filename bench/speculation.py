@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Has a trained model answer prompts with and without drafts, in turns, and compares the replies."""
+"""Has a trained model answer prompts with and without drafts, in turns."""
 
 import argparse
 import inspect

@@ -19,7 +19,7 @@ struct DraftCosts {
   double token = 0;
   double step = 0;
 };
-inline constexpr DraftCosts kHostDraftCosts{.token = 0.1, .step = 0.05};
+inline constexpr DraftCosts kHostDraftCosts{.token = 0.15, .step = 0};
 inline constexpr DraftCosts kGpuDraftCosts{.token = 0.015, .step = 0.1};
 
 struct EngineOptions {

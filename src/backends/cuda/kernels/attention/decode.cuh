@@ -72,12 +72,12 @@ class DecodeAttention {
   /// Loads those of a tile's keys or values that `is_wanted(key)`, and zeros for the others.
   auto from_cache(const void* cache, const void* scales, int row, auto is_wanted) const {
     constexpr int kStride = kKvHeads * kDim;
-    const u64 first = i64{row} * kStride + kv_head_ * kDim;
+    const u64 first = u64{static_cast<u32>(row)} * kStride;
     const Stored* tile = static_cast<const Stored*>(cache) + first;
     const bf16* tile_scales = static_cast<const bf16*>(scales) + first / kScaleGroup;
-    return [=](Place own, Place further, Run& run) {
+    return [=, this](Place own, Place further, Run& run) {
       // Apart, the part that is a constant ends up in the instructions.
-      const u32 at = own.key * kStride + own.element;
+      const u32 at = own.key * kStride + kv_head_ * kDim + own.element;
       for (Piece& piece : run) piece = {};
       if (is_wanted(own.key + further.key)) {
         Piece::load(tile + at, tile_scales + at / kScaleGroup,
