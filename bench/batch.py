@@ -24,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if not args.model:
             write_checkpoint(args.config, Path(folder))
-        model = wick.Generator(args.model or folder, device=args.device)
+        model = wick.Generator(args.model or folder, device=args.device, draft="none")
         options = {"max_tokens": args.new_tokens, "temperature": 1, "ignore_eos": True}
         draw = random.Random(0)
 

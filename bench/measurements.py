@@ -33,6 +33,19 @@ MEASUREMENTS = {
     "gpu-families": gpu("Mixtures and hybrids on a GPU", "python bench/decode.py families"),
     "gpu-quantized": gpu("Quantized weights on a GPU", "python bench/decode.py quantized"),
     "gpu-offloaded": gpu("A model larger than the GPU", "python bench/decode.py offloaded"),
+    "gpu-verify": gpu(
+        "Speculative decoding",
+        *(
+            f"{{bin}}/verify_step bench/configs/{row}"
+            for row in (
+                "llama-3.1-8b.json",
+                "llama-3.1-8b.json fp8",
+                "llama-3.1-8b.json q4_k_m",
+                "qwen3.5-27b.json",
+                "qwen3-0.6b.json",
+            )
+        ),
+    ),
     "gpu-generate": gpu("Generation on a GPU", "python bench/generate.py --compile"),
     "gpu-kernels": gpu("Generation on a GPU", TRACE, TRACE + " --quant q4_k_m"),
     "gpu-startup": gpu("Generation on a GPU", STARTUP, "taskset -c 0,1 " + STARTUP),
@@ -52,6 +65,7 @@ MEASUREMENTS = {
         "env WICK_CUDA_ARCH=80 python bench/attention.py forward",
     ),
     "cpu-own-model": cpu("Models of your own", "python bench/own_model.py --device cpu"),
+    "cpu-speculation": cpu("Speculative decoding", "python bench/speculation.py"),
     "cpu-t5": cpu("T5", "python bench/t5.py"),
     "cpu-embed": cpu("Embeddings", "python bench/embed.py --device cpu"),
     "cpu-speech": cpu("Speech", "python bench/transcribe.py --audio {data}/audio/jfk.wav"),

@@ -163,7 +163,8 @@ def main() -> None:
         template = Path(scratch) / "template.jinja"
         template.write_text(TEMPLATE)
         command = [str(args.wick), "serve", "-m", str(model), "--device", args.device]
-        command += ["--chat-template", str(template), "--port", "0", "--json", *args.flags]
+        command += ["--chat-template", str(template), "--port", "0", "--json"]
+        command += ["--draft", "none", *args.flags]
         log = Path(scratch) / "log"
         start = time.perf_counter()
         with (

@@ -20,7 +20,7 @@ def compare(name: str, args: argparse.Namespace) -> None:
     tokenizer = AutoTokenizer.from_pretrained(name)
     dtype = "float32" if args.device == "cpu" else "bfloat16"
     model = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=dtype).to(args.device)
-    generator = wick.Generator(name, device=args.device, dtype=getattr(wick, dtype))
+    generator = wick.Generator(name, device=args.device, dtype=getattr(wick, dtype), draft="none")
     replies: dict[str, list[list[int]]] = {"wick": [], "transformers": []}
 
     def next_prompt(side: str) -> str:

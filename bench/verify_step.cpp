@@ -3,7 +3,8 @@
 //   verify_step CONFIG [QUANTIZATION [DEVICE]]
 //
 // A bias makes the reply one token over and over, so that lookup drafts all that it may and is
-// always right. That gives the cost of a step, and says nothing of real acceptance.
+// always right. That gives the cost of a step, and says nothing of real acceptance. It
+// flatters a mixture, in which equal tokens choose the same experts.
 
 #include <fmt/format.h>
 

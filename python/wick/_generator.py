@@ -41,6 +41,13 @@ class Options(TypedDict, total=False):
     adapter: str | None
 
 
+def _check_drafts(draft: object, draft_tokens: object) -> None:
+    if not isinstance(draft, str):
+        raise TypeError(f'draft: expected "auto", "ngram" or "none", but got {draft!r}')
+    if not isinstance(draft_tokens, int) or isinstance(draft_tokens, bool):
+        raise TypeError(f"draft_tokens: expected a whole number, but got {draft_tokens!r}")
+
+
 class Generator:
     """A language model, loaded and ready.
 
@@ -71,7 +78,7 @@ class Generator:
 
         That one is always on. A call, or a request to a server, chooses among `adapters` by name.
         `family`, a subclass of `wick.Model`, stands in for the built-in model, and the Jinja file
-        `chat_template` for its template.
+        `chat_template` for its template. `draft="none"` turns speculative decoding off.
         """
         if not isinstance(dtype, _core.dtype | None):
             raise TypeError(f"dtype: expected one such as wick.bfloat16, but got {dtype!r}")
@@ -80,6 +87,7 @@ class Generator:
                 raise TypeError(f"{name}: expected a whole number of bytes, but got {size!r}")
         if not isinstance(adapters, Mapping | None):
             raise TypeError(f"adapters: expected names and their folders, but got {adapters!r}")
+        _check_drafts(draft, draft_tokens)
         named = [(name, os.fspath(source)) for name, source in (adapters or {}).items()]
         self._model = _core._Generator(
             model,
@@ -112,11 +120,13 @@ class Generator:
         kv_memory: int = 0,
         kv_dtype: str = "",
         draft: str = "auto",
+        draft_tokens: int = 15,
     ) -> "Generator":
         """For a model without files, such as one that was just trained.
 
         The weights decide the device and the dtype, and trainable ones are copied as they are now.
         """
+        _check_drafts(draft, draft_tokens)
         generator = cls.__new__(cls)
         generator._model = _core._Generator.from_weights(
             build,
@@ -128,6 +138,7 @@ class Generator:
             kv_memory,
             kv_dtype,
             draft,
+            draft_tokens,
         )
         return generator
 

@@ -42,6 +42,7 @@ void refuse_generation_flags(const ServeCommand& command, std::string_view reaso
                 {"--gpu-memory", model.gpu_memory > 0},
                 {"--kv-dtype", !model.kv_dtype.empty()},
                 {"--draft", model.draft.has_value()},
+                {"--draft-tokens", model.draft_tokens != ModelFlags().draft_tokens},
                 {"--tensor-parallel", model.ranks > 1}},
                reason);
   const GenerateOptions& sampling = command.options.defaults;

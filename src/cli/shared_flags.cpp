@@ -55,10 +55,10 @@ void add_decoder_flags(Syntax& syntax, ModelFlags& model, const std::string& hel
     model.draft = name;
   };
   flags.value("--draft", "NAME",
-              "Speculative decoding: auto, ngram or none (default: auto, and none in bench)",
+              "Speculative decoding: ngram, which auto (default) means, or none (as in bench)",
               take_drafter);
   flags.count("--draft-tokens", model.draft_tokens, EngineOptions::kDrafts,
-              "The most drafts for a reply in one step");
+              "The most drafts for a reply in one step (default: 15, which is the limit)");
   flags.count("--tensor-parallel", model.ranks, {1, Placement::kMaxRanks},
               "Divide the model among N GPUs, or N ranks of mpirun or torchrun");
 }

@@ -133,16 +133,18 @@ std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std:
                                   std::min(kSnapshotsPerSlot * (options.slots + 1), kMaxSnapshots));
 }
 
-/// They get a sixteenth of the budget, but nothing that the context or a batch that fits whole
-/// needs.
+/// They get a sixteenth of the budget, but nothing that a limit, or a context or a batch that fits
+/// whole, needs. A context that is shortened in any case pays for them.
 std::int64_t count_draft_slots(const Footprint& footprint, std::int64_t context_bytes,
                                const EngineOptions& options, std::int64_t budget) {
   if (!footprint.verifies || options.processor) return 0;
-  std::int64_t share = budget / 16;
-  if (options.context > 0 || context_bytes <= budget)
-    share = std::min(share, budget - context_bytes);
-  if (context_bytes <= budget / options.slots)
-    share = std::min(share, budget - options.slots * context_bytes);
+  if (options.context > 0 && context_bytes > budget) return 0;
+  const std::int64_t usual = budget - std::min(options.headroom, budget / 2);
+  std::int64_t share = usual / 16;
+  for (const std::int64_t needed :
+       {options.kv_memory, context_bytes, options.slots * std::min(context_bytes, budget + 1)}) {
+    if (needed <= budget) share = std::min(share, (needed <= usual ? usual : budget) - needed);
+  }
   return std::clamp<std::int64_t>(share / bytes_per_slot(footprint, options), 0,
                                   std::min(options.drafts * options.slots, kMaxVerifiedTokens - 1));
 }
@@ -259,7 +261,7 @@ std::int64_t grown_chunk(const Footprint& footprint, const EngineOptions& option
       return chunk;
     }
     const CachePlan after = plan_cache(footprint, before.context, grown, memory);
-    if (after.context < before.context ||
+    if (after.context < before.context || after.draft_slots < before.draft_slots ||
         (after.full_sequences < options.slots && before.full_sequences == options.slots)) {
       return chunk;
     }

@@ -7,15 +7,16 @@ namespace wick {
 
 DraftBudget::DraftBudget(const Footprint& footprint, const CachePlan& plan,
                          const EngineOptions& options)
-    : per_sequence_(std::min(options.drafts, plan.draft_slots)),
-      per_step_(plan.draft_slots),
-      time_to_verify_(options.draft_costs.step) {
+    : per_sequence_(std::min(options.drafts, plan.draft_slots)), per_step_(plan.draft_slots) {
   const auto lone = static_cast<double>(std::max<std::int64_t>(footprint.streamed_bytes(), 1));
+  const DraftCosts& costs = options.draft_costs;
+  const double scale = 1 + costs.latency_bytes / lone;
+  time_to_verify_ = scale * costs.step;
   // In a mixture, each token brings experts of its own.
   for (std::int64_t tokens = 0; tokens <= kMaxVerifiedTokens; ++tokens) {
     const std::int64_t more = footprint.streamed_bytes(tokens) - footprint.streamed_bytes();
     step_times_.push_back(1 + static_cast<double>(more) / lone +
-                          options.draft_costs.token * static_cast<double>(tokens));
+                          scale * costs.token * static_cast<double>(tokens));
   }
   // Each draft stores a recurrent state of its own.
   time_per_draft_ = static_cast<double>(footprint.cache.state_bytes()) / lone;

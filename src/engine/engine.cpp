@@ -17,6 +17,10 @@ void warn_of_surprises(const Footprint& model, const EngineOptions& options,
     warn("the context is shortened from {} to {} tokens, so that the KV cache fits in memory",
          model.context, plan.context);
   }
+  if (options.expects_drafts && plan.draft_slots == 0) {
+    warn("there will be no drafts, as {}",
+         model.verifies ? "the context leaves no memory for them" : "the model cannot verify them");
+  }
 }
 
 EngineOptions checked_limits(EngineOptions options) {
@@ -74,22 +78,31 @@ RequestId Engine::submit(Request request) {
   return scheduler_.submit(checked(std::move(request), footprint().vocabulary, plan_.context));
 }
 
-std::vector<Event> Engine::advance() {
+void Engine::advance(const EventListener& listener) {
   while (std::ssize(in_flight_) < options_.steps_in_flight) {
     Step step = scheduler_.plan();
     if (step.rows.empty()) break;
     PendingDraws draws = runner_.launch(step);
     in_flight_.push_back({std::move(step), std::move(draws)});
   }
-  if (in_flight_.empty()) return {};
+  if (in_flight_.empty()) return;
   const InFlight oldest = std::move(in_flight_.front());
   in_flight_.pop_front();
-  return scheduler_.complete(oldest.step, oldest.draws());
+  scheduler_.complete(oldest.step, oldest.draws(), listener);
 }
 
 std::vector<Event> Engine::step() {
+  std::vector<Event> events;
+  step([&](Event event) {
+    events.push_back(std::move(event));
+    return true;
+  });
+  return events;
+}
+
+void Engine::step(const EventListener& listener) {
   try {
-    return advance();
+    advance(listener);
   } catch (...) {
     in_flight_.clear();
     scheduler_.clear();

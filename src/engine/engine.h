@@ -39,6 +39,8 @@ class Engine {
   /// several in a row for a request whose drafts were right.
   /// If it throws, the device has failed, and all requests are dropped.
   std::vector<Event> step();
+  /// The same, for a listener that does not use the engine.
+  void step(const EventListener& listener);
   bool idle() const { return scheduler_.idle(); }
 
   const CachePlan& plan() const { return plan_; }
@@ -57,7 +59,7 @@ class Engine {
     PendingDraws draws;
   };
 
-  std::vector<Event> advance();
+  void advance(const EventListener& listener);
 
   Resident resident_;
   EngineOptions options_;

@@ -21,6 +21,7 @@ EngineOptions EngineOptions::from(const GeneratorOptions& options, Device device
   const Backend& backend = Backend::of(device);
   result.capture = backend.has_graphs();
   result.drafts = most_drafts(options);
+  result.expects_drafts = options.draft == "ngram";
   result.draft_costs = backend.is_host() ? kHostDraftCosts : kGpuDraftCosts;
   if (backend.is_host()) {
     result.headroom = 256 << 20;  // For text, and for the freed blocks that the allocator keeps.

@@ -14,13 +14,16 @@ inline constexpr std::int64_t kMaxVerifiedRows = 16;
 inline constexpr std::int64_t kMaxVerifiedTokens = 32;
 
 /// What each token adds to a step, and what having any drafts does, in the time that reading the
-/// weights takes.
+/// weights takes. They are fitted to what bench/verify_step.cpp measures.
 struct DraftCosts {
   double token = 0;
   double step = 0;
+  /// Part of both is latency, which a small model does not shrink: with weights of so many bytes,
+  /// they are twice as high.
+  double latency_bytes = 0;
 };
-inline constexpr DraftCosts kHostDraftCosts{.token = 0.15, .step = 0};
-inline constexpr DraftCosts kGpuDraftCosts{.token = 0.015, .step = 0.1};
+inline constexpr DraftCosts kHostDraftCosts{.token = 0.15};
+inline constexpr DraftCosts kGpuDraftCosts{.token = 0.007, .step = 0.1, .latency_bytes = 1e10};
 
 struct EngineOptions {
   /// A context holds at least one token of the prompt and one of the reply.
@@ -65,6 +68,8 @@ struct EngineOptions {
   /// The most tokens that are drafted for a sequence at once. There are none under a processor.
   std::int64_t drafts = 0;
   DraftCosts draft_costs;
+  /// Whether the user has named a drafter, and so hears if it cannot run.
+  bool expects_drafts = false;
 };
 
 /// From `GeneratorOptions::draft` and `draft_tokens`. Throws if they are faulty.

@@ -113,7 +113,8 @@ Footprint Footprint::of(const ModelBuilder& build, const Weights& weights) {
   footprint.active_share = step.active_share;
 
   try {
-    const Batch drafts = batch_of(StepShape::verify(2, 2));
+    // Unequal sizes show up a model that would take this for a decode step.
+    const Batch drafts = batch_of(StepShape::verify(5, 3));
     run.measure([&] { loaded.forward(drafts); });
     footprint.verifies = true;
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it runs without drafts.

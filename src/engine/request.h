@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -107,5 +108,9 @@ struct Event {
   /// Whether the token is one of those.
   bool was_drafted = false;
 };
+
+/// Takes each event as it is made, and returns whether its request goes on. One that ends, as at a
+/// stop string, accepts no more drafts, so the cache holds just the reply that its client has seen.
+using EventListener = std::function<bool(Event)>;
 
 }  // namespace wick

@@ -272,7 +272,7 @@ std::optional<Event> Scheduler::accept(Sequence& sequence, Draw draw) {
 /// A draft is right if it is the token that was drawn, so the reply is the one without drafts.
 /// Returns how many of them the sequence has moved on to.
 std::int64_t Scheduler::accept_row(const Step::Row& row, std::span<Draw> draws,
-                                   std::vector<Event>& events) {
+                                   const EventListener& listener) {
   Sequence& sequence = *row.sequence;
   for (std::int64_t kept = 0;; ++kept) {
     std::optional<Event> event = accept(sequence, std::move(draws[kept]));
@@ -281,15 +281,14 @@ std::int64_t Scheduler::accept_row(const Step::Row& row, std::span<Draw> draws,
                           row.drafts[kept].token == event->token;
     event->drafted = kept == 0 ? std::ssize(row.drafts) : 0;
     event->was_drafted = is_right;
-    events.push_back(*std::move(event));
+    if (!listener(*std::move(event))) sequence.stage = Stage::ended;
     if (!is_right || sequence.stage != Stage::live || !allows(sequence, draws[kept + 1].token))
       return kept;
     cache_.keep_draft(sequence, row.drafts[kept]);
   }
 }
 
-std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws) {
-  std::vector<Event> events;
+void Scheduler::complete(const Step& step, std::vector<Draw> draws, const EventListener& listener) {
   for (std::size_t first = 0; const Step::Row& row : step.rows) {
     const std::span own = std::span(draws).subspan(first, 1 + row.drafts.size());
     first += own.size();
@@ -302,14 +301,13 @@ std::vector<Event> Scheduler::complete(const Step& step, std::vector<Draw> draws
         sequence.prompt_scores.resize(row.start);  // After preemption it starts over.
         std::ranges::move(own[0].prompt_scores, std::back_inserter(sequence.prompt_scores));
       }
-      if (row.samples()) kept = accept_row(row, own, events);
+      if (row.samples()) kept = accept_row(row, own, listener);
       cache_.settle(sequence, row.end + kept);
     }
     for (const DraftedToken& draft : std::span(row.drafts).subspan(kept)) cache_.drop_draft(draft);
   }
   if (step.has_drafts) verifies_ = false;
   retire();
-  return events;
 }
 
 void Scheduler::retire() {

@@ -39,7 +39,7 @@ class Scheduler {
   /// The next step, which has no rows if all depends on the steps in flight.
   Step plan();
   /// Takes what the oldest step in flight drew: for each row, and after each of its drafts.
-  std::vector<Event> complete(const Step& step, std::vector<Draw> draws);
+  void complete(const Step& step, std::vector<Draw> draws, const EventListener& listener);
 
   bool idle() const { return waiting_.empty() && running_.empty(); }
   Load load() const { return {std::ssize(running_), std::ssize(waiting_), preemptions_}; }
@@ -57,7 +57,8 @@ class Scheduler {
   void add_drafts(Step& step);
   void requeue(Sequences::iterator sequence);
   std::optional<Event> accept(Sequence& sequence, Draw draw);
-  std::int64_t accept_row(const Step::Row& row, std::span<Draw> draws, std::vector<Event>& events);
+  std::int64_t accept_row(const Step::Row& row, std::span<Draw> draws,
+                          const EventListener& listener);
   void retire();
 
   std::int64_t chunk_;

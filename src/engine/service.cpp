@@ -138,9 +138,13 @@ void EngineService::drop_cancelled() {
 }
 
 void EngineService::step() {
-  std::vector<Event> events;
   try {
-    events = engine_.step();
+    engine_.step([this](Event event) {
+      const RequestId id = event.request;
+      const bool ends = report(tasks_.at(id), std::move(event));
+      if (ends) tasks_.erase(id);
+      return !ends;
+    });
   } catch (const std::exception& error) {
     totals_.healthy = false;
     if (observe_failure_) observe_failure_(error.what());
@@ -148,17 +152,12 @@ void EngineService::step() {
   }
   totals_.healthy = true;
   ++totals_.steps;
-  for (Event& event : events) {
-    const RequestId id = event.request;
-    const auto task = tasks_.find(id);  // An earlier token of this step may have ended it.
-    if (task != tasks_.end() && report(task->second, std::move(event))) drop(id);
-  }
 }
 
 /// Returns false if the task had ended before.
 bool EngineService::drop(RequestId id) {
   if (tasks_.erase(id) == 0) return false;
-  engine_.cancel(id);  // It knows nothing of stop strings or listeners.
+  engine_.cancel(id);  // It knows nothing of what `on_delta` returns.
   return true;
 }
 

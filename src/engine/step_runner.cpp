@@ -92,7 +92,12 @@ std::vector<StepShape> representative_shapes(const CachePlan& plan, const Engine
     const std::int64_t tokens = std::min(options.chunk, options.slots * context);
     shapes.push_back({Batch::Kind::prefill, tokens, options.slots, options.slots, context});
   }
-  if (!options.capture) std::ranges::copy(all_buckets(plan, options), std::back_inserter(shapes));
+  if (options.capture) return shapes;
+  std::ranges::copy(all_buckets(plan, options), std::back_inserter(shapes));
+  // Without graphs, no step is padded to a bucket.
+  for (const std::int64_t drafts : {2, 4}) {
+    if (drafts <= plan.draft_slots) shapes.push_back(StepShape::verify(1 + drafts, 1));
+  }
   return shapes;
 }
 

@@ -37,6 +37,15 @@ CacheShape with_windows(std::initializer_list<std::int64_t> windows) {
 
 const CacheShape kFullAttention = with_windows({0});
 
+std::vector<Event> complete(Scheduler& scheduler, const Step& step, std::vector<Draw> draws) {
+  std::vector<Event> events;
+  scheduler.complete(step, std::move(draws), [&](Event event) {
+    events.push_back(std::move(event));
+    return true;
+  });
+  return events;
+}
+
 TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {8}}, {.slots = 2, .chunk = 10});
   scheduler.submit(request(4, 3));
@@ -65,10 +74,10 @@ TEST(Scheduler, KeepsPagesAndSlotUntilTheStepInFlightIsDone) {
   const Step ahead = scheduler.plan();
   const std::vector draws{Draw{.token = 5}};
 
-  EXPECT_EQ(scheduler.complete(prefill, draws).at(0).finish, FinishReason::stop);
+  EXPECT_EQ(complete(scheduler, prefill, draws).at(0).finish, FinishReason::stop);
   EXPECT_EQ(scheduler.pools()[0].available(), 1);
   EXPECT_THAT(spans(scheduler.plan()), IsEmpty());
-  EXPECT_THAT(scheduler.complete(ahead, draws), IsEmpty());
+  EXPECT_THAT(complete(scheduler, ahead, draws), IsEmpty());
   EXPECT_EQ(scheduler.pools()[0].available(), 3);
   EXPECT_THAT(spans(scheduler.plan()), ElementsAre(Pair(0, 3)));
 }
@@ -79,7 +88,7 @@ std::int64_t run_alone(Scheduler& scheduler, std::vector<TokenId> prompt,
   scheduler.submit(
       {.prompt = std::move(prompt), .max_tokens = max_tokens, .cache_scope = std::move(scope)});
   while (true) {
-    const auto events = scheduler.complete(scheduler.plan(), {Draw()});
+    const auto events = complete(scheduler, scheduler.plan(), {Draw()});
     if (!events.empty() && events[0].finish) return events[0].cached_tokens;
   }
 }
@@ -144,7 +153,8 @@ struct Traffic {
     const Step planned = scheduler.plan();
     ++steps;
     for (const Step::Row& row : planned.rows) tokens += row.end - row.start;
-    for (const Event& event : scheduler.complete(planned, std::vector<Draw>(planned.rows.size()))) {
+    for (const Event& event :
+         complete(scheduler, planned, std::vector<Draw>(planned.rows.size()))) {
       first_token.try_emplace(event.request, steps);
     }
   }
@@ -239,7 +249,7 @@ TEST(Scheduler, PreemptsTheLastToStartAndResumesItFirst) {
   scheduler.submit(request(100, 1));
   const auto step = [&] {
     const Step planned = scheduler.plan();
-    scheduler.complete(planned, std::vector<Draw>(planned.rows.size()));
+    complete(scheduler, planned, std::vector<Draw>(planned.rows.size()));
     return spans(planned);
   };
   EXPECT_THAT(step(), ElementsAre(Pair(0, 64), Pair(0, 60)));
@@ -358,7 +368,7 @@ TEST_P(SchedulerUnderLoad, EveryQuerySeesItsOwnKeysAndAllPagesComeBack) {
       scheduler.cancel(id);
       owed[id].tokens = 0;
     }
-    for (const Event& event : scheduler.complete(in_flight[0].first, in_flight[0].second)) {
+    for (const Event& event : complete(scheduler, in_flight[0].first, in_flight[0].second)) {
       Owed& rest = owed.at(event.request);
       EXPECT_EQ(event.token, CacheModel::draw(rest.key));
       EXPECT_EQ(event.finish.has_value(), --rest.tokens == 0);

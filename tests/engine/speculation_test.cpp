@@ -182,6 +182,22 @@ TEST_P(SpeculationTest, ALaterTurnStartsFromWhatWasAccepted) {
   }
 }
 
+TEST_P(SpeculationTest, AReplyThatStopsAmongDraftsIsCachedToItsEnd) {
+  Toy toy({.is_recurrent = true});
+  const auto engine = toy.engine({.reuse = EngineOptions::Reuse::all, .drafts = 15}, device());
+  Request request = repetitive(30, 100);
+  request.logit_bias = {{1, 100}};
+  engine->submit(request);
+  while (!engine->idle()) {
+    engine->step([&](const Event& event) {
+      request.prompt.push_back(event.token);
+      return request.prompt.size() < 40;
+    });
+  }
+  request.prompt.push_back(7);
+  EXPECT_EQ(toy.check_one(*engine, request).cached_tokens, 39);
+}
+
 TEST_P(SpeculationTest, EachTokenListsItsOwnLikeliest) {
   Toy toy({});
   Request request = repetitive(20, 40);
@@ -200,18 +216,21 @@ TEST_P(SpeculationTest, EachTokenListsItsOwnLikeliest) {
 
 ON_EVERY_DEVICE(SpeculationTest);
 
-/// Its logits are the same everywhere, and it reaches its state in a way that cannot be rolled
-/// back.
+enum class Flaw : std::uint8_t { none, writes_state, knows_no_drafts };
+
+/// Its logits are the same everywhere.
 class Coin final : public Model {
  public:
   static constexpr double kHeads = 0.8;
 
-  Coin(const Weights& w, bool has_state) : Model({.context = 8192}), device_(w.device()) {
-    if (has_state) state_ = w.state({1});
+  Coin(const Weights& w, Flaw flaw) : Model({.context = 8192}), device_(w.device()), flaw_(flaw) {
+    if (flaw == Flaw::writes_state) state_ = w.state({1});
   }
 
   Tensor forward(const Batch& batch) const override {
     if (state_) state_->write(batch, state_->read(batch));
+    if (flaw_ == Flaw::knows_no_drafts && batch.kind != Batch::Kind::prefill)
+      return zeros({batch.query_offsets.size(0) - 1, 1}, DType::f32, device_);
     return zeros({batch.ids.size(0), 1}, DType::f32, device_);
   }
   Tensor logits(const Tensor& hidden) const override {
@@ -220,17 +239,18 @@ class Coin final : public Model {
 
  private:
   Device device_;
+  Flaw flaw_;
   std::optional<State> state_;
 };
 
-Engine coin_engine(bool has_state) {
-  return {[=](const Weights& w) { return std::make_unique<Coin>(w, has_state); },
+Engine coin_engine(Flaw flaw = Flaw::none) {
+  return {[=](const Weights& w) { return std::make_unique<Coin>(w, flaw); },
           Weights(TensorMap()),
           {.drafts = 4}};
 }
 
 TEST(Speculation, SampledTokensKeepTheirDistribution) {
-  Engine engine = coin_engine(false);
+  Engine engine = coin_engine();
   const Output output = run_one(engine, sampled({1}, 8000));
   EXPECT_GT(std::ranges::count_if(output.events, &Event::was_drafted), 2000);
   std::map<int, double> triples;
@@ -246,16 +266,18 @@ TEST(Speculation, SampledTokensKeepTheirDistribution) {
   EXPECT_LT(chi_square, 24.3);  // With 7 degrees of freedom, one in a thousand is larger.
 }
 
-TEST(Speculation, AModelThatCannotRollBackRunsWithoutDrafts) {
-  Engine engine = coin_engine(true);
-  const Output output = run_one(engine, sampled({1}, 100));
-  EXPECT_EQ(output.tokens.size(), 100);
-  EXPECT_TRUE(std::ranges::none_of(output.events, &Event::drafted));
+TEST(Speculation, AModelThatCannotVerifyRunsWithoutDrafts) {
+  for (const Flaw flaw : {Flaw::writes_state, Flaw::knows_no_drafts}) {
+    Engine engine = coin_engine(flaw);
+    const Output output = run_one(engine, sampled({1}, 100));
+    EXPECT_EQ(output.tokens.size(), 100);
+    EXPECT_TRUE(std::ranges::none_of(output.events, &Event::drafted));
+  }
 }
 
 TEST(Speculation, AReplyThatEndsWithinAStepHearsNoMore) {
   for (const bool by_listener : {false, true}) {
-    Engine engine = coin_engine(false);
+    Engine engine = coin_engine();
     EngineService service(engine, 1);
     int read = 0, heard = 0;
     const auto to_text = [&](Event& event) {

@@ -144,6 +144,8 @@ def read_until(descriptor, pattern):
         ("serve M --chat-template-kwargs {}", "chat_template_kwargs"),
         ("serve M --system-prompt a", "its own system message"),
         ("ps", "/v1/models"),
+        ("generate M -p a --draft eagle", "expected auto, ngram or none"),
+        ("serve M --draft-tokens 16", "--draft-tokens"),
         ("show M", "in place of show, wick has list"),
         ("run M", "in place of run, wick has chat, or"),
         ("rm M", "in place of rm, wick has remove;"),
@@ -252,6 +254,15 @@ def test_generate_prints_text_or_json(wick, model):
         run = wick.run(*command, *prompt, "--sample-len", 20)
         assert run.stdout == reply["text"] + "\n"
         assert "20 tokens" in run.stderr
+
+
+def test_drafts_are_counted_and_leave_the_reply_alone(wick, model):
+    command = ["generate", "-m", model, "-p", "abc", "-n", 100, "--temperature", 0]
+    plain, drafted = wick.json(*command, "--draft", "none"), wick.json(*command)
+    assert drafted["tokens"] == plain["tokens"]
+    assert drafted["drafted_tokens"] >= drafted["accepted_tokens"] > 20
+    assert plain["drafted_tokens"] == plain["accepted_tokens"] == 0
+    assert 0 < wick.json(*command, "--draft-tokens", 1)["accepted_tokens"] <= 50
 
 
 def test_generate_chat_applies_the_template(wick, model):

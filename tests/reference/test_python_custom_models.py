@@ -274,7 +274,7 @@ def test_what_is_kept_past_its_step_is_refused(folder):
 
     load(folder, forward=forward).generate([1], max_tokens=3, **GREEDY)
     gc.collect()
-    assert {kind for _, kind, _ in kept} == {"prefill", "decode"}
+    assert {kind for _, kind, _ in kept} == {"prefill", "decode", "verify"}
     state = wick.Weights.random().state([2])
     for batch, _, _ in kept:
         with pytest.raises(wick.Error, match="Batch was kept past its step"):

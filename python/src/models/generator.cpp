@@ -172,13 +172,16 @@ void bind_generator(nb::module_& m) {
           [](const nb::object& build, const Weights& weights,
              const std::optional<Tokenizer>& tokenizer, const std::vector<TokenId>& end_tokens,
              const std::optional<ChatTemplate>& chat_template, std::int64_t context,
-             std::int64_t kv_memory, const std::string& kv_dtype, const std::string& draft) {
+             std::int64_t kv_memory, const std::string& kv_dtype, const std::string& draft,
+             std::int64_t draft_tokens) {
             const ModelParts parts{builder_of(build), weights, tokenizer, end_tokens,
                                    chat_template};
             const GilRelease released;
-            return Generator(
-                parts,
-                {.context = context, .kv_memory = kv_memory, .kv_dtype = kv_dtype, .draft = draft});
+            return Generator(parts, {.context = context,
+                                     .kv_memory = kv_memory,
+                                     .kv_dtype = kv_dtype,
+                                     .draft = draft,
+                                     .draft_tokens = draft_tokens});
           })
       .def(
           "generate",
