@@ -49,7 +49,9 @@ MEASUREMENTS = {
     "gpu-generate": gpu("Generation on a GPU", "python bench/generate.py --compile"),
     "gpu-kernels": gpu("Generation on a GPU", TRACE, TRACE + " --quant q4_k_m"),
     "gpu-startup": gpu("Generation on a GPU", STARTUP, "taskset -c 0,1 " + STARTUP),
-    "gpu-serve": gpu("Serving on a GPU", "python bench/serve.py --model {scratch}/llama"),
+    "gpu-serve": gpu(
+        "Serving on a GPU", "python bench/serve.py --config bench/configs/llama-3.1-8b.json"
+    ),
     "gpu-own-model": gpu("Models of your own", "python bench/own_model.py --device cuda"),
     "gpu-adapters": gpu(
         "LoRA adapters",

@@ -1,7 +1,7 @@
 #include "engine/draft_budget.h"
 
 #include <algorithm>
-#include <functional>
+#include <utility>
 
 namespace wick {
 
@@ -37,7 +37,7 @@ std::int64_t DraftBudget::trim(std::span<Guesses> rows) const {
   }
   if (candidates.empty()) return 0;
   // Chances fall along a row, so any start of this order has a start of each row.
-  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::chance);
+  std::ranges::sort(candidates, {}, [](Candidate c) { return std::pair(-c.chance, c.row); });
 
   const std::int64_t certain = std::ssize(rows);
   const auto most =

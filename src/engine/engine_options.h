@@ -50,6 +50,8 @@ struct EngineOptions {
   /// The chunk grows, as far as memory allows, until it feeds so many tokens to each weight. In a
   /// mixture, each expert gets only some.
   std::int64_t fed_tokens = 0;
+  /// If positive, the most tokens in a step that replies wait for, unless the load is high.
+  std::int64_t smooth_chunk = 0;
   /// Recurrent state gets a snapshot about every so many tokens.
   std::int64_t snapshot_interval = 2048;
   /// With 2, a step is queued before the tokens of the one before are read.

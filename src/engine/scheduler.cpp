@@ -54,6 +54,7 @@ bool allows(const Sequence& sequence, TokenId token) {
 Scheduler::Scheduler(const CacheShape& shape, std::int64_t vocabulary, const CachePlan& plan,
                      const EngineOptions& options, DraftBudget budget)
     : chunk_(options.chunk),
+      smooth_chunk_(options.smooth_chunk),
       dtype_(shape.dtype),
       vocabulary_(vocabulary),
       cache_(shape, plan, options),
@@ -101,12 +102,23 @@ const Sequence* Scheduler::sequence_to_overtake() {
              : &next;
 }
 
-void Scheduler::admit_short_prompts() {
+std::int64_t Scheduler::step_tokens() const {
+  // Under load, throughput counts for more, and each step reads every reply's cache.
+  constexpr std::int64_t kTokensPerSequence = 8;
+  const auto is_replying = [](const Sequence& sequence) {
+    return sequence.stage == Stage::live && !sequence.is_reading();
+  };
+  if (smooth_chunk_ == 0 || std::ranges::none_of(running_, is_replying)) return chunk_;
+  const std::int64_t load = std::ssize(running_) + std::ssize(waiting_);
+  return std::min(chunk_, std::max(smooth_chunk_, kTokensPerSequence * load));
+}
+
+void Scheduler::admit_short_prompts(std::int64_t tokens) {
   if (waiting_.empty() || !cache_.has_free_slot()) return;
   const Sequence* ahead = sequence_to_overtake();
   if (!ahead) return;
   for (const Sequences::iterator sequence : much_shorter(waiting_, *ahead)) {
-    if (!cache_.has_free_slot() || !has_share_for(*sequence, running_, chunk_)) return;
+    if (!cache_.has_free_slot() || !has_share_for(*sequence, running_, tokens)) return;
     const CacheManager::Match match = cache_.look_up(*sequence);
     if (!cache_.has_room_for(*sequence, match, running_)) return;
     if (!is_being_read(*sequence, running_)) start(sequence, match);
@@ -140,8 +152,8 @@ std::optional<std::int64_t> Scheduler::add_row(Step& step, Sequence& sequence, s
 }
 
 void Scheduler::add_rows(Step& step) {
-  admit_short_prompts();
-  std::int64_t room = chunk_;
+  std::int64_t room = step_tokens();
+  admit_short_prompts(room);
   const std::int64_t preemptions = preemptions_;
   const std::vector<std::int64_t> shares = share_step(running_, room);
   auto share = shares.begin();

@@ -48,7 +48,8 @@ class Scheduler {
  private:
   void start(Sequences::iterator sequence, const CacheManager::Match& match);
   const Sequence* sequence_to_overtake();
-  void admit_short_prompts();
+  std::int64_t step_tokens() const;
+  void admit_short_prompts(std::int64_t tokens);
   bool admit_next();
   std::optional<std::int64_t> add_row(Step& step, Sequence& sequence, std::int64_t most);
   void add_rows(Step& step);
@@ -62,6 +63,7 @@ class Scheduler {
   void retire();
 
   std::int64_t chunk_;
+  std::int64_t smooth_chunk_;
   DType dtype_;
   std::int64_t vocabulary_;
   CacheManager cache_;

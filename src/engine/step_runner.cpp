@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <tuple>
 
 #include "core/arithmetic.h"
 #include "core/tensor_impl.h"
@@ -44,7 +45,8 @@ std::vector<StepShape> verify_buckets(const CachePlan& plan, const EngineOptions
 std::vector<StepShape> all_buckets(const CachePlan& plan, const EngineOptions& options) {
   std::vector<StepShape> buckets = decode_buckets(options.slots);
   std::ranges::copy(verify_buckets(plan, options), std::back_inserter(buckets));
-  std::ranges::stable_sort(buckets, {}, &StepShape::tokens);
+  std::ranges::sort(buckets, {},
+                    [](const StepShape& b) { return std::tuple(b.tokens, b.kind, b.rows); });
   return buckets;
 }
 

@@ -56,6 +56,21 @@ TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
   EXPECT_THAT(spans(scheduler.plan()), IsEmpty());
 }
 
+TEST(Scheduler, ReadsInShorterChunksOnlyWhileAReplyWaits) {
+  Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {16}},
+                      {.slots = 2, .chunk = 100, .smooth_chunk = 30});
+  scheduler.submit(request(100, 2));
+  scheduler.submit(request(300, 1));
+  const auto step = [&] {
+    const Step planned = scheduler.plan();
+    complete(scheduler, planned, std::vector<Draw>(planned.rows.size()));
+    return spans(planned);
+  };
+  EXPECT_THAT(step(), ElementsAre(Pair(0, 100)));
+  EXPECT_THAT(step(), ElementsAre(Pair(100, 101), Pair(0, 29)));
+  EXPECT_THAT(step(), ElementsAre(Pair(29, 129)));
+}
+
 TEST(Scheduler, LeavesNoPageForAReplyThatEndsWithinItsOwn) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {3}},
                       {.slots = 3, .reuse = Reuse::none});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <exception>
 #include <thread>
 #include <utility>
@@ -21,6 +22,9 @@ constexpr std::int64_t kHostHeadroom = std::int64_t{1} << 30;
 constexpr std::int64_t kUsualSlots = 256;
 /// Every reply waits for a step, so it grows only as far as experts need.
 constexpr std::int64_t kServedTokens = 1024;
+/// While replies wait, each weight gets only so many tokens, which still keep a GPU's multipliers
+/// busy.
+constexpr double kSmoothTokens = 768;
 
 EngineOptions serving_options(const GeneratorOptions& model,
                               const GenerationService::Options& service, Device device,
@@ -36,6 +40,8 @@ EngineOptions serving_options(const GeneratorOptions& model,
   options.chunk =
       service.step_tokens > 0 ? service.step_tokens : affordable_chunk(footprint, options, memory);
   options.fed_tokens = service.step_tokens > 0 ? 0 : std::min(options.fed_tokens, kServedTokens);
+  if (service.step_tokens == 0 && footprint.host_bytes == 0)
+    options.smooth_chunk = std::llround(kSmoothTokens / footprint.active_share);
   return options;
 }
 
