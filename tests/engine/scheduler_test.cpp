@@ -58,7 +58,7 @@ TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
 
 TEST(Scheduler, ReadsInShorterChunksOnlyWhileAReplyWaits) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {16}},
-                      {.slots = 2, .chunk = 100, .smooth_chunk = 30});
+                      {.slots = 2, .reuse = Reuse::none, .chunk = 100, .smooth_chunk = 30});
   scheduler.submit(request(100, 2));
   scheduler.submit(request(300, 1));
   const auto step = [&] {

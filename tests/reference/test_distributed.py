@@ -113,6 +113,17 @@ def test_ranks_give_the_log_probabilities_of_one_process(wick, tmp_path, device,
     assert distance(reply["logprobs"], logprobs(load(model), PROMPT, reply["tokens"])) < 1e-3
 
 
+def test_every_rank_keeps_its_cache_in_8_bits(wick, tmp_path):
+    model = write_model(tmp_path, WIDE)
+    flags = ["--dtype", "f32", "--kv-dtype", "fp8"]
+    settings = {"temperature": 0, "count": 8}
+    alone = generate(wick, model, PROMPT, *flags, "--device", "cpu", **settings)
+    reply = generate(Ranks("cpu", 2), model, PROMPT, *flags, **settings)
+    rounding = distance(alone["logprobs"], logprobs(load(model), PROMPT, alone["tokens"]))
+    assert reply["tokens"] == alone["tokens"]
+    assert distance(reply["logprobs"], alone["logprobs"]) < rounding / 10
+
+
 @every_engine
 @pytest.mark.parametrize(("kind", "count"), [("q8_0", 2), ("q8_0", 4), ("q4_k_m", 2), ("f16", 2)])
 @pytest.mark.parametrize("is_stored", [False, True], ids=["on_loading", "gguf"])
