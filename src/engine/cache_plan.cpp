@@ -133,13 +133,17 @@ std::int64_t count_snapshots(const CacheShape& shape, const Demand& demand, std:
                                   std::min(kSnapshotsPerSlot * (options.slots + 1), kMaxSnapshots));
 }
 
+std::int64_t less_headroom(std::int64_t budget, const EngineOptions& options) {
+  return budget - std::min(options.headroom, budget / 2);
+}
+
 /// They get a sixteenth of the budget, but nothing that a limit, or a context or a batch that fits
 /// whole, needs. A context that is shortened in any case pays for them.
 std::int64_t count_draft_slots(const Footprint& footprint, std::int64_t context_bytes,
                                const EngineOptions& options, std::int64_t budget) {
   if (!footprint.verifies || options.processor) return 0;
   if (options.context > 0 && context_bytes > budget) return 0;
-  const std::int64_t usual = budget - std::min(options.headroom, budget / 2);
+  const std::int64_t usual = less_headroom(budget, options);
   std::int64_t share = usual / 16;
   for (const std::int64_t needed :
        {options.kv_memory, context_bytes, options.slots * std::min(context_bytes, budget + 1)}) {
@@ -212,7 +216,7 @@ CachePlan plan_cache(const Footprint& footprint, std::int64_t model_context,
     budget = options.kv_memory;
   } else {
     const std::int64_t needed = demand.bytes(std::max<std::int64_t>(options.context, 1));
-    budget = std::max(budget - std::min(options.headroom, budget / 2), std::min(needed, budget));
+    budget = std::max(less_headroom(budget, options), std::min(needed, budget));
   }
 
   const std::int64_t snapshots = count_snapshots(shape, demand, wanted, options, budget);

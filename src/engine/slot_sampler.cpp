@@ -119,12 +119,13 @@ void SlotSampler::upload_biases(const Request& request, const TokenRules::Positi
   upload_row(tables_.biases, slot, biases);
 }
 
-/// `allowed` is a constraint's mask, or empty.
+/// `mask` is a constraint's, or empty.
 void SlotSampler::upload_mask(const Request& request, const TokenRules::Position& position,
-                              std::vector<std::uint32_t> allowed, int slot) const {
-  if (!request.rules) return upload_row(tables_.masks, slot, allowed);
+                              const std::vector<std::uint32_t>& mask, int slot) const {
+  if (!request.rules) return upload_row(tables_.masks, slot, mask);
 
   const std::int64_t vocabulary = tables_.biases.size(1);
+  std::vector<std::uint32_t> allowed = mask;
   allowed.resize(tables_.masks.size(1), ~0U);
   allowed.back() &= ~0U >> (round_up(vocabulary, 32) - vocabulary);
   std::vector<std::uint32_t> unbanned = allowed;

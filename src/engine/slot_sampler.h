@@ -36,7 +36,7 @@ class SlotSampler {
   void upload_counts(const Sequence& sequence) const;
   void upload_biases(const Request& request, const TokenRules::Position& position, int slot) const;
   void upload_mask(const Request& request, const TokenRules::Position& position,
-                   std::vector<std::uint32_t> allowed, int slot) const;
+                   const std::vector<std::uint32_t>& mask, int slot) const;
   void fill_draft_tables(const Step::Row& row) const;
 
   Tensor outputs_;

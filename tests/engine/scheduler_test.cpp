@@ -46,6 +46,12 @@ std::vector<Event> complete(Scheduler& scheduler, const Step& step, std::vector<
   return events;
 }
 
+Step run_step(Scheduler& scheduler) {
+  Step step = scheduler.plan();
+  complete(scheduler, step, std::vector<Draw>(step.rows.size()));
+  return step;
+}
+
 TEST(Scheduler, MixesDecodingWithChunksAndStopsAtMaxTokens) {
   Scheduler scheduler(kFullAttention, kVocabulary, {.pages = {8}}, {.slots = 2, .chunk = 10});
   scheduler.submit(request(4, 3));
@@ -61,11 +67,7 @@ TEST(Scheduler, ReadsInShorterChunksOnlyWhileAReplyWaits) {
                       {.slots = 2, .reuse = Reuse::none, .chunk = 100, .smooth_chunk = 30});
   scheduler.submit(request(100, 2));
   scheduler.submit(request(300, 1));
-  const auto step = [&] {
-    const Step planned = scheduler.plan();
-    complete(scheduler, planned, std::vector<Draw>(planned.rows.size()));
-    return spans(planned);
-  };
+  const auto step = [&] { return spans(run_step(scheduler)); };
   EXPECT_THAT(step(), ElementsAre(Pair(0, 100)));
   EXPECT_THAT(step(), ElementsAre(Pair(100, 101), Pair(0, 29)));
   EXPECT_THAT(step(), ElementsAre(Pair(29, 129)));
@@ -262,11 +264,7 @@ TEST(Scheduler, PreemptsTheLastToStartAndResumesItFirst) {
   const RequestId first = scheduler.submit(request(64, 66));
   scheduler.submit(request(60, 10));
   scheduler.submit(request(100, 1));
-  const auto step = [&] {
-    const Step planned = scheduler.plan();
-    complete(scheduler, planned, std::vector<Draw>(planned.rows.size()));
-    return spans(planned);
-  };
+  const auto step = [&] { return spans(run_step(scheduler)); };
   EXPECT_THAT(step(), ElementsAre(Pair(0, 64), Pair(0, 60)));
   for (int i = 0; i < 4; ++i) EXPECT_EQ(step().size(), 2U);
   // The second needs a page, and keeps the one that it has until the first needs that.
